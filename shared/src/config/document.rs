@@ -1,0 +1,139 @@
+//! A JSON file with comments, whose faults are reported by line and column.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use jsonc_parser::ast;
+use jsonc_parser::common::Ranged;
+use jsonc_parser::{CollectOptions, ParseOptions};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use crate::UsageError;
+
+/// Keys under which people write `8080` and `true` where text is meant.
+const TEXT_KEYS: [&str; 3] = ["args", "env", "headers"];
+/// Keys whose values are keywords, in whatever letter case.
+const KEYWORD_KEYS: [&str; 7] = ["transport", "type", "scope", "pin", "flow", "mode", "credential_store"];
+
+/// Comments and trailing commas are habits; the parser's other liberties hide mistakes.
+pub(super) fn syntax() -> ParseOptions {
+    ParseOptions {
+        allow_missing_commas: false,
+        allow_loose_object_property_names: false,
+        allow_single_quoted_strings: false,
+        ..ParseOptions::default()
+    }
+}
+
+pub struct Document<'a> {
+    path: &'a Path,
+    line_starts: Vec<usize>,
+    text: &'a str,
+    pub(super) root: Option<ast::Object<'a>>,
+}
+
+impl<'a> Document<'a> {
+    pub fn parse(path: &'a Path, text: &'a str) -> Result<Self, UsageError> {
+        let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+        let mut document = Self { path, line_starts, text, root: None };
+        match jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &syntax()).map(|parsed| parsed.value) {
+            Err(error) => return Err(document.fault(error.range().start, error.kind())),
+            Ok(Some(ast::Value::Object(root))) => document.root = Some(root),
+            Ok(Some(other)) => return Err(document.fault(other.start(), "expected an object: { … }")),
+            Ok(None) => {}
+        }
+        Ok(document)
+    }
+
+    /// The whole document as a `T`, with the paths of the keys that `T` has no place for.
+    pub fn read<T: DeserializeOwned>(&self) -> Result<(T, Vec<String>), UsageError> {
+        let Some(root) = &self.root else {
+            return Ok((serde_json::from_str("{}").map_err(|error| self.fault(0, error))?, Vec::new()));
+        };
+        self.deserialize(root, self.members(&root.properties, false)?)
+    }
+
+    /// `PATH:LINE:COL: message`.
+    pub(super) fn fault(&self, offset: usize, message: impl std::fmt::Display) -> UsageError {
+        let line = self.line_starts.partition_point(|start| *start <= offset);
+        let column = self.text[self.line_starts[line - 1]..self.text.floor_char_boundary(offset)].chars().count() + 1;
+        UsageError(format!("{}:{line}:{column}: {message}", self.path.display()))
+    }
+
+    /// Turns `members`, which were read from `object`, into a `T`, and lists the unknown keys.
+    pub(super) fn deserialize<T: DeserializeOwned>(
+        &self,
+        object: &ast::Object,
+        members: Map<String, Value>,
+    ) -> Result<(T, Vec<String>), UsageError> {
+        let mut unknown = Vec::new();
+        let mut note = |path: serde_ignored::Path| unknown.push(path.to_string().replace("?.", ""));
+        let read =
+            serde_path_to_error::deserialize(serde_ignored::Deserializer::new(Value::Object(members), &mut note));
+        match read {
+            Ok(value) => Ok((value, unknown)),
+            Err(error) => {
+                let keys: Vec<_> = error.path().iter().map(ToString::to_string).collect();
+                let message = format!("`{}`: {}", error.path(), without_value(&error.inner().to_string()));
+                Err(self.fault(offset_of(object, keys.iter().map(String::as_str)), message))
+            }
+        }
+    }
+
+    /// Properties as JSON. A `null` counts as absent.
+    pub(super) fn members<'p>(
+        &self,
+        properties: impl IntoIterator<Item = &'p ast::ObjectProp<'p>>,
+        as_text: bool,
+    ) -> Result<Map<String, Value>, UsageError> {
+        let (mut members, mut seen) = (Map::new(), HashSet::new());
+        for property in properties {
+            let key = property.name.as_str();
+            if !seen.insert(key) {
+                return Err(self.fault(property.start(), format!("`{key}` is given twice; keep one")));
+            }
+            match self.value(&property.value, as_text || TEXT_KEYS.contains(&key))? {
+                Value::Null => None,
+                Value::String(word) if !as_text && KEYWORD_KEYS.contains(&key) => {
+                    members.insert(key.into(), word.trim().to_lowercase().into())
+                }
+                value => members.insert(key.into(), value),
+            };
+        }
+        Ok(members)
+    }
+
+    fn value(&self, node: &ast::Value, as_text: bool) -> Result<Value, UsageError> {
+        Ok(match node {
+            // The literal's own text, so that the version 1.10 does not become 1.1.
+            ast::Value::NumberLit(number) if as_text => number.value.into(),
+            ast::Value::BooleanLit(boolean) if as_text => boolean.value.to_string().into(),
+            ast::Value::Object(object) => self.members(&object.properties, as_text)?.into(),
+            ast::Value::Array(array) => {
+                array.elements.iter().map(|item| self.value(item, as_text)).collect::<Result<_, _>>()?
+            }
+            scalar => scalar.clone().into(),
+        })
+    }
+}
+
+/// Where the deepest of these nested keys that exists begins.
+pub(super) fn offset_of<'k>(object: &ast::Object, keys: impl IntoIterator<Item = &'k str>) -> usize {
+    let (mut offset, mut current) = (object.start(), Some(object));
+    for key in keys {
+        let Some(property) = current.and_then(|object| object.get(key)) else { break };
+        (offset, current) = (property.start(), property.value.as_object());
+    }
+    offset
+}
+
+/// serde quotes a string of the wrong type, and in a config that string may be a secret.
+fn without_value(message: &str) -> String {
+    match (message.starts_with("invalid type: string"), message.rsplit_once(", expected ")) {
+        (true, Some((_, expected))) => format!("expected {expected}, not text"),
+        _ => message.to_owned(),
+    }
+    .replace("a sequence", "a list")
+    .replace("f64", "a number")
+}

@@ -1,0 +1,154 @@
+//! Edits that keep a file's comments, layout and unknown keys.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
+use serde_json::Value;
+
+use super::Config;
+use super::document::{Document, syntax};
+use super::load::SERVER_SECTIONS;
+use crate::{bail_usage, files, text};
+
+/// A JSON file that is open for editing. Nothing is written before [`Editor::save`].
+pub struct Editor {
+    path: PathBuf,
+    root: CstRootNode,
+    _lock: File,
+}
+
+impl Editor {
+    /// Opens a clotho config. One that does not load is refused, and so never overwritten.
+    pub fn config(path: &Path) -> Result<Self> {
+        let editor = Self::open(path)?;
+        Config::parse(path, &editor.text())?;
+        Ok(editor)
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
+        let lock = files::lock_folder_of(path)?;
+        let text = files::read_text(path).map_err(|error| crate::UsageError(format!("{error:#}")))?.unwrap_or_default();
+        Document::parse(path, &text)?;
+        Ok(Self { path: path.into(), root: CstRootNode::parse(&text, &syntax())?, _lock: lock })
+    }
+
+    pub fn text(&self) -> String {
+        self.root.to_string()
+    }
+
+    pub fn save(self) -> Result<()> {
+        files::write_atomically(&self.path, self.text().as_bytes())
+    }
+
+    /// Sets the value under these nested keys, making the objects on the way.
+    pub fn set(&self, keys: &[&str], value: &Value) {
+        let Some((last, parents)) = keys.split_last() else { return };
+        let object =
+            parents.iter().fold(self.root.object_value_or_set(), |object, key| object.object_value_or_set(key));
+        match object.get(last) {
+            Some(property) => property.set_value(input(value)),
+            None => _ = object.append(last, input(value)),
+        }
+    }
+
+    /// Removes the value under these nested keys, and says whether there was one.
+    pub fn remove(&self, keys: &[&str]) -> bool {
+        let Some((last, parents)) = keys.split_last() else { return false };
+        self.object(parents).and_then(|object| object.get(last)).map(|property| property.remove()).is_some()
+    }
+
+    pub fn add_server(&self, name: &str, entry: &Value) -> Result<()> {
+        if self.section_of(name).is_ok() {
+            bail_usage!(
+                "there is already a server `{name}`; pick another name, or run `clotho mcp remove {}`",
+                text::quoted(name)
+            );
+        }
+        let in_use = SERVER_SECTIONS.into_iter().find(|section| self.object(section).is_some());
+        self.set(&[in_use.unwrap_or(SERVER_SECTIONS[0]), &[name]].concat(), entry);
+        Ok(())
+    }
+
+    pub fn remove_server(&self, name: &str) -> Result<()> {
+        self.remove(&[self.section_of(name)?, &[name]].concat());
+        Ok(())
+    }
+
+    /// Sets, or with `None` removes, a value inside a server's entry.
+    pub fn set_in_server(&self, name: &str, keys: &[&str], value: Option<&Value>) -> Result<()> {
+        let keys = [self.section_of(name)?, &[name], keys].concat();
+        match value {
+            Some(value) => self.set(&keys, value),
+            None => _ = self.remove(&keys),
+        }
+        Ok(())
+    }
+
+    /// Switches a server on or off, in the spelling that its entry already uses.
+    pub fn set_enabled(&self, name: &str, enabled: bool) -> Result<()> {
+        let entry = self.object(&[self.section_of(name)?, &[name]].concat());
+        let has = |key| entry.as_ref().is_some_and(|entry| entry.get(key).is_some());
+        if has("disabled") {
+            self.set_in_server(name, &["disabled"], Some(&Value::Bool(!enabled)))?;
+        }
+        if has("enabled") || !(enabled || has("disabled")) {
+            self.set_in_server(name, &["enabled"], Some(&Value::Bool(enabled)))?;
+        }
+        Ok(())
+    }
+
+    fn section_of(&self, name: &str) -> Result<&'static [&'static str]> {
+        let mut names = Vec::new();
+        for section in SERVER_SECTIONS {
+            let Some(servers) = self.object(section) else { continue };
+            if servers.get(name).is_some() {
+                return Ok(section);
+            }
+            names.extend(servers.properties().iter().filter_map(|property| property.name()?.decoded_value().ok()));
+        }
+        let hint = text::did_you_mean(name, names.iter().map(String::as_str));
+        bail_usage!("there is no server `{name}` in {}{hint}", self.path.display())
+    }
+
+    fn object(&self, keys: &[&str]) -> Option<CstObject> {
+        keys.iter().try_fold(self.root.object_value()?, |object, key| object.object_value(key))
+    }
+}
+
+fn input(value: &Value) -> CstInputValue {
+    match value {
+        Value::Null => CstInputValue::Null,
+        Value::Bool(boolean) => CstInputValue::Bool(*boolean),
+        Value::Number(number) => CstInputValue::Number(number.to_string()),
+        Value::String(text) => CstInputValue::String(text.clone()),
+        Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
+        Value::Object(members) => {
+            CstInputValue::Object(members.iter().map(|(key, value)| (key.clone(), input(value))).collect())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use serde_json::json;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 64, ..Default::default() })]
+
+        #[test]
+        fn whatever_is_added_reads_back_the_same(name in "[a-z\"\\\\é ]{0,6}x", argument in ".{0,12}") {
+            let folder = tempfile::tempdir().unwrap();
+            let path = folder.path().join("config.json");
+            let editor = Editor::config(&path).unwrap();
+            editor.add_server(&name, &json!({"command": "x", "args": [argument]})).unwrap();
+            let config = Config::parse(&path, &editor.text()).unwrap();
+            prop_assert_eq!(&config.server(&name).unwrap().entry.as_ref().unwrap().args, &[argument]);
+        }
+    }
+}

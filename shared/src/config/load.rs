@@ -1,0 +1,251 @@
+//! From a file as people write it to a [`Config`].
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use jsonc_parser::ast;
+use jsonc_parser::common::Ranged;
+use schemars::JsonSchema;
+use serde_json::{Map, Value};
+
+use super::document::{Document, offset_of};
+use super::{Config, ServerConfig, ServerEntry, Settings, check_server_name};
+use crate::{UsageError, files, text};
+
+/// Where clotho and other clients keep their servers. A new file gets the first.
+pub(super) const SERVER_SECTIONS: [&[&str]; 3] = [&["mcp", "servers"], &["mcpServers"], &["servers"]];
+const MAX_SERVERS: usize = 1000;
+/// Other clients' spellings of our keys.
+const ALIASES: [(&str, &str); 3] = [("type", "transport"), ("serverUrl", "url"), ("httpUrl", "url")];
+/// Keys that editors and Python Clotho write. They are not slips, so they get no warning.
+const FOREIGN_KEYS: [&str; 5] = ["$schema", "api_token", "sandbox", "resources", "prompts"];
+
+impl Config {
+    /// Reads a config file. One that does not exist is an empty config.
+    pub fn load(path: &Path) -> Result<Self, UsageError> {
+        let text = files::read_text(path).map_err(|error| UsageError(format!("{error:#}")))?;
+        Self::parse(path, &text.unwrap_or_default())
+    }
+
+    /// Reads a config file that the user named, which must therefore exist.
+    pub fn load_named(path: &Path) -> Result<Self, UsageError> {
+        if !path.exists() {
+            return Err(UsageError(format!("{}: no such config file", path.display())));
+        }
+        Self::load(path)
+    }
+
+    pub fn parse(path: &Path, text: &str) -> Result<Self, UsageError> {
+        let document = Document::parse(path, text)?;
+        let mut config = Self { path: path.into(), ..Self::default() };
+        let Some(root) = &document.root else { return Ok(config) };
+
+        let is_section = |key: &str| SERVER_SECTIONS.iter().any(|section| section[0] == key);
+        let (sections, others): (Vec<_>, Vec<_>) = root.properties.iter().partition(|p| is_section(p.name.as_str()));
+        let (settings, mut unknown) = document.deserialize(root, document.members(others, false)?)?;
+        config.settings = settings;
+        let beside_servers = root.get_object("mcp").into_iter().flat_map(|mcp| &mcp.properties);
+        unknown.extend(beside_servers.map(|p| format!("mcp.{}", p.name.as_str())).filter(|key| key != "mcp.servers"));
+        config.warn_of::<Settings>(
+            &document,
+            root,
+            unknown,
+            &["mcp", "mcpServers", "servers", "tool_overrides", "mode"],
+        );
+
+        let mut servers = BTreeMap::new();
+        for section in sections {
+            for property in servers_under(&document, section)? {
+                if servers.len() == MAX_SERVERS {
+                    return Err(
+                        document.fault(property.start(), format!("more than the limit of {MAX_SERVERS} servers"))
+                    );
+                }
+                let mut entry = config.read_entry(&document, property);
+                if servers.contains_key(property.name.as_str()) {
+                    entry = Err(document.fault(property.start(), "two servers have this name; rename one"));
+                }
+                servers.insert(property.name.as_str().to_owned(), entry.map_err(|fault| fault.0));
+            }
+        }
+        config.servers = servers.into_iter().map(|(name, entry)| ServerConfig { name, entry }).collect();
+        Ok(config)
+    }
+
+    /// A JSON Schema of the file, for editors.
+    pub fn schema() -> Value {
+        #[derive(JsonSchema)]
+        #[schemars(title = "clotho's config.json", rename_all = "camelCase")]
+        #[expect(dead_code, reason = "only its schema is used")]
+        struct File {
+            mcp: Option<Mcp>,
+            mcp_servers: Option<BTreeMap<String, ServerEntry>>,
+            servers: Option<BTreeMap<String, ServerEntry>>,
+            #[serde(flatten)]
+            settings: Settings,
+        }
+        #[derive(JsonSchema)]
+        #[expect(dead_code, reason = "only its schema is used")]
+        struct Mcp {
+            servers: Option<BTreeMap<String, ServerEntry>>,
+        }
+        schemars::schema_for!(File).into()
+    }
+
+    fn read_entry(&mut self, document: &Document, property: &ast::ObjectProp) -> Result<ServerEntry, UsageError> {
+        let fault = |message: String| document.fault(property.start(), message);
+        let Some(object) = property.value.as_object() else {
+            return Err(fault("expected an object with a `command` or a `url`".into()));
+        };
+        let members = in_our_spelling(document.members(&object.properties, false)?).map_err(fault)?;
+        let is_disabled = members.get("enabled") == Some(&Value::Bool(false));
+        let checked = document.deserialize::<ServerEntry>(object, members).and_then(|(entry, unknown)| {
+            self.warn_of::<ServerEntry>(document, object, unknown, &[]);
+            check_server_name(property.name.as_str()).and_then(|()| entry.check()).map_err(fault)?;
+            Ok(entry)
+        });
+        // Switching a broken entry off is a fair way to silence it.
+        checked.or_else(|fault| {
+            is_disabled.then(|| ServerEntry { enabled: Some(false), ..Default::default() }).ok_or(fault)
+        })
+    }
+
+    fn warn_of<T: JsonSchema>(
+        &mut self,
+        document: &Document,
+        object: &ast::Object,
+        unknown: Vec<String>,
+        more: &[&str],
+    ) {
+        const MAX_WARNINGS: usize = 100;
+        let room = MAX_WARNINGS.saturating_sub(self.warnings.len());
+        for path in unknown.iter().filter(|key| !FOREIGN_KEYS.contains(&key.as_str())).take(room) {
+            let schema = schemars::schema_for!(T);
+            let known = schema.get("properties").and_then(Value::as_object).into_iter().flat_map(Map::keys);
+            let key = path.rsplit('.').next().unwrap_or(path);
+            let hint = text::did_you_mean(
+                key,
+                known.map(String::as_str).chain(more.iter().copied()).filter(|name| *name != key),
+            );
+            let warning = format!("the unknown key `{path}` is ignored{hint}");
+            self.warnings.push(document.fault(offset_of(object, path.split('.')), warning).0);
+        }
+    }
+}
+
+fn servers_under<'a>(
+    document: &Document,
+    section: &'a ast::ObjectProp<'a>,
+) -> Result<&'a [ast::ObjectProp<'a>], UsageError> {
+    match &section.value {
+        ast::Value::Object(mcp) if section.name.as_str() == "mcp" => {
+            mcp.get("servers").map_or(Ok(&[]), |servers| servers_under(document, servers))
+        }
+        ast::Value::Object(servers) => Ok(&servers.properties),
+        ast::Value::NullKeyword(_) => Ok(&[]),
+        other => Err(document.fault(other.start(), r#"expected servers by name: { "NAME": { … } }"#)),
+    }
+}
+
+fn in_our_spelling(mut members: Map<String, Value>) -> Result<Map<String, Value>, String> {
+    for (alias, key) in ALIASES {
+        let Some(value) = members.remove(alias) else { continue };
+        if *members.entry(key).or_insert(value.clone()) != value && key == "url" {
+            return Err(format!("`{alias}` and `{key}` differ; keep one"));
+        }
+    }
+    match members.remove("disabled") {
+        Some(Value::Bool(true)) => _ = members.insert("enabled".into(), false.into()),
+        Some(Value::Bool(false)) | None => {}
+        Some(_) => return Err("`disabled` must be true or false".into()),
+    }
+    Ok(members)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::config::Transport;
+
+    fn parse(text: &str) -> Result<Config, UsageError> {
+        Config::parse(Path::new("c.json"), text)
+    }
+
+    fn entry(text: &str) -> Result<ServerEntry, String> {
+        parse(&format!("{{\"servers\": {{\n\"a\": {text}}}}}")).unwrap().servers.remove(0).entry
+    }
+
+    #[test]
+    fn other_clients_spellings_mean_the_same() {
+        let read =
+            entry(r#"{"type": "streamableHttp", "serverUrl": "http://h", "disabled": true, "auth": null}"#).unwrap();
+        let expected = ServerEntry {
+            transport: Some(Transport::StreamableHttp),
+            url: Some("http://h".into()),
+            enabled: Some(false),
+            ..Default::default()
+        };
+        assert_eq!(read, expected);
+    }
+
+    #[test]
+    fn a_number_among_the_arguments_keeps_its_digits() {
+        assert_eq!(entry(r#"{"command": "x", "args": [1.10, true]}"#).unwrap().args, ["1.10", "true"]);
+    }
+
+    #[test]
+    fn a_bad_entry_is_located_and_its_values_are_not_quoted() {
+        for (text, expected) in [
+            (r#"{"command": "x", "args": "--key hunter2"}"#, "c.json:2:23: `args`: expected a list, not text"),
+            (r#"{"command": "x", "command": "y"}"#, "c.json:2:23: `command` is given twice; keep one"),
+            (r#"{"command": "x"}, "a": {"command": "y"}"#, "c.json:2:24: two servers have this name; rename one"),
+            (
+                r#"{"command": "x", "timeout": -1}"#,
+                "c.json:2:1: `timeout` must be a number of seconds above 0, and at most a year",
+            ),
+        ] {
+            assert_eq!(entry(text).unwrap_err(), expected);
+        }
+    }
+
+    #[test]
+    fn a_slip_in_a_key_gets_a_warning_with_the_right_key() {
+        let config = parse(r#"{"mcpservers": {}, "permissions": {"tool_override": {}}}"#).unwrap();
+        assert_eq!(
+            config.warnings,
+            [
+                "c.json:1:2: the unknown key `mcpservers` is ignored (did you mean mcpServers or servers?)",
+                "c.json:1:36: the unknown key `permissions.tool_override` is ignored (did you mean tool_overrides?)",
+            ]
+        );
+    }
+
+    #[test]
+    fn permissions_that_cannot_be_read_fail_the_file_rather_than_loosen() {
+        let fault = parse(r#"{"permissions": {"tool_overrides": {"bash": "never"}}}"#).unwrap_err().0;
+        assert!(fault.starts_with("c.json:1:37: `permissions.tool_overrides.bash`: unknown variant"), "{fault}");
+    }
+
+    #[test]
+    fn deep_nesting_is_refused() {
+        let fault = std::thread::Builder::new().stack_size(8 << 20).spawn(|| parse(&"{\"a\":".repeat(100_000)));
+        assert!(fault.unwrap().join().unwrap().unwrap_err().0.contains("nesting"));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_damaged_file_loads_or_is_located(at in 0..80usize, cut in 0..5usize, junk in "[\\[\\]{}\",:é/*\n0a]{0,3}") {
+            let mut text = r#"{"mcpServers": {"a": {"command": "x", "args": [1], "env": {"K": "v"}}}, "permissions": {}}"#.to_owned();
+            text.replace_range(at..at + cut, &junk);
+            if let Err(fault) = parse(&text) {
+                let place: Vec<_> = fault.0.split(':').collect();
+                prop_assert!(place[0] == "c.json" && place[1].parse::<u32>().is_ok() && place[2].parse::<u32>().is_ok());
+            }
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! The config model, and how it is read and edited.
+
+mod document;
+mod edit;
+mod load;
+mod permissions;
+mod project;
+mod server;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub use document::Document;
+pub use edit::Editor;
+pub use permissions::{Mode, Permissions, Rule};
+pub use project::{ProjectFile, Trust};
+pub use server::{Auth, Flow, OAuth, Pin, Scope, ServerEntry, TokenSource, Transport, check_server_name};
+
+/// One config file, with the problems that did not stop it from loading.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Config {
+    pub path: PathBuf,
+    /// In order of name, so that nothing depends on the order in the file.
+    pub servers: Vec<ServerConfig>,
+    pub settings: Settings,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct ServerConfig {
+    pub name: String,
+    /// A bad entry fails alone: it carries the reason.
+    pub entry: Result<ServerEntry, String>,
+}
+
+/// Everything in a config file but its servers.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Settings {
+    pub permissions: Permissions,
+    /// Where logins and secrets are kept.
+    pub credential_store: CredentialStore,
+    pub call_log: CallLogSettings,
+    /// Named selections of tools, for MCP clients.
+    pub toolsets: BTreeMap<String, Toolset>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CredentialStore {
+    #[default]
+    File,
+    Keyring,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct CallLogSettings {
+    /// Also record arguments and results, which may hold private data.
+    pub payloads: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Toolset {
+    /// What is granted; everything when absent.
+    pub tools: Option<Vec<crate::Selector>>,
+    #[serde(rename = "disallowedTools", alias = "disallowed_tools")]
+    pub disallowed_tools: Vec<crate::Selector>,
+}
+
+impl Config {
+    pub fn server(&self, name: &str) -> Option<&ServerConfig> {
+        self.servers.iter().find(|server| server.name == name)
+    }
+}

@@ -1,0 +1,46 @@
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Selector;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Permissions {
+    pub mode: Option<Mode>,
+    /// Rules for the tools that a selector picks. They come before the mode.
+    pub tool_overrides: BTreeMap<Selector, Rule>,
+}
+
+/// What happens to a call that no override covers. Reading in the client's folder is always allowed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Mode {
+    /// Ask first.
+    #[default]
+    Interactive,
+    /// Allow it.
+    Autonomous,
+    /// Refuse it.
+    Readonly,
+}
+
+/// From the loosest to the strictest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Rule {
+    Allow,
+    Ask,
+    Deny,
+}
+
+impl Mode {
+    pub fn rule(self) -> Rule {
+        match self {
+            Self::Interactive => Rule::Ask,
+            Self::Autonomous => Rule::Allow,
+            Self::Readonly => Rule::Deny,
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Config files that come with a project, and the person's trust in them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::ServerEntry;
+use crate::files::{self, Stored};
+use crate::{Home, digest};
+
+/// From the weakest to the strongest.
+const FILE_NAMES: [&str; 3] = [".mcp.json", ".zenflow/settings.json", ".clotho/config.json"];
+
+/// A place where a project's config may be.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ProjectFile {
+    pub path: PathBuf,
+    pub project: PathBuf,
+}
+
+impl ProjectFile {
+    /// Every place to look, whether or not a file is there: in `folder` and, inside a git
+    /// repository, up to its root. A later one is laid over an earlier one.
+    pub fn around(folder: &Path, home: &Home) -> Vec<Self> {
+        let depth = folder.ancestors().position(|ancestor| ancestor.join(".git").exists()).unwrap_or(0);
+        let projects: Vec<_> = folder.ancestors().take(depth + 1).collect();
+        let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
+        let default_home = files::user_folder().map(|user| user.join(".clotho/config.json"));
+        let homes: Vec<_> = [home.config()].into_iter().chain(default_home).map(real).collect();
+        let in_project =
+            |project: &Path| FILE_NAMES.map(|name| Self { path: project.join(name), project: project.into() });
+        projects
+            .into_iter()
+            .rev()
+            .flat_map(in_project)
+            .filter(|file| !homes.contains(&real(file.path.clone())))
+            .collect()
+    }
+}
+
+/// The project entries that the person has seen and accepted.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Trust {
+    /// Each file's entries, by name, as digests.
+    files: BTreeMap<PathBuf, BTreeMap<String, String>>,
+}
+
+impl Stored for Trust {
+    const VERSION: u32 = 1;
+}
+
+impl Trust {
+    pub fn read(home: &Home) -> Result<Self> {
+        Ok(Self::load(&home.trust())?.unwrap_or_default())
+    }
+
+    pub fn covers(&self, file: &Path, name: &str, entry: &ServerEntry) -> bool {
+        self.files.get(file).and_then(|entries| entries.get(name)) == Some(&fingerprint(entry))
+    }
+
+    pub fn grant<'a>(
+        home: &Home,
+        entries: impl IntoIterator<Item = (&'a Path, &'a str, &'a ServerEntry)>,
+    ) -> Result<()> {
+        let _lock = files::lock_folder_of(&home.trust())?;
+        let mut trust = Self::read(home)?;
+        for (file, name, entry) in entries {
+            trust.files.entry(file.into()).or_default().insert(name.into(), fingerprint(entry));
+        }
+        trust.save(&home.trust())
+    }
+}
+
+/// Keys at their defaults do not count, so that a release which adds one keeps the trust given.
+fn fingerprint(entry: &ServerEntry) -> String {
+    let mut written = entry.to_json();
+    written.sort_all_objects();
+    digest(Value::to_string(&written))
+}

@@ -1,0 +1,244 @@
+//! One server's entry, as written: no variable in it is expanded yet.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::variables::{is_credential_name, referenced_by};
+use crate::{Secret, Selector};
+
+const MAX_SECONDS: f64 = 365.0 * 24.0 * 3600.0;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct ServerEntry {
+    /// When absent, `command` means stdio, and `url` means Streamable HTTP, then SSE.
+    pub transport: Option<Transport>,
+    /// The program to run. `clotho` is the running executable.
+    pub command: Option<String>,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, Secret>,
+    pub cwd: Option<String>,
+    /// With `false`, the child gets only `env` and a small base such as `PATH`.
+    pub inherit_env: Option<bool>,
+    pub url: Option<String>,
+    pub headers: BTreeMap<String, Secret>,
+    pub auth: Option<Auth>,
+    pub enabled: Option<bool>,
+    /// Goes before each tool's name, joined with `__`. The server's key by default.
+    pub tool_prefix: Option<String>,
+    /// Expose only these tools, by the server's own names or globs.
+    pub tool_filter: Option<Vec<Selector>>,
+    /// Seconds to connect: 120 for stdio and 10 for a remote server by default.
+    pub timeout: Option<f64>,
+    /// Seconds for one call, 600 by default. Progress extends it.
+    pub call_timeout: Option<f64>,
+    /// Start on first use, listing tools from the cache until then.
+    pub lazy: bool,
+    /// Stop after this many seconds without a call.
+    pub idle_timeout: Option<f64>,
+    /// Who shares one connection.
+    pub scope: Option<Scope>,
+    /// A turn or workflow that was granted this server fails without it.
+    pub required: bool,
+    /// What happens when a tool's definition changes.
+    pub pin: Pin,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Transport {
+    Stdio,
+    #[serde(alias = "http", alias = "streamable-http", alias = "streamablehttp")]
+    StreamableHttp,
+    Sse,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Scope {
+    /// Every session. It runs in `~` and gets no roots.
+    Shared,
+    /// The sessions in one folder, which is its root.
+    Project,
+    /// One session.
+    Session,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Pin {
+    #[default]
+    Warn,
+    Hold,
+    Off,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Auth {
+    Token(TokenSource),
+    Oauth(OAuth),
+    /// No credential is configured; the same as leaving `auth` out.
+    None,
+}
+
+/// Where a fixed bearer token comes from. Exactly one is given.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct TokenSource {
+    pub token_env: Option<String>,
+    pub token_file: Option<String>,
+    /// A program and its arguments. It prints the token.
+    pub token_command: Option<Vec<String>>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct OAuth {
+    /// When absent or empty, those that the server asks for.
+    pub scopes: Vec<String>,
+    pub client_id: Option<String>,
+    pub client_secret: Option<Secret>,
+    pub client_secret_env: Option<String>,
+    /// The URL of a client ID metadata document, for issuers that take one.
+    pub client_metadata_url: Option<String>,
+    /// The loopback URL that the client was registered with.
+    pub redirect_uri: Option<String>,
+    /// Sent in place of the server's own resource indicator; `""` sends none.
+    pub resource: Option<String>,
+    pub flow: Flow,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Flow {
+    #[default]
+    Code,
+    Device,
+    ClientCredentials,
+}
+
+impl ServerEntry {
+    pub fn is_enabled(&self) -> bool {
+        self.enabled != Some(false)
+    }
+
+    /// The transport to try first.
+    pub fn first_transport(&self) -> Transport {
+        self.transport.unwrap_or(if self.command.is_some() { Transport::Stdio } else { Transport::StreamableHttp })
+    }
+
+    pub fn connect_timeout(&self) -> Duration {
+        let default = if self.first_transport() == Transport::Stdio { 120.0 } else { 10.0 };
+        Duration::from_secs_f64(self.timeout.unwrap_or(default))
+    }
+
+    pub fn call_timeout(&self) -> Duration {
+        Duration::from_secs_f64(self.call_timeout.unwrap_or(600.0))
+    }
+
+    pub fn idle_timeout(&self) -> Option<Duration> {
+        self.idle_timeout.map(Duration::from_secs_f64)
+    }
+
+    /// The entry as a person would write it: without the keys that are at their defaults.
+    pub fn to_json(&self) -> Value {
+        fn prune(value: &mut Value, defaults: &Value) {
+            let Some(members) = value.as_object_mut() else { return };
+            members.retain(|key, member| !member.is_null() && *member != defaults[key]);
+        }
+        let mut written = json!(self);
+        prune(&mut written["auth"], &json!(OAuth::default()));
+        prune(&mut written, &json!(Self::default()));
+        written
+    }
+
+    /// Every variable that this entry reads.
+    pub fn variables(&self) -> Vec<String> {
+        let mut texts: Vec<&str> = Vec::new();
+        texts.extend([&self.command, &self.cwd, &self.url].into_iter().flatten().chain(&self.args).map(String::as_str));
+        texts.extend(self.env.values().chain(self.headers.values()).map(Secret::expose));
+        match &self.auth {
+            Some(Auth::Token(source)) => {
+                texts.extend(source.token_file.iter().chain(source.token_command.iter().flatten()).map(String::as_str));
+            }
+            Some(Auth::Oauth(oauth)) => {
+                texts.extend(oauth.client_id.as_deref());
+                texts.extend(oauth.client_secret.as_ref().map(Secret::expose));
+            }
+            Some(Auth::None) | None => {}
+        }
+        let mut names: Vec<_> =
+            texts.into_iter().flat_map(referenced_by).chain(self.auth_variable().cloned()).collect();
+        names.sort();
+        names.dedup();
+        names
+    }
+
+    /// The variables that hold this entry's credentials, which other servers must not inherit.
+    pub fn credential_variables(&self) -> Vec<String> {
+        let labelled = self.env.iter().chain(&self.headers).filter(|(name, _)| is_credential_name(name));
+        let labelled = labelled.flat_map(|(_, value)| referenced_by(value.expose()));
+        // `KEY_FILE=$HOME/key` must not cost every other server its HOME.
+        let labelled = labelled.filter(|name| !matches!(name.as_str(), "HOME" | "USER" | "PATH" | "TMPDIR"));
+        let named = self.variables().into_iter().filter(|name| is_credential_name(name));
+        named.chain(labelled).chain(self.auth_variable().cloned()).collect()
+    }
+
+    fn auth_variable(&self) -> Option<&String> {
+        match self.auth.as_ref()? {
+            Auth::Token(source) => source.token_env.as_ref(),
+            Auth::Oauth(oauth) => oauth.client_secret_env.as_ref(),
+            Auth::None => None,
+        }
+    }
+
+    /// Finds what no variable can mend.
+    pub fn check(&self) -> Result<(), String> {
+        let is_given = |value: &Option<String>| value.as_ref().is_some_and(|text| !text.trim().is_empty());
+        match (self.transport, is_given(&self.command), is_given(&self.url)) {
+            (None, false, false) => return Err("give it a `command` to run or a `url` to connect to".into()),
+            (None, true, true) => return Err("it has both a `command` and a `url`; keep one".into()),
+            (Some(Transport::Stdio), false, _) => return Err("a stdio server needs a `command`".into()),
+            (Some(Transport::StreamableHttp | Transport::Sse), _, false) => {
+                return Err("a remote server needs a `url`".into());
+            }
+            _ => {}
+        }
+        let times =
+            [("timeout", self.timeout), ("call_timeout", self.call_timeout), ("idle_timeout", self.idle_timeout)];
+        for (key, seconds) in times {
+            if seconds.is_some_and(|seconds| seconds <= 0.0 || seconds > MAX_SECONDS) {
+                return Err(format!("`{key}` must be a number of seconds above 0, and at most a year"));
+            }
+        }
+        match &self.auth {
+            Some(Auth::Token(_) | Auth::Oauth(_)) if self.first_transport() == Transport::Stdio => {
+                Err("`auth` is for remote servers; give a stdio server its token in `env`".into())
+            }
+            Some(Auth::Token(TokenSource { token_env, token_file, token_command }))
+                if token_env.iter().chain(token_file).count() + token_command.iter().flatten().take(1).count() != 1 =>
+            {
+                Err("`auth` needs exactly one of `token_env`, `token_file` and `token_command`".into())
+            }
+            Some(Auth::Oauth(oauth)) if oauth.flow == Flow::ClientCredentials && oauth.client_id.is_none() => {
+                Err("the client_credentials flow needs a `client_id`".into())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+pub fn check_server_name(name: &str) -> Result<(), String> {
+    if name.trim().is_empty() || name.contains(char::is_control) {
+        Err("a server's name must be printable text; rename it".into())
+    } else if name.contains("__") {
+        Err("a server's name cannot contain `__`, which joins it to its tools' names; rename it".into())
+    } else {
+        Ok(())
+    }
+}

@@ -1,0 +1,143 @@
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use crate::{digest, files};
+
+/// `sun_path` holds 104 bytes on macOS and 108 on Linux.
+const MAX_SOCKET_PATH: usize = 100;
+const MAX_FILE_STEM: usize = 200;
+const UNSAFE_IN_FILE_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+/// The folder that holds a person's config, logins and logs.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Home(PathBuf);
+
+impl Home {
+    /// `CLOTHO_HOME`, or else `~/.clotho`.
+    pub fn locate() -> Result<Self> {
+        match std::env::var_os("CLOTHO_HOME").filter(|path| !path.is_empty()) {
+            Some(path) => Self::at(path),
+            None => {
+                Self::at(files::user_folder().context("cannot find your home folder; set CLOTHO_HOME")?.join(".clotho"))
+            }
+        }
+    }
+
+    pub fn at(path: impl AsRef<Path>) -> Result<Self> {
+        Ok(Self(std::path::absolute(path)?.components().collect()))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn config(&self) -> PathBuf {
+        self.0.join("config.json")
+    }
+
+    pub fn dotenv(&self) -> PathBuf {
+        self.0.join(".env")
+    }
+
+    pub fn profiles(&self) -> PathBuf {
+        self.0.join("profiles.json")
+    }
+
+    pub fn secrets(&self) -> PathBuf {
+        self.0.join("secrets.json")
+    }
+
+    pub fn trust(&self) -> PathBuf {
+        self.0.join("trust.json")
+    }
+
+    pub fn service(&self) -> PathBuf {
+        self.0.join("service.json")
+    }
+
+    pub fn history(&self) -> PathBuf {
+        self.0.join("history")
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.0.join("gateway.log")
+    }
+
+    /// Where a daemon that a client started leaves what it says outside its log, such as a panic.
+    pub fn daemon_stderr(&self) -> PathBuf {
+        self.0.join("gateway.stderr")
+    }
+
+    pub fn lock(&self) -> PathBuf {
+        self.0.join("gateway.lock")
+    }
+
+    pub fn calls(&self) -> PathBuf {
+        self.0.join("calls.jsonl")
+    }
+
+    pub fn chats(&self) -> PathBuf {
+        self.0.join("chats")
+    }
+
+    /// Tool results that were too long for a model. Unlike the rest of the home, it may read these.
+    pub fn results(&self) -> PathBuf {
+        self.0.join("results")
+    }
+
+    pub fn logins(&self) -> PathBuf {
+        self.0.join("mcp/tokens")
+    }
+
+    pub fn listings(&self) -> PathBuf {
+        self.0.join("mcp/cache")
+    }
+
+    /// The daemon's socket. A home too long for a socket path gets one under `/tmp`, whatever
+    /// `TMPDIR` says, because the daemon and every client must agree on it.
+    pub fn socket(&self) -> Result<PathBuf> {
+        let in_home = self.0.join("gateway.sock");
+        if in_home.as_os_str().len() <= MAX_SOCKET_PATH {
+            return Ok(in_home);
+        }
+        let user = rustix::process::getuid().as_raw();
+        let folder = PathBuf::from(format!("/tmp/clotho-{user}"));
+        files::create_private_folder(&folder)?;
+        let found = folder.symlink_metadata()?;
+        ensure!(
+            found.uid() == user && found.mode() & 0o077 == 0,
+            "{} is not private to you; remove it, or use a shorter CLOTHO_HOME",
+            folder.display()
+        );
+        let name = digest(self.0.as_os_str().as_encoded_bytes());
+        Ok(folder.join(format!("{}.sock", &name[..16])))
+    }
+
+    /// The name of a file about one server. A server from outside the home's config gives what
+    /// it connects to as `foreign`, so that it cannot take over the files of a namesake.
+    pub fn file_name(server: &str, foreign: Option<&str>) -> String {
+        let mut stem = utf8_percent_encode(server, UNSAFE_IN_FILE_NAMES).to_string();
+        if stem.len() > MAX_FILE_STEM {
+            stem = format!("{}+{}", &stem[..MAX_FILE_STEM - 17], &digest(server)[..16]);
+        }
+        match foreign {
+            Some(target) => format!("{stem}@{}.json", &digest(target)[..16]),
+            None => format!("{stem}.json"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_name_stays_in_its_folder_and_within_the_length_limit() {
+        assert_eq!(Home::file_name("../Mes données", None), "..%2FMes%20donn%C3%A9es.json");
+        assert!(Home::file_name(&"é".repeat(500), Some("url")).len() < 255);
+        assert_ne!(Home::file_name("a", Some("one")), Home::file_name("a", Some("two")));
+    }
+}

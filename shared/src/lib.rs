@@ -1,0 +1,50 @@
+//! What the daemon and its clients agree on: the config model, paths and wire types.
+//!
+//! This crate is internal to clotho. Programs use `clotho-gateway`.
+
+pub mod config;
+pub mod files;
+pub mod profiles;
+pub mod service;
+pub mod text;
+pub mod variables;
+pub mod wire;
+
+mod home;
+mod secret;
+mod selector;
+
+pub use home::Home;
+pub use secret::Secret;
+pub use selector::{Selector, ToolIdentity};
+
+use sha2::{Digest, Sha256};
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// A mistake in what the user typed or wrote, as opposed to work that failed. It exits with 2.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("{0}")]
+pub struct UsageError(pub String);
+
+/// Returns early with a [`UsageError`].
+#[macro_export]
+macro_rules! bail_usage {
+    ($($message:tt)*) => { return Err($crate::UsageError(format!($($message)*)).into()) };
+}
+
+/// SHA-256 in hex. It is the same in every release, so it may be stored.
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    format!("{:x}", Sha256::digest(bytes))
+}
+
+/// How `clotho daemon` runs.
+#[derive(Debug, Clone, clap::Args)]
+pub struct DaemonOptions {
+    /// A client started it, and it must outlive that client's terminal
+    #[arg(long, hide = true)]
+    pub detached: bool,
+    /// Serve only the socket on stdin, and end with it
+    #[arg(long, hide = true)]
+    pub private: bool,
+}

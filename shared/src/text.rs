@@ -1,0 +1,72 @@
+//! Small helpers for text that people read.
+
+/// Text from a server or a model, made safe for a terminal: no escape sequence, control character
+/// or change of writing direction is left. Line breaks and tabs stay.
+pub fn printable(text: &str) -> String {
+    let is_harmless = |c: &char| {
+        matches!(c, '\n' | '\t') || !(c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}'))
+    };
+    console::strip_ansi_codes(text).chars().filter(is_harmless).collect()
+}
+
+/// [`printable`] text on one line of at most `width` characters.
+pub fn one_line(text: &str, width: usize) -> String {
+    let head = &text[..text.floor_char_boundary(width.saturating_mul(16))];
+    let line = printable(head).split_whitespace().collect::<Vec<_>>().join(" ");
+    if line.chars().count() <= width && head.len() == text.len() {
+        return line;
+    }
+    line.chars().take(width.saturating_sub(1)).chain(['…']).collect()
+}
+
+/// Up to three candidates that `typed` may be a slip for, best first.
+pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
+    let typed = typed[..typed.floor_char_boundary(128)].to_lowercase();
+    let likeness = |candidate: &str| {
+        let candidate = candidate.to_lowercase();
+        let lacks_only_prefix = candidate.strip_suffix(&typed).is_some_and(|rest| rest.ends_with(['_', '.']));
+        if lacks_only_prefix { 0.9 } else { strsim::normalized_damerau_levenshtein(&typed, &candidate) }
+    };
+    let mut scored: Vec<_> = candidates.into_iter().map(|name| (likeness(name), name)).collect();
+    scored.retain(|(score, _)| *score >= 0.6);
+    scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+    scored.into_iter().take(3).map(|(_, name)| name).collect()
+}
+
+/// ` (did you mean a or b?)`, or nothing when no candidate is near.
+pub fn did_you_mean<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    match nearest(typed, candidates).as_slice() {
+        [] => String::new(),
+        names => format!(" (did you mean {}?)", names.join(" or ")),
+    }
+}
+
+/// A word as it must be typed in a command that we suggest.
+pub fn quoted(word: &str) -> String {
+    shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), Into::into)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_that_drives_a_terminal_is_printable() {
+        assert_eq!(printable("a\x1b[31mb\x07\r\u{9b}\u{202E}\tc\n"), "ab\tc\n");
+        assert!(!printable("\x1b]52;c;aGk=\x07").contains(['\x1b', '\x07']));
+    }
+
+    #[test]
+    fn a_long_line_is_cut_with_a_mark() {
+        assert_eq!(one_line("één\n  twee drie", 9), "één twee…");
+        assert_eq!(one_line("short", 9), "short");
+    }
+
+    #[test]
+    fn a_slip_or_a_missing_prefix_finds_the_name() {
+        let names = ["fs__read_file", "git__log", "bash"];
+        assert_eq!(nearest("fs__raed_file", names), ["fs__read_file"]);
+        assert_eq!(nearest("log", names), ["git__log"]);
+        assert!(nearest("zebra", names).is_empty());
+    }
+}

@@ -1,0 +1,183 @@
+//! Environments, and the expansion of `${VAR}` in config values.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Result, anyhow};
+use serde::{Deserialize, Serialize};
+
+use crate::{Secret, files};
+
+/// Variables by name. Any of them may be a credential.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Environment(BTreeMap<String, Secret>);
+
+impl Environment {
+    /// This process's variables, less any that are not Unicode.
+    pub fn current() -> Self {
+        let as_text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        };
+        std::env::vars_os().filter_map(as_text).collect()
+    }
+
+    /// The variables of a `.env` file; none if there is no such file.
+    pub fn from_dotenv(path: &Path) -> Result<Self> {
+        let text = files::read_text(path)?.unwrap_or_default();
+        // The parser's own message quotes the line, which may hold a secret.
+        let locate = |error| {
+            let line = match error {
+                dotenvy::Error::LineParse(line, _) => text.find(line.trim_end()),
+                _ => None,
+            };
+            let line = line.map_or(1, |offset| text[..offset].matches('\n').count() + 1);
+            anyhow!("{}:{line}:1: expected NAME=value; put quotes round a value with spaces", path.display())
+        };
+        dotenvy::from_read_iter(text.as_bytes()).map(|pair| pair.map_err(locate)).collect()
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(Secret::expose)
+    }
+
+    pub fn set(&mut self, name: impl Into<String>, value: impl Into<String>) {
+        self.0.insert(name.into(), Secret::new(value));
+    }
+
+    pub fn remove(&mut self, name: &str) -> bool {
+        self.0.remove(name).is_some()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.expose()))
+    }
+}
+
+impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for Environment {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().map(|(name, value)| (name.into(), Secret::new(value))).collect())
+    }
+}
+
+/// Whether a variable's or a header's name suggests that its value is a credential.
+pub fn is_credential_name(name: &str) -> bool {
+    const WORDS: [&str; 10] =
+        ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "KEY", "CREDENTIAL", "CREDENTIALS", "AUTHORIZATION", "COOKIE", "DSN"];
+    let name = name.to_ascii_uppercase();
+    name.split(['_', '-']).any(|word| word == "PAT" || WORDS.iter().any(|ending| word.ends_with(ending)))
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum ExpandError {
+    #[error("the variable {0} is not set; export it, or run `clotho secret set {0}`")]
+    Unset(String),
+    #[error(
+        "${{input:{0}}} is a value that only an editor can ask for; write ${{NAME}} in its place, and run `clotho secret set NAME`"
+    )]
+    EditorInput(String),
+}
+
+/// Expands `${VAR}`, `$VAR`, `${VAR:-default}` and `${env:VAR}`. An unset bare `$word` stays as
+/// typed, because passwords contain dollars.
+pub fn expand(text: &str, mut lookup: impl FnMut(&str) -> Option<String>) -> Result<String, ExpandError> {
+    let mut expanded = String::with_capacity(text.len());
+    let last_brace = text.rfind('}').unwrap_or_default();
+    let mut rest = text;
+    while let Some((before, after)) = rest.split_once('$') {
+        expanded.push_str(before);
+        let is_closed = text.len() - after.len() < last_brace;
+        let braced = after.strip_prefix('{').filter(|_| is_closed).and_then(|inner| inner.split_once('}'));
+        if let Some((reference, tail)) = braced {
+            expanded.push_str(&expand_reference(reference, &mut lookup)?);
+            rest = tail;
+            continue;
+        }
+        let (word, tail) = after.split_at(after.find(|c: char| !is_name_char(c)).unwrap_or(after.len()));
+        let value = is_variable_name(word).then(|| lookup(word)).flatten();
+        expanded.push_str(&value.unwrap_or_else(|| format!("${word}")));
+        rest = tail;
+    }
+    Ok(expanded + rest)
+}
+
+fn expand_reference(reference: &str, lookup: &mut impl FnMut(&str) -> Option<String>) -> Result<String, ExpandError> {
+    if let Some(input) = reference.strip_prefix("input:") {
+        return Err(ExpandError::EditorInput(input.into()));
+    }
+    let reference = reference.strip_prefix("env:").filter(|name| !name.starts_with('-')).unwrap_or(reference);
+    match reference.split_once(":-") {
+        Some((name, default)) => Ok(lookup(name).filter(|value| !value.is_empty()).unwrap_or_else(|| default.into())),
+        None => lookup(reference).ok_or_else(|| ExpandError::Unset(reference.into())),
+    }
+}
+
+/// The names of the variables that a text refers to.
+pub fn referenced_by(text: &str) -> Vec<String> {
+    let mut names = Vec::new();
+    _ = expand(text, |name| {
+        names.push(name.to_owned());
+        Some(String::new())
+    });
+    names
+}
+
+pub fn is_variable_name(word: &str) -> bool {
+    word.starts_with(|c: char| !c.is_ascii_digit()) && word.chars().all(is_name_char)
+}
+
+fn is_name_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn with_word(text: &str) -> Result<String, ExpandError> {
+        expand(text, |name| match name {
+            "WORD" => Some("$EMPTY hello".into()),
+            "EMPTY" => Some(String::new()),
+            _ => None,
+        })
+    }
+
+    #[test]
+    fn every_spelling_expands_once() {
+        for text in ["$WORD", "${WORD}", "${env:WORD}", "${WORD:-other}", "${env:WORD:-other}"] {
+            assert_eq!(with_word(&format!("<{text}>")).unwrap(), "<$EMPTY hello>");
+        }
+        assert_eq!(with_word("${EMPTY:-a}${MISSING:-b}${EMPTY}").unwrap(), "ab");
+    }
+
+    #[test]
+    fn only_a_braced_variable_must_be_set() {
+        assert_eq!(with_word("pa$$word $1 ${ $").unwrap(), "pa$$word $1 ${ $");
+        assert_eq!(with_word("${MISSING}"), Err(ExpandError::Unset("MISSING".into())));
+    }
+
+    #[test]
+    fn a_broken_dotenv_line_is_located_and_not_quoted() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "\u{feff}A=1\r\nB=two hunter2\r\n").unwrap();
+        let error = Environment::from_dotenv(file.path()).unwrap_err().to_string();
+        assert!(error.contains(":2:1: expected NAME=value") && !error.contains("hunter2"), "{error}");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn text_without_a_closed_brace_or_a_set_variable_is_unchanged(text in "[a-zé${:\\- ]{0,30}") {
+            prop_assert_eq!(with_word(&text).unwrap(), text);
+        }
+
+        #[test]
+        fn a_value_is_inserted_as_it_is(before in "[^$]{0,9}", value in "\\PC{0,20}", after in "[^$]{0,9}") {
+            let expanded = expand(&format!("{before}${{X}}{after}"), |_| Some(value.clone()));
+            prop_assert_eq!(expanded.unwrap(), format!("{before}{value}{after}"));
+        }
+    }
+}

@@ -1,0 +1,57 @@
+use std::path::PathBuf;
+
+use clap::Args;
+use serde::{Deserialize, Serialize};
+
+use crate::Selector;
+use crate::variables::Environment;
+
+/// The first line on the socket. Its shape never changes, so any version can replace any other.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Hello {
+    pub version: String,
+    pub protocol: Protocol,
+    pub cwd: PathBuf,
+    #[serde(default)]
+    pub env: Environment,
+    #[serde(default)]
+    pub options: SessionOptions,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Protocol {
+    Acp,
+    Mcp,
+}
+
+/// The options of one session. They never become the daemon's.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, Args)]
+#[serde(default)]
+#[command(next_help_heading = "Session options")]
+pub struct SessionOptions {
+    /// Use this file's servers in place of the home's and the project's
+    #[arg(long, global = true, value_name = "PATH", conflicts_with = "no_mcp")]
+    pub mcp_config: Option<PathBuf>,
+    /// Use only the built-in tools
+    #[arg(long, global = true)]
+    pub no_mcp: bool,
+    /// The model profile to use
+    #[arg(long, global = true, value_name = "NAME")]
+    pub profile: Option<String>,
+    /// The model to use
+    #[arg(long, global = true, value_name = "PROVIDER/MODEL")]
+    pub model: Option<String>,
+    /// Allow every tool that is not denied
+    #[arg(long, global = true)]
+    pub yolo: bool,
+    /// Allow a server, a tool or a glob without asking
+    #[arg(long, global = true, value_name = "SELECTOR")]
+    pub allow: Vec<Selector>,
+    /// Refuse a server, a tool or a glob
+    #[arg(long, global = true, value_name = "SELECTOR")]
+    pub deny: Vec<Selector>,
+    /// Confine the built-in tools to the working folder and a temporary one, with no network
+    #[arg(long, global = true)]
+    pub sandbox: bool,
+}

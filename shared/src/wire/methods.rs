@@ -1,0 +1,293 @@
+//! clotho's additions to ACP: the `_clotho/*` requests and notifications.
+
+use std::path::PathBuf;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::{CallRecord, ChatInfo, ContextUse, PromptInfo, ResourceInfo, ServerStatus, ToolInfo};
+use crate::Secret;
+
+/// A request, and what answers it.
+pub trait Method: Serialize + DeserializeOwned + Send + 'static {
+    const NAME: &'static str;
+    type Reply: Serialize + DeserializeOwned + Send + 'static;
+}
+
+macro_rules! methods {
+    ($($name:literal: $request:ty => $reply:ty;)*) => {$(
+        impl Method for $request {
+            const NAME: &'static str = $name;
+            type Reply = $reply;
+        }
+    )*};
+}
+
+methods! {
+    "_clotho/status": GetStatus => Status;
+    "_clotho/stop": Stop => Stopping;
+    "_clotho/reload": Reload => Done;
+    "_clotho/servers": ListServers => Servers;
+    "_clotho/servers/restart": RestartServers => Done;
+    "_clotho/tools": ListTools => Tools;
+    "_clotho/call": CallTool => CallResult;
+    "_clotho/calls": ListCalls => Calls;
+    "_clotho/auth/begin": BeginLogin => LoginStep;
+    "_clotho/auth/finish": FinishLogin => LoggedIn;
+    "_clotho/auth/logout": Logout => LoggedOut;
+    "_clotho/secrets": ChangeSecrets => SecretNames;
+    "_clotho/model": ChooseModel => ChosenModel;
+    "_clotho/chats": ListChats => Chats;
+    "_clotho/context": MeasureContext => ContextUse;
+    "_clotho/compact": Compact => ContextUse;
+    "_clotho/offers": ListOffers => Offers;
+    "_clotho/resource": ReadResource => CallResult;
+}
+
+/// The method of a [`Notice`].
+pub const NOTICE: &str = "_clotho/notice";
+
+/// Something that the person should know, sent unasked.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Notice {
+    pub kind: NoticeKind,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NoticeKind {
+    /// What a request is waiting for. The next one replaces it.
+    Progress,
+    /// Something about this session's own request.
+    Warning,
+    /// A change in the daemon, such as a server that is lost or back.
+    #[serde(other)]
+    Event,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Done {}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GetStatus {}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub pid: u32,
+    pub version: String,
+    pub home: PathBuf,
+    pub uptime_seconds: u64,
+    pub sessions: usize,
+    pub servers: usize,
+    pub servers_working: usize,
+}
+
+/// Like the hello, this never changes.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Stop {
+    /// Stay if a call or a turn is in flight.
+    #[serde(default)]
+    pub only_if_idle: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Stopping {
+    pub stopping: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Reload {}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ListServers {
+    /// Answer once no server is starting, or after this many seconds.
+    pub wait_seconds: f64,
+    /// Wait for this server alone.
+    pub wait_for: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Servers {
+    pub servers: Vec<ServerStatus>,
+    /// Problems that belong to no one server.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RestartServers {
+    /// Every server when absent.
+    pub name: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ListTools {
+    pub query: Option<String>,
+    pub limit: Option<usize>,
+    /// Give servers that are starting a few seconds.
+    pub wait: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Tools {
+    pub tools: Vec<ToolInfo>,
+    /// Each server whose tools are absent, with the reason.
+    pub missing: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CallTool {
+    pub tool: String,
+    pub arguments: Arguments,
+    pub timeout_seconds: Option<f64>,
+}
+
+/// JSON travels as text here, so that no digit of a large number is lost on the way.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Arguments {
+    Json(String),
+    /// `key=value` words, to be typed by the tool's schema.
+    Pairs(Vec<(String, String)>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CallResult {
+    /// The MCP result, as the server wrote it.
+    pub json: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ListCalls {
+    /// How many of the latest.
+    pub limit: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Calls {
+    pub calls: Vec<CallRecord>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct BeginLogin {
+    pub server: String,
+    /// Where the client listens for the browser's return.
+    pub redirect_uri: String,
+    pub device: bool,
+}
+
+/// What the person must do next.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "step", rename_all = "snake_case")]
+pub enum LoginStep {
+    /// Open `url`. The browser comes back to `redirect_uri`, which the config may have fixed.
+    Browser { url: String, redirect_uri: String, scopes: Vec<String> },
+    /// Enter `user_code` at `url`.
+    Device { url: String, user_code: String, scopes: Vec<String> },
+    /// The issuer registers no clients, and none is configured.
+    NeedsClient { issuer: String, server_url: String, has_device_flow: bool },
+    /// Nothing: no person is needed.
+    Unattended,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct FinishLogin {
+    pub server: String,
+    /// The address that the browser came back to, after [`LoginStep::Browser`].
+    pub callback_url: Option<Secret>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LoggedIn {
+    pub server: ServerStatus,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Logout {
+    pub server: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "outcome", rename_all = "snake_case")]
+pub enum LoggedOut {
+    NoLogin,
+    Revoked,
+    /// Deleted here, but the issuer still honours it.
+    Deleted {
+        reason: String,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "change", rename_all = "snake_case")]
+pub enum ChangeSecrets {
+    /// Only list them.
+    Nothing,
+    Set {
+        name: String,
+        value: Secret,
+    },
+    Remove {
+        name: String,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SecretNames {
+    pub names: Vec<String>,
+}
+
+/// Asks which model this client's turns use, after switching to `profile` if one is given.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ChooseModel {
+    pub profile: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ChosenModel {
+    /// `provider/model`, or `None` if no model is set up.
+    pub model: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ListChats {
+    /// Only chats whose id starts with this.
+    pub id_prefix: String,
+    pub limit: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Chats {
+    pub chats: Vec<ChatInfo>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MeasureContext {
+    pub chat: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Compact {
+    pub chat: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ListOffers {
+    /// Give servers that are starting a few seconds.
+    pub wait: bool,
+}
+
+/// What servers offer besides tools.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Offers {
+    pub prompts: Vec<PromptInfo>,
+    pub resources: Vec<ResourceInfo>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ReadResource {
+    pub server: String,
+    pub uri: String,
+}

@@ -1,0 +1,46 @@
+//! What travels over the daemon's socket: one hello line, then ACP or MCP.
+
+mod hello;
+mod methods;
+mod status;
+
+use std::io;
+use std::time::Duration;
+
+use agent_client_protocol::Lines;
+use futures::{Sink, Stream, TryStreamExt};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::UnixStream;
+use tokio_util::codec::{FramedRead, LinesCodec};
+
+pub use hello::{Hello, Protocol, SessionOptions};
+pub use methods::*;
+pub use status::{
+    CallOutcome, CallRecord, ChatInfo, ContextUse, LoginStatus, PromptInfo, ResourceInfo, ServerState, ServerStatus,
+    ToolInfo,
+};
+
+/// The largest message to or from a server.
+pub const MAX_MESSAGE: usize = 64 << 20;
+
+/// ACP over a pair of byte streams. The library queues without bound, so a peer that leaves a
+/// message unread for `patience` is cut off.
+pub fn acp_lines(
+    reader: impl AsyncRead + Send + 'static,
+    writer: impl AsyncWrite + Send + Unpin + 'static,
+    patience: Duration,
+) -> Lines<impl Sink<String, Error = io::Error> + Send, impl Stream<Item = io::Result<String>> + Send> {
+    // A result travels as a string inside a message, and escaping can double it.
+    let incoming = FramedRead::new(reader, LinesCodec::new_with_max_length(2 * MAX_MESSAGE + 4096));
+    let outgoing = futures::sink::unfold(writer, move |mut writer, mut line: String| async move {
+        line.push('\n');
+        tokio::time::timeout(patience, writer.write_all(line.as_bytes())).await??;
+        Ok(writer)
+    });
+    Lines::new(outgoing, incoming.map_err(io::Error::other))
+}
+
+/// Whether the other end belongs to the same user. Both ends check: a hello holds an environment.
+pub fn is_same_user(stream: &UnixStream) -> bool {
+    stream.peer_cred().is_ok_and(|peer| peer.uid() == rustix::process::geteuid().as_raw())
+}

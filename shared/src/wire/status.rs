@@ -1,0 +1,145 @@
+//! What listings show. These are also the shapes that `--json` prints.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::config::Transport;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ServerState {
+    Starting,
+    Ready,
+    /// Stopped until its next use.
+    Idle,
+    NeedsAuth,
+    /// Also while it is retried.
+    Failed,
+    Disabled,
+}
+
+impl ServerState {
+    pub fn works(self) -> bool {
+        matches!(self, Self::Ready | Self::Idle)
+    }
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Starting => "starting",
+            Self::Ready => "ready",
+            Self::Idle => "idle",
+            Self::NeedsAuth => "needs auth",
+            Self::Failed => "failed",
+            Self::Disabled => "disabled",
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ServerStatus {
+    pub name: String,
+    pub state: ServerState,
+    pub transport: Option<Transport>,
+    pub tools: usize,
+    pub error: Option<String>,
+    pub pid: Option<u32>,
+    pub prefix: String,
+    /// The MCP revision in use.
+    pub protocol: Option<String>,
+    /// The config file that the entry is in.
+    pub source: String,
+    pub login: Option<LoginStatus>,
+    /// Where each variable that the entry reads comes from; `None` if it is not set.
+    pub variables: BTreeMap<String, Option<String>>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LoginStatus {
+    pub scopes: Vec<String>,
+    /// When the access token ends, in seconds since 1970.
+    pub expires_at: Option<u64>,
+    pub renews: bool,
+    /// Scopes that a tool asked for and the login lacks.
+    pub missing_scopes: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ToolInfo {
+    pub name: String,
+    /// `None` for a built-in.
+    pub server: Option<String>,
+    /// The server's own name for it.
+    pub tool: String,
+    pub description: String,
+    pub input_schema: Value,
+}
+
+/// One line of the call log.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CallRecord {
+    /// When the call began, in RFC 3339.
+    pub time: String,
+    pub caller: String,
+    pub tool: String,
+    pub server: Option<String>,
+    pub duration_ms: f64,
+    pub outcome: CallOutcome,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<Value>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CallOutcome {
+    Ok,
+    /// The tool ran, and reported a failure.
+    Error,
+    Denied,
+    /// The tool did not run: there is none of that name, or its server is down.
+    Unavailable,
+    TimedOut,
+    Cancelled,
+    /// The server was lost during the call.
+    Unknown,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ChatInfo {
+    pub id: String,
+    /// The start of its first message.
+    pub title: String,
+    pub folder: String,
+    /// In RFC 3339.
+    pub updated: String,
+}
+
+/// What fills a model's window, in estimated tokens.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ContextUse {
+    pub model: String,
+    pub window: usize,
+    pub parts: Vec<(String, usize)>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PromptInfo {
+    pub server: String,
+    pub name: String,
+    pub description: String,
+    pub arguments: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ResourceInfo {
+    pub server: String,
+    /// A URI, or a template of one.
+    pub uri: String,
+    pub name: String,
+    pub description: String,
+}
