@@ -1,0 +1,150 @@
+//! The tools that a model is offered. They are fixed for a turn.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::provider::ToolSpec;
+use super::transcript::estimate_tokens;
+use super::{Model, ToolUse, schema};
+use crate::json::Json;
+use crate::tools::{Catalog, Finder, Found, Grant, Output, Tool, View};
+
+pub(super) struct Toolbox<'a> {
+    pub(super) specs: Vec<ToolSpec>,
+    /// The tokens that each server's tools take, for `/context`.
+    pub(super) costs: BTreeMap<String, usize>,
+    /// How many tools are behind search, because listing them would not fit.
+    pub(super) searched: usize,
+    listed: HashMap<String, Listed>,
+    catalog: Arc<Catalog>,
+    view: &'a View,
+    grant: &'a Grant,
+}
+
+struct Listed {
+    tool: Arc<Tool>,
+    renamed: Vec<(String, String)>,
+}
+
+impl<'a> Toolbox<'a> {
+    pub(super) fn new(view: &'a View, grant: &'a Grant, model: &Model) -> Self {
+        let catalog = view.catalog();
+        let offered: Vec<_> =
+            catalog.tools.iter().filter(|tool| grant.covers(&tool.identity) && tool.is_available()).cloned().collect();
+        let mut toolbox = Self {
+            specs: Vec::new(),
+            costs: BTreeMap::new(),
+            searched: 0,
+            listed: HashMap::new(),
+            catalog,
+            view,
+            grant,
+        };
+        let (local, remote): (Vec<_>, Vec<_>) = offered.into_iter().partition(|tool| tool.server().is_none());
+        local.iter().for_each(|tool| toolbox.list(tool, model));
+
+        let size =
+            |tool: &Arc<Tool>| (tool.definition.description.len() + tool.definition.input_schema.as_bytes().len()) / 4;
+        if local.len() + remote.len() <= model.max_tools()
+            && remote.iter().map(size).sum::<usize>() <= model.window / 10
+        {
+            remote.iter().for_each(|tool| toolbox.list(tool, model));
+        } else {
+            toolbox.searched = remote.len();
+            // A chat asks leave for the tool inside a call, so it has no use for the third.
+            for definition in &toolbox.finder().definitions()[..2] {
+                let text = |key: &str| definition[key].as_str().unwrap_or_default().to_owned();
+                toolbox.add(
+                    "search",
+                    ToolSpec {
+                        name: text("name"),
+                        description: text("description"),
+                        schema: definition["inputSchema"].clone(),
+                    },
+                );
+            }
+        }
+        toolbox
+    }
+
+    /// What a model's call comes to. Only what was offered can be called.
+    pub(super) fn resolve(&self, call: &ToolUse) -> Found {
+        let mut arguments = match &call.arguments {
+            Value::Object(arguments) => arguments.clone(),
+            Value::Null => Default::default(),
+            Value::String(text) if text.trim().is_empty() => Default::default(),
+            _ => {
+                return Found::Answer(Output::failure(
+                    "The arguments are not a valid JSON object, so the tool was not run.",
+                ));
+            }
+        };
+        if let Some(Listed { tool, renamed }) = self.listed.get(&call.name) {
+            for (written, expected) in renamed {
+                arguments.remove(written).map(|value| arguments.insert(expected.clone(), value));
+            }
+            return Found::Call(tool.clone(), Json::of(&arguments));
+        }
+        let finder = self.finder();
+        let found = (self.searched > 0).then(|| finder.handle(&call.name, &Json::of(&arguments))).flatten();
+        found.unwrap_or_else(|| match self.catalog.get(&call.name).filter(|tool| self.grant.covers(&tool.identity)) {
+            // Once it has found a tool, a model often calls it by name.
+            Some(tool) if self.searched > 0 => Found::Call(tool.clone(), Json::of(&arguments)),
+            _ => {
+                let hint =
+                    clotho_shared::text::did_you_mean(&call.name, self.specs.iter().map(|spec| spec.name.as_str()));
+                let problem = [format!("There is no tool `{}`{hint}.", call.name)]
+                    .into_iter()
+                    .chain(self.view.missing(self.grant));
+                Found::Answer(Output::failure(problem.collect::<Vec<_>>().join("\n")))
+            }
+        })
+    }
+
+    fn finder(&self) -> Finder<'_> {
+        Finder { view: self.view, catalog: &self.catalog, grant: self.grant }
+    }
+
+    fn list(&mut self, tool: &Arc<Tool>, model: &Model) {
+        let schema::Adapted { schema, renamed } =
+            schema::adapt(&tool.definition.input_schema.to_value(), model.provider);
+        let name = tool.identity.exposed.clone();
+        self.add(
+            tool.identity.server.as_deref().unwrap_or("built-in"),
+            ToolSpec { name: name.clone(), description: describe(tool), schema },
+        );
+        self.listed.insert(name, Listed { tool: tool.clone(), renamed });
+    }
+
+    fn add(&mut self, owner: &str, spec: ToolSpec) {
+        *self.costs.entry(owner.into()).or_default() += [&spec.name, &spec.description, &spec.schema.to_string()]
+            .map(|text| estimate_tokens(text))
+            .iter()
+            .sum::<usize>();
+        self.specs.push(spec);
+    }
+}
+
+/// Providers have no field for a tool's hints or its output's shape, so they join its description.
+fn describe(tool: &Tool) -> String {
+    const MAX_OUTPUT_SCHEMA: usize = 1000;
+    let definition = tool.definition.json.to_value();
+    let mut description = Some(tool.definition.description.trim())
+        .filter(|text| !text.is_empty())
+        .unwrap_or(&tool.identity.own)
+        .to_owned();
+    for (hint, note) in [
+        ("readOnlyHint", "\nIts server says that it only reads."),
+        ("destructiveHint", "\nIts server says that it may destroy data."),
+    ] {
+        description.extend((definition["annotations"][hint] == true).then_some(note));
+    }
+    let output = definition["outputSchema"]
+        .get("properties")
+        .map(Value::to_string)
+        .filter(|shape| shape.len() <= MAX_OUTPUT_SCHEMA);
+    description.extend(output.map(|shape| format!("\nIt returns: {shape}")));
+    description
+}

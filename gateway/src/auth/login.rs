@@ -1,0 +1,319 @@
+//! One server's OAuth login while it is in use: loading it, keeping it fresh and ending it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, Result};
+use clotho_shared::config::{Flow, OAuth};
+use clotho_shared::wire::{LoggedOut, LoginStatus};
+use clotho_shared::{Secret, files};
+use parking_lot::Mutex;
+use tokio_util::task::TaskTracker;
+use url::Url;
+
+use super::discovery::discover;
+use super::issuer::{IssuerClient, IssuerError};
+use super::record::{Record, Tokens, since_1970};
+use super::{AuthFault, Vault};
+use crate::redact::Redactor;
+
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+const LAST_RETRY: Duration = Duration::from_secs(30);
+
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct LoginSettings {
+    pub(crate) server: String,
+    pub(crate) url: Url,
+    /// With its variables expanded.
+    pub(crate) oauth: OAuth,
+    pub(crate) file: PathBuf,
+}
+
+pub(crate) struct Login {
+    pub(super) settings: LoginSettings,
+    pub(super) vault: Arc<Vault>,
+    pub(super) redactor: Redactor,
+    pub(super) state: Mutex<State>,
+    /// Callers queue here, so that only one of them waits on the file's lock.
+    renewing: tokio::sync::Mutex<()>,
+    /// The gateway waits for these at exit: a renewal that is cut short loses the login.
+    tasks: TaskTracker,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub(super) record: Option<Record>,
+    /// Tokens that the disk would not take. They are all that is left of the login.
+    unsaved: Option<Record>,
+    /// The server's last `WWW-Authenticate` header.
+    pub(super) challenge: Option<String>,
+    pub(super) missing_scopes: Vec<String>,
+    outage: Option<Outage>,
+}
+
+struct Outage {
+    fault: AuthFault,
+    pause: Duration,
+    since: Instant,
+}
+
+impl Login {
+    pub(crate) fn new(settings: LoginSettings, vault: Arc<Vault>, redactor: Redactor, tasks: TaskTracker) -> Self {
+        Self { settings, vault, redactor, tasks, state: Mutex::default(), renewing: tokio::sync::Mutex::default() }
+    }
+
+    pub(crate) fn settings(&self) -> &LoginSettings {
+        &self.settings
+    }
+
+    pub(crate) fn status(&self) -> Option<LoginStatus> {
+        let tokens = self.tokens()?;
+        Some(LoginStatus {
+            scopes: tokens.scopes(),
+            expires_at: tokens.expires_at().map(|end| since_1970(end).as_secs()),
+            renews: self.can_renew(Some(&tokens)),
+            missing_scopes: self.state.lock().missing_scopes.clone(),
+        })
+    }
+
+    /// Reads the stored login, which another process may have changed.
+    pub(crate) async fn load(&self) -> Result<()> {
+        let _queue = self.renewing.lock().await;
+        if self.settings.file.exists() || self.state.lock().unsaved.is_some() {
+            let _lock = self.vault.lock(&self.settings.file).await?;
+            return self.reread().await;
+        }
+        self.adopt(None);
+        Ok(())
+    }
+
+    /// The token to send, if there is a login.
+    pub(super) async fn bearer(self: &Arc<Self>) -> Result<Option<Secret>, AuthFault> {
+        let tokens = self.tokens();
+        let token = tokens.as_ref().map(|tokens| tokens.access_token.clone());
+        if tokens.as_ref().is_none_or(Tokens::is_expired) && self.can_renew(tokens.as_ref()) {
+            return self.renew(token).await.map(Some);
+        }
+        Ok(token)
+    }
+
+    pub(super) fn current_token(&self) -> Option<Secret> {
+        self.tokens().map(|tokens| tokens.access_token)
+    }
+
+    /// Renews each token ahead of its end. Returns only when the issuer ends the login.
+    pub(crate) async fn keep_fresh(self: &Arc<Self>) -> AuthFault {
+        loop {
+            let tokens = self.tokens().filter(|tokens| self.can_renew(Some(tokens)));
+            let due = tokens.as_ref().and_then(Tokens::renew_at);
+            // Timers stop while a laptop sleeps, so the wall clock is read again now and then.
+            let pause = match due.map(|due| due.duration_since(SystemTime::now())) {
+                None => LAST_RETRY,
+                Some(Ok(ahead)) => ahead.min(LAST_RETRY),
+                Some(Err(_)) => match self.renew(tokens.map(|tokens| tokens.access_token)).await {
+                    Err(ended @ AuthFault::NeedsLogin { .. }) => return ended,
+                    _ => FIRST_RETRY,
+                },
+            };
+            tokio::time::sleep(pause).await;
+        }
+    }
+
+    /// A token to use in place of `stale`. The work runs in a task of its own, so a caller that
+    /// gives up cannot stop it between the issuer's answer and the save.
+    pub(super) async fn renew(self: &Arc<Self>, stale: Option<Secret>) -> Result<Secret, AuthFault> {
+        let login = self.clone();
+        let task = self.tasks.spawn(async move {
+            let _queue = login.renewing.lock().await;
+            if let Some(token) = login.replacement_for(stale.as_ref()) {
+                return Ok(token);
+            }
+            if let Some(outage) =
+                login.state.lock().outage.as_ref().filter(|outage| outage.since.elapsed() < outage.pause)
+            {
+                return Err(outage.fault.clone());
+            }
+            let renewed = login.renew_stored(stale.as_ref()).await;
+            login.note_outcome(&renewed);
+            renewed
+        });
+        task.await.unwrap_or_else(|error| Err(AuthFault::Unavailable(error.to_string())))
+    }
+
+    /// Revokes the login where the issuer allows it, and deletes it.
+    pub(crate) async fn log_out(&self) -> Result<LoggedOut> {
+        let _queue = self.renewing.lock().await;
+        let _lock = self.vault.lock(&self.settings.file).await?;
+        let existed = self.settings.file.exists();
+        let revoke = async {
+            self.reread().await?;
+            let record = self.state.lock().record.clone().context("it was for another URL")?;
+            let tokens = record.tokens.as_ref().context("it had already ended")?;
+            self.client_of(&record).await?.revoke(tokens).await
+        };
+        let revoked = revoke.await;
+        files::remove_if_present(&self.settings.file)?;
+        *self.state.lock() = State::default();
+        Ok(match revoked {
+            _ if !existed => LoggedOut::NoLogin,
+            Ok(()) => LoggedOut::Revoked,
+            Err(error) => LoggedOut::Deleted { reason: self.redactor.quote(&format!("{error:#}")) },
+        })
+    }
+
+    /// Replaces the stored login with a new one.
+    pub(super) async fn store(&self, client: &IssuerClient, tokens: Tokens) -> Result<()> {
+        let _queue = self.renewing.lock().await;
+        let _lock = self.vault.lock(&self.settings.file).await?;
+        self.save(self.record(client, tokens)).await?;
+        let mut state = self.state.lock();
+        (state.missing_scopes, state.outage) = (Vec::new(), None);
+        Ok(())
+    }
+
+    pub(super) fn needs_login(&self, reason: impl Into<String>) -> AuthFault {
+        AuthFault::NeedsLogin { server: self.settings.server.clone(), reason: reason.into() }
+    }
+
+    /// Lock, reread, refresh, save: whoever else uses the file, no refresh token is sent twice.
+    async fn renew_stored(&self, stale: Option<&Secret>) -> Result<Secret, AuthFault> {
+        let _lock = self.vault.lock(&self.settings.file).await?;
+        self.reread().await?;
+        if let Some(token) = self.replacement_for(stale) {
+            return Ok(token);
+        }
+        let record = if self.settings.oauth.flow == Flow::ClientCredentials {
+            self.fetch_unattended()
+                .await
+                .map_err(|error| AuthFault::Unavailable(self.redactor.quote(&format!("{error:#}"))))?
+        } else {
+            self.refresh().await?
+        };
+        self.save(record).await?;
+        self.current_token().ok_or_else(|| self.needs_login("it needs a login"))
+    }
+
+    async fn refresh(&self) -> Result<Record, AuthFault> {
+        let record = self.state.lock().record.clone().ok_or_else(|| self.needs_login("it needs a login"))?;
+        let old = record.tokens.clone().ok_or_else(|| self.needs_login("its login has ended"))?;
+        let refresh_token = old.refresh_token.as_ref().filter(|_| record.client_info.is_some());
+        let refresh_token = refresh_token.ok_or_else(|| self.needs_login("its login has expired"))?;
+        let kept =
+            |cause: String| AuthFault::Unavailable(format!("the login is kept, but cannot be renewed now: {cause}"));
+        let client = self.client_of(&record).await.map_err(|error| kept(self.redactor.quote(&format!("{error:#}"))))?;
+        self.vault.check_writable().await?;
+        match client.refresh(refresh_token).await {
+            Ok(new) => {
+                let (refresh_token, scope) = (new.refresh_token.or(old.refresh_token), new.scope.or(old.scope));
+                Ok(self.record(&client, Tokens { refresh_token, scope, ..new }))
+            }
+            Err(refusal) if IssuerError::is_definite(&refusal) => {
+                self.save(Record { tokens: None, ..record }).await?;
+                Err(self.needs_login(format!("its login has ended: {refusal}")))
+            }
+            Err(outage) => Err(kept(outage.to_string())),
+        }
+    }
+
+    async fn fetch_unattended(&self) -> Result<Record> {
+        let challenge = self.state.lock().challenge.clone();
+        let mut found = discover(&self.settings, challenge.as_deref()).await?;
+        found.scopes.retain(|scope| scope != "offline_access");
+        let client =
+            found.client(&self.settings, "", &found.scopes, false, &self.redactor).await?.context("no client_id")?;
+        let client = IssuerClient::new(found.issuer(), client, found.resource, self.redactor.clone())?;
+        let mut tokens =
+            client.client_credentials(&found.scopes).await.context("cannot log in with the client's credentials")?;
+        tokens.scope.get_or_insert_with(|| found.scopes.join(" "));
+        Ok(self.record(&client, tokens))
+    }
+
+    async fn client_of(&self, record: &Record) -> Result<IssuerClient> {
+        let mut client = record.client_info.clone().context("the login names no client")?;
+        let configured = &self.settings.oauth;
+        if configured.client_id.as_ref() == Some(&client.client_id) && configured.client_secret.is_some() {
+            client.client_secret.clone_from(&configured.client_secret);
+        }
+        let (issuer, resource) = match &record.issuer {
+            Some(issuer) => (issuer.clone(), record.resource.clone()),
+            // Python Clotho stores no issuer.
+            None => {
+                let challenge = self.state.lock().challenge.clone();
+                discover(&self.settings, challenge.as_deref()).await.map(|found| (found.issuer(), found.resource))?
+            }
+        };
+        IssuerClient::new(issuer, client, resource, self.redactor.clone())
+    }
+
+    /// The caller holds the file's lock.
+    async fn reread(&self) -> Result<()> {
+        let unsaved = self.state.lock().unsaved.take();
+        if let Some(record) = unsaved {
+            return self.save(record).await;
+        }
+        let url = Secret::new(self.settings.url.as_str());
+        match self.vault.load::<Record>(&self.settings.file).await? {
+            Some(unbound) if unbound.server_url.is_none() => {
+                self.save(Record { server_url: Some(url), ..unbound }).await?
+            }
+            record => self.adopt(record.filter(|record| record.server_url == Some(url))),
+        }
+        Ok(())
+    }
+
+    async fn save(&self, record: Record) -> Result<()> {
+        let saved = self.vault.save(&self.settings.file, &record).await;
+        self.state.lock().unsaved = saved.is_err().then(|| record.clone());
+        saved.map(|()| self.adopt(Some(record)))
+    }
+
+    fn adopt(&self, record: Option<Record>) {
+        for tokens in record.iter().flat_map(|record| &record.tokens) {
+            tokens
+                .refresh_token
+                .iter()
+                .chain([&tokens.access_token])
+                .for_each(|token| self.redactor.hide_for_now(token.expose()));
+        }
+        self.state.lock().record = record;
+    }
+
+    fn record(&self, client: &IssuerClient, tokens: Tokens) -> Record {
+        Record {
+            server_url: Some(Secret::new(self.settings.url.as_str())),
+            issuer: Some(client.issuer.clone()),
+            resource: client.resource(),
+            client_info: Some(client.client.clone()),
+            tokens: Some(tokens),
+        }
+    }
+
+    fn note_outcome(&self, renewed: &Result<Secret, AuthFault>) {
+        let mut state = self.state.lock();
+        let pause = state.outage.take().map_or(FIRST_RETRY, |outage| LAST_RETRY.min(outage.pause * 2));
+        match renewed {
+            Ok(_) => tracing::info!(server = self.settings.server, "renewed the login"),
+            Err(fault @ AuthFault::Unavailable(_)) => {
+                tracing::warn!(server = self.settings.server, "{fault}");
+                state.outage = Some(Outage { fault: fault.clone(), pause, since: Instant::now() });
+            }
+            Err(_) => {}
+        }
+    }
+
+    fn replacement_for(&self, stale: Option<&Secret>) -> Option<Secret> {
+        self.tokens()
+            .filter(|tokens| Some(&tokens.access_token) != stale && !tokens.is_expired())
+            .map(|tokens| tokens.access_token)
+    }
+
+    fn can_renew(&self, tokens: Option<&Tokens>) -> bool {
+        self.settings.oauth.flow == Flow::ClientCredentials
+            || tokens.is_some_and(|tokens| tokens.refresh_token.is_some())
+    }
+
+    pub(super) fn tokens(&self) -> Option<Tokens> {
+        self.state.lock().record.as_ref()?.tokens.clone()
+    }
+}

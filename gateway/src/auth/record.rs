@@ -1,0 +1,82 @@
+//! One login as it is stored. Python Clotho's files are this format without the optional parts.
+
+use std::time::{Duration, SystemTime};
+
+use clotho_shared::Secret;
+use clotho_shared::files::Stored;
+use serde::{Deserialize, Serialize};
+
+/// A token is renewed this long before it ends, or after three quarters of a short life.
+const RENEWAL_MARGIN: Duration = Duration::from_secs(120);
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Record {
+    /// The only server that these tokens may be sent to.
+    pub(super) server_url: Option<Secret>,
+    pub(super) issuer: Option<Issuer>,
+    /// The resource indicator that the tokens were issued for.
+    pub(super) resource: Option<String>,
+    pub(super) client_info: Option<ClientInfo>,
+    /// Absent once the issuer has ended the login.
+    pub(super) tokens: Option<Tokens>,
+}
+
+impl Stored for Record {
+    const VERSION: u32 = 1;
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Issuer {
+    pub(super) id: Option<String>,
+    pub(super) token_endpoint: String,
+    pub(super) revocation_endpoint: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct ClientInfo {
+    pub(super) client_id: String,
+    pub(super) client_secret: Option<Secret>,
+    pub(super) token_endpoint_auth_method: Option<String>,
+    #[serde(default)]
+    pub(super) redirect_uris: Option<Vec<String>>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Tokens {
+    pub(super) access_token: Secret,
+    pub(super) refresh_token: Option<Secret>,
+    pub(super) scope: Option<String>,
+    pub(super) expires_in: Option<u64>,
+    /// By the wall clock, which goes on while a laptop sleeps.
+    pub(super) issued_at_ms: Option<u64>,
+}
+
+impl Tokens {
+    /// Unknown for a token that is simply used until it is refused.
+    pub(super) fn expires_at(&self) -> Option<SystemTime> {
+        let issued = SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(self.issued_at_ms?))?;
+        issued.checked_add(self.lifetime()?)
+    }
+
+    pub(super) fn renew_at(&self) -> Option<SystemTime> {
+        Some(self.expires_at()? - RENEWAL_MARGIN.min(self.lifetime()? / 4))
+    }
+
+    pub(super) fn is_expired(&self) -> bool {
+        self.expires_at().is_some_and(|end| end <= SystemTime::now())
+    }
+
+    /// GitHub puts commas between scopes.
+    pub(super) fn scopes(&self) -> Vec<String> {
+        let scope = self.scope.as_deref().unwrap_or_default();
+        scope.split([' ', ',']).filter(|scope| !scope.is_empty()).map(Into::into).collect()
+    }
+
+    fn lifetime(&self) -> Option<Duration> {
+        self.expires_in.filter(|seconds| *seconds > 0).map(Duration::from_secs)
+    }
+}
+
+pub(super) fn since_1970(time: SystemTime) -> Duration {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
+}

@@ -1,0 +1,52 @@
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+/// Shorter values would blank out ordinary words.
+const MIN_LENGTH: usize = 6;
+/// Tokens rotate, and a server has no reason to repeat one from long ago.
+const MAX_ROTATING: usize = 8;
+
+/// Blanks out known secrets in what a server or an issuer says, before it is logged or shown.
+#[derive(Clone, Default)]
+pub(crate) struct Redactor(Arc<Mutex<Known>>);
+
+#[derive(Default)]
+struct Known {
+    fixed: Vec<String>,
+    rotating: VecDeque<String>,
+}
+
+impl Redactor {
+    pub(crate) fn hide(&self, secret: &str) {
+        let mut known = self.0.lock();
+        // A secret of several lines is logged one line at a time.
+        for line in secret.lines().map(str::trim).filter(|line| line.len() >= MIN_LENGTH) {
+            if !known.fixed.iter().any(|old| old == line) {
+                known.fixed.push(line.into());
+            }
+        }
+    }
+
+    /// Hides a token that will be replaced by others.
+    pub(crate) fn hide_for_now(&self, secret: &str) {
+        let mut known = self.0.lock();
+        if secret.len() >= MIN_LENGTH && !known.rotating.iter().any(|old| old == secret) {
+            known.rotating.push_front(secret.into());
+            known.rotating.truncate(MAX_ROTATING);
+        }
+    }
+
+    pub(crate) fn apply(&self, text: &str) -> String {
+        let known = self.0.lock();
+        let mut secrets: Vec<_> = known.fixed.iter().chain(&known.rotating).collect();
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        secrets.into_iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))
+    }
+
+    /// Foreign text as it may appear in an error: without secrets, and on one short line.
+    pub(crate) fn quote(&self, text: &str) -> String {
+        clotho_shared::text::one_line(&self.apply(text), 400)
+    }
+}

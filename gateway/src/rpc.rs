@@ -1,0 +1,123 @@
+//! The JSON-RPC envelope. What it carries stays raw.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::json::Json;
+
+/// The keys that carry, in each request's `_meta`, what `initialize` used to say once.
+pub(crate) mod meta {
+    pub(crate) const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+    pub(crate) const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
+    pub(crate) const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Message {
+    Request { id: Json, method: String, params: Json },
+    Notification { method: String, params: Json },
+    Response { id: Json, outcome: Result<Json, RpcError> },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, thiserror::Error)]
+#[error("{message} (error {code})")]
+pub(crate) struct RpcError {
+    #[serde(default)]
+    pub(crate) code: i64,
+    pub(crate) message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) data: Option<Json>,
+}
+
+impl RpcError {
+    pub(crate) const INVALID_REQUEST: i64 = -32600;
+    pub(crate) const METHOD_NOT_FOUND: i64 = -32601;
+    pub(crate) const INTERNAL: i64 = -32603;
+
+    pub(crate) fn new(code: i64, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), data: None }
+    }
+}
+
+impl Message {
+    /// `None` if the bytes are not a JSON-RPC message.
+    pub(crate) fn parse(bytes: &Bytes) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Envelope<'a> {
+            method: Option<String>,
+            #[serde(borrow)]
+            id: Option<&'a RawValue>,
+            params: Option<&'a RawValue>,
+            result: Option<&'a RawValue>,
+            error: Option<&'a RawValue>,
+        }
+        // serde would also read a struct from an array.
+        let text = std::str::from_utf8(bytes).ok().filter(|text| text.trim_start().starts_with('{'))?;
+        let envelope: Envelope = serde_json::from_str(text).ok()?;
+        let raw = |value: Option<&RawValue>, absent| value.map_or(absent, |value| Json::within(bytes, value));
+        let (id, params) = (raw(envelope.id, Json::NULL), raw(envelope.params, Json::EMPTY_OBJECT));
+        Some(match (envelope.method, envelope.id, envelope.error) {
+            (Some(method), Some(_), _) => Self::Request { id, method, params },
+            (Some(method), None, _) => Self::Notification { method, params },
+            (None, _, Some(error)) => {
+                let malformed = |_| RpcError::new(RpcError::INTERNAL, error.get());
+                Self::Response { id, outcome: Err(serde_json::from_str(error.get()).unwrap_or_else(malformed)) }
+            }
+            (None, Some(_), None) => Self::Response { id, outcome: Ok(raw(envelope.result, Json::EMPTY_OBJECT)) },
+            (None, None, None) => return None,
+        })
+    }
+
+    /// The message on one line, with its line break.
+    pub(crate) fn to_line(&self) -> Bytes {
+        let (id, method, key, body) = match self {
+            Self::Request { id, method, params } => (Some(id), Some(method), "params", params),
+            Self::Notification { method, params } => (None, Some(method), "params", params),
+            Self::Response { id, outcome: Ok(result) } => (Some(id), None, "result", result),
+            Self::Response { id, outcome: Err(error) } => (Some(id), None, "error", &Json::of(error)),
+        };
+        let mut line = Vec::with_capacity(body.as_bytes().len() + 96);
+        line.extend_from_slice(br#"{"jsonrpc":"2.0","#);
+        if let Some(id) = id {
+            line.extend_from_slice(br#""id":"#);
+            id.write_to(&mut line);
+            line.push(b',');
+        }
+        if let Some(method) = method {
+            line.extend_from_slice(br#""method":"#);
+            serde_json::to_writer(&mut line, method).expect("writing to memory succeeds");
+            line.push(b',');
+        }
+        for part in ["\"", key, "\":"] {
+            line.extend_from_slice(part.as_bytes());
+        }
+        body.write_to(&mut line);
+        line.extend_from_slice(b"}\n");
+        line.into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_of_message_is_written_as_it_was_read() {
+        for text in [
+            r#"{"jsonrpc":"2.0","id":"a","method":"m","params":{"n":99999999999999999999}}"#,
+            r#"{"jsonrpc":"2.0","method":"m","params":{}}"#,
+            r#"{"jsonrpc":"2.0","id":1,"result":{"unknown":[1.10]}}"#,
+            r#"{"jsonrpc":"2.0","id":null,"error":{"code":-1,"message":"no","data":{"a":1}}}"#,
+        ] {
+            assert_eq!(Message::parse(&text.into()).unwrap().to_line(), format!("{text}\n"));
+        }
+    }
+
+    #[test]
+    fn what_servers_log_by_mistake_is_not_a_message() {
+        for text in ["hello", "", "42", r#"{"level":"info"}"#, r#"["m",1,{},null,null]"#] {
+            assert!(Message::parse(&text.into()).is_none(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! The `_clotho/*` requests about logins and secrets.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clotho_shared::text::quoted;
+use clotho_shared::wire::*;
+
+use super::Peer;
+use crate::auth::{Login, PendingLogin, Secrets};
+
+impl Peer {
+    pub(super) async fn begin_login(&self, request: BeginLogin) -> Result<LoginStep> {
+        // The server's first refusal says where to log in, and with which scopes.
+        self.settle(&request.server).await?;
+        let login = self.login_of(&request.server).await?;
+        let (step, pending) = PendingLogin::begin(login, &request.redirect_uri, request.device).await?;
+        *self.pending_login.lock() = pending.map(|pending| (request.server, pending));
+        Ok(step)
+    }
+
+    pub(super) async fn finish_login(&self, request: FinishLogin) -> Result<LoggedIn> {
+        let pending = self.pending_login.lock().take_if(|(server, _)| *server == request.server);
+        match pending {
+            Some((_, pending)) => pending.finish(request.callback_url.as_ref()).await?,
+            None => anyhow::ensure!(request.callback_url.is_none(), "no login to {} has been begun", request.server),
+        }
+        tracing::info!(server = request.server, "logged in");
+        self.reconnect_users_of(&*self.login_of(&request.server).await?);
+        self.settle(&request.server).await?;
+        let status = self.view().await?.statuses().into_iter().find(|status| status.name == request.server);
+        Ok(LoggedIn { server: status.context("the server was removed meanwhile")? })
+    }
+
+    pub(super) async fn log_out(&self, request: Logout) -> Result<LoggedOut> {
+        let login = self.login_of(&request.server).await?;
+        let outcome = login.log_out().await?;
+        self.reconnect_users_of(&login);
+        Ok(outcome)
+    }
+
+    pub(super) async fn change_secrets(&self, change: ChangeSecrets) -> Result<SecretNames> {
+        let hub = &self.daemon.hub;
+        hub.refresh(false).await;
+        let stored = Secrets::change(hub.around().vault.as_ref().context("this gateway has no home")?, change).await?;
+        hub.refresh(false).await;
+        Ok(SecretNames { names: stored.secrets.iter().map(|(name, _)| name.into()).collect() })
+    }
+
+    async fn login_of(&self, name: &str) -> Result<Arc<Login>> {
+        let member = self.view().await?.member(name)?;
+        let off = || {
+            member.problem().unwrap_or_else(|| format!("{name} is disabled; run `clotho mcp enable {}`", quoted(name)))
+        };
+        member.server().with_context(off)?.login()
+    }
+
+    async fn settle(&self, name: &str) -> Result<()> {
+        self.view().await?.settle(Duration::MAX, |member| member.name == name, |names| self.waiting_for(names)).await;
+        Ok(())
+    }
+
+    /// One login can serve several connections, such as one for each session.
+    fn reconnect_users_of(&self, login: &Login) {
+        let uses_it = |other: Arc<Login>| other.settings().file == login.settings().file;
+        for server in self.daemon.hub.pool.servers().iter().filter(|server| server.current_login().is_some_and(uses_it))
+        {
+            server.restart(None);
+        }
+    }
+}

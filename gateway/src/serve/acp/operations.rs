@@ -1,0 +1,150 @@
+//! The `_clotho/*` requests about the daemon, its servers and their tools.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use clotho_shared::wire::*;
+use clotho_shared::{VERSION, bail_usage};
+
+use super::Peer;
+use super::audience::AcpCaller;
+use crate::json::Json;
+use crate::tools::{Asking, Call, Grant, STARTUP_PATIENCE, from_pairs};
+
+const DEFAULT_SEARCH_LIMIT: usize = 10;
+
+impl Peer {
+    pub(super) fn status(&self) -> Status {
+        let (daemon, servers) = (&self.daemon, self.daemon.hub.pool.servers());
+        Status {
+            pid: std::process::id(),
+            version: VERSION.into(),
+            home: daemon.home.path().into(),
+            uptime_seconds: daemon.started.elapsed().as_secs(),
+            sessions: daemon.hub.views().len(),
+            servers: servers.len(),
+            servers_working: servers.iter().filter(|server| server.state().works()).count(),
+        }
+    }
+
+    pub(super) fn stop(&self, request: &Stop) -> Stopping {
+        let stopping = !request.only_if_idle || self.daemon.hub.is_idle();
+        if stopping {
+            self.daemon.stop.cancel();
+        }
+        Stopping { stopping }
+    }
+
+    pub(super) async fn reload(&self) -> Result<Done> {
+        self.daemon.hub.refresh(true).await;
+        match self.daemon.hub.own.load().problems.as_slice() {
+            [] => Ok(Done {}),
+            problems => bail_usage!("{}", problems.join("\n")),
+        }
+    }
+
+    pub(super) async fn list_servers(&self, request: ListServers) -> Result<Servers> {
+        let view = self.view().await?;
+        let patience = Duration::try_from_secs_f64(request.wait_seconds).unwrap_or(Duration::MAX);
+        if !patience.is_zero() {
+            view.settle(
+                patience,
+                |member| request.wait_for.as_ref().is_none_or(|name| *name == member.name),
+                |names| self.waiting_for(names),
+            )
+            .await;
+        }
+        Ok(Servers { servers: view.statuses(), warnings: view.warnings() })
+    }
+
+    pub(super) async fn restart_servers(&self, request: RestartServers) -> Result<Done> {
+        let view = self.view().await?;
+        let members =
+            request.name.map_or_else(|| Ok(view.members()), |name| view.member(&name).map(|member| vec![member]))?;
+        members
+            .iter()
+            .filter_map(|member| member.server())
+            .for_each(|server| server.restart(Some(self.client.env.clone())));
+        Ok(Done {})
+    }
+
+    pub(super) async fn list_tools(&self, request: ListTools) -> Result<Tools> {
+        let view = self.view().await?;
+        if request.wait {
+            view.settle(STARTUP_PATIENCE, |_| true, |names| self.waiting_for(names)).await;
+        }
+        let catalog = view.catalog();
+        let (found, limit): (Vec<_>, _) = match &request.query {
+            Some(query) => (catalog.search(query).collect(), DEFAULT_SEARCH_LIMIT),
+            None => (catalog.tools.iter().collect(), usize::MAX),
+        };
+        let tools = found
+            .into_iter()
+            .filter(|tool| tool.is_available())
+            .take(request.limit.unwrap_or(limit))
+            .map(|tool| tool.info());
+        let missing = view
+            .hub
+            .own
+            .load()
+            .problems
+            .iter()
+            .cloned()
+            .chain(view.missing(&Grant::everything(Asking::AlreadyAnswered)))
+            .collect();
+        Ok(Tools { tools: tools.collect(), missing })
+    }
+
+    pub(super) async fn call_tool(self: &Arc<Self>, request: CallTool) -> Result<CallResult> {
+        let (view, grant, caller) =
+            (self.view().await?, &Grant::everything(Asking::AlreadyAnswered), &AcpCaller::direct(self));
+        view.hub.own.load().problems.iter().for_each(|problem| self.notice(NoticeKind::Warning, problem.clone()));
+        let call = async {
+            let arguments = match request.arguments {
+                Arguments::Pairs(pairs) if pairs.is_empty() => Json::EMPTY_OBJECT,
+                Arguments::Pairs(pairs) => from_pairs(
+                    &pairs,
+                    &view.find(&request.tool, grant, caller).await?.definition.input_schema.to_value(),
+                )?,
+                Arguments::Json(text) => match Json::parse(text) {
+                    Ok(json) if json.is_object() => json,
+                    Ok(_) => bail_usage!(r#"the arguments must be a JSON object, such as {{"path": "."}}"#),
+                    Err(error) => bail_usage!("the arguments are not valid JSON: {error}"),
+                },
+            };
+            Ok(CallResult {
+                json: view.call(Call { tool: &request.tool, arguments, caller, grant }).await?.json.to_string(),
+            })
+        };
+        let limit = request
+            .timeout_seconds
+            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+            .unwrap_or(Duration::MAX);
+        let late =
+            |_| anyhow!("{} timed out after {}, and was cancelled", request.tool, humantime::format_duration(limit));
+        tokio::time::timeout(limit, call).await.map_err(late)?
+    }
+
+    pub(super) async fn list_calls(&self, request: ListCalls) -> Result<Calls> {
+        let log = self.daemon.hub.calls.clone();
+        Ok(Calls { calls: tokio::task::spawn_blocking(move || log.latest(request.limit)).await? })
+    }
+
+    pub(super) async fn list_offers(&self, request: ListOffers) -> Result<Offers> {
+        let view = self.view().await?;
+        if request.wait {
+            view.settle(STARTUP_PATIENCE, |_| true, |names| self.waiting_for(names)).await;
+        }
+        Ok(view.offers())
+    }
+
+    pub(super) async fn read_resource(self: &Arc<Self>, request: ReadResource) -> Result<CallResult> {
+        let read = self.view().await?.read_resource(&request.server, &request.uri, &AcpCaller::direct(self)).await?;
+        Ok(CallResult { json: read.to_string() })
+    }
+
+    pub(super) fn waiting_for(&self, servers: &str) {
+        self.notice(NoticeKind::Progress, format!("waiting for {servers}"));
+    }
+}

@@ -1,0 +1,94 @@
+//! `clotho mcp files`: a read-only MCP server over one folder, so that clotho works out of the box.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clotho_shared::{UsageError, VERSION, files};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations, object,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use serde_json::json;
+
+const MAX_ENTRIES: usize = 10_000;
+
+pub fn serve_files(folder: &Path) -> Result<()> {
+    let root = folder.canonicalize().ok().filter(|root| root.is_dir());
+    let root = root.ok_or_else(|| UsageError(format!("{} is not a folder", folder.display())))?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    runtime.block_on(async {
+        Files { root }.serve(rmcp::transport::stdio()).await?.waiting().await?;
+        Ok(())
+    })
+}
+
+struct Files {
+    root: PathBuf,
+}
+
+impl ServerHandler for Files {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("clotho-files", VERSION))
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let tool = |name: &'static str, description: &'static str, required: &[&str]| {
+            let path = json!({"type": "string", "description": "A path inside the served folder."});
+            let schema = object(json!({"type": "object", "properties": {"path": path}, "required": required}));
+            Tool::new(name, description, schema).with_annotations(ToolAnnotations::new().read_only(true))
+        };
+        Ok(ListToolsResult::with_all_items(vec![
+            tool("list_directory", "Lists a folder. The names of folders end in a slash.", &[]),
+            tool("read_file", "Reads a text file.", &["path"]),
+        ]))
+    }
+
+    async fn call_tool(
+        &self,
+        call: CallToolRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let path = call.arguments.as_ref().and_then(|arguments| arguments.get("path")?.as_str()).unwrap_or(".");
+        let outcome = match &*call.name {
+            "list_directory" => self.locate(path).and_then(|folder| list(&folder)),
+            "read_file" => self.locate(path).and_then(|file| read(&file)),
+            other => return Err(ErrorData::invalid_params(format!("there is no tool `{other}`"), None)),
+        };
+        Ok(match outcome {
+            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{path}: {error:#}"))]),
+        }
+        .into())
+    }
+}
+
+impl Files {
+    /// Links are followed first, so none can lead out of the folder.
+    fn locate(&self, path: &str) -> Result<PathBuf> {
+        let real = self.root.join(path).canonicalize()?;
+        ensure!(real.starts_with(&self.root), "it is outside {}", self.root.display());
+        Ok(real)
+    }
+}
+
+fn list(folder: &Path) -> Result<String> {
+    let name = |entry: std::fs::DirEntry| {
+        format!("{}{}\n", entry.file_name().display(), if entry.path().is_dir() { "/" } else { "" })
+    };
+    let mut names: Vec<_> = std::fs::read_dir(folder)?.flatten().take(MAX_ENTRIES + 1).map(name).collect();
+    ensure!(names.len() <= MAX_ENTRIES, "it has more than the limit of {MAX_ENTRIES} entries");
+    names.sort();
+    Ok(names.concat())
+}
+
+fn read(file: &Path) -> Result<String> {
+    ensure!(file.is_file(), "it is not a file");
+    files::read_text(file)?.context("it is gone")
+}

@@ -1,0 +1,9 @@
+//! The ways in: the daemon's process and socket, ACP, and the embedded files server.
+
+mod acp;
+mod daemon;
+mod files;
+mod logging;
+
+pub use daemon::run_daemon;
+pub use files::serve_files;

@@ -1,0 +1,122 @@
+//! The tools that change files.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use clotho_shared::files;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::read::read_text;
+use super::{Builtin, FileChange, Output, Workspace, blocking};
+
+/// Writes a whole file, making its folders if need be.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Write {
+    path: String,
+    content: String,
+}
+
+/// Replaces exact text in a file. It must occur once, unless `replace_all` is set.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Edit {
+    path: String,
+    old_string: String,
+    new_string: String,
+    #[serde(default)]
+    replace_all: bool,
+}
+
+impl Builtin for Write {
+    const NAME: &'static str = "write";
+
+    async fn run(self, workspace: Workspace) -> Result<Output> {
+        blocking(move || {
+            save(&workspace.path(&self.path), &self.content)?;
+            Ok(Output::text(format!("Wrote {} bytes to {}", self.content.len(), self.path)))
+        })
+        .await
+    }
+
+    fn change(&self, workspace: &Workspace) -> Option<FileChange> {
+        let path = workspace.path(&self.path);
+        let old = read_text(&path).ok().or_else(|| path.exists().then(|| "[a file that cannot be shown]\n".into()));
+        Some(FileChange { old, path, new: self.content.clone() })
+    }
+}
+
+impl Builtin for Edit {
+    const NAME: &'static str = "edit";
+
+    async fn run(self, workspace: Workspace) -> Result<Output> {
+        blocking(move || {
+            let path = workspace.path(&self.path);
+            save(&path, &self.apply(&read_text(&path)?)?)?;
+            Ok(Output::text(format!("Edited {}", self.path)))
+        })
+        .await
+    }
+
+    fn change(&self, workspace: &Workspace) -> Option<FileChange> {
+        let path = workspace.path(&self.path);
+        let old = read_text(&path).ok()?;
+        Some(FileChange { new: self.apply(&old).ok()?, old: Some(old), path })
+    }
+}
+
+impl Edit {
+    fn apply(&self, text: &str) -> Result<String> {
+        ensure!(!self.old_string.is_empty(), "old_string is empty; use write to make a file");
+        // Models write \n whatever the file has.
+        let with_crlf = |part: &str| part.replace("\r\n", "\n").replace('\n', "\r\n");
+        let is_crlf = match self.old_string.contains('\n') {
+            true => text.contains(&with_crlf(&self.old_string)),
+            false => text.split_once(&self.old_string).is_some_and(|(before, after)| {
+                let line_end = after.split_once('\n').or_else(|| before.rsplit_once('\n'));
+                line_end.is_some_and(|(line, _)| line.ends_with('\r'))
+            }),
+        };
+        let [old, new] =
+            [&self.old_string, &self.new_string].map(|part| if is_crlf { with_crlf(part) } else { part.clone() });
+        let Some(first) = text.find(&old) else {
+            bail!("old_string is not in {}; read the file, and copy the text exactly", self.path)
+        };
+        if !self.replace_all && text.rfind(&old) != Some(first) {
+            bail!("old_string is in {} more than once; add the text around it, or set replace_all", self.path);
+        }
+        Ok(text.replace(&old, &new))
+    }
+}
+
+fn save(path: &Path, text: &str) -> Result<()> {
+    let prepare = || {
+        std::fs::create_dir_all(path.parent().unwrap_or(path))?;
+        ensure!(!path.exists() || path.is_file(), "it is not a file");
+        // This gives a new file the usual mode rather than a private one, and respects a read-only one.
+        Ok(std::fs::File::options().append(true).create(true).open(path)?)
+    };
+    prepare().with_context(|| format!("cannot write {}", path.display()))?;
+    files::write_atomically(path, text.as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn edit(text: &str, old: &str, new: &str) -> Result<String> {
+        Edit { path: "f".into(), old_string: old.into(), new_string: new.into(), replace_all: false }.apply(text)
+    }
+
+    #[test]
+    fn an_edit_keeps_the_line_endings_that_it_finds() {
+        assert_eq!(edit("a\r\nb\r\nc\r\n", "a\nb", "x\ny\nz").unwrap(), "x\r\ny\r\nz\r\nc\r\n");
+        assert_eq!(edit("a\r\nb", "b", "x\ny").unwrap(), "a\r\nx\r\ny");
+        assert_eq!(edit("a\r\nb\nc\n", "b", "x\ny").unwrap(), "a\r\nx\ny\nc\n");
+    }
+
+    #[test]
+    fn an_edit_that_could_mean_two_places_is_refused() {
+        assert!(edit("aaa", "aa", "b").unwrap_err().to_string().contains("more than once"));
+        assert!(edit("a b", "a  b", "c").unwrap_err().to_string().contains("is not in"));
+    }
+}

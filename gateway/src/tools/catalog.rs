@@ -1,0 +1,152 @@
+//! An immutable snapshot of every tool that a view can name.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use clotho_shared::wire::ToolInfo;
+use clotho_shared::{Selector, ToolIdentity};
+
+use super::local::Local;
+use super::names::{self, Candidate};
+use super::search::Index;
+use crate::upstream::{Listing, Server, ToolDefinition};
+
+pub(crate) struct Catalog {
+    /// The built-ins, then each server's tools, all in order of name.
+    pub(crate) tools: Vec<Arc<Tool>>,
+    /// Names that had to change and filters that match nothing, by server.
+    pub(super) warnings: HashMap<String, Vec<String>>,
+    pub(super) recipe: Recipe,
+    by_name: HashMap<String, usize>,
+    index: OnceLock<Index>,
+}
+
+/// Everything that a catalog is made from. Views with equal recipes share one catalog.
+#[derive(PartialEq)]
+pub(super) struct Recipe {
+    pub(super) sources: Vec<Source>,
+    pub(super) max_name_length: usize,
+}
+
+pub(super) struct Source {
+    pub(super) server: Arc<Server>,
+    pub(super) listing: Arc<Listing>,
+    pub(super) prefix: String,
+    pub(super) filter: Option<Vec<Selector>>,
+}
+
+pub(crate) struct Tool {
+    pub(crate) identity: ToolIdentity,
+    pub(crate) definition: Arc<ToolDefinition>,
+    pub(super) route: Route,
+}
+
+pub(super) enum Route {
+    Local(Arc<Local>),
+    Server(Arc<Server>),
+}
+
+impl PartialEq for Source {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.server, &other.server)
+            && Arc::ptr_eq(&self.listing, &other.listing)
+            && (&self.prefix, &self.filter) == (&other.prefix, &other.filter)
+    }
+}
+
+impl Catalog {
+    pub(super) fn new(local: &[Arc<Local>], recipe: Recipe) -> Self {
+        let mut warnings: HashMap<String, Vec<String>> = HashMap::new();
+        let mut warn =
+            |source: &Source, warning| warnings.entry(source.server.name().into()).or_default().push(warning);
+        let mut offered = Vec::new();
+        for source in &recipe.sources {
+            let tools = &source.listing.tools;
+            let passes = |name: &str| {
+                source.filter.as_ref().is_none_or(|filter| filter.iter().any(|wanted| wanted.matches_name(name)))
+            };
+            offered.extend(tools.iter().filter(|tool| passes(&tool.name)).map(|tool| (source, tool)));
+            for wanted in source.filter.iter().flatten() {
+                if !tools.is_empty() && !tools.iter().any(|tool| wanted.matches_name(&tool.name)) {
+                    warn(source, format!("`{wanted}` in its tool_filter matches none of its tools"));
+                }
+            }
+        }
+        let candidates: Vec<_> = offered
+            .iter()
+            .map(|(source, tool)| Candidate { server: source.server.name(), prefix: &source.prefix, tool: &tool.name })
+            .collect();
+        let reserved: Vec<_> = local.iter().map(|local| local.definition.name.as_str()).collect();
+
+        let mut tools: Vec<_> = local.iter().map(|local| Arc::new(Tool::local(local))).collect();
+        for ((source, definition), assigned) in
+            offered.iter().zip(names::assign(&candidates, &reserved, recipe.max_name_length))
+        {
+            if let Some(contested) = assigned.contested {
+                warn(
+                    source,
+                    format!("more than one tool would be called {contested}, so its own is {}", assigned.name),
+                );
+            }
+            let identity = ToolIdentity::new(assigned.name, Some(source.server.name()), &definition.name);
+            tools.push(Arc::new(Tool {
+                identity,
+                definition: Arc::clone(definition),
+                route: Route::Server(source.server.clone()),
+            }));
+        }
+
+        // Later spellings win, and the exposed name is the last.
+        let mut by_name = HashMap::with_capacity(2 * tools.len());
+        let spellings: [fn(&ToolIdentity) -> &String; 3] = [|id| &id.uncut, |id| &id.dotted, |id| &id.exposed];
+        for spelling in spellings {
+            by_name.extend(tools.iter().enumerate().map(|(index, tool)| (spelling(&tool.identity).clone(), index)));
+        }
+        Self { tools, warnings, recipe, by_name, index: OnceLock::new() }
+    }
+
+    /// The tool with this exposed name, `key__name` or `key.name`.
+    pub(crate) fn get(&self, name: &str) -> Option<&Arc<Tool>> {
+        self.by_name.get(name).map(|index| &self.tools[*index])
+    }
+
+    /// The tools that fit a query, best first. An exact name is the best there is.
+    pub(crate) fn search(&self, query: &str) -> impl Iterator<Item = &Arc<Tool>> {
+        let exact = self.by_name.get(query.trim()).copied();
+        let ranked = self.index.get_or_init(|| Index::new(&self.tools)).rank(query);
+        exact
+            .into_iter()
+            .chain(ranked.into_iter().filter(move |index| Some(*index) != exact))
+            .map(|index| &self.tools[index])
+    }
+}
+
+impl Tool {
+    fn local(local: &Arc<Local>) -> Self {
+        let name = &local.definition.name;
+        let identity = ToolIdentity::new(name.clone(), None, name);
+        Self { identity, definition: local.definition.clone(), route: Route::Local(local.clone()) }
+    }
+
+    pub(crate) fn server(&self) -> Option<&Arc<Server>> {
+        match &self.route {
+            Route::Server(server) => Some(server),
+            Route::Local(_) => None,
+        }
+    }
+
+    /// Whether it could be called now, as far as is known.
+    pub(crate) fn is_available(&self) -> bool {
+        self.server().is_none_or(|server| server.state().works())
+    }
+
+    pub(crate) fn info(&self) -> ToolInfo {
+        ToolInfo {
+            name: self.identity.exposed.clone(),
+            server: self.identity.server.clone(),
+            tool: self.identity.own.clone(),
+            description: self.definition.description.clone(),
+            input_schema: self.definition.input_schema.to_value(),
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! The one way to call a tool: resolve the name, check the grant and the permission, call, record.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use clotho_shared::text::{did_you_mean, one_line, quoted};
+use clotho_shared::wire::{CallOutcome, ServerState};
+
+use super::catalog::Route;
+use super::local::{Output, Workspace};
+use super::policy::Decision;
+use super::{Asking, Grant, Tool, View};
+use crate::caller::{Approval, Caller, Verdict};
+use crate::json::{Json, Object};
+use crate::upstream::{Fault, Reply, Request};
+
+pub(crate) struct Call<'a> {
+    pub(crate) tool: &'a str,
+    pub(crate) arguments: Json,
+    pub(crate) caller: &'a dyn Caller,
+    pub(crate) grant: &'a Grant,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum CallError {
+    #[error("{0}")]
+    NoSuchTool(String),
+    #[error("{tool} was not run: {why}")]
+    Denied { tool: String, why: String },
+    #[error("{}", explain(server, fault))]
+    Server { server: String, fault: Fault },
+}
+
+impl CallError {
+    fn outcome(&self) -> CallOutcome {
+        match self {
+            Self::Denied { .. } => CallOutcome::Denied,
+            Self::Server { fault: Fault::Rpc(_) | Fault::Http { .. }, .. } => CallOutcome::Error,
+            Self::Server { fault: Fault::Lost(_), .. } => CallOutcome::Unknown,
+            Self::Server { fault: Fault::TimedOut(_), .. } => CallOutcome::TimedOut,
+            Self::Server { .. } | Self::NoSuchTool(_) => CallOutcome::Unavailable,
+        }
+    }
+}
+
+impl View {
+    pub(crate) async fn call(&self, call: Call<'_>) -> Result<Reply, CallError> {
+        let _busy = self.hub.busy();
+        let mut record = self.hub.calls.begin(call.caller.name(), call.tool, &call.arguments);
+        let outcome = async {
+            let tool = self.find(call.tool, call.grant, call.caller).await?;
+            record.resolved(&tool);
+            let workspace = tool.server().is_none().then(|| self.workspace());
+            self.check_permission(&tool, &call, workspace.as_ref()).await?;
+            self.run(&tool, &call, workspace).await
+        };
+        let outcome = outcome.await;
+        match &outcome {
+            Ok(reply) => {
+                record.end(if reply.is_error { CallOutcome::Error } else { CallOutcome::Ok }, Some(&reply.json))
+            }
+            Err(error) => record.end(error.outcome(), None),
+        }
+        outcome
+    }
+
+    /// The tool of that name. It waits for a server that is starting, and retries one that is down.
+    pub(crate) async fn find(&self, name: &str, grant: &Grant, caller: &dyn Caller) -> Result<Arc<Tool>, CallError> {
+        match self.catalog().get(name).filter(|tool| grant.covers(&tool.identity)) {
+            Some(tool) => Ok(tool.clone()),
+            None => Box::pin(self.await_tool(name, grant, caller)).await,
+        }
+    }
+
+    async fn await_tool(&self, name: &str, grant: &Grant, caller: &dyn Caller) -> Result<Arc<Tool>, CallError> {
+        let mut owners = self.members();
+        owners.retain(|member| member.may_own(name) && grant.may_cover_server(&member.name, member.prefix()));
+        let granted = || self.catalog().get(name).filter(|tool| grant.covers(&tool.identity)).cloned();
+        let starting = async {
+            let down = owners.iter().filter(|member| member.state() != ServerState::Ready);
+            let reached = down.filter_map(|member| member.server()).map(|server| {
+                caller.waiting_for(server.name());
+                server.reach()
+            });
+            futures::future::join_all(reached).await;
+            // A name that was cut or made legal does not show whose it is.
+            if owners.is_empty() && self.catalog().get(name).is_none() {
+                self.settle(Duration::MAX, |_| true, |names| caller.waiting_for(names)).await;
+            }
+        };
+        let mut changes = self.hub.around().changes.subscribe();
+        let listed = async {
+            while granted().is_none() {
+                _ = changes.changed().await;
+            }
+        };
+        tokio::select! {
+            () = starting => {}
+            () = listed => {}
+        }
+        granted().ok_or_else(|| {
+            let catalog = self.catalog();
+            let known = catalog
+                .tools
+                .iter()
+                .filter(|tool| grant.covers(&tool.identity))
+                .map(|tool| tool.identity.exposed.as_str());
+            let disabled = |name: &str| format!("{name} is disabled; run `clotho mcp enable {}`", quoted(name));
+            let cause = owners.iter().find_map(|member| {
+                member.problem().or_else(|| (!member.state().works()).then(|| disabled(&member.name)))
+            });
+            let name = one_line(name, 200);
+            CallError::NoSuchTool(match cause {
+                Some(cause) => format!("cannot call {name}: {cause}"),
+                None => format!("there is no tool `{name}`{}", did_you_mean(&name, known)),
+            })
+        })
+    }
+
+    async fn check_permission(
+        &self,
+        tool: &Tool,
+        call: &Call<'_>,
+        workspace: Option<&Workspace>,
+    ) -> Result<(), CallError> {
+        let local = match &tool.route {
+            Route::Local(local) => workspace.map(|workspace| (&local.tool, workspace)),
+            Route::Server(_) => None,
+        };
+        let is_harmless = local.is_some_and(|(local, workspace)| {
+            local.only_reads(&call.arguments, workspace).is_some_and(|path| workspace.contains(&path))
+        });
+        let decision = self.shape.load().policy.decide(&tool.identity, is_harmless, &self.client.options);
+        let why = match (decision, call.grant.asking) {
+            (Decision::Allow, _) | (Decision::Ask { .. }, Asking::AlreadyAnswered) => return Ok(()),
+            (Decision::Deny { why }, _) => why,
+            (Decision::Ask { .. }, Asking::AskThePerson) => {
+                let change = local.and_then(|(local, workspace)| local.preview(&call.arguments, workspace));
+                match call.caller.approve(Approval { tool: &tool.identity, arguments: &call.arguments, change }).await {
+                    Verdict::Allowed => return Ok(()),
+                    Verdict::Refused => "the user said no".into(),
+                    Verdict::NobodyToAsk => {
+                        format!("it needs leave, and nobody can be asked; pass --allow {}", tool.identity.exposed)
+                    }
+                }
+            }
+        };
+        Err(CallError::Denied { tool: tool.identity.exposed.clone(), why })
+    }
+
+    async fn run(&self, tool: &Tool, call: &Call<'_>, workspace: Option<Workspace>) -> Result<Reply, CallError> {
+        let server = match (&tool.route, workspace) {
+            (Route::Server(server), _) => server,
+            (Route::Local(local), workspace) => {
+                let workspace = workspace.expect("a local tool is given a workspace");
+                let output = match &self.sandbox {
+                    Some(sandbox) => Box::pin(sandbox.call(&tool.identity.own, &call.arguments, &workspace)).await,
+                    None => local.tool.call(&call.arguments, &workspace).await,
+                };
+                return Ok(Reply::of(output.unwrap_or_else(|error| Output::failure(format!("{error:#}"))).0));
+            }
+        };
+        if server.state() != ServerState::Ready {
+            call.caller.waiting_for(server.name());
+        }
+        let params =
+            Object::default().with("name", Json::of(&tool.identity.own)).with("arguments", call.arguments.clone());
+        let request = Request {
+            mirrors: &tool.definition.mirrors,
+            caller: Some(call.caller),
+            ..Request::new("tools/call", params)
+        };
+        server.request(request).await.map_err(|mut fault| {
+            if let Fault::Rpc(error) = &mut fault {
+                error.message = server.redactor.apply(&error.message);
+            }
+            CallError::Server { server: server.name().into(), fault }
+        })
+    }
+}
+
+fn explain(server: &str, fault: &Fault) -> String {
+    let name = quoted(server);
+    match fault {
+        Fault::Lost(_) => format!("outcome unknown: {name} was lost during the call, which was not repeated ({fault})"),
+        Fault::TimedOut(_) => {
+            format!("{name} gave {fault}, so the call was cancelled; its `call_timeout` sets that limit")
+        }
+        Fault::Unusable(reason) if reason.contains("/mcp auth") => format!("{name} is unavailable: {fault}"),
+        Fault::NotSent(_) | Fault::Unusable(_) => format!("{name} is unavailable: {fault} (see `clotho logs {name}`)"),
+        Fault::Rpc(_) | Fault::Auth(_) | Fault::Http { .. } => format!("{name}: {fault}"),
+    }
+}

@@ -1,0 +1,95 @@
+//! Tools that run inside the gateway.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use clotho_shared::variables::Environment;
+use clotho_shared::{Home, files};
+use serde_json::{Value, json};
+
+use crate::caller::FileChange;
+use crate::json::Json;
+use crate::upstream::{Reaper, ToolDefinition};
+
+#[async_trait]
+pub(crate) trait LocalTool: Send + Sync {
+    /// An MCP tool definition: `name`, `description` and `inputSchema`.
+    fn definition(&self) -> Value;
+
+    /// An error becomes a result with `isError`.
+    async fn call(&self, arguments: &Json, workspace: &Workspace) -> Result<Output>;
+
+    /// The path that this call reads, if reading it is all that the call does.
+    fn only_reads(&self, _arguments: &Json, _workspace: &Workspace) -> Option<PathBuf> {
+        None
+    }
+
+    /// What this call would do to a file, for the person who is asked.
+    fn preview(&self, _arguments: &Json, _workspace: &Workspace) -> Option<FileChange> {
+        None
+    }
+}
+
+pub(super) struct Local {
+    pub(super) definition: Arc<ToolDefinition>,
+    pub(super) tool: Box<dyn LocalTool>,
+}
+
+impl Local {
+    pub(super) fn new(tool: Box<dyn LocalTool>) -> Result<Self> {
+        let definition = ToolDefinition::read(&Json::of(&tool.definition()), false).map_err(anyhow::Error::msg)?;
+        Ok(Self { definition: Arc::new(definition), tool })
+    }
+}
+
+/// Where a local tool works: its client's folder and environment, never the daemon's.
+#[derive(Clone)]
+pub(crate) struct Workspace {
+    pub(crate) folder: PathBuf,
+    pub(crate) env: Environment,
+    /// It holds credentials, so searches pass over it.
+    pub(crate) home: Option<Home>,
+    pub(crate) reaper: Arc<Reaper>,
+}
+
+impl Workspace {
+    pub(crate) fn path(&self, typed: &str) -> PathBuf {
+        let user_folder = || self.env.get("HOME").map(PathBuf::from).or_else(files::user_folder);
+        match Path::new(typed).strip_prefix("~").ok().zip(user_folder()) {
+            Some((rest, user_folder)) => user_folder.join(rest),
+            None => self.folder.join(typed),
+        }
+    }
+
+    /// Whether a path is in the client's folder once its links are followed.
+    pub(super) fn contains(&self, path: &Path) -> bool {
+        let is_missing = |path: &&Path| path.symlink_metadata().is_err() && path.file_name().is_some();
+        let real = path.ancestors().find(|path| !is_missing(path)).and_then(|path| path.canonicalize().ok());
+        let is_inside = |folder: &Path| {
+            real.as_ref().zip(folder.canonicalize().ok()).is_some_and(|(real, folder)| real.starts_with(folder))
+        };
+        match &self.home {
+            Some(home) if is_inside(home.path()) => is_inside(&home.results()),
+            _ => is_inside(&self.folder),
+        }
+    }
+}
+
+/// An MCP tool result.
+pub(crate) struct Output(pub(crate) Json);
+
+impl Output {
+    pub(crate) fn text(text: impl Into<String>) -> Self {
+        Self::of(json!({"type": "text", "text": text.into()}), false)
+    }
+
+    pub(crate) fn failure(text: impl Into<String>) -> Self {
+        Self::of(json!({"type": "text", "text": text.into()}), true)
+    }
+
+    pub(crate) fn of(content: Value, is_error: bool) -> Self {
+        Self(Json::of(&json!({"content": [content], "isError": is_error})))
+    }
+}

@@ -1,0 +1,163 @@
+//! One config entry as part of a view: running, switched off, or broken.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use clotho_shared::config::{Config, Scope, ServerConfig, ServerEntry};
+use clotho_shared::text::one_line;
+use clotho_shared::wire::{ServerState, ServerStatus};
+
+use super::Client;
+use super::catalog::Source;
+use crate::upstream::{Lease, Pool, Server, ServerSpec};
+
+#[derive(Clone)]
+pub(crate) struct Member {
+    pub(crate) name: String,
+    pub(crate) entry: Option<ServerEntry>,
+    source: PathBuf,
+    slot: Slot,
+}
+
+#[derive(Clone)]
+enum Slot {
+    Running(Arc<Lease>),
+    Off(ServerState, Option<String>),
+}
+
+/// A config file, as the place that entries come from.
+pub(super) struct Origin<'a> {
+    path: &'a Path,
+    is_home: bool,
+    /// The folder of the project that it belongs to.
+    project: Option<&'a Path>,
+    withheld: Arc<[String]>,
+}
+
+impl<'a> Origin<'a> {
+    pub(super) fn home(config: &'a Config) -> Self {
+        Self { path: &config.path, is_home: true, project: None, withheld: Arc::default() }
+    }
+
+    pub(super) fn foreign(config: &'a Config, project: Option<&'a Path>) -> Self {
+        Self { path: &config.path, is_home: false, project, withheld: credential_variables(config).collect() }
+    }
+}
+
+pub(super) fn credential_variables(config: &Config) -> impl Iterator<Item = String> {
+    config.servers.iter().flat_map(|server| &server.entry).flat_map(ServerEntry::credential_variables)
+}
+
+impl Member {
+    /// `None` if the entry needs a client and there is none.
+    pub(super) fn start(pool: &Pool, server: &ServerConfig, origin: &Origin, client: Option<&Client>) -> Option<Self> {
+        let entry = match &server.entry {
+            Err(fault) => return Some(Self::off(server, origin, ServerState::Failed, Some(fault.clone()))),
+            Ok(entry) if !entry.is_enabled() => return Some(Self::off(server, origin, ServerState::Disabled, None)),
+            Ok(entry) => entry,
+        };
+        let scope = entry.scope.unwrap_or(if origin.is_home { Scope::Shared } else { Scope::Project });
+        let folder = if scope == Scope::Shared { None } else { Some(client?.folder.clone()) };
+        let lease = pool.lease(ServerSpec {
+            name: server.name.clone(),
+            source: origin.path.into(),
+            is_home: origin.is_home,
+            entry: entry.clone(),
+            workspace: origin.project.map(Into::into).or_else(|| folder.clone()),
+            session: client.filter(|_| scope == Scope::Session).map(|client| client.id),
+            client_env: client.filter(|_| folder.is_some() || !origin.is_home).map(|client| client.env.clone()),
+            withheld: origin.withheld.clone(),
+            folder,
+        });
+        Some(Self {
+            name: server.name.clone(),
+            entry: Some(entry.clone()),
+            source: origin.path.into(),
+            slot: Slot::Running(lease),
+        })
+    }
+
+    pub(super) fn off(server: &ServerConfig, origin: &Origin, state: ServerState, reason: Option<String>) -> Self {
+        let entry = server.entry.clone().ok();
+        Self { name: server.name.clone(), entry, source: origin.path.into(), slot: Slot::Off(state, reason) }
+    }
+
+    pub(crate) fn server(&self) -> Option<&Arc<Server>> {
+        match &self.slot {
+            Slot::Running(lease) => Some(&lease.server),
+            Slot::Off(..) => None,
+        }
+    }
+
+    pub(crate) fn prefix(&self) -> &str {
+        self.entry.as_ref().and_then(|entry| entry.tool_prefix.as_deref()).unwrap_or(&self.name)
+    }
+
+    pub(crate) fn state(&self) -> ServerState {
+        match &self.slot {
+            Slot::Running(lease) => lease.server.state(),
+            Slot::Off(state, _) => *state,
+        }
+    }
+
+    /// Why its tools cannot be used, in one line. Switching it off on purpose is no problem.
+    pub(crate) fn problem(&self) -> Option<String> {
+        let (name, state) = (&self.name, self.state());
+        match (state, self.error()) {
+            (ServerState::Ready | ServerState::Idle, _) | (ServerState::Disabled, None) => None,
+            (ServerState::Starting, _) => Some(format!("{name} is still starting")),
+            (_, error) => Some(format!("{name} is unavailable: {}", one_line(&error.unwrap_or_default(), 600))),
+        }
+    }
+
+    /// Whether a tool of this name would be its own, judging by the prefix alone.
+    pub(super) fn may_own(&self, tool: &str) -> bool {
+        let follows = |start: &str, joint: &str| tool.strip_prefix(start).is_some_and(|rest| rest.starts_with(joint));
+        self.prefix().is_empty()
+            || follows(self.prefix(), "__")
+            || follows(&self.name, "__")
+            || follows(&self.name, ".")
+    }
+
+    pub(super) fn source(&self) -> Option<Source> {
+        let (server, filter) = (self.server()?.clone(), self.entry.as_ref()?.tool_filter.clone());
+        Some(Source { listing: server.status().listing, server, prefix: self.prefix().into(), filter })
+    }
+
+    /// `tools` and `warnings` are the catalog's part of the answer.
+    pub(super) fn status(&self, tools: usize, warnings: Vec<String>) -> ServerStatus {
+        let is_whole = |entry: &&ServerEntry| entry.command.is_some() || entry.url.is_some();
+        let mut status = ServerStatus {
+            name: self.name.clone(),
+            state: self.state(),
+            transport: self.entry.as_ref().filter(is_whole).map(ServerEntry::first_transport),
+            tools: 0,
+            error: self.error(),
+            pid: None,
+            prefix: self.prefix().into(),
+            protocol: None,
+            source: self.source.display().to_string(),
+            login: None,
+            variables: Default::default(),
+            warnings,
+        };
+        if let Some(server) = self.server() {
+            let now = server.status();
+            (status.state, status.error, status.pid, status.protocol) = (now.state, now.error, now.pid, now.protocol);
+            status.transport = Some(now.transport);
+            status.tools = if now.state.works() { tools } else { 0 };
+            status.login = server.current_login().and_then(|login| login.status());
+            status.variables =
+                server.variable_sources().into_iter().map(|(name, place)| (name, place.map(Into::into))).collect();
+            status.warnings.extend(now.warning.iter().chain(&now.listing.warnings).cloned());
+        }
+        status
+    }
+
+    fn error(&self) -> Option<String> {
+        match &self.slot {
+            Slot::Running(lease) => lease.server.status().error,
+            Slot::Off(_, reason) => reason.clone(),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Noticing that files have changed, and applying them.
+//!
+//! Files are polled. That follows links into dotfiles, files that do not exist yet and network
+//! folders alike, none of which a watch on a folder does.
+
+use std::collections::HashMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use clotho_shared::Home;
+use clotho_shared::config::Config;
+use clotho_shared::profiles::Profiles;
+use clotho_shared::variables::Environment;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Hub;
+use super::hub::OwnConfig;
+use crate::auth::Secrets;
+use crate::upstream::StoredVariables;
+
+const POLL: Duration = Duration::from_millis(250);
+/// An editor may empty a file before it writes it. That must not stop every server.
+const SETTLE: Duration = Duration::from_millis(40);
+/// A keyring that is slower than this is waited for in the background.
+const PATIENCE: Duration = Duration::from_secs(1);
+const KEYRING_RETRY: Duration = Duration::from_secs(15);
+
+/// Changes whenever its file does; `None` if there is no file.
+pub(super) type Stamp = Option<(u64, u64, i64, i64)>;
+
+pub(super) fn stamp(path: &Path) -> Stamp {
+    path.metadata().ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+}
+
+/// The home's files as they were when last read.
+#[derive(Default)]
+pub(super) struct Stamps {
+    files: Option<[Stamp; 5]>,
+    /// When to try again what the keyring refused.
+    retry_at: Option<Instant>,
+}
+
+impl Hub {
+    pub(super) async fn watch_home(self: &Arc<Self>) {
+        self.refresh(false).await;
+        let (hub, closing) = (Arc::downgrade(self), self.around().closing.clone());
+        tokio::spawn(closing.run_until_cancelled_owned(async move {
+            loop {
+                sleep(POLL).await;
+                let Some(hub) = hub.upgrade() else { return };
+                hub.refresh(false).await;
+                let mut seen: HashMap<PathBuf, Stamp> = HashMap::new();
+                let mut stale = hub.views();
+                stale.retain(|view| {
+                    view.has_stale_files(|path| *seen.entry(path.into()).or_insert_with(|| stamp(path)))
+                });
+                if !stale.is_empty() {
+                    sleep(SETTLE).await;
+                    stale.iter().for_each(|view| view.reshape());
+                    hub.around().outdate_catalogs();
+                }
+            }
+        }));
+    }
+
+    /// Applies the home's files if they have changed, or if `is_forced`.
+    pub(crate) async fn refresh(self: &Arc<Self>, is_forced: bool) {
+        let Some(home) = self.home.clone() else { return };
+        let Ok(mut stamps) = timeout(PATIENCE, self.stamps.clone().lock_owned()).await else { return };
+        let take = |home: &Home| {
+            Some([home.config(), home.dotenv(), home.secrets(), home.profiles(), home.trust()].map(|path| stamp(&path)))
+        };
+        if !is_forced && stamps.files == take(&home) && stamps.retry_at.is_none_or(|at| at > Instant::now()) {
+            return;
+        }
+        let hub = self.clone();
+        let reload = tokio::spawn(async move {
+            if stamps.files.is_some() && stamp(&home.config()).is_none_or(|(_, length, ..)| length == 0) {
+                sleep(SETTLE).await;
+            }
+            stamps.files = take(&home);
+            let is_complete = hub.reload(&home).await;
+            stamps.retry_at = (!is_complete).then(|| Instant::now() + KEYRING_RETRY);
+        });
+        _ = timeout(PATIENCE, reload).await;
+    }
+
+    /// Each file that fails to load leaves its last good contents in force. Returns whether the
+    /// credential store could be used.
+    async fn reload(&self, home: &Home) -> bool {
+        let mut stored = StoredVariables::clone(&self.around().stored.load());
+        let mut problems = Vec::new();
+        let loaded = Config::load(&home.config())
+            .map_err(|fault| problems.push(format!("{fault} (the last good config stays in force)")));
+        let store = loaded.as_ref().ok().map(|config| config.settings.credential_store);
+        let config = loaded.unwrap_or_else(|()| self.own.load().config.clone());
+        match Environment::from_dotenv(&home.dotenv()) {
+            Ok(dotenv) => stored.dotenv = dotenv,
+            Err(fault) => problems.push(format!("{fault:#}")),
+        }
+        stored.withheld =
+            Profiles::load(&home.profiles()).unwrap_or_default().key_variables().map(Into::into).collect();
+
+        let Some(vault) = &self.around().vault else { return true };
+        let credentials = async {
+            let moved = if let Some(store) = store { vault.use_store(store).await } else { Ok(()) };
+            (moved, Secrets::read(vault).await)
+        };
+        let mut credentials = std::pin::pin!(credentials);
+        let (moved, secrets) = match timeout(PATIENCE / 2, &mut credentials).await {
+            Ok(outcome) => outcome,
+            Err(_) => {
+                // Servers that need no secret must not wait for the keyring.
+                let waiting =
+                    StoredVariables { secrets_problem: Some("the keyring has not answered".into()), ..stored.clone() };
+                self.apply(OwnConfig { config: config.clone(), problems: problems.clone() }, waiting);
+                credentials.await
+            }
+        };
+        let is_complete = moved.is_ok() && secrets.is_ok();
+        problems.extend(moved.err().map(|error| format!("credentials stay in their old store for now: {error:#}")));
+        stored.secrets_problem =
+            secrets.map(|read| stored.secrets = read.secrets).err().map(|error| format!("{error:#}"));
+        problems
+            .extend(stored.secrets_problem.iter().map(|problem| format!("cannot read the stored secrets: {problem}")));
+        self.apply(OwnConfig { config, problems }, stored);
+        is_complete
+    }
+}

@@ -1,0 +1,271 @@
+//! One session's view: which servers it has, under which names, and with which permissions.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use arc_swap::{ArcSwap, ArcSwapOption};
+use clotho_shared::bail_usage;
+use clotho_shared::config::{Config, ProjectFile, Trust};
+use clotho_shared::text::did_you_mean;
+use clotho_shared::variables::Environment;
+use clotho_shared::wire::{ServerState, ServerStatus, SessionOptions};
+use parking_lot::Mutex;
+
+use super::catalog::{Catalog, Recipe};
+use super::local::Workspace;
+use super::member::{Member, Origin};
+use super::policy::Policy;
+use super::reload::{Stamp, stamp};
+use super::sandbox::Sandbox;
+use super::{Grant, Hub};
+use crate::caller::CallerId;
+use crate::upstream::Event;
+
+/// How long a listing or a turn waits for servers that are starting.
+pub(crate) const STARTUP_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Who a view is for.
+#[derive(Clone)]
+pub(crate) struct Client {
+    pub(crate) id: CallerId,
+    pub(crate) folder: PathBuf,
+    pub(crate) env: Arc<Environment>,
+    pub(crate) options: SessionOptions,
+    /// Servers that the client itself brings, as editors do.
+    pub(crate) brought: Config,
+    pub(crate) max_name_length: usize,
+}
+
+impl Client {
+    pub(crate) fn new(folder: PathBuf, env: Environment, options: SessionOptions) -> Self {
+        Self {
+            id: CallerId::unique(),
+            folder,
+            env: Arc::new(env),
+            options,
+            brought: Config::default(),
+            max_name_length: 64,
+        }
+    }
+}
+
+pub(crate) struct View {
+    pub(crate) hub: Arc<Hub>,
+    pub(crate) client: Client,
+    pub(super) shape: ArcSwap<Shape>,
+    pub(super) sandbox: Option<Sandbox>,
+    catalog: ArcSwapOption<(u64, Arc<Catalog>)>,
+    /// The files that only this view reads, each with the last config that loaded from it.
+    files: Mutex<HashMap<PathBuf, (Stamp, Config)>>,
+}
+
+#[derive(Default)]
+pub(super) struct Shape {
+    pub(super) members: Vec<Member>,
+    pub(super) policy: Policy,
+    warnings: Vec<String>,
+}
+
+impl View {
+    pub(crate) async fn open(hub: &Arc<Hub>, client: Client) -> Result<Arc<Self>> {
+        if let Some(path) = &client.options.mcp_config {
+            Config::load_named(&client.folder.join(path))?;
+        }
+        let sandbox = if client.options.sandbox { Some(Sandbox::prepare(hub, &client.folder).await?) } else { None };
+        // A command that follows an edit must see it, however soon.
+        hub.refresh(false).await;
+        let view = Arc::new(Self {
+            hub: hub.clone(),
+            client,
+            sandbox,
+            shape: ArcSwap::default(),
+            catalog: ArcSwapOption::empty(),
+            files: Mutex::default(),
+        });
+        hub.register(&view);
+        view.reshape();
+        view.members().iter().filter_map(Member::server).for_each(|server| server.offer(&view.client.env));
+        Ok(view)
+    }
+
+    /// The tools as they are now. Unless something has changed, this takes no lock.
+    pub(crate) fn catalog(&self) -> Arc<Catalog> {
+        let generation = self.hub.around().generation();
+        if let Some((_, catalog)) = self.catalog.load().as_deref().filter(|(built, _)| *built == generation) {
+            return catalog.clone();
+        }
+        let sources = self.shape.load().members.iter().filter_map(Member::source).collect();
+        let catalog = self.hub.catalog_of(Recipe { sources, max_name_length: self.client.max_name_length });
+        self.catalog.store(Some(Arc::new((generation, catalog.clone()))));
+        catalog
+    }
+
+    pub(crate) fn members(&self) -> Vec<Member> {
+        self.shape.load().members.clone()
+    }
+
+    pub(crate) fn member(&self, name: &str) -> Result<Member> {
+        let members = &self.shape.load().members;
+        match members.iter().find(|member| member.name == name) {
+            Some(member) => Ok(member.clone()),
+            None => {
+                let hint = did_you_mean(name, members.iter().map(|member| member.name.as_str()));
+                bail_usage!("there is no server `{name}`{hint}; `clotho mcp` lists them")
+            }
+        }
+    }
+
+    pub(crate) fn statuses(&self) -> Vec<ServerStatus> {
+        let catalog = self.catalog();
+        let mut counts: HashMap<&str, usize> = HashMap::new();
+        catalog
+            .tools
+            .iter()
+            .filter_map(|tool| tool.identity.server.as_deref())
+            .for_each(|server| *counts.entry(server).or_default() += 1);
+        let status = |member: &Member| {
+            let warnings = catalog.warnings.get(&member.name).cloned().unwrap_or_default();
+            member.status(counts.get(member.name.as_str()).copied().unwrap_or_default(), warnings)
+        };
+        self.shape.load().members.iter().map(status).collect()
+    }
+
+    /// Problems that belong to no one server.
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        self.shape.load().warnings.clone()
+    }
+
+    /// Each granted server whose tools cannot be used, with the reason.
+    pub(crate) fn missing(&self, grant: &Grant) -> Vec<String> {
+        let members = &self.shape.load().members;
+        members
+            .iter()
+            .filter(|member| grant.may_cover_server(&member.name, member.prefix()))
+            .filter_map(Member::problem)
+            .collect()
+    }
+
+    pub(crate) fn can_see(&self, event: &Event) -> bool {
+        let Some(subject) = &event.server else { return true };
+        self.shape
+            .load()
+            .members
+            .iter()
+            .filter_map(Member::server)
+            .any(|server| Arc::as_ptr(server) == subject.as_ptr())
+    }
+
+    /// Waits until none of the servers that `matter` is starting. `report` hears whom it waits for.
+    pub(crate) async fn settle(&self, patience: Duration, matters: impl Fn(&Member) -> bool, report: impl Fn(&str)) {
+        let mut changes = self.hub.around().changes.subscribe();
+        let settled = async {
+            loop {
+                let shape = self.shape.load_full();
+                let starting =
+                    shape.members.iter().filter(|member| member.state() == ServerState::Starting && matters(member));
+                match starting.map(|member| member.name.as_str()).collect::<Vec<_>>().as_slice() {
+                    [] => return,
+                    names => report(&names.join(", ")),
+                }
+                drop(shape);
+                _ = changes.changed().await;
+            }
+        };
+        _ = tokio::time::timeout(patience, settled).await;
+    }
+
+    /// Where a model's key and address are looked for: the client's environment comes first.
+    pub(crate) fn model_variables(&self) -> Environment {
+        let around = self.hub.around();
+        let stored = around.stored.load();
+        let layers = [&*around.env, &stored.dotenv, &stored.secrets, &*self.client.env];
+        layers.into_iter().flat_map(Environment::iter).filter(|(_, value)| !value.is_empty()).collect()
+    }
+
+    /// The client's variables over the home's `.env`, less model keys and servers' credentials.
+    pub(super) fn workspace(&self) -> Workspace {
+        let stored = self.hub.around().stored.load();
+        let variables = stored.dotenv.iter().chain(self.client.env.iter());
+        Workspace {
+            folder: self.client.folder.clone(),
+            env: variables.filter(|(name, _)| !stored.withheld.iter().any(|withheld| withheld == name)).collect(),
+            home: self.hub.home.clone(),
+            reaper: self.hub.around().reaper.clone(),
+        }
+    }
+
+    pub(super) fn has_stale_files(&self, mut stamp_of: impl FnMut(&Path) -> Stamp) -> bool {
+        self.files.lock().iter().any(|(path, (stamp, _))| stamp_of(path) != *stamp)
+    }
+
+    /// Picks the view's servers afresh: the home's, then the project's, then the client's own.
+    pub(crate) fn reshape(&self) {
+        let mut files = self.files.lock();
+        let (hub, client, own) = (&self.hub, &self.client, self.hub.own.load());
+        let mut warnings: Vec<_> = own.problems.iter().chain(&own.config.warnings).cloned().collect();
+        let mut read = |path: &Path| {
+            let (seen, last_good) = files.entry(path.into()).or_default();
+            *seen = stamp(path);
+            match Config::load(path) {
+                Ok(config) => *last_good = config,
+                Err(fault) => warnings.push(fault.0),
+            }
+            warnings.extend(last_good.warnings.iter().cloned());
+            last_good.clone()
+        };
+        let named = client.options.mcp_config.as_ref().map(|path| read(&client.folder.join(path)));
+        let places = hub.home.as_ref().map(|home| ProjectFile::around(&client.folder, home)).unwrap_or_default();
+        let projects: Vec<_> = places.iter().map(|place| (read(&place.path), &place.project)).collect();
+
+        // A later layer replaces an entry before it has been started.
+        let mut chosen = BTreeMap::new();
+        let home = Origin::home(&own.config);
+        let origins: Vec<_> = projects.iter().map(|(config, project)| Origin::foreign(config, Some(project))).collect();
+        if named.is_none() {
+            chosen.extend(own.config.servers.iter().map(|server| (&server.name, (server, &home, true))));
+            let has_servers = projects.iter().any(|(config, _)| !config.servers.is_empty());
+            let trust = hub.home.as_ref().filter(|_| has_servers).map(Trust::read).transpose();
+            let trust = trust.map_err(|error| warnings.push(format!("{error:#}"))).ok().flatten().unwrap_or_default();
+            for ((config, _), origin) in projects.iter().zip(&origins) {
+                for server in &config.servers {
+                    let is_trusted =
+                        server.entry.as_ref().is_ok_and(|entry| trust.covers(&config.path, &server.name, entry));
+                    if is_trusted || !chosen.contains_key(&server.name) {
+                        chosen.insert(&server.name, (server, origin, is_trusted || server.entry.is_err()));
+                    } else {
+                        warnings.push(format!(
+                            "{} has its own `{}`, which is unused until you run `clotho trust`",
+                            config.path.display(),
+                            server.name
+                        ));
+                    }
+                }
+            }
+        }
+        let given: Vec<_> =
+            named.iter().chain([&client.brought]).map(|config| (config, Origin::foreign(config, None))).collect();
+        chosen.extend(given.iter().flat_map(|(config, origin)| {
+            config.servers.iter().map(move |server| (&server.name, (server, origin, true)))
+        }));
+        if client.options.no_mcp {
+            chosen.clear();
+        }
+        let members = chosen.into_values().filter_map(|(server, origin, may_start)| match may_start {
+            true => Member::start(&hub.pool, server, origin, Some(client)),
+            false => Some(Member::off(
+                server,
+                origin,
+                ServerState::Disabled,
+                Some("it is from this project; run `clotho trust` to use it".into()),
+            )),
+        });
+        let foreign =
+            projects.iter().map(|(config, _)| config).chain(&named).map(|config| &config.settings.permissions);
+        let foreign = foreign.filter(|permissions| **permissions != Default::default()).cloned().collect();
+        let policy = Policy { home: own.config.settings.permissions.clone(), foreign };
+        self.shape.store(Arc::new(Shape { members: members.collect(), policy, warnings }));
+    }
+}

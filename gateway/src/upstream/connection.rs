@@ -1,0 +1,253 @@
+//! A server that has shaken hands. Requests are dressed for its protocol era here.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use clotho_shared::config::Transport;
+use http::StatusCode;
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::{Notify, mpsc};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::channel::{Channel, Exchange, Wire};
+use super::handshake::{self, Agreement, Era};
+use super::headers::{self, Mirror};
+use super::mux::Mux;
+use super::remote::Remote;
+use super::sse::SseWire;
+use super::stdio::{Chatter, StdioWire};
+use super::streamable::StreamableWire;
+use super::{Fault, Server, launch};
+use crate::caller::Caller;
+use crate::json::{Json, Object};
+use crate::rpc::{Message, meta};
+
+/// A time limit for what should wait as long as the connection lasts.
+pub(super) const FOR_EVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+/// When the wall clock and the monotonic one part by this much, the machine has slept.
+const CLOCK_JUMP: Duration = Duration::from_secs(10);
+
+/// A request as the rest of the gateway sees it, the same in either era.
+#[derive(Clone)]
+pub(crate) struct Request<'a> {
+    pub(crate) method: &'a str,
+    pub(crate) params: Object,
+    /// What the caller put in `_meta`.
+    pub(crate) meta: Object,
+    pub(crate) mirrors: &'a [Mirror],
+    pub(crate) caller: Option<&'a dyn Caller>,
+    /// The longest silence; the server's `call_timeout` by default.
+    pub(crate) limit: Option<Duration>,
+}
+
+impl<'a> Request<'a> {
+    pub(crate) fn new(method: &'a str, params: Object) -> Self {
+        Self { method, params, meta: Object::default(), mirrors: &[], caller: None, limit: None }
+    }
+}
+
+/// What to connect to, with every variable and credential resolved.
+pub(super) enum Target {
+    Child(launch::Child),
+    Remote(Remote),
+}
+
+pub(super) struct Connection {
+    pub(super) channel: Arc<Channel>,
+    pub(super) agreement: Agreement,
+    /// Rung when the server says that one of its lists has changed.
+    pub(super) lists_changed: Arc<Notify>,
+    /// What each stateless request repeats.
+    identity: Object,
+    all_capabilities: Json,
+    default_limit: Duration,
+    clocks: Mutex<(Instant, SystemTime)>,
+    _unclaimed: AbortOnDropHandle<()>,
+}
+
+impl Connection {
+    /// Connects within the entry's time limit. `era` is the one that worked last time.
+    pub(super) async fn open(server: &Arc<Server>, target: &Target, era: Option<Era>) -> Result<Self, Fault> {
+        let entry = &server.spec.entry;
+        let first = Self::open_as(server, target, entry.first_transport(), era).await;
+        match (&first, target) {
+            // Some children exit on any first message but `initialize`.
+            (Err(Fault::Lost(_)), Target::Child(_)) if era != Some(Era::Initialize) => {
+                Self::open_as(server, target, Transport::Stdio, Some(Era::Initialize)).await
+            }
+            (Err(fault), Target::Remote(_)) if entry.transport.is_none() && may_be_sse(fault) => {
+                match Self::open_as(server, target, Transport::Sse, None).await {
+                    second @ (Ok(_) | Err(Fault::Auth(_))) => second,
+                    Err(_) => first,
+                }
+            }
+            _ => first,
+        }
+    }
+
+    async fn open_as(
+        server: &Arc<Server>,
+        target: &Target,
+        transport: Transport,
+        era: Option<Era>,
+    ) -> Result<Self, Fault> {
+        let limit = server.spec.entry.connect_timeout();
+        let deadline = tokio::time::Instant::now() + limit;
+        let (mux, unclaimed) = Mux::new();
+        let wire = match target {
+            Target::Child(child) => {
+                let chatter = Chatter::new(server.name(), server.redactor.clone());
+                let wire = StdioWire::spawn(child, chatter, mux.clone(), &server.around)?;
+                server.note_pid(wire.pid);
+                Wire::Stdio(wire)
+            }
+            Target::Remote(remote) if transport == Transport::Sse => {
+                let opening = tokio::time::timeout_at(deadline, SseWire::open(remote.clone(), mux.clone()));
+                Wire::Sse(opening.await.map_err(|_| Fault::TimedOut(limit))??)
+            }
+            Target::Remote(remote) => Wire::Streamable(StreamableWire::new(remote.clone(), mux.clone())),
+        };
+        // Only a child is remembered as old: asking a remote server again costs little, and it may have moved on.
+        let era = match wire {
+            Wire::Stdio(_) => era,
+            Wire::Streamable(_) => None,
+            Wire::Sse(_) => Some(Era::Initialize),
+        };
+        let channel = Arc::new(Channel { wire, mux, root: server.spec.folder.clone() });
+        let lists_changed = Arc::new(Notify::new());
+        let unclaimed =
+            tokio::spawn(handle_unclaimed(server.clone(), channel.clone(), unclaimed, lists_changed.clone()));
+        let unclaimed = AbortOnDropHandle::new(unclaimed);
+
+        let agreement =
+            match (tokio::time::timeout_at(deadline, handshake::negotiate(&channel, era)).await, &channel.wire) {
+                (Ok(Ok(agreement)), _) => agreement,
+                // The child is on its way out, and its exit status says more than a closed pipe does.
+                (Ok(Err(Fault::NotSent(reason))), Wire::Stdio(_)) => {
+                    return Err(Fault::Lost(
+                        tokio::time::timeout_at(deadline, channel.mux.ended()).await.unwrap_or(reason),
+                    ));
+                }
+                (Ok(Err(fault)), _) => return Err(fault),
+                (Err(_), wire) => {
+                    let last_words =
+                        if let Wire::Stdio(wire) = wire { wire.chatter.last_words() } else { String::new() };
+                    return Err(Fault::Unusable(format!("{} (its `timeout`){last_words}", Fault::TimedOut(limit))));
+                }
+            };
+        let identity = Object::default()
+            .with(meta::VERSION, Json::of(&agreement.version))
+            .with(meta::CLIENT_INFO, Json::of(&handshake::client_info()));
+        Ok(Self {
+            all_capabilities: Json::of(&handshake::all_capabilities(&channel)),
+            default_limit: server.spec.entry.call_timeout(),
+            clocks: Mutex::new((Instant::now(), SystemTime::now())),
+            _unclaimed: unclaimed,
+            channel,
+            agreement,
+            lists_changed,
+            identity,
+        })
+    }
+
+    pub(super) fn transport(&self) -> Transport {
+        match self.channel.wire {
+            Wire::Stdio(_) => Transport::Stdio,
+            Wire::Streamable(_) => Transport::StreamableHttp,
+            Wire::Sse(_) => Transport::Sse,
+        }
+    }
+
+    /// Whether arguments are repeated in headers, which is when their annotations must be valid.
+    pub(super) fn mirrors_arguments(&self) -> bool {
+        self.agreement.era == Era::Stateless && self.transport() == Transport::StreamableHttp
+    }
+
+    pub(super) async fn request(&self, request: Request<'_>) -> Result<Json, Fault> {
+        let Request { method, params, mut meta, mirrors, caller, limit } = request;
+        if self.transport() != Transport::Stdio && self.has_clock_jumped() {
+            self.channel.mux.retire("the machine has slept");
+        }
+        let mut headers = http::HeaderMap::new();
+        if self.agreement.era == Era::Stateless {
+            for key in [meta::VERSION, meta::CLIENT_INFO] {
+                meta.set(key, self.identity.get(key).cloned().unwrap_or(Json::NULL));
+            }
+            meta.set(
+                meta::CAPABILITIES,
+                caller.map_or_else(|| self.all_capabilities.clone(), |caller| self.capabilities_of(caller)),
+            );
+            if self.mirrors_arguments() {
+                headers = headers::for_request(&self.agreement.version, method, &params, mirrors);
+            }
+        }
+        let limit = limit.unwrap_or(self.default_limit);
+        self.channel.exchange(Exchange { method, params, meta, headers, caller, limit }).await
+    }
+
+    /// Asks for the notifications that belong to no request, in the era's way. It never returns.
+    pub(super) async fn subscribe(&self) {
+        let changes = |list: &str| self.agreement.capabilities[list]["listChanged"] == true;
+        match (self.agreement.era, &self.channel.wire) {
+            (Era::Initialize, Wire::Streamable(wire)) => wire.follow_optional_stream().await,
+            (Era::Stateless, _) if ["tools", "prompts", "resources"].into_iter().any(changes) => {
+                let wanted = json!({
+                    "toolsListChanged": changes("tools"),
+                    "promptsListChanged": changes("prompts"),
+                    "resourcesListChanged": changes("resources"),
+                });
+                let listen =
+                    Request::new("subscriptions/listen", Object::default().with("notifications", Json::of(&wanted)));
+                let mut pause = Duration::from_secs(1);
+                while !matches!(
+                    self.request(Request { limit: Some(FOR_EVER), ..listen.clone() }).await,
+                    Err(Fault::Rpc(_))
+                ) {
+                    tokio::time::sleep(pause).await;
+                    pause = Duration::from_secs(60).min(pause * 2);
+                    // What changed while nobody listened is not sent again.
+                    self.lists_changed.notify_one();
+                }
+            }
+            _ => {}
+        }
+        std::future::pending().await
+    }
+
+    fn capabilities_of(&self, caller: &dyn Caller) -> Json {
+        match self.channel.root {
+            Some(_) => caller.capabilities().object().unwrap_or_default().with("roots", Json::EMPTY_OBJECT).to_json(),
+            None => caller.capabilities(),
+        }
+    }
+
+    fn has_clock_jumped(&self) -> bool {
+        let (monotonic, wall) = std::mem::replace(&mut *self.clocks.lock(), (Instant::now(), SystemTime::now()));
+        wall.elapsed().is_ok_and(|passed| passed > monotonic.elapsed() + CLOCK_JUMP)
+    }
+}
+
+fn may_be_sse(fault: &Fault) -> bool {
+    match fault {
+        Fault::Http { status, .. } => status.is_client_error() || *status == StatusCode::NOT_IMPLEMENTED,
+        Fault::Rpc(_) | Fault::Unusable(_) => true,
+        _ => false,
+    }
+}
+
+async fn handle_unclaimed(
+    server: Arc<Server>,
+    channel: Arc<Channel>,
+    mut messages: mpsc::Receiver<Message>,
+    lists_changed: Arc<Notify>,
+) {
+    while let Some(message) = messages.recv().await {
+        match message {
+            Message::Request { id, method, params } => channel.respond(id, method, params, None).await,
+            Message::Notification { method, .. } if method.ends_with("/list_changed") => lists_changed.notify_one(),
+            Message::Notification { method, .. } => tracing::debug!(server = server.name(), "no caller for {method:?}"),
+            Message::Response { .. } => {}
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! The servers: a pool of them, one supervisor task for each, and the transports.
+//!
+//! A request passes down through `server` (waits for a connection), `connection` (the protocol
+//! era), `channel` (time limits and cancellation) and one wire: `stdio`, `streamable` or `sse`.
+//! Replies come back up through `mux`.
+
+mod cache;
+mod channel;
+mod connection;
+mod handshake;
+mod headers;
+mod launch;
+mod listing;
+mod mux;
+mod pool;
+mod process;
+mod remote;
+mod server;
+mod spec;
+mod sse;
+mod stdio;
+mod streamable;
+mod supervisor;
+
+use std::time::Duration;
+
+pub(crate) use connection::Request;
+pub(crate) use listing::{Listing, ToolDefinition};
+pub(crate) use pool::{Event, Lease, Pool, Surroundings};
+pub(crate) use process::{ProcessGroup, Reaper, reap};
+pub(crate) use server::{Reply, Server};
+pub(crate) use spec::{ServerSpec, StoredVariables};
+
+use crate::auth::AuthFault;
+use crate::rpc::RpcError;
+
+/// Why a request to a server has no result.
+#[derive(Debug, Clone, thiserror::Error)]
+pub(crate) enum Fault {
+    #[error("{0}")]
+    Rpc(RpcError),
+    /// The server never got the request, so it may be sent again.
+    #[error("{0}")]
+    NotSent(String),
+    /// The server may or may not have acted on the request.
+    #[error("{0}")]
+    Lost(String),
+    #[error("no answer within {}", humantime::format_duration(*.0))]
+    TimedOut(Duration),
+    #[error(transparent)]
+    Auth(#[from] AuthFault),
+    #[error("the server answered HTTP {status}{said}")]
+    Http { status: http::StatusCode, said: String },
+    /// There is no connection, or the server broke the protocol.
+    #[error("{0}")]
+    Unusable(String),
+}
+
+impl From<anyhow::Error> for Fault {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Unusable(format!("{error:#}"))
+    }
+}

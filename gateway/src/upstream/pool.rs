@@ -1,0 +1,120 @@
+//! The counted pool of servers, and what they all share.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+
+use arc_swap::ArcSwap;
+use clotho_shared::variables::Environment;
+use parking_lot::Mutex;
+use tokio::sync::{broadcast, watch};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::task::TaskTracker;
+
+use super::spec::{ClientVariables, Variables};
+use super::supervisor::Supervisor;
+use super::{Reaper, Server, ServerSpec, StoredVariables};
+use crate::auth::Vault;
+
+/// One line of news for the people whose sessions can see it.
+#[derive(Clone)]
+pub(crate) struct Event {
+    /// The server that it is about; news for everyone has none.
+    pub(crate) server: Option<Weak<Server>>,
+    pub(crate) text: String,
+}
+
+/// What every server's tasks need from the gateway.
+pub(crate) struct Surroundings {
+    pub(crate) executable: Option<Arc<Path>>,
+    pub(crate) vault: Option<Arc<Vault>>,
+    pub(crate) env: Arc<Environment>,
+    pub(crate) stored: ArcSwap<StoredVariables>,
+    pub(crate) reaper: Arc<Reaper>,
+    pub(crate) tasks: TaskTracker,
+    pub(crate) closing: CancellationToken,
+    pub(crate) events: broadcast::Sender<Event>,
+    /// Marked on any change of any server's state.
+    pub(crate) changes: watch::Sender<()>,
+    /// Goes up whenever a catalog may have become stale.
+    generation: AtomicU64,
+}
+
+impl Surroundings {
+    pub(crate) fn new(executable: Option<Arc<Path>>, vault: Option<Arc<Vault>>, env: Environment) -> Self {
+        Self {
+            reaper: Arc::new(Reaper::new(executable.clone())),
+            executable,
+            vault,
+            env: Arc::new(env),
+            stored: ArcSwap::default(),
+            tasks: TaskTracker::new(),
+            closing: CancellationToken::new(),
+            events: broadcast::Sender::new(64),
+            changes: watch::Sender::new(()),
+            generation: AtomicU64::new(0),
+        }
+    }
+
+    pub(crate) fn generation(&self) -> u64 {
+        self.generation.load(Ordering::Acquire)
+    }
+
+    pub(crate) fn outdate_catalogs(&self) {
+        self.generation.fetch_add(1, Ordering::Release);
+        self.changes.send_replace(());
+    }
+
+    pub(super) fn variables(&self, spec: &ServerSpec, client: ClientVariables) -> Variables {
+        Variables { stored: self.stored.load_full(), client, daemon: self.env.clone(), is_home: spec.is_home }
+    }
+}
+
+/// A share in a running server. The server stops when the last one is dropped.
+pub(crate) struct Lease {
+    pub(crate) server: Arc<Server>,
+    _release: DropGuard,
+}
+
+pub(crate) struct Pool {
+    pub(crate) around: Arc<Surroundings>,
+    leases: Mutex<HashMap<String, Weak<Lease>>>,
+}
+
+impl Pool {
+    pub(crate) fn new(around: Surroundings) -> Self {
+        Self { around: Arc::new(around), leases: Mutex::default() }
+    }
+
+    /// The running server that fits this spec, or else a new one.
+    pub(crate) fn lease(&self, spec: ServerSpec) -> Arc<Lease> {
+        // A client's variables that a home server only borrows do not make it another server.
+        let client = if spec.is_home { ClientVariables::default() } else { spec.client_variables() };
+        let key = spec.fingerprint(&self.around.variables(&spec, client));
+        let mut leases = self.leases.lock();
+        if let Some(lease) = leases.get(&key).and_then(Weak::upgrade) {
+            return lease;
+        }
+        let released = CancellationToken::new();
+        let (server, supervisor) = Supervisor::new(spec, self.around.clone(), released.clone());
+        self.around.tasks.spawn(supervisor.run());
+        let lease = Arc::new(Lease { server, _release: released.drop_guard() });
+        leases.retain(|_, lease| lease.strong_count() > 0);
+        leases.insert(key, Arc::downgrade(&lease));
+        lease
+    }
+
+    pub(crate) fn servers(&self) -> Vec<Arc<Server>> {
+        self.leases.lock().values().filter_map(Weak::upgrade).map(|lease| lease.server.clone()).collect()
+    }
+
+    /// Stops every server, and waits until no child and no renewal is left.
+    pub(crate) async fn close(&self) {
+        self.around.closing.cancel();
+        self.around.tasks.close();
+        self.around.tasks.wait().await;
+        let reaper = self.around.reaper.clone();
+        _ = tokio::task::spawn_blocking(move || reaper.dismiss()).await;
+    }
+}

@@ -1,0 +1,330 @@
+//! The task that keeps one server running: it connects, watches, and tries again without end.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use clotho_shared::text::one_line;
+use clotho_shared::wire::ServerState;
+use futures::FutureExt;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::cache::Cache;
+use super::connection::{Connection, FOR_EVER, Target};
+use super::handshake::Era;
+use super::launch::{Launch, Signing};
+use super::remote::Remote;
+use super::server::{Lack, Status};
+use super::{Fault, Listing, Server, ServerSpec, Surroundings};
+use crate::auth::{AuthFault, Credential};
+use crate::net;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// Knocking often with a bad credential can lock an account.
+const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(600);
+/// Calls cut a pause short, but not to less than this, or steady calls would spin a crash loop.
+const PAUSE_UNDER_CALLS: Duration = Duration::from_secs(1);
+/// A server that has run this long has a clean record again.
+const HEALTHY_AFTER: Duration = Duration::from_secs(10);
+const CRASH_LOOP: u32 = 5;
+/// How long calls in flight may go on after their server is replaced or removed.
+const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
+
+pub(super) struct Supervisor {
+    server: Arc<Server>,
+    released: CancellationToken,
+    cache: Option<Cache>,
+    era: Option<Era>,
+    connection: Option<Arc<Connection>>,
+    /// The restart that this run answers. What an earlier run finds out is not published.
+    restart: u64,
+    failures: u32,
+    is_reported_lost: bool,
+}
+
+impl Supervisor {
+    pub(super) fn new(spec: ServerSpec, around: Arc<Surroundings>, released: CancellationToken) -> (Arc<Server>, Self) {
+        let cache = around.vault.as_ref().map(|vault| Cache::new(vault.home(), &spec));
+        let remembered = cache.as_ref().and_then(Cache::load);
+        let state = if spec.entry.lazy && remembered.is_some() { ServerState::Idle } else { ServerState::Starting };
+        let era = remembered.as_ref().map(|remembered| remembered.era);
+        let listing = remembered.map(|remembered| Listing::of(remembered.offer, false)).unwrap_or_default();
+        let server = Arc::new(Server::new(spec, around, state, listing));
+        (
+            server.clone(),
+            Self { server, released, cache, era, connection: None, restart: 0, failures: 0, is_reported_lost: false },
+        )
+    }
+
+    pub(super) async fn run(mut self) {
+        let (server, released) = (self.server.clone(), self.released.clone());
+        let mut changes = server.status.subscribe();
+        loop {
+            let restart = changes.borrow().restarts;
+            (self.restart, self.failures) = (restart, 0);
+            let is_restart = tokio::select! {
+                biased;
+                () = server.around.closing.cancelled() => false,
+                () = released.cancelled() => false,
+                () = changes.wait_for(|status| status.restarts != restart).map(drop) => true,
+                () = self.keep_running() => false,
+            };
+            if !is_restart {
+                break;
+            }
+            self.disconnect("it was restarted", Duration::ZERO).await;
+        }
+        server.status.send_modify(|status| (status.state, status.connection) = (ServerState::Disabled, None));
+        self.disconnect("it was stopped", DRAIN_PATIENCE).await;
+    }
+
+    async fn keep_running(&mut self) {
+        loop {
+            if self.server.state() == ServerState::Idle {
+                self.server.wanted.notified().await;
+                self.publish(|status| status.state = ServerState::Starting);
+            }
+            let (fault, lacks) = match self.connect().await {
+                Err(failure) => failure,
+                Ok(connection) => {
+                    let since = Instant::now();
+                    let ending = self.watch(&connection).await;
+                    if since.elapsed() > HEALTHY_AFTER || ending.is_none() {
+                        self.failures = 0;
+                    }
+                    let Some(reason) = ending else {
+                        connection.channel.mux.retire("it was idle");
+                        self.publish(|status| {
+                            (status.state, status.connection, status.pid) = (ServerState::Idle, None, None)
+                        });
+                        self.disconnect("it was idle", FOR_EVER).await;
+                        continue;
+                    };
+                    (Fault::NotSent(reason), None)
+                }
+            };
+            let pause = self.report(&fault, lacks);
+            // Calls that were in flight on a remote connection may still be answered.
+            if let Some(connection) = self.connection.take() {
+                self.server.around.tasks.spawn(close(
+                    self.server.clone(),
+                    connection,
+                    "the connection was lost",
+                    FOR_EVER,
+                ));
+            }
+            let ended = Instant::now();
+            _ = timeout(pause, self.server.wanted.notified()).await;
+            sleep_until(ended + pause.min(PAUSE_UNDER_CALLS)).await;
+        }
+    }
+
+    async fn connect(&mut self) -> Result<Arc<Connection>, (Fault, Option<Lack>)> {
+        let target = self.target().await.map_err(|error| (error.into(), Some(Lack::VariableOrCommand)))?;
+        let classify = |fault| match fault {
+            Fault::Auth(AuthFault::TokenRefused(_)) => (fault, Some(Lack::GoodToken)),
+            // GitHub answers a malformed token with 400.
+            Fault::Http { status, .. } if status.is_client_error() => (fault, Some(Lack::GoodToken)),
+            _ => (fault, None),
+        };
+        let connection = Arc::new(Connection::open(&self.server, &target, self.era).await.map_err(classify)?);
+        let listing = Listing::fetch(&connection, self.server.spec.entry.connect_timeout()).await.map_err(classify)?;
+        let (tools, version) = (listing.tools.len(), &connection.agreement.version);
+        tracing::info!(server = self.server.name(), "ready with {tools} tools, speaking MCP {version}");
+        self.adopt(&connection, listing).await;
+        self.connection = Some(connection.clone());
+        *self.server.last_used.lock() = Instant::now();
+        self.publish(|status| {
+            (status.state, status.error, status.lacks) = (ServerState::Ready, None, None);
+            (status.transport, status.protocol) = (connection.transport(), Some(version.clone()));
+            status.connection = Some(connection.clone());
+            status.attempts += 1;
+        });
+        // Whoever rang has now been served.
+        _ = self.server.wanted.notified().now_or_never();
+        if self.failures < CRASH_LOOP || self.server.spec.entry.command.is_none() {
+            self.report_back();
+        }
+        Ok(connection)
+    }
+
+    async fn target(&self) -> anyhow::Result<Target> {
+        let endpoint = match self.server.resolve()? {
+            Launch::Child(child) => return Ok(Target::Child(child)),
+            Launch::Remote(endpoint) => endpoint,
+        };
+        let login = self.server.login_for(&endpoint);
+        if let Some(login) = &login {
+            login.load().await?;
+        }
+        let warning = endpoint.cleartext_warning(login.as_ref().is_some_and(|login| login.status().is_some()));
+        if let Some(warning) = warning.filter(|_| self.server.status().warning.is_none()) {
+            tracing::warn!(server = self.server.name(), "{warning}");
+            self.publish(|status| status.warning = Some(warning));
+        }
+        let redactor = self.server.redactor.clone();
+        let credential = match endpoint.signing {
+            Signing::Header(name) => Credential::Header(name),
+            Signing::Token(supply) => Credential::token(supply, redactor.clone()).await?,
+            Signing::OAuth(_) => login.map_or(Credential::Absent, Credential::Login),
+        };
+        Ok(Target::Remote(Remote {
+            client: net::client()?,
+            url: endpoint.url,
+            headers: endpoint.headers,
+            credential,
+            redactor,
+        }))
+    }
+
+    /// Looks after a working connection. Returns why it ended, or `None` if it has been idle.
+    async fn watch(&mut self, connection: &Connection) -> Option<String> {
+        let server = self.server.clone();
+        let keep_login_fresh = async {
+            if let Some(login) = server.current_login() {
+                server.note_fault(&login.keep_fresh().await.into());
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            reason = connection.channel.mux.ended() => Some(reason),
+            () = idle(&server, connection) => None,
+            () = keep_login_fresh => None,
+            () = connection.subscribe() => None,
+            () = self.follow_lists(connection) => None,
+        }
+    }
+
+    async fn follow_lists(&mut self, connection: &Connection) {
+        let healthy_at = Instant::now() + HEALTHY_AFTER;
+        let mut false_alarms = 0;
+        loop {
+            tokio::select! {
+                () = connection.lists_changed.notified() => {}
+                () = sleep_until(healthy_at), if self.is_reported_lost => {
+                    self.report_back();
+                    continue;
+                }
+            }
+            let has_changed = match Listing::fetch(connection, self.server.spec.entry.connect_timeout()).await {
+                Ok(listing) => self.adopt(connection, listing).await,
+                Err(fault) => {
+                    tracing::warn!(
+                        server = self.server.name(),
+                        "cannot list its tools again: {}",
+                        self.server.redactor.quote(&fault.to_string())
+                    );
+                    false
+                }
+            };
+            false_alarms = if has_changed { 0 } else { false_alarms + 1 };
+            sleep(FIRST_PAUSE * 2u32.pow(false_alarms.min(4))).await;
+            // Some servers announce a change after every listing. Answering that echo would never end.
+            if false_alarms >= 2 {
+                _ = connection.lists_changed.notified().now_or_never();
+            }
+        }
+    }
+
+    /// Publishes and remembers a listing, and says whether it differs from the last.
+    async fn adopt(&mut self, connection: &Connection, listing: Listing) -> bool {
+        let era = connection.agreement.era;
+        let has_changed = !listing.is_same_as(&self.server.status().listing);
+        if let Some(cache) = self.cache.clone().filter(|_| has_changed || self.era != Some(era)) {
+            let offer = listing.offer.clone();
+            _ = self.server.around.tasks.spawn_blocking(move || cache.save(era, offer)).await;
+        }
+        self.era = Some(era);
+        if has_changed {
+            listing
+                .warnings
+                .iter()
+                .take(20)
+                .for_each(|warning| tracing::warn!(server = self.server.name(), "{warning}"));
+            self.server.status.send_modify(|status| status.listing = Arc::new(listing));
+            self.server.around.outdate_catalogs();
+        }
+        has_changed
+    }
+
+    /// Publishes a failure, and returns how long to wait before the next attempt.
+    fn report(&mut self, fault: &Fault, lacks: Option<Lack>) -> Duration {
+        let (name, before) = (self.server.name(), self.server.status());
+        let was_connected = self.connection.is_some();
+        self.failures += 1;
+        let mut error = self.server.redactor.apply(&fault.to_string());
+        if self.failures >= CRASH_LOOP && before.transport == clotho_shared::config::Transport::Stdio && lacks.is_none()
+        {
+            error = format!("it keeps crashing; last time it {}", error.trim_start_matches("it "));
+        }
+        if before.error.as_ref() != Some(&error) {
+            tracing::warn!(server = name, "{}", one_line(&error.replace('\n', " | "), 4000));
+        }
+        let state = match fault {
+            Fault::Auth(AuthFault::NeedsLogin { .. } | AuthFault::NeedsScope { .. }) => ServerState::NeedsAuth,
+            _ => ServerState::Failed,
+        };
+        if before.state == ServerState::Ready && (!self.is_reported_lost || self.failures == CRASH_LOOP) {
+            self.server.announce(format!("lost {name}: {}", one_line(&error, 200)));
+        } else if state == ServerState::NeedsAuth && before.state == ServerState::Failed {
+            self.server.announce(format!("{name}: {error}"));
+        }
+        self.is_reported_lost = true;
+        self.publish(|status| {
+            (status.state, status.error, status.lacks) = (state, Some(error), lacks);
+            (status.connection, status.pid) = (None, None);
+            // The end of a connection is no answer to a call that waits for the next one.
+            status.attempts += u64::from(!was_connected);
+        });
+        match fault {
+            Fault::Auth(AuthFault::NeedsLogin { .. } | AuthFault::NeedsScope { .. } | AuthFault::TokenRefused(_)) => {
+                PAUSE_AFTER_REFUSAL
+            }
+            _ => LONGEST_PAUSE.min(FIRST_PAUSE * 2u32.pow((self.failures - 1).min(10))),
+        }
+    }
+
+    fn report_back(&mut self) {
+        if std::mem::take(&mut self.is_reported_lost) {
+            let tools = self.server.status().listing.tools.len();
+            self.server.announce(format!("{} is back, with {tools} tools", self.server.name()));
+        }
+    }
+
+    fn publish(&self, change: impl FnOnce(&mut Status)) {
+        self.server
+            .status
+            .send_if_modified(|status| (status.restarts == self.restart).then(|| change(status)).is_some());
+        self.server.around.changes.send_replace(());
+    }
+
+    async fn disconnect(&mut self, reason: &'static str, patience: Duration) {
+        if let Some(connection) = self.connection.take() {
+            let closing = self.server.around.tasks.spawn(close(self.server.clone(), connection, reason, patience));
+            _ = closing.await;
+        }
+    }
+}
+
+/// Gives the calls in flight some time, unless the whole gateway is closing, then ends the connection.
+async fn close(server: Arc<Server>, connection: Arc<Connection>, reason: &'static str, patience: Duration) {
+    connection.channel.mux.retire(reason);
+    _ = server.around.closing.run_until_cancelled(timeout(patience, connection.channel.mux.drained())).await;
+    connection.channel.close(reason).await;
+}
+
+/// Returns once the server has gone unused for its `idle_timeout`.
+async fn idle(server: &Server, connection: &Connection) {
+    let limit = server.spec.entry.idle_timeout().unwrap_or(FOR_EVER);
+    loop {
+        let deadline = *server.last_used.lock() + limit;
+        if deadline > Instant::now() {
+            sleep_until(deadline).await;
+        } else if connection.channel.mux.has_callers() {
+            sleep(limit).await;
+        } else {
+            return;
+        }
+    }
+}
