@@ -1,0 +1,154 @@
+//! What one run of the client holds: its options, its link to the daemon, its screen and its chat.
+
+use std::path::PathBuf;
+use std::pin::pin;
+
+use anyhow::Result;
+use clotho_shared::config::Config;
+use clotho_shared::wire::{Method, Protocol, SessionOptions, Stop};
+use clotho_shared::{Home, VERSION};
+use tokio::net::UnixStream;
+use tokio::process::Child;
+
+use crate::chat::Screen;
+use crate::link::Link;
+use crate::terminal::Input;
+use crate::{socket, terminal};
+
+pub(crate) struct App {
+    pub(crate) home: Home,
+    pub(crate) options: SessionOptions,
+    pub(crate) input: Input,
+    pub(crate) screen: Screen,
+    pub(crate) is_repl: bool,
+    pub(crate) is_private: bool,
+    /// The chat that the next message goes to.
+    pub(crate) chat: Option<String>,
+    /// Whether the daemon at the other end of `link` has been told of that chat.
+    pub(crate) is_chat_open: bool,
+    pub(crate) link: Option<Link>,
+    private_daemon: Option<Child>,
+}
+
+impl App {
+    pub(crate) fn new(mut options: SessionOptions, is_private: bool) -> Result<Self> {
+        options.mcp_config = options.mcp_config.map(std::path::absolute).transpose()?;
+        Ok(Self {
+            home: Home::locate()?,
+            options,
+            input: Input::default(),
+            screen: Screen::default(),
+            is_repl: false,
+            is_private,
+            chat: None,
+            is_chat_open: false,
+            link: None,
+            private_daemon: None,
+        })
+    }
+
+    /// What goes before a command that we suggest.
+    pub(crate) fn lead(&self) -> &'static str {
+        if self.is_repl { "/" } else { "clotho " }
+    }
+
+    /// The file that edits to servers go to.
+    pub(crate) fn servers_file(&self) -> PathBuf {
+        self.options.mcp_config.clone().unwrap_or_else(|| self.home.config())
+    }
+
+    /// The link to the daemon, which is started if need be, also after it has gone away.
+    pub(crate) async fn link(&mut self) -> Result<&mut Link> {
+        let link = match self.link.take().filter(|link| !link.is_closed()) {
+            Some(link) => link,
+            None => self.connect().await?,
+        };
+        Ok(self.link.insert(link))
+    }
+
+    pub(crate) async fn request<M: Method>(&mut self, request: M) -> Result<M::Reply> {
+        let reply = self.link().await?.request(request);
+        self.attend(reply).await
+    }
+
+    /// Waits for a reply, and meanwhile shows and answers whatever the daemon sends.
+    pub(crate) async fn attend<T>(&mut self, reply: impl Future<Output = T>) -> T {
+        let mut reply = pin!(reply);
+        let Some(link) = &mut self.link else { return reply.await };
+        let reply = loop {
+            tokio::select! {
+                // What came before the reply is shown before it.
+                biased;
+                Some(incoming) = link.incoming.recv() => self.screen.handle(incoming, &mut self.input).await,
+                reply = &mut reply => break reply,
+                () = self.screen.tick() => {}
+            }
+        };
+        self.screen.settle();
+        reply
+    }
+
+    /// Closes the link, and waits for a private daemon to end its children.
+    pub(crate) async fn disconnect(&mut self) {
+        self.link = None;
+        if let Some(mut daemon) = self.private_daemon.take() {
+            _ = daemon.wait().await;
+        }
+    }
+
+    /// A stream to the daemon on which the hello has been said, for a bridge to pass bytes over.
+    pub(crate) async fn raw_stream(&mut self, protocol: Protocol) -> Result<UnixStream> {
+        let mut stream = if self.is_private {
+            self.start_private()?
+        } else {
+            // This replaces a daemon that is too old.
+            drop(self.connect().await?);
+            socket::find_or_start(&self.home).await?
+        };
+        socket::say_hello(&mut stream, protocol, &self.options).await.map(|()| stream)
+    }
+
+    fn start_private(&mut self) -> Result<UnixStream> {
+        let (stream, daemon) = socket::start_private()?;
+        self.private_daemon = Some(daemon);
+        Ok(stream)
+    }
+
+    async fn connect(&mut self) -> Result<Link> {
+        self.options.mcp_config.as_deref().map(Config::load_named).transpose()?;
+        self.is_chat_open = false;
+        if self.is_private {
+            return Link::open(self.start_private()?, &self.options, terminal::has_person()).await;
+        }
+        let open =
+            async || Link::open(socket::find_or_start(&self.home).await?, &self.options, terminal::has_person()).await;
+        // A daemon that is just stopping takes a connection and then drops it.
+        let link = match open().await {
+            Ok(link) => link,
+            Err(_) => open().await?,
+        };
+        if !is_older(&link.daemon_version, VERSION) {
+            return Ok(link);
+        }
+        if link.request(Stop { only_if_idle: true }).await.is_ok_and(|reply| !reply.stopping) {
+            terminal::warning(&format!(
+                "the daemon is still version {}; it will be replaced once it is idle",
+                link.daemon_version
+            ));
+            return Ok(link);
+        }
+        await_close(link, &self.home).await?;
+        open().await
+    }
+}
+
+/// Returns once a daemon that was told to stop has done so.
+pub(crate) async fn await_close(mut link: Link, home: &Home) -> Result<()> {
+    while link.incoming.recv().await.is_some() {}
+    socket::await_exit(home).await
+}
+
+fn is_older(version: &str, than: &str) -> bool {
+    let numbers = |version: &str| version.split(['.', '-']).map_while(|part| part.parse().ok()).collect::<Vec<u64>>();
+    numbers(version) < numbers(than)
+}

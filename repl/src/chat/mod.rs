@@ -1,0 +1,128 @@
+//! Chatting: opening a chat, taking a turn, and showing it.
+
+mod form;
+mod markdown;
+mod permission;
+mod screen;
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use agent_client_protocol::v1::schema::{NewSessionResponse, PromptResponse, StopReason};
+use anyhow::{Result, anyhow, bail};
+use clotho_shared::bail_usage;
+use clotho_shared::wire::{ListChats, ListServers};
+use serde_json::{Value, json};
+
+pub(crate) use screen::{Screen, Showing, notice_in};
+
+use crate::app::App;
+use crate::cli::TurnArgs;
+use crate::{Exit, terminal};
+
+/// `clotho -p`: one turn, with the answer on stdout.
+pub(crate) async fn print(app: &mut App, args: &TurnArgs) -> Result<()> {
+    let piped = if std::io::stdin().is_terminal() { String::new() } else { app.input.rest().await? };
+    let typed = args.prompt.join(" ");
+    if typed.trim().is_empty() && piped.trim().is_empty() {
+        bail_usage!("give a prompt, as in `clotho -p 'What is in this folder?'`, or pipe one in");
+    }
+    if !args.verbose && !std::io::stderr().is_terminal() {
+        app.screen.showing = Showing::AnswerAndFailures;
+    }
+    if let Some(id) = &args.chat {
+        app.chat = Some(find(app, id).await?);
+    }
+    if args.verbose {
+        let mut servers = app.request(ListServers { wait_seconds: 10.0, wait_for: None }).await?.servers;
+        servers.retain(|server| server.state.works());
+        let (tools, names) =
+            (servers.iter().map(|server| server.tools).sum::<usize>(), servers.iter().map(|server| &*server.name));
+        terminal::note(&format!(
+            "MCP loaded {tools} tool(s) from server(s) [{}]",
+            names.collect::<Vec<_>>().join(", ")
+        ));
+        terminal::note(&format!("chat {}", open(app).await?));
+    }
+    take_turn(app, &[&typed, &piped], args.timeout).await
+}
+
+/// Sends a message and shows the turn. Ctrl-C cancels the turn.
+pub(crate) async fn take_turn(app: &mut App, texts: &[&str], limit: Option<Duration>) -> Result<()> {
+    let chat = open(app).await?;
+    let prompt: Vec<_> = texts.iter().map(|text| json!({"type": "text", "text": text})).collect();
+    let mut reply = Box::pin(
+        app.link().await?.send::<PromptResponse>("session/prompt", json!({"sessionId": chat, "prompt": prompt})),
+    );
+    app.screen.begin_turn();
+    let why = tokio::select! {
+        reply = app.attend(&mut reply) => return explain(reply?.stop_reason),
+        _ = tokio::signal::ctrl_c() => Exit::INTERRUPTED.into(),
+        () = tokio::time::sleep(limit.unwrap_or(Duration::MAX)) => {
+            anyhow!("the turn timed out after {}", terminal::duration(limit.unwrap_or_default()))
+        }
+    };
+    app.screen.interrupt();
+    app.link.iter().for_each(|link| link.cancel_turn(&chat));
+    tokio::select! {
+        _ = app.attend(reply) => terminal::note("Cancelled."),
+        _ = tokio::signal::ctrl_c() => {}
+    }
+    Err(why)
+}
+
+/// The id of the current chat, which the daemon is told of if it has not been.
+pub(crate) async fn open(app: &mut App) -> Result<String> {
+    app.link().await?;
+    match app.chat.clone() {
+        Some(id) if app.is_chat_open => Ok(id),
+        Some(id) => load(app, &id, Showing::Nothing).await.map(|()| id),
+        None => {
+            let reply = app.link().await?.send::<NewSessionResponse>("session/new", session_params()?);
+            let id = app.attend(reply).await?.session_id.to_string();
+            (app.chat, app.is_chat_open) = (Some(id.clone()), true);
+            Ok(id)
+        }
+    }
+}
+
+/// Goes back to a stored chat, and shows it.
+pub(crate) async fn resume(app: &mut App, id_prefix: &str) -> Result<()> {
+    let id = find(app, id_prefix).await?;
+    load(app, &id, Showing::History).await
+}
+
+async fn load(app: &mut App, id: &str, showing: Showing) -> Result<()> {
+    let mut params = session_params()?;
+    params["sessionId"] = id.into();
+    let reply = app.link().await?.send::<Value>("session/load", params);
+    let before = std::mem::replace(&mut app.screen.showing, showing);
+    let loaded = app.attend(reply).await;
+    app.screen.showing = before;
+    loaded.map(|_| (app.chat, app.is_chat_open) = (Some(id.into()), true))
+}
+
+async fn find(app: &mut App, id_prefix: &str) -> Result<String> {
+    let mut chats = app.request(ListChats { id_prefix: id_prefix.into(), limit: 2 }).await?.chats;
+    match chats.len() {
+        0 => bail_usage!("there is no chat {id_prefix}; `clotho chats` lists them"),
+        1 => Ok(chats.remove(0).id),
+        _ => bail_usage!("more than one chat's id starts with {id_prefix}; type more of it"),
+    }
+}
+
+fn session_params() -> Result<Value> {
+    Ok(json!({"cwd": std::env::current_dir()?, "mcpServers": []}))
+}
+
+fn explain(reason: StopReason) -> Result<()> {
+    match reason {
+        StopReason::MaxTokens => {
+            bail!("the answer was cut at the model's limit; the profile's max_output_tokens sets it")
+        }
+        StopReason::MaxTurnRequests => bail!("the turn reached its limit of steps; send another message to go on"),
+        StopReason::Refusal => bail!("the model refused to answer"),
+        StopReason::Cancelled => Err(Exit::INTERRUPTED.into()),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,52 @@
+//! Asking a person's leave for a call.
+
+use agent_client_protocol::Error;
+use agent_client_protocol::v1::schema::{Diff, RequestPermissionRequest, ToolCallContent};
+use console::style;
+use serde_json::{Value, json};
+
+use crate::terminal::{self, Input, visible};
+
+pub(super) async fn ask(request: Value, input: &mut Input) -> Result<Value, Error> {
+    let call = serde_json::from_value::<RequestPermissionRequest>(request)?.tool_call.fields;
+    let nobody = json!({"outcome": {"outcome": "cancelled"}});
+    if !terminal::has_person() {
+        return Ok(nobody);
+    }
+    terminal::aside(style(visible(&call.title.unwrap_or_default())).for_stderr().bold());
+    match call.content.unwrap_or_default().first() {
+        Some(ToolCallContent::Diff(diff)) => show_diff(diff),
+        _ => {
+            for (name, value) in call.raw_input.unwrap_or_default().as_object().into_iter().flatten() {
+                let value = value.as_str().map_or_else(|| value.to_string(), Into::into);
+                terminal::aside(format_args!(
+                    "  {}: {}",
+                    visible(name),
+                    value.split('\n').map(visible).collect::<Vec<_>>().join("\n    ")
+                ));
+            }
+        }
+    }
+    loop {
+        let Ok(answer) = input.ask("Allow? [y] once  [c] this chat  [a] always  [n] no:").await else {
+            return Ok(nobody);
+        };
+        let choice = match answer.to_lowercase().as_str() {
+            "y" | "yes" | "o" | "once" => "once",
+            "c" | "chat" | "this chat" => "chat",
+            "a" | "always" => "always",
+            "n" | "no" | "" => "no",
+            _ => continue,
+        };
+        return Ok(json!({"outcome": {"outcome": "selected", "optionId": choice}}));
+    }
+}
+
+fn show_diff(diff: &Diff) {
+    terminal::aside(format_args!(
+        "  {}{}",
+        visible(&diff.path.display().to_string()),
+        if diff.old_text.is_none() { " (new)" } else { "" }
+    ));
+    terminal::show_diff(diff.old_text.as_deref().unwrap_or_default(), &diff.new_text);
+}

@@ -1,0 +1,197 @@
+//! Shows what the daemon sends while a request is open, and puts its questions to the person.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use agent_client_protocol::Error;
+use agent_client_protocol::v1::schema::{
+    ContentBlock, SessionNotification, SessionUpdate, ToolCallContent, ToolCallStatus, ToolCallUpdate,
+};
+use clotho_shared::text::{one_line, printable};
+use clotho_shared::wire::{NOTICE, Notice, NoticeKind};
+use console::style;
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::Value;
+
+use super::markdown::Markdown;
+use super::{form, permission};
+use crate::link::Incoming;
+use crate::terminal::{self, Input};
+
+/// A wait shorter than this gets no spinner.
+const SPINNER_DELAY: Duration = Duration::from_millis(300);
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Showing {
+    #[default]
+    Everything,
+    AnswerAndFailures,
+    /// A stored chat, which has no times.
+    History,
+    Nothing,
+}
+
+#[derive(Default)]
+pub(crate) struct Screen {
+    pub(crate) showing: Showing,
+    /// Whether to show news of the daemon, which a single command has no use for.
+    pub(crate) shows_events: bool,
+    answer: Markdown,
+    calls: BTreeMap<String, (String, Instant)>,
+    waiting: Option<(String, Instant)>,
+    spinner: Option<ProgressBar>,
+}
+
+pub(crate) fn notice_in(incoming: &Incoming) -> Option<Notice> {
+    serde_json::from_value((incoming.message.method() == NOTICE).then(|| incoming.message.params().clone())?).ok()
+}
+
+impl Screen {
+    pub(crate) async fn handle(&mut self, incoming: Incoming, input: &mut Input) {
+        match notice_in(&incoming) {
+            Some(Notice { kind: NoticeKind::Progress, text }) => return self.wait_for(&text),
+            Some(Notice { kind: NoticeKind::Event, .. }) if !self.shows_events => return,
+            Some(Notice { kind, text }) => {
+                self.make_room();
+                return if kind == NoticeKind::Warning { terminal::warning(&text) } else { terminal::note(&text) };
+            }
+            None => {}
+        }
+        let (method, params) = incoming.message.into_parts();
+        let Some(responder) = incoming.responder else {
+            let notification =
+                serde_json::from_value::<SessionNotification>(params).ok().filter(|_| self.showing != Showing::Nothing);
+            return notification.into_iter().for_each(|notification| self.show(notification.update));
+        };
+        let question = async {
+            match method.as_str() {
+                "session/request_permission" => permission::ask(params, input).await,
+                "elicitation/create" => Ok(form::fill(&params, input).await),
+                _ => Err(Error::method_not_found()),
+            }
+        };
+        self.make_room();
+        let asked = Instant::now();
+        // The call that asked may be over before the person answers.
+        let answer = responder.cancellation().run_until_cancelled(question).await;
+        self.calls.values_mut().for_each(|(_, began)| *began += asked.elapsed());
+        _ = responder.respond_with_result(answer);
+    }
+
+    /// Draws the spinner, when there is something to wait for.
+    pub(crate) async fn tick(&mut self) {
+        let Some((text, since)) = self.waiting.clone() else { return std::future::pending().await };
+        tokio::time::sleep(Duration::from_millis(80)).await;
+        if since.elapsed() > SPINNER_DELAY && !self.answer.is_mid_line() {
+            let style = ProgressStyle::with_template("{spinner} {wide_msg:.dim}").expect("the template is valid");
+            let spinner = self.spinner.get_or_insert_with(|| ProgressBar::new_spinner().with_style(style));
+            spinner.set_message(text);
+            spinner.tick();
+        }
+    }
+
+    pub(crate) fn begin_turn(&mut self) {
+        self.calls.clear();
+        self.wait_for("thinking");
+    }
+
+    /// Ends the line on which the terminal has echoed `^C`.
+    pub(crate) fn interrupt(&mut self) {
+        let has_own_line = self.answer.is_mid_line() || self.spinner.is_some();
+        self.settle();
+        if !has_own_line && terminal::has_person() {
+            terminal::aside("");
+        }
+    }
+
+    /// Leaves the cursor at the start of a clean line, with nothing spinning.
+    pub(crate) fn settle(&mut self) {
+        self.waiting = None;
+        self.make_room();
+        self.answer = Markdown::default();
+    }
+
+    fn wait_for(&mut self, what: &str) {
+        let since = self.waiting.take().map_or_else(Instant::now, |(_, since)| since);
+        self.waiting = Some((one_line(what, 200), since));
+    }
+
+    fn make_room(&mut self) {
+        self.hide_spinner();
+        terminal::write(self.answer.end_line());
+    }
+
+    fn hide_spinner(&mut self) {
+        self.spinner.take().into_iter().for_each(|spinner| spinner.finish_and_clear());
+    }
+
+    fn show(&mut self, update: SessionUpdate) {
+        match update {
+            SessionUpdate::AgentMessageChunk(chunk) => {
+                self.waiting = None;
+                self.hide_spinner();
+                terminal::write(self.answer.push(text_in(&chunk.content)));
+            }
+            SessionUpdate::UserMessageChunk(chunk) => {
+                self.settle();
+                terminal::write(format_args!(
+                    "{}\n",
+                    style(format!("> {}", one_line(text_in(&chunk.content), 400))).bold()
+                ));
+            }
+            SessionUpdate::ToolCall(call) => {
+                self.settle();
+                let line = format!("{} {}", one_line(&call.title, 64), summarise(&call.raw_input.unwrap_or_default()));
+                self.wait_for(&line);
+                self.calls.insert(call.tool_call_id.to_string(), (line.trim_end().into(), Instant::now()));
+            }
+            SessionUpdate::ToolCallUpdate(update) => self.show_call(&update),
+            _ => {}
+        }
+    }
+
+    fn show_call(&mut self, update: &ToolCallUpdate) {
+        let id = update.tool_call_id.to_string();
+        let Some((line, began)) = self.calls.get(&id).cloned() else { return };
+        let said = update.fields.content.iter().flatten().find_map(|content| match content {
+            ToolCallContent::Content(content) => Some(text_in(&content.content)),
+            _ => None,
+        });
+        let time = if self.showing == Showing::History {
+            String::new()
+        } else {
+            format!(" ({})", terminal::duration(began.elapsed()))
+        };
+        let (line, time) = (&line, style(time).for_stderr().dim());
+        match update.fields.status {
+            Some(ToolCallStatus::Completed) if self.showing == Showing::AnswerAndFailures => {}
+            Some(ToolCallStatus::Completed) => {
+                self.make_room();
+                terminal::aside(format_args!("{} {line}{time}", style("✓").for_stderr().green()));
+            }
+            Some(ToolCallStatus::Failed) => {
+                self.make_room();
+                terminal::aside(format_args!(
+                    "{} {line}{time}: {}",
+                    style("✗").for_stderr().red(),
+                    one_line(said.unwrap_or_default(), 300)
+                ));
+            }
+            _ => return self.wait_for(&format!("{line}: {}", said.unwrap_or_default())),
+        }
+        self.calls.remove(&id);
+        let next = self.calls.values().next().map_or("thinking".into(), |(line, _)| line.clone());
+        self.wait_for(&next);
+    }
+}
+
+fn text_in(block: &ContentBlock) -> &str {
+    if let ContentBlock::Text(content) = block { &content.text } else { "" }
+}
+
+fn summarise(arguments: &Value) -> String {
+    let pair = |(name, value): (&String, &Value)| {
+        format!("{name}={}", value.as_str().map_or_else(|| value.to_string(), printable))
+    };
+    one_line(&arguments.as_object().into_iter().flatten().map(pair).collect::<Vec<_>>().join(" "), 60)
+}

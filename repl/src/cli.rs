@@ -1,0 +1,344 @@
+//! Every command, defined once. The shell, the REPL, help and completion all come from here.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::error::ErrorKind;
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use clotho_shared::config::{Mode, Rule};
+use clotho_shared::profiles::Provider;
+use clotho_shared::wire::SessionOptions;
+use clotho_shared::{DaemonOptions, Selector};
+
+/// One daemon for your MCP servers and logins, and a REPL to chat with their tools
+#[derive(Debug, Parser)]
+#[command(name = "clotho", version, disable_help_subcommand = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    /// Take one turn, print the answer and exit
+    #[arg(short, long)]
+    pub(crate) print: bool,
+    #[command(flatten)]
+    pub(crate) turn: TurnArgs,
+    #[command(flatten)]
+    pub(crate) session: SessionOptions,
+    /// Use a private gateway that ends with this command
+    #[arg(long, global = true, help_heading = "Session options")]
+    pub(crate) no_daemon: bool,
+}
+
+#[derive(Debug, Clone, Default, Args)]
+pub struct TurnArgs {
+    /// The first message
+    pub(crate) prompt: Vec<String>,
+    /// Go on with a stored chat
+    #[arg(long, value_name = "ID")]
+    pub(crate) chat: Option<String>,
+    /// Give up on a turn after this many seconds
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub(crate) timeout: Option<Duration>,
+    /// Show each tool call on stderr
+    #[arg(long)]
+    pub(crate) verbose: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, Args)]
+pub struct Format {
+    /// Print JSON
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// List and manage servers, and log in to them
+    Mcp {
+        #[command(subcommand)]
+        command: Option<McpCommand>,
+        #[command(flatten)]
+        list: ListArgs,
+    },
+    /// List tools, search them, or show one by its exact name
+    Tools {
+        query: Vec<String>,
+        /// Show at most this many
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Call one tool
+    Call {
+        /// server__tool or server.tool
+        tool: String,
+        /// key=value words, one JSON object, or - to read that from stdin
+        arguments: Vec<String>,
+        /// Cancel the call after this many seconds
+        #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+        timeout: Option<Duration>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// List the servers' prompts, which a chat takes as /server:name
+    Prompts(Format),
+    /// List the servers' resources, or print one; a chat takes them as @server:uri
+    Resources {
+        #[arg(value_name = "SERVER:URI")]
+        resource: Option<String>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Take one turn, print the answer and exit, as -p does
+    Agent(TurnArgs),
+    /// List stored chats, the latest first
+    Chats {
+        #[arg(long, value_name = "N", default_value_t = 20)]
+        limit: usize,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// List model profiles
+    Profiles(Format),
+    /// Add a model profile, or switch to one
+    #[command(subcommand)]
+    Profile(ProfileCommand),
+    /// Show what tools may do unasked
+    Permissions(Format),
+    /// Change what tools may do unasked
+    #[command(subcommand)]
+    Permission(PermissionCommand),
+    /// Store variables for servers and models
+    #[command(subcommand)]
+    Secret(SecretCommand),
+    /// Let this project's servers run, and print them
+    Trust,
+    /// Say whether the daemon is running
+    Status(Format),
+    /// Stop the daemon and its servers
+    Stop,
+    /// Stop the daemon and start it again
+    Restart,
+    /// Read the config again now, and say what is wrong with it
+    Reload,
+    /// Print the daemon's log, or one server's part of it
+    Logs {
+        server: Option<String>,
+        /// Keep printing new lines
+        #[arg(short, long)]
+        follow: bool,
+        /// How many of the latest lines to print
+        #[arg(short = 'n', long, default_value_t = 200)]
+        lines: usize,
+    },
+    /// List the latest tool calls
+    Calls {
+        #[arg(long, value_name = "N", default_value_t = 50)]
+        limit: usize,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Run the daemon in the foreground
+    Daemon(DaemonOptions),
+    /// Serve an editor over the Agent Client Protocol, on stdio
+    Acp,
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the JSON Schema of config.json
+    Schema,
+    /// List the commands, or explain one
+    Help { command: Vec<String> },
+    /// Leave the REPL
+    #[command(alias = "quit", hide = true)]
+    Exit,
+    #[command(hide = true)]
+    Reap,
+    #[command(hide = true)]
+    Confined,
+}
+
+#[derive(Debug, Clone, Copy, Default, Args)]
+pub struct ListArgs {
+    /// Return once no server is starting
+    #[arg(long)]
+    pub(crate) wait: bool,
+    /// Wait, and exit with 1 unless every enabled server works
+    #[arg(long)]
+    pub(crate) check: bool,
+    #[command(flatten)]
+    pub(crate) format: Format,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum McpCommand {
+    /// Show each server's state
+    List(ListArgs),
+    /// Add a server to the config
+    Add {
+        name: String,
+        /// The address of a remote server
+        #[arg(required_unless_present = "command", conflicts_with = "command")]
+        url: Option<String>,
+        /// A variable for the command
+        #[arg(long, short, value_name = "KEY=VALUE", conflicts_with = "url")]
+        env: Vec<String>,
+        /// A header for the remote server
+        #[arg(long, short = 'H', value_name = "NAME: VALUE", conflicts_with = "command")]
+        header: Vec<String>,
+        /// The command that runs a local server
+        #[arg(last = true)]
+        command: Vec<String>,
+    },
+    /// Remove a server from the config
+    Remove { name: String },
+    /// Switch a server on
+    Enable { name: String },
+    /// Switch a server off, and keep its entry
+    Disable { name: String },
+    /// Start a server afresh, with this shell's variables
+    Restart(Target),
+    /// Log in to a server
+    Auth {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        manner: LoginManner,
+    },
+    /// Revoke a login, and delete it
+    Logout { name: String },
+    /// Serve one folder, read-only, as an MCP server on stdio
+    Files {
+        #[arg(default_value = ".", value_name = "DIR")]
+        folder: PathBuf,
+    },
+}
+
+#[derive(Debug, Args)]
+#[group(required = true, multiple = false)]
+pub struct Target {
+    pub(crate) name: Option<String>,
+    /// Every server that needs it
+    #[arg(long)]
+    pub(crate) all: bool,
+}
+
+#[derive(Debug, Clone, Copy, Args)]
+pub struct LoginManner {
+    /// Only print the address; you may paste the one that the browser ends on
+    #[arg(long)]
+    pub(crate) no_browser: bool,
+    /// Enter a short code on any device
+    #[arg(long)]
+    pub(crate) device: bool,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum ProfileCommand {
+    /// Add a profile, asking for what is not given
+    Add {
+        name: Option<String>,
+        #[arg(long, ignore_case = true)]
+        provider: Option<Provider>,
+        /// The address of a compatible server
+        #[arg(long, value_name = "URL")]
+        base_url: Option<String>,
+        /// The variable that holds the key
+        #[arg(long, value_name = "NAME")]
+        api_key_env: Option<String>,
+    },
+    /// Switch this REPL to a profile
+    Use { name: String },
+    /// Make a profile the default
+    Default { name: String },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum PermissionCommand {
+    /// Choose what happens to calls that no override covers
+    Mode {
+        #[arg(ignore_case = true)]
+        mode: Mode,
+    },
+    /// Add an override for a server, a tool or a glob
+    Set {
+        selector: Selector,
+        #[arg(ignore_case = true)]
+        rule: Rule,
+    },
+    /// Remove an override
+    Clear { selector: String },
+}
+
+#[derive(Debug, Subcommand)]
+pub enum SecretCommand {
+    /// Store a value, typed unseen or piped in
+    Set { name: String },
+    /// List the names, never the values
+    List(Format),
+    /// Delete a value
+    Remove { name: String },
+}
+
+/// What may follow a slash in the REPL.
+#[derive(Debug, Parser)]
+#[command(name = "/", multicall = true, disable_help_subcommand = true)]
+pub(crate) enum Slash {
+    /// Start a new chat, or go back to a stored one
+    Chat {
+        #[arg(value_name = "new | ID")]
+        which: Option<String>,
+    },
+    /// Show what fills the model's window
+    Context(Format),
+    /// Replace the chat so far with a summary
+    Compact,
+    #[command(flatten)]
+    Command(Command),
+}
+
+impl Slash {
+    /// Commands that take over the process, and so have no place in the REPL.
+    const SHELL_ONLY: [&'static str; 8] =
+        ["acp", "agent", "completions", "confined", "daemon", "reap", "schema", "service"];
+
+    /// The commands as the REPL's help and completion show them.
+    pub(crate) fn described() -> clap::Command {
+        Self::command().mut_subcommands(|command| {
+            let is_hidden = Self::SHELL_ONLY.contains(&command.get_name());
+            command.hide(is_hidden)
+        })
+    }
+}
+
+impl Cli {
+    /// Parses the command line, or exits with help or an error.
+    pub fn from_arguments() -> Self {
+        let cli = Self::parse();
+        if let ([word], None, false) = (cli.turn.prompt.as_slice(), &cli.command, cli.print) {
+            let mut definition = Self::command();
+            let is_near = |name: &&str| {
+                strsim::damerau_levenshtein(&word.trim_start_matches('/').to_lowercase(), name) <= 1 + name.len() / 7
+            };
+            let near = definition
+                .get_subcommands()
+                .filter(|command| !command.is_hide_set())
+                .map(clap::Command::get_name)
+                .find(is_near);
+            if let Some(message) = near.map(|name| {
+                format!("there is no command {word:?}; did you mean `clotho {name}`? To send it to the model, use -p")
+            }) {
+                definition.error(ErrorKind::InvalidSubcommand, message).exit();
+            }
+        }
+        cli
+    }
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let given = text
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .or_else(|| humantime::parse_duration(text).ok());
+    given.filter(|time| !time.is_zero()).ok_or("expected a number of seconds above 0")
+}

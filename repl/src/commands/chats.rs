@@ -1,0 +1,61 @@
+//! `chats`, and the REPL's `/chat`, `/context` and `/compact`.
+
+use anyhow::Result;
+use clotho_shared::wire::{Compact, ContextUse, ListChats, MeasureContext};
+
+use crate::app::App;
+use crate::chat;
+use crate::cli::Format;
+use crate::terminal::{self, Table};
+
+pub(super) async fn list(app: &mut App, limit: usize, format: Format) -> Result<()> {
+    let chats = app.request(ListChats { id_prefix: String::new(), limit }).await?.chats;
+    Table::new(&["CHAT", "UPDATED", "FIRST MESSAGE"]).cut_to_fit().list(&chats, format, "No chats yet.", |chat| {
+        let age =
+            humantime::parse_rfc3339(&chat.updated).ok().and_then(|updated| updated.elapsed().ok()).unwrap_or_default();
+        let age = if age.as_secs() < 10 { "just now".into() } else { format!("{} ago", terminal::duration(age)) };
+        vec![chat.id.clone(), age, chat.title.clone()]
+    });
+    Ok(())
+}
+
+pub(crate) async fn switch(app: &mut App, which: Option<&str>) -> Result<()> {
+    match which {
+        Some("new") => app.chat = None,
+        Some(id) => chat::resume(app, id).await?,
+        None => {}
+    }
+    terminal::print(&format!("This is chat {}.", chat::open(app).await?));
+    Ok(())
+}
+
+pub(crate) async fn context(app: &mut App, format: Format) -> Result<()> {
+    let chat = chat::open(app).await?;
+    let context = app.request(MeasureContext { chat }).await?;
+    if format.json {
+        terminal::print_json(&context);
+        return Ok(());
+    }
+    let mut table = Table::new(&["PART", ">TOKENS"]);
+    context.parts.iter().for_each(|(part, tokens)| table.row(&[part, &tokens.to_string()]));
+    table.print();
+    terminal::print(&summary(&context));
+    Ok(())
+}
+
+pub(crate) async fn compact(app: &mut App) -> Result<()> {
+    let chat = chat::open(app).await?;
+    app.screen.begin_turn();
+    terminal::print(&format!("Compacted. {}", summary(&app.request(Compact { chat }).await?)));
+    Ok(())
+}
+
+fn summary(context: &ContextUse) -> String {
+    let used: usize = context.parts.iter().map(|(_, tokens)| tokens).sum();
+    format!(
+        "About {used} of {} tokens ({}%) are in use for {}.",
+        context.window,
+        used * 100 / context.window.max(1),
+        context.model
+    )
+}

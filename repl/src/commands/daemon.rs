@@ -1,0 +1,76 @@
+//! `status`, `stop`, `restart` and `reload`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clotho_shared::wire::{GetStatus, Reload, Status, Stop};
+use serde_json::json;
+
+use crate::app::{App, await_close};
+use crate::cli::Format;
+use crate::link::Link;
+use crate::{Exit, socket, terminal};
+
+pub(super) async fn status(app: &App, format: Format) -> Result<()> {
+    let status = current_status(app).await?;
+    match &status {
+        _ if format.json => {
+            let mut fields =
+                status.as_ref().map_or_else(|| json!({"pid": null, "version": null}), |status| json!(status));
+            fields["running"] = status.is_some().into();
+            terminal::print_json(&fields);
+        }
+        Some(status) => terminal::print(&format!(
+            "clotho {} is running as process {}, up {}, with {} of {} working and {}.",
+            status.version,
+            status.pid,
+            terminal::duration(Duration::from_secs(status.uptime_seconds.max(1))),
+            status.servers_working,
+            terminal::count(status.servers, "server"),
+            terminal::count(status.sessions, "session"),
+        )),
+        None => terminal::print("The daemon is not running. Any command that needs it starts it."),
+    }
+    if status.is_some() { Ok(()) } else { Err(Exit::FAILED.into()) }
+}
+
+pub(super) async fn current_status(app: &App) -> Result<Option<Status>> {
+    match running(app).await? {
+        Some(link) => link.request(GetStatus {}).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+pub(super) async fn stop(app: &App) -> Result<()> {
+    terminal::print(if stop_if_running(app).await? { "Stopped." } else { "The daemon is not running." });
+    Ok(())
+}
+
+pub(super) async fn restart(app: &mut App) -> Result<()> {
+    if !app.is_private {
+        stop_if_running(app).await?;
+    }
+    app.disconnect().await;
+    terminal::print(&format!("Restarted as process {}.", app.request(GetStatus {}).await?.pid));
+    Ok(())
+}
+
+pub(super) async fn reload(app: &mut App) -> Result<()> {
+    app.request(Reload {}).await?;
+    terminal::print("The config is in force.");
+    Ok(())
+}
+
+async fn stop_if_running(app: &App) -> Result<bool> {
+    let Some(link) = running(app).await? else { return Ok(false) };
+    // The daemon may be gone before its reply is out.
+    _ = link.request(Stop { only_if_idle: false }).await;
+    await_close(link, &app.home).await.map(|()| true)
+}
+
+async fn running(app: &App) -> Result<Option<Link>> {
+    match socket::find(&app.home).await? {
+        Some(stream) => Link::open(stream, &Default::default(), false).await.map(Some),
+        None => Ok(None),
+    }
+}

@@ -1,0 +1,107 @@
+//! One handler for each command, whether it was typed in a shell or after a slash.
+
+mod bridge;
+pub(crate) mod chats;
+mod daemon;
+mod help;
+mod logs;
+mod offers;
+mod permissions;
+mod profiles;
+pub(crate) mod secrets;
+pub(crate) mod servers;
+mod tools;
+pub(crate) mod trust;
+
+use anyhow::Result;
+use clap::CommandFactory;
+use clotho_shared::bail_usage;
+use clotho_shared::config::Config;
+
+use crate::app::App;
+use crate::cli::{Cli, Command, ListArgs, McpCommand, Target};
+use crate::{Exit, chat, login, terminal};
+
+pub(crate) async fn run(app: &mut App, command: Command) -> Result<()> {
+    match command {
+        Command::Agent(turn) if !app.is_repl => chat::print(app, &turn).await,
+        command => interruptible(app, async |app| dispatch(app, command).await).await,
+    }
+}
+
+/// Ctrl-C drops the work, which cancels whatever it had asked of the daemon.
+pub(crate) async fn interruptible(app: &mut App, work: impl AsyncFnOnce(&mut App) -> Result<()>) -> Result<()> {
+    tokio::select! {
+        biased;
+        _ = tokio::signal::ctrl_c() => {}
+        outcome = work(app) => return outcome,
+    }
+    app.screen.interrupt();
+    Err(Exit::INTERRUPTED.into())
+}
+
+async fn dispatch(app: &mut App, command: Command) -> Result<()> {
+    match command {
+        Command::Mcp { command, list } => mcp(app, command.unwrap_or(McpCommand::List(list)), list).await,
+        Command::Tools { query, limit, format } => tools::list(app, &query.join(" "), limit, format).await,
+        Command::Call { tool, arguments, timeout, format } => tools::call(app, tool, arguments, timeout, format).await,
+        Command::Prompts(format) => offers::prompts(app, format).await,
+        Command::Resources { resource: None, format } => offers::resources(app, format).await,
+        Command::Resources { resource: Some(resource), format } => offers::read(app, &resource, format).await,
+        Command::Chats { limit, format } => chats::list(app, limit, format).await,
+        Command::Profiles(format) => profiles::list(app, format),
+        Command::Profile(command) => profiles::change(app, command).await,
+        Command::Permissions(format) => permissions::show(app, format),
+        Command::Permission(command) => permissions::change(app, command),
+        Command::Secret(command) => secrets::run(app, command).await,
+        Command::Trust => trust::grant_all(app),
+        Command::Status(format) => daemon::status(app, format).await,
+        Command::Stop => daemon::stop(app).await,
+        Command::Restart => daemon::restart(app).await,
+        Command::Reload => daemon::reload(app).await,
+        Command::Logs { server, follow, lines } => logs::print(app, server.as_deref(), lines, follow).await,
+        Command::Calls { limit, format } => logs::calls(app, limit, format).await,
+        Command::Help { command } => help::print(app, &command),
+        Command::Exit => Ok(()),
+        Command::Acp if !app.is_repl => bridge::acp(app).await,
+        Command::Schema => {
+            terminal::print_json(&Config::schema());
+            Ok(())
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "clotho", &mut script);
+            terminal::write(String::from_utf8_lossy(&script));
+            Ok(())
+        }
+        Command::Agent(_) | Command::Acp | Command::Daemon(_) | Command::Reap | Command::Confined => not_in_the_repl(),
+    }
+}
+
+/// `outer` holds flags that were typed before the subcommand.
+async fn mcp(app: &mut App, command: McpCommand, outer: ListArgs) -> Result<()> {
+    match command {
+        McpCommand::List(list) => {
+            servers::list(
+                app,
+                list.wait || outer.wait,
+                list.check || outer.check,
+                list.format.json || outer.format.json,
+            )
+            .await
+        }
+        McpCommand::Add { name, url, env, header, command } => servers::add(app, &name, url, &command, &env, &header),
+        McpCommand::Remove { name } => servers::remove(app, &name),
+        McpCommand::Enable { name } => servers::set_enabled(app, &name, true),
+        McpCommand::Disable { name } => servers::set_enabled(app, &name, false),
+        McpCommand::Restart(target) => servers::restart(app, target.name).await,
+        McpCommand::Auth { target: Target { name: Some(name), .. }, manner } => login::log_in(app, &name, manner).await,
+        McpCommand::Auth { manner, .. } => login::log_in_to_all(app, manner).await,
+        McpCommand::Logout { name } => login::log_out(app, &name).await,
+        McpCommand::Files { .. } => not_in_the_repl(),
+    }
+}
+
+fn not_in_the_repl() -> Result<()> {
+    bail_usage!("that command takes over its process; run it from a shell")
+}

@@ -1,0 +1,45 @@
+//! `prompts` and `resources`.
+
+use anyhow::Result;
+use clotho_shared::bail_usage;
+use clotho_shared::wire::{ListOffers, ReadResource};
+use serde_json::Value;
+
+use super::tools::print_block;
+use crate::app::App;
+use crate::cli::Format;
+use crate::terminal::{self, Table};
+
+pub(super) async fn prompts(app: &mut App, format: Format) -> Result<()> {
+    let prompts = app.request(ListOffers { wait: true }).await?.prompts;
+    Table::new(&["PROMPT", "ARGUMENTS", "DESCRIPTION"]).cut_to_fit().list(
+        &prompts,
+        format,
+        "No server offers prompts.",
+        |prompt| {
+            vec![format!("/{}:{}", prompt.server, prompt.name), prompt.arguments.join(" "), prompt.description.clone()]
+        },
+    );
+    Ok(())
+}
+
+pub(super) async fn resources(app: &mut App, format: Format) -> Result<()> {
+    let resources = app.request(ListOffers { wait: true }).await?.resources;
+    Table::new(&["RESOURCE", "NAME"]).list(&resources, format, "No server offers resources.", |resource| {
+        vec![format!("@{}:{}", resource.server, resource.uri), resource.name.clone()]
+    });
+    Ok(())
+}
+
+pub(super) async fn read(app: &mut App, resource: &str, format: Format) -> Result<()> {
+    let Some((server, uri)) = resource.trim_start_matches('@').split_once(':') else {
+        bail_usage!("name a resource as server:uri; `{}resources` lists them", app.lead());
+    };
+    let json = app.request(ReadResource { server: server.into(), uri: uri.into() }).await?.json;
+    if format.json {
+        terminal::print_raw_json(&json);
+    } else {
+        serde_json::from_str::<Value>(&json)?["contents"].as_array().into_iter().flatten().for_each(print_block);
+    }
+    Ok(())
+}

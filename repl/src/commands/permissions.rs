@@ -1,0 +1,57 @@
+//! `permissions` and `permission`.
+
+use anyhow::Result;
+use clotho_shared::bail_usage;
+use clotho_shared::config::{Config, Editor};
+use serde::Serialize;
+use serde_json::json;
+
+use crate::app::App;
+use crate::cli::{Format, PermissionCommand};
+use crate::terminal::{self, Table};
+
+pub(super) fn show(app: &App, format: Format) -> Result<()> {
+    let mut permissions = Config::load(&app.home.config())?.settings.permissions;
+    let mode = *permissions.mode.get_or_insert_default();
+    if format.json {
+        terminal::print_json(&permissions);
+        return Ok(());
+    }
+    let mut table = Table::new(&["TOOLS", "RULE", "FROM"]);
+    app.options.deny.iter().for_each(|selector| table.row(&[selector.as_str(), "deny", "--deny"]));
+    app.options.allow.iter().for_each(|selector| table.row(&[selector.as_str(), "allow", "--allow"]));
+    permissions
+        .tool_overrides
+        .iter()
+        .for_each(|(selector, rule)| table.row(&[selector.as_str(), &word(rule), "an override"]));
+    let from = format!("the mode, {}", word(&mode));
+    table.row(&["reading in this folder", "allow", &from]);
+    if app.options.yolo {
+        table.row(&["all else", "allow", "--yolo"]);
+    } else {
+        table.row(&["all else", &word(&mode.rule()), &from]);
+    }
+    table.print();
+    Ok(())
+}
+
+pub(super) fn change(app: &App, command: PermissionCommand) -> Result<()> {
+    let editor = Editor::config(&app.home.config())?;
+    match &command {
+        PermissionCommand::Mode { mode } => editor.set(&["permissions", "mode"], &json!(mode)),
+        PermissionCommand::Set { selector, rule } => {
+            editor.set(&["permissions", "tool_overrides", selector.as_str()], &json!(rule))
+        }
+        PermissionCommand::Clear { selector } => {
+            if !editor.remove(&["permissions", "tool_overrides", selector]) {
+                bail_usage!("there is no override `{selector}`; `{}permissions` lists them", app.lead());
+            }
+        }
+    }
+    editor.save()?;
+    show(app, Format::default())
+}
+
+fn word(value: &impl Serialize) -> String {
+    json!(value).as_str().unwrap_or_default().into()
+}

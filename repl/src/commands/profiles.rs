@@ -1,0 +1,125 @@
+//! `profiles` and `profile`.
+
+use anyhow::Result;
+use clotho_shared::bail_usage;
+use clotho_shared::config::Editor;
+use clotho_shared::profiles::{Profile, Profiles, Provider};
+use clotho_shared::wire::ChooseModel;
+use serde::Serialize;
+use serde_json::json;
+
+use super::secrets;
+use crate::app::App;
+use crate::cli::{Format, ProfileCommand};
+use crate::terminal::{self, Table};
+
+pub(super) fn list(app: &App, format: Format) -> Result<()> {
+    /// A profile without its key.
+    #[derive(Serialize)]
+    struct Shown<'a> {
+        name: &'a str,
+        provider: Provider,
+        model: &'a str,
+        base_url: Option<&'a str>,
+        default: bool,
+    }
+    let Profiles { default, profiles } = Profiles::load(&app.home.profiles())?;
+    let shown = profiles.iter().map(|(name, Profile { provider, model, base_url, .. })| Shown {
+        name,
+        provider: *provider,
+        model,
+        base_url: base_url.as_deref(),
+        default: default.as_ref() == Some(name),
+    });
+    let none = format!("No profiles yet. Add one with `{}profile add`.", app.lead());
+    Table::new(&["PROFILE", "MODEL", "DETAIL"]).list(&shown.collect::<Vec<_>>(), format, &none, |shown| {
+        let in_use = app.options.profile.as_deref() == Some(shown.name);
+        let detail =
+            [shown.default.then_some("default"), in_use.then_some("in use"), shown.base_url].into_iter().flatten();
+        vec![shown.name.into(), format!("{}/{}", shown.provider, shown.model), detail.collect::<Vec<_>>().join(", ")]
+    });
+    Ok(())
+}
+
+pub(super) async fn change(app: &mut App, command: ProfileCommand) -> Result<()> {
+    let profiles = Profiles::load(&app.home.profiles())?;
+    match command {
+        ProfileCommand::Use { .. } if !app.is_repl => {
+            bail_usage!("outside the REPL, pass --profile NAME, or run `clotho profile default NAME`")
+        }
+        ProfileCommand::Use { name } => {
+            let model = app.request(ChooseModel { profile: Some(name.clone()) }).await?.model;
+            (app.options.profile, app.options.model) = (Some(name), None);
+            terminal::print(&format!("Now using {}.", model.unwrap_or_default()));
+        }
+        ProfileCommand::Default { name } => {
+            profiles.named(&name)?;
+            let editor = Editor::open(&app.home.profiles())?;
+            editor.set(&["default"], &json!(name));
+            editor.save()?;
+            terminal::print(&format!("{name} is now the default."));
+        }
+        ProfileCommand::Add { name, provider, base_url, api_key_env } => {
+            let is_scripted = provider.is_some() && !terminal::has_person();
+            let provider = match provider {
+                Some(provider) => provider,
+                None => app
+                    .input
+                    .ask_or("Provider (anthropic, openai, gemini, ollama)", "anthropic")
+                    .await?
+                    .try_into()
+                    .map_err(clotho_shared::UsageError)?,
+            };
+            let model = app.options.model.clone().unwrap_or_else(|| provider.default_model().into());
+            let mut profile = Profile {
+                base_url,
+                api_key_env,
+                ..Profile::new(provider, model.trim_start_matches(&format!("{provider}/")))
+            };
+            let name = match name {
+                Some(name) => name,
+                None if is_scripted => provider.to_string(),
+                None => app.input.ask_or("Name of the profile", &provider.to_string()).await?,
+            };
+            if profiles.profiles.contains_key(&name) {
+                bail_usage!(
+                    "there is already a profile `{name}`; pick another name, or edit {}",
+                    app.home.profiles().display()
+                );
+            }
+            if !is_scripted {
+                ask_the_rest(app, &name, &mut profile).await?;
+            }
+            let editor = Editor::open(&app.home.profiles())?;
+            editor.set(&["profiles", &name], &json!(profile));
+            if profiles.default.is_none() {
+                editor.set(&["default"], &json!(profiles.profiles.keys().next().unwrap_or(&name)));
+            }
+            editor.save()?;
+            terminal::print(&format!("Added the profile {name}."));
+        }
+    }
+    Ok(())
+}
+
+async fn ask_the_rest(app: &mut App, name: &str, profile: &mut Profile) -> Result<()> {
+    profile.model = app.input.ask_or("Model", &profile.model).await?;
+    if profile.base_url.is_none() {
+        profile.base_url =
+            Some(app.input.ask("Base URL (leave empty for the provider's own):").await?).filter(|url| !url.is_empty());
+    }
+    if profile.api_key_env.is_none() {
+        let key = app
+            .input
+            .ask_unseen(&format!(
+                "API key (not shown; leave empty for {} or none):",
+                profile.provider.key_variables()[0]
+            ))
+            .await?;
+        if !key.expose().is_empty() {
+            profile.api_key_env =
+                Some(secrets::store_under_new_name(app, &format!("PROFILE_{name}_API_KEY"), key).await?);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,53 @@
+//! `secret`. A value is never an argument, where shell history and `ps` would show it.
+
+use std::io::IsTerminal;
+
+use anyhow::Result;
+use clotho_shared::variables::is_variable_name;
+use clotho_shared::wire::ChangeSecrets;
+use clotho_shared::{Secret, bail_usage};
+
+use crate::app::App;
+use crate::cli::SecretCommand;
+use crate::terminal::{self, Table};
+
+pub(super) async fn run(app: &mut App, command: SecretCommand) -> Result<()> {
+    match command {
+        SecretCommand::Set { name } if !is_variable_name(&name) => {
+            bail_usage!("give only a variable's name, such as GITHUB_TOKEN; its value is asked for, or read from stdin")
+        }
+        SecretCommand::Set { name } => {
+            let value = match app.is_repl || std::io::stdin().is_terminal() {
+                true => app.input.ask_unseen(&format!("Value of {name} (not shown):")).await?,
+                false => Secret::new(app.input.rest().await?.trim_end_matches(['\r', '\n'])),
+            };
+            if value.expose().trim().is_empty() {
+                bail_usage!("the value is empty, so nothing was stored");
+            }
+            app.request(ChangeSecrets::Set { name: name.clone(), value }).await?;
+            terminal::print(&format!("Stored {name}."));
+        }
+        SecretCommand::Remove { name } => {
+            app.request(ChangeSecrets::Remove { name: name.clone() }).await?;
+            terminal::print(&format!("Removed {name}."));
+        }
+        SecretCommand::List(format) => {
+            let names = app.request(ChangeSecrets::Nothing).await?.names;
+            Table::new(&["SECRET"]).list(&names, format, "No secrets yet.", |name| vec![name.clone()]);
+        }
+    }
+    Ok(())
+}
+
+/// Stores a value under a name made from `wish`, without replacing another, and returns that name.
+pub(crate) async fn store_under_new_name(app: &mut App, wish: &str, value: Secret) -> Result<String> {
+    let name = free_name(wish, &app.request(ChangeSecrets::Nothing).await?.names);
+    app.request(ChangeSecrets::Set { name: name.clone(), value }).await?;
+    Ok(name)
+}
+
+pub(crate) fn free_name(wish: &str, taken: &[String]) -> String {
+    let stem = wish.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+    let numbered = (2..).map(|number| format!("{stem}_{number}"));
+    [stem.clone()].into_iter().chain(numbered).find(|name| !taken.contains(name)).unwrap_or_default()
+}

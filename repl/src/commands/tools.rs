@@ -1,0 +1,115 @@
+//! `tools` and `call`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clotho_shared::bail_usage;
+use clotho_shared::wire::{Arguments, CallTool, ListTools, ToolInfo};
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::Exit;
+use crate::app::App;
+use crate::cli::Format;
+use crate::terminal::{self, Table};
+
+pub(super) async fn list(app: &mut App, query: &str, limit: Option<usize>, format: Format) -> Result<()> {
+    let request =
+        ListTools { query: Some(query.trim().to_owned()).filter(|query| !query.is_empty()), limit, wait: true };
+    let found = app.request(request).await?;
+    let is_named = |tool: &ToolInfo| {
+        tool.name == query
+            || tool
+                .server
+                .iter()
+                .any(|server| ["__", "."].iter().any(|joint| format!("{server}{joint}{}", tool.tool) == query))
+    };
+    match found.tools.first() {
+        _ if format.json => terminal::print_json(&found.tools),
+        None => terminal::note("No tool matches that."),
+        Some(tool) if is_named(tool) => describe(tool),
+        Some(_) => {
+            let mut table = Table::new(&["TOOL", "DESCRIPTION"]).cut_to_fit();
+            found.tools.iter().for_each(|tool| table.row(&[&tool.name, &tool.description]));
+            table.print();
+        }
+    }
+    found.missing.iter().for_each(|problem| terminal::warning(problem));
+    Ok(())
+}
+
+fn describe(tool: &ToolInfo) {
+    terminal::print(&format!("{}\n\n{}\n\n", tool.name, tool.description.trim()));
+    let schema = &tool.input_schema;
+    let Some(parameters) = schema["properties"].as_object().filter(|parameters| !parameters.is_empty()) else {
+        return terminal::print("It takes no parameters.");
+    };
+    let mut table = Table::new(&["PARAMETER", "TYPE", "", "DESCRIPTION"]);
+    for (name, parameter) in parameters {
+        let is_required =
+            schema["required"].as_array().is_some_and(|names| names.iter().any(|required| required == name));
+        let options =
+            parameter["anyOf"].as_array().into_iter().flatten().chain([parameter]).map(|option| &option["type"]);
+        let types = options
+            .flat_map(|kind| kind.as_array().map_or(std::slice::from_ref(kind), Vec::as_slice))
+            .filter_map(Value::as_str);
+        let types: Vec<_> = types.filter(|kind| *kind != "null").collect();
+        let choices = parameter.get("enum").map(|choices| format!(" One of {choices}.")).unwrap_or_default();
+        let description = format!("{}{choices}", parameter["description"].as_str().unwrap_or_default());
+        table.row(&[name, &types.join("|"), if is_required { "required" } else { "" }, &description]);
+    }
+    table.print();
+}
+
+pub(super) async fn call(
+    app: &mut App,
+    tool: String,
+    words: Vec<String>,
+    timeout: Option<Duration>,
+    format: Format,
+) -> Result<()> {
+    let arguments = match words.as_slice() {
+        [dash] if dash == "-" && !app.is_repl => Arguments::Json(app.input.rest().await?),
+        [json] if json.trim_start().starts_with(['{', '[']) => Arguments::Json(json.clone()),
+        words => Arguments::Pairs(words.iter().map(|word| pair(word)).collect::<Result<_>>()?),
+    };
+    let json =
+        app.request(CallTool { tool, arguments, timeout_seconds: timeout.map(|time| time.as_secs_f64()) }).await?.json;
+
+    #[derive(Default, Deserialize)]
+    #[serde(default, rename_all = "camelCase")]
+    struct ToolResult {
+        content: Option<Vec<Value>>,
+        structured_content: Option<Box<RawValue>>,
+        is_error: Option<bool>,
+    }
+    let result: ToolResult = serde_json::from_str(&json).unwrap_or_default();
+    match (result.content.as_deref(), &result.structured_content) {
+        _ if format.json => terminal::print_raw_json(&json),
+        (None | Some([]), Some(data)) => terminal::print_raw_json(data.get()),
+        (Some(blocks), _) => blocks.iter().for_each(print_block),
+        (None, None) => terminal::print_raw_json(&json),
+    }
+    if result.is_error == Some(true) { Err(Exit::FAILED.into()) } else { Ok(()) }
+}
+
+/// Prints a block of content, or the contents of a resource.
+pub(super) fn print_block(block: &Value) {
+    let inner = block.get("resource").unwrap_or(block);
+    let what = [&block["type"], &inner["mimeType"], &inner["uri"]].map(Value::as_str).into_iter().flatten();
+    terminal::print(
+        &inner["text"]
+            .as_str()
+            .map_or_else(|| format!("[{}; --json prints it]", what.collect::<Vec<_>>().join(" ")), Into::into),
+    );
+}
+
+fn pair(word: &str) -> Result<(String, String)> {
+    match word.split_once('=').filter(|(key, _)| !key.is_empty()) {
+        Some((key, value)) => Ok((key.into(), value.into())),
+        None => {
+            bail_usage!("expected key=value or one JSON object, not {word:?}; put quotes round a value with spaces")
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! The page on loopback that the browser comes back to.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use axum::Router;
+use axum::http::{Method, StatusCode, Uri, header};
+use axum::response::{Html, IntoResponse, Response};
+use clotho_shared::Secret;
+use html_escape::encode_text;
+use tokio::net::TcpListener;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use url::{Host, Url};
+
+pub(super) struct Listener {
+    sockets: Vec<TcpListener>,
+    redirect_uri: String,
+}
+
+impl Listener {
+    pub(super) async fn on_any_port() -> Result<Self> {
+        let socket =
+            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot listen on loopback for the browser")?;
+        Ok(Self { redirect_uri: format!("http://{}/callback", socket.local_addr()?), sockets: vec![socket] })
+    }
+
+    /// Listens where a registered client must be called back. `None` if that is not on this machine.
+    pub(super) async fn at(redirect_uri: &str) -> Result<Option<Self>> {
+        let url = Url::parse(redirect_uri).context("its `redirect_uri` must be like http://127.0.0.1:8976/callback")?;
+        let address: IpAddr = match url.host().filter(|_| url.scheme() == "http") {
+            Some(Host::Domain("localhost")) => Ipv4Addr::LOCALHOST.into(),
+            Some(Host::Ipv4(address)) if address.is_loopback() => address.into(),
+            Some(Host::Ipv6(address)) if address.is_loopback() => address.into(),
+            _ => return Ok(None),
+        };
+        let port = url.port().unwrap_or(80);
+        let busy = || {
+            format!(
+                "cannot listen on port {port}, which its `redirect_uri` names; stop what is using that port, or register another"
+            )
+        };
+        let mut sockets = vec![TcpListener::bind((address, port)).await.with_context(busy)?];
+        if url.domain().is_some() {
+            sockets.extend(TcpListener::bind((Ipv6Addr::LOCALHOST, port)).await);
+        }
+        Ok(Some(Self { sockets, redirect_uri: redirect_uri.into() }))
+    }
+
+    pub(super) fn redirect_uri(&self) -> &str {
+        &self.redirect_uri
+    }
+}
+
+pub(super) struct Callback {
+    visits: mpsc::Receiver<(Secret, oneshot::Sender<Response>)>,
+    /// The browser, which waits to hear how the login went.
+    visitor: Option<oneshot::Sender<Response>>,
+    servers: JoinSet<std::io::Result<()>>,
+    done: CancellationToken,
+}
+
+impl Callback {
+    pub(super) fn serve(listener: Listener, state: String) -> Self {
+        let (arrivals, visits) = mpsc::channel(1);
+        let redirect_uri = Url::parse(&listener.redirect_uri).expect("a listener's address has been parsed");
+        let visit = async move |method: Method, uri: Uri| {
+            let mut url = redirect_uri.clone();
+            url.set_query(uri.query());
+            if method != Method::GET || uri.path() != url.path() {
+                return page(
+                    StatusCode::NOT_FOUND,
+                    "Nothing here",
+                    "clotho is waiting for a login to come back to another address.",
+                );
+            }
+            if !has_state(&url, &state) {
+                return page(
+                    StatusCode::BAD_REQUEST,
+                    "Not this login",
+                    "This link is from another or an older login. Use the address that clotho printed.",
+                );
+            }
+            let (visitor, answer) = oneshot::channel();
+            _ = arrivals.try_send((Secret::new(url), visitor));
+            answer
+                .await
+                .unwrap_or_else(|_| page(StatusCode::GONE, "This login is over", "The terminal says how it went."))
+        };
+        let (router, done, mut servers) = (Router::new().fallback(visit), CancellationToken::new(), JoinSet::new());
+        for socket in listener.sockets {
+            servers.spawn(
+                axum::serve(socket, router.clone())
+                    .with_graceful_shutdown(done.clone().cancelled_owned())
+                    .into_future(),
+            );
+        }
+        Self { visits, visitor: None, servers, done }
+    }
+
+    /// The address that the browser came back to, once one has come with the right `state`.
+    pub(super) async fn returned(&mut self) -> Secret {
+        let Some((address, visitor)) = self.visits.recv().await else { return std::future::pending().await };
+        self.visitor = Some(visitor);
+        address
+    }
+
+    /// Tells the browser what happened, and stops listening.
+    pub(super) async fn answer(mut self, server: &str, failure: Option<&anyhow::Error>) {
+        let response = match failure {
+            None => page(
+                StatusCode::OK,
+                &format!("Logged in to {server}"),
+                "You can close this tab and go back to the terminal.",
+            ),
+            Some(error) => page(
+                StatusCode::OK,
+                &format!("Not logged in to {server}"),
+                &format!("Nothing has changed, because {}.", error.root_cause()),
+            ),
+        };
+        self.visitor.take().map(|visitor| visitor.send(response));
+        self.done.cancel();
+        _ = tokio::time::timeout(Duration::from_millis(500), self.servers.join_all()).await;
+    }
+}
+
+pub(super) fn has_state(url: &Url, state: &str) -> bool {
+    url.query_pairs().any(|(key, value)| key == "state" && value == state)
+}
+
+fn page(status: StatusCode, title: &str, text: &str) -> Response {
+    let headers = [
+        (header::CONTENT_SECURITY_POLICY, "default-src 'none'; style-src 'unsafe-inline'"),
+        (header::CACHE_CONTROL, "no-store"),
+        (header::REFERRER_POLICY, "no-referrer"),
+    ];
+    (status, headers, Html(format!(include_str!("page.html"), title = encode_text(title), text = encode_text(text))))
+        .into_response()
+}

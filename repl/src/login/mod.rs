@@ -1,0 +1,182 @@
+//! The person's half of a login. The daemon does the rest, and never opens a browser.
+
+mod callback;
+mod client_setup;
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use clotho_shared::Secret;
+use clotho_shared::wire::{
+    BeginLogin, FinishLogin, ListServers, LoggedOut, LoginStep, Logout, ServerState, ServerStatus,
+};
+use url::Url;
+
+use self::callback::{Callback, Listener};
+use crate::app::App;
+use crate::cli::LoginManner;
+use crate::terminal::{self, Input};
+use crate::{Exit, report};
+
+const BROWSER_PATIENCE: Duration = Duration::from_secs(300);
+
+/// Walks through every server that needs a login, and goes on after one that fails.
+pub(crate) async fn log_in_to_all(app: &mut App, manner: LoginManner) -> Result<()> {
+    let mut servers = app.request(ListServers { wait_seconds: 15.0, wait_for: None }).await?.servers;
+    servers.retain(|server| {
+        server.state == ServerState::NeedsAuth
+            || server.login.as_ref().is_some_and(|login| !login.missing_scopes.is_empty())
+    });
+    if servers.is_empty() {
+        terminal::note("No server needs a login.");
+    }
+    let mut outcome = Ok(());
+    for server in servers {
+        if let Err(error) = log_in(app, &server.name, manner).await {
+            report(&error.context(server.name));
+            outcome = Err(Exit::FAILED.into());
+        }
+    }
+    outcome
+}
+
+pub(crate) async fn log_in(app: &mut App, server: &str, manner: LoginManner) -> Result<()> {
+    let status = loop {
+        let listener = Listener::on_any_port().await?;
+        let begin =
+            BeginLogin { server: server.into(), redirect_uri: listener.redirect_uri().into(), device: manner.device };
+        match app.request(begin).await? {
+            LoginStep::Browser { url, redirect_uri, scopes } => {
+                let listener = if redirect_uri == listener.redirect_uri() {
+                    Some(listener)
+                } else {
+                    Listener::at(&redirect_uri).await?
+                };
+                announce(server, &scopes);
+                break through_browser(app, server, &url, listener, manner).await?;
+            }
+            LoginStep::Device { url, user_code, scopes } => {
+                announce(server, &scopes);
+                terminal::note(&format!("On any device, open\n\n  {url}\n\nand enter the code {user_code}"));
+                break finish(app, server, None).await?;
+            }
+            LoginStep::Unattended => break finish(app, server, None).await?,
+            LoginStep::NeedsClient { issuer, server_url, has_device_flow } => {
+                let offer = client_setup::Offer { server, issuer: &issuer, server_url: &server_url, has_device_flow };
+                if let Some(status) = client_setup::run(app, &offer, manner).await? {
+                    break status;
+                }
+            }
+        }
+    };
+    if !status.state.works() {
+        bail!("{server} still does not work: {}", status.error.unwrap_or_else(|| "it is starting".into()));
+    }
+    terminal::print(&format!("Logged in to {server}; it has {}.", terminal::count(status.tools, "tool")));
+    Ok(())
+}
+
+pub(crate) async fn log_out(app: &mut App, server: &str) -> Result<()> {
+    terminal::print(&match app.request(Logout { server: server.into() }).await? {
+        LoggedOut::NoLogin => format!("There was no login to {server}."),
+        LoggedOut::Revoked => format!("Logged out of {server}; the login is revoked and deleted."),
+        LoggedOut::Deleted { reason } => {
+            format!("Logged out of {server}; the login is deleted, but was not revoked: {reason}.")
+        }
+    });
+    Ok(())
+}
+
+fn announce(server: &str, scopes: &[String]) {
+    terminal::note(&match scopes {
+        [] => format!("Logging in to {server}."),
+        scopes => format!("Logging in to {server}, with the scopes: {}", scopes.join(", ")),
+    });
+}
+
+async fn through_browser(
+    app: &mut App,
+    server: &str,
+    url: &str,
+    listener: Option<Listener>,
+    manner: LoginManner,
+) -> Result<ServerStatus> {
+    let state = Url::parse(url)?
+        .query_pairs()
+        .find(|(key, _)| key == "state")
+        .context("the address has no state")?
+        .1
+        .into_owned();
+    let mut callback = listener.map(|listener| Callback::serve(listener, state.clone()));
+    terminal::note(&format!(
+        "Open this address in a browser:\n\n  {url}\n\nIf that browser is on another machine, paste here the address that it ends on."
+    ));
+    if !manner.no_browser {
+        open_browser(url);
+    }
+    let returned = async {
+        match &mut callback {
+            Some(callback) => callback.returned().await,
+            None => std::future::pending().await,
+        }
+    };
+    let address = tokio::select! {
+        address = returned => address,
+        address = pasted(&mut app.input, &state) => address,
+        () = tokio::time::sleep(BROWSER_PATIENCE) => bail!("the browser did not come back in {}", terminal::duration(BROWSER_PATIENCE)),
+    };
+    let outcome = finish(app, server, Some(address)).await;
+    if let Some(callback) = callback {
+        callback.answer(server, outcome.as_ref().err()).await;
+    }
+    outcome
+}
+
+async fn finish(app: &mut App, server: &str, callback_url: Option<Secret>) -> Result<ServerStatus> {
+    Ok(app.request(FinishLogin { server: server.into(), callback_url }).await.context("the login failed")?.server)
+}
+
+/// Never returns if stdin is closed, or holds a script's next command.
+async fn pasted(input: &mut Input, state: &str) -> Secret {
+    while let Ok(Some(line)) = input.line().await {
+        match Url::parse(line.trim().trim_matches(['"', '\''])).ok().filter(|url| url.has_host()) {
+            Some(url) if url.query_pairs().any(|(key, _)| key == "redirect_uri") => {
+                terminal::warning(
+                    "that is the address to open; paste the one that the browser ends on, though its page does not load",
+                );
+            }
+            Some(url) if callback::has_state(&url, state) => return Secret::new(url),
+            Some(_) => terminal::warning("that address is not from this login: its `state` is wrong or missing"),
+            None if line.trim().is_empty() => {}
+            None if terminal::has_person() => {
+                terminal::warning("that is not an address; paste all of it, from http on")
+            }
+            None => {
+                input.unread(&line);
+                break;
+            }
+        }
+    }
+    std::future::pending().await
+}
+
+/// The address has been printed, so a browser that does not open is no failure.
+fn open_browser(url: &str) {
+    let chosen = std::env::var("BROWSER").ok().filter(|browser| !browser.trim().is_empty());
+    let words = chosen.and_then(|browser| {
+        if std::path::Path::new(&browser).is_file() { Some(vec![browser]) } else { shlex::split(&browser) }
+    });
+    match words.as_deref() {
+        Some([program, args @ ..]) => {
+            let mut command = tokio::process::Command::new(program);
+            command
+                .args(args.iter().map(|word| word.replace("%s", url)))
+                .args((!args.iter().any(|word| word.contains("%s"))).then_some(url));
+            if let Err(error) = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn() {
+                terminal::warning(&format!("cannot run {program}, which BROWSER names: {error}"));
+            }
+        }
+        _ => _ = open::that_detached(url),
+    }
+}

@@ -1,0 +1,82 @@
+//! rustyline, on a thread of its own because it blocks.
+
+use std::sync::{Arc, Mutex, mpsc};
+
+use anyhow::{Context, Result};
+use clotho_shared::text::printable;
+use clotho_shared::{Home, files};
+use rustyline::error::ReadlineError;
+use rustyline::history::FileHistory;
+use rustyline::{Cmd, CompletionType, Config, Editor, ExternalPrinter, KeyCode, KeyEvent, Modifiers};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::completion::{Assistant, Vocabulary};
+use crate::link::Link;
+use crate::terminal;
+
+pub(super) struct LineEditor {
+    prompts: mpsc::Sender<()>,
+    lines: tokio::sync::mpsc::Receiver<rustyline::Result<String>>,
+    /// A dumb terminal has none.
+    printer: Option<Box<dyn ExternalPrinter>>,
+    vocabulary: Arc<Mutex<Vocabulary>>,
+    learning: Option<AbortOnDropHandle<()>>,
+}
+
+impl LineEditor {
+    pub(super) fn start(home: &Home) -> Result<Self> {
+        let config =
+            Config::builder().max_history_size(5000)?.history_ignore_space(true).completion_type(CompletionType::List);
+        let mut editor = Editor::<Assistant, FileHistory>::with_config(config.build())?;
+        let (history, vocabulary) = (home.history(), Arc::default());
+        editor.set_helper(Some(Assistant(Arc::clone(&vocabulary))));
+        editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
+        files::create_private_folder(home.path())?;
+        _ = editor.load_history(&history);
+        let printer =
+            editor.create_external_printer().ok().map(|printer| Box::new(printer) as Box<dyn ExternalPrinter>);
+
+        let ((prompts, prompted), (typed, lines)) = (mpsc::channel(), tokio::sync::mpsc::channel(1));
+        std::thread::spawn(move || {
+            for () in prompted {
+                let line = editor.readline("> ");
+                // Such lines may hold a token.
+                let is_private = |line: &&String| {
+                    line.starts_with("/secret set") || (line.starts_with("/mcp add") && line.contains(['=', '\'', '"']))
+                };
+                if let Some(line) = line.as_ref().ok().filter(|line| !is_private(line)) {
+                    _ = editor.add_history_entry(line).and_then(|_| editor.append_history(&history));
+                }
+                _ = typed.blocking_send(line);
+            }
+        });
+        Ok(Self { prompts, lines, printer, vocabulary, learning: None })
+    }
+
+    pub(super) fn prompt(&self) {
+        _ = self.prompts.send(());
+    }
+
+    /// The line that was prompted for; `None` after Ctrl-D.
+    pub(super) async fn line(&mut self) -> Result<Option<String>> {
+        match self.lines.recv().await.context("the line editor has stopped")? {
+            Ok(line) => Ok(Some(line.replace("\\\n", "\n"))),
+            Err(ReadlineError::Interrupted) => Ok(Some(String::new())),
+            Err(ReadlineError::Eof) => Ok(None),
+            Err(error) => Err(error).context("cannot read from the terminal"),
+        }
+    }
+
+    pub(super) fn print_above(&mut self, text: &str) {
+        match &mut self.printer {
+            Some(printer) => _ = printer.print(printable(text) + "\n"),
+            None => terminal::note(text),
+        }
+    }
+
+    /// Brings completion up to date in the background.
+    pub(super) fn learn_from(&mut self, link: Option<&Link>) {
+        self.learning =
+            link.map(|link| AbortOnDropHandle::new(tokio::spawn(Vocabulary::learn(link, self.vocabulary.clone()))));
+    }
+}

@@ -1,0 +1,125 @@
+//! Reaching a daemon: the one that runs, one that we start, or a private one.
+
+use std::os::fd::OwnedFd;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use clotho_shared::files::{self, Stored};
+use clotho_shared::service::InstalledService;
+use clotho_shared::variables::Environment;
+use clotho_shared::wire::{Hello, Protocol, SessionOptions, is_same_user};
+use clotho_shared::{Home, VERSION};
+use tokio::io::AsyncWriteExt;
+use tokio::net::UnixStream;
+use tokio::process::{Child, Command};
+use tokio::time::sleep;
+
+use crate::terminal;
+
+/// A daemon that is stopping finishes a token renewal first, which may take 30 s.
+const PATIENCE: Duration = Duration::from_secs(45);
+const POLL: Duration = Duration::from_millis(2);
+
+/// `None` if no daemon is running.
+pub(crate) async fn find(home: &Home) -> Result<Option<UnixStream>> {
+    let path = home.socket()?;
+    match UnixStream::connect(&path).await {
+        Ok(stream) => {
+            ensure!(
+                is_same_user(&stream),
+                "{} belongs to another user's daemon; set CLOTHO_HOME to a folder of yours",
+                path.display()
+            );
+            Ok(Some(stream))
+        }
+        Err(error) if matches!(error.kind(), std::io::ErrorKind::NotFound | std::io::ErrorKind::ConnectionRefused) => {
+            Ok(None)
+        }
+        Err(error) => Err(error).with_context(|| format!("cannot connect to {}", path.display())),
+    }
+}
+
+pub(crate) async fn find_or_start(home: &Home) -> Result<UnixStream> {
+    if let Some(stream) = find(home).await? {
+        return Ok(stream);
+    }
+    let mut child = if start_service(home).await { None } else { Some(start_daemon(home)?) };
+    let deadline = Instant::now() + PATIENCE;
+    while Instant::now() < deadline {
+        // Ours exits when another client's daemon won the race, so the socket has the last word.
+        let has_exited = child.as_mut().is_some_and(|child| !matches!(child.try_wait(), Ok(None)));
+        if let Some(stream) = find(home).await? {
+            return Ok(stream);
+        }
+        if has_exited {
+            let said = files::read_text(&home.daemon_stderr()).ok().flatten().unwrap_or_default();
+            bail!("the daemon did not start: {}", said.trim().trim_start_matches("error: "));
+        }
+        sleep(POLL).await;
+    }
+    bail!("the daemon did not answer; `clotho daemon` runs it in the foreground, and `clotho logs` shows its log")
+}
+
+/// A daemon that serves only the returned stream, and ends when that closes.
+pub(crate) fn start_private() -> Result<(UnixStream, Child)> {
+    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+    let child =
+        daemon_command("--private")?.stdin(OwnedFd::from(theirs)).spawn().context("cannot start a private gateway")?;
+    ours.set_nonblocking(true)?;
+    Ok((UnixStream::from_std(ours)?, child))
+}
+
+pub(crate) async fn say_hello(stream: &mut UnixStream, protocol: Protocol, options: &SessionOptions) -> Result<()> {
+    let cwd = std::env::current_dir().context("the working folder is gone; change to another")?;
+    let hello = Hello { version: VERSION.into(), protocol, cwd, env: Environment::current(), options: options.clone() };
+    let line = serde_json::to_string(&hello).context("the working folder's name is not UTF-8; change to another")?;
+    Ok(stream.write_all((line + "\n").as_bytes()).await?)
+}
+
+/// Returns once the daemon has ended its children and let go of the home.
+pub(crate) async fn await_exit(home: &Home) -> Result<()> {
+    let lock = files::private_append().open(home.lock())?;
+    let deadline = Instant::now() + PATIENCE;
+    // Another client may have started the next daemon already.
+    while lock.try_lock().is_err() && find(home).await?.is_none() {
+        ensure!(Instant::now() < deadline, "the daemon is still stopping; `clotho logs` may say why");
+        sleep(POLL).await;
+    }
+    Ok(())
+}
+
+fn start_daemon(home: &Home) -> Result<Child> {
+    files::create_private_folder(home.path())?;
+    let stderr = files::private_append().open(home.daemon_stderr()).and_then(|file| file.set_len(0).map(|()| file));
+    let stderr = stderr.with_context(|| format!("cannot write in {}", home.path().display()))?;
+    let mut command = daemon_command("--detached")?;
+    // It leaves our folder, so a relative CLOTHO_HOME would come to mean another.
+    command.env("CLOTHO_HOME", home.path()).current_dir("/").stdin(Stdio::null()).stderr(stderr);
+    command.spawn().context("cannot start the daemon")
+}
+
+fn daemon_command(flag: &str) -> Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(["daemon", flag]).stdout(Stdio::null());
+    Ok(command)
+}
+
+/// Whether a service is installed, and its manager has started it.
+async fn start_service(home: &Home) -> bool {
+    let Ok(Some(service)) = InstalledService::load(&home.service()) else { return false };
+    let Some((program, args)) = service.start.split_first() else { return false };
+    let started = tokio::time::timeout(
+        PATIENCE,
+        Command::new(program).args(args).stdin(Stdio::null()).kill_on_drop(true).output(),
+    )
+    .await;
+    let is_started = matches!(started, Ok(Ok(output)) if output.status.success());
+    if !is_started {
+        terminal::warning(&format!(
+            "`{}` failed, so the daemon runs outside the service; `clotho doctor` checks it",
+            service.start.join(" ")
+        ));
+    }
+    is_started
+}

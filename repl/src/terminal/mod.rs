@@ -1,0 +1,123 @@
+//! Printing. Results go to stdout and everything else to stderr, and no text from a server, a
+//! model or a file reaches either with its control sequences.
+
+mod input;
+mod table;
+
+use std::fmt::Display;
+use std::io::{IsTerminal, Write};
+use std::time::Duration;
+
+use clotho_shared::text::printable;
+use console::{Term, style};
+use serde::Serialize;
+use similar::{ChangeTag, TextDiff};
+
+pub(crate) use input::Input;
+pub(crate) use table::Table;
+
+/// Whether a question would be seen and could be answered.
+pub(crate) fn has_person() -> bool {
+    std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
+}
+
+/// The terminal's columns; `None` when stdout is not one.
+pub(crate) fn width() -> Option<usize> {
+    std::io::stdout().is_terminal().then(|| Term::stdout().size().1.into())
+}
+
+/// Writes text that is already safe. A reader that has had enough, such as `head`, ends us quietly.
+pub(crate) fn write(safe: impl Display) {
+    let mut stdout = std::io::stdout().lock();
+    match write!(stdout, "{safe}").and_then(|()| stdout.flush()) {
+        Ok(()) => {}
+        Err(cause) if cause.kind() == std::io::ErrorKind::BrokenPipe => std::process::exit(0),
+        Err(cause) => {
+            error(&format!("cannot write the output: {cause}"));
+            std::process::exit(1);
+        }
+    }
+}
+
+/// Prints a result, and ends its last line.
+pub(crate) fn print(text: &str) {
+    let safe = text.split("\r\n").map(printable).collect::<Vec<_>>().join("\r\n");
+    write(format_args!("{safe}{}", if safe.is_empty() || safe.ends_with('\n') { "" } else { "\n" }));
+}
+
+pub(crate) fn print_json(value: &impl Serialize) {
+    print_raw_json(&serde_json::to_string_pretty(value).unwrap_or_default());
+}
+
+/// JSON allows some control characters in a string. Escaped, they mean the same and do nothing.
+pub(crate) fn print_raw_json(json: &str) {
+    let mut safe = String::with_capacity(json.len() + 1);
+    for c in json.chars() {
+        match c {
+            '\u{7f}'..='\u{9f}' | '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}' => {
+                safe.push_str(&format!("\\u{:04x}", u32::from(c)))
+            }
+            _ => safe.push(c),
+        }
+    }
+    write(safe + "\n");
+}
+
+/// Writes a line that is already safe to stderr.
+pub(crate) fn aside(safe: impl Display) {
+    _ = writeln!(std::io::stderr(), "{safe}");
+}
+
+pub(crate) fn note(text: &str) {
+    aside(printable(text));
+}
+
+pub(crate) fn warning(text: &str) {
+    aside(format_args!("{} {}", style("warning:").for_stderr().yellow(), printable(text)));
+}
+
+pub(crate) fn error(text: &str) {
+    aside(format_args!("{} {}", style("error:").for_stderr().red().bold(), printable(text)));
+}
+
+/// A length of time, as precisely as a person cares.
+pub(crate) fn duration(time: Duration) -> String {
+    match time.as_secs() {
+        0 => format!("{} ms", time.as_millis()),
+        1..10 => format!("{:.1} s", time.as_secs_f32()),
+        seconds @ 10..120 => format!("{seconds} s"),
+        seconds @ 120..7200 => format!("{} min", seconds / 60),
+        seconds @ 7200..172_800 => format!("{} h", seconds / 3600),
+        seconds => format!("{} days", seconds / 86_400),
+    }
+}
+
+/// One line of what a person is asked to approve. Nothing in it may be hidden, so control
+/// characters are spelt out rather than dropped.
+pub(crate) fn visible(line: &str) -> String {
+    let is_hidden =
+        |c: char| (c.is_control() && c != '\t') || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
+    line.chars().map(|c| if is_hidden(c) { c.escape_default().to_string() } else { c.into() }).collect()
+}
+
+pub(crate) fn show_diff(old: &str, new: &str) {
+    let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(old, new);
+    for (index, hunk) in diff.grouped_ops(2).iter().enumerate() {
+        if index > 0 {
+            aside("  …");
+        }
+        for change in hunk.iter().flat_map(|operation| diff.iter_changes(operation)) {
+            let line = style(format!("  {} {}", change.tag(), visible(change.value().trim_end_matches(['\r', '\n']))))
+                .for_stderr();
+            aside(match change.tag() {
+                ChangeTag::Insert => line.green(),
+                ChangeTag::Delete => line.red(),
+                ChangeTag::Equal => line.dim(),
+            });
+        }
+    }
+}
+
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

@@ -1,0 +1,83 @@
+use clotho_shared::text::one_line;
+use console::{Alignment, Style, measure_text_width, pad_str, style, truncate_str};
+use serde::Serialize;
+
+use crate::cli::Format;
+
+const MAX_CELL: usize = 2000;
+
+/// Columns without rules. Only the last one may be long.
+pub(crate) struct Table {
+    headings: &'static [&'static str],
+    rows: Vec<Vec<String>>,
+    cuts_last_column: bool,
+}
+
+impl Table {
+    /// A heading that starts with `>` is a column of numbers.
+    pub(crate) fn new(headings: &'static [&'static str]) -> Self {
+        Self { headings, rows: Vec::new(), cuts_last_column: false }
+    }
+
+    /// Keeps each row to one line of the terminal.
+    pub(crate) fn cut_to_fit(self) -> Self {
+        Self { cuts_last_column: true, ..self }
+    }
+
+    pub(crate) fn row(&mut self, cells: &[&str]) {
+        self.rows.push(cells.iter().map(|cell| one_line(cell, MAX_CELL)).collect());
+    }
+
+    /// Colours one cell of the last row.
+    pub(crate) fn paint(&mut self, column: usize, style: &Style) {
+        if let Some(cell) = self.rows.last_mut().and_then(|row| row.get_mut(column)) {
+            *cell = style.apply_to(&cell).to_string();
+        }
+    }
+
+    /// Prints a listing: as JSON, as one row for each item, or as a note that there are none.
+    pub(crate) fn list<T: Serialize>(
+        mut self,
+        items: &[T],
+        format: Format,
+        none: &str,
+        cells: impl Fn(&T) -> Vec<String>,
+    ) {
+        if format.json {
+            return super::print_json(&items);
+        }
+        if items.is_empty() {
+            return super::note(none);
+        }
+        items.iter().for_each(|item| self.row(&cells(item).iter().map(String::as_str).collect::<Vec<_>>()));
+        self.print();
+    }
+
+    pub(crate) fn print(&self) {
+        let headings: Vec<_> =
+            self.headings.iter().map(|heading| style(heading.trim_start_matches('>')).dim().to_string()).collect();
+        let rows = || [&headings].into_iter().chain(&self.rows);
+        let widths: Vec<_> = (0..headings.len())
+            .map(|column| rows().map(|row| measure_text_width(&row[column])).max().unwrap_or(0))
+            .collect();
+        let limit = self.cuts_last_column.then(|| super::width().unwrap_or(160));
+        let mut text = String::new();
+        for row in rows() {
+            let pad = |((cell, width), heading): ((&String, &usize), &&str)| {
+                format!(
+                    "  {}",
+                    pad_str(
+                        cell,
+                        *width,
+                        if heading.starts_with('>') { Alignment::Right } else { Alignment::Left },
+                        None
+                    )
+                )
+            };
+            let line: String = row.iter().zip(&widths).zip(self.headings).map(pad).collect();
+            text.push_str(&truncate_str(line.trim_end(), limit.unwrap_or(usize::MAX), "…"));
+            text.push('\n');
+        }
+        super::write(text);
+    }
+}

@@ -1,0 +1,18 @@
+//! The only place that joins the crates: each command goes to its owner.
+
+use std::process::ExitCode;
+
+use clotho_gateway::commands as gateway;
+use clotho_repl::{Cli, Command, McpCommand};
+
+fn main() -> ExitCode {
+    let cli = Cli::from_arguments();
+    let done = match &cli.command {
+        Some(Command::Daemon(options)) => gateway::run_daemon(options),
+        Some(Command::Mcp { command: Some(McpCommand::Files { folder }), .. }) => gateway::serve_files(folder),
+        Some(Command::Confined) => gateway::run_confined(),
+        Some(Command::Reap) => gateway::reap(),
+        _ => clotho_repl::run(cli),
+    };
+    clotho_repl::exit_code(done)
+}
