@@ -1,0 +1,181 @@
+//! Config files as people write them, and edits to them.
+
+use crate::support::*;
+
+/// Each server's state, then the arguments that it got or a word of its error.
+#[track_caller]
+fn check(text: &str, expected: &[(&str, &str, Value)]) {
+    let world = World::new().setting("WORD", "hello");
+    world.write("home/config.json", text);
+    let servers = world.json("mcp --wait --json");
+    assert_eq!(servers.as_array().unwrap().len(), expected.len(), "{servers:#}");
+    for (name, state, detail) in expected {
+        let server = world.server(name);
+        assert_eq!(server["state"], *state, "{server:#}");
+        match detail {
+            Value::Array(_) => assert_eq!(world.json(&format!("call '{name}.info'"))["args"], *detail),
+            Value::String(word) => has(&server["error"], &[word]),
+            _ => {}
+        }
+    }
+}
+
+#[test]
+fn each_clients_layout_is_read() {
+    check(
+        r#"{"mcp": {"servers": {"on": {"transport": "stdio", "command": "srv", "args": ["1"], "tool_prefix": "p"},
+            "off": {"command": "srv", "enabled": false, "tool_prefix": null, "auth": null}}}}"#,
+        &[("on", "ready", json!(["1"])), ("off", "disabled", Value::Null)],
+    );
+    check(
+        r#"{"theme": "dark", "mcpServers": {"on": {"command": "srv", "args": ["${WORD}", "$WORD"]},
+            "off": {"command": "srv", "disabled": true, "alwaysAllow": []}}}"#,
+        &[("on", "ready", json!(["hello", "hello"])), ("off", "disabled", Value::Null)],
+    );
+    check(
+        r#"{ // an editor's
+            "servers": {"on": {"type": "stdio", "command": "srv", "args": ["${env:WORD}", "${UNSET:-else}",],},
+            /* only the editor can ask */ "asks": {"command": "srv", "env": {"K": "${input:pin}"}},},}"#,
+        &[("on", "ready", json!(["hello", "else"])), ("asks", "failed", json!("input:pin"))],
+    );
+}
+
+#[test]
+fn a_file_as_an_editor_saves_it_is_read() {
+    check(
+        "\u{feff}{\r\n\t\"mcpServers\": {\"Mes données\": {\"command\": \"srv\", \"args\": [\"été\"]}}\r\n}  \r\n",
+        &[("Mes données", "ready", json!(["été"]))],
+    );
+    check("", &[]);
+    check("// nothing yet\n", &[]);
+}
+
+#[test]
+fn shell_habits_are_understood() {
+    check(
+        r#"{"mcpServers": {"split": {"command": "srv a 'b c' $WORD"}, "typed": {"command": "srv", "args": [80, false, "pa$sword"], "env": {"N": 5}}}}"#,
+        &[("split", "ready", json!(["a", "b c", "hello"])), ("typed", "ready", json!(["80", "false", "pa$sword"]))],
+    );
+}
+
+#[test]
+fn a_command_with_a_space_in_its_path_is_not_split() {
+    let world = World::with_servers(json!({"s": {"command": "@/bin/my srv"}}));
+    world.script("my srv", "exec srv whole");
+    assert_eq!(world.json("call s.info")["args"], json!(["whole"]));
+}
+
+#[test]
+fn one_bad_entry_fails_alone() {
+    check(
+        r#"{"mcpServers": {"good": {"command": "srv"}, "slip": {"comand": "srv"}, "unset": {"command": "srv", "env": {"K": "${UNSET}"}},
+            "two__bars": {"command": "srv"}, "remote": {"type": "sse"}, "text": "srv"}}"#,
+        &[
+            ("good", "ready", json!([])),
+            ("slip", "failed", json!("`command`")),
+            ("unset", "failed", json!("UNSET")),
+            ("two__bars", "failed", json!("`__`")),
+            ("remote", "failed", json!("`url`")),
+            ("text", "failed", json!("config.json:2:")),
+        ],
+    );
+}
+
+#[test]
+fn a_broken_file_is_located_and_never_overwritten() {
+    let (world, broken) =
+        (World::new(), "{\"mcpServers\": {\n  \"a\": {\"command\": \"srv\"}\n  \"b\": {\"command\": \"srv\"}\n}}\n");
+    world.write("home/config.json", broken);
+    for edit in ["mcp add c -- srv", "mcp remove a", "mcp disable a", "permission mode readonly", "reload"] {
+        world.run(edit).ends(2, &["config.json:2:26: "]);
+    }
+    assert_eq!(world.read("home/config.json"), broken);
+    world.run("mcp").ends(0, &["config.json:2:26: "]);
+    world.run("call bash 'command=echo built-in'").ends(0, &["built-in", "config.json:2:26: "]);
+}
+
+#[test]
+fn edits_keep_comments_and_unknown_keys() {
+    let world = World::new();
+    world.write("home/config.json", "{\n  // mine\n  \"later\": 1,\n  \"mcpServers\": {\n    \"a\": { \"command\": \"srv\", \"disabled\": true } // why\n  }\n}\n");
+    world.ok("mcp add b --env K=v=w -- srv --flag");
+    world.ok("mcp add c http://127.0.0.1:9/mcp --header 'X-Team: a:b'");
+    world.ok("mcp disable c");
+    world.ok("mcp enable a");
+    has(
+        world.read("home/config.json"),
+        &["// mine", "// why", "\"later\": 1", "\"disabled\": false", "\"X-Team\": \"a:b\""],
+    );
+    let info = world.json("call b.info");
+    assert_eq!((&info["args"], &info["env"]["K"]), (&json!(["--flag"]), &json!("v=w")));
+    world.run("mcp --wait").ends(0, &["unknown key `later`"]);
+    assert_eq!([world.server("a")["state"].clone(), world.server("c")["state"].clone()], ["ready", "disabled"]);
+
+    world.ok("mcp remove b");
+    assert_eq!(world.server("b"), Value::Null);
+    world.run("mcp remove b").ends(2, &["no server `b`"]);
+    world.run("mcp add a -- srv").ends(2, &["already a server `a`"]);
+    world.run("mcp add x__y -- srv").ends(2, &["`__`"]);
+    world.run("mcp add d npx").ends(2, &["after `--`"]);
+}
+
+#[test]
+fn a_first_edit_makes_a_private_home_and_a_later_one_keeps_a_link() {
+    let world = World::new();
+    world.ok("mcp add a -- srv ./data");
+    assert_eq!((mode_of(world.path("home")), mode_of(world.path("home/config.json"))), (0o700, 0o600));
+    assert_eq!(world.read_json("home/config.json")["mcp"]["servers"]["a"]["args"], json!([world.path("work/data")]));
+
+    std::fs::rename(world.path("home/config.json"), world.path("user/dotfile")).unwrap();
+    std::os::unix::fs::symlink(world.path("user/dotfile"), world.path("home/config.json")).unwrap();
+    world.ok("mcp disable a");
+    has(world.read("user/dotfile"), &["\"enabled\": false"]);
+}
+
+#[test]
+fn edits_made_at_once_are_all_kept() {
+    let world = World::new();
+    let edits: Vec<_> = (0..8).map(|number| world.spawn(&format!("mcp add s{number} -- srv"))).collect();
+    edits.into_iter().for_each(|edit| drop(edit.finish().ok()));
+    assert_eq!(world.read_json("home/config.json")["mcp"]["servers"].as_object().unwrap().len(), 8);
+}
+
+#[test]
+fn a_home_server_takes_secrets_then_dotenv_then_the_environment() {
+    let world = World::with_servers(json!({"s": {"command": "srv", "args": ["${A}", "${B}", "${C}", "~/x"]}}));
+    let world = world.setting("A", "env").setting("B", "env").setting("C", "env");
+    world.write("home/.env", "# mine\r\nA=dotenv\r\nexport B=\"dot env\"\r\n");
+    world.pipe("secret\n", "secret set A").ok();
+    assert_eq!(world.json("call s.info")["args"], json!(["secret", "dot env", "env", world.path("user/x")]));
+    assert_eq!(
+        world.server("s")["variables"],
+        json!({"A": "the secret store", "B": ".env", "C": "the daemon's environment"})
+    );
+}
+
+#[test]
+fn a_sessions_options_stay_its_own() {
+    let world = World::with_servers(json!({"home": {"command": "srv", "tool_filter": ["echo"]}}));
+    world.write("work/other.json", json!({"mcpServers": {"other": {"command": "srv", "tool_filter": ["info"]}}}));
+    let pid = world.json("--mcp-config other.json call other.info")["pid"].clone();
+    assert_eq!(world.tool_names("--mcp-config other.json"), ["other__info"]);
+    assert_eq!(world.tool_names(""), ["home__echo"]);
+    assert_eq!(world.tool_names("--no-mcp"), [""; 0]);
+    await_gone(pid);
+    world.run("--mcp-config absent.json tools").ends(2, &["absent.json: no such config file"]);
+    world.write("work/other.json", "{");
+    world.run("--mcp-config other.json tools").ends(2, &["other.json:1:"]);
+}
+
+#[test]
+fn the_quickstart_works_with_nothing_installed() {
+    let world = World::new().setting("PATH", "/nowhere");
+    world.write("work/notes/a.txt", "inside");
+    world.write("user/private", "outside");
+    std::os::unix::fs::symlink(world.path("user/private"), world.path("work/link")).unwrap();
+    let script =
+        "/call files__list_directory\n/call files.read_file path=notes/a.txt\n/call files.read_file path=link\n";
+    let outcome =
+        world.pipe(script, &format!("--mcp-config '{}/examples/quickstart.json'", env!("CARGO_MANIFEST_DIR")));
+    outcome.ends(0, &["link\nnotes/\n", "inside", "link: it is outside"]);
+}

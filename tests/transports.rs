@@ -1,0 +1,119 @@
+//! Each transport in each protocol era, and fixed tokens.
+
+use crate::support::remote::{Remote, Script};
+use crate::support::web::{Web, respond};
+use crate::support::*;
+
+#[test]
+fn every_transport_works_in_its_eras_and_relays_results_whole() {
+    let (old, new, sse) = (
+        Remote::start(Script::default()),
+        Remote::start(Script { is_stateless: true, ..Script::default() }),
+        Remote::start(Script::default()),
+    );
+    let world = World::with_servers(json!({
+        "a": fixture(json!({})),
+        "b": fixture(json!({"HABITS": "stateless"})),
+        "c": {"url": old.url()},
+        "d": {"type": "http", "url": new.url()},
+        "e": {"url": sse.web.url("/sse")},
+    }));
+    let servers = world.json("mcp --check --json");
+    let seen: Vec<_> = servers
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|server| format!("{} {}", server["transport"], server["protocol"]).replace('"', ""))
+        .collect();
+    assert_eq!(
+        seen,
+        [
+            "stdio 2025-06-18",
+            "stdio 2026-07-28",
+            "streamable_http 2025-11-25",
+            "streamable_http 2026-07-28",
+            "sse 2025-11-25"
+        ]
+    );
+
+    let result = r#"{"content":[{"type":"hologram"}],"later":123456789012345678901234567890}"#;
+    for server in ["a", "b", "c", "d", "e"] {
+        assert_eq!(world.ok(&format!("call {server}.raw --json '{}'", json!({"result": result}))), result);
+    }
+    let call = &new.web.requests(|request| request.json["method"] == "tools/call")[0];
+    assert_eq!(
+        ["mcp-protocol-version", "mcp-method", "mcp-name"].map(|name| call.header(name)),
+        ["2026-07-28", "tools/call", "raw"]
+    );
+    assert_eq!(call.json["params"]["_meta"]["io.modelcontextprotocol/protocolVersion"], "2026-07-28");
+    world.ok("stop");
+    assert_eq!(old.web.requests(|request| request.method == "DELETE").len(), 1);
+}
+
+#[test]
+fn a_token_comes_from_a_variable_a_file_or_a_command() {
+    let remote = Remote::start(Script { fixed_token: Some("planted".into()), ..Script::default() });
+    let entry = |source: Value| json!({"url": remote.url(), "auth": merged(json!({"type": "token"}), source)});
+    let world = World::with_servers(json!({
+        "env": entry(json!({"token_env": "TOKEN"})),
+        "file": entry(json!({"token_file": "~/token"})),
+        "command": entry(json!({"token_command": ["cat", "@/user/token"]})),
+        "header": {"url": remote.url(), "headers": {"Authorization": "Bearer ${TOKEN}"}},
+    }))
+    .setting("TOKEN", "planted");
+    world.write("user/token", "planted\r\n");
+    world.ok("mcp --check");
+
+    // A file or a command is read again when its token is refused.
+    remote.script().fixed_token = Some("planted-again".into());
+    world.write("user/token", "planted-again");
+    assert_eq!([world.ok("call file.whoami"), world.ok("call command.whoami")], ["you", "you"]);
+    world.run("call env.whoami").ends(1, &["refused the token from the variable TOKEN"]);
+}
+
+#[test]
+fn a_missing_or_empty_token_fails_that_server_and_names_the_variable() {
+    let remote = Remote::start(Script::default());
+    let entry = |name: &str| json!({"url": remote.url(), "auth": {"type": "token", "token_env": name}});
+    let header = json!({"url": remote.url(), "headers": {"authorization": "Bearer ${EMPTY}"}});
+    let world =
+        World::with_servers(json!({"a": entry("UNSET"), "b": entry("EMPTY"), "c": header})).setting("EMPTY", "");
+    for (server, variable) in [("a", "UNSET"), ("b", "EMPTY"), ("c", "EMPTY")] {
+        has(&world.await_state(server, "failed")["error"], &[variable]);
+    }
+    assert_eq!(remote.to("/mcp").len(), 0);
+}
+
+#[test]
+fn a_credential_over_cleartext_gets_a_warning() {
+    // The proxy on loopback stands in for a host that is not.
+    let proxy = Remote::start(Script::default());
+    let world = World::with_servers(json!({
+        "far": {"url": "http://mcp.example.invalid/mcp", "headers": {"X-Api-Key": "k"}},
+        "open": {"url": "http://mcp.example.invalid/mcp"},
+        "near": {"url": proxy.url(), "headers": {"X-Api-Key": "k"}},
+    }))
+    .setting("HTTP_PROXY", &proxy.web.url(""));
+    let outcome = world.run("mcp --check");
+    outcome.ends(0, &["far: its credential travels in cleartext"]);
+    lacks(outcome.stderr, &["open:", "near:"]);
+    has(world.read("home/gateway.log"), &["cleartext"]);
+}
+
+#[test]
+fn a_credential_does_not_follow_a_redirect_to_another_origin() {
+    let elsewhere = Remote::start(Script::default());
+    let target = elsewhere.url();
+    let redirecting = Web::start(move |_| respond(307, &[("location", &target)], ""));
+    let world = World::with_servers(json!({"r": {"url": redirecting.url("/mcp"), "headers": {"X-Api-Key": "k"}}}));
+    has(&world.await_state("r", "failed")["error"], &["307", &elsewhere.web.url("")]);
+    assert_eq!(elsewhere.to("/mcp").len(), 0);
+}
+
+#[test]
+fn a_url_that_is_no_mcp_server_says_so() {
+    let site = Web::start(|_| respond(200, &[("content-type", "text/html")], "<html>Welcome</html>"));
+    let world = World::with_servers(json!({"r": {"url": site.url("/")}, "typo": {"url": "example.invalid/mcp"}}));
+    has(&world.await_state("r", "failed")["error"], &["not MCP; check its `url`"]);
+    has(&world.await_state("typo", "failed")["error"], &["must be like https://"]);
+}
