@@ -10,6 +10,7 @@ fn main() -> ExitCode {
     let done = match &cli.command {
         Some(Command::Daemon(options)) => gateway::run_daemon(options),
         Some(Command::Mcp { command: Some(McpCommand::Files { folder }), .. }) => gateway::serve_files(folder),
+        Some(Command::Service(command)) => clotho_packaging::service(command),
         Some(Command::Confined) => gateway::run_confined(),
         Some(Command::Reap) => gateway::reap(),
         _ => clotho_repl::run(cli),

@@ -7,6 +7,7 @@ use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use clotho_shared::config::{Mode, Rule};
 use clotho_shared::profiles::Provider;
+use clotho_shared::service::ServiceCommand;
 use clotho_shared::wire::SessionOptions;
 use clotho_shared::{DaemonOptions, Selector};
 
@@ -121,6 +122,11 @@ pub enum Command {
     Restart,
     /// Read the config again now, and say what is wrong with it
     Reload,
+    /// Check the config, servers, logins, files and service, and say how to mend what is wrong
+    Doctor(Format),
+    /// Have systemd or launchd keep the daemon running
+    #[command(subcommand)]
+    Service(ServiceCommand),
     /// Print the daemon's log, or one server's part of it
     Logs {
         server: Option<String>,
@@ -206,6 +212,18 @@ pub enum McpCommand {
     },
     /// Revoke a login, and delete it
     Logout { name: String },
+    /// Copy in the servers of other MCP clients, or of one file
+    Import {
+        file: Option<PathBuf>,
+        /// Only show what would be added
+        #[arg(long)]
+        dry_run: bool,
+        /// Do not ask first
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// Print the servers as mcpServers JSON, without their secrets
+    Export,
     /// Serve one folder, read-only, as an MCP server on stdio
     Files {
         #[arg(default_value = ".", value_name = "DIR")]

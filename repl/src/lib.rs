@@ -5,6 +5,7 @@
 mod app;
 mod chat;
 mod cli;
+mod clients;
 mod commands;
 mod link;
 mod login;

@@ -15,6 +15,16 @@ pub fn user_folder() -> Option<PathBuf> {
     directories::BaseDirs::new().map(|folders| folders.home_dir().to_owned())
 }
 
+/// A path to this executable for other programs to keep. One on PATH is preferred: a package
+/// manager keeps that link in place, while the file behind it moves with each upgrade.
+pub fn stable_executable() -> Result<PathBuf> {
+    let running = std::env::current_exe()?.canonicalize()?;
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let mut on_path =
+        std::env::split_paths(&path).filter(|folder| folder.is_absolute()).map(|folder| folder.join("clotho"));
+    Ok(on_path.find(|candidate| candidate.canonicalize().is_ok_and(|real| real == running)).unwrap_or(running))
+}
+
 /// The text of a file that a person wrote, or `None` if there is no such file.
 pub fn read_text(path: &Path) -> Result<Option<String>> {
     let mut bytes = Vec::new();

@@ -30,6 +30,10 @@ impl Home {
         Ok(Self(std::path::absolute(path)?.components().collect()))
     }
 
+    pub fn is_default(&self) -> bool {
+        files::user_folder().is_some_and(|user| user.join(".clotho") == self.0)
+    }
+
     pub fn path(&self) -> &Path {
         &self.0
     }

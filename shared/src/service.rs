@@ -1,4 +1,4 @@
-//! The note that `clotho service install` leaves in the home, for clients and for `doctor`.
+//! `clotho service`: its arguments, and the note that it leaves in the home for clients and `doctor`.
 
 use std::path::PathBuf;
 
@@ -13,8 +13,37 @@ pub struct InstalledService {
     pub executable: PathBuf,
     /// The command that has the service manager start the daemon.
     pub start: Vec<String>,
+    /// The command that succeeds while the service manager runs it.
+    pub probe: Vec<String>,
 }
 
 impl Stored for InstalledService {
     const VERSION: u32 = 1;
+}
+
+#[derive(Debug, clap::Subcommand)]
+pub enum ServiceCommand {
+    /// Install the service, with this shell's PATH, and start it
+    Install {
+        /// Only print the unit or the agent
+        #[arg(long)]
+        print: bool,
+        /// Which one to print; this system's by default
+        #[arg(long, requires = "print")]
+        manager: Option<Manager>,
+    },
+    /// Stop the service and remove it
+    Uninstall,
+    /// Say whether the service is installed and running
+    Status {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Manager {
+    Systemd,
+    Launchd,
 }

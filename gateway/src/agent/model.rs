@@ -14,8 +14,8 @@ pub(crate) struct Model {
     pub(super) name: String,
     /// Ends in a slash.
     pub(super) base_url: Url,
-    /// Whether that is the provider's own service, as opposed to a compatible server.
-    pub(super) is_hosted: bool,
+    /// OpenAI's own service gets its Responses API; a compatible server does only if its address says so.
+    pub(super) uses_responses: bool,
     pub(super) key: Option<Secret>,
     /// Where the key is, or should be, in the person's terms.
     pub(super) key_source: String,
@@ -73,7 +73,7 @@ impl Model {
         }
         Ok(Self {
             base_url: normalise(provider, address.unwrap_or(own_address))?,
-            is_hosted: address.is_none(),
+            uses_responses: address.is_none_or(|address| address.trim().trim_end_matches('/').ends_with("/responses")),
             key: key.map(|key| Secret::new(key.trim())),
             window: profile.context_window.filter(|window| *window > 0).map_or(window, |window| window as usize),
             max_output_tokens: profile.max_output_tokens,
@@ -92,7 +92,7 @@ fn normalise(provider: Provider, typed: &str) -> Result<Url> {
     let Some(mut url) = url.filter(|url| matches!(url.scheme(), "http" | "https")) else {
         bail_usage!("the model's base_url must be like http://localhost:8080/v1");
     };
-    let endpoints = ["/chat/completions", "/messages", "/api/chat"];
+    let endpoints = ["/chat/completions", "/responses", "/messages", "/api/chat"];
     let root =
         endpoints.into_iter().fold(url.path().trim_end_matches('/'), |path, endpoint| path.trim_end_matches(endpoint));
     let path = match provider {

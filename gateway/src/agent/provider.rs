@@ -141,7 +141,7 @@ impl<'a> ModelClient<'a> {
         let model = self.model;
         let adapter = match model.provider {
             Provider::Anthropic => AdapterKind::Anthropic,
-            Provider::Openai if model.is_hosted => AdapterKind::OpenAIResp,
+            Provider::Openai if model.uses_responses => AdapterKind::OpenAIResp,
             Provider::Openai => AdapterKind::OpenAI,
             Provider::Gemini => AdapterKind::Gemini,
             Provider::Ollama => AdapterKind::Ollama,
@@ -160,7 +160,8 @@ impl<'a> ModelClient<'a> {
             .with_capture_usage(true)
             .with_capture_content(true)
             .with_capture_tool_calls(true)
-            .with_capture_reasoning_content(true)
+            // For Gemini this would also ask for thoughts, which not all of its models have.
+            .with_capture_reasoning_content(self.model.provider != Provider::Gemini)
             .with_stream_read_timeout(SILENCE_LIMIT);
         options.max_tokens = self.model.max_output_tokens;
         match (&self.model.key, self.model.provider) {
@@ -314,6 +315,7 @@ impl<'a> ModelClient<'a> {
     }
 
     fn explain(&self, error: &genai::Error) -> ModelError {
+        let error = innermost(error);
         let (model, label, said) = (self.model, self.model.label(), self.said(error));
         let body = body_of(error).unwrap_or_default();
         let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| body.to_lowercase().contains(phrase));
@@ -384,11 +386,19 @@ impl<'a> ModelClient<'a> {
     }
 }
 
+/// A refusal of a streamed request comes wrapped in an error of the stream.
+fn innermost(error: &genai::Error) -> &genai::Error {
+    match error {
+        genai::Error::WebStream { error: inner, .. } => inner.downcast_ref().unwrap_or(error),
+        _ => error,
+    }
+}
+
 fn body_of(error: &genai::Error) -> Option<String> {
     match error {
         genai::Error::HttpError { body, .. } => Some(body.clone()),
         genai::Error::ChatResponse { body, .. } => Some(body.to_string()),
-        genai::Error::WebStream { error, .. } => body_of(error.downcast_ref()?),
+
         genai::Error::WebModelCall { webc_error: genai::webc::Error::ResponseFailedStatus { body, .. }, .. } => {
             Some(body.clone())
         }

@@ -77,7 +77,7 @@ impl Entry {
 
 pub(crate) fn text_of(parts: &[Part]) -> String {
     let texts = parts.iter().filter_map(|part| match part {
-        Part::Text { text } => Some(text.as_str()),
+        Part::Text { text } => Some(text.as_str()).filter(|text| !text.is_empty()),
         Part::Image { .. } => None,
     });
     texts.collect::<Vec<_>>().join("\n")

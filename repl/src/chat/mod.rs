@@ -22,7 +22,7 @@ use crate::{Exit, terminal};
 
 /// `clotho -p`: one turn, with the answer on stdout.
 pub(crate) async fn print(app: &mut App, args: &TurnArgs) -> Result<()> {
-    let piped = if std::io::stdin().is_terminal() { String::new() } else { app.input.rest().await? };
+    let piped = if std::io::stdin().is_terminal() { String::new() } else { read_piped(app).await? };
     let typed = args.prompt.join(" ");
     if typed.trim().is_empty() && piped.trim().is_empty() {
         bail_usage!("give a prompt, as in `clotho -p 'What is in this folder?'`, or pipe one in");
@@ -45,6 +45,15 @@ pub(crate) async fn print(app: &mut App, args: &TurnArgs) -> Result<()> {
         terminal::note(&format!("chat {}", open(app).await?));
     }
     take_turn(app, &[&typed, &piped], args.timeout).await
+}
+
+/// A parent that leaves its pipe open looks just like a slow command, so the wait is explained.
+async fn read_piped(app: &mut App) -> Result<String> {
+    if let Ok(text) = tokio::time::timeout(Duration::from_secs(2), app.input.rest()).await {
+        return text;
+    }
+    terminal::note("Reading stdin until it ends; add </dev/null if there is nothing to read.");
+    app.input.rest().await
 }
 
 /// Sends a message and shows the turn. Ctrl-C cancels the turn.

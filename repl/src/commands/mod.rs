@@ -3,7 +3,9 @@
 mod bridge;
 pub(crate) mod chats;
 mod daemon;
+mod doctor;
 mod help;
+mod import;
 mod logs;
 mod offers;
 mod permissions;
@@ -59,6 +61,7 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         Command::Stop => daemon::stop(app).await,
         Command::Restart => daemon::restart(app).await,
         Command::Reload => daemon::reload(app).await,
+        Command::Doctor(format) => doctor::run(app, format).await,
         Command::Logs { server, follow, lines } => logs::print(app, server.as_deref(), lines, follow).await,
         Command::Calls { limit, format } => logs::calls(app, limit, format).await,
         Command::Help { command } => help::print(app, &command),
@@ -74,7 +77,12 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
             terminal::write(String::from_utf8_lossy(&script));
             Ok(())
         }
-        Command::Agent(_) | Command::Acp | Command::Daemon(_) | Command::Reap | Command::Confined => not_in_the_repl(),
+        Command::Agent(_)
+        | Command::Acp
+        | Command::Daemon(_)
+        | Command::Service(_)
+        | Command::Reap
+        | Command::Confined => not_in_the_repl(),
     }
 }
 
@@ -98,6 +106,8 @@ async fn mcp(app: &mut App, command: McpCommand, outer: ListArgs) -> Result<()> 
         McpCommand::Auth { target: Target { name: Some(name), .. }, manner } => login::log_in(app, &name, manner).await,
         McpCommand::Auth { manner, .. } => login::log_in_to_all(app, manner).await,
         McpCommand::Logout { name } => login::log_out(app, &name).await,
+        McpCommand::Import { file, dry_run, yes } => import::import(app, file, dry_run, yes).await,
+        McpCommand::Export => import::export(app),
         McpCommand::Files { .. } => not_in_the_repl(),
     }
 }

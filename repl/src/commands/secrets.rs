@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 
 use anyhow::Result;
 use clotho_shared::variables::is_variable_name;
-use clotho_shared::wire::ChangeSecrets;
+use clotho_shared::wire::{ChangeSecrets, NameSecrets};
 use clotho_shared::{Secret, bail_usage};
 
 use crate::app::App;
@@ -41,13 +41,12 @@ pub(super) async fn run(app: &mut App, command: SecretCommand) -> Result<()> {
 
 /// Stores a value under a name made from `wish`, without replacing another, and returns that name.
 pub(crate) async fn store_under_new_name(app: &mut App, wish: &str, value: Secret) -> Result<String> {
-    let name = free_name(wish, &app.request(ChangeSecrets::Nothing).await?.names);
+    let name = app.request(NameSecrets { wishes: vec![(as_variable(wish), value.clone())] }).await?.names.remove(0);
     app.request(ChangeSecrets::Set { name: name.clone(), value }).await?;
     Ok(name)
 }
 
-pub(crate) fn free_name(wish: &str, taken: &[String]) -> String {
-    let stem = wish.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-    let numbered = (2..).map(|number| format!("{stem}_{number}"));
-    [stem.clone()].into_iter().chain(numbered).find(|name| !taken.contains(name)).unwrap_or_default()
+/// Makes a variable's name out of any text.
+pub(super) fn as_variable(text: &str) -> String {
+    text.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
 }

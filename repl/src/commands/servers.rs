@@ -98,7 +98,7 @@ fn detail(app: &App, server: &ServerStatus) -> String {
         .join(", ")
 }
 
-fn describe_login(login: &LoginStatus, server: &str) -> Vec<String> {
+pub(super) fn describe_login(login: &LoginStatus, server: &str) -> Vec<String> {
     let left = login.expires_at.and_then(|end| {
         (SystemTime::UNIX_EPOCH + Duration::from_secs(end.min(u32::MAX.into()))).duration_since(SystemTime::now()).ok()
     });

@@ -54,6 +54,11 @@ impl<'a> Document<'a> {
         self.deserialize(root, self.members(&root.properties, false)?)
     }
 
+    /// Another program's file, as it is: that program may allow a key twice, and means its nulls.
+    pub fn to_value(&self) -> Value {
+        self.root.clone().map_or_else(Value::default, |root| ast::Value::Object(root).into())
+    }
+
     /// `PATH:LINE:COL: message`.
     pub(super) fn fault(&self, offset: usize, message: impl std::fmt::Display) -> UsageError {
         let line = self.line_starts.partition_point(|start| *start <= offset);

@@ -36,6 +36,7 @@ methods! {
     "_clotho/auth/finish": FinishLogin => LoggedIn;
     "_clotho/auth/logout": Logout => LoggedOut;
     "_clotho/secrets": ChangeSecrets => SecretNames;
+    "_clotho/secrets/name": NameSecrets => SecretNames;
     "_clotho/model": ChooseModel => ChosenModel;
     "_clotho/chats": ListChats => Chats;
     "_clotho/context": MeasureContext => ContextUse;
@@ -232,6 +233,12 @@ pub enum ChangeSecrets {
     Remove {
         name: String,
     },
+}
+
+/// Asks under which names these values can be stored without replacing a different one.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct NameSecrets {
+    pub wishes: Vec<(String, Secret)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

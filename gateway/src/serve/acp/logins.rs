@@ -48,6 +48,14 @@ impl Peer {
         Ok(SecretNames { names: stored.secrets.iter().map(|(name, _)| name.into()).collect() })
     }
 
+    pub(super) async fn name_secrets(&self, request: NameSecrets) -> Result<SecretNames> {
+        let mut stored =
+            Secrets::read(self.daemon.hub.around().vault.as_ref().context("this gateway has no home")?).await?;
+        Ok(SecretNames {
+            names: request.wishes.iter().map(|(wish, value)| stored.reserve(wish, value.expose())).collect(),
+        })
+    }
+
     async fn login_of(&self, name: &str) -> Result<Arc<Login>> {
         let member = self.view().await?.member(name)?;
         let off = || {

@@ -122,6 +122,7 @@ impl Peer {
             FinishLogin::NAME => reply(self.finish_login(read(params)?).await?),
             Logout::NAME => reply(self.log_out(read(params)?).await?),
             ChangeSecrets::NAME => reply(self.change_secrets(read(params)?).await?),
+            NameSecrets::NAME => reply(self.name_secrets(read(params)?).await?),
             ChooseModel::NAME => reply(self.choose_model(read(params)?).await?),
             ListChats::NAME => reply(self.list_chats(read(params)?).await?),
             MeasureContext::NAME => reply(self.measure_context(&read::<MeasureContext>(params)?.chat, false).await?),

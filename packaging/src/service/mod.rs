@@ -1,0 +1,145 @@
+//! `clotho service`: handing the daemon to systemd or launchd.
+
+mod launchd;
+mod systemd;
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+use clotho_shared::files::{self, Stored};
+use clotho_shared::service::{InstalledService, Manager, ServiceCommand};
+use clotho_shared::text::printable;
+use clotho_shared::{Home, digest};
+use serde_json::json;
+
+/// What a service is made from.
+struct Spec {
+    /// Each home has a service of its own.
+    name: String,
+    executable: String,
+    /// A service manager gives a program next to nothing, so `npx` from nvm would not be found.
+    env: [(&'static str, String); 2],
+    stderr: PathBuf,
+}
+
+/// One manager's file, and the commands that operate it.
+struct Plan {
+    path: PathBuf,
+    text: String,
+    /// Fails if the manager cannot be reached, before anything is stopped.
+    prepare: Vec<String>,
+    activate: Vec<Vec<String>>,
+    deactivate: Vec<String>,
+    start: Vec<String>,
+    probe: Vec<String>,
+    advice: &'static str,
+}
+
+pub fn service(command: &ServiceCommand) -> Result<()> {
+    let home = Home::locate()?;
+    let spec = Spec::of(&home)?;
+    let native = if cfg!(target_os = "macos") { Manager::Launchd } else { Manager::Systemd };
+    let plan = |manager| match manager {
+        Manager::Systemd => systemd::plan(&spec),
+        Manager::Launchd => launchd::plan(&spec),
+    };
+    match command {
+        ServiceCommand::Install { print: true, manager } => {
+            plan(manager.unwrap_or(native)).map(|plan| print!("{}", plan.text))
+        }
+        ServiceCommand::Install { .. } => install(&home, &spec, plan(native)?),
+        ServiceCommand::Uninstall => uninstall(&home, &plan(native)?),
+        ServiceCommand::Status { json } => status(&plan(native)?, *json),
+    }
+}
+
+impl Spec {
+    fn of(home: &Home) -> Result<Self> {
+        let text =
+            |path: PathBuf| path.into_os_string().into_string().ok().context("a service needs paths that are UTF-8");
+        let home_path = text(home.path().into())?;
+        Ok(Self {
+            name: if home.is_default() { "clotho".into() } else { format!("clotho-{}", &digest(&home_path)[..8]) },
+            executable: text(files::stable_executable()?)?,
+            env: [("PATH", std::env::var("PATH").context("PATH is not set")?), ("CLOTHO_HOME", home_path)],
+            stderr: home.daemon_stderr(),
+        })
+    }
+}
+
+fn install(home: &Home, spec: &Spec, plan: Plan) -> Result<()> {
+    files::create_private_folder(home.path())?;
+    files::write_atomically(&plan.path, plan.text.as_bytes())?;
+    let unreachable = || {
+        format!(
+            "{} is written, but the service manager cannot be reached; run this again from a login session",
+            plan.path.display()
+        )
+    };
+    run(&plan.prepare).with_context(unreachable)?;
+    // The service cannot start while another daemon holds the home.
+    _ = run(&plan.deactivate);
+    run(&words([spec.executable.as_str(), "stop"]))?;
+    plan.activate.iter().try_for_each(|command| run(command))?;
+    let installed = InstalledService {
+        unit: plan.path,
+        executable: spec.executable.clone().into(),
+        start: plan.start,
+        probe: plan.probe,
+    };
+    installed.save(&home.service())?;
+    println!("Installed and started {}.", printable(&installed.unit.display().to_string()));
+    eprintln!(
+        "It has this shell's PATH and no other variable; put those in {} or `clotho secret set`.",
+        home.dotenv().display()
+    );
+    eprintln!("{}", plan.advice);
+    if spec.executable.contains("/target/") {
+        eprintln!(
+            "warning: it runs a program in a build folder; after `cargo install --locked --path .`, install the service again"
+        );
+    }
+    Ok(())
+}
+
+fn uninstall(home: &Home, plan: &Plan) -> Result<()> {
+    files::remove_if_present(&home.service())?;
+    if !plan.path.exists() {
+        println!("The service is not installed.");
+        return Ok(());
+    }
+    if let Err(error) = run(&plan.deactivate) {
+        eprintln!("warning: {}", printable(&format!("{error:#}")));
+    }
+    files::remove_if_present(&plan.path)?;
+    _ = run(&plan.prepare);
+    println!("Removed the service. Clients start the daemon themselves again.");
+    Ok(())
+}
+
+fn status(plan: &Plan, as_json: bool) -> Result<()> {
+    let is_installed = plan.path.exists();
+    let is_running = is_installed && run(&plan.probe).is_ok();
+    if as_json {
+        println!("{:#}", json!({"installed": is_installed, "running": is_running, "path": plan.path}));
+    } else if is_running {
+        println!("The service is running, from {}.", printable(&plan.path.display().to_string()));
+    }
+    ensure!(is_installed, "the service is not installed; `clotho service install` does that");
+    ensure!(is_running, "the service is installed and not running; any command that needs the daemon starts it");
+    Ok(())
+}
+
+fn words<'a>(words: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+    words.into_iter().map(Into::into).collect()
+}
+
+fn run(command: &[String]) -> Result<()> {
+    let output = Command::new(&command[0]).args(&command[1..]).stdin(Stdio::null()).output();
+    let output = output.with_context(|| format!("cannot run {}", command[0]))?;
+    if !output.status.success() {
+        bail!("`{}` failed: {}", command.join(" "), String::from_utf8_lossy(&output.stderr).trim());
+    }
+    Ok(())
+}

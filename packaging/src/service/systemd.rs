@@ -1,0 +1,58 @@
+use anyhow::{Context, Result};
+
+use super::{Plan, Spec, words};
+
+pub(super) fn plan(spec: &Spec) -> Result<Plan> {
+    let folders = directories::BaseDirs::new().context("cannot find your home folder")?;
+    let unit = format!("{}.service", spec.name);
+    let systemctl =
+        |arguments: &[&str]| words(["systemctl", "--user"].iter().chain(arguments).copied().chain([unit.as_str()]));
+    Ok(Plan {
+        path: folders.config_dir().join("systemd/user").join(&unit),
+        text: unit_text(spec),
+        prepare: words(["systemctl", "--user", "daemon-reload"]),
+        activate: vec![systemctl(&["enable", "--now"])],
+        deactivate: systemctl(&["disable", "--now"]),
+        start: systemctl(&["start"]),
+        probe: systemctl(&["is-active", "--quiet"]),
+        advice: "It runs while you are logged in; `loginctl enable-linger` keeps it running when you are not.",
+    })
+}
+
+fn unit_text(spec: &Spec) -> String {
+    let environment: String =
+        spec.env.iter().map(|(name, value)| format!("Environment={}\n", quoted(&format!("{name}={value}")))).collect();
+    // systemd refuses these characters in a program's path, however it is quoted, but not in an argument.
+    let is_odd = spec.executable.contains(|c: char| c.is_control() || r#"$"'\*?["#.contains(c));
+    let launcher = if is_odd { r#"/bin/sh -c "exec \"$$@\"" sh "# } else { "" };
+    let program = quoted(&spec.executable).replace('$', "$$");
+    format!(
+        "[Unit]\n\
+         Description=clotho, the MCP gateway\n\
+         StartLimitIntervalSec=0\n\
+         \n\
+         [Service]\n\
+         Type=notify\n\
+         ExecStart={launcher}{program} daemon\n\
+         {environment}\
+         Restart=on-failure\n\
+         RestartSec=1\n\
+         # The daemon ends its children in order; one that runs out of memory does not end the daemon.\n\
+         KillMode=mixed\n\
+         OOMPolicy=continue\n\
+         TimeoutStopSec=45\n\
+         \n\
+         [Install]\n\
+         WantedBy=default.target\n"
+    )
+}
+
+fn quoted(text: &str) -> String {
+    let escape = |c: char| match c {
+        '"' | '\\' => format!("\\{c}"),
+        '%' => "%%".into(),
+        c if c.is_control() => format!("\\u{:04x}", u32::from(c)),
+        c => c.into(),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}
