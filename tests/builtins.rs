@@ -109,7 +109,7 @@ fn the_sandbox_confines_them_or_refuses_to_run() {
     await_gone(world.ok("--sandbox call bash 'command=(setsid sleep 300 2>/dev/null || exec sleep 300) & echo $!'"));
 
     // The daemon's socket would be a way out.
-    world.ok(&format!("call bash 'command=cp {} .'", env!("CARGO_BIN_EXE_clotho")));
+    world.ok(&format!("call bash 'command=cp {} .'", executable()));
     world
         .run("--sandbox call bash 'command=./clotho call read path=@/user/private'")
         .ends(1, &["cannot connect", "Permission denied"]);

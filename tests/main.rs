@@ -2,8 +2,18 @@
 
 mod builtins;
 mod catalog;
+mod chat;
 mod config;
 mod daemon;
+mod editors;
+mod github;
+mod importing;
+mod interop;
+mod logins;
+mod operating;
+mod providers;
 mod repl;
+mod stored;
+mod supervision;
 mod support;
 mod transports;

@@ -117,3 +117,21 @@ fn a_url_that_is_no_mcp_server_says_so() {
     has(&world.await_state("r", "failed")["error"], &["not MCP; check its `url`"]);
     has(&world.await_state("typo", "failed")["error"], &["must be like https://"]);
 }
+
+#[test]
+fn a_proxy_carries_mcp_oauth_and_model_traffic_alike() {
+    let proxy = Remote::guarded(Script::default());
+    let auth = json!({"type": "oauth", "flow": "client_credentials", "client_id": "robot", "client_secret": "planted-client-secret"});
+    let world = World::with_servers(json!({"r": {"url": "http://mcp.example.invalid/mcp", "auth": auth}}))
+        .setting("http_proxy", &proxy.web.url(""));
+    world.write(
+        "home/profiles.json",
+        json!({"profiles": {"p": {"provider": "openai", "model": "m", "base_url": "model.example.invalid"}}}),
+    );
+    assert_eq!(world.ok("call r.whoami"), "you");
+    world.run("-p go").ends(1, &["404"]);
+    assert_eq!(
+        ["/token", "/v1/chat/completions"].map(|path| proxy.to(path)[0].header("host").to_owned()),
+        ["mcp.example.invalid", "model.example.invalid"]
+    );
+}

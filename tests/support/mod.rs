@@ -101,7 +101,7 @@ impl World {
     /// `line` is split at spaces, except inside single quotes.
     pub(crate) fn command(&self, line: &str) -> Command {
         let line = line.replace("@/", &format!("{}/", self.root.display()));
-        let mut command = Command::new(env!("CARGO_BIN_EXE_clotho"));
+        let mut command = Command::new(executable());
         command.args(shlex::split(&line).unwrap()).env_clear().envs(&self.env).current_dir(self.path("work"));
         command
     }
@@ -188,6 +188,11 @@ impl Drop for World {
     }
 }
 
+/// The executable under test. `CLOTHO_UNDER_TEST` points the suite at another build, such as a release.
+pub(crate) fn executable() -> String {
+    std::env::var("CLOTHO_UNDER_TEST").unwrap_or_else(|_| env!("CARGO_BIN_EXE_clotho").into())
+}
+
 /// An entry for the fixture server, with these variables and a journal.
 pub(crate) fn fixture(mut env: Value) -> Value {
     env["JOURNAL"] = "@/journal".into();
@@ -233,8 +238,18 @@ impl Running {
     }
 
     #[track_caller]
-    pub(crate) fn finish(mut self) -> Outcome {
+    pub(crate) fn finish(self) -> Outcome {
+        self.finish_within(0)
+    }
+
+    /// For what takes longer than the usual patience.
+    #[track_caller]
+    pub(crate) fn finish_within(mut self, seconds: u64) -> Outcome {
         drop(self.child.stdin.take());
+        let began = Instant::now();
+        while began.elapsed().as_secs() < seconds && self.child.try_wait().unwrap().is_none() {
+            let_pass(0.02);
+        }
         let (status, _) = eventually(|| (self.child.try_wait().unwrap(), self.text(1)), |(status, _)| status.is_some());
         Outcome { code: status.and_then(|status| status.code()), stdout: self.text(0), stderr: self.text(1) }
     }

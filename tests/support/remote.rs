@@ -16,6 +16,8 @@ use super::{Outcome, Running, World};
 /// How the two behave. A test may change any of it at any time.
 #[derive(Default)]
 pub(crate) struct Script {
+    /// The address that it calls its own, when it is behind a relay.
+    pub(crate) base: Option<String>,
     pub(crate) is_stateless: bool,
     /// What the optional GET stream gets; 405 by default.
     pub(crate) get_status: Option<u16>,
@@ -116,7 +118,7 @@ pub(crate) fn log_in(world: &World, server: &str) -> Outcome {
 
 impl Script {
     fn handle(&mut self, request: &Request) -> Response {
-        let base = format!("http://{}", request.header("host"));
+        let base = self.base.clone().unwrap_or_else(|| format!("http://{}", request.header("host")));
         let (issuer, suffix) =
             if self.is_github { (format!("{base}/login/oauth"), "/login/oauth") } else { (base.clone(), "") };
         match request.path.as_str() {

@@ -1,0 +1,54 @@
+//! The official conformance suite.
+
+use super::*;
+
+/// Runs one leg, and returns how many scored scenarios and distinct checks passed. Any failure among them panics.
+pub(super) fn score(world: &World, leg: &str, revision: &str, target: &str) -> (usize, usize) {
+    let requirements = std::fs::read_to_string(installed(&format!(
+        "node_modules/@modelcontextprotocol/conformance/requirements/{revision}.yaml"
+    )))
+    .unwrap();
+    let lines = requirements
+        .lines()
+        .skip_while(|line| *line != format!("{leg}:"))
+        .skip(1)
+        .take_while(|line| !line.starts_with(char::is_alphabetic));
+    let scenarios: Vec<_> = lines.filter_map(|line| line.trim().strip_prefix("- ")).collect();
+    let mut checks = 0;
+    // One at a time: the suite would start them all at once, and some of them measure time.
+    for scenario in &scenarios {
+        let folder = format!("out/{revision}/{scenario}");
+        let mut command = outside(
+            world,
+            &format!("conformance {leg} {target} --scenario {scenario} --spec-version {revision} -o @/{folder}"),
+        );
+        let outcome = Running::of(command.env("CLOTHO", executable())).finish_within(120);
+        let report = run(world, &format!("find @/{folder} -name checks.json -exec cat {{}} +")).ok();
+        let report: Vec<Value> = serde_json::from_str(&report).unwrap_or_else(|_| panic!("{outcome:#?}"));
+        let failures: Vec<_> =
+            report.iter().filter(|check| check["status"] == "FAILURE" || check["status"] == "WARNING").collect();
+        assert!(failures.is_empty() && outcome.code == Some(0), "{scenario}: {failures:#?}\n{}", outcome.stderr);
+        let mut passed: Vec<_> =
+            report.iter().filter(|check| check["status"] == "SUCCESS").map(|check| check["id"].to_string()).collect();
+        passed.sort();
+        passed.dedup();
+        checks += passed.len();
+    }
+    (scenarios.len(), checks)
+}
+
+fn as_client(revision: &str) -> (usize, usize) {
+    score(&world(json!({})), "client", revision, &format!("--command 'node {}'", installed("conformance-client.mjs")))
+}
+
+#[test]
+#[ignore = "interop"]
+fn client_scenarios_of_2025_11_25_pass() {
+    assert_eq!(as_client("2025-11-25"), (18, 194));
+}
+
+#[test]
+#[ignore = "interop"]
+fn client_scenarios_of_2026_07_28_pass() {
+    assert_eq!(as_client("2026-07-28"), (32, 320));
+}

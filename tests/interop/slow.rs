@@ -1,0 +1,143 @@
+//! The tests that take minutes. `tests/interop/run --all` includes them.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use rustix::process::Signal;
+
+use super::*;
+use crate::support::rpc::Rpc;
+
+fn caller(world: &World) -> impl FnMut(&str) -> Value + use<> {
+    let mut session = Rpc::start(world.command("acp"));
+    session.request("initialize", json!({"protocolVersion": 1}));
+    move |tool| session.request("_clotho/call", json!({"tool": tool, "arguments": {"json": "{}"}}))
+}
+
+#[test]
+#[ignore = "interop"]
+fn two_hundred_refreshes_under_sixteen_callers_and_restarts_lose_nothing() {
+    let world = world(json!({}));
+    let (issuer, url) = oauth_server(&world, "--auto --ttl 3600");
+    world.ok(&format!("mcp add r {url}"));
+    log_in(&world, "r");
+    let refreshes = || issuer.await_output("").matches("refresh_token ok").count();
+    let calls = AtomicUsize::new(0);
+    while refreshes() < 200 {
+        let is_over = AtomicBool::new(false);
+        std::thread::scope(|threads| {
+            for mut call in (0..16).map(|_| caller(&world)) {
+                let (calls, is_over) = (&calls, &is_over);
+                threads.spawn(move || {
+                    while !is_over.load(Relaxed) {
+                        let reply = call("r.whoami");
+                        assert!(reply["json"].as_str().is_some_and(|result| !result.contains("isError")), "{reply}");
+                        calls.fetch_add(1, Relaxed);
+                    }
+                });
+            }
+            // Each token is ended at the issuer while calls are in flight, so they all meet a 401 at once.
+            for _ in 0..10 {
+                let before = refreshes();
+                web::get(&url.replace("/mcp", "/expire"));
+                let mark = (eventually(refreshes, |count| *count > before), calls.load(Relaxed)).1;
+                eventually(|| calls.load(Relaxed), |count| *count > mark + 48);
+            }
+            is_over.store(true, Relaxed);
+        });
+        world.ok("restart");
+    }
+    lacks(issuer.await_output(""), &["invalid_"]);
+    println!("{} refreshes, {} calls", refreshes(), calls.into_inner());
+}
+
+#[test]
+#[ignore = "interop"]
+fn thirty_servers_are_killed_at_random_for_two_minutes_while_the_config_is_edited() {
+    let config = |edition: usize| {
+        let servers = (0..30).map(|index| (format!("s{index}"), json!({"command": "srv"})));
+        json!({"mcpServers": servers.chain([("edited".into(), json!({"command": "srv", "args": [edition]}))]).collect::<Value>()})
+    };
+    let world = world(config(0));
+    world.ok("mcp --check");
+    let daemon = world.daemon_pid();
+    let descriptors = || std::fs::read_dir(format!("/proc/{daemon}/fd")).unwrap().count();
+    let (at_first, is_over, calls) = (descriptors(), AtomicBool::new(false), AtomicUsize::new(0));
+    // Odd while a server is being killed and is not back yet.
+    let phases: Vec<_> = (0..30).map(|_| AtomicUsize::new(0)).collect();
+    let (mut pids, mut slowest, mut seed) = (Vec::new(), Duration::ZERO, 1u64);
+    std::thread::scope(|threads| {
+        for mut call in (0..3).map(|_| caller(&world)) {
+            let (phases, is_over, calls) = (&phases, &is_over, &calls);
+            threads.spawn(move || {
+                for (index, phase) in phases.iter().enumerate().cycle().take_while(|_| !is_over.load(Relaxed)) {
+                    let before = phase.load(Relaxed);
+                    let reply = call(&format!("s{index}.echo"));
+                    assert!(reply["json"].is_string() || before % 2 == 1 || phase.load(Relaxed) != before, "{reply}");
+                    calls.fetch_add(1, Relaxed);
+                }
+            });
+        }
+        for second in 1..=120 {
+            seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+            let (index, began) = ((seed >> 33) as usize % 30, Instant::now());
+            let (name, edited) = (format!("s{index}"), world.server("edited")["pid"].clone());
+            let pid = world.server(&name)["pid"].clone();
+            phases[index].fetch_add(1, Relaxed);
+            let killed = Instant::now();
+            signal(&pid, Signal::KILL);
+            let back = eventually(|| world.server(&name), |server| server["state"] == "ready" && server["pid"] != pid);
+            slowest = slowest.max(killed.elapsed());
+            phases[index].fetch_add(1, Relaxed);
+            pids.extend([edited, back["pid"].clone()]);
+            world.configure(config(second / 5));
+            std::thread::sleep(Duration::from_secs(1).saturating_sub(began.elapsed()));
+        }
+        is_over.store(true, Relaxed);
+    });
+    world.ok("mcp --check");
+    eventually(descriptors, |count| *count <= at_first + 1);
+    world.ok("stop");
+    assert!(!pids.iter().filter(|pid| !pid.is_null()).any(is_running));
+    println!("{} calls; the slowest server was back in {slowest:?}; {at_first} descriptors", calls.into_inner());
+}
+
+#[test]
+#[ignore = "interop"]
+fn a_real_model_calls_a_real_servers_tool_over_each_api() {
+    let everything =
+        json!({"command": "mcp-server-everything", "args": ["stdio"], "tool_prefix": "", "tool_filter": ["echo"]});
+    let world = world(json!({"mcpServers": {"everything": everything}}));
+    let flags = format!(
+        "-m {} --chat-template-file {} -c 8192 -np 1 -t 2 --temp 0",
+        installed("smol.gguf"),
+        beside("smollm-tools.jinja")
+    );
+    let (_llama, port) = serve(&world, &format!("llama-server {flags} --port PORT"));
+    eventually(|| web::get(&format!("http://127.0.0.1:{port}/health")).0, |status| *status == 200);
+    for (provider, path) in [("openai", ""), ("openai", "/v1/responses"), ("anthropic", "")] {
+        let profile = json!({"provider": provider, "model": "smol", "base_url": format!("http://127.0.0.1:{port}{path}"), "max_output_tokens": 100});
+        world.write("home/profiles.json", json!({"profiles": {"local": profile}}));
+        let turn = world.spawn("-p 'Use echo with message hello.' --allow echo --verbose").finish_within(300);
+        turn.ends(0, &["✓ echo message=hello", "The result is: "]);
+        has(turn.stdout, &["hello"]);
+    }
+}
+
+#[test]
+#[ignore = "interop"]
+fn the_archive_and_the_deb_each_give_a_clotho_that_works_outside_the_checkout() {
+    let world = world(json!({}));
+    let mut build = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/packaging/release.sh"));
+    Running::of(build.arg(world.path("dist"))).finish_within(1800).ok();
+    ["root/var/lib/dpkg/status", "root/var/lib/dpkg/updates/.keep"].iter().for_each(|path| world.write(path, ""));
+    run(&world, "sh -c 'dpkg --root=@/root --force-depends --log=/dev/null -i @/dist/*.deb'").ok();
+    run(&world, "sh -c 'tar xf @/dist/*.tar.gz --strip-components=1'").ok();
+    for (clotho, quickstart) in
+        [("@/root/usr/bin/clotho", "@/root/usr/share/doc/clotho/examples"), ("./clotho", "examples")]
+    {
+        run(&world, &format!("{clotho} --mcp-config {quickstart}/quickstart.json call files.list_directory"))
+            .ends(0, &["README.md"]);
+        run(&world, &format!("{clotho} stop")).ends(0, &["Stopped"]);
+    }
+}

@@ -1,0 +1,436 @@
+//! Logging in, and staying logged in, against a scripted issuer.
+
+use std::time::Duration;
+
+use crate::support::model::{Model, call};
+use crate::support::remote::{Remote, Script, log_in, login_url, redirect_of};
+use crate::support::terminal::Terminal;
+use crate::support::*;
+
+const LOGIN: &str = "home/mcp/tokens/r.json";
+
+fn logged_in(script: Script) -> (Remote, World) {
+    let remote = Remote::guarded(script);
+    let world = remote.world(json!({}));
+    log_in(&world, "r").ends(0, &["Logged in to r"]);
+    (remote, world)
+}
+
+fn oauth(settings: Value) -> Value {
+    json!({"auth": merged(json!({"type": "oauth"}), settings)})
+}
+
+#[test]
+fn a_login_is_asked_for_made_stored_shown_and_ended() {
+    let remote = Remote::guarded(Script { lifetime: Some(3600), ..Script::default() });
+    let world = remote.world(json!({}));
+    has(&world.await_state("r", "needs_auth")["error"], &["/mcp auth r"]);
+    world.run("call r.whoami").ends(1, &["/mcp auth r"]);
+    assert_eq!(remote.to("/register").len(), 0);
+
+    log_in(&world, "r").ends(0, &["scopes: read", "it has 3 tools"]);
+    assert_eq!(remote.to("/authorize")[0].field("code_challenge_method"), "S256");
+    assert_eq!((mode_of(world.path(LOGIN)), mode_of(world.path("home/mcp/tokens"))), (0o600, 0o700));
+    world.ok("restart");
+    assert_eq!(world.ok("call r.whoami"), "you");
+    world.run("mcp").ends(0, &["scopes read, expires in 59 min (renews)"]);
+
+    world.run("mcp logout r").ends(0, &["revoked and deleted"]);
+    assert!(remote.script().refresh_tokens.is_empty() && !world.path(LOGIN).exists());
+    world.await_state("r", "needs_auth");
+}
+
+#[test]
+fn a_refusal_or_ctrl_c_leaves_the_earlier_login_as_it_was() {
+    let (remote, world) = logged_in(Script::default());
+    let stored = world.read(LOGIN);
+    let interrupted = world.spawn("mcp auth r");
+    login_url(&interrupted);
+    interrupted.interrupt();
+    interrupted.finish().ends(130, &[]);
+
+    remote.script().denies = true;
+    let refused = world.spawn("mcp auth r");
+    let (_, headers, page) = web::get(&redirect_of(&login_url(&refused)));
+    has(&page, &["Not logged in to r", "access_denied", "&lt;script&gt;"]);
+    has(headers["content-security-policy"].to_str().unwrap(), &["default-src 'none'"]);
+    refused.finish().ends(1, &["access_denied"]);
+    assert_eq!((world.read(LOGIN), world.ok("call r.whoami")), (stored, "you".into()));
+}
+
+#[test]
+fn the_callback_ignores_strays_and_a_wrong_state_even_with_stdin_closed() {
+    let remote = Remote::guarded(Script::default());
+    let world = remote.world(json!({}));
+    let mut login = world.spawn("mcp auth r");
+    drop(login.child.stdin.take());
+    let callback = redirect_of(&login_url(&login));
+    let (base, _) = callback.split_once("/callback").unwrap();
+    for (stray, status) in [
+        (format!("{base}/favicon.ico"), 404),
+        (format!("{base}/callback?error=x"), 400),
+        (callback.replace("state=", "state=x"), 400),
+    ] {
+        assert_eq!(web::get(&stray).0, status);
+    }
+    has(web::get(&callback).2, &["Logged in to r"]);
+    login.finish().ok();
+    assert_eq!(remote.to("/token").len(), 1);
+}
+
+#[test]
+fn over_ssh_a_pasted_redirect_is_accepted_and_its_state_checked() {
+    let remote = Remote::guarded(Script::default());
+    let world = remote.world(json!({}));
+    world.script("browser", "touch @/opened");
+    let mut login = Running::of(world.command("mcp auth r --no-browser").env("BROWSER", "browser"));
+    let callback = redirect_of(&login_url(&login));
+    login.send(&format!("{}\n  {callback} \r\n", callback.replace("state=", "state=x")));
+    login.finish().ends(0, &["`state` is wrong", "Logged in to r"]);
+    assert!(!world.path("opened").exists());
+}
+
+#[test]
+fn fifty_calls_on_a_dead_token_cause_one_refresh_saved_before_use() {
+    let (remote, world) = logged_in(Script::default());
+    let mut script = remote.script();
+    script.access_tokens.clear();
+    script.token_delay = Duration::from_millis(500);
+    drop(script);
+    let calls: Vec<_> = (0..50).map(|_| world.spawn("call r.whoami")).collect();
+    let used = |request: &web::Request| {
+        request.json["method"] == "tools/call" && request.header("authorization") != "Bearer access-planted-2"
+    };
+    let first_use =
+        eventually(|| remote.web.requests(|request| used(request)), |requests| !requests.is_empty()).remove(0);
+    has(world.read(LOGIN), &[first_use.header("authorization").trim_start_matches("Bearer ")]);
+    calls.into_iter().for_each(|call| assert_eq!(call.finish().ok(), "you"));
+    assert_eq!(remote.refreshes().len(), 1);
+}
+
+#[test]
+fn a_refresh_is_finished_though_its_caller_leaves_and_the_daemon_stops() {
+    let (remote, world) = logged_in(Script::default());
+    remote.script().access_tokens.clear();
+    remote.script().token_delay = Duration::from_secs(1);
+    let call = world.spawn("call r.whoami");
+    eventually(|| remote.refreshes().len(), |count| *count == 1);
+    drop(call);
+    world.ok("stop");
+    assert_eq!((world.ok("call r.whoami"), remote.refreshes().len()), ("you".into(), 1));
+}
+
+#[test]
+fn two_gateways_on_one_login_never_send_a_refresh_token_twice() {
+    let (remote, world) = logged_in(Script::default());
+    remote.script().access_tokens.clear();
+    remote.script().token_delay = Duration::from_millis(300);
+    let calls =
+        ["call r.whoami", "--no-daemon call r.whoami", "--no-daemon call r.whoami"].map(|line| world.spawn(line));
+    assert_eq!(calls.map(|call| call.finish().ok()), ["you"; 3]);
+    assert_eq!(remote.refreshes().len(), 1);
+}
+
+#[test]
+fn a_token_is_renewed_ahead_of_its_end_with_no_call_to_prompt_it() {
+    let (remote, _world) = logged_in(Script { lifetime: Some(1), ..Script::default() });
+    eventually(|| remote.refreshes().len(), |count| *count >= 2);
+}
+
+#[test]
+fn a_refresh_reply_without_a_refresh_token_keeps_the_old_one() {
+    let (remote, world) = logged_in(Script { keeps_refresh_token: true, ..Script::default() });
+    for command in ["status", "status", "restart"] {
+        remote.script().access_tokens.clear();
+        world.ok(command);
+        assert_eq!(world.ok("call r.whoami"), "you");
+    }
+    assert_eq!(remote.refreshes().len(), 3);
+}
+
+#[test]
+fn a_token_that_expired_while_stopped_is_refreshed_before_the_handshake() {
+    let (remote, world) = logged_in(Script { lifetime: Some(1), ..Script::default() });
+    world.ok("stop");
+    remote.script().lifetime = None;
+    let_pass(1.1);
+    let before = remote.web.requests(|_| true).len();
+    assert_eq!(world.ok("call r.whoami"), "you");
+    assert_eq!(remote.web.requests(|_| true)[before].field("grant_type"), "refresh_token");
+
+    // The new one has no expiry, so it is used until it is refused.
+    let refreshes = remote.refreshes().len();
+    world.ok("restart");
+    assert_eq!((world.ok("call r.whoami"), remote.refreshes().len()), ("you".into(), refreshes));
+}
+
+#[test]
+fn an_issuer_that_is_down_does_not_end_the_login() {
+    let (mut remote, world) = logged_in(Script::default());
+    remote.script().access_tokens.clear();
+    remote.script().token_faults =
+        vec![(503, json!({"error": "invalid_grant"})), (400, json!({"error": "temporarily_unavailable"}))];
+    world.run("call r.whoami").ends(1, &["the login is kept", "503"]);
+    assert_eq!(world.server("r")["state"], "ready");
+    eventually(|| world.run("call r.whoami").code, |code| *code == Some(0));
+    assert_eq!(remote.refreshes().len(), 3);
+
+    remote.script().access_tokens.clear();
+    remote.web.go_down();
+    world.ok("restart");
+    world.await_state("r", "failed");
+    remote.web.come_back();
+    world.await_state("r", "ready");
+}
+
+#[test]
+fn only_a_definite_refusal_ends_a_login_and_open_repls_are_told() {
+    let (remote, world) = logged_in(Script { lifetime: Some(1), ..Script::default() });
+    let mut repl = Terminal::repl(&world);
+    remote.script().refresh_tokens.clear();
+    has(repl.await_text("its login has ended").replace('\n', ""), &["invalid_grant", "/mcp auth r"]);
+    assert_eq!(world.server("r")["state"], "needs_auth");
+    let refreshes = remote.refreshes().len();
+    world.ok("restart");
+    world.await_state("r", "needs_auth");
+    assert_eq!(remote.refreshes().len(), refreshes);
+}
+
+#[test]
+fn the_client_is_the_configured_one_then_a_metadata_document_then_a_registered_one() {
+    let (document, supports) =
+        ("https://example.invalid/client.json", json!({"client_id_metadata_document_supported": true}));
+    for (settings, metadata, expected) in [
+        (json!({"client_id": "mine", "client_metadata_url": document}), supports.clone(), "mine"),
+        (json!({"client_metadata_url": document}), supports, document),
+        (json!({"client_metadata_url": document}), json!({}), "registered"),
+        (json!({"client_id": "mine"}), json!({"registration_endpoint": null}), "mine"),
+    ] {
+        let remote = Remote::guarded(Script { metadata, ..Script::default() });
+        log_in(&remote.world(oauth(settings)), "r").ok();
+        assert_eq!(remote.to("/token")[0].field("client_id"), expected);
+        assert_eq!(remote.to("/register").len(), usize::from(expected == "registered"));
+    }
+}
+
+#[test]
+fn without_registration_or_a_client_the_exact_steps_are_given() {
+    let remote = Remote::guarded(Script { metadata: json!({"registration_endpoint": null}), ..Script::default() });
+    remote
+        .world(json!({}))
+        .run("mcp auth r")
+        .ends(1, &["Register an app", "callback URL http://127.0.0.1:8976/callback", "\"client_id\""]);
+}
+
+#[test]
+fn the_resource_is_sent_byte_for_byte_overridden_or_left_out() {
+    for configured in [None, Some("urn:mine"), Some("")] {
+        let remote = Remote::guarded(Script::default());
+        let origin = remote.web.url("");
+        remote.script().resource_metadata = json!({"resource": origin});
+        let world = remote.world(oauth(json!({"resource": configured})));
+        log_in(&world, "r").ok();
+        remote.script().access_tokens.clear();
+        world.ok("call r.whoami");
+        let sent: Vec<_> = [remote.to("/authorize"), remote.to("/token")]
+            .concat()
+            .iter()
+            .map(|request| request.form.get("resource").cloned())
+            .collect();
+        assert_eq!(
+            sent,
+            vec![Some(configured.unwrap_or(&origin).to_owned()).filter(|resource| !resource.is_empty()); 3]
+        );
+    }
+}
+
+#[test]
+fn scopes_come_from_the_config_then_the_challenge_then_the_metadata() {
+    let offline = json!({"scopes_supported": ["other", "offline_access"]});
+    for (scopes, challenge_scope, metadata, expected) in [
+        (json!(["mine"]), Some("asked"), json!({}), "mine"),
+        (json!(["mine", "offline_access"]), None, json!({}), "mine offline_access"),
+        (json!([]), Some("asked"), json!({}), "asked"),
+        (json!(null), None, json!({}), "read"),
+        (json!(null), None, offline, "read offline_access"),
+    ] {
+        let remote = Remote::guarded(Script { challenge_scope, metadata, ..Script::default() });
+        log_in(&remote.world(oauth(json!({"scopes": scopes}))), "r").ok();
+        assert_eq!(remote.to("/authorize")[0].field("scope"), expected);
+    }
+}
+
+#[test]
+fn a_tool_that_needs_another_scope_names_it_and_the_next_login_adds_it() {
+    let (remote, world) = logged_in(Script::default());
+    world.run("call r.admin").ends(1, &["scope `admin`", "/mcp auth r"]);
+    assert_eq!(world.ok("call r.whoami"), "you");
+    world.run("mcp").ends(0, &["ready", "lacks admin"]);
+    log_in(&world, "--all").ok();
+    assert_eq!((remote.to("/authorize")[1].field("scope"), world.ok("call r.admin").as_str()), ("read admin", "you"));
+}
+
+#[test]
+fn a_registered_redirect_uri_is_used_exactly_and_a_busy_port_is_explained() {
+    let (remote, busy) = (Remote::guarded(Script::default()), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let port = busy.local_addr().unwrap().port();
+    let redirect_uri = format!("http://localhost:{port}/back");
+    let world = remote.world(oauth(json!({"client_id": "mine", "redirect_uri": redirect_uri})));
+    world.run("mcp auth r").ends(1, &[&format!("cannot listen on port {port}"), "in use"]);
+    drop(busy);
+    log_in(&world, "r").ok();
+    assert_eq!(remote.to("/authorize")[0].field("redirect_uri"), redirect_uri);
+}
+
+#[test]
+fn a_server_that_refuses_only_calls_still_gets_a_real_login() {
+    let remote = Remote::guarded(Script { listing_is_open: true, ..Script::default() });
+    let world = remote.world(json!({}));
+    world.run("call r.whoami").ends(1, &["/mcp auth r"]);
+    assert_eq!(world.server("r")["state"], "needs_auth");
+    log_in(&world, "r").ok();
+    assert_eq!(world.ok("call r.whoami"), "you");
+}
+
+#[test]
+fn an_expired_token_in_a_header_is_said_to_be_so_and_starts_no_oauth() {
+    let remote = Remote::guarded(Script::default());
+    let world = remote.world(json!({"headers": {"Authorization": "Bearer planted-old"}}));
+    has(&world.await_state("r", "failed")["error"], &["`Authorization` header", "expired"]);
+    world.run("mcp auth r").ends(1, &["`Authorization` header"]);
+    assert_eq!(remote.web.requests(|request| request.path != "/mcp").len(), 0);
+}
+
+#[test]
+fn two_entries_with_one_url_have_two_logins_which_all_walks_through() {
+    let remote = Remote::guarded(Script::default());
+    let world = World::with_servers(json!({"at work": {"url": remote.url()}, "home": {"url": remote.url()}}));
+    let mut login = world.spawn("mcp auth --all");
+    web::get(&redirect_of(&login_url(&login)));
+    eventually(|| login.await_output("").matches("paste here").count(), |count| *count == 2);
+    assert_eq!(world.server("home")["state"], "needs_auth");
+    login.send(&format!("{}\n", redirect_of(&login_url(&login))));
+    login.finish().ends(0, &["Logged in to at work", "Logged in to home"]);
+    let token = |file: &str| world.read_json(&format!("home/mcp/tokens/{file}"))["tokens"]["access_token"].clone();
+    assert_ne!(token("at%20work.json"), token("home.json"));
+}
+
+#[test]
+fn a_login_is_sent_to_no_other_url_and_lent_to_no_namesake() {
+    let ((remote, world), other) = (logged_in(Script::default()), Remote::guarded(Script::default()));
+    world.write("work/mine.json", json!({"mcpServers": {"r": {"url": remote.url()}}}));
+    world.run("--mcp-config mine.json call r.whoami").ends(1, &["needs a login"]);
+    world.configure(json!({"mcpServers": {"r": {"url": other.url()}}}));
+    world.run("call r.whoami").ends(1, &["needs a login"]);
+    assert_eq!(other.web.requests(|request| !request.header("authorization").is_empty()).len(), 0);
+}
+
+#[test]
+fn client_credentials_need_no_person() {
+    let remote = Remote::guarded(Script::default());
+    let settings = json!({"flow": "client_credentials", "client_id": "robot", "client_secret_env": "ROBOT"});
+    let world = remote.world(oauth(settings)).setting("ROBOT", "planted-client-secret");
+    assert_eq!(world.ok("call r.whoami"), "you");
+    remote.script().access_tokens.clear();
+    assert_eq!((world.ok("call r.whoami"), remote.to("/token").len()), ("you".into(), 2));
+}
+
+#[test]
+fn the_device_flow_shows_a_code_and_waits() {
+    let remote = Remote::guarded(Script {
+        token_faults: vec![(400, json!({"error": "authorization_pending"}))],
+        ..Script::default()
+    });
+    let world = remote.world(json!({}));
+    world.run("mcp auth r --device").ends(0, &["/enter", "WXYZ-1234", "Logged in"]);
+    has(&remote.to("/register")[0].json["grant_types"], &["device_code"]);
+}
+
+#[test]
+fn a_keyring_that_is_absent_is_not_mistaken_for_a_missing_login_or_another_store() {
+    let (remote, world) = logged_in(Script::default());
+    let servers = json!({"r": {"url": remote.url()}, "local": {"command": "srv"}});
+    world.configure(json!({"credential_store": "keyring", "mcpServers": servers}));
+    let world = world.setting("DBUS_SESSION_BUS_ADDRESS", "unix:path=/nowhere");
+    world.ok("restart");
+    if cfg!(target_os = "linux") {
+        world.run("mcp --check").ends(0, &["credentials stay in their old store", "no keyring can be reached"]);
+        world.pipe("planted", "secret set A").ends(1, &["no keyring can be reached"]);
+        world.run("mcp auth r").ends(1, &["no keyring can be reached"]);
+        world.write(LOGIN, json!({"version": 1, "sealed": "AAAA", "key": "k"}));
+        world.run("mcp restart r").ends(1, &["failed", "no keyring can be reached"]);
+        assert!(!world.path("home/secrets.json").exists());
+    }
+}
+
+#[test]
+fn a_secret_is_set_listed_used_and_removed() {
+    let world = World::with_servers(json!({"s": {"command": "srv", "args": ["${PIN}"]}}));
+    has(&world.await_state("s", "failed")["error"], &["clotho secret set PIN"]);
+    let mut terminal = Terminal::start(&world, "secret set PIN");
+    terminal.answer("(not shown):", "planted-pin");
+    lacks(terminal.await_text("Stored PIN"), &["planted"]);
+    assert_eq!((world.json("secret list --json"), mode_of(world.path("home/secrets.json"))), (json!(["PIN"]), 0o600));
+    let info = world.json("call s.info");
+    assert_eq!((&info["args"], &info["env"]["PIN"]), (&json!(["planted-pin"]), &Value::Null));
+    world.ok("secret remove PIN");
+    world.await_state("s", "failed");
+    world.run("secret remove PIN").ends(2, &["no secret"]);
+    let slip = world.run("secret set PIN=planted");
+    slip.ends(2, &["only a variable's name"]);
+    lacks(slip.stderr, &["planted"]);
+}
+
+#[test]
+fn no_secret_reaches_a_log_a_transcript_an_error_or_json() {
+    let remote = Remote::guarded(Script::default());
+    let world = World::with_config(json!({
+        "permissions": {"mode": "autonomous"},
+        "call_log": {"payloads": true},
+        "mcpServers": {
+            "r": merged(json!({"url": remote.url()}), oauth(json!({"client_id": "mine", "client_secret": "planted-client-secret"}))),
+            "stale": {"url": remote.url(), "auth": {"type": "token", "token_env": "STALE"}},
+            "down": {"url": "http://127.0.0.1:9/mcp?api_key=planted-in-url"},
+            "loud": {"command": "sh", "args": ["-c", "echo bad key $API_KEY >&2; exit 1"], "env": {"API_KEY": "planted-in-env"}},
+            "open": fixture(json!({"DB_PASSWORD": "${STORED}"})),
+            "typo": {"url": remote.url(), "headers": "Authorization: planted-typo"},
+        },
+    }))
+    .setting("CLOTHO_LOG", "trace")
+    .setting("STALE", "planted-stale");
+    let model =
+        Model::start(&world, "openai", [call("open__info", json!({})), call("bash", json!({"command": "env"}))]);
+    let mut outputs = vec![world.pipe("planted-stored", "secret set STORED")];
+    // A failed exchange and a failed refresh: this issuer repeats each request in its refusal.
+    let login = world.spawn("mcp auth r");
+    let callback = redirect_of(&login_url(&login));
+    remote.script().codes.clear();
+    let page = web::get(&callback).2;
+    outputs.extend([login.finish(), log_in(&world, "r"), world.run("-p go")]);
+    remote.script().access_tokens.clear();
+    remote.script().refresh_tokens.clear();
+    outputs.extend(
+        [
+            "call r.whoami",
+            "call stale.whoami",
+            "mcp --wait",
+            "mcp --json",
+            "tools --json",
+            "logs",
+            "calls --json",
+            "profiles --json",
+            "secret list --json",
+            "status --json",
+        ]
+        .map(|line| world.run(line)),
+    );
+    let chat = std::fs::read_dir(world.path("home/chats")).unwrap().next().unwrap().unwrap().path();
+    let everything = format!(
+        "{outputs:?}{page}{}{}{}",
+        world.read("home/gateway.log"),
+        std::fs::read_to_string(chat).unwrap(),
+        model.body(2)
+    );
+    has(&everything, &["invalid_grant", "bad key [secret]", "DB_PASSWORD"]);
+    lacks(everything, &["planted"]);
+}

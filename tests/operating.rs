@@ -1,0 +1,194 @@
+//! Looking after the daemon: doctor, logs, the call log, upgrades and the service.
+
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::net::UnixListener;
+
+use crate::support::rpc::Rpc;
+use crate::support::terminal::Terminal;
+use crate::support::*;
+
+#[test]
+fn doctor_gives_each_finding_its_remedy() {
+    let world = World::with_servers(
+        json!({"good": {"command": "srv", "args": ["${FROM_FILE}"], "lazzy": true}, "gone": {"command": "absent"}}),
+    );
+    world.write("home/.env", "FROM_FILE=1");
+    let outcome = world.run("doctor --json");
+    let findings: Vec<Value> = serde_json::from_str(&outcome.stdout).unwrap();
+    assert!(findings.iter().all(|finding| (finding["level"] == "ok") == finding["remedy"].is_null()), "{findings:#?}");
+    world.run("doctor").ends(
+        1,
+        &[
+            "✓ good: ready, 12 tools",
+            "FROM_FILE comes from .env",
+            "✗ gone: the command `absent`",
+            "PATH was",
+            "did you mean lazy",
+            "chmod go-rwx",
+            "service: not installed",
+        ],
+    );
+    world.ok("mcp remove gone");
+    world.ok("doctor");
+    world.write("home/config.json", "{]");
+    world.run("doctor").ends(2, &["config.json:1:2: "]);
+}
+
+#[test]
+fn logs_are_rotated_filtered_and_followed_across_a_rotation() {
+    let world = World::with_servers(json!({"a": {"command": "srv"}, "b": {"command": "srv"}}));
+    world.write("home/gateway.log", format!("{}\n", "x".repeat(99)).repeat(83_880) + "old server=\"a\"\n");
+    let follower = world.spawn("logs a -f");
+    follower.await_output("old");
+    let rotated = || {
+        world.ok("mcp restart --all");
+        world.path("home/gateway.log.1").exists()
+    };
+    eventually(rotated, |is_rotated| *is_rotated);
+    world.configure(json!({"mcpServers": {"a": {"command": "absent"}, "b": {"command": "missing"}}}));
+    lacks(follower.await_output("`absent`"), &["missing", "xxx"]);
+    assert_eq!(mode_of(world.path("home/gateway.log")), 0o600);
+    has(world.ok("logs a"), &["old\n", "`absent`"]);
+}
+
+#[test]
+fn calls_are_recorded_and_their_payloads_only_by_choice() {
+    let config = |payloads: bool| json!({"mcpServers": {"s": {"command": "srv"}}, "call_log": {"payloads": payloads}});
+    let world = World::with_config(config(false));
+    for line in
+        ["s.echo word=private", "bash command=false", "s.echo --deny s", "nothing", "s.sleep ms=9000 --timeout 0.1"]
+    {
+        world.run(&format!("call {line}"));
+    }
+    world.ok("restart");
+    let calls = world.json("calls --json");
+    let row = |call: &Value| {
+        format!("{} {} {} {}", call["caller"], call["tool"], call["server"], call["outcome"]).replace('"', "")
+    };
+    assert_eq!(
+        calls.as_array().unwrap().iter().map(row).collect::<Vec<_>>(),
+        [
+            "clotho call s__echo s ok",
+            "clotho call bash null error",
+            "clotho call s__echo s denied",
+            "clotho call nothing null unavailable",
+            "clotho call s__sleep s cancelled",
+        ]
+    );
+    lacks(world.read("home/calls.jsonl"), &["private"]);
+
+    world.configure(config(true));
+    world.ok("call s.echo word=public");
+    let last = world.json("calls --json --limit 1");
+    assert_eq!((last.as_array().unwrap().len(), &last[0]["arguments"]), (1, &json!({"word": "public"})));
+    has(&last[0]["result"], &["public"]);
+}
+
+#[test]
+fn a_long_wait_shows_a_spinner_with_the_servers_name() {
+    let world = World::with_servers(json!({"sluggish": fixture(json!({"GATE": "@/gate"}))}));
+    let mut terminal = Terminal::start(&world, "call sluggish.echo");
+    terminal.await_text("waiting for sluggish");
+    world.write("gate", "");
+    eventually(|| terminal.text(), |screen| screen == "{}");
+}
+
+#[test]
+fn a_client_replaces_an_older_daemon() {
+    let world = World::new();
+    world.write("home/config.json", "");
+    let (socket, old_daemon) =
+        (world.path("home/gateway.sock"), UnixListener::bind(world.path("home/gateway.sock")).unwrap());
+    let client = world.spawn("call bash 'command=echo new'");
+    let (mut stream, _) = old_daemon.accept().unwrap();
+    for line in BufReader::new(stream.try_clone().unwrap()).lines().skip(1).take(2) {
+        let request: Value = serde_json::from_str(&line.unwrap()).unwrap();
+        let result = match request["method"].as_str().unwrap() {
+            "initialize" => json!({"protocolVersion": 1, "agentInfo": {"name": "clotho", "version": "0.0.9"}}),
+            method => {
+                (
+                    assert_eq!((method, &request["params"]), ("_clotho/stop", &json!({"only_if_idle": true}))),
+                    json!({"stopping": true}),
+                )
+                    .1
+            }
+        };
+        writeln!(stream, "{}", json!({"jsonrpc": "2.0", "id": request["id"], "result": result})).unwrap();
+    }
+    std::fs::remove_file(socket).unwrap();
+    drop(stream);
+    assert_eq!(client.finish().ok(), "new");
+}
+
+#[test]
+fn a_daemon_is_not_replaced_while_a_call_is_in_flight() {
+    let world = World::with_servers(json!({"s": fixture(json!({}))}));
+    let call = world.spawn("call s.sleep ms=60000");
+    world.await_journal("tools/call", 1);
+    let mut newer = Rpc::start(world.command("acp"));
+    newer.request("initialize", json!({"protocolVersion": 1}));
+    assert_eq!(newer.request("_clotho/stop", json!({"only_if_idle": true})), json!({"stopping": false}));
+    drop(call);
+    world.await_journal("notifications/cancelled", 1);
+    newer.begin("_clotho/stop", json!({"only_if_idle": true}));
+    world.await_journal("input closed", 1);
+}
+
+#[test]
+fn the_schema_in_the_docs_is_the_one_that_the_types_give_and_completions_name_the_commands() {
+    let world = World::new();
+    let published: Value = serde_json::from_str(include_str!("../docs/config.schema.json")).unwrap();
+    assert_eq!(world.json("schema"), published, "run `clotho schema > docs/config.schema.json`");
+    ["bash", "zsh", "fish"]
+        .iter()
+        .for_each(|shell| has(world.ok(&format!("completions {shell}")), &["doctor", "logout"]));
+}
+
+#[cfg(target_os = "linux")]
+mod systemd {
+    use super::*;
+
+    #[test]
+    fn the_daemon_says_when_its_socket_answers() {
+        let world = World::new();
+        let manager = std::os::unix::net::UnixDatagram::bind(world.path("notify")).unwrap();
+        manager.set_read_timeout(Some(PATIENCE)).unwrap();
+        let _daemon = Running::of(world.command("daemon").env("NOTIFY_SOCKET", world.path("notify")));
+        let mut message = [0; 64];
+        let length = manager.recv(&mut message).unwrap();
+        assert_eq!(message[..length].trim_ascii(), b"READY=1");
+        world.ok("status");
+    }
+
+    #[test]
+    fn a_service_is_installed_starts_the_daemon_for_clients_and_is_removed() {
+        let world = World::new();
+        let world = world.setting("CLOTHO_HOME", "");
+        std::os::unix::fs::symlink(executable(), world.path("bin/clotho")).unwrap();
+        world.script("systemctl", r#"echo "$*" >> @/systemctl; case $2 in start) clotho daemon >/dev/null 2>&1 & ;; is-active) clotho status ;; esac"#);
+        world.run("service status").ends(1, &["not installed"]);
+        world.ok("mcp");
+        world.run("service install").ends(0, &["enable-linger"]);
+        let unit = "user/.config/systemd/user/clotho.service";
+        let (program, path) = (
+            format!("ExecStart=\"{}\" daemon", world.path("bin/clotho").display()),
+            format!("\"PATH={}\"", world.env["PATH"]),
+        );
+        has(world.read(unit), &[&program, &path, "Type=notify", "Restart=on-failure"]);
+        world.run("status").ends(1, &[]);
+
+        world.ok("mcp");
+        has(
+            world.read("systemctl"),
+            &["--user daemon-reload\n", "--user enable --now clotho.service\n", "--user start clotho.service\n"],
+        );
+        world.run("service status").ends(0, &["is running"]);
+        world.run("doctor").ends(0, &["✓ service: running"]);
+
+        world.script("systemctl", "echo no bus >&2; exit 1");
+        world.run("restart").ends(0, &["runs outside the service"]);
+        world.run("service install").ends(1, &["cannot be reached", "no bus"]);
+        world.ok("service uninstall");
+        assert!(!world.path(unit).exists() && !world.path("user/.clotho/service.json").exists());
+    }
+}

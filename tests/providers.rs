@@ -1,0 +1,251 @@
+//! What each provider's API is sent, and how its failures are told.
+
+use crate::chat::{raw, world};
+use crate::support::model::{Model, PROVIDERS, Step, call};
+use crate::support::terminal::Terminal;
+use crate::support::*;
+
+const PNG: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
+
+/// Asserts the rules that providers document for a tool, which fail a whole request when broken.
+pub(crate) fn assert_legal(provider: &str, name: &str, schema: &Value) {
+    fn walk(schema: &Value, name: &str) {
+        assert!(schema.get("$ref").is_none() && schema.get("$schema").is_none(), "{name}: {schema}");
+        assert!(schema["type"] != "array" || schema["items"].is_object(), "{name}: {schema}");
+        let mut required = schema.get("required").into_iter().flat_map(|names| names.as_array().unwrap());
+        assert!(required.all(|key| schema["properties"].get(key.as_str().unwrap()).is_some()), "{name}: {schema}");
+        let properties = schema["properties"].as_object().into_iter().flat_map(|properties| properties.values());
+        let branches = ["anyOf", "oneOf", "allOf"].into_iter().flat_map(|key| schema[key].as_array()).flatten();
+        properties.chain(branches).chain(schema.get("items")).for_each(|inner| walk(inner, name));
+    }
+    let is_word = |text: &str, extra: &str| {
+        (1..=64).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || extra.contains(c))
+    };
+    assert!(is_word(name, "_-") && !name.starts_with(|c: char| c.is_ascii_digit() || c == '-'), "{name}");
+    assert!(
+        schema["type"] == "object"
+            && ["anyOf", "oneOf", "allOf", "enum", "not"].iter().all(|key| schema.get(key).is_none()),
+        "{name}: {schema}"
+    );
+    assert!(
+        schema["properties"].as_object().unwrap().keys().all(|key| provider != "anthropic" || is_word(key, "_.-")),
+        "{name}: {schema}"
+    );
+    walk(schema, name);
+}
+
+#[test]
+fn each_provider_is_sent_a_call_an_error_and_an_image_in_its_own_form() {
+    for provider in PROVIDERS {
+        let world = world(json!({"TOOLS": "@/tools"}));
+        world.write("tools", json!([{"name": "raw", "description": "Returns it."}]));
+        // The stated type is wrong, as it often is.
+        let result = json!({"content": [{"type": "text", "text": "oh"}, {"type": "image", "data": PNG, "mimeType": "image/jpeg"}], "isError": true});
+        let model = Model::start(&world, provider, [raw(result), Step::Say("I see it.")]);
+        model.set_profile(&world, json!({"max_output_tokens": 777}));
+        assert_eq!(world.ok("-p look"), "I see it.", "{provider}");
+
+        let request = model.requests().remove(1);
+        let (path, header) = match provider {
+            "openai" => ("/v1/chat/completions", "authorization"),
+            "anthropic" => ("/v1/messages", "x-api-key"),
+            "gemini" => ("/v1beta/models/m:streamGenerateContent", "x-goog-api-key"),
+            _ => ("/api/chat", "authorization"),
+        };
+        assert_eq!(
+            (request.path.as_str(), request.header(header).trim_start_matches("Bearer ")),
+            (path, "planted-model-key")
+        );
+        let mut body = request.json;
+        let tools =
+            body["tools"][0].get_mut("functionDeclarations").map(Value::take).unwrap_or_else(|| body["tools"].take());
+        body["tools"] = json!(["the built-ins", tools[6]]);
+        let text = serde_json::to_string_pretty(&body).unwrap().replace(PNG, "PNG");
+        insta::assert_snapshot!(
+            provider,
+            regex::Regex::new(r"You are clotho.*gap\.").unwrap().replace(&text, "SYSTEM")
+        );
+    }
+}
+
+#[test]
+fn awkward_schemas_make_a_legal_request_for_each_provider() {
+    let world = world(json!({"TOOLS": "@/tools"}));
+    let node = json!({"type": "object", "properties": {"kids": {"type": "array", "items": {"$ref": "#/$defs/node"}}}});
+    let definitions = json!([
+        {"name": "choice", "inputSchema": {"anyOf": [{"properties": {"a": {"type": "string"}}, "required": ["a"]}, {"properties": {"b": {}}}]}},
+        {"name": "empty", "inputSchema": {"type": "object"}},
+        {"name": "odd.keys", "inputSchema": {"properties": {"filter[名]": {"type": "array", "required": true}}, "required": ["filter[名]", "ghost"]}},
+        {"name": "tree", "inputSchema": {"$schema": "draft-07", "properties": {"root": {"$ref": "#/$defs/node"}}, "$defs": {"node": node}}},
+    ]);
+    world.write("tools", &definitions);
+    for provider in PROVIDERS {
+        let model = Model::start(&world, provider, []);
+        world.ok("-p go");
+        assert_eq!(model.tools(0).len(), 10);
+        model.tools(0).iter().for_each(|(name, schema)| assert_legal(provider, name, schema));
+    }
+    assert_eq!(world.json("tools s__tree --json")[0]["inputSchema"]["$defs"], definitions[3]["inputSchema"]["$defs"]);
+
+    // A parameter that had to be renamed gets its own name back.
+    let model = Model::start(&world, "anthropic", []);
+    world.ok("-p go");
+    let renamed = model.tools(0)[8].1["required"][0].as_str().unwrap().to_owned();
+    let _model = Model::start(&world, "anthropic", [call("s__odd_keys", json!({renamed: [1]}))]);
+    world.ok("-p go");
+    assert_eq!(world.journal("tools/call")[0]["params"]["arguments"], json!({"filter[名]": [1]}));
+}
+
+/// `TOOL_DEFINITIONS` names a JSON file with lists of `tools` anywhere in it, such as LiveMCPBench's.
+#[test]
+#[ignore = "needs a data set"]
+fn a_data_set_of_real_tools_makes_legal_requests() {
+    fn collect(value: &Value) -> Vec<Value> {
+        match value {
+            Value::Object(tool) if tool.contains_key("inputSchema") => vec![value.clone()],
+            Value::Object(members) => members.values().flat_map(collect).collect(),
+            Value::Array(items) => items.iter().flat_map(collect).collect(),
+            _ => Vec::new(),
+        }
+    }
+    let mut tools =
+        collect(&serde_json::from_slice(&std::fs::read(std::env::var("TOOL_DEFINITIONS").unwrap()).unwrap()).unwrap());
+    tools
+        .iter_mut()
+        .enumerate()
+        .for_each(|(index, tool)| tool["name"] = format!("{}{index}", tool["name"].as_str().unwrap()).into());
+    for (batch, provider) in tools.chunks(120).flat_map(|batch| PROVIDERS.map(|provider| (batch, provider))) {
+        let world = world(json!({"TOOLS": "@/tools"}));
+        world.write("tools", json!(batch));
+        let model = Model::start(&world, provider, []);
+        model.set_profile(&world, json!({"context_window": 10_000_000}));
+        world.ok("-p go");
+        assert_eq!(model.tools(0).len(), batch.len() + 6);
+        model.tools(0).iter().for_each(|(name, schema)| assert_legal(provider, name, schema));
+    }
+    println!("{} tools", tools.len());
+}
+
+#[test]
+fn a_busy_provider_is_asked_again_as_it_says() {
+    let world = world(json!({}));
+    for provider in PROVIDERS {
+        let limited = match provider {
+            "gemini" => {
+                Step::Fail(429, &[], json!({"error": {"message": "quota", "details": [{"retryDelay": "0.01s"}]}}))
+            }
+            _ => Step::Fail(429, &[("retry-after", "0")], json!({"error": {"message": "slow down"}})),
+        };
+        let model = Model::start(
+            &world,
+            provider,
+            [limited, Step::Fail(529, &[("retry-after-ms", "5")], json!({"error": {"message": "Overloaded"}}))],
+        );
+        world.run("-p go").ends(0, &["is busy (Overloaded); trying again", "Done."]);
+        assert_eq!(model.requests().len(), 3);
+    }
+    let model = Model::start(
+        &world,
+        "openai",
+        [
+            Step::Fail(429, &[("retry-after", "3600")], json!({})),
+            Step::Fail(429, &[], json!({"error": {"code": "insufficient_quota"}})),
+        ],
+    );
+    world.run("-p go").ends(1, &["is busy"]);
+    world.run("-p go").ends(1, &["out of credit"]);
+    assert_eq!(model.requests().len(), 2);
+}
+
+#[test]
+fn a_wrong_key_an_unknown_model_or_a_broken_stream_is_plain_and_leaves_the_chat_usable() {
+    let world = world(json!({}));
+    for provider in PROVIDERS {
+        let failure = |status, message: &str| Step::Fail(status, &[], json!({"error": {"message": message}}));
+        let _model = Model::start(
+            &world,
+            provider,
+            [failure(401, "planted-model-key is wrong"), failure(404, "no such model"), Step::BreakOff("Half an ")],
+        );
+        let outcome = world.pipe("one\ntwo\nthree\nfour\n", "");
+        outcome.ends(
+            0,
+            &[
+                "refused the key ([secret] is wrong); check `api_key`",
+                "was not found (no such model)",
+                "broke off",
+                "Half an \nDone.",
+            ],
+        );
+    }
+    world.write(
+        "home/profiles.json",
+        json!({"profiles": {"p": {"provider": "Ollama", "model": "m", "base_url": "127.0.0.1:9"}}}),
+    );
+    world.run("-p go").ends(1, &["no answer from ollama/m at http://127.0.0.1:9", "refused"]);
+}
+
+#[test]
+fn an_image_that_a_model_cannot_take_becomes_a_note() {
+    let world = world(json!({}));
+    let image = |data: &str, kind: &str| raw(json!({"content": [{"type": "image", "data": data, "mimeType": kind}]}));
+    let refusal = Step::Fail(400, &[], json!({"error": {"message": "image input is not supported"}}));
+    let model = Model::start(&world, "openai", [image("PHN2Zy8+", "image/svg+xml"), image(PNG, "image/png"), refusal]);
+    world.run("-p go").ends(0, &["refused an image", "Done."]);
+    has(model.last_message(1), &["image/svg+xml, which you cannot be given"]);
+    has(model.last_message(3), &["does not take it"]);
+    lacks(model.body(3), &["image_url"]);
+}
+
+#[test]
+fn signed_thinking_is_dropped_after_a_switch_of_model() {
+    let world = world(json!({}));
+    let model = Model::start(&world, "anthropic", [call("s__echo", json!({}))]);
+    world.ok("-p go");
+    world.ok(&format!("-p again --model anthropic/other --chat {}", world.json("chats --json")[0]["id"]));
+    has(model.body(1), &["signed"]);
+    has(model.body(2), &[r#""model":"other""#, "tool_use"]);
+    lacks(model.body(2), &["signed"]);
+}
+
+#[test]
+fn a_providers_usual_variable_is_enough_and_the_clients_comes_first() {
+    let world = World::new().setting("ANTHROPIC_API_KEY", "the-daemons");
+    let model = Model::start(&world, "anthropic", []);
+    std::fs::remove_file(world.path("home/profiles.json")).unwrap();
+    let world = world.setting("ANTHROPIC_BASE_URL", &model.url());
+    world.ok("-p go");
+    world.run_with("-p go", |command| command.env("ANTHROPIC_API_KEY", "the-clients")).ok();
+    assert_eq!(
+        model.requests().iter().map(|request| request.header("x-api-key")).collect::<Vec<_>>(),
+        ["the-daemons", "the-clients"]
+    );
+    world.run("-p go --model gemini/x").ends(1, &["export GEMINI_API_KEY"]);
+    world.run("-p go --profile nope").ends(2, &["no profile `nope`"]);
+}
+
+#[test]
+fn profile_add_asks_and_hides_the_key() {
+    let world = World::new();
+    let (_first, second) =
+        (Model::start(&world, "openai", []), Model::start(&World::new(), "gemini", [Step::Say("From the second.")]));
+    let mut repl = Terminal::repl(&world);
+    repl.press("/profile add\r");
+    for (question, answer) in [
+        ("[anthropic]:", "Google"),
+        ("[gemini]:", "mine"),
+        ("latest]:", "g"),
+        ("own):", &second.url()),
+        ("or none):", "planted-typed"),
+    ] {
+        repl.answer(question, answer);
+    }
+    repl.await_text("Added the profile mine");
+    repl.await_prompt();
+    repl.enter("/profile use mine", "Now using gemini/g");
+    repl.enter("hello", "From the second.");
+    lacks(repl.enter("/profiles", "in use") + &world.read("home/profiles.json"), &["planted-typed"]);
+    assert_eq!(second.requests()[0].header("x-goog-api-key"), "planted-typed");
+    world.ok("profile default mine");
+    assert_eq!(world.json("profiles --json")[0]["default"], true);
+}

@@ -1,0 +1,81 @@
+//! What earlier releases stored must open, whole, in every later one. `samples/` is only ever added to.
+
+use crate::support::model::Model;
+use crate::support::remote::{Remote, Script};
+use crate::support::*;
+
+/// A world whose home is a copy of a sample, with its remote server at the stand-in's address.
+fn world_from(sample: &str) -> (Remote, World) {
+    let remote = Remote::guarded(Script {
+        refresh_tokens: [("stored-refresh".into(), "read".into())].into(),
+        ..Script::default()
+    });
+    let (world, root) = (World::new(), format!("{}/tests/samples/{sample}", env!("CARGO_MANIFEST_DIR")));
+    let files =
+        std::process::Command::new("find").args([".", "-type", "f"]).current_dir(&root).output().unwrap().stdout;
+    for file in String::from_utf8(files).unwrap().lines() {
+        world.write(
+            &format!("home/{file}"),
+            std::fs::read_to_string(format!("{root}/{file}"))
+                .unwrap()
+                .replace("http://sample.invalid", &remote.web.url("")),
+        );
+    }
+    (remote, world)
+}
+
+#[test]
+fn a_home_written_by_python_clotho_works_as_it_is() {
+    let (remote, world) = world_from("python-clotho");
+    remote.script().access_tokens.insert("stored-access".into(), (None, "read".into()));
+    let check = world.run("mcp --check");
+    assert_eq!((check.code, check.stderr.as_str()), (Some(0), ""));
+    assert_eq!((world.ok("call tracker__whoami"), remote.refreshes().len()), ("you".into(), 0));
+
+    // Its files name no issuer, so a refresh has to find that first.
+    remote.script().access_tokens.clear();
+    assert_eq!(world.ok("call tracker__whoami"), "you");
+    assert_eq!(
+        ["client_id", "client_secret"].map(|key| remote.refreshes()[0].field(key).to_owned()),
+        ["stored-client", "stored-secret"]
+    );
+    world.run("call bash command=true").ends(1, &["override `bash`"]);
+    assert_eq!(world.json("profiles --json")[0]["provider"], "gemini");
+}
+
+#[test]
+fn a_home_of_version_1_opens_whole() {
+    let (remote, world) = world_from("version-1");
+    assert_eq!(
+        (world.server("cached")["state"].clone(), world.tool_names("old")),
+        (json!("idle"), vec!["cached__old".into()])
+    );
+    assert_eq!((world.ok("call tracker.whoami"), remote.refreshes().len()), ("you".into(), 1));
+    assert_eq!(world.json("call local.info")["args"], json!(["stored-pin"]));
+    assert_eq!(world.json("calls --json")[0]["tool"], "local__echo");
+    world.run("doctor").ends(1, &["sample.service is gone"]);
+
+    world.write("work/.mcp.json", json!({"mcpServers": {"project": {"command": "srv", "args": ["a"]}}}));
+    world.ok("call project.echo");
+
+    let model = Model::start(&world, "openai", []);
+    world.run("chats").ends(0, &["0123456789ab", "What is this?"]);
+    world.ok("-p next --chat 0123");
+    has(model.body(0), &["They looked at a picture.", "call-1", "It is a dot.", "base64,AAAA"]);
+    lacks(model.body(0), &["What is this?"]);
+}
+
+#[test]
+fn a_file_from_a_newer_release_or_a_damaged_one_is_refused_and_kept() {
+    for (text, complaint) in [
+        (r#"{"version": 99}"#, "written by a newer clotho"),
+        (r#"{"version": 1, "secrets": "planted"#, "secrets.json:1:"),
+    ] {
+        let world = World::new();
+        world.write("home/secrets.json", text);
+        let outcome = world.pipe("value", "secret set A");
+        outcome.ends(1, &[complaint]);
+        lacks(outcome.stderr, &["planted"]);
+        assert_eq!(world.read("home/secrets.json"), text);
+    }
+}
