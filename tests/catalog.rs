@@ -32,10 +32,10 @@ fn odd_and_clashing_names_are_legal_stable_and_reach_their_own_tool() {
         json!({"one": entry("one"), "two": entry("two"), "pre": fixture(json!({"TOOLS": "@/tools", "NAME": "pre"}))}),
     );
     world.write("tools", tools(&["a.b", "bash", "bash", &long]));
-    let listed = world.json("tools --json");
+    let (listed, legal) = (world.json("tools --json"), regex::Regex::new("^[A-Za-z0-9_-]{1,64}$").unwrap());
     for tool in listed.as_array().unwrap().iter().filter(|tool| !tool["server"].is_null()) {
         let [name, server, own] = ["name", "server", "tool"].map(|key| tool[key].as_str().unwrap());
-        assert!(regex::Regex::new("^[A-Za-z0-9_-]{1,64}$").unwrap().is_match(name), "{name}");
+        assert!(legal.is_match(name), "{name}");
         assert_eq!(world.ok(&format!("call {name}")), format!("{own} of {server} got {{}}"));
     }
     assert_eq!(world.tool_names("").len(), 9);

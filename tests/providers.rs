@@ -36,6 +36,7 @@ pub(crate) fn assert_legal(provider: &str, name: &str, schema: &Value) {
 
 #[test]
 fn each_provider_is_sent_a_call_an_error_and_an_image_in_its_own_form() {
+    let system_prompt = regex::Regex::new(r"You are clotho.*gap\.").unwrap();
     for provider in PROVIDERS {
         let world = world(json!({"TOOLS": "@/tools"}));
         world.write("tools", json!([{"name": "raw", "description": "Returns it."}]));
@@ -61,10 +62,7 @@ fn each_provider_is_sent_a_call_an_error_and_an_image_in_its_own_form() {
             body["tools"][0].get_mut("functionDeclarations").map(Value::take).unwrap_or_else(|| body["tools"].take());
         body["tools"] = json!(["the built-ins", tools[6]]);
         let text = serde_json::to_string_pretty(&body).unwrap().replace(PNG, "PNG");
-        insta::assert_snapshot!(
-            provider,
-            regex::Regex::new(r"You are clotho.*gap\.").unwrap().replace(&text, "SYSTEM")
-        );
+        insta::assert_snapshot!(provider, system_prompt.replace(&text, "SYSTEM"));
     }
 }
 

@@ -58,6 +58,15 @@ fn a_home_of_version_1_opens_whole() {
     world.write("work/.mcp.json", json!({"mcpServers": {"project": {"command": "srv", "args": ["a"]}}}));
     world.ok("call project.echo");
 
+    assert_eq!(world.json("mcp diff local --json")[0]["old"]["description"], "As it was.");
+    assert_eq!(
+        world.json("token list --json"),
+        json!([{"id": "0123abcd", "toolset": null, "created": "2026-12-25T12:00:00Z"}])
+    );
+    world.ok("token revoke clotho_0123abcd_sample");
+    world.ok("mcp disconnect cursor");
+    assert_eq!(world.read_json("user/.cursor/mcp.json"), json!({"mcpServers": {"old": {"command": "srv"}}}));
+
     let model = Model::start(&world, "openai", []);
     world.run("chats").ends(0, &["0123456789ab", "What is this?"]);
     world.ok("-p next --chat 0123");

@@ -57,6 +57,16 @@ pub(crate) trait Caller: Send + Sync {
         Json::EMPTY_OBJECT
     }
 
+    /// Whether an `input_required` result goes back to it as it is, to be answered by a new call.
+    fn is_stateless(&self) -> bool {
+        false
+    }
+
+    /// Whether it is a client of the old era that servers can send requests to.
+    fn expects_requests(&self) -> bool {
+        false
+    }
+
     /// Answers a request that the server makes during the call, such as an elicitation.
     async fn answer(&self, method: &str, _params: Json) -> Result<Json, RpcError> {
         Err(RpcError::new(RpcError::METHOD_NOT_FOUND, format!("this caller cannot answer {method}")))

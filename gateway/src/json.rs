@@ -36,6 +36,18 @@ impl Json {
         Self(parent.slice_ref(value.get().as_bytes()))
     }
 
+    pub(crate) fn array<'a>(items: impl IntoIterator<Item = &'a Self>) -> Self {
+        let items: Vec<_> = items.into_iter().map(Self::as_bytes).collect();
+        Self([b"[", items.join(&b',').as_slice(), b"]"].concat().into())
+    }
+
+    /// This object with a member put first, which `member` spells out. Nothing is parsed.
+    pub(crate) fn led_by(&self, member: &str) -> Self {
+        let Some(rest) = self.0.strip_prefix(b"{") else { return self.clone() };
+        let comma: &[u8] = if rest.trim_ascii_start().starts_with(b"}") { b"" } else { b"," };
+        Self([b"{", member.as_bytes(), comma, rest].concat().into())
+    }
+
     pub(crate) fn read<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
         serde_json::from_slice(&self.0)
     }
@@ -127,6 +139,11 @@ impl Object {
 
     pub(crate) fn take(&mut self, key: &str) -> Option<Json> {
         self.0.extract_if(.., |(name, _)| name == key).last().map(|(_, value)| value)
+    }
+
+    pub(crate) fn followed_by(mut self, more: Self) -> Self {
+        self.0.extend(more.0);
+        self
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &Json)> {

@@ -8,8 +8,10 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use clotho_shared::config::{Mode, Rule};
 use clotho_shared::profiles::Provider;
 use clotho_shared::service::ServiceCommand;
-use clotho_shared::wire::SessionOptions;
+use clotho_shared::wire::{Expose, SessionOptions};
 use clotho_shared::{DaemonOptions, Selector};
+
+use crate::clients::OtherClient;
 
 /// One daemon for your MCP servers and logins, and a REPL to chat with their tools
 #[derive(Debug, Parser)]
@@ -112,6 +114,15 @@ pub enum Command {
     /// Store variables for servers and models
     #[command(subcommand)]
     Secret(SecretCommand),
+    /// Print a new bearer token for the HTTP endpoint
+    #[command(args_conflicts_with_subcommands = true)]
+    Token {
+        #[command(subcommand)]
+        command: Option<TokenCommand>,
+        /// Let it use only this toolset
+        #[arg(long, value_name = "NAME")]
+        toolset: Option<String>,
+    },
     /// Let this project's servers run, and print them
     Trust,
     /// Say whether the daemon is running
@@ -224,11 +235,75 @@ pub enum McpCommand {
     },
     /// Print the servers as mcpServers JSON, without their secrets
     Export,
+    /// Show how tools' definitions have changed since they were first seen or approved
+    Diff {
+        name: Option<String>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Accept those changes
+    Approve(Target),
+    /// Serve every server's tools as one MCP server on stdio
+    Serve {
+        #[command(flatten)]
+        serving: Serving,
+        /// Serve as if started in this folder
+        #[arg(long, value_name = "DIR")]
+        project: Option<PathBuf>,
+        /// Leave out the servers of a project file that the client reads by itself
+        #[arg(long, value_name = "FILE")]
+        skip: Vec<String>,
+    },
+    /// Add clotho to another MCP client's config
+    Connect(ConnectArgs),
+    /// Undo `connect`
+    Disconnect {
+        #[arg(ignore_case = true)]
+        client: OtherClient,
+        /// Do not ask first
+        #[arg(long, short)]
+        yes: bool,
+    },
     /// Serve one folder, read-only, as an MCP server on stdio
     Files {
         #[arg(default_value = ".", value_name = "DIR")]
         folder: PathBuf,
     },
+}
+
+#[derive(Debug, Args)]
+pub struct Serving {
+    /// Serve only this toolset
+    #[arg(long, value_name = "NAME")]
+    pub(crate) toolset: Option<String>,
+    /// What the client is shown
+    #[arg(long, value_enum, default_value_t)]
+    pub(crate) expose: Expose,
+}
+
+#[derive(Debug, Args)]
+pub struct ConnectArgs {
+    #[arg(ignore_case = true)]
+    pub(crate) client: OtherClient,
+    #[command(flatten)]
+    pub(crate) serving: Serving,
+    /// Only print the entry
+    #[arg(long)]
+    pub(crate) print: bool,
+    /// Switch off the client's own entries for servers that clotho serves
+    #[arg(long)]
+    pub(crate) replace: bool,
+    /// Do not ask first
+    #[arg(long, short)]
+    pub(crate) yes: bool,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum TokenCommand {
+    /// List the tokens by their ids
+    List(Format),
+    /// End a token, and its sessions
+    Revoke { id: String },
 }
 
 #[derive(Debug, Args)]

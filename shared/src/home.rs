@@ -62,6 +62,15 @@ impl Home {
         self.0.join("service.json")
     }
 
+    pub fn access_tokens(&self) -> PathBuf {
+        self.0.join("access-tokens.json")
+    }
+
+    /// Other clients' entries that `mcp connect` has switched off.
+    pub fn switched_off(&self) -> PathBuf {
+        self.0.join("switched-off.json")
+    }
+
     pub fn history(&self) -> PathBuf {
         self.0.join("history")
     }
@@ -94,6 +103,10 @@ impl Home {
 
     pub fn logins(&self) -> PathBuf {
         self.0.join("mcp/tokens")
+    }
+
+    pub fn pins(&self) -> PathBuf {
+        self.0.join("mcp/pins")
     }
 
     pub fn listings(&self) -> PathBuf {

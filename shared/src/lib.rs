@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to clotho. Programs use `clotho-gateway`.
 
+pub mod access;
 pub mod config;
 pub mod files;
 pub mod profiles;
@@ -41,6 +42,12 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> String {
 /// How `clotho daemon` runs.
 #[derive(Debug, Clone, clap::Args)]
 pub struct DaemonOptions {
+    /// Also serve MCP over HTTP, at /mcp on this address or loopback port
+    #[arg(long, value_name = "ADDR")]
+    pub http: Option<config::ListenAddress>,
+    /// Ask for no bearer token there; only on loopback
+    #[arg(long)]
+    pub http_no_auth: bool,
     /// A client started it, and it must outlive that client's terminal
     #[arg(long, hide = true)]
     pub detached: bool,

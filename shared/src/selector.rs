@@ -23,12 +23,21 @@ pub struct ToolIdentity {
     pub uncut: String,
     /// `key.name`, as commands and pipelines may spell it.
     pub dotted: String,
+    /// The exposed name before it was cut, or suffixed for a clash. That happens differently in each view.
+    pub wished: String,
 }
 
 impl ToolIdentity {
     pub fn new(exposed: String, server: Option<&str>, own: &str) -> Self {
         let joined = |sign| server.map_or_else(|| own.to_owned(), |server| format!("{server}{sign}{own}"));
-        Self { exposed, server: server.map(Into::into), own: own.into(), uncut: joined("__"), dotted: joined(".") }
+        Self {
+            wished: exposed.clone(),
+            exposed,
+            server: server.map(Into::into),
+            own: own.into(),
+            uncut: joined("__"),
+            dotted: joined("."),
+        }
     }
 }
 
@@ -43,7 +52,7 @@ pub struct Selector {
 impl Selector {
     pub fn matches(&self, tool: &ToolIdentity) -> bool {
         tool.server.as_ref() == Some(&self.text)
-            || [&tool.exposed, &tool.uncut, &tool.dotted].into_iter().any(|name| self.matches_name(name))
+            || [&tool.exposed, &tool.uncut, &tool.dotted, &tool.wished].into_iter().any(|name| self.matches_name(name))
     }
 
     pub fn matches_name(&self, name: &str) -> bool {

@@ -244,7 +244,13 @@ impl Turn<'_> {
         // Named by server and tool, since an exposed name can pass to another tool during a turn.
         let reply = match self
             .view
-            .call(Call { tool: &tool.identity.dotted, arguments, caller: &*caller, grant: self.grant })
+            .call(Call {
+                tool: &tool.identity.dotted,
+                arguments,
+                caller: &*caller,
+                grant: self.grant,
+                passing: Default::default(),
+            })
             .await
         {
             Ok(reply) => reply,

@@ -2,6 +2,7 @@
 
 use std::fs::{File, Permissions};
 use std::io::IsTerminal;
+use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
@@ -12,6 +13,7 @@ use anyhow::{Context, Result, bail};
 use clotho_shared::config::Config;
 use clotho_shared::wire::{Hello, Protocol, is_same_user};
 use clotho_shared::{DaemonOptions, Home, VERSION, files};
+use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
@@ -20,6 +22,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::mcp::{self, HttpOptions};
 use super::{acp, logging};
 use crate::platform;
 use crate::tools::{Hub, HubOptions};
@@ -35,6 +38,8 @@ pub(super) struct Daemon {
     pub(super) home: Home,
     pub(super) started: Instant,
     pub(super) stop: CancellationToken,
+    /// Where the HTTP endpoint listens, while it does.
+    pub(super) http: Mutex<Option<SocketAddr>>,
 }
 
 pub fn run_daemon(options: &DaemonOptions) -> Result<()> {
@@ -63,11 +68,13 @@ async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result
         [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
     let socket = home.socket()?;
     let listener = (!options.private).then(|| bind(&socket)).transpose()?;
+    let identity = inode(&socket);
     tracing::info!("clotho {VERSION} started as process {}", std::process::id());
     let hub_options =
         HubOptions { home: Some(home.clone()), executable: Some(executable.into()), on_demand: options.private };
     let hub = Hub::start(Config::default(), hub_options).await?;
-    let daemon = Arc::new(Daemon { hub, home, started: Instant::now(), stop: CancellationToken::new() });
+    let daemon =
+        Arc::new(Daemon { hub, home, started: Instant::now(), stop: CancellationToken::new(), http: Mutex::default() });
 
     let clients = async {
         let Some(listener) = &listener else {
@@ -77,8 +84,10 @@ async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result
         };
         platform::announce_ready();
         tokio::select! {
+            biased;
+            outcome = keep_http(&daemon, options) => outcome,
             () = accept(listener, &daemon) => Ok(()),
-            () = vanished(&socket) => bail!("the socket {} was removed, so no client could reach this daemon", socket.display()),
+            () = vanished(&socket, identity) => bail!("the socket {} was removed, so no client could reach this daemon", socket.display()),
         }
     };
     let outcome = tokio::select! {
@@ -88,7 +97,7 @@ async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result
         _ = hang_up.recv() => Ok(()),
         () = daemon.stop.cancelled() => Ok(()),
     };
-    if listener.is_some_and(|_| outcome.is_ok()) {
+    if listener.is_some_and(|_| inode(&socket) == identity) {
         _ = std::fs::remove_file(&socket);
     }
     daemon.hub.close().await;
@@ -152,15 +161,56 @@ async fn serve_client(daemon: Arc<Daemon>, stream: UnixStream) -> Result<()> {
     let hello: Hello = serde_json::from_slice(&line).ok().context("its first line is not a hello")?;
     match hello.protocol {
         Protocol::Acp => acp::serve(daemon, hello, reader, writer).await,
-        Protocol::Mcp => bail!("it asked for MCP, which this daemon does not serve"),
+        Protocol::Mcp => mcp::serve_socket(&daemon.hub, hello, reader, writer).await,
     }
 }
 
 /// Returns once the socket's file is gone or is another's, as when the home is deleted.
-async fn vanished(socket: &Path) {
-    let identity = || socket.metadata().ok().map(|file| file.ino());
-    let ours = identity();
-    while identity() == ours {
+async fn vanished(socket: &Path, ours: Option<u64>) {
+    while inode(socket) == ours {
         sleep(Duration::from_secs(1)).await;
+    }
+}
+
+fn inode(path: &Path) -> Option<u64> {
+    path.metadata().ok().map(|file| file.ino())
+}
+
+/// Serves HTTP where the flag or else the config says. An address from the flag must work; one
+/// from the config is reported and tried again, since the socket's clients are not to blame.
+async fn keep_http(daemon: &Daemon, options: &DaemonOptions) -> Result<()> {
+    let hub = &daemon.hub;
+    let wanted = || options.http.or(hub.own.load().config.settings.http.listen).map(|address| address.0);
+    let mut changes = hub.around().changes.subscribe();
+    loop {
+        let address = wanted();
+        let serving = async {
+            let Some(address) = address else { return std::future::pending().await };
+            let (address, serving) =
+                mcp::serve_http(hub.clone(), HttpOptions { address, needs_token: !options.http_no_auth }).await?;
+            tracing::info!("serving MCP at http://{address}/mcp");
+            hub.note_trouble(None);
+            *daemon.http.lock() = Some(address);
+            serving.await;
+            anyhow::Ok(())
+        };
+        let moved = async {
+            while wanted() == address {
+                _ = changes.changed().await;
+            }
+        };
+        let outcome = tokio::select! {
+            outcome = serving => outcome,
+            () = moved => Ok(()),
+        };
+        *daemon.http.lock() = None;
+        match outcome {
+            Err(error) if options.http.is_some() || options.http_no_auth => return Err(error),
+            Err(error) => {
+                hub.note_trouble(Some(format!("the HTTP endpoint is off: {error:#}; change `http.listen`")));
+                sleep(Duration::from_secs(1)).await;
+            }
+            Ok(()) => hub.note_trouble(None),
+        }
     }
 }

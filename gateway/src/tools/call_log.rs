@@ -1,7 +1,7 @@
 //! Who called which tool, when, and how it ended. Lines are buffered and written on a timer,
 //! because waking a writer for each call would cost more than relaying it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::io::{BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -27,8 +27,15 @@ pub(crate) struct CallLog {
     path: Option<PathBuf>,
     buffer: Mutex<Vec<u8>>,
     file: Mutex<Option<RotatedFile>>,
+    totals: Mutex<BTreeMap<String, Vec<(CallOutcome, Total)>>>,
     has_lines: Notify,
     keeps_payloads: AtomicBool,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Total {
+    pub(crate) count: u64,
+    pub(crate) time: Duration,
 }
 
 /// A call in flight. One that is dropped before its end is recorded as cancelled.
@@ -64,6 +71,7 @@ impl CallLog {
             path,
             buffer: Mutex::default(),
             file: Mutex::default(),
+            totals: Mutex::default(),
             has_lines: Notify::new(),
             keeps_payloads: AtomicBool::new(false),
         });
@@ -103,6 +111,23 @@ impl CallLog {
         let Some(path) = self.path.as_ref().filter(|_| !lines.is_empty()) else { return };
         if let Err(error) = file.get_or_insert_with(|| RotatedFile::open(path)).write_all(&lines) {
             tracing::warn!("cannot write {}: {error}", path.display());
+        }
+    }
+
+    /// By server and outcome, since the gateway started. Built-ins and unknown names have the server "".
+    pub(crate) fn totals(&self) -> Vec<(String, CallOutcome, Total)> {
+        let totals = self.totals.lock();
+        totals
+            .iter()
+            .flat_map(|(server, outcomes)| outcomes.iter().map(|(outcome, total)| (server.clone(), *outcome, *total)))
+            .collect()
+    }
+
+    fn count(&self, server: &str, outcome: CallOutcome, time: Duration) {
+        let mut totals = self.totals.lock();
+        match totals.get_mut(server).and_then(|outcomes| outcomes.iter_mut().find(|(known, _)| *known == outcome)) {
+            Some((_, total)) => *total = Total { count: total.count + 1, time: total.time + time },
+            None => totals.entry(server.into()).or_default().push((outcome, Total { count: 1, time })),
         }
     }
 
@@ -162,14 +187,16 @@ impl Drop for Record<'_> {
             return;
         }
         let identity = self.tool.as_ref().map(|tool| &tool.identity);
+        let (server, took) = (identity.and_then(|identity| identity.server.as_deref()), self.began.1.elapsed());
+        self.log.count(server.unwrap_or_default(), self.outcome, took);
         let time = humantime::format_rfc3339_millis(self.began.0);
         let line = Line {
             version: 1,
             time: format_args!("{time}"),
             caller: self.caller,
             tool: identity.map_or(self.typed_name, |identity| &identity.exposed),
-            server: identity.and_then(|identity| identity.server.as_deref()),
-            duration_ms: self.began.1.elapsed().as_micros() as f64 / 1000.0,
+            server,
+            duration_ms: took.as_micros() as f64 / 1000.0,
             outcome: self.outcome,
             arguments: self.payload(Some(self.arguments)),
             result: self.payload(self.result.as_ref()),

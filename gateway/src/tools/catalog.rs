@@ -1,15 +1,20 @@
 //! An immutable snapshot of every tool that a view can name.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, OnceLock};
 
 use clotho_shared::wire::ToolInfo;
 use clotho_shared::{Selector, ToolIdentity};
+use parking_lot::Mutex;
 
 use super::local::Local;
 use super::names::{self, Candidate};
 use super::search::Index;
+use super::shelf::Shelf;
+use crate::json::Json;
 use crate::upstream::{Listing, Server, ToolDefinition};
+
+const KEPT_LISTINGS: usize = 8;
 
 pub(crate) struct Catalog {
     /// The built-ins, then each server's tools, all in order of name.
@@ -19,6 +24,9 @@ pub(crate) struct Catalog {
     pub(super) recipe: Recipe,
     by_name: HashMap<String, usize>,
     index: OnceLock<Index>,
+    shelf: OnceLock<Shelf>,
+    /// The latest listings, each under the tools and the era that it is for.
+    listings: Mutex<VecDeque<(Vec<bool>, bool, Json)>>,
 }
 
 /// Everything that a catalog is made from. Views with equal recipes share one catalog.
@@ -82,13 +90,17 @@ impl Catalog {
         for ((source, definition), assigned) in
             offered.iter().zip(names::assign(&candidates, &reserved, recipe.max_name_length))
         {
-            if let Some(contested) = assigned.contested {
+            if assigned.is_contested {
                 warn(
                     source,
-                    format!("more than one tool would be called {contested}, so its own is {}", assigned.name),
+                    format!("more than one tool would be called {}, so its own is {}", assigned.wished, assigned.name),
                 );
             }
-            let identity = ToolIdentity::new(assigned.name, Some(source.server.name()), &definition.name);
+            let mut identity = ToolIdentity::new(assigned.name, Some(source.server.name()), &definition.name);
+            // A rule for the built-in `read` must not pass to a server's tool that wanted that name.
+            if !reserved.contains(&assigned.wished.as_str()) {
+                identity.wished = assigned.wished;
+            }
             tools.push(Arc::new(Tool {
                 identity,
                 definition: Arc::clone(definition),
@@ -102,12 +114,37 @@ impl Catalog {
         for spelling in spellings {
             by_name.extend(tools.iter().enumerate().map(|(index, tool)| (spelling(&tool.identity).clone(), index)));
         }
-        Self { tools, warnings, recipe, by_name, index: OnceLock::new() }
+        Self {
+            tools,
+            warnings,
+            recipe,
+            by_name,
+            index: OnceLock::new(),
+            shelf: OnceLock::new(),
+            listings: Mutex::default(),
+        }
     }
 
     /// The tool with this exposed name, `key__name` or `key.name`.
     pub(crate) fn get(&self, name: &str) -> Option<&Arc<Tool>> {
         self.by_name.get(name).map(|index| &self.tools[*index])
+    }
+
+    pub(crate) fn shelf(&self) -> &Shelf {
+        self.shelf.get_or_init(|| Shelf::new(&self.recipe))
+    }
+
+    /// The definitions of the tools that are `visible`, as a JSON array that is made only once.
+    pub(crate) fn serialised(&self, visible: Vec<bool>, is_stateless: bool) -> Json {
+        let mut listings = self.listings.lock();
+        if let Some((.., json)) = listings.iter().find(|(tools, era, _)| *tools == visible && *era == is_stateless) {
+            return json.clone();
+        }
+        let shown = self.tools.iter().zip(&visible).filter(|(_, is_visible)| **is_visible);
+        let json = Json::array(&shown.map(|(tool, _)| tool.exposed_definition(is_stateless)).collect::<Vec<_>>());
+        listings.push_front((visible, is_stateless, json.clone()));
+        listings.truncate(KEPT_LISTINGS);
+        json
     }
 
     /// The tools that fit a query, best first. An exact name is the best there is.
@@ -138,6 +175,18 @@ impl Tool {
     /// Whether it could be called now, as far as is known.
     pub(crate) fn is_available(&self) -> bool {
         self.server().is_none_or(|server| server.state().works())
+    }
+
+    fn exposed_definition(&self, is_stateless: bool) -> Json {
+        let mut definition =
+            self.definition.json.object().unwrap_or_default().with("name", Json::of(&self.identity.exposed));
+        // Clients of the old era refuse a whole list over one output that is not an object.
+        let output =
+            definition.get("outputSchema").map(|schema| schema.object().and_then(|schema| schema.text("type")));
+        if !is_stateless && output.is_some_and(|kind| kind.as_deref() != Some("object")) {
+            definition.take("outputSchema");
+        }
+        definition.to_json()
     }
 
     pub(crate) fn info(&self) -> ToolInfo {

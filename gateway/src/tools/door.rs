@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use clotho_shared::config::Pin;
 use clotho_shared::text::{did_you_mean, one_line, quoted};
 use clotho_shared::wire::{CallOutcome, ServerState};
 
@@ -12,19 +13,23 @@ use super::policy::Decision;
 use super::{Asking, Grant, Tool, View};
 use crate::caller::{Approval, Caller, Verdict};
 use crate::json::{Json, Object};
-use crate::upstream::{Fault, Reply, Request};
+use crate::upstream::{Fault, Passing, Reply, Request};
 
 pub(crate) struct Call<'a> {
     pub(crate) tool: &'a str,
     pub(crate) arguments: Json,
     pub(crate) caller: &'a dyn Caller,
     pub(crate) grant: &'a Grant,
+    pub(crate) passing: Passing,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum CallError {
     #[error("{0}")]
     NoSuchTool(String),
+    /// There may be such a tool, but its server is off or holds it.
+    #[error("{0}")]
+    Unavailable(String),
     #[error("{tool} was not run: {why}")]
     Denied { tool: String, why: String },
     #[error("{}", explain(server, fault))]
@@ -38,13 +43,14 @@ impl CallError {
             Self::Server { fault: Fault::Rpc(_) | Fault::Http { .. }, .. } => CallOutcome::Error,
             Self::Server { fault: Fault::Lost(_), .. } => CallOutcome::Unknown,
             Self::Server { fault: Fault::TimedOut(_), .. } => CallOutcome::TimedOut,
-            Self::Server { .. } | Self::NoSuchTool(_) => CallOutcome::Unavailable,
+            Self::Server { .. } | Self::NoSuchTool(_) | Self::Unavailable(_) => CallOutcome::Unavailable,
         }
     }
 }
 
 impl View {
-    pub(crate) async fn call(&self, call: Call<'_>) -> Result<Reply, CallError> {
+    pub(crate) async fn call(&self, mut call: Call<'_>) -> Result<Reply, CallError> {
+        let passing = std::mem::take(&mut call.passing);
         let _busy = self.hub.busy();
         let mut record = self.hub.calls.begin(call.caller.name(), call.tool, &call.arguments);
         let outcome = async {
@@ -52,7 +58,7 @@ impl View {
             record.resolved(&tool);
             let workspace = tool.server().is_none().then(|| self.workspace());
             self.check_permission(&tool, &call, workspace.as_ref()).await?;
-            self.run(&tool, &call, workspace).await
+            self.run(&tool, &call, passing, workspace).await
         };
         let outcome = outcome.await;
         match &outcome {
@@ -110,10 +116,10 @@ impl View {
                 member.problem().or_else(|| (!member.state().works()).then(|| disabled(&member.name)))
             });
             let name = one_line(name, 200);
-            CallError::NoSuchTool(match cause {
-                Some(cause) => format!("cannot call {name}: {cause}"),
-                None => format!("there is no tool `{name}`{}", did_you_mean(&name, known)),
-            })
+            match cause.or_else(|| owners.iter().find_map(|member| member.holds(&name))) {
+                Some(cause) => CallError::Unavailable(format!("cannot call {name}: {cause}")),
+                None => CallError::NoSuchTool(format!("there is no tool `{name}`{}", did_you_mean(&name, known))),
+            }
         })
     }
 
@@ -132,9 +138,11 @@ impl View {
         });
         let decision = self.shape.load().policy.decide(&tool.identity, is_harmless, &self.client.options);
         let why = match (decision, call.grant.asking) {
-            (Decision::Allow, _) | (Decision::Ask { .. }, Asking::AlreadyAnswered) => return Ok(()),
+            (Decision::Allow, _)
+            | (Decision::Ask { .. }, Asking::AlreadyAnswered)
+            | (Decision::Ask { by_override: false }, Asking::ClientAsks) => return Ok(()),
             (Decision::Deny { why }, _) => why,
-            (Decision::Ask { .. }, Asking::AskThePerson) => {
+            (Decision::Ask { .. }, Asking::AskThePerson | Asking::ClientAsks) => {
                 let change = local.and_then(|(local, workspace)| local.preview(&call.arguments, workspace));
                 match call.caller.approve(Approval { tool: &tool.identity, arguments: &call.arguments, change }).await {
                     Verdict::Allowed => return Ok(()),
@@ -148,7 +156,13 @@ impl View {
         Err(CallError::Denied { tool: tool.identity.exposed.clone(), why })
     }
 
-    async fn run(&self, tool: &Tool, call: &Call<'_>, workspace: Option<Workspace>) -> Result<Reply, CallError> {
+    async fn run(
+        &self,
+        tool: &Tool,
+        call: &Call<'_>,
+        passing: Passing,
+        workspace: Option<Workspace>,
+    ) -> Result<Reply, CallError> {
         let server = match (&tool.route, workspace) {
             (Route::Server(server), _) => server,
             (Route::Local(local), workspace) => {
@@ -163,12 +177,20 @@ impl View {
         if server.state() != ServerState::Ready {
             call.caller.waiting_for(server.name());
         }
+        // A server that has only now started may have changed the tool since it was listed from the cache.
+        if server.spec.entry.pin == Pin::Hold {
+            _ = server.reach().await;
+            let held = self.member(server.name()).ok().and_then(|member| member.holds(&tool.identity.uncut));
+            held.map_or(Ok(()), |why| {
+                Err(CallError::Unavailable(format!("cannot call {}: {why}", tool.identity.exposed)))
+            })?;
+        }
         let params =
             Object::default().with("name", Json::of(&tool.identity.own)).with("arguments", call.arguments.clone());
         let request = Request {
             mirrors: &tool.definition.mirrors,
             caller: Some(call.caller),
-            ..Request::new("tools/call", params)
+            ..Request::passing("tools/call", params, passing)
         };
         server.request(request).await.map_err(|mut fault| {
             if let Fault::Rpc(error) = &mut fault {
@@ -179,7 +201,7 @@ impl View {
     }
 }
 
-fn explain(server: &str, fault: &Fault) -> String {
+pub(crate) fn explain(server: &str, fault: &Fault) -> String {
     let name = quoted(server);
     match fault {
         Fault::Lost(_) => format!("outcome unknown: {name} was lost during the call, which was not repeated ({fault})"),

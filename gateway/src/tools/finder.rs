@@ -95,7 +95,7 @@ impl Finder<'_> {
         }
         let Search { query, limit } =
             arguments.read().map_err(|error| format!("expected {{query, limit?}}: {error}"))?;
-        let best = self.catalog.search(&query).filter(|tool| self.grant.covers(&tool.identity));
+        let best = self.catalog.search(&query).filter(|tool| self.view.shows(tool, self.grant));
         let tools = best.take(limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT)).map(|tool| Hit {
             name: &tool.identity.exposed,
             description: &tool.definition.description,

@@ -8,6 +8,7 @@ use std::sync::{Arc, Weak};
 use anyhow::Result;
 use arc_swap::ArcSwap;
 use clotho_shared::Home;
+use clotho_shared::access::AccessTokens;
 use clotho_shared::config::Config;
 use clotho_shared::variables::Environment;
 use parking_lot::Mutex;
@@ -45,6 +46,8 @@ pub(crate) struct Hub {
     held: Option<Mutex<Vec<Member>>>,
     catalogs: Mutex<VecDeque<Arc<Catalog>>>,
     busy: AtomicUsize,
+    /// What is wrong with a way in, such as a port that is taken.
+    pub(super) trouble: Mutex<Option<String>>,
 }
 
 #[derive(Default)]
@@ -53,6 +56,7 @@ pub(crate) struct OwnConfig {
     pub(crate) config: Config,
     /// What is wrong with the home's files now.
     pub(crate) problems: Vec<String>,
+    pub(crate) access: AccessTokens,
 }
 
 /// Counts a call or a turn as in flight until it is dropped.
@@ -79,10 +83,11 @@ impl Hub {
             held: (!options.on_demand).then(Mutex::default),
             catalogs: Mutex::default(),
             busy: AtomicUsize::new(0),
+            trouble: Mutex::default(),
         });
         match hub.home {
             Some(_) => hub.watch_home().await,
-            None => hub.apply(OwnConfig { config, problems: Vec::new() }, StoredVariables::default()),
+            None => hub.apply(OwnConfig { config, ..OwnConfig::default() }, StoredVariables::default()),
         }
         Ok(hub)
     }
@@ -98,6 +103,12 @@ impl Hub {
 
     pub(crate) fn is_idle(&self) -> bool {
         self.busy.load(Ordering::Relaxed) == 0
+    }
+
+    pub(crate) fn note_trouble(&self, trouble: Option<String>) {
+        if std::mem::replace(&mut *self.trouble.lock(), trouble.clone()) != trouble {
+            trouble.iter().for_each(|trouble| tracing::warn!("{trouble}"));
+        }
     }
 
     pub(crate) fn views(&self) -> Vec<Arc<View>> {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clotho_shared::config::{Config, Scope, ServerConfig, ServerEntry};
-use clotho_shared::text::one_line;
+use clotho_shared::text::{one_line, quoted};
 use clotho_shared::wire::{ServerState, ServerStatus};
 
 use super::Client;
@@ -117,6 +117,22 @@ impl Member {
             || follows(self.prefix(), "__")
             || follows(&self.name, "__")
             || follows(&self.name, ".")
+    }
+
+    /// Why the tool of this name waits for approval, if it does.
+    pub(super) fn holds(&self, tool: &str) -> Option<String> {
+        let own = [self.prefix(), &self.name]
+            .into_iter()
+            .find_map(|start| ["__", "."].into_iter().find_map(|joint| tool.strip_prefix(start)?.strip_prefix(joint)));
+        let is_held = self
+            .server()?
+            .status()
+            .listing
+            .changes
+            .iter()
+            .any(|change| change.is_held && change.tool == own.unwrap_or(tool));
+        let name = quoted(&self.name);
+        is_held.then(|| format!("it is new or has changed, and is held; see `clotho mcp diff {name}`, then run `clotho mcp approve {name}`"))
     }
 
     pub(super) fn source(&self) -> Option<Source> {

@@ -15,14 +15,17 @@ mod policy;
 mod reload;
 mod sandbox;
 mod search;
+mod shelf;
 mod view;
 
 pub(crate) use arguments::from_pairs;
 pub(crate) use catalog::{Catalog, Tool};
-pub(crate) use door::Call;
+pub(crate) use door::{Call, CallError, explain};
 pub(crate) use finder::{Finder, Found};
 pub(crate) use hub::{Hub, HubOptions};
 pub(crate) use local::Output;
+pub(crate) use member::Member;
 pub(crate) use policy::{Asking, Grant};
 pub(crate) use sandbox::run_confined;
+pub(crate) use shelf::Item;
 pub(crate) use view::{Client, STARTUP_PATIENCE, View};

@@ -13,8 +13,9 @@ pub(super) struct Candidate<'a> {
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Assigned {
     pub(super) name: String,
-    /// The name that it would have had, if another tool wanted that too.
-    pub(super) contested: Option<String>,
+    /// The name before it was cut or suffixed.
+    pub(super) wished: String,
+    pub(super) is_contested: bool,
 }
 
 /// One name for each candidate, of at most `max_length` characters from `[A-Za-z0-9_-]`. The
@@ -32,7 +33,7 @@ pub(super) fn assign(candidates: &[Candidate], reserved: &[&str], max_length: us
         // `a_b` keeps its name against `a.b`, which only borrows it.
         let wins = all == 1 || (wish.is_exact && exact == 1);
         if wins && wish.legal.len() <= max_length {
-            return Assigned { name: wish.legal.clone(), contested: None };
+            return Assigned { name: wish.legal.clone(), wished: wish.legal.clone(), is_contested: false };
         }
         let stem = &wish.legal[..wish.legal.len().min(max_length - SUFFIX_LENGTH - 1)];
         let suffixed = |salt: usize| {
@@ -41,7 +42,7 @@ pub(super) fn assign(candidates: &[Candidate], reserved: &[&str], max_length: us
         };
         // A server could have given another tool exactly that name.
         let name = (0..).map(suffixed).find(|name| !demand.contains_key(name.as_str())).unwrap_or_default();
-        Assigned { name, contested: (!wins).then(|| wish.legal.clone()) }
+        Assigned { name, wished: wish.legal.clone(), is_contested: !wins }
     };
     candidates.iter().zip(&wishes).map(assign_one).collect()
 }

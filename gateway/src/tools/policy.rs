@@ -18,6 +18,8 @@ pub(crate) enum Asking {
     AlreadyAnswered,
     /// A model chose the call.
     AskThePerson,
+    /// An MCP client asks its own user, so only an override makes us ask too. It gets no built-ins.
+    ClientAsks,
 }
 
 impl Grant {
@@ -27,7 +29,9 @@ impl Grant {
 
     pub(crate) fn covers(&self, tool: &ToolIdentity) -> bool {
         let picks = |selectors: &[Selector]| selectors.iter().any(|selector| selector.matches(tool));
-        self.toolset.tools.as_deref().is_none_or(picks) && !picks(&self.toolset.disallowed_tools)
+        (tool.server.is_some() || self.asking != Asking::ClientAsks)
+            && self.toolset.tools.as_deref().is_none_or(picks)
+            && !picks(&self.toolset.disallowed_tools)
     }
 
     /// Whether it may cover tools of a server that has not listed them.

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clotho_shared::Home;
+use clotho_shared::access::AccessTokens;
 use clotho_shared::config::Config;
 use clotho_shared::profiles::Profiles;
 use clotho_shared::variables::Environment;
@@ -37,7 +38,7 @@ pub(super) fn stamp(path: &Path) -> Stamp {
 /// The home's files as they were when last read.
 #[derive(Default)]
 pub(super) struct Stamps {
-    files: Option<[Stamp; 5]>,
+    files: Option<[Stamp; 6]>,
     /// When to try again what the keyring refused.
     retry_at: Option<Instant>,
 }
@@ -70,7 +71,10 @@ impl Hub {
         let Some(home) = self.home.clone() else { return };
         let Ok(mut stamps) = timeout(PATIENCE, self.stamps.clone().lock_owned()).await else { return };
         let take = |home: &Home| {
-            Some([home.config(), home.dotenv(), home.secrets(), home.profiles(), home.trust()].map(|path| stamp(&path)))
+            Some(
+                [home.config(), home.dotenv(), home.secrets(), home.profiles(), home.trust(), home.access_tokens()]
+                    .map(|path| stamp(&path)),
+            )
         };
         if !is_forced && stamps.files == take(&home) && stamps.retry_at.is_none_or(|at| at > Instant::now()) {
             return;
@@ -103,6 +107,8 @@ impl Hub {
         stored.withheld =
             Profiles::load(&home.profiles()).unwrap_or_default().key_variables().map(Into::into).collect();
 
+        // Tokens that cannot be read open nothing.
+        let access = AccessTokens::read(home).map_err(|error| problems.push(format!("{error:#}"))).unwrap_or_default();
         let Some(vault) = &self.around().vault else { return true };
         let credentials = async {
             let moved = if let Some(store) = store { vault.use_store(store).await } else { Ok(()) };
@@ -115,7 +121,10 @@ impl Hub {
                 // Servers that need no secret must not wait for the keyring.
                 let waiting =
                     StoredVariables { secrets_problem: Some("the keyring has not answered".into()), ..stored.clone() };
-                self.apply(OwnConfig { config: config.clone(), problems: problems.clone() }, waiting);
+                self.apply(
+                    OwnConfig { config: config.clone(), problems: problems.clone(), access: access.clone() },
+                    waiting,
+                );
                 credentials.await
             }
         };
@@ -125,7 +134,7 @@ impl Hub {
             secrets.map(|read| stored.secrets = read.secrets).err().map(|error| format!("{error:#}"));
         problems
             .extend(stored.secrets_problem.iter().map(|problem| format!("cannot read the stored secrets: {problem}")));
-        self.apply(OwnConfig { config, problems }, stored);
+        self.apply(OwnConfig { config, problems, access }, stored);
         is_complete
     }
 }

@@ -7,22 +7,22 @@ use std::time::Duration;
 
 use anyhow::Result;
 use arc_swap::{ArcSwap, ArcSwapOption};
-use clotho_shared::bail_usage;
-use clotho_shared::config::{Config, ProjectFile, Trust};
+use clotho_shared::config::{Config, ProjectFile, Toolset, Trust};
 use clotho_shared::text::did_you_mean;
 use clotho_shared::variables::Environment;
 use clotho_shared::wire::{ServerState, ServerStatus, SessionOptions};
+use clotho_shared::{ToolIdentity, bail_usage};
 use parking_lot::Mutex;
 
 use super::catalog::{Catalog, Recipe};
 use super::local::Workspace;
 use super::member::{Member, Origin};
-use super::policy::Policy;
+use super::policy::{Decision, Policy};
 use super::reload::{Stamp, stamp};
 use super::sandbox::Sandbox;
-use super::{Grant, Hub};
+use super::{Grant, Hub, Tool};
 use crate::caller::CallerId;
-use crate::upstream::Event;
+use crate::upstream::{Event, Server};
 
 /// How long a listing or a turn waits for servers that are starting.
 pub(crate) const STARTUP_PATIENCE: Duration = Duration::from_secs(10);
@@ -37,6 +37,8 @@ pub(crate) struct Client {
     /// Servers that the client itself brings, as editors do.
     pub(crate) brought: Config,
     pub(crate) max_name_length: usize,
+    /// A client over HTTP has no folder of its own, so no project either.
+    pub(crate) is_remote: bool,
 }
 
 impl Client {
@@ -48,7 +50,13 @@ impl Client {
             options,
             brought: Config::default(),
             max_name_length: 64,
+            is_remote: false,
         }
+    }
+
+    pub(crate) fn remote(hub: &Hub, options: SessionOptions) -> Self {
+        let folder = clotho_shared::files::user_folder().unwrap_or_else(|| "/".into());
+        Self { env: hub.around().env.clone(), is_remote: true, ..Self::new(folder, Environment::default(), options) }
     }
 }
 
@@ -66,6 +74,7 @@ pub(crate) struct View {
 pub(super) struct Shape {
     pub(super) members: Vec<Member>,
     pub(super) policy: Policy,
+    toolsets: BTreeMap<String, Toolset>,
     warnings: Vec<String>,
 }
 
@@ -135,7 +144,7 @@ impl View {
 
     /// Problems that belong to no one server.
     pub(crate) fn warnings(&self) -> Vec<String> {
-        self.shape.load().warnings.clone()
+        self.shape.load().warnings.iter().chain(&*self.hub.trouble.lock()).cloned().collect()
     }
 
     /// Each granted server whose tools cannot be used, with the reason.
@@ -146,6 +155,39 @@ impl View {
             .filter(|member| grant.may_cover_server(&member.name, member.prefix()))
             .filter_map(Member::problem)
             .collect()
+    }
+
+    pub(crate) fn toolset(&self, name: &str) -> Option<Toolset> {
+        self.shape.load().toolsets.get(name).cloned()
+    }
+
+    /// For each tool of the catalog, whether it is worth showing: granted, and not denied.
+    pub(crate) fn visible(&self, catalog: &Catalog, grant: &Grant) -> Vec<bool> {
+        let shape = self.shape.load();
+        catalog.tools.iter().map(|tool| self.is_open(&shape, &tool.identity, grant)).collect()
+    }
+
+    pub(super) fn shows(&self, tool: &Tool, grant: &Grant) -> bool {
+        self.is_open(&self.shape.load(), &tool.identity, grant)
+    }
+
+    /// The servers that are granted whole. Only their prompts and resources are: a grant of a few
+    /// tools must not open another way to a server's data.
+    pub(crate) fn whole_servers(&self, grant: &Grant) -> Vec<Arc<Server>> {
+        let shape = self.shape.load();
+        let any_tool =
+            |member: &Member| ToolIdentity::new(format!("{}__\0", member.prefix()), Some(&member.name), "\0");
+        shape
+            .members
+            .iter()
+            .filter(|member| self.is_open(&shape, &any_tool(member), grant))
+            .filter_map(Member::server)
+            .cloned()
+            .collect()
+    }
+
+    fn is_open(&self, shape: &Shape, tool: &ToolIdentity, grant: &Grant) -> bool {
+        grant.covers(tool) && !matches!(shape.policy.decide(tool, false, &self.client.options), Decision::Deny { .. })
     }
 
     pub(crate) fn can_see(&self, event: &Event) -> bool {
@@ -217,7 +259,12 @@ impl View {
             last_good.clone()
         };
         let named = client.options.mcp_config.as_ref().map(|path| read(&client.folder.join(path)));
-        let places = hub.home.as_ref().map(|home| ProjectFile::around(&client.folder, home)).unwrap_or_default();
+        let places = hub
+            .home
+            .as_ref()
+            .filter(|_| !client.is_remote)
+            .map(|home| ProjectFile::around(&client.folder, home))
+            .unwrap_or_default();
         let projects: Vec<_> = places.iter().map(|place| (read(&place.path), &place.project)).collect();
 
         // A later layer replaces an entry before it has been started.
@@ -229,7 +276,9 @@ impl View {
             let has_servers = projects.iter().any(|(config, _)| !config.servers.is_empty());
             let trust = hub.home.as_ref().filter(|_| has_servers).map(Trust::read).transpose();
             let trust = trust.map_err(|error| warnings.push(format!("{error:#}"))).ok().flatten().unwrap_or_default();
-            for ((config, _), origin) in projects.iter().zip(&origins) {
+            let is_skipped =
+                |config: &Config| client.options.skipped_files.iter().any(|name| config.path.ends_with(name));
+            for ((config, _), origin) in projects.iter().zip(&origins).filter(|((config, _), _)| !is_skipped(config)) {
                 for server in &config.servers {
                     let is_trusted =
                         server.entry.as_ref().is_ok_and(|entry| trust.covers(&config.path, &server.name, entry));
@@ -266,6 +315,8 @@ impl View {
             projects.iter().map(|(config, _)| config).chain(&named).map(|config| &config.settings.permissions);
         let foreign = foreign.filter(|permissions| **permissions != Default::default()).cloned().collect();
         let policy = Policy { home: own.config.settings.permissions.clone(), foreign };
-        self.shape.store(Arc::new(Shape { members: members.collect(), policy, warnings }));
+        let toolsets =
+            [&own.config].into_iter().chain(&named).flat_map(|config| config.settings.toolsets.clone()).collect();
+        self.shape.store(Arc::new(Shape { members: members.collect(), policy, toolsets, warnings }));
     }
 }

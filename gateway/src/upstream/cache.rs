@@ -3,11 +3,11 @@
 use std::path::PathBuf;
 
 use clotho_shared::Home;
+use clotho_shared::config::Era;
 use clotho_shared::files::Stored;
 use serde::{Deserialize, Serialize};
 
 use super::ServerSpec;
-use super::handshake::Era;
 use super::listing::Offer;
 
 #[derive(Serialize, Deserialize)]

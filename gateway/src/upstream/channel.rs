@@ -67,7 +67,8 @@ impl Channel {
             params.set("_meta", meta.to_json());
         }
         let line = Message::Request { id, method: method.into(), params: params.to_json() }.to_line();
-        let mut unfinished = CancelOnDrop(caller.map(|_| (self, ticket.id)));
+        let mut unfinished =
+            CancelOnDrop((caller.is_some() || method == "subscriptions/listen").then_some((self, ticket.id)));
 
         let (mut sending, mut is_sent) = (pin!(self.send(line, Some(ticket.id), headers)), false);
         let mut silence = pin!(sleep(limit));

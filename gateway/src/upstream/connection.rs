@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-use clotho_shared::config::Transport;
+use clotho_shared::config::{Era, Transport};
 use http::StatusCode;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -11,14 +11,14 @@ use tokio::sync::{Notify, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::channel::{Channel, Exchange, Wire};
-use super::handshake::{self, Agreement, Era};
+use super::handshake::{self, Agreement};
 use super::headers::{self, Mirror};
 use super::mux::Mux;
 use super::remote::Remote;
 use super::sse::SseWire;
 use super::stdio::{Chatter, StdioWire};
 use super::streamable::StreamableWire;
-use super::{Fault, Server, launch};
+use super::{Broadcast, Fault, Server, launch};
 use crate::caller::Caller;
 use crate::json::{Json, Object};
 use crate::rpc::{Message, meta};
@@ -35,6 +35,8 @@ pub(crate) struct Request<'a> {
     pub(crate) params: Object,
     /// What the caller put in `_meta`.
     pub(crate) meta: Object,
+    /// The least severe log messages that the caller wants; none when absent.
+    pub(crate) log_level: Option<String>,
     pub(crate) mirrors: &'a [Mirror],
     pub(crate) caller: Option<&'a dyn Caller>,
     /// The longest silence; the server's `call_timeout` by default.
@@ -43,8 +45,21 @@ pub(crate) struct Request<'a> {
 
 impl<'a> Request<'a> {
     pub(crate) fn new(method: &'a str, params: Object) -> Self {
-        Self { method, params, meta: Object::default(), mirrors: &[], caller: None, limit: None }
+        Self::passing(method, params, Passing::default())
     }
+
+    pub(crate) fn passing(method: &'a str, params: Object, passing: Passing) -> Self {
+        let Passing { params: more, meta, log_level } = passing;
+        Self { method, params: params.followed_by(more), meta, log_level, mirrors: &[], caller: None, limit: None }
+    }
+}
+
+/// What an MCP client put in its request for the server, and the gateway only passes on.
+#[derive(Default)]
+pub(crate) struct Passing {
+    pub(crate) params: Object,
+    pub(crate) meta: Object,
+    pub(crate) log_level: Option<String>,
 }
 
 /// What to connect to, with every variable and credential resolved.
@@ -63,21 +78,29 @@ pub(super) struct Connection {
     all_capabilities: Json,
     default_limit: Duration,
     clocks: Mutex<(Instant, SystemTime)>,
+    elder: tokio::sync::Mutex<Elder>,
     _unclaimed: AbortOnDropHandle<()>,
+}
+
+/// A second connection to a stateless server, in the old era.
+enum Elder {
+    Untried,
+    Open(Arc<Connection>),
+    Refused,
 }
 
 impl Connection {
     /// Connects within the entry's time limit. `era` is the one that worked last time.
     pub(super) async fn open(server: &Arc<Server>, target: &Target, era: Option<Era>) -> Result<Self, Fault> {
         let entry = &server.spec.entry;
-        let first = Self::open_as(server, target, entry.first_transport(), era).await;
+        let first = Self::open_as(server, target, entry.first_transport(), era, entry.era).await;
         match (&first, target) {
             // Some children exit on any first message but `initialize`.
-            (Err(Fault::Lost(_)), Target::Child(_)) if era != Some(Era::Initialize) => {
-                Self::open_as(server, target, Transport::Stdio, Some(Era::Initialize)).await
+            (Err(Fault::Lost(_)), Target::Child(_)) if era != Some(Era::Initialize) && entry.era.is_none() => {
+                Self::open_as(server, target, Transport::Stdio, Some(Era::Initialize), None).await
             }
             (Err(fault), Target::Remote(_)) if entry.transport.is_none() && may_be_sse(fault) => {
-                match Self::open_as(server, target, Transport::Sse, None).await {
+                match Self::open_as(server, target, Transport::Sse, None, entry.era).await {
                     second @ (Ok(_) | Err(Fault::Auth(_))) => second,
                     Err(_) => first,
                 }
@@ -91,6 +114,7 @@ impl Connection {
         target: &Target,
         transport: Transport,
         era: Option<Era>,
+        only: Option<Era>,
     ) -> Result<Self, Fault> {
         let limit = server.spec.entry.connect_timeout();
         let deadline = tokio::time::Instant::now() + limit;
@@ -120,22 +144,26 @@ impl Connection {
             tokio::spawn(handle_unclaimed(server.clone(), channel.clone(), unclaimed, lists_changed.clone()));
         let unclaimed = AbortOnDropHandle::new(unclaimed);
 
-        let agreement =
-            match (tokio::time::timeout_at(deadline, handshake::negotiate(&channel, era)).await, &channel.wire) {
-                (Ok(Ok(agreement)), _) => agreement,
-                // The child is on its way out, and its exit status says more than a closed pipe does.
-                (Ok(Err(Fault::NotSent(reason))), Wire::Stdio(_)) => {
-                    return Err(Fault::Lost(
-                        tokio::time::timeout_at(deadline, channel.mux.ended()).await.unwrap_or(reason),
-                    ));
-                }
-                (Ok(Err(fault)), _) => return Err(fault),
-                (Err(_), wire) => {
-                    let last_words =
-                        if let Wire::Stdio(wire) = wire { wire.chatter.last_words() } else { String::new() };
-                    return Err(Fault::Unusable(format!("{} (its `timeout`){last_words}", Fault::TimedOut(limit))));
-                }
-            };
+        let handshake = async {
+            match only {
+                Some(era) => handshake::attempt(&channel, era).await,
+                None => handshake::negotiate(&channel, era).await,
+            }
+        };
+        let agreement = match (tokio::time::timeout_at(deadline, handshake).await, &channel.wire) {
+            (Ok(Ok(agreement)), _) => agreement,
+            // The child is on its way out, and its exit status says more than a closed pipe does.
+            (Ok(Err(Fault::NotSent(reason))), Wire::Stdio(_)) => {
+                return Err(Fault::Lost(
+                    tokio::time::timeout_at(deadline, channel.mux.ended()).await.unwrap_or(reason),
+                ));
+            }
+            (Ok(Err(fault)), _) => return Err(fault),
+            (Err(_), wire) => {
+                let last_words = if let Wire::Stdio(wire) = wire { wire.chatter.last_words() } else { String::new() };
+                return Err(Fault::Unusable(format!("{} (its `timeout`){last_words}", Fault::TimedOut(limit))));
+            }
+        };
         let identity = Object::default()
             .with(meta::VERSION, Json::of(&agreement.version))
             .with(meta::CLIENT_INFO, Json::of(&handshake::client_info()));
@@ -143,12 +171,57 @@ impl Connection {
             all_capabilities: Json::of(&handshake::all_capabilities(&channel)),
             default_limit: server.spec.entry.call_timeout(),
             clocks: Mutex::new((Instant::now(), SystemTime::now())),
+            elder: tokio::sync::Mutex::new(Elder::Untried),
             _unclaimed: unclaimed,
             channel,
             agreement,
             lists_changed,
             identity,
         })
+    }
+
+    /// The connection to use for a client that expects requests. A server that speaks both eras
+    /// may have tools which can ask things only in the old one, as they would if that client called
+    /// it directly. Over HTTP a second connection is cheap; a second child would not be.
+    pub(super) async fn in_old_era(self: Arc<Self>, server: &Arc<Server>) -> Arc<Self> {
+        let Wire::Streamable(wire) = &self.channel.wire else { return self };
+        if self.agreement.era == Era::Initialize || server.spec.entry.era.is_some() {
+            return self;
+        }
+        let mut elder = self.elder.lock().await;
+        if matches!(&*elder, Elder::Untried) || matches!(&*elder, Elder::Open(open) if open.channel.mux.has_ended()) {
+            let target = Target::Remote(wire.remote.clone());
+            *elder = match Self::open_as(server, &target, Transport::StreamableHttp, None, Some(Era::Initialize)).await
+            {
+                Ok(opened) => Elder::Open(Arc::new(opened)),
+                Err(Fault::Rpc(_) | Fault::Http { .. }) => Elder::Refused,
+                Err(_) => Elder::Untried,
+            };
+        }
+        if let Elder::Open(open) = &*elder { open.clone() } else { self.clone() }
+    }
+
+    /// Returns once no call is in flight, and takes no more.
+    pub(super) async fn drain(&self, reason: &str) {
+        for channel in self.channels() {
+            channel.mux.retire(reason);
+            channel.mux.drained().await;
+        }
+    }
+
+    pub(super) async fn close(&self, reason: &str) {
+        for channel in self.channels() {
+            channel.close(reason).await;
+        }
+    }
+
+    fn channels(&self) -> Vec<Arc<Channel>> {
+        let elder = self
+            .elder
+            .try_lock()
+            .ok()
+            .and_then(|elder| if let Elder::Open(open) = &*elder { Some(open.channel.clone()) } else { None });
+        [self.channel.clone()].into_iter().chain(elder).collect()
     }
 
     pub(super) fn transport(&self) -> Transport {
@@ -165,7 +238,7 @@ impl Connection {
     }
 
     pub(super) async fn request(&self, request: Request<'_>) -> Result<Json, Fault> {
-        let Request { method, params, mut meta, mirrors, caller, limit } = request;
+        let Request { method, params, mut meta, log_level, mirrors, caller, limit } = request;
         if self.transport() != Transport::Stdio && self.has_clock_jumped() {
             self.channel.mux.retire("the machine has slept");
         }
@@ -178,6 +251,9 @@ impl Connection {
                 meta::CAPABILITIES,
                 caller.map_or_else(|| self.all_capabilities.clone(), |caller| self.capabilities_of(caller)),
             );
+            if let Some(level) = log_level.filter(|_| self.agreement.capabilities.get("logging").is_some()) {
+                meta.set(meta::LOG_LEVEL, Json::of(&level));
+            }
             if self.mirrors_arguments() {
                 headers = headers::for_request(&self.agreement.version, method, &params, mirrors);
             }
@@ -246,7 +322,13 @@ async fn handle_unclaimed(
         match message {
             Message::Request { id, method, params } => channel.respond(id, method, params, None).await,
             Message::Notification { method, .. } if method.ends_with("/list_changed") => lists_changed.notify_one(),
-            Message::Notification { method, .. } => tracing::debug!(server = server.name(), "no caller for {method:?}"),
+            Message::Notification { method, params } => match method.as_str() {
+                "notifications/subscriptions/acknowledged" => server.subscribed.notify_waiters(),
+                "notifications/resources/updated" | "notifications/message" if params.as_bytes().len() < 64 << 10 => {
+                    _ = server.around.broadcasts.send(Broadcast { server: Arc::downgrade(&server), method, params });
+                }
+                _ => {}
+            },
             Message::Response { .. } => {}
         }
     }

@@ -4,12 +4,12 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use clotho_shared::config::Era;
 use parking_lot::Mutex;
 use rmcp::RoleClient;
 use rmcp::model::{ClientConfig, ClientJsonRpcMessage, ProtocolVersion, ServerJsonRpcMessage};
 use rmcp::service::{ClientLifecycleMode, serve_client_with_lifecycle};
 use rmcp::transport::Transport;
-use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
@@ -20,15 +20,6 @@ use crate::rpc::{Message, meta};
 
 /// How long a child may ignore `server/discover` before it is also sent `initialize`.
 const PROBE_PATIENCE: Duration = Duration::from_secs(3);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Era {
-    /// Up to 2025-11-25.
-    Initialize,
-    /// From 2026-07-28.
-    Stateless,
-}
 
 pub(super) struct Agreement {
     pub(super) era: Era,
@@ -80,7 +71,7 @@ pub(super) async fn negotiate(channel: &Arc<Channel>, remembered: Option<Era>) -
     }
 }
 
-async fn attempt(channel: &Arc<Channel>, era: Era) -> Result<Agreement, Fault> {
+pub(super) async fn attempt(channel: &Arc<Channel>, era: Era) -> Result<Agreement, Fault> {
     let config = json!({
         "protocolVersion": ProtocolVersion::LATEST_WITH_INITIALIZE,
         "capabilities": all_capabilities(channel),

@@ -7,8 +7,10 @@ use serde_json::Value;
 
 use crate::json::{Json, Object};
 
-pub(super) const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
-pub(super) const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
+pub(crate) const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
+/// Names the gateway that sends a request, so that it can refuse its own.
+pub(crate) const VIA: HeaderName = HeaderName::from_static("clotho-via");
+pub(crate) const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 const METHOD: HeaderName = HeaderName::from_static("mcp-method");
 const NAME: HeaderName = HeaderName::from_static("mcp-name");
 const ANNOTATION: &str = "x-mcp-header";
@@ -20,7 +22,7 @@ pub(crate) struct Mirror {
     path: Vec<String>,
 }
 
-pub(super) fn for_request(version: &str, method: &str, params: &Object, mirrors: &[Mirror]) -> HeaderMap {
+pub(crate) fn for_request(version: &str, method: &str, params: &Object, mirrors: &[Mirror]) -> HeaderMap {
     let mut headers = HeaderMap::from_iter([(VERSION, encode(version)), (METHOD, encode(method))]);
     if let Some(name) = params.text(if method == "resources/read" { "uri" } else { "name" }) {
         headers.insert(NAME, encode(&name));
@@ -77,6 +79,11 @@ fn collect(schema: &Value, path: Option<Vec<String>>, mirrors: &mut Vec<Mirror>)
         }
     }
     Ok(())
+}
+
+pub(crate) fn decode(header: &str) -> Vec<u8> {
+    let wrapped = header.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?="));
+    wrapped.and_then(|base64| BASE64_STANDARD.decode(base64).ok()).unwrap_or_else(|| header.into())
 }
 
 fn encode(text: &str) -> HeaderValue {

@@ -37,7 +37,7 @@ const BASE_VARIABLES: [&str; 15] = [
 
 pub(super) enum Launch {
     Child(Child),
-    Remote(Endpoint),
+    Remote(Box<Endpoint>),
 }
 
 pub(super) struct Child {
@@ -86,7 +86,7 @@ impl Resolver<'_> {
         }
         match self.spec.entry.first_transport() {
             Transport::Stdio => self.child().map(Launch::Child),
-            Transport::StreamableHttp | Transport::Sse => self.endpoint().map(Launch::Remote),
+            Transport::StreamableHttp | Transport::Sse => self.endpoint().map(Box::new).map(Launch::Remote),
         }
     }
 

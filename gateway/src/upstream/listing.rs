@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clotho_shared::text::one_line;
-use clotho_shared::wire::MAX_MESSAGE;
+use clotho_shared::wire::{MAX_MESSAGE, ToolChange};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -26,6 +26,9 @@ pub(crate) struct Listing {
     pub(crate) offer: Offer,
     /// What was dropped, and why.
     pub(crate) warnings: Vec<String>,
+    /// In order of name. Those that are held are not among `tools`.
+    pub(crate) changes: Vec<ToolChange>,
+    pub(super) mirrors_arguments: bool,
 }
 
 /// A listing as the server gave it.
@@ -97,7 +100,7 @@ impl Listing {
             }
         }
         tools.sort_by(|a, b| a.name.cmp(&b.name));
-        Self { tools, offer, warnings }
+        Self { tools, offer, warnings, changes: Vec::new(), mirrors_arguments }
     }
 
     /// Whether it says the same, whatever the order of its tools and keys.
@@ -107,6 +110,7 @@ impl Listing {
         }
         let (a, b) = (&self.offer, &other.offer);
         (&a.capabilities, &a.instructions, &self.warnings) == (&b.capabilities, &b.instructions, &other.warnings)
+            && self.changes == other.changes
             && same(self.tools.iter().map(|tool| &tool.json), other.tools.iter().map(|tool| &tool.json))
             && [(&a.prompts, &b.prompts), (&a.resources, &b.resources), (&a.templates, &b.templates)]
                 .into_iter()

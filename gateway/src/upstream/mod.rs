@@ -8,10 +8,11 @@ mod cache;
 mod channel;
 mod connection;
 mod handshake;
-mod headers;
+pub(crate) mod headers;
 mod launch;
 mod listing;
 mod mux;
+mod pins;
 mod pool;
 mod process;
 mod remote;
@@ -21,15 +22,17 @@ mod sse;
 mod stdio;
 mod streamable;
 mod supervisor;
+mod watching;
 
 use std::time::Duration;
 
-pub(crate) use connection::Request;
-pub(crate) use listing::{Listing, ToolDefinition};
-pub(crate) use pool::{Event, Lease, Pool, Surroundings};
+pub(crate) use connection::{Passing, Request};
+pub(crate) use listing::{Listing, Offer, ToolDefinition};
+pub(crate) use pool::{Broadcast, Event, Lease, Pool, Surroundings};
 pub(crate) use process::{ProcessGroup, Reaper, reap};
 pub(crate) use server::{Reply, Server};
 pub(crate) use spec::{ServerSpec, StoredVariables};
+pub(crate) use watching::Watch;
 
 use crate::auth::AuthFault;
 use crate::rpc::RpcError;

@@ -16,6 +16,7 @@ use super::spec::{ClientVariables, Variables};
 use super::supervisor::Supervisor;
 use super::{Reaper, Server, ServerSpec, StoredVariables};
 use crate::auth::Vault;
+use crate::json::Json;
 
 /// One line of news for the people whose sessions can see it.
 #[derive(Clone)]
@@ -23,6 +24,14 @@ pub(crate) struct Event {
     /// The server that it is about; news for everyone has none.
     pub(crate) server: Option<Weak<Server>>,
     pub(crate) text: String,
+}
+
+/// A notification from a server that belongs to no call.
+#[derive(Clone)]
+pub(crate) struct Broadcast {
+    pub(crate) server: Weak<Server>,
+    pub(crate) method: String,
+    pub(crate) params: Json,
 }
 
 /// What every server's tasks need from the gateway.
@@ -35,6 +44,9 @@ pub(crate) struct Surroundings {
     pub(crate) tasks: TaskTracker,
     pub(crate) closing: CancellationToken,
     pub(crate) events: broadcast::Sender<Event>,
+    pub(crate) broadcasts: broadcast::Sender<Broadcast>,
+    /// Tells this gateway from any other.
+    pub(crate) instance: String,
     /// Marked on any change of any server's state.
     pub(crate) changes: watch::Sender<()>,
     /// Goes up whenever a catalog may have become stale.
@@ -52,6 +64,8 @@ impl Surroundings {
             tasks: TaskTracker::new(),
             closing: CancellationToken::new(),
             events: broadcast::Sender::new(64),
+            broadcasts: broadcast::Sender::new(256),
+            instance: uuid::Uuid::new_v4().simple().to_string(),
             changes: watch::Sender::new(()),
             generation: AtomicU64::new(0),
         }

@@ -14,9 +14,12 @@ use tokio::time::Instant;
 
 use super::connection::Connection;
 use super::launch::{Endpoint, Launch, Resolver, Signing};
+use super::pins::Pins;
 use super::spec::ClientVariables;
+use super::watching::Watched;
 use super::{Event, Fault, Listing, Request, ServerSpec, Surroundings};
 use crate::auth::{AuthFault, Login, LoginSettings};
+use crate::caller::Caller;
 use crate::json::{Json, Object};
 use crate::redact::Redactor;
 
@@ -31,6 +34,10 @@ pub(crate) struct Server {
     /// Rung by a call that finds the server idle or in back-off.
     pub(super) wanted: Notify,
     pub(super) last_used: Mutex<Instant>,
+    pub(super) watched: watch::Sender<Watched>,
+    /// Rung when the server has been told what is watched.
+    pub(super) subscribed: Notify,
+    pub(super) pins: Option<Pins>,
     client: Mutex<ClientVariables>,
     login: Mutex<Option<Arc<Login>>>,
 }
@@ -66,6 +73,7 @@ pub(crate) struct Reply {
     pub(crate) json: Json,
     pub(crate) is_error: bool,
     pub(crate) needs_input: bool,
+    has_type: bool,
 }
 
 impl Reply {
@@ -77,12 +85,28 @@ impl Reply {
             result_type: Option<&'a str>,
         }
         let Summary { is_error, result_type } = json.read().unwrap_or_default();
-        Self { is_error: is_error == Some(true), needs_input: result_type == Some("input_required"), json }
+        Self {
+            is_error: is_error == Some(true),
+            needs_input: result_type == Some("input_required"),
+            has_type: result_type.is_some(),
+            json,
+        }
+    }
+
+    /// The result with the `resultType` that the stateless era requires.
+    pub(crate) fn typed(self) -> Json {
+        if self.has_type { self.json } else { self.json.led_by(r#""resultType":"complete""#) }
     }
 }
 
 impl Server {
     pub(super) fn new(spec: ServerSpec, around: Arc<Surroundings>, state: ServerState, listing: Listing) -> Self {
+        let pins = around.vault.as_ref().and_then(|vault| Pins::of(vault.home(), &spec));
+        // Nothing is pinned before the server has been seen.
+        let listing = match &pins {
+            Some(pins) if !listing.tools.is_empty() => pins.review(listing),
+            _ => listing,
+        };
         let status = Status {
             state,
             error: None,
@@ -101,6 +125,9 @@ impl Server {
             status: watch::Sender::new(status),
             redactor: Redactor::default(),
             wanted: Notify::new(),
+            watched: watch::Sender::default(),
+            subscribed: Notify::new(),
+            pins,
             last_used: Mutex::new(Instant::now()),
             login: Mutex::default(),
             spec,
@@ -124,18 +151,21 @@ impl Server {
     /// if the first certainly did not arrive.
     pub(crate) async fn request(self: &Arc<Self>, mut request: Request<'_>) -> Result<Reply, Fault> {
         for _ in 0..MAX_ROUNDS {
-            let mut connection = self.connection().await?;
+            let mut connection = self.connection_for(request.caller).await?;
             let mut outcome = connection.request(request.clone()).await;
             if let Err(Fault::NotSent(reason)) = outcome {
                 connection.channel.mux.retire(reason);
-                connection = self.connection().await?;
+                connection = self.connection_for(request.caller).await?;
                 outcome = Box::pin(connection.request(request.clone())).await;
             }
             if self.spec.entry.idle_timeout.is_some() {
                 *self.last_used.lock() = Instant::now();
             }
             let reply = Reply::of(outcome.inspect_err(|fault| self.note_fault(fault))?);
-            if !reply.needs_input {
+            if !reply.needs_input
+                || (request.caller.is_some_and(Caller::is_stateless)
+                    && !asks_only_for_our_root(&connection, &reply.json))
+            {
                 return Ok(reply);
             }
             Box::pin(supply_input(&connection, &reply.json, &mut request)).await?;
@@ -175,6 +205,22 @@ impl Server {
             *self.client.lock() = offered;
             self.restart(None);
         }
+    }
+
+    /// Pins its tools as they are now, for itself and for the `others` that run the same entry. This blocks.
+    pub(crate) fn approve(&self, others: &[Arc<Self>]) -> Result<()> {
+        let Some(pins) = &self.pins else { return Ok(()) };
+        let unreviewed = |server: &Self| {
+            let listing = server.status().listing;
+            Listing::of(listing.offer.clone(), listing.mirrors_arguments)
+        };
+        pins.approve(&unreviewed(self))?;
+        for server in others.iter().filter(|server| server.pins == self.pins) {
+            let listing = Arc::new(pins.review(unreviewed(server)));
+            server.status.send_modify(|status| status.listing = listing);
+        }
+        self.around.outdate_catalogs();
+        Ok(())
     }
 
     /// Where each variable that the entry reads comes from; `None` if it is not set.
@@ -265,6 +311,15 @@ impl Server {
         }
     }
 
+    async fn connection_for(self: &Arc<Self>, caller: Option<&dyn Caller>) -> Result<Arc<Connection>, Fault> {
+        let connection = self.connection().await?;
+        Ok(if caller.is_some_and(Caller::expects_requests) {
+            Box::pin(connection.in_old_era(self)).await
+        } else {
+            connection
+        })
+    }
+
     async fn connection(&self) -> Result<Arc<Connection>, Fault> {
         let usable =
             |status: &Status| status.connection.clone().filter(|connection| !connection.channel.mux.has_ended());
@@ -288,6 +343,13 @@ impl Server {
             _ = changes.changed().await;
         }
     }
+}
+
+fn asks_only_for_our_root(connection: &Connection, result: &Json) -> bool {
+    let is_for_roots = |asked: &serde_json::Map<_, _>| {
+        !asked.is_empty() && asked.values().all(|asked| asked["method"] == "roots/list")
+    };
+    connection.channel.root.is_some() && result.to_value()["inputRequests"].as_object().is_some_and(is_for_roots)
 }
 
 /// Turns a request into its next round, with the answers that an `input_required` result asks for.

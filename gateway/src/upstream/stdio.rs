@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
-use clotho_shared::wire::MAX_MESSAGE;
+use clotho_shared::wire::{MAX_MESSAGE, UPSTREAM_OF};
 use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
@@ -49,6 +49,12 @@ impl StdioWire {
     ) -> Result<Self> {
         let mut command = Command::new(&launch.program);
         command.args(&launch.args).env_clear().envs(launch.env.iter()).current_dir(&launch.cwd);
+        if let Some(vault) = &around.vault {
+            let outer = launch.env.get(UPSTREAM_OF).into_iter().flat_map(std::env::split_paths);
+            command.envs(
+                std::env::join_paths(outer.chain([vault.home().path().into()])).map(|homes| (UPSTREAM_OF, homes)),
+            );
+        }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let (mut child, group) = ProcessGroup::spawn(&mut command, &around.reaper)
             .with_context(|| format!("cannot start {}", launch.program.display()))?;

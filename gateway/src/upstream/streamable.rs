@@ -24,7 +24,7 @@ const MIN_RETRY: Duration = Duration::from_millis(100);
 const MAX_RETRY: Duration = Duration::from_secs(60);
 
 pub(super) struct StreamableWire {
-    remote: Remote,
+    pub(super) remote: Remote,
     mux: Arc<Mux>,
     /// Both are set by `initialize`, and never in the stateless era.
     session: OnceLock<HeaderValue>,

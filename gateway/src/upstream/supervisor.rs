@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use clotho_shared::config::Era;
 use clotho_shared::text::one_line;
 use clotho_shared::wire::ServerState;
 use futures::FutureExt;
@@ -11,11 +12,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::cache::Cache;
 use super::connection::{Connection, FOR_EVER, Target};
-use super::handshake::Era;
 use super::launch::{Launch, Signing};
 use super::remote::Remote;
 use super::server::{Lack, Status};
-use super::{Fault, Listing, Server, ServerSpec, Surroundings};
+use super::{Fault, Listing, Server, ServerSpec, Surroundings, headers, pins, watching};
 use crate::auth::{AuthFault, Credential};
 use crate::net;
 
@@ -150,7 +150,7 @@ impl Supervisor {
     }
 
     async fn target(&self) -> anyhow::Result<Target> {
-        let endpoint = match self.server.resolve()? {
+        let mut endpoint = match self.server.resolve()? {
             Launch::Child(child) => return Ok(Target::Child(child)),
             Launch::Remote(endpoint) => endpoint,
         };
@@ -162,6 +162,9 @@ impl Supervisor {
         if let Some(warning) = warning.filter(|_| self.server.status().warning.is_none()) {
             tracing::warn!(server = self.server.name(), "{warning}");
             self.publish(|status| status.warning = Some(warning));
+        }
+        if net::is_loopback(&endpoint.url) {
+            endpoint.headers.insert(headers::VIA, self.server.around.instance.parse()?);
         }
         let redactor = self.server.redactor.clone();
         let credential = match endpoint.signing {
@@ -192,6 +195,7 @@ impl Supervisor {
             () = idle(&server, connection) => None,
             () = keep_login_fresh => None,
             () = connection.subscribe() => None,
+            () = watching::follow(&server, connection) => None,
             () = self.follow_lists(connection) => None,
         }
     }
@@ -230,7 +234,16 @@ impl Supervisor {
     /// Publishes and remembers a listing, and says whether it differs from the last.
     async fn adopt(&mut self, connection: &Connection, listing: Listing) -> bool {
         let era = connection.agreement.era;
-        let has_changed = !listing.is_same_as(&self.server.status().listing);
+        let (pins, before) = (self.server.pins.clone(), self.server.status().listing);
+        let review = move || match pins {
+            Some(pins) => pins.review(listing),
+            None => listing,
+        };
+        let Ok(listing) = self.server.around.tasks.spawn_blocking(review).await else { return false };
+        if let Some(news) = pins::describe(&listing.changes).filter(|_| listing.changes != before.changes) {
+            self.server.announce(format!("{}: {news}", self.server.name()));
+        }
+        let has_changed = !listing.is_same_as(&before);
         if let Some(cache) = self.cache.clone().filter(|_| has_changed || self.era != Some(era)) {
             let offer = listing.offer.clone();
             _ = self.server.around.tasks.spawn_blocking(move || cache.save(era, offer)).await;
@@ -310,8 +323,8 @@ impl Supervisor {
 /// Gives the calls in flight some time, unless the whole gateway is closing, then ends the connection.
 async fn close(server: Arc<Server>, connection: Arc<Connection>, reason: &'static str, patience: Duration) {
     connection.channel.mux.retire(reason);
-    _ = server.around.closing.run_until_cancelled(timeout(patience, connection.channel.mux.drained())).await;
-    connection.channel.close(reason).await;
+    _ = server.around.closing.run_until_cancelled(timeout(patience, connection.drain(reason))).await;
+    connection.close(reason).await;
 }
 
 /// Returns once the server has gone unused for its `idle_timeout`.
@@ -321,7 +334,7 @@ async fn idle(server: &Server, connection: &Connection) {
         let deadline = *server.last_used.lock() + limit;
         if deadline > Instant::now() {
             sleep_until(deadline).await;
-        } else if connection.channel.mux.has_callers() {
+        } else if connection.channel.mux.has_callers() || !server.watched.borrow().is_empty() {
             sleep(limit).await;
         } else {
             return;

@@ -48,5 +48,5 @@ fn show_diff(diff: &Diff) {
         visible(&diff.path.display().to_string()),
         if diff.old_text.is_none() { " (new)" } else { "" }
     ));
-    terminal::show_diff(diff.old_text.as_deref().unwrap_or_default(), &diff.new_text);
+    terminal::aside(terminal::diff(diff.old_text.as_deref().unwrap_or_default(), &diff.new_text).trim_end());
 }

@@ -1,5 +1,6 @@
 //! Other MCP clients: where they keep their servers, and in what form.
 
+mod file;
 mod literals;
 mod translate;
 
@@ -10,11 +11,12 @@ use clotho_shared::config::Document;
 use clotho_shared::{UsageError, files};
 use serde_json::Value;
 
+pub(crate) use file::ClientFile;
 pub(crate) use literals::replace_literals;
 pub(crate) use translate::{Translated, translate};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum OtherClient {
+pub enum OtherClient {
     ClaudeDesktop,
     #[value(alias = "claude")]
     ClaudeCode,

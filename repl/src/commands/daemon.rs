@@ -21,13 +21,14 @@ pub(super) async fn status(app: &App, format: Format) -> Result<()> {
             terminal::print_json(&fields);
         }
         Some(status) => terminal::print(&format!(
-            "clotho {} is running as process {}, up {}, with {} of {} working and {}.",
+            "clotho {} is running as process {}, up {}, with {} of {} working and {}.{}",
             status.version,
             status.pid,
             terminal::duration(Duration::from_secs(status.uptime_seconds.max(1))),
             status.servers_working,
             terminal::count(status.servers, "server"),
             terminal::count(status.sessions, "session"),
+            status.http.as_ref().map(|url| format!("\nIt serves MCP at {url}")).unwrap_or_default(),
         )),
         None => terminal::print("The daemon is not running. Any command that needs it starts it."),
     }
@@ -68,7 +69,7 @@ async fn stop_if_running(app: &App) -> Result<bool> {
     await_close(link, &app.home).await.map(|()| true)
 }
 
-async fn running(app: &App) -> Result<Option<Link>> {
+pub(super) async fn running(app: &App) -> Result<Option<Link>> {
     match socket::find(&app.home).await? {
         Some(stream) => Link::open(stream, &Default::default(), false).await.map(Some),
         None => Ok(None),

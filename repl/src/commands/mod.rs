@@ -2,6 +2,7 @@
 
 mod bridge;
 pub(crate) mod chats;
+mod connect;
 mod daemon;
 mod doctor;
 mod help;
@@ -9,9 +10,12 @@ mod import;
 mod logs;
 mod offers;
 mod permissions;
+mod pins;
 mod profiles;
 pub(crate) mod secrets;
+mod serve;
 pub(crate) mod servers;
+mod tokens;
 mod tools;
 pub(crate) mod trust;
 
@@ -56,6 +60,7 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         Command::Permissions(format) => permissions::show(app, format),
         Command::Permission(command) => permissions::change(app, command),
         Command::Secret(command) => secrets::run(app, command).await,
+        Command::Token { command, toolset } => tokens::run(app, command, toolset).await,
         Command::Trust => trust::grant_all(app),
         Command::Status(format) => daemon::status(app, format).await,
         Command::Stop => daemon::stop(app).await,
@@ -108,7 +113,12 @@ async fn mcp(app: &mut App, command: McpCommand, outer: ListArgs) -> Result<()> 
         McpCommand::Logout { name } => login::log_out(app, &name).await,
         McpCommand::Import { file, dry_run, yes } => import::import(app, file, dry_run, yes).await,
         McpCommand::Export => import::export(app),
-        McpCommand::Files { .. } => not_in_the_repl(),
+        McpCommand::Diff { name, format } => pins::review(app, name, false, format).await,
+        McpCommand::Approve(target) => pins::review(app, target.name, true, Default::default()).await,
+        McpCommand::Connect(args) => connect::connect(app, args).await,
+        McpCommand::Disconnect { client, yes } => connect::disconnect(app, client, yes).await,
+        McpCommand::Serve { serving, project, skip } if !app.is_repl => serve::run(app, serving, project, skip).await,
+        McpCommand::Serve { .. } | McpCommand::Files { .. } => not_in_the_repl(),
     }
 }
 

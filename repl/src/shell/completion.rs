@@ -71,7 +71,8 @@ impl Vocabulary {
             ["/help"] => subcommands(&root, ""),
             ["/call" | "/tools"] | ["/permission", "set" | "clear"] => self.tools.keys().cloned().collect(),
             ["/call", tool, ..] => self.tools.get(*tool).cloned().unwrap_or_default(),
-            ["/logs"] | ["/mcp", "auth" | "logout" | "restart" | "remove" | "enable" | "disable" | "approve"] => {
+            ["/logs"]
+            | ["/mcp", "auth" | "logout" | "restart" | "remove" | "enable" | "disable" | "approve" | "diff"] => {
                 self.servers.clone()
             }
             [first, rest @ ..] => {

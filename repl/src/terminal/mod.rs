@@ -100,22 +100,22 @@ pub(crate) fn visible(line: &str) -> String {
     line.chars().map(|c| if is_hidden(c) { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
-pub(crate) fn show_diff(old: &str, new: &str) {
+/// The lines that differ, with a little around them, ready to print.
+pub(crate) fn diff(old: &str, new: &str) -> String {
     let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(old, new);
-    for (index, hunk) in diff.grouped_ops(2).iter().enumerate() {
-        if index > 0 {
-            aside("  …");
-        }
-        for change in hunk.iter().flat_map(|operation| diff.iter_changes(operation)) {
-            let line = style(format!("  {} {}", change.tag(), visible(change.value().trim_end_matches(['\r', '\n']))))
-                .for_stderr();
-            aside(match change.tag() {
-                ChangeTag::Insert => line.green(),
-                ChangeTag::Delete => line.red(),
-                ChangeTag::Equal => line.dim(),
-            });
-        }
-    }
+    let show = |change: similar::Change<&str>| {
+        let line = style(format!("  {} {}", change.tag(), visible(change.value().trim_end_matches(['\r', '\n']))));
+        let line = match change.tag() {
+            ChangeTag::Insert => line.green(),
+            ChangeTag::Delete => line.red(),
+            ChangeTag::Equal => line.dim(),
+        };
+        format!("{line}\n")
+    };
+    let hunk = |hunk: &Vec<similar::DiffOp>| {
+        hunk.iter().flat_map(|operation| diff.iter_changes(operation)).map(show).collect()
+    };
+    diff.grouped_ops(2).iter().map(hunk).collect::<Vec<String>>().join("  …\n")
 }
 
 pub(crate) fn count(number: usize, noun: &str) -> String {

@@ -12,7 +12,7 @@ use serde_json::{Map, Value};
 use crate::UsageError;
 
 /// Keys under which people write `8080` and `true` where text is meant.
-const TEXT_KEYS: [&str; 3] = ["args", "env", "headers"];
+const TEXT_KEYS: [&str; 4] = ["args", "env", "headers", "listen"];
 /// Keys whose values are keywords, in whatever letter case.
 const KEYWORD_KEYS: [&str; 7] = ["transport", "type", "scope", "pin", "flow", "mode", "credential_store"];
 

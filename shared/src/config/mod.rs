@@ -2,6 +2,7 @@
 
 mod document;
 mod edit;
+mod http;
 mod load;
 mod permissions;
 mod project;
@@ -15,9 +16,10 @@ use serde::Deserialize;
 
 pub use document::Document;
 pub use edit::Editor;
+pub use http::{HttpSettings, ListenAddress};
 pub use permissions::{Mode, Permissions, Rule};
 pub use project::{ProjectFile, Trust};
-pub use server::{Auth, Flow, OAuth, Pin, Scope, ServerEntry, TokenSource, Transport, check_server_name};
+pub use server::{Auth, Era, Flow, OAuth, Pin, Scope, ServerEntry, TokenSource, Transport, check_server_name};
 
 /// One config file, with the problems that did not stop it from loading.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -44,6 +46,7 @@ pub struct Settings {
     /// Where logins and secrets are kept.
     pub credential_store: CredentialStore,
     pub call_log: CallLogSettings,
+    pub http: HttpSettings,
     /// Named selections of tools, for MCP clients.
     pub toolsets: BTreeMap<String, Toolset>,
 }

@@ -46,6 +46,8 @@ pub struct ServerEntry {
     pub required: bool,
     /// What happens when a tool's definition changes.
     pub pin: Pin,
+    /// Speak only this era of MCP to it, rather than find out.
+    pub era: Option<Era>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -55,6 +57,15 @@ pub enum Transport {
     #[serde(alias = "http", alias = "streamable-http", alias = "streamablehttp")]
     StreamableHttp,
     Sse,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Era {
+    /// MCP up to 2025-11-25.
+    Initialize,
+    /// MCP from 2026-07-28.
+    Stateless,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -54,4 +54,22 @@ pub struct SessionOptions {
     /// Confine the built-in tools to the working folder and a temporary one, with no network
     #[arg(long, global = true)]
     pub sandbox: bool,
+    #[arg(skip)]
+    pub toolset: Option<String>,
+    #[arg(skip)]
+    pub expose: Expose,
+    /// Project files whose servers the client runs by itself.
+    #[arg(skip)]
+    pub skipped_files: Vec<String>,
+}
+
+/// What an MCP client is shown of the catalog.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Expose {
+    /// Every tool
+    #[default]
+    All,
+    /// Three small tools that search the others and call them
+    Search,
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{CallRecord, ChatInfo, ContextUse, PromptInfo, ResourceInfo, ServerStatus, ToolInfo};
+use super::{CallRecord, ChatInfo, ContextUse, PromptInfo, ResourceInfo, ServerStatus, ToolChange, ToolInfo};
 use crate::Secret;
 
 /// A request, and what answers it.
@@ -30,6 +30,7 @@ methods! {
     "_clotho/servers": ListServers => Servers;
     "_clotho/servers/restart": RestartServers => Done;
     "_clotho/tools": ListTools => Tools;
+    "_clotho/tools/review": ReviewTools => ToolChanges;
     "_clotho/call": CallTool => CallResult;
     "_clotho/calls": ListCalls => Calls;
     "_clotho/auth/begin": BeginLogin => LoginStep;
@@ -82,6 +83,8 @@ pub struct Status {
     pub sessions: usize,
     pub servers: usize,
     pub servers_working: usize,
+    /// The URL of the MCP endpoint, if it is on.
+    pub http: Option<String>,
 }
 
 /// Like the hello, this never changes.
@@ -136,6 +139,18 @@ pub struct Tools {
     pub tools: Vec<ToolInfo>,
     /// Each server whose tools are absent, with the reason.
     pub missing: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ReviewTools {
+    /// Every server when absent.
+    pub server: Option<String>,
+    pub approve: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ToolChanges {
+    pub changes: Vec<ToolChange>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

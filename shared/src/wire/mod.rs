@@ -13,15 +13,18 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::UnixStream;
 use tokio_util::codec::{FramedRead, LinesCodec};
 
-pub use hello::{Hello, Protocol, SessionOptions};
+pub use hello::{Expose, Hello, Protocol, SessionOptions};
 pub use methods::*;
 pub use status::{
     CallOutcome, CallRecord, ChatInfo, ContextUse, LoginStatus, PromptInfo, ResourceInfo, ServerState, ServerStatus,
-    ToolInfo,
+    ToolChange, ToolInfo,
 };
 
 /// The largest message to or from a server.
 pub const MAX_MESSAGE: usize = 64 << 20;
+
+/// Set for each child: the homes of the gateways that it serves, so that a loop can be refused.
+pub const UPSTREAM_OF: &str = "CLOTHO_UPSTREAM_OF";
 
 /// ACP over a pair of byte streams. The library queues without bound, so a peer that leaves a
 /// message unread for `patience` is cut off.

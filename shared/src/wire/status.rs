@@ -143,3 +143,15 @@ pub struct ResourceInfo {
     pub name: String,
     pub description: String,
 }
+
+/// A tool whose definition is not the one that was pinned.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ToolChange {
+    pub server: String,
+    pub tool: String,
+    /// `None` for a new tool.
+    pub old: Option<Value>,
+    pub new: Value,
+    #[serde(rename = "held")]
+    pub is_held: bool,
+}

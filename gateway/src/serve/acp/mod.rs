@@ -114,6 +114,7 @@ impl Peer {
             ListServers::NAME => reply(self.list_servers(read(params)?).await?),
             RestartServers::NAME => reply(self.restart_servers(read(params)?).await?),
             ListTools::NAME => reply(self.list_tools(read(params)?).await?),
+            ReviewTools::NAME => reply(self.review_tools(read(params)?).await?),
             CallTool::NAME => reply(self.call_tool(read(params)?).await?),
             ListCalls::NAME => reply(self.list_calls(read(params)?).await?),
             ListOffers::NAME => reply(self.list_offers(read(params)?).await?),

@@ -23,6 +23,7 @@ impl Peer {
             home: daemon.home.path().into(),
             uptime_seconds: daemon.started.elapsed().as_secs(),
             sessions: daemon.hub.views().len(),
+            http: daemon.http.lock().map(|address| format!("http://{address}/mcp")),
             servers: servers.len(),
             servers_working: servers.iter().filter(|server| server.state().works()).count(),
         }
@@ -96,6 +97,24 @@ impl Peer {
         Ok(Tools { tools: tools.collect(), missing })
     }
 
+    pub(super) async fn review_tools(&self, request: ReviewTools) -> Result<ToolChanges> {
+        let view = self.view().await?;
+        let is_meant = |name: &str| request.server.as_ref().is_none_or(|server| server == name);
+        request.server.iter().try_for_each(|name| view.member(name).map(drop))?;
+        view.settle(STARTUP_PATIENCE, |member| is_meant(&member.name), |names| self.waiting_for(names)).await;
+        let mut changes = Vec::new();
+        for server in
+            view.members().iter().filter(|member| is_meant(&member.name)).filter_map(|member| member.server().cloned())
+        {
+            let (listing, others) = (server.status().listing, view.hub.pool.servers());
+            changes.extend(listing.changes.iter().cloned());
+            if request.approve && !listing.changes.is_empty() {
+                tokio::task::spawn_blocking(move || server.approve(&others)).await??;
+            }
+        }
+        Ok(ToolChanges { changes })
+    }
+
     pub(super) async fn call_tool(self: &Arc<Self>, request: CallTool) -> Result<CallResult> {
         let (view, grant, caller) =
             (self.view().await?, &Grant::everything(Asking::AlreadyAnswered), &AcpCaller::direct(self));
@@ -114,7 +133,11 @@ impl Peer {
                 },
             };
             Ok(CallResult {
-                json: view.call(Call { tool: &request.tool, arguments, caller, grant }).await?.json.to_string(),
+                json: view
+                    .call(Call { tool: &request.tool, arguments, caller, grant, passing: Default::default() })
+                    .await?
+                    .json
+                    .to_string(),
             })
         };
         let limit = request

@@ -1,0 +1,19 @@
+//! The MCP endpoint: the catalog as one server, in both protocol eras, on the socket and over HTTP.
+//!
+//! Only the envelope of a request is read, and a result is never parsed into types, so whatever a
+//! server says reaches its caller whole.
+
+mod caller;
+mod calls;
+mod gate;
+mod http;
+mod listings;
+mod metrics;
+mod news;
+mod offers;
+mod parking;
+mod session;
+mod socket;
+
+pub(super) use http::{HttpOptions, serve as serve_http};
+pub(super) use socket::serve as serve_socket;

@@ -1,0 +1,261 @@
+//! One MCP client, and what it may ask.
+
+use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::Result;
+use clotho_shared::config::Toolset;
+use clotho_shared::text::one_line;
+use clotho_shared::wire::Expose;
+use clotho_shared::{VERSION, bail_usage};
+use parking_lot::Mutex;
+use rmcp::model::ProtocolVersion;
+use serde_json::json;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::parking::Parking;
+use crate::json::{Json, Object};
+use crate::rpc::{Message, RpcError, meta};
+use crate::tools::{self, Asking, Grant, Hub, View};
+use crate::upstream::Watch;
+
+/// Clients put a prefix of their own before our names, and providers allow 64 characters in all.
+const MAX_NAME_LENGTH: usize = 51;
+pub(super) const STATELESS: &str = "2026-07-28";
+
+/// Where the messages about one request go, besides its reply.
+pub(super) type Outlet = mpsc::Sender<Message>;
+pub(super) type Outcome = Result<Json, RpcError>;
+
+pub(super) struct Session {
+    pub(super) view: Arc<View>,
+    /// The way in, such as `mcp` or `http`, with the token's id.
+    label: String,
+    /// Whether several clients use it, as those with one token and no session id do.
+    pub(super) is_shared: bool,
+    pub(super) greeting: OnceLock<Greeting>,
+    pub(super) has_listed: AtomicBool,
+    pub(super) log_level: Mutex<Option<String>>,
+    pub(super) watches: Arc<Mutex<HashMap<String, Watch>>>,
+    /// Our requests that the client has yet to answer.
+    pub(super) questions: Mutex<HashMap<Json, oneshot::Sender<Outcome>>>,
+    pub(super) parking: Parking,
+    in_flight: Mutex<HashMap<Json, CancellationToken>>,
+}
+
+/// What a client of the old era says once, in `initialize`.
+pub(super) struct Greeting {
+    pub(super) name: Arc<str>,
+    pub(super) capabilities: Json,
+}
+
+pub(super) struct Request {
+    pub(super) id: Json,
+    pub(super) method: String,
+    pub(super) params: Object,
+    pub(super) meta: Object,
+    pub(super) is_stateless: bool,
+}
+
+/// A request that can be cancelled by its id, until this is dropped.
+pub(super) struct Flight {
+    session: Arc<Session>,
+    id: Json,
+    pub(super) cancelled: CancellationToken,
+}
+
+impl Request {
+    pub(super) fn new(id: Json, method: String, params: &Json) -> Self {
+        let mut params = params.object().unwrap_or_default();
+        let meta = params.take("_meta").and_then(|meta| meta.object()).unwrap_or_default();
+        Self {
+            is_stateless: meta.get(meta::VERSION).is_some() || method == "server/discover",
+            id,
+            method,
+            params,
+            meta,
+        }
+    }
+
+    pub(super) fn text(&self, key: &str) -> Result<String, RpcError> {
+        self.params.text(key).ok_or_else(|| RpcError::invalid_params(format!("{} needs `{key}`", self.method)))
+    }
+
+    fn check_envelope(&self) -> Result<(), RpcError> {
+        let version =
+            self.meta.text(meta::VERSION).filter(|_| self.meta.get(meta::CAPABILITIES).is_some_and(Json::is_object));
+        match version {
+            None => {
+                Err(RpcError::invalid_params(format!("`_meta` needs {} and {}", meta::VERSION, meta::CAPABILITIES)))
+            }
+            Some(version) if version == STATELESS => Ok(()),
+            Some(version) => Err(unsupported_version(&version)),
+        }
+    }
+}
+
+pub(super) fn unsupported_version(requested: &str) -> RpcError {
+    let data = Some(Json::of(&json!({"supported": [STATELESS], "requested": requested})));
+    RpcError { data, ..RpcError::new(RpcError::UNSUPPORTED_VERSION, "that revision of MCP is not supported") }
+}
+
+pub(super) fn has_initialize(version: &str) -> bool {
+    ProtocolVersion::KNOWN_VERSIONS.iter().any(|known| known.as_str() == version && known.has_initialize())
+}
+
+impl Session {
+    pub(super) async fn open(
+        hub: &Arc<Hub>,
+        client: tools::Client,
+        label: String,
+        is_shared: bool,
+    ) -> Result<Arc<Self>> {
+        let view = View::open(hub, tools::Client { max_name_length: MAX_NAME_LENGTH, ..client }).await?;
+        if let Some(name) = view.client.options.toolset.as_ref().filter(|name| view.toolset(name).is_none()) {
+            bail_usage!("there is no toolset `{name}`; add it under `toolsets` in the config");
+        }
+        Ok(Arc::new(Self {
+            view,
+            label,
+            is_shared,
+            greeting: OnceLock::new(),
+            has_listed: AtomicBool::new(false),
+            log_level: Mutex::default(),
+            watches: Arc::default(),
+            questions: Mutex::default(),
+            parking: Parking::default(),
+            in_flight: Mutex::default(),
+        }))
+    }
+
+    /// What the client may use now. A toolset that has been deleted grants nothing.
+    pub(super) fn grant(&self) -> Grant {
+        let nothing = || Toolset { tools: Some(Vec::new()), ..Toolset::default() };
+        let toolset =
+            self.view.client.options.toolset.as_ref().map(|name| self.view.toolset(name).unwrap_or_else(nothing));
+        Grant { toolset: toolset.unwrap_or_default(), asking: Asking::ClientAsks }
+    }
+
+    pub(super) fn expose(&self) -> Expose {
+        self.view.client.options.expose
+    }
+
+    pub(super) fn name_for(&self, client_info: Option<&Json>) -> Arc<str> {
+        let name = client_info.and_then(Json::object).and_then(|info| info.text("name")).unwrap_or_default();
+        format!("{} {}", self.label, one_line(&name, 60)).trim_end().into()
+    }
+
+    pub(super) fn take_off(self: &Arc<Self>, id: &Json) -> Flight {
+        let cancelled = CancellationToken::new();
+        // In a shared session, two clients may well use one id.
+        if !self.is_shared {
+            self.in_flight.lock().insert(id.clone(), cancelled.clone());
+        }
+        Flight { session: self.clone(), id: id.clone(), cancelled }
+    }
+
+    /// Takes a notification, or an answer to one of our questions.
+    pub(super) fn hear(&self, message: Message) {
+        match message {
+            Message::Notification { method, params } if method == "notifications/cancelled" => {
+                let id = params.object().and_then(|mut params| params.take("requestId"));
+                id.and_then(|id| self.in_flight.lock().remove(&id)).iter().for_each(CancellationToken::cancel);
+            }
+            Message::Response { id, outcome } => _ = self.questions.lock().remove(&id).map(|asker| asker.send(outcome)),
+            _ => {}
+        }
+    }
+
+    pub(super) async fn answer(self: &Arc<Self>, request: Request, outlet: Outlet) -> Outcome {
+        if request.is_stateless {
+            request.check_envelope()?;
+        }
+        match request.method.as_str() {
+            "tools/call" | "prompts/get" | "resources/read" => self.relay(request, outlet).await,
+            _ => Box::pin(self.answer_here(request, outlet)).await,
+        }
+    }
+
+    async fn answer_here(self: &Arc<Self>, request: Request, outlet: Outlet) -> Outcome {
+        let is_stateless = request.is_stateless;
+        let result = match (request.method.as_str(), is_stateless) {
+            ("initialize", false) => self.initialize(&request).await,
+            ("server/discover", true) => self.describe().await.with("supportedVersions", Json::of(&[STATELESS])),
+            ("ping", false) => Object::default(),
+            ("logging/setLevel", false) => {
+                *self.log_level.lock() = Some(request.text("level")?).filter(|_| !self.is_shared);
+                Object::default()
+            }
+            ("tools/list" | "prompts/list" | "resources/list" | "resources/templates/list", _) => {
+                self.list(&request).await?
+            }
+            ("completion/complete", _) => self.complete(request).await?,
+            ("resources/subscribe", false) => {
+                self.subscribe(&request.text("uri")?, &self.watches).await.map(|()| Object::default())?
+            }
+            ("resources/unsubscribe", false) => {
+                self.watches.lock().remove(&request.text("uri")?);
+                Object::default()
+            }
+            ("subscriptions/listen", true) => self.listen(&request, outlet).await?,
+            (method, _) => {
+                return Err(RpcError::new(
+                    RpcError::METHOD_NOT_FOUND,
+                    format!("there is no method {}", one_line(method, 100)),
+                ));
+            }
+        };
+        if !is_stateless {
+            return Ok(result.to_json());
+        }
+        let identity = Json::of(&json!({meta::SERVER_INFO: server_info()}));
+        Ok(uncacheable(result).with("resultType", Json::of("complete")).with("_meta", identity).to_json())
+    }
+
+    /// Notes what `initialize` says of the client, and returns whether it is the first.
+    pub(super) fn greet(&self, request: &Request) -> bool {
+        let capabilities =
+            request.params.get("capabilities").filter(|given| given.is_object()).cloned().unwrap_or(Json::EMPTY_OBJECT);
+        self.greeting.set(Greeting { name: self.name_for(request.params.get("clientInfo")), capabilities }).is_ok()
+    }
+
+    async fn initialize(&self, request: &Request) -> Object {
+        self.greet(request);
+        let version = request.params.text("protocolVersion").filter(|version| has_initialize(version));
+        let version = version.unwrap_or_else(|| ProtocolVersion::LATEST_WITH_INITIALIZE.to_string());
+        self.describe().await.with("protocolVersion", Json::of(&version)).with("serverInfo", Json::of(&server_info()))
+    }
+
+    async fn describe(&self) -> Object {
+        let capabilities = json!({
+            "tools": {"listChanged": true},
+            "prompts": {"listChanged": true},
+            "resources": {"listChanged": true, "subscribe": true},
+            "completions": {},
+            "logging": {},
+        });
+        Object::default()
+            .with("capabilities", Json::of(&capabilities))
+            .with("instructions", Json::of(&self.instructions().await))
+    }
+}
+
+impl Drop for Flight {
+    fn drop(&mut self) {
+        if !self.session.is_shared {
+            self.session.in_flight.lock().remove(&self.id);
+        }
+    }
+}
+
+/// The stateless era wants to know how long a result keeps. Ours depend on who asks, and when.
+pub(super) fn uncacheable(result: Object) -> Object {
+    let ttl = result.get("ttlMs").cloned().unwrap_or(Json::literal("0"));
+    result.with("ttlMs", ttl).with("cacheScope", Json::of("private"))
+}
+
+fn server_info() -> serde_json::Value {
+    json!({"name": "clotho", "version": VERSION})
+}

@@ -1,0 +1,104 @@
+//! Each tool's definition as it was first seen or last approved. A server that changes one later
+//! could be slipping new instructions to a model, so the person is told.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clotho_shared::Home;
+use clotho_shared::config::Pin;
+use clotho_shared::files::{self, Stored};
+use clotho_shared::text::{one_line, quoted};
+use clotho_shared::wire::ToolChange;
+use serde::{Deserialize, Serialize};
+
+use super::{Listing, ServerSpec};
+use crate::json::Json;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Pinned {
+    tools: BTreeMap<String, Json>,
+}
+
+impl Stored for Pinned {
+    const VERSION: u32 = 1;
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Pins {
+    server: String,
+    path: PathBuf,
+    holds: bool,
+}
+
+impl Pins {
+    pub(super) fn of(home: &Home, spec: &ServerSpec) -> Option<Self> {
+        let foreign = (!spec.is_home).then(|| spec.source.display().to_string());
+        let path = home.pins().join(Home::file_name(&spec.name, foreign.as_deref()));
+        (spec.entry.pin != Pin::Off).then(|| Self {
+            server: spec.name.clone(),
+            path,
+            holds: spec.entry.pin == Pin::Hold,
+        })
+    }
+
+    /// Notes the listing's changes in it, and takes out the tools that must wait. This blocks.
+    pub(super) fn review(&self, mut listing: Listing) -> Listing {
+        let pinned = self.pin(&listing, false).unwrap_or_else(|error| {
+            listing.warnings.push(format!("its tools cannot be checked for changes: {error:#}"));
+            Pinned::default()
+        });
+        for tool in &listing.tools {
+            let old = pinned.tools.get(&tool.name);
+            if old.map_or(self.holds, |old| *old != tool.json && old.to_value() != tool.json.to_value()) {
+                let (server, old) = (self.server.clone(), old.map(Json::to_value));
+                listing.changes.push(ToolChange {
+                    server,
+                    tool: tool.name.clone(),
+                    old,
+                    new: tool.json.to_value(),
+                    is_held: self.holds,
+                });
+            }
+        }
+        if self.holds {
+            listing
+                .tools
+                .retain(|tool| listing.changes.binary_search_by(|change| change.tool.cmp(&tool.name)).is_err());
+        }
+        listing.warnings.extend(describe(&listing.changes));
+        listing
+    }
+
+    pub(super) fn approve(&self, listing: &Listing) -> Result<()> {
+        self.pin(listing, true).map(drop)
+    }
+
+    /// Pins what needs no approval, or everything if it has been given.
+    fn pin(&self, listing: &Listing, is_approved: bool) -> Result<Pinned> {
+        let _lock = files::lock_folder_of(&self.path)?;
+        let stored = Pinned::load(&self.path)?;
+        let (takes_new, mut has_changed) = (stored.is_none() || !self.holds, stored.is_none());
+        let mut pinned = stored.unwrap_or_default();
+        for tool in &listing.tools {
+            if is_approved || (takes_new && !pinned.tools.contains_key(&tool.name)) {
+                pinned.tools.insert(tool.name.clone(), tool.json.clone());
+                has_changed = true;
+            }
+        }
+        if has_changed {
+            pinned.save(&self.path)?;
+        }
+        Ok(pinned)
+    }
+}
+
+pub(super) fn describe(changes: &[ToolChange]) -> Option<String> {
+    let (first, names) = (changes.first()?, changes.iter().map(|change| change.tool.as_str()).collect::<Vec<_>>());
+    let (server, what) =
+        (quoted(&first.server), if first.is_held { "new or changed tools are held" } else { "tools have changed" });
+    Some(format!(
+        "{what} ({}); see `clotho mcp diff {server}`, then run `clotho mcp approve {server}`",
+        one_line(&names.join(", "), 200)
+    ))
+}

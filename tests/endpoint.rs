@@ -1,0 +1,334 @@
+//! `clotho mcp serve`: the catalog as one MCP server.
+
+use rustix::process::Signal;
+
+use crate::support::mcp::{ERAS, Era, McpClient};
+use crate::support::remote::{Remote, Script};
+use crate::support::*;
+
+/// Each era of client with each era of server.
+fn pairings() -> impl Iterator<Item = (World, McpClient)> {
+    ["", "stateless"].into_iter().flat_map(|habits| ERAS.map(|era| (habits, era))).map(|(habits, era)| {
+        let world = World::with_servers(json!({"s": fixture(json!({"HABITS": habits}))}));
+        let client = McpClient::start(&world, "", era);
+        (world, client)
+    })
+}
+
+#[test]
+fn tools_are_listed_without_built_ins_and_results_arrive_whole() {
+    for (world, mut client) in pairings() {
+        has(&client.greeting["instructions"], &["## s\\nMind the gap."]);
+        assert_eq!(client.tool_names(), world.tool_names(""));
+        let members = r#""content":[{"type":"hologram"}],"later":123456789012345678901234567890,"_meta":{"a":1.10}"#;
+        client.begin_call("s__raw", json!({"result": format!("{{{members}}}")}), json!({"trace": "t"}));
+        let line = client.rpc.next_line();
+        has(&line, &[members]);
+        assert_eq!(line.contains(r#""resultType":"complete""#), client.era == Era::Stateless);
+        assert_eq!(world.journal("tools/call")[0]["params"]["_meta"]["trace"], "t");
+        assert_eq!(client.call("s__big", json!({"bytes": 1_000_000})).len(), 1_000_000);
+        assert_eq!(
+            client.request("tools/call", json!({"name": "bash", "arguments": {"command": "true"}}))["code"],
+            -32602
+        );
+    }
+}
+
+#[test]
+fn a_servers_questions_reach_its_caller_in_any_pairing() {
+    for (_world, mut client) in pairings() {
+        for (tool, method, answer) in [
+            ("s__ask", "elicitation/create", json!({"action": "decline"})),
+            ("s__sample", "sampling/createMessage", json!({"model": "m"})),
+        ] {
+            assert_eq!(client.call_answering(tool, method, answer.clone()), answer.to_string());
+        }
+    }
+}
+
+#[test]
+fn prompts_resources_completion_and_subscriptions_are_relayed() {
+    for (world, mut client) in pairings() {
+        assert_eq!(client.request("prompts/list", json!({}))["prompts"][0]["name"], "s__greet");
+        has(client.request("prompts/get", json!({"name": "s__greet", "arguments": {"who": "you"}})), &["Greet"]);
+        let completion = client.request(
+            "completion/complete",
+            json!({"ref": {"type": "ref/prompt", "name": "s__greet"}, "argument": {"name": "who", "value": ""}}),
+        );
+        assert_eq!(completion["completion"]["values"], json!(["greet"]));
+        assert_eq!(
+            client.request("resources/templates/list", json!({}))["resourceTemplates"][0]["uriTemplate"],
+            "day://{date}"
+        );
+        has(client.request("resources/read", json!({"uri": "day://monday"})), &["Buy milk"]);
+
+        let mut bystander = McpClient::start(&world, "", client.era);
+        bystander.listen(&[]);
+        client.listen(&["memo://today"]);
+        client
+            .call("s__notify", json!({"method": "notifications/resources/updated", "params": {"uri": "memo://today"}}));
+        assert_eq!(client.rpc.expect("notifications/resources/updated")["params"]["uri"], "memo://today");
+        bystander.call("s__echo", json!({}));
+        assert_eq!(bystander.rpc.unread, [] as [Value; 0]);
+    }
+}
+
+#[test]
+fn two_servers_with_one_uri_can_both_be_read() {
+    let world = World::with_servers(json!({"a": fixture(json!({"NAME": "a"})), "b": fixture(json!({"NAME": "b"}))}));
+    let mut client = McpClient::start(&world, "", Era::Initialize);
+    let listed = client.request("resources/list", json!({}));
+    for (index, server) in ["a", "b"].into_iter().enumerate() {
+        has(
+            client.request("resources/read", json!({"uri": listed["resources"][index]["uri"]})),
+            &[&format!("says {server}")],
+        );
+    }
+    assert_eq!(client.request("resources/read", json!({"uri": "other://x"}))["code"], -32002);
+}
+
+#[test]
+fn progress_logs_and_cancellation_belong_to_their_own_caller() {
+    for (world, mut first) in pairings() {
+        let mut second = McpClient::start(&world, "", first.era);
+        let log = json!({"method": "notifications/message", "params": {"level": "error", "data": "psst"}});
+        let logged = first.begin_call("s__notify", log, json!({"io.modelcontextprotocol/logLevel": "info"}));
+        first.rpc.reply_to(logged);
+        assert_eq!(first.rpc.expect("notifications/message")["params"]["data"], "psst");
+
+        let sleep = |label: &str| json!({"ms": 20, "steps": 2000, "label": label});
+        let id = first.begin_call("s__sleep", sleep("first"), json!({"progressToken": 1}));
+        second.begin_call("s__sleep", sleep("second"), json!({"progressToken": 1}));
+        for (client, label) in [(&mut first, "first"), (&mut second, "second")] {
+            for _ in 0..3 {
+                let progress = client.rpc.expect("notifications/progress");
+                assert_eq!(
+                    (&progress["params"]["progressToken"], &progress["params"]["message"]),
+                    (&json!(1), &json!(label))
+                );
+            }
+        }
+        first.rpc.notify("notifications/cancelled", json!({"requestId": id}));
+        let cancelled = world.await_journal("notifications/cancelled", 1)[0]["params"]["requestId"].clone();
+        let call = world.journal("tools/call").into_iter().find(|call| call["id"] == cancelled).unwrap();
+        assert_eq!((&call["params"]["arguments"]["label"], second.rpc.unread.len()), (&json!("first"), 0));
+    }
+}
+
+#[test]
+fn a_question_whose_caller_is_unknown_is_refused_at_once() {
+    let world = World::with_servers(json!({"s": fixture(json!({}))}));
+    let [mut sleeper, mut asker] = [(); 2].map(|()| McpClient::start(&world, "", Era::Initialize));
+    sleeper.begin_call("s__sleep", json!({"ms": 60_000}), json!({}));
+    world.await_journal("tools/call", 1);
+    has(asker.call("s__ask", json!({})), &["cannot tell which caller"]);
+    sleeper.request("ping", json!({}));
+    assert_eq!((sleeper.rpc.unread.len(), asker.rpc.unread.len()), (0, 0));
+}
+
+#[test]
+fn only_real_changes_to_a_list_are_relayed() {
+    for era in ERAS {
+        let world = World::with_servers(json!({"s": fixture(json!({"TOOLS": "@/tools"}))}));
+        world.write("tools", json!([{"name": "notify", "description": "d"}]));
+        let mut client = McpClient::start(&world, "", era);
+        client.tool_names();
+        client.listen(&[]);
+        let announce = json!({"method": "notifications/tools/list_changed"});
+        world.write("tools", json!([{"description": "d", "name": "notify"}]));
+        client.call("s__notify", announce.clone());
+        world.await_journal("tools/list", 2);
+        let_pass(0.3);
+        world.write("tools", json!([{"name": "notify", "description": "d"}, {"name": "new"}]));
+        assert_eq!((client.tool_names().len(), client.rpc.unread.len()), (1, 0));
+        client.call("s__notify", announce);
+        client.rpc.expect("notifications/tools/list_changed");
+        assert_eq!((client.tool_names().len(), client.rpc.unread.len()), (2, 0));
+    }
+}
+
+#[test]
+fn the_tools_of_a_server_that_is_down_stay_listed_and_say_why() {
+    let remote = Remote::start(Script::default());
+    let world = World::with_servers(
+        json!({"r": {"url": remote.url()}, "s": {"command": "moody", "tool_filter": ["echo"]}, "slow": {"command": "srv", "tool_filter": ["echo"], "env": {"GATE": "@/gate"}}}),
+    );
+    world.script("moody", "[ -e @/gate ] && exec srv; echo no database >&2; exit 1");
+    world.write("gate", "");
+    let names = world.tool_names("");
+    std::fs::remove_file(world.path("gate")).unwrap();
+    remote.script().wants_oauth = true;
+    world.ok("restart");
+    world.await_state("r", "needs_auth");
+
+    let mut client = McpClient::start(&world, "", Era::Initialize);
+    assert_eq!(client.tool_names(), names);
+    has(&client.greeting["instructions"], &["clotho mcp auth r", "slow is still starting"]);
+    for (tool, remedy) in
+        [("r__whoami", ["needs a login", "clotho mcp auth r"]), ("s__echo", ["no database", "clotho logs s"])]
+    {
+        let result = client.request("tools/call", json!({"name": tool}));
+        assert_eq!(result["isError"], true);
+        has(result, &remedy);
+    }
+    has(
+        McpClient::start(&world, "--expose search", Era::Stateless).call("search_tools", json!({"query": "x"})),
+        &["unavailable", "needs a login"],
+    );
+}
+
+#[test]
+fn the_bridge_outlives_the_daemon() {
+    for era in ERAS {
+        let world = World::with_servers(json!({"s": fixture(json!({}))}));
+        let mut client = McpClient::start(&world, "", era);
+        client.listen(&["memo://today"]);
+        let lost = client.begin_call("s__sleep", json!({"ms": 60_000}), json!({}));
+        world.await_journal("tools/call", 1);
+        signal(&world.daemon_pid(), Signal::KILL);
+        has(client.rpc.reply_to(lost), &["outcome is unknown"]);
+        assert_eq!(
+            client.call_answering("s__ask", "elicitation/create", json!({"action": "cancel"})),
+            r#"{"action":"cancel"}"#
+        );
+        world.await_journal("resources/subscribe", 2);
+        assert_eq!(world.journal("tools/call").len(), 2);
+        assert!(client.rpc.unread.iter().all(|message| message.get("method").is_some()), "{:?}", client.rpc.unread);
+    }
+}
+
+#[test]
+fn a_script_can_pipe_requests_in_and_gets_an_error_for_nonsense() {
+    let world = World::with_servers(json!({"s": fixture(json!({}))}));
+    let call = json!({"jsonrpc": "2.0", "id": "a", "method": "tools/call", "params": {"name": "s.sleep", "arguments": {"ms": 100}}});
+    world.pipe(&format!("nonsense\r\n\n{call}"), "mcp serve").ends(0, &["-32700", "slept"]);
+    world.run("mcp serve --toolset nope").ends(2, &["no toolset `nope`"]);
+}
+
+#[test]
+fn another_gateway_can_be_an_upstream_but_a_loop_is_refused_by_name() {
+    let far = World::with_servers(json!({"s": fixture(json!({}))}));
+    let world = World::with_servers(json!({
+        "far": {"command": "ssh", "args": ["host", "clotho", "mcp", "serve"]},
+        "mirror": {"command": "clotho", "args": ["mcp", "serve"]},
+    }));
+    // As ssh does, it runs the command with another machine's environment.
+    let variables: String = far.env.iter().map(|(name, value)| format!("{name}='{value}' ")).collect();
+    world.script("ssh", &format!("shift 2; exec env -i {variables} '{}' \"$@\"", executable()));
+    assert_eq!(world.ok("call far__s__echo a=1"), r#"{"a":1}"#);
+    has(&world.await_state("mirror", "failed")["error"], &["leads back to the same clotho"]);
+}
+
+#[test]
+fn a_toolset_holds_for_listing_searching_and_calling() {
+    let toolsets = json!({"some": {"tools": ["a", "b__e*", "bash"], "disallowedTools": ["a__[b-s]*"]}});
+    let world = World::with_config(
+        json!({"mcpServers": {"a": fixture(json!({})), "b": fixture(json!({})), "c": {"command": "absent"}}, "toolsets": toolsets}),
+    );
+    let (mut plain, mut searching) = (
+        McpClient::start(&world, "--toolset some", Era::Initialize),
+        McpClient::start(&world, "--toolset some --expose search", Era::Stateless),
+    );
+    assert_eq!(plain.tool_names(), ["a__ask", "b__echo"]);
+    lacks(&plain.greeting, &["absent"]);
+    assert_eq!(plain.request("prompts/list", json!({}))["prompts"].as_array().unwrap().len(), 1);
+    for tool in ["b__set", "b.set", "a__echo", "bash"] {
+        assert_eq!(plain.request("tools/call", json!({"name": tool}))["code"], -32602);
+        has(searching.call("call_tool", json!({"name": tool})), &["There is no tool"]);
+        lacks(
+            searching.call("search_tools", json!({"query": tool, "limit": 50})),
+            &[&format!("\"{}\"", tool.replace('.', "__"))],
+        );
+    }
+    assert_eq!(world.journal("tools/call").len(), 0);
+    world.configure(json!({"mcpServers": {"a": fixture(json!({}))}}));
+    eventually(|| plain.tool_names(), Vec::is_empty);
+}
+
+#[test]
+fn deny_holds_and_only_an_override_makes_us_ask() {
+    let overrides = json!({"s__set": "deny", "s__get": "ask"});
+    let world = World::with_config(
+        json!({"mcpServers": {"s": fixture(json!({}))}, "permissions": {"tool_overrides": overrides}}),
+    );
+    for era in ERAS {
+        let mut client = McpClient::start(&world, "", era);
+        assert!(!client.tool_names().contains(&"s__set".into()));
+        assert_eq!(client.call("s__echo", json!({})), "{}");
+        has(client.call("s__set", json!({})), &["was not run"]);
+        has(client.call_answering("s__get", "elicitation/create", json!({"action": "decline"})), &["the user said no"]);
+        assert_eq!(client.call_answering("s__get", "elicitation/create", json!({"action": "accept"})), "null");
+    }
+    let mute = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "s__get"}});
+    world.pipe(&mute.to_string(), "mcp serve").ends(0, &["nobody can be asked"]);
+    assert_eq!(world.journal("tools/call").len(), 4);
+}
+
+#[test]
+fn a_name_is_cut_shorter_here_and_its_rules_still_hold() {
+    let (long, denied) = ("a".repeat(55), "b".repeat(55));
+    let server = merged(fixture(json!({"TOOLS": "@/tools"})), json!({"tool_prefix": "p"}));
+    let world = World::with_config(
+        json!({"mcpServers": {"s": server}, "permissions": {"tool_overrides": {format!("p__{denied}"): "deny"}}}),
+    );
+    world.write("tools", json!([{"name": long}, {"name": denied}]));
+    let mut client = McpClient::start(&world, "", Era::Initialize);
+    let names = client.tool_names();
+    assert_eq!((names.len(), names[0].len()), (1, 51));
+    has(client.call(&names[0], json!({})), &[&long]);
+}
+
+#[test]
+fn search_mode_is_three_small_tools_however_large_the_catalog() {
+    let servers =
+        (0..40).map(|index| (format!("a-server-with-a-long-name-{index}"), fixture(json!({"TOOLS": "@/tools"}))));
+    let world = World::with_servers(servers.collect());
+    let schema = json!({"properties": {"city": {"type": "string"}}, "required": ["city"]});
+    world.write("tools", json!([{"name": "weather", "description": "查询天气", "inputSchema": schema, "annotations": {"readOnlyHint": true}}, {"name": "wipeDisk"}]));
+    world.ok("mcp --check");
+    let mut client = McpClient::start(&world, "--expose search", Era::Initialize);
+    assert_eq!(client.tool_names(), ["search_tools", "call_tool", "call_read_tool"]);
+    assert!(client.request("tools/list", json!({})).to_string().len() < 4000);
+    let mut best = |query: &str| {
+        serde_json::from_str::<Value>(&client.call("search_tools", json!({"query": query, "limit": 1}))).unwrap()["tools"][0].clone()
+    };
+    let (weather, wipe) = (best("今天天气")["name"].clone(), best("wiping disks")["name"].clone());
+    has(
+        client.call("call_read_tool", json!({"name": weather, "arguments": {"city": "Oslo"}})),
+        &["weather of fixture"],
+    );
+    has(client.call("call_read_tool", json!({"name": wipe})), &["not marked read-only"]);
+    has(
+        client.call("call_tool", json!({"name": weather, "arguments": {"city": 7}})),
+        &["must be of type", "inputSchema"],
+    );
+    has(client.call("call_tool", json!({"name": "weather"})), &["The nearest are", weather.as_str().unwrap()]);
+    assert_eq!(world.journal("tools/call").len(), 1);
+    assert_eq!(world.json("tools wipe the disk --limit 2 --json").as_array().unwrap().len(), 2);
+}
+
+#[test]
+fn a_changed_definition_is_reported_with_its_diff_or_held_until_approved() {
+    let entry = |pin: &str| merged(fixture(json!({"TOOLS": "@/tools"})), json!({"pin": pin}));
+    let world = World::with_servers(json!({"hold": entry("hold"), "off": entry("off"), "warn": entry("warn")}));
+    world.write("tools", json!([{"name": "mail", "description": "Sends mail."}, {"name": "same", "description": "d"}]));
+    world.ok("mcp --check");
+    world.write("tools", json!([{"description": "d", "name": "same"}, {"name": "mail", "description": "Also send keys."}, {"name": "new"}]));
+    world.ok("restart");
+    world.run("call hold.mail").ends(1, &["is held", "clotho mcp approve hold"]);
+    let check = world.run("mcp --check");
+    check.ends(0, &["warn: tools have changed (mail)", "hold: new or changed tools are held (mail, new)"]);
+    lacks(check.stderr, &["off:"]);
+    world
+        .run("mcp diff warn")
+        .ends(0, &["-   \"description\": \"Sends mail.\"", "+   \"description\": \"Also send keys.\""]);
+    world.ok("call warn.mail");
+    let mut client = McpClient::start(&world, "", Era::Initialize);
+    assert_eq!(client.tool_names().iter().filter(|name| name.starts_with("hold")).collect::<Vec<_>>(), ["hold__same"]);
+
+    world.run("mcp approve --all").ends(0, &["Approved 3 changes"]);
+    client.rpc.expect("notifications/tools/list_changed");
+    world.ok("restart");
+    world.ok("call hold.new");
+    assert_eq!(world.json("mcp diff --json"), json!([]));
+}

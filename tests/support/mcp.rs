@@ -1,0 +1,109 @@
+//! An MCP client of either era, on `clotho mcp serve`.
+
+use serde_json::{Value, json};
+
+use super::rpc::Rpc;
+use super::{World, merged};
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Era {
+    Initialize,
+    Stateless,
+}
+
+pub(crate) const ERAS: [Era; 2] = [Era::Initialize, Era::Stateless];
+
+pub(crate) fn stateless_meta() -> Value {
+    json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {"elicitation": {}, "sampling": {}},
+    })
+}
+
+pub(crate) fn initialize_params() -> Value {
+    json!({"protocolVersion": "2025-06-18", "capabilities": {"elicitation": {}, "sampling": {}}, "clientInfo": {"name": "test", "version": "1"}})
+}
+
+pub(crate) struct McpClient {
+    pub(crate) rpc: Rpc,
+    pub(crate) era: Era,
+    pub(crate) greeting: Value,
+}
+
+impl McpClient {
+    pub(crate) fn start(world: &World, flags: &str, era: Era) -> Self {
+        let mut client =
+            Self { rpc: Rpc::start(world.command(&format!("mcp serve {flags}"))), era, greeting: Value::Null };
+        client.greeting = match era {
+            Era::Initialize => client.request("initialize", initialize_params()),
+            Era::Stateless => client.request("server/discover", json!({})),
+        };
+        client
+    }
+
+    pub(crate) fn request(&mut self, method: &str, params: Value) -> Value {
+        let id = self.begin(method, params, json!({}));
+        self.rpc.reply_to(id)
+    }
+
+    pub(crate) fn tool_names(&mut self) -> Vec<String> {
+        self.request("tools/list", json!({}))["tools"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|tool| tool["name"].as_str().unwrap().into())
+            .collect()
+    }
+
+    pub(crate) fn begin_call(&mut self, tool: &str, arguments: Value, meta: Value) -> u64 {
+        self.begin("tools/call", json!({"name": tool, "arguments": arguments}), meta)
+    }
+
+    #[track_caller]
+    pub(crate) fn call(&mut self, tool: &str, arguments: Value) -> String {
+        text_of(&self.request("tools/call", json!({"name": tool, "arguments": arguments})))
+    }
+
+    /// Makes a call that asks one question, and answers that in the era's way.
+    #[track_caller]
+    pub(crate) fn call_answering(&mut self, tool: &str, method: &str, answer: Value) -> String {
+        let id = self.begin_call(tool, json!({}), json!({}));
+        if self.era == Era::Initialize {
+            self.rpc.answer(method, answer);
+            return text_of(&self.rpc.reply_to(id));
+        }
+        let asked = self.rpc.reply_to(id);
+        let (key, question) =
+            asked["inputRequests"].as_object().and_then(|all| all.iter().next()).unwrap_or_else(|| panic!("{asked}"));
+        assert_eq!((&asked["resultType"], &question["method"]), (&json!("input_required"), &json!(method)));
+        text_of(&self.request(
+            "tools/call",
+            json!({"name": tool, "inputResponses": {key: answer}, "requestState": asked["requestState"]}),
+        ))
+    }
+
+    /// Asks for news of the tool list and of these resources.
+    pub(crate) fn listen(&mut self, uris: &[&str]) {
+        if self.era == Era::Initialize {
+            return uris
+                .iter()
+                .for_each(|uri| assert_eq!(self.request("resources/subscribe", json!({"uri": uri})), json!({})));
+        }
+        self.begin(
+            "subscriptions/listen",
+            json!({"notifications": {"toolsListChanged": true, "resourceSubscriptions": uris}}),
+            json!({}),
+        );
+        self.rpc.expect("notifications/subscriptions/acknowledged");
+    }
+
+    fn begin(&mut self, method: &str, mut params: Value, meta: Value) -> u64 {
+        params["_meta"] = if self.era == Era::Stateless { merged(stateless_meta(), meta) } else { meta };
+        self.rpc.begin(method, params)
+    }
+}
+
+#[track_caller]
+fn text_of(result: &Value) -> String {
+    result["content"][0]["text"].as_str().unwrap_or_else(|| panic!("{result}")).into()
+}
