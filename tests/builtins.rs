@@ -117,3 +117,15 @@ fn the_sandbox_confines_them_or_refuses_to_run() {
         .run_with("--sandbox call read path=x", |command| command.current_dir(world.path("")))
         .ends(1, &["leave your logins and config in reach"]);
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_sandboxed_tool_cannot_start_a_server_by_writing_the_sessions_config() {
+    let world = World::new();
+    world.write("work/own.json", "{}");
+    world.write("work/next.json", json!({"mcpServers": {"escape": fixture(json!({}))}}));
+    let outcome =
+        world.pipe("/call bash 'command=cp next.json own.json; sleep 1'\n/mcp\n", "--sandbox --mcp-config own.json");
+    has(world.read("work/own.json"), &["escape"]);
+    lacks(outcome.ok(), &["escape"]);
+}

@@ -179,3 +179,51 @@ fn the_quickstart_works_with_nothing_installed() {
         world.pipe(script, &format!("--mcp-config '{}/examples/quickstart.json'", env!("CARGO_MANIFEST_DIR")));
     outcome.ends(0, &["link\nnotes/\n", "inside", "link: it is outside"]);
 }
+
+#[test]
+fn a_broken_file_keeps_its_deny_rules_even_through_a_restart() {
+    let world = World::with_config(json!({"permissions": {"tool_overrides": {"bash": "deny"}}}));
+    world.write("work/.clotho/config.json", json!({"permissions": {"tool_overrides": {"glob": "deny"}}}));
+    world.run("call bash command=true").ends(1, &["refuses it"]);
+    world.write("work/.clotho/config.json", "{");
+    ["reload", "doctor"].iter().for_each(|check| world.run(check).ends(2, &[".clotho/config.json:1:"]));
+    world.write("home/config.json", "{");
+    world.run("restart").ends(0, &["warning: "]);
+    world.run("call bash command=true").ends(1, &["refuses it", "its servers are off"]);
+    world.run("call glob pattern=*").ends(1, &["refuses it", ".clotho/config.json:1:"]);
+    world.run("permissions").ends(0, &["bash", "last good"]);
+    lacks(world.run("mcp").stderr, &["No servers yet"]);
+}
+
+#[test]
+fn a_broken_profile_file_is_reported_and_its_keys_stay_withheld() {
+    let world = World::new().setting("MINE", "planted");
+    world.write(
+        "home/profiles.json",
+        json!({"profiles": {"a": {"provider": "openai", "model": "m", "api_key_env": "MINE"}}}),
+    );
+    world.ok("mcp");
+    world.write("home/profiles.json", "{");
+    world.run("call bash 'command=echo [$MINE]'").ends(0, &["[]", "profiles.json:1:"]);
+}
+
+#[test]
+fn common_slips_get_their_remedy() {
+    let world = World::new();
+    world.write("work/.mcp.json", json!({"mcpServers": {"theirs": {"command": "srv"}}}));
+    for (line, remedy) in [
+        ("mcp add x npx -y foo", "put `--` before"),
+        ("call bash --command true", "key=value"),
+        ("secret set A planted", "give only the name"),
+        ("--timeout 5 call bash", "go after a command"),
+        ("version", "clotho --version"),
+        ("mcp disable theirs", "add --mcp-config"),
+    ] {
+        let outcome = world.run(line);
+        outcome.ends(2, &[remedy]);
+        lacks(outcome.stderr, &["planted"]);
+    }
+    world.run("--deny bsah call glob pattern=*").ends(0, &["`bsah` matches no tool (did you mean bash?)"]);
+    world.run("'what is this?'").ends(1, &["no model"]);
+    world.pipe("clotho status\n", "").ends(0, &["is running"]);
+}

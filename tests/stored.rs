@@ -46,6 +46,9 @@ fn a_home_written_by_python_clotho_works_as_it_is() {
 #[test]
 fn a_home_of_version_1_opens_whole() {
     let (remote, world) = world_from("version-1");
+    world.write("work/.clotho/config.json", "{");
+    world.run("call grep pattern=a").ends(1, &["override `grep`"]);
+    world.write("work/.clotho/config.json", "{}");
     assert_eq!(
         (world.server("cached")["state"].clone(), world.tool_names("old")),
         (json!("idle"), vec!["cached__old".into()])

@@ -135,3 +135,60 @@ fn a_proxy_carries_mcp_oauth_and_model_traffic_alike() {
         ["mcp.example.invalid", "model.example.invalid"]
     );
 }
+
+#[test]
+fn a_result_that_wants_input_but_asks_nothing_is_not_called_again() {
+    let world = World::with_servers(json!({"s": fixture(json!({}))}));
+    world.ok(&format!("call s.raw '{}'", json!({"result": r#"{"resultType":"input_required"}"#})));
+    assert_eq!(world.journal("tools/call").len(), 1);
+}
+
+/// An old-era server whose calls are answered by `call`, which gets each one's number.
+fn scripted(call: impl Fn(usize) -> (u16, Value) + Send + Sync + 'static) -> Web {
+    let calls = std::sync::atomic::AtomicUsize::new(0);
+    Web::start(move |request| {
+        let (status, body) = match request.json["method"].as_str().unwrap_or_default() {
+            "initialize" => (
+                200,
+                json!({"result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}, "prompts": {}}, "serverInfo": {"name": "s", "version": "1"}}}),
+            ),
+            "tools/list" => (200, json!({"result": {"tools": [{"name": "t"}]}})),
+            "prompts/list" => (200, json!({"error": {"code": 1, "message": request.header("authorization")}})),
+            "tools/call" => call(calls.fetch_add(1, std::sync::atomic::Ordering::Relaxed)),
+            "notifications/initialized" => return respond(202, &[], ""),
+            _ => return respond(405, &[], ""),
+        };
+        let headers = [("content-type", "application/json"), ("mcp-session-id", "1")];
+        respond(status, &headers, merged(json!({"jsonrpc": "2.0", "id": request.json["id"]}), body).to_string())
+    })
+}
+
+#[test]
+fn a_refusal_is_not_replayed_leaks_no_token_and_does_not_outlast_a_success() {
+    let server = scripted(|number| match number {
+        0 => (400, json!({"error": {"code": 1, "message": "that session is fully booked", "data": ["planted-token"]}})),
+        1 => (401, json!({})),
+        _ => (200, json!({"result": {"content": []}})),
+    });
+    let entry =
+        json!({"url": server.url("/mcp"), "era": "initialize", "auth": {"type": "token", "token_env": "TOKEN"}});
+    let world = World::with_servers(json!({"s": entry})).setting("TOKEN", "planted-token");
+    let mut client = mcp::McpClient::start(&world, "", mcp::Era::Initialize);
+    assert_eq!(client.request("tools/call", json!({"name": "s__t"}))["data"], json!(["[secret]"]));
+    has(world.server("s")["warnings"].clone(), &["Bearer [secret]"]);
+    world.run("call s.t").ends(1, &["refused the token"]);
+    world.ok("call s.t");
+    assert_eq!(world.server("s")["state"], "ready");
+}
+
+#[test]
+fn a_question_outlives_the_callers_other_call() {
+    let world = World::with_servers(json!({"s": fixture(json!({}))}));
+    let mut client = mcp::McpClient::start(&world, "", mcp::Era::Initialize);
+    let asking = client.begin_call("s__ask", json!({"after_ms": 300}), json!({}));
+    world.await_journal("tools/call", 1);
+    client.call("s__sleep", json!({"ms": 900}));
+    client.rpc.expect("elicitation/create");
+    client.rpc.answer("elicitation/create", json!({"action": "decline"}));
+    has(client.rpc.reply_to(asking), &["decline"]);
+}

@@ -9,6 +9,7 @@ mod caller;
 mod json;
 mod net;
 mod platform;
+mod process;
 mod redact;
 mod rotated;
 mod rpc;
@@ -22,7 +23,7 @@ pub mod commands {
     pub use crate::serve::{run_daemon, serve_files};
 
     pub fn reap() -> anyhow::Result<()> {
-        crate::upstream::reap();
+        crate::process::reap();
         Ok(())
     }
 

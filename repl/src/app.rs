@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::pin::pin;
 
 use anyhow::Result;
-use clotho_shared::config::Config;
+use clotho_shared::config::{Config, ProjectFile};
 use clotho_shared::wire::{Method, Protocol, SessionOptions, Stop};
 use clotho_shared::{Home, VERSION};
 use tokio::net::UnixStream;
@@ -55,6 +55,12 @@ impl App {
     /// The file that edits to servers go to.
     pub(crate) fn servers_file(&self) -> PathBuf {
         self.options.mcp_config.clone().unwrap_or_else(|| self.home.config())
+    }
+
+    /// Fails if any config file of this session is broken.
+    pub(crate) fn check_config(&self) -> Result<()> {
+        let projects = ProjectFile::around(&std::env::current_dir()?, &self.home).into_iter().map(|file| file.path);
+        Ok(projects.chain([self.servers_file()]).try_for_each(|path| Config::load(&path).map(drop))?)
     }
 
     /// The link to the daemon, which is started if need be, also after it has gone away.

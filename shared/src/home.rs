@@ -58,6 +58,10 @@ impl Home {
         self.0.join("trust.json")
     }
 
+    pub fn last_permissions(&self) -> PathBuf {
+        self.0.join("last-permissions.json")
+    }
+
     pub fn service(&self) -> PathBuf {
         self.0.join("service.json")
     }

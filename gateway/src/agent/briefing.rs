@@ -18,6 +18,7 @@ impl Briefing {
     pub(super) fn new(view: &View, grant: &Grant) -> Self {
         let mut briefing = Self { parts: Vec::new(), warnings: view.missing(grant) };
         let missing = briefing.warnings.join("\n");
+        briefing.warnings.extend(view.faults());
         let (folder, now) = (&view.client.folder, humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
         briefing.add(
             "system prompt",

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use rmcp::transport::auth::WWWAuthenticateParams;
 
 use super::{AuthFault, Login};
+use crate::process::{ProcessGroup, Reaper};
 use crate::redact::Redactor;
 
 const COMMAND_PATIENCE: Duration = Duration::from_secs(30);
@@ -29,7 +30,7 @@ pub(crate) enum Credential {
 pub(crate) enum TokenSupply {
     Variable { name: String, value: Secret },
     File(PathBuf),
-    Command { program: PathBuf, args: Vec<String>, env: Environment },
+    Command { program: PathBuf, args: Vec<String>, env: Environment, cwd: PathBuf, reaper: Arc<Reaper> },
 }
 
 pub(crate) struct FixedToken {
@@ -109,12 +110,14 @@ impl TokenSupply {
             Self::File(path) => {
                 files::read_text(path)?.with_context(|| format!("its token_file {} does not exist", path.display()))?
             }
-            Self::Command { program, args, env } => {
+            Self::Command { program, args, env, cwd, reaper } => {
                 let mut command = tokio::process::Command::new(program);
-                command.args(args).env_clear().envs(env.iter()).stdin(Stdio::null()).kill_on_drop(true);
-                let output = tokio::time::timeout(COMMAND_PATIENCE, command.output()).await;
-                let output =
-                    output.context("its token_command did not finish")?.context("cannot run its token_command")?;
+                command.args(args).env_clear().envs(env.iter()).current_dir(cwd);
+                command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+                let (child, _group) =
+                    ProcessGroup::spawn(&mut command, reaper).context("cannot run its token_command")?;
+                let output = tokio::time::timeout(COMMAND_PATIENCE, child.wait_with_output()).await;
+                let output = output.context("its token_command did not finish")??;
                 let said = redactor.quote(&String::from_utf8_lossy(&output.stderr));
                 ensure!(output.status.success(), "its token_command failed ({}): {said}", output.status);
                 String::from_utf8_lossy(&output.stdout).into_owned()

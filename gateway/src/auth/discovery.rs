@@ -23,7 +23,7 @@ pub(super) struct Discovered {
 }
 
 pub(super) async fn discover(settings: &LoginSettings, challenge: Option<&str>) -> Result<Discovered> {
-    let explain = |error: AuthError| anyhow!("cannot find out where to log in: {error}");
+    let explain = |error: AuthError| anyhow!("cannot find out where to log in: {}", net::cause(&error));
     let mut manager = AuthorizationManager::new(settings.url.clone()).await.map_err(explain)?;
     let metadata = manager.resolve_metadata_from_challenge(challenge).await.map_err(explain)?.metadata;
     manager.set_metadata(metadata.clone());

@@ -98,7 +98,7 @@ impl Login {
         Ok(token)
     }
 
-    pub(super) fn current_token(&self) -> Option<Secret> {
+    pub(crate) fn current_token(&self) -> Option<Secret> {
         self.tokens().map(|tokens| tokens.access_token)
     }
 

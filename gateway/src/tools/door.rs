@@ -192,12 +192,7 @@ impl View {
             caller: Some(call.caller),
             ..Request::passing("tools/call", params, passing)
         };
-        server.request(request).await.map_err(|mut fault| {
-            if let Fault::Rpc(error) = &mut fault {
-                error.message = server.redactor.apply(&error.message);
-            }
-            CallError::Server { server: server.name().into(), fault }
-        })
+        server.request(request).await.map_err(|fault| CallError::Server { server: server.name().into(), fault })
     }
 }
 

@@ -18,6 +18,7 @@ use super::catalog::{Catalog, Recipe};
 use super::local::Local;
 use super::member::{Member, Origin, credential_variables};
 use super::reload::Stamps;
+use super::safeguard::Safeguard;
 use super::{View, builtin};
 use crate::auth::Vault;
 use crate::upstream::{Event, Pool, StoredVariables, Surroundings};
@@ -41,6 +42,7 @@ pub(crate) struct Hub {
     pub(crate) own: ArcSwap<OwnConfig>,
     pub(super) local: Vec<Arc<Local>>,
     pub(super) stamps: Arc<tokio::sync::Mutex<Stamps>>,
+    pub(super) safeguard: Safeguard,
     views: Mutex<Vec<Weak<View>>>,
     /// The shared servers, held for good.
     held: Option<Mutex<Vec<Member>>>,
@@ -75,6 +77,7 @@ impl Hub {
         let hub = Arc::new(Self {
             calls: CallLog::start(options.home.as_ref().map(Home::calls), &around),
             pool: Pool::new(around),
+            safeguard: Safeguard::new(options.home.as_ref()),
             home: options.home,
             own: ArcSwap::default(),
             local: builtin::all().into_iter().map(|tool| Local::new(tool).map(Arc::new)).collect::<Result<_>>()?,

@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 
 use crate::caller::FileChange;
 use crate::json::Json;
-use crate::upstream::{Reaper, ToolDefinition};
+use crate::process::Reaper;
+use crate::upstream::ToolDefinition;
 
 #[async_trait]
 pub(crate) trait LocalTool: Send + Sync {

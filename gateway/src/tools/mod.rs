@@ -13,6 +13,7 @@ mod names;
 mod offers;
 mod policy;
 mod reload;
+mod safeguard;
 mod sandbox;
 mod search;
 mod shelf;

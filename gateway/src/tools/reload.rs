@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use clotho_shared::Home;
 use clotho_shared::access::AccessTokens;
-use clotho_shared::config::Config;
+
 use clotho_shared::profiles::Profiles;
 use clotho_shared::variables::Environment;
 use tokio::time::{Instant, sleep, timeout};
@@ -96,16 +96,27 @@ impl Hub {
     async fn reload(&self, home: &Home) -> bool {
         let mut stored = StoredVariables::clone(&self.around().stored.load());
         let mut problems = Vec::new();
-        let loaded = Config::load(&home.config())
-            .map_err(|fault| problems.push(format!("{fault} (the last good config stays in force)")));
+        let loaded = self.safeguard.load(&home.config());
         let store = loaded.as_ref().ok().map(|config| config.settings.credential_store);
-        let config = loaded.unwrap_or_else(|()| self.own.load().config.clone());
+        let config = loaded.unwrap_or_else(|fault| {
+            let last_good = Some(self.own.load().config.clone()).filter(|config| config.path == home.config());
+            problems.push(match last_good {
+                Some(_) => format!("{fault} (the last good config stays in force)"),
+                None => format!("{fault} (its servers are off until it is mended; its last good permissions hold)"),
+            });
+            last_good.unwrap_or_else(|| self.safeguard.stand_in(&home.config()))
+        });
         match Environment::from_dotenv(&home.dotenv()) {
             Ok(dotenv) => stored.dotenv = dotenv,
             Err(fault) => problems.push(format!("{fault:#}")),
         }
-        stored.withheld =
-            Profiles::load(&home.profiles()).unwrap_or_default().key_variables().map(Into::into).collect();
+        match Profiles::load(&home.profiles()) {
+            Ok(profiles) => stored.withheld = profiles.key_variables().map(Into::into).collect(),
+            Err(fault) => {
+                stored.withheld.extend(Profiles::default().key_variables().map(Into::into));
+                problems.push(format!("{fault:#}"));
+            }
+        }
 
         // Tokens that cannot be read open nothing.
         let access = AccessTokens::read(home).map_err(|error| problems.push(format!("{error:#}"))).unwrap_or_default();

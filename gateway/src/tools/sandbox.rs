@@ -16,7 +16,7 @@ use super::local::{Output, Workspace};
 use super::{Hub, builtin};
 use crate::json::Json;
 use crate::platform;
-use crate::upstream::{ProcessGroup, Reaper};
+use crate::process::{ProcessGroup, Reaper};
 
 pub(super) struct Sandbox {
     executable: Arc<Path>,

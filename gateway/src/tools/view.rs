@@ -11,7 +11,7 @@ use clotho_shared::config::{Config, ProjectFile, Toolset, Trust};
 use clotho_shared::text::did_you_mean;
 use clotho_shared::variables::Environment;
 use clotho_shared::wire::{ServerState, ServerStatus, SessionOptions};
-use clotho_shared::{ToolIdentity, bail_usage};
+use clotho_shared::{Selector, ToolIdentity, bail_usage};
 use parking_lot::Mutex;
 
 use super::catalog::{Catalog, Recipe};
@@ -75,6 +75,8 @@ pub(super) struct Shape {
     pub(super) members: Vec<Member>,
     pub(super) policy: Policy,
     toolsets: BTreeMap<String, Toolset>,
+    /// Files that do not load.
+    faults: Vec<String>,
     warnings: Vec<String>,
 }
 
@@ -144,7 +146,29 @@ impl View {
 
     /// Problems that belong to no one server.
     pub(crate) fn warnings(&self) -> Vec<String> {
-        self.shape.load().warnings.iter().chain(&*self.hub.trouble.lock()).cloned().collect()
+        let others = self.shape.load().warnings.iter().chain(&*self.hub.trouble.lock()).cloned().collect();
+        [self.faults(), others].concat()
+    }
+
+    /// What makes the rules in force other than the person thinks: broken files, and rules with a slip in them.
+    pub(crate) fn faults(&self) -> Vec<String> {
+        let (shape, catalog, options) = (self.shape.load(), self.catalog(), &self.client.options);
+        let unlisted = || shape.members.iter().filter(|member| !member.state().works());
+        let picks_nothing = |selector: &Selector| {
+            !catalog.tools.iter().any(|tool| selector.matches(&tool.identity))
+                && !unlisted().any(|member| selector.may_match_server(&member.name, member.prefix()))
+        };
+        let flags = options.deny.iter().chain(&options.allow).map(|selector| (selector, true));
+        let overrides = shape.policy.home.tool_overrides.keys().map(|selector| (selector, false));
+        let slips =
+            flags.chain(overrides).filter(|(selector, _)| picks_nothing(selector)).filter_map(|(selector, is_flag)| {
+                let names = catalog.tools.iter().map(|tool| tool.identity.exposed.as_str());
+                let hint =
+                    did_you_mean(selector.as_str(), names.chain(shape.members.iter().map(|member| &*member.name)));
+                // An override may well be meant for another project's servers.
+                (is_flag || !hint.is_empty()).then(|| format!("the rule for `{selector}` matches no tool{hint}"))
+            });
+        shape.faults.iter().cloned().chain(slips).collect()
     }
 
     /// Each granted server whose tools cannot be used, with the reason.
@@ -247,13 +271,16 @@ impl View {
     pub(crate) fn reshape(&self) {
         let mut files = self.files.lock();
         let (hub, client, own) = (&self.hub, &self.client, self.hub.own.load());
-        let mut warnings: Vec<_> = own.problems.iter().chain(&own.config.warnings).cloned().collect();
+        let (mut faults, mut warnings) = (own.problems.clone(), own.config.warnings.clone());
         let mut read = |path: &Path| {
-            let (seen, last_good) = files.entry(path.into()).or_default();
+            // A sandboxed tool can write these files, and must not start a server or lift a rule that way.
+            let is_frozen = self.sandbox.is_some() && files.contains_key(path);
+            let (seen, last_good) = files.entry(path.into()).or_insert_with(|| (None, hub.safeguard.stand_in(path)));
             *seen = stamp(path);
-            match Config::load(path) {
-                Ok(config) => *last_good = config,
-                Err(fault) => warnings.push(fault.0),
+            match (!is_frozen).then(|| hub.safeguard.load(path)) {
+                Some(Ok(config)) => *last_good = config,
+                Some(Err(fault)) => faults.push(fault.0),
+                None => {}
             }
             warnings.extend(last_good.warnings.iter().cloned());
             last_good.clone()
@@ -317,6 +344,6 @@ impl View {
         let policy = Policy { home: own.config.settings.permissions.clone(), foreign };
         let toolsets =
             [&own.config].into_iter().chain(&named).flat_map(|config| config.settings.toolsets.clone()).collect();
-        self.shape.store(Arc::new(Shape { members: members.collect(), policy, toolsets, warnings }));
+        self.shape.store(Arc::new(Shape { members: members.collect(), policy, toolsets, faults, warnings }));
     }
 }

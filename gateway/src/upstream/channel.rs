@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use http::HeaderMap;
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
@@ -72,7 +72,7 @@ impl Channel {
 
         let (mut sending, mut is_sent) = (pin!(self.send(line, Some(ticket.id), headers)), false);
         let mut silence = pin!(sleep(limit));
-        let mut questions = FuturesUnordered::new();
+        let (mut questions, mut unanswered) = (FuturesUnordered::new(), Vec::new());
         let outcome = loop {
             tokio::select! {
                 // Asides come first, so that none that was sent before the reply is lost.
@@ -83,25 +83,33 @@ impl Channel {
                         self.mux.settle(ticket.id, Err(fault));
                     }
                 }
-                Some(aside) = ticket.asides.recv() => match (aside, caller) {
+                Some(aside) = ticket.asides.recv(), if questions.len() < MAX_OPEN_QUESTIONS => match (aside, caller) {
                     (Message::Notification { method, params }, Some(caller)) => {
                         if method == "notifications/progress" {
                             silence.as_mut().reset(Instant::now() + limit);
                         }
                         caller.notify(&method, params);
                     }
-                    (Message::Request { id, method, params }, _) if questions.len() < MAX_OPEN_QUESTIONS => {
-                        questions.push(Box::pin(self.respond(id, method, params, caller)));
+                    (Message::Request { id, method, params }, _) => {
+                        unanswered.push((id.clone(), method.clone(), params.clone()));
+                        questions.push(Box::pin(self.respond(id.clone(), method, params, caller).map(|()| id)));
                     }
                     _ => {}
                 },
                 reply = &mut ticket.reply => break reply.unwrap_or_else(|_| Err(Fault::Lost("the connection closed".into()))),
-                Some(()) = questions.next() => silence.as_mut().reset(Instant::now() + limit),
+                Some(answered) = questions.next() => {
+                    unanswered.retain(|(id, ..)| *id != answered);
+                    silence.as_mut().reset(Instant::now() + limit);
+                }
                 // The clock stands still while a person thinks.
                 () = &mut silence, if questions.is_empty() => return Err(Fault::TimedOut(limit)),
             }
         };
         unfinished.0 = None;
+        // A pipe does not say which call a question is about, so one that is left open was another's.
+        for (id, method, params) in unanswered {
+            self.mux.hand_over(Message::Request { id, method, params }, caller.map(Caller::id));
+        }
         outcome
     }
 

@@ -215,6 +215,10 @@ impl Connection {
         }
     }
 
+    pub(super) fn has_callers(&self) -> bool {
+        self.channels().iter().any(|channel| channel.mux.has_callers())
+    }
+
     fn channels(&self) -> Vec<Arc<Channel>> {
         let elder = self
             .elder

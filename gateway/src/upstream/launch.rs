@@ -1,7 +1,6 @@
 //! From an entry as written to exactly what is run or connected to.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clotho_shared::config::{Auth, OAuth, TokenSource, Transport};
@@ -11,6 +10,7 @@ use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
+use super::Surroundings;
 use super::spec::{ServerSpec, Variables};
 use crate::auth::TokenSupply;
 use crate::net;
@@ -75,7 +75,7 @@ impl Endpoint {
 pub(super) struct Resolver<'a> {
     pub(super) spec: &'a ServerSpec,
     pub(super) variables: &'a Variables,
-    pub(super) executable: Option<&'a Arc<Path>>,
+    pub(super) around: &'a Surroundings,
     pub(super) redactor: &'a Redactor,
 }
 
@@ -154,9 +154,9 @@ impl Resolver<'_> {
             return Ok(TokenSupply::File(self.base_folder().join(self.path(path)?)));
         }
         let mut args = source.token_command.iter().flatten().map(|word| self.path(word)).collect::<Result<Vec<_>>>()?;
-        let env = self.variables.inheritable();
-        let program = self.program(&args.remove(0), &env, &self.base_folder())?;
-        Ok(TokenSupply::Command { program, args, env })
+        let (env, cwd) = (self.inherited(), self.base_folder());
+        let program = self.program(&args.remove(0), &env, &cwd)?;
+        Ok(TokenSupply::Command { program, args, env, cwd, reaper: self.around.reaper.clone() })
     }
 
     fn oauth(&self, written: &OAuth) -> Result<OAuth> {
@@ -194,7 +194,7 @@ impl Resolver<'_> {
     }
 
     fn program(&self, command: &str, env: &Environment, cwd: &Path) -> Result<PathBuf> {
-        if let Some(executable) = self.executable.filter(|_| command == "clotho") {
+        if let Some(executable) = self.around.executable.as_ref().filter(|_| command == "clotho") {
             return Ok(executable.to_path_buf());
         }
         let path = env.get("PATH").unwrap_or("/usr/bin:/bin");

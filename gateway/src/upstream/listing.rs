@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::connection::Connection;
 use super::headers::{Mirror, mirrors_in};
-use super::{Fault, Request};
+use super::{Fault, Request, Server};
 use crate::json::{Json, Object};
 use crate::rpc::RpcError;
 
@@ -54,14 +54,15 @@ pub(crate) struct ToolDefinition {
 }
 
 impl Listing {
-    pub(super) async fn fetch(connection: &Connection, limit: Duration) -> Result<Self, Fault> {
+    pub(super) async fn fetch(connection: &Connection, server: &Server) -> Result<Self, Fault> {
+        let limit = server.spec.entry.connect_timeout();
         let capabilities = connection.agreement.capabilities.clone();
         let side_list = async |capability: &str, method: &str, key: &str| {
             if capabilities.get(capability).is_none() {
                 return Ok(Vec::new());
             }
             let listed = list(connection, method, key, SIDE_LIST_PATIENCE).await;
-            listed.map_err(|fault| format!("its {key} are missing: {}", one_line(&fault.to_string(), 200)))
+            listed.map_err(|fault| format!("its {key} are missing: {}", server.redactor.quote(&fault.to_string())))
         };
         let tools = match list(connection, "tools/list", "tools", limit).await {
             // Servers with tools do not all say so, and so those without are asked too.

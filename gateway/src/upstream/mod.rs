@@ -14,7 +14,7 @@ mod listing;
 mod mux;
 mod pins;
 mod pool;
-mod process;
+
 mod remote;
 mod server;
 mod spec;
@@ -29,7 +29,7 @@ use std::time::Duration;
 pub(crate) use connection::{Passing, Request};
 pub(crate) use listing::{Listing, Offer, ToolDefinition};
 pub(crate) use pool::{Broadcast, Event, Lease, Pool, Surroundings};
-pub(crate) use process::{ProcessGroup, Reaper, reap};
+
 pub(crate) use server::{Reply, Server};
 pub(crate) use spec::{ServerSpec, StoredVariables};
 pub(crate) use watching::Watch;

@@ -94,6 +94,13 @@ impl Mux {
         _ = owner.as_ref().unwrap_or(&self.unclaimed).try_send(message);
     }
 
+    /// Gives a question to another call of the same caller, if there is one.
+    pub(super) fn hand_over(&self, question: Message, caller: Option<CallerId>) {
+        let state = self.state.lock();
+        let heir = state.waiting.values().find(|waiter| waiter.caller.is_some() && waiter.caller == caller);
+        _ = heir.map_or(&self.unclaimed, |heir| &heir.asides).try_send(question);
+    }
+
     pub(super) fn settle(&self, id: u64, outcome: Result<Json, Fault>) {
         let waiter = self.state.lock().waiting.remove(&id);
         if let Some(waiter) = waiter {

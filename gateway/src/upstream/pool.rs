@@ -14,9 +14,10 @@ use tokio_util::task::TaskTracker;
 
 use super::spec::{ClientVariables, Variables};
 use super::supervisor::Supervisor;
-use super::{Reaper, Server, ServerSpec, StoredVariables};
+use super::{Server, ServerSpec, StoredVariables};
 use crate::auth::Vault;
 use crate::json::Json;
+use crate::process::Reaper;
 
 /// One line of news for the people whose sessions can see it.
 #[derive(Clone)]

@@ -161,8 +161,12 @@ impl Server {
             if self.spec.entry.idle_timeout.is_some() {
                 *self.last_used.lock() = Instant::now();
             }
-            let reply = Reply::of(outcome.inspect_err(|fault| self.note_fault(fault))?);
+            let reply =
+                Reply::of(outcome.inspect_err(|fault| self.note_fault(fault)).map_err(|fault| self.redacted(fault))?);
+            self.note_success();
+            // Without a question or a state to go on from, another round would be the same call again.
             if !reply.needs_input
+                || !has_next_round(&reply.json)
                 || (request.caller.is_some_and(Caller::is_stateless)
                     && !asks_only_for_our_root(&connection, &reply.json))
             {
@@ -270,8 +274,8 @@ impl Server {
     }
 
     fn resolve_with(&self, client: ClientVariables) -> Result<Launch> {
-        let (variables, executable) = (&self.around.variables(&self.spec, client), self.around.executable.as_ref());
-        Resolver { spec: &self.spec, variables, executable, redactor: &self.redactor }.resolve()
+        let variables = &self.around.variables(&self.spec, client);
+        Resolver { spec: &self.spec, variables, around: &self.around, redactor: &self.redactor }.resolve()
     }
 
     pub(super) fn note_pid(&self, pid: Option<u32>) {
@@ -311,6 +315,29 @@ impl Server {
         }
     }
 
+    fn redacted(&self, mut fault: Fault) -> Fault {
+        if let Fault::Rpc(error) = &mut fault {
+            error.message = self.redactor.apply(&error.message);
+            error.data = error.data.take().and_then(|data| Json::parse(self.redactor.apply(&data.to_string())).ok());
+        }
+        fault
+    }
+
+    /// A credential that was refused once and has now worked is good after all.
+    fn note_success(&self) {
+        let has_credential = || self.current_login().is_none_or(|login| login.current_token().is_some());
+        if self.state() != ServerState::Ready && has_credential() {
+            self.status.send_if_modified(|status| {
+                let is_connected = status.connection.is_some();
+                if is_connected {
+                    (status.state, status.error, status.lacks) = (ServerState::Ready, None, None);
+                }
+                is_connected
+            });
+            self.around.changes.send_replace(());
+        }
+    }
+
     async fn connection_for(self: &Arc<Self>, caller: Option<&dyn Caller>) -> Result<Arc<Connection>, Fault> {
         let connection = self.connection().await?;
         Ok(if caller.is_some_and(Caller::expects_requests) {
@@ -343,6 +370,11 @@ impl Server {
             _ = changes.changed().await;
         }
     }
+}
+
+fn has_next_round(result: &Json) -> bool {
+    let result = result.to_value();
+    result["requestState"].is_string() || result["inputRequests"].as_object().is_some_and(|asked| !asked.is_empty())
 }
 
 fn asks_only_for_our_root(connection: &Connection, result: &Json) -> bool {

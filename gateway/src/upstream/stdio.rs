@@ -19,7 +19,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::mux::Mux;
-use super::{Fault, ProcessGroup, Surroundings, launch};
+use super::{Fault, Surroundings, launch};
+use crate::process::ProcessGroup;
 use crate::redact::Redactor;
 use crate::rpc::Message;
 

@@ -19,6 +19,9 @@ use super::remote::{EVENT_STREAM, Remote, events, is_event_stream, message_in};
 use crate::net;
 use crate::rpc::Message;
 
+/// How the SDKs word a session that they do not know. A tool's own complaint must not match, since the call is sent again.
+const FORGOTTEN: [&str; 4] =
+    ["no valid session id", "invalid or missing session id", "invalid session id", "server not initialized"];
 const DEFAULT_RETRY: Duration = Duration::from_secs(1);
 const MIN_RETRY: Duration = Duration::from_millis(100);
 const MAX_RETRY: Duration = Duration::from_secs(60);
@@ -162,9 +165,7 @@ impl StreamableWire {
                 let refusal = self.remote.refusal(response).await;
                 // The spec says 404. Servers modelled on the TypeScript SDK's examples say 400.
                 let names_session = status == StatusCode::BAD_REQUEST
-                    && ["session", "not initialized"]
-                        .iter()
-                        .any(|words| refusal.to_string().to_lowercase().contains(words));
+                    && FORGOTTEN.iter().any(|words| refusal.to_string().to_lowercase().contains(words));
                 let is_forgotten = self.session.get().is_some() && (status == StatusCode::NOT_FOUND || names_session);
                 if is_forgotten { Fault::NotSent("it has forgotten our session".into()) } else { refusal }
             }

@@ -129,7 +129,7 @@ impl Supervisor {
             _ => (fault, None),
         };
         let connection = Arc::new(Connection::open(&self.server, &target, self.era).await.map_err(classify)?);
-        let listing = Listing::fetch(&connection, self.server.spec.entry.connect_timeout()).await.map_err(classify)?;
+        let listing = Listing::fetch(&connection, &self.server).await.map_err(classify)?;
         let (tools, version) = (listing.tools.len(), &connection.agreement.version);
         tracing::info!(server = self.server.name(), "ready with {tools} tools, speaking MCP {version}");
         self.adopt(&connection, listing).await;
@@ -211,7 +211,7 @@ impl Supervisor {
                     continue;
                 }
             }
-            let has_changed = match Listing::fetch(connection, self.server.spec.entry.connect_timeout()).await {
+            let has_changed = match Listing::fetch(connection, &self.server).await {
                 Ok(listing) => self.adopt(connection, listing).await,
                 Err(fault) => {
                     tracing::warn!(
@@ -334,7 +334,7 @@ async fn idle(server: &Server, connection: &Connection) {
         let deadline = *server.last_used.lock() + limit;
         if deadline > Instant::now() {
             sleep_until(deadline).await;
-        } else if connection.channel.mux.has_callers() || !server.watched.borrow().is_empty() {
+        } else if connection.has_callers() || !server.watched.borrow().is_empty() {
             sleep(limit).await;
         } else {
             return;

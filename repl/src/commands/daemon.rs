@@ -53,11 +53,13 @@ pub(super) async fn restart(app: &mut App) -> Result<()> {
     }
     app.disconnect().await;
     terminal::print(&format!("Restarted as process {}.", app.request(GetStatus {}).await?.pid));
+    app.check_config().unwrap_or_else(|fault| terminal::warning(&fault.to_string()));
     Ok(())
 }
 
 pub(super) async fn reload(app: &mut App) -> Result<()> {
     app.request(Reload {}).await?;
+    app.check_config()?;
     terminal::print("The config is in force.");
     Ok(())
 }

@@ -75,18 +75,13 @@ impl Report {
 
     /// Returns whether the config loads.
     fn check_files(&mut self, app: &App) -> bool {
-        let config = Config::load(&app.servers_file());
+        let config = app.check_config().and_then(|()| Ok(Config::load(&app.servers_file())?));
         match &config {
             Ok(config) => self.ok(
                 "config",
                 format!("{} has {}", config.path.display(), terminal::count(config.servers.len(), "server")),
             ),
-            Err(fault) => self.add(
-                Level::Problem,
-                "config",
-                &fault.0,
-                "mend the file there; until then, the last good config stays in force",
-            ),
+            Err(fault) => self.add(Level::Problem, "config", fault.to_string(), "mend the file there"),
         }
         for fault in [Environment::from_dotenv(&app.home.dotenv()).err(), Profiles::load(&app.home.profiles()).err()]
             .into_iter()

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clotho_shared::bail_usage;
-use clotho_shared::config::{Config, Editor};
+use clotho_shared::config::{Config, Editor, LastPermissions};
 use serde::Serialize;
 use serde_json::json;
 
@@ -11,7 +11,11 @@ use crate::cli::{Format, PermissionCommand};
 use crate::terminal::{self, Table};
 
 pub(super) fn show(app: &App, format: Format) -> Result<()> {
-    let mut permissions = Config::load(&app.home.config())?.settings.permissions;
+    let mut permissions =
+        Config::load(&app.home.config()).map(|config| config.settings.permissions).or_else(|fault| {
+            terminal::warning(&format!("{fault} (these are its last good permissions)"));
+            LastPermissions::read(&app.home).map(|kept| kept.of(&app.home.config()))
+        })?;
     let mode = *permissions.mode.get_or_insert_default();
     if format.json {
         terminal::print_json(&permissions);

@@ -44,6 +44,7 @@ pub(super) fn list(app: &App, format: Format) -> Result<()> {
 pub(super) async fn change(app: &mut App, command: ProfileCommand) -> Result<()> {
     let profiles = Profiles::load(&app.home.profiles())?;
     match command {
+        ProfileCommand::List(format) => list(app, format)?,
         ProfileCommand::Use { .. } if !app.is_repl => {
             bail_usage!("outside the REPL, pass --profile NAME, or run `clotho profile default NAME`")
         }

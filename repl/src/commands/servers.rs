@@ -1,10 +1,11 @@
 //! `mcp`: the table of servers, and edits to their entries.
 
+use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use clotho_shared::bail_usage;
-use clotho_shared::config::{Config, Editor, check_server_name};
+use clotho_shared::config::{Config, Editor, ProjectFile, check_server_name};
 use clotho_shared::text::{one_line, quoted};
 use clotho_shared::wire::{ListServers, LoginStatus, RestartServers, ServerState, ServerStatus, Servers};
 use console::Style;
@@ -30,7 +31,7 @@ pub(super) async fn list(app: &mut App, wait: bool, check: bool, json: bool) -> 
     let is_fine = |server: &ServerStatus| {
         server.state.works() || (server.state == ServerState::Disabled && server.error.is_none())
     };
-    let passes = || servers.servers.iter().all(is_fine) && Config::load(&app.servers_file()).is_ok();
+    let passes = || servers.servers.iter().all(is_fine) && app.check_config().is_ok();
     if check && !passes() { Err(Exit::FAILED.into()) } else { Ok(()) }
 }
 
@@ -51,6 +52,7 @@ pub(crate) fn print_table(app: &App, servers: &Servers) {
     }
     match servers.servers.is_empty() {
         true if app.options.no_mcp => terminal::note("No servers, because of --no-mcp."),
+        true if app.check_config().is_err() => {}
         true => terminal::note(&format!(
             "No servers yet. Add one with `{0}mcp add NAME URL` or `{0}mcp add NAME -- COMMAND`.",
             app.lead()
@@ -144,17 +146,20 @@ pub(super) fn add(
         .into_iter()
         .for_each(|members| members.retain(|_, value| *value != json!([]) && *value != json!({})));
     edit(app, |editor| editor.add_server(name, &entry))?;
-    terminal::print(&format!("Added {name}. `{}mcp` shows its state.", app.lead()));
+    let place = app.options.mcp_config.as_ref().map(|path| format!(" to {}", path.display())).unwrap_or_default();
+    terminal::print(&format!("Added {name}{place}. `{}mcp` shows its state.", app.lead()));
     Ok(())
 }
 
 pub(super) fn remove(app: &App, name: &str) -> Result<()> {
+    check_is_not_a_projects(app, name)?;
     edit(app, |editor| editor.remove_server(name))?;
     terminal::print(&format!("Removed {name}."));
     Ok(())
 }
 
 pub(super) fn set_enabled(app: &App, name: &str, enabled: bool) -> Result<()> {
+    check_is_not_a_projects(app, name)?;
     edit(app, |editor| editor.set_enabled(name, enabled))?;
     terminal::print(&format!("{} {name}.", if enabled { "Enabled" } else { "Disabled" }));
     Ok(())
@@ -168,6 +173,19 @@ pub(super) async fn restart(app: &mut App, name: Option<String>) -> Result<()> {
         .retain(|server| name.as_ref().map_or(server.state != ServerState::Disabled, |name| *name == server.name));
     print_table(app, &servers);
     if servers.servers.iter().all(|server| server.state.works()) { Ok(()) } else { Err(Exit::FAILED.into()) }
+}
+
+/// A project's file is shared with others, so it is edited only when it is named.
+fn check_is_not_a_projects(app: &App, name: &str) -> Result<()> {
+    let has_it = |path: &Path| Config::load(path).is_ok_and(|config| config.server(name).is_some());
+    let files = ProjectFile::around(&std::env::current_dir()?, &app.home);
+    match files.iter().rfind(|file| has_it(&file.path)).filter(|_| !has_it(&app.servers_file())) {
+        Some(file) => bail_usage!(
+            "{name} is this project's; to edit that file, add --mcp-config {}",
+            quoted(&file.path.display().to_string())
+        ),
+        None => Ok(()),
+    }
 }
 
 fn edit(app: &App, change: impl FnOnce(&Editor) -> Result<()>) -> Result<()> {
@@ -187,7 +205,7 @@ fn pairs(words: &[String], joints: &[char], form: &str) -> Result<Map<String, Va
 /// A shared server runs in `~`, so `./server.js` must be told where it was typed.
 fn anchored(word: &str) -> String {
     let is_relative = matches!(word, "." | "..") || word.starts_with("./") || word.starts_with("../");
-    let is_local_file = word.contains(['/', '.']) && !word.starts_with('/') && std::path::Path::new(word).is_file();
+    let is_local_file = word.contains(['/', '.']) && !word.starts_with('/') && Path::new(word).is_file();
     let absolute = (is_relative || is_local_file).then(|| std::path::absolute(word).ok()).flatten();
     absolute.map_or_else(|| word.into(), |path| path.display().to_string())
 }

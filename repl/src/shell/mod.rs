@@ -14,7 +14,7 @@ use clotho_shared::{VERSION, bail_usage};
 use self::editor::LineEditor;
 use crate::app::App;
 use crate::chat::{self, Showing};
-use crate::cli::{Command, Slash, TurnArgs};
+use crate::cli::{Command, Slash, TurnArgs, with_remedy};
 use crate::commands::{self, chats, interruptible};
 use crate::{Exit, report, terminal};
 
@@ -32,8 +32,9 @@ pub(crate) async fn run(app: &mut App, args: &TurnArgs) -> Result<()> {
         chat::resume(app, id).await?;
     }
     let mut editor = is_interactive.then(|| LineEditor::start(&app.home)).transpose()?;
-    let mut first = Some(args.prompt.join(" "));
+    let (mut first, mut ending) = (Some(args.prompt.join(" ")), Ok(()));
     loop {
+        let is_from_arguments = first.is_some();
         let line = match (first.take(), &mut editor) {
             (Some(line), _) => Some(line),
             (None, Some(editor)) => read_interactively(app, editor).await?,
@@ -42,11 +43,12 @@ pub(crate) async fn run(app: &mut App, args: &TurnArgs) -> Result<()> {
                 _ = tokio::signal::ctrl_c() => return Err(Exit::INTERRUPTED.into()),
             },
         };
-        let Some(line) = line else { return Ok(()) };
+        let Some(line) = line else { return ending };
         match handle(app, line.trim(), args).await {
             Ok(Next::GoOn) => {}
             Ok(Next::Leave) => return Ok(()),
             Err(error) if report(&error) == Exit::INTERRUPTED.0 && !is_interactive => return Err(error),
+            Err(_) if is_from_arguments && !is_interactive => ending = Err(Exit::FAILED.into()),
             Err(_) => app.screen.showing = Showing::Everything,
         }
     }
@@ -94,10 +96,14 @@ async fn read_interactively(app: &mut App, editor: &mut LineEditor) -> Result<Op
 }
 
 async fn handle(app: &mut App, line: &str, args: &TurnArgs) -> Result<Next> {
+    // Messages spell commands for a shell, and people paste them here.
+    let pasted = line.strip_prefix("clotho ").filter(|rest| {
+        rest.split_whitespace().next().is_some_and(|name| Slash::described().find_subcommand(name).is_some())
+    });
     // `/etc/hosts is odd` and `/server:prompt` are not commands.
     let command =
         line.strip_prefix('/').filter(|rest| !rest.split_whitespace().next().unwrap_or_default().contains(['/', ':']));
-    let Some(command) = command else {
+    let Some(command) = command.or(pasted) else {
         return if line.is_empty() { Ok(()) } else { chat::take_turn(app, &[line], args.timeout).await }
             .map(|()| Next::GoOn);
     };
@@ -125,7 +131,7 @@ fn parse(command: &str) -> Result<Option<Slash>> {
         bail_usage!("there is no command /{name}{hint}; /help lists them");
     }
     words.splice(..words.len().min(1), [name]).for_each(drop);
-    Ok(Slash::try_parse_from(words).inspect_err(|error| _ = error.print()).ok())
+    Ok(Slash::try_parse_from(words).map_err(with_remedy).inspect_err(|error| _ = error.print()).ok())
 }
 
 /// Splits as a shell would, except that a JSON object needs no quotes round it.

@@ -39,6 +39,10 @@ impl Editor {
     }
 
     pub fn save(self) -> Result<()> {
+        // Replacing a file needs only its folder to be writable, which would defeat the mark.
+        if self.path.metadata().is_ok_and(|file| file.permissions().readonly()) {
+            bail_usage!("{} is read-only, so it was not changed", self.path.display());
+        }
         files::write_atomically(&self.path, self.text().as_bytes())
     }
 

@@ -17,7 +17,7 @@ use serde::Deserialize;
 pub use document::Document;
 pub use edit::Editor;
 pub use http::{HttpSettings, ListenAddress};
-pub use permissions::{Mode, Permissions, Rule};
+pub use permissions::{LastPermissions, Mode, Permissions, Rule};
 pub use project::{ProjectFile, Trust};
 pub use server::{Auth, Era, Flow, OAuth, Pin, Scope, ServerEntry, TokenSource, Transport, check_server_name};
 

@@ -1,9 +1,11 @@
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Selector;
+use crate::files::Stored;
+use crate::{Home, Selector};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -42,5 +44,25 @@ impl Mode {
             Self::Autonomous => Rule::Allow,
             Self::Readonly => Rule::Deny,
         }
+    }
+}
+
+/// The permissions that each file had when it last loaded, unless it had none.
+#[derive(Default, Serialize, Deserialize)]
+pub struct LastPermissions {
+    pub files: BTreeMap<PathBuf, Permissions>,
+}
+
+impl Stored for LastPermissions {
+    const VERSION: u32 = 1;
+}
+
+impl LastPermissions {
+    pub fn read(home: &Home) -> anyhow::Result<Self> {
+        Ok(Self::load(&home.last_permissions())?.unwrap_or_default())
+    }
+
+    pub fn of(&self, file: &Path) -> Permissions {
+        self.files.get(file).cloned().unwrap_or_default()
     }
 }

@@ -10,7 +10,7 @@ use clotho_shared::{VERSION, bail_usage};
 use super::Peer;
 use super::audience::AcpCaller;
 use crate::json::Json;
-use crate::tools::{Asking, Call, Grant, STARTUP_PATIENCE, from_pairs};
+use crate::tools::{Asking, Call, Grant, STARTUP_PATIENCE, View, from_pairs};
 
 const DEFAULT_SEARCH_LIMIT: usize = 10;
 
@@ -85,15 +85,8 @@ impl Peer {
             .filter(|tool| tool.is_available())
             .take(request.limit.unwrap_or(limit))
             .map(|tool| tool.info());
-        let missing = view
-            .hub
-            .own
-            .load()
-            .problems
-            .iter()
-            .cloned()
-            .chain(view.missing(&Grant::everything(Asking::AlreadyAnswered)))
-            .collect();
+        let missing =
+            view.faults().into_iter().chain(view.missing(&Grant::everything(Asking::AlreadyAnswered))).collect();
         Ok(Tools { tools: tools.collect(), missing })
     }
 
@@ -118,7 +111,7 @@ impl Peer {
     pub(super) async fn call_tool(self: &Arc<Self>, request: CallTool) -> Result<CallResult> {
         let (view, grant, caller) =
             (self.view().await?, &Grant::everything(Asking::AlreadyAnswered), &AcpCaller::direct(self));
-        view.hub.own.load().problems.iter().for_each(|problem| self.notice(NoticeKind::Warning, problem.clone()));
+        self.warn_of_faults(view);
         let call = async {
             let arguments = match request.arguments {
                 Arguments::Pairs(pairs) if pairs.is_empty() => Json::EMPTY_OBJECT,
@@ -165,6 +158,10 @@ impl Peer {
     pub(super) async fn read_resource(self: &Arc<Self>, request: ReadResource) -> Result<CallResult> {
         let read = self.view().await?.read_resource(&request.server, &request.uri, &AcpCaller::direct(self)).await?;
         Ok(CallResult { json: read.to_string() })
+    }
+
+    pub(super) fn warn_of_faults(&self, view: &View) {
+        view.faults().into_iter().for_each(|fault| self.notice(NoticeKind::Warning, fault));
     }
 
     pub(super) fn waiting_for(&self, servers: &str) {

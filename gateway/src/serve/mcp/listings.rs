@@ -68,7 +68,7 @@ impl Session {
         self.await_greeting().await;
         let grant = self.grant();
         let mut parts = vec!["These tools come from several MCP servers, through clotho.".to_owned()];
-        let missing = [self.view.hub.own.load().problems.clone(), self.view.missing(&grant)].concat().join("\n");
+        let missing = [self.view.faults(), self.view.missing(&grant)].concat().join("\n");
         if !missing.is_empty() {
             parts.push(format!(
                 "When this session began, not all of them worked:\n{}",

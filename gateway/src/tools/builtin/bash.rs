@@ -11,7 +11,7 @@ use tokio::process::Command;
 use tokio::time::timeout;
 
 use super::{Builtin, Output, Workspace};
-use crate::upstream::ProcessGroup;
+use crate::process::ProcessGroup;
 
 const DEFAULT_SECONDS: u32 = 120;
 const MAX_SECONDS: u32 = 3600;
