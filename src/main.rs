@@ -12,6 +12,7 @@ fn main() -> ExitCode {
         Some(Command::Mcp { command: Some(McpCommand::Files { folder }), .. }) => gateway::serve_files(folder),
         Some(Command::Service(command)) => clotho_packaging::service(command),
         Some(Command::Confined) => gateway::run_confined(),
+        Some(Command::RunJq) => gateway::run_jq(),
         Some(Command::Reap) => gateway::reap(),
         _ => clotho_repl::run(cli),
     };

@@ -17,7 +17,7 @@ fn prefix_and_filter_shape_the_names() {
     let all = world.json("tools --json");
     let built_in: Vec<_> =
         all.as_array().unwrap().iter().filter(|tool| tool["server"].is_null()).map(|tool| &tool["name"]).collect();
-    assert_eq!(built_in, ["bash", "edit", "glob", "grep", "read", "write"]);
+    assert_eq!(built_in, ["bash", "edit", "get", "glob", "grep", "read", "write"]);
     let expected = json!({"name": "s__set", "server": "short", "tool": "set", "description": "The set tool.", "inputSchema": {"type": "object"}});
     assert_eq!(world.json("tools s__set --json")[0], expected);
     world.run("call short.echo").ends(1, &["no tool `short.echo`"]);

@@ -14,6 +14,7 @@ mod importing;
 mod interop;
 mod logins;
 mod operating;
+mod pipelines;
 mod providers;
 mod repl;
 mod stored;

@@ -80,7 +80,7 @@ fn awkward_schemas_make_a_legal_request_for_each_provider() {
     for provider in PROVIDERS {
         let model = Model::start(&world, provider, []);
         world.ok("-p go");
-        assert_eq!(model.tools(0).len(), 10);
+        assert_eq!(model.tools(0).len(), 12);
         model.tools(0).iter().for_each(|(name, schema)| assert_legal(provider, name, schema));
     }
     assert_eq!(world.json("tools s__tree --json")[0]["inputSchema"]["$defs"], definitions[3]["inputSchema"]["$defs"]);
@@ -88,7 +88,7 @@ fn awkward_schemas_make_a_legal_request_for_each_provider() {
     // A parameter that had to be renamed gets its own name back.
     let model = Model::start(&world, "anthropic", []);
     world.ok("-p go");
-    let renamed = model.tools(0)[8].1["required"][0].as_str().unwrap().to_owned();
+    let renamed = model.tools(0)[10].1["required"][0].as_str().unwrap().to_owned();
     let _model = Model::start(&world, "anthropic", [call("s__odd_keys", json!({renamed: [1]}))]);
     world.ok("-p go");
     assert_eq!(world.journal("tools/call")[0]["params"]["arguments"], json!({"filter[名]": [1]}));

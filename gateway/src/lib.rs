@@ -1,13 +1,14 @@
 //! clotho's gateway: it runs MCP servers, keeps their logins, and puts their tools behind one door.
 //!
 //! Each module uses only those below it:
-//! `serve`, `agent`, `tools`, `upstream`, `auth`, and the small ones beside them.
+//! `serve`, `agent`, `pipeline`, `tools`, `upstream`, `auth`, and the small ones beside them.
 
 mod agent;
 mod auth;
 mod caller;
 mod json;
 mod net;
+mod pipeline;
 mod platform;
 mod process;
 mod redact;
@@ -25,6 +26,10 @@ pub mod commands {
     pub fn reap() -> anyhow::Result<()> {
         crate::process::reap();
         Ok(())
+    }
+
+    pub fn run_jq() -> anyhow::Result<()> {
+        crate::pipeline::run_jq()
     }
 
     pub fn run_confined() -> anyhow::Result<()> {

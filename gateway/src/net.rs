@@ -1,16 +1,18 @@
 //! The one way that HTTP clients are made, so that MCP, OAuth and model traffic all follow the
 //! same certificates and proxy variables.
 
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use bytes::{Bytes, BytesMut};
+use reqwest::ClientBuilder;
 use reqwest::redirect::Policy;
 use rustls_platform_verifier::ConfigVerifierExt;
 use url::{Host, Url};
 
-const MAX_REDIRECTS: usize = 5;
+pub(crate) const MAX_REDIRECTS: usize = 5;
 
 /// The system's roots are read once, on first use; each client still has its own connections.
 static TLS: LazyLock<Result<rustls::ClientConfig, rustls::Error>> =
@@ -18,6 +20,26 @@ static TLS: LazyLock<Result<rustls::ClientConfig, rustls::Error>> =
 
 /// A pooled client that follows redirects only within one origin, so credentials stay there.
 pub(crate) fn client() -> Result<reqwest::Client> {
+    Ok(builder()?.build()?)
+}
+
+/// For requests to one origin. The addresses that were checked are the ones that it connects to,
+/// so a name cannot change its answer in between.
+pub(crate) async fn builder_for(url: &Url, may_reach_private: bool) -> Result<ClientBuilder> {
+    if may_reach_private {
+        return builder();
+    }
+    let (host, target) = (url.host_str().unwrap_or_default(), url.clone());
+    let addresses = tokio::task::spawn_blocking(move || target.socket_addrs(|| None)).await?;
+    let addresses = addresses.map_err(|error| anyhow!("cannot resolve {host}: {error}"))?;
+    ensure!(
+        !addresses.iter().any(|address| is_private(address.ip())),
+        r#"{host} is a private, loopback or link-local address; to allow those, put "network": {{"private": "allow"}} in the config"#
+    );
+    Ok(builder()?.resolve_to_addrs(host, &addresses))
+}
+
+fn builder() -> Result<ClientBuilder> {
     let tls = TLS
         .clone()
         .map_err(|error| anyhow!("cannot load CA certificates ({error}); install them, or set SSL_CERT_FILE"))?;
@@ -25,13 +47,12 @@ pub(crate) fn client() -> Result<reqwest::Client> {
         let stays = attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
         if stays && attempt.previous().len() <= MAX_REDIRECTS { attempt.follow() } else { attempt.stop() }
     });
-    let builder = reqwest::Client::builder()
+    Ok(reqwest::Client::builder()
         .tls_backend_preconfigured(tls)
         .redirect(same_origin)
         .user_agent(concat!("clotho/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(Duration::from_secs(30))
-        .pool_idle_timeout(Duration::from_secs(50));
-    Ok(builder.build()?)
+        .pool_idle_timeout(Duration::from_secs(50)))
 }
 
 /// The body, unless it is longer than `limit` bytes.
@@ -59,6 +80,29 @@ pub(crate) fn is_loopback(url: &Url) -> bool {
     }
 }
 
+/// Anything but a host on the public internet, also where an IPv6 address wraps an IPv4 one.
+fn is_private(address: IpAddr) -> bool {
+    let wrapped = |high: u16, low: u16| is_private(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into());
+    match address {
+        IpAddr::V4(address) => matches!(
+            address.octets(),
+            [0 | 10 | 127 | 224.., ..]
+                | [100, 64..128, ..]
+                | [169, 254, ..]
+                | [172, 16..32, ..]
+                | [192, 168, ..]
+                | [192, 0, 0, _]
+                | [198, 18 | 19, ..]
+        ),
+        IpAddr::V6(address) => match address.segments() {
+            [0, 0, 0, 0, 0, 0xffff, high, low] | [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
+                wrapped(high, low)
+            }
+            [first, ..] => !(0x2000..0x4000).contains(&first),
+        },
+    }
+}
+
 /// Whether others on the network could read what is sent there.
 pub(crate) fn is_cleartext(url: &Url) -> bool {
     url.scheme() == "http" && !is_loopback(url)
@@ -77,5 +121,16 @@ mod tests {
                 && check("http://192.0.2.1/")
         );
         assert!(!check("https://example.invalid/") && !check("http://LOCALHOST:1/") && !check("http://[::1]/"));
+    }
+
+    #[test]
+    fn only_public_addresses_are_not_private() {
+        let private = "0.0.0.0 10.1.2.3 127.0.0.2 100.64.0.1 169.254.1.1 172.31.0.1 192.168.0.1 255.255.255.255 :: ::1 fd00::1 fe80::1 ::ffff:10.0.0.1 64:ff9b::7f00:1 2002:c0a8:1::";
+        let public = "203.0.113.9 100.128.0.1 172.32.0.1 2001:db8::1 ::ffff:203.0.113.9";
+        for (addresses, expected) in [(private, true), (public, false)] {
+            addresses
+                .split(' ')
+                .for_each(|address| assert_eq!(is_private(address.parse().unwrap()), expected, "{address}"));
+        }
     }
 }

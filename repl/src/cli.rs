@@ -83,6 +83,22 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// Run a pipeline of tools
+    Pipe {
+        /// verb args |> verb args, or - to read that from stdin
+        script: String,
+        /// Cancel it after this many seconds [default: 600]
+        #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+        timeout: Option<Duration>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// List the verbs of pipelines, or search them
+    Registry {
+        query: Vec<String>,
+        #[command(flatten)]
+        format: Format,
+    },
     /// List the servers' prompts, which a chat takes as /server:name
     Prompts(Format),
     /// List the servers' resources, or print one; a chat takes them as @server:uri
@@ -172,6 +188,8 @@ pub enum Command {
     Reap,
     #[command(hide = true)]
     Confined,
+    #[command(hide = true)]
+    RunJq,
 }
 
 #[derive(Debug, Clone, Copy, Default, Args)]
@@ -393,8 +411,8 @@ pub(crate) enum Slash {
 
 impl Slash {
     /// Commands that take over the process, and so have no place in the REPL.
-    const SHELL_ONLY: [&'static str; 8] =
-        ["acp", "agent", "completions", "confined", "daemon", "reap", "schema", "service"];
+    const SHELL_ONLY: [&'static str; 9] =
+        ["run-jq", "acp", "agent", "completions", "confined", "daemon", "reap", "schema", "service"];
 
     /// The commands as the REPL's help and completion show them.
     pub(crate) fn described() -> clap::Command {

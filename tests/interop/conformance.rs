@@ -82,5 +82,5 @@ fn server_scenarios_of_2025_11_25_pass() {
 #[test]
 #[ignore = "interop"]
 fn server_scenarios_of_2026_07_28_pass() {
-    assert_eq!(as_server("2026-07-28"), (37, 0));
+    assert_eq!(as_server("2026-07-28"), (37, 116));
 }

@@ -3,6 +3,7 @@
 mod clients;
 mod conformance;
 mod logins;
+mod pipelines;
 mod servers;
 mod slow;
 mod system;

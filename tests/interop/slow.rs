@@ -102,6 +102,9 @@ fn thirty_servers_are_killed_at_random_for_two_minutes_while_the_config_is_edite
     println!("{} calls; the slowest server was back in {slowest:?}; {at_first} descriptors", calls.into_inner());
 }
 
+/// A model this small loses its way among more than a few tools.
+const WITHOUT_BUILT_INS: &str = "--deny {bash,edit,get,glob,grep,read,write,toolflow}";
+
 #[test]
 #[ignore = "interop"]
 fn a_real_model_calls_a_real_servers_tool_over_each_api() {
@@ -118,7 +121,8 @@ fn a_real_model_calls_a_real_servers_tool_over_each_api() {
     for (provider, path) in [("openai", ""), ("openai", "/v1/responses"), ("anthropic", "")] {
         let profile = json!({"provider": provider, "model": "smol", "base_url": format!("http://127.0.0.1:{port}{path}"), "max_output_tokens": 100});
         world.write("home/profiles.json", json!({"profiles": {"local": profile}}));
-        let turn = world.spawn("-p 'Use echo with message hello.' --allow echo --verbose").finish_within(300);
+        let flags = format!("--allow echo {WITHOUT_BUILT_INS} --verbose");
+        let turn = world.spawn(&format!("-p 'Use echo with message hello.' {flags}")).finish_within(300);
         turn.ends(0, &["✓ echo message=hello", "The result is: "]);
         has(turn.stdout, &["hello"]);
     }

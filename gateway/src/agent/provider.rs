@@ -34,6 +34,14 @@ pub(super) struct ToolSpec {
     pub(super) schema: Value,
 }
 
+impl ToolSpec {
+    /// From one of our own MCP definitions, whose schemas every provider takes.
+    pub(super) fn of(definition: &Value) -> Self {
+        let text = |key: &str| definition[key].as_str().unwrap_or_default().to_owned();
+        Self { name: text("name"), description: text("description"), schema: definition["inputSchema"].clone() }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Question<'a> {
     pub(super) system: &'a str,

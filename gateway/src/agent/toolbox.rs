@@ -9,7 +9,8 @@ use super::provider::ToolSpec;
 use super::transcript::estimate_tokens;
 use super::{Model, ToolUse, schema};
 use crate::json::Json;
-use crate::tools::{Catalog, Finder, Found, Grant, Output, Tool, View};
+use crate::pipeline;
+use crate::tools::{Catalog, FLOW_TOOL, Finder, Found, Grant, Output, Tool, View};
 
 pub(super) struct Toolbox<'a> {
     pub(super) specs: Vec<ToolSpec>,
@@ -45,9 +46,12 @@ impl<'a> Toolbox<'a> {
         let (local, remote): (Vec<_>, Vec<_>) = offered.into_iter().partition(|tool| tool.server().is_none());
         local.iter().for_each(|tool| toolbox.list(tool, model));
 
+        if view.offers_shortcut(FLOW_TOOL, grant) {
+            toolbox.add("built-in", ToolSpec::of(&pipeline::definitions()[0]));
+        }
         let size =
             |tool: &Arc<Tool>| (tool.definition.description.len() + tool.definition.input_schema.as_bytes().len()) / 4;
-        if local.len() + remote.len() <= model.max_tools()
+        if toolbox.specs.len() + remote.len() <= model.max_tools()
             && remote.iter().map(size).sum::<usize>() <= model.window / 10
         {
             remote.iter().for_each(|tool| toolbox.list(tool, model));
@@ -55,18 +59,14 @@ impl<'a> Toolbox<'a> {
             toolbox.searched = remote.len();
             // A chat asks leave for the tool inside a call, so it has no use for the third.
             for definition in &toolbox.finder().definitions()[..2] {
-                let text = |key: &str| definition[key].as_str().unwrap_or_default().to_owned();
-                toolbox.add(
-                    "search",
-                    ToolSpec {
-                        name: text("name"),
-                        description: text("description"),
-                        schema: definition["inputSchema"].clone(),
-                    },
-                );
+                toolbox.add("search", ToolSpec::of(definition));
             }
         }
         toolbox
+    }
+
+    pub(super) fn offers(&self, name: &str) -> bool {
+        self.specs.iter().any(|spec| spec.name == name)
     }
 
     /// What a model's call comes to. Only what was offered can be called.
@@ -111,10 +111,11 @@ impl<'a> Toolbox<'a> {
         let schema::Adapted { schema, renamed } =
             schema::adapt(&tool.definition.input_schema.to_value(), model.provider);
         let name = tool.identity.exposed.clone();
-        self.add(
-            tool.identity.server.as_deref().unwrap_or("built-in"),
-            ToolSpec { name: name.clone(), description: describe(tool), schema },
-        );
+        // A denied tool takes no room in the window. A model that tries it all the same is told why.
+        if !self.view.always_refuses(&tool.identity) {
+            let spec = ToolSpec { name: name.clone(), description: describe(tool), schema };
+            self.add(tool.identity.server.as_deref().unwrap_or("built-in"), spec);
+        }
         self.listed.insert(name, Listed { tool: tool.clone(), renamed });
     }
 

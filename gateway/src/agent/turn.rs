@@ -17,14 +17,15 @@ use super::transcript::{Answer, estimate_tokens};
 use super::{Chat, Entry, Model, Part, ToolUse, text_of};
 use crate::caller::Caller;
 use crate::json::Json;
-use crate::tools::{Call, Found, Grant, STARTUP_PATIENCE, Tool, View};
+use crate::pipeline::Pipeline;
+use crate::tools::{Call, FLOW_TOOL, Found, Grant, STARTUP_PATIENCE, Tool, View};
 use crate::upstream::Reply;
 
 const MAX_STEPS: usize = 50;
 const MAX_PARALLEL_CALLS: usize = 8;
 const MAX_RESULT_BYTES: usize = 50_000;
 /// Later calls may depend on what these do, so each runs alone and in its place.
-const RUNS_ALONE: [&str; 3] = ["bash", "edit", "write"];
+const RUNS_ALONE: [&str; 4] = ["bash", "edit", "write", FLOW_TOOL];
 
 /// Whoever watches a turn.
 pub(crate) trait Audience: Send + Sync {
@@ -212,7 +213,7 @@ impl Turn<'_> {
         let runs_alone = |call: &ToolUse| RUNS_ALONE.contains(&call.name.as_str());
         let batches: Vec<_> = calls.chunk_by(|a, b| !runs_alone(a) && !runs_alone(b)).collect();
         for batch in batches {
-            let running: Vec<_> = batch.iter().map(|call| self.run_call(call, toolbox.resolve(call))).collect();
+            let running: Vec<_> = batch.iter().map(|call| self.run_call(call, toolbox)).collect();
             let mut results = futures::stream::iter(running).buffer_unordered(MAX_PARALLEL_CALLS);
             while let Some(result) = results.next().await {
                 chat.push(result).await?;
@@ -221,9 +222,14 @@ impl Turn<'_> {
         Ok(())
     }
 
-    async fn run_call(&self, call: &ToolUse, found: Found) -> Entry {
+    async fn run_call(&self, call: &ToolUse, toolbox: &Toolbox<'_>) -> Entry {
         let id = call.id.as_str();
-        let (parts, is_error) = match found {
+        let (parts, is_error) = match toolbox.resolve(call) {
+            Found::Answer(_) if call.name == FLOW_TOOL && toolbox.offers(FLOW_TOOL) => {
+                let arguments = &Json::of(&call.arguments);
+                self.audience.show(Update::CallBegan { id, tool: FLOW_TOOL, arguments });
+                self.run_pipeline(call, arguments).await
+            }
             Found::Answer(output) => {
                 self.audience.show(Update::CallBegan { id, tool: &call.name, arguments: &Json::of(&call.arguments) });
                 (parts_of_result(&output.0), Reply::of(output.0).is_error)
@@ -266,6 +272,13 @@ impl Turn<'_> {
             }
         }
         (parts, reply.is_error)
+    }
+
+    async fn run_pipeline(&self, call: &ToolUse, arguments: &Json) -> (Vec<Part>, bool) {
+        let caller = &*self.audience.caller(Some(call));
+        let output = Pipeline { view: self.view, grant: self.grant, caller }.handle(FLOW_TOOL, arguments).await;
+        let reply = Reply::of(output.map_or(Json::NULL, |output| output.0));
+        (vec![Part::text(self.view.redact(&reply.text().unwrap_or_default()))], reply.is_error)
     }
 
     /// One byte to a token of the window is about a quarter of it.

@@ -133,6 +133,9 @@ impl View {
             Route::Local(local) => workspace.map(|workspace| (&local.tool, workspace)),
             Route::Server(_) => None,
         };
+        if let Some(workspace) = workspace.filter(|_| call.grant.asking == Asking::ClientAsks) {
+            self.check_confinement(tool, &call.arguments, workspace)?;
+        }
         let is_harmless = local.is_some_and(|(local, workspace)| {
             local.only_reads(&call.arguments, workspace).is_some_and(|path| workspace.contains(&path))
         });
@@ -156,11 +159,23 @@ impl View {
         Err(CallError::Denied { tool: tool.identity.exposed.clone(), why })
     }
 
+    /// An MCP client's files are those under its folder, and one over HTTP has no folder.
+    fn check_confinement(&self, tool: &Tool, arguments: &Json, workspace: &Workspace) -> Result<(), CallError> {
+        let why = match arguments.to_value()["path"].as_str() {
+            Some(_) if self.client.is_remote => "a client over HTTP has no folder to use it in".into(),
+            Some(path) if !workspace.contains(&workspace.path(path)) => {
+                format!("the path is outside this client's folder, {}", workspace.folder.display())
+            }
+            _ => return Ok(()),
+        };
+        Err(CallError::Denied { tool: tool.identity.exposed.clone(), why })
+    }
+
     async fn run(
         &self,
         tool: &Tool,
         call: &Call<'_>,
-        passing: Passing,
+        mut passing: Passing,
         workspace: Option<Workspace>,
     ) -> Result<Reply, CallError> {
         let server = match (&tool.route, workspace) {
@@ -184,6 +199,9 @@ impl View {
             held.map_or(Ok(()), |why| {
                 Err(CallError::Unavailable(format!("cannot call {}: {why}", tool.identity.exposed)))
             })?;
+        }
+        if server.spec.entry.plugin.is_some() {
+            passing.meta.set("clotho/cwd", Json::of(&self.client.folder.to_string_lossy()));
         }
         let params =
             Object::default().with("name", Json::of(&tool.identity.own)).with("arguments", call.arguments.clone());

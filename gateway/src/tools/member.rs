@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use clotho_shared::config::{Config, Scope, ServerConfig, ServerEntry};
+use clotho_shared::config::{Config, Reach, Scope, ServerConfig, ServerEntry};
 use clotho_shared::text::{one_line, quoted};
 use clotho_shared::wire::{ServerState, ServerStatus};
 
@@ -32,15 +32,30 @@ pub(super) struct Origin<'a> {
     /// The folder of the project that it belongs to.
     project: Option<&'a Path>,
     withheld: Arc<[String]>,
+    may_reach_private: bool,
 }
 
 impl<'a> Origin<'a> {
     pub(super) fn home(config: &'a Config) -> Self {
-        Self { path: &config.path, is_home: true, project: None, withheld: Arc::default() }
+        Self {
+            path: &config.path,
+            is_home: true,
+            project: None,
+            withheld: Arc::default(),
+            may_reach_private: config.settings.network.private != Some(Reach::Deny),
+        }
     }
 
-    pub(super) fn foreign(config: &'a Config, project: Option<&'a Path>) -> Self {
-        Self { path: &config.path, is_home: false, project, withheld: credential_variables(config).collect() }
+    pub(super) fn foreign(config: &'a Config, project: Option<&'a Path>, home: &Config) -> Self {
+        let may_reach_private =
+            [config, home].iter().all(|config| config.settings.network.private != Some(Reach::Deny));
+        Self {
+            path: &config.path,
+            is_home: false,
+            project,
+            withheld: credential_variables(config).collect(),
+            may_reach_private,
+        }
     }
 }
 
@@ -67,6 +82,7 @@ impl Member {
             session: client.filter(|_| scope == Scope::Session).map(|client| client.id),
             client_env: client.filter(|_| folder.is_some() || !origin.is_home).map(|client| client.env.clone()),
             withheld: origin.withheld.clone(),
+            may_reach_private: origin.may_reach_private || entry.url.is_none(),
             folder,
         });
         Some(Self {
@@ -91,6 +107,10 @@ impl Member {
 
     pub(crate) fn prefix(&self) -> &str {
         self.entry.as_ref().and_then(|entry| entry.tool_prefix.as_deref()).unwrap_or(&self.name)
+    }
+
+    pub(crate) fn is_plugin(&self) -> bool {
+        self.entry.as_ref().is_some_and(|entry| entry.plugin.is_some())
     }
 
     pub(crate) fn state(&self) -> ServerState {
@@ -142,7 +162,7 @@ impl Member {
 
     /// `tools` and `warnings` are the catalog's part of the answer.
     pub(super) fn status(&self, tools: usize, warnings: Vec<String>) -> ServerStatus {
-        let is_whole = |entry: &&ServerEntry| entry.command.is_some() || entry.url.is_some();
+        let is_whole = |entry: &&ServerEntry| entry.command.is_some() || entry.url.is_some() || entry.plugin.is_some();
         let mut status = ServerStatus {
             name: self.name.clone(),
             state: self.state(),

@@ -30,3 +30,6 @@ pub(crate) use policy::{Asking, Grant};
 pub(crate) use sandbox::run_confined;
 pub(crate) use shelf::Item;
 pub(crate) use view::{Client, STARTUP_PATIENCE, View};
+
+/// The tool that runs a pipeline. Rules can name it, though it is in no catalog.
+pub(crate) const FLOW_TOOL: &str = "toolflow";

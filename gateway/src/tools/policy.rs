@@ -4,6 +4,9 @@ use clotho_shared::config::{Mode, Permissions, Rule, Toolset};
 use clotho_shared::wire::SessionOptions;
 use clotho_shared::{Selector, ToolIdentity};
 
+/// The built-ins that an MCP client has if its toolset names them.
+const LENDABLE: [&str; 3] = ["get", "read", "write"];
+
 /// What one caller may use. It holds for listing, searching and calling alike.
 #[derive(Clone)]
 pub(crate) struct Grant {
@@ -18,7 +21,7 @@ pub(crate) enum Asking {
     AlreadyAnswered,
     /// A model chose the call.
     AskThePerson,
-    /// An MCP client asks its own user, so only an override makes us ask too. It gets no built-ins.
+    /// An MCP client asks its own user, so only an override makes us ask too.
     ClientAsks,
 }
 
@@ -29,7 +32,11 @@ impl Grant {
 
     pub(crate) fn covers(&self, tool: &ToolIdentity) -> bool {
         let picks = |selectors: &[Selector]| selectors.iter().any(|selector| selector.matches(tool));
-        (tool.server.is_some() || self.asking != Asking::ClientAsks)
+        let is_lent = || {
+            LENDABLE.contains(&tool.own.as_str())
+                && self.toolset.tools.iter().flatten().any(|name| name.as_str() == tool.own)
+        };
+        (tool.server.is_some() || self.asking != Asking::ClientAsks || is_lent())
             && self.toolset.tools.as_deref().is_none_or(picks)
             && !picks(&self.toolset.disallowed_tools)
     }

@@ -12,6 +12,7 @@ use std::time::Duration;
 use clotho_shared::Home;
 use clotho_shared::access::AccessTokens;
 
+use clotho_shared::config::TOOLFLOW_SECRETS_FILE;
 use clotho_shared::profiles::Profiles;
 use clotho_shared::variables::Environment;
 use tokio::time::{Instant, sleep, timeout};
@@ -38,7 +39,7 @@ pub(super) fn stamp(path: &Path) -> Stamp {
 /// The home's files as they were when last read.
 #[derive(Default)]
 pub(super) struct Stamps {
-    files: Option<[Stamp; 6]>,
+    files: Option<[Stamp; 7]>,
     /// When to try again what the keyring refused.
     retry_at: Option<Instant>,
 }
@@ -72,8 +73,16 @@ impl Hub {
         let Ok(mut stamps) = timeout(PATIENCE, self.stamps.clone().lock_owned()).await else { return };
         let take = |home: &Home| {
             Some(
-                [home.config(), home.dotenv(), home.secrets(), home.profiles(), home.trust(), home.access_tokens()]
-                    .map(|path| stamp(&path)),
+                [
+                    home.config(),
+                    home.dotenv(),
+                    home.secrets(),
+                    home.profiles(),
+                    home.trust(),
+                    home.access_tokens(),
+                    home.path().join(TOOLFLOW_SECRETS_FILE),
+                ]
+                .map(|path| stamp(&path)),
             )
         };
         if !is_forced && stamps.files == take(&home) && stamps.retry_at.is_none_or(|at| at > Instant::now()) {

@@ -46,7 +46,13 @@ impl Sandbox {
         }
         let sandbox = Self { executable, scratch: tempfile::Builder::new().prefix("clotho-sandbox-").tempdir()? };
         let env = Environment::from_iter([("PATH", "/usr/bin:/bin")]);
-        let trial = Workspace { folder: folder.into(), env, home: None, reaper: hub.around().reaper.clone() };
+        let trial = Workspace {
+            folder: folder.into(),
+            env,
+            home: None,
+            reaper: hub.around().reaper.clone(),
+            may_reach_private: false,
+        };
         sandbox
             .call("bash", &Json::literal(r#"{"command":":"}"#), &trial)
             .await
@@ -88,7 +94,13 @@ pub(crate) fn run_confined() -> Result<()> {
         .into_iter()
         .find(|tool| tool.definition()["name"] == job.tool)
         .context("only built-ins can be confined")?;
-    let workspace = Workspace { folder: job.folder, env, home: None, reaper: Arc::new(Reaper::inherited()) };
+    let workspace = Workspace {
+        folder: job.folder,
+        env,
+        home: None,
+        reaper: Arc::new(Reaper::inherited()),
+        may_reach_private: false,
+    };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let output = runtime.block_on(tool.call(&job.arguments, &workspace));
     let output = output.unwrap_or_else(|error| Output::failure(format!("{error:#} (the sandbox is on)")));

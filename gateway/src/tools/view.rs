@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use arc_swap::{ArcSwap, ArcSwapOption};
-use clotho_shared::config::{Config, ProjectFile, Toolset, Trust};
+use clotho_shared::config::{Config, ProjectFile, Reach, TOOLFLOW_FILE, Toolset, Trust};
 use clotho_shared::text::did_you_mean;
 use clotho_shared::variables::Environment;
 use clotho_shared::wire::{ServerState, ServerStatus, SessionOptions};
@@ -20,7 +20,7 @@ use super::member::{Member, Origin};
 use super::policy::{Decision, Policy};
 use super::reload::{Stamp, stamp};
 use super::sandbox::Sandbox;
-use super::{Grant, Hub, Tool};
+use super::{FLOW_TOOL, Grant, Hub, Tool};
 use crate::caller::CallerId;
 use crate::upstream::{Event, Server};
 
@@ -75,6 +75,7 @@ pub(super) struct Shape {
     pub(super) members: Vec<Member>,
     pub(super) policy: Policy,
     toolsets: BTreeMap<String, Toolset>,
+    private: Option<Reach>,
     /// Files that do not load.
     faults: Vec<String>,
     warnings: Vec<String>,
@@ -155,7 +156,8 @@ impl View {
         let (shape, catalog, options) = (self.shape.load(), self.catalog(), &self.client.options);
         let unlisted = || shape.members.iter().filter(|member| !member.state().works());
         let picks_nothing = |selector: &Selector| {
-            !catalog.tools.iter().any(|tool| selector.matches(&tool.identity))
+            !selector.matches_name(FLOW_TOOL)
+                && !catalog.tools.iter().any(|tool| selector.matches(&tool.identity))
                 && !unlisted().any(|member| selector.may_match_server(&member.name, member.prefix()))
         };
         let flags = options.deny.iter().chain(&options.allow).map(|selector| (selector, true));
@@ -191,8 +193,19 @@ impl View {
         catalog.tools.iter().map(|tool| self.is_open(&shape, &tool.identity, grant)).collect()
     }
 
-    pub(super) fn shows(&self, tool: &Tool, grant: &Grant) -> bool {
+    pub(crate) fn shows(&self, tool: &Tool, grant: &Grant) -> bool {
         self.is_open(&self.shape.load(), &tool.identity, grant)
+    }
+
+    /// Whether a model gets a tool that is not in the catalog, and only leads to those that are.
+    pub(crate) fn offers_shortcut(&self, name: &str, grant: &Grant) -> bool {
+        let tool = ToolIdentity::new(name.into(), None, name);
+        grant.covers(&tool) && !self.always_refuses(&tool)
+    }
+
+    /// Whether a rule refuses the tool whatever its arguments are.
+    pub(crate) fn always_refuses(&self, tool: &ToolIdentity) -> bool {
+        matches!(self.shape.load().policy.decide(tool, true, &self.client.options), Decision::Deny { .. })
     }
 
     /// The servers that are granted whole. Only their prompts and resources are: a grant of a few
@@ -212,6 +225,16 @@ impl View {
 
     fn is_open(&self, shape: &Shape, tool: &ToolIdentity, grant: &Grant) -> bool {
         grant.covers(tool) && !matches!(shape.policy.decide(tool, false, &self.client.options), Decision::Deny { .. })
+    }
+
+    /// Text that may have come from any of its servers, without their secrets.
+    pub(crate) fn redact(&self, text: &str) -> String {
+        self.shape
+            .load()
+            .members
+            .iter()
+            .filter_map(Member::server)
+            .fold(text.into(), |text, server| server.redactor.apply(&text))
     }
 
     pub(crate) fn can_see(&self, event: &Event) -> bool {
@@ -260,6 +283,7 @@ impl View {
             env: variables.filter(|(name, _)| !stored.withheld.iter().any(|withheld| withheld == name)).collect(),
             home: self.hub.home.clone(),
             reaper: self.hub.around().reaper.clone(),
+            may_reach_private: self.shape.load().private == Some(Reach::Allow),
         }
     }
 
@@ -286,18 +310,28 @@ impl View {
             last_good.clone()
         };
         let named = client.options.mcp_config.as_ref().map(|path| read(&client.folder.join(path)));
-        let places = hub
+        let plugin_file =
+            client.env.get("TOOLFLOW_CONFIG").filter(|path| !path.is_empty()).map(|path| client.folder.join(path));
+        let plugins = plugin_file.as_deref().map(&mut read);
+        let mut places = hub
             .home
             .as_ref()
             .filter(|_| !client.is_remote)
             .map(|home| ProjectFile::around(&client.folder, home))
             .unwrap_or_default();
+        places.retain(|place| plugins.is_none() || !place.path.ends_with(TOOLFLOW_FILE));
         let projects: Vec<_> = places.iter().map(|place| (read(&place.path), &place.project)).collect();
+        faults.extend(
+            plugin_file
+                .filter(|path| !path.exists())
+                .map(|path| format!("TOOLFLOW_CONFIG names {}, which does not exist", path.display())),
+        );
 
         // A later layer replaces an entry before it has been started.
         let mut chosen = BTreeMap::new();
         let home = Origin::home(&own.config);
-        let origins: Vec<_> = projects.iter().map(|(config, project)| Origin::foreign(config, Some(project))).collect();
+        let origins: Vec<_> =
+            projects.iter().map(|(config, project)| Origin::foreign(config, Some(project), &own.config)).collect();
         if named.is_none() {
             chosen.extend(own.config.servers.iter().map(|server| (&server.name, (server, &home, true))));
             let has_servers = projects.iter().any(|(config, _)| !config.servers.is_empty());
@@ -321,8 +355,12 @@ impl View {
                 }
             }
         }
-        let given: Vec<_> =
-            named.iter().chain([&client.brought]).map(|config| (config, Origin::foreign(config, None))).collect();
+        let given: Vec<_> = plugins
+            .iter()
+            .chain(&named)
+            .chain([&client.brought])
+            .map(|config| (config, Origin::foreign(config, None, &own.config)))
+            .collect();
         chosen.extend(given.iter().flat_map(|(config, origin)| {
             config.servers.iter().map(move |server| (&server.name, (server, origin, true)))
         }));
@@ -342,8 +380,19 @@ impl View {
             projects.iter().map(|(config, _)| config).chain(&named).map(|config| &config.settings.permissions);
         let foreign = foreign.filter(|permissions| **permissions != Default::default()).cloned().collect();
         let policy = Policy { home: own.config.settings.permissions.clone(), foreign };
+        // A project can only refuse, and a refusal anywhere wins.
+        let refusals = projects
+            .iter()
+            .filter_map(|(config, _)| config.settings.network.private)
+            .filter(|reach| *reach == Reach::Deny);
+        let private = [&own.config]
+            .into_iter()
+            .chain(&named)
+            .filter_map(|config| config.settings.network.private)
+            .chain(refusals)
+            .max();
         let toolsets =
             [&own.config].into_iter().chain(&named).flat_map(|config| config.settings.toolsets.clone()).collect();
-        self.shape.store(Arc::new(Shape { members: members.collect(), policy, toolsets, faults, warnings }));
+        self.shape.store(Arc::new(Shape { members: members.collect(), policy, toolsets, private, faults, warnings }));
     }
 }

@@ -32,7 +32,10 @@ impl Cache {
     pub(super) fn new(home: &Home, spec: &ServerSpec) -> Self {
         let foreign = (!spec.is_home).then(|| spec.source.display().to_string());
         let entry = &spec.entry;
-        let identity = serde_json::json!([entry.command, entry.args, entry.env, entry.cwd, entry.url, entry.headers]);
+        let identity = match &entry.plugin {
+            Some(plugin) => serde_json::json!(plugin),
+            None => serde_json::json!([entry.command, entry.args, entry.env, entry.cwd, entry.url, entry.headers]),
+        };
         Self {
             path: home.listings().join(Home::file_name(&spec.name, foreign.as_deref())),
             entry: clotho_shared::digest(identity.to_string()),

@@ -10,8 +10,8 @@ use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
-use super::Surroundings;
 use super::spec::{ServerSpec, Variables};
+use super::{Surroundings, plugin};
 use crate::auth::TokenSupply;
 use crate::net;
 use crate::redact::Redactor;
@@ -96,6 +96,11 @@ impl Resolver<'_> {
             self.base_folder().join(entry.cwd.as_deref().map(|cwd| self.path(cwd)).transpose()?.unwrap_or_default());
         ensure!(cwd.is_dir(), "its folder {} does not exist; mend `cwd`", cwd.display());
         let mut env = self.inherited();
+        if let Some(module) = &entry.plugin {
+            let secrets = plugin::secrets(self.spec, self.variables)?;
+            plugin::hide(&secrets, self.redactor);
+            return plugin::host(module, self.spec, secrets, env, cwd);
+        }
         for (name, value) in &entry.env {
             env.set(name, self.labelled(name, &with_user_folder(value.expose()))?);
         }

@@ -13,6 +13,7 @@ mod launch;
 mod listing;
 mod mux;
 mod pins;
+mod plugin;
 mod pool;
 
 mod remote;

@@ -93,6 +93,13 @@ impl Reply {
         }
     }
 
+    /// Its text blocks, joined; `None` if it has none.
+    pub(crate) fn text(&self) -> Option<String> {
+        let blocks = self.json.object()?.take("content")?.items()?;
+        let texts: Vec<_> = blocks.iter().filter_map(|block| block.object()?.text("text")).collect();
+        (!texts.is_empty()).then(|| texts.join("\n"))
+    }
+
     /// The result with the `resultType` that the stateless era requires.
     pub(crate) fn typed(self) -> Json {
         if self.has_type { self.json } else { self.json.led_by(r#""resultType":"complete""#) }

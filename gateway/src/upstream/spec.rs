@@ -6,6 +6,7 @@ use std::sync::Arc;
 use clotho_shared::config::ServerEntry;
 use clotho_shared::variables::Environment;
 
+use super::plugin;
 use crate::caller::CallerId;
 
 #[derive(Clone)]
@@ -25,6 +26,7 @@ pub(crate) struct ServerSpec {
     pub(crate) client_env: Option<Arc<Environment>>,
     /// Variables that hold the credentials of the entries beside it.
     pub(crate) withheld: Arc<[String]>,
+    pub(crate) may_reach_private: bool,
 }
 
 /// The variables that the home keeps on disk.
@@ -88,7 +90,8 @@ impl ServerSpec {
         // These two only shape a view of the server, so changing them restarts nothing.
         let entry = ServerEntry { tool_prefix: None, tool_filter: None, enabled: None, ..self.entry.clone() };
         let values: Vec<_> = entry.variables().iter().map(|name| variables.get(name)).collect();
-        let place = format!("{:?}", (&self.source, self.is_home, &self.folder, self.session));
-        clotho_shared::digest(serde_json::json!([place, self.name, entry, values]).to_string())
+        let place = format!("{:?}", (&self.source, self.is_home, &self.folder, self.session, self.may_reach_private));
+        let secrets = entry.plugin.as_ref().map(|_| plugin::secrets(self, variables).ok());
+        clotho_shared::digest(serde_json::json!([place, self.name, entry, values, secrets]).to_string())
     }
 }

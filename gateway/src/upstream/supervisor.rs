@@ -143,7 +143,7 @@ impl Supervisor {
         });
         // Whoever rang has now been served.
         _ = self.server.wanted.notified().now_or_never();
-        if self.failures < CRASH_LOOP || self.server.spec.entry.command.is_none() {
+        if self.failures < CRASH_LOOP || self.server.spec.entry.url.is_some() {
             self.report_back();
         }
         Ok(connection)
@@ -173,7 +173,7 @@ impl Supervisor {
             Signing::OAuth(_) => login.map_or(Credential::Absent, Credential::Login),
         };
         Ok(Target::Remote(Remote {
-            client: net::client()?,
+            client: net::builder_for(&endpoint.url, self.server.spec.may_reach_private).await?.build()?,
             url: endpoint.url,
             headers: endpoint.headers,
             credential,

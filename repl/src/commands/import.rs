@@ -197,6 +197,10 @@ pub(super) fn export(app: &App) -> Result<()> {
         else {
             continue;
         };
+        if entry.plugin.is_some() {
+            terminal::warning(&format!("{} is left out: it is a plugin", server.name));
+            continue;
+        }
         let mut written = entry.to_json();
         replace_literals(&mut written, &mut |label, _| {
             withheld.push(as_variable(&format!("MCP_{}_{label}", server.name)));

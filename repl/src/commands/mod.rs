@@ -11,6 +11,7 @@ mod logs;
 mod offers;
 mod permissions;
 mod pins;
+mod pipe;
 mod profiles;
 pub(crate) mod secrets;
 mod serve;
@@ -51,6 +52,8 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         Command::Mcp { command, list } => mcp(app, command.unwrap_or(McpCommand::List(list)), list).await,
         Command::Tools { query, limit, format } => tools::list(app, &query.join(" "), limit, format).await,
         Command::Call { tool, arguments, timeout, format } => tools::call(app, tool, arguments, timeout, format).await,
+        Command::Pipe { script, timeout, format } => pipe::run(app, script, timeout, format).await,
+        Command::Registry { query, format } => pipe::registry(app, &query.join(" "), format).await,
         Command::Prompts(format) => offers::prompts(app, format).await,
         Command::Resources { resource: None, format } => offers::resources(app, format).await,
         Command::Resources { resource: Some(resource), format } => offers::read(app, &resource, format).await,
@@ -87,6 +90,7 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         | Command::Daemon(_)
         | Command::Service(_)
         | Command::Reap
+        | Command::RunJq
         | Command::Confined => not_in_the_repl(),
     }
 }

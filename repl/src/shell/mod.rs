@@ -136,6 +136,15 @@ fn parse(command: &str) -> Result<Option<Slash>> {
 
 /// Splits as a shell would, except that a JSON object needs no quotes round it.
 fn split(command: &str) -> Option<Vec<String>> {
+    // A pipeline has quotes of its own, so it is taken as it is typed, unless it is wrapped for a shell.
+    if let Some(rest) = command.strip_prefix("pipe ").map(str::trim) {
+        let script = rest.trim_start_matches("--json ").trim_end_matches(" --json").trim();
+        if !script.starts_with(['"', '\'', '-']) {
+            return Some(
+                ["pipe", script].into_iter().chain((script != rest).then_some("--json")).map(Into::into).collect(),
+            );
+        }
+    }
     let before_json =
         command.find(" {").and_then(|start| Some((shlex::split(&command[..start])?, command[start..].trim())));
     let Some((mut words, rest)) = before_json else { return shlex::split(command) };

@@ -14,7 +14,7 @@ use crate::UsageError;
 /// Keys under which people write `8080` and `true` where text is meant.
 const TEXT_KEYS: [&str; 4] = ["args", "env", "headers", "listen"];
 /// Keys whose values are keywords, in whatever letter case.
-const KEYWORD_KEYS: [&str; 7] = ["transport", "type", "scope", "pin", "flow", "mode", "credential_store"];
+const KEYWORD_KEYS: [&str; 8] = ["private", "transport", "type", "scope", "pin", "flow", "mode", "credential_store"];
 
 /// Comments and trailing commas are habits; the parser's other liberties hide mistakes.
 pub(super) fn syntax() -> ParseOptions {

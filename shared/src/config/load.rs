@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde_json::{Map, Value};
 
 use super::document::{Document, offset_of};
+use super::plugin::PluginEntry;
 use super::{Config, ServerConfig, ServerEntry, Settings, check_server_name};
 use crate::{UsageError, files, text};
 
@@ -42,6 +43,7 @@ impl Config {
 
         let is_section = |key: &str| SERVER_SECTIONS.iter().any(|section| section[0] == key);
         let (sections, others): (Vec<_>, Vec<_>) = root.properties.iter().partition(|p| is_section(p.name.as_str()));
+        let others = others.into_iter().filter(|property| property.name.as_str() != "plugins");
         let (settings, mut unknown) = document.deserialize(root, document.members(others, false)?)?;
         config.settings = settings;
         let beside_servers = root.get_object("mcp").into_iter().flat_map(|mcp| &mcp.properties);
@@ -50,7 +52,7 @@ impl Config {
             &document,
             root,
             unknown,
-            &["mcp", "mcpServers", "servers", "tool_overrides", "mode"],
+            &["mcp", "mcpServers", "servers", "plugins", "tool_overrides", "mode"],
         );
 
         let mut servers = BTreeMap::new();
@@ -68,6 +70,15 @@ impl Config {
                 servers.insert(property.name.as_str().to_owned(), entry.map_err(|fault| fault.0));
             }
         }
+        for (index, plugin) in plugins_in(&document, root)?.iter().enumerate() {
+            let name = plugin.as_object().and_then(|plugin| plugin.get_string("name"));
+            let name = name.map_or_else(|| format!("plugin-{}", index + 1), |name| name.value.to_string());
+            let mut entry = config.read_plugin(&document, plugin);
+            if servers.contains_key(&name) {
+                entry = Err(document.fault(plugin.start(), "a server or another plugin has this name; rename one"));
+            }
+            servers.insert(name, entry.map_err(|fault| fault.0));
+        }
         config.servers = servers.into_iter().map(|(name, entry)| ServerConfig { name, entry }).collect();
         Ok(config)
     }
@@ -81,6 +92,7 @@ impl Config {
             mcp: Option<Mcp>,
             mcp_servers: Option<BTreeMap<String, ServerEntry>>,
             servers: Option<BTreeMap<String, ServerEntry>>,
+            plugins: Option<Vec<PluginEntry>>,
             #[serde(flatten)]
             settings: Settings,
         }
@@ -110,6 +122,19 @@ impl Config {
         })
     }
 
+    fn read_plugin(&mut self, document: &Document, plugin: &ast::Value) -> Result<ServerEntry, UsageError> {
+        let fault = |message: String| document.fault(plugin.start(), message);
+        let object =
+            plugin.as_object().ok_or_else(|| fault("expected an object with a `name` and a `module`".into()))?;
+        // Its `config` is its own, so none of our habits of reading apply there.
+        let ours = object.properties.iter().filter(|property| property.name.as_str() != "config");
+        let (mut entry, unknown) = document.deserialize::<PluginEntry>(object, document.members(ours, false)?)?;
+        entry.config = object.get("config").map(|config| config.value.clone().into()).unwrap_or_default();
+        self.warn_of::<PluginEntry>(document, object, unknown, &[]);
+        check_server_name(&entry.name).map_err(fault)?;
+        Ok(entry.into())
+    }
+
     fn warn_of<T: JsonSchema>(
         &mut self,
         document: &Document,
@@ -130,6 +155,14 @@ impl Config {
             let warning = format!("the unknown key `{path}` is ignored{hint}");
             self.warnings.push(document.fault(offset_of(object, path.split('.')), warning).0);
         }
+    }
+}
+
+fn plugins_in<'a>(document: &Document, root: &'a ast::Object<'a>) -> Result<&'a [ast::Value<'a>], UsageError> {
+    match root.get("plugins").map(|plugins| &plugins.value) {
+        Some(ast::Value::Array(plugins)) if plugins.elements.len() <= MAX_SERVERS => Ok(&plugins.elements),
+        Some(ast::Value::NullKeyword(_)) | None => Ok(&[]),
+        Some(other) => Err(document.fault(other.start(), format!("expected a list of at most {MAX_SERVERS} plugins"))),
     }
 }
 

@@ -5,6 +5,7 @@ mod edit;
 mod http;
 mod load;
 mod permissions;
+mod plugin;
 mod project;
 mod server;
 
@@ -18,6 +19,7 @@ pub use document::Document;
 pub use edit::Editor;
 pub use http::{HttpSettings, ListenAddress};
 pub use permissions::{LastPermissions, Mode, Permissions, Rule};
+pub use plugin::{Plugin, TOOLFLOW_FILE, TOOLFLOW_SECRETS_FILE};
 pub use project::{ProjectFile, Trust};
 pub use server::{Auth, Era, Flow, OAuth, Pin, Scope, ServerEntry, TokenSource, Transport, check_server_name};
 
@@ -47,6 +49,7 @@ pub struct Settings {
     pub credential_store: CredentialStore,
     pub call_log: CallLogSettings,
     pub http: HttpSettings,
+    pub network: NetworkSettings,
     /// Named selections of tools, for MCP clients.
     pub toolsets: BTreeMap<String, Toolset>,
 }
@@ -73,6 +76,21 @@ pub struct Toolset {
     pub tools: Option<Vec<crate::Selector>>,
     #[serde(rename = "disallowedTools", alias = "disallowed_tools")]
     pub disallowed_tools: Vec<crate::Selector>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct NetworkSettings {
+    /// Private, loopback and link-local addresses. When absent, servers may be there and `get` may not go there.
+    pub private: Option<Reach>,
+}
+
+/// From the loosest to the strictest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Reach {
+    Allow,
+    Deny,
 }
 
 impl Config {

@@ -7,12 +7,12 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::ServerEntry;
+use super::{ServerEntry, TOOLFLOW_FILE};
 use crate::files::{self, Stored};
 use crate::{Home, digest};
 
 /// From the weakest to the strongest.
-const FILE_NAMES: [&str; 3] = [".mcp.json", ".zenflow/settings.json", ".clotho/config.json"];
+const FILE_NAMES: [&str; 4] = [TOOLFLOW_FILE, ".mcp.json", ".zenflow/settings.json", ".clotho/config.json"];
 
 /// A place where a project's config may be.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::Plugin;
 use crate::variables::{is_credential_name, referenced_by};
 use crate::{Secret, Selector};
 
@@ -48,6 +49,10 @@ pub struct ServerEntry {
     pub pin: Pin,
     /// Speak only this era of MCP to it, rather than find out.
     pub era: Option<Era>,
+    /// Set for an entry that comes from `plugins`.
+    #[serde(skip_deserializing)]
+    #[schemars(skip)]
+    pub plugin: Option<Plugin>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -140,7 +145,11 @@ impl ServerEntry {
 
     /// The transport to try first.
     pub fn first_transport(&self) -> Transport {
-        self.transport.unwrap_or(if self.command.is_some() { Transport::Stdio } else { Transport::StreamableHttp })
+        self.transport.unwrap_or(if self.command.is_some() || self.plugin.is_some() {
+            Transport::Stdio
+        } else {
+            Transport::StreamableHttp
+        })
     }
 
     pub fn connect_timeout(&self) -> Duration {

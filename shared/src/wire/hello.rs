@@ -72,4 +72,6 @@ pub enum Expose {
     All,
     /// Three small tools that search the others and call them
     Search,
+    /// Two small tools that run pipelines of the others and list them
+    Pipeline,
 }

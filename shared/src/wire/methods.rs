@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{CallRecord, ChatInfo, ContextUse, PromptInfo, ResourceInfo, ServerStatus, ToolChange, ToolInfo};
+use super::{CallRecord, ChatInfo, ContextUse, PromptInfo, ResourceInfo, ServerStatus, ToolChange, ToolInfo, VerbInfo};
 use crate::Secret;
 
 /// A request, and what answers it.
@@ -32,6 +32,8 @@ methods! {
     "_clotho/tools": ListTools => Tools;
     "_clotho/tools/review": ReviewTools => ToolChanges;
     "_clotho/call": CallTool => CallResult;
+    "_clotho/pipe": RunPipeline => CallResult;
+    "_clotho/verbs": ListVerbs => Verbs;
     "_clotho/calls": ListCalls => Calls;
     "_clotho/auth/begin": BeginLogin => LoginStep;
     "_clotho/auth/finish": FinishLogin => LoggedIn;
@@ -312,4 +314,22 @@ pub struct Offers {
 pub struct ReadResource {
     pub server: String,
     pub uri: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RunPipeline {
+    pub script: String,
+    pub timeout_seconds: Option<f64>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ListVerbs {
+    pub query: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Verbs {
+    pub verbs: Vec<VerbInfo>,
+    /// Each server whose verbs cannot be used, with the reason.
+    pub missing: Vec<String>,
 }

@@ -17,7 +17,7 @@ pub use hello::{Expose, Hello, Protocol, SessionOptions};
 pub use methods::*;
 pub use status::{
     CallOutcome, CallRecord, ChatInfo, ContextUse, LoginStatus, PromptInfo, ResourceInfo, ServerState, ServerStatus,
-    ToolChange, ToolInfo,
+    ToolChange, ToolInfo, VerbInfo,
 };
 
 /// The largest message to or from a server.

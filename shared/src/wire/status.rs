@@ -155,3 +155,16 @@ pub struct ToolChange {
     #[serde(rename = "held")]
     pub is_held: bool,
 }
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct VerbInfo {
+    pub name: String,
+    /// The plugin or the server that it comes from, or `core`.
+    pub plugin: String,
+    pub description: String,
+    pub args_hint: Vec<String>,
+    pub input_hint: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input_schema: Option<Value>,
+}

@@ -9,12 +9,17 @@ use clotho_shared::wire::*;
 
 use super::Peer;
 use crate::auth::{Login, PendingLogin, Secrets};
+use crate::net;
 
 impl Peer {
     pub(super) async fn begin_login(&self, request: BeginLogin) -> Result<LoginStep> {
         // The server's first refusal says where to log in, and with which scopes.
         self.settle(&request.server).await?;
         let login = self.login_of(&request.server).await?;
+        let server = self.view().await?.member(&request.server)?.server().cloned();
+        drop(
+            net::builder_for(&login.settings().url, server.is_some_and(|server| server.spec.may_reach_private)).await?,
+        );
         let (step, pending) = PendingLogin::begin(login, &request.redirect_uri, request.device).await?;
         *self.pending_login.lock() = pending.map(|pending| (request.server, pending));
         Ok(step)

@@ -116,6 +116,8 @@ impl Peer {
             ListTools::NAME => reply(self.list_tools(read(params)?).await?),
             ReviewTools::NAME => reply(self.review_tools(read(params)?).await?),
             CallTool::NAME => reply(self.call_tool(read(params)?).await?),
+            RunPipeline::NAME => reply(self.run_pipeline(read(params)?).await?),
+            ListVerbs::NAME => reply(self.list_verbs(read(params)?).await?),
             ListCalls::NAME => reply(self.list_calls(read(params)?).await?),
             ListOffers::NAME => reply(self.list_offers(read(params)?).await?),
             ReadResource::NAME => reply(self.read_resource(read(params)?).await?),

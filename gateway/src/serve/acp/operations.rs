@@ -10,6 +10,7 @@ use clotho_shared::{VERSION, bail_usage};
 use super::Peer;
 use super::audience::AcpCaller;
 use crate::json::Json;
+use crate::pipeline::{self, Pipeline};
 use crate::tools::{Asking, Call, Grant, STARTUP_PATIENCE, View, from_pairs};
 
 const DEFAULT_SEARCH_LIMIT: usize = 10;
@@ -140,6 +141,22 @@ impl Peer {
         let late =
             |_| anyhow!("{} timed out after {}, and was cancelled", request.tool, humantime::format_duration(limit));
         tokio::time::timeout(limit, call).await.map_err(late)?
+    }
+
+    pub(super) async fn run_pipeline(self: &Arc<Self>, request: RunPipeline) -> Result<CallResult> {
+        let (view, grant, caller) =
+            (self.view().await?, &Grant::everything(Asking::AlreadyAnswered), &AcpCaller::direct(self));
+        self.warn_of_faults(view);
+        let limit = request.timeout_seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let outcome = Pipeline { view, grant, caller }.run(&request.script, Json::NULL, limit).await;
+        Ok(CallResult { json: outcome.to_json().to_string() })
+    }
+
+    pub(super) async fn list_verbs(&self, request: ListVerbs) -> Result<Verbs> {
+        let (view, grant) = (self.view().await?, &Grant::everything(Asking::AlreadyAnswered));
+        view.settle(STARTUP_PATIENCE, |_| true, |names| self.waiting_for(names)).await;
+        let verbs = pipeline::verbs(view, grant, request.query.as_deref());
+        Ok(Verbs { verbs, missing: [view.faults(), view.missing(grant)].concat() })
     }
 
     pub(super) async fn list_calls(&self, request: ListCalls) -> Result<Calls> {

@@ -9,6 +9,7 @@ use super::caller::{Ear, McpCaller};
 use super::parking::{Parking, Unfinished};
 use super::session::{Outcome, Outlet, Request, Session};
 use crate::json::{Json, Object};
+use crate::pipeline::Pipeline;
 use crate::rpc::{RpcError, meta};
 use crate::tools::{Call, CallError, Finder, Found, Output};
 use crate::upstream::{Fault, Passing, Reply};
@@ -45,6 +46,11 @@ impl Session {
             request.params.take("arguments").filter(|given| *given != Json::NULL).unwrap_or(Json::EMPTY_OBJECT);
         if !arguments.is_object() {
             return Err(RpcError::invalid_params("`arguments` must be an object"));
+        }
+        if self.expose() == Expose::Pipeline {
+            let output = Box::pin(Pipeline { view: &self.view, grant, caller }.handle(&name, &arguments)).await;
+            let unknown = || RpcError::invalid_params("there are only toolflow and toolflow_registry here");
+            return output.map(|output| Reply::of(output.0)).ok_or_else(unknown);
         }
         if self.expose() == Expose::Search {
             Box::pin(self.await_first_listing()).await;

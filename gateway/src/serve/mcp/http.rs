@@ -296,11 +296,12 @@ fn options_in(query: &str) -> Result<SessionOptions, Refusal> {
         match (&*key, &*value) {
             ("expose", "all") => options.expose = Expose::All,
             ("expose", "search") => options.expose = Expose::Search,
+            ("expose", "pipeline") => options.expose = Expose::Pipeline,
             ("toolset", name) => options.toolset = Some(name.into()),
             _ => {
                 return Err(refusal(
                     StatusCode::BAD_REQUEST,
-                    "the query may have expose=all, expose=search and toolset=NAME",
+                    "the query may have expose=all|search|pipeline and toolset=NAME",
                 ));
             }
         }

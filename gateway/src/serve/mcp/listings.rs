@@ -7,6 +7,7 @@ use clotho_shared::wire::Expose;
 
 use super::session::{Request, Session};
 use crate::json::{Json, Object};
+use crate::pipeline;
 use crate::rpc::RpcError;
 use crate::tools::{Finder, Item, Member, STARTUP_PATIENCE};
 
@@ -48,6 +49,7 @@ impl Session {
             ("tools", Expose::Search) => {
                 return Json::of(&Finder { view: &self.view, catalog: &catalog, grant: &grant }.definitions());
             }
+            ("tools", Expose::Pipeline) => return Json::of(&pipeline::definitions()),
             ("tools", Expose::All) => return catalog.serialised(self.view.visible(&catalog, &grant), is_stateless),
             ("prompts", _) => &catalog.shelf().prompts,
             ("resources", _) => &catalog.shelf().resources,

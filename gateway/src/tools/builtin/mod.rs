@@ -2,6 +2,7 @@
 
 mod bash;
 mod edit;
+mod get;
 mod read;
 mod search;
 
@@ -26,6 +27,7 @@ pub(super) fn all() -> Vec<Box<dyn LocalTool>> {
     vec![
         boxed::<bash::Bash>(),
         boxed::<edit::Edit>(),
+        boxed::<get::Get>(),
         boxed::<search::Glob>(),
         boxed::<search::Grep>(),
         boxed::<read::Read>(),

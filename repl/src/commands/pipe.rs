@@ -1,0 +1,62 @@
+//! `pipe` and `registry`.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use clotho_shared::text::one_line;
+use clotho_shared::wire::{ListVerbs, RunPipeline};
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::Exit;
+use crate::app::App;
+use crate::cli::Format;
+use crate::terminal::{self, Table};
+
+#[derive(Deserialize)]
+struct Outcome {
+    value: Option<Box<RawValue>>,
+    error: Option<String>,
+    meta: Value,
+}
+
+pub(super) async fn run(app: &mut App, script: String, timeout: Option<Duration>, format: Format) -> Result<()> {
+    let script = if script == "-" && !app.is_repl { app.input.rest().await? } else { script };
+    let json = app.request(RunPipeline { script, timeout_seconds: timeout.map(|time| time.as_secs_f64()) }).await?.json;
+    let Outcome { value, error, meta } = serde_json::from_str(&json)?;
+    if format.json {
+        terminal::print_raw_json(&json);
+        return if error.is_some() { Err(Exit::FAILED.into()) } else { Ok(()) };
+    }
+    match (error, meta["trace"].as_array().and_then(|trace| trace.last())) {
+        (Some(error), Some(last)) => {
+            bail!("step {} ({}): {error}", last["step"], one_line(last["station"].as_str().unwrap_or_default(), 60))
+        }
+        (Some(error), None) => bail!(error),
+        (None, _) => print(value.as_deref().map_or("null", RawValue::get)),
+    }
+    Ok(())
+}
+
+/// Text is printed as it is. JSON is laid out, unless that would round a long number.
+fn print(json: &str) {
+    let has_long_number = json.split(|c: char| !c.is_ascii_digit()).any(|digits| digits.len() > 18);
+    match serde_json::from_str(json) {
+        Ok(Value::String(text)) => terminal::print(&text),
+        Ok(value) if !has_long_number => terminal::print_json(&value),
+        _ => terminal::print_raw_json(json),
+    }
+}
+
+pub(super) async fn registry(app: &mut App, query: &str, format: Format) -> Result<()> {
+    let found = app.request(ListVerbs { query: Some(query.into()) }).await?;
+    Table::new(&["VERB", "ARGUMENTS", "DESCRIPTION"]).cut_to_fit().list(
+        &found.verbs,
+        format,
+        "No verb matches that.",
+        |verb| vec![verb.name.clone(), one_line(&verb.args_hint.join(" "), 32), verb.description.clone()],
+    );
+    found.missing.iter().for_each(|problem| terminal::warning(problem));
+    Ok(())
+}
