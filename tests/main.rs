@@ -21,3 +21,6 @@ mod stored;
 mod supervision;
 mod support;
 mod transports;
+mod workflow_agents;
+mod workflow_checks;
+mod workflows;

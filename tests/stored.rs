@@ -70,6 +70,13 @@ fn a_home_of_version_1_opens_whole() {
     world.ok("mcp disconnect cursor");
     assert_eq!(world.read_json("user/.cursor/mcp.json"), json!({"mcpServers": {"old": {"command": "srv"}}}));
 
+    world.run("runs fedc").ends(0, &["no luck", "offered: read"]);
+    world.write(
+        "work/sample.yaml",
+        "name: sample\nsteps: [{id: a, pipe: echo 'again'}, {id: b, pipe: echo, dependsOn: [a]}]",
+    );
+    assert_eq!(world.ok("flow --resume fedc"), "stored");
+
     let model = Model::start(&world, "openai", []);
     world.run("chats").ends(0, &["0123456789ab", "What is this?"]);
     world.ok("-p next --chat 0123");

@@ -1,12 +1,26 @@
-//! clotho's gateway: it runs MCP servers, keeps their logins, and puts their tools behind one door.
+//! clotho's gateway as a library: MCP servers, the built-in tools and your own, with no daemon.
 //!
-//! Each module uses only those below it:
-//! `serve`, `agent`, `pipeline`, `tools`, `upstream`, `auth`, and the small ones beside them.
+//! ```no_run
+//! # async fn example() -> Result<(), clotho_gateway::Error> {
+//! use clotho_gateway::{Config, Gateway};
+//!
+//! let gateway = Gateway::builder(Config::load("servers.json")?).allow("github").connect().await?;
+//! for failure in gateway.failures() {
+//!     eprintln!("{}", failure.reason);
+//! }
+//! println!("{}", gateway.run_workflow("triage.yaml").await?.answer);
+//! gateway.close().await;
+//! # Ok(())
+//! # }
+//! ```
+#![warn(missing_docs)]
 
 mod agent;
 mod auth;
 mod caller;
+mod journal;
 mod json;
+mod library;
 mod net;
 mod pipeline;
 mod platform;
@@ -17,6 +31,9 @@ mod rpc;
 mod serve;
 mod tools;
 mod upstream;
+mod workflow;
+
+pub use library::{Builder, Config, Error, Failure, Gateway, Run};
 
 /// The main functions that the `clotho` executable hands commands to. They are not for other programs.
 #[doc(hidden)]

@@ -8,6 +8,7 @@ use clap::{Args, CommandFactory, Parser, Subcommand};
 use clotho_shared::config::{Mode, Rule};
 use clotho_shared::profiles::Provider;
 use clotho_shared::service::ServiceCommand;
+use clotho_shared::wire::IfUnknown;
 use clotho_shared::wire::{Expose, SessionOptions};
 use clotho_shared::{DaemonOptions, Selector};
 
@@ -41,9 +42,35 @@ pub struct TurnArgs {
     /// Give up on a turn after this many seconds
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub(crate) timeout: Option<Duration>,
-    /// Show each tool call on stderr
+    #[command(flatten)]
+    pub(crate) reporting: Reporting,
+}
+
+#[derive(Debug, Clone, Copy, Default, Args)]
+pub struct Reporting {
+    /// Show the servers and each tool call on stderr
     #[arg(long)]
     pub(crate) verbose: bool,
+    /// Print events as JSON, one to a line
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct FlowArgs {
+    #[arg(required_unless_present = "resume")]
+    pub(crate) file: Option<PathBuf>,
+    /// Only check the document
+    #[arg(long, conflicts_with = "resume")]
+    pub(crate) check: bool,
+    /// Go on with a run that failed or was interrupted
+    #[arg(long, value_name = "ID")]
+    pub(crate) resume: Option<String>,
+    /// What to do about a step whose outcome is unknown, rather than ask
+    #[arg(long, requires = "resume", value_name = "CHOICE")]
+    pub(crate) if_unknown: Option<IfUnknown>,
+    #[command(flatten)]
+    pub(crate) reporting: Reporting,
 }
 
 #[derive(Debug, Clone, Copy, Default, Args)]
@@ -96,6 +123,26 @@ pub enum Command {
     /// List the verbs of pipelines, or search them
     Registry {
         query: Vec<String>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Run a workflow file
+    Flow(FlowArgs),
+    /// Have the model write a workflow, and run it
+    Goal {
+        #[arg(required = true)]
+        text: Vec<String>,
+        /// Only show it and save it
+        #[arg(long)]
+        dry_run: bool,
+        #[command(flatten)]
+        reporting: Reporting,
+    },
+    /// List the runs of workflows, or show one step by step
+    Runs {
+        id: Option<String>,
+        #[arg(long, value_name = "N", default_value_t = 20)]
+        limit: usize,
         #[command(flatten)]
         format: Format,
     },
@@ -427,9 +474,11 @@ impl Cli {
     /// Parses the command line, or exits with help or an error.
     pub fn from_arguments() -> Self {
         let cli = Self::try_parse().unwrap_or_else(|error| with_remedy(error).exit());
-        let TurnArgs { chat, timeout, verbose, .. } = &cli.turn;
-        if cli.command.is_some() && (cli.print || chat.is_some() || timeout.is_some() || *verbose) {
-            let message = "-p, --chat, --timeout and --verbose go after a command that takes them";
+        let TurnArgs { chat, timeout, reporting, .. } = &cli.turn;
+        if cli.command.is_some()
+            && (cli.print || chat.is_some() || timeout.is_some() || reporting.verbose || reporting.json)
+        {
+            let message = "-p, --chat, --timeout, --verbose and --json go after a command that takes them";
             Self::command().error(ErrorKind::ArgumentConflict, message).exit();
         }
         if let ([word], None, false) = (cli.turn.prompt.as_slice(), &cli.command, cli.print) {

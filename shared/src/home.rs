@@ -100,6 +100,15 @@ impl Home {
         self.0.join("chats")
     }
 
+    pub fn runs(&self) -> PathBuf {
+        self.0.join("runs")
+    }
+
+    /// The workflows that `goal` has had written.
+    pub fn goals(&self) -> PathBuf {
+        self.0.join("workflows")
+    }
+
     /// Tool results that were too long for a model. Unlike the rest of the home, it may read these.
     pub fn results(&self) -> PathBuf {
         self.0.join("results")

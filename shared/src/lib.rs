@@ -10,6 +10,7 @@ pub mod service;
 pub mod text;
 pub mod variables;
 pub mod wire;
+pub mod yaml;
 
 mod home;
 mod secret;

@@ -107,7 +107,7 @@ const WITHOUT_BUILT_INS: &str = "--deny {bash,edit,get,glob,grep,read,write,tool
 
 #[test]
 #[ignore = "interop"]
-fn a_real_model_calls_a_real_servers_tool_over_each_api() {
+fn a_real_model_calls_a_real_servers_tool_over_each_api_and_in_a_workflow() {
     let everything =
         json!({"command": "mcp-server-everything", "args": ["stdio"], "tool_prefix": "", "tool_filter": ["echo"]});
     let world = world(json!({"mcpServers": {"everything": everything}}));
@@ -126,6 +126,17 @@ fn a_real_model_calls_a_real_servers_tool_over_each_api() {
         turn.ends(0, &["✓ echo message=hello", "The result is: "]);
         has(turn.stdout, &["hello"]);
     }
+    world.write(
+        "work/w.yaml",
+        "name: w
+agents: {echoer: {description: Uses tools., tools: [everything]}}
+steps:
+- {id: ask, agent: echoer, instructions: Use echo with message hello.}
+- {id: again, tool: echo, arguments: {message: '{{ steps.ask.content }}'}, dependsOn: [ask]}",
+    );
+    world.spawn("flow w.yaml --allow everything").finish_within(300).ends(0, &["Echo: The result is: ", "hello"]);
+    let step = &crate::workflows::last_run(&world)["steps"][0];
+    assert_eq!((&step["called"], step["tokens"]["total"].as_u64() > Some(0)), (&json!(["echo"]), true));
 }
 
 #[test]

@@ -183,7 +183,9 @@ impl World {
 impl Drop for World {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("gateway.log:\n{}{}", self.read("home/gateway.log"), self.read("home/gateway.stderr"));
+            let log = self.read("home/gateway.log");
+            let latest: Vec<_> = log.lines().skip(log.lines().count().saturating_sub(12)).collect();
+            eprintln!("gateway.log:\n{}\n{}", latest.join("\n"), self.read("home/gateway.stderr"));
         }
         _ = self.command("stop").output();
     }

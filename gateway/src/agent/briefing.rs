@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use clotho_shared::files;
 
+use super::assignment::Assignment;
 use crate::tools::{Grant, View};
 
 const MAX_PART: usize = 32 << 10;
@@ -53,8 +54,10 @@ impl Briefing {
         briefing
     }
 
-    pub(super) fn text(&self) -> String {
-        self.parts.iter().map(|(_, text)| text.as_str()).collect::<Vec<_>>().join("\n\n")
+    pub(super) fn text(&self, assignment: &Assignment) -> String {
+        let owed = assignment.submission.as_ref().map(|_| "When you are done, call submit_result.");
+        let parts = self.parts.iter().map(|(_, text)| text.as_str()).chain(assignment.role.as_deref()).chain(owed);
+        parts.collect::<Vec<_>>().join("\n\n")
     }
 
     /// Each `AGENTS.md` from the root of the repository down to the working folder.

@@ -7,7 +7,8 @@ use base64::prelude::BASE64_STANDARD;
 use clotho_shared::{Home, files};
 use serde_json::Value;
 
-use super::{Chat, Part, text_of};
+use super::{Part, text_of};
+use crate::journal;
 use crate::json::Json;
 
 /// Anthropic's limit, which is the lowest.
@@ -85,7 +86,7 @@ pub(super) fn fit(parts: Vec<Part>, budget: usize, home: Option<&Home>) -> (Vec<
     }
     let (preview, rest) = text.split_at(text.floor_char_boundary(budget));
     let note = (!rest.is_empty()).then(|| {
-        let path = home.map(|home| home.results().join(format!("{}.txt", Chat::new_id())));
+        let path = home.map(|home| home.results().join(format!("{}.txt", journal::new_id())));
         let kept = path.filter(|path| files::write_atomically(path, text.as_bytes()).is_ok());
         let place = kept.map(|path| format!("; all of it is in {}", path.display())).unwrap_or_default();
         format!("cut to the first {} of {} bytes{place}", preview.len(), text.len())

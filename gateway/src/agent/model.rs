@@ -21,6 +21,16 @@ pub(crate) struct Model {
     pub(super) key_source: String,
     pub(super) window: usize,
     pub(super) max_output_tokens: Option<u32>,
+    pub(crate) tuning: Tuning,
+}
+
+/// What a workflow may set. Where it does not, the defaults hold.
+#[derive(Default)]
+pub(crate) struct Tuning {
+    pub(crate) temperature: Option<f64>,
+    pub(crate) top_p: Option<f64>,
+    /// How often a busy provider is asked again.
+    pub(crate) retries: Option<usize>,
 }
 
 impl Model {
@@ -77,6 +87,7 @@ impl Model {
             key: key.map(|key| Secret::new(key.trim())),
             window: profile.context_window.filter(|window| *window > 0).map_or(window, |window| window as usize),
             max_output_tokens: profile.max_output_tokens,
+            tuning: Tuning::default(),
             name: profile.model,
             provider,
             key_source,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use clotho_shared::profiles::Provider;
+use clotho_shared::wire::Tokens;
 use futures::StreamExt;
 use genai::adapter::AdapterKind;
 use genai::chat::{
@@ -51,8 +52,8 @@ pub(super) struct Question<'a> {
 
 pub(super) struct Completion {
     pub(super) answer: Answer,
-    /// How full the window is now, if the provider says.
-    pub(super) tokens: Option<usize>,
+    /// What the request cost, if the provider says.
+    pub(super) tokens: Option<Tokens>,
     pub(super) is_cut_short: bool,
     pub(super) is_refused: bool,
 }
@@ -93,7 +94,11 @@ impl<'a> ModelClient<'a> {
     ) -> Result<Completion, ModelError> {
         let ask = || {
             (|| self.ask_once(question, show))
-                .retry(ExponentialBuilder::new().with_max_times(MAX_RETRIES).with_jitter())
+                .retry(
+                    ExponentialBuilder::new()
+                        .with_max_times(self.model.tuning.retries.unwrap_or(MAX_RETRIES))
+                        .with_jitter(),
+                )
                 .when(
                     |error| matches!(error.kind, ErrorKind::Busy(wait) if wait.is_none_or(|wait| wait <= LONGEST_WAIT)),
                 )
@@ -172,6 +177,7 @@ impl<'a> ModelClient<'a> {
             .with_capture_reasoning_content(self.model.provider != Provider::Gemini)
             .with_stream_read_timeout(SILENCE_LIMIT);
         options.max_tokens = self.model.max_output_tokens;
+        (options.temperature, options.top_p) = (self.model.tuning.temperature, self.model.tuning.top_p);
         match (&self.model.key, self.model.provider) {
             (Some(key), Provider::Ollama) => {
                 options.with_extra_headers([("Authorization", format!("Bearer {}", key.expose()))])
@@ -303,7 +309,8 @@ impl<'a> ModelClient<'a> {
                     // Some compatible servers give every call the same id, or none.
                     let is_usable =
                         !call.call_id.is_empty() && answer.calls.iter().all(|earlier| earlier.id != call.call_id);
-                    let id = if is_usable { call.call_id.clone() } else { format!("call_{}", super::Chat::new_id()) };
+                    let id =
+                        if is_usable { call.call_id.clone() } else { format!("call_{}", crate::journal::new_id()) };
                     answer.calls.push(ToolUse { id, name: call.fn_name.clone(), arguments: call.fn_arguments.take() });
                     native.push(ContentPart::ToolCall(call));
                 }
@@ -312,11 +319,14 @@ impl<'a> ModelClient<'a> {
         }
         let is_signed = |part: &ContentPart| part.as_tool_call().is_none_or(|call| call.thought_signatures.is_some());
         answer.native = native.iter().any(is_signed).then(|| json!(native));
-        let counts =
-            end.captured_usage.and_then(|usage| Some(usage.prompt_tokens? + usage.completion_tokens.unwrap_or(0)));
+        let count = |tokens: Option<i32>| u64::try_from(tokens?).ok();
+        let tokens = end.captured_usage.and_then(|usage| {
+            let (prompt, completion) = (count(usage.prompt_tokens)?, count(usage.completion_tokens).unwrap_or(0));
+            Some(Tokens { prompt, completion, total: prompt + completion })
+        });
         Completion {
             answer,
-            tokens: counts.and_then(|tokens| usize::try_from(tokens).ok()),
+            tokens,
             is_cut_short: matches!(end.captured_stop_reason, Some(StopReason::MaxTokens(_))),
             is_refused: matches!(end.captured_stop_reason, Some(StopReason::ContentFilter(_))),
         }

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::assignment::Submission;
 use super::provider::ToolSpec;
 use super::transcript::estimate_tokens;
+use super::turn::Turn;
 use super::{Model, ToolUse, schema};
 use crate::json::Json;
 use crate::pipeline;
@@ -22,15 +24,20 @@ pub(super) struct Toolbox<'a> {
     catalog: Arc<Catalog>,
     view: &'a View,
     grant: &'a Grant,
+    submission: Option<(&'a Submission, Renamed)>,
 }
+
+/// Parameters as the model was given them, and as their tool expects them.
+type Renamed = Vec<(String, String)>;
 
 struct Listed {
     tool: Arc<Tool>,
-    renamed: Vec<(String, String)>,
+    renamed: Renamed,
 }
 
 impl<'a> Toolbox<'a> {
-    pub(super) fn new(view: &'a View, grant: &'a Grant, model: &Model) -> Self {
+    pub(super) fn new(turn: &Turn<'a>) -> Self {
+        let &Turn { view, grant, model, assignment, .. } = turn;
         let catalog = view.catalog();
         let offered: Vec<_> =
             catalog.tools.iter().filter(|tool| grant.covers(&tool.identity) && tool.is_available()).cloned().collect();
@@ -42,7 +49,14 @@ impl<'a> Toolbox<'a> {
             catalog,
             view,
             grant,
+            submission: None,
         };
+        if let Some(submission) = &assignment.submission {
+            let schema::Adapted { schema, renamed } = schema::adapt(&submission.schema, model.provider);
+            let description = "Hands in your result, and ends your work.".into();
+            toolbox.add("built-in", ToolSpec { name: Submission::TOOL.into(), description, schema });
+            toolbox.submission = Some((submission, renamed));
+        }
         let (local, remote): (Vec<_>, Vec<_>) = offered.into_iter().partition(|tool| tool.server().is_none());
         local.iter().for_each(|tool| toolbox.list(tool, model));
 
@@ -81,10 +95,17 @@ impl<'a> Toolbox<'a> {
                 ));
             }
         };
-        if let Some(Listed { tool, renamed }) = self.listed.get(&call.name) {
+        let mut restore = |renamed: &Renamed| {
             for (written, expected) in renamed {
                 arguments.remove(written).map(|value| arguments.insert(expected.clone(), value));
             }
+        };
+        if let Some((submission, renamed)) = self.submission.as_ref().filter(|_| call.name == Submission::TOOL) {
+            restore(renamed);
+            return Found::Answer(submission.submit(arguments.into()));
+        }
+        if let Some(Listed { tool, renamed }) = self.listed.get(&call.name) {
+            restore(renamed);
             return Found::Call(tool.clone(), Json::of(&arguments));
         }
         let finder = self.finder();

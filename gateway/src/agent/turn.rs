@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow};
 use clotho_shared::wire::ContextUse;
+use clotho_shared::wire::Tokens;
 use futures::StreamExt;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::assignment::Assignment;
 use super::briefing::Briefing;
 use super::compaction::compact;
 use super::content::{Page, fit, parts_of_result};
@@ -36,12 +38,13 @@ pub(crate) trait Audience: Send + Sync {
 }
 
 pub(crate) enum Update<'a> {
+    Offered { tools: Vec<String>, lacked: Vec<String> },
     Text(&'a str),
     Thought(&'a str),
     Warning(&'a str),
     CallBegan { id: &'a str, tool: &'a str, arguments: &'a Json },
     CallEnded { id: &'a str, is_error: bool, text: &'a str },
-    Usage { used: usize, window: usize },
+    Usage { used: usize, window: usize, spent: Tokens },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -58,6 +61,7 @@ pub(crate) struct Turn<'a> {
     pub(crate) grant: &'a Grant,
     pub(crate) model: &'a Model,
     pub(crate) audience: &'a dyn Audience,
+    pub(crate) assignment: &'a Assignment,
 }
 
 impl Turn<'_> {
@@ -85,10 +89,7 @@ impl Turn<'_> {
     pub(crate) fn measure(&self, chat: &Chat) -> ContextUse {
         let briefing =
             Briefing::new(self.view, self.grant).parts.into_iter().map(|(label, text)| (label, estimate_tokens(&text)));
-        let tools = Toolbox::new(self.view, self.grant, self.model)
-            .costs
-            .into_iter()
-            .map(|(owner, tokens)| (format!("{owner} tools"), tokens));
+        let tools = Toolbox::new(self).costs.into_iter().map(|(owner, tokens)| (format!("{owner} tools"), tokens));
         let (results, messages): (Vec<_>, Vec<_>) =
             chat.entries().iter().partition(|entry| matches!(entry, Entry::Result { .. }));
         let said = [("messages", messages), ("tool results", results)]
@@ -102,8 +103,9 @@ impl Turn<'_> {
 
     async fn take_steps(&self, chat: &mut Chat, message: Vec<Part>, unsaved: &Mutex<String>) -> Result<Ending> {
         self.await_servers().await?;
-        let (briefing, toolbox) =
-            (Briefing::new(self.view, self.grant), Toolbox::new(self.view, self.grant, self.model));
+        let (briefing, toolbox) = (Briefing::new(self.view, self.grant), Toolbox::new(self));
+        let tools = toolbox.specs.iter().map(|spec| spec.name.clone()).collect();
+        self.audience.show(Update::Offered { tools, lacked: self.view.missing(self.grant) });
         briefing.warnings.iter().for_each(|warning| self.audience.show(Update::Warning(warning)));
         if toolbox.searched > 0 && chat.entries().is_empty() {
             self.audience.show(Update::Warning(&format!(
@@ -114,12 +116,12 @@ impl Turn<'_> {
         // Two bytes to a token of the window is about half of it.
         chat.push(Entry::User { parts: self.fit("your message", message, self.model.window * 2) }).await?;
 
-        let (system, client) = (briefing.text(), ModelClient::new(self.model)?);
+        let (system, client) = (briefing.text(self.assignment), ModelClient::new(self.model)?);
         let fixed_tokens = estimate_tokens(&system) + toolbox.costs.values().sum::<usize>();
         let estimate = |chat: &Chat| fixed_tokens + chat.entries().iter().map(Entry::tokens).sum::<usize>();
         // By how much the provider's last count passed our estimate.
         let mut undercount = 0;
-        for _ in 0..MAX_STEPS {
+        for _ in 0..self.assignment.max_steps.unwrap_or(MAX_STEPS) {
             if estimate(chat) + undercount > self.model.window * 4 / 5 {
                 self.make_room(chat, &client).await?;
             }
@@ -134,14 +136,18 @@ impl Turn<'_> {
             } else if !is_cut_short && !is_refused {
                 self.audience.show(Update::Warning("the model gave an empty answer"));
             }
-            undercount = tokens.unwrap_or_default().saturating_sub(estimate(chat));
-            self.audience
-                .show(Update::Usage { used: tokens.unwrap_or_else(|| estimate(chat)), window: self.model.window });
+            let counted = tokens.and_then(|tokens| usize::try_from(tokens.total).ok());
+            undercount = counted.unwrap_or_default().saturating_sub(estimate(chat));
+            let (used, spent) = (counted.unwrap_or_else(|| estimate(chat)), tokens.unwrap_or_default());
+            self.audience.show(Update::Usage { used, window: self.model.window, spent });
             match (is_cut_short, is_refused) {
                 (true, _) => return Ok(Ending::OutOfTokens),
                 (_, true) => return Ok(Ending::Refused),
                 _ if calls.is_empty() => return Ok(Ending::Done),
                 _ => self.run_calls(chat, &toolbox, &calls).await?,
+            }
+            if self.assignment.submission.as_ref().is_some_and(|submission| submission.result().is_some()) {
+                return Ok(Ending::Done);
             }
         }
         Ok(Ending::OutOfSteps)
@@ -157,20 +163,10 @@ impl Turn<'_> {
                 |names| caller.waiting_for(names),
             )
             .await;
-        for member in self
-            .view
-            .members()
-            .iter()
-            .filter(|member| is_granted(&member.name, member.prefix()) && !member.state().works())
-        {
-            let Some(server) = member.server().filter(|server| server.spec.entry.required) else { continue };
-            caller.waiting_for(&member.name);
-            _ = server.reach().await;
-            if let Some(problem) = member.problem() {
-                bail!("{problem}; it is `required`, so the turn was not started");
-            }
-        }
-        Ok(())
+        self.view
+            .await_required(self.grant, &*caller)
+            .await
+            .map_err(|problem| anyhow!("{problem}, so the turn was not started"))
     }
 
     async fn ask(

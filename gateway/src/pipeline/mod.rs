@@ -12,8 +12,9 @@ mod syntax;
 mod tool;
 
 pub(crate) use jq::run_jq;
-pub(crate) use registry::verbs;
-pub(crate) use run::Pipeline;
+pub(crate) use registry::{outline, verbs};
+pub(crate) use run::{Pipeline, value_of};
+pub(crate) use syntax::parse;
 pub(crate) use tool::definitions;
 
 const MAX_VALUE: usize = 16 << 20;

@@ -81,7 +81,7 @@ fn describe(tool: &Arc<Tool>, in_full: bool) -> VerbInfo {
 }
 
 /// `{owner, repo, state?}`.
-fn outline(schema: &Value) -> String {
+pub(crate) fn outline(schema: &Value) -> String {
     let is_required =
         |name: &String| schema["required"].as_array().is_some_and(|names| names.iter().any(|other| other == name));
     let names = schema["properties"]

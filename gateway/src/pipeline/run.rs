@@ -18,6 +18,7 @@ use super::{MAX_VALUE, jq, too_large};
 use crate::caller::{Approval, Caller, CallerId, Verdict};
 use crate::json::{Json, Object};
 use crate::rpc::RpcError;
+use crate::tools::CallError;
 use crate::tools::{Call, Grant, View};
 use crate::upstream::Reply;
 
@@ -35,8 +36,14 @@ pub(crate) struct Outcome {
     /// The last one that a step gave.
     pub(crate) value: Json,
     pub(crate) error: Option<String>,
+    /// Whether its last call may have had its effect, though it failed.
+    pub(crate) is_unknown: bool,
     meta: Json,
 }
+
+#[derive(Debug, thiserror::Error)]
+#[error("the pipeline passed its time limit of {}, and was cancelled", humantime::format_duration(*.0))]
+struct Late(Duration);
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -75,7 +82,18 @@ impl Pipeline<'_> {
             .with("trace", Json::of(&trace))
             .with("durationMs", Json::of(&began.elapsed().as_millis()))
             .with("pluginCount", Json::of(&plugins));
-        Outcome { value, error: ran.err().map(|error| format!("{error:#}")), meta: meta.to_json() }
+        let is_unknown = ran
+            .as_ref()
+            .is_err_and(|error| error.is::<Late>() || error.downcast_ref().is_some_and(CallError::may_have_run));
+        Outcome { value, is_unknown, error: ran.err().map(|error| format!("{error:#}")), meta: meta.to_json() }
+    }
+
+    /// Finds every verb, and runs none.
+    pub(crate) async fn check(&self, script: &str) -> Result<(), String> {
+        for step in parse(script).map_err(|slip| slip.located_in(script))? {
+            self.plan(&step.words).await.map_err(|slip| slip.located_in(script))?;
+        }
+        Ok(())
     }
 
     async fn run_steps<'s>(
@@ -86,9 +104,7 @@ impl Pipeline<'_> {
         limit: Duration,
     ) -> Result<()> {
         let began = Instant::now();
-        let late = |_| {
-            anyhow!("the pipeline passed its time limit of {}, and was cancelled", humantime::format_duration(limit))
-        };
+        let late = |_| anyhow!(Late(limit));
         let steps = parse(script).map_err(|slip| anyhow!(slip.located_in(script)))?;
         let mut plans = Vec::new();
         for step in &steps {
@@ -203,8 +219,7 @@ impl Pipeline<'_> {
     async fn reply_of(&self, tool: &str, arguments: Json) -> Result<Reply> {
         let (caller, grant) = (&StepCaller(self.caller), self.grant);
         let reply = self.view.call(Call { tool, arguments, caller, grant, passing: Default::default() }).await?;
-        ensure!(!reply.is_error, "{tool} failed: {}", reply.text().unwrap_or_else(|| reply.json.to_string()));
-        Ok(reply)
+        reply.succeeded().with_context(|| format!("{tool} failed"))
     }
 }
 

@@ -42,6 +42,7 @@ pub(super) struct Daemon {
     pub(super) http: Mutex<Option<SocketAddr>>,
 }
 
+/// `clotho daemon`.
 pub fn run_daemon(options: &DaemonOptions) -> Result<()> {
     let home = Home::locate()?;
     let executable = std::env::current_exe()?;
@@ -70,8 +71,12 @@ async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result
     let listener = (!options.private).then(|| bind(&socket)).transpose()?;
     let identity = inode(&socket);
     tracing::info!("clotho {VERSION} started as process {}", std::process::id());
-    let hub_options =
-        HubOptions { home: Some(home.clone()), executable: Some(executable.into()), on_demand: options.private };
+    let hub_options = HubOptions {
+        home: Some(home.clone()),
+        executable: Some(executable.into()),
+        on_demand: options.private,
+        ..HubOptions::default()
+    };
     let hub = Hub::start(Config::default(), hub_options).await?;
     let daemon =
         Arc::new(Daemon { hub, home, started: Instant::now(), stop: CancellationToken::new(), http: Mutex::default() });

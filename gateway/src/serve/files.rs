@@ -14,6 +14,7 @@ use serde_json::json;
 
 const MAX_ENTRIES: usize = 10_000;
 
+/// `clotho mcp files`.
 pub fn serve_files(folder: &Path) -> Result<()> {
     let root = folder.canonicalize().ok().filter(|root| root.is_dir());
     let root = root.ok_or_else(|| UsageError(format!("{} is not a folder", folder.display())))?;

@@ -9,6 +9,7 @@ use clotho_shared::wire::{CallOutcome, ServerState};
 
 use super::catalog::Route;
 use super::local::{Output, Workspace};
+use super::member::Member;
 use super::policy::Decision;
 use super::{Asking, Grant, Tool, View};
 use crate::caller::{Approval, Caller, Verdict};
@@ -37,6 +38,11 @@ pub(crate) enum CallError {
 }
 
 impl CallError {
+    /// Whether the tool may have had its effect all the same.
+    pub(crate) fn may_have_run(&self) -> bool {
+        matches!(self.outcome(), CallOutcome::Unknown | CallOutcome::TimedOut)
+    }
+
     fn outcome(&self) -> CallOutcome {
         match self {
             Self::Denied { .. } => CallOutcome::Denied,
@@ -110,11 +116,8 @@ impl View {
                 .tools
                 .iter()
                 .filter(|tool| grant.covers(&tool.identity))
-                .map(|tool| tool.identity.exposed.as_str());
-            let disabled = |name: &str| format!("{name} is disabled; run `clotho mcp enable {}`", quoted(name));
-            let cause = owners.iter().find_map(|member| {
-                member.problem().or_else(|| (!member.state().works()).then(|| disabled(&member.name)))
-            });
+                .map(|tool| if name.contains('.') { &*tool.identity.dotted } else { &tool.identity.exposed });
+            let cause = owners.iter().find_map(Member::why_unusable);
             let name = one_line(name, 200);
             match cause.or_else(|| owners.iter().find_map(|member| member.holds(&name))) {
                 Some(cause) => CallError::Unavailable(format!("cannot call {name}: {cause}")),

@@ -10,17 +10,18 @@ use arc_swap::ArcSwap;
 use clotho_shared::Home;
 use clotho_shared::access::AccessTokens;
 use clotho_shared::config::Config;
-use clotho_shared::variables::Environment;
 use parking_lot::Mutex;
 
 use super::call_log::CallLog;
 use super::catalog::{Catalog, Recipe};
 use super::local::Local;
+use super::local::LocalTool;
 use super::member::{Member, Origin, credential_variables};
 use super::reload::Stamps;
 use super::safeguard::Safeguard;
 use super::{View, builtin};
 use crate::auth::Vault;
+use crate::upstream::Manners;
 use crate::upstream::{Event, Pool, StoredVariables, Surroundings};
 
 /// Catalogs that outlive their views, so that a run of short commands builds one only once.
@@ -33,6 +34,9 @@ pub(crate) struct HubOptions {
     pub(crate) executable: Option<Arc<Path>>,
     /// Start the config's servers only when a view asks for them.
     pub(crate) on_demand: bool,
+    pub(crate) manners: Manners,
+    /// Beside the built-ins.
+    pub(crate) tools: Vec<Box<dyn LocalTool>>,
 }
 
 pub(crate) struct Hub {
@@ -73,14 +77,14 @@ impl Drop for Busy<'_> {
 impl Hub {
     pub(crate) async fn start(config: Config, options: HubOptions) -> Result<Arc<Self>> {
         let vault = options.home.clone().map(|home| Arc::new(Vault::new(home)));
-        let around = Surroundings::new(options.executable, vault, Environment::current());
+        let around = Surroundings::new(options.executable, vault, options.manners);
         let hub = Arc::new(Self {
             calls: CallLog::start(options.home.as_ref().map(Home::calls), &around),
             pool: Pool::new(around),
             safeguard: Safeguard::new(options.home.as_ref()),
             home: options.home,
             own: ArcSwap::default(),
-            local: builtin::all().into_iter().map(|tool| Local::new(tool).map(Arc::new)).collect::<Result<_>>()?,
+            local: Local::all_of(builtin::all().into_iter().chain(options.tools))?,
             stamps: Arc::default(),
             views: Mutex::default(),
             held: (!options.on_demand).then(Mutex::default),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use clotho_shared::variables::Environment;
 use clotho_shared::{Home, files};
@@ -39,9 +39,21 @@ pub(super) struct Local {
 }
 
 impl Local {
-    pub(super) fn new(tool: Box<dyn LocalTool>) -> Result<Self> {
-        let definition = ToolDefinition::read(&Json::of(&tool.definition()), false).map_err(anyhow::Error::msg)?;
-        Ok(Self { definition: Arc::new(definition), tool })
+    pub(super) fn all_of(tools: impl Iterator<Item = Box<dyn LocalTool>>) -> Result<Vec<Arc<Self>>> {
+        let mut all: Vec<Arc<Self>> = Vec::new();
+        for tool in tools {
+            let definition = ToolDefinition::read(&Json::of(&tool.definition()), false).map_err(anyhow::Error::msg)?;
+            let name = &definition.name;
+            let is_legal =
+                name.len() <= 64 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+            ensure!(is_legal, "a tool's name has up to 64 letters, digits, `-` and `_`; rename {name:?}");
+            ensure!(
+                all.iter().all(|other| other.definition.name != *name),
+                "there is a tool {name:?} already; rename yours"
+            );
+            all.push(Arc::new(Self { definition: Arc::new(definition), tool }));
+        }
+        Ok(all)
     }
 }
 

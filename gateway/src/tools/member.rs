@@ -130,8 +130,14 @@ impl Member {
         }
     }
 
+    /// The same, for someone who has named it: then being switched off is a cause too.
+    pub(crate) fn why_unusable(&self) -> Option<String> {
+        let disabled = || format!("{} is disabled; run `clotho mcp enable {}`", self.name, quoted(&self.name));
+        self.problem().or_else(|| (!self.state().works()).then(disabled))
+    }
+
     /// Whether a tool of this name would be its own, judging by the prefix alone.
-    pub(super) fn may_own(&self, tool: &str) -> bool {
+    pub(crate) fn may_own(&self, tool: &str) -> bool {
         let follows = |start: &str, joint: &str| tool.strip_prefix(start).is_some_and(|rest| rest.starts_with(joint));
         self.prefix().is_empty()
             || follows(self.prefix(), "__")

@@ -24,7 +24,7 @@ pub(crate) use catalog::{Catalog, Tool};
 pub(crate) use door::{Call, CallError, explain};
 pub(crate) use finder::{Finder, Found};
 pub(crate) use hub::{Hub, HubOptions};
-pub(crate) use local::Output;
+pub(crate) use local::{LocalTool, Output, Workspace};
 pub(crate) use member::Member;
 pub(crate) use policy::{Asking, Grant};
 pub(crate) use sandbox::run_confined;

@@ -61,8 +61,7 @@ impl View {
 
     async fn ask(&self, server: &str, method: &str, params: Object, caller: &dyn Caller) -> Result<Json> {
         let member = self.member(server)?;
-        let server =
-            member.server().with_context(|| member.problem().unwrap_or_else(|| format!("{server} is disabled")))?;
+        let server = member.server().with_context(|| member.why_unusable().unwrap_or_default())?;
         let reply = server.request(Request { caller: Some(caller), ..Request::new(method, params) }).await;
         Ok(reply.map_err(|fault| anyhow!(server.redactor.apply(&fault.to_string())))?.json)
     }

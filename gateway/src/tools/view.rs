@@ -21,7 +21,7 @@ use super::policy::{Decision, Policy};
 use super::reload::{Stamp, stamp};
 use super::sandbox::Sandbox;
 use super::{FLOW_TOOL, Grant, Hub, Tool};
-use crate::caller::CallerId;
+use crate::caller::{Caller, CallerId};
 use crate::upstream::{Event, Server};
 
 /// How long a listing or a turn waits for servers that are starting.
@@ -264,6 +264,26 @@ impl View {
             }
         };
         _ = tokio::time::timeout(patience, settled).await;
+    }
+
+    /// Waits for each granted server that is `required`, and says which one does not work.
+    pub(crate) async fn await_required(&self, grant: &Grant, caller: &dyn Caller) -> Result<(), String> {
+        for member in self
+            .members()
+            .iter()
+            .filter(|member| grant.may_cover_server(&member.name, member.prefix()) && !member.state().works())
+        {
+            let Some(server) = member.server().filter(|server| server.spec.entry.required) else { continue };
+            caller.waiting_for(&member.name);
+            _ = server.reach().await;
+            member.problem().map_or(Ok(()), |problem| Err(format!("{problem}; it is `required`")))?;
+        }
+        Ok(())
+    }
+
+    /// Whether a path is in a folder, and not among the home's private files, once its links are followed.
+    pub(crate) fn is_in_folder(&self, path: &Path, folder: &Path) -> bool {
+        Workspace { folder: folder.into(), ..self.workspace() }.contains(path)
     }
 
     /// Where a model's key and address are looked for: the client's environment comes first.

@@ -34,6 +34,7 @@ pub(super) enum Wire {
 pub(super) struct Channel {
     pub(super) wire: Wire,
     pub(super) mux: Arc<Mux>,
+    pub(super) client_name: String,
     /// The folder that the server is told is its root.
     pub(super) root: Option<PathBuf>,
 }

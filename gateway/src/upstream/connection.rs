@@ -116,12 +116,13 @@ impl Connection {
         era: Option<Era>,
         only: Option<Era>,
     ) -> Result<Self, Fault> {
-        let limit = server.spec.entry.connect_timeout();
+        let limit = server.connect_timeout();
         let deadline = tokio::time::Instant::now() + limit;
         let (mux, unclaimed) = Mux::new();
         let wire = match target {
             Target::Child(child) => {
-                let chatter = Chatter::new(server.name(), server.redactor.clone());
+                let chatter =
+                    Chatter::new(server.name(), server.redactor.clone(), server.around.manners.stderr.clone());
                 let wire = StdioWire::spawn(child, chatter, mux.clone(), &server.around)?;
                 server.note_pid(wire.pid);
                 Wire::Stdio(wire)
@@ -138,7 +139,8 @@ impl Connection {
             Wire::Streamable(_) => None,
             Wire::Sse(_) => Some(Era::Initialize),
         };
-        let channel = Arc::new(Channel { wire, mux, root: server.spec.folder.clone() });
+        let client_name = server.around.manners.client_name.clone().unwrap_or_else(|| "clotho".into());
+        let channel = Arc::new(Channel { wire, mux, client_name, root: server.spec.folder.clone() });
         let lists_changed = Arc::new(Notify::new());
         let unclaimed =
             tokio::spawn(handle_unclaimed(server.clone(), channel.clone(), unclaimed, lists_changed.clone()));
@@ -166,7 +168,7 @@ impl Connection {
         };
         let identity = Object::default()
             .with(meta::VERSION, Json::of(&agreement.version))
-            .with(meta::CLIENT_INFO, Json::of(&handshake::client_info()));
+            .with(meta::CLIENT_INFO, Json::of(&handshake::client_info(&channel)));
         Ok(Self {
             all_capabilities: Json::of(&handshake::all_capabilities(&channel)),
             default_limit: server.spec.entry.call_timeout(),

@@ -28,8 +28,8 @@ pub(super) struct Agreement {
     pub(super) instructions: Option<String>,
 }
 
-pub(super) fn client_info() -> Value {
-    json!({"name": "clotho", "version": clotho_shared::VERSION})
+pub(super) fn client_info(channel: &Channel) -> Value {
+    json!({"name": channel.client_name, "version": clotho_shared::VERSION})
 }
 
 /// What some caller may be able to answer. Whether this one can is settled when the server asks.
@@ -75,7 +75,7 @@ pub(super) async fn attempt(channel: &Arc<Channel>, era: Era) -> Result<Agreemen
     let config = json!({
         "protocolVersion": ProtocolVersion::LATEST_WITH_INITIALIZE,
         "capabilities": all_capabilities(channel),
-        "clientInfo": client_info(),
+        "clientInfo": client_info(channel),
     });
     let config: ClientConfig = serde_json::from_value(config).map_err(anyhow::Error::from)?;
     let mode = match era {

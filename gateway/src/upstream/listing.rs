@@ -55,7 +55,7 @@ pub(crate) struct ToolDefinition {
 
 impl Listing {
     pub(super) async fn fetch(connection: &Connection, server: &Server) -> Result<Self, Fault> {
-        let limit = server.spec.entry.connect_timeout();
+        let limit = server.connect_timeout();
         let capabilities = connection.agreement.capabilities.clone();
         let side_list = async |capability: &str, method: &str, key: &str| {
             if capabilities.get(capability).is_none() {

@@ -29,7 +29,7 @@ use std::time::Duration;
 
 pub(crate) use connection::{Passing, Request};
 pub(crate) use listing::{Listing, Offer, ToolDefinition};
-pub(crate) use pool::{Broadcast, Event, Lease, Pool, Surroundings};
+pub(crate) use pool::{Broadcast, Event, Lease, Manners, Pool, Surroundings};
 
 pub(crate) use server::{Reply, Server};
 pub(crate) use spec::{ServerSpec, StoredVariables};

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use clotho_shared::variables::Environment;
@@ -35,11 +36,23 @@ pub(crate) struct Broadcast {
     pub(crate) params: Json,
 }
 
+/// How the gateway deals with every server. Only a program that embeds it changes these.
+#[derive(Default)]
+pub(crate) struct Manners {
+    pub(crate) client_name: Option<String>,
+    pub(crate) connect_timeout: Option<Duration>,
+    pub(crate) stderr: Option<StderrSink>,
+}
+
+/// Takes a server's name and one line.
+pub(super) type StderrSink = Arc<dyn Fn(&str, &str) + Send + Sync>;
+
 /// What every server's tasks need from the gateway.
 pub(crate) struct Surroundings {
     pub(crate) executable: Option<Arc<Path>>,
     pub(crate) vault: Option<Arc<Vault>>,
     pub(crate) env: Arc<Environment>,
+    pub(super) manners: Manners,
     pub(crate) stored: ArcSwap<StoredVariables>,
     pub(crate) reaper: Arc<Reaper>,
     pub(crate) tasks: TaskTracker,
@@ -55,12 +68,13 @@ pub(crate) struct Surroundings {
 }
 
 impl Surroundings {
-    pub(crate) fn new(executable: Option<Arc<Path>>, vault: Option<Arc<Vault>>, env: Environment) -> Self {
+    pub(crate) fn new(executable: Option<Arc<Path>>, vault: Option<Arc<Vault>>, manners: Manners) -> Self {
         Self {
             reaper: Arc::new(Reaper::new(executable.clone())),
             executable,
             vault,
-            env: Arc::new(env),
+            env: Arc::new(Environment::current()),
+            manners,
             stored: ArcSwap::default(),
             tasks: TaskTracker::new(),
             closing: CancellationToken::new(),

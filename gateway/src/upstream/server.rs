@@ -1,6 +1,7 @@
 //! The handle on one server: its state as the supervisor publishes it, and requests to it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clotho_shared::config::Transport;
@@ -98,6 +99,11 @@ impl Reply {
         let blocks = self.json.object()?.take("content")?.items()?;
         let texts: Vec<_> = blocks.iter().filter_map(|block| block.object()?.text("text")).collect();
         (!texts.is_empty()).then(|| texts.join("\n"))
+    }
+
+    /// A tool's own failure as an error, in the tool's words.
+    pub(crate) fn succeeded(self) -> Result<Self> {
+        if self.is_error { bail!(self.text().unwrap_or_else(|| self.json.to_string())) } else { Ok(self) }
     }
 
     /// The result with the `resultType` that the stateless era requires.
@@ -283,6 +289,15 @@ impl Server {
     fn resolve_with(&self, client: ClientVariables) -> Result<Launch> {
         let variables = &self.around.variables(&self.spec, client);
         Resolver { spec: &self.spec, variables, around: &self.around, redactor: &self.redactor }.resolve()
+    }
+
+    pub(super) fn connect_timeout(&self) -> Duration {
+        let entry = &self.spec.entry;
+        self.around
+            .manners
+            .connect_timeout
+            .filter(|_| entry.timeout.is_none())
+            .unwrap_or_else(|| entry.connect_timeout())
     }
 
     pub(super) fn note_pid(&self, pid: Option<u32>) {

@@ -19,6 +19,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::mux::Mux;
+use super::pool::StderrSink;
 use super::{Fault, Surroundings, launch};
 use crate::process::ProcessGroup;
 use crate::redact::Redactor;
@@ -156,6 +157,7 @@ fn describe(status: Option<ExitStatus>) -> String {
 pub(super) struct Chatter {
     server: String,
     redactor: Redactor,
+    sink: Option<StderrSink>,
     state: Mutex<Heard>,
 }
 
@@ -166,9 +168,9 @@ struct Heard {
 }
 
 impl Chatter {
-    pub(super) fn new(server: &str, redactor: Redactor) -> Self {
+    pub(super) fn new(server: &str, redactor: Redactor, sink: Option<StderrSink>) -> Self {
         let heard = Heard { last_lines: VecDeque::new(), second: Instant::now(), lines_this_second: 0 };
-        Self { server: server.into(), redactor, state: Mutex::new(heard) }
+        Self { server: server.into(), redactor, sink, state: Mutex::new(heard) }
     }
 
     /// A colon and the last lines, or nothing if it has been silent.
@@ -181,6 +183,9 @@ impl Chatter {
         if line.trim_ascii().is_empty() {
             return;
         }
+        self.sink
+            .iter()
+            .for_each(|sink| sink(&self.server, self.redactor.apply(&String::from_utf8_lossy(line)).trim_end()));
         let mut heard = self.state.lock();
         if heard.last_lines.len() == LAST_LINES {
             heard.last_lines.pop_front();

@@ -3,6 +3,7 @@
 mod form;
 mod markdown;
 mod permission;
+mod progress;
 mod screen;
 
 use std::io::IsTerminal;
@@ -11,13 +12,16 @@ use std::time::Duration;
 use agent_client_protocol::v1::schema::{NewSessionResponse, PromptResponse, StopReason};
 use anyhow::{Result, anyhow, bail};
 use clotho_shared::bail_usage;
-use clotho_shared::wire::{ListChats, ListServers};
+use clotho_shared::wire::ListChats;
+use clotho_shared::wire::{EventKind, RunEvent};
 use serde_json::{Value, json};
 
+pub(crate) use progress::Progress;
 pub(crate) use screen::{Screen, Showing, notice_in};
 
 use crate::app::App;
 use crate::cli::TurnArgs;
+use crate::commands;
 use crate::{Exit, terminal};
 
 /// `clotho -p`: one turn, with the answer on stdout.
@@ -27,24 +31,26 @@ pub(crate) async fn print(app: &mut App, args: &TurnArgs) -> Result<()> {
     if typed.trim().is_empty() && piped.trim().is_empty() {
         bail_usage!("give a prompt, as in `clotho -p 'What is in this folder?'`, or pipe one in");
     }
-    if !args.verbose && !std::io::stderr().is_terminal() {
+    if !args.reporting.verbose && !std::io::stderr().is_terminal() {
         app.screen.showing = Showing::AnswerAndFailures;
     }
     if let Some(id) = &args.chat {
         app.chat = Some(find(app, id).await?);
     }
-    if args.verbose {
-        let mut servers = app.request(ListServers { wait_seconds: 10.0, wait_for: None }).await?.servers;
-        servers.retain(|server| server.state.works());
-        let (tools, names) =
-            (servers.iter().map(|server| server.tools).sum::<usize>(), servers.iter().map(|server| &*server.name));
-        terminal::note(&format!(
-            "MCP loaded {tools} tool(s) from server(s) [{}]",
-            names.collect::<Vec<_>>().join(", ")
-        ));
+    if args.reporting.verbose {
+        commands::servers::note_loaded(app).await?;
         terminal::note(&format!("chat {}", open(app).await?));
     }
-    take_turn(app, &[&typed, &piped], args.timeout).await
+    if !args.reporting.json {
+        return take_turn(app, &[&typed, &piped], args.timeout).await;
+    }
+    app.screen.showing = Showing::Events;
+    let outcome = take_turn(app, &[&typed, &piped], args.timeout).await;
+    terminal::print_event(&match &outcome {
+        Ok(()) => RunEvent::output(""),
+        Err(error) => RunEvent { error: Some(format!("{error:#}")), ..RunEvent::new(EventKind::Error, Value::Null) },
+    });
+    outcome
 }
 
 /// A parent that leaves its pipe open looks just like a slow command, so the wait is explained.

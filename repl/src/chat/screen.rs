@@ -9,11 +9,13 @@ use agent_client_protocol::v1::schema::{
 };
 use clotho_shared::text::{one_line, printable};
 use clotho_shared::wire::{NOTICE, Notice, NoticeKind};
+use clotho_shared::wire::{RUN_EVENT, RunEvent};
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
 
 use super::markdown::Markdown;
+use super::progress::{Progress, as_event};
 use super::{form, permission};
 use crate::link::Incoming;
 use crate::terminal::{self, Input};
@@ -28,6 +30,8 @@ pub(crate) enum Showing {
     AnswerAndFailures,
     /// A stored chat, which has no times.
     History,
+    /// JSON, one event to a line.
+    Events,
     Nothing,
 }
 
@@ -36,6 +40,7 @@ pub(crate) struct Screen {
     pub(crate) showing: Showing,
     /// Whether to show news of the daemon, which a single command has no use for.
     pub(crate) shows_events: bool,
+    pub(crate) progress: Progress,
     answer: Markdown,
     calls: BTreeMap<String, (String, Instant)>,
     waiting: Option<(String, Instant)>,
@@ -58,6 +63,9 @@ impl Screen {
             None => {}
         }
         let (method, params) = incoming.message.into_parts();
+        if method == RUN_EVENT {
+            return serde_json::from_value(params).iter().for_each(|event| self.show_progress(event));
+        }
         let Some(responder) = incoming.responder else {
             let notification =
                 serde_json::from_value::<SessionNotification>(params).ok().filter(|_| self.showing != Showing::Nothing);
@@ -125,7 +133,21 @@ impl Screen {
         self.spinner.take().into_iter().for_each(|spinner| spinner.finish_and_clear());
     }
 
+    fn show_progress(&mut self, event: &RunEvent) {
+        if event.delta.is_none() || self.progress.reporting.json {
+            self.make_room();
+        }
+        self.progress.show(event);
+        if !self.progress.running.is_empty() {
+            self.wait_for(&self.progress.running.join(", "));
+        }
+    }
+
     fn show(&mut self, update: SessionUpdate) {
+        if self.showing == Showing::Events {
+            self.make_room();
+            return as_event(&update).iter().for_each(terminal::print_event);
+        }
         match update {
             SessionUpdate::AgentMessageChunk(chunk) => {
                 self.waiting = None;
@@ -185,7 +207,7 @@ impl Screen {
     }
 }
 
-fn text_in(block: &ContentBlock) -> &str {
+pub(super) fn text_in(block: &ContentBlock) -> &str {
     if let ContentBlock::Text(content) = block { &content.text } else { "" }
 }
 

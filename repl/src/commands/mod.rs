@@ -5,6 +5,7 @@ pub(crate) mod chats;
 mod connect;
 mod daemon;
 mod doctor;
+mod flow;
 mod help;
 mod import;
 mod logs;
@@ -13,6 +14,7 @@ mod permissions;
 mod pins;
 mod pipe;
 mod profiles;
+mod runs;
 pub(crate) mod secrets;
 mod serve;
 pub(crate) mod servers;
@@ -54,6 +56,9 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         Command::Call { tool, arguments, timeout, format } => tools::call(app, tool, arguments, timeout, format).await,
         Command::Pipe { script, timeout, format } => pipe::run(app, script, timeout, format).await,
         Command::Registry { query, format } => pipe::registry(app, &query.join(" "), format).await,
+        Command::Flow(args) => flow::flow(app, args).await,
+        Command::Goal { text, dry_run, reporting } => flow::goal(app, text.join(" "), dry_run, reporting).await,
+        Command::Runs { id, limit, format } => runs::show(app, id, limit, format).await,
         Command::Prompts(format) => offers::prompts(app, format).await,
         Command::Resources { resource: None, format } => offers::resources(app, format).await,
         Command::Resources { resource: Some(resource), format } => offers::read(app, &resource, format).await,

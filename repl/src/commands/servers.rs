@@ -35,6 +35,15 @@ pub(super) async fn list(app: &mut App, wait: bool, check: bool, json: bool) -> 
     if check && !passes() { Err(Exit::FAILED.into()) } else { Ok(()) }
 }
 
+pub(crate) async fn note_loaded(app: &mut App) -> Result<()> {
+    let mut servers = app.request(ListServers { wait_seconds: 10.0, wait_for: None }).await?.servers;
+    servers.retain(|server| server.state.works());
+    let tools: usize = servers.iter().map(|server| server.tools).sum();
+    let names: Vec<_> = servers.iter().map(|server| &*server.name).collect();
+    terminal::note(&format!("MCP loaded {tools} tool(s) from server(s) [{}]", names.join(", ")));
+    Ok(())
+}
+
 pub(crate) fn print_table(app: &App, servers: &Servers) {
     let mut table = Table::new(&["SERVER", "STATE", ">TOOLS", "DETAIL"]);
     for server in &servers.servers {

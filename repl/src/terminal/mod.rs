@@ -9,6 +9,7 @@ use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
 use clotho_shared::text::printable;
+use clotho_shared::wire::RunEvent;
 use console::{Term, style};
 use serde::Serialize;
 use similar::{ChangeTag, TextDiff};
@@ -47,6 +48,10 @@ pub(crate) fn print(text: &str) {
 
 pub(crate) fn print_json(value: &impl Serialize) {
     print_raw_json(&serde_json::to_string_pretty(value).unwrap_or_default());
+}
+
+pub(crate) fn print_event(event: &RunEvent) {
+    print_raw_json(&serde_json::to_string(event).unwrap_or_default());
 }
 
 /// JSON allows some control characters in a string. Escaped, they mean the same and do nothing.

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
+use super::runs::{IfUnknown, RunInfo};
 use super::{CallRecord, ChatInfo, ContextUse, PromptInfo, ResourceInfo, ServerStatus, ToolChange, ToolInfo, VerbInfo};
 use crate::Secret;
 
@@ -34,6 +36,10 @@ methods! {
     "_clotho/call": CallTool => CallResult;
     "_clotho/pipe": RunPipeline => CallResult;
     "_clotho/verbs": ListVerbs => Verbs;
+    "_clotho/flow/check": CheckWorkflow => Checked;
+    "_clotho/flow/run": RunWorkflow => RunReply;
+    "_clotho/flow/plan": PlanGoal => Plan;
+    "_clotho/runs": ListRuns => Runs;
     "_clotho/calls": ListCalls => Calls;
     "_clotho/auth/begin": BeginLogin => LoginStep;
     "_clotho/auth/finish": FinishLogin => LoggedIn;
@@ -332,4 +338,66 @@ pub struct Verbs {
     pub verbs: Vec<VerbInfo>,
     /// Each server whose verbs cannot be used, with the reason.
     pub missing: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CheckWorkflow {
+    pub path: PathBuf,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Checked {
+    pub name: String,
+    pub steps: usize,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RunWorkflow {
+    /// When absent, the file that the resumed run was of.
+    pub path: Option<PathBuf>,
+    pub resume: Option<String>,
+    pub if_unknown: Option<IfUnknown>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "outcome", rename_all = "snake_case")]
+pub enum RunReply {
+    /// Nothing has run: the person must say what to do about these steps.
+    Unsure {
+        steps: Vec<String>,
+    },
+    Ended(RunEnding),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct RunEnding {
+    pub id: String,
+    pub answer: String,
+    pub result: Value,
+    pub error: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PlanGoal {
+    pub goal: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Plan {
+    pub path: PathBuf,
+    pub text: String,
+    pub workflow: Value,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ListRuns {
+    /// This run alone, with its steps.
+    pub id: Option<String>,
+    pub limit: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Runs {
+    pub runs: Vec<RunInfo>,
 }

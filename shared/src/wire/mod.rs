@@ -2,6 +2,7 @@
 
 mod hello;
 mod methods;
+mod runs;
 mod status;
 
 use std::io;
@@ -15,6 +16,7 @@ use tokio_util::codec::{FramedRead, LinesCodec};
 
 pub use hello::{Expose, Hello, Protocol, SessionOptions};
 pub use methods::*;
+pub use runs::{EventKind, IfUnknown, RUN_EVENT, RunEvent, RunInfo, RunState, StepRecord, Tokens};
 pub use status::{
     CallOutcome, CallRecord, ChatInfo, ContextUse, LoginStatus, PromptInfo, ResourceInfo, ServerState, ServerStatus,
     ToolChange, ToolInfo, VerbInfo,

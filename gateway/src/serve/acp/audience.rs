@@ -82,7 +82,7 @@ impl AcpAudience {
 impl Audience for AcpAudience {
     fn show(&self, update: Update) {
         match update {
-            Update::Text("") => {}
+            Update::Text("") | Update::Offered { .. } => {}
             Update::Text(text) => self.send(SessionUpdate::AgentMessageChunk(chunk(text))),
             Update::Thought(text) => self.send(SessionUpdate::AgentThoughtChunk(chunk(text))),
             Update::Warning(text) if self.peer.is_ours() => self.peer.notice(NoticeKind::Warning, text.into()),
@@ -96,20 +96,15 @@ impl Audience for AcpAudience {
             Update::CallEnded { id, is_error, text } => {
                 self.update_call(id, if is_error { ToolCallStatus::Failed } else { ToolCallStatus::Completed }, text);
             }
-            Update::Usage { used, window } => {
+            Update::Usage { used, window, .. } => {
                 self.send(SessionUpdate::UsageUpdate(UsageUpdate::new(used as u64, window as u64)))
             }
         }
     }
 
     fn caller(&self, call: Option<&ToolUse>) -> Box<dyn Caller> {
-        let name = format!("{} chat {}", self.peer.name(), self.session.id);
-        Box::new(AcpCaller {
-            peer: self.peer.clone(),
-            name,
-            turn: Some(self.clone()),
-            call: call.map(|call| call.id.clone()),
-        })
+        let name = format!("chat {}", self.session.id);
+        Box::new(AcpCaller::in_session(&self.peer, &self.session, &name, call.map(|call| call.id.clone())))
     }
 }
 
@@ -124,6 +119,16 @@ impl AcpCaller {
     /// For a request that the person typed, outside any turn.
     pub(super) fn direct(peer: &Arc<Peer>) -> Self {
         Self { peer: peer.clone(), name: format!("{} call", peer.name()), turn: None, call: None }
+    }
+
+    /// For a call that a model or a workflow makes, which the person may be asked about.
+    pub(super) fn in_session(peer: &Arc<Peer>, session: &Arc<Session>, name: &str, call: Option<String>) -> Self {
+        Self {
+            peer: peer.clone(),
+            name: format!("{} {name}", peer.name()),
+            turn: Some(AcpAudience::new(peer, session)),
+            call,
+        }
     }
 
     fn elicitation(&self) -> Option<&ElicitationCapabilities> {

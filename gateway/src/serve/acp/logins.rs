@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use clotho_shared::text::quoted;
 use clotho_shared::wire::*;
 
 use super::Peer;
@@ -63,10 +62,7 @@ impl Peer {
 
     async fn login_of(&self, name: &str) -> Result<Arc<Login>> {
         let member = self.view().await?.member(name)?;
-        let off = || {
-            member.problem().unwrap_or_else(|| format!("{name} is disabled; run `clotho mcp enable {}`", quoted(name)))
-        };
-        member.server().with_context(off)?.login()
+        member.server().with_context(|| member.why_unusable().unwrap_or_default())?.login()
     }
 
     async fn settle(&self, name: &str) -> Result<()> {

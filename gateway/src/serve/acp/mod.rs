@@ -4,6 +4,7 @@ mod audience;
 mod logins;
 mod operations;
 mod sessions;
+mod workflows;
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -118,6 +119,10 @@ impl Peer {
             CallTool::NAME => reply(self.call_tool(read(params)?).await?),
             RunPipeline::NAME => reply(self.run_pipeline(read(params)?).await?),
             ListVerbs::NAME => reply(self.list_verbs(read(params)?).await?),
+            CheckWorkflow::NAME => reply(self.check_workflow(read(params)?).await?),
+            RunWorkflow::NAME => reply(self.run_workflow(read(params)?).await?),
+            PlanGoal::NAME => reply(self.plan_goal(read(params)?).await?),
+            ListRuns::NAME => reply(self.list_runs(read(params)?).await?),
             ListCalls::NAME => reply(self.list_calls(read(params)?).await?),
             ListOffers::NAME => reply(self.list_offers(read(params)?).await?),
             ReadResource::NAME => reply(self.read_resource(read(params)?).await?),
@@ -156,10 +161,14 @@ impl Peer {
     }
 
     fn notice(&self, kind: NoticeKind, text: String) {
-        if let (Some(link), Ok(notice), true) =
-            (self.link.get(), UntypedMessage::new(wire::NOTICE, Notice { kind, text }), self.is_ours())
-        {
-            _ = link.send_notification(notice);
+        if self.is_ours() {
+            self.tell(wire::NOTICE, Notice { kind, text });
+        }
+    }
+
+    fn tell(&self, method: &str, params: impl Serialize) {
+        if let (Some(link), Ok(message)) = (self.link.get(), UntypedMessage::new(method, params)) {
+            _ = link.send_notification(message);
         }
     }
 

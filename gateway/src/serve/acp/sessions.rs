@@ -16,8 +16,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::Peer;
 use super::audience::AcpAudience;
+use crate::agent::Assignment;
 use crate::agent::{Audience, Chat, Ending, Model, Turn, expand_mentions, parts_of_block};
 use crate::caller::CallerId;
+use crate::journal;
 use crate::tools::{self, Asking, Grant, View};
 
 const MAX_SESSIONS: usize = 1024;
@@ -28,6 +30,12 @@ pub(super) struct Session {
     /// The tools that the person has allowed for this chat, as `key__name`.
     pub(super) allowed: Mutex<HashSet<String>>,
     cancel: Mutex<CancellationToken>,
+}
+
+impl Session {
+    pub(super) fn new(id: String, view: Arc<View>) -> Arc<Self> {
+        Arc::new(Self { id, view, allowed: Mutex::default(), cancel: Mutex::default() })
+    }
 }
 
 /// A session, and what cancels the turn that is about to begin in it.
@@ -46,7 +54,7 @@ impl Peer {
     }
 
     pub(super) async fn new_session(&self, request: NewSessionRequest) -> Result<NewSessionResponse> {
-        let session = self.open_session(Chat::new_id(), request.cwd, &request.mcp_servers).await?;
+        let session = self.open_session(journal::new_id(), request.cwd, &request.mcp_servers).await?;
         Ok(NewSessionResponse::new(session.id.clone()))
     }
 
@@ -96,7 +104,13 @@ impl Peer {
             }
         }
         let mut chat = Chat::open(view.hub.home.as_ref(), &session.id, &view.client.folder).await?;
-        let turn = Turn { view, grant: &Grant::everything(Asking::AskThePerson), model, audience };
+        let turn = Turn {
+            view,
+            grant: &Grant::everything(Asking::AskThePerson),
+            model,
+            audience,
+            assignment: &Assignment::default(),
+        };
         let ending = turn.run(&mut chat, message, &cancel).await?;
         audience.offer_prompts();
         Ok(PromptResponse::new(match ending {
@@ -131,7 +145,13 @@ impl Peer {
         view.settle(tools::STARTUP_PATIENCE, |_| true, |names| self.waiting_for(names)).await;
         let model = &Model::require(view, &self.model_options.lock().clone())?;
         let mut chat = Chat::open(view.hub.home.as_ref(), id, &view.client.folder).await?;
-        let turn = Turn { view, grant: &Grant::everything(Asking::AskThePerson), model, audience };
+        let turn = Turn {
+            view,
+            grant: &Grant::everything(Asking::AskThePerson),
+            model,
+            audience,
+            assignment: &Assignment::default(),
+        };
         if compact_first {
             turn.compact(&mut chat).await?;
         }
@@ -150,7 +170,7 @@ impl Peer {
                 tools::Client { id: CallerId::unique(), folder, brought: as_config(servers)?, ..self.client.clone() };
             View::open(&self.daemon.hub, client).await?
         };
-        let session = Arc::new(Session { id: id.clone(), view, allowed: Mutex::default(), cancel: Mutex::default() });
+        let session = Session::new(id.clone(), view);
         self.sessions.lock().insert(id, session.clone());
         Ok(session)
     }

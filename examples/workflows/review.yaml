@@ -1,0 +1,24 @@
+# A writer drafts until an editor is content:
+#   clotho flow examples/workflows/review.yaml --allow write
+name: review
+agents:
+  writer:
+    description: Writes plainly.
+    tools: [read, glob]
+  editor:
+    description: Accepts a text only when a newcomer would follow it.
+    tools: []
+    resultSchema:
+      type: object
+      properties: { done: { type: boolean }, reason: { type: string } }
+      required: [done]
+steps:
+  - id: draft
+    agent: writer
+    instructions: Say in three sentences what the project in this folder does.
+    loop: { maxIterations: 3, untilAgent: editor }
+
+  - id: save
+    dependsOn: [draft]
+    tool: write
+    arguments: { path: summary.md, content: "{{ steps.draft.content }}" }

@@ -1,0 +1,105 @@
+//! A file of JSON lines that only grows, each synced as it is added. Chats and runs are kept so.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, ensure};
+use clotho_shared::files;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::rotated::end_torn_line;
+
+const VERSION: u32 = 1;
+
+/// The first line.
+#[derive(Serialize, Deserialize)]
+struct Versioned<H> {
+    version: u32,
+    #[serde(flatten)]
+    header: H,
+}
+
+/// It holds a lock, so that two writers cannot weave their lines together.
+pub(crate) struct Journal {
+    path: PathBuf,
+    file: Arc<File>,
+}
+
+pub(crate) struct Listed {
+    pub(crate) updated: SystemTime,
+    pub(crate) id: String,
+    pub(crate) path: PathBuf,
+}
+
+impl Journal {
+    pub(crate) fn create(path: &Path, header: &impl Serialize) -> Result<Self> {
+        files::write_atomically(path, line_of(&Versioned { version: VERSION, header })?.as_bytes())?;
+        Self::open(path)?.with_context(|| format!("{} is in use", path.display()))
+    }
+
+    /// `None` if it has a writer already.
+    pub(crate) fn open(path: &Path) -> Result<Option<Self>> {
+        let file = files::private_append().open(path).with_context(|| format!("cannot open {}", path.display()))?;
+        if file.try_lock().is_err() {
+            return Ok(None);
+        }
+        end_torn_line(path).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Some(Self { path: path.into(), file: Arc::new(file) }))
+    }
+
+    /// Writes the line at once, and returns what waits for it to be on the disk.
+    pub(crate) fn append<T: Serialize>(&self, entry: &T) -> Result<impl Future<Output = Result<()>> + use<T>> {
+        let (file, length) = (self.file.clone(), self.file.metadata()?.len());
+        // A full disk takes half a line, which would swallow the next.
+        let written = (&*file).write_all(line_of(entry)?.as_bytes()).inspect_err(|_| _ = file.set_len(length));
+        written.with_context(|| format!("cannot write {}", self.path.display()))?;
+        Ok(async move { Ok(tokio::task::spawn_blocking(move || file.sync_data()).await??) })
+    }
+}
+
+pub(crate) fn new_id() -> String {
+    uuid::Uuid::new_v4().simple().to_string()[..12].into()
+}
+
+/// `None` if `id` could not be one.
+pub(crate) fn path_of(folder: &Path, id: &str) -> Option<PathBuf> {
+    let is_plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    (is_plain && (1..=64).contains(&id.len())).then(|| folder.join(format!("{id}.jsonl")))
+}
+
+pub(crate) fn has_writer(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| file.try_lock_shared().is_err())
+}
+
+/// The journals in a folder, the latest first. None is opened.
+pub(crate) fn latest(folder: &Path, id_prefix: &str) -> Vec<Listed> {
+    let found = std::fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|file| {
+        let id = file.file_name().to_str()?.strip_suffix(".jsonl").filter(|id| id.starts_with(id_prefix))?.to_owned();
+        Some(Listed { updated: file.metadata().ok()?.modified().ok()?, id, path: file.path() })
+    });
+    let mut found: Vec<_> = found.collect();
+    found.sort_by(|a, b| (b.updated, &b.id).cmp(&(a.updated, &a.id)));
+    found
+}
+
+/// The header, and the entries as they are asked for.
+pub(crate) fn read<H: DeserializeOwned, E: DeserializeOwned>(
+    path: &Path,
+) -> Result<(H, impl Iterator<Item = Result<E>> + use<H, E>)> {
+    let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let mut lines = BufReader::new(file).split(b'\n');
+    let first: Option<Versioned<H>> = lines.next().transpose()?.and_then(|line| serde_json::from_slice(&line).ok());
+    let first = first.with_context(|| format!("{}:1:1: the file is damaged; move it away", path.display()))?;
+    ensure!(first.version <= VERSION, "{} was written by a newer clotho; upgrade this one", path.display());
+    // A line that a crash tore was never acknowledged.
+    let entries = lines.filter_map(|line| line.map(|line| serde_json::from_slice(&line).ok()).transpose());
+    Ok((first.header, entries.map(|entry| Ok(entry?))))
+}
+
+fn line_of(value: &impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string(value)? + "\n")
+}

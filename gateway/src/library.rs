@@ -1,0 +1,265 @@
+//! The gateway inside another program. Everything that is public here is a promise.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use clotho_shared::variables::Environment;
+use clotho_shared::wire::{RunEvent, SessionOptions};
+use clotho_shared::{Home, Selector};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use serde_json::{Value, json};
+
+use crate::caller::{Caller, CallerId};
+use crate::json::Json;
+use crate::pipeline::value_of;
+use crate::tools::{Asking, Call, Client, Grant, Hub, HubOptions, LocalTool, Output, View, Workspace};
+use crate::workflow::{Host, Runner, Workflow};
+
+/// What went wrong. Its text names the cause and, where there is one, the remedy.
+#[derive(Debug, thiserror::Error)]
+#[error("{0:#}")]
+pub struct Error(anyhow::Error);
+
+fn error(cause: impl Into<anyhow::Error>) -> Error {
+    Error(cause.into())
+}
+
+/// The servers and permissions of a [`Gateway`].
+pub struct Config {
+    file: clotho_shared::config::Config,
+    home: Option<Home>,
+}
+
+impl Config {
+    /// Reads a config file. Its servers run in the working folder, and the gateway stores nothing.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = std::path::absolute(path).map_err(error)?;
+        Ok(Self { file: clotho_shared::config::Config::load_named(&path).map_err(error)?, home: None })
+    }
+
+    /// The person's own clotho home, with its logins, secrets and model profiles. Runs are recorded there.
+    pub fn home() -> Result<Self, Error> {
+        Ok(Self { file: Default::default(), home: Some(Home::locate().map_err(error)?) })
+    }
+}
+
+/// Sets a [`Gateway`] up.
+#[must_use]
+pub struct Builder {
+    config: Config,
+    hub: HubOptions,
+    model: Option<String>,
+    allowed: Vec<String>,
+}
+
+impl Builder {
+    /// The name that servers know this client by. The default is `clotho`.
+    pub fn client_name(mut self, name: impl Into<String>) -> Self {
+        self.hub.manners.client_name = Some(name.into());
+        self
+    }
+
+    /// How long a server has to connect, unless its entry has a `timeout`.
+    pub fn timeout(mut self, limit: Duration) -> Self {
+        self.hub.manners.connect_timeout = Some(limit);
+        self
+    }
+
+    /// Gets a server's name and each line that it prints besides MCP, without known secrets. It must not block.
+    pub fn stderr(mut self, sink: impl Fn(&str, &str) + Send + Sync + 'static) -> Self {
+        self.hub.manners.stderr = Some(Arc::new(sink));
+        self
+    }
+
+    /// The model of agent steps, as `provider/model`. Its key and address come from the provider's usual variables.
+    pub fn model(mut self, model: impl Into<String>) -> Self {
+        self.model = Some(model.into());
+        self
+    }
+
+    /// Lets workflows use a server, a tool or a glob. Nobody can be asked, so what needs leave is refused.
+    pub fn allow(mut self, selector: impl Into<String>) -> Self {
+        self.allowed.push(selector.into());
+        self
+    }
+
+    /// The `clotho` executable. Pipelines need it for `jq`, and with it servers end even if this program is killed.
+    pub fn executable(mut self, path: impl Into<PathBuf>) -> Self {
+        self.hub.executable = Some(path.into().into());
+        self
+    }
+
+    /// Adds a tool beside the built-in ones. It gets its arguments, and needs no leave.
+    pub fn tool<F>(
+        mut self,
+        name: &str,
+        description: &str,
+        input_schema: Value,
+        run: impl Fn(Value) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Value, String>> + Send + 'static,
+    {
+        let definition = json!({"name": name, "description": description, "inputSchema": input_schema});
+        self.hub.tools.push(Box::new(OwnTool { definition, run: Box::new(move |arguments| run(arguments).boxed()) }));
+        self.allow(name)
+    }
+
+    /// Starts every server at once, and returns when each works or has failed. Those that failed are tried again
+    /// in the background.
+    pub async fn connect(self) -> Result<Gateway, Error> {
+        let Self { config: Config { file, home }, hub, model, allowed } = self;
+        let allow =
+            allowed.iter().map(|selector| selector.parse::<Selector>()).collect::<Result<_, _>>().map_err(error)?;
+        let options = SessionOptions { model, allow, ..SessionOptions::default() };
+        let client = Client::new(std::env::current_dir().map_err(error)?, Environment::current(), options);
+        let settings = clotho_shared::config::Config { servers: Vec::new(), ..file.clone() };
+        let hub = Hub::start(settings, HubOptions { home, on_demand: true, ..hub }).await.map_err(error)?;
+        let gateway = Gateway { view: View::open(&hub, Client { brought: file, ..client }).await.map_err(error)? };
+        gateway.view.settle(Duration::MAX, |_| true, |_| {}).await;
+        Ok(gateway)
+    }
+}
+
+/// MCP servers, the built-in tools and your own, with no daemon. It needs a tokio runtime.
+pub struct Gateway {
+    view: Arc<View>,
+}
+
+/// A server that does not work.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Failure {
+    /// Its key in the config.
+    pub server: String,
+    /// Why, with its last words if it had any.
+    pub reason: String,
+}
+
+/// How a workflow ended.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Run {
+    /// The content of its last steps.
+    pub answer: String,
+    /// The structured result of the last one, or `null`.
+    pub result: Value,
+    /// Each step that failed, handled or not, and why. That may be in a server's own words.
+    pub step_errors: Vec<(String, String)>,
+    /// Why the run as a whole failed, if it did.
+    pub error: Option<String>,
+}
+
+impl Gateway {
+    /// Nothing starts before [`Builder::connect`].
+    pub fn builder(config: Config) -> Builder {
+        Builder { config, hub: HubOptions::default(), model: None, allowed: Vec::new() }
+    }
+
+    /// The names of the servers that work now.
+    pub fn servers(&self) -> Vec<String> {
+        self.view.members().into_iter().filter(|member| member.state().works()).map(|member| member.name).collect()
+    }
+
+    /// The servers that are enabled and do not work now.
+    pub fn failures(&self) -> Vec<Failure> {
+        let members = self.view.members().into_iter();
+        members.filter_map(|member| Some(Failure { reason: member.problem()?, server: member.name })).collect()
+    }
+
+    /// The names of the tools that can be called now.
+    pub fn tools(&self) -> Vec<String> {
+        self.view
+            .catalog()
+            .tools
+            .iter()
+            .filter(|tool| tool.is_available())
+            .map(|tool| tool.identity.exposed.clone())
+            .collect()
+    }
+
+    /// Calls a tool, and gives its structured content, else its text, parsed if that is JSON. A tool's own
+    /// failure is an error too.
+    pub async fn call(&self, tool: &str, arguments: Value) -> Result<Value, Error> {
+        let (caller, grant) =
+            (&Program(self.view.client.id, "library".into()), &Grant::everything(Asking::AlreadyAnswered));
+        let call = Call { tool, arguments: Json::of(&arguments), caller, grant, passing: Default::default() };
+        Ok(value_of(&self.view.call(call).await.map_err(error)?.succeeded().map_err(error)?).to_value())
+    }
+
+    /// Checks a workflow file, and runs it. An error means that no step ran, or that the run could not be recorded.
+    pub async fn run_workflow(&self, path: impl AsRef<Path>) -> Result<Run, Error> {
+        let workflow = Workflow::read(&self.view.client.folder.join(path)).map_err(error)?;
+        let host = Unattended { client: &self.view.client, step_errors: Default::default() };
+        let ending = Runner::run(&self.view, &host, workflow, None).await.map_err(error)?;
+        Ok(Run {
+            answer: ending.answer,
+            result: ending.result,
+            error: ending.error,
+            step_errors: host.step_errors.into_inner(),
+        })
+    }
+
+    /// Stops the servers, and waits until they are gone. Dropping a gateway stops them without waiting.
+    pub async fn close(self) {
+        self.view.hub.close().await;
+    }
+}
+
+impl Drop for Gateway {
+    fn drop(&mut self) {
+        self.view.hub.around().closing.cancel();
+    }
+}
+
+struct OwnTool {
+    definition: Value,
+    run: Box<dyn Fn(Value) -> BoxFuture<'static, Result<Value, String>> + Send + Sync>,
+}
+
+#[async_trait]
+impl LocalTool for OwnTool {
+    fn definition(&self) -> Value {
+        self.definition.clone()
+    }
+
+    async fn call(&self, arguments: &Json, _: &Workspace) -> anyhow::Result<Output> {
+        let value = (self.run)(arguments.to_value()).await.map_err(anyhow::Error::msg)?;
+        Ok(Output::text(value.as_str().map_or_else(|| value.to_string(), Into::into)))
+    }
+}
+
+struct Program(CallerId, String);
+
+impl Caller for Program {
+    fn id(&self) -> CallerId {
+        self.0
+    }
+
+    fn name(&self) -> &str {
+        &self.1
+    }
+}
+
+struct Unattended<'a> {
+    client: &'a Client,
+    step_errors: parking_lot::Mutex<Vec<(String, String)>>,
+}
+
+impl Host for Unattended<'_> {
+    fn model_options(&self) -> SessionOptions {
+        self.client.options.clone()
+    }
+
+    fn show(&self, event: RunEvent) {
+        let failure = event.error.filter(|_| event.data["status"] == "failed" && !event.step_id.is_empty());
+        self.step_errors.lock().extend(failure.map(|error| (event.step_id, error)));
+    }
+
+    fn caller(&self, name: String) -> Box<dyn Caller> {
+        Box::new(Program(self.client.id, name))
+    }
+}

@@ -1,0 +1,167 @@
+//! A workflow's run, as it is reported, recorded and printed by `--json`.
+
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// The method of a [`RunEvent`].
+pub const RUN_EVENT: &str = "_clotho/run/event";
+
+/// One line of `--json`, in zenflow's envelope.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct RunEvent {
+    #[serde(rename = "type")]
+    pub kind: EventKind,
+    pub timestamp: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub run_id: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub step_id: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// Seconds, as in `1.234s`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub duration: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tokens: Option<Tokens>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub delta: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub done: Option<bool>,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub data: Value,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EventKind {
+    PlanReady,
+    WorkflowStart,
+    WorkflowEnd,
+    StepStart,
+    StepEnd,
+    StepSkipped,
+    Error,
+    AgentTurn,
+    ToolCall,
+    Output,
+    #[default]
+    #[serde(other)]
+    Message,
+}
+
+impl RunEvent {
+    pub fn new(kind: EventKind, data: Value) -> Self {
+        Self {
+            kind,
+            data,
+            timestamp: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
+            ..Self::default()
+        }
+    }
+
+    pub fn message(text: impl Into<String>) -> Self {
+        Self { message: Some(text.into()), ..Self::new(EventKind::Message, Value::Null) }
+    }
+
+    /// A piece of a model's answer. The last is empty.
+    pub fn output(delta: &str) -> Self {
+        Self { delta: Some(delta.into()), done: Some(delta.is_empty()), ..Self::new(EventKind::Output, Value::Null) }
+    }
+
+    pub fn took(self, time: Duration) -> Self {
+        Self { duration: Some(format!("{:.3}s", time.as_secs_f64())), ..self }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tokens {
+    pub prompt: u64,
+    pub completion: u64,
+    pub total: u64,
+}
+
+impl std::ops::AddAssign for Tokens {
+    fn add_assign(&mut self, more: Self) {
+        self.prompt += more.prompt;
+        self.completion += more.completion;
+        self.total += more.total;
+    }
+}
+
+/// The state of a step, or of a whole run.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunState {
+    #[default]
+    Running,
+    Completed,
+    Failed,
+    Skipped,
+    Cancelled,
+    /// It was running when its client or its daemon went away.
+    Interrupted,
+}
+
+impl std::fmt::Display for RunState {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StepRecord {
+    /// With those of the steps around it, as in `deploy[0].verify`.
+    pub id: String,
+    pub status: RunState,
+    pub agent: Option<String>,
+    /// Whether it is a loop or an include, whose own steps have their records too.
+    pub is_group: bool,
+    /// In RFC 3339.
+    pub started: Option<String>,
+    pub duration_ms: u64,
+    pub attempts: u32,
+    pub tokens: Tokens,
+    pub content: String,
+    pub result: Value,
+    pub error: Option<String>,
+    /// The step that takes over if it fails.
+    pub on_error: Option<String>,
+    /// Whether a call may have had its effect without our hearing of it.
+    pub outcome_unknown: bool,
+    pub offered: Vec<String>,
+    /// Each granted server whose tools were missing, with the reason.
+    pub lacked: Vec<String>,
+    pub called: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RunInfo {
+    pub id: String,
+    pub workflow: String,
+    pub file: PathBuf,
+    pub status: RunState,
+    /// In RFC 3339.
+    pub started: String,
+    pub duration_ms: u64,
+    pub tokens: Tokens,
+    pub steps: Vec<StepRecord>,
+}
+
+/// What to do, on resuming, about a step whose outcome is unknown.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum IfUnknown {
+    /// Run it again
+    Repeat,
+    /// Count it as done, with no output
+    Skip,
+}

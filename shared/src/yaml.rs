@@ -1,0 +1,58 @@
+//! YAML files that people write, whose faults are reported by line and column. JSON is YAML too.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+pub use serde_saphyr::Spanned;
+use serde_saphyr::{Location, UserMessageFormatter};
+
+use crate::UsageError;
+
+pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, UsageError> {
+    // `no` and `on` stay text. A snippet could quote a secret.
+    let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
+        let said = error.render_with_formatter(&UserMessageFormatter);
+        let cause = said.rsplit_once(" at line ").map_or(&*said, |(cause, _)| cause);
+        UsageError(located(path, error.location().unwrap_or(Location::UNKNOWN), cause))
+    })
+}
+
+/// What is wrong with one file.
+pub struct Findings<'a> {
+    path: &'a Path,
+    pub errors: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+impl<'a> Findings<'a> {
+    /// More would bury the first.
+    const MAX: usize = 50;
+
+    pub fn new(path: &'a Path) -> Self {
+        Self { path, errors: Vec::new(), warnings: Vec::new() }
+    }
+
+    pub fn error<T>(&mut self, at: &Spanned<T>, message: impl Display) {
+        self.errors.extend((self.errors.len() < Self::MAX).then(|| fault(self.path, at, message)));
+    }
+
+    pub fn warn<T>(&mut self, at: &Spanned<T>, message: impl Display) {
+        self.warnings.extend((self.warnings.len() < Self::MAX).then(|| fault(self.path, at, message)));
+    }
+
+    /// The warnings, if there is nothing worse.
+    pub fn verdict(self) -> Result<Vec<String>, UsageError> {
+        if self.errors.is_empty() { Ok(self.warnings) } else { Err(UsageError(self.errors.join("\n"))) }
+    }
+}
+
+/// `PATH:LINE:COL: message`.
+pub fn fault<T>(path: &Path, at: &Spanned<T>, message: impl Display) -> String {
+    located(path, at.referenced, message)
+}
+
+fn located(path: &Path, place: Location, message: impl Display) -> String {
+    format!("{}:{}:{}: {message}", path.display(), place.line().max(1), place.column().max(1))
+}

@@ -1,0 +1,82 @@
+//! `flow --check`: the document alone.
+
+use crate::support::*;
+
+fn check(world: &World, text: &str) -> Outcome {
+    world.write("work/w.yaml", text);
+    world.run("flow w.yaml --check")
+}
+
+#[test]
+fn each_fault_is_named_with_its_line_and_column() {
+    let world = World::new();
+    let long = format!("- {{id: a, instructions: {}}}", "x".repeat(2001));
+    let deep = format!("- {{id: a, condition: '{}1{}'}}", "(".repeat(900), ")".repeat(900));
+    let many: String = (0..101).map(|number| format!("- id: s{number}\n")).collect();
+    for (steps, complaint) in [
+        ("- {id: a, depends_on: []}", "w.yaml:3:11: unknown field `depends_on`"),
+        ("- {id: Ab}", "w.yaml:3:8: the id \"Ab\""),
+        ("- id: a\n- id: a", "w.yaml:4:7: two steps"),
+        (
+            "- {id: build, dependsOn: [biuld]}",
+            "w.yaml:3:27: step \"build\" references unknown step \"biuld\" (did you mean build?)",
+        ),
+        ("- {id: a, dependsOn: [b]}\n- {id: b, dependsOn: [a]}", "wait for each other: a, b"),
+        ("- {id: a, dependsOn: [b], onError: b}\n- id: b", "a cycle"),
+        ("- {id: a, timeout: 500ms}", "w.yaml:3:20: expected whole hours"),
+        ("- {id: a, timeout: 99999999999999999999h}", "expected whole hours"),
+        ("- {id: a, retries: -1}", "w.yaml:3:20: expected a whole number"),
+        ("- {id: a, agent: b}", "there is no agent \"b\""),
+        ("- {id: a, condition: 'a &&'}", "w.yaml:3:22: this is not CEL"),
+        ("- {id: a, condition: '[1].map(a, a).map(a, a).map(a, a).all(a, true)'}", "limit of 3"),
+        ("- {id: a, tool: t, instructions: i}", "`tool` cannot go with `instructions`"),
+        ("- {id: a, arguments: {}}", "`arguments` needs a `tool`"),
+        ("- {id: a, tool: t, arguments: {x: '{{ steps.b.content }}'}}\n- id: b", "add it to `dependsOn`"),
+        ("- {id: a, tool: t, arguments: {x: '{{ 1'}}", "is not closed"),
+        ("- {id: a, pipe: 'echo {'}", "column 6"),
+        ("- {id: a, loop: {until: 'true'}}", "`maxIterations`"),
+        ("- {id: a, loop: {forEach: [1], steps: [{id: b, dependsOn: [a]}]}}", "unknown step \"a\""),
+        ("- id: a\nagents: {b: {description: d, resultSchema: {type: 7}}}", "not a JSON Schema"),
+        ("- id: a\nmcpServers: {}", "w.yaml:4:1: unknown field `mcpServers`"),
+        ("- id: a\n\tagent: b", "found a tab"),
+        (&long, "limit of 2000"),
+        (&deep, "not CEL"),
+        (&many, "limit of 100"),
+    ] {
+        check(&world, &format!("name: w\nsteps:\n{steps}")).ends(2, &[complaint]);
+    }
+    check(&world, &" ".repeat(2 << 20)).ends(2, &["limit of 1 MiB"]);
+    world.run("status").ends(1, &["not running"]);
+}
+
+#[test]
+fn a_key_that_is_not_acted_on_gets_a_warning_however_the_file_was_saved() {
+    let text = "name: café\noptions: {isolation: worktree-per-step, scheduler: round-robin}\nsteps:\n  - id: a\n";
+    for saved in [text.to_owned(), format!("\u{feff}{}", text.replace('\n', "  \r\n"))] {
+        check(&World::new(), &saved)
+            .ends(0, &["café is valid", "w.yaml:2:22: `isolation` is not acted on", "`scheduler` is not"]);
+    }
+}
+
+#[test]
+#[ignore = "needs ZENFLOW_CASES, a folder with zenflow's valid/ and invalid/"]
+fn zenflows_own_cases_each_get_their_verdict() {
+    let world = World::new();
+    for (kind, code) in [("valid", 0), ("invalid", 2)] {
+        let cases = std::fs::read_dir(format!("{}/{kind}", std::env::var("ZENFLOW_CASES").unwrap())).unwrap();
+        let checked = cases.map(|case| {
+            let path = case.unwrap().path();
+            let case: Value = clotho_shared::yaml::parse(&path, &std::fs::read_to_string(&path).unwrap()).unwrap();
+            world.write("work/w.yaml", case["input"].as_str().unwrap());
+            let outcome = world.run("flow w.yaml --check --json");
+            println!("{}: {}", path.display(), outcome.stderr.trim());
+            assert_eq!(outcome.code, Some(code));
+            assert!(
+                code != 0
+                    || serde_json::from_str::<Value>(&outcome.stdout).unwrap()["steps"]
+                        == case["expected"]["step_count"]
+            );
+        });
+        assert!(checked.count() > 0);
+    }
+}
