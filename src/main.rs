@@ -11,6 +11,7 @@ fn main() -> ExitCode {
         Some(Command::Daemon(options)) => gateway::run_daemon(options),
         Some(Command::Mcp { command: Some(McpCommand::Files { folder }), .. }) => gateway::serve_files(folder),
         Some(Command::Service(command)) => clotho_packaging::service(command),
+        Some(Command::Bundle(command)) => clotho_packaging::bundle(command, gateway::serve_replica),
         Some(Command::Confined) => gateway::run_confined(),
         Some(Command::RunJq) => gateway::run_jq(),
         Some(Command::Reap) => gateway::reap(),

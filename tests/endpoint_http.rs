@@ -17,7 +17,12 @@ impl Http {
         Self { url, token: world.ok("token") }
     }
 
-    fn post(&self, method: &str, params: Value, headers: &[(&str, &str)]) -> (u16, axum::http::HeaderMap, String) {
+    pub(crate) fn post(
+        &self,
+        method: &str,
+        params: Value,
+        headers: &[(&str, &str)],
+    ) -> (u16, axum::http::HeaderMap, String) {
         let request = web::client()
             .post(&self.url)
             .bearer_auth(&self.token)

@@ -1,11 +1,13 @@
 //! Every test here drives the real executable, in a home of its own.
 
 mod builtins;
+mod bundles;
 mod catalog;
 mod chat;
 mod config;
 mod connecting;
 mod daemon;
+mod deploying;
 mod editors;
 mod endpoint;
 mod endpoint_http;
@@ -17,6 +19,7 @@ mod operating;
 mod pipelines;
 mod providers;
 mod repl;
+mod replicas;
 mod stored;
 mod supervision;
 mod support;

@@ -38,7 +38,7 @@ pub use library::{Builder, Config, Error, Failure, Gateway, Run};
 /// The main functions that the `clotho` executable hands commands to. They are not for other programs.
 #[doc(hidden)]
 pub mod commands {
-    pub use crate::serve::{run_daemon, serve_files};
+    pub use crate::serve::{run_daemon, serve_files, serve_replica};
 
     pub fn reap() -> anyhow::Result<()> {
         crate::process::reap();

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Args, CommandFactory, Parser, Subcommand};
+use clotho_shared::bundle::BundleCommand;
 use clotho_shared::config::{Mode, Rule};
 use clotho_shared::profiles::Provider;
 use clotho_shared::service::ServiceCommand;
@@ -220,6 +221,8 @@ pub enum Command {
     },
     /// Run the daemon in the foreground
     Daemon(DaemonOptions),
+    #[command(flatten)]
+    Bundle(BundleCommand),
     /// Serve an editor over the Agent Client Protocol, on stdio
     Acp,
     /// Print a completion script for a shell
@@ -464,7 +467,8 @@ impl Slash {
     /// The commands as the REPL's help and completion show them.
     pub(crate) fn described() -> clap::Command {
         Self::command().mut_subcommands(|command| {
-            let is_hidden = Self::SHELL_ONLY.contains(&command.get_name());
+            let is_hidden =
+                Self::SHELL_ONLY.contains(&command.get_name()) || BundleCommand::has_subcommand(command.get_name());
             command.hide(is_hidden)
         })
     }

@@ -14,14 +14,13 @@ use clotho_shared::config::Config;
 use clotho_shared::wire::{Hello, Protocol, is_same_user};
 use clotho_shared::{DaemonOptions, Home, VERSION, files};
 use parking_lot::Mutex;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use super::lifecycle;
 use super::mcp::{self, HttpOptions};
 use super::{acp, logging};
 use crate::platform;
@@ -52,21 +51,12 @@ pub fn run_daemon(options: &DaemonOptions) -> Result<()> {
         _ = rustix::process::setsid();
     }
     let _lock = (!options.private).then(|| lock_home(&home)).transpose()?;
-    // Each child takes three descriptors, and macOS allows only 256 by default.
-    let files = getrlimit(Resource::Nofile);
-    let wanted = files.maximum.unwrap_or(u64::MAX).min(10_240).max(files.current.unwrap_or(0));
-    _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..files });
-    logging::start(&home, std::io::stderr().is_terminal() && !options.private);
-
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-    let outcome = runtime.block_on(serve(home, &executable, options));
-    runtime.shutdown_timeout(Duration::from_secs(1));
-    outcome
+    logging::start(Some(&home), std::io::stderr().is_terminal() && !options.private);
+    lifecycle::run(serve(home, &executable, options))
 }
 
 async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result<()> {
-    let [mut terminate, mut interrupt, mut hang_up] =
-        [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?, signal(SignalKind::hangup())?];
+    let mut signals = lifecycle::Signals::new()?;
     let socket = home.socket()?;
     let listener = (!options.private).then(|| bind(&socket)).transpose()?;
     let identity = inode(&socket);
@@ -97,9 +87,7 @@ async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result
     };
     let outcome = tokio::select! {
         outcome = clients => outcome,
-        _ = terminate.recv() => Ok(()),
-        _ = interrupt.recv() => Ok(()),
-        _ = hang_up.recv() => Ok(()),
+        () = signals.next() => Ok(()),
         () = daemon.stop.cancelled() => Ok(()),
     };
     if listener.is_some_and(|_| inode(&socket) == identity) {
@@ -191,8 +179,16 @@ async fn keep_http(daemon: &Daemon, options: &DaemonOptions) -> Result<()> {
         let address = wanted();
         let serving = async {
             let Some(address) = address else { return std::future::pending().await };
-            let (address, serving) =
-                mcp::serve_http(hub.clone(), HttpOptions { address, needs_token: !options.http_no_auth }).await?;
+            let (address, serving) = mcp::serve_http(
+                hub.clone(),
+                HttpOptions {
+                    address,
+                    needs_token: !options.http_no_auth,
+                    is_replica: false,
+                    draining: CancellationToken::new(),
+                },
+            )
+            .await?;
             tracing::info!("serving MCP at http://{address}/mcp");
             hub.note_trouble(None);
             *daemon.http.lock() = Some(address);

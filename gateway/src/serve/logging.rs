@@ -10,9 +10,9 @@ use crate::rotated::RotatedFile;
 
 /// Sends our own events to `gateway.log`, at the level in `CLOTHO_LOG`. Libraries' events are left
 /// out at every level: some of them log tokens and codes.
-pub(super) fn start(home: &Home, also_to_stderr: bool) {
+pub(super) fn start(home: Option<&Home>, also_to_stderr: bool) {
     let level = std::env::var("CLOTHO_LOG").ok().and_then(|name| name.parse().ok()).unwrap_or(Level::INFO);
-    let log = Log { file: RotatedFile::open(&home.log()), also_to_stderr };
+    let log = Log { file: home.map(|home| RotatedFile::open(&home.log())), also_to_stderr };
     let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(Mutex::new(log));
     _ = tracing_subscriber::registry()
         .with(lines)
@@ -21,7 +21,7 @@ pub(super) fn start(home: &Home, also_to_stderr: bool) {
 }
 
 struct Log {
-    file: RotatedFile,
+    file: Option<RotatedFile>,
     also_to_stderr: bool,
 }
 
@@ -34,11 +34,11 @@ impl Write for Log {
             _ = std::io::stderr().write_all(line.as_bytes());
         }
         // A full disk must not turn each event into a complaint on stderr.
-        _ = self.file.write_all(line.as_bytes());
+        self.file.iter_mut().for_each(|file| _ = file.write_all(line.as_bytes()));
         Ok(event.len())
     }
 
     fn flush(&mut self) -> std::io::Result<()> {
-        self.file.flush()
+        self.file.iter_mut().try_for_each(Write::flush)
     }
 }

@@ -183,12 +183,12 @@ impl Record<'_> {
 
 impl Drop for Record<'_> {
     fn drop(&mut self) {
-        if self.log.path.is_none() {
-            return;
-        }
         let identity = self.tool.as_ref().map(|tool| &tool.identity);
         let (server, took) = (identity.and_then(|identity| identity.server.as_deref()), self.began.1.elapsed());
         self.log.count(server.unwrap_or_default(), self.outcome, took);
+        if self.log.path.is_none() {
+            return;
+        }
         let time = humantime::format_rfc3339_millis(self.began.0);
         let line = Line {
             version: 1,

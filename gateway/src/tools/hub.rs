@@ -10,6 +10,7 @@ use arc_swap::ArcSwap;
 use clotho_shared::Home;
 use clotho_shared::access::AccessTokens;
 use clotho_shared::config::Config;
+use clotho_shared::variables::Environment;
 use parking_lot::Mutex;
 
 use super::call_log::CallLog;
@@ -35,6 +36,10 @@ pub(crate) struct HubOptions {
     /// Start the config's servers only when a view asks for them.
     pub(crate) on_demand: bool,
     pub(crate) manners: Manners,
+    /// In place of this process's own.
+    pub(crate) env: Option<Environment>,
+    /// The HTTP endpoint's tokens, where there is no home to keep them.
+    pub(crate) access: AccessTokens,
     /// Beside the built-ins.
     pub(crate) tools: Vec<Box<dyn LocalTool>>,
 }
@@ -77,7 +82,12 @@ impl Drop for Busy<'_> {
 impl Hub {
     pub(crate) async fn start(config: Config, options: HubOptions) -> Result<Arc<Self>> {
         let vault = options.home.clone().map(|home| Arc::new(Vault::new(home)));
-        let around = Surroundings::new(options.executable, vault, options.manners);
+        let around = Surroundings::new(
+            options.executable,
+            vault,
+            options.env.unwrap_or_else(Environment::current),
+            options.manners,
+        );
         let hub = Arc::new(Self {
             calls: CallLog::start(options.home.as_ref().map(Home::calls), &around),
             pool: Pool::new(around),
@@ -94,7 +104,8 @@ impl Hub {
         });
         match hub.home {
             Some(_) => hub.watch_home().await,
-            None => hub.apply(OwnConfig { config, ..OwnConfig::default() }, StoredVariables::default()),
+            None => hub
+                .apply(OwnConfig { config, access: options.access, problems: Vec::new() }, StoredVariables::default()),
         }
         Ok(hub)
     }

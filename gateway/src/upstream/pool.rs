@@ -68,12 +68,17 @@ pub(crate) struct Surroundings {
 }
 
 impl Surroundings {
-    pub(crate) fn new(executable: Option<Arc<Path>>, vault: Option<Arc<Vault>>, manners: Manners) -> Self {
+    pub(crate) fn new(
+        executable: Option<Arc<Path>>,
+        vault: Option<Arc<Vault>>,
+        env: Environment,
+        manners: Manners,
+    ) -> Self {
         Self {
             reaper: Arc::new(Reaper::new(executable.clone())),
             executable,
             vault,
-            env: Arc::new(Environment::current()),
+            env: Arc::new(env),
             manners,
             stored: ArcSwap::default(),
             tasks: TaskTracker::new(),

@@ -1,7 +1,6 @@
 //! Other MCP clients: where they keep their servers, and in what form.
 
 mod file;
-mod literals;
 mod translate;
 
 use std::path::{Path, PathBuf};
@@ -12,7 +11,6 @@ use clotho_shared::{UsageError, files};
 use serde_json::Value;
 
 pub(crate) use file::ClientFile;
-pub(crate) use literals::replace_literals;
 pub(crate) use translate::{Translated, translate};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]

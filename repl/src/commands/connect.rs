@@ -7,6 +7,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use clotho_shared::bail_usage;
 use clotho_shared::config::Config;
+use clotho_shared::config::replace_literals;
 use clotho_shared::files::{self, Stored};
 use clotho_shared::variables::expand;
 use serde::{Deserialize, Serialize};
@@ -14,7 +15,7 @@ use serde_json::{Map, Value, json};
 
 use crate::app::App;
 use crate::cli::ConnectArgs;
-use crate::clients::{self, ClientFile, OtherClient, replace_literals, translate};
+use crate::clients::{self, ClientFile, OtherClient, translate};
 use crate::terminal;
 
 const NAME: &str = "clotho";

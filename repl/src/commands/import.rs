@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::ValueEnum;
+use clotho_shared::config::replace_literals;
 use clotho_shared::config::{Config, Editor, ServerEntry, Trust};
 use clotho_shared::wire::{ChangeSecrets, NameSecrets};
 use clotho_shared::{Secret, bail_usage};
@@ -13,7 +14,7 @@ use serde_json::{Map, Value, json};
 use super::secrets::as_variable;
 use crate::Exit;
 use crate::app::App;
-use crate::clients::{self, OtherClient, Translated, replace_literals, translate};
+use crate::clients::{self, OtherClient, Translated, translate};
 use crate::terminal::{self, visible};
 
 struct Candidate {

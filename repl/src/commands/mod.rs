@@ -94,6 +94,7 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         | Command::Acp
         | Command::Daemon(_)
         | Command::Service(_)
+        | Command::Bundle(_)
         | Command::Reap
         | Command::RunJq
         | Command::Confined => not_in_the_repl(),

@@ -3,6 +3,7 @@
 mod document;
 mod edit;
 mod http;
+mod literals;
 mod load;
 mod permissions;
 mod plugin;
@@ -18,6 +19,7 @@ use serde::Deserialize;
 pub use document::Document;
 pub use edit::Editor;
 pub use http::{HttpSettings, ListenAddress};
+pub use literals::replace_literals;
 pub use permissions::{LastPermissions, Mode, Permissions, Rule};
 pub use plugin::{Plugin, TOOLFLOW_FILE, TOOLFLOW_SECRETS_FILE};
 pub use project::{ProjectFile, Trust};

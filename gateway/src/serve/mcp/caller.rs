@@ -9,6 +9,7 @@ use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
 use super::parking::Question;
+use super::session::Sharing;
 use super::session::{Outcome, Outlet, Request, Session};
 use crate::caller::{Approval, Caller, CallerId, Verdict};
 use crate::json::Json;
@@ -51,7 +52,7 @@ impl McpCaller {
         let capabilities =
             greeting.map(|greeting| &greeting.capabilities).or_else(|| request.meta.get(meta::CAPABILITIES));
         Self {
-            id: if session.is_shared { CallerId::unique() } else { session.view.client.id },
+            id: if session.is_shared() { CallerId::unique() } else { session.view.client.id },
             name: greeting.map_or_else(
                 || session.name_for(request.meta.get(meta::CLIENT_INFO)),
                 |greeting| greeting.name.clone(),
@@ -65,7 +66,9 @@ impl McpCaller {
     }
 
     pub(super) fn can_be_asked(&self) -> bool {
-        self.capabilities != Json::EMPTY_OBJECT && (self.can("elicitation") || self.can("sampling"))
+        self.capabilities != Json::EMPTY_OBJECT
+            && self.session.sharing != Sharing::AcrossReplicas
+            && (self.can("elicitation") || self.can("sampling"))
     }
 
     pub(super) fn log_level(&self) -> Option<String> {
@@ -127,6 +130,12 @@ impl Caller for McpCaller {
     }
 
     async fn answer(&self, method: &str, params: Json) -> Outcome {
+        if self.session.sharing == Sharing::AcrossReplicas {
+            return Err(RpcError::new(
+                RpcError::METHOD_NOT_FOUND,
+                format!("a replica keeps no state, so it cannot relay {method}"),
+            ));
+        }
         let capability = method.split('/').next().filter(|capability| ["elicitation", "sampling"].contains(capability));
         if !capability.is_some_and(|capability| self.can(capability)) {
             return Err(RpcError::new(

@@ -10,21 +10,25 @@ use anyhow::{Context, Result};
 use axum::body::{Body, Bytes};
 use axum::handler::HandlerWithoutStateExt;
 use axum::response::{IntoResponse, Response};
-use axum::serve::ListenerExt;
+use axum::serve::Listener;
 use clotho_shared::access::AccessToken;
 use clotho_shared::bail_usage;
+use clotho_shared::wire::ServerState;
 use clotho_shared::wire::{Expose, SessionOptions};
 use futures::future::BoxFuture;
+use futures::future::OptionFuture;
 use futures::{FutureExt, StreamExt};
+use http::header::CONNECTION;
 use http::header::{ALLOW, CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
 use parking_lot::Mutex;
-use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::listener::Doorway;
+use super::session::Sharing;
 use super::session::{Request, Session};
 use super::{gate, metrics};
 use crate::json::Json;
@@ -38,17 +42,21 @@ const MAX_IN_FLIGHT: usize = 4096;
 const BODY_PATIENCE: Duration = Duration::from_secs(30);
 /// Proxies and clients drop a connection that is silent for long.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
+const LAST_CALL: Duration = Duration::from_secs(1);
 const BACKLOG: usize = 256;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::serve) struct HttpOptions {
     pub(in crate::serve) address: SocketAddr,
     pub(in crate::serve) needs_token: bool,
+    /// Whether a client's next request may go to another gateway, so that no session can be kept for it.
+    pub(in crate::serve) is_replica: bool,
+    /// Ends the serving, once the requests in flight are answered.
+    pub(in crate::serve) draining: CancellationToken,
 }
 
 struct Endpoint {
     hub: Arc<Hub>,
-    needs_token: bool,
+    options: HttpOptions,
     /// By session id, or for clients without one, by their token and exposure.
     seats: Mutex<HashMap<String, Arc<Seat>>>,
     slots: Arc<Semaphore>,
@@ -71,24 +79,27 @@ pub(in crate::serve) async fn serve(
     hub: Arc<Hub>,
     options: HttpOptions,
 ) -> Result<(SocketAddr, impl Future<Output = ()>)> {
-    let HttpOptions { address, needs_token } = options;
+    let HttpOptions { address, needs_token, .. } = options;
     if !needs_token && !address.ip().is_loopback() {
         bail_usage!(
             "--http-no-auth would give your tools and logins to anyone who can reach {address}; use 127.0.0.1, or `clotho token`"
         );
     }
-    let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+    let listener = Doorway::bind(address, options.draining.clone())
+        .await
+        .with_context(|| format!("cannot listen on {address}"))?;
     let (address, slots) = (listener.local_addr()?, Arc::new(Semaphore::new(MAX_IN_FLIGHT)));
     let endpoint =
-        Arc::new(Endpoint { hub, needs_token, seats: Mutex::default(), slots, closed: CancellationToken::new() });
+        Arc::new(Endpoint { hub, options, seats: Mutex::default(), slots, closed: CancellationToken::new() });
     let serving = async move {
         // Connections that are kept alive outlast the listener.
         let _close = endpoint.closed.clone().drop_guard();
         let handler = endpoint.clone();
         let route = move |request: axum::extract::Request| handler.clone().route(request);
-        let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
+        let serving =
+            axum::serve(listener, route.into_make_service()).with_graceful_shutdown(endpoint.clone().drained());
         tokio::select! {
-            _ = axum::serve(listener, route.into_make_service()).into_future() => {}
+            _ = serving.into_future() => {}
             () = endpoint.expire_seats() => {}
         }
     };
@@ -98,7 +109,7 @@ pub(in crate::serve) async fn serve(
 impl Endpoint {
     async fn route(self: Arc<Self>, request: axum::extract::Request) -> Response {
         let (head, body) = request.into_parts();
-        self.try_route(&head, body).await.unwrap_or_else(|(status, error)| {
+        let mut response = self.try_route(&head, body).await.unwrap_or_else(|(status, error)| {
             let mut response = json(status, &Message::Response { id: Json::NULL, outcome: Err(error) });
             response.headers_mut().extend(match status {
                 StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
@@ -107,15 +118,36 @@ impl Endpoint {
                 _ => None,
             });
             response
-        })
+        });
+        if self.options.is_replica && self.options.draining.is_cancelled() {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
+        response
+    }
+
+    /// A client that has connected gets a moment to send its request.
+    async fn drained(self: Arc<Self>) {
+        self.options.draining.cancelled().await;
+        sleep(LAST_CALL).await;
+    }
+
+    /// One broken server hurts only itself, but a gateway with none that works is of no use.
+    fn is_ready(&self) -> bool {
+        let states: Vec<_> = self.hub.pool.servers().iter().map(|server| server.state()).collect();
+        let is_useful = states.is_empty() || states.iter().any(|state| state.works());
+        is_useful && !states.contains(&ServerState::Starting) && !self.options.draining.is_cancelled()
     }
 
     async fn try_route(&self, head: &Parts, body: Body) -> Result<Response, Refusal> {
         if self.closed.is_cancelled() {
             return Err(refusal(StatusCode::SERVICE_UNAVAILABLE, "the endpoint has been switched off"));
         }
-        if head.uri.path() == "/healthz" {
-            return Ok("ok\n".into_response());
+        match head.uri.path() {
+            "/readyz" if !self.is_ready() => {
+                return Ok((StatusCode::SERVICE_UNAVAILABLE, "not ready\n").into_response());
+            }
+            "/healthz" | "/readyz" => return Ok("ok\n".into_response()),
+            _ => {}
         }
         if gate::text(&head.headers, &VIA) == Some(&self.hub.around().instance) {
             return Err(refusal(StatusCode::LOOP_DETECTED, "this entry leads back to the same clotho; remove it"));
@@ -124,14 +156,14 @@ impl Endpoint {
         gate::check_provenance(&head.headers, &own.config.settings.http)
             .map_err(|why| refusal(StatusCode::FORBIDDEN, why))?;
         let mut token = gate::identify(&head.headers, &own.access.tokens);
-        if token.is_none() && self.needs_token {
+        if token.is_none() && self.options.needs_token {
             // It may have been made a moment ago.
             Box::pin(self.hub.refresh(false)).await;
             own = self.hub.own.load_full();
             let unknown = || {
                 refusal(
                     StatusCode::UNAUTHORIZED,
-                    "send `Authorization: Bearer TOKEN`, with a token from `clotho token`",
+                    "send `Authorization: Bearer TOKEN`, with a token from `clotho token`, or a bundle's CLOTHO_TOKEN",
                 )
             };
             token = Some(gate::identify(&head.headers, &own.access.tokens).ok_or_else(unknown)?);
@@ -183,13 +215,14 @@ impl Endpoint {
             )
         };
         let (slot, is_stateless) = (self.slots.clone().try_acquire_owned().map_err(busy)?, request.is_stateless);
-        let new_id =
-            (request.method == "initialize" && !is_stateless).then(|| uuid::Uuid::new_v4().simple().to_string());
+        let new_id = (request.method == "initialize" && !is_stateless && !self.options.is_replica)
+            .then(|| uuid::Uuid::new_v4().simple().to_string());
         let seat = match seat.filter(|_| new_id.is_none()) {
             Some(seat) => seat,
             None => self.take_seat(head, token, new_id.clone()).await?,
         };
 
+        let until_drain = (request.method == "subscriptions/listen").then(|| self.options.draining.clone());
         let (outlet, mut asides) = mpsc::channel(BACKLOG);
         let mut work: BoxFuture<Option<Message>> = Box::pin(async move {
             let (_slot, flight) = (slot, seat.session.take_off(&id));
@@ -198,6 +231,7 @@ impl Endpoint {
                 outcome = seat.session.answer(request, outlet) => Some(Message::Response { id, outcome }),
                 () = flight.cancelled.cancelled() => None,
                 () = seat.ended.cancelled() => None,
+                Some(()) = OptionFuture::from(until_drain.as_ref().map(CancellationToken::cancelled)) => None,
             }
         });
         let mut response = tokio::select! {
@@ -214,12 +248,14 @@ impl Endpoint {
     }
 
     fn seat_named_in(&self, head: &Parts, token: Option<&AccessToken>) -> Result<Option<Arc<Seat>>, Refusal> {
-        let Some(id) = gate::text(&head.headers, &SESSION) else { return Ok(None) };
+        let Some(id) = gate::text(&head.headers, &SESSION).filter(|_| !self.options.is_replica) else {
+            return Ok(None);
+        };
         let seat = self
             .seats
             .lock()
             .get(id)
-            .filter(|seat| !seat.session.is_shared && seat.token_id.as_ref() == token.map(|token| &token.id))
+            .filter(|seat| !seat.session.is_shared() && seat.token_id.as_ref() == token.map(|token| &token.id))
             .cloned();
         let seat =
             seat.ok_or_else(|| refusal(StatusCode::NOT_FOUND, "that session has ended; send initialize again"))?;
@@ -244,8 +280,13 @@ impl Endpoint {
         let mut options = options_in(query)?;
         // A token's own toolset cannot be swapped for another.
         options.toolset = token.and_then(|token| token.toolset.clone()).or(options.toolset);
+        let sharing = match (self.options.is_replica, is_shared) {
+            (true, _) => Sharing::AcrossReplicas,
+            (false, true) => Sharing::ByToken,
+            (false, false) => Sharing::None,
+        };
         let label = token_id.as_ref().map_or("http".into(), |id| format!("http {id}"));
-        let session = Box::pin(Session::open(&self.hub, Client::remote(&self.hub, options), label, is_shared)).await;
+        let session = Box::pin(Session::open(&self.hub, Client::remote(&self.hub, options), label, sharing)).await;
         let session = session.map_err(|error| refusal(StatusCode::FORBIDDEN, format!("{error:#}")))?;
         let mut seats = self.seats.lock();
         if seats.len() >= MAX_SESSIONS {

@@ -7,6 +7,7 @@ mod caller;
 mod calls;
 mod gate;
 mod http;
+mod listener;
 mod listings;
 mod metrics;
 mod news;

@@ -101,7 +101,7 @@ impl Session {
         let (server, params) = (broadcast.server.upgrade()?, broadcast.params.object()?);
         if broadcast.method == "notifications/message" {
             // A log message from outside any call has an owner only if the server has.
-            let is_own = !is_stateless && !self.is_shared && server.spec.session == Some(self.view.client.id);
+            let is_own = !is_stateless && !self.is_shared() && server.spec.session == Some(self.view.client.id);
             return (is_own && is_wanted(&broadcast.params, self.log_level.lock().as_deref().or(Some("info"))))
                 .then_some(params);
         }

@@ -33,8 +33,7 @@ pub(super) struct Session {
     pub(super) view: Arc<View>,
     /// The way in, such as `mcp` or `http`, with the token's id.
     label: String,
-    /// Whether several clients use it, as those with one token and no session id do.
-    pub(super) is_shared: bool,
+    pub(super) sharing: Sharing,
     pub(super) greeting: OnceLock<Greeting>,
     pub(super) has_listed: AtomicBool,
     pub(super) log_level: Mutex<Option<String>>,
@@ -43,6 +42,15 @@ pub(super) struct Session {
     pub(super) questions: Mutex<HashMap<Json, oneshot::Sender<Outcome>>>,
     pub(super) parking: Parking,
     in_flight: Mutex<HashMap<Json, CancellationToken>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Sharing {
+    None,
+    /// Clients with one token and no session id use it together.
+    ByToken,
+    /// So they do, and an answer to a question might go to another gateway.
+    AcrossReplicas,
 }
 
 /// What a client of the old era says once, in `initialize`.
@@ -110,7 +118,7 @@ impl Session {
         hub: &Arc<Hub>,
         client: tools::Client,
         label: String,
-        is_shared: bool,
+        sharing: Sharing,
     ) -> Result<Arc<Self>> {
         let view = View::open(hub, tools::Client { max_name_length: MAX_NAME_LENGTH, ..client }).await?;
         if let Some(name) = view.client.options.toolset.as_ref().filter(|name| view.toolset(name).is_none()) {
@@ -119,7 +127,7 @@ impl Session {
         Ok(Arc::new(Self {
             view,
             label,
-            is_shared,
+            sharing,
             greeting: OnceLock::new(),
             has_listed: AtomicBool::new(false),
             log_level: Mutex::default(),
@@ -138,6 +146,10 @@ impl Session {
         Grant { toolset: toolset.unwrap_or_default(), asking: Asking::ClientAsks }
     }
 
+    pub(super) fn is_shared(&self) -> bool {
+        self.sharing != Sharing::None
+    }
+
     pub(super) fn expose(&self) -> Expose {
         self.view.client.options.expose
     }
@@ -150,7 +162,7 @@ impl Session {
     pub(super) fn take_off(self: &Arc<Self>, id: &Json) -> Flight {
         let cancelled = CancellationToken::new();
         // In a shared session, two clients may well use one id.
-        if !self.is_shared {
+        if !self.is_shared() {
             self.in_flight.lock().insert(id.clone(), cancelled.clone());
         }
         Flight { session: self.clone(), id: id.clone(), cancelled }
@@ -182,17 +194,17 @@ impl Session {
         let is_stateless = request.is_stateless;
         let result = match (request.method.as_str(), is_stateless) {
             ("initialize", false) => self.initialize(&request).await,
-            ("server/discover", true) => self.describe().await.with("supportedVersions", Json::of(&[STATELESS])),
+            ("server/discover", true) => self.describe(true).await.with("supportedVersions", Json::of(&[STATELESS])),
             ("ping", false) => Object::default(),
             ("logging/setLevel", false) => {
-                *self.log_level.lock() = Some(request.text("level")?).filter(|_| !self.is_shared);
+                *self.log_level.lock() = Some(request.text("level")?).filter(|_| !self.is_shared());
                 Object::default()
             }
             ("tools/list" | "prompts/list" | "resources/list" | "resources/templates/list", _) => {
                 self.list(&request).await?
             }
             ("completion/complete", _) => self.complete(request).await?,
-            ("resources/subscribe", false) => {
+            ("resources/subscribe", false) if !self.is_shared() => {
                 self.subscribe(&request.text("uri")?, &self.watches).await.map(|()| Object::default())?
             }
             ("resources/unsubscribe", false) => {
@@ -218,21 +230,28 @@ impl Session {
     pub(super) fn greet(&self, request: &Request) -> bool {
         let capabilities =
             request.params.get("capabilities").filter(|given| given.is_object()).cloned().unwrap_or(Json::EMPTY_OBJECT);
-        self.greeting.set(Greeting { name: self.name_for(request.params.get("clientInfo")), capabilities }).is_ok()
+        !self.is_shared()
+            && self
+                .greeting
+                .set(Greeting { name: self.name_for(request.params.get("clientInfo")), capabilities })
+                .is_ok()
     }
 
     async fn initialize(&self, request: &Request) -> Object {
         self.greet(request);
         let version = request.params.text("protocolVersion").filter(|version| has_initialize(version));
         let version = version.unwrap_or_else(|| ProtocolVersion::LATEST_WITH_INITIALIZE.to_string());
-        self.describe().await.with("protocolVersion", Json::of(&version)).with("serverInfo", Json::of(&server_info()))
+        self.describe(!self.is_shared())
+            .await
+            .with("protocolVersion", Json::of(&version))
+            .with("serverInfo", Json::of(&server_info()))
     }
 
-    async fn describe(&self) -> Object {
+    async fn describe(&self, can_tell_news: bool) -> Object {
         let capabilities = json!({
-            "tools": {"listChanged": true},
-            "prompts": {"listChanged": true},
-            "resources": {"listChanged": true, "subscribe": true},
+            "tools": {"listChanged": can_tell_news},
+            "prompts": {"listChanged": can_tell_news},
+            "resources": {"listChanged": can_tell_news, "subscribe": can_tell_news},
             "completions": {},
             "logging": {},
         });
@@ -244,7 +263,7 @@ impl Session {
 
 impl Drop for Flight {
     fn drop(&mut self) {
-        if !self.session.is_shared {
+        if !self.session.is_shared() {
             self.session.in_flight.lock().remove(&self.id);
         }
     }

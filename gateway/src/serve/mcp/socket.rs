@@ -10,6 +10,7 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWr
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
+use super::session::Sharing;
 use super::session::{Outlet, Request, Session};
 use crate::json::Json;
 use crate::rpc::{Message, RpcError};
@@ -25,7 +26,8 @@ pub(in crate::serve) async fn serve(
     reader: impl AsyncBufRead + Unpin,
     writer: impl AsyncWrite + Unpin,
 ) -> Result<()> {
-    let session = Session::open(hub, Client::new(hello.cwd, hello.env, hello.options), "mcp".into(), false).await;
+    let session =
+        Session::open(hub, Client::new(hello.cwd, hello.env, hello.options), "mcp".into(), Sharing::None).await;
     let (outlet, outgoing) = mpsc::channel(BACKLOG);
     let ended = tokio::select! {
         ended = read(&session, reader, outlet) => ended,

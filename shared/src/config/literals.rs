@@ -1,13 +1,14 @@
 //! Finding the secrets that are written out in an entry.
 
-use clotho_shared::variables::is_credential_name;
 use serde_json::Value;
+
+use crate::variables::is_credential_name;
 
 /// How some widely used tokens begin.
 const TOKEN_PREFIXES: [&str; 8] = ["ghp_", "gho_", "github_pat_", "glpat-", "sk-", "sk_live_", "xoxb-", "xoxp-"];
 
 /// Puts `${NAME}` in place of each secret. `name_for` is given a label and the value.
-pub(crate) fn replace_literals(entry: &mut Value, name_for: &mut dyn FnMut(&str, &str) -> String) {
+pub fn replace_literals(entry: &mut Value, name_for: &mut dyn FnMut(&str, &str) -> String) {
     let Some(entry) = entry.as_object_mut() else { return };
     for (key, value) in entry {
         match value {

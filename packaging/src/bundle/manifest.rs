@@ -1,0 +1,243 @@
+//! `manifest.yaml`. Only the keys that clotho acts on are read; the file itself is what gets packed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use clotho_shared::bundle::TOKEN_VARIABLE;
+use clotho_shared::config::{ServerEntry, Transport};
+use clotho_shared::variables::{Environment, is_credential_name};
+use clotho_shared::yaml::{self, Spanned};
+use clotho_shared::{Secret, Selector, UsageError, files};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+pub(super) const MANIFEST: &str = "manifest.yaml";
+
+pub(super) type Text = Spanned<String>;
+
+/// A folder with a manifest that is well formed.
+pub(crate) struct Bundle {
+    pub(crate) root: PathBuf,
+    pub(super) path: PathBuf,
+    pub(super) manifest: Manifest<serde::de::IgnoredAny>,
+    pub(super) tools: Tools,
+    /// The file that `tools` is in: the manifest, unless that names a folder.
+    pub(super) tools_path: PathBuf,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Manifest<T> {
+    pub(super) api_version: Text,
+    pub(super) kind: Text,
+    pub(super) metadata: Metadata,
+    pub(super) spec: Spec<T>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Metadata {
+    pub(super) name: Text,
+    pub(super) version: Text,
+    pub(super) description: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Spec<T> {
+    tools: Option<T>,
+    #[serde(default)]
+    pub(super) env: Vec<Variable>,
+    #[serde(default)]
+    pub(super) runtime: Runtime,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Tools {
+    pub(super) mcp_servers: Vec<Server>,
+    pub(super) host_dependencies: Vec<Text>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Server {
+    pub(super) name: Text,
+    transport: Option<Transport>,
+    command: Option<String>,
+    #[serde(default)]
+    args: Vec<String>,
+    url: Option<String>,
+    #[serde(default)]
+    headers: BTreeMap<String, Secret>,
+    #[serde(default)]
+    env: BTreeMap<String, Secret>,
+    tool_filter: Option<Vec<Selector>>,
+    timeout: Option<f64>,
+    pub(super) source: Option<Text>,
+    pub(super) entry_point: Option<Text>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Variable {
+    pub(super) name: Text,
+    description: Option<String>,
+    required: Option<bool>,
+    pub(super) default: Option<Secret>,
+    #[serde(default)]
+    pub(super) secret: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct Runtime {
+    pub(super) framework: Option<Text>,
+    pub(super) dependencies: Vec<Dependency>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Dependency {
+    pub(super) name: Text,
+    #[serde(rename = "type", default)]
+    pub(super) kind: DependencyKind,
+    pub(super) version: Option<Text>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum DependencyKind {
+    #[default]
+    Apt,
+    AptNodesource,
+    AptGh,
+    Pip,
+    NpmGlobal,
+}
+
+impl Bundle {
+    pub(crate) fn open(folder: &Path) -> Result<Self> {
+        let root = std::path::absolute(folder)?;
+        let path = root.join(MANIFEST);
+        let (tools, tools_path) = match read::<Manifest<Value>>(&path)?.spec.tools {
+            Some(Value::String(folder)) => {
+                let file = root.join(folder).join("config.yaml");
+                (file.exists().then(|| read(&file)).transpose()?, file)
+            }
+            _ => (read::<Manifest<Tools>>(&path)?.spec.tools, path.clone()),
+        };
+        let bundle = Self { manifest: read(&path)?, tools: tools.unwrap_or_default(), root, path, tools_path };
+        bundle.check_form().map(|()| bundle)
+    }
+
+    pub(crate) fn name(&self) -> &str {
+        &self.manifest.metadata.name.value
+    }
+
+    pub(crate) fn version(&self) -> &str {
+        &self.manifest.metadata.version.value
+    }
+
+    /// A tag cannot have a `+`.
+    pub(crate) fn tagged_name(&self) -> String {
+        format!("{}:{}", self.name(), self.version().replace('+', "_"))
+    }
+
+    pub(super) fn archive_name(&self) -> String {
+        format!("{}-{}.zil", self.name(), self.version())
+    }
+
+    /// Each name with its version. `host_dependencies` are Debian's packages, and `nodejs` brings npm.
+    pub(crate) fn dependencies(&self, kind: DependencyKind) -> Vec<(&str, Option<&str>)> {
+        let on_host = self.tools.host_dependencies.iter().filter(|_| kind == DependencyKind::Apt);
+        let on_host =
+            on_host.flat_map(|name| [&*name.value].into_iter().chain((name.value == "nodejs").then_some("npm")));
+        let declared = self.manifest.spec.runtime.dependencies.iter().filter(|dependency| dependency.kind == kind);
+        let declared = declared
+            .map(|dependency| (&*dependency.name.value, dependency.version.as_ref().map(|version| &*version.value)));
+        on_host.map(|name| (name, None)).chain(declared).collect()
+    }
+
+    /// Whether a server's command starts with one of these.
+    pub(crate) fn runs(&self, programs: &[&str]) -> bool {
+        self.tools.mcp_servers.iter().any(|server| programs.iter().any(|program| server.program().starts_with(program)))
+    }
+
+    /// Every variable that is declared or used, and the token's.
+    pub(crate) fn variable_names(&self) -> BTreeSet<String> {
+        let declared = self.manifest.spec.env.iter().map(|variable| variable.name.value.clone());
+        declared
+            .chain(self.tools.mcp_servers.iter().flat_map(Server::variables))
+            .chain([TOKEN_VARIABLE.into()])
+            .collect()
+    }
+
+    /// One that is not declared could be anything.
+    pub(crate) fn is_secret(&self, name: &str) -> bool {
+        self.declaration(name).is_none_or(|variable| variable.secret || is_credential_name(name))
+    }
+
+    pub(super) fn declaration(&self, name: &str) -> Option<&Variable> {
+        self.manifest.spec.env.iter().find(|variable| variable.name.value == name)
+    }
+
+    /// Fills in defaults, or names every required variable that has no value.
+    pub(crate) fn complete(&self, env: &mut Environment, needs_token: bool, remedy: &str) -> Result<()> {
+        let is_unset = |env: &Environment, name: &str| env.get(name).is_none_or(|value| value.trim().is_empty());
+        let mut missing = Vec::new();
+        for Variable { name, description, required, default, .. } in &self.manifest.spec.env {
+            match (default, required) {
+                _ if !is_unset(env, &name.value) => {}
+                (Some(default), _) => env.set(&name.value, default.expose()),
+                (None, Some(false)) => env.set(&name.value, ""),
+                (None, _) => missing
+                    .push(description.as_ref().map_or(name.value.clone(), |text| format!("{} ({text})", name.value))),
+            }
+        }
+        if needs_token && is_unset(env, TOKEN_VARIABLE) {
+            missing.push(format!("{TOKEN_VARIABLE} (the bearer token that clients must send)"));
+        }
+        if !missing.is_empty() {
+            bail!(UsageError(format!("these variables are not set: {}; {remedy}", missing.join(", "))));
+        }
+        Ok(())
+    }
+}
+
+impl Server {
+    pub(super) fn entry(&self) -> ServerEntry {
+        ServerEntry {
+            transport: self.transport,
+            command: self.command.clone(),
+            args: self.args.clone(),
+            url: self.url.clone(),
+            headers: self.headers.clone(),
+            env: self.env.clone(),
+            // To Zil, an empty filter is none.
+            tool_filter: self.tool_filter.clone().filter(|filter| !filter.is_empty()),
+            timeout: self.timeout.or(Some(10.0)),
+            ..ServerEntry::default()
+        }
+    }
+
+    pub(super) fn program(&self) -> &str {
+        self.command.as_deref().and_then(|command| command.split_whitespace().next()).unwrap_or_default()
+    }
+
+    /// Where its source is in an archive.
+    pub(super) fn packed_folder(&self) -> PathBuf {
+        Path::new("tools").join(&self.name.value)
+    }
+
+    /// Those that it names in braces. A bare `$word` may be just a word.
+    pub(super) fn variables(&self) -> Vec<String> {
+        let (written, mut names) = (self.entry().to_json().to_string(), self.entry().variables());
+        names.retain(|name| ["{", "{env:"].iter().any(|opening| written.contains(&format!("${opening}{name}"))));
+        names.retain(|name| !["workspaceFolder", "userHome"].contains(&name.as_str()));
+        names
+    }
+}
+
+fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let missing = || UsageError(format!("there is no {}; run this in a bundle's folder, or name one", path.display()));
+    let text = files::read_text(path).map_err(|error| UsageError(format!("{error:#}")))?;
+    Ok(yaml::parse(path, &text.ok_or_else(missing)?)?)
+}

@@ -1,0 +1,18 @@
+//! Bundles in Zil's format: a `manifest.yaml`, and the source of the servers that it names.
+
+mod audit;
+mod contents;
+mod manifest;
+mod pack;
+mod registry;
+mod serve;
+mod unpack;
+mod validate;
+
+pub(crate) use audit::audit;
+pub(crate) use manifest::{Bundle, DependencyKind};
+pub(crate) use pack::{pack, write_archive};
+pub(crate) use registry::{pull, push};
+pub(crate) use serve::{address_of, local_variables, serve};
+pub(crate) use unpack::unpack;
+pub(crate) use validate::validate;

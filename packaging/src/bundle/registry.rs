@@ -1,0 +1,183 @@
+//! `push` and `pull`. An archive is the one layer of an OCI artifact, as Zil has it.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clotho_shared::{UsageError, digest};
+use docker_credential::{CredentialRetrievalError, DockerCredential};
+use futures::TryStreamExt;
+use indicatif::HumanBytes;
+use oci_client::annotations::{
+    ORG_OPENCONTAINERS_IMAGE_DESCRIPTION, ORG_OPENCONTAINERS_IMAGE_TITLE, ORG_OPENCONTAINERS_IMAGE_VERSION,
+};
+use oci_client::client::{ClientConfig, ClientProtocol};
+use oci_client::errors::OciDistributionError;
+use oci_client::manifest::{IMAGE_LAYER_GZIP_MEDIA_TYPE, OCI_IMAGE_MEDIA_TYPE, OciDescriptor, OciImageManifest};
+use oci_client::secrets::RegistryAuth;
+use oci_client::{Client, Reference, RegistryOperation};
+use sha2::{Digest, Sha256};
+use tokio_util::io::ReaderStream;
+
+use super::unpack::{MAX_SIZE, peek};
+use crate::report;
+
+const ARTIFACT_TYPE: &str = "application/vnd.clotho.bundle.v1";
+const EMPTY_CONFIG: (&str, &str) = ("application/vnd.oci.empty.v1+json", "{}");
+/// Registries that hand Docker an identity token take it as the password of this user.
+const TOKEN_USER: &str = "00000000-0000-0000-0000-000000000000";
+
+pub(crate) fn push(archive: &Path, registry: &str) -> Result<()> {
+    let bundle = peek(archive)?;
+    let remote = Remote::at(&format!("{}/{}", registry.trim().trim_end_matches('/'), bundle.tagged_name()))?;
+    let mut hasher = Sha256::new();
+    let size = std::io::copy(&mut File::open(archive)?, &mut hasher)?;
+    let layer = OciDescriptor {
+        media_type: IMAGE_LAYER_GZIP_MEDIA_TYPE.into(),
+        digest: format!("sha256:{:x}", hasher.finalize()),
+        size: size.try_into()?,
+        annotations: Some([(ORG_OPENCONTAINERS_IMAGE_TITLE.into(), bundle.archive_name())].into()),
+        ..OciDescriptor::default()
+    };
+    let config = OciDescriptor {
+        media_type: EMPTY_CONFIG.0.into(),
+        digest: sha256(EMPTY_CONFIG.1),
+        size: 2,
+        ..OciDescriptor::default()
+    };
+    let annotations = [
+        (ORG_OPENCONTAINERS_IMAGE_TITLE, bundle.name()),
+        (ORG_OPENCONTAINERS_IMAGE_VERSION, bundle.version()),
+        (ORG_OPENCONTAINERS_IMAGE_DESCRIPTION, bundle.manifest.metadata.description.as_deref().unwrap_or_default()),
+        ("dev.getzil.type", "agent-package"),
+    ];
+    let manifest = serde_json::to_string(&OciImageManifest {
+        media_type: Some(OCI_IMAGE_MEDIA_TYPE.into()),
+        artifact_type: Some(ARTIFACT_TYPE.into()),
+        annotations: Some(BTreeMap::from(annotations.map(|(key, value)| (key.into(), value.into())))),
+        config: config.clone(),
+        layers: vec![layer.clone()],
+        ..OciImageManifest::default()
+    })?;
+
+    let (Remote { client, reference, auth }, pushed) = (&remote, sha256(&manifest));
+    remote.run("push to", async {
+        client.auth(reference, auth, RegistryOperation::Push).await?;
+        let bar = report::progress("pushing", size);
+        let chunks = ReaderStream::with_capacity(tokio::fs::File::open(archive).await?, 1 << 20);
+        let chunks = chunks.inspect_ok(move |chunk| bar.inc(chunk.len() as u64)).err_into();
+        client.push_blob_stream(reference, chunks, &layer.digest, Some(size)).await?;
+        client.push_blob(reference, EMPTY_CONFIG.1, &config.digest).await?;
+        client.push_manifest_raw(reference, manifest, OCI_IMAGE_MEDIA_TYPE.parse()?).await?;
+        let stored = client.fetch_manifest_digest(reference, auth).await?;
+        ensure!(stored == pushed, "the registry has {stored} under that tag, and not {pushed}");
+        Ok(())
+    })?;
+    report::note(format_args!("Pushed {} as {pushed}.", HumanBytes(size)));
+    report::result(reference);
+    Ok(())
+}
+
+/// Returns the archive's path. Its name comes from its own manifest, never from the registry.
+pub(crate) fn pull(reference: &str, folder: &Path) -> Result<PathBuf> {
+    let remote = Remote::at(reference)?;
+    std::fs::create_dir_all(folder).with_context(|| format!("cannot create the folder {}", folder.display()))?;
+    let mut draft = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o644)).tempfile_in(folder)?;
+    let Remote { client, reference, auth } = &remote;
+    remote.run("pull", async {
+        let (manifest, _) = client.pull_image_manifest(reference, auth).await?;
+        let is_archive = |layer: &&OciDescriptor| {
+            let title =
+                layer.annotations.as_ref().and_then(|annotations| annotations.get(ORG_OPENCONTAINERS_IMAGE_TITLE));
+            title.is_some_and(|title| title.ends_with(".zil"))
+        };
+        let layer = manifest.layers.iter().find(is_archive).context("it has no .zil layer, so it is not a bundle")?;
+        let size = u64::try_from(layer.size).ok().filter(|size| *size <= MAX_SIZE);
+        let size = size.with_context(|| format!("it is larger than the limit of {}", HumanBytes(MAX_SIZE)))?;
+        // The stream checks the digest as it ends.
+        let (bar, mut chunks) = (report::progress("pulling", size), client.pull_blob_stream(reference, layer).await?);
+        while let Some(chunk) = chunks.try_next().await.context("the download is damaged, or its digest is wrong")? {
+            bar.inc(chunk.len() as u64);
+            ensure!(bar.position() <= size, "the layer is longer than its manifest says, so its digest is wrong");
+            draft.write_all(&chunk)?;
+        }
+        Ok(draft.as_file().sync_all()?)
+    })?;
+    let path = folder.strip_prefix(".").unwrap_or(folder).join(peek(draft.path())?.archive_name());
+    draft.persist(&path).with_context(|| format!("cannot write {}", path.display()))?;
+    Ok(path)
+}
+
+struct Remote {
+    client: Client,
+    reference: Reference,
+    auth: RegistryAuth,
+}
+
+impl Remote {
+    /// As with Docker, a registry on loopback speaks plain HTTP, unless a scheme says otherwise.
+    fn at(written: &str) -> Result<Self> {
+        let (scheme, name) = written.trim().split_once("://").unwrap_or(("", written.trim()));
+        let wrong = |_| UsageError(format!("{name} is not like HOST/PATH/NAME:VERSION, in small letters"));
+        let reference: Reference = name.parse().map_err(wrong)?;
+        let host = reference.registry().split(':').next().unwrap_or_default();
+        let is_loopback =
+            host == "localhost" || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback());
+        let config = ClientConfig {
+            protocol: if scheme == "http" || (is_loopback && scheme != "https") {
+                ClientProtocol::Http
+            } else {
+                ClientProtocol::Https
+            },
+            // Not every registry takes an upload in parts.
+            use_monolithic_push: true,
+            connect_timeout: Some(Duration::from_secs(30)),
+            read_timeout: Some(Duration::from_secs(600)),
+            ..ClientConfig::default()
+        };
+        Ok(Self { client: Client::try_from(config)?, auth: stored_login(reference.registry()), reference })
+    }
+
+    fn run(&self, doing: &str, work: impl Future<Output = Result<()>>) -> Result<()> {
+        let outcome = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work);
+        let explain = |error: anyhow::Error| match error.downcast_ref() {
+            Some(
+                OciDistributionError::UnauthorizedError { .. }
+                | OciDistributionError::AuthenticationFailure(_)
+                | OciDistributionError::ServerError { code: 401 | 403, .. },
+            ) => anyhow!("the registry refused; run `docker login {}`", self.reference.registry()),
+            Some(OciDistributionError::RequestError(_)) => anyhow!("{}", error.root_cause()),
+            _ => error,
+        };
+        outcome.map_err(explain).with_context(|| format!("cannot {doing} {}", self.reference))
+    }
+}
+
+fn stored_login(registry: &str) -> RegistryAuth {
+    match docker_credential::get_credential(registry) {
+        Ok(DockerCredential::UsernamePassword(user, password)) => RegistryAuth::Basic(user, password),
+        Ok(DockerCredential::IdentityToken(token)) => RegistryAuth::Basic(TOKEN_USER.into(), token),
+        Err(CredentialRetrievalError::HelperFailure { helper, stdout, stderr })
+            if !stdout.contains("credentials not found") =>
+        {
+            report::warning(format_args!("{helper} failed, so no login is used: {}", stderr.trim()));
+            RegistryAuth::Anonymous
+        }
+        Err(
+            error @ (CredentialRetrievalError::HelperCommunicationError
+            | CredentialRetrievalError::MalformedHelperResponse),
+        ) => {
+            report::warning(format_args!("Docker's credential helper cannot be used, so no login is: {error}"));
+            RegistryAuth::Anonymous
+        }
+        Err(_) => RegistryAuth::Anonymous,
+    }
+}
+
+fn sha256(text: &str) -> String {
+    format!("sha256:{}", digest(text))
+}

@@ -1,0 +1,83 @@
+//! Opening an archive that anyone may have made.
+
+use std::cell::Cell;
+use std::fs::File;
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use flate2::bufread::GzDecoder;
+use indicatif::HumanBytes;
+use tar::EntryType;
+
+use super::manifest::{Bundle, MANIFEST};
+use super::validate::stays_inside;
+
+pub(super) const MAX_SIZE: u64 = 4 << 30;
+pub(super) const MAX_ENTRIES: usize = 1_000_000;
+/// The tar crate holds an entry's name and attributes in memory, however long they claim to be.
+const MAX_HEADERS: u64 = 1 << 20;
+
+/// Unpacks into a folder that is new or empty. Nothing is written outside it, through a path or a link.
+pub(crate) fn unpack(archive: &Path, folder: &Path) -> Result<Bundle> {
+    extract(archive, folder, false)
+}
+
+/// The same, for the manifest alone.
+pub(super) fn peek(archive: &Path) -> Result<Bundle> {
+    extract(archive, tempfile::tempdir()?.path(), true)
+}
+
+fn extract(archive: &Path, folder: &Path, is_peek: bool) -> Result<Bundle> {
+    let file = File::open(archive).with_context(|| format!("cannot read {}", archive.display()))?;
+    write_entries(file, folder, is_peek).with_context(|| format!("cannot unpack {}", archive.display()))?;
+    let is_there = folder.join(MANIFEST).symlink_metadata().is_ok_and(|manifest| manifest.is_file());
+    ensure!(is_there, "{} has no {MANIFEST}; `clotho pack` makes a bundle's archive", archive.display());
+    Bundle::open(folder)
+}
+
+fn write_entries(file: File, folder: &Path, is_peek: bool) -> Result<()> {
+    std::fs::create_dir_all(folder)?;
+    let allowance = Cell::new(MAX_HEADERS);
+    let mut archive = tar::Archive::new(Metered { inner: GzDecoder::new(BufReader::new(file)), allowance: &allowance });
+    let mut size: u64 = 0;
+    for (count, entry) in archive.entries()?.enumerate() {
+        let mut entry = entry.context("it is damaged, or is not a .zil archive")?;
+        size = size.saturating_add(entry.size());
+        ensure!(
+            count < MAX_ENTRIES && size <= MAX_SIZE,
+            "it passes the limit of {MAX_ENTRIES} files or {}",
+            HumanBytes(MAX_SIZE)
+        );
+        allowance.set(entry.size() + MAX_HEADERS);
+        let name = entry.path()?.into_owned();
+        ensure!(stays_inside(&name), "{} leads outside its folder", name.display());
+        let is_manifest = name.strip_prefix(".").unwrap_or(&name) == Path::new(MANIFEST);
+        match entry.header().entry_type() {
+            EntryType::XGlobalHeader => {}
+            _ if is_peek && !is_manifest => {}
+            EntryType::Regular | EntryType::Directory | EntryType::Symlink | EntryType::Link => {
+                entry.unpack_in(folder).with_context(|| format!("at {}", name.display()))?;
+            }
+            _ => bail!("{} is neither a file, a folder nor a link", name.display()),
+        }
+        io::copy(&mut entry, &mut io::sink())?;
+        allowance.set(MAX_HEADERS);
+    }
+    // The checksum is at the very end.
+    io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop).context("it is damaged")
+}
+
+struct Metered<'a, R> {
+    inner: R,
+    allowance: &'a Cell<u64>,
+}
+
+impl<R: Read> Read for Metered<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.inner.read(buffer)?;
+        let left = self.allowance.get().checked_sub(length as u64);
+        self.allowance.set(left.ok_or_else(|| io::Error::other("an entry's header passes the limit of 1 MiB"))?);
+        Ok(length)
+    }
+}

@@ -1,0 +1,74 @@
+//! `deploy` and `serve --docker`. A secret is never in a build context or on a command line.
+
+mod cloud_run;
+mod context;
+mod dockerfile;
+mod kubernetes;
+
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use clotho_shared::bail_usage;
+use clotho_shared::bundle::{DeployArgs, Platform, ServeArgs};
+use clotho_shared::text::quoted;
+use clotho_shared::variables::Environment;
+
+use crate::bundle::{self, Bundle};
+use crate::report;
+use context::BuildContext;
+use dockerfile::PORT;
+
+pub(crate) fn deploy(args: &DeployArgs) -> Result<()> {
+    if let Some(file) = args.env_file.as_ref().filter(|file| !file.is_file()) {
+        bail_usage!("--env-file names {}, which is not a file", file.display());
+    }
+    let downloads = tempfile::tempdir()?;
+    let source = match args.from.as_deref() {
+        None => args.folder.path(),
+        Some(from) if Path::new(from).exists() => from.into(),
+        Some(from) if from.ends_with(".zil") || !from.contains([':', '@']) => {
+            bail_usage!("there is no archive {from}; a reference is like HOST/NAME:VERSION")
+        }
+        Some(reference) => bundle::pull(reference, downloads.path())?,
+    };
+    let context = BuildContext::new(&source, args.out.as_deref(), args.env_file.as_deref(), args.binary.as_deref())?;
+    match args.target {
+        Platform::CloudRun => cloud_run::deploy(&context, args),
+        Platform::Kubernetes => kubernetes::print(&context, args),
+    }
+}
+
+pub(crate) fn run_in_docker(args: &ServeArgs) -> Result<()> {
+    let context = BuildContext::new(&args.bundle, None, None, args.binary.as_deref())?;
+    let (env, image) = (bundle::local_variables(&context.bundle, args)?, context.bundle.tagged_name());
+    run(Command::new("docker").args(["build", "--tag", &image]).arg(&context.folder))?;
+    let mut docker = Command::new("docker");
+    docker.args(["run", "--rm", "--init", "--publish", &format!("{}:{PORT}", bundle::address_of(args, &env)?)]);
+    // Docker takes the value of a bare name from its own environment.
+    for (name, value) in needed_by(&context.bundle, &env).iter() {
+        docker.args(["--env", name]).env(name, value);
+    }
+    drop(context);
+    Err(docker.arg(image).exec()).context("cannot run docker")
+}
+
+/// The platform sets `PORT` itself.
+fn needed_by(bundle: &Bundle, env: &Environment) -> Environment {
+    let names = bundle.variable_names();
+    env.iter().filter(|(name, value)| names.contains(*name) && *name != "PORT" && !value.is_empty()).collect()
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    report::note(format_args!("+ {}", line_of(command)));
+    let program = command.get_program().display().to_string();
+    let status = command.status().with_context(|| format!("cannot run {program}; install it, and put it on PATH"))?;
+    ensure!(status.success(), "{program} failed ({status}); its own words are above");
+    Ok(())
+}
+
+fn line_of(command: &Command) -> String {
+    let words = [command.get_program()].into_iter().chain(command.get_args());
+    words.map(|word| quoted(&word.to_string_lossy())).collect::<Vec<_>>().join(" ")
+}
