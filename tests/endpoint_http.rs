@@ -30,7 +30,7 @@ impl Http {
         web::send(headers.iter().fold(request, |request, (name, value)| request.header(*name, *value)))
     }
 
-    fn open_session(&self) -> String {
+    pub(crate) fn open_session(&self) -> String {
         self.post("initialize", initialize_params(), &[]).1["mcp-session-id"].to_str().unwrap().into()
     }
 

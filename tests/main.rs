@@ -6,6 +6,7 @@ mod catalog;
 mod chat;
 mod config;
 mod connecting;
+mod crashes;
 mod daemon;
 mod deploying;
 mod editors;
@@ -14,12 +15,16 @@ mod endpoint_http;
 mod github;
 mod importing;
 mod interop;
+#[cfg(target_os = "linux")]
+mod limits;
 mod logins;
 mod operating;
 mod pipelines;
 mod providers;
 mod repl;
 mod replicas;
+#[cfg(target_os = "linux")]
+mod soak;
 mod stored;
 mod supervision;
 mod support;

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use bytes::Bytes;
+use bytestring::ByteString;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
@@ -36,6 +37,11 @@ impl Json {
         Self(parent.slice_ref(value.get().as_bytes()))
     }
 
+    /// A copy that does not keep the whole of its parent in memory.
+    pub(crate) fn detached(&self) -> Self {
+        Self(Bytes::copy_from_slice(&self.0))
+    }
+
     pub(crate) fn array<'a>(items: impl IntoIterator<Item = &'a Self>) -> Self {
         let items: Vec<_> = items.into_iter().map(Self::as_bytes).collect();
         Self([b"[", items.join(&b',').as_slice(), b"]"].concat().into())
@@ -62,8 +68,8 @@ impl Json {
     }
 
     pub(crate) fn object(&self) -> Option<Object> {
-        let Members(members) = self.read().ok()?;
-        Some(Object(members.into_iter().map(|(key, value)| (key.into(), Self::within(&self.0, value))).collect()))
+        let text = ByteString::try_from(self.0.clone()).ok()?;
+        serde_json::Deserializer::from_str(&text).deserialize_map(MembersOf(&text)).ok()
     }
 
     pub(crate) fn items(&self) -> Option<Vec<Self>> {
@@ -82,6 +88,12 @@ impl Json {
             start = end + 1;
         }
         line.extend_from_slice(&self.0[start..]);
+    }
+}
+
+impl From<Json> for Bytes {
+    fn from(json: Json) -> Self {
+        json.0
     }
 }
 
@@ -112,7 +124,7 @@ impl<'de> Deserialize<'de> for Json {
 
 /// An object opened one level deep, so that a member can change while the rest stay as they came.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Object(Vec<(Cow<'static, str>, Json)>);
+pub(crate) struct Object(Vec<(ByteString, Json)>);
 
 impl Object {
     pub(crate) fn with(mut self, key: &'static str, value: Json) -> Self {
@@ -121,7 +133,7 @@ impl Object {
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&Json> {
-        self.0.iter().rfind(|(name, _)| name == key).map(|(_, value)| value)
+        self.0.iter().rfind(|(name, _)| *name == key).map(|(_, value)| value)
     }
 
     pub(crate) fn text(&self, key: &str) -> Option<String> {
@@ -130,15 +142,15 @@ impl Object {
 
     /// Replaces every member of that name: a peer may read a different one of two than we do.
     pub(crate) fn set(&mut self, key: &'static str, value: Json) {
-        let mut present = self.0.iter_mut().filter(|(name, _)| name == key).peekable();
+        let mut present = self.0.iter_mut().filter(|(name, _)| *name == key).peekable();
         if present.peek().is_none() {
-            return self.0.push((key.into(), value));
+            return self.0.push((ByteString::from_static(key), value));
         }
         present.for_each(|(_, old)| *old = value.clone());
     }
 
     pub(crate) fn take(&mut self, key: &str) -> Option<Json> {
-        self.0.extract_if(.., |(name, _)| name == key).last().map(|(_, value)| value)
+        self.0.extract_if(.., |(name, _)| *name == key).last().map(|(_, value)| value)
     }
 
     pub(crate) fn followed_by(mut self, more: Self) -> Self {
@@ -147,7 +159,7 @@ impl Object {
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &Json)> {
-        self.0.iter().map(|(key, value)| (key.as_ref(), value))
+        self.0.iter().map(|(key, value)| (&**key, value))
     }
 
     pub(crate) fn to_json(&self) -> Json {
@@ -158,7 +170,7 @@ impl Object {
             if index > 0 {
                 text.push(b',');
             }
-            serde_json::to_writer(&mut text, key).expect("writing to memory succeeds");
+            serde_json::to_writer(&mut text, &**key).expect("writing to memory succeeds");
             text.push(b':');
             text.extend_from_slice(&value.0);
         }
@@ -173,26 +185,29 @@ impl FromIterator<(String, Json)> for Object {
     }
 }
 
-struct Members<'a>(Vec<(String, &'a RawValue)>);
+/// Reads an object into members that share its memory.
+struct MembersOf<'a>(&'a ByteString);
 
-impl<'de> Deserialize<'de> for Members<'de> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Members(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Members<'de> {
-    type Value = Self;
+impl<'de> Visitor<'de> for MembersOf<'de> {
+    type Value = Object;
 
     fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str("an object")
     }
 
-    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some(member) = map.next_entry()? {
-            self.0.push(member);
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Object, A::Error> {
+        #[derive(Deserialize)]
+        struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+        let mut members = Vec::new();
+        while let Some((Key(key), value)) = map.next_entry()? {
+            let key = match key {
+                Cow::Borrowed(plain) => self.0.slice_ref(plain),
+                Cow::Owned(unescaped) => unescaped.into(),
+            };
+            members.push((key, Json::within(self.0.as_bytes(), value)));
         }
-        Ok(self)
+        Ok(Object(members))
     }
 }
 

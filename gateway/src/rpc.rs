@@ -6,6 +6,8 @@ use serde_json::value::RawValue;
 
 use crate::json::Json;
 
+const LARGE: usize = 64 << 10;
+
 /// The keys that carry, in each request's `_meta`, what `initialize` used to say once.
 pub(crate) mod meta {
     pub(crate) const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
@@ -84,6 +86,15 @@ impl Message {
         })
     }
 
+    /// A large result between the two halves of its envelope, so that it need not be copied.
+    pub(crate) fn to_pieces(&self) -> Option<[Bytes; 3]> {
+        let Self::Response { id, outcome: Ok(result) } = self else { return None };
+        (result.as_bytes().len() > LARGE).then(|| {
+            let opening = [br#"{"jsonrpc":"2.0","id":"#, id.as_bytes(), br#","result":"#].concat();
+            [opening.into(), result.clone().into(), Bytes::from_static(b"}\n")]
+        })
+    }
+
     /// The message on one line, with its line break.
     pub(crate) fn to_line(&self) -> Bytes {
         let (id, method, key, body) = match self {
@@ -115,6 +126,9 @@ impl Message {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     #[test]
@@ -133,6 +147,20 @@ mod tests {
     fn what_servers_log_by_mistake_is_not_a_message() {
         for text in ["hello", "", "42", r#"{"level":"info"}"#, r#"["m",1,{},null,null]"#] {
             assert!(Message::parse(&text.into()).is_none(), "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_damaged_message_is_refused_or_passed_on_as_json(at in 0..50usize, cut in 0..5usize, junk in r#"[{}\[\]":,\\0é\n]{0,3}"#) {
+            let mut text = r#"{"jsonrpc":"2.0","id":"a","method":"m","params":{"n":[1]}}"#.to_owned();
+            text.replace_range(at..at + cut, &junk);
+            if let Some(line) = Message::parse(&text.into()).map(|message| message.to_line()) {
+                prop_assert_eq!(memchr::memchr(b'\n', &line), Some(line.len() - 1));
+                prop_assert_eq!(Message::parse(&line).unwrap().to_line(), line);
+            }
         }
     }
 }

@@ -51,8 +51,9 @@ pub struct Selector {
 
 impl Selector {
     pub fn matches(&self, tool: &ToolIdentity) -> bool {
+        let other_names = [&tool.uncut, &tool.dotted, &tool.wished].into_iter().filter(|name| **name != tool.exposed);
         tool.server.as_ref() == Some(&self.text)
-            || [&tool.exposed, &tool.uncut, &tool.dotted, &tool.wished].into_iter().any(|name| self.matches_name(name))
+            || [&tool.exposed].into_iter().chain(other_names).any(|name| self.matches_name(name))
     }
 
     pub fn matches_name(&self, name: &str) -> bool {

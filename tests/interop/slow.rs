@@ -65,7 +65,7 @@ fn thirty_servers_are_killed_at_random_for_two_minutes_while_the_config_is_edite
     let (at_first, is_over, calls) = (descriptors(), AtomicBool::new(false), AtomicUsize::new(0));
     // Odd while a server is being killed and is not back yet.
     let phases: Vec<_> = (0..30).map(|_| AtomicUsize::new(0)).collect();
-    let (mut pids, mut slowest, mut seed) = (Vec::new(), Duration::ZERO, 1u64);
+    let (mut pids, mut slowest, mut dice) = (Vec::new(), Duration::ZERO, Dice(1));
     std::thread::scope(|threads| {
         for mut call in (0..3).map(|_| caller(&world)) {
             let (phases, is_over, calls) = (&phases, &is_over, &calls);
@@ -79,8 +79,7 @@ fn thirty_servers_are_killed_at_random_for_two_minutes_while_the_config_is_edite
             });
         }
         for second in 1..=120 {
-            seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-            let (index, began) = ((seed >> 33) as usize % 30, Instant::now());
+            let (index, began) = (dice.below(30), Instant::now());
             let (name, edited) = (format!("s{index}"), world.server("edited")["pid"].clone());
             let pid = world.server(&name)["pid"].clone();
             phases[index].fetch_add(1, Relaxed);

@@ -87,3 +87,24 @@ fn systemd_and_pythons_plistlib_accept_the_service_files_whatever_the_path() {
         assert_eq!(program, copy.display().to_string());
     }
 }
+
+#[test]
+#[ignore = "interop"]
+fn a_full_disk_is_named_and_loses_nothing() {
+    let world = world(json!({}));
+    run(&world, "mount --mkdir -t tmpfs -o size=1m none @/home").ok();
+    let mut writers = crate::crashes::Writers::new(world);
+    writers.write(0, |_| {}).iter().for_each(|outcome| drop(outcome.ok()));
+    run(&writers.world, "sh -c 'cat /dev/zero > @/home/filler'").ends(1, &["No space left"]);
+    for round in 1..3 {
+        let outcomes = writers.write(round, |_| {});
+        outcomes[..4].iter().for_each(|outcome| outcome.ends(1, &["No space left"]));
+        outcomes[4].ends(0, &["you"]);
+    }
+    run(&writers.world, "rm @/home/filler").ok();
+    writers.write(3, |_| {}).iter().for_each(|outcome| drop(outcome.ok()));
+    writers.world.ok("restart");
+    writers.assert_nothing_is_lost();
+    writers.world.ok("stop");
+    run(&writers.world, "umount --lazy @/home").ok();
+}

@@ -67,7 +67,7 @@ impl World {
 
     /// `@/` in the text stands for this world's folder.
     pub(crate) fn write(&self, relative: &str, text: impl ToString) {
-        let (path, draft) = (self.path(relative), self.path("draft"));
+        let (path, draft) = (self.path(relative), self.path(relative).with_added_extension("draft"));
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&draft, text.to_string().replace("@/", &format!("{}/", self.root.display()))).unwrap();
         fs::rename(draft, path).unwrap();
@@ -343,4 +343,14 @@ pub(crate) fn await_gone(pid: impl ToString) {
 
 pub(crate) fn mode_of(path: PathBuf) -> u32 {
     std::os::unix::fs::MetadataExt::mode(&path.metadata().unwrap()) & 0o777
+}
+
+/// Numbers that look random, and are the same for the same seed.
+pub(crate) struct Dice(pub(crate) u64);
+
+impl Dice {
+    pub(crate) fn below(&mut self, bound: usize) -> usize {
+        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (self.0 >> 33) as usize % bound
+    }
 }

@@ -135,14 +135,14 @@ impl Catalog {
     }
 
     /// The definitions of the tools that are `visible`, as a JSON array that is made only once.
-    pub(crate) fn serialised(&self, visible: Vec<bool>, is_stateless: bool) -> Json {
+    pub(super) fn serialised(&self, visible: &[bool], is_stateless: bool) -> Json {
         let mut listings = self.listings.lock();
         if let Some((.., json)) = listings.iter().find(|(tools, era, _)| *tools == visible && *era == is_stateless) {
             return json.clone();
         }
-        let shown = self.tools.iter().zip(&visible).filter(|(_, is_visible)| **is_visible);
+        let shown = self.tools.iter().zip(visible).filter(|(_, is_visible)| **is_visible);
         let json = Json::array(&shown.map(|(tool, _)| tool.exposed_definition(is_stateless)).collect::<Vec<_>>());
-        listings.push_front((visible, is_stateless, json.clone()));
+        listings.push_front((visible.into(), is_stateless, json.clone()));
         listings.truncate(KEPT_LISTINGS);
         json
     }

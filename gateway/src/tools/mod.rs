@@ -16,6 +16,7 @@ mod reload;
 mod safeguard;
 mod sandbox;
 mod search;
+mod shape;
 mod shelf;
 mod view;
 

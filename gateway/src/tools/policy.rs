@@ -8,7 +8,7 @@ use clotho_shared::{Selector, ToolIdentity};
 const LENDABLE: [&str; 3] = ["get", "read", "write"];
 
 /// What one caller may use. It holds for listing, searching and calling alike.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Grant {
     pub(crate) toolset: Toolset,
     pub(crate) asking: Asking,
@@ -79,7 +79,10 @@ impl Policy {
             return Decision::Allow;
         }
         let rule_of = |permissions: &Permissions, default: Option<Mode>| {
-            let matching = permissions.tool_overrides.iter().filter(|(selector, _)| selector.matches(tool));
+            let matching = permissions
+                .tool_overrides
+                .iter()
+                .filter(|(selector, rule)| **rule != Rule::Deny && selector.matches(tool));
             let by_override = matching
                 .max_by_key(|(selector, rule)| (selector.precision(tool), **rule))
                 .map(|(_, rule)| (*rule, true));

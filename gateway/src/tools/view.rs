@@ -1,13 +1,13 @@
 //! One session's view: which servers it has, under which names, and with which permissions.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use arc_swap::{ArcSwap, ArcSwapOption};
-use clotho_shared::config::{Config, ProjectFile, Reach, TOOLFLOW_FILE, Toolset, Trust};
+use clotho_shared::config::{Config, Reach, Toolset};
 use clotho_shared::text::did_you_mean;
 use clotho_shared::variables::Environment;
 use clotho_shared::wire::{ServerState, ServerStatus, SessionOptions};
@@ -16,12 +16,13 @@ use parking_lot::Mutex;
 
 use super::catalog::{Catalog, Recipe};
 use super::local::Workspace;
-use super::member::{Member, Origin};
-use super::policy::{Decision, Policy};
-use super::reload::{Stamp, stamp};
+use super::member::Member;
+use super::policy::Decision;
 use super::sandbox::Sandbox;
+use super::shape::{Files, Shape, Shown};
 use super::{FLOW_TOOL, Grant, Hub, Tool};
 use crate::caller::{Caller, CallerId};
+use crate::json::Json;
 use crate::upstream::{Event, Server};
 
 /// How long a listing or a turn waits for servers that are starting.
@@ -66,19 +67,7 @@ pub(crate) struct View {
     pub(super) shape: ArcSwap<Shape>,
     pub(super) sandbox: Option<Sandbox>,
     catalog: ArcSwapOption<(u64, Arc<Catalog>)>,
-    /// The files that only this view reads, each with the last config that loaded from it.
-    files: Mutex<HashMap<PathBuf, (Stamp, Config)>>,
-}
-
-#[derive(Default)]
-pub(super) struct Shape {
-    pub(super) members: Vec<Member>,
-    pub(super) policy: Policy,
-    toolsets: BTreeMap<String, Toolset>,
-    private: Option<Reach>,
-    /// Files that do not load.
-    faults: Vec<String>,
-    warnings: Vec<String>,
+    pub(super) files: Mutex<Files>,
 }
 
 impl View {
@@ -187,10 +176,17 @@ impl View {
         self.shape.load().toolsets.get(name).cloned()
     }
 
-    /// For each tool of the catalog, whether it is worth showing: granted, and not denied.
-    pub(crate) fn visible(&self, catalog: &Catalog, grant: &Grant) -> Vec<bool> {
-        let shape = self.shape.load();
-        catalog.tools.iter().map(|tool| self.is_open(&shape, &tool.identity, grant)).collect()
+    /// The definitions of the tools that are worth showing, which are granted and not denied, as a JSON array.
+    pub(crate) fn listing(&self, grant: &Grant, is_stateless: bool) -> Json {
+        let (catalog, shape) = (self.catalog(), self.shape.load());
+        let mut shown = shape.shown.lock();
+        shown.take_if(|shown| shown.catalog.as_ptr() != Arc::as_ptr(&catalog) || shown.grant != *grant);
+        let shown = shown.get_or_insert_with(|| Shown {
+            catalog: Arc::downgrade(&catalog),
+            grant: grant.clone(),
+            tools: catalog.tools.iter().map(|tool| self.is_open(&shape, &tool.identity, grant)).collect(),
+        });
+        catalog.serialised(&shown.tools, is_stateless)
     }
 
     pub(crate) fn shows(&self, tool: &Tool, grant: &Grant) -> bool {
@@ -305,114 +301,5 @@ impl View {
             reaper: self.hub.around().reaper.clone(),
             may_reach_private: self.shape.load().private == Some(Reach::Allow),
         }
-    }
-
-    pub(super) fn has_stale_files(&self, mut stamp_of: impl FnMut(&Path) -> Stamp) -> bool {
-        self.files.lock().iter().any(|(path, (stamp, _))| stamp_of(path) != *stamp)
-    }
-
-    /// Picks the view's servers afresh: the home's, then the project's, then the client's own.
-    pub(crate) fn reshape(&self) {
-        let mut files = self.files.lock();
-        let (hub, client, own) = (&self.hub, &self.client, self.hub.own.load());
-        let (mut faults, mut warnings) = (own.problems.clone(), own.config.warnings.clone());
-        let mut read = |path: &Path| {
-            // A sandboxed tool can write these files, and must not start a server or lift a rule that way.
-            let is_frozen = self.sandbox.is_some() && files.contains_key(path);
-            let (seen, last_good) = files.entry(path.into()).or_insert_with(|| (None, hub.safeguard.stand_in(path)));
-            *seen = stamp(path);
-            match (!is_frozen).then(|| hub.safeguard.load(path)) {
-                Some(Ok(config)) => *last_good = config,
-                Some(Err(fault)) => faults.push(fault.0),
-                None => {}
-            }
-            warnings.extend(last_good.warnings.iter().cloned());
-            last_good.clone()
-        };
-        let named = client.options.mcp_config.as_ref().map(|path| read(&client.folder.join(path)));
-        let plugin_file =
-            client.env.get("TOOLFLOW_CONFIG").filter(|path| !path.is_empty()).map(|path| client.folder.join(path));
-        let plugins = plugin_file.as_deref().map(&mut read);
-        let mut places = hub
-            .home
-            .as_ref()
-            .filter(|_| !client.is_remote)
-            .map(|home| ProjectFile::around(&client.folder, home))
-            .unwrap_or_default();
-        places.retain(|place| plugins.is_none() || !place.path.ends_with(TOOLFLOW_FILE));
-        let projects: Vec<_> = places.iter().map(|place| (read(&place.path), &place.project)).collect();
-        faults.extend(
-            plugin_file
-                .filter(|path| !path.exists())
-                .map(|path| format!("TOOLFLOW_CONFIG names {}, which does not exist", path.display())),
-        );
-
-        // A later layer replaces an entry before it has been started.
-        let mut chosen = BTreeMap::new();
-        let home = Origin::home(&own.config);
-        let origins: Vec<_> =
-            projects.iter().map(|(config, project)| Origin::foreign(config, Some(project), &own.config)).collect();
-        if named.is_none() {
-            chosen.extend(own.config.servers.iter().map(|server| (&server.name, (server, &home, true))));
-            let has_servers = projects.iter().any(|(config, _)| !config.servers.is_empty());
-            let trust = hub.home.as_ref().filter(|_| has_servers).map(Trust::read).transpose();
-            let trust = trust.map_err(|error| warnings.push(format!("{error:#}"))).ok().flatten().unwrap_or_default();
-            let is_skipped =
-                |config: &Config| client.options.skipped_files.iter().any(|name| config.path.ends_with(name));
-            for ((config, _), origin) in projects.iter().zip(&origins).filter(|((config, _), _)| !is_skipped(config)) {
-                for server in &config.servers {
-                    let is_trusted =
-                        server.entry.as_ref().is_ok_and(|entry| trust.covers(&config.path, &server.name, entry));
-                    if is_trusted || !chosen.contains_key(&server.name) {
-                        chosen.insert(&server.name, (server, origin, is_trusted || server.entry.is_err()));
-                    } else {
-                        warnings.push(format!(
-                            "{} has its own `{}`, which is unused until you run `clotho trust`",
-                            config.path.display(),
-                            server.name
-                        ));
-                    }
-                }
-            }
-        }
-        let given: Vec<_> = plugins
-            .iter()
-            .chain(&named)
-            .chain([&client.brought])
-            .map(|config| (config, Origin::foreign(config, None, &own.config)))
-            .collect();
-        chosen.extend(given.iter().flat_map(|(config, origin)| {
-            config.servers.iter().map(move |server| (&server.name, (server, origin, true)))
-        }));
-        if client.options.no_mcp {
-            chosen.clear();
-        }
-        let members = chosen.into_values().filter_map(|(server, origin, may_start)| match may_start {
-            true => Member::start(&hub.pool, server, origin, Some(client)),
-            false => Some(Member::off(
-                server,
-                origin,
-                ServerState::Disabled,
-                Some("it is from this project; run `clotho trust` to use it".into()),
-            )),
-        });
-        let foreign =
-            projects.iter().map(|(config, _)| config).chain(&named).map(|config| &config.settings.permissions);
-        let foreign = foreign.filter(|permissions| **permissions != Default::default()).cloned().collect();
-        let policy = Policy { home: own.config.settings.permissions.clone(), foreign };
-        // A project can only refuse, and a refusal anywhere wins.
-        let refusals = projects
-            .iter()
-            .filter_map(|(config, _)| config.settings.network.private)
-            .filter(|reach| *reach == Reach::Deny);
-        let private = [&own.config]
-            .into_iter()
-            .chain(&named)
-            .filter_map(|config| config.settings.network.private)
-            .chain(refusals)
-            .max();
-        let toolsets =
-            [&own.config].into_iter().chain(&named).flat_map(|config| config.settings.toolsets.clone()).collect();
-        self.shape.store(Arc::new(Shape { members: members.collect(), policy, toolsets, private, faults, warnings }));
     }
 }

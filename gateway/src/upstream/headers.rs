@@ -1,5 +1,7 @@
 //! The HTTP headers that mirror a stateless request, so that proxies can route without parsing it.
 
+use std::borrow::Cow;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -24,9 +26,7 @@ pub(crate) struct Mirror {
 
 pub(crate) fn for_request(version: &str, method: &str, params: &Object, mirrors: &[Mirror]) -> HeaderMap {
     let mut headers = HeaderMap::from_iter([(VERSION, encode(version)), (METHOD, encode(method))]);
-    if let Some(name) = params.text(if method == "resources/read" { "uri" } else { "name" }) {
-        headers.insert(NAME, encode(&name));
-    }
+    headers.extend(subject(method, params).map(|name| (NAME, encode(&name))));
     for Mirror { header, path } in mirrors {
         let start = params.get("arguments").cloned();
         let argument = path.iter().fold(start, |parent, key| parent?.object()?.take(key));
@@ -35,6 +35,25 @@ pub(crate) fn for_request(version: &str, method: &str, params: &Object, mirrors:
         }
     }
     headers
+}
+
+/// The first header that does not say what the body does.
+pub(crate) fn first_mismatch<'a>(
+    header: impl Fn(&HeaderName) -> Option<&'a str>,
+    version: &str,
+    method: &str,
+    params: &Object,
+) -> Option<HeaderName> {
+    let name = subject(method, params);
+    let mut expected =
+        [(VERSION, version), (METHOD, method)].into_iter().chain(name.as_deref().map(|name| (NAME, name)));
+    expected
+        .find(|(key, value)| header(key).is_none_or(|given| *decode(given) != *value.as_bytes()))
+        .map(|(key, _)| key)
+}
+
+fn subject(method: &str, params: &Object) -> Option<String> {
+    params.text(if method == "resources/read" { "uri" } else { "name" })
 }
 
 /// The mirrors that a tool's schema asks for, or why the spec says that the tool must be dropped.
@@ -81,9 +100,9 @@ fn collect(schema: &Value, path: Option<Vec<String>>, mirrors: &mut Vec<Mirror>)
     Ok(())
 }
 
-pub(crate) fn decode(header: &str) -> Vec<u8> {
+fn decode(header: &str) -> Cow<'_, [u8]> {
     let wrapped = header.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?="));
-    wrapped.and_then(|base64| BASE64_STANDARD.decode(base64).ok()).unwrap_or_else(|| header.into())
+    wrapped.and_then(|base64| BASE64_STANDARD.decode(base64).ok()).map_or(header.as_bytes().into(), Cow::Owned)
 }
 
 fn encode(text: &str) -> HeaderValue {

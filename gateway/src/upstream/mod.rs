@@ -1,6 +1,6 @@
 //! The servers: a pool of them, one supervisor task for each, and the transports.
 //!
-//! A request passes down through `server` (waits for a connection), `connection` (the protocol
+//! A request passes down through `requests` (waits for a connection), `connection` (the protocol
 //! era), `channel` (time limits and cancellation) and one wire: `stdio`, `streamable` or `sse`.
 //! Replies come back up through `mux`.
 
@@ -15,8 +15,9 @@ mod mux;
 mod pins;
 mod plugin;
 mod pool;
-
 mod remote;
+mod reply;
+mod requests;
 mod server;
 mod spec;
 mod sse;
@@ -30,8 +31,8 @@ use std::time::Duration;
 pub(crate) use connection::{Passing, Request};
 pub(crate) use listing::{Listing, Offer, ToolDefinition};
 pub(crate) use pool::{Broadcast, Event, Lease, Manners, Pool, Surroundings};
-
-pub(crate) use server::{Reply, Server};
+pub(crate) use reply::Reply;
+pub(crate) use server::Server;
 pub(crate) use spec::{ServerSpec, StoredVariables};
 pub(crate) use watching::Watch;
 

@@ -1,6 +1,7 @@
 //! A server that is a child process: its pipes, its last words and its end.
 
 use std::collections::VecDeque;
+use std::io::IoSlice;
 use std::os::unix::process::ExitStatusExt;
 use std::pin::pin;
 use std::process::{ExitStatus, Stdio};
@@ -26,6 +27,8 @@ use crate::redact::Redactor;
 use crate::rpc::Message;
 
 const QUEUE: usize = 256;
+/// How many lines that are waiting go out in one write.
+const BATCH: usize = 32;
 /// How long a child has to exit by itself once its input is closed.
 const EXIT_PATIENCE: Duration = Duration::from_secs(1);
 /// How long the pipes are read after the child is gone; a grandchild may hold them open.
@@ -104,12 +107,19 @@ impl StdioWire {
 }
 
 async fn write_lines(mut stdin: ChildStdin, mut queued: mpsc::Receiver<(Bytes, Option<u64>)>, mux: Arc<Mux>) {
-    while let Some((line, request)) = queued.recv().await {
+    let mut batch = Vec::new();
+    while queued.recv_many(&mut batch, BATCH).await > 0 {
         // A request that was given up while it queued must not run after all.
-        if request.is_some_and(|id| !mux.is_waiting_for(id)) {
-            continue;
+        batch.retain(|(_, request)| request.is_none_or(|id| mux.is_waiting_for(id)));
+        let mut lines: Vec<_> = batch.iter().map(|(line, _)| IoSlice::new(line)).collect();
+        let mut unwritten = lines.as_mut_slice();
+        while !unwritten.is_empty()
+            && let Ok(written @ 1..) = stdin.write_vectored(unwritten).await
+        {
+            IoSlice::advance_slices(&mut unwritten, written);
         }
-        if let (Err(_), Some(id)) = (stdin.write_all(&line).await, request) {
+        let first_unsent = batch.len() - unwritten.len();
+        for id in batch.drain(..).skip(first_unsent).filter_map(|(_, request)| request) {
             mux.settle(id, Err(Fault::NotSent("it has closed its input".into())));
         }
     }

@@ -115,3 +115,23 @@ fn to_cel(value: &Value) -> cel::Value {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn any_id_names_its_step_and_text_that_looks_like_one_does_not(id in "s[a-z0-9_-]{0,6}[0-9]") {
+            let expression = Expression::new(&format!("steps.{id}.status + ' steps.other'"));
+            let variables = serde_json::json!({"steps": {&id: {"status": "done"}}});
+            prop_assert_eq!(expression.evaluate(variables.as_object().unwrap()).unwrap(), "done steps.other");
+            prop_assert_eq!(expression.steps, [id]);
+        }
+    }
+}

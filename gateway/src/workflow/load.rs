@@ -128,3 +128,25 @@ fn read_attachment(view: &View, folder: &Path, written: &str) -> Result<String> 
     );
     files::read_text(&path)?.context("it is gone")
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_damaged_document_loads_or_is_located(at in 0..120usize, cut in 0..9usize, junk in "[{}\\[\\]'\":,&*é\n\t-]{0,3}") {
+            let mut text = "name: w\nsteps:\n  - {id: a, pipe: echo 1}\n  - id: b\n    tool: t\n    dependsOn: [a]\n    arguments: {k: '{{ steps.a.content }}'}\n    timeout: 1s\n".to_owned();
+            text.replace_range(at..at + cut, &junk);
+            if let Err(fault) = Workflow::parse(Path::new("w.yaml"), &text) {
+                let place = regex::Regex::new(r"^w\.yaml:\d+:\d+: \S").unwrap();
+                prop_assert!(place.is_match(&fault.to_string()), "{}", fault);
+            }
+        }
+    }
+}

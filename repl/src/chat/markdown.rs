@@ -135,6 +135,9 @@ fn is_fence(line: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     fn stream(text: &str, chunk_length: usize) -> String {
@@ -157,5 +160,17 @@ mod tests {
     #[test]
     fn words_appear_before_their_line_ends() {
         assert_eq!(Markdown { is_styled: true, ..Markdown::default() }.push("Hello there, wor"), "Hello there,");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn no_word_is_lost_and_no_control_character_gets_through(text in "(é| |\n|\\*|_|`|#|-|>|\\[|\\]|&#27;|\x07){0,30}", length in 1..9usize) {
+            let text = text.replace("```", "");
+            let shown = stream(&text, length);
+            prop_assert!(shown.chars().all(|c| c == '\n' || !c.is_control()));
+            prop_assert_eq!(shown.matches('é').count(), text.matches('é').count(), "{:?}", shown);
+        }
     }
 }

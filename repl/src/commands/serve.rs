@@ -154,12 +154,15 @@ impl Bridge {
 
 /// Whole lines, from a thread: stdin may be any kind of file, and only some can be polled.
 fn read_stdin() -> mpsc::Receiver<Vec<u8>> {
-    let (sender, lines) = mpsc::channel(64);
+    let (sender, lines) = mpsc::channel(2);
     std::thread::spawn(move || {
         let (mut stdin, mut line) = (std::io::stdin().lock(), Vec::new());
         while let Ok(1..) = (&mut stdin).take(MAX_MESSAGE as u64).read_until(b'\n', &mut line) {
             line.extend((!line.ends_with(b"\n")).then_some(b'\n'));
-            _ = sender.blocking_send(std::mem::take(&mut line));
+            let is_too_large = line.len() > MAX_MESSAGE;
+            if sender.blocking_send(std::mem::take(&mut line)).is_err() || is_too_large {
+                return;
+            }
         }
     });
     lines

@@ -80,6 +80,8 @@ fn replaced(label: &str, text: &str, name_for: &mut dyn FnMut(&str, &str) -> Str
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
     use serde_json::json;
 
     use super::*;
@@ -100,5 +102,21 @@ mod tests {
             "auth": {"type": "token", "token_env": "NAME"},
         });
         assert_eq!(entry, expected);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn putting_the_secrets_back_gives_the_entry_again(word in "(a|é|:|=|@|/|&|\\?| |--|://|token|Bearer ){0,10}") {
+            let original = json!({"command": word, "args": [word, word], "env": {"TOKEN": word}});
+            let (mut entry, mut secrets) = (original.clone(), Vec::new());
+            replace_literals(&mut entry, &mut |_, secret| {
+                secrets.push(secret.to_owned());
+                "S".into()
+            });
+            let restored = secrets.iter().fold(entry.to_string(), |text, secret| text.replacen("${S}", secret, 1));
+            prop_assert_eq!(restored, original.to_string());
+        }
     }
 }

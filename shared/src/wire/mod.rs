@@ -24,6 +24,8 @@ pub use status::{
 
 /// The largest message to or from a server.
 pub const MAX_MESSAGE: usize = 64 << 20;
+/// A result travels as a string inside a message, and escaping can double it.
+pub const MAX_ACP_MESSAGE: usize = 2 * MAX_MESSAGE + 4096;
 
 /// Set for each child: the homes of the gateways that it serves, so that a loop can be refused.
 pub const UPSTREAM_OF: &str = "CLOTHO_UPSTREAM_OF";
@@ -35,8 +37,7 @@ pub fn acp_lines(
     writer: impl AsyncWrite + Send + Unpin + 'static,
     patience: Duration,
 ) -> Lines<impl Sink<String, Error = io::Error> + Send, impl Stream<Item = io::Result<String>> + Send> {
-    // A result travels as a string inside a message, and escaping can double it.
-    let incoming = FramedRead::new(reader, LinesCodec::new_with_max_length(2 * MAX_MESSAGE + 4096));
+    let incoming = FramedRead::new(reader, LinesCodec::new_with_max_length(MAX_ACP_MESSAGE));
     let outgoing = futures::sink::unfold(writer, move |mut writer, mut line: String| async move {
         line.push('\n');
         tokio::time::timeout(patience, writer.write_all(line.as_bytes())).await??;

@@ -54,17 +54,10 @@ pub(super) fn check_mirrors(headers: &HeaderMap, request: &mut Request) -> Resul
         _ => {}
     }
     let Some(stated) = request.meta.text(meta::VERSION) else { return Ok(()) };
-    let expected = headers::for_request(&stated, &request.method, &request.params, &[]);
-    match expected
-        .iter()
-        .find(|(name, value)| text(headers, name).map(headers::decode) != value.to_str().ok().map(headers::decode))
-    {
-        Some((name, _)) => Err(RpcError::new(
-            RpcError::HEADER_MISMATCH,
-            format!("the {name} header is missing, or differs from the body"),
-        )),
-        None => Ok(()),
-    }
+    let differs = headers::first_mismatch(|name| text(headers, name), &stated, &request.method, &request.params);
+    differs.map_or(Ok(()), |name| {
+        Err(RpcError::new(RpcError::HEADER_MISMATCH, format!("the {name} header is missing, or differs from the body")))
+    })
 }
 
 #[cfg(test)]

@@ -50,7 +50,7 @@ impl Session {
                 return Json::of(&Finder { view: &self.view, catalog: &catalog, grant: &grant }.definitions());
             }
             ("tools", Expose::Pipeline) => return Json::of(&pipeline::definitions()),
-            ("tools", Expose::All) => return catalog.serialised(self.view.visible(&catalog, &grant), is_stateless),
+            ("tools", Expose::All) => return self.view.listing(&grant, is_stateless),
             ("prompts", _) => &catalog.shelf().prompts,
             ("resources", _) => &catalog.shelf().resources,
             _ => &catalog.shelf().templates,

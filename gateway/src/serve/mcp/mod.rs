@@ -13,6 +13,8 @@ mod metrics;
 mod news;
 mod offers;
 mod parking;
+mod responses;
+mod seats;
 mod session;
 mod socket;
 

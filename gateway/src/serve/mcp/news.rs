@@ -115,12 +115,16 @@ impl Session {
         Some(params.with("uri", Json::of(&exposed?)))
     }
 
-    fn fingerprints(&self, lists: &[&str]) -> Vec<u64> {
+    fn fingerprints(&self, lists: &[&str]) -> Vec<Json> {
         let fingerprint = |list: &&str| {
+            // Sessions share this one, so it costs less to keep than to hash.
+            if *list == "tools" {
+                return self.listed(list, false);
+            }
             let mut hasher = DefaultHasher::new();
             self.listed(list, false).hash(&mut hasher);
             (*list == "resources").then(|| self.listed("resourceTemplates", false)).hash(&mut hasher);
-            hasher.finish()
+            Json::of(&hasher.finish())
         };
         lists.iter().map(fingerprint).collect()
     }

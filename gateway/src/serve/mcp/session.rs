@@ -42,6 +42,8 @@ pub(super) struct Session {
     pub(super) questions: Mutex<HashMap<Json, oneshot::Sender<Outcome>>>,
     pub(super) parking: Parking,
     in_flight: Mutex<HashMap<Json, CancellationToken>>,
+    /// A stateless client says who it is in every request.
+    last_named: Mutex<Option<(Json, Arc<str>)>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -135,6 +137,7 @@ impl Session {
             questions: Mutex::default(),
             parking: Parking::default(),
             in_flight: Mutex::default(),
+            last_named: Mutex::default(),
         }))
     }
 
@@ -155,8 +158,13 @@ impl Session {
     }
 
     pub(super) fn name_for(&self, client_info: Option<&Json>) -> Arc<str> {
-        let name = client_info.and_then(Json::object).and_then(|info| info.text("name")).unwrap_or_default();
-        format!("{} {}", self.label, one_line(&name, 60)).trim_end().into()
+        let (info, mut last) = (&client_info.cloned().unwrap_or(Json::NULL), self.last_named.lock());
+        last.take_if(|(known, _)| known != info);
+        let (_, name) = last.get_or_insert_with(|| {
+            let name = info.object().and_then(|info| info.text("name")).unwrap_or_default();
+            (info.detached(), format!("{} {}", self.label, one_line(&name, 60)).trim_end().into())
+        });
+        name.clone()
     }
 
     pub(super) fn take_off(self: &Arc<Self>, id: &Json) -> Flight {

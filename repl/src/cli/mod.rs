@@ -1,19 +1,22 @@
 //! Every command, defined once. The shell, the REPL, help and completion all come from here.
 
+mod mcp;
+mod slips;
+
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::error::{ContextKind, ErrorKind};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use clotho_shared::bundle::BundleCommand;
 use clotho_shared::config::{Mode, Rule};
 use clotho_shared::profiles::Provider;
 use clotho_shared::service::ServiceCommand;
-use clotho_shared::wire::IfUnknown;
-use clotho_shared::wire::{Expose, SessionOptions};
+use clotho_shared::wire::{IfUnknown, SessionOptions};
 use clotho_shared::{DaemonOptions, Selector};
 
-use crate::clients::OtherClient;
+pub use mcp::McpCommand;
+pub(crate) use mcp::{ConnectArgs, ListArgs, LoginManner, Serving, Target};
+pub(crate) use slips::with_remedy;
 
 /// One daemon for your MCP servers and logins, and a REPL to chat with their tools
 #[derive(Debug, Parser)]
@@ -242,155 +245,12 @@ pub enum Command {
     RunJq,
 }
 
-#[derive(Debug, Clone, Copy, Default, Args)]
-pub struct ListArgs {
-    /// Return once no server is starting
-    #[arg(long)]
-    pub(crate) wait: bool,
-    /// Wait, and exit with 1 unless every enabled server works
-    #[arg(long)]
-    pub(crate) check: bool,
-    #[command(flatten)]
-    pub(crate) format: Format,
-}
-
-#[derive(Debug, Subcommand)]
-pub enum McpCommand {
-    /// Show each server's state
-    List(ListArgs),
-    /// Add a server to the config
-    Add {
-        name: String,
-        /// The address of a remote server
-        #[arg(required_unless_present = "command", conflicts_with = "command")]
-        url: Option<String>,
-        /// A variable for the command
-        #[arg(long, short, value_name = "KEY=VALUE", conflicts_with = "url")]
-        env: Vec<String>,
-        /// A header for the remote server
-        #[arg(long, short = 'H', value_name = "NAME: VALUE", conflicts_with = "command")]
-        header: Vec<String>,
-        /// The command that runs a local server
-        #[arg(last = true)]
-        command: Vec<String>,
-    },
-    /// Remove a server from the config
-    Remove { name: String },
-    /// Switch a server on
-    Enable { name: String },
-    /// Switch a server off, and keep its entry
-    Disable { name: String },
-    /// Start a server afresh, with this shell's variables
-    Restart(Target),
-    /// Log in to a server
-    Auth {
-        #[command(flatten)]
-        target: Target,
-        #[command(flatten)]
-        manner: LoginManner,
-    },
-    /// Revoke a login, and delete it
-    Logout { name: String },
-    /// Copy in the servers of other MCP clients, or of one file
-    Import {
-        file: Option<PathBuf>,
-        /// Only show what would be added
-        #[arg(long)]
-        dry_run: bool,
-        /// Do not ask first
-        #[arg(long, short)]
-        yes: bool,
-    },
-    /// Print the servers as mcpServers JSON, without their secrets
-    Export,
-    /// Show how tools' definitions have changed since they were first seen or approved
-    Diff {
-        name: Option<String>,
-        #[command(flatten)]
-        format: Format,
-    },
-    /// Accept those changes
-    Approve(Target),
-    /// Serve every server's tools as one MCP server on stdio
-    Serve {
-        #[command(flatten)]
-        serving: Serving,
-        /// Serve as if started in this folder
-        #[arg(long, value_name = "DIR")]
-        project: Option<PathBuf>,
-        /// Leave out the servers of a project file that the client reads by itself
-        #[arg(long, value_name = "FILE")]
-        skip: Vec<String>,
-    },
-    /// Add clotho to another MCP client's config
-    Connect(ConnectArgs),
-    /// Undo `connect`
-    Disconnect {
-        #[arg(ignore_case = true)]
-        client: OtherClient,
-        /// Do not ask first
-        #[arg(long, short)]
-        yes: bool,
-    },
-    /// Serve one folder, read-only, as an MCP server on stdio
-    Files {
-        #[arg(default_value = ".", value_name = "DIR")]
-        folder: PathBuf,
-    },
-}
-
-#[derive(Debug, Args)]
-pub struct Serving {
-    /// Serve only this toolset
-    #[arg(long, value_name = "NAME")]
-    pub(crate) toolset: Option<String>,
-    /// What the client is shown
-    #[arg(long, value_enum, default_value_t)]
-    pub(crate) expose: Expose,
-}
-
-#[derive(Debug, Args)]
-pub struct ConnectArgs {
-    #[arg(ignore_case = true)]
-    pub(crate) client: OtherClient,
-    #[command(flatten)]
-    pub(crate) serving: Serving,
-    /// Only print the entry
-    #[arg(long)]
-    pub(crate) print: bool,
-    /// Switch off the client's own entries for servers that clotho serves
-    #[arg(long)]
-    pub(crate) replace: bool,
-    /// Do not ask first
-    #[arg(long, short)]
-    pub(crate) yes: bool,
-}
-
 #[derive(Debug, Subcommand)]
 pub enum TokenCommand {
     /// List the tokens by their ids
     List(Format),
     /// End a token, and its sessions
     Revoke { id: String },
-}
-
-#[derive(Debug, Args)]
-#[group(required = true, multiple = false)]
-pub struct Target {
-    pub(crate) name: Option<String>,
-    /// Every server that needs it
-    #[arg(long)]
-    pub(crate) all: bool,
-}
-
-#[derive(Debug, Clone, Copy, Args)]
-pub struct LoginManner {
-    /// Only print the address; you may paste the one that the browser ends on
-    #[arg(long)]
-    pub(crate) no_browser: bool,
-    /// Enter a short code on any device
-    #[arg(long)]
-    pub(crate) device: bool,
 }
 
 #[derive(Debug, Subcommand)]
@@ -472,62 +332,6 @@ impl Slash {
             command.hide(is_hidden)
         })
     }
-}
-
-impl Cli {
-    /// Parses the command line, or exits with help or an error.
-    pub fn from_arguments() -> Self {
-        let cli = Self::try_parse().unwrap_or_else(|error| with_remedy(error).exit());
-        let TurnArgs { chat, timeout, reporting, .. } = &cli.turn;
-        if cli.command.is_some()
-            && (cli.print || chat.is_some() || timeout.is_some() || reporting.verbose || reporting.json)
-        {
-            let message = "-p, --chat, --timeout, --verbose and --json go after a command that takes them";
-            Self::command().error(ErrorKind::ArgumentConflict, message).exit();
-        }
-        if let ([word], None, false) = (cli.turn.prompt.as_slice(), &cli.command, cli.print) {
-            let mut definition = Self::command();
-            let is_near = |name: &&str| {
-                strsim::damerau_levenshtein(&word.trim_start_matches('/').to_lowercase(), name) <= 1 + name.len() / 7
-            };
-            let near = definition
-                .get_subcommands()
-                .filter(|command| !command.is_hide_set())
-                .map(clap::Command::get_name)
-                .find(is_near);
-            let near = near.or(match word.as_str() {
-                "version" => Some("--version"),
-                "list" | "ls" | "servers" => Some("mcp"),
-                "login" | "auth" => Some("mcp auth NAME"),
-                _ => None,
-            });
-            if let Some(message) = near.map(|name| {
-                format!("there is no command {word:?}; did you mean `clotho {name}`? To send it to the model, use -p")
-            }) {
-                definition.error(ErrorKind::InvalidSubcommand, message).exit();
-            }
-        }
-        cli
-    }
-}
-
-/// clap's own advice misleads for these slips, and would print a secret.
-pub(crate) fn with_remedy(error: clap::Error) -> clap::Error {
-    let usage = error.get(ContextKind::Usage).map(ToString::to_string).unwrap_or_default();
-    let remedy = match error.kind() {
-        ErrorKind::UnknownArgument if usage.contains("secret set") => {
-            "give only the name; the value is asked for, or read from stdin"
-        }
-        ErrorKind::UnknownArgument if error.get(ContextKind::SuggestedArg).is_some() => return error,
-        ErrorKind::UnknownArgument if usage.contains("mcp add") => {
-            "put `--` before a command, as in: mcp add NAME -- npx -y PACKAGE"
-        }
-        ErrorKind::UnknownArgument if usage.contains("call ") => {
-            "a tool's arguments are key=value words, as in: call TOOL message=hi"
-        }
-        _ => return error,
-    };
-    clap::Error::raw(error.kind(), format!("{remedy}\n"))
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

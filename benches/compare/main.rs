@@ -1,0 +1,29 @@
+//! Measures clotho and mcp-proxy by turns, in front of the same instant server. `benches/run` runs it.
+
+mod client;
+mod gateway;
+mod report;
+mod scale;
+mod server;
+mod speed;
+
+use anyhow::{Result, bail};
+
+use gateway::Program;
+
+fn main() -> Result<()> {
+    let words: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    let (clotho, peer, part) = match words.as_slice() {
+        [mode, tools, delay] if mode == "stdio" => return server::serve_stdio(tools.parse()?, delay.parse()?),
+        [clotho, peer, part @ ..] => (clotho, peer, part.first().map(String::as_str)),
+        _ => bail!("run this through benches/run"),
+    };
+    let programs = [Program::Clotho(clotho.into()), Program::Peer(peer.into())];
+    if part != Some("scale") {
+        speed::run(&programs)?;
+    }
+    if part != Some("speed") {
+        scale::run(&programs)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,73 @@
+//! Each job at its usual size, and at ten times that.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde_json::json;
+
+use crate::client::{Client, Era};
+use crate::gateway::{Program, Upstream};
+use crate::report::{by_turns, heading, millis_of, percentile, row};
+
+/// Gives a time in milliseconds, and the memory after it.
+type Job = fn(&Program, usize) -> Result<[f64; 2]>;
+
+pub(crate) fn run(programs: &[Program; 2]) -> Result<()> {
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
+    heading(&["Job", "ms", "at 10×", "MiB", "at 10×", "mcp-proxy at 10×, ms", "MiB"]);
+    let shared: [(&str, usize, Job); 4] = [
+        ("Start 20 servers that take 100 ms each", 20, |program, servers| {
+            start(program, Upstream::Stdio { servers, tools: 10, delay_ms: 100 })
+        }),
+        ("Start, and list 1,000 tools", 1000, |program, tools| start(program, Upstream::with_tools(tools))),
+        ("Open 100 sessions, and call in each", 100, sessions),
+        ("Relay a 1 MB result", 1_000_000, result),
+    ];
+    for (label, size, job) in shared {
+        let [time, memory] = by_turns(&[size, 10 * size], 3, |size| job(&programs[0], *size))?;
+        row(label, &[time, memory, job(&programs[1], 10 * size)?].concat());
+    }
+    heading(&["Job", "ms", "at 10×", "MiB", "at 10×"]);
+    let own: [(&str, usize, Job); 2] =
+        [("`clotho chats` among 1,000", 1000, chats), ("`clotho calls` among 20,000", 20_000, calls)];
+    for (label, size, job) in own {
+        row(label, &by_turns(&[size, 10 * size], 3, |size| job(&programs[0], *size))?.concat());
+    }
+    Ok(())
+}
+
+fn start(program: &Program, upstream: Upstream) -> Result<[f64; 2]> {
+    let gateway = program.start(upstream)?;
+    Ok([gateway.start_up.as_secs_f64() * 1e3, gateway.memory()?])
+}
+
+fn sessions(program: &Program, count: usize) -> Result<[f64; 2]> {
+    let (gateway, began) = (program.start(Upstream::with_tools(1))?, Instant::now());
+    let open = |_| Client::open(&gateway, Era::Initialize).and_then(|mut client| client.call(0).map(|_| client));
+    let _clients = (0..count).map(open).collect::<Result<Vec<_>>>()?;
+    Ok([began.elapsed().as_secs_f64() * 1e3, gateway.memory()?])
+}
+
+fn result(program: &Program, bytes: usize) -> Result<[f64; 2]> {
+    let gateway = program.start(Upstream::with_tools(1))?;
+    let mut client = Client::open(&gateway, Era::Initialize)?;
+    Ok([percentile(millis_of(9, || client.call(bytes))?, 50), gateway.memory()?])
+}
+
+fn chats(program: &Program, count: usize) -> Result<[f64; 2]> {
+    let gateway = program.start(Upstream::with_tools(1))?;
+    let (folder, header) = (gateway.home.path().join("chats"), json!({"version": 1, "title": "A chat", "folder": "/"}));
+    fs::create_dir(&folder)?;
+    (0..count).try_for_each(|id| fs::write(folder.join(format!("{id}.jsonl")), format!("{header}\n")))?;
+    Ok([percentile(millis_of(5, || gateway.time_command("chats", "A chat"))?, 50), gateway.memory()?])
+}
+
+fn calls(program: &Program, count: usize) -> Result<[f64; 2]> {
+    let gateway = program.start(Upstream::with_tools(1))?;
+    let mut client = Client::open(&gateway, Era::Initialize)?;
+    (0..count).map(|_| client.call(0)).sum::<Result<Duration>>()?;
+    Ok([percentile(millis_of(5, || gateway.time_command("calls", "echo"))?, 50), gateway.memory()?])
+}

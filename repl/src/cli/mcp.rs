@@ -1,0 +1,152 @@
+//! The commands under `mcp`.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use clotho_shared::wire::Expose;
+
+use super::Format;
+use crate::clients::OtherClient;
+
+#[derive(Debug, Clone, Copy, Default, Args)]
+pub struct ListArgs {
+    /// Return once no server is starting
+    #[arg(long)]
+    pub(crate) wait: bool,
+    /// Wait, and exit with 1 unless every enabled server works
+    #[arg(long)]
+    pub(crate) check: bool,
+    #[command(flatten)]
+    pub(crate) format: Format,
+}
+
+#[derive(Debug, Subcommand)]
+pub enum McpCommand {
+    /// Show each server's state
+    List(ListArgs),
+    /// Add a server to the config
+    Add {
+        name: String,
+        /// The address of a remote server
+        #[arg(required_unless_present = "command", conflicts_with = "command")]
+        url: Option<String>,
+        /// A variable for the command
+        #[arg(long, short, value_name = "KEY=VALUE", conflicts_with = "url")]
+        env: Vec<String>,
+        /// A header for the remote server
+        #[arg(long, short = 'H', value_name = "NAME: VALUE", conflicts_with = "command")]
+        header: Vec<String>,
+        /// The command that runs a local server
+        #[arg(last = true)]
+        command: Vec<String>,
+    },
+    /// Remove a server from the config
+    Remove { name: String },
+    /// Switch a server on
+    Enable { name: String },
+    /// Switch a server off, and keep its entry
+    Disable { name: String },
+    /// Start a server afresh, with this shell's variables
+    Restart(Target),
+    /// Log in to a server
+    Auth {
+        #[command(flatten)]
+        target: Target,
+        #[command(flatten)]
+        manner: LoginManner,
+    },
+    /// Revoke a login, and delete it
+    Logout { name: String },
+    /// Copy in the servers of other MCP clients, or of one file
+    Import {
+        file: Option<PathBuf>,
+        /// Only show what would be added
+        #[arg(long)]
+        dry_run: bool,
+        /// Do not ask first
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// Print the servers as mcpServers JSON, without their secrets
+    Export,
+    /// Show how tools' definitions have changed since they were first seen or approved
+    Diff {
+        name: Option<String>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Accept those changes
+    Approve(Target),
+    /// Serve every server's tools as one MCP server on stdio
+    Serve {
+        #[command(flatten)]
+        serving: Serving,
+        /// Serve as if started in this folder
+        #[arg(long, value_name = "DIR")]
+        project: Option<PathBuf>,
+        /// Leave out the servers of a project file that the client reads by itself
+        #[arg(long, value_name = "FILE")]
+        skip: Vec<String>,
+    },
+    /// Add clotho to another MCP client's config
+    Connect(ConnectArgs),
+    /// Undo `connect`
+    Disconnect {
+        #[arg(ignore_case = true)]
+        client: OtherClient,
+        /// Do not ask first
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// Serve one folder, read-only, as an MCP server on stdio
+    Files {
+        #[arg(default_value = ".", value_name = "DIR")]
+        folder: PathBuf,
+    },
+}
+
+#[derive(Debug, Args)]
+pub struct Serving {
+    /// Serve only this toolset
+    #[arg(long, value_name = "NAME")]
+    pub(crate) toolset: Option<String>,
+    /// What the client is shown
+    #[arg(long, value_enum, default_value_t)]
+    pub(crate) expose: Expose,
+}
+
+#[derive(Debug, Args)]
+pub struct ConnectArgs {
+    #[arg(ignore_case = true)]
+    pub(crate) client: OtherClient,
+    #[command(flatten)]
+    pub(crate) serving: Serving,
+    /// Only print the entry
+    #[arg(long)]
+    pub(crate) print: bool,
+    /// Switch off the client's own entries for servers that clotho serves
+    #[arg(long)]
+    pub(crate) replace: bool,
+    /// Do not ask first
+    #[arg(long, short)]
+    pub(crate) yes: bool,
+}
+
+#[derive(Debug, Args)]
+#[group(required = true, multiple = false)]
+pub struct Target {
+    pub(crate) name: Option<String>,
+    /// Every server that needs it
+    #[arg(long)]
+    pub(crate) all: bool,
+}
+
+#[derive(Debug, Clone, Copy, Args)]
+pub struct LoginManner {
+    /// Only print the address; you may paste the one that the browser ends on
+    #[arg(long)]
+    pub(crate) no_browser: bool,
+    /// Enter a short code on any device
+    #[arg(long)]
+    pub(crate) device: bool,
+}

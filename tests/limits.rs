@@ -1,0 +1,95 @@
+//! Input past a limit, given to a daemon and clients that have little memory.
+
+use std::io::Write;
+use std::process::Command;
+
+use crate::endpoint_http::Http;
+use crate::support::mcp::{Era, McpClient, initialize_params};
+use crate::support::*;
+
+/// Runs a shell line, in which `clotho` and all that it starts may each have 512 MiB.
+fn capped(world: &World, line: &str) -> Running {
+    let script = format!(r#"ulimit -d 524288; clotho() {{ "$0" "$@"; }}; {line}"#);
+    let mut shell = Command::new("sh");
+    Running::of(shell.args(["-c", &script, &executable()]).env_clear().envs(&world.env).current_dir(world.path("work")))
+}
+
+/// Starts the daemon under the cap, and checks that it still serves after `abuse`.
+fn survives(servers: Value, abuse: impl FnOnce(&World)) {
+    let servers = merged(servers, json!({"s": fixture(json!({}))}));
+    let world = World::with_config(json!({"http": {"listen": 0}, "mcpServers": servers}));
+    world.write("work/tools.json", (0..20_001).map(|number| json!({"name": format!("t{number}")})).collect::<Value>());
+    capped(&world, "clotho mcp").finish().ok();
+    let daemon = world.daemon_pid();
+    abuse(&world);
+    assert_eq!((world.ok("call s.echo"), world.daemon_pid()), ("{}".into(), daemon));
+}
+
+#[test]
+fn a_server_that_says_too_much_fails_alone() {
+    let servers = json!({
+        "endless": {"command": "cat", "args": ["/dev/zero"]},
+        "many": fixture(json!({"TOOLS": "@/work/tools.json"})),
+    });
+    survives(servers, |world| {
+        has(&world.await_state("endless", "failed")["error"], &["limit of 64 MiB"]);
+        has(&world.await_state("many", "failed")["error"], &["limit of 20000"]);
+    });
+}
+
+#[test]
+fn files_that_are_too_large_or_too_deep_are_refused() {
+    survives(json!({}), |world| {
+        let laughs = (1..30).map(|level| format!("      a{level}: &a{level} [*a{0}, *a{0}, *a{0}]\n", level - 1));
+        let step = "name: w\nsteps:\n  - id: a\n    tool: s.echo\n    arguments:\n";
+        world.write("work/laughs.yaml", format!("{step}      a0: &a0 x\n{}", String::from_iter(laughs)));
+        world.write("work/deep.yaml", format!("{step}      a: {}", "[".repeat(500_000)));
+        world.write("work/deep.json", r#"{"a":"#.repeat(1_000_000));
+        let servers: Value = (0..1001).map(|number| (format!("s{number}"), json!({"command": "true"}))).collect();
+        world.write("work/many.json", json!({"mcpServers": servers}));
+        std::fs::File::create(world.path("work/huge")).unwrap().set_len(4 << 30).unwrap();
+        for (line, code, cause) in [
+            ("clotho mcp --mcp-config huge", 2, "limit of 10 MiB"),
+            ("clotho mcp --mcp-config many.json", 2, "limit of 1000 servers"),
+            ("clotho mcp --mcp-config deep.json", 2, "nesting"),
+            ("clotho flow huge", 2, "limit of"),
+            ("clotho flow laughs.yaml", 2, "laughs.yaml:"),
+            ("clotho flow deep.yaml", 2, "deep.yaml:6:"),
+            ("clotho call read path=huge", 1, "16 MiB"),
+            ("clotho pipe \"read 'huge'\"", 1, "16 MiB"),
+        ] {
+            capped(world, line).finish().ends(code, &[cause]);
+        }
+    });
+}
+
+#[test]
+fn endless_input_is_refused() {
+    survives(json!({}), |world| {
+        for line in ["pipe -", "call s.echo -", "-p go", "secret set A", "mcp serve", "acp", ""] {
+            has(format!("{:?}", capped(world, &format!("clotho {line} < /dev/zero")).finish()), &["limit of"]);
+        }
+    });
+}
+
+#[test]
+fn a_client_that_asks_too_much_is_told_so() {
+    survives(json!({"waits": fixture(json!({"GATE": "@/never"}))}), |world| {
+        let mut client = McpClient::start(world, "", Era::Initialize);
+        let calls: Vec<_> = (0..=1024).map(|_| client.begin_call("waits__echo", json!({}), json!({}))).collect();
+        has(client.rpc.reply_to(calls[1024]), &["1024 requests in flight"]);
+    });
+    survives(json!({}), |world| {
+        let http = Http::of(world);
+        let address = http.url.split('/').nth(2).unwrap();
+        let mut stream = std::net::TcpStream::connect(address).unwrap();
+        let head = format!("host: {address}\r\nauthorization: Bearer {}\r\ntransfer-encoding: chunked", http.token);
+        write!(stream, "POST /mcp HTTP/1.1\r\n{head}\r\n\r\n40000000\r\n").unwrap();
+        let taken = (0..1024).take_while(|_| stream.write_all(&vec![b' '; 1 << 20]).is_ok()).count();
+        assert!((16..64).contains(&taken), "it took {taken} MiB");
+
+        (0..2048).for_each(|_| drop(http.open_session()));
+        let (status, _, body) = http.post("initialize", initialize_params(), &[]);
+        assert!(status == 503 && body.contains("2048 sessions"), "{body}");
+    });
+}

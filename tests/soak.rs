@@ -1,0 +1,171 @@
+//! Every kind of client, while everything that can go wrong does. `SOAK_SECONDS` and `SOAK_SEED` set it.
+
+use std::collections::HashSet;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use rustix::process::Signal;
+
+use crate::endpoint_http::Http;
+use crate::support::mcp::{Era, McpClient, initialize_params};
+use crate::support::remote::{Remote, Script, log_in};
+use crate::support::rpc::Rpc;
+use crate::support::*;
+
+/// A call to one of the first four must never fail.
+const SERVERS: [&str; 7] = ["steady", "stateless", "flooding", "remote", "killed", "hung", "edited"];
+const CLIENTS: usize = 5;
+
+/// Takes a tool and its arguments, and gives the whole reply.
+type Call = Box<dyn FnMut(&str, Value) -> String>;
+
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
+fn config(remote: &Remote, edition: usize) -> Value {
+    let plain = || fixture(json!({}));
+    json!({"http": {"listen": 0, "session_timeout": 60}, "mcpServers": {
+        "steady": plain(),
+        "stateless": fixture(json!({"HABITS": "stateless"})),
+        "flooding": fixture(json!({"HABITS": "floods"})),
+        "remote": {"url": remote.url()},
+        "killed": plain(),
+        "hung": merged(plain(), json!({"call_timeout": 0.3})),
+        "edited": merged(plain(), json!({"args": [edition]})),
+    }})
+}
+
+fn client(world: &World, kind: usize) -> Call {
+    let params = |tool: &str, arguments| json!({"name": tool, "arguments": arguments});
+    match kind {
+        0 | 1 => {
+            let mut client = McpClient::start(world, "", [Era::Initialize, Era::Stateless][kind]);
+            Box::new(move |tool, arguments| client.request("tools/call", params(tool, arguments)).to_string())
+        }
+        2 | 3 => {
+            let http = Http::of(world);
+            let session = (kind == 2).then(|| http.open_session());
+            Box::new(move |tool, arguments| {
+                let headers = Vec::from_iter(session.as_deref().map(|id| ("mcp-session-id", id)));
+                http.post("tools/call", params(tool, arguments), &headers).2
+            })
+        }
+        _ => {
+            let mut session = Rpc::start(world.command("acp"));
+            session.request("initialize", json!({"protocolVersion": 1}));
+            Box::new(move |tool, arguments| {
+                session
+                    .request("_clotho/call", json!({"tool": tool, "arguments": {"json": arguments.to_string()}}))
+                    .to_string()
+            })
+        }
+    }
+}
+
+/// A client that asks for a lot, and reads none of it.
+fn deaf_client(world: &World) -> Child {
+    let mut child = world.command("mcp serve").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let request =
+        |id: usize, method: &str, params| json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
+    let calls =
+        (1..300).map(|id| request(id, "tools/call", json!({"name": "steady__big", "arguments": {"bytes": 10_000}})));
+    let lines: String = [request(0, "initialize", initialize_params())]
+        .into_iter()
+        .chain(calls)
+        .map(|line| format!("{line}\n"))
+        .collect();
+    child.stdin.as_mut().unwrap().write_all(lines.as_bytes()).unwrap();
+    child
+}
+
+#[test]
+fn no_call_goes_astray_or_runs_twice_and_nothing_leaks() {
+    let (length, seed) = (Duration::from_secs(setting("SOAK_SECONDS", 12)), setting("SOAK_SEED", 1));
+    let remote = Remote::guarded(Script { lifetime: Some(3), ..Script::default() });
+    let world = World::with_config(config(&remote, 0));
+    log_in(&world, "remote").ok();
+    world.ok("mcp --check");
+    let daemon = format!("/proc/{}", world.daemon_pid());
+    let descriptors = || std::fs::read_dir(format!("{daemon}/fd")).unwrap().count();
+    let kib = || {
+        std::fs::read_to_string(format!("{daemon}/statm")).unwrap().split(' ').nth(1).unwrap().parse::<usize>().unwrap()
+            * 4
+    };
+    let (began, at_first, calls, failures) = (Instant::now(), descriptors(), AtomicUsize::new(0), AtomicUsize::new(0));
+    let mut samples = Vec::new();
+
+    std::thread::scope(|threads| {
+        for kind in 0..CLIENTS {
+            let (world, calls, failures) = (&world, &calls, &failures);
+            threads.spawn(move || {
+                let (mut call, mut dice) = (client(world, kind), Dice(seed + 1 + kind as u64));
+                while began.elapsed() < length {
+                    let (server, mark) = (dice.below(SERVERS.len()), format!("mark-{}-", calls.fetch_add(1, Relaxed)));
+                    let (tool, expected) =
+                        if SERVERS[server] == "remote" { ("whoami", "you") } else { ("echo", &*mark) };
+                    let reply = call(&format!("{}__{tool}", SERVERS[server]), json!({"mark": mark}));
+                    let has_worked = reply.contains(expected) && !reply.contains("isError");
+                    assert!(
+                        has_worked || (server >= 4 && !reply.contains("mark-")),
+                        "{} gave {reply} for {mark}",
+                        SERVERS[server]
+                    );
+                    failures.fetch_add(usize::from(!has_worked), Relaxed);
+                    let_pass(0.004);
+                }
+            });
+        }
+        let (mut dice, mut deaf) = (Dice(seed), None::<Child>);
+        let end = |child: Option<Child>| {
+            child.into_iter().for_each(|mut child| drop(child.kill().and_then(|()| child.wait())))
+        };
+        // Each fault comes once before chance takes over, so that a short run has them all.
+        for round in (0..).take_while(|_| began.elapsed() < length) {
+            let pid_of = |name| Some(world.server(name)["pid"].clone()).filter(Value::is_number);
+            match if round < 6 { round } else { dice.below(6) } {
+                0 => pid_of("killed").iter().for_each(|pid| signal(pid, Signal::KILL)),
+                1 => pid_of("hung").iter().for_each(|pid| {
+                    signal(pid, Signal::STOP);
+                    let_pass(0.6);
+                    signal(pid, Signal::CONT);
+                }),
+                2 => remote.script().access_tokens.clear(),
+                3 => world.configure(config(&remote, round)),
+                4 => end(deaf.replace(deaf_client(&world))),
+                _ => {
+                    _ = McpClient::start(&world, "", Era::Initialize).begin_call(
+                        "steady__sleep",
+                        json!({"ms": 500}),
+                        json!({}),
+                    )
+                }
+            }
+            let_pass(0.1 + dice.below(400) as f64 / 1000.0);
+            samples.push((kib(), descriptors()));
+        }
+        end(deaf);
+    });
+
+    let (mut marks, journal) = (HashSet::new(), BufReader::new(std::fs::File::open(world.path("journal")).unwrap()));
+    for line in journal.lines().map(Result::unwrap) {
+        assert!(
+            line.split("mark-").nth(1).is_none_or(|rest| marks.insert(rest.split('-').next().unwrap().to_owned())),
+            "twice: {line}"
+        );
+    }
+    assert!(marks.len() > 100 && !remote.refreshes().is_empty());
+    // What is left are pooled connections to the remote server.
+    eventually(descriptors, |count| *count <= at_first + CLIENTS);
+    let thirds = samples.chunks(samples.len().div_ceil(3));
+    let peaks: Vec<_> = thirds
+        .map(|third| (third.iter().max().unwrap().0, third.iter().map(|sample| sample.1).max().unwrap()))
+        .collect();
+    println!(
+        "{calls:?} calls, {failures:?} of them to a server that was down; {} faults; peak KiB and descriptors by thirds: {peaks:?}",
+        samples.len()
+    );
+    assert!(peaks[2].0 <= peaks[1].0 + (16 << 10));
+}
