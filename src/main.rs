@@ -6,6 +6,11 @@ use clotho_gateway::commands as gateway;
 use clotho_repl::{Cli, Command, McpCommand};
 
 fn main() -> ExitCode {
+    // The reaper lives as long as the daemon, and defining every command would be a quarter of its memory.
+    if std::env::args_os().skip(1).eq(["reap"]) {
+        gateway::reap();
+        return ExitCode::SUCCESS;
+    }
     let cli = Cli::from_arguments();
     let done = match &cli.command {
         Some(Command::Daemon(options)) => gateway::run_daemon(options),
@@ -14,7 +19,6 @@ fn main() -> ExitCode {
         Some(Command::Bundle(command)) => clotho_packaging::bundle(command, gateway::serve_replica),
         Some(Command::Confined) => gateway::run_confined(),
         Some(Command::RunJq) => gateway::run_jq(),
-        Some(Command::Reap) => gateway::reap(),
         _ => clotho_repl::run(cli),
     };
     clotho_repl::exit_code(done)

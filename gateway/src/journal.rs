@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::rotated::end_torn_line;
+use crate::workers::step_aside;
 
 const VERSION: u32 = 1;
 
@@ -37,7 +38,8 @@ pub(crate) struct Listed {
 
 impl Journal {
     pub(crate) fn create(path: &Path, header: &impl Serialize) -> Result<Self> {
-        files::write_atomically(path, line_of(&Versioned { version: VERSION, header })?.as_bytes())?;
+        let first = line_of(&Versioned { version: VERSION, header })?;
+        step_aside(|| files::write_atomically(path, first.as_bytes()))?;
         Self::open(path)?.with_context(|| format!("{} is in use", path.display()))
     }
 

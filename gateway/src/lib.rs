@@ -31,6 +31,7 @@ mod rpc;
 mod serve;
 mod tools;
 mod upstream;
+mod workers;
 mod workflow;
 
 pub use library::{Builder, Config, Error, Failure, Gateway, Run};
@@ -40,9 +41,8 @@ pub use library::{Builder, Config, Error, Failure, Gateway, Run};
 pub mod commands {
     pub use crate::serve::{run_daemon, serve_files, serve_replica};
 
-    pub fn reap() -> anyhow::Result<()> {
+    pub fn reap() {
         crate::process::reap();
-        Ok(())
     }
 
     pub fn run_jq() -> anyhow::Result<()> {

@@ -2,11 +2,12 @@
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 use crate::json::Json;
+use crate::workers::step_aside;
 
 const LARGE: usize = 64 << 10;
+const SLOW_TO_PARSE: usize = 512 << 10;
 
 /// The keys that carry, in each request's `_meta`, what `initialize` used to say once.
 pub(crate) mod meta {
@@ -60,28 +61,30 @@ impl RpcError {
 impl Message {
     /// `None` if the bytes are not a JSON-RPC message.
     pub(crate) fn parse(bytes: &Bytes) -> Option<Self> {
-        #[derive(Deserialize)]
-        struct Envelope<'a> {
-            method: Option<String>,
-            #[serde(borrow)]
-            id: Option<&'a RawValue>,
-            params: Option<&'a RawValue>,
-            result: Option<&'a RawValue>,
-            error: Option<&'a RawValue>,
-        }
-        // serde would also read a struct from an array.
-        let text = std::str::from_utf8(bytes).ok().filter(|text| text.trim_start().starts_with('{'))?;
-        let envelope: Envelope = serde_json::from_str(text).ok()?;
-        let raw = |value: Option<&RawValue>, absent| value.map_or(absent, |value| Json::within(bytes, value));
-        let (id, params) = (raw(envelope.id, Json::NULL), raw(envelope.params, Json::EMPTY_OBJECT));
-        Some(match (envelope.method, envelope.id, envelope.error) {
-            (Some(method), Some(_), _) => Self::Request { id, method, params },
-            (Some(method), None, _) => Self::Notification { method, params },
-            (None, _, Some(error)) => {
-                let malformed = |_| RpcError::new(RpcError::INTERNAL, error.get());
-                Self::Response { id, outcome: Err(serde_json::from_str(error.get()).unwrap_or_else(malformed)) }
+        if bytes.len() < SLOW_TO_PARSE { Self::read(bytes) } else { step_aside(|| Self::read(bytes)) }
+    }
+
+    fn read(bytes: &Bytes) -> Option<Self> {
+        let [mut method, mut id, mut params, mut result, mut error] = [const { None }; 5];
+        for (key, value) in Json::parse(bytes.clone()).ok()?.members().filter(|(_, value)| *value != Json::NULL) {
+            match &*key {
+                "method" => method = Some(value),
+                "id" => id = Some(value),
+                "params" => params = Some(value),
+                "result" => result = Some(value),
+                "error" => error = Some(value),
+                _ => {}
             }
-            (None, Some(_), None) => Self::Response { id, outcome: Ok(raw(envelope.result, Json::EMPTY_OBJECT)) },
+        }
+        let params = params.unwrap_or(Json::EMPTY_OBJECT);
+        Some(match (method, id, error) {
+            (Some(method), Some(id), _) => Self::Request { id, method: method.as_str()?.into(), params },
+            (Some(method), None, _) => Self::Notification { method: method.as_str()?.into(), params },
+            (None, id, Some(error)) => {
+                let error = error.read().unwrap_or_else(|_| RpcError::new(RpcError::INTERNAL, error.to_string()));
+                Self::Response { id: id.unwrap_or(Json::NULL), outcome: Err(error) }
+            }
+            (None, Some(id), None) => Self::Response { id, outcome: Ok(result.unwrap_or(Json::EMPTY_OBJECT)) },
             (None, None, None) => return None,
         })
     }

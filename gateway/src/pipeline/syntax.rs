@@ -232,27 +232,13 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::json::tests::any_value;
 
     fn values(script: &str, current: Value) -> Value {
         let of_step = |step: &Step| -> Value {
             step.words.iter().map(|word| word.value(&Json::of(&current)).unwrap().to_value()).collect()
         };
         parse(script).unwrap().iter().map(of_step).collect()
-    }
-
-    fn any_json() -> impl Strategy<Value = Value> {
-        let leaf = prop_oneof![
-            Just(Value::Null),
-            any::<i64>().prop_map(Value::from),
-            r#"[a'"\\|>{}\[\]$ é\n]{0,8}"#.prop_map(Value::from)
-        ];
-        leaf.prop_recursive(3, 20, 4, |inner| {
-            let object = prop::collection::btree_map("[$a|>]{0,3}", inner.clone(), 0..4);
-            prop_oneof![
-                prop::collection::vec(inner, 0..4).prop_map(Value::from),
-                object.prop_map(|members| json!(members))
-            ]
-        })
     }
 
     #[test]
@@ -296,7 +282,7 @@ mod tests {
         }
 
         #[test]
-        fn literals_and_quoted_text_come_back_as_written(value in any_json(), text in r#"[a'"|>{$ é\n]{0,10}"#) {
+        fn literals_and_quoted_text_come_back_as_written(value in any_value(), text in r#"[a'"|>{$ é\n]{0,10}"#) {
             let script = format!("echo {value:#} '{}' |> echo [$]", text.replace('\'', "\\'"));
             prop_assert_eq!(values(&script, json!(true)), json!([["echo", value, text], ["echo", [true]]]));
         }

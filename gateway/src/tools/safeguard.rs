@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::workers::step_aside;
 use clotho_shared::config::{Config, LastPermissions, Permissions, Settings};
 use clotho_shared::files::Stored;
 use clotho_shared::{Home, UsageError};
@@ -25,7 +26,10 @@ impl Safeguard {
         if kept.files.get(path) != now {
             kept.files.retain(|other, _| other != path && other.exists());
             kept.files.extend(now.map(|permissions| (path.into(), permissions.clone())));
-            self.path.iter().filter_map(|file| kept.save(file).err()).for_each(|error| tracing::warn!("{error:#}"));
+            self.path
+                .iter()
+                .filter_map(|file| step_aside(|| kept.save(file)).err())
+                .for_each(|error| tracing::warn!("{error:#}"));
         }
         Ok(config)
     }

@@ -10,6 +10,7 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use http::HeaderMap;
 use serde_json::json;
+use tokio::task::coop::cooperative;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Fault;
@@ -84,7 +85,7 @@ impl Channel {
                         self.mux.settle(ticket.id, Err(fault));
                     }
                 }
-                Some(aside) = ticket.asides.recv(), if questions.len() < MAX_OPEN_QUESTIONS => match (aside, caller) {
+                Ok(aside) = cooperative(ticket.asides.recv_async()), if questions.len() < MAX_OPEN_QUESTIONS => match (aside, caller) {
                     (Message::Notification { method, params }, Some(caller)) => {
                         if method == "notifications/progress" {
                             silence.as_mut().reset(Instant::now() + limit);

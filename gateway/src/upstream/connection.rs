@@ -7,7 +7,8 @@ use clotho_shared::config::{Era, Transport};
 use http::StatusCode;
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::Notify;
+use tokio::task::coop::cooperative;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::channel::{Channel, Exchange, Wire};
@@ -321,10 +322,10 @@ fn may_be_sse(fault: &Fault) -> bool {
 async fn handle_unclaimed(
     server: Arc<Server>,
     channel: Arc<Channel>,
-    mut messages: mpsc::Receiver<Message>,
+    messages: flume::Receiver<Message>,
     lists_changed: Arc<Notify>,
 ) {
-    while let Some(message) = messages.recv().await {
+    while let Ok(message) = cooperative(messages.recv_async()).await {
         match message {
             Message::Request { id, method, params } => channel.respond(id, method, params, None).await,
             Message::Notification { method, .. } if method.ends_with("/list_changed") => lists_changed.notify_one(),

@@ -1,10 +1,10 @@
 //! Hands each message from a server to the request that it belongs to.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::Fault;
@@ -18,7 +18,7 @@ const BACKLOG: usize = 256;
 
 pub(super) struct Mux {
     state: Mutex<State>,
-    unclaimed: mpsc::Sender<Message>,
+    unclaimed: flume::Sender<Message>,
     ended: CancellationToken,
     answered: Notify,
 }
@@ -26,7 +26,7 @@ pub(super) struct Mux {
 #[derive(Default)]
 struct State {
     last_id: u64,
-    waiting: HashMap<u64, Waiter>,
+    waiting: BTreeMap<u64, Waiter>,
     /// Why no more requests are taken.
     end: Option<String>,
 }
@@ -34,28 +34,28 @@ struct State {
 struct Waiter {
     caller: Option<CallerId>,
     reply: oneshot::Sender<Result<Json, Fault>>,
-    asides: mpsc::Sender<Message>,
+    asides: flume::Sender<Message>,
 }
 
 /// A request's place in the mux, given up when dropped.
 pub(super) struct Ticket {
     pub(super) id: u64,
     pub(super) reply: oneshot::Receiver<Result<Json, Fault>>,
-    /// Progress, logs and the server's own requests.
-    pub(super) asides: mpsc::Receiver<Message>,
+    /// Progress, logs and the server's own requests. Most calls have none, and flume's channel is cheap until used.
+    pub(super) asides: flume::Receiver<Message>,
     mux: Arc<Mux>,
 }
 
 impl Mux {
     /// Also returns the messages that belong to no request.
-    pub(super) fn new() -> (Arc<Self>, mpsc::Receiver<Message>) {
-        let (unclaimed, receiver) = mpsc::channel(BACKLOG);
+    pub(super) fn new() -> (Arc<Self>, flume::Receiver<Message>) {
+        let (unclaimed, receiver) = flume::bounded(BACKLOG);
         let mux = Self { state: Mutex::default(), unclaimed, ended: CancellationToken::new(), answered: Notify::new() };
         (Arc::new(mux), receiver)
     }
 
     pub(super) fn ticket(self: &Arc<Self>, caller: Option<CallerId>) -> Result<Ticket, Fault> {
-        let ((reply_sender, reply), (aside_sender, asides)) = (oneshot::channel(), mpsc::channel(BACKLOG));
+        let ((reply_sender, reply), (aside_sender, asides)) = (oneshot::channel(), flume::bounded(BACKLOG));
         let mut state = self.state.lock();
         if let Some(reason) = &state.end {
             return Err(Fault::NotSent(reason.clone()));
@@ -152,13 +152,13 @@ impl Mux {
 
     /// Where an aside goes. On a pipe nothing says which request it is about, so it has an owner
     /// only while every call in flight is one caller's.
-    fn asides_of(&self, origin: Option<u64>) -> Option<mpsc::Sender<Message>> {
+    fn asides_of(&self, origin: Option<u64>) -> Option<flume::Sender<Message>> {
         let state = self.state.lock();
         let mut calls = state.waiting.iter().filter(|(_, waiter)| waiter.caller.is_some());
         let owner = match origin {
             Some(id) => state.waiting.get(&id).filter(|waiter| waiter.caller.is_some())?,
             None => {
-                let (_, newest) = calls.clone().max_by_key(|(id, _)| **id)?;
+                let (_, newest) = calls.next_back()?;
                 calls.all(|(_, waiter)| waiter.caller == newest.caller).then_some(newest)?
             }
         };

@@ -1,7 +1,6 @@
 //! A server's result, unparsed.
 
 use anyhow::{Result, bail};
-use serde::Deserialize;
 
 use crate::json::Json;
 
@@ -16,19 +15,17 @@ pub(crate) struct Reply {
 
 impl Reply {
     pub(crate) fn of(json: Json) -> Self {
-        #[derive(Default, Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Summary<'a> {
-            is_error: Option<bool>,
-            result_type: Option<&'a str>,
+        let (mut is_error, mut needs_input, mut has_type) = (false, false, false);
+        for (key, value) in json.members() {
+            match &*key {
+                "isError" => is_error = value == Json::literal("true"),
+                "resultType" if value != Json::NULL => {
+                    (has_type, needs_input) = (true, value.as_str().as_deref() == Some("input_required"));
+                }
+                _ => {}
+            }
         }
-        let Summary { is_error, result_type } = json.read().unwrap_or_default();
-        Self {
-            is_error: is_error == Some(true),
-            needs_input: result_type == Some("input_required"),
-            has_type: result_type.is_some(),
-            json,
-        }
+        Self { json, is_error, needs_input, has_type }
     }
 
     /// Its text blocks, joined; `None` if it has none.

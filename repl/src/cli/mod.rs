@@ -238,8 +238,6 @@ pub enum Command {
     #[command(alias = "quit", hide = true)]
     Exit,
     #[command(hide = true)]
-    Reap,
-    #[command(hide = true)]
     Confined,
     #[command(hide = true)]
     RunJq,
@@ -321,8 +319,8 @@ pub(crate) enum Slash {
 
 impl Slash {
     /// Commands that take over the process, and so have no place in the REPL.
-    const SHELL_ONLY: [&'static str; 9] =
-        ["run-jq", "acp", "agent", "completions", "confined", "daemon", "reap", "schema", "service"];
+    const SHELL_ONLY: [&'static str; 8] =
+        ["run-jq", "acp", "agent", "completions", "confined", "daemon", "schema", "service"];
 
     /// The commands as the REPL's help and completion show them.
     pub(crate) fn described() -> clap::Command {

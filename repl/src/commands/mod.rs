@@ -95,7 +95,6 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         | Command::Daemon(_)
         | Command::Service(_)
         | Command::Bundle(_)
-        | Command::Reap
         | Command::RunJq
         | Command::Confined => not_in_the_repl(),
     }

@@ -15,6 +15,7 @@ use crate::agent::{Audience, Entry, ToolUse, Update, text_of};
 use crate::caller::{Approval, Caller, CallerId, Verdict};
 use crate::json::Json;
 use crate::rpc::RpcError;
+use crate::workers::step_aside;
 
 const CHOICES: [(&str, &str, PermissionOptionKind); 4] = [
     ("once", "Allow once", PermissionOptionKind::AllowOnce),
@@ -179,7 +180,7 @@ impl Caller for AcpCaller {
         match choice.option_id.to_string().as_str() {
             "once" => return Verdict::Allowed,
             "chat" => {}
-            "always" => self.allow_for_good(&tool.uncut).unwrap_or_else(|error| {
+            "always" => step_aside(|| self.allow_for_good(&tool.uncut)).unwrap_or_else(|error| {
                 self.peer.notice(NoticeKind::Warning, format!("it is allowed for this chat only: {error:#}"));
             }),
             _ => return Verdict::Refused,

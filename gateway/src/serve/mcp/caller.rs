@@ -87,7 +87,7 @@ impl McpCaller {
             questions.retain(|_, asker| !asker.is_closed());
             questions.insert(id.clone(), asker);
         }
-        outlet.send(Message::Request { id, method: method.into(), params }).await.ok()?;
+        outlet.send_async(Message::Request { id, method: method.into(), params }).await.ok()?;
         answer.await.ok()
     }
 }

@@ -17,7 +17,7 @@ use futures::future::OptionFuture;
 use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -85,8 +85,12 @@ pub(in crate::serve) async fn serve(
 
 impl Endpoint {
     async fn route(self: Arc<Self>, request: axum::extract::Request) -> Response {
-        let (head, body) = request.into_parts();
+        let (mut head, body) = request.into_parts();
         let mut response = self.try_route(&head, body).await.unwrap_or_else(responses::refused);
+        // hyper keeps a response's map for the next request, so it gets back the one that is large enough.
+        head.headers.clear();
+        head.headers.extend(response.headers_mut().drain());
+        *response.headers_mut() = head.headers;
         if self.options.is_replica && self.options.draining.is_cancelled() {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
@@ -191,7 +195,7 @@ impl Endpoint {
         };
 
         let until_drain = (request.method == "subscriptions/listen").then(|| self.options.draining.clone());
-        let (outlet, asides) = mpsc::channel(BACKLOG);
+        let (outlet, asides) = flume::bounded(BACKLOG);
         let work = Box::pin(async move {
             let (_slot, flight) = (slot, seat.session.take_off(&id));
             tokio::select! {
@@ -221,7 +225,7 @@ async fn read_body(head: &Parts, body: Body) -> Result<Bytes, Refusal> {
 }
 
 fn stream_news(seat: Arc<Seat>) -> Response {
-    let ((outlet, news), ended) = (mpsc::channel(BACKLOG), seat.ended.child_token());
+    let ((outlet, news), ended) = (flume::bounded(BACKLOG), seat.ended.child_token());
     *seat.news.lock() = Some(ended.clone().drop_guard());
     stream(
         None,

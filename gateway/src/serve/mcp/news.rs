@@ -36,13 +36,13 @@ impl Session {
         let params = Object::default().with("notifications", Json::of(&agreed)).with("_meta", tag.clone()).to_json();
         let news = self.tell_news(&lists, &watches, Some(tag), &outlet);
         _ = outlet
-            .send(Message::Notification { method: "notifications/subscriptions/acknowledged".into(), params })
+            .send_async(Message::Notification { method: "notifications/subscriptions/acknowledged".into(), params })
             .await;
         news.await;
         Ok(Object::default())
     }
 
-    /// The old era's news, which need no asking for. Returns when the outlet closes.
+    /// The old era's news, which need no asking for. It goes on until it is dropped.
     pub(super) async fn tell_all_news(&self, outlet: &Outlet) {
         // What arrives before the greeting is no news to the client.
         self.await_greeting().await;
@@ -64,12 +64,11 @@ impl Session {
         let send = move |method: String, mut params: Object| {
             params.take("_meta");
             tag.iter().for_each(|tag| params.set("_meta", tag.clone()));
-            outlet.send(Message::Notification { method, params: params.to_json() })
+            outlet.send_async(Message::Notification { method, params: params.to_json() })
         };
         async move {
             loop {
                 tokio::select! {
-                    () = outlet.closed() => return None,
                     Ok(broadcast) = broadcasts.recv() => {
                         if let Some(params) = self.own_part(&broadcast, watches, is_stateless) {
                             send(broadcast.method, params).await.ok()?;

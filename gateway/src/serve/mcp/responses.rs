@@ -9,7 +9,6 @@ use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
 use http::header::{ALLOW, CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, StatusCode};
-use tokio::sync::mpsc;
 use tokio::time::sleep;
 
 use crate::json::Json;
@@ -21,19 +20,23 @@ const KEEP_ALIVE: Duration = Duration::from_secs(15);
 pub(super) type Refusal = (StatusCode, RpcError);
 
 pub(super) async fn reply(
-    mut asides: mpsc::Receiver<Message>,
+    asides: flume::Receiver<Message>,
     mut work: BoxFuture<'static, Option<Message>>,
     is_stateless: bool,
 ) -> Response {
-    tokio::select! {
+    let first = tokio::select! {
         biased;
         reply = &mut work => match reply {
-            Some(reply) if asides.is_empty() => json(status_of(&reply, is_stateless), &reply),
-            reply => stream(None, asides, std::future::ready(reply).boxed()),
+            Some(reply) if asides.is_empty() => return json(status_of(&reply, is_stateless), &reply),
+            reply => {
+                work = std::future::ready(reply).boxed();
+                None
+            }
         },
-        Some(first) = asides.recv() => stream(Some(first), asides, work),
-        () = sleep(KEEP_ALIVE) => stream(None, asides, work),
-    }
+        Ok(first) = asides.recv_async() => Some(first),
+        () = sleep(KEEP_ALIVE) => None,
+    };
+    stream(first, asides, work)
 }
 
 pub(super) fn refused((status, error): Refusal) -> Response {
@@ -50,18 +53,18 @@ pub(super) fn refused((status, error): Refusal) -> Response {
 /// Streams what `work` says on the side, and then its reply. A client that hangs up cancels it.
 pub(super) fn stream(
     first: Option<Message>,
-    asides: mpsc::Receiver<Message>,
+    asides: flume::Receiver<Message>,
     work: BoxFuture<'static, Option<Message>>,
 ) -> Response {
     let event = |message: &Message| [b"event: message\ndata: ", &message.to_line()[..], b"\n"].concat();
     let comment = || b":\n\n".to_vec();
     let rest = futures::stream::unfold(Some((asides, work)), move |state| async move {
-        let (mut asides, mut work) = state?;
+        let (asides, mut work) = state?;
         let chunk = tokio::select! {
             biased;
-            Some(aside) = asides.recv() => event(&aside),
+            Ok(aside) = asides.recv_async() => event(&aside),
             reply = &mut work => {
-                let last = std::iter::from_fn(|| asides.try_recv().ok()).chain(reply);
+                let last = asides.drain().chain(reply);
                 return Some((last.map(|message| event(&message)).collect::<Vec<_>>().concat(), None));
             }
             () = sleep(KEEP_ALIVE) => comment(),

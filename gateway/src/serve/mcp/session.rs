@@ -12,7 +12,7 @@ use clotho_shared::{VERSION, bail_usage};
 use parking_lot::Mutex;
 use rmcp::model::ProtocolVersion;
 use serde_json::json;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::parking::Parking;
@@ -26,7 +26,7 @@ const MAX_NAME_LENGTH: usize = 51;
 pub(super) const STATELESS: &str = "2026-07-28";
 
 /// Where the messages about one request go, besides its reply.
-pub(super) type Outlet = mpsc::Sender<Message>;
+pub(super) type Outlet = flume::Sender<Message>;
 pub(super) type Outcome = Result<Json, RpcError>;
 
 pub(super) struct Session {

@@ -7,7 +7,6 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use clotho_shared::wire::{Hello, MAX_MESSAGE};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufWriter};
-use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::session::Sharing;
@@ -28,7 +27,7 @@ pub(in crate::serve) async fn serve(
 ) -> Result<()> {
     let session =
         Session::open(hub, Client::new(hello.cwd, hello.env, hello.options), "mcp".into(), Sharing::None).await;
-    let (outlet, outgoing) = mpsc::channel(BACKLOG);
+    let (outlet, outgoing) = flume::bounded(BACKLOG);
     let ended = tokio::select! {
         ended = read(&session, reader, outlet) => ended,
         ended = write(outgoing, writer) => ended,
@@ -72,7 +71,7 @@ async fn read(session: &Result<Arc<Session>>, mut reader: impl AsyncBufRead + Un
                 continue;
             }
         };
-        outlet.send(Message::Response { id, outcome: Err(refusal) }).await?;
+        outlet.send_async(Message::Response { id, outcome: Err(refusal) }).await?;
     }
 }
 
@@ -83,14 +82,14 @@ fn reply(session: Arc<Session>, request: Request, outlet: Outlet) -> impl Future
         let outcome = flight.cancelled.run_until_cancelled(session.answer(request, outlet.clone())).await;
         drop(flight);
         if let Some(outcome) = outcome {
-            _ = outlet.send(Message::Response { id, outcome }).await;
+            _ = outlet.send_async(Message::Response { id, outcome }).await;
         }
     }
 }
 
-async fn write(mut outgoing: mpsc::Receiver<Message>, writer: impl AsyncWrite + Unpin) -> Result<()> {
+async fn write(outgoing: flume::Receiver<Message>, writer: impl AsyncWrite + Unpin) -> Result<()> {
     let mut writer = BufWriter::new(writer);
-    while let Some(message) = outgoing.recv().await {
+    while let Ok(message) = outgoing.recv_async().await {
         let sent = async {
             writer.write_all(&message.to_line()).await?;
             if outgoing.is_empty() { writer.flush().await } else { Ok(()) }

@@ -1,17 +1,18 @@
 //! JSON that is passed on as it came: no field, digit or key order is lost, and nothing is parsed
 //! that nobody reads.
 
+mod split;
+
 use std::borrow::Cow;
 use std::fmt;
 
 use bytes::Bytes;
-use bytestring::ByteString;
-use serde::de::{MapAccess, Visitor};
+use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-/// The text of one valid JSON value. Cloning it copies nothing.
+/// The text of one valid JSON value, with no space around it. Cloning it copies nothing.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Json(Bytes);
 
@@ -29,12 +30,9 @@ impl Json {
 
     pub(crate) fn parse(text: impl Into<Bytes>) -> serde_json::Result<Self> {
         let bytes = text.into();
-        Ok(Self::within(&bytes, serde_json::from_slice(&bytes)?))
-    }
-
-    /// A value that was parsed out of `parent`, sharing its memory.
-    pub(crate) fn within(parent: &Bytes, value: &RawValue) -> Self {
-        Self(parent.slice_ref(value.get().as_bytes()))
+        let text = std::str::from_utf8(&bytes).map_err(serde_json::Error::custom)?;
+        serde_json::from_str::<IgnoredAny>(text)?;
+        Ok(Self(bytes.slice_ref(bytes.trim_ascii())))
     }
 
     /// A copy that does not keep the whole of its parent in memory.
@@ -67,13 +65,26 @@ impl Json {
         self.0.starts_with(b"{")
     }
 
+    /// The text of a string; `None` for any other value.
+    pub(crate) fn as_str(&self) -> Option<Cow<'_, str>> {
+        unquoted(&self.0)
+    }
+
+    /// Each key with its value, in order; nothing unless this is an object.
+    pub(crate) fn members(&self) -> impl Iterator<Item = (Cow<'_, str>, Self)> {
+        let mut parts = split::parts(if self.is_object() { &self.0 } else { &[] });
+        let pairs = std::iter::from_fn(move || parts.next().zip(parts.next()));
+        // Half a surrogate pair is valid JSON, and no text.
+        let name = |key| unquoted(key).unwrap_or_else(|| String::from_utf8_lossy(key));
+        pairs.map(move |(key, value)| (name(key), Self(self.0.slice_ref(value))))
+    }
+
     pub(crate) fn object(&self) -> Option<Object> {
-        let text = ByteString::try_from(self.0.clone()).ok()?;
-        serde_json::Deserializer::from_str(&text).deserialize_map(MembersOf(&text)).ok()
+        self.is_object().then(|| self.members().map(|(key, value)| (key.into_owned(), value)).collect())
     }
 
     pub(crate) fn items(&self) -> Option<Vec<Self>> {
-        Some(self.read::<Vec<&RawValue>>().ok()?.into_iter().map(|item| Self::within(&self.0, item)).collect())
+        self.0.starts_with(b"[").then(|| split::parts(&self.0).map(|item| Self(self.0.slice_ref(item))).collect())
     }
 
     pub(crate) fn as_bytes(&self) -> &[u8] {
@@ -124,7 +135,7 @@ impl<'de> Deserialize<'de> for Json {
 
 /// An object opened one level deep, so that a member can change while the rest stay as they came.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Object(Vec<(ByteString, Json)>);
+pub(crate) struct Object(Vec<(Cow<'static, str>, Json)>);
 
 impl Object {
     pub(crate) fn with(mut self, key: &'static str, value: Json) -> Self {
@@ -133,24 +144,24 @@ impl Object {
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&Json> {
-        self.0.iter().rfind(|(name, _)| *name == key).map(|(_, value)| value)
+        self.0.iter().rfind(|(name, _)| name == key).map(|(_, value)| value)
     }
 
     pub(crate) fn text(&self, key: &str) -> Option<String> {
-        self.get(key)?.read().ok()
+        self.get(key)?.as_str().map(Cow::into_owned)
     }
 
     /// Replaces every member of that name: a peer may read a different one of two than we do.
     pub(crate) fn set(&mut self, key: &'static str, value: Json) {
-        let mut present = self.0.iter_mut().filter(|(name, _)| *name == key).peekable();
+        let mut present = self.0.iter_mut().filter(|(name, _)| name == key).peekable();
         if present.peek().is_none() {
-            return self.0.push((ByteString::from_static(key), value));
+            return self.0.push((key.into(), value));
         }
         present.for_each(|(_, old)| *old = value.clone());
     }
 
     pub(crate) fn take(&mut self, key: &str) -> Option<Json> {
-        self.0.extract_if(.., |(name, _)| *name == key).last().map(|(_, value)| value)
+        self.0.extract_if(.., |(name, _)| name == key).last().map(|(_, value)| value)
     }
 
     pub(crate) fn followed_by(mut self, more: Self) -> Self {
@@ -185,38 +196,34 @@ impl FromIterator<(String, Json)> for Object {
     }
 }
 
-/// Reads an object into members that share its memory.
-struct MembersOf<'a>(&'a ByteString);
-
-impl<'de> Visitor<'de> for MembersOf<'de> {
-    type Value = Object;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Object, A::Error> {
-        #[derive(Deserialize)]
-        struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
-        let mut members = Vec::new();
-        while let Some((Key(key), value)) = map.next_entry()? {
-            let key = match key {
-                Cow::Borrowed(plain) => self.0.slice_ref(plain),
-                Cow::Owned(unescaped) => unescaped.into(),
-            };
-            members.push((key, Json::within(self.0.as_bytes(), value)));
-        }
-        Ok(Object(members))
+fn unquoted(string: &[u8]) -> Option<Cow<'_, str>> {
+    match string.strip_prefix(b"\"")?.strip_suffix(b"\"")? {
+        escaped if escaped.contains(&b'\\') => serde_json::from_slice(string).ok().map(Cow::Owned),
+        plain => std::str::from_utf8(plain).ok().map(Cow::Borrowed),
     }
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    pub(crate) fn any_value() -> impl Strategy<Value = Value> {
+        let leaf = prop_oneof![
+            Just(Value::Null),
+            any::<i64>().prop_map(Value::from),
+            r#"[a'"\\|>{}\[\]$ é\n]{0,8}"#.prop_map(Value::from)
+        ];
+        leaf.prop_recursive(3, 20, 4, |inner| {
+            let object = prop::collection::btree_map("[$a|>\"]{0,3}", inner.clone(), 0..4);
+            prop_oneof![
+                prop::collection::vec(inner, 0..4).prop_map(Value::from),
+                object.prop_map(|members| serde_json::json!(members))
+            ]
+        })
+    }
 
     #[test]
     fn changing_one_member_leaves_the_others_as_they_came() {
