@@ -23,7 +23,8 @@ impl Environment {
 
     /// The variables of a `.env` file; none if there is no such file.
     pub fn from_dotenv(path: &Path) -> Result<Self> {
-        let text = files::read_text(path)?.unwrap_or_default();
+        // The parser would take lines that end in a bare carriage return for one value.
+        let text = files::read_text(path)?.unwrap_or_default().replace("\r\n", "\n").replace('\r', "\n");
         // The parser's own message quotes the line, which may hold a secret.
         let locate = |error| {
             let line = match error {
@@ -156,6 +157,14 @@ mod tests {
     fn only_a_braced_variable_must_be_set() {
         assert_eq!(with_word("pa$$word $1 ${ $").unwrap(), "pa$$word $1 ${ $");
         assert_eq!(with_word("${MISSING}"), Err(ExpandError::Unset("MISSING".into())));
+    }
+
+    #[test]
+    fn a_dotenv_line_may_end_in_any_way() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "A=é\rB=\"two words\" \r\nC=3\n").unwrap();
+        let read = Environment::from_dotenv(file.path()).unwrap();
+        assert_eq!(Vec::from_iter(read.iter()), [("A", "é"), ("B", "two words"), ("C", "3")]);
     }
 
     #[test]

@@ -15,8 +15,23 @@ pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, UsageErr
     serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         let said = error.render_with_formatter(&UserMessageFormatter);
         let cause = said.rsplit_once(" at line ").map_or(&*said, |(cause, _)| cause);
-        UsageError(located(path, error.location().unwrap_or(Location::UNKNOWN), cause))
+        let place = error.location().unwrap_or(Location::UNKNOWN);
+        let line = text.lines().nth(place.line().saturating_sub(1) as usize).unwrap_or_default();
+        UsageError(located(path, place, in_plain_words(cause, line)))
     })
+}
+
+fn in_plain_words<'a>(cause: &'a str, line: &str) -> &'a str {
+    match cause {
+        _ if line.starts_with('\u{a0}') || line.contains(":\u{a0}") || line.contains("-\u{a0}") => {
+            "this line has a no-break space, as text from a web page may; type a plain one"
+        }
+        _ if line.starts_with("```") => "this is a Markdown fence; remove it, and the one at the end",
+        "invalid i64" | "invalid u64" => "expected a whole number, without quotes",
+        "expected mapping start" => "expected `key: value` lines here",
+        "null is not allowed here" => "this needs a value",
+        _ => cause,
+    }
 }
 
 /// What is wrong with one file.
