@@ -15,6 +15,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -91,7 +92,7 @@ def main(clotho: str, folder: str) -> None:
         whole, small = Client([clotho, "mcp", "serve"]).ask("tools/list", {}), client.ask("tools/list", {})
         print(f"listing of {len(names)} tools: {len(whole):,} bytes in full, {len(small):,} in search mode")
 
-    tools = [{**tool, "name": f"{tool['name']}_{index}"} for index, tool in enumerate(sum(catalog.values(), []))]
+    tools = [{**tool, "name": f"{tool['name']}_{index}"} for index, tool in enumerate(chain(*catalog.values()))]
     with gateway(clotho, {f"copy{copy}": tools[:500] for copy in range(20)}):
         client, times = Client(searching), []
         for step in [step for task in tasks for step in task["steps"]]:

@@ -179,3 +179,19 @@ fn a_pull_whose_bytes_are_not_those_of_the_digest_leaves_nothing() {
     world.run(&format!("pull {}", registry.url("/books:1"))).ends(1, &["digest"]);
     assert_eq!(fs::read_dir(world.path("work")).unwrap().count(), 0);
 }
+
+#[test]
+fn a_file_of_variables_and_an_earlier_build_context_are_not_packed() {
+    let world = World::new();
+    world.write(
+        "work/manifest.yaml",
+        "apiVersion: zil/v1\nkind: Agent\nmetadata: {name: abc, version: 0.1.0}\nspec: {}",
+    );
+    ["prod.env", "example.env"].iter().for_each(|name| world.write(&format!("work/{name}"), "A=1"));
+    for out in ["first", "second"] {
+        world.ok(&format!("deploy --target kubernetes --image i --binary /bin/sh --out {out}"));
+    }
+    let is_packed = |name| world.path("work/second/app").join(name).exists();
+    assert_eq!(["example.env", "prod.env", "first"].map(is_packed), [true, false, false]);
+    world.run("validate manifest.yaml").ends(2, &["name the folder"]);
+}

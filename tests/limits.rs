@@ -93,3 +93,18 @@ fn a_client_that_asks_too_much_is_told_so() {
         assert!(status == 503 && body.contains("2048 sessions"), "{body}");
     });
 }
+
+#[test]
+fn a_pipe_in_place_of_a_file_holds_up_nobody_else() {
+    survives(
+        json!({"r": {"url": "http://127.0.0.1:1", "auth": {"type": "token", "token_file": "@/work/token"}}}),
+        |world| {
+            capped(world, "mkfifo .mcp.json token").finish().ok();
+            has(format!("{:?}", world.run("mcp")), &[".mcp.json: a config cannot be a pipe"]);
+            let _waiting = world.spawn("mcp restart r");
+            world.await_state("r", "starting");
+            assert_eq!(world.ok("call s.echo"), "{}");
+            capped(world, "echo secret > token; rm token").finish().ok();
+        },
+    );
+}

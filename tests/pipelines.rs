@@ -96,14 +96,14 @@ fn the_first_failure_ends_it_and_the_trace_says_where() {
 fn a_slip_anywhere_is_found_before_any_step_runs() {
     let world = World::with_servers(json!({"s": fixture(json!({})), "down": {"command": "false"}}));
     for (rest, expected) in [
-        ("tee s.ecoh", "column 26: Unknown verb: s.ecoh (did you mean s.echo"),
+        ("tee s.ecoh", "column 36: Unknown verb: s.ecoh (did you mean s.echo"),
         ("ehco", "did you mean echo"),
         ("down.anything", "down is unavailable"),
-        ("s.echo '{\"a\" 1}'", "column 35: this is not JSON"),
-        ("echo 'open", "column 27: this string is not closed"),
+        ("s.echo '{\"a\" 1}'", "column 45: this is not JSON"),
+        ("echo 'open", "column 37: this string is not closed"),
         ("jq", "jq takes one program"),
     ] {
-        fails(&world, &format!("write 'made.json' |> {rest}"), &[expected]);
+        fails(&world, &format!("echo 1 |> write 'made.json' |> {rest}"), &[expected]);
     }
     assert!(!world.path("work/made.json").exists());
 }
@@ -197,8 +197,12 @@ fn an_mcp_client_has_only_what_its_toolset_grants_and_only_in_its_folder() {
 
         let mut files = McpClient::start(&world, "--expose pipeline --toolset files", era);
         assert_eq!(flow(&mut files, "s.echo |> write 'new/a' |> read 'new/a'")["structuredContent"]["value"], "{}");
-        for script in ["read '../outside.txt'", "read 'link/outside.txt'", "write 'link/made'", "write 'no/../../made'"]
-        {
+        for script in [
+            "read '../outside.txt'",
+            "read 'link/outside.txt'",
+            "echo 1 |> write 'link/made'",
+            "echo 1 |> write 'no/../../made'",
+        ] {
             has(flow(&mut files, script), &["outside this client's folder"]);
         }
         ["s.get", "bash {}"].iter().for_each(|script| has(flow(&mut files, script), &["Unknown verb"]));
@@ -216,7 +220,7 @@ fn a_models_pipeline_needs_leave_for_each_step_and_shows_it_only_the_end() {
     let model = Model::start(
         &world,
         "openai",
-        [call("toolflow", script.clone()), call("toolflow", json!({"flow": "write 'a'"}))],
+        [call("toolflow", script.clone()), call("toolflow", json!({"flow": "echo 1 |> write 'a'"}))],
     );
     world.ok("-p go --allow s");
     has(model.last_message(1), &[r#""value":90000"#]);
@@ -243,4 +247,12 @@ fn a_plugin_without_a_runtime_or_a_module_says_so_in_the_doctor() {
         .run("doctor")
         .ends(1, &["needs `bun` or `node`", "gone.js does not exist", "missing field `module`", "d: disabled"]);
     fails(&world, "shout", &["Unknown verb: shout", "a is unavailable"]);
+}
+
+#[test]
+fn a_write_with_nothing_before_it_leaves_the_file_alone() {
+    let world = World::new();
+    world.write("work/a.txt", "kept");
+    fails(&world, "write 'a.txt'", &["put a step before it"]);
+    assert_eq!(world.read("work/a.txt"), "kept");
 }

@@ -132,7 +132,12 @@ fn no_call_goes_astray_or_runs_twice_and_nothing_leaks() {
                     let_pass(0.6);
                     signal(pid, Signal::CONT);
                 }),
-                2 => remote.script().access_tokens.clear(),
+                // Early, but never at birth: a token that is refused as soon as it is issued rightly fails a call.
+                2 => {
+                    let aging = remote.script().access_tokens.clone();
+                    let_pass(1.0);
+                    remote.script().access_tokens.retain(|token| !aging.contains(token));
+                }
                 3 => world.configure(config(&remote, round)),
                 4 => end(deaf.replace(deaf_client(&world))),
                 _ => {

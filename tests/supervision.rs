@@ -343,3 +343,16 @@ fn a_project_starts_nothing_until_it_is_trusted_and_asks_again_when_changed() {
     has(repl.await_prompt(), &["changed"]);
     assert_eq!(world.json("call both.info")["args"], json!(["changed"]));
 }
+
+#[test]
+fn a_call_that_is_given_up_behind_a_full_pipe_never_runs() {
+    let world = World::with_servers(json!({"s": merged(fixture(json!({})), json!({"call_timeout": 1}))}));
+    let pid = world.await_state("s", "ready")["pid"].clone();
+    let mut client = mcp::McpClient::start(&world, "", mcp::Era::Initialize);
+    signal(&pid, rustix::process::Signal::STOP);
+    let calls = [1 << 20, 1, 1].map(|length| client.begin_call("s__echo", json!({"x": "x".repeat(length)}), json!({})));
+    calls.into_iter().for_each(|call| has(client.rpc.reply_to(call), &["no answer within"]));
+    signal(&pid, rustix::process::Signal::CONT);
+    assert_eq!(client.call("s__echo", json!({})), "{}");
+    assert_eq!(world.journal("tools/call").len(), 2);
+}

@@ -43,12 +43,17 @@ fn each_fault_is_named_with_its_line_and_column() {
         ("- id:\u{a0}a", "w.yaml:3:3: this line has a no-break space"),
         ("- id: a\n```", "w.yaml:4:1: this is a Markdown fence"),
         ("- id:", "this needs a value"),
+        ("- id: a\n  tool: t\n  arguments:\n    x: {{ 1 }}", "put quotes round this template"),
+        ("- {id: a, loop: {forEach: '{{ [1] }}'}}", "drop the braces"),
         (&long, "limit of 2000"),
         (&deep, "not CEL"),
         (&many, "limit of 100"),
     ] {
         check(&world, &format!("name: w\nsteps:\n{steps}")).ends(2, &[complaint]);
     }
+    let doubtful =
+        "name: w\nsteps: [{id: a}, {id: b, dependsOn: [a], condition: steps.a.status == 'ok' || steps.a.output}]";
+    check(&world, doubtful).ends(0, &["never \"ok\"", "no `output`"]);
     check(&world, &" ".repeat(2 << 20)).ends(2, &["limit of 1 MiB"]);
     world.run("status").ends(1, &["not running"]);
 }

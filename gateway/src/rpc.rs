@@ -4,10 +4,9 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::json::Json;
-use crate::workers::step_aside;
+use crate::workers::step_aside_for;
 
 const LARGE: usize = 64 << 10;
-const SLOW_TO_PARSE: usize = 512 << 10;
 
 /// The keys that carry, in each request's `_meta`, what `initialize` used to say once.
 pub(crate) mod meta {
@@ -61,7 +60,7 @@ impl RpcError {
 impl Message {
     /// `None` if the bytes are not a JSON-RPC message.
     pub(crate) fn parse(bytes: &Bytes) -> Option<Self> {
-        if bytes.len() < SLOW_TO_PARSE { Self::read(bytes) } else { step_aside(|| Self::read(bytes)) }
+        step_aside_for(bytes.len(), || Self::read(bytes))
     }
 
     fn read(bytes: &Bytes) -> Option<Self> {

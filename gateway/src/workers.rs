@@ -15,3 +15,8 @@ pub(crate) fn runtime() -> std::io::Result<Runtime> {
 pub(crate) fn step_aside<T>(work: impl FnOnce() -> T) -> T {
     if std::thread::current().name() == Some(NAME) { tokio::task::block_in_place(work) } else { work() }
 }
+
+/// For work that is slow only if there are many bytes to go through.
+pub(crate) fn step_aside_for<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
+    if bytes < 512 << 10 { work() } else { step_aside(work) }
+}

@@ -25,7 +25,12 @@ pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
     let likeness = |candidate: &str| {
         let candidate = candidate.to_lowercase();
         let lacks_only_prefix = candidate.strip_suffix(&typed).is_some_and(|rest| rest.ends_with(['_', '.']));
-        if lacks_only_prefix { 0.9 } else { strsim::normalized_damerau_levenshtein(&typed, &candidate) }
+        match (lacks_only_prefix, candidate.len() > 4 * typed.len() || typed.len() > 4 * candidate.len()) {
+            (true, _) => 0.9,
+            // Comparing costs the product of the two lengths.
+            (_, true) => 0.0,
+            _ => strsim::normalized_damerau_levenshtein(&typed, &candidate),
+        }
     };
     let mut scored: Vec<_> = candidates.into_iter().map(|name| (likeness(name), name)).collect();
     scored.retain(|(score, _)| *score >= 0.6);

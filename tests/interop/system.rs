@@ -97,11 +97,11 @@ fn a_full_disk_is_named_and_loses_nothing() {
     writers.write(0, |_| {}).iter().for_each(|outcome| drop(outcome.ok()));
     run(&writers.world, "sh -c 'cat /dev/zero > @/home/filler'").ends(1, &["No space left"]);
     for round in 1..3 {
-        let outcomes = writers.write(round, |_| {});
-        outcomes[..4].iter().for_each(|outcome| outcome.ends(1, &["No space left"]));
-        outcomes[4].ends(0, &["you"]);
+        // The call fails too, since a renewed token is saved before it is used.
+        writers.write(round, |_| {}).iter().for_each(|outcome| outcome.ends(1, &["No space left"]));
     }
     run(&writers.world, "rm @/home/filler").ok();
+    eventually(|| writers.world.run("call r.whoami").code, |code| *code == Some(0));
     writers.write(3, |_| {}).iter().for_each(|outcome| drop(outcome.ok()));
     writers.world.ok("restart");
     writers.assert_nothing_is_lost();

@@ -13,6 +13,7 @@ use super::{Model, ToolUse, schema};
 use crate::json::Json;
 use crate::pipeline;
 use crate::tools::{Catalog, FLOW_TOOL, Finder, Found, Grant, Output, Tool, View};
+use crate::workers::step_aside;
 
 pub(super) struct Toolbox<'a> {
     pub(super) specs: Vec<ToolSpec>,
@@ -102,7 +103,7 @@ impl<'a> Toolbox<'a> {
         };
         if let Some((submission, renamed)) = self.submission.as_ref().filter(|_| call.name == Submission::TOOL) {
             restore(renamed);
-            return Found::Answer(submission.submit(arguments.into()));
+            return Found::Answer(step_aside(|| submission.submit(arguments.into())));
         }
         if let Some(Listed { tool, renamed }) = self.listed.get(&call.name) {
             restore(renamed);

@@ -14,6 +14,7 @@ use rmcp::transport::auth::WWWAuthenticateParams;
 use super::{AuthFault, Login};
 use crate::process::{ProcessGroup, Reaper};
 use crate::redact::Redactor;
+use crate::workers::step_aside;
 
 const COMMAND_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -107,9 +108,8 @@ impl TokenSupply {
     async fn fetch(&self, redactor: &Redactor) -> Result<Secret> {
         let text = match self {
             Self::Variable { value, .. } => value.expose().to_owned(),
-            Self::File(path) => {
-                files::read_text(path)?.with_context(|| format!("its token_file {} does not exist", path.display()))?
-            }
+            Self::File(path) => step_aside(|| files::read_text(path))?
+                .with_context(|| format!("its token_file {} does not exist", path.display()))?,
             Self::Command { program, args, env, cwd, reaper } => {
                 let mut command = tokio::process::Command::new(program);
                 command.args(args).env_clear().envs(env.iter()).current_dir(cwd);

@@ -12,6 +12,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use crate::workers::step_aside_for;
+
 /// The text of one valid JSON value, with no space around it. Cloning it copies nothing.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Json(Bytes);
@@ -53,7 +55,7 @@ impl Json {
     }
 
     pub(crate) fn read<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
-        serde_json::from_slice(&self.0)
+        step_aside_for(self.0.len(), || serde_json::from_slice(&self.0))
     }
 
     /// The parsed value; `null` if it is nested too deeply to parse.
@@ -74,7 +76,7 @@ impl Json {
     pub(crate) fn members(&self) -> impl Iterator<Item = (Cow<'_, str>, Self)> {
         let mut parts = split::parts(if self.is_object() { &self.0 } else { &[] });
         let pairs = std::iter::from_fn(move || parts.next().zip(parts.next()));
-        // Half a surrogate pair is valid JSON, and no text.
+        // A key with half a surrogate pair is no text, so its spelling stands in for it.
         let name = |key| unquoted(key).unwrap_or_else(|| String::from_utf8_lossy(key));
         pairs.map(move |(key, value)| (name(key), Self(self.0.slice_ref(value))))
     }

@@ -103,6 +103,7 @@ impl Pipeline<'_> {
                 .members()
                 .into_iter()
                 .filter(|member| member.is_plugin() && self.grant.may_cover_server(&member.name, member.prefix()));
+            let hint = if hint.is_empty() { " (the registry lists the verbs)".into() } else { hint };
             let unknown = format!("Unknown verb: {}{hint}", one_line(name, 200));
             [unknown].into_iter().chain(plugins.filter_map(|member| member.problem())).collect::<Vec<_>>().join("; ")
         })

@@ -111,6 +111,8 @@ impl Pipeline<'_> {
             let plan = tokio::time::timeout(limit.saturating_sub(began.elapsed()), self.plan(&step.words)).await;
             plans.push(plan.map_err(late)?.map_err(|slip| anyhow!(slip.located_in(script)))?);
         }
+        let writes_nothing = *value == Json::NULL && matches!(plans[0].verb, Verb::Write);
+        ensure!(!writes_nothing, "write has no value yet, and stdin is not read; put a step before it");
         let (seats, now) =
             (Semaphore::new(MAX_AT_ONCE), || humantime::format_rfc3339_millis(SystemTime::now()).to_string());
         for (step, plan) in steps.iter().zip(&plans) {

@@ -13,6 +13,7 @@ use super::search::Index;
 use super::shelf::Shelf;
 use crate::json::Json;
 use crate::upstream::{Listing, Server, ToolDefinition};
+use crate::workers::step_aside;
 
 const KEPT_LISTINGS: usize = 8;
 
@@ -150,7 +151,8 @@ impl Catalog {
     /// The tools that fit a query, best first. An exact name is the best there is.
     pub(crate) fn search(&self, query: &str) -> impl Iterator<Item = &Arc<Tool>> {
         let exact = self.by_name.get(query.trim()).copied();
-        let ranked = self.index.get_or_init(|| Index::new(&self.tools)).rank(query);
+        let build = || step_aside(|| self.index.get_or_init(|| Index::new(&self.tools)));
+        let ranked = self.index.get().unwrap_or_else(build).rank(query);
         exact
             .into_iter()
             .chain(ranked.into_iter().filter(move |index| Some(*index) != exact))

@@ -15,6 +15,7 @@ use super::{Asking, Grant, Tool, View};
 use crate::caller::{Approval, Caller, Verdict};
 use crate::json::{Json, Object};
 use crate::upstream::{Fault, Passing, Reply, Request};
+use crate::workers::step_aside;
 
 pub(crate) struct Call<'a> {
     pub(crate) tool: &'a str,
@@ -121,7 +122,10 @@ impl View {
             let name = one_line(name, 200);
             match cause.or_else(|| owners.iter().find_map(|member| member.holds(&name))) {
                 Some(cause) => CallError::Unavailable(format!("cannot call {name}: {cause}")),
-                None => CallError::NoSuchTool(format!("there is no tool `{name}`{}", did_you_mean(&name, known))),
+                None => {
+                    let hint = step_aside(|| did_you_mean(&name, known));
+                    CallError::NoSuchTool(format!("there is no tool `{name}`{hint}"))
+                }
             }
         })
     }
@@ -149,7 +153,8 @@ impl View {
             | (Decision::Ask { by_override: false }, Asking::ClientAsks) => return Ok(()),
             (Decision::Deny { why }, _) => why,
             (Decision::Ask { .. }, Asking::AskThePerson | Asking::ClientAsks) => {
-                let change = local.and_then(|(local, workspace)| local.preview(&call.arguments, workspace));
+                let change =
+                    local.and_then(|(local, workspace)| step_aside(|| local.preview(&call.arguments, workspace)));
                 match call.caller.approve(Approval { tool: &tool.identity, arguments: &call.arguments, change }).await {
                     Verdict::Allowed => return Ok(()),
                     Verdict::Refused => "the user said no".into(),

@@ -183,6 +183,10 @@ impl Hub {
             return catalog.clone();
         }
         let catalog = Arc::new(Catalog::new(&self.local, recipe));
+        // Without a home there is no `clotho mcp` to show these.
+        for (server, warnings) in catalog.warnings.iter().filter(|_| self.home.is_none()) {
+            warnings.iter().for_each(|warning| tracing::warn!(server, "{warning}"));
+        }
         recent.push_front(catalog.clone());
         recent.truncate(RECENT_CATALOGS);
         catalog

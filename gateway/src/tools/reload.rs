@@ -21,6 +21,7 @@ use super::Hub;
 use super::hub::OwnConfig;
 use crate::auth::Secrets;
 use crate::upstream::StoredVariables;
+use crate::workers::step_aside;
 
 const POLL: Duration = Duration::from_millis(250);
 /// An editor may empty a file before it writes it. That must not stop every server.
@@ -115,7 +116,7 @@ impl Hub {
             });
             last_good.unwrap_or_else(|| self.safeguard.stand_in(&home.config()))
         });
-        match Environment::from_dotenv(&home.dotenv()) {
+        match step_aside(|| Environment::from_dotenv(&home.dotenv())) {
             Ok(dotenv) => stored.dotenv = dotenv,
             Err(fault) => problems.push(format!("{fault:#}")),
         }

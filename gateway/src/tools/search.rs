@@ -1,4 +1,4 @@
-//! Ranks tools for a query: BM25 over their names, descriptions and parameters.
+//! Ranks tools for a query: BM25 over their names, descriptions and parameters, and over each server as a whole.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,8 +9,11 @@ use serde_json::Value;
 use super::Tool;
 
 const SATURATION: f32 = 1.2;
-/// Each field's weight, and how much a long one is discounted.
-const FIELDS: [(f32, f32); 4] = [(3.0, 0.5), (1.0, 0.3), (1.0, 0.75), (0.3, 0.75)];
+const LENGTH_DISCOUNT: f32 = 0.75;
+/// Of a tool's name, its server's name, its description and its parameters.
+const FIELD_WEIGHTS: [f32; 4] = [3.0, 1.0, 1.0, 0.1];
+/// A tool's own words rarely say what its server is about: `add_slide` may never mention presentations.
+const SERVER_WEIGHT: f32 = 0.5;
 const MAX_QUERY: usize = 2000;
 const MAX_FIELD: usize = 8000;
 const STOP_WORDS: [&str; 32] = [
@@ -19,36 +22,33 @@ const STOP_WORDS: [&str; 32] = [
 ];
 
 pub(super) struct Index {
-    /// For each term, the tools that have it and what it adds to their score.
+    tools: Bm25,
+    servers: Bm25,
+    server_of_tool: Vec<usize>,
+}
+
+/// Each term, with how much it counts.
+type Document = HashMap<String, f32>;
+
+struct Bm25 {
+    /// For each term, the documents that have it and what it adds to their score.
     postings: HashMap<String, Vec<(u32, f32)>>,
     size: usize,
 }
 
 impl Index {
     pub(super) fn new(tools: &[Arc<Tool>]) -> Self {
-        let documents: Vec<_> =
-            tools.iter().map(|tool| fields_of(tool).map(|field| terms(&field, MAX_FIELD))).collect();
-        let size = documents.len() as f32;
-        let mean_length =
-            |field: usize| (documents.iter().map(|fields| fields[field].len()).sum::<usize>() as f32 / size).max(1.0);
-        let mean_lengths: [f32; 4] = std::array::from_fn(mean_length);
-
-        let mut postings: HashMap<String, Vec<(u32, f32)>> = HashMap::new();
-        for (tool, fields) in (0..).zip(documents) {
-            let mut frequencies: HashMap<String, f32> = HashMap::new();
-            for ((terms, (weight, discount)), mean) in fields.into_iter().zip(FIELDS).zip(mean_lengths) {
-                let each = weight / (1.0 - discount + discount * terms.len() as f32 / mean);
-                terms.into_iter().for_each(|term| *frequencies.entry(term).or_default() += each);
+        let (mut documents, mut servers, mut server_of_tool) = (Vec::new(), Vec::new(), Vec::new());
+        for siblings in tools.chunk_by(|a, b| a.identity.server == b.identity.server) {
+            let mut whole = Document::new();
+            for document in siblings.iter().map(|tool| document_of(tool)) {
+                document.iter().for_each(|(term, count)| *whole.entry(term.clone()).or_default() += count);
+                documents.push(document);
+                server_of_tool.push(servers.len());
             }
-            for (term, frequency) in frequencies {
-                postings.entry(term).or_default().push((tool, frequency / (frequency + SATURATION)));
-            }
+            servers.push(whole);
         }
-        for holders in postings.values_mut() {
-            let rarity = (1.0 + (size - holders.len() as f32 + 0.5) / (holders.len() as f32 + 0.5)).ln();
-            holders.iter_mut().for_each(|(_, score)| *score *= rarity);
-        }
-        Self { postings, size: tools.len() }
+        Self { tools: Bm25::new(documents), servers: Bm25::new(servers), server_of_tool }
     }
 
     /// The positions of the tools that share a term with the query, best first.
@@ -56,14 +56,49 @@ impl Index {
         let mut terms = terms(query, MAX_QUERY);
         terms.sort();
         terms.dedup();
-        let mut scores = vec![0.0f32; self.size];
-        for (tool, score) in terms.iter().filter_map(|term| self.postings.get(term)).flatten() {
-            scores[*tool as usize] += score;
-        }
-        let mut ranked: Vec<_> = (0..self.size).filter(|tool| scores[*tool] > 0.0).collect();
-        ranked.sort_by(|a, b| scores[*b].total_cmp(&scores[*a]));
+        let (own, servers) = (self.tools.scores(&terms), self.servers.scores(&terms));
+        let score = |tool: usize| own[tool] + SERVER_WEIGHT * servers[self.server_of_tool[tool]];
+        let mut ranked: Vec<_> = (0..own.len()).filter(|tool| own[*tool] > 0.0).collect();
+        ranked.sort_by(|a, b| score(*b).total_cmp(&score(*a)));
         ranked
     }
+}
+
+impl Bm25 {
+    fn new(documents: Vec<Document>) -> Self {
+        // A map's order changes from run to run, and a sum of floats with it; a whole number does not.
+        let length = |document: &Document| document.values().map(|count| (count * 10.0).round() as u64).sum::<u64>();
+        let size = documents.len();
+        let mean_length = (documents.iter().map(length).sum::<u64>() as f32 / size as f32).max(1.0);
+        let mut postings: HashMap<String, Vec<(u32, f32)>> = HashMap::new();
+        for (position, document) in (0..).zip(documents) {
+            let damping = SATURATION * (1.0 + LENGTH_DISCOUNT * (length(&document) as f32 / mean_length - 1.0));
+            for (term, count) in document {
+                postings.entry(term).or_default().push((position, count / (count + damping)));
+            }
+        }
+        for holders in postings.values_mut() {
+            let rarity = (1.0 + ((size - holders.len()) as f32 + 0.5) / (holders.len() as f32 + 0.5)).ln();
+            holders.iter_mut().for_each(|(_, score)| *score *= rarity);
+        }
+        Self { postings, size }
+    }
+
+    fn scores(&self, terms: &[String]) -> Vec<f32> {
+        let mut scores = vec![0.0; self.size];
+        for (position, score) in terms.iter().filter_map(|term| self.postings.get(term)).flatten() {
+            scores[*position as usize] += score;
+        }
+        scores
+    }
+}
+
+fn document_of(tool: &Tool) -> Document {
+    let mut document = Document::new();
+    for (field, weight) in fields_of(tool).iter().zip(FIELD_WEIGHTS) {
+        terms(field, MAX_FIELD).into_iter().for_each(|term| *document.entry(term).or_default() += weight);
+    }
+    document
 }
 
 fn fields_of(tool: &Tool) -> [String; 4] {

@@ -46,7 +46,8 @@ struct Layers {
 
 impl View {
     pub(super) fn has_stale_files(&self, mut stamp_of: impl FnMut(&Path) -> Stamp) -> bool {
-        self.files.lock().iter().any(|(path, (stamp, _))| stamp_of(path) != *stamp)
+        // If they are locked, they are being read afresh.
+        self.files.try_lock().is_some_and(|files| files.iter().any(|(path, (stamp, _))| stamp_of(path) != *stamp))
     }
 
     /// Picks the view's servers and rules afresh.

@@ -14,6 +14,7 @@ use super::headers::{Mirror, mirrors_in};
 use super::{Fault, Request, Server};
 use crate::json::{Json, Object};
 use crate::rpc::RpcError;
+use crate::workers::step_aside_for;
 
 const MAX_ITEMS: usize = 20_000;
 const MAX_PAGES: usize = 2_000;
@@ -53,6 +54,13 @@ pub(crate) struct ToolDefinition {
     pub(crate) mirrors: Vec<Mirror>,
 }
 
+impl Offer {
+    pub(super) fn size(&self) -> usize {
+        let lists = [&self.tools, &self.prompts, &self.resources, &self.templates];
+        lists.into_iter().flatten().map(|item| item.as_bytes().len()).sum()
+    }
+}
+
 impl Listing {
     pub(super) async fn fetch(connection: &Connection, server: &Server) -> Result<Self, Fault> {
         let limit = server.connect_timeout();
@@ -79,7 +87,7 @@ impl Listing {
             .map(|listed| listed.map_err(|problem| problems.push(problem)).unwrap_or_default());
         let instructions = connection.agreement.instructions.clone();
         let offer = Offer { capabilities, instructions, tools, prompts, resources, templates };
-        let mut listing = Self::of(offer, connection.mirrors_arguments());
+        let mut listing = step_aside_for(offer.size(), || Self::of(offer, connection.mirrors_arguments()));
         listing.warnings.extend(problems);
         Ok(listing)
     }

@@ -1,18 +1,20 @@
 //! A server that is a child process: its pipes, its last words and its end.
 
 use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::io::IoSlice;
 use std::os::unix::process::ExitStatusExt;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
+use std::task;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use clotho_shared::wire::{MAX_MESSAGE, UPSTREAM_OF};
 use parking_lot::Mutex;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
@@ -107,20 +109,27 @@ impl StdioWire {
 }
 
 async fn write_lines(mut stdin: ChildStdin, mut queued: mpsc::Receiver<(Bytes, Option<u64>)>, mux: Arc<Mux>) {
+    let fail = |request: Option<u64>| {
+        request.into_iter().for_each(|id| mux.settle(id, Err(Fault::NotSent("it has closed its input".into()))));
+    };
     let mut batch = Vec::new();
-    while queued.recv_many(&mut batch, BATCH).await > 0 {
-        // A request that was given up while it queued must not run after all.
-        batch.retain(|(_, request)| request.is_none_or(|id| mux.is_waiting_for(id)));
-        let mut lines: Vec<_> = batch.iter().map(|(line, _)| IoSlice::new(line)).collect();
-        let mut unwritten = lines.as_mut_slice();
-        while !unwritten.is_empty()
-            && let Ok(written @ 1..) = stdin.write_vectored(unwritten).await
-        {
-            IoSlice::advance_slices(&mut unwritten, written);
-        }
-        let first_unsent = batch.len() - unwritten.len();
-        for id in batch.drain(..).skip(first_unsent).filter_map(|(_, request)| request) {
-            mux.settle(id, Err(Fault::NotSent("it has closed its input".into())));
+    while !batch.is_empty() || queued.recv_many(&mut batch, BATCH).await > 0 {
+        let write = |context: &mut task::Context| {
+            // A request that was given up while it waited must not run after all.
+            batch.retain(|(_, request)| request.is_none_or(|id| mux.is_waiting_for(id)));
+            let lines: Vec<_> = batch.iter().map(|(line, _)| IoSlice::new(line)).collect();
+            Pin::new(&mut stdin).poll_write_vectored(context, &lines)
+        };
+        let Ok(mut written) = poll_fn(write).await else {
+            batch.drain(..).for_each(|(_, request)| fail(request));
+            continue;
+        };
+        while written > 0 {
+            let (line, request) = batch.remove(0);
+            if stdin.write_all(line.get(written..).unwrap_or_default()).await.is_err() {
+                fail(request);
+            }
+            written = written.saturating_sub(line.len());
         }
     }
 }

@@ -12,6 +12,7 @@ use clotho_shared::text::one_line;
 use regex::{Captures, Regex};
 use serde_json::{Map, Value};
 
+const STATUSES: [&str; 4] = ["completed", "failed", "skipped", "cancelled"];
 const MAX_LENGTH: usize = 2000;
 /// CEL has no other loops, so this bounds what an expression can cost.
 const MAX_MACROS: usize = 3;
@@ -56,6 +57,22 @@ impl Expression {
         with_room(|| self.parse().map(drop))
     }
 
+    /// What is good CEL, and yet cannot be what was meant.
+    pub(super) fn doubts(&self) -> impl Iterator<Item = String> {
+        static FIELD: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"\bsteps\["[\w-]+"\]\.(\w+)(?:\s*[!=]=\s*["'](\w*)["'])?"#).expect("the pattern is valid")
+        });
+        FIELD.captures_iter(&self.source).filter_map(|found| {
+            match (&found[1], found.get(2).map(|word| word.as_str())) {
+                ("status", Some(word)) if !STATUSES.contains(&word) => {
+                    Some(format!("a step's status is never {word:?}, but one of {}", STATUSES.join(", ")))
+                }
+                ("content" | "result" | "status" | "error", _) => None,
+                (field, _) => Some(format!("a step has no `{field}`, only content, result, status and error")),
+            }
+        })
+    }
+
     /// This blocks.
     pub(super) fn evaluate(&self, variables: &Map<String, Value>) -> Result<Value> {
         with_room(|| {
@@ -73,6 +90,7 @@ impl Expression {
             Regex::new(r"\b(all|exists|exists_one|existsOne|filter|map)\s*\(").expect("the pattern is valid")
         });
         ensure!(!self.source.trim().is_empty(), "the expression is empty");
+        ensure!(!self.source.trim_start().starts_with("{{"), "this is an expression already; drop the braces");
         ensure!(self.source.len() <= MAX_LENGTH, "the expression is longer than the limit of {MAX_LENGTH} characters");
         let macros = MACRO.find_iter(&self.source).count();
         ensure!(

@@ -23,6 +23,7 @@ use crate::caller::Caller;
 use crate::json::Json;
 use crate::pipeline::{Pipeline, value_of};
 use crate::tools::{Asking, Call, FLOW_TOOL, Grant, View};
+use crate::workers::step_aside;
 
 impl Runner<'_> {
     pub(super) async fn do_step(
@@ -106,7 +107,7 @@ impl Runner<'_> {
         let assignment = &Assignment {
             role,
             max_steps: agent.and_then(|agent| Count::if_set(agent.max_turns)),
-            submission: schema.map(|schema| Submission::new(&schema.value)).transpose()?,
+            submission: schema.map(|schema| step_aside(|| Submission::new(&schema.value))).transpose()?,
         };
         let task =
             step.and_then(|step| step.instructions.as_ref()).map(|text| format!("## Task\n{}", workflow.text(text)));

@@ -91,7 +91,15 @@ impl Tree {
                 // A package may be called `test`, as @playwright/test is.
                 let is_tests = ["test", "tests"].contains(&&*name) && !is_package(path);
                 let is_at_top = path.parent() == Some(&self.folder);
-                !(is_tests || name == "__pycache__" || (is_at_top && self.left_out.contains(&&*name)))
+                let is_build_context =
+                    [".gcloudignore", "Dockerfile", "clotho"].iter().all(|file| path.join(file).exists());
+                !(is_tests
+                    || is_build_context
+                    || name == "__pycache__"
+                    || (is_at_top && self.left_out.contains(&&*name)))
+            }
+            Match::None => {
+                lower.strip_suffix(".env").is_none_or(|stem| EXAMPLE_ENDINGS.contains(&&*format!(".{stem}")))
             }
             listed => !listed.is_ignore(),
         }

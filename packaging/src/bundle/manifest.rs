@@ -115,6 +115,9 @@ pub(crate) enum DependencyKind {
 
 impl Bundle {
     pub(crate) fn open(folder: &Path) -> Result<Self> {
+        if folder.is_file() {
+            bail!(UsageError(format!("{} is a file; name the folder that has the {MANIFEST}", folder.display())));
+        }
         let root = std::path::absolute(folder)?;
         let path = root.join(MANIFEST);
         let (tools, tools_path) = match read::<Manifest<Value>>(&path)?.spec.tools {

@@ -29,6 +29,8 @@ pub(super) fn peek(archive: &Path) -> Result<Bundle> {
 }
 
 fn extract(archive: &Path, folder: &Path, is_peek: bool) -> Result<Bundle> {
+    ensure!(!archive.is_dir(), "{} is a folder; `clotho pack` makes an archive of it", archive.display());
+    ensure!(!archive.ends_with(MANIFEST), "{} is not an archive; name its folder", archive.display());
     let file = File::open(archive).with_context(|| format!("cannot read {}", archive.display()))?;
     write_entries(file, folder, is_peek).with_context(|| format!("cannot unpack {}", archive.display()))?;
     let is_there = folder.join(MANIFEST).symlink_metadata().is_ok_and(|manifest| manifest.is_file());

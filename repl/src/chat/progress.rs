@@ -48,7 +48,14 @@ impl Progress {
             EventKind::Error
                 if data["onError"].is_string() && data["status"] == "failed" && !self.reporting.verbose =>
             {
-                (style("!").yellow(), format!("{step} failed, so {} takes over", text(&data["onError"])))
+                (
+                    style("!").yellow(),
+                    format!(
+                        "{step} failed, so {} takes over (`clotho runs {}` says why)",
+                        text(&data["onError"]),
+                        event.run_id
+                    ),
+                )
             }
             EventKind::Error => (style("✗").red(), format!("{step}: {}", one_line(error, 600))),
             EventKind::ToolCall if self.reporting.verbose && data["phase"] == "start" => {

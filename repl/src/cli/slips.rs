@@ -45,7 +45,12 @@ impl Cli {
 /// clap's own advice misleads for these slips, and would print a secret.
 pub(crate) fn with_remedy(error: clap::Error) -> clap::Error {
     let usage = error.get(ContextKind::Usage).map(ToString::to_string).unwrap_or_default();
+    let given = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
+    let is_given = |flag: &clap::Arg| flag.is_global_set() && flag.get_long() == given.strip_prefix("--");
     let remedy = match error.kind() {
+        ErrorKind::UnknownArgument if Cli::command().get_arguments().any(is_given) && !usage.contains("clotho") => {
+            "that flag holds for a whole session, so give it when you start clotho; /permission and /profile work here"
+        }
         ErrorKind::UnknownArgument if usage.contains("secret set") => {
             "give only the name; the value is asked for, or read from stdin"
         }

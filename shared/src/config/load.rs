@@ -1,6 +1,7 @@
 //! From a file as people write it to a [`Config`].
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use jsonc_parser::ast;
@@ -24,6 +25,10 @@ const FOREIGN_KEYS: [&str; 5] = ["$schema", "api_token", "sandbox", "resources",
 impl Config {
     /// Reads a config file. One that does not exist is an empty config.
     pub fn load(path: &Path) -> Result<Self, UsageError> {
+        // Opening one waits for a writer, and a config is read again and again.
+        if path.metadata().is_ok_and(|file| file.file_type().is_fifo()) {
+            return Err(UsageError(format!("{}: a config cannot be a pipe; save it as a file", path.display())));
+        }
         let text = files::read_text(path).map_err(|error| UsageError(format!("{error:#}")))?;
         Self::parse(path, &text.unwrap_or_default())
     }

@@ -65,7 +65,7 @@ pub(in crate::serve) async fn serve(
     }
     let listener = Doorway::bind(address, options.draining.clone())
         .await
-        .with_context(|| format!("cannot listen on {address}"))?;
+        .with_context(|| format!("cannot listen on {address}, so choose another address or port"))?;
     let (address, slots) = (listener.local_addr()?, Arc::new(Semaphore::new(MAX_IN_FLIGHT)));
     let endpoint = Arc::new(Endpoint { seats: Seats::new(hub.clone(), options.is_replica), hub, options, slots });
     let serving = async move {

@@ -69,7 +69,9 @@ impl Session {
         async move {
             loop {
                 tokio::select! {
-                    Ok(broadcast) = broadcasts.recv() => {
+                    heard = broadcasts.recv() => {
+                        // A client that lags misses some, and must still hear the rest.
+                        let Ok(broadcast) = heard else { continue };
                         if let Some(params) = self.own_part(&broadcast, watches, is_stateless) {
                             send(broadcast.method, params).await.ok()?;
                         }

@@ -40,6 +40,7 @@ pub(in crate::serve) async fn serve(
 async fn read(session: &Result<Arc<Session>>, mut reader: impl AsyncBufRead + Unpin, outlet: Outlet) -> Result<()> {
     let mut tasks = JoinSet::new();
     loop {
+        tokio::task::consume_budget().await;
         let mut line = Vec::new();
         if (&mut reader).take(MAX_MESSAGE as u64 + 1).read_until(b'\n', &mut line).await? == 0 {
             return Ok(());
