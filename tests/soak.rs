@@ -136,7 +136,7 @@ fn no_call_goes_astray_or_runs_twice_and_nothing_leaks() {
                 2 => {
                     let aging = remote.script().access_tokens.clone();
                     let_pass(1.0);
-                    remote.script().access_tokens.retain(|token| !aging.contains(token));
+                    remote.script().access_tokens.retain(|token, _| !aging.contains_key(token));
                 }
                 3 => world.configure(config(&remote, round)),
                 4 => end(deaf.replace(deaf_client(&world))),
