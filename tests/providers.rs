@@ -118,7 +118,7 @@ fn a_data_set_of_real_tools_makes_legal_requests() {
         let model = Model::start(&world, provider, []);
         model.set_profile(&world, json!({"context_window": 10_000_000}));
         world.ok("-p go");
-        assert_eq!(model.tools(0).len(), batch.len() + 6);
+        assert_eq!(model.tools(0).len(), batch.len() + 8);
         model.tools(0).iter().for_each(|(name, schema)| assert_legal(provider, name, schema));
     }
     println!("{} tools", tools.len());
