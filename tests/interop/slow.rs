@@ -111,7 +111,7 @@ fn a_real_model_calls_a_real_servers_tool_over_each_api_and_in_a_workflow() {
         json!({"command": "mcp-server-everything", "args": ["stdio"], "tool_prefix": "", "tool_filter": ["echo"]});
     let world = world(json!({"mcpServers": {"everything": everything}}));
     let flags = format!(
-        "-m {} --chat-template-file {} -c 8192 -np 1 -t 2 --temp 0",
+        "-m {} --chat-template-file {} -c 8192 -np 1 -t 1 --temp 0",
         installed("smol.gguf"),
         beside("smollm-tools.jinja")
     );
