@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-pub(crate) const ROUNDS: usize = 5;
+pub(crate) const ROUNDS: usize = 9;
 
 /// Measures each subject in each round, by turns, and gives every figure's median for each subject.
 pub(crate) fn by_turns<S, const FIGURES: usize>(
