@@ -14,6 +14,8 @@ use serde_json::value::RawValue;
 
 use crate::workers::step_aside_for;
 
+pub(crate) use split::string_length;
+
 /// The text of one valid JSON value, with no space around it. Cloning it copies nothing.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Json(Bytes);

@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 
 use super::select::{is_path_char, select};
 use super::{MAX_VALUE, too_large};
-use crate::json::Json;
+use crate::json::{Json, string_length};
 
 const MAX_SCRIPT: usize = 1 << 20;
 const MAX_STEPS: usize = 1000;
@@ -96,7 +96,7 @@ impl<'a> Word<'a> {
                 (end + 1, text(&Json::of(&rest[1..end].replace("\\'", "'"))))
             }
             b'"' => {
-                let length = string_length(rest).ok_or_else(unclosed)?;
+                let length = string_length(rest.as_bytes()).ok_or_else(unclosed)?;
                 check_json(&rest[..length], offset)?;
                 (length, text(&&rest[..length]))
             }
@@ -172,7 +172,7 @@ fn literal(rest: &str, offset: usize) -> Result<(usize, Vec<Piece>), Slip> {
         let (tail, here) = (&rest[blanked.len()..], offset + blanked.len());
         let length = match tail.chars().next() {
             None => return Err(Slip::at(offset, "this bracket is not closed")),
-            Some('"') => string_length(tail).ok_or_else(|| Slip::at(here, "this string is not closed"))?,
+            Some('"') => string_length(tail.as_bytes()).ok_or_else(|| Slip::at(here, "this string is not closed"))?,
             Some('$') => tail[1..].find(|c| !is_path_char(c)).map_or(tail.len(), |length| length + 1),
             Some(other) => other.len_utf8(),
         };
@@ -203,17 +203,6 @@ fn literal(rest: &str, offset: usize) -> Result<(usize, Vec<Piece>), Slip> {
             return check_json(&blanked, offset).map(|()| (blanked.len(), pieces));
         }
     }
-}
-
-/// The length of the JSON string that `text` starts with, quotes included.
-fn string_length(text: &str) -> Option<usize> {
-    let mut is_escaped = true;
-    let is_end = |byte: u8| {
-        let was_escaped = is_escaped;
-        is_escaped = byte == b'\\' && !was_escaped;
-        byte == b'"' && !was_escaped
-    };
-    text.bytes().position(is_end).map(|end| end + 1)
 }
 
 fn check_json(text: &str, offset: usize) -> Result<(), Slip> {
