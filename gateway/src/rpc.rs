@@ -3,10 +3,11 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::json::Json;
+use crate::json::{Json, Object, ObjectWriter, write_on_one_line, write_string};
 use crate::workers::step_aside_for;
 
 const LARGE: usize = 64 << 10;
+const ENDING: &[u8] = b"}\n";
 
 /// The keys that carry, in each request's `_meta`, what `initialize` used to say once.
 pub(crate) mod meta {
@@ -16,6 +17,20 @@ pub(crate) mod meta {
     pub(crate) const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
     pub(crate) const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
     pub(crate) const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
+}
+
+/// From the least severe.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum LogLevel {
+    Debug,
+    Info,
+    Notice,
+    Warning,
+    Error,
+    Critical,
+    Alert,
+    Emergency,
 }
 
 #[derive(Debug, Clone)]
@@ -91,39 +106,69 @@ impl Message {
     /// A large result between the two halves of its envelope, so that it need not be copied.
     pub(crate) fn to_pieces(&self) -> Option<[Bytes; 3]> {
         let Self::Response { id, outcome: Ok(result) } = self else { return None };
-        (result.as_bytes().len() > LARGE).then(|| {
-            let opening = [br#"{"jsonrpc":"2.0","id":"#, id.as_bytes(), br#","result":"#].concat();
-            [opening.into(), result.clone().into(), Bytes::from_static(b"}\n")]
-        })
+        (result.as_bytes().len() > LARGE)
+            .then(|| [opening(Some(id.as_bytes()), None, "result", 0).into(), result.clone().into(), ENDING.into()])
     }
 
     /// The message on one line, with its line break.
     pub(crate) fn to_line(&self) -> Bytes {
         let (id, method, key, body) = match self {
-            Self::Request { id, method, params } => (Some(id), Some(method), "params", params),
-            Self::Notification { method, params } => (None, Some(method), "params", params),
+            Self::Request { id, method, params } => (Some(id), Some(&**method), "params", params),
+            Self::Notification { method, params } => (None, Some(&**method), "params", params),
             Self::Response { id, outcome: Ok(result) } => (Some(id), None, "result", result),
             Self::Response { id, outcome: Err(error) } => (Some(id), None, "error", &Json::of(error)),
         };
-        let mut line = Vec::with_capacity(body.as_bytes().len() + 96);
-        line.extend_from_slice(br#"{"jsonrpc":"2.0","#);
-        if let Some(id) = id {
-            line.extend_from_slice(br#""id":"#);
-            id.write_to(&mut line);
-            line.push(b',');
-        }
-        if let Some(method) = method {
-            line.extend_from_slice(br#""method":"#);
-            serde_json::to_writer(&mut line, method).expect("writing to memory succeeds");
-            line.push(b',');
-        }
-        for part in ["\"", key, "\":"] {
-            line.extend_from_slice(part.as_bytes());
-        }
-        body.write_to(&mut line);
-        line.extend_from_slice(b"}\n");
+        let mut line = opening(id.map(Json::as_bytes), method, key, body.as_bytes().len());
+        write_on_one_line(body.as_bytes(), &mut line);
+        line.extend_from_slice(ENDING);
         line.into()
     }
+}
+
+/// A request of ours. Its parts go straight into its line, so that arguments are copied only once.
+pub(crate) struct Outgoing<'a> {
+    pub(crate) id: u64,
+    pub(crate) method: &'a str,
+    pub(crate) params: &'a Object,
+    pub(crate) meta: &'a Object,
+    /// Whether its id is also its progress token.
+    pub(crate) wants_progress: bool,
+}
+
+impl Outgoing<'_> {
+    pub(crate) fn to_line(&self) -> Bytes {
+        let mut digits = itoa::Buffer::new();
+        let id = digits.format(self.id).as_bytes();
+        let mut line = opening(Some(id), Some(self.method), "params", self.params.size() + self.meta.size());
+        let mut params = ObjectWriter::open(&mut line);
+        params.extend(self.params);
+        if self.wants_progress || self.meta.iter().next().is_some() {
+            let mut meta = ObjectWriter::open(params.key("_meta"));
+            meta.extend(self.meta);
+            if self.wants_progress {
+                meta.key("progressToken").extend_from_slice(id);
+            }
+            meta.close();
+        }
+        params.close();
+        line.extend_from_slice(ENDING);
+        line.into()
+    }
+}
+
+/// A message up to the value of `key`, with room for that.
+fn opening(id: Option<&[u8]>, method: Option<&str>, key: &str, room: usize) -> Vec<u8> {
+    let mut line = Vec::with_capacity(room + 128);
+    let mut envelope = ObjectWriter::open(&mut line);
+    envelope.key("jsonrpc").extend_from_slice(br#""2.0""#);
+    if let Some(id) = id {
+        write_on_one_line(id, envelope.key("id"));
+    }
+    if let Some(method) = method {
+        write_string(method, envelope.key("method"));
+    }
+    envelope.key(key);
+    line
 }
 
 #[cfg(test)]
@@ -142,6 +187,20 @@ mod tests {
             r#"{"jsonrpc":"2.0","id":null,"error":{"code":-1,"message":"no","data":{"a":1}}}"#,
         ] {
             assert_eq!(Message::parse(&text.into()).unwrap().to_line(), format!("{text}\n"));
+        }
+    }
+
+    #[test]
+    fn a_request_of_ours_has_meta_only_if_there_is_some() {
+        let (none, some) = (Object::default(), Json::parse("{\"a\\\"\":[1,\n2]}").unwrap().object().unwrap());
+        for (params, meta, wants_progress, expected) in [
+            (&none, &none, false, "{}"),
+            (&none, &none, true, r#"{"_meta":{"progressToken":7}}"#),
+            (&some, &some, false, r#"{"a\"":[1,2],"_meta":{"a\"":[1,2]}}"#),
+            (&some, &some, true, r#"{"a\"":[1,2],"_meta":{"a\"":[1,2],"progressToken":7}}"#),
+        ] {
+            let line = Outgoing { id: 7, method: "m", params, meta, wants_progress }.to_line();
+            assert_eq!(line, format!("{{\"jsonrpc\":\"2.0\",\"id\":7,\"method\":\"m\",\"params\":{expected}}}\n"));
         }
     }
 

@@ -1,7 +1,9 @@
 //! JSON that is passed on as it came: no field, digit or key order is lost, and nothing is parsed
 //! that nobody reads.
 
+mod object;
 mod split;
+mod write;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -14,7 +16,9 @@ use serde_json::value::RawValue;
 
 use crate::workers::step_aside_for;
 
+pub(crate) use object::Object;
 pub(crate) use split::string_length;
+pub(crate) use write::{ObjectWriter, write_on_one_line, write_string};
 
 /// The text of one valid JSON value, with no space around it. Cloning it copies nothing.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -34,8 +38,8 @@ impl Json {
 
     pub(crate) fn parse(text: impl Into<Bytes>) -> serde_json::Result<Self> {
         let bytes = text.into();
-        let text = std::str::from_utf8(&bytes).map_err(serde_json::Error::custom)?;
-        serde_json::from_str::<IgnoredAny>(text)?;
+        let check = || serde_json::from_str::<IgnoredAny>(str::from_utf8(&bytes).map_err(serde_json::Error::custom)?);
+        step_aside_for(bytes.len(), check)?;
         Ok(Self(bytes.slice_ref(bytes.trim_ascii())))
     }
 
@@ -84,7 +88,7 @@ impl Json {
     }
 
     pub(crate) fn object(&self) -> Option<Object> {
-        self.is_object().then(|| self.members().map(|(key, value)| (key.into_owned(), value)).collect())
+        self.is_object().then(|| step_aside_for(self.0.len(), || Object::of(self)))
     }
 
     pub(crate) fn items(&self) -> Option<Vec<Self>> {
@@ -93,16 +97,6 @@ impl Json {
 
     pub(crate) fn as_bytes(&self) -> &[u8] {
         &self.0
-    }
-
-    /// Appends the text on one line. Valid JSON has line breaks only between tokens.
-    pub(crate) fn write_to(&self, line: &mut Vec<u8>) {
-        let mut start = 0;
-        for end in memchr::memchr2_iter(b'\n', b'\r', &self.0) {
-            line.extend_from_slice(&self.0[start..end]);
-            start = end + 1;
-        }
-        line.extend_from_slice(&self.0[start..]);
     }
 }
 
@@ -134,69 +128,6 @@ impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text: Box<str> = Box::<RawValue>::deserialize(deserializer)?.into();
         Ok(Self(text.into_boxed_bytes().into()))
-    }
-}
-
-/// An object opened one level deep, so that a member can change while the rest stay as they came.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Object(Vec<(Cow<'static, str>, Json)>);
-
-impl Object {
-    pub(crate) fn with(mut self, key: &'static str, value: Json) -> Self {
-        self.set(key, value);
-        self
-    }
-
-    pub(crate) fn get(&self, key: &str) -> Option<&Json> {
-        self.0.iter().rfind(|(name, _)| name == key).map(|(_, value)| value)
-    }
-
-    pub(crate) fn text(&self, key: &str) -> Option<String> {
-        self.get(key)?.as_str().map(Cow::into_owned)
-    }
-
-    /// Replaces every member of that name: a peer may read a different one of two than we do.
-    pub(crate) fn set(&mut self, key: &'static str, value: Json) {
-        let mut present = self.0.iter_mut().filter(|(name, _)| name == key).peekable();
-        if present.peek().is_none() {
-            return self.0.push((key.into(), value));
-        }
-        present.for_each(|(_, old)| *old = value.clone());
-    }
-
-    pub(crate) fn take(&mut self, key: &str) -> Option<Json> {
-        self.0.extract_if(.., |(name, _)| name == key).last().map(|(_, value)| value)
-    }
-
-    pub(crate) fn followed_by(mut self, more: Self) -> Self {
-        self.0.extend(more.0);
-        self
-    }
-
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &Json)> {
-        self.0.iter().map(|(key, value)| (&**key, value))
-    }
-
-    pub(crate) fn to_json(&self) -> Json {
-        let mut text =
-            Vec::with_capacity(self.0.iter().map(|(key, value)| key.len() + value.0.len() + 4).sum::<usize>() + 2);
-        text.push(b'{');
-        for (index, (key, value)) in self.0.iter().enumerate() {
-            if index > 0 {
-                text.push(b',');
-            }
-            serde_json::to_writer(&mut text, &**key).expect("writing to memory succeeds");
-            text.push(b':');
-            text.extend_from_slice(&value.0);
-        }
-        text.push(b'}');
-        Json(text.into())
-    }
-}
-
-impl FromIterator<(String, Json)> for Object {
-    fn from_iter<I: IntoIterator<Item = (String, Json)>>(members: I) -> Self {
-        Self(members.into_iter().map(|(key, value)| (key.into(), value)).collect())
     }
 }
 
@@ -244,7 +175,7 @@ pub(crate) mod tests {
             let pretty = serde_json::to_string_pretty(&[&members]).unwrap().replace('\n', "\r\n");
             let reopened = Json::parse(format!("{{\"a\":{pretty}}}")).unwrap().object().unwrap().to_json();
             let mut line = Vec::new();
-            reopened.write_to(&mut line);
+            write_on_one_line(reopened.as_bytes(), &mut line);
             prop_assert!(!line.contains(&b'\n') && !line.contains(&b'\r'));
             prop_assert_eq!(serde_json::from_slice::<Value>(&line).unwrap(), serde_json::json!({"a": [members]}));
         }

@@ -211,8 +211,9 @@ impl View {
         if server.spec.entry.plugin.is_some() {
             passing.meta.set("clotho/cwd", Json::of(&self.client.folder.to_string_lossy()));
         }
-        let params =
-            Object::default().with("name", Json::of(&tool.identity.own)).with("arguments", call.arguments.clone());
+        let params = Object::default()
+            .with("name", tool.definition.quoted_name.clone())
+            .with("arguments", call.arguments.clone());
         let request = Request {
             mirrors: &tool.definition.mirrors,
             caller: Some(call.caller),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::future::OptionFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use http::HeaderMap;
@@ -20,7 +21,7 @@ use super::stdio::StdioWire;
 use super::streamable::StreamableWire;
 use crate::caller::Caller;
 use crate::json::{Json, Object};
-use crate::rpc::{Message, RpcError};
+use crate::rpc::{Message, Outgoing, RpcError};
 
 const MAX_OPEN_QUESTIONS: usize = 16;
 /// How long a message that gets no reply may take to send.
@@ -42,7 +43,7 @@ pub(super) struct Channel {
 
 pub(super) struct Exchange<'a> {
     pub(super) method: &'a str,
-    pub(super) params: Object,
+    pub(super) params: &'a Object,
     pub(super) meta: Object,
     /// Only Streamable HTTP sends these.
     pub(super) headers: HeaderMap,
@@ -52,29 +53,23 @@ pub(super) struct Exchange<'a> {
 }
 
 impl<'a> Exchange<'a> {
-    pub(super) fn new(method: &'a str, params: Object, limit: Duration) -> Self {
+    pub(super) fn new(method: &'a str, params: &'a Object, limit: Duration) -> Self {
         Self { method, params, meta: Object::default(), headers: HeaderMap::new(), caller: None, limit }
     }
 }
 
 impl Channel {
     pub(super) async fn exchange(self: &Arc<Self>, exchange: Exchange<'_>) -> Result<Json, Fault> {
-        let Exchange { method, mut params, mut meta, headers, caller, limit } = exchange;
+        let Exchange { method, params, meta, headers, caller, limit } = exchange;
         let mut ticket = self.mux.ticket(caller.map(Caller::id))?;
-        let id = Json::of(&ticket.id);
-        if caller.is_some() {
-            meta.set("progressToken", id.clone());
-        }
-        if meta.iter().next().is_some() {
-            params.set("_meta", meta.to_json());
-        }
-        let line = Message::Request { id, method: method.into(), params: params.to_json() }.to_line();
+        let line = Outgoing { id: ticket.id, method, params, meta: &meta, wants_progress: caller.is_some() }.to_line();
         let mut unfinished =
             CancelOnDrop((caller.is_some() || method == "subscriptions/listen").then_some((self, ticket.id)));
 
         let (mut sending, mut is_sent) = (pin!(self.send(line, Some(ticket.id), headers)), false);
         let mut silence = pin!(sleep(limit));
-        let (mut questions, mut unanswered) = (FuturesUnordered::new(), Vec::new());
+        // Most calls are asked nothing, and even an empty set of futures allocates.
+        let (mut questions, mut unanswered) = (None::<FuturesUnordered<_>>, Vec::new());
         let outcome = loop {
             tokio::select! {
                 // Asides come first, so that none that was sent before the reply is lost.
@@ -85,7 +80,7 @@ impl Channel {
                         self.mux.settle(ticket.id, Err(fault));
                     }
                 }
-                Ok(aside) = cooperative(ticket.asides.recv_async()), if questions.len() < MAX_OPEN_QUESTIONS => match (aside, caller) {
+                Ok(aside) = cooperative(ticket.asides.recv_async()), if unanswered.len() < MAX_OPEN_QUESTIONS => match (aside, caller) {
                     (Message::Notification { method, params }, Some(caller)) => {
                         if method == "notifications/progress" {
                             silence.as_mut().reset(Instant::now() + limit);
@@ -94,17 +89,19 @@ impl Channel {
                     }
                     (Message::Request { id, method, params }, _) => {
                         unanswered.push((id.clone(), method.clone(), params.clone()));
-                        questions.push(Box::pin(self.respond(id.clone(), method, params, caller).map(|()| id)));
+                        let responding = self.respond(id.clone(), method, params, caller).map(|()| id);
+                        questions.get_or_insert_default().push(Box::pin(responding));
                     }
                     _ => {}
                 },
                 reply = &mut ticket.reply => break reply.unwrap_or_else(|_| Err(Fault::Lost("the connection closed".into()))),
-                Some(answered) = questions.next() => {
-                    unanswered.retain(|(id, ..)| *id != answered);
+                Some(Some(answered)) = OptionFuture::from(questions.as_mut().map(StreamExt::next)) => {
+                    // Only one goes, so that a server that repeats an id cannot get past the limit.
+                    unanswered.extract_if(.., |(id, ..)| *id == answered).next();
                     silence.as_mut().reset(Instant::now() + limit);
                 }
                 // The clock stands still while a person thinks.
-                () = &mut silence, if questions.is_empty() => return Err(Fault::TimedOut(limit)),
+                () = &mut silence, if unanswered.is_empty() => return Err(Fault::TimedOut(limit)),
             }
         };
         unfinished.0 = None;

@@ -12,17 +12,18 @@ use tokio::task::coop::cooperative;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::channel::{Channel, Exchange, Wire};
+use super::chatter::Chatter;
 use super::handshake::{self, Agreement};
 use super::headers::{self, Mirror};
 use super::mux::Mux;
 use super::remote::Remote;
 use super::sse::SseWire;
-use super::stdio::{Chatter, StdioWire};
+use super::stdio::StdioWire;
 use super::streamable::StreamableWire;
 use super::{Broadcast, Fault, Server, launch};
 use crate::caller::Caller;
 use crate::json::{Json, Object};
-use crate::rpc::{Message, meta};
+use crate::rpc::{LogLevel, Message, meta};
 
 /// A time limit for what should wait as long as the connection lasts.
 pub(super) const FOR_EVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
@@ -30,14 +31,13 @@ pub(super) const FOR_EVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 const CLOCK_JUMP: Duration = Duration::from_secs(10);
 
 /// A request as the rest of the gateway sees it, the same in either era.
-#[derive(Clone)]
 pub(crate) struct Request<'a> {
     pub(crate) method: &'a str,
     pub(crate) params: Object,
     /// What the caller put in `_meta`.
     pub(crate) meta: Object,
     /// The least severe log messages that the caller wants; none when absent.
-    pub(crate) log_level: Option<String>,
+    pub(crate) log_level: Option<LogLevel>,
     pub(crate) mirrors: &'a [Mirror],
     pub(crate) caller: Option<&'a dyn Caller>,
     /// The longest silence; the server's `call_timeout` by default.
@@ -60,7 +60,7 @@ impl<'a> Request<'a> {
 pub(crate) struct Passing {
     pub(crate) params: Object,
     pub(crate) meta: Object,
-    pub(crate) log_level: Option<String>,
+    pub(crate) log_level: Option<LogLevel>,
 }
 
 /// What to connect to, with every variable and credential resolved.
@@ -244,8 +244,9 @@ impl Connection {
         self.agreement.era == Era::Stateless && self.transport() == Transport::StreamableHttp
     }
 
-    pub(super) async fn request(&self, request: Request<'_>) -> Result<Json, Fault> {
-        let Request { method, params, mut meta, log_level, mirrors, caller, limit } = request;
+    pub(super) async fn request(&self, request: &Request<'_>) -> Result<Json, Fault> {
+        let Request { method, ref params, ref meta, log_level, mirrors, caller, limit } = *request;
+        let mut meta = meta.clone();
         if self.transport() != Transport::Stdio && self.has_clock_jumped() {
             self.channel.mux.retire("the machine has slept");
         }
@@ -262,7 +263,7 @@ impl Connection {
                 meta.set(meta::LOG_LEVEL, Json::of(&level));
             }
             if self.mirrors_arguments() {
-                headers = headers::for_request(&self.agreement.version, method, &params, mirrors);
+                headers = headers::for_request(&self.agreement.version, method, params, mirrors);
             }
         }
         let limit = limit.unwrap_or(self.default_limit);
@@ -282,11 +283,9 @@ impl Connection {
                 });
                 let listen =
                     Request::new("subscriptions/listen", Object::default().with("notifications", Json::of(&wanted)));
+                let listen = Request { limit: Some(FOR_EVER), ..listen };
                 let mut pause = Duration::from_secs(1);
-                while !matches!(
-                    self.request(Request { limit: Some(FOR_EVER), ..listen.clone() }).await,
-                    Err(Fault::Rpc(_))
-                ) {
+                while !matches!(self.request(&listen).await, Err(Fault::Rpc(_))) {
                     tokio::time::sleep(pause).await;
                     pause = Duration::from_secs(60).min(pause * 2);
                     // What changed while nobody listened is not sent again.

@@ -141,7 +141,7 @@ async fn ask(channel: &Arc<Channel>, method: &str, params: &Json) -> Result<Json
     let params = params.object().unwrap_or_default();
     let stated_version = params.get("_meta").and_then(Json::object).and_then(|stated| stated.text(meta::VERSION));
     let headers = stated_version.map(|version| headers::for_request(&version, method, &Object::default(), &[]));
-    let exchange = Exchange::new(method, params, super::connection::FOR_EVER);
+    let exchange = Exchange::new(method, &params, super::connection::FOR_EVER);
     let result = channel.exchange(Exchange { headers: headers.unwrap_or_default(), ..exchange }).await?;
     if let (Wire::Streamable(wire), "initialize") = (&channel.wire, method) {
         wire.initialized_as(&result.object().and_then(|result| result.text("protocolVersion")).unwrap_or_default());

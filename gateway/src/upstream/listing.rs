@@ -46,6 +46,8 @@ pub(crate) struct Offer {
 #[derive(Debug)]
 pub(crate) struct ToolDefinition {
     pub(crate) name: String,
+    /// As each call gives it.
+    pub(crate) quoted_name: Json,
     pub(crate) description: String,
     /// Always an object's schema.
     pub(crate) input_schema: Json,
@@ -148,7 +150,7 @@ impl ToolDefinition {
         };
         let mirrors =
             mirrors_in(&input_schema).or_else(|reason| if mirrors_arguments { Err(reason) } else { Ok(Vec::new()) })?;
-        Ok(Self { name, description, input_schema, json, mirrors })
+        Ok(Self { quoted_name: Json::of(&name), name, description, input_schema, json, mirrors })
     }
 }
 
@@ -156,7 +158,7 @@ async fn list(connection: &Connection, method: &str, key: &str, limit: Duration)
     let pages = async {
         let (mut items, mut params, mut bytes) = (Vec::new(), Object::default(), 0);
         for _ in 0..MAX_PAGES {
-            let page = match connection.request(Request { limit: Some(limit), ..Request::new(method, params) }).await {
+            let page = match connection.request(&Request { limit: Some(limit), ..Request::new(method, params) }).await {
                 Err(Fault::Rpc(error)) if error.code == RpcError::METHOD_NOT_FOUND => return Ok(items),
                 page => page?,
             };

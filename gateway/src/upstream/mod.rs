@@ -6,6 +6,7 @@
 
 mod cache;
 mod channel;
+mod chatter;
 mod connection;
 mod handshake;
 pub(crate) mod headers;

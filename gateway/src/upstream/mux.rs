@@ -137,7 +137,11 @@ impl Mux {
     }
 
     pub(super) fn has_callers(&self) -> bool {
-        self.state.lock().waiting.values().any(|waiter| waiter.caller.is_some())
+        self.has_more_calls_than(0)
+    }
+
+    pub(super) fn has_more_calls_than(&self, count: usize) -> bool {
+        self.state.lock().waiting.values().filter(|waiter| waiter.caller.is_some()).nth(count).is_some()
     }
 
     pub(super) async fn drained(&self) {

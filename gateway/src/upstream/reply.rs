@@ -3,6 +3,7 @@
 use anyhow::{Result, bail};
 
 use crate::json::Json;
+use crate::workers::step_aside_for;
 
 /// A result, with the two things in it that the gateway itself must know.
 #[derive(Debug, Clone)]
@@ -15,6 +16,10 @@ pub(crate) struct Reply {
 
 impl Reply {
     pub(crate) fn of(json: Json) -> Self {
+        step_aside_for(json.as_bytes().len(), || Self::read(json))
+    }
+
+    fn read(json: Json) -> Self {
         let (mut is_error, mut needs_input, mut has_type) = (false, false, false);
         for (key, value) in json.members() {
             match &*key {

@@ -21,11 +21,11 @@ impl Server {
     pub(crate) async fn request(self: &Arc<Self>, mut request: Request<'_>) -> Result<Reply, Fault> {
         for _ in 0..MAX_ROUNDS {
             let mut connection = self.connection_for(request.caller).await?;
-            let mut outcome = connection.request(request.clone()).await;
+            let mut outcome = connection.request(&request).await;
             if let Err(Fault::NotSent(reason)) = outcome {
                 connection.channel.mux.retire(reason);
                 connection = self.connection_for(request.caller).await?;
-                outcome = Box::pin(connection.request(request.clone())).await;
+                outcome = Box::pin(connection.request(&request)).await;
             }
             if self.spec.entry.idle_timeout.is_some() {
                 *self.last_used.lock() = Instant::now();

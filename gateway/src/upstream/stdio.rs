@@ -1,6 +1,5 @@
-//! A server that is a child process: its pipes, its last words and its end.
+//! A server that is a child process: its pipes and its end.
 
-use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::io::IoSlice;
 use std::os::unix::process::ExitStatusExt;
@@ -8,12 +7,11 @@ use std::pin::{Pin, pin};
 use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 use std::task;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use clotho_shared::wire::{MAX_MESSAGE, UPSTREAM_OF};
-use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::mpsc;
@@ -21,11 +19,10 @@ use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::chatter::Chatter;
 use super::mux::Mux;
-use super::pool::StderrSink;
 use super::{Fault, Surroundings, launch};
 use crate::process::ProcessGroup;
-use crate::redact::Redactor;
 use crate::rpc::Message;
 
 const QUEUE: usize = 256;
@@ -35,9 +32,7 @@ const BATCH: usize = 32;
 const EXIT_PATIENCE: Duration = Duration::from_secs(1);
 /// How long the pipes are read after the child is gone; a grandchild may hold them open.
 const LAST_WORDS_PATIENCE: Duration = Duration::from_millis(200);
-const LAST_LINES: usize = 10;
 const MAX_LOG_LINE: u64 = 8192;
-const MAX_LOG_LINES_PER_SECOND: u32 = 200;
 
 pub(super) struct StdioWire {
     pub(super) pid: Option<u32>,
@@ -114,6 +109,11 @@ async fn write_lines(mut stdin: ChildStdin, mut queued: mpsc::Receiver<(Bytes, O
     };
     let mut batch = Vec::new();
     while !batch.is_empty() || queued.recv_many(&mut batch, BATCH).await > 0 {
+        // Each write wakes the child, which is dear. While it is busy anyway, calls that arrive together share one.
+        if mux.has_more_calls_than(batch.len()) {
+            tokio::task::yield_now().await;
+            batch.extend(std::iter::from_fn(|| queued.try_recv().ok()).take(BATCH - batch.len()));
+        }
         let write = |context: &mut task::Context| {
             // A request that was given up while it waited must not run after all.
             batch.retain(|(_, request)| request.is_none_or(|id| mux.is_waiting_for(id)));
@@ -169,61 +169,5 @@ fn describe(status: Option<ExitStatus>) -> String {
         Some((Some(code), _)) => format!("exited with status {code}"),
         Some((_, Some(signal))) => format!("was killed by signal {signal}"),
         _ => "closed its output".into(),
-    }
-}
-
-/// What a child prints besides messages. It is logged, and its end is kept to explain a failure.
-pub(super) struct Chatter {
-    server: String,
-    redactor: Redactor,
-    sink: Option<StderrSink>,
-    state: Mutex<Heard>,
-}
-
-struct Heard {
-    last_lines: VecDeque<Vec<u8>>,
-    second: Instant,
-    lines_this_second: u32,
-}
-
-impl Chatter {
-    pub(super) fn new(server: &str, redactor: Redactor, sink: Option<StderrSink>) -> Self {
-        let heard = Heard { last_lines: VecDeque::new(), second: Instant::now(), lines_this_second: 0 };
-        Self { server: server.into(), redactor, sink, state: Mutex::new(heard) }
-    }
-
-    /// A colon and the last lines, or nothing if it has been silent.
-    pub(super) fn last_words(&self) -> String {
-        let lines: Vec<_> = self.state.lock().last_lines.iter().map(|line| self.clean(line)).collect();
-        if lines.is_empty() { String::new() } else { format!(": {}", lines.join("\n")) }
-    }
-
-    fn hear(&self, pipe: &str, line: &[u8]) {
-        if line.trim_ascii().is_empty() {
-            return;
-        }
-        self.sink
-            .iter()
-            .for_each(|sink| sink(&self.server, self.redactor.apply(&String::from_utf8_lossy(line)).trim_end()));
-        let mut heard = self.state.lock();
-        if heard.last_lines.len() == LAST_LINES {
-            heard.last_lines.pop_front();
-        }
-        heard.last_lines.push_back(line.into());
-        if heard.second.elapsed() >= Duration::from_secs(1) {
-            (heard.second, heard.lines_this_second) = (Instant::now(), 0);
-        }
-        heard.lines_this_second += 1;
-        match heard.lines_this_second {
-            ..MAX_LOG_LINES_PER_SECOND => tracing::info!(server = self.server, "{pipe}: {}", self.clean(line)),
-            MAX_LOG_LINES_PER_SECOND => {
-                tracing::warn!(server = self.server, "it prints too fast; some lines are not logged")
-            }
-            _ => {}
-        }
-    }
-
-    fn clean(&self, line: &[u8]) -> String {
-        self.redactor.quote(&String::from_utf8_lossy(line))
     }
 }

@@ -55,9 +55,10 @@ pub(super) async fn follow(server: &Server, connection: &Connection) {
         let wanted: BTreeSet<_> = changes.borrow_and_update().keys().cloned().collect();
         if connection.agreement.era == Era::Stateless && !wanted.is_empty() {
             let filter = Object::default().with("notifications", Json::of(&json!({"resourceSubscriptions": wanted})));
+            let listen = Request { limit: Some(FOR_EVER), ..Request::new("subscriptions/listen", filter) };
             tokio::select! {
                 _ = changes.changed() => {}
-                _ = connection.request(Request { limit: Some(FOR_EVER), ..Request::new("subscriptions/listen", filter) }) => {
+                _ = connection.request(&listen) => {
                     _ = tokio::time::timeout(10 * PATIENCE, changes.changed()).await;
                 }
             }
@@ -65,12 +66,8 @@ pub(super) async fn follow(server: &Server, connection: &Connection) {
         }
         for uri in wanted.symmetric_difference(&subscribed) {
             let method = if wanted.contains(uri) { "resources/subscribe" } else { "resources/unsubscribe" };
-            _ = connection
-                .request(Request {
-                    limit: Some(PATIENCE),
-                    ..Request::new(method, Object::default().with("uri", Json::of(uri)))
-                })
-                .await;
+            let request = Request::new(method, Object::default().with("uri", Json::of(uri)));
+            _ = connection.request(&Request { limit: Some(PATIENCE), ..request }).await;
         }
         subscribed = wanted;
         server.subscribed.notify_waiters();

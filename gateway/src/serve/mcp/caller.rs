@@ -13,9 +13,7 @@ use super::session::Sharing;
 use super::session::{Outcome, Outlet, Request, Session};
 use crate::caller::{Approval, Caller, CallerId, Verdict};
 use crate::json::Json;
-use crate::rpc::{Message, RpcError, meta};
-
-const LOG_LEVELS: [&str; 8] = ["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"];
+use crate::rpc::{LogLevel, Message, RpcError, meta};
 
 pub(super) struct McpCaller {
     session: Arc<Session>,
@@ -33,14 +31,14 @@ pub(super) struct McpCaller {
 pub(super) struct Ear {
     outlet: Outlet,
     progress_token: Option<Json>,
-    log_level: Option<String>,
+    log_level: Option<LogLevel>,
 }
 
 impl Ear {
     pub(super) fn of(session: &Session, request: &Request, outlet: Outlet) -> Self {
         let log_level = match request.is_stateless {
-            true => request.meta.text(meta::LOG_LEVEL),
-            false => session.log_level.lock().clone().or_else(|| Some("info".into())),
+            true => request.meta.get(meta::LOG_LEVEL).and_then(|level| level.read().ok()),
+            false => Some(*session.log_level.lock()),
         };
         Self { outlet, progress_token: request.meta.get("progressToken").cloned(), log_level }
     }
@@ -71,8 +69,8 @@ impl McpCaller {
             && (self.can("elicitation") || self.can("sampling"))
     }
 
-    pub(super) fn log_level(&self) -> Option<String> {
-        self.ear.lock().log_level.clone()
+    pub(super) fn log_level(&self) -> Option<LogLevel> {
+        self.ear.lock().log_level
     }
 
     fn can(&self, capability: &str) -> bool {
@@ -155,7 +153,7 @@ impl Caller for McpCaller {
         let Some(members) = params.object() else { return };
         let params = match (method, &ear.progress_token) {
             ("notifications/progress", Some(token)) => members.with("progressToken", token.clone()).to_json(),
-            ("notifications/message", _) if is_wanted(&params, ear.log_level.as_deref()) => params,
+            ("notifications/message", _) if is_wanted(&params, ear.log_level) => params,
             _ => return,
         };
         // A client that does not keep up loses these, and never a reply.
@@ -163,8 +161,7 @@ impl Caller for McpCaller {
     }
 }
 
-pub(super) fn is_wanted(log_message: &Json, lowest: Option<&str>) -> bool {
-    let rank = |level: &str| LOG_LEVELS.iter().position(|known| *known == level);
-    let level = log_message.object().and_then(|message| message.text("level")).unwrap_or_default();
-    lowest.is_some_and(|lowest| rank(&level) >= rank(lowest))
+pub(super) fn is_wanted(log_message: &Json, lowest: Option<LogLevel>) -> bool {
+    let level = log_message.object().and_then(|message| message.get("level")?.read::<LogLevel>().ok());
+    level.zip(lowest).is_some_and(|(level, lowest)| level >= lowest)
 }

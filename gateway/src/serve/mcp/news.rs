@@ -103,8 +103,7 @@ impl Session {
         if broadcast.method == "notifications/message" {
             // A log message from outside any call has an owner only if the server has.
             let is_own = !is_stateless && !self.is_shared() && server.spec.session == Some(self.view.client.id);
-            return (is_own && is_wanted(&broadcast.params, self.log_level.lock().as_deref().or(Some("info"))))
-                .then_some(params);
+            return (is_own && is_wanted(&broadcast.params, Some(*self.log_level.lock()))).then_some(params);
         }
         let uri = params.text("uri")?;
         let exposed = watches.lock().iter().find_map(|(exposed, watch)| {

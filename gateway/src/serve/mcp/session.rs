@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::parking::Parking;
 use crate::json::{Json, Object};
-use crate::rpc::{Message, RpcError, meta};
+use crate::rpc::{LogLevel, Message, RpcError, meta};
 use crate::tools::{self, Asking, Grant, Hub, View};
 use crate::upstream::Watch;
 
@@ -36,7 +36,7 @@ pub(super) struct Session {
     pub(super) sharing: Sharing,
     pub(super) greeting: OnceLock<Greeting>,
     pub(super) has_listed: AtomicBool,
-    pub(super) log_level: Mutex<Option<String>>,
+    pub(super) log_level: Mutex<LogLevel>,
     pub(super) watches: Arc<Mutex<HashMap<String, Watch>>>,
     /// Our requests that the client has yet to answer.
     pub(super) questions: Mutex<HashMap<Json, oneshot::Sender<Outcome>>>,
@@ -132,7 +132,7 @@ impl Session {
             sharing,
             greeting: OnceLock::new(),
             has_listed: AtomicBool::new(false),
-            log_level: Mutex::default(),
+            log_level: Mutex::new(LogLevel::Info),
             watches: Arc::default(),
             questions: Mutex::default(),
             parking: Parking::default(),
@@ -205,7 +205,11 @@ impl Session {
             ("server/discover", true) => self.describe(true).await.with("supportedVersions", Json::of(&[STATELESS])),
             ("ping", false) => Object::default(),
             ("logging/setLevel", false) => {
-                *self.log_level.lock() = Some(request.text("level")?).filter(|_| !self.is_shared());
+                let level = request.params.get("level").unwrap_or(&Json::NULL).read();
+                let level = level.map_err(|error| RpcError::invalid_params(format!("`level`: {error}")))?;
+                if !self.is_shared() {
+                    *self.log_level.lock() = level;
+                }
                 Object::default()
             }
             ("tools/list" | "prompts/list" | "resources/list" | "resources/templates/list", _) => {

@@ -1,0 +1,48 @@
+//! Writes JSON that is already text into a line.
+
+use super::Object;
+
+/// An object that is being written at the end of a line.
+pub(crate) struct ObjectWriter<'a> {
+    line: &'a mut Vec<u8>,
+    is_empty: bool,
+}
+
+impl<'a> ObjectWriter<'a> {
+    pub(crate) fn open(line: &'a mut Vec<u8>) -> Self {
+        line.push(b'{');
+        Self { line, is_empty: true }
+    }
+
+    /// Begins a member, and returns where its value goes.
+    pub(crate) fn key(&mut self, key: &str) -> &mut Vec<u8> {
+        if !std::mem::take(&mut self.is_empty) {
+            self.line.push(b',');
+        }
+        write_string(key, self.line);
+        self.line.push(b':');
+        self.line
+    }
+
+    pub(crate) fn extend(&mut self, members: &Object) {
+        members.iter().for_each(|(key, value)| write_on_one_line(value.as_bytes(), self.key(key)));
+    }
+
+    pub(crate) fn close(self) {
+        self.line.push(b'}');
+    }
+}
+
+pub(crate) fn write_string(text: &str, line: &mut Vec<u8>) {
+    serde_json::to_writer(line, text).expect("writing to memory succeeds");
+}
+
+/// Valid JSON has line breaks only between tokens, so they can go.
+pub(crate) fn write_on_one_line(json: &[u8], line: &mut Vec<u8>) {
+    let mut start = 0;
+    for end in memchr::memchr2_iter(b'\n', b'\r', json) {
+        line.extend_from_slice(&json[start..end]);
+        start = end + 1;
+    }
+    line.extend_from_slice(&json[start..]);
+}
