@@ -9,7 +9,9 @@ use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-const MAX_TEXT_MIB: u64 = 10;
+use crate::{UsageError, bail_usage};
+
+pub(crate) const MAX_TEXT_MIB: u64 = 10;
 
 pub fn user_folder() -> Option<PathBuf> {
     directories::BaseDirs::new().map(|folders| folders.home_dir().to_owned())
@@ -26,17 +28,27 @@ pub fn stable_executable() -> Result<PathBuf> {
 }
 
 /// The text of a file that a person wrote, or `None` if there is no such file.
-pub fn read_text(path: &Path) -> Result<Option<String>> {
-    let mut bytes = Vec::new();
-    let limit = MAX_TEXT_MIB << 20;
+pub fn read_text(path: &Path) -> Result<Option<String>, UsageError> {
+    let (mut bytes, limit, name) = (Vec::new(), MAX_TEXT_MIB << 20, path.display());
     match File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        read => read.with_context(|| format!("cannot read {}", path.display()))?,
-    };
-    ensure!(bytes.len() as u64 <= limit, "{}: larger than the limit of {MAX_TEXT_MIB} MiB", path.display());
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(!malformed, "{}: not UTF-8 text; save it as UTF-8", path.display());
-    Ok(Some(text.into_owned()))
+        Err(error) => bail_usage!("cannot read {name}: {error}"),
+        Ok(length) if length as u64 > limit => bail_usage!("{name}: larger than the limit of {MAX_TEXT_MIB} MiB"),
+        Ok(_) => {}
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(Some(text.into_owned())),
+        (.., true) => bail_usage!("{name}: not UTF-8 text; save it as UTF-8"),
+    }
+}
+
+/// Saves our edit of a file that a person owns.
+pub fn save_edit(path: &Path, text: &str) -> Result<()> {
+    // Replacing a file needs only its folder to be writable, which would defeat the mark.
+    if path.metadata().is_ok_and(|file| file.permissions().readonly()) {
+        bail_usage!("{} is read-only, so it was not changed", path.display());
+    }
+    write_atomically(path, text.as_bytes())
 }
 
 pub fn create_private_folder(path: &Path) -> Result<()> {

@@ -5,6 +5,7 @@
 pub mod access;
 pub mod bundle;
 pub mod config;
+pub mod dotenv;
 pub mod files;
 pub mod profiles;
 pub mod service;

@@ -1,12 +1,10 @@
 //! Environments, and the expansion of `${VAR}` in config values.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
-use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
-use crate::{Secret, files};
+use crate::Secret;
 
 /// Variables by name. Any of them may be a credential.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,22 +17,6 @@ impl Environment {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         };
         std::env::vars_os().filter_map(as_text).collect()
-    }
-
-    /// The variables of a `.env` file; none if there is no such file.
-    pub fn from_dotenv(path: &Path) -> Result<Self> {
-        // The parser would take lines that end in a bare carriage return for one value.
-        let text = files::read_text(path)?.unwrap_or_default().replace("\r\n", "\n").replace('\r', "\n");
-        // The parser's own message quotes the line, which may hold a secret.
-        let locate = |error| {
-            let line = match error {
-                dotenvy::Error::LineParse(line, _) => text.find(line.trim_end()),
-                _ => None,
-            };
-            let line = line.map_or(1, |offset| text[..offset].matches('\n').count() + 1);
-            anyhow!("{}:{line}:1: expected NAME=value; put quotes round a value with spaces", path.display())
-        };
-        dotenvy::from_read_iter(text.as_bytes()).map(|pair| pair.map_err(locate)).collect()
     }
 
     pub fn get(&self, name: &str) -> Option<&str> {
@@ -157,22 +139,6 @@ mod tests {
     fn only_a_braced_variable_must_be_set() {
         assert_eq!(with_word("pa$$word $1 ${ $").unwrap(), "pa$$word $1 ${ $");
         assert_eq!(with_word("${MISSING}"), Err(ExpandError::Unset("MISSING".into())));
-    }
-
-    #[test]
-    fn a_dotenv_line_may_end_in_any_way() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, "A=é\rB=\"two words\" \r\nC=3\n").unwrap();
-        let read = Environment::from_dotenv(file.path()).unwrap();
-        assert_eq!(Vec::from_iter(read.iter()), [("A", "é"), ("B", "two words"), ("C", "3")]);
-    }
-
-    #[test]
-    fn a_broken_dotenv_line_is_located_and_not_quoted() {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, "\u{feff}A=1\r\nB=two hunter2\r\n").unwrap();
-        let error = Environment::from_dotenv(file.path()).unwrap_err().to_string();
-        assert!(error.contains(":2:1: expected NAME=value") && !error.contains("hunter2"), "{error}");
     }
 
     proptest! {

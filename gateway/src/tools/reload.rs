@@ -11,10 +11,9 @@ use std::time::Duration;
 
 use clotho_shared::Home;
 use clotho_shared::access::AccessTokens;
-
 use clotho_shared::config::TOOLFLOW_SECRETS_FILE;
+use clotho_shared::dotenv::Dotenv;
 use clotho_shared::profiles::Profiles;
-use clotho_shared::variables::Environment;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Hub;
@@ -116,10 +115,11 @@ impl Hub {
             });
             last_good.unwrap_or_else(|| self.safeguard.stand_in(&home.config()))
         });
-        match step_aside(|| Environment::from_dotenv(&home.dotenv())) {
-            Ok(dotenv) => stored.dotenv = dotenv,
-            Err(fault) => problems.push(format!("{fault:#}")),
-        }
+        let Dotenv { variables, faults, .. } = step_aside(|| Dotenv::read(&home.dotenv()));
+        // A line that has just been broken keeps its last good value.
+        let kept = stored.dotenv.iter().filter(|_| !faults.is_empty());
+        stored.dotenv = kept.chain(variables.iter()).collect();
+        problems.extend(faults);
         match Profiles::load(&home.profiles()) {
             Ok(profiles) => stored.withheld = profiles.key_variables().map(Into::into).collect(),
             Err(fault) => {

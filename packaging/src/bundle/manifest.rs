@@ -10,7 +10,6 @@ use clotho_shared::variables::{Environment, is_credential_name};
 use clotho_shared::yaml::{self, Spanned};
 use clotho_shared::{Secret, Selector, UsageError, files};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub(super) const MANIFEST: &str = "manifest.yaml";
@@ -21,7 +20,7 @@ pub(super) type Text = Spanned<String>;
 pub(crate) struct Bundle {
     pub(crate) root: PathBuf,
     pub(super) path: PathBuf,
-    pub(super) manifest: Manifest<serde::de::IgnoredAny>,
+    pub(super) manifest: Manifest<Value>,
     pub(super) tools: Tools,
     /// The file that `tools` is in: the manifest, unless that names a folder.
     pub(super) tools_path: PathBuf,
@@ -120,14 +119,19 @@ impl Bundle {
         }
         let root = std::path::absolute(folder)?;
         let path = root.join(MANIFEST);
-        let (tools, tools_path) = match read::<Manifest<Value>>(&path)?.spec.tools {
+        let missing =
+            || UsageError(format!("there is no {}; run this in a bundle's folder, or name one", path.display()));
+        let text = files::read_text(&path)?.ok_or_else(missing)?;
+        let manifest: Manifest<Value> = yaml::parse(&path, &text)?;
+        let (tools, tools_path) = match &manifest.spec.tools {
             Some(Value::String(folder)) => {
                 let file = root.join(folder).join("config.yaml");
-                (file.exists().then(|| read(&file)).transpose()?, file)
+                (files::read_text(&file)?.map(|text| yaml::parse(&file, &text)).transpose()?, file)
             }
-            _ => (read::<Manifest<Tools>>(&path)?.spec.tools, path.clone()),
+            // Only a reading by type keeps the place of each value.
+            _ => (yaml::parse::<Manifest<Tools>>(&path, &text)?.spec.tools, path.clone()),
         };
-        let bundle = Self { manifest: read(&path)?, tools: tools.unwrap_or_default(), root, path, tools_path };
+        let bundle = Self { manifest, tools: tools.unwrap_or_default(), root, path, tools_path };
         bundle.check_form().map(|()| bundle)
     }
 
@@ -237,10 +241,4 @@ impl Server {
         names.retain(|name| !["workspaceFolder", "userHome"].contains(&name.as_str()));
         names
     }
-}
-
-fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let missing = || UsageError(format!("there is no {}; run this in a bundle's folder, or name one", path.display()));
-    let text = files::read_text(path).map_err(|error| UsageError(format!("{error:#}")))?;
-    Ok(yaml::parse(path, &text.ok_or_else(missing)?)?)
 }

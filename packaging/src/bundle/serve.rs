@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use clotho_shared::bundle::{Replica, ServeArgs, TOKEN_VARIABLE};
 use clotho_shared::config::{Config, ServerConfig, ServerEntry};
+use clotho_shared::dotenv::Dotenv;
 use clotho_shared::variables::Environment;
 use clotho_shared::{Secret, UsageError};
 
@@ -39,7 +40,7 @@ pub(crate) fn serve(args: &ServeArgs, run: fn(Replica) -> Result<()>) -> Result<
 /// The environment, over the `.env.local` of the bundle's folder or, for an archive, of the working one.
 pub(crate) fn local_variables(bundle: &Bundle, args: &ServeArgs) -> Result<Environment> {
     let folder = if args.bundle.is_dir() { &args.bundle } else { Path::new("") };
-    let (file, current) = (Environment::from_dotenv(&folder.join(".env.local"))?, Environment::current());
+    let (file, current) = (Dotenv::read(&folder.join(".env.local")).whole()?, Environment::current());
     let mut env = file
         .iter()
         .chain(current.iter().filter(|(name, value)| !value.is_empty() || file.get(name).is_none()))

@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use clotho_shared::bail_usage;
 use clotho_shared::bundle::{DeployArgs, TOKEN_VARIABLE};
+use clotho_shared::dotenv::Dotenv;
 use clotho_shared::variables::Environment;
 use serde_json::Value;
 
@@ -22,7 +23,7 @@ pub(super) fn deploy(context: &BuildContext, args: &DeployArgs) -> Result<()> {
         bail_usage!("Cloud Run runs only x86-64; give such a build of clotho with --binary");
     }
     let (bundle, gcloud) = (&context.bundle, Gcloud { project, is_dry: args.dry_run });
-    let file = args.env_file.as_deref().map(Environment::from_dotenv).transpose()?.unwrap_or_default();
+    let file = args.env_file.as_deref().map(|file| Dotenv::read(file).whole()).transpose()?.unwrap_or_default();
     let mut env: Environment = Environment::current().iter().chain(file.iter()).collect();
     match bundle.complete(&mut env, true, "put them in the --env-file") {
         Err(missing) if args.dry_run => report::warning(missing),

@@ -74,7 +74,7 @@ impl ClientFile {
     }
 
     pub(crate) fn save(self) -> Result<()> {
-        files::write_atomically(&self.path, self.text().as_bytes())
+        files::save_edit(&self.path, &self.text())
     }
 }
 

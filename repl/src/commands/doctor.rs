@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clotho_shared::config::Config;
+use clotho_shared::dotenv::Dotenv;
 use clotho_shared::files::Stored;
 use clotho_shared::profiles::Profiles;
 use clotho_shared::service::InstalledService;
 use clotho_shared::text::{one_line, quoted};
-use clotho_shared::variables::Environment;
 use clotho_shared::wire::{ChooseModel, GetStatus, ListServers, ServerState, ServerStatus};
 use clotho_shared::{Home, VERSION};
 use console::style;
@@ -83,11 +83,9 @@ impl Report {
             ),
             Err(fault) => self.add(Level::Problem, "config", fault.to_string(), "mend the file there"),
         }
-        for fault in [Environment::from_dotenv(&app.home.dotenv()).err(), Profiles::load(&app.home.profiles()).err()]
-            .into_iter()
-            .flatten()
-        {
-            self.add(Level::Problem, "config", format!("{fault:#}"), "mend the file there");
+        let of_profiles = Profiles::load(&app.home.profiles()).err().map(|fault| format!("{fault:#}"));
+        for fault in Dotenv::read(&app.home.dotenv()).faults.into_iter().chain(of_profiles) {
+            self.add(Level::Problem, "config", fault, "mend the file there");
         }
         config.is_ok()
     }

@@ -29,7 +29,7 @@ impl Editor {
 
     pub fn open(path: &Path) -> Result<Self> {
         let lock = files::lock_folder_of(path)?;
-        let text = files::read_text(path).map_err(|error| crate::UsageError(format!("{error:#}")))?.unwrap_or_default();
+        let text = files::read_text(path)?.unwrap_or_default();
         Document::parse(path, &text)?;
         Ok(Self { path: path.into(), root: CstRootNode::parse(&text, &syntax())?, _lock: lock })
     }
@@ -39,11 +39,7 @@ impl Editor {
     }
 
     pub fn save(self) -> Result<()> {
-        // Replacing a file needs only its folder to be writable, which would defeat the mark.
-        if self.path.metadata().is_ok_and(|file| file.permissions().readonly()) {
-            bail_usage!("{} is read-only, so it was not changed", self.path.display());
-        }
-        files::write_atomically(&self.path, self.text().as_bytes())
+        files::save_edit(&self.path, &self.text())
     }
 
     /// Sets the value under these nested keys, making the objects on the way.

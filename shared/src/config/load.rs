@@ -29,7 +29,7 @@ impl Config {
         if path.metadata().is_ok_and(|file| file.file_type().is_fifo()) {
             return Err(UsageError(format!("{}: a config cannot be a pipe; save it as a file", path.display())));
         }
-        let text = files::read_text(path).map_err(|error| UsageError(format!("{error:#}")))?;
+        let text = files::read_text(path)?;
         Self::parse(path, &text.unwrap_or_default())
     }
 
