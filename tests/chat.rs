@@ -97,6 +97,38 @@ fn leave_is_given_once_for_this_chat_or_always() {
 }
 
 #[test]
+fn always_can_be_taken_back_in_the_same_chat_and_ctrl_d_is_a_no() {
+    let world = World::with_servers(json!({"s": fixture(json!({}))}));
+    let once = |answer| [call("s__echo", json!({})), Step::Say(answer)];
+    let model = Model::start(&world, "openai", [once("First."), once("Second.")].concat());
+    let mut repl = Terminal::repl(&world);
+    repl.press("one\r");
+    repl.answer("[n] no:", "a");
+    repl.await_text("First.");
+    repl.await_prompt();
+    world.ok("permission clear s__echo");
+    repl.press("two\r");
+    eventually(|| repl.text(), |screen| screen.trim_end().ends_with("[n] no:"));
+    repl.press("\u{4}");
+    repl.await_text("Second.");
+    assert_eq!(model.last_message(3), "Error: s__echo was not run: the user said no");
+}
+
+#[test]
+fn a_secret_that_a_built_in_comes_across_does_not_reach_the_model() {
+    let server = json!({"command": "srv", "env": {"TOKEN": "planted-1", "DB_PASSWORD": "postgres"}});
+    let world = World::with_servers(json!({"s": server})).setting("GEMINI_API_KEY", "planted-3");
+    world.pipe("planted-2", "secret set UNUSED").ok();
+    world.write("work/notes", "planted-1 planted-2 planted-3 postgres");
+    let steps = [call("read", json!({"path": "notes"})), call("bash", json!({"command": "cat notes"}))];
+    let model = Model::start(&world, "openai", steps);
+    world.ok("-p go --yolo");
+    for request in [1, 2] {
+        has(model.last_message(request), &["[secret] [secret] [secret] postgres", "never write it"]);
+    }
+}
+
+#[test]
 fn independent_calls_run_side_by_side_and_their_results_keep_their_order() {
     let world = world(json!({"TOOLS": "@/tools"}));
     world.write("tools", json!([{"name": "sleep"}, {"name": "notify"}]));

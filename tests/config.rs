@@ -217,6 +217,7 @@ fn common_slips_get_their_remedy() {
         ("secret set A planted", "give only the name"),
         ("--timeout 5 call bash", "go after a command"),
         ("version", "clotho --version"),
+        ("chat new", "/chat new works only in the REPL"),
         ("mcp disable theirs", "add --mcp-config"),
     ] {
         let outcome = world.run(line);
@@ -226,4 +227,45 @@ fn common_slips_get_their_remedy() {
     world.run("--deny bsah call glob pattern=*").ends(0, &["`bsah` matches no tool (did you mean bash?)"]);
     world.run("'what is this?'").ends(1, &["no model"]);
     world.pipe("clotho status\n", "").ends(0, &["is running"]);
+}
+
+#[test]
+fn a_slip_in_a_profile_never_sends_a_chat_or_a_key_elsewhere() {
+    let world = World::new();
+    let with =
+        |more| json!({"default": "a", "profiles": {"a": merged(json!({"provider": "openai", "model": "m"}), more)}});
+    for (more, said) in [
+        (json!({"baseUrl": "http://127.0.0.1:9"}), "unknown key `baseUrl`; use base_url"),
+        (json!({"api_key_env": "sk-planted"}), "takes the name of a variable"),
+    ] {
+        world.write("home/profiles.json", with(more));
+        let outcome = world.run("-p go");
+        outcome.ends(2, &["profiles.json:", said]);
+        lacks(outcome.stderr, &["planted"]);
+    }
+    world.write("home/profiles.json", with(json!({"context_windows": 1})));
+    world.run("profiles").ends(0, &["did you mean context_window?"]);
+    world.run("profile add b --provider openai --api-key-env sk-planted").ends(2, &["takes the name of a variable"]);
+    world.ok("profile remove a");
+    assert_eq!(world.read_json("home/profiles.json"), json!({"profiles": {}}));
+}
+
+#[test]
+fn reload_names_bad_entries_and_slips() {
+    let servers = json!({"good": {"command": "srv", "timout": 1}, "bad": {"args": []}});
+    let world = World::with_config(json!({"mcpServers": servers, "toolsets": {"t": {"disallowedTools": ["goodd"]}}}));
+    world.ok("mcp --wait");
+    world
+        .run("reload")
+        .ends(0, &["bad: ", "give it a `command`", "`timout`", "in the toolset t, `goodd` matches no tool"]);
+}
+
+#[test]
+fn trust_can_be_taken_back() {
+    let world = World::new();
+    world.write("work/.mcp.json", json!({"mcpServers": {"theirs": {"command": "srv"}}}));
+    world.ok("trust");
+    world.ok("call theirs.echo");
+    world.run("trust --revoke").ends(0, &["1 server"]);
+    world.run("call theirs.echo").ends(1, &["clotho trust"]);
 }

@@ -62,6 +62,8 @@ fn it_is_off_unless_asked_for_and_open_only_on_loopback() {
     let _daemon = world.spawn("daemon --http 0 --http-no-auth");
     eventually(|| world.run("status").code, |code| *code == Some(0));
     assert_eq!(Http { token: "none".into(), ..Http::of(&world) }.status(&[]), 200);
+    world.configure(json!({}));
+    world.run("restart").ends(0, &["no longer serves", "`http.listen`"]);
 }
 
 #[test]

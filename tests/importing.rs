@@ -88,3 +88,20 @@ fn export_prints_what_other_clients_read_and_no_secret() {
     other.ok("mcp import exported.json");
     assert_eq!(other.json("mcp export"), exported);
 }
+
+#[test]
+fn two_secrets_under_one_label_are_exported_as_two_variables() {
+    let world = World::with_servers(json!({"a": {"command": "srv", "args": ["x://u:one@h", "x://u:two@h"]}}));
+    let expected = json!(["x://u:${MCP_A_PASSWORD}@h", "x://u:${MCP_A_PASSWORD_2}@h"]);
+    assert_eq!(world.json("mcp export")["mcpServers"]["a"]["args"], expected);
+}
+
+#[test]
+fn import_says_what_it_leaves_out_and_knows_an_entry_that_was_tuned_since() {
+    let world = World::with_servers(json!({"tuned": {"command": "srv", "lazy": true, "call_timeout": 5}}));
+    world.run("mcp import").ends(0, &["No other client's config was found"]);
+    let servers = json!({"tuned": {"command": "srv"}, "new": {"command": "srv", "args": ["x"], "envFile": ".env"}});
+    world.write("user/.claude.json", json!({"mcpServers": servers, "projects": {"@/gone": {"mcpServers": servers}}}));
+    world.run("mcp import").ends(0, &["Imported 1 server.", "`envFile` is ignored", "gone are left out"]);
+    world.run("mcp import").ends(0, &["nothing new to import in", ".claude.json"]);
+}

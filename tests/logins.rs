@@ -41,6 +41,15 @@ fn a_login_is_asked_for_made_stored_shown_and_ended() {
 }
 
 #[test]
+fn the_login_of_a_removed_server_can_still_be_ended() {
+    let (remote, world) = logged_in(Script::default());
+    world.run("mcp remove r").ends(0, &["mcp logout r"]);
+    world.run("mcp logout r").ends(0, &["revoked and deleted"]);
+    assert!(remote.script().refresh_tokens.is_empty() && !world.path(LOGIN).exists());
+    world.run("mcp logout r").ends(2, &["there is no server `r`"]);
+}
+
+#[test]
 fn a_refusal_or_ctrl_c_leaves_the_earlier_login_as_it_was() {
     let (remote, world) = logged_in(Script::default());
     let stored = world.read(LOGIN);

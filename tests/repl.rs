@@ -31,7 +31,9 @@ fn on_a_pipe_it_reads_lines_until_they_end() {
     let outcome = world.pipe("/call s.echo {\"a\": \"it's\"}\r\n\n/nonsense\n/help\n/call s.echo last=1", "");
     outcome.ends(0, &["SERVER", "{\"a\": \"it's\"}\n", "no command /nonsense", "/mcp ", "{\"last\":1}\n"]);
     lacks(outcome.stdout, &["\u{1b}", "> "]);
-    lacks(world.pipe("/exit\n/call s.echo never=1\n", "").ok(), &["never"]);
+    for leave in ["/exit", "exit"] {
+        lacks(world.pipe(&format!("{leave}\n/call s.echo never=1\n"), "").ok(), &["never"]);
+    }
 }
 
 #[test]
@@ -41,6 +43,7 @@ fn tab_completes_commands_servers_tools_and_parameters() {
     for (keys, completed) in [
         ("/mc\trest\tpo\t", "> /mcp restart postgres"),
         ("/call postgres__ec\t", "> /call postgres__echo"),
+        ("/call postgres.ec\t", "> /call postgres.echo"),
         ("/call read of\t", "> /call read offset="),
     ] {
         // The names are fetched in the background.

@@ -5,6 +5,7 @@ use parking_lot::Mutex;
 
 /// Shorter values would blank out ordinary words.
 const MIN_LENGTH: usize = 6;
+const LONGEST_WORD: usize = 12;
 /// Tokens rotate, and a server has no reason to repeat one from long ago.
 const MAX_ROTATING: usize = 8;
 
@@ -19,6 +20,21 @@ struct Known {
 }
 
 impl Redactor {
+    /// For text from elsewhere, such as a file. There, the password `postgres` is more likely a word.
+    pub(crate) fn of_unmistakable<'a>(
+        others: impl Iterator<Item = &'a Self>,
+        more: impl Iterator<Item = &'a str>,
+    ) -> Self {
+        let joined = Self::default();
+        more.for_each(|secret| joined.hide(secret));
+        for other in others {
+            let known = other.0.lock();
+            known.fixed.iter().chain(&known.rotating).for_each(|secret| joined.hide(secret));
+        }
+        joined.0.lock().fixed.retain(|secret| !could_be_ordinary(secret));
+        joined
+    }
+
     pub(crate) fn hide(&self, secret: &str) {
         let mut known = self.0.lock();
         // A secret of several lines is logged one line at a time.
@@ -49,4 +65,10 @@ impl Redactor {
     pub(crate) fn quote(&self, text: &str) -> String {
         clotho_shared::text::one_line(&self.apply(text), 400)
     }
+}
+
+/// A word, a number or a path.
+fn could_be_ordinary(value: &str) -> bool {
+    let is_plain = value.chars().all(char::is_alphabetic) || value.chars().all(char::is_numeric);
+    (is_plain && value.len() <= LONGEST_WORD) || value.starts_with(['/', '~'])
 }

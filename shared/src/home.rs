@@ -118,6 +118,11 @@ impl Home {
         self.0.join("mcp/tokens")
     }
 
+    /// A server from outside the home also gives its URL.
+    pub fn login(&self, server: &str, foreign_url: Option<&str>) -> PathBuf {
+        self.logins().join(Self::file_name(server, foreign_url))
+    }
+
     pub fn pins(&self) -> PathBuf {
         self.0.join("mcp/pins")
     }

@@ -22,6 +22,9 @@ pub use home::Home;
 pub use secret::Secret;
 pub use selector::{Selector, ToolIdentity};
 
+use std::collections::HashSet;
+
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -40,6 +43,13 @@ macro_rules! bail_usage {
 /// SHA-256 in hex. It is the same in every release, so it may be stored.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     format!("{:x}", Sha256::digest(bytes))
+}
+
+/// Each property of an object's JSON Schema: its name, its own schema, and whether it is required.
+pub fn properties_of(schema: &Value) -> impl Iterator<Item = (&String, &Value, bool)> {
+    let required: HashSet<_> = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+    let properties = schema["properties"].as_object().into_iter().flatten();
+    properties.map(move |(name, property)| (name, property, required.contains(name.as_str())))
 }
 
 /// How `clotho daemon` runs.

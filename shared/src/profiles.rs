@@ -9,14 +9,18 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Document;
-use crate::variables::Environment;
+use crate::variables::{Environment, check_names_a_variable};
 use crate::{Secret, bail_usage, files, text};
+
+const KEYS: [&str; 6] = ["default", "profiles", "provider", "model", "context_window", "max_output_tokens"];
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
 pub struct Profiles {
     pub default: Option<String>,
     pub profiles: BTreeMap<String, Profile>,
+    #[serde(skip)]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,7 +103,24 @@ impl Profile {
 impl Profiles {
     pub fn load(path: &Path) -> Result<Self> {
         let text = files::read_text(path)?.unwrap_or_default();
-        Ok(Document::parse(path, &text)?.read()?.0)
+        let document = Document::parse(path, &text)?;
+        let (mut read, unknown) = document.read::<Self>()?;
+        for path in unknown {
+            let (owner, key) = path.rsplit_once('.').unwrap_or(("", &path));
+            let at = owner.strip_prefix("profiles.").map_or(vec![key], |name| vec!["profiles", name, key]);
+            let hint = text::did_you_mean(key, KEYS);
+            // Without its address or its key, the chat or another key would go to the wrong service.
+            if ["key", "url", "base", "host", "endpoint"].iter().any(|word| key.to_lowercase().contains(word)) {
+                let message = format!("unknown key `{key}`; use base_url, api_key or api_key_env");
+                return Err(document.fault_at(&at, message).into());
+            }
+            read.warnings.push(document.fault_at(&at, format!("the unknown key `{key}` is ignored{hint}")).0);
+        }
+        for (name, profile) in &read.profiles {
+            let checked = profile.api_key_env.iter().try_for_each(|given| check_names_a_variable("api_key_env", given));
+            checked.map_err(|fault| document.fault_at(&["profiles", name, "api_key_env"], fault))?;
+        }
+        Ok(read)
     }
 
     pub fn named(&self, name: &str) -> Result<&Profile> {

@@ -3,10 +3,12 @@
 /// Text from a server or a model, made safe for a terminal: no escape sequence, control character
 /// or change of writing direction is left. Line breaks and tabs stay.
 pub fn printable(text: &str) -> String {
-    let is_harmless = |c: &char| {
-        matches!(c, '\n' | '\t') || !(c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}'))
-    };
-    console::strip_ansi_codes(text).chars().filter(is_harmless).collect()
+    console::strip_ansi_codes(text).chars().filter(|c| matches!(c, '\n' | '\t') || !drives_terminal(*c)).collect()
+}
+
+/// Whether it is a control character, or changes the direction of writing.
+pub fn drives_terminal(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
 }
 
 /// [`printable`] text on one line of at most `width` characters.
@@ -35,7 +37,8 @@ pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -
     let mut scored: Vec<_> = candidates.into_iter().map(|name| (likeness(name), name)).collect();
     scored.retain(|(score, _)| *score >= 0.6);
     scored.sort_by(|a, b| b.0.total_cmp(&a.0));
-    scored.into_iter().take(3).map(|(_, name)| name).collect()
+    let mut seen = std::collections::HashSet::new();
+    scored.into_iter().filter(|(_, name)| seen.insert(*name)).take(3).map(|(_, name)| name).collect()
 }
 
 /// ` (did you mean a or b?)`, or nothing when no candidate is near.
@@ -69,7 +72,7 @@ mod tests {
 
     #[test]
     fn a_slip_or_a_missing_prefix_finds_the_name() {
-        let names = ["fs__read_file", "git__log", "bash"];
+        let names = ["fs__read_file", "git__log", "bash", "git__log"];
         assert_eq!(nearest("fs__raed_file", names), ["fs__read_file"]);
         assert_eq!(nearest("log", names), ["git__log"]);
         assert!(nearest("zebra", names).is_empty());

@@ -27,6 +27,15 @@ impl Environment {
         self.0.insert(name.into(), Secret::new(value));
     }
 
+    /// Sets the wished name, numbered if it holds another value, and returns that name.
+    pub fn reserve(&mut self, wish: &str, value: &str) -> String {
+        let numbered = (2..).map(|number| format!("{wish}_{number}"));
+        let is_free = |name: &String| self.get(name).is_none_or(|held| held == value);
+        let name = [wish.to_owned()].into_iter().chain(numbered).find(is_free).unwrap_or_default();
+        self.set(&name, value);
+        name
+    }
+
     pub fn remove(&mut self, name: &str) -> bool {
         self.0.remove(name).is_some()
     }
@@ -44,10 +53,29 @@ impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for Environment {
 
 /// Whether a variable's or a header's name suggests that its value is a credential.
 pub fn is_credential_name(name: &str) -> bool {
-    const WORDS: [&str; 10] =
-        ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "KEY", "CREDENTIAL", "CREDENTIALS", "AUTHORIZATION", "COOKIE", "DSN"];
+    const ENDINGS: [&str; 8] = ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "KEY", "COOKIE", "DSN"];
+    const WORDS: [&str; 6] = ["PAT", "PASS", "PWD", "CREDENTIAL", "CREDENTIALS", "AUTHORIZATION"];
     let name = name.to_ascii_uppercase();
-    name.split(['_', '-']).any(|word| word == "PAT" || WORDS.iter().any(|ending| word.ends_with(ending)))
+    let says_so = |word: &str| WORDS.contains(&word) || ENDINGS.iter().any(|ending| word.ends_with(ending));
+    // Alone, that one is the shell's working folder.
+    name != "PWD" && name.split(['_', '-']).any(says_so)
+}
+
+/// Whether a text begins as some widely used tokens do.
+pub(crate) fn has_token_prefix(text: &str) -> bool {
+    const PREFIXES: [&str; 8] = ["ghp_", "gho_", "github_pat_", "glpat-", "sk-", "sk_live_", "xoxb-", "xoxp-"];
+    text.len() >= 16 && PREFIXES.iter().any(|prefix| text.starts_with(prefix))
+}
+
+/// People paste the secret where its variable's name belongs, and a name is printed in errors.
+pub fn check_names_a_variable(key: &str, given: &str) -> Result<(), String> {
+    let looks_random = |part: &str| {
+        part.len() >= 16 && part.contains(|c: char| c.is_ascii_digit()) && part.contains(char::is_lowercase)
+    };
+    if is_variable_name(given) && !has_token_prefix(given) && !given.split('_').any(looks_random) {
+        return Ok(());
+    }
+    Err(format!("`{key}` takes the name of a variable, not a value; store the value with `clotho secret set NAME`"))
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -139,6 +167,19 @@ mod tests {
     fn only_a_braced_variable_must_be_set() {
         assert_eq!(with_word("pa$$word $1 ${ $").unwrap(), "pa$$word $1 ${ $");
         assert_eq!(with_word("${MISSING}"), Err(ExpandError::Unset("MISSING".into())));
+    }
+
+    #[test]
+    fn a_credential_is_told_by_its_name() {
+        assert!(["DB_PASS", "MYSQL_PWD", "x-api-key", "SSH_PASSPHRASE"].into_iter().all(is_credential_name));
+        assert!(!["PWD", "OLDPWD", "BYPASS", "PATH"].into_iter().any(is_credential_name));
+    }
+
+    #[test]
+    fn a_pasted_value_is_not_taken_for_a_name() {
+        let is_name = |given| check_names_a_variable("k", given).is_ok();
+        assert!(["GITHUB_TOKEN", "my_key_2", "S3_ACCESS_KEY_FOR_EU_WEST_1"].into_iter().all(is_name));
+        assert!(!["sk-1", "ghp_abcdefghijklmnop", "gsk_4fT9a0b1c2d3e4f5g6", "${KEY}", ""].into_iter().any(is_name));
     }
 
     proptest! {

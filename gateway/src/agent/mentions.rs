@@ -22,7 +22,7 @@ pub(crate) async fn expand_mentions(view: &View, typed: &str, caller: &dyn Calle
     };
     if let Some((server, rest)) = typed.trim().strip_prefix('/').and_then(after_server) {
         view.settle(STARTUP_PATIENCE, |member| member.name == server, |names| caller.waiting_for(names)).await;
-        return prompt(view, &server, &rest, caller).await;
+        return Ok(without_secrets(view, prompt(view, &server, &rest, caller).await?));
     }
     let mut parts = vec![Part::text(typed)];
     let mentions: Vec<_> = typed
@@ -35,9 +35,21 @@ pub(crate) async fn expand_mentions(view: &View, typed: &str, caller: &dyn Calle
     for (server, uri) in mentions {
         let read =
             view.read_resource(&server, uri.trim_end_matches([',', '.', ';', ':', '?', '!', ')']), caller).await?;
-        parts.extend(read.to_value()["contents"].as_array().into_iter().flatten().flat_map(parts_of_resource));
+        let attached =
+            read.to_value()["contents"].as_array().into_iter().flatten().flat_map(parts_of_resource).collect();
+        parts.extend(without_secrets(view, attached));
     }
     Ok(parts)
+}
+
+fn without_secrets(view: &View, mut parts: Vec<Part>) -> Vec<Part> {
+    let redactor = view.redactor();
+    for part in &mut parts {
+        if let Part::Text { text } = part {
+            *text = redactor.apply(text);
+        }
+    }
+    parts
 }
 
 async fn prompt(view: &View, server: &str, typed: &str, caller: &dyn Caller) -> Result<Vec<Part>> {
@@ -73,7 +85,12 @@ fn arguments(prompt: &PromptInfo, typed: &str) -> Result<Value> {
     }
     let open: Vec<_> = prompt.arguments.iter().filter(|name| !given.contains_key(*name)).cloned().collect();
     if open.is_empty() && !loose.is_empty() {
-        bail_usage!("/{}:{} takes no more arguments", prompt.server, prompt.name);
+        let known = if prompt.arguments.is_empty() {
+            "no arguments".into()
+        } else {
+            format!("only {}", prompt.arguments.join(", "))
+        };
+        bail_usage!("/{}:{} takes {known}", prompt.server, prompt.name);
     }
     if loose.len() > open.len() {
         let last = loose.split_off(open.len() - 1).join(" ");

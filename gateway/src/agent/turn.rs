@@ -28,6 +28,8 @@ const MAX_PARALLEL_CALLS: usize = 8;
 const MAX_RESULT_BYTES: usize = 50_000;
 /// Later calls may depend on what these do, so each runs alone and in its place.
 const RUNS_ALONE: [&str; 4] = ["bash", "edit", "write", FLOW_TOOL];
+const BLANKED: &str =
+    "\n[Each [secret] above stands for a credential. Edit around it, and never write it into a file.]";
 
 /// Whoever watches a turn.
 pub(crate) trait Audience: Send + Sync {
@@ -258,14 +260,16 @@ impl Turn<'_> {
             Ok(reply) => reply,
             Err(error) => return (vec![Part::text(error.to_string())], true),
         };
-        let mut parts = parts_of_result(&reply.json);
+        let (mut parts, redactor) = (parts_of_result(&reply.json), self.view.redactor());
         for part in &mut parts {
             let Part::Text { text } = part else { continue };
-            match (tool.server(), page.as_ref().filter(|_| !reply.is_error)) {
-                (Some(server), _) => *text = server.redactor.apply(text),
-                (None, Some(page)) => *text = page.number(text, self.result_budget()),
-                (None, None) => {}
-            }
+            let safe = redactor.apply(text);
+            let note = if safe == *text { "" } else { BLANKED };
+            *text = match (tool.server(), page.as_ref().filter(|_| !reply.is_error)) {
+                (Some(server), _) => server.redactor.apply(&safe),
+                (None, Some(page)) => page.number(&safe, self.result_budget().saturating_sub(note.len())) + note,
+                (None, None) => safe + note,
+            };
         }
         (parts, reply.is_error)
     }

@@ -109,7 +109,12 @@ impl PendingLogin {
         }
         if let Some(error) = query.get("error") {
             let description = query.get("error_description").map(|text| format!(" ({text})")).unwrap_or_default();
-            bail!("the issuer answered {}", self.login.redactor.quote(&format!("{error}{description}")));
+            let remedy = match error.as_str() {
+                "invalid_scope" => "; set `scopes` in the server's `auth`",
+                "invalid_target" => r#"; set `resource` in the server's `auth`, or to "" for none"#,
+                _ => "",
+            };
+            bail!("the issuer answered {}{remedy}", self.login.redactor.quote(&format!("{error}{description}")));
         }
         query.remove("code").context("the issuer's answer has no code")
     }

@@ -63,6 +63,18 @@ impl Login {
         Self { settings, vault, redactor, tasks, state: Mutex::default(), renewing: tokio::sync::Mutex::default() }
     }
 
+    /// The stored login of a home server that no longer uses it.
+    pub(crate) async fn left_behind(
+        server: &str,
+        vault: &Arc<Vault>,
+        tasks: &TaskTracker,
+    ) -> Result<Option<Arc<Self>>> {
+        let file = vault.home().login(server, None);
+        let url = vault.load::<Record>(&file).await?.and_then(|record| record.server_url?.expose().parse().ok());
+        let settings = url.map(|url| LoginSettings { server: server.into(), url, oauth: OAuth::default(), file });
+        Ok(settings.map(|settings| Arc::new(Self::new(settings, vault.clone(), Redactor::default(), tasks.clone()))))
+    }
+
     pub(crate) fn settings(&self) -> &LoginSettings {
         &self.settings
     }

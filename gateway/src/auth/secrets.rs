@@ -23,15 +23,6 @@ impl Secrets {
         Ok(vault.load(&vault.home().secrets()).await?.unwrap_or_default())
     }
 
-    /// The wished name, numbered if it holds another value. It is reserved here, and not stored.
-    pub(crate) fn reserve(&mut self, wish: &str, value: &str) -> String {
-        let numbered = (2..).map(|number| format!("{wish}_{number}"));
-        let is_free = |name: &String| self.secrets.get(name).is_none_or(|stored| stored == value);
-        let name = [wish.to_owned()].into_iter().chain(numbered).find(is_free).unwrap_or_default();
-        self.secrets.set(&name, value);
-        name
-    }
-
     pub(crate) async fn change(vault: &Vault, change: ChangeSecrets) -> Result<Self> {
         let path = vault.home().secrets();
         let _lock = vault.lock(&path).await?;

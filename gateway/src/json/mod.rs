@@ -69,6 +69,11 @@ impl Json {
         self.read().unwrap_or_default()
     }
 
+    /// The JSON inside a string, which is how models often send an object; anything else as it is.
+    pub(crate) fn unquoted(self) -> Self {
+        self.read::<String>().ok().and_then(|text| Self::parse(text).ok()).unwrap_or(self)
+    }
+
     pub(crate) fn is_object(&self) -> bool {
         self.0.starts_with(b"{")
     }

@@ -9,6 +9,7 @@ use super::registry::{CORE, verb_hints, verbs};
 use super::run::Pipeline;
 use super::syntax::{MAX_NESTING, Slip, Word};
 use crate::tools::{CallError, Tool};
+use crate::workers::step_aside;
 
 pub(super) struct Plan<'a> {
     /// The `tee` and `each` that go before the verb, outermost first.
@@ -97,7 +98,7 @@ impl Pipeline<'_> {
         self.view.find(name, self.grant, self.caller).await.map_err(|error| {
             let CallError::NoSuchTool(_) = error else { return error.to_string() };
             let known = verbs(self.view, self.grant, None);
-            let hint = did_you_mean(name, known.iter().map(|verb| verb.name.as_str()));
+            let hint = step_aside(|| did_you_mean(name, known.iter().map(|verb| verb.name.as_str())));
             let plugins = self
                 .view
                 .members()

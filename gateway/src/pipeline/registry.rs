@@ -82,12 +82,7 @@ fn describe(tool: &Arc<Tool>, in_full: bool) -> VerbInfo {
 
 /// `{owner, repo, state?}`.
 pub(crate) fn outline(schema: &Value) -> String {
-    let is_required =
-        |name: &String| schema["required"].as_array().is_some_and(|names| names.iter().any(|other| other == name));
-    let names = schema["properties"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .map(|(name, _)| format!("{name}{}", if is_required(name) { "" } else { "?" }));
+    let names = clotho_shared::properties_of(schema)
+        .map(|(name, _, is_required)| format!("{name}{}", if is_required { "" } else { "?" }));
     format!("{{{}}}", names.collect::<Vec<_>>().join(", "))
 }

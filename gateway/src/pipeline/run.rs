@@ -204,7 +204,7 @@ impl Pipeline<'_> {
             }
             Verb::Tool(tool) => {
                 let arguments = match args.pop() {
-                    Some(given) => given.read::<String>().ok().and_then(|text| Json::parse(text).ok()).unwrap_or(given),
+                    Some(given) => given.unquoted(),
                     None if input.is_object() => input,
                     None => Json::EMPTY_OBJECT,
                 };

@@ -159,7 +159,11 @@ impl View {
                     Verdict::Allowed => return Ok(()),
                     Verdict::Refused => "the user said no".into(),
                     Verdict::NobodyToAsk => {
-                        format!("it needs leave, and nobody can be asked; pass --allow {}", tool.identity.exposed)
+                        let remedy = match (call.grant.asking, &tool.identity.exposed) {
+                            (Asking::ClientAsks, name) => format!("run `clotho permission set {name} allow`"),
+                            (_, name) => format!("pass --allow {name}"),
+                        };
+                        format!("it needs leave, and nobody can be asked; {remedy}")
                     }
                 }
             }

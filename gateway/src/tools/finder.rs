@@ -119,8 +119,7 @@ impl Finder<'_> {
             return Err(format!("{name} is not marked read-only; use call_tool"));
         }
         let arguments = call.take("arguments").filter(|given| *given != Json::NULL).unwrap_or(Json::EMPTY_OBJECT);
-        // Models often send an open object as a string of JSON.
-        let arguments = arguments.read::<String>().ok().and_then(|text| Json::parse(text).ok()).unwrap_or(arguments);
+        let arguments = arguments.unquoted();
         match misfit(&arguments.to_value(), &tool.definition.input_schema.to_value()) {
             Some(problem) => {
                 Err(format!("{name} was not run: {problem}. Its inputSchema is {}", tool.definition.input_schema))

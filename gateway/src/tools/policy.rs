@@ -31,14 +31,11 @@ impl Grant {
     }
 
     pub(crate) fn covers(&self, tool: &ToolIdentity) -> bool {
-        let picks = |selectors: &[Selector]| selectors.iter().any(|selector| selector.matches(tool));
         let is_lent = || {
             LENDABLE.contains(&tool.own.as_str())
                 && self.toolset.tools.iter().flatten().any(|name| name.as_str() == tool.own)
         };
-        (tool.server.is_some() || self.asking != Asking::ClientAsks || is_lent())
-            && self.toolset.tools.as_deref().is_none_or(picks)
-            && !picks(&self.toolset.disallowed_tools)
+        (tool.server.is_some() || self.asking != Asking::ClientAsks || is_lent()) && self.toolset.covers(tool)
     }
 
     /// Whether it may cover tools of a server that has not listed them.

@@ -121,7 +121,10 @@ impl Hub {
         stored.dotenv = kept.chain(variables.iter()).collect();
         problems.extend(faults);
         match Profiles::load(&home.profiles()) {
-            Ok(profiles) => stored.withheld = profiles.key_variables().map(Into::into).collect(),
+            Ok(profiles) => {
+                stored.withheld = profiles.key_variables().map(Into::into).collect();
+                stored.model_keys = profiles.profiles.into_values().filter_map(|profile| profile.api_key).collect();
+            }
             Err(fault) => {
                 stored.withheld.extend(Profiles::default().key_variables().map(Into::into));
                 problems.push(format!("{fault:#}"));

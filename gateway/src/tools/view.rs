@@ -11,7 +11,7 @@ use clotho_shared::config::{Config, Reach, Toolset};
 use clotho_shared::text::did_you_mean;
 use clotho_shared::variables::Environment;
 use clotho_shared::wire::{ServerState, ServerStatus, SessionOptions};
-use clotho_shared::{Selector, ToolIdentity, bail_usage};
+use clotho_shared::{Secret, Selector, ToolIdentity, bail_usage};
 use parking_lot::Mutex;
 
 use super::catalog::{Catalog, Recipe};
@@ -23,7 +23,9 @@ use super::shape::{Files, Shape, Shown};
 use super::{FLOW_TOOL, Grant, Hub, Tool};
 use crate::caller::{Caller, CallerId};
 use crate::json::Json;
+use crate::redact::Redactor;
 use crate::upstream::{Event, Server};
+use crate::workers::step_aside;
 
 /// How long a listing or a turn waits for servers that are starting.
 pub(crate) const STARTUP_PATIENCE: Duration = Duration::from_secs(10);
@@ -136,30 +138,41 @@ impl View {
 
     /// Problems that belong to no one server.
     pub(crate) fn warnings(&self) -> Vec<String> {
-        let others = self.shape.load().warnings.iter().chain(&*self.hub.trouble.lock()).cloned().collect();
-        [self.faults(), others].concat()
+        let shape = self.shape.load();
+        let of_toolset = |(name, set): (&String, &Toolset)| -> Vec<_> {
+            let selectors = set.tools.iter().flatten().chain(&set.disallowed_tools);
+            let slips = selectors.filter_map(|selector| self.slip_in(selector, false));
+            slips.map(|slip| format!("in the toolset {name}, {slip}")).collect()
+        };
+        let others = shape.warnings.iter().chain(&*self.hub.trouble.lock()).cloned().collect();
+        [self.faults(), shape.toolsets.iter().flat_map(of_toolset).collect(), others].concat()
     }
 
     /// What makes the rules in force other than the person thinks: broken files, and rules with a slip in them.
     pub(crate) fn faults(&self) -> Vec<String> {
-        let (shape, catalog, options) = (self.shape.load(), self.catalog(), &self.client.options);
-        let unlisted = || shape.members.iter().filter(|member| !member.state().works());
-        let picks_nothing = |selector: &Selector| {
-            !selector.matches_name(FLOW_TOOL)
-                && !catalog.tools.iter().any(|tool| selector.matches(&tool.identity))
-                && !unlisted().any(|member| selector.may_match_server(&member.name, member.prefix()))
-        };
-        let flags = options.deny.iter().chain(&options.allow).map(|selector| (selector, true));
-        let overrides = shape.policy.home.tool_overrides.keys().map(|selector| (selector, false));
-        let slips =
-            flags.chain(overrides).filter(|(selector, _)| picks_nothing(selector)).filter_map(|(selector, is_flag)| {
-                let names = catalog.tools.iter().map(|tool| tool.identity.exposed.as_str());
-                let hint =
-                    did_you_mean(selector.as_str(), names.chain(shape.members.iter().map(|member| &*member.name)));
-                // An override may well be meant for another project's servers.
-                (is_flag || !hint.is_empty()).then(|| format!("the rule for `{selector}` matches no tool{hint}"))
-            });
-        shape.faults.iter().cloned().chain(slips).collect()
+        let (shape, options) = (self.shape.load(), &self.client.options);
+        let flags = options.deny.iter().chain(&options.allow).filter_map(|selector| self.slip_in(selector, true));
+        let overrides = shape.policy.home.tool_overrides.keys().filter_map(|selector| self.slip_in(selector, false));
+        shape.faults.iter().cloned().chain(flags.chain(overrides).map(|slip| format!("the rule for {slip}"))).collect()
+    }
+
+    /// Says that a selector picks nothing. One in the config may well be meant for another
+    /// project's servers, so it counts only if a name is near.
+    fn slip_in(&self, selector: &Selector, is_for_this_session: bool) -> Option<String> {
+        let (shape, catalog) = (self.shape.load(), self.catalog());
+        let mut unlisted = shape.members.iter().filter(|member| !member.state().works());
+        let may_pick = selector.matches_name(FLOW_TOOL)
+            || catalog.tools.iter().any(|tool| selector.matches(&tool.identity))
+            || unlisted.any(|member| selector.may_match_server(&member.name, member.prefix()));
+        let hint = (!may_pick).then(|| self.hint_for(selector))?;
+        (is_for_this_session || !hint.is_empty()).then(|| format!("`{selector}` matches no tool{hint}"))
+    }
+
+    /// ` (did you mean …?)`, with the tools and servers that a selector is near.
+    pub(crate) fn hint_for(&self, selector: &Selector) -> String {
+        let (shape, catalog) = (self.shape.load(), self.catalog());
+        let tools = catalog.tools.iter().map(|tool| tool.identity.exposed.as_str());
+        step_aside(|| did_you_mean(selector.as_str(), tools.chain(shape.members.iter().map(|member| &*member.name))))
     }
 
     /// Each granted server whose tools cannot be used, with the reason.
@@ -208,12 +221,10 @@ impl View {
     /// tools must not open another way to a server's data.
     pub(crate) fn whole_servers(&self, grant: &Grant) -> Vec<Arc<Server>> {
         let shape = self.shape.load();
-        let any_tool =
-            |member: &Member| ToolIdentity::new(format!("{}__\0", member.prefix()), Some(&member.name), "\0");
         shape
             .members
             .iter()
-            .filter(|member| self.is_open(&shape, &any_tool(member), grant))
+            .filter(|member| self.is_open(&shape, &ToolIdentity::any_of(&member.name, member.prefix()), grant))
             .filter_map(Member::server)
             .cloned()
             .collect()
@@ -223,14 +234,22 @@ impl View {
         grant.covers(tool) && !matches!(shape.policy.decide(tool, false, &self.client.options), Decision::Deny { .. })
     }
 
-    /// Text that may have come from any of its servers, without their secrets.
+    /// Text that may have come from any of its tools, without secrets.
     pub(crate) fn redact(&self, text: &str) -> String {
-        self.shape
-            .load()
-            .members
-            .iter()
-            .filter_map(Member::server)
-            .fold(text.into(), |text, server| server.redactor.apply(&text))
+        let shape = self.shape.load();
+        let servers = shape.members.iter().filter_map(Member::server);
+        servers.fold(self.redactor().apply(text), |text, server| server.redactor.apply(&text))
+    }
+
+    /// Knows its servers' secrets, the stored ones and the models' keys, which a file or a command may show.
+    pub(crate) fn redactor(&self) -> Redactor {
+        let (shape, around) = (self.shape.load(), self.hub.around());
+        let stored = around.stored.load();
+        let places = [&*self.client.env, &stored.dotenv, &*around.env];
+        let withheld = stored.withheld.iter().flat_map(|name| places.iter().filter_map(|place| place.get(name)));
+        let kept = stored.secrets.iter().map(|(_, value)| value).chain(stored.model_keys.iter().map(Secret::expose));
+        let servers = shape.members.iter().filter_map(Member::server);
+        Redactor::of_unmistakable(servers.map(|server| &server.redactor), kept.chain(withheld))
     }
 
     pub(crate) fn can_see(&self, event: &Event) -> bool {

@@ -68,7 +68,7 @@ impl Endpoint {
     }
 
     pub(super) fn login_file(&self, spec: &ServerSpec, home: &Home) -> PathBuf {
-        home.logins().join(Home::file_name(&spec.name, (!spec.is_home).then_some(self.url.as_str())))
+        home.login(&spec.name, (!spec.is_home).then_some(self.url.as_str()))
     }
 }
 
@@ -174,12 +174,6 @@ impl Resolver<'_> {
     }
 
     fn named_secret(&self, name: &str) -> Result<Secret> {
-        ensure!(
-            clotho_shared::variables::is_variable_name(name)
-                && !name.starts_with("ghp_")
-                && !name.starts_with("github_pat_"),
-            "its `auth` must give the name of a variable, such as GITHUB_TOKEN, not a value"
-        );
         self.text(&format!("${{{name}}}")).map(Secret::new)
     }
 

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use clotho_shared::Secret;
 use clotho_shared::config::ServerEntry;
 use clotho_shared::variables::Environment;
 
@@ -38,6 +39,8 @@ pub(crate) struct StoredVariables {
     pub(crate) dotenv: Environment,
     /// Model keys and the credentials of the home's servers, which no child inherits.
     pub(crate) withheld: Vec<String>,
+    /// Those that are written out in `profiles.json`.
+    pub(crate) model_keys: Vec<Secret>,
 }
 
 /// A client's environment, as one server uses it.

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use clotho_shared::text::did_you_mean;
 use clotho_shared::yaml::{Findings, Spanned};
 use clotho_shared::{Selector, UsageError};
 
@@ -61,7 +60,7 @@ impl Preflight<'_> {
             for selector in &agent.value.disallowed_tools {
                 let owners = self.owners(&selector.value).await;
                 if owners.iter().all(|owner| owner.state().works()) && !self.picks_a_tool(&selector.value) {
-                    let hint = self.hint(&selector.value);
+                    let hint = self.view.hint_for(&selector.value);
                     self.findings.warn(
                         selector,
                         format!("agent {name:?} disallows unknown tool {:?}{hint}", selector.value.as_str()),
@@ -87,7 +86,7 @@ impl Preflight<'_> {
                 self.is_a_server_down = true;
                 self.findings.error(at, format!("{cause}; so {unknown}"));
             }
-            None => self.findings.error(at, unknown + &self.hint(selector)),
+            None => self.findings.error(at, unknown + &self.view.hint_for(selector)),
         }
     }
 
@@ -139,11 +138,5 @@ impl Preflight<'_> {
     fn expects_failure_of(&self, server: &Member) -> bool {
         let mut guarded = self.workflow.document.all_steps().filter(|step| step.on_error.is_some());
         guarded.any(|step| step.tool.as_ref().is_some_and(|tool| server.may_own(&tool.value)))
-    }
-
-    fn hint(&self, selector: &Selector) -> String {
-        let (catalog, members) = (self.view.catalog(), self.view.members());
-        let tools = catalog.tools.iter().map(|tool| &*tool.identity.exposed);
-        did_you_mean(selector.as_str(), tools.chain(members.iter().map(|member| &*member.name)))
     }
 }

@@ -17,9 +17,7 @@ pub(super) async fn fill(request: &Value, input: &mut Input) -> Value {
             return Ok(json!({"action": "decline"}));
         }
         let (schema, mut content) = (&request["requestedSchema"], Map::new());
-        for (name, field) in schema["properties"].as_object().into_iter().flatten() {
-            let is_required =
-                schema["required"].as_array().is_some_and(|names| names.iter().any(|required| required == name));
+        for (name, field, is_required) in clotho_shared::properties_of(schema) {
             content.extend(ask(name, field, is_required, input).await?.map(|value| (name.clone(), value)));
         }
         anyhow::Ok(json!({"action": "accept", "content": content}))

@@ -9,9 +9,8 @@ use crate::terminal::{self, Input, visible};
 
 pub(super) async fn ask(request: Value, input: &mut Input) -> Result<Value, Error> {
     let call = serde_json::from_value::<RequestPermissionRequest>(request)?.tool_call.fields;
-    let nobody = json!({"outcome": {"outcome": "cancelled"}});
     if !terminal::has_person() {
-        return Ok(nobody);
+        return Err(Error::method_not_found());
     }
     terminal::aside(style(visible(&call.title.unwrap_or_default())).for_stderr().bold());
     match call.content.unwrap_or_default().first() {
@@ -28,9 +27,8 @@ pub(super) async fn ask(request: Value, input: &mut Input) -> Result<Value, Erro
         }
     }
     loop {
-        let Ok(answer) = input.ask("Allow? [y] once  [c] this chat  [a] always  [n] no:").await else {
-            return Ok(nobody);
-        };
+        // Ctrl-D is a no.
+        let answer = input.ask("Allow? [y] once  [c] this chat  [a] always  [n] no:").await.unwrap_or_default();
         let choice = match answer.to_lowercase().as_str() {
             "y" | "yes" | "o" | "once" => "once",
             "c" | "chat" | "this chat" => "chat",

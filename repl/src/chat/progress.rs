@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use agent_client_protocol::v1::schema::{SessionUpdate, ToolCallContent, ToolCallStatus};
+use agent_client_protocol::v1::schema::{SessionUpdate, ToolCallStatus};
 use clotho_shared::text::one_line;
 use clotho_shared::wire::{EventKind, RunEvent};
 use console::style;
 use serde_json::json;
 
-use super::screen::text_in;
+use super::screen::{output_of, text_in};
 use crate::cli::Reporting;
 use crate::terminal;
 
@@ -76,10 +76,7 @@ pub(super) fn as_event(update: &SessionUpdate) -> Option<RunEvent> {
             json!({"phase": "start", "tool_name": call.title, "tool_call_id": call.tool_call_id, "input": input})
         }
         SessionUpdate::ToolCallUpdate(update) if update.fields.status != Some(ToolCallStatus::InProgress) => {
-            let output = update.fields.content.iter().flatten().find_map(|content| match content {
-                ToolCallContent::Content(content) => Some(text_in(&content.content)),
-                _ => None,
-            });
+            let output = output_of(update);
             let error = output.filter(|_| update.fields.status == Some(ToolCallStatus::Failed));
             json!({"phase": "end", "tool_call_id": update.tool_call_id, "output": output, "error": error})
         }

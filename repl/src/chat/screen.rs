@@ -175,10 +175,7 @@ impl Screen {
     fn show_call(&mut self, update: &ToolCallUpdate) {
         let id = update.tool_call_id.to_string();
         let Some((line, began)) = self.calls.get(&id).cloned() else { return };
-        let said = update.fields.content.iter().flatten().find_map(|content| match content {
-            ToolCallContent::Content(content) => Some(text_in(&content.content)),
-            _ => None,
-        });
+        let said = output_of(update);
         let time = if self.showing == Showing::History {
             String::new()
         } else {
@@ -216,4 +213,11 @@ fn summarise(arguments: &Value) -> String {
         format!("{name}={}", value.as_str().map_or_else(|| value.to_string(), printable))
     };
     one_line(&arguments.as_object().into_iter().flatten().map(pair).collect::<Vec<_>>().join(" "), 60)
+}
+
+pub(super) fn output_of(update: &ToolCallUpdate) -> Option<&str> {
+    update.fields.content.iter().flatten().find_map(|content| match content {
+        ToolCallContent::Content(content) => Some(text_in(&content.content)),
+        _ => None,
+    })
 }

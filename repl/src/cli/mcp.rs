@@ -49,6 +49,7 @@ pub enum McpCommand {
     /// Start a server afresh, with this shell's variables
     Restart(Target),
     /// Log in to a server
+    #[command(alias = "login")]
     Auth {
         #[command(flatten)]
         target: Target,

@@ -170,7 +170,7 @@ pub enum Command {
     },
     /// List model profiles
     Profiles(Format),
-    /// Add a model profile, or switch to one
+    /// Add or remove a model profile, or switch to one
     #[command(subcommand)]
     Profile(ProfileCommand),
     /// Show what tools may do unasked
@@ -191,7 +191,11 @@ pub enum Command {
         toolset: Option<String>,
     },
     /// Let this project's servers run, and print them
-    Trust,
+    Trust {
+        /// Take that back, which stops them
+        #[arg(long)]
+        revoke: bool,
+    },
     /// Say whether the daemon is running
     Status(Format),
     /// Stop the daemon and its servers
@@ -254,23 +258,28 @@ pub enum TokenCommand {
 #[derive(Debug, Subcommand)]
 pub enum ProfileCommand {
     /// Add a profile, asking for what is not given
-    Add {
-        name: Option<String>,
-        #[arg(long, ignore_case = true)]
-        provider: Option<Provider>,
-        /// The address of a compatible server
-        #[arg(long, value_name = "URL")]
-        base_url: Option<String>,
-        /// The variable that holds the key
-        #[arg(long, value_name = "NAME")]
-        api_key_env: Option<String>,
-    },
+    Add(NewProfile),
     /// List them
     List(Format),
     /// Switch this REPL to a profile
     Use { name: String },
     /// Make a profile the default
     Default { name: String },
+    /// Delete a profile
+    Remove { name: String },
+}
+
+#[derive(Debug, Args)]
+pub struct NewProfile {
+    pub(crate) name: Option<String>,
+    #[arg(long, ignore_case = true)]
+    pub(crate) provider: Option<Provider>,
+    /// The address of a compatible server
+    #[arg(long, value_name = "URL")]
+    pub(crate) base_url: Option<String>,
+    /// The variable that holds the key
+    #[arg(long, value_name = "NAME")]
+    pub(crate) api_key_env: Option<String>,
 }
 
 #[derive(Debug, Subcommand)]

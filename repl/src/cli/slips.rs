@@ -16,6 +16,12 @@ impl Cli {
             let message = "-p, --chat, --timeout, --verbose and --json go after a command that takes them";
             Self::command().error(ErrorKind::ArgumentConflict, message).exit();
         }
+        let words: Vec<_> = cli.turn.prompt.iter().map(|word| word.trim_start_matches('/')).collect();
+        if let (["chat"] | ["chat", "new"] | ["context" | "compact"], false) = (words.as_slice(), cli.print) {
+            let message =
+                format!("/{} works only in the REPL; open that with `clotho`, or `clotho --chat ID`", words.join(" "));
+            Self::command().error(ErrorKind::InvalidSubcommand, message).exit();
+        }
         if let ([word], None, false) = (cli.turn.prompt.as_slice(), &cli.command, cli.print) {
             let mut definition = Self::command();
             let is_near = |name: &&str| {
@@ -56,7 +62,7 @@ pub(crate) fn with_remedy(error: clap::Error) -> clap::Error {
         }
         ErrorKind::UnknownArgument if error.get(ContextKind::SuggestedArg).is_some() => return error,
         ErrorKind::UnknownArgument if usage.contains("mcp add") => {
-            "put `--` before a command, as in: mcp add NAME -- npx -y PACKAGE"
+            "put `--` before a command, as in `mcp add NAME -- npx -y PACKAGE`; a URL takes only --header"
         }
         ErrorKind::UnknownArgument if usage.contains("call ") => {
             "a tool's arguments are key=value words, as in: call TOOL message=hi"

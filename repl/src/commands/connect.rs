@@ -5,25 +5,27 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::ValueEnum;
-use clotho_shared::bail_usage;
-use clotho_shared::config::Config;
-use clotho_shared::config::replace_literals;
+use clotho_shared::config::{Config, ServerConfig, replace_literals};
 use clotho_shared::files::{self, Stored};
-use clotho_shared::variables::expand;
+use clotho_shared::wire::ListServers;
+use clotho_shared::{ToolIdentity, bail_usage};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::adoption::Adoption;
 use crate::app::App;
 use crate::cli::ConnectArgs;
-use crate::clients::{self, ClientFile, OtherClient, translate};
+use crate::clients::{self, ClientFile, OtherClient};
 use crate::terminal;
 
 const NAME: &str = "clotho";
 
+type Entries = Map<String, Value>;
+
 /// The entries that were switched off, by file, so that `disconnect` can put them back.
 #[derive(Default, Serialize, Deserialize)]
 struct SwitchedOff {
-    files: BTreeMap<PathBuf, Map<String, Value>>,
+    files: BTreeMap<PathBuf, Entries>,
 }
 
 impl Stored for SwitchedOff {
@@ -43,17 +45,7 @@ pub(super) async fn connect(app: &mut App, args: ConnectArgs) -> Result<()> {
     if present.get(NAME).is_some_and(|existing| !clients::is_clotho(existing)) {
         bail_usage!("{} has another server called {NAME}; rename that one first", path.display());
     }
-    let ours: Vec<_> = Config::load(&app.home.config())?
-        .servers
-        .into_iter()
-        .flat_map(|server| server.entry)
-        .filter(|entry| entry.is_enabled())
-        .map(|entry| essence(entry.to_json()))
-        .collect();
-    let others = present.as_object().into_iter().flatten().filter(|(name, _)| *name != NAME);
-    let (mut served, unserved): (Map<_, _>, Map<_, _>) = others
-        .map(|(name, entry)| (name.clone(), entry.clone()))
-        .partition(|(_, entry)| ours.contains(&essence(translate(entry, Some(client)).entry)));
+    let (mut served, unserved) = sort(app, &args, present).await?;
     if !served.is_empty() && !args.replace {
         terminal::note(&format!(
             "clotho also serves these, so {} would get their tools twice: {}",
@@ -133,13 +125,39 @@ fn our_entry(app: &App, args: &ConnectArgs) -> Result<Value> {
     Ok(entry)
 }
 
-/// What an entry connects to, however its secrets are written.
-fn essence(entry: Value) -> String {
-    let mut essence: Value =
-        ["command", "args", "env", "url", "headers"].into_iter().map(|key| (key, entry[key].clone())).collect();
-    replace_literals(&mut essence, &mut |_, _| "SECRET".into());
-    essence.sort_all_objects();
-    expand(&essence.to_string(), |_| Some(String::new())).unwrap_or_else(|_| essence.to_string())
+/// The client's entries that clotho can stand in for, and those that it does not have.
+async fn sort(app: &mut App, args: &ConnectArgs, present: &Value) -> Result<(Entries, Entries)> {
+    let (config, mut adoption) = (Config::load(&app.home.config())?, Adoption::default());
+    let (mut served, mut unserved) = (Entries::new(), Entries::new());
+    for (name, entry) in present.as_object().into_iter().flatten().filter(|(name, _)| *name != NAME) {
+        let theirs = adoption.adopt(app, name, entry, Some(args.client)).await?;
+        let is_same = |ours: &&ServerConfig| ours.entry.as_ref().is_ok_and(|ours| theirs.is_same_as(ours));
+        match config.servers.iter().find(is_same) {
+            None => _ = unserved.insert(name.clone(), entry.clone()),
+            Some(ours) => match obstacle(app, args, &config, &ours.name).await? {
+                None => _ = served.insert(name.clone(), entry.clone()),
+                Some(why) => terminal::note(&format!("{name} stays on there: {why}.")),
+            },
+        }
+    }
+    Ok((served, unserved))
+}
+
+/// Why the client would lose tools if it had only ours of this server.
+async fn obstacle(app: &mut App, args: &ConnectArgs, config: &Config, name: &str) -> Result<Option<String>> {
+    let listed = app.request(ListServers { wait_seconds: 10.0, wait_for: Some(name.into()) }).await?;
+    let Some(ours) = listed.servers.iter().find(|server| server.name == name && server.state.works()) else {
+        return Ok(Some(format!("clotho's {name} is not ready; `clotho mcp` says why")));
+    };
+    let is_left_out = |toolset: &&String| {
+        config.settings.toolsets.get(*toolset).is_some_and(|set| !set.covers(&ToolIdentity::any_of(name, &ours.prefix)))
+    };
+    Ok(args
+        .serving
+        .toolset
+        .as_ref()
+        .filter(is_left_out)
+        .map(|toolset| format!("{toolset} does not grant {name} whole")))
 }
 
 /// Shows the change, less the secrets that `values` has, and says whether to make it.
@@ -168,6 +186,6 @@ fn save(file: ClientFile, path: &Path) -> Result<()> {
     file.save()
 }
 
-fn names(entries: &Map<String, Value>) -> String {
+fn names(entries: &Entries) -> String {
     entries.keys().map(String::as_str).collect::<Vec<_>>().join(", ")
 }

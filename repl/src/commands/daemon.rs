@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use clotho_shared::wire::{GetStatus, Reload, Status, Stop};
+use clotho_shared::config::Config;
+use clotho_shared::wire::{GetStatus, ListServers, Reload, Status, Stop};
 use serde_json::json;
 
 use crate::app::{App, await_close};
@@ -48,11 +49,17 @@ pub(super) async fn stop(app: &App) -> Result<()> {
 }
 
 pub(super) async fn restart(app: &mut App) -> Result<()> {
+    let mut served = None;
     if !app.is_private {
+        served = current_status(app).await.ok().flatten().and_then(|status| status.http);
         stop_if_running(app).await?;
     }
     app.disconnect().await;
-    terminal::print(&format!("Restarted as process {}.", app.request(GetStatus {}).await?.pid));
+    let status = app.request(GetStatus {}).await?;
+    terminal::print(&format!("Restarted as process {}.", status.pid));
+    if let (Some(url), None) = (served, status.http) {
+        terminal::warning(&format!("it no longer serves {url}; to keep that, set `http.listen` in the config"));
+    }
     app.check_config().unwrap_or_else(|fault| terminal::warning(&fault.to_string()));
     Ok(())
 }
@@ -60,6 +67,13 @@ pub(super) async fn restart(app: &mut App) -> Result<()> {
 pub(super) async fn reload(app: &mut App) -> Result<()> {
     app.request(Reload {}).await?;
     app.check_config()?;
+    let mut servers = app.request(ListServers::default()).await?;
+    let config = Config::load(&app.servers_file())?;
+    let is_broken = |name: &str| config.server(name).is_some_and(|server| server.entry.is_err());
+    for server in servers.servers.iter_mut().filter(|server| is_broken(&server.name)) {
+        server.warnings.extend(server.error.take());
+    }
+    super::servers::print_warnings(&servers);
     terminal::print("The config is in force.");
     Ok(())
 }

@@ -1,253 +1,174 @@
-//! `mcp import` and `mcp export`. Other clients' files are only read.
+//! `mcp import`. Other clients' files are only read.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::ValueEnum;
-use clotho_shared::config::replace_literals;
-use clotho_shared::config::{Config, Editor, ServerEntry, Trust};
-use clotho_shared::wire::{ChangeSecrets, NameSecrets};
-use clotho_shared::{Secret, bail_usage};
-use serde_json::{Map, Value, json};
+use clotho_shared::bail_usage;
+use clotho_shared::config::{Config, Editor, ServerConfig, Trust};
+use clotho_shared::wire::ChangeSecrets;
+use serde_json::Value;
 
-use super::secrets::as_variable;
+use super::adoption::{Adopted, Adoption};
 use crate::Exit;
 use crate::app::App;
-use crate::clients::{self, OtherClient, Translated, translate};
+use crate::clients::{self, OtherClient};
 use crate::terminal::{self, visible};
 
-struct Candidate {
-    name: String,
-    /// The client, or the file, that it was found in.
-    source: String,
-    /// The config file that it belongs in.
+/// A file of servers, or one project's part of it.
+#[derive(Clone)]
+struct Source {
+    file: PathBuf,
+    client: Option<OtherClient>,
+    /// The config file that its servers belong in.
     target: PathBuf,
     /// A file in a project may have come with a clone, so its servers still need trust.
     is_persons_own: bool,
-    translated: Translated,
-    secrets: Vec<(String, Secret)>,
+}
+
+#[derive(Default)]
+struct Import {
+    adoption: Adoption,
+    /// What each target has, or will have.
+    present: BTreeMap<PathBuf, Vec<ServerConfig>>,
+    new: Vec<(Source, Adopted)>,
+    has_skipped: bool,
 }
 
 pub(super) async fn import(app: &mut App, file: Option<PathBuf>, is_dry_run: bool, is_agreed: bool) -> Result<()> {
     Config::load(&app.servers_file())?;
-    let mut has_skipped = false;
-    let found = match file {
-        Some(path) if !path.exists() => bail_usage!("{}: no such file", path.display()),
-        Some(path) => candidates_in(&path, None, &app.servers_file(), true)?,
-        None => discover(app, &mut has_skipped)?,
-    };
-    let new = select_new(app, found, &mut has_skipped).await?;
-    for Candidate { name, source, target, translated, secrets, .. } in &new {
-        let place = if *target == app.servers_file() { String::new() } else { format!(", to {}", target.display()) };
-        terminal::print(&visible(&format!("+ {name} (from {source}{place})")));
-        terminal::print(&visible(&format!("    {}", translated.entry)));
-        secrets.iter().for_each(|(secret, _)| terminal::print(&format!("    {secret} goes to the secret store")));
-        translated.denied_tools.iter().for_each(|tool| terminal::print(&format!("    its tool {tool} is denied")));
+    let (sources, mut import) = (sources(app, file)?, Import::default());
+    for source in &sources {
+        match (clients::read(&source.file), source.client) {
+            (Ok(document), _) => import.take_file(app, source, &document).await?,
+            (Err(error), Some(client)) => import.skip(&format!("{}'s servers are skipped: {error:#}", client.label())),
+            (Err(error), None) => return Err(error),
+        }
     }
-    if new.is_empty() {
-        terminal::note("There is nothing new to import.");
+    import.new.iter().for_each(|(source, server)| show(app, source, server));
+    if sources.is_empty() {
+        terminal::note(
+            "No other client's config was found, so there is nothing new to import. Name a file: mcp import FILE",
+        );
+    } else if import.new.is_empty() {
+        let files: Vec<_> = sources.iter().map(|source| source.file.display().to_string()).collect();
+        terminal::note(&format!("There is nothing new to import in {}.", files.join(", ")));
     } else if !is_dry_run && (is_agreed || !terminal::has_person() || app.input.confirm("Add these?").await) {
-        add(app, &new).await?;
-        terminal::print(&format!(
-            "Imported {}. The other clients' files are as they were.",
-            terminal::count(new.len(), "server")
-        ));
+        add(app, &import.new).await?;
+        let servers = terminal::count(import.new.len(), "server");
+        terminal::print(&format!("Imported {servers}. The other clients' files are as they were."));
     }
-    if has_skipped { Err(Exit::FAILED.into()) } else { Ok(()) }
+    if import.has_skipped { Err(Exit::FAILED.into()) } else { Ok(()) }
 }
 
-fn discover(app: &App, has_skipped: &mut bool) -> Result<Vec<Candidate>> {
-    let (folder, mut found) = (std::env::current_dir()?, Vec::new());
-    for client in OtherClient::value_variants() {
-        let own = client.user_files()?;
-        let in_project = client.project_file().map(|file| folder.join(file)).filter(|file| !own.contains(file));
-        let in_project = in_project.map(|file| (file, project_config(&folder), false));
-        for (file, target, is_persons_own) in
-            own.into_iter().map(|file| (file, app.servers_file(), true)).chain(in_project)
-        {
-            match candidates_in(&file, Some(*client), &target, is_persons_own) {
-                Ok(candidates) => found.extend(candidates),
-                Err(error) => skip(&format!("{}'s servers are skipped: {error:#}", client.label()), has_skipped),
+/// The named file, or else each client's files that exist.
+fn sources(app: &App, named: Option<PathBuf>) -> Result<Vec<Source>> {
+    let own = |file, client| Source { file, client, target: app.servers_file(), is_persons_own: true };
+    match named {
+        Some(file) if file.exists() => return Ok(vec![own(file, None)]),
+        Some(file) => bail_usage!("{}: no such file; with no file named, every known client's is read", file.display()),
+        None => {}
+    }
+    let (folder, mut sources) = (std::env::current_dir()?, Vec::new());
+    for &client in OtherClient::value_variants() {
+        let files = client.user_files()?;
+        let in_project = client.project_file().map(|file| folder.join(file)).filter(|file| !files.contains(file));
+        sources.extend(files.into_iter().map(|file| own(file, Some(client))));
+        let target = project_config(&folder);
+        sources.extend(in_project.map(|file| Source { file, client: Some(client), target, is_persons_own: false }));
+    }
+    sources.retain(|source| source.file.exists());
+    Ok(sources)
+}
+
+impl Source {
+    fn label(&self) -> String {
+        self.client.map_or_else(|| self.file.display().to_string(), |client| client.label().into())
+    }
+}
+
+impl Import {
+    async fn take_file(&mut self, app: &mut App, source: &Source, document: &Value) -> Result<()> {
+        self.take_part(app, source, document).await?;
+        // Claude Code keeps each project's servers in the person's own file.
+        for (folder, part) in document["projects"].as_object().filter(|_| source.is_persons_own).into_iter().flatten() {
+            if Path::new(folder).is_dir() {
+                self.take_part(app, &Source { target: project_config(Path::new(folder)), ..source.clone() }, part)
+                    .await?;
+            } else if clients::servers_in(part).next().is_some() {
+                terminal::warning(&format!("the servers of {folder} are left out: that folder is gone"));
             }
         }
+        Ok(())
     }
-    Ok(found)
-}
 
-fn candidates_in(
-    file: &Path,
-    client: Option<OtherClient>,
-    target: &Path,
-    is_persons_own: bool,
-) -> Result<Vec<Candidate>> {
-    let document = clients::read(file)?;
-    // Claude Code keeps each project's servers in the person's own file.
-    let projects = document["projects"]
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(folder, _)| is_persons_own && Path::new(folder).is_dir());
-    let parts = [(target.to_owned(), &document)]
-        .into_iter()
-        .chain(projects.map(|(folder, part)| (project_config(Path::new(folder)), part)));
-    let source = client.map_or_else(|| file.display().to_string(), |client| client.label().into());
-    let mut candidates = Vec::new();
-    for (target, part) in parts {
+    async fn take_part(&mut self, app: &mut App, source: &Source, part: &Value) -> Result<()> {
         for (name, entry) in clients::servers_in(part).filter(|(_, entry)| !clients::is_clotho(entry)) {
-            let name = name.split('_').filter(|part| !part.is_empty()).collect::<Vec<_>>().join("_");
-            let translated = translate(entry, client);
-            candidates.push(Candidate {
-                name,
-                source: source.clone(),
-                target: target.clone(),
-                is_persons_own,
-                translated,
-                secrets: Vec::new(),
-            });
-        }
-    }
-    Ok(candidates)
-}
-
-/// Drops what is there already, moves secrets out, and gives a second definition a name of its own.
-async fn select_new(app: &mut App, found: Vec<Candidate>, has_skipped: &mut bool) -> Result<Vec<Candidate>> {
-    let (mut new, mut wishes) = (Vec::new(), Vec::new());
-    let mut present: BTreeMap<PathBuf, Vec<(String, Option<ServerEntry>)>> = BTreeMap::new();
-    for mut candidate in found {
-        if !present.contains_key(&candidate.target) {
-            let servers =
-                Config::load(&candidate.target)?.servers.into_iter().map(|server| (server.name, server.entry.ok()));
-            present.insert(candidate.target.clone(), servers.collect());
-        }
-        let (entry, name) = (&mut candidate.translated.entry, &candidate.name);
-        let as_written = parse(name, entry).ok();
-        let earlier = wishes.len();
-        replace_literals(&mut entry.clone(), &mut |label, value| {
-            wishes.push((as_variable(&format!("MCP_{name}_{label}")), Secret::new(value)));
-            String::new()
-        });
-        if wishes.len() > earlier {
-            // Earlier wishes are asked about too, since they are not stored yet.
-            let mut names = app.request(NameSecrets { wishes: wishes.clone() }).await?.names.into_iter().skip(earlier);
-            replace_literals(entry, &mut |_, value| {
-                let name = names.next().unwrap_or_default();
-                candidate.secrets.push((name.clone(), Secret::new(value)));
-                name
-            });
-        }
-        let parsed = match parse(name, entry) {
-            Ok(parsed) => Some(parsed),
-            Err(fault) => {
-                skip(&format!("{name} from {} is skipped: {fault}", candidate.source), has_skipped);
-                continue;
+            let server = self.adoption.adopt(app, name, entry, source.client).await?;
+            match &server.entry {
+                Ok(_) => self.take_if_new(source, server)?,
+                Err(fault) => self.skip(&format!("{name} from {} is skipped: {fault}", source.label())),
             }
-        };
-        let present = present.entry(candidate.target.clone()).or_default();
-        let is_same = |other: &Option<ServerEntry>| {
-            other.is_some() && [&parsed, &as_written].into_iter().any(|ours| essence(ours) == essence(other))
-        };
-        if present.iter().any(|(other, entry)| other.starts_with(name.as_str()) && is_same(entry)) {
-            continue;
         }
-        let tag = if candidate.source.contains('.') {
-            "imported".into()
-        } else {
-            candidate.source.to_lowercase().replace(' ', "-")
-        };
-        let names = [name.clone(), format!("{name}-{tag}")]
-            .into_iter()
-            .chain((2..).map(|number| format!("{name}-{tag}-{number}")));
-        candidate.name =
-            names.into_iter().find(|name| present.iter().all(|(other, _)| other != name)).unwrap_or_default();
-        present.push((candidate.name.clone(), parsed));
-        new.push(candidate);
+        Ok(())
     }
-    Ok(new)
+
+    /// A second definition of one name gets a name of its own.
+    fn take_if_new(&mut self, source: &Source, mut server: Adopted) -> Result<()> {
+        if !self.present.contains_key(&source.target) {
+            self.present.insert(source.target.clone(), Config::load(&source.target)?.servers);
+        }
+        let (present, name) = (self.present.entry(source.target.clone()).or_default(), &server.name);
+        let is_it = |ours: &ServerConfig| ours.entry.as_ref().is_ok_and(|entry| server.is_same_as(entry));
+        if present.iter().any(|ours| ours.name.starts_with(name) && is_it(ours)) {
+            return Ok(());
+        }
+        let tag = source.client.map_or("imported".into(), |client| client.label().to_lowercase().replace(' ', "-"));
+        let numbered = (2..).map(|number| format!("{name}-{tag}-{number}"));
+        let mut names = [name.clone(), format!("{name}-{tag}")].into_iter().chain(numbered);
+        server.name = names.find(|name| present.iter().all(|ours| ours.name != *name)).unwrap_or_default();
+        present.push(ServerConfig { name: server.name.clone(), entry: server.entry.clone() });
+        self.new.push((source.clone(), server));
+        Ok(())
+    }
+
+    fn skip(&mut self, why: &str) {
+        terminal::warning(why);
+        self.has_skipped = true;
+    }
 }
 
-/// An entry without what clients spell differently, or what a person may have changed here since.
-fn essence(entry: &Option<ServerEntry>) -> Option<ServerEntry> {
-    entry.clone().map(|entry| ServerEntry { transport: None, enabled: None, tool_prefix: None, ..entry })
+fn show(app: &App, source: &Source, server: &Adopted) {
+    let place =
+        if source.target == app.servers_file() { String::new() } else { format!(", to {}", source.target.display()) };
+    terminal::print(&visible(&format!("+ {} (from {}{place})", server.name, source.label())));
+    let secrets = server.secrets.iter().map(|(name, _)| format!("{name} goes to the secret store"));
+    let denied = server.denied_tools.iter().map(|tool| format!("its tool {tool} is denied"));
+    for line in [server.written.to_string()].into_iter().chain(secrets).chain(denied).chain(server.warnings.clone()) {
+        terminal::print(&visible(&format!("    {line}")));
+    }
 }
 
 /// Secrets go first, so that no entry ever names one that is missing.
-async fn add(app: &mut App, new: &[Candidate]) -> Result<()> {
-    for (name, value) in new.iter().flat_map(|candidate| candidate.secrets.clone()) {
+async fn add(app: &mut App, new: &[(Source, Adopted)]) -> Result<()> {
+    for (name, value) in new.iter().flat_map(|(_, server)| server.secrets.clone()) {
         app.request(ChangeSecrets::Set { name, value }).await?;
     }
-    for Candidate { name, target, translated, is_persons_own, .. } in new {
+    for (Source { target, is_persons_own, .. }, Adopted { name, written, denied_tools, entry, .. }) in new {
         let editor = Editor::config(target)?;
-        editor.add_server(name, &translated.entry)?;
-        for tool in &translated.denied_tools {
+        editor.add_server(name, written)?;
+        for tool in denied_tools {
             editor.set(&["permissions", "tool_overrides", &format!("{name}__{tool}")], &"deny".into());
         }
         editor.save()?;
         if *target != app.servers_file() && *is_persons_own {
-            Trust::grant(&app.home, parse(name, &translated.entry).iter().map(|entry| (&**target, &**name, entry)))?;
+            Trust::grant(&app.home, entry.iter().map(|entry| (&**target, &**name, entry)))?;
         }
     }
     Ok(())
-}
-
-pub(super) fn export(app: &App) -> Result<()> {
-    let (mut servers, mut withheld) = (Map::new(), Vec::new());
-    for server in Config::load(&app.servers_file())?.servers {
-        let Ok(entry) =
-            server.entry.map_err(|fault| terminal::warning(&format!("{} is left out: {fault}", server.name)))
-        else {
-            continue;
-        };
-        if entry.plugin.is_some() {
-            terminal::warning(&format!("{} is left out: it is a plugin", server.name));
-            continue;
-        }
-        let mut written = entry.to_json();
-        replace_literals(&mut written, &mut |label, _| {
-            withheld.push(as_variable(&format!("MCP_{}_{label}", server.name)));
-            withheld[withheld.len() - 1].clone()
-        });
-        servers.insert(server.name, portable(written, &entry));
-    }
-    terminal::print_json(&json!({"mcpServers": servers}));
-    if !withheld.is_empty() {
-        terminal::note(&format!(
-            "Secrets are not printed. Set these variables for the other client: {}",
-            withheld.join(", ")
-        ));
-    }
-    Ok(())
-}
-
-/// Respells the keys that other clients know by another name.
-fn portable(mut written: Value, entry: &ServerEntry) -> Value {
-    if let Some(variable) = written["auth"]["token_env"].as_str().map(String::from) {
-        written["headers"]["Authorization"] = format!("Bearer ${{{variable}}}").into();
-        written["auth"].take();
-    }
-    if entry.url.is_some() {
-        written["type"] = if written["transport"] == "sse" { "sse" } else { "http" }.into();
-    }
-    written["disabled"] = json!((!entry.is_enabled()).then_some(true));
-    written
-        .as_object_mut()
-        .into_iter()
-        .for_each(|members| members.retain(|key, value| !value.is_null() && key != "transport" && key != "enabled"));
-    written
-}
-
-fn parse(name: &str, entry: &Value) -> Result<ServerEntry, String> {
-    let config =
-        Config::parse(Path::new(""), &json!({"servers": {name: entry}}).to_string()).map_err(|fault| fault.0)?;
-    let entry = config.servers.into_iter().next().map_or(Err(String::new()), |server| server.entry);
-    entry.map_err(|fault| fault.split_once(": ").map_or(fault.clone(), |(_, message)| message.into()))
 }
 
 fn project_config(folder: &Path) -> PathBuf {
     folder.join(".clotho/config.json")
-}
-
-fn skip(why: &str, has_skipped: &mut bool) {
-    terminal::warning(why);
-    *has_skipped = true;
 }

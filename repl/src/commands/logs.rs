@@ -9,7 +9,6 @@ use std::time::Duration;
 use anyhow::Result;
 use clotho_shared::files;
 use clotho_shared::wire::ListCalls;
-use serde_json::json;
 
 use crate::app::App;
 use crate::cli::Format;
@@ -58,7 +57,7 @@ pub(super) async fn calls(app: &mut App, limit: usize, format: Format) -> Result
     let calls = app.request(ListCalls { limit }).await?.calls;
     Table::new(&["TIME", "CALLER", "TOOL", ">TOOK", "OUTCOME"]).list(&calls, format, "No calls yet.", |call| {
         let took = terminal::duration(Duration::try_from_secs_f64(call.duration_ms / 1000.0).unwrap_or_default());
-        let outcome = json!(call.outcome).as_str().unwrap_or_default().replace('_', " ");
+        let outcome = terminal::word(call.outcome).replace('_', " ");
         vec![call.time.clone(), call.caller.clone(), call.tool.clone(), took, outcome]
     });
     Ok(())

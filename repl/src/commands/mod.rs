@@ -1,10 +1,13 @@
 //! One handler for each command, whether it was typed in a shell or after a slash.
 
+mod adoption;
 mod bridge;
 pub(crate) mod chats;
 mod connect;
 mod daemon;
 mod doctor;
+mod entries;
+mod export;
 mod flow;
 mod help;
 mod import;
@@ -69,7 +72,8 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         Command::Permission(command) => permissions::change(app, command),
         Command::Secret(command) => secrets::run(app, command).await,
         Command::Token { command, toolset } => tokens::run(app, command, toolset).await,
-        Command::Trust => trust::grant_all(app),
+        Command::Trust { revoke: false } => trust::grant_all(app),
+        Command::Trust { revoke: true } => trust::revoke_all(app),
         Command::Status(format) => daemon::status(app, format).await,
         Command::Stop => daemon::stop(app).await,
         Command::Restart => daemon::restart(app).await,
@@ -112,16 +116,16 @@ async fn mcp(app: &mut App, command: McpCommand, outer: ListArgs) -> Result<()> 
             )
             .await
         }
-        McpCommand::Add { name, url, env, header, command } => servers::add(app, &name, url, &command, &env, &header),
-        McpCommand::Remove { name } => servers::remove(app, &name),
-        McpCommand::Enable { name } => servers::set_enabled(app, &name, true),
-        McpCommand::Disable { name } => servers::set_enabled(app, &name, false),
+        McpCommand::Add { name, url, env, header, command } => entries::add(app, &name, url, &command, &env, &header),
+        McpCommand::Remove { name } => entries::remove(app, &name),
+        McpCommand::Enable { name } => entries::set_enabled(app, &name, true),
+        McpCommand::Disable { name } => entries::set_enabled(app, &name, false),
         McpCommand::Restart(target) => servers::restart(app, target.name).await,
         McpCommand::Auth { target: Target { name: Some(name), .. }, manner } => login::log_in(app, &name, manner).await,
         McpCommand::Auth { manner, .. } => login::log_in_to_all(app, manner).await,
         McpCommand::Logout { name } => login::log_out(app, &name).await,
         McpCommand::Import { file, dry_run, yes } => import::import(app, file, dry_run, yes).await,
-        McpCommand::Export => import::export(app),
+        McpCommand::Export => export::export(app),
         McpCommand::Diff { name, format } => pins::review(app, name, false, format).await,
         McpCommand::Approve(target) => pins::review(app, target.name, true, Default::default()).await,
         McpCommand::Connect(args) => connect::connect(app, args).await,

@@ -3,12 +3,11 @@
 use anyhow::Result;
 use clotho_shared::bail_usage;
 use clotho_shared::config::{Config, Editor, LastPermissions};
-use serde::Serialize;
 use serde_json::json;
 
 use crate::app::App;
 use crate::cli::{Format, PermissionCommand};
-use crate::terminal::{self, Table};
+use crate::terminal::{self, Table, word};
 
 pub(super) fn show(app: &App, format: Format) -> Result<()> {
     let mut permissions =
@@ -28,12 +27,12 @@ pub(super) fn show(app: &App, format: Format) -> Result<()> {
         .tool_overrides
         .iter()
         .for_each(|(selector, rule)| table.row(&[selector.as_str(), &word(rule), "an override"]));
-    let from = format!("the mode, {}", word(&mode));
+    let from = format!("the mode, {}", word(mode));
     table.row(&["reading in this folder", "allow", &from]);
     if app.options.yolo {
         table.row(&["all else", "allow", "--yolo"]);
     } else {
-        table.row(&["all else", &word(&mode.rule()), &from]);
+        table.row(&["all else", &word(mode.rule()), &from]);
     }
     table.print();
     Ok(())
@@ -54,8 +53,4 @@ pub(super) fn change(app: &App, command: PermissionCommand) -> Result<()> {
     }
     editor.save()?;
     show(app, Format::default())
-}
-
-fn word(value: &impl Serialize) -> String {
-    json!(value).as_str().unwrap_or_default().into()
 }

@@ -1,16 +1,17 @@
 //! `profiles` and `profile`.
 
 use anyhow::Result;
-use clotho_shared::bail_usage;
 use clotho_shared::config::Editor;
 use clotho_shared::profiles::{Profile, Profiles, Provider};
+use clotho_shared::variables::check_names_a_variable;
 use clotho_shared::wire::ChooseModel;
+use clotho_shared::{UsageError, bail_usage};
 use serde::Serialize;
 use serde_json::json;
 
 use super::secrets;
 use crate::app::App;
-use crate::cli::{Format, ProfileCommand};
+use crate::cli::{Format, NewProfile, ProfileCommand};
 use crate::terminal::{self, Table};
 
 pub(super) fn list(app: &App, format: Format) -> Result<()> {
@@ -23,7 +24,8 @@ pub(super) fn list(app: &App, format: Format) -> Result<()> {
         base_url: Option<&'a str>,
         default: bool,
     }
-    let Profiles { default, profiles } = Profiles::load(&app.home.profiles())?;
+    let Profiles { default, profiles, warnings } = Profiles::load(&app.home.profiles())?;
+    warnings.iter().for_each(|warning| terminal::warning(warning));
     let shown = profiles.iter().map(|(name, Profile { provider, model, base_url, .. })| Shown {
         name,
         provider: *provider,
@@ -60,46 +62,64 @@ pub(super) async fn change(app: &mut App, command: ProfileCommand) -> Result<()>
             editor.save()?;
             terminal::print(&format!("{name} is now the default."));
         }
-        ProfileCommand::Add { name, provider, base_url, api_key_env } => {
-            let is_scripted = provider.is_some() && !terminal::has_person();
-            let provider = match provider {
-                Some(provider) => provider,
-                None => app
-                    .input
-                    .ask_or("Provider (anthropic, openai, gemini, ollama)", "anthropic")
-                    .await?
-                    .try_into()
-                    .map_err(clotho_shared::UsageError)?,
-            };
-            let model = app.options.model.clone().unwrap_or_else(|| provider.default_model().into());
-            let mut profile = Profile {
-                base_url,
-                api_key_env,
-                ..Profile::new(provider, model.trim_start_matches(&format!("{provider}/")))
-            };
-            let name = match name {
-                Some(name) => name,
-                None if is_scripted => provider.to_string(),
-                None => app.input.ask_or("Name of the profile", &provider.to_string()).await?,
-            };
-            if profiles.profiles.contains_key(&name) {
-                bail_usage!(
-                    "there is already a profile `{name}`; pick another name, or edit {}",
-                    app.home.profiles().display()
-                );
-            }
-            if !is_scripted {
-                ask_the_rest(app, &name, &mut profile).await?;
-            }
-            let editor = Editor::open(&app.home.profiles())?;
-            editor.set(&["profiles", &name], &json!(profile));
-            if profiles.default.is_none() {
-                editor.set(&["default"], &json!(profiles.profiles.keys().next().unwrap_or(&name)));
-            }
-            editor.save()?;
-            terminal::print(&format!("Added the profile {name}."));
-        }
+        ProfileCommand::Add(new) => add(app, new, &profiles).await?,
+        ProfileCommand::Remove { name } => remove(app, &name, &profiles)?,
     }
+    Ok(())
+}
+
+fn remove(app: &App, name: &str, profiles: &Profiles) -> Result<()> {
+    profiles.named(name)?;
+    if app.options.profile.as_deref() == Some(name) {
+        bail_usage!("{name} is in use; switch to another profile first");
+    }
+    let editor = Editor::open(&app.home.profiles())?;
+    editor.remove(&["profiles", name]);
+    if profiles.default.as_deref() == Some(name) {
+        editor.remove(&["default"]);
+    }
+    editor.save()?;
+    terminal::print(&format!("Removed the profile {name}."));
+    Ok(())
+}
+
+async fn add(app: &mut App, new: NewProfile, profiles: &Profiles) -> Result<()> {
+    let NewProfile { name, provider, base_url, api_key_env } = new;
+    api_key_env.iter().try_for_each(|given| check_names_a_variable("--api-key-env", given)).map_err(UsageError)?;
+    let is_scripted = provider.is_some() && !terminal::has_person();
+    let provider = match provider {
+        Some(provider) => provider,
+        None => app
+            .input
+            .ask_or("Provider (anthropic, openai, gemini, ollama)", "anthropic")
+            .await?
+            .try_into()
+            .map_err(UsageError)?,
+    };
+    let model = app.options.model.clone().unwrap_or_else(|| provider.default_model().into());
+    let mut profile =
+        Profile { base_url, api_key_env, ..Profile::new(provider, model.trim_start_matches(&format!("{provider}/"))) };
+    let name = match name {
+        Some(name) => name,
+        None if is_scripted => provider.to_string(),
+        None => app.input.ask_or("Name of the profile", &provider.to_string()).await?,
+    };
+    if profiles.profiles.contains_key(&name) {
+        bail_usage!(
+            "there is already a profile `{name}`; pick another name, or edit {}",
+            app.home.profiles().display()
+        );
+    }
+    if !is_scripted {
+        ask_the_rest(app, &name, &mut profile).await?;
+    }
+    let editor = Editor::open(&app.home.profiles())?;
+    editor.set(&["profiles", &name], &json!(profile));
+    if profiles.default.is_none() {
+        editor.set(&["default"], &json!(profiles.profiles.keys().next().unwrap_or(&name)));
+    }
+    editor.save()?;
+    terminal::print(&format!("Added the profile {name}."));
     Ok(())
 }
 

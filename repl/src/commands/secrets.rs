@@ -46,7 +46,12 @@ pub(crate) async fn store_under_new_name(app: &mut App, wish: &str, value: Secre
     Ok(name)
 }
 
+/// The variable for a secret that stood under this label in a server's entry.
+pub(super) fn name_for(server: &str, label: &str) -> String {
+    as_variable(&format!("MCP_{server}_{label}"))
+}
+
 /// Makes a variable's name out of any text.
-pub(super) fn as_variable(text: &str) -> String {
+fn as_variable(text: &str) -> String {
     text.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
 }

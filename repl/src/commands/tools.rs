@@ -41,14 +41,12 @@ pub(super) async fn list(app: &mut App, query: &str, limit: Option<usize>, forma
 
 fn describe(tool: &ToolInfo) {
     terminal::print(&format!("{}\n\n{}\n\n", tool.name, tool.description.trim()));
-    let schema = &tool.input_schema;
-    let Some(parameters) = schema["properties"].as_object().filter(|parameters| !parameters.is_empty()) else {
+    let parameters: Vec<_> = clotho_shared::properties_of(&tool.input_schema).collect();
+    if parameters.is_empty() {
         return terminal::print("It takes no parameters.");
-    };
+    }
     let mut table = Table::new(&["PARAMETER", "TYPE", "", "DESCRIPTION"]);
-    for (name, parameter) in parameters {
-        let is_required =
-            schema["required"].as_array().is_some_and(|names| names.iter().any(|required| required == name));
+    for (name, parameter, is_required) in parameters {
         let options =
             parameter["anyOf"].as_array().into_iter().flatten().chain([parameter]).map(|option| &option["type"]);
         let types = options

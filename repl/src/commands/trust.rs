@@ -26,6 +26,13 @@ pub(super) fn grant_all(app: &App) -> Result<()> {
     Ok(())
 }
 
+pub(super) fn revoke_all(app: &App) -> Result<()> {
+    let files = ProjectFile::around(&std::env::current_dir()?, &app.home);
+    let count = Trust::revoke(&app.home, files.iter().map(|file| &*file.path))?;
+    terminal::print(&format!("Took back the trust in {}.", terminal::count(count, "server")));
+    Ok(())
+}
+
 pub(crate) async fn offer(app: &mut App) -> Result<()> {
     let is_relevant = terminal::has_person() && !app.options.no_mcp && app.options.mcp_config.is_none();
     // The table of servers reports a file that is broken.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
+use clotho_shared::properties_of;
 use clotho_shared::text::{one_line, quoted};
 use clotho_shared::wire::{ListOffers, ListServers, ListTools};
 use rustyline::completion::{Completer, Pair};
@@ -17,7 +18,7 @@ use crate::link::Link;
 #[derive(Default)]
 pub(super) struct Vocabulary {
     servers: Vec<String>,
-    /// Each tool's parameters.
+    /// Each tool's parameters, under both of its names.
     tools: BTreeMap<String, Vec<String>>,
     /// `/server:prompt` and `@server:uri`.
     mentions: Vec<String>,
@@ -34,16 +35,11 @@ impl Vocabulary {
                 servers.await.into_iter().flat_map(|reply| reply.servers).map(|server| quoted(&server.name)).collect();
             for (tools, offers) in rounds {
                 let (Ok(tools), Ok(offers)) = (tools.await, offers.await) else { return };
-                let tools = tools.tools.into_iter().map(|tool| {
-                    (
-                        tool.name,
-                        tool.input_schema["properties"]
-                            .as_object()
-                            .into_iter()
-                            .flatten()
-                            .map(|(name, _)| format!("{name}="))
-                            .collect(),
-                    )
+                let tools = tools.tools.into_iter().flat_map(|tool| {
+                    let parameters: Vec<_> =
+                        properties_of(&tool.input_schema).map(|(name, ..)| format!("{name}=")).collect();
+                    let dotted = tool.server.map(|server| format!("{server}.{}", tool.tool));
+                    dotted.into_iter().chain([tool.name]).map(move |name| (name, parameters.clone()))
                 });
                 let prompts = offers.prompts.iter().map(|prompt| format!("/{}:{}", prompt.server, prompt.name));
                 let mentions = prompts
@@ -56,8 +52,8 @@ impl Vocabulary {
         }
     }
 
-    /// What could come after these words.
-    fn candidates(&self, before: &[&str]) -> Vec<String> {
+    /// What the word that is being typed could be, after these.
+    fn candidates(&self, before: &[&str], word: &str) -> Vec<String> {
         let root = Slash::described();
         let subcommands = |command: &clap::Command, lead: &str| -> Vec<String> {
             command
@@ -69,7 +65,9 @@ impl Vocabulary {
         match before {
             [] => [subcommands(&root, "/"), self.mentions.clone()].concat(),
             ["/help"] => subcommands(&root, ""),
-            ["/call" | "/tools"] | ["/permission", "set" | "clear"] => self.tools.keys().cloned().collect(),
+            ["/call" | "/tools"] | ["/permission", "set" | "clear"] => {
+                self.tools.keys().filter(|name| name.contains('.') == word.contains('.')).cloned().collect()
+            }
             ["/call", tool, ..] => self.tools.get(*tool).cloned().unwrap_or_default(),
             ["/logs"]
             | ["/mcp", "auth" | "logout" | "restart" | "remove" | "enable" | "disable" | "approve" | "diff"] => {
@@ -101,7 +99,7 @@ impl Completer for Assistant {
         let candidates = self
             .0
             .lock()
-            .map(|known| known.candidates(&before.split_whitespace().collect::<Vec<_>>()))
+            .map(|known| known.candidates(&before.split_whitespace().collect::<Vec<_>>(), word))
             .unwrap_or_default();
         let pairs = candidates.iter().filter(|candidate| candidate.starts_with(word)).map(|candidate| {
             let display = one_line(candidate, 200);

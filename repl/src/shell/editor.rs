@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, mpsc};
 
 use anyhow::{Context, Result};
 use clotho_shared::text::printable;
+use clotho_shared::variables::is_credential_name;
 use clotho_shared::{Home, files};
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
@@ -40,11 +41,7 @@ impl LineEditor {
         std::thread::spawn(move || {
             for () in prompted {
                 let line = editor.readline("> ");
-                // Such lines may hold a token.
-                let is_private = |line: &&String| {
-                    line.starts_with("/secret set") || (line.starts_with("/mcp add") && line.contains(['=', '\'', '"']))
-                };
-                if let Some(line) = line.as_ref().ok().filter(|line| !is_private(line)) {
+                if let Some(line) = line.as_ref().ok().filter(|line| !may_hold_secret(line)) {
                     _ = editor.add_history_entry(line).and_then(|_| editor.append_history(&history));
                 }
                 _ = typed.blocking_send(line);
@@ -78,5 +75,24 @@ impl LineEditor {
     pub(super) fn learn_from(&mut self, link: Option<&Link>) {
         self.learning =
             link.map(|link| AbortOnDropHandle::new(tokio::spawn(Vocabulary::learn(link, self.vocabulary.clone()))));
+    }
+}
+
+fn may_hold_secret(line: &str) -> bool {
+    let command = line.trim_start_matches("clotho ").trim_start_matches('/');
+    let has_value = command.contains(['=', '\'', '"', '@']) || command.split(' ').any(is_credential_name);
+    command.starts_with("secret set") || (command.starts_with("mcp add") && has_value)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_that_may_hold_a_secret_stay_out_of_the_history() {
+        let private =
+            ["/secret set A b", "clotho secret set A b", "/mcp add a -- x --token b", "/mcp add a -e K=v -- x"];
+        assert!(private.into_iter().all(may_hold_secret));
+        assert!(!["/mcp add a https://h/mcp", "what is a token?"].into_iter().any(may_hold_secret));
     }
 }

@@ -103,7 +103,8 @@ async fn handle(app: &mut App, line: &str, args: &TurnArgs) -> Result<Next> {
     // `/etc/hosts is odd` and `/server:prompt` are not commands.
     let command =
         line.strip_prefix('/').filter(|rest| !rest.split_whitespace().next().unwrap_or_default().contains(['/', ':']));
-    let Some(command) = command.or(pasted) else {
+    let leaving = Some(line).filter(|line| matches!(*line, "exit" | "quit"));
+    let Some(command) = command.or(pasted).or(leaving) else {
         return if line.is_empty() { Ok(()) } else { chat::take_turn(app, &[line], args.timeout).await }
             .map(|()| Next::GoOn);
     };

@@ -8,7 +8,7 @@ use std::fmt::Display;
 use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
-use clotho_shared::text::printable;
+use clotho_shared::text::{drives_terminal, printable};
 use clotho_shared::wire::RunEvent;
 use console::{Term, style};
 use serde::Serialize;
@@ -58,11 +58,9 @@ pub(crate) fn print_event(event: &RunEvent) {
 pub(crate) fn print_raw_json(json: &str) {
     let mut safe = String::with_capacity(json.len() + 1);
     for c in json.chars() {
-        match c {
-            '\u{7f}'..='\u{9f}' | '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}' => {
-                safe.push_str(&format!("\\u{:04x}", u32::from(c)))
-            }
-            _ => safe.push(c),
+        match c >= '\u{7f}' && drives_terminal(c) {
+            true => safe.push_str(&format!("\\u{:04x}", u32::from(c))),
+            false => safe.push(c),
         }
     }
     write(safe + "\n");
@@ -100,8 +98,7 @@ pub(crate) fn duration(time: Duration) -> String {
 /// One line of what a person is asked to approve. Nothing in it may be hidden, so control
 /// characters are spelt out rather than dropped.
 pub(crate) fn visible(line: &str) -> String {
-    let is_hidden =
-        |c: char| (c.is_control() && c != '\t') || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}');
+    let is_hidden = |c: char| c != '\t' && drives_terminal(c);
     line.chars().map(|c| if is_hidden(c) { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
@@ -125,4 +122,9 @@ pub(crate) fn diff(old: &str, new: &str) -> String {
 
 pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// A keyword as it is spelt in files and in JSON.
+pub(crate) fn word(keyword: impl Serialize) -> String {
+    serde_json::json!(keyword).as_str().unwrap_or_default().into()
 }

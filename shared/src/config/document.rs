@@ -5,6 +5,7 @@ use std::path::Path;
 
 use jsonc_parser::ast;
 use jsonc_parser::common::Ranged;
+use jsonc_parser::errors::{ParseError, ParseErrorKind};
 use jsonc_parser::{CollectOptions, ParseOptions};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
@@ -38,7 +39,7 @@ impl<'a> Document<'a> {
         let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         let mut document = Self { path, line_starts, text, root: None };
         match jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &syntax()).map(|parsed| parsed.value) {
-            Err(error) => return Err(document.fault(error.range().start, error.kind())),
+            Err(error) => return Err(document.explain(&error)),
             Ok(Some(ast::Value::Object(root))) => document.root = Some(root),
             Ok(Some(other)) => return Err(document.fault(other.start(), "expected an object: { … }")),
             Ok(None) => {}
@@ -57,6 +58,27 @@ impl<'a> Document<'a> {
     /// Another program's file, as it is: that program may allow a key twice, and means its nulls.
     pub fn to_value(&self) -> Value {
         self.root.clone().map_or_else(Value::default, |root| ast::Value::Object(root).into())
+    }
+
+    /// A fault at the deepest of these nested keys that exists.
+    pub(crate) fn fault_at(&self, keys: &[&str], message: impl std::fmt::Display) -> UsageError {
+        self.fault(self.root.as_ref().map_or(0, |root| offset_of(root, keys.iter().copied())), message)
+    }
+
+    /// The parser's words say little about what pasting from a page does to a file.
+    fn explain(&self, error: &ParseError) -> UsageError {
+        let at = error.range().start;
+        let cause = match error.kind() {
+            _ if self.text.get(at..).is_some_and(|rest| rest.starts_with(['“', '”', '‘', '’'])) => {
+                r#"this is a curly quote; JSON needs the straight one, ""#
+            }
+            _ if self.text.trim_start().starts_with('"') => "the file must be one object; put { and } round it",
+            ParseErrorKind::MultipleRootJsonValues => {
+                "the file's object has ended before this; join the two, or mend the braces"
+            }
+            other => return self.fault(at, other),
+        };
+        self.fault(at, cause)
     }
 
     /// `PATH:LINE:COL: message`.

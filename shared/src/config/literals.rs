@@ -1,11 +1,16 @@
 //! Finding the secrets that are written out in an entry.
 
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
 use serde_json::Value;
 
-use crate::variables::is_credential_name;
+use crate::variables::{has_token_prefix, is_credential_name};
 
-/// How some widely used tokens begin.
-const TOKEN_PREFIXES: [&str; 8] = ["ghp_", "gho_", "github_pat_", "glpat-", "sk-", "sk_live_", "xoxb-", "xoxp-"];
+/// A secret inside a longer value, such as JSON headers or a connection string.
+static EMBEDDED: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?i-u)(Bearer )([\w.~+/=-]{8,})|(\b(?:password|pwd)=)((?u:[^;&"' ])+)"#).expect("it is fixed text")
+});
 
 /// Puts `${NAME}` in place of each secret. `name_for` is given a label and the value.
 pub fn replace_literals(entry: &mut Value, name_for: &mut dyn FnMut(&str, &str) -> String) {
@@ -49,7 +54,14 @@ fn replaced(label: &str, text: &str, name_for: &mut dyn FnMut(&str, &str) -> Str
             || secret.strip_prefix('$').is_some_and(|name| name.chars().all(|c| c.is_ascii_uppercase() || c == '_'));
         if is_reference || secret.is_empty() { secret.to_owned() } else { format!("${{{}}}", name_for(label, secret)) }
     };
-    if let Some((scheme, rest)) = text.split_once("://") {
+    let is_scheme = |scheme: &str| scheme.chars().all(|c| c.is_alphanumeric() || "+-.:=_".contains(c));
+    if let Some((scheme, rest)) =
+        text.split_once("://").filter(|(scheme, rest)| is_scheme(scheme) && !rest.contains(';'))
+    {
+        // Such an address has its secret in its path.
+        if label.to_ascii_lowercase().contains("webhook") {
+            return reference(label, text);
+        }
         let (address, query) = rest.split_once('?').map_or((rest, None), |(address, query)| (address, Some(query)));
         let authority = address.split('/').next().unwrap_or(address);
         let login = authority.rsplit_once('@').and_then(|(login, _)| login.split_once(':'));
@@ -70,12 +82,15 @@ fn replaced(label: &str, text: &str, name_for: &mut dyn FnMut(&str, &str) -> Str
         || text.starts_with("./");
     let secret =
         ["Bearer ", "Basic ", "token "].iter().fold(text.trim_start(), |rest, scheme| rest.trim_start_matches(scheme));
-    let has_known_prefix = secret.len() >= 16 && TOKEN_PREFIXES.iter().any(|prefix| secret.starts_with(prefix));
-    if (is_credential_name(label) && !points_elsewhere) || has_known_prefix {
+    if (is_credential_name(label) && !points_elsewhere) || has_token_prefix(secret) {
         let label = if label.is_empty() || label.eq_ignore_ascii_case("authorization") { "token" } else { label };
         return format!("{}{}", &text[..text.len() - secret.len()], reference(label, secret));
     }
-    text.into()
+    let replace = |found: &Captures| {
+        let [lead, secret] = found.extract().1;
+        format!("{lead}{}", reference(if lead.ends_with('=') { "password" } else { "token" }, secret))
+    };
+    EMBEDDED.replace_all(text, replace).into()
 }
 
 #[cfg(test)]
@@ -102,6 +117,26 @@ mod tests {
             "auth": {"type": "token", "token_env": "NAME"},
         });
         assert_eq!(entry, expected);
+    }
+
+    #[test]
+    fn a_secret_inside_a_longer_value_is_found() {
+        for (name, value, expected) in [
+            (
+                "HEADERS",
+                r#"{"Authorization": "Bearer ntn_12345", "A": "x://y"}"#,
+                r#"{"Authorization": "Bearer ${token}", "A": "x://y"}"#,
+            ),
+            ("DB", "Server=tcp://h;User=me;Password=sé1;Ssl=1", "Server=tcp://h;User=me;Password=${password};Ssl=1"),
+            ("DB", "host=h password=s2 user=me", "host=h password=${password} user=me"),
+            ("DB", "jdbc:x://h;user=me;password=s3", "jdbc:x://h;user=me;password=${password}"),
+            ("CHAT_WEBHOOK_URL", "https://h/T1/s4", "${CHAT_WEBHOOK_URL}"),
+            ("DB", "Password=${SET};Note=Bearer bonds", "Password=${SET};Note=Bearer bonds"),
+        ] {
+            let mut entry = json!({"env": {name: value}});
+            replace_literals(&mut entry, &mut |label, _| label.into());
+            assert_eq!(entry["env"][name], expected);
+        }
     }
 
     proptest! {

@@ -7,11 +7,12 @@ use std::path::Path;
 use jsonc_parser::ast;
 use jsonc_parser::common::Ranged;
 use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::document::{Document, offset_of};
 use super::plugin::PluginEntry;
-use super::{Config, ServerConfig, ServerEntry, Settings, check_server_name};
+use super::{Config, OAuth, ServerConfig, ServerEntry, Settings, TokenSource, check_server_name};
 use crate::{UsageError, files, text};
 
 /// Where clotho and other clients keep their servers. A new file gets the first.
@@ -21,6 +22,8 @@ const MAX_SERVERS: usize = 1000;
 const ALIASES: [(&str, &str); 3] = [("type", "transport"), ("serverUrl", "url"), ("httpUrl", "url")];
 /// Keys that editors and Python Clotho write. They are not slips, so they get no warning.
 const FOREIGN_KEYS: [&str; 5] = ["$schema", "api_token", "sandbox", "resources", "prompts"];
+
+type Members = Map<String, Value>;
 
 impl Config {
     /// Reads a config file. One that does not exist is an empty config.
@@ -116,8 +119,8 @@ impl Config {
         };
         let members = in_our_spelling(document.members(&object.properties, false)?).map_err(fault)?;
         let is_disabled = members.get("enabled") == Some(&Value::Bool(false));
-        let checked = document.deserialize::<ServerEntry>(object, members).and_then(|(entry, unknown)| {
-            self.warn_of::<ServerEntry>(document, object, unknown, &[]);
+        let checked = self.check_auth(document, object, &members).and_then(|()| {
+            let entry: ServerEntry = self.read_known(document, object, members)?;
             check_server_name(property.name.as_str()).and_then(|()| entry.check()).map_err(fault)?;
             Ok(entry)
         });
@@ -127,15 +130,39 @@ impl Config {
         })
     }
 
+    /// serde neither locates a fault nor reports an unknown key inside a tagged enum.
+    fn check_auth(&mut self, document: &Document, entry: &ast::Object, members: &Members) -> Result<(), UsageError> {
+        let (Some(object), Some(Value::Object(auth))) = (entry.get_object("auth"), members.get("auth")) else {
+            return Ok(());
+        };
+        let mut auth = auth.clone();
+        match auth.remove("type").as_ref().and_then(Value::as_str) {
+            Some("token") => self.read_known::<TokenSource>(document, object, auth).map(drop),
+            Some("oauth") => self.read_known::<OAuth>(document, object, auth).map(drop),
+            _ => Ok(()),
+        }
+    }
+
+    /// Reads a `T`, and warns of the keys that it does not have.
+    fn read_known<T: DeserializeOwned + JsonSchema>(
+        &mut self,
+        document: &Document,
+        object: &ast::Object,
+        members: Members,
+    ) -> Result<T, UsageError> {
+        let (value, unknown) = document.deserialize(object, members)?;
+        self.warn_of::<T>(document, object, unknown, &[]);
+        Ok(value)
+    }
+
     fn read_plugin(&mut self, document: &Document, plugin: &ast::Value) -> Result<ServerEntry, UsageError> {
         let fault = |message: String| document.fault(plugin.start(), message);
         let object =
             plugin.as_object().ok_or_else(|| fault("expected an object with a `name` and a `module`".into()))?;
         // Its `config` is its own, so none of our habits of reading apply there.
         let ours = object.properties.iter().filter(|property| property.name.as_str() != "config");
-        let (mut entry, unknown) = document.deserialize::<PluginEntry>(object, document.members(ours, false)?)?;
+        let mut entry: PluginEntry = self.read_known(document, object, document.members(ours, false)?)?;
         entry.config = object.get("config").map(|config| config.value.clone().into()).unwrap_or_default();
-        self.warn_of::<PluginEntry>(document, object, unknown, &[]);
         check_server_name(&entry.name).map_err(fault)?;
         Ok(entry.into())
     }
@@ -185,7 +212,7 @@ fn servers_under<'a>(
     }
 }
 
-fn in_our_spelling(mut members: Map<String, Value>) -> Result<Map<String, Value>, String> {
+fn in_our_spelling(mut members: Members) -> Result<Members, String> {
     for (alias, key) in ALIASES {
         let Some(value) = members.remove(alias) else { continue };
         if *members.entry(key).or_insert(value.clone()) != value && key == "url" {
@@ -238,6 +265,14 @@ mod tests {
     fn a_bad_entry_is_located_and_its_values_are_not_quoted() {
         for (text, expected) in [
             (r#"{"command": "x", "args": "--key hunter2"}"#, "c.json:2:23: `args`: expected a list, not text"),
+            (
+                r#"{"url": "u", "auth": {"type": "oauth", "scopes": "a b"}}"#,
+                "c.json:2:45: `scopes`: expected a list, not text",
+            ),
+            (
+                r#"{"url": "u", "auth": {"type": "token", "token_env": "sk-hunter2"}}"#,
+                "c.json:2:1: `token_env` takes the name of a variable, not a value; store the value with `clotho secret set NAME`",
+            ),
             (r#"{"command": "x", "command": "y"}"#, "c.json:2:23: `command` is given twice; keep one"),
             (r#"{"command": "x"}, "a": {"command": "y"}"#, "c.json:2:24: two servers have this name; rename one"),
             (
@@ -259,6 +294,25 @@ mod tests {
                 "c.json:1:36: the unknown key `permissions.tool_override` is ignored (did you mean tool_overrides?)",
             ]
         );
+    }
+
+    #[test]
+    fn a_slip_inside_auth_gets_a_warning_too() {
+        let config = parse(r#"{"servers": {"a": {"url": "u", "auth": {"type": "oauth", "scope": ["x"]}}}}"#).unwrap();
+        assert_eq!(config.warnings, ["c.json:1:58: the unknown key `scope` is ignored (did you mean scopes?)"]);
+    }
+
+    #[test]
+    fn what_pasting_does_to_a_file_is_named() {
+        for (text, cause) in [
+            ("{“servers”: {}}", "c.json:1:2: this is a curly quote"),
+            (r#"{"a": “b”}"#, "c.json:1:7: this is a curly quote"),
+            (r#""servers": {}"#, "put { and } round it"),
+            ("{}\n{}", "c.json:2:1: the file's object has ended"),
+        ] {
+            let fault = parse(text).unwrap_err().0;
+            assert!(fault.contains(cause), "{fault}");
+        }
     }
 
     #[test]

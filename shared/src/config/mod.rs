@@ -80,6 +80,13 @@ pub struct Toolset {
     pub disallowed_tools: Vec<crate::Selector>,
 }
 
+impl Toolset {
+    pub fn covers(&self, tool: &crate::ToolIdentity) -> bool {
+        let picks = |selectors: &[crate::Selector]| selectors.iter().any(|selector| selector.matches(tool));
+        self.tools.as_deref().is_none_or(picks) && !picks(&self.disallowed_tools)
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct NetworkSettings {

@@ -72,6 +72,14 @@ impl Trust {
         }
         trust.save(&home.trust())
     }
+
+    /// Returns how many entries were trusted in these files.
+    pub fn revoke<'a>(home: &Home, files: impl Iterator<Item = &'a Path>) -> Result<usize> {
+        let _lock = files::lock_folder_of(&home.trust())?;
+        let mut trust = Self::read(home)?;
+        let count = files.filter_map(|file| trust.files.remove(file)).map(|entries| entries.len()).sum();
+        trust.save(&home.trust()).map(|()| count)
+    }
 }
 
 /// Keys at their defaults do not count, so that a release which adds one keeps the trust given.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Plugin;
-use crate::variables::{is_credential_name, referenced_by};
+use crate::variables::{check_names_a_variable, is_credential_name, referenced_by};
 use crate::{Secret, Selector};
 
 const MAX_SECONDS: f64 = 365.0 * 24.0 * 3600.0;
@@ -236,6 +236,8 @@ impl ServerEntry {
                 return Err(format!("`{key}` must be a number of seconds above 0, and at most a year"));
             }
         }
+        let key = if matches!(self.auth, Some(Auth::Token(_))) { "token_env" } else { "client_secret_env" };
+        self.auth_variable().map_or(Ok(()), |name| check_names_a_variable(key, name))?;
         match &self.auth {
             Some(Auth::Token(_) | Auth::Oauth(_)) if self.first_transport() == Transport::Stdio => {
                 Err("`auth` is for remote servers; give a stdio server its token in `env`".into())

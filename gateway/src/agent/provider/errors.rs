@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::ModelClient;
+use super::{LONGEST_WAIT, ModelClient};
 use crate::net;
 use crate::redact::Redactor;
 
@@ -44,7 +44,10 @@ impl ModelClient<'_> {
                 if matches!(status, Some(408 | 429 | 500..)) && !mentions(&["image"])
                     || mentions(&["overloaded_error"]) =>
             {
-                (ErrorKind::Busy(retry_after(error, &body)), format!("{label} is busy ({said})"))
+                let wait = retry_after(error, &body);
+                let too_long =
+                    wait.filter(|wait| *wait > LONGEST_WAIT).map(|wait| format!("; try again in {} s", wait.as_secs()));
+                (ErrorKind::Busy(wait), format!("{label} is busy ({said}){}", too_long.unwrap_or_default()))
             }
             _ if mentions(&[
                 "context length",

@@ -10,7 +10,7 @@ use clotho_shared::wire::NoticeKind;
 use serde_json::{Value, json};
 
 use super::Peer;
-use super::sessions::Session;
+use super::sessions::{Session, Span};
 use crate::agent::{Audience, Entry, ToolUse, Update, text_of};
 use crate::caller::{Approval, Caller, CallerId, Verdict};
 use crate::json::Json;
@@ -161,7 +161,7 @@ impl Caller for AcpCaller {
         };
         let _attention = self.peer.attention.lock().await;
         let tool = approval.tool;
-        if session.allowed.lock().contains(&tool.uncut) {
+        if session.allowed.lock().contains_key(&tool.uncut) {
             return Verdict::Allowed;
         }
         let diff = approval.change.map(|change| vec![Diff::new(change.path, change.new).old_text(change.old).into()]);
@@ -172,20 +172,24 @@ impl Caller for AcpCaller {
         let options = CHOICES.map(|(id, label, kind)| PermissionOption::new(id, label, kind)).into();
         let request =
             RequestPermissionRequest::new(session.id.clone(), ToolCallUpdate::new(call.clone(), fields), options);
-        let Ok(RequestPermissionOutcome::Selected(choice)) =
-            link.send_request(request).block_task().await.map(|reply| reply.outcome)
-        else {
-            return Verdict::NobodyToAsk;
+        let choice = match link.send_request(request).block_task().await.map(|reply| reply.outcome) {
+            Ok(RequestPermissionOutcome::Selected(choice)) => choice,
+            Ok(_) => return Verdict::Refused,
+            Err(_) => return Verdict::NobodyToAsk,
         };
-        match choice.option_id.to_string().as_str() {
+        let span = match choice.option_id.to_string().as_str() {
             "once" => return Verdict::Allowed,
-            "chat" => {}
-            "always" => step_aside(|| self.allow_for_good(&tool.uncut)).unwrap_or_else(|error| {
-                self.peer.notice(NoticeKind::Warning, format!("it is allowed for this chat only: {error:#}"));
-            }),
+            "chat" => Span::Chat,
+            "always" => step_aside(|| self.allow_for_good(&tool.uncut)).map_or_else(
+                |error| {
+                    self.peer.notice(NoticeKind::Warning, format!("it is allowed for this chat only: {error:#}"));
+                    Span::Chat
+                },
+                |()| Span::Turn,
+            ),
             _ => return Verdict::Refused,
-        }
-        session.allowed.lock().insert(tool.uncut.clone());
+        };
+        session.allowed.lock().insert(tool.uncut.clone(), span);
         Verdict::Allowed
     }
 

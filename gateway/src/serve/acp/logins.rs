@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use clotho_shared::wire::*;
 
 use super::Peer;
-use crate::auth::{Login, PendingLogin, Secrets};
+use crate::auth::{Login, PendingLogin, Secrets, Vault};
 use crate::net;
 
 impl Peer {
@@ -38,7 +38,10 @@ impl Peer {
     }
 
     pub(super) async fn log_out(&self, request: Logout) -> Result<LoggedOut> {
-        let login = self.login_of(&request.server).await?;
+        let login = match self.login_of(&request.server).await {
+            Ok(login) => login,
+            Err(cause) => self.leftover_login(&request.server).await?.ok_or(cause)?,
+        };
         let outcome = login.log_out().await?;
         self.reconnect_users_of(&login);
         Ok(outcome)
@@ -47,17 +50,25 @@ impl Peer {
     pub(super) async fn change_secrets(&self, change: ChangeSecrets) -> Result<SecretNames> {
         let hub = &self.daemon.hub;
         hub.refresh(false).await;
-        let stored = Secrets::change(hub.around().vault.as_ref().context("this gateway has no home")?, change).await?;
+        let stored = Secrets::change(self.vault()?, change).await?;
         hub.refresh(false).await;
         Ok(SecretNames { names: stored.secrets.iter().map(|(name, _)| name.into()).collect() })
     }
 
     pub(super) async fn name_secrets(&self, request: NameSecrets) -> Result<SecretNames> {
-        let mut stored =
-            Secrets::read(self.daemon.hub.around().vault.as_ref().context("this gateway has no home")?).await?;
+        let mut stored = Secrets::read(self.vault()?).await?.secrets;
         Ok(SecretNames {
             names: request.wishes.iter().map(|(wish, value)| stored.reserve(wish, value.expose())).collect(),
         })
+    }
+
+    fn vault(&self) -> Result<&Arc<Vault>> {
+        self.daemon.hub.around().vault.as_ref().context("this gateway has no home")
+    }
+
+    /// The login that a server left behind when it was removed, switched off or given a token.
+    async fn leftover_login(&self, name: &str) -> Result<Option<Arc<Login>>> {
+        Login::left_behind(name, self.vault()?, &self.daemon.hub.around().tasks).await
     }
 
     async fn login_of(&self, name: &str) -> Result<Arc<Login>> {

@@ -1,8 +1,8 @@
 //! ACP sessions. Each is a stored chat, and has the chat's id.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use agent_client_protocol::schema::ProtocolVersion;
 use agent_client_protocol::v1::schema::*;
@@ -16,20 +16,27 @@ use tokio_util::sync::CancellationToken;
 
 use super::Peer;
 use super::audience::AcpAudience;
-use crate::agent::Assignment;
-use crate::agent::{Audience, Chat, Ending, Model, Turn, expand_mentions, parts_of_block};
+use crate::agent::{Assignment, Audience, Chat, Ending, Model, Turn, expand_mentions, parts_of_block};
 use crate::caller::CallerId;
 use crate::journal;
 use crate::tools::{self, Asking, Grant, View};
 
 const MAX_SESSIONS: usize = 1024;
+static GRANT: LazyLock<Grant> = LazyLock::new(|| Grant::everything(Asking::AskThePerson));
 
 pub(super) struct Session {
     pub(super) id: String,
     pub(super) view: Arc<View>,
-    /// The tools that the person has allowed for this chat, as `key__name`.
-    pub(super) allowed: Mutex<HashSet<String>>,
+    /// The tools that the person has allowed, as `key__name`.
+    pub(super) allowed: Mutex<HashMap<String, Span>>,
     cancel: Mutex<CancellationToken>,
+}
+
+#[derive(PartialEq)]
+pub(super) enum Span {
+    Chat,
+    /// From the next turn on the config decides, so that a rule can be taken back there.
+    Turn,
 }
 
 impl Session {
@@ -90,6 +97,7 @@ impl Peer {
         let Armed(session, cancel) = armed.ok_or_else(|| no_session(&request.session_id.to_string()))?;
         let (view, audience) = (&*session.view, &AcpAudience::new(self, &session));
         view.hub.refresh(false).await;
+        session.allowed.lock().retain(|_, span| *span == Span::Chat);
         let model = &Model::require(view, &self.model_options.lock().clone())?;
         let mut message = Vec::new();
         for (index, block) in request.prompt.iter().enumerate() {
@@ -104,13 +112,7 @@ impl Peer {
             }
         }
         let mut chat = Chat::open(view.hub.home.as_ref(), &session.id, &view.client.folder).await?;
-        let turn = Turn {
-            view,
-            grant: &Grant::everything(Asking::AskThePerson),
-            model,
-            audience,
-            assignment: &Assignment::default(),
-        };
+        let turn = Turn { view, grant: &GRANT, model, audience, assignment: &Assignment::default() };
         let ending = turn.run(&mut chat, message, &cancel).await?;
         audience.offer_prompts();
         Ok(PromptResponse::new(match ending {
@@ -145,13 +147,7 @@ impl Peer {
         view.settle(tools::STARTUP_PATIENCE, |_| true, |names| self.waiting_for(names)).await;
         let model = &Model::require(view, &self.model_options.lock().clone())?;
         let mut chat = Chat::open(view.hub.home.as_ref(), id, &view.client.folder).await?;
-        let turn = Turn {
-            view,
-            grant: &Grant::everything(Asking::AskThePerson),
-            model,
-            audience,
-            assignment: &Assignment::default(),
-        };
+        let turn = Turn { view, grant: &GRANT, model, audience, assignment: &Assignment::default() };
         if compact_first {
             turn.compact(&mut chat).await?;
         }

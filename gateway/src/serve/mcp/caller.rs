@@ -9,8 +9,9 @@ use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
 use super::parking::Question;
+use super::request::Request;
 use super::session::Sharing;
-use super::session::{Outcome, Outlet, Request, Session};
+use super::session::{Outcome, Outlet, Session};
 use crate::caller::{Approval, Caller, CallerId, Verdict};
 use crate::json::Json;
 use crate::rpc::{LogLevel, Message, RpcError, meta};

@@ -7,7 +7,8 @@ use tokio::sync::mpsc;
 
 use super::caller::{Ear, McpCaller};
 use super::parking::{Parking, Unfinished};
-use super::session::{Outcome, Outlet, Request, Session};
+use super::request::Request;
+use super::session::{Outcome, Outlet, Session};
 use crate::json::{Json, Object};
 use crate::pipeline::Pipeline;
 use crate::rpc::{RpcError, meta};

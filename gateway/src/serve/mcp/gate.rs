@@ -7,7 +7,7 @@ use clotho_shared::config::HttpSettings;
 use http::header::{AUTHORIZATION, HOST, ORIGIN};
 use http::{HeaderMap, HeaderName};
 
-use super::session::{Request, STATELESS, has_initialize, unsupported_version};
+use super::request::{Request, STATELESS, has_initialize, unsupported_version};
 use crate::rpc::{RpcError, meta};
 use crate::upstream::headers;
 

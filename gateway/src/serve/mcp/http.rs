@@ -22,9 +22,9 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::listener::Doorway;
+use super::request::Request;
 use super::responses::{self, Refusal, json, refusal, stream};
 use super::seats::{Seat, Seats};
-use super::session::Request;
 use super::{gate, metrics};
 use crate::rpc::{Message, RpcError};
 use crate::tools::Hub;

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use clotho_shared::wire::Expose;
 
-use super::session::{Request, Session};
+use super::request::Request;
+use super::session::Session;
 use crate::json::{Json, Object};
 use crate::pipeline;
 use crate::rpc::RpcError;

@@ -13,6 +13,7 @@ mod metrics;
 mod news;
 mod offers;
 mod parking;
+mod request;
 mod responses;
 mod seats;
 mod session;

@@ -10,7 +10,8 @@ use serde_json::json;
 
 use super::caller::is_wanted;
 use super::listings::LISTS;
-use super::session::{Outlet, Request, Session};
+use super::request::Request;
+use super::session::{Outlet, Session};
 use crate::json::{Json, Object};
 use crate::rpc::{Message, RpcError, meta};
 use crate::upstream::{Broadcast, Watch};

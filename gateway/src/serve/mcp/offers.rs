@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::caller::McpCaller;
-use super::session::{Request, Session, uncacheable};
+use super::request::Request;
+use super::session::{Session, uncacheable};
 use crate::json::{Json, Object};
 use crate::rpc::RpcError;
 use crate::tools::explain;

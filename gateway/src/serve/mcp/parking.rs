@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
 use super::caller::{Ear, McpCaller};
-use super::session::{Outcome, Request};
+use super::request::Request;
+use super::session::Outcome;
 use crate::json::{Json, Object};
 use crate::rpc::RpcError;
 

@@ -16,6 +16,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::parking::Parking;
+use super::request::{Request, STATELESS, has_initialize};
 use crate::json::{Json, Object};
 use crate::rpc::{LogLevel, Message, RpcError, meta};
 use crate::tools::{self, Asking, Grant, Hub, View};
@@ -23,7 +24,6 @@ use crate::upstream::Watch;
 
 /// Clients put a prefix of their own before our names, and providers allow 64 characters in all.
 const MAX_NAME_LENGTH: usize = 51;
-pub(super) const STATELESS: &str = "2026-07-28";
 
 /// Where the messages about one request go, besides its reply.
 pub(super) type Outlet = flume::Sender<Message>;
@@ -61,58 +61,11 @@ pub(super) struct Greeting {
     pub(super) capabilities: Json,
 }
 
-pub(super) struct Request {
-    pub(super) id: Json,
-    pub(super) method: String,
-    pub(super) params: Object,
-    pub(super) meta: Object,
-    pub(super) is_stateless: bool,
-}
-
 /// A request that can be cancelled by its id, until this is dropped.
 pub(super) struct Flight {
     session: Arc<Session>,
     id: Json,
     pub(super) cancelled: CancellationToken,
-}
-
-impl Request {
-    pub(super) fn new(id: Json, method: String, params: &Json) -> Self {
-        let mut params = params.object().unwrap_or_default();
-        let meta = params.take("_meta").and_then(|meta| meta.object()).unwrap_or_default();
-        Self {
-            is_stateless: meta.get(meta::VERSION).is_some() || method == "server/discover",
-            id,
-            method,
-            params,
-            meta,
-        }
-    }
-
-    pub(super) fn text(&self, key: &str) -> Result<String, RpcError> {
-        self.params.text(key).ok_or_else(|| RpcError::invalid_params(format!("{} needs `{key}`", self.method)))
-    }
-
-    fn check_envelope(&self) -> Result<(), RpcError> {
-        let version =
-            self.meta.text(meta::VERSION).filter(|_| self.meta.get(meta::CAPABILITIES).is_some_and(Json::is_object));
-        match version {
-            None => {
-                Err(RpcError::invalid_params(format!("`_meta` needs {} and {}", meta::VERSION, meta::CAPABILITIES)))
-            }
-            Some(version) if version == STATELESS => Ok(()),
-            Some(version) => Err(unsupported_version(&version)),
-        }
-    }
-}
-
-pub(super) fn unsupported_version(requested: &str) -> RpcError {
-    let data = Some(Json::of(&json!({"supported": [STATELESS], "requested": requested})));
-    RpcError { data, ..RpcError::new(RpcError::UNSUPPORTED_VERSION, "that revision of MCP is not supported") }
-}
-
-pub(super) fn has_initialize(version: &str) -> bool {
-    ProtocolVersion::KNOWN_VERSIONS.iter().any(|known| known.as_str() == version && known.has_initialize())
 }
 
 impl Session {

@@ -9,8 +9,9 @@ use clotho_shared::wire::{Hello, MAX_MESSAGE};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufWriter};
 use tokio::task::JoinSet;
 
+use super::request::Request;
 use super::session::Sharing;
-use super::session::{Outlet, Request, Session};
+use super::session::{Outlet, Session};
 use crate::json::Json;
 use crate::rpc::{Message, RpcError};
 use crate::tools::{Client, Hub};

@@ -1,0 +1,51 @@
+//! `mcp export`.
+
+use anyhow::Result;
+use clotho_shared::config::{Config, ServerConfig, ServerEntry, replace_literals};
+use clotho_shared::variables::Environment;
+use serde_json::{Map, Value, json};
+
+use super::secrets;
+use crate::app::App;
+use crate::terminal;
+
+pub(super) fn export(app: &App) -> Result<()> {
+    let (mut servers, mut withheld) = (Map::new(), Environment::default());
+    for ServerConfig { name, entry } in Config::load(&app.servers_file())?.servers {
+        match entry {
+            Err(fault) => terminal::warning(&format!("{name} is left out: {fault}")),
+            Ok(entry) if entry.plugin.is_some() => terminal::warning(&format!("{name} is left out: it is a plugin")),
+            Ok(entry) => {
+                let mut written = entry.to_json();
+                replace_literals(&mut written, &mut |label, value| {
+                    withheld.reserve(&secrets::name_for(&name, label), value)
+                });
+                servers.insert(name, portable(written, &entry));
+            }
+        }
+    }
+    terminal::print_json(&json!({"mcpServers": servers}));
+    let names: Vec<_> = withheld.iter().map(|(name, _)| name).collect();
+    if !names.is_empty() {
+        terminal::note(&format!("Set these variables for the other client: {}", names.join(", ")));
+    }
+    terminal::note("Secrets are told by their names and prefixes, so read this before you share it.");
+    Ok(())
+}
+
+/// Respells the keys that other clients know by another name.
+fn portable(mut written: Value, entry: &ServerEntry) -> Value {
+    if let Some(variable) = written["auth"]["token_env"].as_str().map(String::from) {
+        written["headers"]["Authorization"] = format!("Bearer ${{{variable}}}").into();
+        written["auth"].take();
+    }
+    if entry.url.is_some() {
+        written["type"] = if written["transport"] == "sse" { "sse" } else { "http" }.into();
+    }
+    written["disabled"] = json!((!entry.is_enabled()).then_some(true));
+    written
+        .as_object_mut()
+        .into_iter()
+        .for_each(|members| members.retain(|key, value| !value.is_null() && key != "transport" && key != "enabled"));
+    written
+}
