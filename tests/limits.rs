@@ -64,6 +64,35 @@ fn files_that_are_too_large_or_too_deep_are_refused() {
 }
 
 #[test]
+fn scripts_and_messages_that_ask_too_much_are_refused() {
+    survives(json!({}), |world| {
+        let steps = |step: Value| json!({"name": "w", "steps": [step]});
+        let mentions = "@s:memo://today ".repeat(21);
+        for (input, command, cause) in [
+            (format!("echo '{}'", "x".repeat(1 << 20)), "pipe - <", "1 MiB"),
+            ("echo 1 |> ".repeat(1000) + "json", "pipe - <", "1000 steps"),
+            (format!("echo [] |> {}json", "each ".repeat(65)), "pipe - <", "nest to a limit of 64"),
+            (format!("echo {:?} |> each s.echo", [0; 10_001]), "pipe - <", "limit of 10000 items"),
+            (r#"s.big {"bytes": 17000000} |> s.echo"#.into(), "pipe - <", "16 MiB"),
+            (r#"{"bytes": 68000000}"#.into(), "call s.big - <", "64 MiB"),
+            (
+                steps(json!({"id": "a", "tool": "s.echo", "loop": {"forEach": vec![0; 10_001]}})).to_string(),
+                "flow --yolo",
+                "limit of 10000 items",
+            ),
+            (steps(json!({"id": "a", "condition": "1+".repeat(1000) + "1"})).to_string(), "flow", "2000 characters"),
+            (mentions, "--model ollama/m <", "at most 20"),
+        ] {
+            world.write("work/input", input);
+            has(format!("{:?}", capped(world, &format!("clotho {command} input")).finish()), &[cause]);
+        }
+        world.write("home/.env", format!("A=x\n{}", "A=$A$A\n".repeat(100)));
+        world.run("reload").ends(2, &["limit of 10 MiB"]);
+        world.write("home/.env", "");
+    });
+}
+
+#[test]
 fn endless_input_is_refused() {
     survives(json!({}), |world| {
         for line in ["pipe -", "call s.echo -", "-p go", "secret set A", "mcp serve", "acp", ""] {

@@ -49,6 +49,7 @@ fn logs_are_rotated_filtered_and_followed_across_a_rotation() {
     lacks(follower.await_output("`absent`"), &["missing", "xxx"]);
     assert_eq!(mode_of(world.path("home/gateway.log")), 0o600);
     has(world.ok("logs a"), &["old\n", "`absent`"]);
+    world.run("logs A").ends(0, &["Nothing has been logged about A (did you mean a?)"]);
 }
 
 #[test]

@@ -90,6 +90,7 @@ fn the_first_failure_ends_it_and_the_trace_says_where() {
         r#"s.raw {"result": "{\"isError\":true,\"content\":[{\"text\":\"no luck\"}]}"}"#,
         &["s.raw failed: no luck"],
     );
+    fails(&world, "echo 'some words' |> jq '.items[]'", &["its input was text, not JSON"]);
 }
 
 #[test]

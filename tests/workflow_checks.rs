@@ -8,6 +8,13 @@ fn check(world: &World, text: &str) -> Outcome {
 }
 
 #[test]
+fn the_repl_finds_a_file_under_a_tilde() {
+    let world = World::new();
+    world.write("user/w.yaml", "name: mine\nsteps: [{id: a}]");
+    world.pipe("/flow ~/w.yaml --check\n", "").ends(0, &["mine"]);
+}
+
+#[test]
 fn each_fault_is_named_with_its_line_and_column() {
     let world = World::new();
     let long = format!("- {{id: a, instructions: {}}}", "x".repeat(2001));

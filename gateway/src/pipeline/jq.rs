@@ -59,6 +59,7 @@ async fn in_a_process(program: &str, input: &Json, around: &Surroundings) -> Res
     match ended.status.code() {
         Some(0) => {}
         Some(2) => bail!(UsageError(complaint())),
+        Some(1) if input.as_bytes().starts_with(b"\"") => bail!("{}; its input was text, not JSON", complaint()),
         Some(1) => bail!(complaint()),
         _ if said.contains("overflowed its stack") => bail!("jq recursed too deeply"),
         _ => bail!("jq passed its limit of {} MiB of memory, or {MAX_SECONDS} s", MAX_MEMORY >> 20),

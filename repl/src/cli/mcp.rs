@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use clotho_shared::wire::Expose;
 
-use super::Format;
+use super::{Format, typed_path};
 use crate::clients::OtherClient;
 
 #[derive(Debug, Clone, Copy, Default, Args)]
@@ -60,6 +60,7 @@ pub enum McpCommand {
     Logout { name: String },
     /// Copy in the servers of other MCP clients, or of one file
     Import {
+        #[arg(value_parser = typed_path())]
         file: Option<PathBuf>,
         /// Only show what would be added
         #[arg(long)]

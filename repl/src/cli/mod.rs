@@ -6,13 +6,14 @@ mod slips;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use clotho_shared::bundle::BundleCommand;
 use clotho_shared::config::{Mode, Rule};
 use clotho_shared::profiles::Provider;
 use clotho_shared::service::ServiceCommand;
 use clotho_shared::wire::{IfUnknown, SessionOptions};
-use clotho_shared::{DaemonOptions, Selector};
+use clotho_shared::{DaemonOptions, Selector, files};
 
 pub use mcp::McpCommand;
 pub(crate) use mcp::{ConnectArgs, ListArgs, LoginManner, Serving, Target};
@@ -62,7 +63,7 @@ pub struct Reporting {
 
 #[derive(Debug, Args)]
 pub struct FlowArgs {
-    #[arg(required_unless_present = "resume")]
+    #[arg(required_unless_present = "resume", value_parser = typed_path())]
     pub(crate) file: Option<PathBuf>,
     /// Only check the document
     #[arg(long, conflicts_with = "resume")]
@@ -348,4 +349,12 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
         .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
         .or_else(|| humantime::parse_duration(text).ok());
     given.filter(|time| !time.is_zero()).ok_or("expected a number of seconds above 0")
+}
+
+/// No shell has expanded a `~` that was typed in the REPL.
+fn typed_path() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().map(|path| match path.strip_prefix("~").ok().zip(files::user_folder()) {
+        Some((rest, user_folder)) => user_folder.join(rest),
+        None => path,
+    })
 }

@@ -7,7 +7,9 @@ use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use anyhow::Result;
+use clotho_shared::config::Config;
 use clotho_shared::files;
+use clotho_shared::text::did_you_mean;
 use clotho_shared::wire::ListCalls;
 
 use crate::app::App;
@@ -26,10 +28,10 @@ pub(super) async fn print(app: &App, server: Option<&str>, count: usize, follow:
         }
     }
     if latest.is_empty() && !follow {
-        terminal::note(
-            &server
-                .map_or("Nothing has been logged yet.".into(), |name| format!("Nothing has been logged about {name}.")),
-        );
+        let servers = Config::load(&app.servers_file()).unwrap_or_default().servers;
+        let others = servers.iter().map(|other| other.name.as_str()).filter(|other| Some(*other) != server);
+        let about = server.map(|name| format!(" about {name}{}", did_you_mean(name, others)));
+        terminal::note(&format!("Nothing has been logged{}.", about.unwrap_or(" yet".into())));
     }
     latest.iter().for_each(|line| terminal::print(line));
     if !follow {
