@@ -116,15 +116,16 @@ fn always_can_be_taken_back_in_the_same_chat_and_ctrl_d_is_a_no() {
 
 #[test]
 fn a_secret_that_a_built_in_comes_across_does_not_reach_the_model() {
-    let server = json!({"command": "srv", "env": {"TOKEN": "planted-1", "DB_PASSWORD": "postgres"}});
-    let world = World::with_servers(json!({"s": server})).setting("GEMINI_API_KEY", "planted-3");
-    world.pipe("planted-2", "secret set UNUSED").ok();
-    world.write("work/notes", "planted-1 planted-2 planted-3 postgres");
+    let server = json!({"command": "srv", "env": {"TOKEN": "planted1", "DB_PASSWORD": "postgres"}});
+    let world = World::with_servers(json!({"s": server, "off": {"command": "srv --token planted4", "enabled": false}}))
+        .setting("GEMINI_API_KEY", "planted3");
+    world.pipe("planted2", "secret set UNUSED").ok();
+    world.write("work/notes", "planted1 planted2 planted3 planted4 postgres");
     let steps = [call("read", json!({"path": "notes"})), call("bash", json!({"command": "cat notes"}))];
     let model = Model::start(&world, "openai", steps);
     world.ok("-p go --yolo");
     for request in [1, 2] {
-        has(model.last_message(request), &["[secret] [secret] [secret] postgres", "never write it"]);
+        has(model.last_message(request), &["[secret] [secret] [secret] [secret] postgres", "never write it"]);
     }
 }
 

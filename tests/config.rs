@@ -242,11 +242,14 @@ fn a_slip_in_a_profile_never_sends_a_chat_or_a_key_elsewhere() {
         let outcome = world.run("-p go");
         outcome.ends(2, &["profiles.json:", said]);
         lacks(outcome.stderr, &["planted"]);
+        world.run("profiles").ends(0, &["openai/m", said]);
     }
     world.write("home/profiles.json", with(json!({"context_windows": 1})));
     world.run("profiles").ends(0, &["did you mean context_window?"]);
     world.run("profile add b --provider openai --api-key-env sk-planted").ends(2, &["takes the name of a variable"]);
-    world.ok("profile remove a");
+    world.ok("profile add b --provider ollama");
+    world.run("profile remove a").ends(0, &["b is now the default"]);
+    world.ok("profile remove b");
     assert_eq!(world.read_json("home/profiles.json"), json!({"profiles": {}}));
 }
 

@@ -74,19 +74,18 @@ fn a_project_file_that_the_client_loads_itself_is_not_served_twice() {
 
 #[test]
 fn an_entry_stays_on_unless_clotho_would_give_the_same_tools() {
-    let entry = |command: &str, token: &str| json!({"command": command, "env": {"TOKEN": token}});
-    let ours = json!({"a": entry("srv", "of-home"), "b": entry("absent", "b"), "c": entry("srv", "c"), "d": entry("srv", "d")});
-    let world =
-        World::with_config(json!({"mcpServers": ours, "toolsets": {"few": {"tools": ["a", "b", "c__echo", "d"]}}}));
-    world.write("user/.cursor/mcp.json", json!({"mcpServers": merged(ours, json!({"a": entry("srv", "of-work")}))}));
-    world.run("mcp connect cursor --replace --toolset few").ends(
-        0,
-        &[
-            "does not serve a",
-            "b stays on there: clotho's b is not ready",
-            "c stays on there: few does not grant c whole",
-        ],
-    );
+    let entry = |token: &str| json!({"command": "srv", "env": {"TOKEN": token}});
+    let shared =
+        json!({"a": entry("of-home"), "b": {"command": "absent"}, "c": entry("c"), "d": entry("d"), "e": entry("e")});
+    let world = World::with_config(json!({
+        "mcpServers": merged(shared.clone(), json!({"d-off": merged(entry("e"), json!({"enabled": false}))})),
+        "toolsets": {"few": {"disallowedTools": ["c__echo"]}},
+        "permissions": {"tool_overrides": {"d__echo": "deny"}},
+    }));
+    world.write("user/.cursor/mcp.json", json!({"mcpServers": merged(shared, json!({"a": entry("of-work")}))}));
+    let said =
+        ["does not serve a", "b stays on there: clotho's b is not ready", "withholds c__echo", "withholds d__echo"];
+    world.run("mcp connect cursor --replace --toolset few").ends(0, &said);
     let left = world.read_json("user/.cursor/mcp.json")["mcpServers"].clone();
-    assert_eq!(Vec::from_iter(left.as_object().unwrap().keys()), ["a", "b", "c", "clotho"]);
+    assert_eq!(Vec::from_iter(left.as_object().unwrap().keys()), ["a", "b", "c", "d", "clotho"]);
 }

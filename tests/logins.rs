@@ -44,6 +44,8 @@ fn a_login_is_asked_for_made_stored_shown_and_ended() {
 fn the_login_of_a_removed_server_can_still_be_ended() {
     let (remote, world) = logged_in(Script::default());
     world.run("mcp remove r").ends(0, &["mcp logout r"]);
+    world.write("work/other.json", json!({"mcpServers": {"r": {"url": remote.url(), "enabled": false}}}));
+    world.run("mcp logout r --mcp-config other.json").ends(1, &["disabled"]);
     world.run("mcp logout r").ends(0, &["revoked and deleted"]);
     assert!(remote.script().refresh_tokens.is_empty() && !world.path(LOGIN).exists());
     world.run("mcp logout r").ends(2, &["there is no server `r`"]);

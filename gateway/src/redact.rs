@@ -1,11 +1,11 @@
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
+use std::path::Path;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 /// Shorter values would blank out ordinary words.
 const MIN_LENGTH: usize = 6;
-const LONGEST_WORD: usize = 12;
 /// Tokens rotate, and a server has no reason to repeat one from long ago.
 const MAX_ROTATING: usize = 8;
 
@@ -15,7 +15,7 @@ pub(crate) struct Redactor(Arc<Mutex<Known>>);
 
 #[derive(Default)]
 struct Known {
-    fixed: Vec<String>,
+    fixed: HashSet<String>,
     rotating: VecDeque<String>,
 }
 
@@ -36,13 +36,9 @@ impl Redactor {
     }
 
     pub(crate) fn hide(&self, secret: &str) {
-        let mut known = self.0.lock();
         // A secret of several lines is logged one line at a time.
-        for line in secret.lines().map(str::trim).filter(|line| line.len() >= MIN_LENGTH) {
-            if !known.fixed.iter().any(|old| old == line) {
-                known.fixed.push(line.into());
-            }
-        }
+        let lines = secret.lines().map(str::trim).filter(|line| line.len() >= MIN_LENGTH);
+        self.0.lock().fixed.extend(lines.map(Into::into));
     }
 
     /// Hides a token that will be replaced by others.
@@ -67,8 +63,25 @@ impl Redactor {
     }
 }
 
-/// A word, a number or a path.
+/// A few short words and numbers, such as `eu-west-1`, or a file's path.
 fn could_be_ordinary(value: &str) -> bool {
-    let is_plain = value.chars().all(char::is_alphabetic) || value.chars().all(char::is_numeric);
-    (is_plain && value.len() <= LONGEST_WORD) || value.starts_with(['/', '~'])
+    let parts = || value.split(|c: char| !c.is_alphanumeric());
+    let is_plain =
+        |part: &str| part.len() <= 12 && (part.chars().all(char::is_alphabetic) || part.chars().all(char::is_numeric));
+    (parts().all(is_plain) && parts().map(str::len).sum::<usize>() <= 20)
+        || (value.starts_with('/') && Path::new(value).exists())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_that_could_be_ordinary_text_is_left_in_text_from_elsewhere() {
+        let (left, hidden) =
+            (["postgres", "eu-west-1", r#""type": "service_account","#, "/dev/null"], ["hunter2", "/K7MDENG+bPx"]);
+        let redactor = Redactor::of_unmistakable([].into_iter(), left.into_iter().chain(hidden));
+        assert_eq!(left.map(|text| redactor.apply(text)), left);
+        assert_eq!(hidden.map(|text| redactor.apply(text)), ["[secret]"; 2]);
+    }
 }

@@ -19,12 +19,24 @@ pub struct Dotenv {
     expanded: u64,
 }
 
+/// A value as it is written, less its quotes.
+enum Written<'a> {
+    Plain(&'a str),
+    SingleQuoted(&'a str),
+    DoubleQuoted(&'a str),
+}
+
 impl Dotenv {
     /// A file that does not exist has no variables.
     pub fn read(path: &Path) -> Self {
+        Self::reread(path, &Environment::default())
+    }
+
+    /// A variable whose line has been broken since keeps its last good value.
+    pub fn reread(path: &Path, last_good: &Environment) -> Self {
         match files::read_text(path) {
-            Ok(text) => Self::parse(path, &text.unwrap_or_default()),
-            Err(fault) => Self { faults: vec![fault.0], ..Self::default() },
+            Ok(text) => Self::parse(path, &text.unwrap_or_default(), last_good),
+            Err(fault) => Self { variables: last_good.clone(), faults: vec![fault.0], expanded: 0 },
         }
     }
 
@@ -33,66 +45,45 @@ impl Dotenv {
         if self.faults.is_empty() { Ok(self.variables) } else { Err(UsageError(self.faults.join("\n"))) }
     }
 
-    fn parse(path: &Path, text: &str) -> Self {
+    fn parse(path: &Path, text: &str, last_good: &Environment) -> Self {
         let (mut dotenv, text) = (Self::default(), text.replace("\r\n", "\n").replace('\r', "\n"));
         let (mut rest, mut number) = (text.as_str(), 1);
         while !rest.is_empty() {
-            let after = dotenv.take_line(rest).unwrap_or_else(|fault| {
-                dotenv.faults.push(format!("{}:{number}:1: {fault}", path.display()));
+            let (line, mut after) = split_line(rest);
+            if !is_only_comment(line) {
+                let value = split_assignment(rest).map_err(String::from).and_then(|(written, next)| {
+                    after = next;
+                    dotenv.value_of(written)
+                });
+                let name = name_in(line);
+                let value =
+                    value.inspect_err(|fault| dotenv.faults.push(format!("{}:{number}:1: {fault}", path.display())));
                 dotenv.faults.truncate(MAX_FAULTS);
-                split_line(rest).1
-            });
+                if let Some(value) = value.as_deref().ok().or(last_good.get(name)) {
+                    dotenv.variables.set(name, value);
+                }
+            }
             number += rest[..rest.len() - after.len()].matches('\n').count();
             rest = after;
         }
         dotenv
     }
 
-    /// Returns what follows the line, which a quoted value may make several.
-    fn take_line<'a>(&mut self, text: &'a str) -> Result<&'a str, String> {
-        let (line, next) = split_line(text);
-        if is_only_comment(line) {
-            return Ok(next);
-        }
-        let (name, plain) = line.split_once('=').ok_or("expected NAME=value, or # before a comment")?;
-        let written = text[name.len() + 1..].trim_start_matches(BLANKS);
-        let name = name.trim().trim_start_matches("export ").trim_start();
-        if !is_variable_name(&name.replace(['.', '-'], "_")) {
-            return Err("a variable's name is like API_KEY".into());
-        }
-        let (value, after) = match written.split_at_checked(1) {
-            Some(("'", quoted)) => {
-                quoted.split_once('\'').map(|(value, after)| (value.into(), after)).ok_or(UNCLOSED)?
-            }
-            Some(("\"", quoted)) => self.double_quoted(quoted)?,
-            _ => {
-                let comment = plain.match_indices('#').map(|(at, _)| at).find(|at| plain[..*at].ends_with(BLANKS));
-                (self.expand(plain[..comment.unwrap_or(plain.len())].trim())?, &text[line.len()..])
-            }
+    fn value_of(&mut self, written: Written) -> Result<String, String> {
+        let mut rest = match written {
+            Written::Plain(text) => return self.expand(text),
+            Written::SingleQuoted(text) => return Ok(text.into()),
+            Written::DoubleQuoted(text) => text,
         };
-        let (tail, next) = split_line(after);
-        if !is_only_comment(tail) {
-            return Err("a quote is not closed, or text follows the closing one".into());
-        }
-        self.variables.set(name, value);
-        Ok(next)
-    }
-
-    /// The value, and what follows its closing quote.
-    fn double_quoted<'a>(&mut self, mut rest: &'a str) -> Result<(String, &'a str), String> {
         let mut value = String::new();
-        loop {
-            let (plain, marked) = rest.split_at(rest.find(['"', '\\']).ok_or(UNCLOSED)?);
-            value += &self.expand(plain)?;
-            let (meant, length) = match marked.as_bytes() {
-                [b'"', ..] => return Ok((value, &marked[1..])),
-                [_, b'n', ..] => ('\n', 2),
-                [_, sign @ (b'"' | b'\\' | b'$'), ..] => (char::from(*sign), 2),
-                _ => ('\\', 1),
-            };
-            value.push(meant);
-            rest = &marked[length..];
+        while let Some(at) =
+            rest.as_bytes().windows(2).position(|pair| matches!(pair, [b'\\', b'n' | b'"' | b'\\' | b'$']))
+        {
+            value += &self.expand(&rest[..at])?;
+            value += &rest[at + 1..at + 2].replace('n', "\n");
+            rest = &rest[at + 2..];
         }
+        Ok(value + &self.expand(rest)?)
     }
 
     fn expand(&mut self, text: &str) -> Result<String, String> {
@@ -114,6 +105,44 @@ impl Dotenv {
     }
 }
 
+/// The value of the first line, which quotes may make several, and what follows it.
+fn split_assignment(text: &str) -> Result<(Written<'_>, &str), &'static str> {
+    let line = split_line(text).0;
+    let (name, plain) = line.split_once('=').ok_or("expected NAME=value, or # before a comment")?;
+    if !is_variable_name(&name_in(line).replace(['.', '-'], "_")) {
+        return Err("a variable's name is like API_KEY");
+    }
+    let (written, after) = match text[name.len() + 1..].trim_start_matches(BLANKS).split_at_checked(1) {
+        Some(("'", quoted)) => {
+            quoted.split_once('\'').map(|(value, after)| (Written::SingleQuoted(value), after)).ok_or(UNCLOSED)?
+        }
+        Some(("\"", quoted)) => {
+            let mut is_escaped = false;
+            let closes = |c| {
+                let closes = c == '"' && !is_escaped;
+                is_escaped = c == '\\' && !is_escaped;
+                closes
+            };
+            quoted.split_once(closes).map(|(value, after)| (Written::DoubleQuoted(value), after)).ok_or(UNCLOSED)?
+        }
+        _ => {
+            let comment = plain.match_indices('#').map(|(at, _)| at).find(|at| plain[..*at].ends_with(BLANKS));
+            (Written::Plain(plain[..comment.unwrap_or(plain.len())].trim()), &text[line.len()..])
+        }
+    };
+    let (tail, next) = split_line(after);
+    if is_only_comment(tail) {
+        Ok((written, next))
+    } else {
+        Err("a quote is not closed, or text follows the closing one")
+    }
+}
+
+fn name_in(line: &str) -> &str {
+    let name = line.split('=').next().unwrap_or(line).trim();
+    name.strip_prefix("export").filter(|rest| rest.starts_with(BLANKS)).unwrap_or(name).trim_start()
+}
+
 fn split_line(text: &str) -> (&str, &str) {
     text.split_once('\n').unwrap_or((text, ""))
 }
@@ -130,7 +159,7 @@ mod tests {
     use super::*;
 
     fn parse(text: &str) -> Dotenv {
-        Dotenv::parse(Path::new("f"), text)
+        Dotenv::parse(Path::new("f"), text, &Environment::default())
     }
 
     #[test]
@@ -140,6 +169,7 @@ mod tests {
             (r#""pa$sword9""#, "pa$sword9"),
             (r"C:\Users\new", r"C:\Users\new"),
             ("  two words é # note", "two words é"),
+            (r#""${NO_SUCH_NAME:-C:\x}""#, r"C:\x"),
             ("a#b=c'", "a#b=c'"),
             (" # note", ""),
             ("$MY_DIR/x:${MY_DIR}:${NO_SUCH_NAME:-z}", "/d/x:/d:z"),
@@ -147,18 +177,24 @@ mod tests {
             (r#""\"$MY_DIR\" \$MY_DIR\n\\\d" "#, "\"/d\" $MY_DIR\n\\\\d"),
             ("\"one\r\n#two\"", "one\n#two"),
         ] {
-            let read = parse(&format!("MY_DIR=/d\r\n\texport A ={written}\rZ=1")).whole().unwrap();
+            let read = parse(&format!("MY_DIR=/d\r\n\texport\tA ={written}\rZ=1")).whole().unwrap();
             assert_eq!(Vec::from_iter(read.iter()), [("A", expected), ("MY_DIR", "/d"), ("Z", "1")], "{written}");
         }
     }
 
     #[test]
     fn a_bad_line_is_located_not_quoted_and_fails_alone() {
-        for bad in ["hunter2", "A: hunter2=", "A='hunter2", "A=\"hunter2", "A='a' hunter2", "A=${hunter2}"] {
+        for bad in ["hunter2", "A: hunter2=", "A='hunter2", "A=\"hunter2", "A='a' hunter2", "A=\"${hunter2}\nIN=x\""] {
             let read = parse(&format!("# hunter2\nB='1\n2'\n{bad}\nZ=\"1\"\n"));
             assert_eq!(Vec::from_iter(read.variables.iter()), [("B", "1\n2"), ("Z", "1")], "{bad}");
             assert!(matches!(&*read.faults, [fault] if fault.starts_with("f:4:1: ") && !fault.contains("hunter2")));
         }
+    }
+
+    #[test]
+    fn only_a_broken_line_keeps_its_last_good_value() {
+        let read = Dotenv::parse(Path::new("f"), "A='2\nC=3", &Environment::from_iter([("A", "1"), ("GONE", "1")]));
+        assert_eq!(Vec::from_iter(read.variables.iter()), [("A", "1"), ("C", "3")]);
     }
 
     #[test]

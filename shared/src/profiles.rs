@@ -21,6 +21,9 @@ pub struct Profiles {
     pub profiles: BTreeMap<String, Profile>,
     #[serde(skip)]
     pub warnings: Vec<String>,
+    /// Why a profile cannot be used, by its name.
+    #[serde(skip)]
+    pub faults: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -107,26 +110,35 @@ impl Profiles {
         let (mut read, unknown) = document.read::<Self>()?;
         for path in unknown {
             let (owner, key) = path.rsplit_once('.').unwrap_or(("", &path));
-            let at = owner.strip_prefix("profiles.").map_or(vec![key], |name| vec!["profiles", name, key]);
-            let hint = text::did_you_mean(key, KEYS);
-            // Without its address or its key, the chat or another key would go to the wrong service.
-            if ["key", "url", "base", "host", "endpoint"].iter().any(|word| key.to_lowercase().contains(word)) {
-                let message = format!("unknown key `{key}`; use base_url, api_key or api_key_env");
-                return Err(document.fault_at(&at, message).into());
+            let name = owner.strip_prefix("profiles.");
+            let at =
+                |message| document.fault_at(&name.map_or(vec![key], |name| vec!["profiles", name, key]), message).0;
+            match name.filter(|_| means_address_or_key(key)) {
+                Some(name) => {
+                    _ = read
+                        .faults
+                        .insert(name.into(), at(format!("unknown key `{key}`; use base_url, api_key or api_key_env")))
+                }
+                None => read
+                    .warnings
+                    .push(at(format!("the unknown key `{key}` is ignored{}", text::did_you_mean(key, KEYS)))),
             }
-            read.warnings.push(document.fault_at(&at, format!("the unknown key `{key}` is ignored{hint}")).0);
         }
         for (name, profile) in &read.profiles {
-            let checked = profile.api_key_env.iter().try_for_each(|given| check_names_a_variable("api_key_env", given));
-            checked.map_err(|fault| document.fault_at(&["profiles", name, "api_key_env"], fault))?;
+            if let Some(Err(fault)) =
+                profile.api_key_env.as_ref().map(|given| check_names_a_variable("api_key_env", given))
+            {
+                read.faults.insert(name.clone(), document.fault_at(&["profiles", name, "api_key_env"], fault).0);
+            }
         }
         Ok(read)
     }
 
     pub fn named(&self, name: &str) -> Result<&Profile> {
-        match self.profiles.get(name) {
-            Some(profile) => Ok(profile),
-            None => {
+        match (self.profiles.get(name), self.faults.get(name)) {
+            (_, Some(fault)) => bail_usage!("{fault}"),
+            (Some(profile), None) => Ok(profile),
+            (None, None) => {
                 let hint = text::did_you_mean(name, self.profiles.keys().map(String::as_str));
                 bail_usage!("there is no profile `{name}`{hint}; `clotho profiles` lists them")
             }
@@ -155,8 +167,12 @@ impl Profiles {
         let (base, model) = match (named, chosen) {
             // A profile of the same provider lends its address and key.
             (Some((provider, model)), chosen) => {
-                let same = chosen.iter().chain(self.profiles.values()).find(|profile| profile.provider == provider);
-                (same.cloned().unwrap_or_else(|| Profile::new(provider, model)), model)
+                let is_its = |profile: &Profile| profile.provider == provider;
+                let other = || {
+                    self.profiles.iter().find(|(_, profile)| is_its(profile)).map(|(name, _)| self.named(name).cloned())
+                };
+                let same = chosen.filter(is_its).map(Ok).or_else(other).transpose()?;
+                (same.unwrap_or_else(|| Profile::new(provider, model)), model)
             }
             (None, Some(chosen)) => (chosen, model),
             (None, None) => bail_usage!("write the model as provider/model, such as ollama/{model}"),
@@ -169,4 +185,10 @@ impl Profiles {
         let usual = Provider::value_variants().iter().flat_map(|provider| provider.key_variables().iter().copied());
         usual.chain(self.profiles.values().filter_map(|profile| profile.api_key_env.as_deref()))
     }
+}
+
+/// If such a key were ignored, the chat or another key would go to the wrong service.
+fn means_address_or_key(key: &str) -> bool {
+    let key = key.to_lowercase().replace(['_', '-'], "");
+    ["url", "base", "host", "endpoint", "apikey", "keyenv"].iter().any(|word| key.contains(word)) || key == "key"
 }

@@ -39,11 +39,6 @@ impl ToolIdentity {
             dotted: joined("."),
         }
     }
-
-    /// Stands for every tool of a server: only a selector of them all matches it.
-    pub fn any_of(server: &str, prefix: &str) -> Self {
-        Self::new(format!("{prefix}__\0"), Some(server), "\0")
-    }
 }
 
 /// Picks tools by a server's name, a tool's name or a glob.

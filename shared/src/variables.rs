@@ -54,11 +54,10 @@ impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for Environment {
 /// Whether a variable's or a header's name suggests that its value is a credential.
 pub fn is_credential_name(name: &str) -> bool {
     const ENDINGS: [&str; 8] = ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "KEY", "COOKIE", "DSN"];
-    const WORDS: [&str; 6] = ["PAT", "PASS", "PWD", "CREDENTIAL", "CREDENTIALS", "AUTHORIZATION"];
-    let name = name.to_ascii_uppercase();
+    const WORDS: [&str; 4] = ["PAT", "CREDENTIAL", "CREDENTIALS", "AUTHORIZATION"];
+    let name = name.to_ascii_uppercase().replace('-', "_");
     let says_so = |word: &str| WORDS.contains(&word) || ENDINGS.iter().any(|ending| word.ends_with(ending));
-    // Alone, that one is the shell's working folder.
-    name != "PWD" && name.split(['_', '-']).any(says_so)
+    name.split('_').any(says_so) || name.ends_with("_PASS") || name.ends_with("_PWD")
 }
 
 /// Whether a text begins as some widely used tokens do.
@@ -172,7 +171,7 @@ mod tests {
     #[test]
     fn a_credential_is_told_by_its_name() {
         assert!(["DB_PASS", "MYSQL_PWD", "x-api-key", "SSH_PASSPHRASE"].into_iter().all(is_credential_name));
-        assert!(!["PWD", "OLDPWD", "BYPASS", "PATH"].into_iter().any(is_credential_name));
+        assert!(!["PWD", "OLDPWD", "BYPASS", "PASS_THROUGH"].into_iter().any(is_credential_name));
     }
 
     #[test]

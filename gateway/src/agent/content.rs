@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::{Part, text_of};
 use crate::journal;
 use crate::json::Json;
+use crate::tools::View;
 use crate::workers::step_aside;
 
 /// Anthropic's limit, which is the lowest.
@@ -19,6 +20,18 @@ const PAGE_LINES: usize = 2000;
 /// The types that every provider takes, by how their files begin.
 const SIGNATURES: [(&[u8], &str); 4] =
     [(b"\x89PNG", "image/png"), (b"\xFF\xD8\xFF", "image/jpeg"), (b"GIF8", "image/gif"), (b"RIFF", "image/webp")];
+
+/// Returns whether there were any.
+pub(super) fn blank_secrets(parts: &mut [Part], view: &View) -> bool {
+    let (redactor, mut had_any) = (view.redactor(), false);
+    for part in parts {
+        let Part::Text { text } = part else { continue };
+        let safe = redactor.apply(text);
+        had_any |= safe != *text;
+        *text = safe;
+    }
+    had_any
+}
 
 pub(super) fn parts_of_result(result: &Json) -> Vec<Part> {
     let result = result.object().unwrap_or_default();

@@ -6,7 +6,7 @@ use clotho_shared::text::did_you_mean;
 use clotho_shared::wire::PromptInfo;
 use serde_json::{Map, Value};
 
-use super::content::{parts_of_block, parts_of_resource};
+use super::content::{blank_secrets, parts_of_block, parts_of_resource};
 use super::{Part, text_of};
 use crate::caller::Caller;
 use crate::tools::{STARTUP_PATIENCE, View};
@@ -22,7 +22,9 @@ pub(crate) async fn expand_mentions(view: &View, typed: &str, caller: &dyn Calle
     };
     if let Some((server, rest)) = typed.trim().strip_prefix('/').and_then(after_server) {
         view.settle(STARTUP_PATIENCE, |member| member.name == server, |names| caller.waiting_for(names)).await;
-        return Ok(without_secrets(view, prompt(view, &server, &rest, caller).await?));
+        let mut parts = prompt(view, &server, &rest, caller).await?;
+        blank_secrets(&mut parts, view);
+        return Ok(parts);
     }
     let mut parts = vec![Part::text(typed)];
     let mentions: Vec<_> = typed
@@ -35,21 +37,10 @@ pub(crate) async fn expand_mentions(view: &View, typed: &str, caller: &dyn Calle
     for (server, uri) in mentions {
         let read =
             view.read_resource(&server, uri.trim_end_matches([',', '.', ';', ':', '?', '!', ')']), caller).await?;
-        let attached =
-            read.to_value()["contents"].as_array().into_iter().flatten().flat_map(parts_of_resource).collect();
-        parts.extend(without_secrets(view, attached));
+        parts.extend(read.to_value()["contents"].as_array().into_iter().flatten().flat_map(parts_of_resource));
     }
+    blank_secrets(&mut parts[1..], view);
     Ok(parts)
-}
-
-fn without_secrets(view: &View, mut parts: Vec<Part>) -> Vec<Part> {
-    let redactor = view.redactor();
-    for part in &mut parts {
-        if let Part::Text { text } = part {
-            *text = redactor.apply(text);
-        }
-    }
-    parts
 }
 
 async fn prompt(view: &View, server: &str, typed: &str, caller: &dyn Caller) -> Result<Vec<Part>> {

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::assignment::Assignment;
 use super::briefing::Briefing;
 use super::compaction::compact;
-use super::content::{Page, fit, parts_of_result};
+use super::content::{Page, blank_secrets, fit, parts_of_result};
 use super::provider::{Completion, ErrorKind, ModelClient, Question};
 use super::toolbox::Toolbox;
 use super::transcript::{Answer, estimate_tokens};
@@ -28,8 +28,7 @@ const MAX_PARALLEL_CALLS: usize = 8;
 const MAX_RESULT_BYTES: usize = 50_000;
 /// Later calls may depend on what these do, so each runs alone and in its place.
 const RUNS_ALONE: [&str; 4] = ["bash", "edit", "write", FLOW_TOOL];
-const BLANKED: &str =
-    "\n[Each [secret] above stands for a credential. Edit around it, and never write it into a file.]";
+const BLANKED: &str = "[Each [secret] above stands for a credential. Edit around it, and never write it into a file.]";
 
 /// Whoever watches a turn.
 pub(crate) trait Audience: Send + Sync {
@@ -222,7 +221,7 @@ impl Turn<'_> {
 
     async fn run_call(&self, call: &ToolUse, toolbox: &Toolbox<'_>) -> Entry {
         let id = call.id.as_str();
-        let (parts, is_error) = match toolbox.resolve(call) {
+        let (mut parts, is_error) = match toolbox.resolve(call) {
             Found::Answer(_) if call.name == FLOW_TOOL && toolbox.offers(FLOW_TOOL) => {
                 let arguments = &Json::of(&call.arguments);
                 self.audience.show(Update::CallBegan { id, tool: FLOW_TOOL, arguments });
@@ -237,7 +236,9 @@ impl Turn<'_> {
                 self.call_tool(call, &tool, arguments).await
             }
         };
-        let parts = self.fit(&format!("the result of {}", call.name), parts, self.result_budget());
+        let had_secrets = blank_secrets(&mut parts, self.view);
+        let mut parts = self.fit(&format!("the result of {}", call.name), parts, self.result_budget());
+        parts.extend(had_secrets.then(|| Part::text(BLANKED)));
         self.audience.show(Update::CallEnded { id, is_error, text: &text_of(&parts) });
         Entry::Result { id: id.into(), parts, is_error }
     }
@@ -260,16 +261,14 @@ impl Turn<'_> {
             Ok(reply) => reply,
             Err(error) => return (vec![Part::text(error.to_string())], true),
         };
-        let (mut parts, redactor) = (parts_of_result(&reply.json), self.view.redactor());
+        let mut parts = parts_of_result(&reply.json);
         for part in &mut parts {
             let Part::Text { text } = part else { continue };
-            let safe = redactor.apply(text);
-            let note = if safe == *text { "" } else { BLANKED };
-            *text = match (tool.server(), page.as_ref().filter(|_| !reply.is_error)) {
-                (Some(server), _) => server.redactor.apply(&safe),
-                (None, Some(page)) => page.number(&safe, self.result_budget().saturating_sub(note.len())) + note,
-                (None, None) => safe + note,
-            };
+            match (tool.server(), page.as_ref().filter(|_| !reply.is_error)) {
+                (Some(server), _) => *text = server.redactor.apply(text),
+                (None, Some(page)) => *text = page.number(text, self.result_budget()),
+                (None, None) => {}
+            }
         }
         (parts, reply.is_error)
     }

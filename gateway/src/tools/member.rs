@@ -15,7 +15,7 @@ use crate::upstream::{Lease, Pool, Server, ServerSpec};
 pub(crate) struct Member {
     pub(crate) name: String,
     pub(crate) entry: Option<ServerEntry>,
-    source: PathBuf,
+    pub(crate) source: PathBuf,
     slot: Slot,
 }
 

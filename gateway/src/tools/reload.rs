@@ -115,10 +115,8 @@ impl Hub {
             });
             last_good.unwrap_or_else(|| self.safeguard.stand_in(&home.config()))
         });
-        let Dotenv { variables, faults, .. } = step_aside(|| Dotenv::read(&home.dotenv()));
-        // A line that has just been broken keeps its last good value.
-        let kept = stored.dotenv.iter().filter(|_| !faults.is_empty());
-        stored.dotenv = kept.chain(variables.iter()).collect();
+        let Dotenv { variables, faults, .. } = step_aside(|| Dotenv::reread(&home.dotenv(), &stored.dotenv));
+        stored.dotenv = variables;
         problems.extend(faults);
         match Profiles::load(&home.profiles()) {
             Ok(profiles) => {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use arc_swap::{ArcSwap, ArcSwapOption};
-use clotho_shared::config::{Config, Reach, Toolset};
+use clotho_shared::config::{Config, Reach, Toolset, replace_literals};
 use clotho_shared::text::did_you_mean;
 use clotho_shared::variables::Environment;
 use clotho_shared::wire::{ServerState, ServerStatus, SessionOptions};
@@ -221,10 +221,12 @@ impl View {
     /// tools must not open another way to a server's data.
     pub(crate) fn whole_servers(&self, grant: &Grant) -> Vec<Arc<Server>> {
         let shape = self.shape.load();
+        let any_tool =
+            |member: &Member| ToolIdentity::new(format!("{}__\0", member.prefix()), Some(&member.name), "\0");
         shape
             .members
             .iter()
-            .filter(|member| self.is_open(&shape, &ToolIdentity::any_of(&member.name, member.prefix()), grant))
+            .filter(|member| self.is_open(&shape, &any_tool(member), grant))
             .filter_map(Member::server)
             .cloned()
             .collect()
@@ -234,11 +236,11 @@ impl View {
         grant.covers(tool) && !matches!(shape.policy.decide(tool, false, &self.client.options), Decision::Deny { .. })
     }
 
-    /// Text that may have come from any of its tools, without secrets.
+    /// Text that may have come from any of its servers, without their secrets.
     pub(crate) fn redact(&self, text: &str) -> String {
         let shape = self.shape.load();
         let servers = shape.members.iter().filter_map(Member::server);
-        servers.fold(self.redactor().apply(text), |text, server| server.redactor.apply(&text))
+        servers.fold(text.into(), |text, server| server.redactor.apply(&text))
     }
 
     /// Knows its servers' secrets, the stored ones and the models' keys, which a file or a command may show.
@@ -248,8 +250,15 @@ impl View {
         let places = [&*self.client.env, &stored.dotenv, &*around.env];
         let withheld = stored.withheld.iter().flat_map(|name| places.iter().filter_map(|place| place.get(name)));
         let kept = stored.secrets.iter().map(|(_, value)| value).chain(stored.model_keys.iter().map(Secret::expose));
-        let servers = shape.members.iter().filter_map(Member::server);
-        Redactor::of_unmistakable(servers.map(|server| &server.redactor), kept.chain(withheld))
+        let written_out = Redactor::default();
+        for entry in shape.members.iter().flat_map(|member| &member.entry) {
+            replace_literals(&mut entry.to_json(), &mut |_, secret| {
+                written_out.hide(secret);
+                String::new()
+            });
+        }
+        let servers = shape.members.iter().filter_map(Member::server).map(|server| &server.redactor);
+        Redactor::of_unmistakable(servers.chain([&written_out]), kept.chain(withheld))
     }
 
     pub(crate) fn can_see(&self, event: &Event) -> bool {

@@ -120,7 +120,8 @@ impl Runner<'_> {
         let audience = &StepAudience { runner: self, id, model, record, calls: Mutex::default() };
         let mut chat = Chat::open(None, "", &view.client.folder).await?;
         let turn = Turn { view, grant: &grant_of(agent), model, audience, assignment };
-        let ending = turn.run(&mut chat, vec![Part::text(message.join("\n\n"))], &CancellationToken::new()).await?;
+        let message = self.view.redactor().apply(&message.join("\n\n"));
+        let ending = turn.run(&mut chat, vec![Part::text(message)], &CancellationToken::new()).await?;
         audience.send(RunEvent::output(""));
 
         let mut record = record.lock();

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::ValueEnum;
-use clotho_shared::config::{Config, ServerConfig, replace_literals};
+use clotho_shared::config::{Config, Rule, ServerConfig, ServerEntry, replace_literals};
 use clotho_shared::files::{self, Stored};
-use clotho_shared::wire::ListServers;
+use clotho_shared::wire::{ListServers, ListTools, ServerStatus};
 use clotho_shared::{ToolIdentity, bail_usage};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -132,9 +132,10 @@ async fn sort(app: &mut App, args: &ConnectArgs, present: &Value) -> Result<(Ent
     for (name, entry) in present.as_object().into_iter().flatten().filter(|(name, _)| *name != NAME) {
         let theirs = adoption.adopt(app, name, entry, Some(args.client)).await?;
         let is_same = |ours: &&ServerConfig| ours.entry.as_ref().is_ok_and(|ours| theirs.is_same_as(ours));
-        match config.servers.iter().find(is_same) {
+        let is_off = |ours: &&ServerConfig| !ours.entry.as_ref().is_ok_and(ServerEntry::is_enabled);
+        match config.servers.iter().filter(is_same).min_by_key(is_off) {
             None => _ = unserved.insert(name.clone(), entry.clone()),
-            Some(ours) => match obstacle(app, args, &config, &ours.name).await? {
+            Some(ours) => match obstacle(app, args, &config, &ours.name, &theirs.denied_tools).await? {
                 None => _ = served.insert(name.clone(), entry.clone()),
                 Some(why) => terminal::note(&format!("{name} stays on there: {why}.")),
             },
@@ -144,20 +145,27 @@ async fn sort(app: &mut App, args: &ConnectArgs, present: &Value) -> Result<(Ent
 }
 
 /// Why the client would lose tools if it had only ours of this server.
-async fn obstacle(app: &mut App, args: &ConnectArgs, config: &Config, name: &str) -> Result<Option<String>> {
-    let listed = app.request(ListServers { wait_seconds: 10.0, wait_for: Some(name.into()) }).await?;
-    let Some(ours) = listed.servers.iter().find(|server| server.name == name && server.state.works()) else {
+async fn obstacle(
+    app: &mut App,
+    args: &ConnectArgs,
+    config: &Config,
+    name: &str,
+    unwanted: &[String],
+) -> Result<Option<String>> {
+    let listed = app.request(ListServers { wait_seconds: 10.0, wait_for: Some(name.into()) }).await?.servers;
+    let is_it = |server: &&ServerStatus| server.name == name && Path::new(&server.source) == config.path;
+    if !listed.iter().find(is_it).is_some_and(|server| server.state.works()) {
         return Ok(Some(format!("clotho's {name} is not ready; `clotho mcp` says why")));
+    }
+    let toolset = args.serving.toolset.as_ref().and_then(|toolset| config.settings.toolsets.get(toolset));
+    let denials = || config.settings.permissions.tool_overrides.iter().filter(|(_, rule)| **rule == Rule::Deny);
+    let is_withheld = |tool: &ToolIdentity| {
+        toolset.is_some_and(|toolset| !toolset.covers(tool)) || denials().any(|(selector, _)| selector.matches(tool))
     };
-    let is_left_out = |toolset: &&String| {
-        config.settings.toolsets.get(*toolset).is_some_and(|set| !set.covers(&ToolIdentity::any_of(name, &ours.prefix)))
-    };
-    Ok(args
-        .serving
-        .toolset
-        .as_ref()
-        .filter(is_left_out)
-        .map(|toolset| format!("{toolset} does not grant {name} whole")))
+    let tools = app.request(ListTools::default()).await?.tools.into_iter();
+    let wanted = tools.filter(|tool| tool.server.as_deref() == Some(name) && !unwanted.contains(&tool.tool));
+    let lost = wanted.map(|tool| ToolIdentity::new(tool.name, Some(name), &tool.tool)).find(is_withheld);
+    Ok(lost.map(|tool| format!("the toolset or a rule here withholds {}", tool.exposed)))
 }
 
 /// Shows the change, less the secrets that `values` has, and says whether to make it.

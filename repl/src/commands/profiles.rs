@@ -24,8 +24,8 @@ pub(super) fn list(app: &App, format: Format) -> Result<()> {
         base_url: Option<&'a str>,
         default: bool,
     }
-    let Profiles { default, profiles, warnings } = Profiles::load(&app.home.profiles())?;
-    warnings.iter().for_each(|warning| terminal::warning(warning));
+    let Profiles { default, profiles, warnings, faults } = Profiles::load(&app.home.profiles())?;
+    faults.values().chain(&warnings).for_each(|warning| terminal::warning(warning));
     let shown = profiles.iter().map(|(name, Profile { provider, model, base_url, .. })| Shown {
         name,
         provider: *provider,
@@ -69,18 +69,26 @@ pub(super) async fn change(app: &mut App, command: ProfileCommand) -> Result<()>
 }
 
 fn remove(app: &App, name: &str, profiles: &Profiles) -> Result<()> {
-    profiles.named(name)?;
+    if !profiles.profiles.contains_key(name) {
+        profiles.named(name)?;
+    }
     if app.options.profile.as_deref() == Some(name) {
         bail_usage!("{name} is in use; switch to another profile first");
     }
-    let editor = Editor::open(&app.home.profiles())?;
+    let (editor, mut said) = (Editor::open(&app.home.profiles())?, format!("Removed the profile {name}."));
     editor.remove(&["profiles", name]);
-    if profiles.default.as_deref() == Some(name) {
-        editor.remove(&["default"]);
+    match profiles.profiles.keys().find(|other| *other != name) {
+        Some(_) if profiles.default.as_deref() != Some(name) => {}
+        Some(next) => {
+            editor.set(&["default"], &json!(next));
+            said += &format!(" {next} is now the default.");
+        }
+        None => {
+            editor.remove(&["default"]);
+            said += " With none left, a provider's key in the environment decides the model.";
+        }
     }
-    editor.save()?;
-    terminal::print(&format!("Removed the profile {name}."));
-    Ok(())
+    editor.save().map(|()| terminal::print(&said))
 }
 
 async fn add(app: &mut App, new: NewProfile, profiles: &Profiles) -> Result<()> {

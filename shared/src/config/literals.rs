@@ -5,11 +5,18 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-use crate::variables::{has_token_prefix, is_credential_name};
+use crate::variables::{has_token_prefix, is_credential_name, is_variable_name};
 
-/// A secret inside a longer value, such as JSON headers or a connection string.
-static EMBEDDED: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?i-u)(Bearer )([\w.~+/=-]{8,})|(\b(?:password|pwd)=)((?u:[^;&"' ])+)"#).expect("it is fixed text")
+/// How a secret stands inside a longer value: in a URL, in JSON headers, in a connection string.
+/// The first group of each leads up to it, and the last that matches is the secret.
+static EMBEDDED: LazyLock<[Regex; 4]> = LazyLock::new(|| {
+    [
+        r#"(://[^\s:/?"']*:)([^\s/?"]+)@"#,
+        r#"([?&][[:word:]-]+=)([^\s&#"']+)"#,
+        r"(Bearer )([[:word:].~+/=-]{8,})",
+        r#"((?i-u:\b(?:password|pwd))=)(?:'([^']+)'|"([^"]+)"|\{([^}]+)\}|([^\s;"']+))"#,
+    ]
+    .map(|pattern| Regex::new(pattern).expect("the pattern is valid"))
 });
 
 /// Puts `${NAME}` in place of each secret. `name_for` is given a label and the value.
@@ -49,48 +56,49 @@ fn replace_in_words(words: &mut [Value], name_for: &mut dyn FnMut(&str, &str) ->
 
 fn replaced(label: &str, text: &str, name_for: &mut dyn FnMut(&str, &str) -> String) -> String {
     let label = label.trim_start_matches('-');
-    let mut reference = |label: &str, secret: &str| {
-        let is_reference = secret.contains("${")
-            || secret.strip_prefix('$').is_some_and(|name| name.chars().all(|c| c.is_ascii_uppercase() || c == '_'));
-        if is_reference || secret.is_empty() { secret.to_owned() } else { format!("${{{}}}", name_for(label, secret)) }
-    };
-    let is_scheme = |scheme: &str| scheme.chars().all(|c| c.is_alphanumeric() || "+-.:=_".contains(c));
-    if let Some((scheme, rest)) =
-        text.split_once("://").filter(|(scheme, rest)| is_scheme(scheme) && !rest.contains(';'))
-    {
-        // Such an address has its secret in its path.
-        if label.to_ascii_lowercase().contains("webhook") {
-            return reference(label, text);
-        }
-        let (address, query) = rest.split_once('?').map_or((rest, None), |(address, query)| (address, Some(query)));
-        let authority = address.split('/').next().unwrap_or(address);
-        let login = authority.rsplit_once('@').and_then(|(login, _)| login.split_once(':'));
-        let address = login.map_or(address.into(), |(user, password)| {
-            format!("{user}:{}{}", reference("password", password), &address[user.len() + 1 + password.len()..])
-        });
-        let pair = |pair: &str| match pair.split_once('=') {
-            Some((key, value)) if is_credential_name(key) => format!("{key}={}", reference(key, value)),
-            _ => pair.into(),
+    let secret =
+        ["Bearer ", "Basic ", "token "].iter().fold(text.trim_start(), |rest, scheme| rest.trim_start_matches(scheme));
+    if is_secret(label, secret) {
+        let label = if label.is_empty() || label.eq_ignore_ascii_case("authorization") { "token" } else { label };
+        return format!("{}{}", &text[..text.len() - secret.len()], reference(label, secret, name_for));
+    }
+    let mut replace = |found: &Captures| {
+        let (whole, lead) = (found.get_match(), &found[1]);
+        let secret = found.iter().flatten().last().unwrap_or(whole);
+        let label = match lead.strip_prefix(['?', '&']).map(|key| key.trim_end_matches('=')) {
+            Some(key) => is_credential_name(key).then_some(key),
+            None if lead == "Bearer " => (!secret.as_str().chars().all(char::is_lowercase)).then_some("token"),
+            None => Some("password"),
         };
-        let query = query.map(|query| format!("?{}", query.split('&').map(pair).collect::<Vec<_>>().join("&")));
-        return format!("{scheme}://{address}{}", query.unwrap_or_default());
+        let new = label.map_or(secret.as_str().into(), |label| reference(label, secret.as_str(), name_for));
+        let (before, after) = (secret.start() - whole.start(), secret.end() - whole.start());
+        format!("{}{new}{}", &whole.as_str()[..before], &whole.as_str()[after..])
+    };
+    EMBEDDED.iter().fold(text.into(), |text, pattern| pattern.replace_all(&text, &mut replace).into())
+}
+
+/// Whether the whole of a value is one.
+fn is_secret(label: &str, value: &str) -> bool {
+    if value.contains("://") {
+        // These addresses have their secret in the path, or for the user's name.
+        let label = label.to_ascii_lowercase();
+        let ends_in_a_key = value.rsplit('/').next().is_some_and(|last| last.len() >= 16);
+        return label.ends_with("dsn") || (label.contains("webhook") && ends_in_a_key);
     }
     // `token_env` names a variable, and `KEY_FILE` a path.
     let points_elsewhere = label.starts_with("token_")
         || label.ends_with("_env")
-        || text.starts_with(['/', '~'])
-        || text.starts_with("./");
-    let secret =
-        ["Bearer ", "Basic ", "token "].iter().fold(text.trim_start(), |rest, scheme| rest.trim_start_matches(scheme));
-    if (is_credential_name(label) && !points_elsewhere) || has_token_prefix(secret) {
-        let label = if label.is_empty() || label.eq_ignore_ascii_case("authorization") { "token" } else { label };
-        return format!("{}{}", &text[..text.len() - secret.len()], reference(label, secret));
+        || value.starts_with(['/', '~'])
+        || value.starts_with("./");
+    (is_credential_name(label) && !points_elsewhere && !matches!(value, "true" | "false")) || has_token_prefix(value)
+}
+
+fn reference(label: &str, secret: &str, name_for: &mut dyn FnMut(&str, &str) -> String) -> String {
+    let is_variable = |name: &str| is_variable_name(name) && !name.contains(char::is_lowercase);
+    match secret.is_empty() || secret.contains("${") || secret.strip_prefix('$').is_some_and(is_variable) {
+        true => secret.into(),
+        false => format!("${{{}}}", name_for(label, secret)),
     }
-    let replace = |found: &Captures| {
-        let [lead, secret] = found.extract().1;
-        format!("{lead}{}", reference(if lead.ends_with('=') { "password" } else { "token" }, secret))
-    };
-    EMBEDDED.replace_all(text, replace).into()
 }
 
 #[cfg(test)]
@@ -130,8 +138,13 @@ mod tests {
             ("DB", "Server=tcp://h;User=me;Password=sé1;Ssl=1", "Server=tcp://h;User=me;Password=${password};Ssl=1"),
             ("DB", "host=h password=s2 user=me", "host=h password=${password} user=me"),
             ("DB", "jdbc:x://h;user=me;password=s3", "jdbc:x://h;user=me;password=${password}"),
-            ("CHAT_WEBHOOK_URL", "https://h/T1/s4", "${CHAT_WEBHOOK_URL}"),
-            ("DB", "Password=${SET};Note=Bearer bonds", "Password=${SET};Note=Bearer bonds"),
+            ("DB", "Password='a b';PWD={c;d};pwd=e&f", "Password='${password}';PWD={${password}};pwd=${password}"),
+            (
+                "RUN",
+                "exec srv x://me:s;4@h/?a=b;c&api_key=s5&d",
+                "exec srv x://me:${password}@h/?a=b;c&api_key=${api_key}&d",
+            ),
+            ("CHAT_WEBHOOK_URL", "https://h/T1/0123456789abcdef", "${CHAT_WEBHOOK_URL}"),
         ] {
             let mut entry = json!({"env": {name: value}});
             replace_literals(&mut entry, &mut |label, _| label.into());
@@ -139,18 +152,29 @@ mod tests {
         }
     }
 
+    #[test]
+    fn references_and_ordinary_text_are_left() {
+        let original = json!({"args": ["--pass-env", "HOME", "Use Bearer authentication", "http://h:80/a@b"], "env": {
+            "DB": "Password=${SET};Pwd=$DB_PASS2", "USE_TOKEN": "true", "WEBHOOK_BASE_URL": "http://localhost:3000",
+        }});
+        let mut entry = original.clone();
+        replace_literals(&mut entry, &mut |label, _| label.into());
+        assert_eq!(entry, original);
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn putting_the_secrets_back_gives_the_entry_again(word in "(a|é|:|=|@|/|&|\\?| |--|://|token|Bearer ){0,10}") {
+        fn putting_the_secrets_back_gives_the_entry_again(word in "(a|é|:|=|@|/|&|\\?| |--|://|token|Bearer |pwd|;|'){0,12}") {
             let original = json!({"command": word, "args": [word, word], "env": {"TOKEN": word}});
             let (mut entry, mut secrets) = (original.clone(), Vec::new());
             replace_literals(&mut entry, &mut |_, secret| {
                 secrets.push(secret.to_owned());
-                "S".into()
+                secrets.len().to_string()
             });
-            let restored = secrets.iter().fold(entry.to_string(), |text, secret| text.replacen("${S}", secret, 1));
+            let put_back = |text: String, (number, secret): (usize, &String)| text.replace(&format!("${{{number}}}"), secret);
+            let restored = (1..).zip(&secrets).fold(entry.to_string(), put_back);
             prop_assert_eq!(restored, original.to_string());
         }
     }

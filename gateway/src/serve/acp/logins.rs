@@ -68,6 +68,13 @@ impl Peer {
 
     /// The login that a server left behind when it was removed, switched off or given a token.
     async fn leftover_login(&self, name: &str) -> Result<Option<Arc<Login>>> {
+        let is_anothers = match self.view().await?.member(name) {
+            Ok(member) => member.source != self.daemon.home.config(),
+            Err(_) => self.client.options.mcp_config.is_some(),
+        };
+        if is_anothers {
+            return Ok(None);
+        }
         Login::left_behind(name, self.vault()?, &self.daemon.hub.around().tasks).await
     }
 
