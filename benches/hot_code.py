@@ -73,22 +73,33 @@ def trace(clotho: str, home: Path) -> str:
     return (home / "trace").read_text()
 
 
-def by_file(link_map: str, seen: set[str]) -> dict[str, set[str]]:
-    """Patterns for the sections that hold those functions, less the hashes that differ from build to build."""
-    patterns, file, section = defaultdict(set), "", ""
+def sections_of(link_map: str, seen: set[str]) -> dict[str, set[str]]:
+    """The sections that hold those functions, by a pattern for their object files."""
+    sections, file, section = defaultdict(set), "", ""
     for *_, entry in map(str.split, link_map.splitlines()):
         if placed := re.fullmatch(r"(.*):\((.*)\)", entry):
             file, section = placed.groups()
         elif entry in seen and section.startswith(".text."):
             crate = re.search(r"\.(\w+)\.[0-9a-f]+-cgu", file)
-            pattern = re.sub(r"17h[0-9a-f]{16}E.*|(?<=\._R).*", "*", section)
-            patterns[f"*.{crate[1]}.*" if crate else "*"].add(pattern)
-    return patterns
+            sections[f"*.{crate[1]}.*" if crate else "*"].add(section.split(".llvm.")[0])
+    return sections
+
+
+def exactly(section: str) -> str:
+    """One instance of a function, by a hash that changes with the compiler and the dependencies."""
+    return re.sub(r"(?<=^.{20}).*(17h[0-9a-f]{8})[0-9a-f]{8}E.*", r"*\1", section) + "*"
+
+
+def loosely(section: str) -> str:
+    """Every instance of it, which is over twice the code. It comes second, for builds whose hashes differ."""
+    return re.sub(r"17h[0-9a-f]{16}E.*|(?<=\._R).*", "*", section)
 
 
 with tempfile.TemporaryDirectory() as folder:
     seen = set(re.findall(r"fn=\(\d+\) ([^'\s]+)", trace(os.path.abspath(sys.argv[1]), Path(folder))))
+found = sorted(sections_of(Path(sys.argv[2]).read_text(), seen).items())
 print("/* Written by benches/hot_code.py. */\nSECTIONS { .text.hot : {")
-for file, sections in sorted(by_file(Path(sys.argv[2]).read_text(), seen).items()):
-    print(f"{file}(", *sorted(sections), ")", sep="\n")
+for pattern_of in (exactly, loosely):
+    for file, sections in found:
+        print(f"{file}(", *sorted(set(map(pattern_of, sections))), ")", sep="\n")
 print("} } INSERT BEFORE .text;")
