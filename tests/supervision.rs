@@ -350,7 +350,8 @@ fn a_call_that_is_given_up_behind_a_full_pipe_never_runs() {
     let pid = world.await_state("s", "ready")["pid"].clone();
     let mut client = mcp::McpClient::start(&world, "", mcp::Era::Initialize);
     signal(&pid, rustix::process::Signal::STOP);
-    let calls = [1 << 20, 1, 1].map(|length| client.begin_call("s__echo", json!({"x": "x".repeat(length)}), json!({})));
+    // Calls may overtake each other, so each is large enough to fill the pipe.
+    let calls = [(); 3].map(|()| client.begin_call("s__echo", json!({"x": "x".repeat(1 << 20)}), json!({})));
     calls.into_iter().for_each(|call| has(client.rpc.reply_to(call), &["no answer within"]));
     signal(&pid, rustix::process::Signal::CONT);
     assert_eq!(client.call("s__echo", json!({})), "{}");
