@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use async_trait::async_trait;
 use clotho_shared::ToolIdentity;
 
-use crate::json::Json;
-use crate::rpc::RpcError;
+use clotho_shared::json::Json;
+use clotho_shared::rpc::RpcError;
 
 /// Tells one client's calls from another's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::rotated::end_torn_line;
-use crate::workers::step_aside;
+use clotho_shared::blocking::run_blocking;
 
 const VERSION: u32 = 1;
 
@@ -39,7 +39,7 @@ pub(crate) struct Listed {
 impl Journal {
     pub(crate) fn create(path: &Path, header: &impl Serialize) -> Result<Self> {
         let first = line_of(&Versioned { version: VERSION, header })?;
-        step_aside(|| files::write_atomically(path, first.as_bytes()))?;
+        run_blocking(|| files::write_atomically(path, first.as_bytes()))?;
         Self::open(path)?.with_context(|| format!("{} is in use", path.display()))
     }
 

@@ -13,10 +13,10 @@ use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
 use crate::caller::{Caller, CallerId};
-use crate::json::Json;
 use crate::pipeline::value_of;
 use crate::tools::{Asking, Call, Client, Grant, Hub, HubOptions, LocalTool, Output, View, Workspace};
 use crate::workflow::{Host, Runner, Workflow};
+use clotho_shared::json::Json;
 
 /// What went wrong. Its text names the cause and, where there is one, the remedy.
 #[derive(Debug, thiserror::Error)]

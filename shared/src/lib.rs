@@ -3,11 +3,14 @@
 //! This crate is internal to clotho. Programs use `clotho-gateway`.
 
 pub mod access;
+pub mod blocking;
 pub mod bundle;
 pub mod config;
 pub mod dotenv;
 pub mod files;
+pub mod json;
 pub mod profiles;
+pub mod rpc;
 pub mod service;
 pub mod text;
 pub mod variables;

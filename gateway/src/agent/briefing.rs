@@ -6,7 +6,7 @@ use clotho_shared::files;
 
 use super::assignment::Assignment;
 use crate::tools::{Grant, View};
-use crate::workers::step_aside;
+use clotho_shared::blocking::run_blocking;
 
 const MAX_PART: usize = 32 << 10;
 
@@ -73,7 +73,7 @@ impl Briefing {
                 self.warnings.push(format!("{} links to a file outside the project, and is not read", path.display()));
                 continue;
             }
-            match step_aside(|| files::read_text(&path)) {
+            match run_blocking(|| files::read_text(&path)) {
                 Ok(text) => self.add(
                     "AGENTS.md",
                     format!("The project's notes, from {}:\n{}", path.display(), text.unwrap_or_default()),

@@ -9,9 +9,9 @@ use serde_json::Value;
 
 use super::{Part, text_of};
 use crate::journal;
-use crate::json::Json;
 use crate::tools::View;
-use crate::workers::step_aside;
+use clotho_shared::blocking::run_blocking;
+use clotho_shared::json::Json;
 
 /// Anthropic's limit, which is the lowest.
 const MAX_IMAGE_BASE64: usize = 5 << 20;
@@ -101,7 +101,7 @@ pub(super) fn fit(parts: Vec<Part>, budget: usize, home: Option<&Home>) -> (Vec<
     let (preview, rest) = text.split_at(text.floor_char_boundary(budget));
     let note = (!rest.is_empty()).then(|| {
         let path = home.map(|home| home.results().join(format!("{}.txt", journal::new_id())));
-        let kept = path.filter(|path| step_aside(|| files::write_atomically(path, text.as_bytes())).is_ok());
+        let kept = path.filter(|path| run_blocking(|| files::write_atomically(path, text.as_bytes())).is_ok());
         let place = kept.map(|path| format!("; all of it is in {}", path.display())).unwrap_or_default();
         format!("cut to the first {} of {} bytes{place}", preview.len(), text.len())
     });

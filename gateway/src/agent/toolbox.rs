@@ -10,10 +10,10 @@ use super::provider::ToolSpec;
 use super::transcript::estimate_tokens;
 use super::turn::Turn;
 use super::{Model, ToolUse, schema};
-use crate::json::Json;
 use crate::pipeline;
 use crate::tools::{Catalog, FLOW_TOOL, Finder, Found, Grant, Output, Tool, View};
-use crate::workers::step_aside;
+use clotho_shared::blocking::run_blocking;
+use clotho_shared::json::Json;
 
 pub(super) struct Toolbox<'a> {
     pub(super) specs: Vec<ToolSpec>,
@@ -103,7 +103,7 @@ impl<'a> Toolbox<'a> {
         };
         if let Some((submission, renamed)) = self.submission.as_ref().filter(|_| call.name == Submission::TOOL) {
             restore(renamed);
-            return Found::Answer(step_aside(|| submission.submit(arguments.into())));
+            return Found::Answer(run_blocking(|| submission.submit(arguments.into())));
         }
         if let Some(Listed { tool, renamed }) = self.listed.get(&call.name) {
             restore(renamed);

@@ -18,10 +18,10 @@ use super::toolbox::Toolbox;
 use super::transcript::{Answer, estimate_tokens};
 use super::{Chat, Entry, Model, Part, ToolUse, text_of};
 use crate::caller::Caller;
-use crate::json::Json;
 use crate::pipeline::Pipeline;
 use crate::tools::{Call, FLOW_TOOL, Found, Grant, STARTUP_PATIENCE, Tool, View};
 use crate::upstream::Reply;
+use clotho_shared::json::Json;
 
 const MAX_STEPS: usize = 50;
 const MAX_PARALLEL_CALLS: usize = 8;

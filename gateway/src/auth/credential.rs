@@ -14,7 +14,7 @@ use rmcp::transport::auth::WWWAuthenticateParams;
 use super::{AuthFault, Login};
 use crate::process::{ProcessGroup, Reaper};
 use crate::redact::Redactor;
-use crate::workers::step_aside;
+use clotho_shared::blocking::run_blocking;
 
 const COMMAND_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -108,7 +108,7 @@ impl TokenSupply {
     async fn fetch(&self, redactor: &Redactor) -> Result<Secret> {
         let text = match self {
             Self::Variable { value, .. } => value.expose().to_owned(),
-            Self::File(path) => step_aside(|| files::read_text(path))?
+            Self::File(path) => run_blocking(|| files::read_text(path))?
                 .with_context(|| format!("its token_file {} does not exist", path.display()))?,
             Self::Command { program, args, env, cwd, reaper } => {
                 let mut command = tokio::process::Command::new(program);

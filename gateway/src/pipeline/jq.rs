@@ -17,9 +17,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::select::{is_path_char, select};
 use super::{MAX_VALUE, too_large};
-use crate::json::Json;
 use crate::process::ProcessGroup;
 use crate::upstream::Surroundings;
+use clotho_shared::json::Json;
 
 const MAX_SECONDS: u64 = 10;
 const MAX_MEMORY: u64 = 1 << 30;

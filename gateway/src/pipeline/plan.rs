@@ -9,7 +9,7 @@ use super::registry::{CORE, verb_hints, verbs};
 use super::run::Pipeline;
 use super::syntax::{MAX_NESTING, Slip, Word};
 use crate::tools::{CallError, Tool};
-use crate::workers::step_aside;
+use clotho_shared::blocking::run_blocking;
 
 pub(super) struct Plan<'a> {
     /// The `tee` and `each` that go before the verb, outermost first.
@@ -98,7 +98,7 @@ impl Pipeline<'_> {
         self.view.find(name, self.grant, self.caller).await.map_err(|error| {
             let CallError::NoSuchTool(_) = error else { return error.to_string() };
             let known = verbs(self.view, self.grant, None);
-            let hint = step_aside(|| did_you_mean(name, known.iter().map(|verb| verb.name.as_str())));
+            let hint = run_blocking(|| did_you_mean(name, known.iter().map(|verb| verb.name.as_str())));
             let plugins = self
                 .view
                 .members()

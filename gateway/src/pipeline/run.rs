@@ -16,11 +16,11 @@ use super::select::select;
 use super::syntax::{Word, parse};
 use super::{MAX_VALUE, jq, too_large};
 use crate::caller::{Approval, Caller, CallerId, Verdict};
-use crate::json::{Json, Object};
-use crate::rpc::RpcError;
 use crate::tools::CallError;
 use crate::tools::{Call, Grant, View};
 use crate::upstream::Reply;
+use clotho_shared::json::{Json, Object};
+use clotho_shared::rpc::RpcError;
 
 const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(600);
 const MAX_ITEMS: usize = 10_000;

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use crate::json::Json;
+use clotho_shared::json::Json;
 
 pub(super) fn select(value: &Json, path: &str) -> Result<Json> {
     let child = |parent: Json, key: &str| match parent.items() {

@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 
 use super::select::{is_path_char, select};
 use super::{MAX_VALUE, too_large};
-use crate::json::{Json, string_length};
+use clotho_shared::json::{Json, string_length};
 
 const MAX_SCRIPT: usize = 1 << 20;
 const MAX_STEPS: usize = 1000;
@@ -221,7 +221,16 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::json::tests::any_value;
+
+    /// Values whose text has the signs that a script gives a meaning to.
+    fn any_value() -> impl Strategy<Value = Value> {
+        let text = r#"[a'"\\|>{}\[\]$ é\n]{0,8}"#.prop_map(Value::from);
+        let leaf = prop_oneof![Just(Value::Null), any::<i64>().prop_map(Value::from), text];
+        leaf.prop_recursive(3, 20, 4, |inner| {
+            let object = prop::collection::btree_map("[$a|>\"]{0,3}", inner.clone(), 0..4);
+            prop_oneof![prop::collection::vec(inner, 0..4).prop_map(Value::from), object.prop_map(|all| json!(all))]
+        })
+    }
 
     fn values(script: &str, current: Value) -> Value {
         let of_step = |step: &Step| -> Value {

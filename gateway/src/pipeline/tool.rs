@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{Pipeline, verbs};
-use crate::json::{Json, Object};
 use crate::tools::{FLOW_TOOL, Output, STARTUP_PATIENCE};
+use clotho_shared::json::{Json, Object};
 
 const REGISTRY_TOOL: &str = "toolflow_registry";
 

@@ -12,7 +12,7 @@ pub(super) fn run(main: impl Future<Output = Result<()>>) -> Result<()> {
     let wanted = files.maximum.unwrap_or(u64::MAX).min(10_240).max(files.current.unwrap_or(0));
     _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..files });
 
-    let runtime = crate::workers::runtime()?;
+    let runtime = clotho_shared::blocking::runtime()?;
     let outcome = runtime.block_on(main);
     runtime.shutdown_timeout(Duration::from_secs(1));
     outcome

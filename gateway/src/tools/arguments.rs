@@ -5,7 +5,7 @@ use clotho_shared::bail_usage;
 use clotho_shared::text::did_you_mean;
 use serde_json::Value;
 
-use crate::json::{Json, Object};
+use clotho_shared::json::{Json, Object};
 
 pub(crate) fn from_pairs(pairs: &[(String, String)], schema: &Value) -> Result<Json> {
     let known = schema["properties"].as_object();

@@ -14,9 +14,9 @@ use serde::Serialize;
 use tokio::sync::Notify;
 
 use super::Tool;
-use crate::json::Json;
 use crate::rotated::RotatedFile;
 use crate::upstream::Surroundings;
+use clotho_shared::json::Json;
 
 const FLUSH_EVERY: Duration = Duration::from_millis(100);
 /// If the disk falls this far behind, records are dropped rather than calls delayed.

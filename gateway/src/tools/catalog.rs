@@ -11,9 +11,9 @@ use super::local::Local;
 use super::names::{self, Candidate};
 use super::search::Index;
 use super::shelf::Shelf;
-use crate::json::Json;
 use crate::upstream::{Listing, Server, ToolDefinition};
-use crate::workers::step_aside;
+use clotho_shared::blocking::run_blocking;
+use clotho_shared::json::Json;
 
 const KEPT_LISTINGS: usize = 8;
 
@@ -151,7 +151,7 @@ impl Catalog {
     /// The tools that fit a query, best first. An exact name is the best there is.
     pub(crate) fn search(&self, query: &str) -> impl Iterator<Item = &Arc<Tool>> {
         let exact = self.by_name.get(query.trim()).copied();
-        let build = || step_aside(|| self.index.get_or_init(|| Index::new(&self.tools)));
+        let build = || run_blocking(|| self.index.get_or_init(|| Index::new(&self.tools)));
         let ranked = self.index.get().unwrap_or_else(build).rank(query);
         exact
             .into_iter()

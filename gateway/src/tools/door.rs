@@ -13,9 +13,9 @@ use super::member::Member;
 use super::policy::Decision;
 use super::{Asking, Grant, Tool, View};
 use crate::caller::{Approval, Caller, Verdict};
-use crate::json::{Json, Object};
 use crate::upstream::{Fault, Passing, Reply, Request};
-use crate::workers::step_aside;
+use clotho_shared::blocking::run_blocking;
+use clotho_shared::json::{Json, Object};
 
 pub(crate) struct Call<'a> {
     pub(crate) tool: &'a str,
@@ -123,7 +123,7 @@ impl View {
             match cause.or_else(|| owners.iter().find_map(|member| member.holds(&name))) {
                 Some(cause) => CallError::Unavailable(format!("cannot call {name}: {cause}")),
                 None => {
-                    let hint = step_aside(|| did_you_mean(&name, known));
+                    let hint = run_blocking(|| did_you_mean(&name, known));
                     CallError::NoSuchTool(format!("there is no tool `{name}`{hint}"))
                 }
             }
@@ -154,7 +154,7 @@ impl View {
             (Decision::Deny { why }, _) => why,
             (Decision::Ask { .. }, Asking::AskThePerson | Asking::ClientAsks) => {
                 let change =
-                    local.and_then(|(local, workspace)| step_aside(|| local.preview(&call.arguments, workspace)));
+                    local.and_then(|(local, workspace)| run_blocking(|| local.preview(&call.arguments, workspace)));
                 match call.caller.approve(Approval { tool: &tool.identity, arguments: &call.arguments, change }).await {
                     Verdict::Allowed => return Ok(()),
                     Verdict::Refused => "the user said no".into(),

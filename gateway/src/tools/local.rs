@@ -10,9 +10,9 @@ use clotho_shared::{Home, files};
 use serde_json::{Value, json};
 
 use crate::caller::FileChange;
-use crate::json::Json;
 use crate::process::Reaper;
 use crate::upstream::ToolDefinition;
+use clotho_shared::json::Json;
 
 #[async_trait]
 pub(crate) trait LocalTool: Send + Sync {

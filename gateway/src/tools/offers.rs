@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::View;
 use crate::caller::Caller;
-use crate::json::{Json, Object};
 use crate::upstream::Request;
+use clotho_shared::json::{Json, Object};
 
 impl View {
     pub(crate) fn offers(&self) -> Offers {

@@ -20,7 +20,7 @@ use super::Hub;
 use super::hub::OwnConfig;
 use crate::auth::Secrets;
 use crate::upstream::StoredVariables;
-use crate::workers::step_aside;
+use clotho_shared::blocking::run_blocking;
 
 const POLL: Duration = Duration::from_millis(250);
 /// An editor may empty a file before it writes it. That must not stop every server.
@@ -115,7 +115,7 @@ impl Hub {
             });
             last_good.unwrap_or_else(|| self.safeguard.stand_in(&home.config()))
         });
-        let Dotenv { variables, faults, .. } = step_aside(|| Dotenv::reread(&home.dotenv(), &stored.dotenv));
+        let Dotenv { variables, faults, .. } = run_blocking(|| Dotenv::reread(&home.dotenv(), &stored.dotenv));
         stored.dotenv = variables;
         problems.extend(faults);
         match Profiles::load(&home.profiles()) {

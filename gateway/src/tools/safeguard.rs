@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::workers::step_aside;
+use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::{Config, LastPermissions, Permissions, Settings};
 use clotho_shared::files::Stored;
 use clotho_shared::{Home, UsageError};
@@ -28,7 +28,7 @@ impl Safeguard {
             kept.files.extend(now.map(|permissions| (path.into(), permissions.clone())));
             self.path
                 .iter()
-                .filter_map(|file| step_aside(|| kept.save(file)).err())
+                .filter_map(|file| run_blocking(|| kept.save(file)).err())
                 .for_each(|error| tracing::warn!("{error:#}"));
         }
         Ok(config)

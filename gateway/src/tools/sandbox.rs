@@ -14,9 +14,9 @@ use tokio::process::Command;
 
 use super::local::{Output, Workspace};
 use super::{Hub, builtin};
-use crate::json::Json;
 use crate::platform;
 use crate::process::{ProcessGroup, Reaper};
+use clotho_shared::json::Json;
 
 pub(super) struct Sandbox {
     executable: Arc<Path>,

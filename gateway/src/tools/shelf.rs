@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::catalog::Recipe;
 use super::names::{self, Candidate};
-use crate::json::Json;
 use crate::upstream::{Offer, Server};
+use clotho_shared::json::Json;
 
 pub(crate) struct Shelf {
     pub(crate) prompts: Vec<Item>,

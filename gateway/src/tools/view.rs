@@ -22,10 +22,10 @@ use super::sandbox::Sandbox;
 use super::shape::{Files, Shape, Shown};
 use super::{FLOW_TOOL, Grant, Hub, Tool};
 use crate::caller::{Caller, CallerId};
-use crate::json::Json;
 use crate::redact::Redactor;
 use crate::upstream::{Event, Server};
-use crate::workers::step_aside;
+use clotho_shared::blocking::run_blocking;
+use clotho_shared::json::Json;
 
 /// How long a listing or a turn waits for servers that are starting.
 pub(crate) const STARTUP_PATIENCE: Duration = Duration::from_secs(10);
@@ -172,7 +172,7 @@ impl View {
     pub(crate) fn hint_for(&self, selector: &Selector) -> String {
         let (shape, catalog) = (self.shape.load(), self.catalog());
         let tools = catalog.tools.iter().map(|tool| tool.identity.exposed.as_str());
-        step_aside(|| did_you_mean(selector.as_str(), tools.chain(shape.members.iter().map(|member| &*member.name))))
+        run_blocking(|| did_you_mean(selector.as_str(), tools.chain(shape.members.iter().map(|member| &*member.name))))
     }
 
     /// Each granted server whose tools cannot be used, with the reason.

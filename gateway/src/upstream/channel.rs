@@ -20,8 +20,8 @@ use super::sse::SseWire;
 use super::stdio::StdioWire;
 use super::streamable::StreamableWire;
 use crate::caller::Caller;
-use crate::json::{Json, Object};
-use crate::rpc::{Message, Outgoing, RpcError};
+use clotho_shared::json::{Json, Object};
+use clotho_shared::rpc::{Message, Outgoing, RpcError};
 
 const MAX_OPEN_QUESTIONS: usize = 16;
 /// How long a message that gets no reply may take to send.

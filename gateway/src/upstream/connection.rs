@@ -22,8 +22,8 @@ use super::stdio::StdioWire;
 use super::streamable::StreamableWire;
 use super::{Broadcast, Fault, Server, launch};
 use crate::caller::Caller;
-use crate::json::{Json, Object};
-use crate::rpc::{LogLevel, Message, meta};
+use clotho_shared::json::{Json, Object};
+use clotho_shared::rpc::{LogLevel, Message, meta};
 
 /// A time limit for what should wait as long as the connection lasts.
 pub(super) const FOR_EVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);

@@ -15,8 +15,8 @@ use tokio::sync::mpsc;
 
 use super::channel::{Channel, Exchange, Wire};
 use super::{Fault, headers};
-use crate::json::{Json, Object};
-use crate::rpc::{Message, meta};
+use clotho_shared::json::{Json, Object};
+use clotho_shared::rpc::{Message, meta};
 
 /// How long a child may ignore `server/discover` before it is also sent `initialize`.
 const PROBE_PATIENCE: Duration = Duration::from_secs(3);

@@ -7,7 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::Value;
 
-use crate::json::{Json, Object};
+use clotho_shared::json::{Json, Object};
 
 pub(crate) const SESSION: HeaderName = HeaderName::from_static("mcp-session-id");
 /// Names the gateway that sends a request, so that it can refuse its own.

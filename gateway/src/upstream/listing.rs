@@ -12,9 +12,9 @@ use serde_json::Value;
 use super::connection::Connection;
 use super::headers::{Mirror, mirrors_in};
 use super::{Fault, Request, Server};
-use crate::json::{Json, Object};
-use crate::rpc::RpcError;
-use crate::workers::step_aside_for;
+use clotho_shared::blocking::run_blocking_if_large;
+use clotho_shared::json::{Json, Object};
+use clotho_shared::rpc::RpcError;
 
 const MAX_ITEMS: usize = 20_000;
 const MAX_PAGES: usize = 2_000;
@@ -89,7 +89,7 @@ impl Listing {
             .map(|listed| listed.map_err(|problem| problems.push(problem)).unwrap_or_default());
         let instructions = connection.agreement.instructions.clone();
         let offer = Offer { capabilities, instructions, tools, prompts, resources, templates };
-        let mut listing = step_aside_for(offer.size(), || Self::of(offer, connection.mirrors_arguments()));
+        let mut listing = run_blocking_if_large(offer.size(), || Self::of(offer, connection.mirrors_arguments()));
         listing.warnings.extend(problems);
         Ok(listing)
     }

@@ -38,7 +38,7 @@ pub(crate) use spec::{ServerSpec, StoredVariables};
 pub(crate) use watching::Watch;
 
 use crate::auth::AuthFault;
-use crate::rpc::RpcError;
+use clotho_shared::rpc::RpcError;
 
 /// Why a request to a server has no result.
 #[derive(Debug, Clone, thiserror::Error)]

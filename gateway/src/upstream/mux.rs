@@ -9,8 +9,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::Fault;
 use crate::caller::CallerId;
-use crate::json::Json;
-use crate::rpc::Message;
+use clotho_shared::json::Json;
+use clotho_shared::rpc::Message;
 
 const MAX_IN_FLIGHT: usize = 4096;
 /// Messages that wait for a slow caller. More are dropped rather than stall the other callers.

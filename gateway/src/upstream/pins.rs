@@ -13,7 +13,7 @@ use clotho_shared::wire::ToolChange;
 use serde::{Deserialize, Serialize};
 
 use super::{Listing, ServerSpec};
-use crate::json::Json;
+use clotho_shared::json::Json;
 
 #[derive(Default, Serialize, Deserialize)]
 struct Pinned {

@@ -12,7 +12,7 @@ use super::ServerSpec;
 use super::launch::Child;
 use super::spec::Variables;
 use crate::redact::Redactor;
-use crate::workers::step_aside;
+use clotho_shared::blocking::run_blocking;
 
 const HOST: &str = include_str!("plugin-host.mjs");
 const SECRETS_VARIABLE: &str = "TOOLFLOW_SECRETS";
@@ -47,7 +47,7 @@ pub(super) fn secrets(spec: &ServerSpec, variables: &Variables) -> Result<Value>
     else {
         return Ok(json!({}));
     };
-    let text = step_aside(|| files::read_text(&path))?
+    let text = run_blocking(|| files::read_text(&path))?
         .with_context(|| format!("{SECRETS_VARIABLE} names {}, which does not exist", path.display()))?;
     Ok(Document::parse(&path, &text)?.to_value().get(&spec.name).cloned().unwrap_or_else(|| json!({})))
 }

@@ -17,8 +17,8 @@ use super::spec::{ClientVariables, Variables};
 use super::supervisor::Supervisor;
 use super::{Server, ServerSpec, StoredVariables};
 use crate::auth::Vault;
-use crate::json::Json;
 use crate::process::Reaper;
+use clotho_shared::json::Json;
 
 /// One line of news for the people whose sessions can see it.
 #[derive(Clone)]

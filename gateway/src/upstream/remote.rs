@@ -15,7 +15,7 @@ use super::Fault;
 use crate::auth::{AuthFault, Credential};
 use crate::net;
 use crate::redact::Redactor;
-use crate::rpc::Message;
+use clotho_shared::rpc::Message;
 
 pub(super) const EVENT_STREAM: &str = "text/event-stream";
 /// Other callers may replace the token under a request more than once.

@@ -2,8 +2,8 @@
 
 use anyhow::{Result, bail};
 
-use crate::json::Json;
-use crate::workers::step_aside_for;
+use clotho_shared::blocking::run_blocking_if_large;
+use clotho_shared::json::Json;
 
 /// A result, with the two things in it that the gateway itself must know.
 #[derive(Debug, Clone)]
@@ -16,7 +16,7 @@ pub(crate) struct Reply {
 
 impl Reply {
     pub(crate) fn of(json: Json) -> Self {
-        step_aside_for(json.as_bytes().len(), || Self::read(json))
+        run_blocking_if_large(json.as_bytes().len(), || Self::read(json))
     }
 
     fn read(json: Json) -> Self {

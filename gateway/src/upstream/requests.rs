@@ -10,7 +10,7 @@ use super::server::{Lack, Status};
 use super::{Fault, Reply, Request, Server};
 use crate::auth::AuthFault;
 use crate::caller::Caller;
-use crate::json::{Json, Object};
+use clotho_shared::json::{Json, Object};
 
 /// How often one call may come back for more input.
 const MAX_ROUNDS: usize = 32;

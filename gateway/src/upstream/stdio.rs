@@ -23,7 +23,7 @@ use super::chatter::Chatter;
 use super::mux::Mux;
 use super::{Fault, Surroundings, launch};
 use crate::process::ProcessGroup;
-use crate::rpc::Message;
+use clotho_shared::rpc::Message;
 
 const QUEUE: usize = 256;
 /// How many lines that are waiting go out in one write.

@@ -17,7 +17,7 @@ use super::headers::{SESSION, VERSION};
 use super::mux::Mux;
 use super::remote::{EVENT_STREAM, Remote, events, is_event_stream, message_in};
 use crate::net;
-use crate::rpc::Message;
+use clotho_shared::rpc::Message;
 
 /// How the SDKs word a session that they do not know. A tool's own complaint must not match, since the call is sent again.
 const FORGOTTEN: [&str; 4] =

@@ -18,7 +18,7 @@ use super::server::{Lack, Status};
 use super::{Fault, Listing, Server, ServerSpec, Surroundings, headers, pins, watching};
 use crate::auth::{AuthFault, Credential};
 use crate::net;
-use crate::workers::step_aside_for;
+use clotho_shared::blocking::run_blocking_if_large;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -244,7 +244,7 @@ impl Supervisor {
         if let Some(news) = pins::describe(&listing.changes).filter(|_| listing.changes != before.changes) {
             self.server.announce(format!("{}: {news}", self.server.name()));
         }
-        let has_changed = !step_aside_for(listing.offer.size(), || listing.is_same_as(&before));
+        let has_changed = !run_blocking_if_large(listing.offer.size(), || listing.is_same_as(&before));
         if let Some(cache) = self.cache.clone().filter(|_| has_changed || self.era != Some(era)) {
             let offer = listing.offer.clone();
             _ = self.server.around.tasks.spawn_blocking(move || cache.save(era, offer)).await;

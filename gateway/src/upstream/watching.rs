@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::connection::{Connection, FOR_EVER};
 use super::{Request, Server};
-use crate::json::{Json, Object};
+use clotho_shared::json::{Json, Object};
 
 const PATIENCE: Duration = Duration::from_secs(2);
 

@@ -15,7 +15,7 @@ use crate::agent::{Assignment, Audience, Chat, Model, Part, ToolUse, Turn, Updat
 use crate::caller::Caller;
 use crate::journal;
 use crate::tools::{Grant, STARTUP_PATIENCE, View};
-use crate::workers::step_aside;
+use clotho_shared::blocking::run_blocking;
 
 const MAX_DRAFTS: usize = 3;
 const MAX_TOOLS: usize = 60;
@@ -38,10 +38,10 @@ pub(crate) async fn plan(view: &View, host: &dyn Host, goal: &str) -> Result<Pla
         turn.run(&mut chat, vec![Part::text(message)], &CancellationToken::new()).await?;
         let text = unfenced(chat.last_answer());
         let checked =
-            async { preflight(&step_aside(|| Workflow::parse(&path, &text)?.with_files(view))?, view, host).await };
+            async { preflight(&run_blocking(|| Workflow::parse(&path, &text)?.with_files(view))?, view, host).await };
         match checked.await {
             Ok(_) => {
-                step_aside(|| files::write_atomically(&path, text.as_bytes()))?;
+                run_blocking(|| files::write_atomically(&path, text.as_bytes()))?;
                 return Ok(Plan { workflow: clotho_shared::yaml::parse(&path, &text)?, path, text });
             }
             Err(error) => fault = format!("{error:#}").replace(&*path.to_string_lossy(), "workflow"),

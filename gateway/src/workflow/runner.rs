@@ -16,7 +16,7 @@ use super::record::Record;
 use super::scope::Scope;
 use crate::caller::Caller;
 use crate::tools::View;
-use crate::workers::step_aside;
+use clotho_shared::blocking::run_blocking;
 
 pub(crate) struct Runner<'a> {
     pub(super) view: &'a View,
@@ -34,7 +34,7 @@ impl<'a> Runner<'a> {
         resumed: Option<(Record, IfUnknown)>,
     ) -> Result<RunEnding> {
         let (_busy, began) = (view.hub.busy(), Instant::now());
-        let workflow = &step_aside(|| workflow.with_files(view))?;
+        let workflow = &run_blocking(|| workflow.with_files(view))?;
         let warnings = [workflow.warnings.clone(), preflight(workflow, view, host).await?].concat();
         let record = match resumed {
             Some((record, choice)) => record.settle_unknown(choice).await.map(|()| record)?,

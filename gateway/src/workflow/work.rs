@@ -20,10 +20,10 @@ use super::scope::Scope;
 use super::template::as_text;
 use crate::agent::{Assignment, Audience, Chat, Ending, Model, Part, Submission, ToolUse, Tuning, Turn, Update};
 use crate::caller::Caller;
-use crate::json::Json;
 use crate::pipeline::{Pipeline, value_of};
 use crate::tools::{Asking, Call, FLOW_TOOL, Grant, View};
-use crate::workers::step_aside;
+use clotho_shared::blocking::run_blocking;
+use clotho_shared::json::Json;
 
 impl Runner<'_> {
     pub(super) async fn do_step(
@@ -107,7 +107,7 @@ impl Runner<'_> {
         let assignment = &Assignment {
             role,
             max_steps: agent.and_then(|agent| Count::if_set(agent.max_turns)),
-            submission: schema.map(|schema| step_aside(|| Submission::new(&schema.value))).transpose()?,
+            submission: schema.map(|schema| run_blocking(|| Submission::new(&schema.value))).transpose()?,
         };
         let task =
             step.and_then(|step| step.instructions.as_ref()).map(|text| format!("## Task\n{}", workflow.text(text)));

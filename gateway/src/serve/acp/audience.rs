@@ -13,9 +13,9 @@ use super::Peer;
 use super::sessions::{Session, Span};
 use crate::agent::{Audience, Entry, ToolUse, Update, text_of};
 use crate::caller::{Approval, Caller, CallerId, Verdict};
-use crate::json::Json;
-use crate::rpc::RpcError;
-use crate::workers::step_aside;
+use clotho_shared::blocking::run_blocking;
+use clotho_shared::json::Json;
+use clotho_shared::rpc::RpcError;
 
 const CHOICES: [(&str, &str, PermissionOptionKind); 4] = [
     ("once", "Allow once", PermissionOptionKind::AllowOnce),
@@ -180,7 +180,7 @@ impl Caller for AcpCaller {
         let span = match choice.option_id.to_string().as_str() {
             "once" => return Verdict::Allowed,
             "chat" => Span::Chat,
-            "always" => step_aside(|| self.allow_for_good(&tool.uncut)).map_or_else(
+            "always" => run_blocking(|| self.allow_for_good(&tool.uncut)).map_or_else(
                 |error| {
                     self.peer.notice(NoticeKind::Warning, format!("it is allowed for this chat only: {error:#}"));
                     Span::Chat

@@ -9,9 +9,9 @@ use clotho_shared::{VERSION, bail_usage};
 
 use super::Peer;
 use super::audience::AcpCaller;
-use crate::json::Json;
 use crate::pipeline::{self, Pipeline};
 use crate::tools::{Asking, Call, Grant, STARTUP_PATIENCE, View, from_pairs};
+use clotho_shared::json::Json;
 
 const DEFAULT_SEARCH_LIMIT: usize = 10;
 

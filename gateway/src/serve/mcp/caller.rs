@@ -13,8 +13,8 @@ use super::request::Request;
 use super::session::Sharing;
 use super::session::{Outcome, Outlet, Session};
 use crate::caller::{Approval, Caller, CallerId, Verdict};
-use crate::json::Json;
-use crate::rpc::{LogLevel, Message, RpcError, meta};
+use clotho_shared::json::Json;
+use clotho_shared::rpc::{LogLevel, Message, RpcError, meta};
 
 pub(super) struct McpCaller {
     session: Arc<Session>,

@@ -9,11 +9,11 @@ use super::caller::{Ear, McpCaller};
 use super::parking::{Parking, Unfinished};
 use super::request::Request;
 use super::session::{Outcome, Outlet, Session};
-use crate::json::{Json, Object};
 use crate::pipeline::Pipeline;
-use crate::rpc::{RpcError, meta};
 use crate::tools::{Call, CallError, Finder, Found, Output};
 use crate::upstream::{Fault, Passing, Reply};
+use clotho_shared::json::{Json, Object};
+use clotho_shared::rpc::{RpcError, meta};
 
 impl Session {
     pub(super) async fn relay(self: &Arc<Self>, request: Request, outlet: Outlet) -> Outcome {

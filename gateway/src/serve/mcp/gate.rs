@@ -8,8 +8,8 @@ use http::header::{AUTHORIZATION, HOST, ORIGIN};
 use http::{HeaderMap, HeaderName};
 
 use super::request::{Request, STATELESS, has_initialize, unsupported_version};
-use crate::rpc::{RpcError, meta};
 use crate::upstream::headers;
+use clotho_shared::rpc::{RpcError, meta};
 
 pub(super) fn text<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a str> {
     headers.get(name).map(|value| value.to_str().unwrap_or_default().trim())

@@ -26,9 +26,9 @@ use super::request::Request;
 use super::responses::{self, Refusal, json, refusal, stream};
 use super::seats::{Seat, Seats};
 use super::{gate, metrics};
-use crate::rpc::{Message, RpcError};
 use crate::tools::Hub;
 use crate::upstream::headers::{SESSION, VIA};
+use clotho_shared::rpc::{Message, RpcError};
 
 const BACKLOG: usize = 256;
 const MAX_BODY: usize = 16 << 20;

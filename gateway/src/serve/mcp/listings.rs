@@ -7,10 +7,10 @@ use clotho_shared::wire::Expose;
 
 use super::request::Request;
 use super::session::Session;
-use crate::json::{Json, Object};
 use crate::pipeline;
-use crate::rpc::RpcError;
 use crate::tools::{Finder, Item, Member, STARTUP_PATIENCE};
+use clotho_shared::json::{Json, Object};
+use clotho_shared::rpc::RpcError;
 
 /// Clients give `initialize` little time, so a server that is slower goes unquoted in it.
 const GREETING_PATIENCE: Duration = Duration::from_secs(3);

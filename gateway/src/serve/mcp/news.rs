@@ -12,9 +12,9 @@ use super::caller::is_wanted;
 use super::listings::LISTS;
 use super::request::Request;
 use super::session::{Outlet, Session};
-use crate::json::{Json, Object};
-use crate::rpc::{Message, RpcError, meta};
 use crate::upstream::{Broadcast, Watch};
+use clotho_shared::json::{Json, Object};
+use clotho_shared::rpc::{Message, RpcError, meta};
 
 /// Servers that start together become one notification.
 const GATHER: Duration = Duration::from_millis(50);

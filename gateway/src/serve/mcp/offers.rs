@@ -10,10 +10,10 @@ use serde_json::json;
 use super::caller::McpCaller;
 use super::request::Request;
 use super::session::{Session, uncacheable};
-use crate::json::{Json, Object};
-use crate::rpc::RpcError;
 use crate::tools::explain;
 use crate::upstream::{self, Fault, Passing, Reply, Server, Watch};
+use clotho_shared::json::{Json, Object};
+use clotho_shared::rpc::RpcError;
 
 const MAX_WATCHES: usize = 1024;
 

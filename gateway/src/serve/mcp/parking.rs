@@ -12,8 +12,8 @@ use tokio::sync::{mpsc, oneshot};
 use super::caller::{Ear, McpCaller};
 use super::request::Request;
 use super::session::Outcome;
-use crate::json::{Json, Object};
-use crate::rpc::RpcError;
+use clotho_shared::json::{Json, Object};
+use clotho_shared::rpc::RpcError;
 
 const STATE_PREFIX: &str = "clotho-parked-";
 const KEY: &str = "answer";

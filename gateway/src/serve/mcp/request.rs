@@ -3,8 +3,8 @@
 use rmcp::model::ProtocolVersion;
 use serde_json::json;
 
-use crate::json::{Json, Object};
-use crate::rpc::{RpcError, meta};
+use clotho_shared::json::{Json, Object};
+use clotho_shared::rpc::{RpcError, meta};
 
 pub(super) const STATELESS: &str = "2026-07-28";
 

@@ -11,8 +11,8 @@ use http::header::{ALLOW, CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFT
 use http::{HeaderValue, StatusCode};
 use tokio::time::sleep;
 
-use crate::json::Json;
-use crate::rpc::{Message, RpcError};
+use clotho_shared::json::Json;
+use clotho_shared::rpc::{Message, RpcError};
 
 /// Proxies and clients drop a connection that is silent for long.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);

@@ -17,10 +17,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::parking::Parking;
 use super::request::{Request, STATELESS, has_initialize};
-use crate::json::{Json, Object};
-use crate::rpc::{LogLevel, Message, RpcError, meta};
 use crate::tools::{self, Asking, Grant, Hub, View};
 use crate::upstream::Watch;
+use clotho_shared::json::{Json, Object};
+use clotho_shared::rpc::{LogLevel, Message, RpcError, meta};
 
 /// Clients put a prefix of their own before our names, and providers allow 64 characters in all.
 const MAX_NAME_LENGTH: usize = 51;

@@ -12,9 +12,9 @@ use tokio::task::JoinSet;
 use super::request::Request;
 use super::session::Sharing;
 use super::session::{Outlet, Session};
-use crate::json::Json;
-use crate::rpc::{Message, RpcError};
 use crate::tools::{Client, Hub};
+use clotho_shared::json::Json;
+use clotho_shared::rpc::{Message, RpcError};
 
 const MAX_IN_FLIGHT: usize = 1024;
 const BACKLOG: usize = 256;

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 use super::local::{LocalTool, Output, Workspace};
 use crate::caller::FileChange;
-use crate::json::Json;
+use clotho_shared::json::Json;
 
 pub(super) fn all() -> Vec<Box<dyn LocalTool>> {
     fn boxed<T: Builtin>() -> Box<dyn LocalTool> {

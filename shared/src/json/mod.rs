@@ -14,77 +14,77 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::workers::step_aside_for;
+use crate::blocking::run_blocking_if_large;
 
-pub(crate) use object::Object;
-pub(crate) use split::string_length;
-pub(crate) use write::{ObjectWriter, write_on_one_line, write_string};
+pub use object::Object;
+pub use split::string_length;
+pub use write::{ObjectWriter, write_on_one_line, write_string};
 
 /// The text of one valid JSON value, with no space around it. Cloning it copies nothing.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(crate) struct Json(Bytes);
+pub struct Json(Bytes);
 
 impl Json {
-    pub(crate) const EMPTY_OBJECT: Self = Self::literal("{}");
-    pub(crate) const NULL: Self = Self::literal("null");
+    pub const EMPTY_OBJECT: Self = Self::literal("{}");
+    pub const NULL: Self = Self::literal("null");
 
-    pub(crate) const fn literal(text: &'static str) -> Self {
+    pub const fn literal(text: &'static str) -> Self {
         Self(Bytes::from_static(text.as_bytes()))
     }
 
-    pub(crate) fn of(value: &(impl Serialize + ?Sized)) -> Self {
+    pub fn of(value: &(impl Serialize + ?Sized)) -> Self {
         Self(serde_json::to_vec(value).expect("our own types serialise").into())
     }
 
-    pub(crate) fn parse(text: impl Into<Bytes>) -> serde_json::Result<Self> {
+    pub fn parse(text: impl Into<Bytes>) -> serde_json::Result<Self> {
         let bytes = text.into();
         let check = || serde_json::from_str::<IgnoredAny>(str::from_utf8(&bytes).map_err(serde_json::Error::custom)?);
-        step_aside_for(bytes.len(), check)?;
+        run_blocking_if_large(bytes.len(), check)?;
         Ok(Self(bytes.slice_ref(bytes.trim_ascii())))
     }
 
     /// A copy that does not keep the whole of its parent in memory.
-    pub(crate) fn detached(&self) -> Self {
+    pub fn detached(&self) -> Self {
         Self(Bytes::copy_from_slice(&self.0))
     }
 
-    pub(crate) fn array<'a>(items: impl IntoIterator<Item = &'a Self>) -> Self {
+    pub fn array<'a>(items: impl IntoIterator<Item = &'a Self>) -> Self {
         let items: Vec<_> = items.into_iter().map(Self::as_bytes).collect();
         Self([b"[", items.join(&b',').as_slice(), b"]"].concat().into())
     }
 
     /// This object with a member put first, which `member` spells out. Nothing is parsed.
-    pub(crate) fn led_by(&self, member: &str) -> Self {
+    pub fn led_by(&self, member: &str) -> Self {
         let Some(rest) = self.0.strip_prefix(b"{") else { return self.clone() };
         let comma: &[u8] = if rest.trim_ascii_start().starts_with(b"}") { b"" } else { b"," };
         Self([b"{", member.as_bytes(), comma, rest].concat().into())
     }
 
-    pub(crate) fn read<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
-        step_aside_for(self.0.len(), || serde_json::from_slice(&self.0))
+    pub fn read<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
+        run_blocking_if_large(self.0.len(), || serde_json::from_slice(&self.0))
     }
 
     /// The parsed value; `null` if it is nested too deeply to parse.
-    pub(crate) fn to_value(&self) -> Value {
+    pub fn to_value(&self) -> Value {
         self.read().unwrap_or_default()
     }
 
     /// The JSON inside a string, which is how models often send an object; anything else as it is.
-    pub(crate) fn unquoted(self) -> Self {
+    pub fn unquoted(self) -> Self {
         self.read::<String>().ok().and_then(|text| Self::parse(text).ok()).unwrap_or(self)
     }
 
-    pub(crate) fn is_object(&self) -> bool {
+    pub fn is_object(&self) -> bool {
         self.0.starts_with(b"{")
     }
 
     /// The text of a string; `None` for any other value.
-    pub(crate) fn as_str(&self) -> Option<Cow<'_, str>> {
+    pub fn as_str(&self) -> Option<Cow<'_, str>> {
         unquoted(&self.0)
     }
 
     /// Each key with its value, in order; nothing unless this is an object.
-    pub(crate) fn members(&self) -> impl Iterator<Item = (Cow<'_, str>, Self)> {
+    pub fn members(&self) -> impl Iterator<Item = (Cow<'_, str>, Self)> {
         let mut parts = split::parts(if self.is_object() { &self.0 } else { &[] });
         let pairs = std::iter::from_fn(move || parts.next().zip(parts.next()));
         // A key with half a surrogate pair is no text, so its spelling stands in for it.
@@ -92,15 +92,15 @@ impl Json {
         pairs.map(move |(key, value)| (name(key), Self(self.0.slice_ref(value))))
     }
 
-    pub(crate) fn object(&self) -> Option<Object> {
-        self.is_object().then(|| step_aside_for(self.0.len(), || Object::of(self)))
+    pub fn object(&self) -> Option<Object> {
+        self.is_object().then(|| run_blocking_if_large(self.0.len(), || Object::of(self)))
     }
 
-    pub(crate) fn items(&self) -> Option<Vec<Self>> {
+    pub fn items(&self) -> Option<Vec<Self>> {
         self.0.starts_with(b"[").then(|| split::parts(&self.0).map(|item| Self(self.0.slice_ref(item))).collect())
     }
 
-    pub(crate) fn as_bytes(&self) -> &[u8] {
+    pub fn as_bytes(&self) -> &[u8] {
         &self.0
     }
 }

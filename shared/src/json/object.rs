@@ -8,7 +8,7 @@ use super::{Json, ObjectWriter};
 const USUAL_KEYS: [&str; 3] = ["name", "arguments", "_meta"];
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Object(Vec<(Cow<'static, str>, Json)>);
+pub struct Object(Vec<(Cow<'static, str>, Json)>);
 
 impl Object {
     pub(super) fn of(json: &Json) -> Self {
@@ -19,21 +19,21 @@ impl Object {
         Self(json.members().map(|(key, value)| (kept(key), value)).collect())
     }
 
-    pub(crate) fn with(mut self, key: &'static str, value: Json) -> Self {
+    pub fn with(mut self, key: &'static str, value: Json) -> Self {
         self.set(key, value);
         self
     }
 
-    pub(crate) fn get(&self, key: &str) -> Option<&Json> {
+    pub fn get(&self, key: &str) -> Option<&Json> {
         self.0.iter().rfind(|(name, _)| name == key).map(|(_, value)| value)
     }
 
-    pub(crate) fn text(&self, key: &str) -> Option<String> {
+    pub fn text(&self, key: &str) -> Option<String> {
         self.get(key)?.as_str().map(Cow::into_owned)
     }
 
     /// Replaces every member of that name: a peer may read a different one of two than we do.
-    pub(crate) fn set(&mut self, key: &'static str, value: Json) {
+    pub fn set(&mut self, key: &'static str, value: Json) {
         let mut present = self.0.iter_mut().filter(|(name, _)| name == key).peekable();
         if present.peek().is_none() {
             return self.0.push((key.into(), value));
@@ -41,25 +41,25 @@ impl Object {
         present.for_each(|(_, old)| *old = value.clone());
     }
 
-    pub(crate) fn take(&mut self, key: &str) -> Option<Json> {
+    pub fn take(&mut self, key: &str) -> Option<Json> {
         self.0.extract_if(.., |(name, _)| name == key).last().map(|(_, value)| value)
     }
 
-    pub(crate) fn followed_by(mut self, more: Self) -> Self {
+    pub fn followed_by(mut self, more: Self) -> Self {
         self.0.extend(more.0);
         self
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &Json)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &Json)> {
         self.0.iter().map(|(key, value)| (&**key, value))
     }
 
     /// About how many bytes it takes as text.
-    pub(crate) fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         self.0.iter().map(|(key, value)| key.len() + value.0.len() + 4).sum::<usize>() + 2
     }
 
-    pub(crate) fn to_json(&self) -> Json {
+    pub fn to_json(&self) -> Json {
         let mut text = Vec::with_capacity(self.size());
         let mut object = ObjectWriter::open(&mut text);
         self.iter().for_each(|(key, value)| object.key(key).extend_from_slice(&value.0));

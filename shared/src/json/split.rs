@@ -37,7 +37,7 @@ fn container_length(text: &[u8]) -> Option<usize> {
 }
 
 /// The length of the string that `text` starts with, quotes included; `None` if it is not closed.
-pub(crate) fn string_length(text: &[u8]) -> Option<usize> {
+pub fn string_length(text: &[u8]) -> Option<usize> {
     let mut length = 1;
     loop {
         length += memchr::memchr2(b'"', b'\\', text.get(length..)?)?;

@@ -3,26 +3,26 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::blocking::run_blocking_if_large;
 use crate::json::{Json, Object, ObjectWriter, write_on_one_line, write_string};
-use crate::workers::step_aside_for;
 
 const LARGE: usize = 64 << 10;
 const ENDING: &[u8] = b"}\n";
 
 /// The keys that carry, in each request's `_meta`, what `initialize` used to say once.
-pub(crate) mod meta {
-    pub(crate) const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
-    pub(crate) const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
-    pub(crate) const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
-    pub(crate) const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
-    pub(crate) const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
-    pub(crate) const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
+pub mod meta {
+    pub const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+    pub const CLIENT_INFO: &str = "io.modelcontextprotocol/clientInfo";
+    pub const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
+    pub const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
+    pub const SERVER_INFO: &str = "io.modelcontextprotocol/serverInfo";
+    pub const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 }
 
 /// From the least severe.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub(crate) enum LogLevel {
+pub enum LogLevel {
     Debug,
     Info,
     Notice,
@@ -34,7 +34,7 @@ pub(crate) enum LogLevel {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) enum Message {
+pub enum Message {
     Request { id: Json, method: String, params: Json },
     Notification { method: String, params: Json },
     Response { id: Json, outcome: Result<Json, RpcError> },
@@ -42,40 +42,40 @@ pub(crate) enum Message {
 
 #[derive(Debug, Clone, Serialize, Deserialize, thiserror::Error)]
 #[error("{message} (error {code})")]
-pub(crate) struct RpcError {
+pub struct RpcError {
     #[serde(default)]
-    pub(crate) code: i64,
-    pub(crate) message: String,
+    pub code: i64,
+    pub message: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) data: Option<Json>,
+    pub data: Option<Json>,
 }
 
 impl RpcError {
-    pub(crate) const INVALID_REQUEST: i64 = -32600;
-    pub(crate) const METHOD_NOT_FOUND: i64 = -32601;
-    pub(crate) const INVALID_PARAMS: i64 = -32602;
-    pub(crate) const INTERNAL: i64 = -32603;
-    pub(crate) const RESOURCE_NOT_FOUND: i64 = -32002;
-    pub(crate) const HEADER_MISMATCH: i64 = -32020;
-    pub(crate) const UNSUPPORTED_VERSION: i64 = -32022;
+    pub const INVALID_REQUEST: i64 = -32600;
+    pub const METHOD_NOT_FOUND: i64 = -32601;
+    pub const INVALID_PARAMS: i64 = -32602;
+    pub const INTERNAL: i64 = -32603;
+    pub const RESOURCE_NOT_FOUND: i64 = -32002;
+    pub const HEADER_MISMATCH: i64 = -32020;
+    pub const UNSUPPORTED_VERSION: i64 = -32022;
 
-    pub(crate) fn invalid_params(message: impl Into<String>) -> Self {
+    pub fn invalid_params(message: impl Into<String>) -> Self {
         Self::new(Self::INVALID_PARAMS, message)
     }
 
-    pub(crate) fn not_a_message() -> Self {
+    pub fn not_a_message() -> Self {
         Self::new(-32700, "expected one JSON-RPC message; batches are not supported")
     }
 
-    pub(crate) fn new(code: i64, message: impl Into<String>) -> Self {
+    pub fn new(code: i64, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), data: None }
     }
 }
 
 impl Message {
     /// `None` if the bytes are not a JSON-RPC message.
-    pub(crate) fn parse(bytes: &Bytes) -> Option<Self> {
-        step_aside_for(bytes.len(), || Self::read(bytes))
+    pub fn parse(bytes: &Bytes) -> Option<Self> {
+        run_blocking_if_large(bytes.len(), || Self::read(bytes))
     }
 
     fn read(bytes: &Bytes) -> Option<Self> {
@@ -104,14 +104,14 @@ impl Message {
     }
 
     /// A large result between the two halves of its envelope, so that it need not be copied.
-    pub(crate) fn to_pieces(&self) -> Option<[Bytes; 3]> {
+    pub fn to_pieces(&self) -> Option<[Bytes; 3]> {
         let Self::Response { id, outcome: Ok(result) } = self else { return None };
         (result.as_bytes().len() > LARGE)
             .then(|| [opening(Some(id.as_bytes()), None, "result", 0).into(), result.clone().into(), ENDING.into()])
     }
 
     /// The message on one line, with its line break.
-    pub(crate) fn to_line(&self) -> Bytes {
+    pub fn to_line(&self) -> Bytes {
         let (id, method, key, body) = match self {
             Self::Request { id, method, params } => (Some(id), Some(&**method), "params", params),
             Self::Notification { method, params } => (None, Some(&**method), "params", params),
@@ -126,17 +126,17 @@ impl Message {
 }
 
 /// A request of ours. Its parts go straight into its line, so that arguments are copied only once.
-pub(crate) struct Outgoing<'a> {
-    pub(crate) id: u64,
-    pub(crate) method: &'a str,
-    pub(crate) params: &'a Object,
-    pub(crate) meta: &'a Object,
+pub struct Outgoing<'a> {
+    pub id: u64,
+    pub method: &'a str,
+    pub params: &'a Object,
+    pub meta: &'a Object,
     /// Whether its id is also its progress token.
-    pub(crate) wants_progress: bool,
+    pub wants_progress: bool,
 }
 
 impl Outgoing<'_> {
-    pub(crate) fn to_line(&self) -> Bytes {
+    pub fn to_line(&self) -> Bytes {
         let mut digits = itoa::Buffer::new();
         let id = digits.format(self.id).as_bytes();
         let mut line = opening(Some(id), Some(self.method), "params", self.params.size() + self.meta.size());

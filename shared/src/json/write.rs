@@ -3,19 +3,19 @@
 use super::Object;
 
 /// An object that is being written at the end of a line.
-pub(crate) struct ObjectWriter<'a> {
+pub struct ObjectWriter<'a> {
     line: &'a mut Vec<u8>,
     is_empty: bool,
 }
 
 impl<'a> ObjectWriter<'a> {
-    pub(crate) fn open(line: &'a mut Vec<u8>) -> Self {
+    pub fn open(line: &'a mut Vec<u8>) -> Self {
         line.push(b'{');
         Self { line, is_empty: true }
     }
 
     /// Begins a member, and returns where its value goes.
-    pub(crate) fn key(&mut self, key: &str) -> &mut Vec<u8> {
+    pub fn key(&mut self, key: &str) -> &mut Vec<u8> {
         if !std::mem::take(&mut self.is_empty) {
             self.line.push(b',');
         }
@@ -24,21 +24,21 @@ impl<'a> ObjectWriter<'a> {
         self.line
     }
 
-    pub(crate) fn extend(&mut self, members: &Object) {
+    pub fn extend(&mut self, members: &Object) {
         members.iter().for_each(|(key, value)| write_on_one_line(value.as_bytes(), self.key(key)));
     }
 
-    pub(crate) fn close(self) {
+    pub fn close(self) {
         self.line.push(b'}');
     }
 }
 
-pub(crate) fn write_string(text: &str, line: &mut Vec<u8>) {
+pub fn write_string(text: &str, line: &mut Vec<u8>) {
     serde_json::to_writer(line, text).expect("writing to memory succeeds");
 }
 
 /// Valid JSON has line breaks only between tokens, so they can go.
-pub(crate) fn write_on_one_line(json: &[u8], line: &mut Vec<u8>) {
+pub fn write_on_one_line(json: &[u8], line: &mut Vec<u8>) {
     let mut start = 0;
     for end in memchr::memchr2_iter(b'\n', b'\r', json) {
         line.extend_from_slice(&json[start..end]);
