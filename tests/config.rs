@@ -272,3 +272,18 @@ fn trust_can_be_taken_back() {
     world.run("trust --revoke").ends(0, &["1 server"]);
     world.run("call theirs.echo").ends(1, &["clotho trust"]);
 }
+
+#[test]
+fn a_server_past_the_limit_is_not_added_and_a_file_with_too_many_can_be_repaired() {
+    let servers = |count: usize| -> Value {
+        (0..count).map(|number| (format!("s{number}"), json!({"command": "true", "enabled": false}))).collect()
+    };
+    let world = World::with_servers(servers(1000));
+    world.run("mcp add one-more -- true").ends(2, &["limit of 1000 servers"]);
+    world.ok("reload");
+
+    world.configure(json!({"mcpServers": servers(1001)}));
+    world.run("reload").ends(2, &["limit of 1000 servers", "mcp remove"]);
+    world.ok("mcp remove s7");
+    world.ok("reload");
+}

@@ -88,3 +88,14 @@ fn every_file_opens_and_nothing_acknowledged_is_lost_after_kills_at_random_momen
     assert!(cut_short > 0);
     writers.assert_nothing_is_lost();
 }
+
+#[test]
+fn drafts_that_a_killed_writer_left_are_removed_when_the_daemon_starts() {
+    let world = World::new();
+    let drafts = ["home/.tmpA1b2C3", "home/chats/.clotho-draft-0123456789ab", "home/mcp/tokens/.tmpZ9y8X7"];
+    for draft in drafts {
+        world.write(draft, "half");
+    }
+    world.ok("mcp");
+    eventually(|| drafts.map(|draft| world.path(draft).exists()), |exist| *exist == [false; 3]);
+}

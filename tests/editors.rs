@@ -4,13 +4,17 @@ use crate::support::model::{Model, Step, call};
 use crate::support::rpc::Rpc;
 use crate::support::*;
 
-fn editor(world: &World) -> Rpc {
+pub(crate) fn editor(world: &World) -> Rpc {
     let mut editor = Rpc::start(world.command("acp"));
     assert_eq!(editor.request("initialize", json!({"protocolVersion": 1}))["agentCapabilities"]["loadSession"], true);
     editor
 }
 
-fn prompt(session: &Value, text: &str) -> Value {
+pub(crate) fn new_session(editor: &mut Rpc, world: &World) -> Value {
+    editor.request("session/new", json!({"cwd": world.path("work"), "mcpServers": []}))
+}
+
+pub(crate) fn prompt(session: &Value, text: &str) -> Value {
     json!({"sessionId": session["sessionId"], "prompt": [{"type": "text", "text": text}]})
 }
 
@@ -48,7 +52,7 @@ fn a_cancel_that_follows_its_prompt_at_once_is_not_lost() {
     let world = World::new();
     let _model = Model::start(&world, "openai", [Step::Stall("Well ")]);
     let mut editor = editor(&world);
-    let session = editor.request("session/new", json!({"cwd": world.path("work"), "mcpServers": []}));
+    let session = new_session(&mut editor, &world);
     let turn = editor.begin("session/prompt", prompt(&session, "go"));
     editor.notify("session/cancel", session);
     assert_eq!(editor.reply_to(turn)["stopReason"], "cancelled");

@@ -129,7 +129,7 @@ fn a_pipe_in_place_of_a_file_holds_up_nobody_else() {
         json!({"r": {"url": "http://127.0.0.1:1", "auth": {"type": "token", "token_file": "@/work/token"}}}),
         |world| {
             capped(world, "mkfifo .mcp.json token").finish().ok();
-            has(format!("{:?}", world.run("mcp")), &[".mcp.json: a config cannot be a pipe"]);
+            has(format!("{:?}", world.run("mcp")), &[".mcp.json: it is a pipe, not a regular file"]);
             let _waiting = world.spawn("mcp restart r");
             world.await_state("r", "starting");
             assert_eq!(world.ok("call s.echo"), "{}");

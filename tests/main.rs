@@ -1,5 +1,7 @@
 //! Every test here drives the real executable, in a home of its own.
 
+#[cfg(target_os = "linux")]
+mod blocking;
 mod builtins;
 mod bundles;
 mod catalog;
@@ -19,6 +21,7 @@ mod interop;
 mod limits;
 mod logins;
 mod operating;
+mod parsing;
 mod pipelines;
 mod providers;
 mod repl;

@@ -187,7 +187,7 @@ impl Gateway {
         let (caller, grant) =
             (&Program(self.view.client.id, "library".into()), &Grant::everything(Asking::AlreadyAnswered));
         let call = Call { tool, arguments: Json::of(&arguments), caller, grant, passing: Default::default() };
-        Ok(value_of(&self.view.call(call).await.map_err(error)?.succeeded().map_err(error)?).to_value())
+        Ok(value_of(&self.view.call(call).await.map_err(error)?.succeeded().map_err(error)?).to_value_lossy())
     }
 
     /// Checks a workflow file, and runs it. An error means that no step ran, or that the run could not be recorded.
@@ -227,7 +227,7 @@ impl LocalTool for OwnTool {
     }
 
     async fn call(&self, arguments: &Json, _: &Workspace) -> anyhow::Result<Output> {
-        let value = (self.run)(arguments.to_value()).await.map_err(anyhow::Error::msg)?;
+        let value = (self.run)(arguments.to_value()?).await.map_err(anyhow::Error::msg)?;
         Ok(Output::text(value.as_str().map_or_else(|| value.to_string(), Into::into)))
     }
 }

@@ -4,12 +4,13 @@ use std::collections::HashSet;
 use std::io::{BufRead, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, Output, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+use tokio::io::{AsyncRead, AsyncReadExt};
 
 const TERM_PATIENCE: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(10);
@@ -57,6 +58,23 @@ impl Drop for ProcessGroup {
             self.reaper.update(Some(Change::Remove(leader)));
         }
     }
+}
+
+/// Like `wait_with_output`, but it fails once either pipe has given more than `limit` bytes.
+pub(crate) async fn output_of(mut child: tokio::process::Child, limit: usize) -> std::io::Result<Output> {
+    async fn read(pipe: Option<impl AsyncRead + Unpin>, limit: usize) -> std::io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        if let Some(pipe) = pipe {
+            pipe.take(limit as u64 + 1).read_to_end(&mut bytes).await?;
+        }
+        if bytes.len() > limit {
+            return Err(std::io::Error::other(format!("it printed more than the limit of {} MiB", limit >> 20)));
+        }
+        Ok(bytes)
+    }
+
+    let (stdout, stderr) = tokio::try_join!(read(child.stdout.take(), limit), read(child.stderr.take(), limit))?;
+    Ok(Output { status: child.wait().await?, stdout, stderr })
 }
 
 /// The gateway's end of the reaper, a second process that is told of each group and ends those

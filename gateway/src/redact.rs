@@ -2,6 +2,7 @@ use std::collections::{HashSet, VecDeque};
 use std::path::Path;
 use std::sync::Arc;
 
+use clotho_shared::json::{Json, string_length};
 use parking_lot::Mutex;
 
 /// Shorter values would blank out ordinary words.
@@ -38,7 +39,12 @@ impl Redactor {
     pub(crate) fn hide(&self, secret: &str) {
         // A secret of several lines is logged one line at a time.
         let lines = secret.lines().map(str::trim).filter(|line| line.len() >= MIN_LENGTH);
-        self.0.lock().fixed.extend(lines.map(Into::into));
+        let mut known = self.0.lock();
+        for line in lines {
+            // Text is often JSON, where a quote or a backslash in the secret is escaped.
+            let quoted = Json::of(line).to_string();
+            known.fixed.extend([line.into(), quoted[1..quoted.len() - 1].into()]);
+        }
     }
 
     /// Hides a token that will be replaced by others.
@@ -57,10 +63,42 @@ impl Redactor {
         secrets.into_iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))
     }
 
+    pub(crate) fn apply_to_json(&self, json: &Json) -> Json {
+        replace_text(json, |text| self.apply(text))
+    }
+
     /// Foreign text as it may appear in an error: without secrets, and on one short line.
     pub(crate) fn quote(&self, text: &str) -> String {
         clotho_shared::text::one_line(&self.apply(text), 400)
     }
+}
+
+/// Passes each key, string and number through `replace`, however it is escaped. What that leaves alone stays as it
+/// was written, and the result is still JSON.
+pub(crate) fn replace_text(json: &Json, replace: impl Fn(&str) -> String) -> Json {
+    let mut rest = json.as_bytes();
+    let mut replaced = Vec::with_capacity(rest.len());
+    while let Some(first) = rest.first() {
+        let length = match first {
+            b'"' => string_length(rest),
+            b'-' | b'0'..=b'9' => rest.iter().position(|byte| !b"+-.eE0123456789".contains(byte)),
+            _ => Some(1),
+        };
+        let token;
+        (token, rest) = rest.split_at(length.unwrap_or(rest.len()));
+
+        let text = (token.len() >= MIN_LENGTH).then(|| text_of(token));
+        match text.map(|text| (replace(&text), text)) {
+            Some((new, old)) if new != old => replaced.extend(Json::of(&new).as_bytes()),
+            _ => replaced.extend(token),
+        }
+    }
+    Json::parse(replaced).expect("only whole tokens were replaced, by strings")
+}
+
+fn text_of(token: &[u8]) -> String {
+    let decoded = Json::parse(token.to_vec()).ok().and_then(|token| Some(token.as_str()?.into_owned()));
+    decoded.unwrap_or_else(|| String::from_utf8_lossy(token).into_owned())
 }
 
 /// A few short words and numbers, such as `eu-west-1`, or a file's path.
@@ -75,6 +113,19 @@ fn could_be_ordinary(value: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn json_stays_json_wherever_and_however_a_secret_is_written() {
+        let redactor = Redactor::default();
+        redactor.hide("12345678");
+        redactor.hide("pass\"word");
+        let json =
+            r#"{"n": 912345678, "a": "\u0031\u0032345678", "pass\"word": "{\"p\":\"pass\\\"word\"}", "k": 1.10}"#;
+        assert_eq!(
+            redactor.apply_to_json(&Json::parse(json).unwrap()).to_string(),
+            r#"{"n": "9[secret]", "a": "[secret]", "[secret]": "{\"p\":\"[secret]\"}", "k": 1.10}"#
+        );
+    }
 
     #[test]
     fn a_secret_that_could_be_ordinary_text_is_left_in_text_from_elsewhere() {

@@ -34,7 +34,7 @@ impl Dotenv {
 
     /// A variable whose line has been broken since keeps its last good value.
     pub fn reread(path: &Path, last_good: &Environment) -> Self {
-        match files::read_text(path) {
+        match files::read_text_or_pipe(path) {
             Ok(text) => Self::parse(path, &text.unwrap_or_default(), last_good),
             Err(fault) => Self { variables: last_good.clone(), faults: vec![fault.0], expanded: 0 },
         }

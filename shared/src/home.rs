@@ -131,6 +131,15 @@ impl Home {
         self.0.join("mcp/cache")
     }
 
+    /// Removes the drafts that killed writers left. This blocks.
+    pub fn remove_stale_drafts(&self) {
+        let folders =
+            [self.chats(), self.runs(), self.goals(), self.results(), self.logins(), self.pins(), self.listings()];
+        for folder in folders.iter().chain([&self.0]) {
+            files::remove_stale_drafts(folder);
+        }
+    }
+
     /// The daemon's socket. A home too long for a socket path gets one under `/tmp`, whatever
     /// `TMPDIR` says, because the daemon and every client must agree on it.
     pub fn socket(&self) -> Result<PathBuf> {

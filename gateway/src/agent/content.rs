@@ -36,10 +36,10 @@ pub(super) fn blank_secrets(parts: &mut [Part], view: &View) -> bool {
 pub(super) fn parts_of_result(result: &Json) -> Vec<Part> {
     let result = result.object().unwrap_or_default();
     let blocks = result.get("content").and_then(Json::items).unwrap_or_default();
-    let mut parts: Vec<_> = blocks.iter().flat_map(|block| parts_of_block(&block.to_value())).collect();
+    let mut parts: Vec<_> = blocks.iter().flat_map(|block| parts_of_block(&block.to_value_lossy())).collect();
     for (key, label) in [("structuredContent", "Structured content"), ("_meta", "Metadata")] {
         let Some(data) = result.get(key) else { continue };
-        let (value, text) = (data.to_value(), text_of(&parts));
+        let (value, text) = (data.to_value_lossy(), text_of(&parts));
         let is_protocol_only = key == "_meta"
             && value.as_object().is_some_and(|meta| meta.keys().all(|key| key.starts_with("io.modelcontextprotocol/")));
         let is_wrapped_text =
@@ -118,7 +118,7 @@ pub(super) struct Page {
 impl Page {
     /// Bounds the arguments of a `read`. One more line is asked for, to learn whether there is more.
     pub(super) fn bound(arguments: &mut Json) -> Self {
-        let asked = arguments.to_value();
+        let asked = arguments.to_value_lossy();
         let number = |key: &str| asked[key].as_u64().and_then(|number| usize::try_from(number).ok());
         let page = Self {
             first: number("offset").unwrap_or(1).max(1),

@@ -37,7 +37,7 @@ pub(crate) async fn expand_mentions(view: &View, typed: &str, caller: &dyn Calle
     for (server, uri) in mentions {
         let read =
             view.read_resource(&server, uri.trim_end_matches([',', '.', ';', ':', '?', '!', ')']), caller).await?;
-        parts.extend(read.to_value()["contents"].as_array().into_iter().flatten().flat_map(parts_of_resource));
+        parts.extend(read.to_value_lossy()["contents"].as_array().into_iter().flatten().flat_map(parts_of_resource));
     }
     blank_secrets(&mut parts[1..], view);
     Ok(parts)
@@ -56,7 +56,7 @@ async fn prompt(view: &View, server: &str, typed: &str, caller: &dyn Caller) -> 
                 .unwrap_or_else(|| format!("{server} has no prompt `{name}`{hint}; /prompts lists them"))
         );
     };
-    let result = view.get_prompt(server, name, &arguments(known, words)?, caller).await?.to_value();
+    let result = view.get_prompt(server, name, &arguments(known, words)?, caller).await?.to_value_lossy();
     let of_message = |message: &Value| match (message["role"] == "assistant", parts_of_block(&message["content"])) {
         (true, parts) => vec![Part::text(format!("An earlier answer of yours:\n{}", text_of(&parts)))],
         (false, parts) => parts,

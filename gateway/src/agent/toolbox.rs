@@ -131,7 +131,7 @@ impl<'a> Toolbox<'a> {
 
     fn list(&mut self, tool: &Arc<Tool>, model: &Model) {
         let schema::Adapted { schema, renamed } =
-            schema::adapt(&tool.definition.input_schema.to_value(), model.provider);
+            schema::adapt(&tool.definition.input_schema.to_value_lossy(), model.provider);
         let name = tool.identity.exposed.clone();
         // A denied tool takes no room in the window. A model that tries it all the same is told why.
         if !self.view.always_refuses(&tool.identity) {
@@ -153,7 +153,7 @@ impl<'a> Toolbox<'a> {
 /// Providers have no field for a tool's hints or its output's shape, so they join its description.
 fn describe(tool: &Tool) -> String {
     const MAX_OUTPUT_SCHEMA: usize = 1000;
-    let definition = tool.definition.json.to_value();
+    let definition = tool.definition.json.to_value_lossy();
     let mut description = Some(tool.definition.description.trim())
         .filter(|text| !text.is_empty())
         .unwrap_or(&tool.identity.own)

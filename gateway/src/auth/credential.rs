@@ -12,11 +12,12 @@ use parking_lot::Mutex;
 use rmcp::transport::auth::WWWAuthenticateParams;
 
 use super::{AuthFault, Login};
-use crate::process::{ProcessGroup, Reaper};
+use crate::process::{ProcessGroup, Reaper, output_of};
 use crate::redact::Redactor;
-use clotho_shared::blocking::run_blocking;
 
 const COMMAND_PATIENCE: Duration = Duration::from_secs(30);
+
+const MAX_COMMAND_OUTPUT: usize = 1 << 20;
 
 #[derive(Clone)]
 pub(crate) enum Credential {
@@ -108,15 +109,18 @@ impl TokenSupply {
     async fn fetch(&self, redactor: &Redactor) -> Result<Secret> {
         let text = match self {
             Self::Variable { value, .. } => value.expose().to_owned(),
-            Self::File(path) => run_blocking(|| files::read_text(path))?
-                .with_context(|| format!("its token_file {} does not exist", path.display()))?,
+            Self::File(path) => {
+                let file = path.clone();
+                let text = tokio::task::spawn_blocking(move || files::read_text_or_pipe(&file)).await??;
+                text.with_context(|| format!("its token_file {} does not exist", path.display()))?
+            }
             Self::Command { program, args, env, cwd, reaper } => {
                 let mut command = tokio::process::Command::new(program);
                 command.args(args).env_clear().envs(env.iter()).current_dir(cwd);
                 command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
                 let (child, _group) =
                     ProcessGroup::spawn(&mut command, reaper).context("cannot run its token_command")?;
-                let output = tokio::time::timeout(COMMAND_PATIENCE, child.wait_with_output()).await;
+                let output = tokio::time::timeout(COMMAND_PATIENCE, output_of(child, MAX_COMMAND_OUTPUT)).await;
                 let output = output.context("its token_command did not finish")??;
                 let said = redactor.quote(&String::from_utf8_lossy(&output.stderr));
                 ensure!(output.status.success(), "its token_command failed ({}): {said}", output.status);

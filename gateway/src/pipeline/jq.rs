@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use clotho_shared::UsageError;
 use clotho_shared::text::one_line;
 use jaq_core::load::{Arena, Error, File, Loader};
@@ -13,11 +13,11 @@ use jaq_core::{Compiler, Ctx, Vars, data};
 use jaq_json::Val;
 use regex::{Captures, Regex};
 use rustix::process::{Resource, Rlimit, setrlimit};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 
+use super::MAX_VALUE;
 use super::select::{is_path_char, select};
-use super::{MAX_VALUE, too_large};
-use crate::process::ProcessGroup;
+use crate::process::{ProcessGroup, output_of};
 use crate::upstream::Surroundings;
 use clotho_shared::json::Json;
 
@@ -50,10 +50,7 @@ async fn in_a_process(program: &str, input: &Json, around: &Surroundings) -> Res
     let (mut child, _group) = ProcessGroup::spawn(&mut command, &around.reaper).context("cannot start jq")?;
     let job = [Json::of(program).as_bytes(), b"\n", input.as_bytes()].concat();
     child.stdin.take().context("no pipe")?.write_all(&job).await?;
-    let mut lines = Vec::new();
-    child.stdout.take().context("no pipe")?.take(MAX_VALUE as u64 + 1).read_to_end(&mut lines).await?;
-    ensure!(lines.len() <= MAX_VALUE, too_large());
-    let ended = child.wait_with_output().await?;
+    let ended = output_of(child, MAX_VALUE).await.context("jq was stopped")?;
     let said = String::from_utf8_lossy(&ended.stderr);
     let complaint = || format!("jq: {}", said.trim().trim_start_matches("error: "));
     match ended.status.code() {
@@ -64,7 +61,7 @@ async fn in_a_process(program: &str, input: &Json, around: &Surroundings) -> Res
         _ if said.contains("overflowed its stack") => bail!("jq recursed too deeply"),
         _ => bail!("jq passed its limit of {} MiB of memory, or {MAX_SECONDS} s", MAX_MEMORY >> 20),
     }
-    let lines = lines.trim_ascii_end();
+    let lines = ended.stdout.trim_ascii_end();
     let text = match lines.split(|byte| *byte == b'\n').collect::<Vec<_>>().as_slice() {
         [[]] => return Ok(Json::NULL),
         [only] => only.to_vec(),

@@ -69,7 +69,7 @@ fn is_core(name: &str) -> bool {
 
 fn describe(tool: &Arc<Tool>, in_full: bool) -> VerbInfo {
     let (identity, description) = (&tool.identity, &tool.definition.description);
-    let (hints, schema) = (verb_hints(tool), tool.definition.input_schema.to_value());
+    let (hints, schema) = (verb_hints(tool), tool.definition.input_schema.to_value_lossy());
     VerbInfo {
         name: if hints.is_some() && !is_core(&identity.own) { &identity.own } else { &identity.dotted }.clone(),
         plugin: identity.server.clone().unwrap_or_else(|| "core".into()),

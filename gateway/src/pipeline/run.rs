@@ -184,18 +184,24 @@ impl Pipeline<'_> {
         match &plan.verb {
             Verb::Echo => Ok(args.into_iter().next().unwrap_or(input)),
             Verb::Json => {
-                let text: String = input.read().ok().context("json needs the current value to be a string")?;
+                let text = input.as_str().context("json needs the current value to be a string")?;
                 Json::parse(text.trim_start_matches('\u{feff}').to_owned()).context("the text is not JSON")
             }
             Verb::Jq => jq::run(&text("a jq program")?, &input, self.view.hub.around()).await,
-            Verb::Get => self.call("get", Json::of(&json!({"url": text("a URL")?, "headers": args.get(1)}))).await,
+            Verb::Get => {
+                let arguments = Object::default().with("url", Json::of(&text("a URL")?));
+                self.call("get", arguments.with("headers", args.get(1).cloned().unwrap_or(Json::NULL)).to_json()).await
+            }
             Verb::Read => {
                 let reply = self.reply_of("read", Json::of(&json!({"path": text("a path")?}))).await?;
                 select(&reply.json, "content.0.text").ok().context("it is not a text file")
             }
             Verb::Write => {
-                let content =
-                    input.read::<String>().or_else(|_| input.read::<Value>().map(|value| format!("{value:#}")))?;
+                let content = match input.to_value() {
+                    Ok(Value::String(text)) => text,
+                    Ok(value) => format!("{value:#}"),
+                    Err(_) => input.as_str().map_or_else(|| input.to_string(), Into::into),
+                };
                 self.call("write", Json::of(&json!({"path": text("a path")?, "content": content}))).await.map(|_| input)
             }
             Verb::Plugin(tool) => {

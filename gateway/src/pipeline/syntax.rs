@@ -234,7 +234,7 @@ mod tests {
 
     fn values(script: &str, current: Value) -> Value {
         let of_step = |step: &Step| -> Value {
-            step.words.iter().map(|word| word.value(&Json::of(&current)).unwrap().to_value()).collect()
+            step.words.iter().map(|word| word.value(&Json::of(&current)).unwrap().to_value().unwrap()).collect()
         };
         parse(script).unwrap().iter().map(of_step).collect()
     }

@@ -78,6 +78,8 @@ async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result
             return serve_client(daemon.clone(), UnixStream::from_std(only_client)?).await;
         };
         platform::announce_ready();
+        let home = daemon.home.clone();
+        tokio::task::spawn_blocking(move || home.remove_stale_drafts());
         tokio::select! {
             biased;
             outcome = keep_http(&daemon, options) => outcome,

@@ -36,14 +36,14 @@ fn typed(text: &str, property: &Value, root: &Value) -> Result<Json, String> {
     let types = types_of(property, root, 0);
     let allows = |name: &str| types.is_empty() || types.contains(&name);
     // The text itself is kept, so that no digit of a long number is lost.
-    let parsed = Json::parse(text.to_owned()).ok().filter(|json| match json.to_value() {
+    let parsed = Json::parse(text.to_owned()).ok().filter(|json| match json.as_bytes() {
         _ if types.contains(&"string") => false,
-        Value::Null => allows("null"),
-        Value::Bool(_) => allows("boolean"),
-        Value::Number(_) => allows("number") || (allows("integer") && !text.contains('.')),
-        Value::Array(_) => allows("array"),
-        Value::Object(_) => allows("object"),
-        Value::String(_) => false,
+        [b'"', ..] => false,
+        b"null" => allows("null"),
+        b"true" | b"false" => allows("boolean"),
+        [b'[', ..] => allows("array"),
+        [b'{', ..] => allows("object"),
+        _ => allows("number") || (allows("integer") && !text.contains('.')),
     });
     match parsed {
         Some(json) => Ok(json),
@@ -91,6 +91,7 @@ mod tests {
         assert_eq!(check(json!({"type": "integer"}), "123456789012345678901234"), r#"{"k":123456789012345678901234}"#);
         assert_eq!(check(json!({"anyOf": [{"$ref": "#/$defs/n"}]}), "1.5"), r#"{"k":1.5}"#);
         assert_eq!(check(json!({"type": "array", "items": {"type": "string"}}), "a.txt"), r#"{"k":["a.txt"]}"#);
+        assert_eq!(check(json!({"type": "number"}), "1e999"), r#"{"k":1e999}"#);
         assert_eq!(check(json!({}), "[1]"), r#"{"k":[1]}"#);
         assert_eq!(check(json!({"type": "boolean"}), "yes"), r#"`k` must be of type boolean, not "yes""#);
     }

@@ -197,7 +197,7 @@ impl Tool {
             server: self.identity.server.clone(),
             tool: self.identity.own.clone(),
             description: self.definition.description.clone(),
-            input_schema: self.definition.input_schema.to_value(),
+            input_schema: self.definition.input_schema.to_value_lossy(),
         }
     }
 }

@@ -173,7 +173,10 @@ impl View {
 
     /// An MCP client's files are those under its folder, and one over HTTP has no folder.
     fn check_confinement(&self, tool: &Tool, arguments: &Json, workspace: &Workspace) -> Result<(), CallError> {
-        let why = match arguments.to_value()["path"].as_str() {
+        let denied = |why| CallError::Denied { tool: tool.identity.exposed.clone(), why };
+        let arguments =
+            arguments.to_value().map_err(|error| denied(format!("its arguments cannot be read: {error}")))?;
+        let why = match arguments["path"].as_str() {
             Some(_) if self.client.is_remote => "a client over HTTP has no folder to use it in".into(),
             Some(path) if !workspace.contains(&workspace.path(path)) => {
                 format!("the path is outside this client's folder, {}", workspace.folder.display())

@@ -120,7 +120,9 @@ impl Finder<'_> {
         }
         let arguments = call.take("arguments").filter(|given| *given != Json::NULL).unwrap_or(Json::EMPTY_OBJECT);
         let arguments = arguments.unquoted();
-        match misfit(&arguments.to_value(), &tool.definition.input_schema.to_value()) {
+        // Arguments that we cannot parse are left to the server to judge.
+        let parsed = arguments.to_value().ok();
+        match parsed.and_then(|parsed| misfit(&parsed, &tool.definition.input_schema.to_value_lossy())) {
             Some(problem) => {
                 Err(format!("{name} was not run: {problem}. Its inputSchema is {}", tool.definition.input_schema))
             }
@@ -155,7 +157,7 @@ impl Finder<'_> {
 
 fn is_read_only(tool: &Tool) -> bool {
     let annotations = tool.definition.json.object().and_then(|mut definition| definition.take("annotations"));
-    annotations.is_some_and(|annotations| annotations.to_value()["readOnlyHint"] == true)
+    annotations.is_some_and(|annotations| annotations.to_value_lossy()["readOnlyHint"] == true)
 }
 
 /// The slips that come of not having read a schema. The server remains the judge of the rest.

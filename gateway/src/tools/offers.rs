@@ -16,7 +16,7 @@ impl View {
         for server in self.members().iter().filter_map(|member| member.server()).filter(|server| server.state().works())
         {
             let offer = &server.status().listing.offer;
-            prompts.extend(offer.prompts.iter().map(Json::to_value).map(|prompt| {
+            prompts.extend(offer.prompts.iter().map(Json::to_value_lossy).map(|prompt| {
                 PromptInfo {
                     server: server.name().into(),
                     name: text(&prompt["name"]),
@@ -29,14 +29,14 @@ impl View {
                         .collect(),
                 }
             }));
-            resources.extend(offer.resources.iter().chain(&offer.templates).map(Json::to_value).map(|resource| {
-                ResourceInfo {
+            resources.extend(offer.resources.iter().chain(&offer.templates).map(Json::to_value_lossy).map(
+                |resource| ResourceInfo {
                     server: server.name().into(),
                     uri: text(resource.get("uri").unwrap_or(&resource["uriTemplate"])),
                     name: text(&resource["name"]),
                     description: text(&resource["description"]),
-                }
-            }));
+                },
+            ));
         }
         Offers { prompts, resources }
     }

@@ -102,7 +102,7 @@ fn document_of(tool: &Tool) -> Document {
 }
 
 fn fields_of(tool: &Tool) -> [String; 4] {
-    let schema = tool.definition.input_schema.to_value();
+    let schema = tool.definition.input_schema.to_value_lossy();
     let mut parameters = String::new();
     for (name, property) in schema["properties"].as_object().into_iter().flatten() {
         let choices = property["enum"].as_array().into_iter().flatten().filter_map(Value::as_str);

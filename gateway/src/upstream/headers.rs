@@ -60,7 +60,7 @@ fn subject(method: &str, params: &Object) -> Option<String> {
 pub(super) fn mirrors_in(schema: &Json) -> Result<Vec<Mirror>, String> {
     let mut mirrors = Vec::new();
     if memchr::memmem::find(schema.as_bytes(), ANNOTATION.as_bytes()).is_some() {
-        collect(&schema.to_value(), Some(Vec::new()), &mut mirrors)?;
+        collect(&schema.to_value_lossy(), Some(Vec::new()), &mut mirrors)?;
     }
     Ok(mirrors)
 }

@@ -117,7 +117,7 @@ impl Listing {
     /// Whether it says the same, whatever the order of its tools and keys.
     pub(super) fn is_same_as(&self, other: &Self) -> bool {
         fn same<'a>(a: impl ExactSizeIterator<Item = &'a Json>, b: impl ExactSizeIterator<Item = &'a Json>) -> bool {
-            a.len() == b.len() && a.zip(b).all(|(a, b)| a == b || a.to_value() == b.to_value())
+            a.len() == b.len() && a.zip(b).all(|(a, b)| a.is_equivalent(b))
         }
         let (a, b) = (&self.offer, &other.offer);
         (&a.capabilities, &a.instructions, &self.warnings) == (&b.capabilities, &b.instructions, &other.warnings)
@@ -133,12 +133,13 @@ impl ToolDefinition {
     pub(crate) fn read(json: &Json, mirrors_arguments: bool) -> Result<Self, String> {
         let tool = json.object().ok_or("it is not an object")?;
         let name = tool.text("name").filter(|name| !name.is_empty()).ok_or("it has no name")?;
+        let quoted_name = tool.get("name").map_or(Json::NULL, Json::detached);
         let given =
             tool.get("inputSchema").filter(|schema| **schema != Json::NULL).unwrap_or(&Json::EMPTY_OBJECT).clone();
         let schema = given.object().ok_or("its inputSchema is not an object")?;
         let description = tool.text("description").unwrap_or_default();
         // Strict clients refuse a whole list over one schema that does not say `object`.
-        let (input_schema, json) = match schema.get("type").map(Json::to_value) {
+        let (input_schema, json) = match schema.get("type").map(Json::to_value_lossy) {
             Some(kind) if kind == "object" => (given, json.clone()),
             Some(kind) if kind.as_array().is_none_or(|kinds| !kinds.contains(&"object".into())) => {
                 return Err(format!("its inputSchema is of type {kind}, not an object"));
@@ -150,7 +151,7 @@ impl ToolDefinition {
         };
         let mirrors =
             mirrors_in(&input_schema).or_else(|reason| if mirrors_arguments { Err(reason) } else { Ok(Vec::new()) })?;
-        Ok(Self { quoted_name: Json::of(&name), name, description, input_schema, json, mirrors })
+        Ok(Self { quoted_name, name, description, input_schema, json, mirrors })
     }
 }
 
@@ -163,8 +164,11 @@ async fn list(connection: &Connection, method: &str, key: &str, limit: Duration)
                 page => page?,
             };
             bytes += page.as_bytes().len();
-            let page = page.object().unwrap_or_default();
-            items.extend(page.get(key).and_then(Json::items).unwrap_or_default());
+            let invalid = || Fault::Unusable(format!("its answer to {method} has no list of {key}"));
+            let page = page.object().ok_or_else(invalid)?;
+            if let Some(listed) = page.get(key).filter(|listed| **listed != Json::NULL) {
+                items.extend(listed.items().ok_or_else(invalid)?);
+            }
             if items.len() > MAX_ITEMS || bytes > MAX_MESSAGE {
                 break;
             }

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clotho_shared::Home;
 use clotho_shared::config::Pin;
-use clotho_shared::files::{self, Stored};
+use clotho_shared::files::{Draft, Stored};
 use clotho_shared::text::{one_line, quoted};
 use clotho_shared::wire::ToolChange;
 use serde::{Deserialize, Serialize};
@@ -42,21 +42,29 @@ impl Pins {
         })
     }
 
-    /// Notes the listing's changes in it, and takes out the tools that must wait. This blocks.
-    pub(super) fn review(&self, mut listing: Listing) -> Listing {
-        let pinned = self.pin(&listing, false).unwrap_or_else(|error| {
+    /// Notes the listing's changes in it, and takes out the tools that must wait. It writes nothing, and so waits for
+    /// no lock.
+    pub(super) fn review(&self, listing: Listing) -> Listing {
+        match Pinned::load(&self.path).transpose() {
+            Some(pinned) => self.compare(listing, pinned),
+            None => listing,
+        }
+    }
+
+    fn compare(&self, mut listing: Listing, pinned: Result<Pinned>) -> Listing {
+        let pinned = pinned.unwrap_or_else(|error| {
             listing.warnings.push(format!("its tools cannot be checked for changes: {error:#}"));
             Pinned::default()
         });
         for tool in &listing.tools {
             let old = pinned.tools.get(&tool.name);
-            if old.map_or(self.holds, |old| *old != tool.json && old.to_value() != tool.json.to_value()) {
-                let (server, old) = (self.server.clone(), old.map(Json::to_value));
+            if old.map_or(self.holds, |old| !old.is_equivalent(&tool.json)) {
+                let (server, old) = (self.server.clone(), old.map(Json::to_value_lossy));
                 listing.changes.push(ToolChange {
                     server,
                     tool: tool.name.clone(),
                     old,
-                    new: tool.json.to_value(),
+                    new: tool.json.to_value_lossy(),
                     is_held: self.holds,
                 });
             }
@@ -70,15 +78,36 @@ impl Pins {
         listing
     }
 
-    pub(super) fn approve(&self, listing: &Listing) -> Result<()> {
-        self.pin(listing, true).map(drop)
+    /// Pins the tools that need no approval, and then reviews the listing. This blocks.
+    pub(super) fn pin_and_review(&self, listing: Listing) -> Listing {
+        match self.pin(&listing, false) {
+            Ok(()) => self.review(listing),
+            Err(error) => self.compare(listing, Err(error)),
+        }
     }
 
-    /// Pins what needs no approval, or everything if it has been given.
-    fn pin(&self, listing: &Listing, is_approved: bool) -> Result<Pinned> {
-        let _lock = files::lock_folder_of(&self.path)?;
+    /// This blocks.
+    pub(super) fn approve(&self, listing: &Listing) -> Result<()> {
+        self.pin(listing, true)
+    }
+
+    fn pin(&self, listing: &Listing, is_approved: bool) -> Result<()> {
+        if self.updated(listing, is_approved)?.is_none() {
+            return Ok(());
+        }
+        // The draft keeps other writers of this one file out, so it is read again.
+        let draft = Draft::create(&self.path)?;
+        match self.updated(listing, is_approved)? {
+            Some(pinned) => draft.commit(&pinned.encode()?),
+            None => Ok(()),
+        }
+    }
+
+    /// The pins with what needs no approval added, or everything if it has been given. `None` if that adds nothing.
+    fn updated(&self, listing: &Listing, is_approved: bool) -> Result<Option<Pinned>> {
         let stored = Pinned::load(&self.path)?;
-        let (takes_new, mut has_changed) = (stored.is_none() || !self.holds, stored.is_none());
+        let takes_new = stored.is_none() || !self.holds;
+        let mut has_changed = stored.is_none();
         let mut pinned = stored.unwrap_or_default();
         for tool in &listing.tools {
             if is_approved || (takes_new && !pinned.tools.contains_key(&tool.name)) {
@@ -86,10 +115,7 @@ impl Pins {
                 has_changed = true;
             }
         }
-        if has_changed {
-            pinned.save(&self.path)?;
-        }
-        Ok(pinned)
+        Ok(has_changed.then_some(pinned))
     }
 }
 

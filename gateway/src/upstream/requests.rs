@@ -83,7 +83,7 @@ impl Server {
     fn redacted(&self, mut fault: Fault) -> Fault {
         if let Fault::Rpc(error) = &mut fault {
             error.message = self.redactor.apply(&error.message);
-            error.data = error.data.take().and_then(|data| Json::parse(self.redactor.apply(&data.to_string())).ok());
+            error.data = error.data.take().map(|data| self.redactor.apply_to_json(&data));
         }
         fault
     }
@@ -138,7 +138,7 @@ impl Server {
 }
 
 fn has_next_round(result: &Json) -> bool {
-    let result = result.to_value();
+    let result = result.to_value_lossy();
     result["requestState"].is_string() || result["inputRequests"].as_object().is_some_and(|asked| !asked.is_empty())
 }
 
@@ -146,7 +146,7 @@ fn asks_only_for_our_root(connection: &Connection, result: &Json) -> bool {
     let is_for_roots = |asked: &serde_json::Map<_, _>| {
         !asked.is_empty() && asked.values().all(|asked| asked["method"] == "roots/list")
     };
-    connection.channel.root.is_some() && result.to_value()["inputRequests"].as_object().is_some_and(is_for_roots)
+    connection.channel.root.is_some() && result.to_value_lossy()["inputRequests"].as_object().is_some_and(is_for_roots)
 }
 
 /// Turns a request into its next round, with the answers that an `input_required` result asks for.

@@ -237,7 +237,7 @@ impl Supervisor {
         let era = connection.agreement.era;
         let (pins, before) = (self.server.pins.clone(), self.server.status().listing);
         let review = move || match pins {
-            Some(pins) => pins.review(listing),
+            Some(pins) => pins.pin_and_review(listing),
             None => listing,
         };
         let Ok(listing) = self.server.around.tasks.spawn_blocking(review).await else { return false };

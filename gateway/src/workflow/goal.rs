@@ -59,7 +59,7 @@ fn tools_for(view: &View, goal: &str) -> String {
         .chain(&catalog.tools)
         .filter(|tool| tool.is_available() && !view.always_refuses(&tool.identity));
     let lines = usable.filter(|tool| seen.insert(&tool.identity.exposed)).take(MAX_TOOLS).map(|tool| {
-        let (description, schema) = (&tool.definition.description, tool.definition.input_schema.to_value());
+        let (description, schema) = (&tool.definition.description, tool.definition.input_schema.to_value_lossy());
         format!("- {} {}: {}", tool.identity.exposed, crate::pipeline::outline(&schema), one_line(description, 200))
     });
     lines.chain(view.missing(&grant)).collect::<Vec<_>>().join("\n")

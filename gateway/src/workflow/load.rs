@@ -28,7 +28,7 @@ pub(crate) struct Workflow {
 impl Workflow {
     /// Reads and checks the document alone.
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        let text = files::read_text(path)?;
+        let text = files::read_text_or_pipe(path)?;
         Self::parse(path, &text.ok_or_else(|| UsageError(format!("{}: no such workflow file", path.display())))?)
     }
 

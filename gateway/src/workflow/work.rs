@@ -21,6 +21,7 @@ use super::template::as_text;
 use crate::agent::{Assignment, Audience, Chat, Ending, Model, Part, Submission, ToolUse, Tuning, Turn, Update};
 use crate::caller::Caller;
 use crate::pipeline::{Pipeline, value_of};
+use crate::redact::replace_text;
 use crate::tools::{Asking, Call, FLOW_TOOL, Grant, View};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::json::Json;
@@ -43,7 +44,7 @@ impl Runner<'_> {
                     .await;
             }
         };
-        let result = serde_json::from_str(&self.view.redact(&result.to_string())).unwrap_or_default();
+        let result = replace_text(&result, |text| self.view.redact(text)).to_value_lossy();
         let mut record = record.lock();
         (record.content, record.result) = (self.view.redact(&content.unwrap_or_else(|| as_text(&result))), result);
         Ok(())
@@ -63,7 +64,7 @@ impl Runner<'_> {
             .find(name, grant, caller)
             .await
             .inspect_err(|cause| record.lock().lacked = vec![cause.to_string()])?;
-        let arguments = Json::of(&scope.fill(arguments, &tool.definition.input_schema.to_value()).await?);
+        let arguments = Json::of(&scope.fill(arguments, &tool.definition.input_schema.to_value_lossy()).await?);
         record.lock().called.push(tool.identity.exposed.clone());
         let called = self.view.call(Call { tool: name, arguments, caller, grant, passing: Default::default() }).await;
         let reply = called.inspect_err(|error| record.lock().outcome_unknown = error.may_have_run())?.succeeded()?;

@@ -15,16 +15,7 @@ pub(super) async fn ask(request: Value, input: &mut Input) -> Result<Value, Erro
     terminal::aside(style(visible(&call.title.unwrap_or_default())).for_stderr().bold());
     match call.content.unwrap_or_default().first() {
         Some(ToolCallContent::Diff(diff)) => show_diff(diff),
-        _ => {
-            for (name, value) in call.raw_input.unwrap_or_default().as_object().into_iter().flatten() {
-                let value = value.as_str().map_or_else(|| value.to_string(), Into::into);
-                terminal::aside(format_args!(
-                    "  {}: {}",
-                    visible(name),
-                    value.split('\n').map(visible).collect::<Vec<_>>().join("\n    ")
-                ));
-            }
-        }
+        _ => show_arguments(&call.raw_input.unwrap_or_default()),
     }
     loop {
         // Ctrl-D is a no.
@@ -37,6 +28,19 @@ pub(super) async fn ask(request: Value, input: &mut Input) -> Result<Value, Erro
             _ => continue,
         };
         return Ok(json!({"outcome": {"outcome": "selected", "optionId": choice}}));
+    }
+}
+
+fn show_arguments(arguments: &Value) {
+    let indented = |value: &Value| {
+        let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
+        text.split('\n').map(visible).collect::<Vec<_>>().join("\n    ")
+    };
+    let Some(members) = arguments.as_object() else {
+        return terminal::aside(format_args!("  {}", indented(arguments)));
+    };
+    for (name, value) in members {
+        terminal::aside(format_args!("  {}: {}", visible(name), indented(value)));
     }
 }
 

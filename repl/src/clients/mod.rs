@@ -72,7 +72,7 @@ impl OtherClient {
 
 /// A client's file as JSON, whichever syntax it has; `null` if there is none.
 pub(crate) fn read(path: &Path) -> Result<Value> {
-    let text = files::read_text(path)?.unwrap_or_default();
+    let text = files::read_text_or_pipe(path)?.unwrap_or_default();
     if !is_toml(path) {
         return Ok(Document::parse(path, &text)?.to_value());
     }

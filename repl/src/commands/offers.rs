@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use clotho_shared::bail_usage;
+use clotho_shared::json::Json;
 use clotho_shared::wire::{ListOffers, ReadResource};
-use serde_json::Value;
 
 use super::tools::print_block;
 use crate::app::App;
@@ -39,7 +39,9 @@ pub(super) async fn read(app: &mut App, resource: &str, format: Format) -> Resul
     if format.json {
         terminal::print_raw_json(&json);
     } else {
-        serde_json::from_str::<Value>(&json)?["contents"].as_array().into_iter().flatten().for_each(print_block);
+        for block in Json::parse(json)?.to_value_lossy()["contents"].as_array().into_iter().flatten() {
+            print_block(block);
+        }
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use clotho_shared::json::Json;
 use clotho_shared::text::one_line;
 use clotho_shared::wire::{ListVerbs, RunPipeline};
 use serde::Deserialize;
@@ -18,7 +19,7 @@ use crate::terminal::{self, Table};
 struct Outcome {
     value: Option<Box<RawValue>>,
     error: Option<String>,
-    meta: Value,
+    meta: Json,
 }
 
 pub(super) async fn run(app: &mut App, script: String, timeout: Option<Duration>, format: Format) -> Result<()> {
@@ -29,6 +30,7 @@ pub(super) async fn run(app: &mut App, script: String, timeout: Option<Duration>
         terminal::print_raw_json(&json);
         return if error.is_some() { Err(Exit::FAILED.into()) } else { Ok(()) };
     }
+    let meta = meta.to_value_lossy();
     match (error, meta["trace"].as_array().and_then(|trace| trace.last())) {
         (Some(error), Some(last)) => {
             bail!("step {} ({}): {error}", last["step"], one_line(last["station"].as_str().unwrap_or_default(), 60))

@@ -7,35 +7,39 @@ use std::io::{BufRead, Read, Write};
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use bytes::Bytes;
 use clotho_shared::bail_usage;
+use clotho_shared::json::Json;
+use clotho_shared::rpc::{Message, RpcError};
 use clotho_shared::wire::{MAX_MESSAGE, Protocol, UPSTREAM_OF};
-use serde::Deserialize;
-use serde_json::value::RawValue;
-use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::net::unix::OwnedWriteHalf;
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::mpsc;
 
 use crate::app::App;
 use crate::cli::Serving;
 
 /// The id of a request that is repeated for a new daemon. Its reply is not the client's.
-const REPLAYED: &str = "clotho-replayed";
-
-#[derive(Default, Deserialize)]
-struct Envelope<'a> {
-    method: Option<String>,
-    #[serde(borrow)]
-    id: Option<&'a RawValue>,
-}
+const REPLAYED: Json = Json::literal(r#""clotho-replayed""#);
+/// The daemon refuses more subscriptions than this.
+const MAX_SETUP: usize = 4096;
 
 #[derive(Default)]
 struct Bridge {
     to_daemon: Option<OwnedWriteHalf>,
-    /// Requests without a reply yet, by id.
-    open: Vec<String>,
-    /// What a new daemon must be told, in order, each under the thing that it sets.
-    set_up: Vec<(String, Value)>,
+    /// The ids of the requests that have no reply yet.
+    open: Vec<Json>,
+    /// What a new daemon must be sent, in order.
+    setup: Vec<(Setting, Bytes)>,
+}
+
+/// What a request sets for the rest of the session.
+#[derive(PartialEq)]
+enum Setting {
+    Initialize,
+    LogLevel,
+    Subscription { uri: Option<Json> },
+    Listen { id: Json },
 }
 
 pub(super) async fn run(
@@ -44,8 +48,9 @@ pub(super) async fn run(
     project: Option<PathBuf>,
     skipped_files: Vec<String>,
 ) -> Result<()> {
-    (app.options.toolset, app.options.expose, app.options.skipped_files) =
-        (serving.toolset, serving.expose, skipped_files);
+    app.options.toolset = serving.toolset;
+    app.options.expose = serving.expose;
+    app.options.skipped_files = skipped_files;
     if let Some(folder) = project.filter(|folder| std::env::set_current_dir(folder).is_err()) {
         bail_usage!("--project {} is not a folder", folder.display());
     }
@@ -55,100 +60,133 @@ pub(super) async fn run(
     if let Some(name) = &app.options.toolset {
         super::tokens::check_toolset(app, name)?;
     }
-    let (mut bridge, mut from_client) = (Bridge::default(), read_stdin());
-    let (mut from_daemon, mut line, mut is_client_done) = (Some(bridge.connect(app).await?), Vec::new(), false);
-    // A script closes its end and then waits for the replies.
-    while !(is_client_done && bridge.open.is_empty()) {
-        let heard = async {
-            match &mut from_daemon {
-                Some(reader) => reader.read_until(b'\n', &mut line).await,
-                None => std::future::pending().await,
-            }
-        };
-        tokio::select! {
-            biased;
-            _ = heard => match std::mem::take(&mut line) {
-                line if line.ends_with(b"\n") => bridge.pass_down(&line)?,
-                _ => from_daemon = bridge.fail_open("the clotho daemon stopped during this request, so its outcome is unknown").map(|()| None)?,
-            },
-            message = from_client.recv(), if !is_client_done => {
-                let Some(message) = message else {
-                    is_client_done = true;
-                    continue;
-                };
-                if message.len() > MAX_MESSAGE {
-                    bail_usage!("the client sent a message larger than the limit of {} MiB", MAX_MESSAGE >> 20);
-                }
-                let reconnected = if from_daemon.is_none() { bridge.connect(app).await.map(|reader| from_daemon = Some(reader)) } else { Ok(()) };
-                bridge.pass_up(&message).await;
-                reconnected.or_else(|error| bridge.fail_open(&format!("{error:#}")))?;
-            }
-        }
-    }
-    Ok(())
+    Bridge::default().relay(app).await
 }
 
 impl Bridge {
-    async fn connect(&mut self, app: &mut App) -> Result<BufReader<tokio::net::unix::OwnedReadHalf>> {
+    async fn relay(mut self, app: &mut App) -> Result<()> {
+        let mut from_client = read_stdin();
+        let mut from_daemon = Some(self.connect(app).await?);
+        let mut daemon_line = Vec::new();
+        let mut is_client_done = false;
+
+        // A script closes its end and then waits for the replies.
+        while !(is_client_done && self.open.is_empty()) {
+            let daemon_wrote = async {
+                match &mut from_daemon {
+                    Some(reader) => reader.read_until(b'\n', &mut daemon_line).await,
+                    None => std::future::pending().await,
+                }
+            };
+            tokio::select! {
+                biased;
+                _ = daemon_wrote => {
+                    let line = Bytes::from(std::mem::take(&mut daemon_line));
+                    if line.ends_with(b"\n") {
+                        self.send_to_client(&line)?;
+                    } else {
+                        from_daemon = None;
+                        self.fail_open_requests("the clotho daemon stopped during this request, so its outcome is unknown")?;
+                    }
+                }
+                line = from_client.recv(), if !is_client_done => match line {
+                    Some(line) => self.send_to_daemon(line.into(), &mut from_daemon, app).await?,
+                    None => is_client_done = true,
+                },
+            }
+        }
+        Ok(())
+    }
+
+    async fn connect(&mut self, app: &mut App) -> Result<BufReader<OwnedReadHalf>> {
         let (reader, mut writer) = app.raw_stream(Protocol::Mcp).await?.into_split();
-        for (_, request) in &self.set_up {
-            writer.write_all(format!("{request}\n").as_bytes()).await?;
+        for (_, request) in &self.setup {
+            writer.write_all(request).await?;
         }
         self.to_daemon = Some(writer);
         Ok(BufReader::with_capacity(64 << 10, reader))
     }
 
-    async fn pass_up(&mut self, line: &[u8]) {
-        let Envelope { method, id } = serde_json::from_slice(line).unwrap_or_default();
-        if let Some(method) = method {
-            self.open.extend(id.filter(|_| method != "subscriptions/listen").map(ToString::to_string));
-            if method != "tools/call" {
-                self.remember(&method, serde_json::from_slice(line).unwrap_or_default());
-            }
+    async fn send_to_daemon(
+        &mut self,
+        line: Bytes,
+        from_daemon: &mut Option<BufReader<OwnedReadHalf>>,
+        app: &mut App,
+    ) -> Result<()> {
+        if line.len() > MAX_MESSAGE {
+            bail_usage!("the client sent a message larger than the limit of {} MiB", MAX_MESSAGE >> 20);
         }
+        let Some(message) = Message::parse(&line) else {
+            return if line.trim_ascii().is_empty() { Ok(()) } else { write(&Message::parse_error(&line).to_line()) };
+        };
+
+        let reconnected = match from_daemon {
+            Some(_) => Ok(()),
+            None => self.connect(app).await.map(|reader| *from_daemon = Some(reader)),
+        };
+        self.track(message);
         // If this fails, the reader is about to find the daemon gone.
         if let Some(writer) = &mut self.to_daemon {
-            _ = writer.write_all(line).await;
+            _ = writer.write_all(&line).await;
+        }
+        reconnected.or_else(|error| self.fail_open_requests(&format!("{error:#}")))
+    }
+
+    fn track(&mut self, message: Message) {
+        match message {
+            Message::Request { id, method, params } if method == "subscriptions/listen" => {
+                self.remember(Setting::Listen { id: id.clone() }, &Message::Request { id, method, params });
+            }
+            Message::Request { id, method, params } => {
+                self.open.push(id.detached());
+                let setting = match method.as_str() {
+                    "initialize" => Setting::Initialize,
+                    "logging/setLevel" => Setting::LogLevel,
+                    "resources/subscribe" => Setting::Subscription { uri: params.get("uri") },
+                    "resources/unsubscribe" => return self.forget(&Setting::Subscription { uri: params.get("uri") }),
+                    _ => return,
+                };
+                self.remember(setting, &Message::Request { id: REPLAYED, method, params });
+            }
+            Message::Notification { method, params } if method == "notifications/cancelled" => {
+                if let Some(id) = params.get("requestId") {
+                    self.open.retain(|open| !open.is_equivalent(&id));
+                    self.forget(&Setting::Listen { id });
+                }
+            }
+            _ => {}
         }
     }
 
-    fn remember(&mut self, method: &str, mut message: Value) {
-        let params = &message["params"];
-        let (subject, is_kept) = match method {
-            "initialize" | "logging/setLevel" => (method.to_owned(), true),
-            "resources/subscribe" | "resources/unsubscribe" => {
-                (format!("watch {}", params["uri"]), method == "resources/subscribe")
-            }
-            "subscriptions/listen" => (format!("listen {}", message["id"]), true),
-            "notifications/cancelled" => {
-                self.open.retain(|id| serde_json::from_str::<Value>(id).ok().as_ref() != Some(&params["requestId"]));
-                (format!("listen {}", params["requestId"]), false)
-            }
-            _ => return,
-        };
-        self.set_up.retain(|(other, _)| *other != subject);
-        if method != "subscriptions/listen" {
-            message["id"] = REPLAYED.into();
+    fn remember(&mut self, setting: Setting, request: &Message) {
+        self.forget(&setting);
+        if self.setup.len() < MAX_SETUP {
+            self.setup.push((setting, request.to_line()));
         }
-        self.set_up.extend(is_kept.then_some((subject, message)));
     }
 
-    fn pass_down(&mut self, line: &[u8]) -> Result<()> {
-        if let Ok(Envelope { method: None, id: Some(id) }) = serde_json::from_slice(line) {
-            if id.get().trim_matches('"') == REPLAYED {
+    fn forget(&mut self, setting: &Setting) {
+        self.setup.retain(|(other, _)| other != setting);
+    }
+
+    fn send_to_client(&mut self, line: &Bytes) -> Result<()> {
+        if let Some(Message::Response { id, .. }) = Message::parse(line) {
+            if id == REPLAYED {
                 return Ok(());
             }
-            self.open.iter().position(|open| open == id.get()).map(|index| self.open.swap_remove(index));
+            if let Some(index) = self.open.iter().position(|open| open.is_equivalent(&id)) {
+                self.open.swap_remove(index);
+            }
         }
         write(line)
     }
 
-    fn fail_open(&mut self, why: &str) -> Result<()> {
+    fn fail_open_requests(&mut self, reason: &str) -> Result<()> {
         self.to_daemon = None;
-        let error = json!({"code": -32603, "message": why});
-        self.open
-            .drain(..)
-            .try_for_each(|id| write(format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"error\":{error}}}\n").as_bytes()))
+        for id in self.open.drain(..) {
+            write(&Message::Response { id, outcome: Err(RpcError::new(RpcError::INTERNAL, reason)) }.to_line())?;
+        }
+        Ok(())
     }
 }
 
@@ -156,9 +194,12 @@ impl Bridge {
 fn read_stdin() -> mpsc::Receiver<Vec<u8>> {
     let (sender, lines) = mpsc::channel(2);
     std::thread::spawn(move || {
-        let (mut stdin, mut line) = (std::io::stdin().lock(), Vec::new());
+        let mut stdin = std::io::stdin().lock();
+        let mut line = Vec::new();
         while let Ok(1..) = (&mut stdin).take(MAX_MESSAGE as u64).read_until(b'\n', &mut line) {
-            line.extend((!line.ends_with(b"\n")).then_some(b'\n'));
+            if !line.ends_with(b"\n") {
+                line.push(b'\n');
+            }
             let is_too_large = line.len() > MAX_MESSAGE;
             if sender.blocking_send(std::mem::take(&mut line)).is_err() || is_too_large {
                 return;

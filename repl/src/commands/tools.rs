@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clotho_shared::bail_usage;
+use clotho_shared::json::Json;
 use clotho_shared::wire::{Arguments, CallTool, ListTools, ToolInfo};
-use serde::Deserialize;
+
 use serde_json::Value;
-use serde_json::value::RawValue;
 
 use crate::Exit;
 use crate::app::App;
@@ -75,21 +75,20 @@ pub(super) async fn call(
     let json =
         app.request(CallTool { tool, arguments, timeout_seconds: timeout.map(|time| time.as_secs_f64()) }).await?.json;
 
-    #[derive(Default, Deserialize)]
-    #[serde(default, rename_all = "camelCase")]
-    struct ToolResult {
-        content: Option<Vec<Value>>,
-        structured_content: Option<Box<RawValue>>,
-        is_error: Option<bool>,
-    }
-    let result: ToolResult = serde_json::from_str(&json).unwrap_or_default();
-    match (result.content.as_deref(), &result.structured_content) {
+    let result = Json::parse(json.clone()).context("the daemon's reply is not JSON")?;
+    let blocks = result.get("content").and_then(|content| content.items());
+    let structured = result.get("structuredContent").filter(|data| *data != Json::NULL);
+    match (blocks.as_deref(), structured) {
         _ if format.json => terminal::print_raw_json(&json),
-        (None | Some([]), Some(data)) => terminal::print_raw_json(data.get()),
-        (Some(blocks), _) => blocks.iter().for_each(print_block),
+        (None | Some([]), Some(data)) => terminal::print_raw_json(&data.to_string()),
+        (Some(blocks), _) => {
+            for block in blocks {
+                print_block(&block.to_value_lossy());
+            }
+        }
         (None, None) => terminal::print_raw_json(&json),
     }
-    if result.is_error == Some(true) { Err(Exit::FAILED.into()) } else { Ok(()) }
+    if result.get("isError") == Some(Json::literal("true")) { Err(Exit::FAILED.into()) } else { Ok(()) }
 }
 
 /// Prints a block of content, or the contents of a resource.

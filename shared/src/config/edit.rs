@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::Config;
 use super::document::{Document, syntax};
-use super::load::SERVER_SECTIONS;
+use super::load::{MAX_SERVERS, SERVER_SECTIONS};
 use crate::{bail_usage, files, text};
 
 /// A JSON file that is open for editing. Nothing is written before [`Editor::save`].
@@ -20,10 +20,11 @@ pub struct Editor {
 }
 
 impl Editor {
-    /// Opens a clotho config. One that does not load is refused, and so never overwritten.
+    /// Opens a clotho config. One that does not load is refused, and so never overwritten, unless it only has too
+    /// many servers.
     pub fn config(path: &Path) -> Result<Self> {
         let editor = Self::open(path)?;
-        Config::parse(path, &editor.text())?;
+        Config::parse_up_to(usize::MAX, path, &editor.text())?;
         Ok(editor)
     }
 
@@ -66,6 +67,11 @@ impl Editor {
                 text::quoted(name)
             );
         }
+        let sections = SERVER_SECTIONS.into_iter().filter_map(|section| self.object(section));
+        if sections.map(|servers| servers.properties().len()).sum::<usize>() >= MAX_SERVERS {
+            bail_usage!("{} has the limit of {MAX_SERVERS} servers; remove one first", self.path.display());
+        }
+
         let in_use = SERVER_SECTIONS.into_iter().find(|section| self.object(section).is_some());
         self.set(&[in_use.unwrap_or(SERVER_SECTIONS[0]), &[name]].concat(), entry);
         Ok(())

@@ -1,7 +1,6 @@
 //! From a file as people write it to a [`Config`].
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use jsonc_parser::ast;
@@ -17,7 +16,7 @@ use crate::{UsageError, files, text};
 
 /// Where clotho and other clients keep their servers. A new file gets the first.
 pub(super) const SERVER_SECTIONS: [&[&str]; 3] = [&["mcp", "servers"], &["mcpServers"], &["servers"]];
-const MAX_SERVERS: usize = 1000;
+pub(super) const MAX_SERVERS: usize = 1000;
 /// Other clients' spellings of our keys.
 const ALIASES: [(&str, &str); 3] = [("type", "transport"), ("serverUrl", "url"), ("httpUrl", "url")];
 /// Keys that editors and Python Clotho write. They are not slips, so they get no warning.
@@ -28,10 +27,6 @@ type Members = Map<String, Value>;
 impl Config {
     /// Reads a config file. One that does not exist is an empty config.
     pub fn load(path: &Path) -> Result<Self, UsageError> {
-        // Opening one waits for a writer, and a config is read again and again.
-        if path.metadata().is_ok_and(|file| file.file_type().is_fifo()) {
-            return Err(UsageError(format!("{}: a config cannot be a pipe; save it as a file", path.display())));
-        }
         let text = files::read_text(path)?;
         Self::parse(path, &text.unwrap_or_default())
     }
@@ -45,6 +40,10 @@ impl Config {
     }
 
     pub fn parse(path: &Path, text: &str) -> Result<Self, UsageError> {
+        Self::parse_up_to(MAX_SERVERS, path, text)
+    }
+
+    pub(super) fn parse_up_to(max_servers: usize, path: &Path, text: &str) -> Result<Self, UsageError> {
         let document = Document::parse(path, text)?;
         let mut config = Self { path: path.into(), ..Self::default() };
         let Some(root) = &document.root else { return Ok(config) };
@@ -66,10 +65,10 @@ impl Config {
         let mut servers = BTreeMap::new();
         for section in sections {
             for property in servers_under(&document, section)? {
-                if servers.len() == MAX_SERVERS {
-                    return Err(
-                        document.fault(property.start(), format!("more than the limit of {MAX_SERVERS} servers"))
-                    );
+                if servers.len() == max_servers {
+                    let message =
+                        format!("more than the limit of {max_servers} servers; `clotho mcp remove NAME` removes one");
+                    return Err(document.fault(property.start(), message));
                 }
                 let mut entry = config.read_entry(&document, property);
                 if servers.contains_key(property.name.as_str()) {

@@ -3,6 +3,7 @@
 
 mod object;
 mod split;
+mod value;
 mod write;
 
 use std::borrow::Cow;
@@ -11,7 +12,6 @@ use std::fmt;
 use bytes::Bytes;
 use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::Value;
 use serde_json::value::RawValue;
 
 use crate::blocking::run_blocking_if_large;
@@ -64,14 +64,9 @@ impl Json {
         run_blocking_if_large(self.0.len(), || serde_json::from_slice(&self.0))
     }
 
-    /// The parsed value; `null` if it is nested too deeply to parse.
-    pub fn to_value(&self) -> Value {
-        self.read().unwrap_or_default()
-    }
-
     /// The JSON inside a string, which is how models often send an object; anything else as it is.
     pub fn unquoted(self) -> Self {
-        self.read::<String>().ok().and_then(|text| Self::parse(text).ok()).unwrap_or(self)
+        self.as_str().and_then(|text| Self::parse(text.into_owned()).ok()).unwrap_or(self)
     }
 
     pub fn is_object(&self) -> bool {
@@ -87,9 +82,13 @@ impl Json {
     pub fn members(&self) -> impl Iterator<Item = (Cow<'_, str>, Self)> {
         let mut parts = split::parts(if self.is_object() { &self.0 } else { &[] });
         let pairs = std::iter::from_fn(move || parts.next().zip(parts.next()));
-        // A key with half a surrogate pair is no text, so its spelling stands in for it.
-        let name = |key| unquoted(key).unwrap_or_else(|| String::from_utf8_lossy(key));
-        pairs.map(move |(key, value)| (name(key), Self(self.0.slice_ref(value))))
+        pairs.filter_map(move |(key, value)| Some((unquoted(key)?, Self(self.0.slice_ref(value)))))
+    }
+
+    /// The member of this name, or the last of several; `None` unless this is an object.
+    pub fn get(&self, key: &str) -> Option<Self> {
+        run_blocking_if_large(self.0.len(), || self.members().filter(|(name, _)| name == key).last())
+            .map(|(_, value)| value)
     }
 
     pub fn object(&self) -> Option<Object> {
@@ -138,7 +137,7 @@ impl<'de> Deserialize<'de> for Json {
 
 fn unquoted(string: &[u8]) -> Option<Cow<'_, str>> {
     match string.strip_prefix(b"\"")?.strip_suffix(b"\"")? {
-        escaped if escaped.contains(&b'\\') => serde_json::from_slice(string).ok().map(Cow::Owned),
+        escaped if escaped.contains(&b'\\') => value::decode_string(string).map(Cow::Owned),
         plain => std::str::from_utf8(plain).ok().map(Cow::Borrowed),
     }
 }
@@ -147,6 +146,7 @@ fn unquoted(string: &[u8]) -> Option<Cow<'_, str>> {
 pub(crate) mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
+    use serde_json::Value;
 
     use super::*;
 

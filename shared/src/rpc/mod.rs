@@ -51,6 +51,7 @@ pub struct RpcError {
 }
 
 impl RpcError {
+    pub const PARSE_ERROR: i64 = -32700;
     pub const INVALID_REQUEST: i64 = -32600;
     pub const METHOD_NOT_FOUND: i64 = -32601;
     pub const INVALID_PARAMS: i64 = -32602;
@@ -64,7 +65,7 @@ impl RpcError {
     }
 
     pub fn not_a_message() -> Self {
-        Self::new(-32700, "expected one JSON-RPC message; batches are not supported")
+        Self::new(Self::PARSE_ERROR, "expected one JSON-RPC message in UTF-8; batches are not supported")
     }
 
     pub fn new(code: i64, message: impl Into<String>) -> Self {
@@ -78,29 +79,51 @@ impl Message {
         run_blocking_if_large(bytes.len(), || Self::read(bytes))
     }
 
+    /// The reply to bytes that are not a message. It has the request's id if only the encoding is wrong.
+    pub fn parse_error(bytes: &[u8]) -> Self {
+        let repaired = Bytes::from(String::from_utf8_lossy(bytes).into_owned());
+        let id = match Self::parse(&repaired) {
+            Some(Self::Request { id, .. }) => id.detached(),
+            _ => Json::NULL,
+        };
+        Self::Response { id, outcome: Err(RpcError::not_a_message()) }
+    }
+
     fn read(bytes: &Bytes) -> Option<Self> {
         let [mut method, mut id, mut params, mut result, mut error] = [const { None }; 5];
-        for (key, value) in Json::parse(bytes.clone()).ok()?.members().filter(|(_, value)| *value != Json::NULL) {
+        let mut has_version = false;
+        let mut has_outcome = false;
+        let mut has_other_keys = false;
+        for (key, value) in Json::parse(bytes.clone()).ok()?.members() {
+            let value = (value != Json::NULL).then_some(value);
             match &*key {
-                "method" => method = Some(value),
-                "id" => id = Some(value),
-                "params" => params = Some(value),
-                "result" => result = Some(value),
-                "error" => error = Some(value),
-                _ => {}
+                "jsonrpc" => has_version = true,
+                "method" => method = value,
+                "id" => id = value,
+                "params" => params = value,
+                "result" => (has_outcome, result) = (true, value),
+                "error" => (has_outcome, error) = (true, value),
+                _ => has_other_keys = true,
             }
         }
+        // Sloppy peers leave out `jsonrpc`, but a structured log line may have an `id`, a `method` or an `error` too.
+        if has_other_keys && !has_version {
+            return None;
+        }
+
         let params = params.unwrap_or(Json::EMPTY_OBJECT);
-        Some(match (method, id, error) {
-            (Some(method), Some(id), _) => Self::Request { id, method: method.as_str()?.into(), params },
-            (Some(method), None, _) => Self::Notification { method: method.as_str()?.into(), params },
+        match (method, id, error) {
+            (Some(method), Some(id), _) => Some(Self::Request { id, method: method.as_str()?.into(), params }),
+            (Some(method), None, _) => Some(Self::Notification { method: method.as_str()?.into(), params }),
             (None, id, Some(error)) => {
                 let error = error.read().unwrap_or_else(|_| RpcError::new(RpcError::INTERNAL, error.to_string()));
-                Self::Response { id: id.unwrap_or(Json::NULL), outcome: Err(error) }
+                Some(Self::Response { id: id.unwrap_or(Json::NULL), outcome: Err(error) })
             }
-            (None, Some(id), None) => Self::Response { id, outcome: Ok(result.unwrap_or(Json::EMPTY_OBJECT)) },
-            (None, None, None) => return None,
-        })
+            (None, Some(id), None) if has_outcome => {
+                Some(Self::Response { id, outcome: Ok(result.unwrap_or(Json::EMPTY_OBJECT)) })
+            }
+            (None, _, None) => None,
+        }
     }
 
     /// A large result between the two halves of its envelope, so that it need not be copied.
@@ -206,8 +229,27 @@ mod tests {
 
     #[test]
     fn what_servers_log_by_mistake_is_not_a_message() {
-        for text in ["hello", "", "42", r#"{"level":"info"}"#, r#"["m",1,{},null,null]"#] {
+        for text in [
+            "hello",
+            "",
+            "42",
+            r#"["m",1,{},null,null]"#,
+            r#"{"level":"info"}"#,
+            r#"{"id":3}"#,
+            r#"{"jsonrpc":"2.0","id":3}"#,
+            r#"{"level":"info","id":3}"#,
+            r#"{"level":"error","id":3,"error":"no disk"}"#,
+            r#"{"level":"info","id":3,"method":"GET"}"#,
+        ] {
             assert!(Message::parse(&text.into()).is_none(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_sloppy_reply_is_still_a_reply() {
+        for text in [r#"{"id":1,"result":null}"#, r#"{"jsonrpc":"2.0","id":1,"result":{},"error":null,"took":2}"#] {
+            let line = Message::parse(&text.into()).unwrap().to_line();
+            assert_eq!(line, "{\"jsonrpc\":\"2.0\",\"id\":1,\"result\":{}}\n");
         }
     }
 

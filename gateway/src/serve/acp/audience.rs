@@ -92,7 +92,7 @@ impl Audience for AcpAudience {
             }
             Update::CallBegan { id, tool, arguments } => {
                 let call = ToolCall::new(id.to_owned(), tool).kind(kind_of(tool)).status(ToolCallStatus::InProgress);
-                self.send(SessionUpdate::ToolCall(call.raw_input(arguments.to_value())));
+                self.send(SessionUpdate::ToolCall(call.raw_input(arguments.to_display_value())));
             }
             Update::CallEnded { id, is_error, text } => {
                 self.update_call(id, if is_error { ToolCallStatus::Failed } else { ToolCallStatus::Completed }, text);
@@ -167,7 +167,7 @@ impl Caller for AcpCaller {
         let diff = approval.change.map(|change| vec![Diff::new(change.path, change.new).old_text(change.old).into()]);
         let fields = ToolCallUpdateFields::new()
             .title(tool.exposed.clone())
-            .raw_input(approval.arguments.to_value())
+            .raw_input(approval.arguments.to_display_value())
             .content(diff);
         let options = CHOICES.map(|(id, label, kind)| PermissionOption::new(id, label, kind)).into();
         let request =
@@ -208,7 +208,7 @@ impl Caller for AcpCaller {
                 .object()
                 .and_then(|mut params| params.take(key))
                 .into_iter()
-                .for_each(|value| request[key] = value.to_value());
+                .for_each(|value| request[key] = value.to_value_lossy());
         }
         let _attention = self.peer.attention.lock().await;
         let failed = |error: agent_client_protocol::Error| RpcError::new(RpcError::INTERNAL, error.message);
@@ -228,7 +228,7 @@ impl Caller for AcpCaller {
         if method != "notifications/progress" {
             return;
         }
-        let progress = params.to_value();
+        let progress = params.to_value_lossy();
         let amount = progress
             .get("total")
             .map_or_else(|| progress["progress"].to_string(), |total| format!("{}/{total}", progress["progress"]));

@@ -118,7 +118,7 @@ impl Peer {
                 Arguments::Pairs(pairs) if pairs.is_empty() => Json::EMPTY_OBJECT,
                 Arguments::Pairs(pairs) => from_pairs(
                     &pairs,
-                    &view.find(&request.tool, grant, caller).await?.definition.input_schema.to_value(),
+                    &view.find(&request.tool, grant, caller).await?.definition.input_schema.to_value_lossy(),
                 )?,
                 Arguments::Json(text) => match Json::parse(text) {
                     Ok(json) if json.is_object() => json,

@@ -106,7 +106,7 @@ impl Caller for McpCaller {
             format!("Allow {} with {}?", approval.tool.exposed, one_line(&approval.arguments.to_string(), 4000));
         let question = json!({"message": message, "requestedSchema": {"type": "object", "properties": {}}});
         match self.answer("elicitation/create", Json::of(&question)).await {
-            Ok(answer) if answer.to_value()["action"] == "accept" => Verdict::Allowed,
+            Ok(answer) if answer.to_value_lossy()["action"] == "accept" => Verdict::Allowed,
             Ok(_) => Verdict::Refused,
             Err(_) => Verdict::NobodyToAsk,
         }

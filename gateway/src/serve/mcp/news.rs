@@ -22,7 +22,7 @@ const GATHER: Duration = Duration::from_millis(50);
 impl Session {
     /// `subscriptions/listen`, which lasts until it is cancelled.
     pub(super) async fn listen(&self, request: &Request, outlet: Outlet) -> Result<Object, RpcError> {
-        let wanted = request.params.get("notifications").map(Json::to_value).unwrap_or_default();
+        let wanted = request.params.get("notifications").map(Json::to_value_lossy).unwrap_or_default();
         let lists: Vec<_> = LISTS.into_iter().filter(|list| wanted[format!("{list}ListChanged")] == true).collect();
         let mut agreed: serde_json::Map<_, _> =
             lists.iter().map(|list| (format!("{list}ListChanged"), true.into())).collect();

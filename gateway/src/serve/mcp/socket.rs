@@ -13,7 +13,7 @@ use super::request::Request;
 use super::session::Sharing;
 use super::session::{Outlet, Session};
 use crate::tools::{Client, Hub};
-use clotho_shared::json::Json;
+
 use clotho_shared::rpc::{Message, RpcError};
 
 const MAX_IN_FLIGHT: usize = 1024;
@@ -51,7 +51,10 @@ async fn read(session: &Result<Arc<Session>>, mut reader: impl AsyncBufRead + Un
         let line = Bytes::from(line);
         let (id, refusal) = match (Message::parse(&line), session) {
             (None, _) if line.trim_ascii().is_empty() => continue,
-            (None, _) => (Json::NULL, RpcError::not_a_message()),
+            (None, _) => {
+                outlet.send_async(Message::parse_error(&line)).await?;
+                continue;
+            }
             (Some(Message::Request { id, .. }), Err(error)) => {
                 (id, RpcError::new(RpcError::INTERNAL, format!("{error:#}")))
             }

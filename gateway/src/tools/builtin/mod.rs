@@ -64,18 +64,22 @@ impl<T: Builtin> LocalTool for Typed<T> {
     }
 
     async fn call(&self, arguments: &Json, workspace: &Workspace) -> Result<Output> {
-        let call = serde_json::from_value::<T>(arguments.to_value())
-            .with_context(|| format!("wrong arguments for {}", T::NAME))?;
+        let call = parse::<T>(arguments).with_context(|| format!("wrong arguments for {}", T::NAME))?;
         call.run(workspace.clone()).await
     }
 
     fn only_reads(&self, arguments: &Json, workspace: &Workspace) -> Option<PathBuf> {
-        Some(workspace.path(serde_json::from_value::<T>(arguments.to_value()).ok()?.only_reads()?))
+        Some(workspace.path(parse::<T>(arguments).ok()?.only_reads()?))
     }
 
     fn preview(&self, arguments: &Json, workspace: &Workspace) -> Option<FileChange> {
-        serde_json::from_value::<T>(arguments.to_value()).ok()?.change(workspace)
+        parse::<T>(arguments).ok()?.change(workspace)
     }
+}
+
+/// Through a `Value`, so that the last of two keys wins, as it does where the arguments are checked.
+fn parse<T: Builtin>(arguments: &Json) -> serde_json::Result<T> {
+    serde_json::from_value(arguments.to_value()?)
 }
 
 async fn blocking(work: impl FnOnce() -> Result<Output> + Send + 'static) -> Result<Output> {

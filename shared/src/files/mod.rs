@@ -1,7 +1,11 @@
 //! Reading what people save, and writing so that a crash loses nothing.
 
-use std::fs::{DirBuilder, File, OpenOptions};
-use std::io::{ErrorKind, Read, Write};
+mod draft;
+mod lock;
+mod read;
+
+use std::fs::{DirBuilder, OpenOptions};
+use std::io::{ErrorKind, Read};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -9,9 +13,12 @@ use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{UsageError, bail_usage};
+pub use draft::{Draft, is_at, remove_stale_drafts, write_atomically};
+pub use lock::{LOCK_TIMEOUT, lock_file, lock_folder_of};
+pub(crate) use read::MAX_TEXT_MIB;
+pub use read::{open_regular, read_text, read_text_or_pipe};
 
-pub(crate) const MAX_TEXT_MIB: u64 = 10;
+use crate::bail_usage;
 
 pub fn user_folder() -> Option<PathBuf> {
     directories::BaseDirs::new().map(|folders| folders.home_dir().to_owned())
@@ -27,26 +34,14 @@ pub fn stable_executable() -> Result<PathBuf> {
     Ok(on_path.find(|candidate| candidate.canonicalize().is_ok_and(|real| real == running)).unwrap_or(running))
 }
 
-/// The text of a file that a person wrote, or `None` if there is no such file.
-pub fn read_text(path: &Path) -> Result<Option<String>, UsageError> {
-    let (mut bytes, limit, name) = (Vec::new(), MAX_TEXT_MIB << 20, path.display());
-    match File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        Err(error) => bail_usage!("cannot read {name}: {error}"),
-        Ok(length) if length as u64 > limit => bail_usage!("{name}: larger than the limit of {MAX_TEXT_MIB} MiB"),
-        Ok(_) => {}
-    }
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(Some(text.into_owned())),
-        (.., true) => bail_usage!("{name}: not UTF-8 text; save it as UTF-8"),
-    }
-}
-
 /// Saves our edit of a file that a person owns.
 pub fn save_edit(path: &Path, text: &str) -> Result<()> {
     // Replacing a file needs only its folder to be writable, which would defeat the mark.
     if path.metadata().is_ok_and(|file| file.permissions().readonly()) {
         bail_usage!("{} is read-only, so it was not changed", path.display());
+    }
+    if text.len() as u64 > MAX_TEXT_MIB << 20 {
+        bail_usage!("{} would pass the limit of {MAX_TEXT_MIB} MiB, so it was not changed", path.display());
     }
     write_atomically(path, text.as_bytes())
 }
@@ -56,30 +51,12 @@ pub fn create_private_folder(path: &Path) -> Result<()> {
     created.with_context(|| format!("cannot create the folder {}", path.display()))
 }
 
-/// Options that append to a file which only its owner can read.
+/// Options that append to a file which only its owner can read. They never wait for a pipe or a terminal.
 pub fn private_append() -> OpenOptions {
     let mut options = OpenOptions::new();
-    options.read(true).append(true).create(true).mode(0o600);
+    let flags = rustix::fs::OFlags::NONBLOCK | rustix::fs::OFlags::NOCTTY;
+    options.read(true).append(true).create(true).mode(0o600).custom_flags(flags.bits().cast_signed());
     options
-}
-
-/// Replaces a file in one step. A new file is private; an old one keeps its mode and, if it is a
-/// link into someone's dotfiles, stays a link.
-pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
-    let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let folder = target.parent().context("a file needs a folder")?;
-    create_private_folder(folder)?;
-    let write = || -> std::io::Result<()> {
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        if let Ok(old) = target.metadata() {
-            draft.as_file().set_permissions(old.permissions())?;
-        }
-        draft.as_file_mut().write_all(bytes)?;
-        draft.as_file().sync_all()?;
-        draft.persist(&target)?;
-        File::open(folder)?.sync_all()
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
 }
 
 pub fn remove_if_present(path: &Path) -> Result<()> {
@@ -89,25 +66,16 @@ pub fn remove_if_present(path: &Path) -> Result<()> {
     }
 }
 
-/// Keeps other clotho processes from changing the files beside `path` until it is dropped.
-/// The folder is what is locked, since an atomic write replaces the file.
-pub fn lock_folder_of(path: &Path) -> Result<File> {
-    let path = std::path::absolute(path)?;
-    let folder = path.parent().context("a file needs a folder")?;
-    create_private_folder(folder)?;
-    let locked = File::open(folder).and_then(|handle| handle.lock().map(|()| handle));
-    locked.with_context(|| format!("cannot lock {}", folder.display()))
-}
-
 /// A JSON format of our own. Its files carry a `version`.
 pub trait Stored: Serialize + DeserializeOwned {
     const VERSION: u32;
 
     fn load(path: &Path) -> Result<Option<Self>> {
-        match std::fs::read(path) {
+        let mut bytes = Vec::new();
+        match open_regular(path).and_then(|mut file| file.read_to_end(&mut bytes)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
             read => {
-                let bytes = read.with_context(|| format!("cannot read {}", path.display()))?;
+                read.with_context(|| format!("cannot read {}", path.display()))?;
                 Self::decode(&bytes, path).map(Some)
             }
         }
