@@ -445,3 +445,15 @@ fn no_secret_reaches_a_log_a_transcript_an_error_or_json() {
     has(&everything, &["invalid_grant", "bad key [secret]", "DB_PASSWORD"]);
     lacks(everything, &["planted"]);
 }
+
+#[test]
+fn an_issuer_at_a_private_address_is_not_contacted_once_those_are_denied() {
+    let (remote, world) = logged_in(Script::default());
+    let denied = json!({"private": "deny"});
+    world.configure(json!({"network": denied, "mcpServers": {"r": {"url": remote.url()}}}));
+    world.await_state("r", "failed");
+    world.run("mcp auth r").ends(1, &["private, loopback or link-local"]);
+    world.run("mcp logout r").ends(0, &["private, loopback or link-local"]);
+    assert_eq!(remote.to("/register").len(), 1);
+    assert_eq!(remote.to("/revoke").len(), 0);
+}

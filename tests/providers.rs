@@ -218,8 +218,20 @@ fn a_providers_usual_variable_is_enough_and_the_clients_comes_first() {
         model.requests().iter().map(|request| request.header("x-api-key")).collect::<Vec<_>>(),
         ["the-daemons", "the-clients"]
     );
+    world.run_with("-p go", |command| command.env_remove("ANTHROPIC_API_KEY")).ends(1, &["no model is set up"]);
     world.run("-p go --model gemini/x").ends(1, &["export GEMINI_API_KEY"]);
     world.run("-p go --profile nope").ends(2, &["no profile `nope`"]);
+}
+
+#[test]
+fn the_key_of_the_shell_that_started_the_daemon_does_not_go_to_another_shells_address() {
+    let world = World::new();
+    let model = Model::start(&world, "openai", []);
+    std::fs::remove_file(world.path("home/profiles.json")).unwrap();
+    world.run_with("mcp", |command| command.env("OPENAI_API_KEY", "the-first-shells")).ok();
+
+    world.run_with("-p go --model openai/m", |command| command.env("OPENAI_BASE_URL", model.url())).ok();
+    lacks(format!("{:?}", model.requests()[0].headers), &["the-first-shells"]);
 }
 
 #[test]

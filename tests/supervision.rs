@@ -272,6 +272,21 @@ fn list_changed_after_every_listing_causes_no_loop() {
 }
 
 #[test]
+fn a_change_that_is_announced_right_after_two_false_alarms_is_listed() {
+    let world = one(json!({"TOOLS": "@/tools.json"}), json!({}));
+    let announce = "call s.notify method=notifications/tools/list_changed";
+    world.write("tools.json", json!([{"name": "notify"}]));
+    for listings in [2, 3] {
+        world.ok(announce);
+        world.await_journal("resources/templates/list", listings);
+    }
+
+    world.write("tools.json", json!([{"name": "new"}, {"name": "notify"}]));
+    world.ok(announce);
+    eventually(|| world.tool_names(""), |names| *names == ["s__new", "s__notify"]);
+}
+
+#[test]
 fn an_edit_applies_by_itself_and_restarts_only_what_changed() {
     let servers = |kept: Value, changed: &str| json!({"mcpServers": {"kept": merged(json!({"command": "srv"}), kept), "changed": fixture(json!({"NAME": changed}))}});
     let world = World::with_config(servers(json!({}), "old"));

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use clotho_shared::files;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use crate::rotated::end_torn_line;
+use crate::lines::{ReversedLines, end_torn_line};
 use clotho_shared::blocking::run_blocking;
 
 const VERSION: u32 = 1;
@@ -49,16 +49,19 @@ impl Journal {
         if file.try_lock().is_err() {
             return Ok(None);
         }
-        end_torn_line(path).with_context(|| format!("cannot write {}", path.display()))?;
+        end_torn_line(&file).with_context(|| format!("cannot write {}", path.display()))?;
         Ok(Some(Self { path: path.into(), file: Arc::new(file) }))
     }
 
     /// Writes the line at once, and returns what waits for it to be on the disk.
     pub(crate) fn append<T: Serialize>(&self, entry: &T) -> Result<impl Future<Output = Result<()>> + use<T>> {
-        let (file, length) = (self.file.clone(), self.file.metadata()?.len());
-        // A full disk takes half a line, which would swallow the next.
-        let written = (&*file).write_all(line_of(entry)?.as_bytes()).inspect_err(|_| _ = file.set_len(length));
-        written.with_context(|| format!("cannot write {}", self.path.display()))?;
+        let file = self.file.clone();
+        let write = || {
+            let length = file.metadata()?.len();
+            // A full disk takes half a line, which would swallow the next.
+            anyhow::Ok((&*file).write_all(line_of(entry)?.as_bytes()).inspect_err(|_| _ = file.set_len(length))?)
+        };
+        run_blocking(write).with_context(|| format!("cannot write {}", self.path.display()))?;
         Ok(async move { Ok(tokio::task::spawn_blocking(move || file.sync_data()).await??) })
     }
 }
@@ -74,7 +77,7 @@ pub(crate) fn path_of(folder: &Path, id: &str) -> Option<PathBuf> {
 }
 
 pub(crate) fn has_writer(path: &Path) -> bool {
-    File::open(path).is_ok_and(|file| file.try_lock_shared().is_err())
+    files::open_regular(path).is_ok_and(|file| file.try_lock_shared().is_err())
 }
 
 /// The journals in a folder, the latest first. None is opened.
@@ -92,14 +95,41 @@ pub(crate) fn latest(folder: &Path, id_prefix: &str) -> Vec<Listed> {
 pub(crate) fn read<H: DeserializeOwned, E: DeserializeOwned>(
     path: &Path,
 ) -> Result<(H, impl Iterator<Item = Result<E>> + use<H, E>)> {
-    let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let file = open_to_read(path)?;
     let mut lines = BufReader::new(file).split(b'\n');
     let first: Option<Versioned<H>> = lines.next().transpose()?.and_then(|line| serde_json::from_slice(&line).ok());
     let first = first.with_context(|| format!("{}:1:1: the file is damaged; move it away", path.display()))?;
     ensure!(first.version <= VERSION, "{} was written by a newer clotho; upgrade this one", path.display());
-    // A line that a crash tore was never acknowledged.
-    let entries = lines.filter_map(|line| line.map(|line| serde_json::from_slice(&line).ok()).transpose());
-    Ok((first.header, entries.map(|entry| Ok(entry?))))
+    let path = path.to_owned();
+    Ok((first.header, lines.filter_map(move |line| parse_entry(line, &path))))
+}
+
+/// The entries from the latest to the first.
+pub(crate) fn read_backwards<E: DeserializeOwned>(path: &Path) -> Result<impl Iterator<Item = Result<E>>> {
+    drop(read::<IgnoredAny, IgnoredAny>(path)?);
+    let mut lines = ReversedLines::new(open_to_read(path)?)?;
+    let after_header = std::iter::from_fn(move || lines.next().filter(|_| !lines.is_at_start()));
+    Ok(after_header.filter_map(move |line| parse_entry(line, path)))
+}
+
+fn open_to_read(path: &Path) -> Result<File> {
+    files::open_regular(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn parse_entry<E: DeserializeOwned>(line: std::io::Result<Vec<u8>>, path: &Path) -> Option<Result<E>> {
+    let line = match line {
+        Ok(line) => line,
+        Err(error) => return Some(Err(error).with_context(|| format!("cannot read {}", path.display()))),
+    };
+    match serde_json::from_slice(&line) {
+        Ok(entry) => Some(Ok(entry)),
+        // serde's message may quote the line.
+        Err(error) if error.is_data() => {
+            Some(Err(anyhow!("{} has a line that clotho did not write; fix the file, or move it away", path.display())))
+        }
+        // A line that a crash tore was never acknowledged.
+        Err(_) => None,
+    }
 }
 
 fn line_of(value: &impl Serialize) -> Result<String> {

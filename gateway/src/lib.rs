@@ -17,16 +17,20 @@
 
 mod agent;
 mod auth;
+mod backoff;
 mod caller;
+mod error;
 mod journal;
 mod library;
+mod lines;
+mod log_file;
 mod net;
 mod pipeline;
 mod platform;
 mod process;
 mod redact;
-mod rotated;
 mod serve;
+mod timeouts;
 mod tools;
 mod upstream;
 mod workflow;

@@ -1,5 +1,5 @@
 //! The one way that HTTP clients are made, so that MCP, OAuth and model traffic all follow the
-//! same certificates and proxy variables.
+//! same certificates and proxy variables, and each has a [`NetworkPolicy`].
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::LazyLock;
@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 use bytes::{Bytes, BytesMut};
+use clotho_shared::blocking::run_blocking;
 use reqwest::ClientBuilder;
 use reqwest::redirect::Policy;
 use rustls_platform_verifier::ConfigVerifierExt;
@@ -18,29 +19,45 @@ pub(crate) const MAX_REDIRECTS: usize = 5;
 static TLS: LazyLock<Result<rustls::ClientConfig, rustls::Error>> =
     LazyLock::new(rustls::ClientConfig::with_platform_verifier);
 
-/// A pooled client that follows redirects only within one origin, so credentials stay there.
-pub(crate) fn client() -> Result<reqwest::Client> {
-    Ok(builder()?.build()?)
+/// Which addresses a client may connect to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum NetworkPolicy {
+    AnyAddress,
+    /// None that is private, loopback or link-local.
+    PublicOnly,
 }
 
-/// For requests to one origin. The addresses that were checked are the ones that it connects to,
-/// so a name cannot change its answer in between.
-pub(crate) async fn builder_for(url: &Url, may_reach_private: bool) -> Result<ClientBuilder> {
-    if may_reach_private {
-        return builder();
+impl NetworkPolicy {
+    pub(crate) fn allowing_private(is_allowed: bool) -> Self {
+        if is_allowed { Self::AnyAddress } else { Self::PublicOnly }
     }
-    let (host, target) = (url.host_str().unwrap_or_default(), url.clone());
-    let addresses = tokio::task::spawn_blocking(move || target.socket_addrs(|| None)).await?;
-    let addresses = addresses.map_err(|error| anyhow!("cannot resolve {host}: {error}"))?;
-    ensure!(
-        !addresses.iter().any(|address| is_private(address.ip())),
-        r#"{host} is a private, loopback or link-local address; to allow those, put "network": {{"private": "allow"}} in the config"#
-    );
-    Ok(builder()?.resolve_to_addrs(host, &addresses))
+
+    /// A pooled client for requests to one origin. It follows redirects only within it, so credentials stay there.
+    pub(crate) async fn client_for(self, url: &Url) -> Result<reqwest::Client> {
+        Ok(self.builder_for(url).await?.build()?)
+    }
+
+    /// The addresses that were checked are the ones that it connects to, so a name cannot change its answer in between.
+    pub(crate) async fn builder_for(self, url: &Url) -> Result<ClientBuilder> {
+        if self == Self::AnyAddress {
+            return builder();
+        }
+        let host = url.host_str().unwrap_or_default();
+        let target = url.clone();
+        let addresses = tokio::task::spawn_blocking(move || target.socket_addrs(|| None)).await?;
+        let addresses = addresses.map_err(|error| anyhow!("cannot resolve {host}: {error}"))?;
+        ensure!(
+            !addresses.iter().any(|address| is_private(address.ip())),
+            r#"{host} is a private, loopback or link-local address; to allow those, put "network": {{"private": "allow"}} in the config"#
+        );
+        Ok(builder()?.resolve_to_addrs(host, &addresses))
+    }
 }
 
 fn builder() -> Result<ClientBuilder> {
-    let tls = TLS
+    // The first use reads the system's certificates.
+    let tls = LazyLock::get(&TLS)
+        .unwrap_or_else(|| run_blocking(|| &*TLS))
         .clone()
         .map_err(|error| anyhow!("cannot load CA certificates ({error}); install them, or set SSL_CERT_FILE"))?;
     let same_origin = Policy::custom(|attempt| {

@@ -8,6 +8,7 @@ use std::process::{Child, Command, Output, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use clotho_shared::blocking::run_blocking;
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt};
@@ -24,6 +25,14 @@ pub(crate) struct ProcessGroup {
 
 impl ProcessGroup {
     pub(crate) fn spawn(
+        command: &mut tokio::process::Command,
+        reaper: &Arc<Reaper>,
+    ) -> std::io::Result<(tokio::process::Child, Self)> {
+        // Starting a process waits for the disk.
+        run_blocking(|| Self::spawn_blocking(command, reaper))
+    }
+
+    fn spawn_blocking(
         command: &mut tokio::process::Command,
         reaper: &Arc<Reaper>,
     ) -> std::io::Result<(tokio::process::Child, Self)> {
@@ -102,8 +111,11 @@ impl Reaper {
 
     /// Lets the reaper exit, once no group is left to guard.
     pub(crate) fn dismiss(&self) {
-        if let Some(mut process) = self.state.lock().0.take() {
-            _ = process.wait();
+        let Some(mut process) = self.state.lock().0.take() else { return };
+        drop(process.stdin.take());
+        let deadline = Instant::now() + 2 * TERM_PATIENCE;
+        while matches!(process.try_wait(), Ok(None)) && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(1));
         }
     }
 
@@ -126,10 +138,16 @@ impl Reaper {
                 .stderr(Stdio::null())
                 .process_group(0);
             *process = command.spawn().inspect_err(|error| tracing::warn!("cannot start the reaper: {error}")).ok();
+            if let Some(pipe) = process.as_ref().and_then(|process| process.stdin.as_ref()) {
+                _ = rustix::io::ioctl_fionbio(pipe, true);
+            }
             lines = groups.iter().map(|group| format!("+{}\n", group.as_raw_pid())).collect();
         }
-        if let Some(pipe) = process.as_mut().and_then(|process| process.stdin.as_mut()) {
-            _ = pipe.write_all(lines.as_bytes());
+        // One that has stopped reading is not waited for. The next change starts another.
+        if let Some(process) = process
+            && process.stdin.as_mut().is_some_and(|pipe| pipe.write_all(lines.as_bytes()).is_err())
+        {
+            _ = process.kill();
         }
     }
 }

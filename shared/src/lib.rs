@@ -3,6 +3,7 @@
 //! This crate is internal to clotho. Programs use `clotho-gateway`.
 
 pub mod access;
+pub mod backlog;
 pub mod blocking;
 pub mod bundle;
 pub mod config;

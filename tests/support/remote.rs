@@ -23,6 +23,8 @@ pub(crate) struct Script {
     pub(crate) get_status: Option<u16>,
     /// A bearer token that is simply accepted. With one set, nothing is open.
     pub(crate) fixed_token: Option<String>,
+    /// What a proxy in front of it answers to each `tools/call`.
+    pub(crate) call_status: Option<(u16, &'static str)>,
     pub(crate) wants_oauth: bool,
     pub(crate) listing_is_open: bool,
     /// Everything that GitHub is known to do differently.
@@ -281,6 +283,9 @@ impl Script {
                 respond(if matches!(reply, Some(Err(_))) { 404 } else { 202 }, &[], "")
             }
             ("GET", _) => respond(self.get_status.unwrap_or(405), &[("content-type", "text/plain")], "no stream"),
+            ("POST", "/mcp") if let Some((status, body)) = self.call_status.filter(|_| method == "tools/call") => {
+                respond(status, &[], body)
+            }
             ("POST", "/mcp") => {
                 if method == "initialize" {
                     let session = self.next("session");

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use clotho_shared::blocking::run_blocking;
 use clotho_shared::text::one_line;
 use clotho_shared::wire::ChatInfo;
 use clotho_shared::{Home, UsageError};
@@ -30,9 +31,9 @@ impl Chat {
     pub(crate) async fn open(home: Option<&Home>, id: &str, folder: &Path) -> Result<Self> {
         let path = home.map(|home| path_of(home, id)).transpose()?;
         let mut chat = Self { entries: Vec::new(), folder: folder.into(), path, journal: None };
-        if let Some(path) = chat.path.clone().filter(|path| path.exists()) {
+        if let Some(path) = chat.path.clone().filter(|path| run_blocking(|| path.exists())) {
             let busy = "this chat is in the middle of another turn; wait for that, or start a new one";
-            let open = move || anyhow::Ok((Journal::open(&path)?.context(busy)?, read(&path)?));
+            let open = move || anyhow::Ok((Journal::open(&path)?.context(busy)?, read_tail(&path)?));
             let (journal, stored) = tokio::task::spawn_blocking(open).await??;
             chat.journal = Some(journal);
             stored.into_iter().for_each(|entry| chat.remember(entry));
@@ -116,6 +117,60 @@ fn path_of(home: &Home, id: &str) -> Result<PathBuf> {
     Ok(journal::path_of(&home.chats(), id).ok_or_else(wrong)?)
 }
 
+/// The last summary with what it kept and what follows it, which is all that the model is sent. This blocks.
+fn read_tail(path: &Path) -> Result<Vec<Entry>> {
+    let mut tail = Vec::new();
+    let mut still_needed = None;
+    for entry in journal::read_backwards(path)? {
+        let entry = entry?;
+        still_needed = match (&entry, still_needed) {
+            (Entry::Summary { kept, .. }, None) => Some(*kept),
+            (Entry::Summary { .. }, needed) => needed,
+            (_, needed) => needed.map(|count: usize| count - 1),
+        };
+        tail.push(entry);
+        if still_needed == Some(0) {
+            break;
+        }
+    }
+    tail.reverse();
+    Ok(tail)
+}
+
 fn read(path: &Path) -> Result<Vec<Entry>> {
     journal::read::<Header, _>(path)?.1.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn context_of(entries: Vec<Entry>) -> Vec<Entry> {
+        let mut chat = Chat { entries: Vec::new(), folder: PathBuf::new(), path: None, journal: None };
+        for entry in entries {
+            chat.remember(entry);
+        }
+        chat.entries
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn the_tail_gives_the_same_context_as_the_whole(summaries in prop::collection::vec(prop::option::weighted(0.3, 0..6usize), 0..14)) {
+            let entry = |(index, kept): (usize, Option<usize>)| match kept {
+                Some(kept) => Entry::Summary { text: index.to_string(), kept },
+                None => Entry::failure(&index.to_string(), ""),
+            };
+            let entries: Vec<_> = summaries.into_iter().enumerate().map(entry).collect();
+            let lines: String = entries.iter().map(|entry| serde_json::to_string(entry).unwrap() + "\n").collect();
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, format!("{{\"version\":1}}\n{lines}")).unwrap();
+
+            prop_assert_eq!(context_of(read_tail(file.path()).unwrap()), context_of(entries));
+        }
+    }
 }

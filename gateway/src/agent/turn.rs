@@ -84,7 +84,7 @@ impl Turn<'_> {
 
     pub(crate) async fn compact(&self, chat: &mut Chat) -> Result<()> {
         let _busy = self.view.hub.busy();
-        compact(chat, &ModelClient::new(self.model)?, self.model.window, 0).await.map(drop)
+        compact(chat, &ModelClient::new(self.model).await?, self.model.window, 0).await.map(drop)
     }
 
     pub(crate) fn measure(&self, chat: &Chat) -> ContextUse {
@@ -117,7 +117,7 @@ impl Turn<'_> {
         // Two bytes to a token of the window is about half of it.
         chat.push(Entry::User { parts: self.fit("your message", message, self.model.window * 2) }).await?;
 
-        let (system, client) = (briefing.text(self.assignment), ModelClient::new(self.model)?);
+        let (system, client) = (briefing.text(self.assignment), ModelClient::new(self.model).await?);
         let fixed_tokens = estimate_tokens(&system) + toolbox.costs.values().sum::<usize>();
         let estimate = |chat: &Chat| fixed_tokens + chat.entries().iter().map(Entry::tokens).sum::<usize>();
         // By how much the provider's last count passed our estimate.

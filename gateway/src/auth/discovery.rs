@@ -1,18 +1,24 @@
 //! Finding a server's issuer, and becoming its client.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clotho_shared::config::Flow;
-use rmcp::transport::auth::{AuthError, AuthorizationManager, AuthorizationMetadata};
+use reqwest::redirect::Policy;
+use rmcp::transport::auth::{
+    AuthError, AuthorizationManager, AuthorizationMetadata, OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpRequest,
+};
 use serde_json::{Value, json};
 use url::Url;
 
-use super::LoginSettings;
 use super::record::{ClientInfo, Issuer};
-use crate::net;
+use super::{LoginSettings, issuer};
+use crate::net::{self, NetworkPolicy};
 use crate::redact::Redactor;
 
+const TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_REPLY: usize = 1 << 20;
 const DEVICE_GRANT: &str = "urn:ietf:params:oauth:grant-type:device_code";
 
 pub(super) struct Discovered {
@@ -24,7 +30,15 @@ pub(super) struct Discovered {
 
 pub(super) async fn discover(settings: &LoginSettings, challenge: Option<&str>) -> Result<Discovered> {
     let explain = |error: AuthError| anyhow!("cannot find out where to log in: {}", net::cause(&error));
-    let mut manager = AuthorizationManager::new(settings.url.clone()).await.map_err(explain)?;
+    drop(settings.network.builder_for(&settings.url).await?);
+    let manager = match settings.network {
+        // rmcp's own client still refuses a private address that a public server names.
+        NetworkPolicy::AnyAddress => AuthorizationManager::new(settings.url.clone()).await,
+        network => {
+            AuthorizationManager::new_with_oauth_http_client(settings.url.clone(), Arc::new(Restricted(network))).await
+        }
+    };
+    let mut manager = manager.map_err(explain)?;
     let metadata = manager.resolve_metadata_from_challenge(challenge).await.map_err(explain)?.metadata;
     manager.set_metadata(metadata.clone());
     let scopes = match settings.oauth.scopes.as_slice() {
@@ -98,7 +112,7 @@ impl Discovered {
         if !scopes.is_empty() {
             request["scope"] = scopes.join(" ").into();
         }
-        let mut client = register(endpoint, &request, redactor).await?;
+        let mut client = register(settings.network, endpoint, &request, redactor).await?;
         client.client_secret = client.client_secret.filter(|secret| !secret.expose().is_empty());
         let implied = client.client_secret.as_ref().map_or("none", |_| self.secret_method());
         client.token_endpoint_auth_method.get_or_insert_with(|| implied.into());
@@ -148,11 +162,30 @@ pub(super) fn check_endpoint(endpoint: &str, server: &Url) -> Result<()> {
     Ok(())
 }
 
-async fn register(endpoint: &str, request: &Value, redactor: &Redactor) -> Result<ClientInfo> {
-    let sent = net::client()?.post(endpoint).json(request).timeout(Duration::from_secs(30)).send().await;
+/// Makes rmcp's requests under a policy.
+struct Restricted(NetworkPolicy);
+
+impl OAuthHttpClient for Restricted {
+    fn execute(&self, request: OAuthHttpRequest) -> OAuthHttpClientFuture<'_> {
+        Box::pin(async move {
+            let request = reqwest::Request::try_from(request.request)?;
+            let client = self.0.builder_for(request.url()).await?.redirect(Policy::none()).timeout(TIMEOUT).build()?;
+            let response = client.execute(request).await?;
+
+            let mut reply = http::Response::new(Vec::new());
+            *reply.status_mut() = response.status();
+            *reply.headers_mut() = response.headers().clone();
+            *reply.body_mut() = net::read_body(response, MAX_REPLY).await?.into();
+            Ok(reply)
+        })
+    }
+}
+
+async fn register(network: NetworkPolicy, endpoint: &str, request: &Value, redactor: &Redactor) -> Result<ClientInfo> {
+    let sent = issuer::post(network, endpoint).await?.json(request).timeout(TIMEOUT).send().await;
     let response = sent.map_err(|error| anyhow!("cannot reach the issuer to register: {}", net::cause(&error)))?;
     let status = response.status();
-    let body = net::read_body(response, 1 << 20).await?;
+    let body = net::read_body(response, MAX_REPLY).await?;
     if !status.is_success() {
         let said = redactor.quote(&String::from_utf8_lossy(&body));
         bail!(

@@ -14,7 +14,7 @@ use url::Url;
 
 use super::Login;
 use super::discovery::{Discovered, check_endpoint, discover};
-use super::issuer::IssuerClient;
+use super::issuer::{IssuerClient, IssuerError};
 use super::record::Tokens;
 
 /// A login that waits for a person.
@@ -71,7 +71,7 @@ impl PendingLogin {
                 None,
             ));
         };
-        let client = IssuerClient::new(found.issuer(), client, found.resource.clone(), login.redactor.clone())?;
+        let client = IssuerClient::new(found.issuer(), client, found.resource.clone(), &login)?;
         let (step, awaited) = match device_endpoint {
             Some(endpoint) => begin_on_device(&client, endpoint, &scopes, &settings.url).await?,
             None => begin_in_browser(&client, &found, redirect_uri, &scopes)?,
@@ -157,9 +157,9 @@ async fn begin_on_device(
     scopes: &[String],
     server: &Url,
 ) -> Result<(LoginStep, Awaited)> {
-    let device = client.begin_device(endpoint, scopes).await.map_err(|error| match error.to_string() {
-        said if said.contains("device_flow_disabled") => {
-            anyhow!("{said}; tick \"Enable Device Flow\" in the app's settings")
+    let device = client.begin_device(endpoint, scopes).await.map_err(|error| match error.downcast_ref() {
+        Some(IssuerError::Answered { code, .. }) if code == "device_flow_disabled" => {
+            anyhow!("{error}; tick \"Enable Device Flow\" in the app's settings")
         }
         _ => error,
     })?;

@@ -14,8 +14,9 @@ use oauth2::{
 };
 use serde_json::{Map, Value};
 
+use super::Login;
 use super::record::{ClientInfo, Issuer, Tokens, since_1970};
-use crate::net;
+use crate::net::{self, NetworkPolicy};
 use crate::redact::Redactor;
 
 /// The answers that mean "never", as opposed to "not now". The last two are GitHub's.
@@ -46,12 +47,8 @@ pub(super) struct IssuerClient {
 }
 
 impl IssuerClient {
-    pub(super) fn new(
-        issuer: Issuer,
-        client: ClientInfo,
-        resource: Option<String>,
-        redactor: Redactor,
-    ) -> Result<Self> {
+    pub(super) fn new(issuer: Issuer, client: ClientInfo, resource: Option<String>, login: &Login) -> Result<Self> {
+        let redactor = login.redactor.clone();
         let mut oauth = BasicClient::new(ClientId::new(client.client_id.clone()))
             .set_token_uri(TokenUrl::new(issuer.token_endpoint.clone())?)
             .set_auth_type(if uses_basic(&client) { AuthType::BasicAuth } else { AuthType::RequestBody });
@@ -59,7 +56,7 @@ impl IssuerClient {
             redactor.hide(secret);
             oauth = oauth.set_client_secret(ClientSecret::new(secret.into()));
         }
-        Ok(Self { oauth, http: Tolerant { client: net::client()?, resource }, redactor, issuer, client })
+        Ok(Self { oauth, http: Tolerant { network: login.settings.network, resource }, redactor, issuer, client })
     }
 
     pub(super) fn resource(&self) -> Option<String> {
@@ -115,7 +112,7 @@ impl IssuerClient {
         let refresh = tokens.refresh_token.as_ref().map(|token| (token, "refresh_token"));
         for (index, (token, hint)) in refresh.into_iter().chain([(&tokens.access_token, "access_token")]).enumerate() {
             let mut form = vec![("token", token.expose()), ("token_type_hint", hint)];
-            let mut request = self.http.client.post(endpoint).timeout(Duration::from_secs(10));
+            let mut request = post(self.http.network, endpoint).await?.timeout(Duration::from_secs(10));
             if uses_basic(&self.client) {
                 request = request.basic_auth(&self.client.client_id, secret_of(&self.client));
             } else {
@@ -164,6 +161,12 @@ impl IssuerClient {
     }
 }
 
+/// The start of a request to one of an issuer's endpoints, if the policy allows its address.
+pub(super) async fn post(network: NetworkPolicy, endpoint: &str) -> Result<reqwest::RequestBuilder> {
+    let url = endpoint.parse()?;
+    Ok(network.client_for(&url).await?.post(url))
+}
+
 fn uses_basic(client: &ClientInfo) -> bool {
     client.token_endpoint_auth_method.as_deref() == Some("client_secret_basic")
 }
@@ -175,7 +178,7 @@ fn secret_of(client: &ClientInfo) -> Option<&str> {
 
 /// Adds `resource` to each request, and mends the replies of issuers that bend the standard.
 struct Tolerant {
-    client: reqwest::Client,
+    network: NetworkPolicy,
     resource: Option<String>,
 }
 
@@ -190,7 +193,9 @@ impl<'c> AsyncHttpClient<'c> for Tolerant {
             let mut form = url::form_urlencoded::Serializer::for_suffix(String::from_utf8_lossy(&body).into_owned(), 0)
                 .extend_pairs(self.resource.iter().map(|resource| ("resource", resource)))
                 .finish();
-            let request = self.client.post(head.uri.to_string()).headers(head.headers).body(std::mem::take(&mut form));
+            let request =
+                post(self.network, &head.uri.to_string()).await.map_err(|error| unreachable(error.to_string()))?;
+            let request = request.headers(head.headers).body(std::mem::take(&mut form));
             let response = request.timeout(Duration::from_secs(30)).send().await;
             let response = response.map_err(|error| unreachable(net::cause(&error)))?;
             let status = response.status();

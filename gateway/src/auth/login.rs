@@ -5,10 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
+use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::{Flow, OAuth};
+use clotho_shared::files::{Draft, Stamp};
 use clotho_shared::wire::{LoggedOut, LoginStatus};
 use clotho_shared::{Secret, files};
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use url::Url;
 
@@ -16,6 +19,8 @@ use super::discovery::discover;
 use super::issuer::{IssuerClient, IssuerError};
 use super::record::{Record, Tokens, since_1970};
 use super::{AuthFault, Vault};
+use crate::backoff::Backoff;
+use crate::net::NetworkPolicy;
 use crate::redact::Redactor;
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
@@ -27,7 +32,16 @@ pub(crate) struct LoginSettings {
     pub(crate) url: Url,
     /// With its variables expanded.
     pub(crate) oauth: OAuth,
+    /// It holds for the issuer as for the server.
+    pub(crate) network: NetworkPolicy,
     pub(crate) file: PathBuf,
+}
+
+/// The gateway waits for these tasks at exit: a renewal that is cut short loses the login.
+#[derive(Clone)]
+pub(crate) struct Shutdown {
+    pub(crate) tasks: TaskTracker,
+    pub(crate) closing: CancellationToken,
 }
 
 pub(crate) struct Login {
@@ -37,15 +51,16 @@ pub(crate) struct Login {
     pub(super) state: Mutex<State>,
     /// Callers queue here, so that only one of them waits on the file's lock.
     renewing: tokio::sync::Mutex<()>,
-    /// The gateway waits for these at exit: a renewal that is cut short loses the login.
-    tasks: TaskTracker,
+    shutdown: Shutdown,
 }
 
 #[derive(Default)]
 pub(super) struct State {
     pub(super) record: Option<Record>,
-    /// Tokens that the disk would not take. They are all that is left of the login.
-    unsaved: Option<Record>,
+    /// Tokens that the disk would not take, with the stamp of the file that they replace. They are all that is left of
+    /// the login.
+    unsaved: Option<(Record, Stamp)>,
+    is_retrying_save: bool,
     /// The server's last `WWW-Authenticate` header.
     pub(super) challenge: Option<String>,
     pub(super) missing_scopes: Vec<String>,
@@ -54,25 +69,27 @@ pub(super) struct State {
 
 struct Outage {
     fault: AuthFault,
-    pause: Duration,
-    since: Instant,
+    backoff: Backoff,
+    retry_at: Instant,
 }
 
 impl Login {
-    pub(crate) fn new(settings: LoginSettings, vault: Arc<Vault>, redactor: Redactor, tasks: TaskTracker) -> Self {
-        Self { settings, vault, redactor, tasks, state: Mutex::default(), renewing: tokio::sync::Mutex::default() }
+    pub(crate) fn new(settings: LoginSettings, vault: Arc<Vault>, redactor: Redactor, shutdown: Shutdown) -> Self {
+        Self { settings, vault, redactor, shutdown, state: Mutex::default(), renewing: tokio::sync::Mutex::default() }
     }
 
     /// The stored login of a home server that no longer uses it.
     pub(crate) async fn left_behind(
         server: &str,
         vault: &Arc<Vault>,
-        tasks: &TaskTracker,
+        network: NetworkPolicy,
+        shutdown: Shutdown,
     ) -> Result<Option<Arc<Self>>> {
         let file = vault.home().login(server, None);
         let url = vault.load::<Record>(&file).await?.and_then(|record| record.server_url?.expose().parse().ok());
-        let settings = url.map(|url| LoginSettings { server: server.into(), url, oauth: OAuth::default(), file });
-        Ok(settings.map(|settings| Arc::new(Self::new(settings, vault.clone(), Redactor::default(), tasks.clone()))))
+        let settings =
+            url.map(|url| LoginSettings { server: server.into(), url, oauth: OAuth::default(), network, file });
+        Ok(settings.map(|settings| Arc::new(Self::new(settings, vault.clone(), Redactor::default(), shutdown))))
     }
 
     pub(crate) fn settings(&self) -> &LoginSettings {
@@ -92,7 +109,7 @@ impl Login {
     /// Reads the stored login, which another process may have changed.
     pub(crate) async fn load(&self) -> Result<()> {
         let _queue = self.renewing.lock().await;
-        if self.settings.file.exists() || self.state.lock().unsaved.is_some() {
+        if self.stamp().is_some() || self.state.lock().unsaved.is_some() {
             let _lock = self.vault.lock(&self.settings.file).await?;
             return self.reread().await;
         }
@@ -136,18 +153,17 @@ impl Login {
     /// gives up cannot stop it between the issuer's answer and the save.
     pub(super) async fn renew(self: &Arc<Self>, stale: Option<Secret>) -> Result<Secret, AuthFault> {
         let login = self.clone();
-        let task = self.tasks.spawn(async move {
+        let task = self.shutdown.tasks.spawn(async move {
             let _queue = login.renewing.lock().await;
             if let Some(token) = login.replacement_for(stale.as_ref()) {
                 return Ok(token);
             }
-            if let Some(outage) =
-                login.state.lock().outage.as_ref().filter(|outage| outage.since.elapsed() < outage.pause)
-            {
+            if let Some(outage) = login.state.lock().outage.as_ref().filter(|outage| Instant::now() < outage.retry_at) {
                 return Err(outage.fault.clone());
             }
             let renewed = login.renew_stored(stale.as_ref()).await;
             login.note_outcome(&renewed);
+            login.retry_unsaved();
             renewed
         });
         task.await.unwrap_or_else(|error| Err(AuthFault::Unavailable(error.to_string())))
@@ -157,7 +173,7 @@ impl Login {
     pub(crate) async fn log_out(&self) -> Result<LoggedOut> {
         let _queue = self.renewing.lock().await;
         let _lock = self.vault.lock(&self.settings.file).await?;
-        let existed = self.settings.file.exists();
+        let existed = self.stamp().is_some();
         let revoke = async {
             self.reread().await?;
             let record = self.state.lock().record.clone().context("it was for another URL")?;
@@ -165,7 +181,7 @@ impl Login {
             self.client_of(&record).await?.revoke(tokens).await
         };
         let revoked = revoke.await;
-        files::remove_if_present(&self.settings.file)?;
+        run_blocking(|| files::remove_if_present(&self.settings.file))?;
         *self.state.lock() = State::default();
         Ok(match revoked {
             _ if !existed => LoggedOut::NoLogin,
@@ -175,10 +191,10 @@ impl Login {
     }
 
     /// Replaces the stored login with a new one.
-    pub(super) async fn store(&self, client: &IssuerClient, tokens: Tokens) -> Result<()> {
+    pub(super) async fn store(self: &Arc<Self>, client: &IssuerClient, tokens: Tokens) -> Result<()> {
         let _queue = self.renewing.lock().await;
         let _lock = self.vault.lock(&self.settings.file).await?;
-        self.save(self.record(client, tokens)).await?;
+        self.save(self.record(client, tokens), None).await.inspect_err(|_| self.retry_unsaved())?;
         let mut state = self.state.lock();
         (state.missing_scopes, state.outage) = (Vec::new(), None);
         Ok(())
@@ -195,18 +211,17 @@ impl Login {
         if let Some(token) = self.replacement_for(stale) {
             return Ok(token);
         }
-        let record = if self.settings.oauth.flow == Flow::ClientCredentials {
-            self.fetch_unattended()
-                .await
-                .map_err(|error| AuthFault::Unavailable(self.redactor.quote(&format!("{error:#}"))))?
+        if self.settings.oauth.flow == Flow::ClientCredentials {
+            let fetched = self.fetch_unattended().await;
+            let record = fetched.map_err(|error| AuthFault::Unavailable(self.redactor.quote(&format!("{error:#}"))))?;
+            self.save(record, None).await?;
         } else {
-            self.refresh().await?
-        };
-        self.save(record).await?;
+            self.refresh().await?;
+        }
         self.current_token().ok_or_else(|| self.needs_login("it needs a login"))
     }
 
-    async fn refresh(&self) -> Result<Record, AuthFault> {
+    async fn refresh(&self) -> Result<(), AuthFault> {
         let record = self.state.lock().record.clone().ok_or_else(|| self.needs_login("it needs a login"))?;
         let old = record.tokens.clone().ok_or_else(|| self.needs_login("its login has ended"))?;
         let refresh_token = old.refresh_token.as_ref().filter(|_| record.client_info.is_some());
@@ -214,14 +229,15 @@ impl Login {
         let kept =
             |cause: String| AuthFault::Unavailable(format!("the login is kept, but cannot be renewed now: {cause}"));
         let client = self.client_of(&record).await.map_err(|error| kept(self.redactor.quote(&format!("{error:#}"))))?;
-        self.vault.check_writable().await?;
+        // The issuer may accept this refresh token only once.
+        let room = self.vault.reserve(&self.settings.file).await.map_err(|error| kept(format!("{error:#}")))?;
         match client.refresh(refresh_token).await {
             Ok(new) => {
                 let (refresh_token, scope) = (new.refresh_token.or(old.refresh_token), new.scope.or(old.scope));
-                Ok(self.record(&client, Tokens { refresh_token, scope, ..new }))
+                Ok(self.save(self.record(&client, Tokens { refresh_token, scope, ..new }), Some(room)).await?)
             }
             Err(refusal) if IssuerError::is_definite(&refusal) => {
-                self.save(Record { tokens: None, ..record }).await?;
+                self.save(Record { tokens: None, ..record }, Some(room)).await?;
                 Err(self.needs_login(format!("its login has ended: {refusal}")))
             }
             Err(outage) => Err(kept(outage.to_string())),
@@ -234,7 +250,7 @@ impl Login {
         found.scopes.retain(|scope| scope != "offline_access");
         let client =
             found.client(&self.settings, "", &found.scopes, false, &self.redactor).await?.context("no client_id")?;
-        let client = IssuerClient::new(found.issuer(), client, found.resource, self.redactor.clone())?;
+        let client = IssuerClient::new(found.issuer(), client, found.resource, self)?;
         let mut tokens =
             client.client_credentials(&found.scopes).await.context("cannot log in with the client's credentials")?;
         tokens.scope.get_or_insert_with(|| found.scopes.join(" "));
@@ -255,29 +271,62 @@ impl Login {
                 discover(&self.settings, challenge.as_deref()).await.map(|found| (found.issuer(), found.resource))?
             }
         };
-        IssuerClient::new(issuer, client, resource, self.redactor.clone())
+        IssuerClient::new(issuer, client, resource, self)
     }
 
     /// The caller holds the file's lock.
     async fn reread(&self) -> Result<()> {
         let unsaved = self.state.lock().unsaved.take();
-        if let Some(record) = unsaved {
-            return self.save(record).await;
+        // If the file has changed since, someone has logged in or out, and that is what holds.
+        if let Some((record, _)) = unsaved.filter(|(_, replaced)| *replaced == self.stamp()) {
+            return self.save(record, None).await;
         }
         let url = Secret::new(self.settings.url.as_str());
         match self.vault.load::<Record>(&self.settings.file).await? {
             Some(unbound) if unbound.server_url.is_none() => {
-                self.save(Record { server_url: Some(url), ..unbound }).await?
+                self.save(Record { server_url: Some(url), ..unbound }, None).await?
             }
             record => self.adopt(record.filter(|record| record.server_url == Some(url))),
         }
         Ok(())
     }
 
-    async fn save(&self, record: Record) -> Result<()> {
-        let saved = self.vault.save(&self.settings.file, &record).await;
-        self.state.lock().unsaved = saved.is_err().then(|| record.clone());
-        saved.map(|()| self.adopt(Some(record)))
+    async fn save(&self, record: Record, room: Option<Draft>) -> Result<()> {
+        // Set first, so that the tokens outlive a caller that is cancelled during the write.
+        let replaced = self.stamp();
+        self.state.lock().unsaved = Some((record.clone(), replaced));
+        self.vault.save_reserved(&self.settings.file, &record, room).await?;
+        self.state.lock().unsaved = None;
+        self.adopt(Some(record));
+        Ok(())
+    }
+
+    /// Keeps trying to save tokens that the disk would not take, for the last time when the gateway closes.
+    fn retry_unsaved(self: &Arc<Self>) {
+        let mut state = self.state.lock();
+        if state.unsaved.is_none() || std::mem::replace(&mut state.is_retrying_save, true) {
+            return;
+        }
+        let login = self.clone();
+        self.shutdown.tasks.spawn(async move {
+            let mut backoff = Backoff::new(FIRST_RETRY, LAST_RETRY);
+            loop {
+                let is_closing = login.shutdown.closing.run_until_cancelled(backoff.wait()).await.is_none();
+                match login.load().await {
+                    Err(_) if !is_closing => continue,
+                    Err(error) => {
+                        tracing::warn!(server = login.settings.server, "its renewed login is lost: {error:#}")
+                    }
+                    Ok(()) => {}
+                }
+                break;
+            }
+            login.state.lock().is_retrying_save = false;
+        });
+    }
+
+    fn stamp(&self) -> Stamp {
+        run_blocking(|| files::stamp(&self.settings.file))
     }
 
     fn adopt(&self, record: Option<Record>) {
@@ -303,12 +352,14 @@ impl Login {
 
     fn note_outcome(&self, renewed: &Result<Secret, AuthFault>) {
         let mut state = self.state.lock();
-        let pause = state.outage.take().map_or(FIRST_RETRY, |outage| LAST_RETRY.min(outage.pause * 2));
+        let mut backoff =
+            state.outage.take().map_or_else(|| Backoff::new(FIRST_RETRY, LAST_RETRY), |outage| outage.backoff);
         match renewed {
             Ok(_) => tracing::info!(server = self.settings.server, "renewed the login"),
             Err(fault @ AuthFault::Unavailable(_)) => {
                 tracing::warn!(server = self.settings.server, "{fault}");
-                state.outage = Some(Outage { fault: fault.clone(), pause, since: Instant::now() });
+                let retry_at = Instant::now() + backoff.next_delay();
+                state.outage = Some(Outage { fault: fault.clone(), backoff, retry_at });
             }
             Err(_) => {}
         }

@@ -9,27 +9,51 @@ mod record;
 mod secrets;
 mod vault;
 
-use clotho_shared::text::quoted;
+use crate::error::{Describe, Remedy, display_with_remedy};
 
 pub(crate) use credential::{Credential, TokenSupply};
 pub(crate) use flow::PendingLogin;
-pub(crate) use login::{Login, LoginSettings};
+pub(crate) use login::{Login, LoginSettings, Shutdown};
 pub(crate) use secrets::Secrets;
 pub(crate) use vault::Vault;
 
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum AuthFault {
-    /// Only a person can mend it.
-    #[error("{reason}; run /mcp auth {}", quoted(server))]
-    NeedsLogin { server: String, reason: String },
-    #[error("this needs the scope `{scope}`, which the login lacks; run /mcp auth {} to add it", quoted(server))]
-    NeedsScope { server: String, scope: String },
-    #[error("the server refused {0}; it may have expired, so replace it")]
+    NeedsLogin {
+        server: String,
+        reason: String,
+    },
+    NeedsScope {
+        server: String,
+        scope: String,
+    },
+    /// It says which token.
     TokenRefused(String),
     /// The login may well be fine: the issuer, the keyring or the disk is not.
-    #[error("{0}")]
     Unavailable(String),
 }
+
+impl Describe for AuthFault {
+    fn cause(&self) -> String {
+        match self {
+            Self::NeedsLogin { reason, .. } | Self::Unavailable(reason) => reason.clone(),
+            Self::NeedsScope { scope, .. } => format!("this needs the scope `{scope}`, which the login lacks"),
+            Self::TokenRefused(token) => format!("the server refused {token}; it may have expired, so replace it"),
+        }
+    }
+
+    fn remedy(&self) -> Option<Remedy> {
+        match self {
+            Self::NeedsLogin { server, .. } => Some(Remedy::LogIn { server: server.clone() }),
+            Self::NeedsScope { server, .. } => Some(Remedy::AddScope { server: server.clone() }),
+            Self::TokenRefused(_) | Self::Unavailable(_) => None,
+        }
+    }
+}
+
+display_with_remedy!(AuthFault);
+
+impl std::error::Error for AuthFault {}
 
 impl From<anyhow::Error> for AuthFault {
     fn from(error: anyhow::Error) -> Self {

@@ -1,16 +1,18 @@
 //! Where logins and secrets are written. With `credential_store: "keyring"` the files are sealed
 //! with one key that the OS keyring holds, because some keyrings cannot hold a whole token.
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::fs::TryLockError;
+use std::path::Path;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use chacha20poly1305::aead::{Aead, OsRng};
 use chacha20poly1305::{AeadCore, KeyInit, XChaCha20Poly1305, XNonce};
+use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::CredentialStore;
-use clotho_shared::files::{self, Stored};
+use clotho_shared::files::{self, Draft, Stored};
 use clotho_shared::{Home, digest};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -19,6 +21,11 @@ use tokio::task::spawn_blocking;
 
 /// A locked keyring may wait for ever on a prompt that nobody sees.
 const KEYRING_PATIENCE: Duration = Duration::from_secs(8);
+/// Another process holds a login's lock for as long as its issuer takes to answer.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(90);
+const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(5);
+/// Far more than a login with long tokens takes, sealed or not.
+const RESERVED_BYTES: usize = 64 << 10;
 const NONCE_LENGTH: usize = 24;
 
 pub(crate) struct Vault {
@@ -56,15 +63,17 @@ impl Vault {
     /// Chooses the store, and moves every login and secret that is in the other one.
     pub(crate) async fn use_store(&self, store: CredentialStore) -> Result<()> {
         *self.store.lock() = Some(store);
-        let logins = std::fs::read_dir(self.home.logins()).into_iter().flatten().flatten().map(|entry| entry.path());
-        let logins: Vec<PathBuf> =
-            logins.filter(|path| path.extension().is_some_and(|ending| ending == "json")).collect();
-        for path in logins.into_iter().chain([self.home.secrets()]) {
-            if path.exists() && is_sealed(&path) != (store == CredentialStore::Keyring) {
-                let _lock = self.lock(&path).await?;
-                if let Some(bytes) = self.read(&path).await? {
-                    self.write(&path, bytes).await?;
-                }
+        let misplaced = || {
+            let logins =
+                std::fs::read_dir(self.home.logins()).into_iter().flatten().flatten().map(|entry| entry.path());
+            let logins = logins.filter(|path| path.extension().is_some_and(|ending| ending == "json"));
+            let paths = logins.chain([self.home.secrets()]);
+            Vec::from_iter(paths.filter(|path| path.exists() && is_sealed(path) != (store == CredentialStore::Keyring)))
+        };
+        for path in run_blocking(misplaced) {
+            let _lock = self.lock(&path).await?;
+            if let Some(bytes) = self.read(&path).await? {
+                self.write(&path, bytes, None).await?;
             }
         }
         Ok(())
@@ -75,7 +84,19 @@ impl Vault {
     }
 
     pub(super) async fn save(&self, path: &Path, value: &impl Stored) -> Result<()> {
-        self.write(path, value.encode()?).await
+        self.write(path, value.encode()?, None).await
+    }
+
+    /// Secures room on the disk for [`Self::save_reserved`], before something is spent that must then be saved.
+    pub(super) async fn reserve(&self, path: &Path) -> Result<Draft> {
+        self.check_writable().await?;
+        let path = path.to_owned();
+        spawn_blocking(move || Draft::create(&path).and_then(|draft| draft.reserve(RESERVED_BYTES).map(|()| draft)))
+            .await?
+    }
+
+    pub(super) async fn save_reserved(&self, path: &Path, value: &impl Stored, room: Option<Draft>) -> Result<()> {
+        self.write(path, value.encode()?, room).await
     }
 
     /// Fails if a save would, so that a person is not sent through a login for nothing.
@@ -89,16 +110,30 @@ impl Vault {
     pub(super) async fn lock(&self, path: &Path) -> Result<FileLock> {
         let folder = self.home.path().join("mcp/locks");
         let path = folder.join(&digest(path.as_os_str().as_encoded_bytes())[..16]);
-        spawn_blocking(move || {
+        let cannot_lock = || format!("cannot lock {}", path.display());
+        let open = || {
             files::create_private_folder(&folder)?;
-            let file = files::private_append().open(&path).and_then(|file| file.lock().map(|()| file));
-            Ok(FileLock { _file: file.with_context(|| format!("cannot lock {}", path.display()))? })
-        })
-        .await?
+            files::private_append().open(&path).with_context(cannot_lock)
+        };
+        let file = run_blocking(open)?;
+
+        // Polling holds no thread, and stops when the caller does.
+        let deadline = Instant::now() + LOCK_TIMEOUT;
+        loop {
+            match file.try_lock() {
+                Err(TryLockError::WouldBlock) if Instant::now() < deadline => {
+                    tokio::time::sleep(LOCK_POLL_INTERVAL).await
+                }
+                Err(TryLockError::WouldBlock) => {
+                    anyhow::bail!("{}: another process holds it; end that one", cannot_lock())
+                }
+                locked => return locked.map(|()| FileLock { _file: file }).with_context(cannot_lock),
+            }
+        }
     }
 
     async fn read(&self, path: &Path) -> Result<Option<Vec<u8>>> {
-        let Some(text) = files::read_text(path)? else { return Ok(None) };
+        let Some(text) = run_blocking(|| files::read_text(path))? else { return Ok(None) };
         let Ok(Sealed { sealed, key }) = Sealed::decode(text.as_bytes(), path) else { return Ok(Some(text.into())) };
         let cipher = match self.cipher.get().filter(|_| key == self.key_name()) {
             Some(cipher) => cipher.clone(),
@@ -112,9 +147,9 @@ impl Vault {
             .with_context(|| format!("the key in the keyring does not open {}; move that file away", path.display()))
     }
 
-    async fn write(&self, path: &Path, mut bytes: Vec<u8>) -> Result<()> {
+    async fn write(&self, path: &Path, mut bytes: Vec<u8>, room: Option<Draft>) -> Result<()> {
         let store = *self.store.lock();
-        if store.map_or_else(|| is_sealed(path), |store| store == CredentialStore::Keyring) {
+        if store.map_or_else(|| run_blocking(|| is_sealed(path)), |store| store == CredentialStore::Keyring) {
             let nonce = XChaCha20Poly1305::generate_nonce(&mut OsRng);
             let body =
                 self.own_cipher().await?.encrypt(&nonce, bytes.as_slice()).map_err(|_| anyhow!("cannot seal it"))?;
@@ -122,7 +157,7 @@ impl Vault {
                 .encode()?;
         }
         let path = path.to_owned();
-        spawn_blocking(move || files::write_atomically(&path, &bytes)).await?
+        spawn_blocking(move || room.map_or_else(|| Draft::create(&path), Ok)?.commit(&bytes)).await?
     }
 
     async fn own_cipher(&self) -> Result<&XChaCha20Poly1305> {
@@ -156,7 +191,7 @@ async fn fetch_cipher(name: String, may_create: bool) -> Result<XChaCha20Poly130
     };
     // A thread of its own: the runtime would wait for a blocking task at exit.
     let (sender, receiver) = tokio::sync::oneshot::channel();
-    std::thread::spawn(move || sender.send(fetch()));
+    std::thread::Builder::new().spawn(move || sender.send(fetch())).context("cannot start a thread for the keyring")?;
     let key = match tokio::time::timeout(KEYRING_PATIENCE, receiver).await {
         Ok(Ok(Ok(key))) => key,
         Ok(Ok(Err(keyring::Error::NoEntry))) => {

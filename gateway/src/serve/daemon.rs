@@ -51,7 +51,7 @@ pub fn run_daemon(options: &DaemonOptions) -> Result<()> {
         _ = rustix::process::setsid();
     }
     let _lock = (!options.private).then(|| lock_home(&home)).transpose()?;
-    logging::start(Some(&home), std::io::stderr().is_terminal() && !options.private);
+    let _logging = logging::start(Some(&home), std::io::stderr().is_terminal() && !options.private);
     lifecycle::run(serve(home, &executable, options))
 }
 

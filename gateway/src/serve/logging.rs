@@ -1,44 +1,75 @@
+//! The gateway's log.
+
 use std::io::Write;
-use std::sync::Mutex;
+use std::sync::Arc;
+use std::time::Duration;
 
 use clotho_shared::Home;
+use clotho_shared::blocking::run_blocking;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::rotated::RotatedFile;
+use crate::log_file::LogFile;
 
-/// Sends our own events to `gateway.log`, at the level in `CLOTHO_LOG`. Libraries' events are left
-/// out at every level: some of them log tokens and codes.
-pub(super) fn start(home: Option<&Home>, also_to_stderr: bool) {
-    let level = std::env::var("CLOTHO_LOG").ok().and_then(|name| name.parse().ok()).unwrap_or(Level::INFO);
-    let log = Log { file: home.map(|home| RotatedFile::open(&home.log())), also_to_stderr };
-    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(Mutex::new(log));
-    _ = tracing_subscriber::registry()
-        .with(lines)
-        .with(Targets::new().with_target(env!("CARGO_CRATE_NAME"), level))
-        .try_init();
-}
+/// Every crate of the gateway has a name that starts so.
+const OUR_CRATES: &str = "clotho_gateway";
+
+/// Writes what is still buffered when it is dropped.
+pub(super) struct Logging(Arc<Log>);
 
 struct Log {
-    file: Option<RotatedFile>,
+    file: Option<LogFile>,
     also_to_stderr: bool,
 }
 
-impl Write for Log {
+/// Sends our own events to `gateway.log`, at the level in `CLOTHO_LOG`. Libraries' events are left
+/// out at every level: some of them log tokens and codes.
+pub(super) fn start(home: Option<&Home>, also_to_stderr: bool) -> Logging {
+    let setting = std::env::var("CLOTHO_LOG").ok().filter(|name| !name.is_empty());
+    let level = setting.as_deref().map_or(Ok(Level::INFO), str::parse);
+    let log = Arc::new(Log { file: home.map(|home| LogFile::new(home.log(), Duration::ZERO)), also_to_stderr });
+    let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(log.clone());
+    let filter = Targets::new().with_target(OUR_CRATES, *level.as_ref().unwrap_or(&Level::INFO));
+    _ = tracing_subscriber::registry().with(lines).with(filter).try_init();
+    if level.is_err() {
+        tracing::warn!("CLOTHO_LOG must be error, warn, info, debug or trace, so it is ignored");
+    }
+
+    // The message is left out, since it may quote a server's text or a secret. It still goes to stderr.
+    let default_hook = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if let Some(location) = panic.location() {
+            tracing::error!("internal error: a panic at {location}; please report it");
+        }
+        default_hook(panic);
+    }));
+    Logging(log)
+}
+
+impl Drop for Logging {
+    fn drop(&mut self) {
+        if let Some(file) = &self.0.file {
+            file.flush();
+        }
+    }
+}
+
+impl Write for &Log {
     /// Each call is one event. It stays one line, whatever a server put in it.
     fn write(&mut self, event: &[u8]) -> std::io::Result<usize> {
-        let line =
-            clotho_shared::text::printable(String::from_utf8_lossy(event).trim_end()).replace('\n', " | ") + "\n";
+        let text = clotho_shared::text::printable(String::from_utf8_lossy(event).trim_end());
+        let line = text.replace('\n', " | ") + "\n";
         if self.also_to_stderr {
-            _ = std::io::stderr().write_all(line.as_bytes());
+            _ = run_blocking(|| std::io::stderr().write_all(line.as_bytes()));
         }
-        // A full disk must not turn each event into a complaint on stderr.
-        self.file.iter_mut().for_each(|file| _ = file.write_all(line.as_bytes()));
+        if let Some(file) = &self.file {
+            file.append(|buffer| buffer.extend(line.bytes()));
+        }
         Ok(event.len())
     }
 
     fn flush(&mut self) -> std::io::Result<()> {
-        self.file.iter_mut().try_for_each(Write::flush)
+        Ok(())
     }
 }

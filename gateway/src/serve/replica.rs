@@ -17,7 +17,7 @@ const DRAIN_PATIENCE: Duration = Duration::from_secs(25);
 
 /// `clotho serve`.
 pub fn serve_replica(replica: Replica) -> Result<()> {
-    logging::start(None, true);
+    let _logging = logging::start(None, true);
     lifecycle::run(serve(replica))
 }
 

@@ -1,8 +1,7 @@
 //! Who called which tool, when, and how it ended. Lines are buffered and written on a timer,
 //! because waking a writer for each call would cost more than relaying it.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::io::{BufRead, BufReader, Write};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,24 +10,20 @@ use std::time::{Duration, Instant, SystemTime};
 use clotho_shared::wire::{CallOutcome, CallRecord};
 use parking_lot::Mutex;
 use serde::Serialize;
-use tokio::sync::Notify;
 
 use super::Tool;
-use crate::rotated::RotatedFile;
-use crate::upstream::Surroundings;
+use crate::lines::ReversedLines;
+use crate::log_file::LogFile;
+
 use clotho_shared::json::Json;
 
 const FLUSH_EVERY: Duration = Duration::from_millis(100);
-/// If the disk falls this far behind, records are dropped rather than calls delayed.
-const MAX_BUFFERED: usize = 16 << 20;
 const MAX_PAYLOAD: usize = 64 << 10;
 
 pub(crate) struct CallLog {
-    path: Option<PathBuf>,
-    buffer: Mutex<Vec<u8>>,
-    file: Mutex<Option<RotatedFile>>,
+    file: Option<LogFile>,
     totals: Mutex<BTreeMap<String, Vec<(CallOutcome, Total)>>>,
-    has_lines: Notify,
+
     keeps_payloads: AtomicBool,
 }
 
@@ -66,25 +61,9 @@ struct Line<'a> {
 }
 
 impl CallLog {
-    pub(super) fn start(path: Option<PathBuf>, around: &Surroundings) -> Arc<Self> {
-        let log = Arc::new(Self {
-            path,
-            buffer: Mutex::default(),
-            file: Mutex::default(),
-            totals: Mutex::default(),
-            has_lines: Notify::new(),
-            keeps_payloads: AtomicBool::new(false),
-        });
-        let writer = log.clone();
-        tokio::spawn(around.closing.clone().run_until_cancelled_owned(async move {
-            loop {
-                writer.has_lines.notified().await;
-                tokio::time::sleep(FLUSH_EVERY).await;
-                let writer = writer.clone();
-                _ = tokio::task::spawn_blocking(move || writer.flush()).await;
-            }
-        }));
-        log
+    pub(super) fn new(path: Option<PathBuf>) -> Arc<Self> {
+        let file = path.map(|path| LogFile::new(path, FLUSH_EVERY));
+        Arc::new(Self { file, totals: Mutex::default(), keeps_payloads: AtomicBool::new(false) })
     }
 
     pub(super) fn keep_payloads(&self, keep: bool) {
@@ -106,11 +85,8 @@ impl CallLog {
     }
 
     pub(super) fn flush(&self) {
-        let mut file = self.file.lock();
-        let lines = std::mem::take(&mut *self.buffer.lock());
-        let Some(path) = self.path.as_ref().filter(|_| !lines.is_empty()) else { return };
-        if let Err(error) = file.get_or_insert_with(|| RotatedFile::open(path)).write_all(&lines) {
-            tracing::warn!("cannot write {}: {error}", path.display());
+        if let Some(file) = &self.file {
+            file.flush();
         }
     }
 
@@ -134,26 +110,15 @@ impl CallLog {
     /// The latest records, oldest first. This blocks.
     pub(crate) fn latest(&self, limit: usize) -> Vec<CallRecord> {
         self.flush();
-        let mut records = VecDeque::new();
-        for path in self.path.iter().flat_map(|path| clotho_shared::files::generations(path)) {
-            let Ok(file) = std::fs::File::open(path) else { continue };
-            let mut tail = VecDeque::new();
-            for line in BufReader::new(file).split(b'\n').map_while(Result::ok) {
-                tail.push_back(line);
-                // One more than is needed, in case a crash tore the last.
-                tail.drain(..tail.len().saturating_sub((limit - records.len()).saturating_add(1)));
-            }
-            let wanted = limit - records.len();
-            tail.iter()
-                .rev()
-                .filter_map(|line| serde_json::from_slice(line).ok())
-                .take(wanted)
-                .for_each(|record| records.push_front(record));
-            if records.len() == limit {
-                break;
-            }
-        }
-        records.into()
+        let paths = self.file.iter().flat_map(|file| clotho_shared::files::generations(file.path()));
+        let files =
+            paths.filter_map(|path| clotho_shared::files::open_regular(&path).and_then(ReversedLines::new).ok());
+        let lines = files.flat_map(|lines| lines.map_while(Result::ok));
+        // A line that does not parse was torn by a crash or a full disk.
+        let parse = |line: Vec<u8>| serde_json::from_value(Json::parse(line).ok()?.to_value_lossy()).ok();
+        let mut records: Vec<_> = lines.filter_map(parse).take(limit).collect();
+        records.reverse();
+        records
     }
 }
 
@@ -186,9 +151,7 @@ impl Drop for Record<'_> {
         let identity = self.tool.as_ref().map(|tool| &tool.identity);
         let (server, took) = (identity.and_then(|identity| identity.server.as_deref()), self.began.1.elapsed());
         self.log.count(server.unwrap_or_default(), self.outcome, took);
-        if self.log.path.is_none() {
-            return;
-        }
+        let Some(file) = &self.log.file else { return };
         let time = humantime::format_rfc3339_millis(self.began.0);
         let line = Line {
             version: 1,
@@ -201,12 +164,9 @@ impl Drop for Record<'_> {
             arguments: self.payload(Some(self.arguments)),
             result: self.payload(self.result.as_ref()),
         };
-        let mut buffer = self.log.buffer.lock();
-        if buffer.is_empty() {
-            self.log.has_lines.notify_one();
-        }
-        if buffer.len() < MAX_BUFFERED && serde_json::to_writer(&mut *buffer, &line).is_ok() {
+        file.append(|buffer| {
+            _ = serde_json::to_writer(&mut *buffer, &line);
             buffer.push(b'\n');
-        }
+        });
     }
 }

@@ -13,6 +13,7 @@ use super::member::Member;
 use super::policy::Decision;
 use super::{Asking, Grant, Tool, View};
 use crate::caller::{Approval, Caller, Verdict};
+use crate::error::{Delivery, Describe};
 use crate::upstream::{Fault, Passing, Reply, Request};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::json::{Json, Object};
@@ -47,10 +48,13 @@ impl CallError {
     fn outcome(&self) -> CallOutcome {
         match self {
             Self::Denied { .. } => CallOutcome::Denied,
-            Self::Server { fault: Fault::Rpc(_) | Fault::Http { .. }, .. } => CallOutcome::Error,
-            Self::Server { fault: Fault::Lost(_), .. } => CallOutcome::Unknown,
             Self::Server { fault: Fault::TimedOut(_), .. } => CallOutcome::TimedOut,
-            Self::Server { .. } | Self::NoSuchTool(_) | Self::Unavailable(_) => CallOutcome::Unavailable,
+            Self::Server { fault, .. } => match fault.delivery() {
+                Delivery::Answered => CallOutcome::Error,
+                Delivery::Unknown => CallOutcome::Unknown,
+                Delivery::NotSent => CallOutcome::Unavailable,
+            },
+            Self::NoSuchTool(_) | Self::Unavailable(_) => CallOutcome::Unavailable,
         }
     }
 }
@@ -237,8 +241,11 @@ pub(crate) fn explain(server: &str, fault: &Fault) -> String {
         Fault::TimedOut(_) => {
             format!("{name} gave {fault}, so the call was cancelled; its `call_timeout` sets that limit")
         }
-        Fault::Unusable(reason) if reason.contains("/mcp auth") => format!("{name} is unavailable: {fault}"),
-        Fault::NotSent(_) | Fault::Unusable(_) => format!("{name} is unavailable: {fault} (see `clotho logs {name}`)"),
+        _ if fault.delivery() == Delivery::Unknown => {
+            format!("outcome unknown: {name}: {fault}; the call was not repeated")
+        }
         Fault::Rpc(_) | Fault::Auth(_) | Fault::Http { .. } => format!("{name}: {fault}"),
+        _ if fault.remedy().is_some() => format!("{name} is unavailable: {fault}"),
+        _ => format!("{name} is unavailable: {fault} (see `clotho logs {name}`)"),
     }
 }

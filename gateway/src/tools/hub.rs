@@ -23,7 +23,7 @@ use super::safeguard::Safeguard;
 use super::{View, builtin};
 use crate::auth::Vault;
 use crate::upstream::Manners;
-use crate::upstream::{Event, Pool, StoredVariables, Surroundings};
+use crate::upstream::{Announcement, Event, Pool, StoredVariables, Surroundings};
 
 /// Catalogs that outlive their views, so that a run of short commands builds one only once.
 const RECENT_CATALOGS: usize = 4;
@@ -89,7 +89,7 @@ impl Hub {
             options.manners,
         );
         let hub = Arc::new(Self {
-            calls: CallLog::start(options.home.as_ref().map(Home::calls), &around),
+            calls: CallLog::new(options.home.as_ref().map(Home::calls)),
             pool: Pool::new(around),
             safeguard: Safeguard::new(options.home.as_ref()),
             home: options.home,
@@ -149,7 +149,7 @@ impl Hub {
         let before = self.own.load_full();
         for problem in own.problems.iter().filter(|problem| !before.problems.contains(problem)) {
             tracing::warn!("{problem}");
-            _ = self.around().events.send(Event { server: None, text: problem.clone() });
+            _ = self.around().events.send(Announcement { server: None, event: Event::ConfigProblem(problem.clone()) });
         }
         own.config
             .warnings

@@ -65,7 +65,7 @@ pub(crate) struct Workspace {
     /// It holds credentials, so searches pass over it.
     pub(crate) home: Option<Home>,
     pub(crate) reaper: Arc<Reaper>,
-    pub(crate) may_reach_private: bool,
+    pub(crate) network: crate::net::NetworkPolicy,
 }
 
 impl Workspace {

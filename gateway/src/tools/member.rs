@@ -82,7 +82,7 @@ impl Member {
             session: client.filter(|_| scope == Scope::Session).map(|client| client.id),
             client_env: client.filter(|_| folder.is_some() || !origin.is_home).map(|client| client.env.clone()),
             withheld: origin.withheld.clone(),
-            may_reach_private: origin.may_reach_private || entry.url.is_none(),
+            network: crate::net::NetworkPolicy::allowing_private(origin.may_reach_private || entry.url.is_none()),
             folder,
         });
         Some(Self {
@@ -185,7 +185,8 @@ impl Member {
         };
         if let Some(server) = self.server() {
             let now = server.status();
-            (status.state, status.error, status.pid, status.protocol) = (now.state, now.error, now.pid, now.protocol);
+            (status.state, status.error, status.pid, status.protocol) =
+                (now.state, now.error.map(|error| error.to_string()), now.pid, now.protocol);
             status.transport = Some(now.transport);
             status.tools = if now.state.works() { tools } else { 0 };
             status.login = server.current_login().and_then(|login| login.status());
@@ -198,7 +199,7 @@ impl Member {
 
     fn error(&self) -> Option<String> {
         match &self.slot {
-            Slot::Running(lease) => lease.server.status().error,
+            Slot::Running(lease) => lease.server.status().error.map(|error| error.to_string()),
             Slot::Off(_, reason) => reason.clone(),
         }
     }

@@ -4,8 +4,7 @@
 //! folders alike, none of which a watch on a folder does.
 
 use std::collections::HashMap;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,6 +12,7 @@ use clotho_shared::Home;
 use clotho_shared::access::AccessTokens;
 use clotho_shared::config::TOOLFLOW_SECRETS_FILE;
 use clotho_shared::dotenv::Dotenv;
+use clotho_shared::files::{Stamp, stamp};
 use clotho_shared::profiles::Profiles;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -28,13 +28,6 @@ const SETTLE: Duration = Duration::from_millis(40);
 /// A keyring that is slower than this is waited for in the background.
 const PATIENCE: Duration = Duration::from_secs(1);
 const KEYRING_RETRY: Duration = Duration::from_secs(15);
-
-/// Changes whenever its file does; `None` if there is no file.
-pub(super) type Stamp = Option<(u64, u64, i64, i64)>;
-
-pub(super) fn stamp(path: &Path) -> Stamp {
-    path.metadata().ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
-}
 
 /// The home's files as they were when last read.
 #[derive(Default)]

@@ -51,7 +51,7 @@ impl Sandbox {
             env,
             home: None,
             reaper: hub.around().reaper.clone(),
-            may_reach_private: false,
+            network: crate::net::NetworkPolicy::PublicOnly,
         };
         sandbox
             .call("bash", &Json::literal(r#"{"command":":"}"#), &trial)
@@ -99,7 +99,7 @@ pub(crate) fn run_confined() -> Result<()> {
         env,
         home: None,
         reaper: Arc::new(Reaper::inherited()),
-        may_reach_private: false,
+        network: crate::net::NetworkPolicy::PublicOnly,
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let output = runtime.block_on(tool.call(&job.arguments, &workspace));

@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 
 use super::member::{Member, Origin};
 use super::policy::Policy;
-use super::reload::{Stamp, stamp};
 use super::{Catalog, Grant, View};
+use clotho_shared::files::{Stamp, stamp};
 
 /// The files that only one view reads, each with the last config that loaded from it.
 pub(super) type Files = HashMap<PathBuf, (Stamp, Config)>;

@@ -22,8 +22,9 @@ use super::sandbox::Sandbox;
 use super::shape::{Files, Shape, Shown};
 use super::{FLOW_TOOL, Grant, Hub, Tool};
 use crate::caller::{Caller, CallerId};
+use crate::net::NetworkPolicy;
 use crate::redact::Redactor;
-use crate::upstream::{Event, Server};
+use crate::upstream::{Announcement, Server};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::json::Json;
 
@@ -261,7 +262,7 @@ impl View {
         Redactor::of_unmistakable(servers.chain([&written_out]), kept.chain(withheld))
     }
 
-    pub(crate) fn can_see(&self, event: &Event) -> bool {
+    pub(crate) fn can_see(&self, event: &Announcement) -> bool {
         let Some(subject) = &event.server else { return true };
         self.shape
             .load()
@@ -310,11 +311,11 @@ impl View {
         Workspace { folder: folder.into(), ..self.workspace() }.contains(path)
     }
 
-    /// Where a model's key and address are looked for: the client's environment comes first.
+    /// Where a model's key and address are looked for: the client's environment comes first. The daemon's is never
+    /// used, or one shell's key could go to another shell's address.
     pub(crate) fn model_variables(&self) -> Environment {
-        let around = self.hub.around();
-        let stored = around.stored.load();
-        let layers = [&*around.env, &stored.dotenv, &stored.secrets, &*self.client.env];
+        let stored = self.hub.around().stored.load();
+        let layers = [&stored.dotenv, &stored.secrets, &*self.client.env];
         layers.into_iter().flat_map(Environment::iter).filter(|(_, value)| !value.is_empty()).collect()
     }
 
@@ -327,7 +328,7 @@ impl View {
             env: variables.filter(|(name, _)| !stored.withheld.iter().any(|withheld| withheld == name)).collect(),
             home: self.hub.home.clone(),
             reaper: self.hub.around().reaper.clone(),
-            may_reach_private: self.shape.load().private == Some(Reach::Allow),
+            network: NetworkPolicy::allowing_private(self.shape.load().private == Some(Reach::Allow)),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! One request and its reply over any wire, with its time limit, its asides and its cancellation.
+//! One request and its reply over any transport, with its timeout, its side messages and its cancellation.
 
 use std::path::PathBuf;
 use std::pin::pin;
@@ -6,31 +6,34 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use clotho_shared::json::{Json, Object};
+use clotho_shared::rpc::{Message, Outgoing, RpcError};
+use futures::StreamExt;
 use futures::future::OptionFuture;
 use futures::stream::FuturesUnordered;
-use futures::{FutureExt, StreamExt};
 use http::HeaderMap;
 use serde_json::json;
-use tokio::task::coop::cooperative;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use super::Fault;
-use super::mux::Mux;
+use super::mux::{Mux, Question, no_caller};
 use super::sse::SseWire;
 use super::stdio::StdioWire;
 use super::streamable::StreamableWire;
 use crate::caller::Caller;
-use clotho_shared::json::{Json, Object};
-use clotho_shared::rpc::{Message, Outgoing, RpcError};
+use crate::timeouts::{grace_period, timeout};
 
 const MAX_OPEN_QUESTIONS: usize = 16;
-/// How long a message that gets no reply may take to send.
-const SEND_PATIENCE: Duration = Duration::from_secs(10);
+const MAX_PARALLEL_SENDS: usize = 16;
+/// How long an HTTP server may take to accept a message that gets no reply.
+const SEND_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) enum Wire {
     Stdio(StdioWire),
     Streamable(StreamableWire),
     Sse(SseWire),
+    #[cfg(test)]
+    Fake(Arc<super::fake::FakeServer>),
 }
 
 pub(super) struct Channel {
@@ -59,88 +62,94 @@ impl<'a> Exchange<'a> {
 }
 
 impl Channel {
-    pub(super) async fn exchange(self: &Arc<Self>, exchange: Exchange<'_>) -> Result<Json, Fault> {
+    pub(super) async fn exchange(&self, exchange: Exchange<'_>) -> Result<Json, Fault> {
         let Exchange { method, params, meta, headers, caller, limit } = exchange;
         let mut ticket = self.mux.ticket(caller.map(Caller::id))?;
         let line = Outgoing { id: ticket.id, method, params, meta: &meta, wants_progress: caller.is_some() }.to_line();
-        let mut unfinished =
-            CancelOnDrop((caller.is_some() || method == "subscriptions/listen").then_some((self, ticket.id)));
+        let is_cancellable = caller.is_some() || method == "subscriptions/listen";
+        let mut cancellation = CancelOnDrop(is_cancellable.then_some((self, ticket.id)));
 
-        let (mut sending, mut is_sent) = (pin!(self.send(line, Some(ticket.id), headers)), false);
+        let mut sending = pin!(self.send_line(line, Some(ticket.id), headers));
+        let mut is_sent = false;
         let mut silence = pin!(sleep(limit));
+        let mut is_in_grace_period = false;
         // Most calls are asked nothing, and even an empty set of futures allocates.
-        let (mut questions, mut unanswered) = (None::<FuturesUnordered<_>>, Vec::new());
-        let outcome = loop {
+        let mut answers = None::<FuturesUnordered<_>>;
+        loop {
+            let mut is_alive = false;
             tokio::select! {
-                // Asides come first, so that none that was sent before the reply is lost.
+                // Side messages come first, so that none that was sent before the reply is lost.
                 biased;
                 sent = &mut sending, if !is_sent => {
                     is_sent = true;
-                    if let Err(fault) = sent {
-                        self.mux.settle(ticket.id, Err(fault));
+                    if let Err(error) = sent {
+                        self.mux.complete(ticket.id, Err(error));
                     }
                 }
-                Ok(aside) = cooperative(ticket.asides.recv_async()), if unanswered.len() < MAX_OPEN_QUESTIONS => match (aside, caller) {
-                    (Message::Notification { method, params }, Some(caller)) => {
-                        if method == "notifications/progress" {
-                            silence.as_mut().reset(Instant::now() + limit);
-                        }
+                message = ticket.inbox.notifications.next() => {
+                    if let (Message::Notification { method, params }, Some(caller)) = (message, caller) {
+                        is_alive = method == "notifications/progress";
                         caller.notify(&method, params);
                     }
-                    (Message::Request { id, method, params }, _) => {
-                        unanswered.push((id.clone(), method.clone(), params.clone()));
-                        let responding = self.respond(id.clone(), method, params, caller).map(|()| id);
-                        questions.get_or_insert_default().push(Box::pin(responding));
-                    }
-                    _ => {}
-                },
-                reply = &mut ticket.reply => break reply.unwrap_or_else(|_| Err(Fault::Lost("the connection closed".into()))),
-                Some(Some(answered)) = OptionFuture::from(questions.as_mut().map(StreamExt::next)) => {
+                }
+                question = ticket.inbox.questions.next(), if ticket.open_questions.len() < MAX_OPEN_QUESTIONS => {
+                    ticket.open_questions.push(question.clone());
+                    let Question { id, method, params } = question;
+                    let answering = async move { (id, self.answer(&method, params, caller).await) };
+                    answers.get_or_insert_default().push(Box::pin(answering));
+                }
+                Some(Some((id, answer))) = OptionFuture::from(answers.as_mut().map(StreamExt::next)) => {
                     // Only one goes, so that a server that repeats an id cannot get past the limit.
-                    unanswered.extract_if(.., |(id, ..)| *id == answered).next();
-                    silence.as_mut().reset(Instant::now() + limit);
+                    ticket.open_questions.extract_if(.., |question| question.id == id).next();
+                    self.mux.respond(id, answer);
+                    is_alive = true;
+                }
+                reply = &mut ticket.reply => {
+                    cancellation.0 = None;
+                    return reply.unwrap_or_else(|_| Err(Fault::Lost("the connection closed".into())));
                 }
                 // The clock stands still while a person thinks.
-                () = &mut silence, if unanswered.is_empty() => return Err(Fault::TimedOut(limit)),
+                () = &mut silence, if ticket.open_questions.is_empty() => {
+                    if std::mem::replace(&mut is_in_grace_period, true) {
+                        return Err(Fault::TimedOut(limit));
+                    }
+                    let grace = grace_period(silence.deadline());
+                    silence.as_mut().reset(Instant::now() + grace);
+                }
             }
-        };
-        unfinished.0 = None;
-        // A pipe does not say which call a question is about, so one that is left open was another's.
-        for (id, method, params) in unanswered {
-            self.mux.hand_over(Message::Request { id, method, params }, caller.map(Caller::id));
+            if is_alive {
+                silence.as_mut().reset(Instant::now() + limit);
+                is_in_grace_period = false;
+            }
         }
-        outcome
     }
 
     /// Sends a message that gets no reply.
-    pub(super) async fn tell(&self, message: Message) -> Result<(), Fault> {
-        let sending = self.send(message.to_line(), None, HeaderMap::new());
-        timeout(SEND_PATIENCE, sending).await.unwrap_or(Err(Fault::TimedOut(SEND_PATIENCE)))
+    pub(super) async fn send(&self, line: Bytes) -> Result<(), Fault> {
+        let sending = self.send_line(line, None, HeaderMap::new());
+        match self.wire {
+            // A busy child reads its input later, and the mux bounds how much may wait for it.
+            Wire::Stdio(_) => sending.await,
+            _ => timeout(SEND_TIMEOUT, sending).await.unwrap_or(Err(Fault::TimedOut(SEND_TIMEOUT))),
+        }
     }
 
-    /// Replies to a request from the server.
-    pub(super) async fn respond(&self, id: Json, method: String, params: Json, caller: Option<&dyn Caller>) {
-        let outcome = self.answer(&method, params, caller).await;
-        _ = self.tell(Message::Response { id, outcome }).await;
+    /// Sends the mux's answers and cancellations. It never returns.
+    pub(super) async fn send_outgoing(self: Arc<Self>) {
+        let lines = futures::stream::repeat(()).then(|()| self.mux.outgoing.next());
+        lines.for_each_concurrent(MAX_PARALLEL_SENDS, async |line| _ = self.send(line).await).await;
     }
 
+    /// Answers a request from the server.
     pub(super) async fn answer(
         &self,
         method: &str,
         params: Json,
         caller: Option<&dyn Caller>,
     ) -> Result<Json, RpcError> {
-        match (method, caller) {
-            ("ping", _) => Ok(Json::EMPTY_OBJECT),
-            ("roots/list", _) => {
-                let uri = self.root.iter().filter_map(|root| url::Url::from_file_path(root).ok());
-                Ok(Json::of(&json!({"roots": uri.map(|uri| json!({"uri": uri.as_str()})).collect::<Vec<_>>()})))
-            }
-            (_, Some(caller)) => caller.answer(method, params).await,
-            (_, None) => Err(RpcError::new(
-                RpcError::INVALID_REQUEST,
-                r#"clotho cannot tell which caller this is for; "scope": "session" gives each its own server"#,
-            )),
+        match self.mux.own_answer(method) {
+            Some(answer) => Ok(answer),
+            None => caller.ok_or_else(no_caller)?.answer(method, params).await,
         }
     }
 
@@ -150,33 +159,42 @@ impl Channel {
         match &self.wire {
             Wire::Stdio(wire) => wire.close().await,
             Wire::Streamable(wire) => wire.close().await,
-            Wire::Sse(_) => {}
+            _ => {}
         }
     }
 
-    async fn send(&self, line: Bytes, request: Option<u64>, headers: HeaderMap) -> Result<(), Fault> {
+    async fn send_line(&self, line: Bytes, request: Option<u64>, headers: HeaderMap) -> Result<(), Fault> {
         // The HTTP futures are large, and would be moved about on every stdio call.
         match &self.wire {
             Wire::Stdio(wire) => wire.send(line, request).await,
             Wire::Streamable(wire) => Box::pin(wire.send(line, request, headers)).await,
             Wire::Sse(wire) => Box::pin(wire.send(line)).await,
+            #[cfg(test)]
+            Wire::Fake(server) => {
+                server.receive(&line);
+                Ok(())
+            }
         }
     }
 }
 
 /// Tells the server when a caller stops waiting.
-struct CancelOnDrop<'a>(Option<(&'a Arc<Channel>, u64)>);
+struct CancelOnDrop<'a>(Option<(&'a Channel, u64)>);
 
 impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
-        let (Some((channel, id)), Ok(runtime)) = (self.0, tokio::runtime::Handle::try_current()) else { return };
+        let Some((channel, id)) = self.0 else { return };
         // Over stateless HTTP, closing the request's stream is the cancellation.
-        if matches!(&channel.wire, Wire::Streamable(wire) if wire.is_stateless()) {
-            return;
+        let is_implied = matches!(&channel.wire, Wire::Streamable(wire) if wire.is_stateless());
+        if !is_implied && !channel.mux.outgoing.is_full() {
+            let params = Json::of(&json!({"requestId": id}));
+            channel
+                .mux
+                .outgoing
+                .push(Message::Notification { method: "notifications/cancelled".into(), params }.to_line());
         }
-        let (channel, params) = (channel.clone(), Json::of(&json!({"requestId": id})));
-        runtime.spawn(async move {
-            channel.tell(Message::Notification { method: "notifications/cancelled".into(), params }).await
-        });
     }
 }
+
+#[cfg(test)]
+mod tests;

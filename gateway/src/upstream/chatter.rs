@@ -1,6 +1,7 @@
 //! What a child prints besides messages. It is logged, and its end is kept to explain a failure.
 
 use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -40,9 +41,11 @@ impl Chatter {
         if line.trim_ascii().is_empty() {
             return;
         }
-        self.sink
-            .iter()
-            .for_each(|sink| sink(&self.server, self.redactor.apply(&String::from_utf8_lossy(line)).trim_end()));
+        if let Some(sink) = &self.sink {
+            let text = self.redactor.apply(&String::from_utf8_lossy(line));
+            // The sink is a library user's code, and its panic must not close the server's pipe.
+            _ = catch_unwind(AssertUnwindSafe(|| sink(&self.server, text.trim_end())));
+        }
         let mut heard = self.state.lock();
         if heard.last_lines.len() == LAST_LINES {
             heard.last_lines.pop_front();

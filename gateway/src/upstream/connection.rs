@@ -8,25 +8,27 @@ use http::StatusCode;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::Notify;
-use tokio::task::coop::cooperative;
+
 use tokio_util::task::AbortOnDropHandle;
 
 use super::channel::{Channel, Exchange, Wire};
 use super::chatter::Chatter;
 use super::handshake::{self, Agreement};
 use super::headers::{self, Mirror};
-use super::mux::Mux;
+use super::mux::{Mux, NotificationHandler};
 use super::remote::Remote;
 use super::sse::SseWire;
 use super::stdio::StdioWire;
 use super::streamable::StreamableWire;
 use super::{Broadcast, Fault, Server, launch};
+use crate::backoff::Backoff;
 use crate::caller::Caller;
+use crate::timeouts::{NO_TIMEOUT, timeout_at};
 use clotho_shared::json::{Json, Object};
-use clotho_shared::rpc::{LogLevel, Message, meta};
+use clotho_shared::rpc::{LogLevel, meta};
 
-/// A time limit for what should wait as long as the connection lasts.
-pub(super) const FOR_EVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+/// Larger notifications that belong to no call are dropped, since every session may hold a copy.
+const MAX_BROADCAST: usize = 64 << 10;
 /// When the wall clock and the monotonic one part by this much, the machine has slept.
 const CLOCK_JUMP: Duration = Duration::from_secs(10);
 
@@ -67,6 +69,8 @@ pub(crate) struct Passing {
 pub(super) enum Target {
     Child(launch::Child),
     Remote(Remote),
+    #[cfg(test)]
+    Fake(Arc<super::fake::FakeServer>),
 }
 
 pub(super) struct Connection {
@@ -80,7 +84,7 @@ pub(super) struct Connection {
     default_limit: Duration,
     clocks: Mutex<(Instant, SystemTime)>,
     elder: tokio::sync::Mutex<Elder>,
-    _unclaimed: AbortOnDropHandle<()>,
+    _sender: AbortOnDropHandle<()>,
 }
 
 /// A second connection to a stateless server, in the old era.
@@ -119,7 +123,8 @@ impl Connection {
     ) -> Result<Self, Fault> {
         let limit = server.connect_timeout();
         let deadline = tokio::time::Instant::now() + limit;
-        let (mux, unclaimed) = Mux::new();
+        let lists_changed = Arc::new(Notify::new());
+        let mux = Mux::new(server.spec.folder.as_deref(), notification_handler(server, lists_changed.clone()));
         let wire = match target {
             Target::Child(child) => {
                 let chatter =
@@ -129,23 +134,25 @@ impl Connection {
                 Wire::Stdio(wire)
             }
             Target::Remote(remote) if transport == Transport::Sse => {
-                let opening = tokio::time::timeout_at(deadline, SseWire::open(remote.clone(), mux.clone()));
+                let opening = timeout_at(deadline, SseWire::open(remote.clone(), mux.clone()));
                 Wire::Sse(opening.await.map_err(|_| Fault::TimedOut(limit))??)
             }
             Target::Remote(remote) => Wire::Streamable(StreamableWire::new(remote.clone(), mux.clone())),
+            #[cfg(test)]
+            Target::Fake(fake) => {
+                fake.start(&mux);
+                Wire::Fake(fake.clone())
+            }
         };
         // Only a child is remembered as old: asking a remote server again costs little, and it may have moved on.
         let era = match wire {
-            Wire::Stdio(_) => era,
             Wire::Streamable(_) => None,
             Wire::Sse(_) => Some(Era::Initialize),
+            _ => era,
         };
         let client_name = server.around.manners.client_name.clone().unwrap_or_else(|| "clotho".into());
         let channel = Arc::new(Channel { wire, mux, client_name, root: server.spec.folder.clone() });
-        let lists_changed = Arc::new(Notify::new());
-        let unclaimed =
-            tokio::spawn(handle_unclaimed(server.clone(), channel.clone(), unclaimed, lists_changed.clone()));
-        let unclaimed = AbortOnDropHandle::new(unclaimed);
+        let sender = AbortOnDropHandle::new(tokio::spawn(channel.clone().send_outgoing()));
 
         let handshake = async {
             match only {
@@ -153,13 +160,11 @@ impl Connection {
                 None => handshake::negotiate(&channel, era).await,
             }
         };
-        let agreement = match (tokio::time::timeout_at(deadline, handshake).await, &channel.wire) {
+        let agreement = match (timeout_at(deadline, handshake).await, &channel.wire) {
             (Ok(Ok(agreement)), _) => agreement,
             // The child is on its way out, and its exit status says more than a closed pipe does.
             (Ok(Err(Fault::NotSent(reason))), Wire::Stdio(_)) => {
-                return Err(Fault::Lost(
-                    tokio::time::timeout_at(deadline, channel.mux.ended()).await.unwrap_or(reason),
-                ));
+                return Err(Fault::Lost(timeout_at(deadline, channel.mux.ended()).await.unwrap_or(reason)));
             }
             (Ok(Err(fault)), _) => return Err(fault),
             (Err(_), wire) => {
@@ -175,7 +180,7 @@ impl Connection {
             default_limit: server.spec.entry.call_timeout(),
             clocks: Mutex::new((Instant::now(), SystemTime::now())),
             elder: tokio::sync::Mutex::new(Elder::Untried),
-            _unclaimed: unclaimed,
+            _sender: sender,
             channel,
             agreement,
             lists_changed,
@@ -233,9 +238,9 @@ impl Connection {
 
     pub(super) fn transport(&self) -> Transport {
         match self.channel.wire {
-            Wire::Stdio(_) => Transport::Stdio,
             Wire::Streamable(_) => Transport::StreamableHttp,
             Wire::Sse(_) => Transport::Sse,
+            _ => Transport::Stdio,
         }
     }
 
@@ -283,11 +288,10 @@ impl Connection {
                 });
                 let listen =
                     Request::new("subscriptions/listen", Object::default().with("notifications", Json::of(&wanted)));
-                let listen = Request { limit: Some(FOR_EVER), ..listen };
-                let mut pause = Duration::from_secs(1);
+                let listen = Request { limit: Some(NO_TIMEOUT), ..listen };
+                let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
                 while !matches!(self.request(&listen).await, Err(Fault::Rpc(_))) {
-                    tokio::time::sleep(pause).await;
-                    pause = Duration::from_secs(60).min(pause * 2);
+                    backoff.wait().await;
                     // What changed while nobody listened is not sent again.
                     self.lists_changed.notify_one();
                 }
@@ -312,30 +316,29 @@ impl Connection {
 
 fn may_be_sse(fault: &Fault) -> bool {
     match fault {
-        Fault::Http { status, .. } => status.is_client_error() || *status == StatusCode::NOT_IMPLEMENTED,
-        Fault::Rpc(_) | Fault::Unusable(_) => true,
+        Fault::Http { status, .. } => {
+            status.is_client_error() || *status == StatusCode::NOT_IMPLEMENTED || fault.rpc_error().is_some()
+        }
+        Fault::Rpc(_) | Fault::Protocol(_) | Fault::Unusable(_) => true,
         _ => false,
     }
 }
 
-async fn handle_unclaimed(
-    server: Arc<Server>,
-    channel: Arc<Channel>,
-    messages: flume::Receiver<Message>,
-    lists_changed: Arc<Notify>,
-) {
-    while let Ok(message) = cooperative(messages.recv_async()).await {
-        match message {
-            Message::Request { id, method, params } => channel.respond(id, method, params, None).await,
-            Message::Notification { method, .. } if method.ends_with("/list_changed") => lists_changed.notify_one(),
-            Message::Notification { method, params } => match method.as_str() {
-                "notifications/subscriptions/acknowledged" => server.subscribed.notify_waiters(),
-                "notifications/resources/updated" | "notifications/message" if params.as_bytes().len() < 64 << 10 => {
-                    _ = server.around.broadcasts.send(Broadcast { server: Arc::downgrade(&server), method, params });
-                }
-                _ => {}
-            },
-            Message::Response { .. } => {}
+/// What to do with the notifications that belong to no call.
+fn notification_handler(server: &Arc<Server>, lists_changed: Arc<Notify>) -> NotificationHandler {
+    let server = Arc::downgrade(server);
+    Box::new(move |method, params| {
+        let Some(server) = server.upgrade() else { return };
+        let is_broadcast = match method.as_str() {
+            "notifications/resources/updated" => true,
+            // Only a server that belongs to one session has anyone to show these to.
+            "notifications/message" => server.spec.session.is_some(),
+            "notifications/subscriptions/acknowledged" => return server.subscribed.notify_waiters(),
+            other if other.ends_with("/list_changed") => return lists_changed.notify_one(),
+            _ => false,
+        };
+        if is_broadcast && params.as_bytes().len() < MAX_BROADCAST {
+            _ = server.around.broadcasts.send(Broadcast { server: Arc::downgrade(&server), method, params });
         }
-    }
+    })
 }

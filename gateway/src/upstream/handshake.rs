@@ -43,7 +43,8 @@ pub(super) fn all_capabilities(channel: &Channel) -> Value {
 
 /// Tries the era that worked last time, then the other. The caller bounds the time.
 pub(super) async fn negotiate(channel: &Arc<Channel>, remembered: Option<Era>) -> Result<Agreement, Fault> {
-    let may_be_other_era = |fault: &Fault| matches!(fault, Fault::Rpc(_) | Fault::Http { .. } | Fault::Unusable(_));
+    let may_be_other_era =
+        |fault: &Fault| matches!(fault, Fault::Rpc(_) | Fault::Http { .. } | Fault::Protocol(_) | Fault::Unusable(_));
     if remembered == Some(Era::Initialize) {
         return match attempt(channel, Era::Initialize).await {
             Err(fault) if may_be_other_era(&fault) => attempt(channel, Era::Stateless).await.map_err(|_| fault),
@@ -114,13 +115,15 @@ impl Transport<RoleClient> for Adapter {
         async move {
             let (id, outcome) = match Message::parse(&Json::of(&message).as_bytes().to_vec().into()) {
                 Some(Message::Request { id, method, params }) => (Some(id), ask(&channel, &method, &params).await),
-                Some(other) => (None, channel.tell(other).await.map(|()| Json::NULL)),
+                Some(other) => (None, channel.send(other.to_line()).await.map(|()| Json::NULL)),
                 None => return Ok(()),
             };
             *last_fault.lock() = outcome.as_ref().err().cloned();
             let reply = match (id, outcome) {
                 (Some(id), Ok(result)) => Message::Response { id, outcome: Ok(result) },
-                (Some(id), Err(Fault::Rpc(error))) => Message::Response { id, outcome: Err(error) },
+                (Some(id), Err(Fault::Rpc(error) | Fault::Http { error: Some(error), .. })) => {
+                    Message::Response { id, outcome: Err(error) }
+                }
                 (_, outcome) => return outcome.map(drop),
             };
             _ = replies.send(serde_json::from_slice(&reply.to_line()).map_err(anyhow::Error::from)?).await;
@@ -141,7 +144,7 @@ async fn ask(channel: &Arc<Channel>, method: &str, params: &Json) -> Result<Json
     let params = params.object().unwrap_or_default();
     let stated_version = params.get("_meta").and_then(Json::object).and_then(|stated| stated.text(meta::VERSION));
     let headers = stated_version.map(|version| headers::for_request(&version, method, &Object::default(), &[]));
-    let exchange = Exchange::new(method, &params, super::connection::FOR_EVER);
+    let exchange = Exchange::new(method, &params, crate::timeouts::NO_TIMEOUT);
     let result = channel.exchange(Exchange { headers: headers.unwrap_or_default(), ..exchange }).await?;
     if let (Wire::Streamable(wire), "initialize") = (&channel.wire, method) {
         wire.initialized_as(&result.object().and_then(|result| result.text("protocolVersion")).unwrap_or_default());

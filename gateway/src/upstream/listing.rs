@@ -160,7 +160,9 @@ async fn list(connection: &Connection, method: &str, key: &str, limit: Duration)
         let (mut items, mut params, mut bytes) = (Vec::new(), Object::default(), 0);
         for _ in 0..MAX_PAGES {
             let page = match connection.request(&Request { limit: Some(limit), ..Request::new(method, params) }).await {
-                Err(Fault::Rpc(error)) if error.code == RpcError::METHOD_NOT_FOUND => return Ok(items),
+                Err(fault) if fault.rpc_error().is_some_and(|error| error.code == RpcError::METHOD_NOT_FOUND) => {
+                    return Ok(items);
+                }
                 page => page?,
             };
             bytes += page.as_bytes().len();
@@ -183,5 +185,5 @@ async fn list(connection: &Connection, method: &str, key: &str, limit: Duration)
         )))
     };
     let late = |_| Fault::Unusable(format!("{} to {method}", Fault::TimedOut(limit)));
-    tokio::time::timeout(limit, pages).await.map_err(late)?
+    crate::timeouts::timeout(limit, pages).await.map_err(late)?
 }

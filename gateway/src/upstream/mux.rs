@@ -1,24 +1,42 @@
 //! Hands each message from a server to the request that it belongs to.
+//!
+//! Progress and log messages may be dropped for a slow caller. A reply never is, and every request from the server
+//! is answered or refused.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
+use bytes::Bytes;
+use clotho_shared::backlog::{Backlog, ByteSize};
+use clotho_shared::json::Json;
+use clotho_shared::rpc::{Message, RpcError};
 use parking_lot::Mutex;
+use serde_json::json;
 use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::Fault;
 use crate::caller::CallerId;
-use clotho_shared::json::Json;
-use clotho_shared::rpc::Message;
 
 const MAX_IN_FLIGHT: usize = 4096;
-/// Messages that wait for a slow caller. More are dropped rather than stall the other callers.
-const BACKLOG: usize = 256;
+/// Of the questions that wait for one caller.
+const MAX_QUESTION_BYTES: usize = 16 << 20;
+/// Of our answers that the server has not read. Past it we stop reading too, for at most `READ_TIMEOUT`.
+const MAX_OUTGOING_BYTES: usize = 8 << 20;
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Takes the method and the parameters of a notification that belongs to no request. It must not block.
+pub(super) type NotificationHandler = Box<dyn Fn(String, Json) + Send + Sync>;
 
 pub(super) struct Mux {
     state: Mutex<State>,
-    unclaimed: flume::Sender<Message>,
+    /// Our answers and cancellations, until the channel has sent them.
+    pub(super) outgoing: Backlog<Bytes>,
+    on_notification: NotificationHandler,
+    /// The result of `roots/list`.
+    roots: Json,
     ended: CancellationToken,
     answered: Notify,
 }
@@ -34,28 +52,52 @@ struct State {
 struct Waiter {
     caller: Option<CallerId>,
     reply: oneshot::Sender<Result<Json, Fault>>,
-    asides: flume::Sender<Message>,
+    inbox: Arc<Inbox>,
 }
 
-/// A request's place in the mux, given up when dropped.
+/// What the server sends about a request before its reply.
+pub(super) struct Inbox {
+    pub(super) notifications: Backlog<Message>,
+    pub(super) questions: Backlog<Question>,
+}
+
+/// A request from the server, such as an elicitation.
+#[derive(Clone)]
+pub(super) struct Question {
+    pub(super) id: Json,
+    pub(super) method: String,
+    pub(super) params: Json,
+}
+
+/// A request's place in the mux. Dropping it gives up the place, and passes on the questions that are still open.
 pub(super) struct Ticket {
     pub(super) id: u64,
     pub(super) reply: oneshot::Receiver<Result<Json, Fault>>,
-    /// Progress, logs and the server's own requests. Most calls have none, and flume's channel is cheap until used.
-    pub(super) asides: flume::Receiver<Message>,
+    pub(super) inbox: Arc<Inbox>,
+    /// Those that have been taken from the inbox and not yet answered.
+    pub(super) open_questions: Vec<Question>,
+    caller: Option<CallerId>,
     mux: Arc<Mux>,
 }
 
 impl Mux {
-    /// Also returns the messages that belong to no request.
-    pub(super) fn new() -> (Arc<Self>, flume::Receiver<Message>) {
-        let (unclaimed, receiver) = flume::bounded(BACKLOG);
-        let mux = Self { state: Mutex::default(), unclaimed, ended: CancellationToken::new(), answered: Notify::new() };
-        (Arc::new(mux), receiver)
+    pub(super) fn new(root: Option<&Path>, on_notification: NotificationHandler) -> Arc<Self> {
+        let root = root.and_then(|root| url::Url::from_file_path(root).ok());
+        let roots = Vec::from_iter(root.map(|uri| json!({"uri": uri.as_str()})));
+        Arc::new(Self {
+            state: Mutex::default(),
+            outgoing: Backlog::new(MAX_OUTGOING_BYTES),
+            on_notification,
+            roots: Json::of(&json!({"roots": roots})),
+            ended: CancellationToken::new(),
+            answered: Notify::new(),
+        })
     }
 
     pub(super) fn ticket(self: &Arc<Self>, caller: Option<CallerId>) -> Result<Ticket, Fault> {
-        let ((reply_sender, reply), (aside_sender, asides)) = (oneshot::channel(), flume::bounded(BACKLOG));
+        let (reply_sender, reply) = oneshot::channel();
+        let inbox = Arc::new(Inbox { notifications: Backlog::new(0), questions: Backlog::new(MAX_QUESTION_BYTES) });
+
         let mut state = self.state.lock();
         if let Some(reason) = &state.end {
             return Err(Fault::NotSent(reason.clone()));
@@ -67,41 +109,53 @@ impl Mux {
         }
         state.last_id += 1;
         let id = state.last_id;
-        state.waiting.insert(id, Waiter { caller, reply: reply_sender, asides: aside_sender });
-        Ok(Ticket { id, reply, asides, mux: self.clone() })
+        state.waiting.insert(id, Waiter { caller, reply: reply_sender, inbox: inbox.clone() });
+        Ok(Ticket { id, reply, inbox, open_questions: Vec::new(), caller, mux: self.clone() })
     }
 
     /// Takes a message from the server. `origin` is the request on whose stream it came, if any.
     pub(super) fn receive(&self, message: Message, origin: Option<u64>) {
-        let owner = match message {
+        match message {
             Message::Response { id, outcome } => {
                 if let Some(id) = own_id(&id).or(origin.filter(|_| outcome.is_err())) {
-                    self.settle(id, outcome.map_err(Fault::Rpc));
+                    self.complete(id, outcome.map_err(Fault::Rpc));
                 }
-                return;
             }
-            Message::Notification { ref method, ref params } => match method.as_str() {
-                "notifications/progress" => {
-                    let token = params.object().and_then(|params| own_id(params.get("progressToken")?));
-                    token.and_then(|id| self.asides_of(Some(id)))
-                }
-                "notifications/message" => self.asides_of(origin),
-                _ => None,
+            Message::Notification { method, params } => self.route_notification(method, params, origin),
+            Message::Request { id, method, params } => match self.own_answer(&method) {
+                Some(answer) => self.respond(id, Ok(answer)),
+                None => self.deliver(Question { id, method, params }, self.state.lock().owner(origin)),
             },
-            Message::Request { ref method, .. } if method == "ping" => None,
-            Message::Request { .. } => self.asides_of(origin),
-        };
-        _ = owner.as_ref().unwrap_or(&self.unclaimed).try_send(message);
+        }
     }
 
-    /// Gives a question to another call of the same caller, if there is one.
-    pub(super) fn hand_over(&self, question: Message, caller: Option<CallerId>) {
-        let state = self.state.lock();
-        let heir = state.waiting.values().find(|waiter| waiter.caller.is_some() && waiter.caller == caller);
-        _ = heir.map_or(&self.unclaimed, |heir| &heir.asides).try_send(question);
+    /// A transport calls this after each message. It yields under a flood, and waits while the server is behind with
+    /// reading our answers.
+    pub(super) async fn ready_for_more(&self) {
+        tokio::task::consume_budget().await;
+        if self.outgoing.is_full() && tokio::time::timeout(READ_TIMEOUT, self.outgoing.wait_for_room()).await.is_err() {
+            let limit = MAX_OUTGOING_BYTES >> 20;
+            self.close(&format!(
+                "it kept sending requests, and left more than the limit of {limit} MiB of answers unread"
+            ));
+            std::future::pending().await
+        }
     }
 
-    pub(super) fn settle(&self, id: u64, outcome: Result<Json, Fault>) {
+    /// The answer to a request that needs no caller.
+    pub(super) fn own_answer(&self, method: &str) -> Option<Json> {
+        match method {
+            "ping" => Some(Json::EMPTY_OBJECT),
+            "roots/list" => Some(self.roots.clone()),
+            _ => None,
+        }
+    }
+
+    pub(super) fn respond(&self, id: Json, outcome: Result<Json, RpcError>) {
+        self.outgoing.push(Message::Response { id, outcome }.to_line());
+    }
+
+    pub(super) fn complete(&self, id: u64, outcome: Result<Json, Fault>) {
         let waiter = self.state.lock().waiting.remove(&id);
         if let Some(waiter) = waiter {
             _ = waiter.reply.send(outcome);
@@ -141,7 +195,7 @@ impl Mux {
     }
 
     pub(super) fn has_more_calls_than(&self, count: usize) -> bool {
-        self.state.lock().waiting.values().filter(|waiter| waiter.caller.is_some()).nth(count).is_some()
+        self.state.lock().calls().nth(count).is_some()
     }
 
     pub(super) async fn drained(&self) {
@@ -154,19 +208,47 @@ impl Mux {
         }
     }
 
-    /// Where an aside goes. On a pipe nothing says which request it is about, so it has an owner
-    /// only while every call in flight is one caller's.
-    fn asides_of(&self, origin: Option<u64>) -> Option<flume::Sender<Message>> {
-        let state = self.state.lock();
-        let mut calls = state.waiting.iter().filter(|(_, waiter)| waiter.caller.is_some());
-        let owner = match origin {
-            Some(id) => state.waiting.get(&id).filter(|waiter| waiter.caller.is_some())?,
-            None => {
-                let (_, newest) = calls.next_back()?;
-                calls.all(|(_, waiter)| waiter.caller == newest.caller).then_some(newest)?
-            }
+    fn route_notification(&self, method: String, params: Json, origin: Option<u64>) {
+        let inbox_of = |origin| self.state.lock().owner(origin).map(|owner| owner.inbox.clone());
+        let inbox = match method.as_str() {
+            "notifications/progress" => params.get("progressToken").and_then(|token| inbox_of(Some(own_id(&token)?))),
+            "notifications/message" => inbox_of(origin),
+            _ => None,
         };
-        Some(owner.asides.clone())
+        match inbox {
+            Some(inbox) => inbox.notifications.push_lossy(method.clone(), Message::Notification { method, params }),
+            None => (self.on_notification)(method, params),
+        }
+    }
+
+    /// The state stays locked meanwhile, so that the owner's ticket cannot be dropped before the question is in.
+    fn deliver(&self, question: Question, owner: Option<&Waiter>) {
+        match owner.map(|owner| &owner.inbox.questions) {
+            Some(questions) if !questions.is_full() => questions.push(question),
+            Some(_) => {
+                let error = RpcError::new(RpcError::INTERNAL, "too many requests already wait for this caller");
+                self.respond(question.id, Err(error));
+            }
+            None => self.respond(question.id, Err(no_caller())),
+        }
+    }
+}
+
+impl State {
+    /// The requests that have a caller, from the oldest.
+    fn calls(&self) -> impl DoubleEndedIterator<Item = &Waiter> {
+        self.waiting.values().filter(|waiter| waiter.caller.is_some())
+    }
+
+    /// The call that a message is about. On a pipe nothing says, so it has an owner only while every call in flight
+    /// is one caller's.
+    fn owner(&self, origin: Option<u64>) -> Option<&Waiter> {
+        if let Some(id) = origin {
+            return self.waiting.get(&id).filter(|waiter| waiter.caller.is_some());
+        }
+        let mut calls = self.calls();
+        let newest = calls.next_back()?;
+        calls.all(|waiter| waiter.caller == newest.caller).then_some(newest)
     }
 }
 
@@ -177,10 +259,39 @@ impl Drop for Ticket {
         if state.end.is_some() {
             self.mux.answered.notify_waiters();
         }
+
+        // A pipe does not say which call a question is about, so one that is left open may be another's.
+        let unread = std::iter::from_fn(|| self.inbox.questions.try_next());
+        for question in self.open_questions.drain(..).chain(unread) {
+            self.mux.deliver(question, state.calls().find(|waiter| waiter.caller == self.caller));
+        }
     }
+}
+
+/// A transport's task holds this, so that even its panic leaves no request waiting.
+pub(super) struct CloseOnDrop(pub(super) Arc<Mux>);
+
+impl Drop for CloseOnDrop {
+    fn drop(&mut self) {
+        self.0.close("the connection closed");
+    }
+}
+
+impl ByteSize for Question {
+    fn byte_size(&self) -> usize {
+        self.id.as_bytes().len() + self.method.len() + self.params.as_bytes().len()
+    }
+}
+
+pub(super) fn no_caller() -> RpcError {
+    let message = r#"clotho cannot tell which caller this is for; "scope": "session" gives each its own server"#;
+    RpcError::new(RpcError::INVALID_REQUEST, message)
 }
 
 /// Some servers send a number back as a string.
 fn own_id(id: &Json) -> Option<u64> {
     std::str::from_utf8(id.as_bytes()).ok()?.trim_matches('"').parse().ok()
 }
+
+#[cfg(test)]
+mod tests;

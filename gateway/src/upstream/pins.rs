@@ -74,7 +74,10 @@ impl Pins {
                 .tools
                 .retain(|tool| listing.changes.binary_search_by(|change| change.tool.cmp(&tool.name)).is_err());
         }
-        listing.warnings.extend(describe(&listing.changes));
+        if !listing.changes.is_empty() {
+            let tools: Vec<_> = listing.changes.iter().map(|change| change.tool.clone()).collect();
+            listing.warnings.push(describe_changes(&self.server, &tools, self.holds));
+        }
         listing
     }
 
@@ -119,12 +122,9 @@ impl Pins {
     }
 }
 
-pub(super) fn describe(changes: &[ToolChange]) -> Option<String> {
-    let (first, names) = (changes.first()?, changes.iter().map(|change| change.tool.as_str()).collect::<Vec<_>>());
-    let (server, what) =
-        (quoted(&first.server), if first.is_held { "new or changed tools are held" } else { "tools have changed" });
-    Some(format!(
-        "{what} ({}); see `clotho mcp diff {server}`, then run `clotho mcp approve {server}`",
-        one_line(&names.join(", "), 200)
-    ))
+pub(crate) fn describe_changes(server: &str, tools: &[String], are_held: bool) -> String {
+    let what = if are_held { "new or changed tools are held" } else { "tools have changed" };
+    let tools = one_line(&tools.join(", "), 200);
+    let server = quoted(server);
+    format!("{what} ({tools}); see `clotho mcp diff {server}`, then run `clotho mcp approve {server}`")
 }

@@ -15,18 +15,10 @@ use tokio_util::task::TaskTracker;
 
 use super::spec::{ClientVariables, Variables};
 use super::supervisor::Supervisor;
-use super::{Server, ServerSpec, StoredVariables};
-use crate::auth::Vault;
+use super::{Announcement, Server, ServerSpec, StoredVariables};
+use crate::auth::{Shutdown, Vault};
 use crate::process::Reaper;
 use clotho_shared::json::Json;
-
-/// One line of news for the people whose sessions can see it.
-#[derive(Clone)]
-pub(crate) struct Event {
-    /// The server that it is about; news for everyone has none.
-    pub(crate) server: Option<Weak<Server>>,
-    pub(crate) text: String,
-}
 
 /// A notification from a server that belongs to no call.
 #[derive(Clone)]
@@ -42,6 +34,8 @@ pub(crate) struct Manners {
     pub(crate) client_name: Option<String>,
     pub(crate) connect_timeout: Option<Duration>,
     pub(crate) stderr: Option<StderrSink>,
+    #[cfg(test)]
+    pub(super) fake_server: Option<Arc<super::fake::FakeServer>>,
 }
 
 /// Takes a server's name and one line.
@@ -57,7 +51,7 @@ pub(crate) struct Surroundings {
     pub(crate) reaper: Arc<Reaper>,
     pub(crate) tasks: TaskTracker,
     pub(crate) closing: CancellationToken,
-    pub(crate) events: broadcast::Sender<Event>,
+    pub(crate) events: broadcast::Sender<Announcement>,
     pub(crate) broadcasts: broadcast::Sender<Broadcast>,
     /// Tells this gateway from any other.
     pub(crate) instance: String,
@@ -91,6 +85,10 @@ impl Surroundings {
         }
     }
 
+    pub(crate) fn shutdown(&self) -> Shutdown {
+        Shutdown { tasks: self.tasks.clone(), closing: self.closing.clone() }
+    }
+
     pub(crate) fn generation(&self) -> u64 {
         self.generation.load(Ordering::Acquire)
     }
@@ -121,17 +119,23 @@ impl Pool {
         Self { around: Arc::new(around), leases: Mutex::default() }
     }
 
-    /// The running server that fits this spec, or else a new one.
+    /// The running server that fits this spec, or else a new one. This blocks, to read what is stored about it.
     pub(crate) fn lease(&self, spec: ServerSpec) -> Arc<Lease> {
         // A client's variables that a home server only borrows do not make it another server.
         let client = if spec.is_home { ClientVariables::default() } else { spec.client_variables() };
         let key = spec.fingerprint(&self.around.variables(&spec, client));
-        let mut leases = self.leases.lock();
-        if let Some(lease) = leases.get(&key).and_then(Weak::upgrade) {
+        let running = |leases: &HashMap<String, Weak<Lease>>| leases.get(&key).and_then(Weak::upgrade);
+        if let Some(lease) = running(&self.leases.lock()) {
             return lease;
         }
         let released = CancellationToken::new();
         let (server, supervisor) = Supervisor::new(spec, self.around.clone(), released.clone());
+
+        // The files were read without the lock, so another session may have been faster.
+        let mut leases = self.leases.lock();
+        if let Some(lease) = running(&leases) {
+            return lease;
+        }
         self.around.tasks.spawn(supervisor.run());
         let lease = Arc::new(Lease { server, _release: released.drop_guard() });
         leases.retain(|_, lease| lease.strong_count() > 0);

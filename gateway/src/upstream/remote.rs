@@ -67,16 +67,22 @@ impl Remote {
         let target = response.headers().get(LOCATION).and_then(|location| self.url.join(location.to_str().ok()?).ok());
         if let Some(target) = target.filter(|_| status.is_redirection()) {
             let origin = target.origin().ascii_serialization();
-            return Fault::Http { status, said: format!(", pointing to {origin}; if you trust that, put it in `url`") };
+            let detail = format!(", pointing to {origin}; if you trust that, put it in `url`");
+            return Fault::Http { status, detail, error: None };
         }
         let body = net::read_body(response, 1 << 20).await.unwrap_or_default();
-        match Message::parse(&body) {
-            Some(Message::Response { outcome: Err(error), .. }) => Fault::Rpc(error),
-            _ if body.trim_ascii().is_empty() || body.trim_ascii().starts_with(b"<") => {
-                Fault::Http { status, said: String::new() }
+        let text = body.trim_ascii();
+        let (detail, error) = match Message::parse(&body) {
+            Some(Message::Response { outcome: Err(error), .. }) if !status.is_server_error() => {
+                return Fault::Rpc(error);
             }
-            _ => Fault::Http { status, said: format!(": {}", self.redactor.quote(&String::from_utf8_lossy(&body))) },
-        }
+            Some(Message::Response { outcome: Err(error), .. }) => {
+                (format!(": {}", self.redactor.quote(&error.to_string())), Some(error))
+            }
+            _ if text.is_empty() || text.starts_with(b"<") => (String::new(), None),
+            _ => (format!(": {}", self.redactor.quote(&String::from_utf8_lossy(text))), None),
+        };
+        Fault::Http { status, detail, error }
     }
 
     fn transport_fault(&self, error: &reqwest::Error) -> Fault {

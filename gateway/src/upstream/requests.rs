@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::connection::Connection;
 use super::server::{Lack, Status};
-use super::{Fault, Reply, Request, Server};
+use super::{Event, Fault, Reply, Request, Server};
 use crate::auth::AuthFault;
 use crate::caller::Caller;
 use clotho_shared::json::{Json, Object};
@@ -30,8 +30,9 @@ impl Server {
             if self.spec.entry.idle_timeout.is_some() {
                 *self.last_used.lock() = Instant::now();
             }
-            let reply =
-                Reply::of(outcome.inspect_err(|fault| self.note_fault(fault)).map_err(|fault| self.redacted(fault))?);
+            let reply = Reply::of(
+                outcome.inspect_err(|fault| self.note_fault(fault)).map_err(|fault| fault.redacted(&self.redactor))?,
+            );
             self.note_success();
             // Without a question or a state to go on from, another round would be the same call again.
             if !reply.needs_input
@@ -43,7 +44,7 @@ impl Server {
             }
             Box::pin(supply_input(&connection, &reply.json, &mut request)).await?;
         }
-        Err(Fault::Unusable(format!("it asked for more input {MAX_ROUNDS} times in one call")))
+        Err(Fault::Protocol(format!("it asked for more input {MAX_ROUNDS} times in one call")))
     }
 
     /// Waits until the server works, starting or retrying it at once if need be.
@@ -59,33 +60,25 @@ impl Server {
                 let is_news = self.status.send_if_modified(|status| {
                     let is_news = status.state == ServerState::Ready;
                     if is_news {
-                        (status.state, status.error) = (ServerState::NeedsAuth, Some(fault.to_string()));
+                        (status.state, status.error) = (ServerState::NeedsAuth, Some(fault.clone()));
                     }
                     is_news
                 });
                 if is_news {
                     tracing::warn!(server = self.name(), "{fault}");
-                    self.announce(format!("{}: {fault}", self.name()));
+                    self.announce(Event::NeedsLogin { server: self.name().into(), error: fault.clone() });
                     self.around.changes.send_replace(());
                 }
             }
             Fault::Auth(AuthFault::TokenRefused(_)) => {
                 self.status.send_modify(|status| {
-                    (status.state, status.error) = (ServerState::Failed, Some(fault.to_string()));
+                    (status.state, status.error) = (ServerState::Failed, Some(fault.clone()));
                     status.lacks = Some(Lack::GoodToken);
                 });
                 self.around.changes.send_replace(());
             }
             _ => {}
         }
-    }
-
-    fn redacted(&self, mut fault: Fault) -> Fault {
-        if let Fault::Rpc(error) = &mut fault {
-            error.message = self.redactor.apply(&error.message);
-            error.data = error.data.take().map(|data| self.redactor.apply_to_json(&data));
-        }
-        fault
     }
 
     /// A credential that was refused once and has now worked is good after all.
@@ -126,8 +119,10 @@ impl Server {
             match (usable(&status), status.state) {
                 (Some(connection), _) => return Ok(connection),
                 (None, ServerState::Disabled) => return Err(Fault::Unusable("it has been stopped".into())),
-                (None, ServerState::Failed | ServerState::NeedsAuth) if status.attempts > earlier_attempts => {
-                    return Err(Fault::Unusable(status.error.unwrap_or_default()));
+                (None, ServerState::Failed | ServerState::NeedsAuth)
+                    if let Some(error) = status.error.as_ref().filter(|_| status.attempts > earlier_attempts) =>
+                {
+                    return Err(Fault::Down(error.clone().into()));
                 }
                 (None, ServerState::Starting) => {}
                 (None, _) => self.wanted.notify_one(),

@@ -17,7 +17,7 @@ use super::launch::{Endpoint, Launch, Resolver, Signing};
 use super::pins::Pins;
 use super::spec::ClientVariables;
 use super::watching::Watched;
-use super::{Event, Listing, ServerSpec, Surroundings};
+use super::{Announcement, Event, Fault, Listing, ServerSpec, Surroundings};
 use crate::auth::{Login, LoginSettings};
 use crate::redact::Redactor;
 
@@ -40,7 +40,7 @@ pub(crate) struct Server {
 #[derive(Clone)]
 pub(crate) struct Status {
     pub(crate) state: ServerState,
-    pub(crate) error: Option<String>,
+    pub(crate) error: Option<Fault>,
     /// The last one known, also while the server is down.
     pub(crate) listing: Arc<Listing>,
     pub(crate) transport: Transport,
@@ -167,7 +167,7 @@ impl Server {
         self.login.lock().clone()
     }
 
-    /// The server's login, or why it cannot have one.
+    /// The server's login, or why it cannot have one. This blocks.
     pub(crate) fn login(&self) -> Result<Arc<Login>> {
         let name = quoted(self.name());
         match self.resolve()? {
@@ -188,11 +188,16 @@ impl Server {
     pub(super) fn login_for(&self, endpoint: &Endpoint) -> Option<Arc<Login>> {
         let (Signing::OAuth(oauth), Some(vault)) = (&endpoint.signing, &self.around.vault) else { return None };
         let file = endpoint.login_file(&self.spec, vault.home());
-        let settings =
-            LoginSettings { server: self.name().into(), url: endpoint.url.clone(), oauth: oauth.clone(), file };
+        let settings = LoginSettings {
+            server: self.name().into(),
+            url: endpoint.url.clone(),
+            oauth: oauth.clone(),
+            network: self.spec.network,
+            file,
+        };
         let mut slot = self.login.lock();
         slot.take_if(|login| *login.settings() != settings);
-        let new = || Arc::new(Login::new(settings, vault.clone(), self.redactor.clone(), self.around.tasks.clone()));
+        let new = || Arc::new(Login::new(settings, vault.clone(), self.redactor.clone(), self.around.shutdown()));
         Some(slot.get_or_insert_with(new).clone())
     }
 
@@ -219,7 +224,7 @@ impl Server {
         self.status.send_modify(|status| status.pid = pid);
     }
 
-    pub(super) fn announce(self: &Arc<Self>, text: String) {
-        _ = self.around.events.send(Event { server: Some(Arc::downgrade(self)), text });
+    pub(super) fn announce(self: &Arc<Self>, event: Event) {
+        _ = self.around.events.send(Announcement { server: Some(Arc::downgrade(self)), event });
     }
 }

@@ -9,6 +9,7 @@ use clotho_shared::variables::Environment;
 
 use super::plugin;
 use crate::caller::CallerId;
+use crate::net::NetworkPolicy;
 
 #[derive(Clone)]
 pub(crate) struct ServerSpec {
@@ -27,7 +28,7 @@ pub(crate) struct ServerSpec {
     pub(crate) client_env: Option<Arc<Environment>>,
     /// Variables that hold the credentials of the entries beside it.
     pub(crate) withheld: Arc<[String]>,
-    pub(crate) may_reach_private: bool,
+    pub(crate) network: NetworkPolicy,
 }
 
 /// The variables that the home keeps on disk.
@@ -93,7 +94,7 @@ impl ServerSpec {
         // These two only shape a view of the server, so changing them restarts nothing.
         let entry = ServerEntry { tool_prefix: None, tool_filter: None, enabled: None, ..self.entry.clone() };
         let values: Vec<_> = entry.variables().iter().map(|name| variables.get(name)).collect();
-        let place = format!("{:?}", (&self.source, self.is_home, &self.folder, self.session, self.may_reach_private));
+        let place = format!("{:?}", (&self.source, self.is_home, &self.folder, self.session, self.network));
         let secrets = entry.plugin.as_ref().map(|_| plugin::secrets(self, variables).ok());
         clotho_shared::digest(serde_json::json!([place, self.name, entry, values, secrets]).to_string())
     }

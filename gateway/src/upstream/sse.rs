@@ -10,7 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
 use super::Fault;
-use super::mux::Mux;
+use super::mux::{CloseOnDrop, Mux};
 use super::remote::{EVENT_STREAM, Remote, events, is_event_stream, message_in};
 
 pub(super) struct SseWire {
@@ -44,13 +44,14 @@ impl SseWire {
 
         let inbox = mux.clone();
         let reader = tokio::spawn(async move {
+            let _close = CloseOnDrop(inbox.clone());
             loop {
                 match events.next().await {
                     Some(Ok(event)) => message_in(event).into_iter().for_each(|message| inbox.receive(message, None)),
                     Some(Err(cause)) => return inbox.close(&format!("its event stream broke: {cause}")),
                     None => return inbox.close("its event stream ended"),
                 }
-                tokio::task::consume_budget().await;
+                inbox.ready_for_more().await;
             }
         });
         Ok(Self { remote, endpoint, mux, _reader: AbortOnDropHandle::new(reader) })

@@ -20,7 +20,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::chatter::Chatter;
-use super::mux::Mux;
+use super::mux::{CloseOnDrop, Mux};
 use super::{Fault, Surroundings, launch};
 use crate::process::ProcessGroup;
 use clotho_shared::rpc::Message;
@@ -74,6 +74,7 @@ impl StdioWire {
         };
         around.tasks.spawn(async move {
             let _gone = gone.drop_guard();
+            let _close = CloseOnDrop(mux.clone());
             let writer = AbortOnDropHandle::new(tokio::spawn(write_lines(stdin, queued, mux.clone())));
             let stderr = AbortOnDropHandle::new(tokio::spawn(drain(stderr, chatter.clone())));
             let mut reader =
@@ -105,7 +106,7 @@ impl StdioWire {
 
 async fn write_lines(mut stdin: ChildStdin, mut queued: mpsc::Receiver<(Bytes, Option<u64>)>, mux: Arc<Mux>) {
     let fail = |request: Option<u64>| {
-        request.into_iter().for_each(|id| mux.settle(id, Err(Fault::NotSent("it has closed its input".into()))));
+        request.into_iter().for_each(|id| mux.complete(id, Err(Fault::NotSent("it has closed its input".into()))));
     };
     let mut batch = Vec::new();
     while !batch.is_empty() || queued.recv_many(&mut batch, BATCH).await > 0 {
@@ -150,8 +151,7 @@ async fn read_messages(stdout: ChildStdout, mux: Arc<Mux>, chatter: Arc<Chatter>
             Some(message) => mux.receive(message, None),
             None => chatter.hear("stdout", &line[..line.len().min(MAX_LOG_LINE as usize)]),
         }
-        // Buffered reads never yield by themselves, and a flood must not hold the thread.
-        tokio::task::consume_budget().await;
+        mux.ready_for_more().await;
     }
 }
 

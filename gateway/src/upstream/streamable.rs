@@ -16,6 +16,7 @@ use super::Fault;
 use super::headers::{SESSION, VERSION};
 use super::mux::Mux;
 use super::remote::{EVENT_STREAM, Remote, events, is_event_stream, message_in};
+use crate::backoff::Backoff;
 use crate::net;
 use clotho_shared::rpc::Message;
 
@@ -73,23 +74,27 @@ impl StreamableWire {
         }
         let body = net::read_body(response, MAX_MESSAGE).await.map_err(|error| Fault::Lost(error.to_string()))?;
         let Some(Message::Response { outcome, .. }) = Message::parse(&body) else {
-            return Err(Fault::Unusable("its answer is not MCP; check its `url`".into()));
+            return Err(Fault::Protocol("its answer is not MCP; check its `url`".into()));
         };
-        self.mux.settle(id, outcome.map_err(Fault::Rpc));
+        self.mux.complete(id, outcome.map_err(Fault::Rpc));
         Ok(())
     }
 
     /// Follows the optional stream of messages that belong to no request. A server without one is
     /// not asked again.
     pub(super) async fn follow_optional_stream(&self) {
-        let (mut cursor, mut has_worked, mut pause) = (Cursor::default(), false, DEFAULT_RETRY);
+        let mut cursor = Cursor::default();
+        let mut has_worked = false;
+        let mut backoff = Backoff::new(DEFAULT_RETRY, MAX_RETRY);
         loop {
             match self.open_stream(&cursor).await {
                 Ok(response) if is_event_stream(&response) => {
                     let opened = std::time::Instant::now();
                     _ = self.relay(response, None, &mut cursor).await;
                     has_worked = true;
-                    pause = if opened.elapsed() > 10 * DEFAULT_RETRY { DEFAULT_RETRY } else { pause };
+                    if opened.elapsed() > 10 * DEFAULT_RETRY {
+                        backoff.reset();
+                    }
                 }
                 // What worked before tells of a restart or an outage, which a call would only find later.
                 outcome if has_worked => {
@@ -98,8 +103,7 @@ impl StreamableWire {
                 }
                 _ => return,
             }
-            sleep(cursor.retry.unwrap_or_default().max(pause)).await;
-            pause = MAX_RETRY.min(pause * 2);
+            sleep(cursor.retry.unwrap_or_default().max(backoff.next_delay())).await;
         }
     }
 
@@ -143,7 +147,7 @@ impl StreamableWire {
                 tokio::spawn(timeout(DEFAULT_RETRY, events.into_future()));
                 break;
             }
-            tokio::task::consume_budget().await;
+            self.mux.ready_for_more().await;
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use clotho_shared::config::Era;
+use clotho_shared::config::{Era, Transport};
 use clotho_shared::text::one_line;
 use clotho_shared::wire::ServerState;
 use futures::FutureExt;
@@ -11,14 +11,17 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::cache::Cache;
-use super::connection::{Connection, FOR_EVER, Target};
+use super::connection::{Connection, Target};
 use super::launch::{Launch, Signing};
 use super::remote::Remote;
 use super::server::{Lack, Status};
-use super::{Fault, Listing, Server, ServerSpec, Surroundings, headers, pins, watching};
+use super::{Event, Fault, Listing, Server, ServerSpec, Surroundings, headers, watching};
 use crate::auth::{AuthFault, Credential};
+use crate::backoff::Backoff;
+use crate::error::catch_panic;
 use crate::net;
-use clotho_shared::blocking::run_blocking_if_large;
+use crate::timeouts::NO_TIMEOUT;
+use clotho_shared::blocking::{run_blocking, run_blocking_if_large};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -29,6 +32,11 @@ const PAUSE_UNDER_CALLS: Duration = Duration::from_secs(1);
 /// A server that has run this long has a clean record again.
 const HEALTHY_AFTER: Duration = Duration::from_secs(10);
 const CRASH_LOOP: u32 = 5;
+/// The least time between two listings.
+const RELIST_INTERVAL: Duration = Duration::from_millis(100);
+/// Some servers announce a change after every listing, so after one that changed nothing the next is soon put off
+/// for this long.
+const MAX_RELIST_BACKOFF: Duration = Duration::from_secs(10);
 /// How long calls in flight may go on after their server is replaced or removed.
 const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
 
@@ -41,6 +49,7 @@ pub(super) struct Supervisor {
     /// The restart that this run answers. What an earlier run finds out is not published.
     restart: u64,
     failures: u32,
+    backoff: Backoff,
     is_reported_lost: bool,
 }
 
@@ -52,10 +61,18 @@ impl Supervisor {
         let era = remembered.as_ref().map(|remembered| remembered.era);
         let listing = remembered.map(|remembered| Listing::of(remembered.offer, false)).unwrap_or_default();
         let server = Arc::new(Server::new(spec, around, state, listing));
-        (
-            server.clone(),
-            Self { server, released, cache, era, connection: None, restart: 0, failures: 0, is_reported_lost: false },
-        )
+        let supervisor = Self {
+            server: server.clone(),
+            released,
+            cache,
+            era,
+            connection: None,
+            restart: 0,
+            failures: 0,
+            backoff: Backoff::new(FIRST_PAUSE, LONGEST_PAUSE),
+            is_reported_lost: false,
+        };
+        (server, supervisor)
     }
 
     pub(super) async fn run(mut self) {
@@ -63,7 +80,8 @@ impl Supervisor {
         let mut changes = server.status.subscribe();
         loop {
             let restart = changes.borrow().restarts;
-            (self.restart, self.failures) = (restart, 0);
+            self.restart = restart;
+            self.forget_failures();
             let is_restart = tokio::select! {
                 biased;
                 () = server.around.closing.cancelled() => false,
@@ -82,43 +100,56 @@ impl Supervisor {
 
     async fn keep_running(&mut self) {
         loop {
-            if self.server.state() == ServerState::Idle {
-                self.server.wanted.notified().await;
-                self.publish(|status| status.state = ServerState::Starting);
-            }
-            let (fault, lacks) = match self.connect().await {
-                Err(failure) => failure,
-                Ok(connection) => {
-                    let since = Instant::now();
-                    let ending = self.watch(&connection).await;
-                    if since.elapsed() > HEALTHY_AFTER || ending.is_none() {
-                        self.failures = 0;
-                    }
-                    let Some(reason) = ending else {
-                        connection.channel.mux.retire("it was idle");
-                        self.publish(|status| {
-                            (status.state, status.connection, status.pid) = (ServerState::Idle, None, None)
-                        });
-                        self.disconnect("it was idle", FOR_EVER).await;
-                        continue;
-                    };
-                    (Fault::NotSent(reason), None)
-                }
+            let (fault, lacks) = match catch_panic(Box::pin(self.run_once())).await {
+                Ok(Ok(())) => continue,
+                Ok(Err(failure)) => failure,
+                Err(panicked) => (Fault::Unusable(panicked.to_string()), None),
             };
-            let pause = self.report(&fault, lacks);
+            let pause = self.report(fault, lacks);
             // Calls that were in flight on a remote connection may still be answered.
             if let Some(connection) = self.connection.take() {
                 self.server.around.tasks.spawn(close(
                     self.server.clone(),
                     connection,
                     "the connection was lost",
-                    FOR_EVER,
+                    NO_TIMEOUT,
                 ));
             }
             let ended = Instant::now();
             _ = timeout(pause, self.server.wanted.notified()).await;
             sleep_until(ended + pause.min(PAUSE_UNDER_CALLS)).await;
         }
+    }
+
+    /// One connection, from its start until it fails or is idle.
+    async fn run_once(&mut self) -> Result<(), (Fault, Option<Lack>)> {
+        if self.server.state() == ServerState::Idle {
+            self.server.wanted.notified().await;
+            self.publish(|status| status.state = ServerState::Starting);
+        }
+        let connection = Box::pin(self.connect()).await?;
+        let since = Instant::now();
+        let ending = self.watch(&connection).await;
+        if since.elapsed() > HEALTHY_AFTER || ending.is_none() {
+            self.forget_failures();
+        }
+        if let Some(reason) = ending {
+            return Err((Fault::NotSent(reason), None));
+        }
+
+        connection.channel.mux.retire("it was idle");
+        self.publish(|status| {
+            status.state = ServerState::Idle;
+            status.connection = None;
+            status.pid = None;
+        });
+        self.disconnect("it was idle", NO_TIMEOUT).await;
+        Ok(())
+    }
+
+    fn forget_failures(&mut self) {
+        self.failures = 0;
+        self.backoff.reset();
     }
 
     async fn connect(&mut self) -> Result<Arc<Connection>, (Fault, Option<Lack>)> {
@@ -151,7 +182,11 @@ impl Supervisor {
     }
 
     async fn target(&self) -> anyhow::Result<Target> {
-        let mut endpoint = match self.server.resolve()? {
+        #[cfg(test)]
+        if let Some(fake) = &self.server.around.manners.fake_server {
+            return Ok(Target::Fake(fake.clone()));
+        }
+        let mut endpoint = match run_blocking(|| self.server.resolve())? {
             Launch::Child(child) => return Ok(Target::Child(child)),
             Launch::Remote(endpoint) => endpoint,
         };
@@ -174,7 +209,7 @@ impl Supervisor {
             Signing::OAuth(_) => login.map_or(Credential::Absent, Credential::Login),
         };
         Ok(Target::Remote(Remote {
-            client: net::builder_for(&endpoint.url, self.server.spec.may_reach_private).await?.build()?,
+            client: self.server.spec.network.client_for(&endpoint.url).await?,
             url: endpoint.url,
             headers: endpoint.headers,
             credential,
@@ -203,7 +238,8 @@ impl Supervisor {
 
     async fn follow_lists(&mut self, connection: &Connection) {
         let healthy_at = Instant::now() + HEALTHY_AFTER;
-        let mut false_alarms = 0;
+        let mut backoff = Backoff::new(2 * RELIST_INTERVAL, MAX_RELIST_BACKOFF).with_factor(15.0);
+        let mut is_failing = false;
         loop {
             tokio::select! {
                 () = connection.lists_changed.notified() => {}
@@ -212,22 +248,25 @@ impl Supervisor {
                     continue;
                 }
             }
-            let has_changed = match Listing::fetch(connection, &self.server).await {
+            let listed = Listing::fetch(connection, &self.server).await;
+            let was_failing = std::mem::replace(&mut is_failing, listed.is_err());
+            let has_changed = match listed {
                 Ok(listing) => self.adopt(connection, listing).await,
                 Err(fault) => {
-                    tracing::warn!(
-                        server = self.server.name(),
-                        "cannot list its tools again: {}",
-                        self.server.redactor.quote(&fault.to_string())
-                    );
+                    if !was_failing {
+                        let cause = self.server.redactor.quote(&fault.to_string());
+                        tracing::warn!(server = self.server.name(), "cannot list its tools again: {cause}");
+                    }
+                    connection.lists_changed.notify_one();
                     false
                 }
             };
-            false_alarms = if has_changed { 0 } else { false_alarms + 1 };
-            sleep(FIRST_PAUSE * 2u32.pow(false_alarms.min(4))).await;
-            // Some servers announce a change after every listing. Answering that echo would never end.
-            if false_alarms >= 2 {
-                _ = connection.lists_changed.notified().now_or_never();
+            // A change that is announced meanwhile is listed afterwards.
+            if has_changed {
+                backoff.reset();
+                sleep(RELIST_INTERVAL).await;
+            } else {
+                backoff.wait().await;
             }
         }
     }
@@ -240,9 +279,11 @@ impl Supervisor {
             Some(pins) => pins.pin_and_review(listing),
             None => listing,
         };
-        let Ok(listing) = self.server.around.tasks.spawn_blocking(review).await else { return false };
-        if let Some(news) = pins::describe(&listing.changes).filter(|_| listing.changes != before.changes) {
-            self.server.announce(format!("{}: {news}", self.server.name()));
+        // It may wait for another process, and the gateway's exit should not.
+        let Ok(listing) = tokio::task::spawn_blocking(review).await else { return false };
+        if let Some(first) = listing.changes.first().filter(|_| listing.changes != before.changes) {
+            let tools = listing.changes.iter().map(|change| change.tool.clone()).collect();
+            self.server.announce(Event::ToolsChanged { server: first.server.clone(), tools, are_held: first.is_held });
         }
         let has_changed = !run_blocking_if_large(listing.offer.size(), || listing.is_same_as(&before));
         if let Some(cache) = self.cache.clone().filter(|_| has_changed || self.era != Some(era)) {
@@ -263,46 +304,50 @@ impl Supervisor {
     }
 
     /// Publishes a failure, and returns how long to wait before the next attempt.
-    fn report(&mut self, fault: &Fault, lacks: Option<Lack>) -> Duration {
-        let (name, before) = (self.server.name(), self.server.status());
+    fn report(&mut self, fault: Fault, lacks: Option<Lack>) -> Duration {
+        let before = self.server.status();
         let was_connected = self.connection.is_some();
-        self.failures += 1;
-        let mut error = self.server.redactor.apply(&fault.to_string());
-        if self.failures >= CRASH_LOOP && before.transport == clotho_shared::config::Transport::Stdio && lacks.is_none()
-        {
-            error = format!("it keeps crashing; last time it {}", error.trim_start_matches("it "));
-        }
-        if before.error.as_ref() != Some(&error) {
-            tracing::warn!(server = name, "{}", one_line(&error.replace('\n', " | "), 4000));
-        }
-        let state = match fault {
-            Fault::Auth(AuthFault::NeedsLogin { .. } | AuthFault::NeedsScope { .. }) => ServerState::NeedsAuth,
-            _ => ServerState::Failed,
+        let (state, pause) = match &fault {
+            Fault::Auth(AuthFault::NeedsLogin { .. } | AuthFault::NeedsScope { .. }) => {
+                (ServerState::NeedsAuth, PAUSE_AFTER_REFUSAL)
+            }
+            Fault::Auth(AuthFault::TokenRefused(_)) => (ServerState::Failed, PAUSE_AFTER_REFUSAL),
+            _ => (ServerState::Failed, self.backoff.next_delay()),
         };
-        if before.state == ServerState::Ready && (!self.is_reported_lost || self.failures == CRASH_LOOP) {
-            self.server.announce(format!("lost {name}: {}", one_line(&error, 200)));
-        } else if state == ServerState::NeedsAuth && before.state == ServerState::Failed {
-            self.server.announce(format!("{name}: {error}"));
+
+        self.failures += 1;
+        let mut error = fault.redacted(&self.server.redactor);
+        if self.failures >= CRASH_LOOP && before.transport == Transport::Stdio && lacks.is_none() {
+            error = Fault::CrashLoop(error.into());
         }
+        let server = self.server.name().to_owned();
+        let text = error.to_string();
+        if before.error.is_none_or(|before| before.to_string() != text) {
+            tracing::warn!(server, "{}", one_line(&text.replace('\n', " | "), 4000));
+        }
+        if before.state == ServerState::Ready && (!self.is_reported_lost || self.failures == CRASH_LOOP) {
+            self.server.announce(Event::ServerLost { server, error: error.clone() });
+        } else if state == ServerState::NeedsAuth && before.state == ServerState::Failed {
+            self.server.announce(Event::NeedsLogin { server, error: error.clone() });
+        }
+
         self.is_reported_lost = true;
         self.publish(|status| {
-            (status.state, status.error, status.lacks) = (state, Some(error), lacks);
-            (status.connection, status.pid) = (None, None);
+            status.state = state;
+            status.error = Some(error);
+            status.lacks = lacks;
+            status.connection = None;
+            status.pid = None;
             // The end of a connection is no answer to a call that waits for the next one.
             status.attempts += u64::from(!was_connected);
         });
-        match fault {
-            Fault::Auth(AuthFault::NeedsLogin { .. } | AuthFault::NeedsScope { .. } | AuthFault::TokenRefused(_)) => {
-                PAUSE_AFTER_REFUSAL
-            }
-            _ => LONGEST_PAUSE.min(FIRST_PAUSE * 2u32.pow((self.failures - 1).min(10))),
-        }
+        pause
     }
 
     fn report_back(&mut self) {
         if std::mem::take(&mut self.is_reported_lost) {
             let tools = self.server.status().listing.tools.len();
-            self.server.announce(format!("{} is back, with {tools} tools", self.server.name()));
+            self.server.announce(Event::ServerBack { server: self.server.name().into(), tools });
         }
     }
 
@@ -330,7 +375,7 @@ async fn close(server: Arc<Server>, connection: Arc<Connection>, reason: &'stati
 
 /// Returns once the server has gone unused for its `idle_timeout`.
 async fn idle(server: &Server, connection: &Connection) {
-    let limit = server.spec.entry.idle_timeout().unwrap_or(FOR_EVER);
+    let limit = server.spec.entry.idle_timeout().unwrap_or(NO_TIMEOUT);
     loop {
         let deadline = *server.last_used.lock() + limit;
         if deadline > Instant::now() {
@@ -342,3 +387,6 @@ async fn idle(server: &Server, connection: &Connection) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

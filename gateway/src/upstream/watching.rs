@@ -7,8 +7,9 @@ use std::time::Duration;
 use clotho_shared::config::Era;
 use serde_json::json;
 
-use super::connection::{Connection, FOR_EVER};
+use super::connection::Connection;
 use super::{Request, Server};
+use crate::timeouts::NO_TIMEOUT;
 use clotho_shared::json::{Json, Object};
 
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -55,7 +56,7 @@ pub(super) async fn follow(server: &Server, connection: &Connection) {
         let wanted: BTreeSet<_> = changes.borrow_and_update().keys().cloned().collect();
         if connection.agreement.era == Era::Stateless && !wanted.is_empty() {
             let filter = Object::default().with("notifications", Json::of(&json!({"resourceSubscriptions": wanted})));
-            let listen = Request { limit: Some(FOR_EVER), ..Request::new("subscriptions/listen", filter) };
+            let listen = Request { limit: Some(NO_TIMEOUT), ..Request::new("subscriptions/listen", filter) };
             tokio::select! {
                 _ = changes.changed() => {}
                 _ = connection.request(&listen) => {

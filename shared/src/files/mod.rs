@@ -6,7 +6,7 @@ mod read;
 
 use std::fs::{DirBuilder, OpenOptions};
 use std::io::{ErrorKind, Read};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -57,6 +57,13 @@ pub fn private_append() -> OpenOptions {
     let flags = rustix::fs::OFlags::NONBLOCK | rustix::fs::OFlags::NOCTTY;
     options.read(true).append(true).create(true).mode(0o600).custom_flags(flags.bits().cast_signed());
     options
+}
+
+/// Changes whenever its file does: its inode, length and time of change. `None` if there is no file.
+pub type Stamp = Option<(u64, u64, i64, i64)>;
+
+pub fn stamp(path: &Path) -> Stamp {
+    path.metadata().ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
 }
 
 pub fn remove_if_present(path: &Path) -> Result<()> {

@@ -96,7 +96,8 @@ impl Json {
     }
 
     pub fn items(&self) -> Option<Vec<Self>> {
-        self.0.starts_with(b"[").then(|| split::parts(&self.0).map(|item| Self(self.0.slice_ref(item))).collect())
+        let items = || split::parts(&self.0).map(|item| Self(self.0.slice_ref(item))).collect();
+        self.0.starts_with(b"[").then(|| run_blocking_if_large(self.0.len(), items))
     }
 
     pub fn as_bytes(&self) -> &[u8] {

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::backlog::ByteSize;
 use crate::blocking::run_blocking_if_large;
 use crate::json::{Json, Object, ObjectWriter, write_on_one_line, write_string};
 
@@ -145,6 +146,20 @@ impl Message {
         write_on_one_line(body.as_bytes(), &mut line);
         line.extend_from_slice(ENDING);
         line.into()
+    }
+}
+
+impl ByteSize for Message {
+    fn byte_size(&self) -> usize {
+        let size = |json: &Json| json.as_bytes().len();
+        match self {
+            Self::Request { id, method, params } => size(id) + method.len() + size(params),
+            Self::Notification { method, params } => method.len() + size(params),
+            Self::Response { id, outcome: Ok(result) } => size(id) + size(result),
+            Self::Response { id, outcome: Err(error) } => {
+                size(id) + error.message.len() + error.data.as_ref().map_or(0, size)
+            }
+        }
     }
 }
 

@@ -20,7 +20,7 @@ use serde_json::{Value, json};
 
 use super::transcript::Answer;
 use super::{Entry, Model, Part, ToolUse, Update, text_of};
-use crate::net;
+use crate::net::NetworkPolicy;
 
 pub(super) use errors::{ErrorKind, ModelError};
 
@@ -68,8 +68,10 @@ pub(super) struct ModelClient<'a> {
 }
 
 impl<'a> ModelClient<'a> {
-    pub(super) fn new(model: &'a Model) -> anyhow::Result<Self> {
-        let client = genai::Client::builder().with_reqwest(net::client()?).build()?;
+    pub(super) async fn new(model: &'a Model) -> anyhow::Result<Self> {
+        // Only the user names a model's address, and a local model is the usual reason to.
+        let http = NetworkPolicy::AnyAddress.client_for(&model.base_url).await?;
+        let client = genai::Client::builder().with_reqwest(http).build()?;
         Ok(Self { model, client, takes_images: AtomicBool::new(true) })
     }
 
@@ -111,17 +113,21 @@ impl<'a> ModelClient<'a> {
         let started = self.client.exec_chat_stream(self.target(), self.request(question), Some(&self.options())).await;
         let mut stream = started.map_err(|error| self.explain(&error))?.stream;
         let mut shown = 0;
+        let mut thinking = 0;
         let broken = |cause: &str| ModelError {
             kind: ErrorKind::Final,
             message: format!("the answer from {} broke off{cause}", self.model.label()),
         };
-        while shown <= MAX_ANSWER {
+        while shown + thinking <= MAX_ANSWER {
             match stream.next().await.ok_or_else(|| broken(""))? {
                 Ok(ChatStreamEvent::Chunk(chunk)) => {
                     shown += chunk.content.len();
                     show(Update::Text(&chunk.content));
                 }
-                Ok(ChatStreamEvent::ReasoningChunk(chunk)) => show(Update::Thought(&chunk.content)),
+                Ok(ChatStreamEvent::ReasoningChunk(chunk)) => {
+                    thinking += chunk.content.len();
+                    show(Update::Thought(&chunk.content));
+                }
                 // genai makes up an end for a stream that merely stops; a real one has a reason.
                 Ok(ChatStreamEvent::End(end))
                     if end.captured_stop_reason.is_none() && self.model.provider != Provider::Openai =>

@@ -8,17 +8,13 @@ use clotho_shared::wire::*;
 
 use super::Peer;
 use crate::auth::{Login, PendingLogin, Secrets, Vault};
-use crate::net;
+use crate::net::NetworkPolicy;
 
 impl Peer {
     pub(super) async fn begin_login(&self, request: BeginLogin) -> Result<LoginStep> {
         // The server's first refusal says where to log in, and with which scopes.
         self.settle(&request.server).await?;
         let login = self.login_of(&request.server).await?;
-        let server = self.view().await?.member(&request.server)?.server().cloned();
-        drop(
-            net::builder_for(&login.settings().url, server.is_some_and(|server| server.spec.may_reach_private)).await?,
-        );
         let (step, pending) = PendingLogin::begin(login, &request.redirect_uri, request.device).await?;
         *self.pending_login.lock() = pending.map(|pending| (request.server, pending));
         Ok(step)
@@ -75,7 +71,11 @@ impl Peer {
         if is_anothers {
             return Ok(None);
         }
-        Login::left_behind(name, self.vault()?, &self.daemon.hub.around().tasks).await
+        let hub = &self.daemon.hub;
+        let network = NetworkPolicy::allowing_private(
+            hub.own.load().config.settings.network.private != Some(clotho_shared::config::Reach::Deny),
+        );
+        Login::left_behind(name, self.vault()?, network, hub.around().shutdown()).await
     }
 
     async fn login_of(&self, name: &str) -> Result<Arc<Login>> {

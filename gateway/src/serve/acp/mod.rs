@@ -177,12 +177,27 @@ impl Peer {
         loop {
             match events.recv().await {
                 Ok(event) if self.view.get().is_some_and(|view| view.can_see(&event)) => {
-                    self.notice(NoticeKind::Event, event.text)
+                    self.notice(NoticeKind::Event, describe(event.event))
                 }
                 Ok(_) | Err(RecvError::Lagged(_)) => {}
                 Err(RecvError::Closed) => return,
             }
         }
+    }
+}
+
+fn describe(event: crate::upstream::Event) -> String {
+    use crate::upstream::{Event, describe_changes};
+    match event {
+        Event::ServerLost { server, error } => {
+            format!("lost {server}: {}", clotho_shared::text::one_line(&error.to_string(), 200))
+        }
+        Event::ServerBack { server, tools } => format!("{server} is back, with {tools} tools"),
+        Event::NeedsLogin { server, error } => format!("{server}: {error}"),
+        Event::ToolsChanged { server, tools, are_held } => {
+            format!("{server}: {}", describe_changes(&server, &tools, are_held))
+        }
+        Event::ConfigProblem(problem) => problem,
     }
 }
 

@@ -140,7 +140,7 @@ impl Peer {
             .unwrap_or(Duration::MAX);
         let late =
             |_| anyhow!("{} timed out after {}, and was cancelled", request.tool, humantime::format_duration(limit));
-        tokio::time::timeout(limit, call).await.map_err(late)?
+        crate::timeouts::timeout(limit, call).await.map_err(late)?
     }
 
     pub(super) async fn run_pipeline(self: &Arc<Self>, request: RunPipeline) -> Result<CallResult> {

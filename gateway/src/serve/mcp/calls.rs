@@ -66,7 +66,9 @@ impl Session {
         match self.view.call(Call { tool: &name, arguments, caller, grant, passing }).await {
             Ok(reply) => Ok(reply),
             Err(CallError::NoSuchTool(problem)) => Err(RpcError::invalid_params(problem)),
-            Err(CallError::Server { fault: Fault::Rpc(error), .. }) => Err(error),
+            Err(CallError::Server { fault: Fault::Rpc(error) | Fault::Http { error: Some(error), .. }, .. }) => {
+                Err(error)
+            }
             // As a result, it reaches the model, which can tell its user.
             Err(error) => {
                 Ok(Reply::of(Output::failure(error.to_string().replace("run /mcp auth", "run: clotho mcp auth")).0))

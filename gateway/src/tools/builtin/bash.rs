@@ -8,10 +8,10 @@ use serde::Deserialize;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 use tokio::process::Command;
-use tokio::time::timeout;
 
 use super::{Builtin, Output, Workspace};
 use crate::process::ProcessGroup;
+use crate::timeouts::timeout;
 
 const DEFAULT_SECONDS: u32 = 120;
 const MAX_SECONDS: u32 = 3600;

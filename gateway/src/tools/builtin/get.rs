@@ -10,7 +10,8 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{Builtin, Output, Workspace};
-use crate::net;
+use crate::net::{self, NetworkPolicy};
+use crate::timeouts::timeout;
 
 const MAX_BYTES: usize = 16 << 20;
 const TIME_LIMIT: Duration = Duration::from_secs(60);
@@ -27,19 +28,19 @@ impl Builtin for Get {
 
     async fn run(self, workspace: Workspace) -> Result<Output> {
         let late = |_| anyhow!("no whole answer within the limit of {} s", TIME_LIMIT.as_secs());
-        tokio::time::timeout(TIME_LIMIT, self.fetch(workspace.may_reach_private)).await.map_err(late)?.map(Output::text)
+        timeout(TIME_LIMIT, self.fetch(workspace.network)).await.map_err(late)?.map(Output::text)
     }
 }
 
 impl Get {
     /// Redirects are followed here, so that each address is checked.
-    async fn fetch(self, may_reach_private: bool) -> Result<String> {
+    async fn fetch(self, network: NetworkPolicy) -> Result<String> {
         let mut url = Url::parse(self.url.trim()).ok().context("the address must be like https://host/path")?;
         let headers: HashMap<_, _> = self.headers.into_iter().flatten().collect();
         let mut headers = HeaderMap::try_from(&headers).ok().context("a header is not valid")?;
         for _ in 0..=net::MAX_REDIRECTS {
             ensure!(matches!(url.scheme(), "http" | "https"), "only http and https addresses are fetched");
-            let client = net::builder_for(&url, may_reach_private).await?.redirect(Policy::none()).build()?;
+            let client = network.builder_for(&url).await?.redirect(Policy::none()).build()?;
             let origin = url.origin().ascii_serialization();
             let sent = client.get(url.clone()).headers(headers.clone()).send().await;
             let response = sent.map_err(|error| anyhow!("cannot reach {origin}: {}", net::cause(&error)))?;
