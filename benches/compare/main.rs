@@ -8,7 +8,6 @@ mod server;
 mod speed;
 
 use anyhow::{Result, bail};
-
 use gateway::Program;
 
 fn main() -> Result<()> {

@@ -15,42 +15,24 @@
 //! ```
 #![warn(missing_docs)]
 
-mod agent;
-mod auth;
-mod backoff;
-mod caller;
-mod error;
-mod journal;
 mod library;
-mod lines;
-mod log_file;
-mod net;
-mod pipeline;
-mod platform;
-mod process;
-mod redact;
-mod serve;
-mod timeouts;
-mod tools;
-mod upstream;
-mod workflow;
 
 pub use library::{Builder, Config, Error, Failure, Gateway, Run};
 
 /// The main functions that the `clotho` executable hands commands to. They are not for other programs.
 #[doc(hidden)]
 pub mod commands {
-    pub use crate::serve::{run_daemon, serve_files, serve_replica};
+    pub use clotho_gateway_serve::{run_daemon, serve_files, serve_replica};
 
     pub fn reap() {
-        crate::process::reap();
+        clotho_gateway_base::process::reap();
     }
 
     pub fn run_jq() -> anyhow::Result<()> {
-        crate::pipeline::run_jq()
+        clotho_gateway_engine::pipeline::run_jq()
     }
 
     pub fn run_confined() -> anyhow::Result<()> {
-        crate::tools::run_confined()
+        clotho_gateway_core::run_confined()
     }
 }

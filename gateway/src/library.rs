@@ -5,18 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use clotho_gateway_base::caller::{Caller, CallerId};
+use clotho_gateway_core::{Asking, Call, Client, Grant, Hub, HubOptions, LocalTool, Output, View, Workspace};
+use clotho_gateway_engine::pipeline::value_of;
+use clotho_gateway_engine::workflow::{Host, Runner, Workflow};
+use clotho_shared::json::Json;
 use clotho_shared::variables::Environment;
 use clotho_shared::wire::{RunEvent, SessionOptions};
 use clotho_shared::{Home, Selector};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde_json::{Value, json};
-
-use crate::caller::{Caller, CallerId};
-use crate::pipeline::value_of;
-use crate::tools::{Asking, Call, Client, Grant, Hub, HubOptions, LocalTool, Output, View, Workspace};
-use crate::workflow::{Host, Runner, Workflow};
-use clotho_shared::json::Json;
 
 /// What went wrong. Its text names the cause and, where there is one, the remedy.
 #[derive(Debug, thiserror::Error)]

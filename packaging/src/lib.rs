@@ -9,7 +9,6 @@ mod service;
 
 use anyhow::Result;
 use clotho_shared::bundle::{BundleCommand, Replica};
-
 pub use service::service;
 
 /// `serve` runs the gateway, which this crate must not know.

@@ -16,9 +16,8 @@ mod terminal;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clotho_shared::UsageError;
-
 pub use cli::{Cli, Command, McpCommand};
+use clotho_shared::UsageError;
 
 use crate::app::App;
 

@@ -22,12 +22,11 @@ mod home;
 mod secret;
 mod selector;
 
+use std::collections::HashSet;
+
 pub use home::Home;
 pub use secret::Secret;
 pub use selector::{Selector, ToolIdentity};
-
-use std::collections::HashSet;
-
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 

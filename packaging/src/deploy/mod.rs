@@ -14,11 +14,11 @@ use clotho_shared::bail_usage;
 use clotho_shared::bundle::{DeployArgs, Platform, ServeArgs};
 use clotho_shared::text::quoted;
 use clotho_shared::variables::Environment;
+use context::BuildContext;
+use dockerfile::PORT;
 
 use crate::bundle::{self, Bundle};
 use crate::report;
-use context::BuildContext;
-use dockerfile::PORT;
 
 pub(crate) fn deploy(args: &DeployArgs) -> Result<()> {
     if let Some(file) = args.env_file.as_ref().filter(|file| !file.is_file()) {

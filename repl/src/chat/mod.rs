@@ -12,17 +12,14 @@ use std::time::Duration;
 use agent_client_protocol::v1::schema::{NewSessionResponse, PromptResponse, StopReason};
 use anyhow::{Result, anyhow, bail};
 use clotho_shared::bail_usage;
-use clotho_shared::wire::ListChats;
-use clotho_shared::wire::{EventKind, RunEvent};
-use serde_json::{Value, json};
-
+use clotho_shared::wire::{EventKind, ListChats, RunEvent};
 pub(crate) use progress::Progress;
 pub(crate) use screen::{Screen, Showing, notice_in};
+use serde_json::{Value, json};
 
 use crate::app::App;
 use crate::cli::TurnArgs;
-use crate::commands;
-use crate::{Exit, terminal};
+use crate::{Exit, commands, terminal};
 
 /// `clotho -p`: one turn, with the answer on stdout.
 pub(crate) async fn print(app: &mut App, args: &TurnArgs) -> Result<()> {

@@ -8,8 +8,7 @@ use agent_client_protocol::v1::schema::{
     ContentBlock, SessionNotification, SessionUpdate, ToolCallContent, ToolCallStatus, ToolCallUpdate,
 };
 use clotho_shared::text::{one_line, printable};
-use clotho_shared::wire::{NOTICE, Notice, NoticeKind};
-use clotho_shared::wire::{RUN_EVENT, RunEvent};
+use clotho_shared::wire::{NOTICE, Notice, NoticeKind, RUN_EVENT, RunEvent};
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;

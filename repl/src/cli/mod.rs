@@ -14,7 +14,6 @@ use clotho_shared::profiles::Provider;
 use clotho_shared::service::ServiceCommand;
 use clotho_shared::wire::{IfUnknown, SessionOptions};
 use clotho_shared::{DaemonOptions, Selector, files};
-
 pub use mcp::McpCommand;
 pub(crate) use mcp::{ConnectArgs, ListArgs, LoginManner, Serving, Target};
 pub(crate) use slips::with_remedy;

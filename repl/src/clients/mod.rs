@@ -8,9 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clotho_shared::config::Document;
 use clotho_shared::{UsageError, files};
-use serde_json::Value;
-
 pub(crate) use file::ClientFile;
+use serde_json::Value;
 pub(crate) use translate::{Translated, translate};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]

@@ -6,7 +6,6 @@ use anyhow::{Context, Result};
 use clotho_shared::bail_usage;
 use clotho_shared::json::Json;
 use clotho_shared::wire::{Arguments, CallTool, ListTools, ToolInfo};
-
 use serde_json::Value;
 
 use crate::Exit;

@@ -11,10 +11,9 @@ use std::time::Duration;
 use clotho_shared::text::{drives_terminal, printable};
 use clotho_shared::wire::RunEvent;
 use console::{Term, style};
+pub(crate) use input::Input;
 use serde::Serialize;
 use similar::{ChangeTag, TextDiff};
-
-pub(crate) use input::Input;
 pub(crate) use table::Table;
 
 /// Whether a question would be seen and could be answered.

@@ -13,9 +13,6 @@ mod server;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-
 pub use document::Document;
 pub use edit::Editor;
 pub use http::{HttpSettings, ListenAddress};
@@ -23,6 +20,8 @@ pub use literals::replace_literals;
 pub use permissions::{LastPermissions, Mode, Permissions, Rule};
 pub use plugin::{Plugin, TOOLFLOW_FILE, TOOLFLOW_SECRETS_FILE};
 pub use project::{ProjectFile, Trust};
+use schemars::JsonSchema;
+use serde::Deserialize;
 pub use server::{Auth, Era, Flow, OAuth, Pin, Scope, ServerEntry, TokenSource, Transport, check_server_name};
 
 /// One config file, with the problems that did not stop it from loading.

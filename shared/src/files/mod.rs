@@ -10,13 +10,12 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-
 pub use draft::{Draft, is_at, remove_stale_drafts, write_atomically};
 pub use lock::{LOCK_TIMEOUT, lock_file, lock_folder_of};
 pub(crate) use read::MAX_TEXT_MIB;
 pub use read::{open_regular, read_text, read_text_or_pipe};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::bail_usage;
 

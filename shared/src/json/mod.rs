@@ -10,15 +10,14 @@ use std::borrow::Cow;
 use std::fmt;
 
 use bytes::Bytes;
+pub use object::Object;
 use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
-
-use crate::blocking::run_blocking_if_large;
-
-pub use object::Object;
 pub use split::string_length;
 pub use write::{ObjectWriter, write_on_one_line, write_string};
+
+use crate::blocking::run_blocking_if_large;
 
 /// The text of one valid JSON value, with no space around it. Cloning it copies nothing.
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -10,10 +10,6 @@ use std::time::Duration;
 
 use agent_client_protocol::Lines;
 use futures::{Sink, Stream, TryStreamExt};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::net::UnixStream;
-use tokio_util::codec::{FramedRead, LinesCodec};
-
 pub use hello::{Expose, Hello, Protocol, SessionOptions};
 pub use methods::*;
 pub use runs::{EventKind, IfUnknown, RUN_EVENT, RunEvent, RunInfo, RunState, StepRecord, Tokens};
@@ -21,6 +17,9 @@ pub use status::{
     CallOutcome, CallRecord, ChatInfo, ContextUse, LoginStatus, PromptInfo, ResourceInfo, ServerState, ServerStatus,
     ToolChange, ToolInfo, VerbInfo,
 };
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::net::UnixStream;
+use tokio_util::codec::{FramedRead, LinesCodec};
 
 /// The largest message to or from a server.
 pub const MAX_MESSAGE: usize = 64 << 20;

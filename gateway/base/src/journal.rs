@@ -1,0 +1,137 @@
+//! A file of JSON lines that only grows, each synced as it is added. Chats and runs are kept so.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clotho_shared::blocking::run_blocking;
+use clotho_shared::files;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
+
+use crate::lines::{ReversedLines, end_torn_line};
+
+const VERSION: u32 = 1;
+
+/// The first line.
+#[derive(Serialize, Deserialize)]
+struct Versioned<H> {
+    version: u32,
+    #[serde(flatten)]
+    header: H,
+}
+
+/// It holds a lock, so that two writers cannot weave their lines together.
+pub struct Journal {
+    path: PathBuf,
+    file: Arc<File>,
+}
+
+pub struct Listed {
+    pub updated: SystemTime,
+    pub id: String,
+    pub path: PathBuf,
+}
+
+impl Journal {
+    pub fn create(path: &Path, header: &impl Serialize) -> Result<Self> {
+        let first = line_of(&Versioned { version: VERSION, header })?;
+        run_blocking(|| files::write_atomically(path, first.as_bytes()))?;
+        Self::open(path)?.with_context(|| format!("{} is in use", path.display()))
+    }
+
+    /// `None` if it has a writer already.
+    pub fn open(path: &Path) -> Result<Option<Self>> {
+        let file = files::private_append().open(path).with_context(|| format!("cannot open {}", path.display()))?;
+        if file.try_lock().is_err() {
+            return Ok(None);
+        }
+        end_torn_line(&file).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Some(Self { path: path.into(), file: Arc::new(file) }))
+    }
+
+    /// Writes the line at once, and returns what waits for it to be on the disk.
+    pub fn append<T: Serialize>(&self, entry: &T) -> Result<impl Future<Output = Result<()>> + use<T>> {
+        let file = self.file.clone();
+        let write = || {
+            let length = file.metadata()?.len();
+            // A full disk takes half a line, which would swallow the next.
+            anyhow::Ok((&*file).write_all(line_of(entry)?.as_bytes()).inspect_err(|_| _ = file.set_len(length))?)
+        };
+        run_blocking(write).with_context(|| format!("cannot write {}", self.path.display()))?;
+        Ok(async move { Ok(tokio::task::spawn_blocking(move || file.sync_data()).await??) })
+    }
+}
+
+pub fn new_id() -> String {
+    uuid::Uuid::new_v4().simple().to_string()[..12].into()
+}
+
+/// `None` if `id` could not be one.
+pub fn path_of(folder: &Path, id: &str) -> Option<PathBuf> {
+    let is_plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    (is_plain && (1..=64).contains(&id.len())).then(|| folder.join(format!("{id}.jsonl")))
+}
+
+pub fn has_writer(path: &Path) -> bool {
+    files::open_regular(path).is_ok_and(|file| file.try_lock_shared().is_err())
+}
+
+/// The journals in a folder, the latest first. None is opened.
+pub fn latest(folder: &Path, id_prefix: &str) -> Vec<Listed> {
+    let found = std::fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|file| {
+        let id = file.file_name().to_str()?.strip_suffix(".jsonl").filter(|id| id.starts_with(id_prefix))?.to_owned();
+        Some(Listed { updated: file.metadata().ok()?.modified().ok()?, id, path: file.path() })
+    });
+    let mut found: Vec<_> = found.collect();
+    found.sort_by(|a, b| (b.updated, &b.id).cmp(&(a.updated, &a.id)));
+    found
+}
+
+/// The header, and the entries as they are asked for.
+pub fn read<H: DeserializeOwned, E: DeserializeOwned>(
+    path: &Path,
+) -> Result<(H, impl Iterator<Item = Result<E>> + use<H, E>)> {
+    let file = open_to_read(path)?;
+    let mut lines = BufReader::new(file).split(b'\n');
+    let first: Option<Versioned<H>> = lines.next().transpose()?.and_then(|line| serde_json::from_slice(&line).ok());
+    let first = first.with_context(|| format!("{}:1:1: the file is damaged; move it away", path.display()))?;
+    ensure!(first.version <= VERSION, "{} was written by a newer clotho; upgrade this one", path.display());
+    let path = path.to_owned();
+    Ok((first.header, lines.filter_map(move |line| parse_entry(line, &path))))
+}
+
+/// The entries from the latest to the first.
+pub fn read_backwards<E: DeserializeOwned>(path: &Path) -> Result<impl Iterator<Item = Result<E>>> {
+    drop(read::<IgnoredAny, IgnoredAny>(path)?);
+    let mut lines = ReversedLines::new(open_to_read(path)?)?;
+    let after_header = std::iter::from_fn(move || lines.next().filter(|_| !lines.is_at_start()));
+    Ok(after_header.filter_map(move |line| parse_entry(line, path)))
+}
+
+fn open_to_read(path: &Path) -> Result<File> {
+    files::open_regular(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn parse_entry<E: DeserializeOwned>(line: std::io::Result<Vec<u8>>, path: &Path) -> Option<Result<E>> {
+    let line = match line {
+        Ok(line) => line,
+        Err(error) => return Some(Err(error).with_context(|| format!("cannot read {}", path.display()))),
+    };
+    match serde_json::from_slice(&line) {
+        Ok(entry) => Some(Ok(entry)),
+        // serde's message may quote the line.
+        Err(error) if error.is_data() => {
+            Some(Err(anyhow!("{} has a line that clotho did not write; fix the file, or move it away", path.display())))
+        }
+        // A line that a crash tore was never acknowledged.
+        Err(_) => None,
+    }
+}
+
+fn line_of(value: &impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string(value)? + "\n")
+}

@@ -1,0 +1,177 @@
+//! Process groups, and the reaper that ends them if the gateway cannot.
+
+use std::collections::HashSet;
+use std::io::{BufRead, Write};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Child, Command, Output, Stdio};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use clotho_shared::blocking::run_blocking;
+use parking_lot::Mutex;
+use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+use tokio::io::{AsyncRead, AsyncReadExt};
+
+const TERM_PATIENCE: Duration = Duration::from_secs(1);
+const POLL: Duration = Duration::from_millis(10);
+
+/// A child and everything that it started. Dropping it kills them.
+pub struct ProcessGroup {
+    /// `None` when the child shares our own group.
+    leader: Option<Pid>,
+    reaper: Arc<Reaper>,
+}
+
+impl ProcessGroup {
+    pub fn spawn(
+        command: &mut tokio::process::Command,
+        reaper: &Arc<Reaper>,
+    ) -> std::io::Result<(tokio::process::Child, Self)> {
+        // Starting a process waits for the disk.
+        run_blocking(|| Self::spawn_blocking(command, reaper))
+    }
+
+    fn spawn_blocking(
+        command: &mut tokio::process::Command,
+        reaper: &Arc<Reaper>,
+    ) -> std::io::Result<(tokio::process::Child, Self)> {
+        if reaper.is_inherited {
+            return Ok((command.spawn()?, Self { leader: None, reaper: reaper.clone() }));
+        }
+        // The reaper starts first, so that the child is unguarded for only an instant.
+        reaper.update(None);
+        let child = command.process_group(0).spawn()?;
+        let leader = child.id().and_then(|id| Pid::from_raw(id.cast_signed())).ok_or(std::io::ErrorKind::NotFound)?;
+        reaper.update(Some(Change::Add(leader)));
+        Ok((child, Self { leader: Some(leader), reaper: reaper.clone() }))
+    }
+
+    /// SIGTERM, a moment to act on it, then SIGKILL.
+    pub async fn end(self, child: &mut tokio::process::Child) {
+        let Some(leader) = self.leader else { return };
+        _ = kill_process_group(leader, Signal::TERM);
+        let deadline = Instant::now() + TERM_PATIENCE;
+        while Instant::now() < deadline && (matches!(child.try_wait(), Ok(None)) || is_alive(leader)) {
+            tokio::time::sleep(POLL).await;
+        }
+        drop(self);
+        _ = tokio::time::timeout(TERM_PATIENCE, child.wait()).await;
+    }
+}
+
+impl Drop for ProcessGroup {
+    fn drop(&mut self) {
+        if let Some(leader) = self.leader {
+            _ = kill_process_group(leader, Signal::KILL);
+            self.reaper.update(Some(Change::Remove(leader)));
+        }
+    }
+}
+
+/// Like `wait_with_output`, but it fails once either pipe has given more than `limit` bytes.
+pub async fn output_of(mut child: tokio::process::Child, limit: usize) -> std::io::Result<Output> {
+    async fn read(pipe: Option<impl AsyncRead + Unpin>, limit: usize) -> std::io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        if let Some(pipe) = pipe {
+            pipe.take(limit as u64 + 1).read_to_end(&mut bytes).await?;
+        }
+        if bytes.len() > limit {
+            return Err(std::io::Error::other(format!("it printed more than the limit of {} MiB", limit >> 20)));
+        }
+        Ok(bytes)
+    }
+
+    let (stdout, stderr) = tokio::try_join!(read(child.stdout.take(), limit), read(child.stderr.take(), limit))?;
+    Ok(Output { status: child.wait().await?, stdout, stderr })
+}
+
+/// The gateway's end of the reaper, a second process that is told of each group and ends those
+/// that are left when its pipe closes. That happens even after SIGKILL.
+pub struct Reaper {
+    executable: Option<Arc<Path>>,
+    is_inherited: bool,
+    state: Mutex<(Option<Child>, HashSet<Pid>)>,
+}
+
+enum Change {
+    Add(Pid),
+    Remove(Pid),
+}
+
+impl Reaper {
+    pub fn new(executable: Option<Arc<Path>>) -> Self {
+        Self { executable, is_inherited: false, state: Mutex::default() }
+    }
+
+    /// For a process whose own group the gateway ends. Its children stay in that group.
+    pub fn inherited() -> Self {
+        Self { is_inherited: true, ..Self::new(None) }
+    }
+
+    /// Lets the reaper exit, once no group is left to guard.
+    pub fn dismiss(&self) {
+        let Some(mut process) = self.state.lock().0.take() else { return };
+        drop(process.stdin.take());
+        let deadline = Instant::now() + 2 * TERM_PATIENCE;
+        while matches!(process.try_wait(), Ok(None)) && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+
+    /// Starts the reaper if it is not running, and passes a change on.
+    fn update(&self, change: Option<Change>) {
+        let Some(executable) = &self.executable else { return };
+        let (process, groups) = &mut *self.state.lock();
+        let mut lines = match change {
+            Some(Change::Add(group)) if groups.insert(group) => format!("+{}\n", group.as_raw_pid()),
+            Some(Change::Remove(group)) if groups.remove(&group) => format!("-{}\n", group.as_raw_pid()),
+            _ => String::new(),
+        };
+        if !matches!(process.as_mut().map(Child::try_wait), Some(Ok(None))) && !lines.starts_with('-') {
+            let mut command = Command::new(&**executable);
+            command
+                .arg("reap")
+                .env_clear()
+                .stdin(Stdio::piped())
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .process_group(0);
+            *process = command.spawn().inspect_err(|error| tracing::warn!("cannot start the reaper: {error}")).ok();
+            if let Some(pipe) = process.as_ref().and_then(|process| process.stdin.as_ref()) {
+                _ = rustix::io::ioctl_fionbio(pipe, true);
+            }
+            lines = groups.iter().map(|group| format!("+{}\n", group.as_raw_pid())).collect();
+        }
+        // One that has stopped reading is not waited for. The next change starts another.
+        if let Some(process) = process
+            && process.stdin.as_mut().is_some_and(|pipe| pipe.write_all(lines.as_bytes()).is_err())
+        {
+            _ = process.kill();
+        }
+    }
+}
+
+/// The reaper's own main function.
+pub fn reap() {
+    let mut groups = HashSet::new();
+    for line in std::io::stdin().lock().lines().map_while(Result::ok) {
+        let Ok(number) = line.parse::<i32>() else { continue };
+        match Pid::from_raw(number.saturating_abs()).filter(|group| !group.is_init()) {
+            Some(group) if number > 0 => groups.insert(group),
+            Some(group) => groups.remove(&group),
+            None => continue,
+        };
+    }
+    groups.retain(|group| kill_process_group(*group, Signal::TERM).is_ok());
+    let deadline = Instant::now() + TERM_PATIENCE;
+    while !groups.is_empty() && Instant::now() < deadline {
+        std::thread::sleep(POLL);
+        groups.retain(|group| is_alive(*group));
+    }
+    groups.into_iter().for_each(|group| _ = kill_process_group(group, Signal::KILL));
+}
+
+fn is_alive(group: Pid) -> bool {
+    test_kill_process_group(group).is_ok()
+}

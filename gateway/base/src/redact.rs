@@ -1,0 +1,135 @@
+use std::collections::{HashSet, VecDeque};
+use std::path::Path;
+use std::sync::Arc;
+
+use clotho_shared::json::{Json, string_length};
+use parking_lot::Mutex;
+
+/// Shorter values would blank out ordinary words.
+const MIN_LENGTH: usize = 6;
+/// Tokens rotate, and a server has no reason to repeat one from long ago.
+const MAX_ROTATING: usize = 8;
+
+/// Blanks out known secrets in what a server or an issuer says, before it is logged or shown.
+#[derive(Clone, Default)]
+pub struct Redactor(Arc<Mutex<Known>>);
+
+#[derive(Default)]
+struct Known {
+    fixed: HashSet<String>,
+    rotating: VecDeque<String>,
+}
+
+impl Redactor {
+    /// For text from elsewhere, such as a file. There, the password `postgres` is more likely a word.
+    pub fn of_unmistakable<'a>(others: impl Iterator<Item = &'a Self>, more: impl Iterator<Item = &'a str>) -> Self {
+        let joined = Self::default();
+        more.for_each(|secret| joined.hide(secret));
+        for other in others {
+            let known = other.0.lock();
+            known.fixed.iter().chain(&known.rotating).for_each(|secret| joined.hide(secret));
+        }
+        joined.0.lock().fixed.retain(|secret| !could_be_ordinary(secret));
+        joined
+    }
+
+    pub fn hide(&self, secret: &str) {
+        // A secret of several lines is logged one line at a time.
+        let lines = secret.lines().map(str::trim).filter(|line| line.len() >= MIN_LENGTH);
+        let mut known = self.0.lock();
+        for line in lines {
+            // Text is often JSON, where a quote or a backslash in the secret is escaped.
+            let quoted = Json::of(line).to_string();
+            known.fixed.extend([line.into(), quoted[1..quoted.len() - 1].into()]);
+        }
+    }
+
+    /// Hides a token that will be replaced by others.
+    pub fn hide_for_now(&self, secret: &str) {
+        let mut known = self.0.lock();
+        if secret.len() >= MIN_LENGTH && !known.rotating.iter().any(|old| old == secret) {
+            known.rotating.push_front(secret.into());
+            known.rotating.truncate(MAX_ROTATING);
+        }
+    }
+
+    pub fn apply(&self, text: &str) -> String {
+        let known = self.0.lock();
+        let mut secrets: Vec<_> = known.fixed.iter().chain(&known.rotating).collect();
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        secrets.into_iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))
+    }
+
+    pub fn apply_to_json(&self, json: &Json) -> Json {
+        replace_text(json, |text| self.apply(text))
+    }
+
+    /// Foreign text as it may appear in an error: without secrets, and on one short line.
+    pub fn quote(&self, text: &str) -> String {
+        clotho_shared::text::one_line(&self.apply(text), 400)
+    }
+}
+
+/// Passes each key, string and number through `replace`, however it is escaped. What that leaves alone stays as it
+/// was written, and the result is still JSON.
+pub fn replace_text(json: &Json, replace: impl Fn(&str) -> String) -> Json {
+    let mut rest = json.as_bytes();
+    let mut replaced = Vec::with_capacity(rest.len());
+    while let Some(first) = rest.first() {
+        let length = match first {
+            b'"' => string_length(rest),
+            b'-' | b'0'..=b'9' => rest.iter().position(|byte| !b"+-.eE0123456789".contains(byte)),
+            _ => Some(1),
+        };
+        let token;
+        (token, rest) = rest.split_at(length.unwrap_or(rest.len()));
+
+        let text = (token.len() >= MIN_LENGTH).then(|| text_of(token));
+        match text.map(|text| (replace(&text), text)) {
+            Some((new, old)) if new != old => replaced.extend(Json::of(&new).as_bytes()),
+            _ => replaced.extend(token),
+        }
+    }
+    Json::parse(replaced).expect("only whole tokens were replaced, by strings")
+}
+
+fn text_of(token: &[u8]) -> String {
+    let decoded = Json::parse(token.to_vec()).ok().and_then(|token| Some(token.as_str()?.into_owned()));
+    decoded.unwrap_or_else(|| String::from_utf8_lossy(token).into_owned())
+}
+
+/// A few short words and numbers, such as `eu-west-1`, or a file's path.
+fn could_be_ordinary(value: &str) -> bool {
+    let parts = || value.split(|c: char| !c.is_alphanumeric());
+    let is_plain =
+        |part: &str| part.len() <= 12 && (part.chars().all(char::is_alphabetic) || part.chars().all(char::is_numeric));
+    (parts().all(is_plain) && parts().map(str::len).sum::<usize>() <= 20)
+        || (value.starts_with('/') && Path::new(value).exists())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_stays_json_wherever_and_however_a_secret_is_written() {
+        let redactor = Redactor::default();
+        redactor.hide("12345678");
+        redactor.hide("pass\"word");
+        let json =
+            r#"{"n": 912345678, "a": "\u0031\u0032345678", "pass\"word": "{\"p\":\"pass\\\"word\"}", "k": 1.10}"#;
+        assert_eq!(
+            redactor.apply_to_json(&Json::parse(json).unwrap()).to_string(),
+            r#"{"n": "9[secret]", "a": "[secret]", "[secret]": "{\"p\":\"[secret]\"}", "k": 1.10}"#
+        );
+    }
+
+    #[test]
+    fn a_secret_that_could_be_ordinary_text_is_left_in_text_from_elsewhere() {
+        let (left, hidden) =
+            (["postgres", "eu-west-1", r#""type": "service_account","#, "/dev/null"], ["hunter2", "/K7MDENG+bPx"]);
+        let redactor = Redactor::of_unmistakable([].into_iter(), left.into_iter().chain(hidden));
+        assert_eq!(left.map(|text| redactor.apply(text)), left);
+        assert_eq!(hidden.map(|text| redactor.apply(text)), ["[secret]"; 2]);
+    }
+}

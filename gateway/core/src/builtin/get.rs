@@ -1,0 +1,60 @@
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clotho_gateway_base::net::{self, NetworkPolicy};
+use clotho_gateway_base::timeouts::timeout;
+use http::HeaderMap;
+use http::header::LOCATION;
+use reqwest::redirect::Policy;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use url::Url;
+
+use super::{Builtin, Output, Workspace};
+
+const MAX_BYTES: usize = 16 << 20;
+const TIME_LIMIT: Duration = Duration::from_secs(60);
+
+/// Fetches a web address, and returns its text.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct Get {
+    url: String,
+    headers: Option<BTreeMap<String, String>>,
+}
+
+impl Builtin for Get {
+    const NAME: &'static str = "get";
+
+    async fn run(self, workspace: Workspace) -> Result<Output> {
+        let late = |_| anyhow!("no whole answer within the limit of {} s", TIME_LIMIT.as_secs());
+        timeout(TIME_LIMIT, self.fetch(workspace.network)).await.map_err(late)?.map(Output::text)
+    }
+}
+
+impl Get {
+    /// Redirects are followed here, so that each address is checked.
+    async fn fetch(self, network: NetworkPolicy) -> Result<String> {
+        let mut url = Url::parse(self.url.trim()).ok().context("the address must be like https://host/path")?;
+        let headers: HashMap<_, _> = self.headers.into_iter().flatten().collect();
+        let mut headers = HeaderMap::try_from(&headers).ok().context("a header is not valid")?;
+        for _ in 0..=net::MAX_REDIRECTS {
+            ensure!(matches!(url.scheme(), "http" | "https"), "only http and https addresses are fetched");
+            let client = network.builder_for(&url).await?.redirect(Policy::none()).build()?;
+            let origin = url.origin().ascii_serialization();
+            let sent = client.get(url.clone()).headers(headers.clone()).send().await;
+            let response = sent.map_err(|error| anyhow!("cannot reach {origin}: {}", net::cause(&error)))?;
+            let status = response.status();
+            let Some(location) = response.headers().get(LOCATION).filter(|_| status.is_redirection()) else {
+                ensure!(status.is_success(), "GET {origin}{} failed with {status}", url.path());
+                return Ok(String::from_utf8_lossy(&net::read_body(response, MAX_BYTES).await?).into());
+            };
+            let next = url.join(location.to_str()?)?;
+            if next.origin() != url.origin() {
+                headers.clear();
+            }
+            url = next;
+        }
+        bail!("it redirects more than the limit of {} times", net::MAX_REDIRECTS)
+    }
+}

@@ -1,0 +1,186 @@
+//! Search, then call: three small tools that stand in for a catalog too large to list.
+
+use std::sync::Arc;
+
+use clotho_shared::json::Json;
+use clotho_shared::text::{nearest, one_line};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Catalog, Grant, Output, Tool, View};
+
+const DEFAULT_LIMIT: usize = 5;
+const MAX_LIMIT: usize = 50;
+
+pub struct Finder<'a> {
+    pub view: &'a View,
+    pub catalog: &'a Catalog,
+    pub grant: &'a Grant,
+}
+
+/// What a call to one of the three comes to.
+pub enum Found {
+    Answer(Output),
+    /// This call, which has yet to go through the door.
+    Call(Arc<Tool>, Json),
+}
+
+impl Finder<'_> {
+    pub const NAMES: [&'static str; 3] = ["search_tools", "call_tool", "call_read_tool"];
+
+    pub fn definitions(&self) -> [Value; 3] {
+        let mut servers: Vec<_> = self.granted().filter_map(|tool| tool.identity.server.as_deref()).collect();
+        servers.dedup();
+        let call = json!({
+            "type": "object",
+            "properties": {
+                "name": {"type": "string", "description": "The tool's name, from search_tools."},
+                "arguments": {"type": "object", "description": "Arguments that fit the tool's inputSchema.", "additionalProperties": true},
+            },
+            "required": ["name"],
+        });
+        let servers = one_line(&servers.join(", "), 400);
+        [
+            json!({
+                "name": Self::NAMES[0],
+                "description": format!("Finds tools by what they do, and returns their names and schemas. Search before you say that something cannot be done. Servers: {servers}"),
+                "inputSchema": {
+                    "type": "object",
+                    "properties": {
+                        "query": {"type": "string", "description": "A few words on one thing to do, or a tool's name."},
+                        "limit": {"type": "integer", "description": format!("How many to return: {DEFAULT_LIMIT} by default.")},
+                    },
+                    "required": ["query"],
+                },
+                "annotations": {"readOnlyHint": true},
+            }),
+            json!({"name": Self::NAMES[1], "description": "Calls a tool that search_tools found.", "inputSchema": call}),
+            json!({
+                "name": Self::NAMES[2],
+                "description": "Calls a tool that search_tools marked readOnly. Prefer it to call_tool for those.",
+                "inputSchema": call,
+                "annotations": {"readOnlyHint": true},
+            }),
+        ]
+    }
+
+    /// `None` if `name` is not one of the three.
+    pub fn handle(&self, name: &str, arguments: &Json) -> Option<Found> {
+        let outcome = match Self::NAMES.iter().position(|known| *known == name)? {
+            0 => self.search(arguments).map(Found::Answer),
+            index => self.unwrap_call(arguments, index == 2),
+        };
+        Some(outcome.unwrap_or_else(|problem| Found::Answer(Output::failure(problem))))
+    }
+
+    fn search(&self, arguments: &Json) -> Result<Output, String> {
+        #[derive(Deserialize)]
+        struct Search {
+            query: String,
+            limit: Option<usize>,
+        }
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Hit<'a> {
+            name: &'a str,
+            description: &'a str,
+            read_only: bool,
+            input_schema: &'a Json,
+        }
+        #[derive(Serialize)]
+        struct Hits<'a> {
+            tools: Vec<Hit<'a>>,
+            #[serde(skip_serializing_if = "Vec::is_empty")]
+            unavailable: Vec<String>,
+        }
+        let Search { query, limit } =
+            arguments.read().map_err(|error| format!("expected {{query, limit?}}: {error}"))?;
+        let best = self.catalog.search(&query).filter(|tool| self.view.shows(tool, self.grant));
+        let tools = best.take(limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT)).map(|tool| Hit {
+            name: &tool.identity.exposed,
+            description: &tool.definition.description,
+            read_only: is_read_only(tool),
+            input_schema: &tool.definition.input_schema,
+        });
+        Ok(Output::text(
+            Json::of(&Hits { tools: tools.collect(), unavailable: self.view.missing(self.grant) }).to_string(),
+        ))
+    }
+
+    fn unwrap_call(&self, call: &Json, must_be_read_only: bool) -> Result<Found, String> {
+        let mut call = call.object().unwrap_or_default();
+        let name = call.text("name").ok_or("expected {name, arguments}")?;
+        let tool = self
+            .catalog
+            .get(&name)
+            .filter(|tool| self.grant.covers(&tool.identity))
+            .ok_or_else(|| self.no_such_tool(&name))?;
+        if must_be_read_only && !is_read_only(tool) {
+            return Err(format!("{name} is not marked read-only; use call_tool"));
+        }
+        let arguments = call.take("arguments").filter(|given| *given != Json::NULL).unwrap_or(Json::EMPTY_OBJECT);
+        let arguments = arguments.unquoted();
+        // Arguments that we cannot parse are left to the server to judge.
+        let parsed = arguments.to_value().ok();
+        match parsed.and_then(|parsed| misfit(&parsed, &tool.definition.input_schema.to_value_lossy())) {
+            Some(problem) => {
+                Err(format!("{name} was not run: {problem}. Its inputSchema is {}", tool.definition.input_schema))
+            }
+            None => Ok(Found::Call(tool.clone(), arguments)),
+        }
+    }
+
+    fn no_such_tool(&self, name: &str) -> String {
+        let mut near = nearest(name, self.granted().map(|tool| tool.identity.exposed.as_str()));
+        if near.is_empty() {
+            near.extend(
+                self.catalog
+                    .search(name)
+                    .filter(|tool| self.grant.covers(&tool.identity))
+                    .take(3)
+                    .map(|tool| tool.identity.exposed.as_str()),
+            );
+        }
+        let hint =
+            if near.is_empty() { "Use search_tools.".into() } else { format!("The nearest are {}.", near.join(", ")) };
+        [format!("There is no tool `{}`. {hint}", one_line(name, 200))]
+            .into_iter()
+            .chain(self.view.missing(self.grant))
+            .collect::<Vec<_>>()
+            .join("\n")
+    }
+
+    fn granted(&self) -> impl Iterator<Item = &Arc<Tool>> {
+        self.catalog.tools.iter().filter(|tool| self.grant.covers(&tool.identity))
+    }
+}
+
+fn is_read_only(tool: &Tool) -> bool {
+    let annotations = tool.definition.json.object().and_then(|mut definition| definition.take("annotations"));
+    annotations.is_some_and(|annotations| annotations.to_value_lossy()["readOnlyHint"] == true)
+}
+
+/// The slips that come of not having read a schema. The server remains the judge of the rest.
+fn misfit(arguments: &Value, schema: &Value) -> Option<String> {
+    let Some(given) = arguments.as_object() else { return Some("its arguments must be an object".into()) };
+    let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    if let Some(missing) = required.find(|name| !given.contains_key(*name) && schema["properties"].get(name).is_some())
+    {
+        return Some(format!("`{missing}` is missing"));
+    }
+    given.iter().find_map(|(name, value)| {
+        let Some(property) = schema["properties"].get(name) else {
+            return (schema["additionalProperties"] == false && schema.get("patternProperties").is_none())
+                .then(|| format!("it takes no `{name}`"));
+        };
+        let fits = match property["type"].as_str()? {
+            "string" => value.is_string(),
+            "number" | "integer" => value.is_number(),
+            "boolean" => value.is_boolean(),
+            "array" => value.is_array(),
+            "object" => value.is_object(),
+            _ => true,
+        };
+        (!fits && !value.is_null()).then(|| format!("`{name}` must be of type {}", property["type"]))
+    })
+}

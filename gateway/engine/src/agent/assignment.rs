@@ -1,0 +1,44 @@
+//! What sets a workflow's turn apart from a chat's.
+
+use anyhow::{Result, anyhow};
+use clotho_gateway_core::Output;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+#[derive(Default)]
+pub struct Assignment {
+    /// Added to the system prompt.
+    pub role: Option<String>,
+    pub max_steps: Option<usize>,
+    pub submission: Option<Submission>,
+}
+
+/// The structured result that the model owes. The first valid one ends the turn.
+pub struct Submission {
+    pub(super) schema: Value,
+    validator: jsonschema::Validator,
+    result: Mutex<Option<Value>>,
+}
+
+impl Submission {
+    pub(super) const TOOL: &str = "submit_result";
+
+    pub fn new(schema: &Value) -> Result<Self> {
+        let validator = jsonschema::validator_for(schema).map_err(|error| anyhow!("{error}"))?;
+        Ok(Self { schema: schema.clone(), validator, result: Mutex::default() })
+    }
+
+    pub fn result(&self) -> Option<Value> {
+        self.result.lock().clone()
+    }
+
+    pub(super) fn submit(&self, result: Value) -> Output {
+        let misfits = self.validator.iter_errors(&result).take(10);
+        let misfits: Vec<_> = misfits.map(|misfit| format!("result{}: {misfit}", misfit.instance_path())).collect();
+        if !misfits.is_empty() {
+            return Output::failure(json!({"status": "error", "message": misfits.join("; ")}).to_string());
+        }
+        self.result.lock().get_or_insert(result);
+        Output::text(r#"{"status":"ok"}"#)
+    }
+}

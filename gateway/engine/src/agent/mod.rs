@@ -1,0 +1,22 @@
+//! The turn loop: a model, a stored chat, and the tools of a view.
+
+mod assignment;
+mod briefing;
+mod chat;
+mod compaction;
+mod content;
+mod mentions;
+mod model;
+mod provider;
+mod schema;
+mod toolbox;
+mod transcript;
+mod turn;
+
+pub use assignment::{Assignment, Submission};
+pub use chat::Chat;
+pub use content::parts_of_block;
+pub use mentions::expand_mentions;
+pub use model::{Model, Tuning};
+pub use transcript::{Entry, Part, ToolUse, text_of};
+pub use turn::{Audience, Ending, Turn, Update};

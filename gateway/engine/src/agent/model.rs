@@ -1,0 +1,140 @@
+//! A profile with everything filled in that a request to its model needs.
+
+use anyhow::{Context, Result, bail};
+use clotho_gateway_core::View;
+use clotho_shared::profiles::{Profile, Profiles, Provider};
+use clotho_shared::variables::Environment;
+use clotho_shared::wire::SessionOptions;
+use clotho_shared::{Secret, bail_usage};
+use url::Url;
+
+pub struct Model {
+    pub(super) provider: Provider,
+    pub(super) name: String,
+    /// Ends in a slash.
+    pub(super) base_url: Url,
+    /// OpenAI's own service gets its Responses API; a compatible server does only if its address says so.
+    pub(super) uses_responses: bool,
+    pub(super) key: Option<Secret>,
+    /// Where the key is, or should be, in the person's terms.
+    pub(super) key_source: String,
+    pub(super) window: usize,
+    pub(super) max_output_tokens: Option<u32>,
+    pub tuning: Tuning,
+}
+
+/// What a workflow may set. Where it does not, the defaults hold.
+#[derive(Default)]
+pub struct Tuning {
+    pub temperature: Option<f64>,
+    pub top_p: Option<f64>,
+    /// How often a busy provider is asked again.
+    pub retries: Option<usize>,
+}
+
+impl Model {
+    /// The model that the options ask for; `None` if none is set up.
+    pub fn choose(view: &View, options: &SessionOptions) -> Result<Option<Self>> {
+        let profiles =
+            view.hub.home.as_ref().map(|home| Profiles::load(&home.profiles())).transpose()?.unwrap_or_default();
+        let variables = view.model_variables();
+        let profile = profiles.choose(options.profile.as_deref(), options.model.as_deref(), &variables)?;
+        profile.map(|profile| Self::of(profile, &variables)).transpose()
+    }
+
+    pub fn require(view: &View, options: &SessionOptions) -> Result<Self> {
+        Self::choose(view, options)?
+            .context("no model is set up; run `clotho profile add`, or export ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY")
+    }
+
+    pub fn label(&self) -> String {
+        format!("{}/{}", self.provider, self.name)
+    }
+
+    pub(super) fn max_tools(&self) -> usize {
+        match self.provider {
+            Provider::Openai | Provider::Ollama => 128,
+            Provider::Anthropic | Provider::Gemini => 512,
+        }
+    }
+
+    fn of(profile: Profile, variables: &Environment) -> Result<Self> {
+        let provider = profile.provider;
+        let (address_variable, own_address, window) = match provider {
+            Provider::Anthropic => ("ANTHROPIC_BASE_URL", "https://api.anthropic.com", 200_000),
+            Provider::Openai => ("OPENAI_BASE_URL", "https://api.openai.com", 128_000),
+            Provider::Gemini => ("GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com", 1_000_000),
+            Provider::Ollama => ("OLLAMA_HOST", "http://localhost:11434", 32_000),
+        };
+        let address = profile
+            .base_url
+            .as_deref()
+            .filter(|url| !url.trim().is_empty())
+            .or_else(|| variables.get(address_variable));
+        let names = profile.api_key_env.as_deref().map_or(provider.key_variables().to_vec(), |name| vec![name]);
+        let name = names.iter().find(|name| variables.get(name).is_some()).unwrap_or(&names[0]);
+        let (key, key_source) = match profile.api_key.as_ref().filter(|key| !key.expose().is_empty()) {
+            Some(key) => (Some(key.expose()), "`api_key` in profiles.json".to_owned()),
+            None => (variables.get(name), format!("the variable {name}")),
+        };
+        if key.is_none() && (profile.api_key_env.is_some() || (address.is_none() && provider != Provider::Ollama)) {
+            bail!("{provider} needs a key; export {name}, or run `clotho secret set {name}`");
+        }
+        Ok(Self {
+            base_url: normalise(provider, address.unwrap_or(own_address))?,
+            uses_responses: address.is_none_or(|address| address.trim().trim_end_matches('/').ends_with("/responses")),
+            key: key.map(|key| Secret::new(key.trim())),
+            window: profile.context_window.filter(|window| *window > 0).map_or(window, |window| window as usize),
+            max_output_tokens: profile.max_output_tokens,
+            tuning: Tuning::default(),
+            name: profile.model,
+            provider,
+            key_source,
+        })
+    }
+}
+
+/// People type a host, an API's root or a whole endpoint. All three mean the root.
+fn normalise(provider: Provider, typed: &str) -> Result<Url> {
+    let typed = typed.trim();
+    let has_scheme = typed.contains("://");
+    let url = Url::parse(&if has_scheme { typed.into() } else { format!("http://{typed}") }).ok();
+    let Some(mut url) = url.filter(|url| matches!(url.scheme(), "http" | "https")) else {
+        bail_usage!("the model's base_url must be like http://localhost:8080/v1");
+    };
+    let endpoints = ["/chat/completions", "/responses", "/messages", "/api/chat"];
+    let root =
+        endpoints.into_iter().fold(url.path().trim_end_matches('/'), |path, endpoint| path.trim_end_matches(endpoint));
+    let path = match provider {
+        Provider::Openai if root.is_empty() => "/v1/".into(),
+        Provider::Gemini if root.is_empty() => "/v1beta/".into(),
+        Provider::Anthropic => format!("{}/v1/", root.trim_end_matches("/v1")),
+        Provider::Ollama => format!("{}/", root.trim_end_matches("/v1").trim_end_matches("/api")),
+        Provider::Openai | Provider::Gemini => format!("{root}/"),
+    };
+    url.set_path(&path);
+    if provider == Provider::Ollama && !has_scheme && url.port().is_none() {
+        _ = url.set_port(Some(11434));
+    }
+    Ok(url)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_means_the_same_however_it_is_typed() {
+        for (provider, typed, expected) in [
+            (Provider::Openai, "localhost:1 ", "http://localhost:1/v1/"),
+            (Provider::Openai, "http://h/api/v1/chat/completions", "http://h/api/v1/"),
+            (Provider::Anthropic, "http://h", "http://h/v1/"),
+            (Provider::Anthropic, "http://h/x/v1/messages/", "http://h/x/v1/"),
+            (Provider::Ollama, "h", "http://h:11434/"),
+            (Provider::Ollama, "http://h:1/v1", "http://h:1/"),
+            (Provider::Gemini, "http://h/", "http://h/v1beta/"),
+        ] {
+            assert_eq!(normalise(provider, typed).unwrap().as_str(), expected);
+        }
+    }
+}

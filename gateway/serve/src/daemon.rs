@@ -1,0 +1,218 @@
+//! The daemon's process: one for each home, its socket, and its orderly end.
+
+use std::fs::{File, Permissions};
+use std::io::IsTerminal;
+use std::net::SocketAddr;
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use clotho_gateway_base::platform;
+use clotho_gateway_core::{Hub, HubOptions};
+use clotho_shared::config::Config;
+use clotho_shared::wire::{Hello, Protocol, is_same_user};
+use clotho_shared::{DaemonOptions, Home, VERSION, files};
+use parking_lot::Mutex;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::mcp::{self, HttpOptions};
+use super::{acp, lifecycle, logging};
+
+const MAX_CLIENTS: usize = 4096;
+const MAX_HELLO: u64 = 4 << 20;
+const HELLO_PATIENCE: Duration = Duration::from_secs(10);
+/// How long the last daemon may take to end its children and let go of the home.
+const HANDOVER_PATIENCE: Duration = Duration::from_secs(40);
+
+pub(crate) struct Daemon {
+    pub(crate) hub: Arc<Hub>,
+    pub(crate) home: Home,
+    pub(crate) started: Instant,
+    pub(crate) stop: CancellationToken,
+    /// Where the HTTP endpoint listens, while it does.
+    pub(crate) http: Mutex<Option<SocketAddr>>,
+}
+
+/// `clotho daemon`.
+pub fn run_daemon(options: &DaemonOptions) -> Result<()> {
+    let home = Home::locate()?;
+    let executable = std::env::current_exe()?;
+    files::create_private_folder(home.path())?;
+    if options.detached || options.private {
+        // Out of the client's session, its terminal's Ctrl-C and hang-up do not reach us.
+        _ = rustix::process::setsid();
+    }
+    let _lock = (!options.private).then(|| lock_home(&home)).transpose()?;
+    let _logging = logging::start(Some(&home), std::io::stderr().is_terminal() && !options.private);
+    lifecycle::run(serve(home, &executable, options))
+}
+
+async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result<()> {
+    let mut signals = lifecycle::Signals::new()?;
+    let socket = home.socket()?;
+    let listener = (!options.private).then(|| bind(&socket)).transpose()?;
+    let identity = inode(&socket);
+    tracing::info!("clotho {VERSION} started as process {}", std::process::id());
+    let hub_options = HubOptions {
+        home: Some(home.clone()),
+        executable: Some(executable.into()),
+        on_demand: options.private,
+        ..HubOptions::default()
+    };
+    let hub = Hub::start(Config::default(), hub_options).await?;
+    let daemon =
+        Arc::new(Daemon { hub, home, started: Instant::now(), stop: CancellationToken::new(), http: Mutex::default() });
+
+    let clients = async {
+        let Some(listener) = &listener else {
+            let only_client = std::os::unix::net::UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+            only_client.set_nonblocking(true)?;
+            return serve_client(daemon.clone(), UnixStream::from_std(only_client)?).await;
+        };
+        platform::announce_ready();
+        let home = daemon.home.clone();
+        tokio::task::spawn_blocking(move || home.remove_stale_drafts());
+        tokio::select! {
+            biased;
+            outcome = keep_http(&daemon, options) => outcome,
+            () = accept(listener, &daemon) => Ok(()),
+            () = vanished(&socket, identity) => bail!("the socket {} was removed, so no client could reach this daemon", socket.display()),
+        }
+    };
+    let outcome = tokio::select! {
+        outcome = clients => outcome,
+        () = signals.next() => Ok(()),
+        () = daemon.stop.cancelled() => Ok(()),
+    };
+    if listener.is_some_and(|_| inode(&socket) == identity) {
+        _ = std::fs::remove_file(&socket);
+    }
+    daemon.hub.close().await;
+    tracing::info!("clotho stopped");
+    outcome
+}
+
+/// The kernel drops the lock with its holder, so a killed daemon leaves nothing stale.
+fn lock_home(home: &Home) -> Result<File> {
+    let lock =
+        files::private_append().open(home.lock()).with_context(|| format!("cannot open {}", home.lock().display()))?;
+    let deadline = Instant::now() + HANDOVER_PATIENCE;
+    while lock.try_lock().is_err() {
+        if std::os::unix::net::UnixStream::connect(home.socket()?).is_ok() || Instant::now() > deadline {
+            bail!("a daemon is already running for {}; `clotho stop` ends it", home.path().display());
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    Ok(lock)
+}
+
+fn bind(socket: &Path) -> Result<UnixListener> {
+    files::remove_if_present(socket)?;
+    let listener = UnixListener::bind(socket).with_context(|| format!("cannot listen on {}", socket.display()))?;
+    std::fs::set_permissions(socket, Permissions::from_mode(0o600))?;
+    Ok(listener)
+}
+
+async fn accept(listener: &UnixListener, daemon: &Arc<Daemon>) {
+    let seats = Arc::new(Semaphore::new(MAX_CLIENTS));
+    loop {
+        match (listener.accept().await, seats.clone().try_acquire_owned()) {
+            (Ok((stream, _)), Ok(seat)) if is_same_user(&stream) => {
+                let client = serve_client(daemon.clone(), stream);
+                tokio::spawn(async move {
+                    client.await.unwrap_or_else(|error| tracing::info!("a client was cut off: {error:#}"));
+                    drop(seat);
+                });
+            }
+            (Ok(_), Ok(_)) => tracing::warn!("refused a client that belongs to another user"),
+            (Ok(_), Err(_)) => tracing::warn!("refused a client: there are {MAX_CLIENTS} already"),
+            (Err(error), _) => {
+                tracing::warn!("cannot accept a client: {error}");
+                sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}
+
+async fn serve_client(daemon: Arc<Daemon>, stream: UnixStream) -> Result<()> {
+    let (reader, writer) = stream.into_split();
+    let (mut reader, mut line) = (BufReader::new(reader), Vec::new());
+    if timeout(HELLO_PATIENCE, (&mut reader).take(MAX_HELLO).read_until(b'\n', &mut line))
+        .await
+        .context("it sent no hello")??
+        == 0
+    {
+        return Ok(());
+    }
+    // serde's message could quote the client's environment.
+    let hello: Hello = serde_json::from_slice(&line).ok().context("its first line is not a hello")?;
+    match hello.protocol {
+        Protocol::Acp => acp::serve(daemon, hello, reader, writer).await,
+        Protocol::Mcp => mcp::serve_socket(&daemon.hub, hello, reader, writer).await,
+    }
+}
+
+/// Returns once the socket's file is gone or is another's, as when the home is deleted.
+async fn vanished(socket: &Path, ours: Option<u64>) {
+    while inode(socket) == ours {
+        sleep(Duration::from_secs(1)).await;
+    }
+}
+
+fn inode(path: &Path) -> Option<u64> {
+    path.metadata().ok().map(|file| file.ino())
+}
+
+/// Serves HTTP where the flag or else the config says. An address from the flag must work; one
+/// from the config is reported and tried again, since the socket's clients are not to blame.
+async fn keep_http(daemon: &Daemon, options: &DaemonOptions) -> Result<()> {
+    let hub = &daemon.hub;
+    let wanted = || options.http.or(hub.own.load().config.settings.http.listen).map(|address| address.0);
+    let mut changes = hub.around().changes.subscribe();
+    loop {
+        let address = wanted();
+        let serving = async {
+            let Some(address) = address else { return std::future::pending().await };
+            let (address, serving) = mcp::serve_http(
+                hub.clone(),
+                HttpOptions {
+                    address,
+                    needs_token: !options.http_no_auth,
+                    is_replica: false,
+                    draining: CancellationToken::new(),
+                },
+            )
+            .await?;
+            tracing::info!("serving MCP at http://{address}/mcp");
+            hub.note_trouble(None);
+            *daemon.http.lock() = Some(address);
+            serving.await;
+            anyhow::Ok(())
+        };
+        let moved = async {
+            while wanted() == address {
+                _ = changes.changed().await;
+            }
+        };
+        let outcome = tokio::select! {
+            outcome = serving => outcome,
+            () = moved => Ok(()),
+        };
+        *daemon.http.lock() = None;
+        match outcome {
+            Err(error) if options.http.is_some() || options.http_no_auth => return Err(error),
+            Err(error) => {
+                hub.note_trouble(Some(format!("the HTTP endpoint is off: {error:#}; change `http.listen`")));
+                sleep(Duration::from_secs(1)).await;
+            }
+            Ok(()) => hub.note_trouble(None),
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! An MCP client as the caller of one request.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use clotho_gateway_base::caller::{Approval, Caller, CallerId, Verdict};
+use clotho_shared::json::Json;
+use clotho_shared::rpc::{LogLevel, Message, RpcError, meta};
+use clotho_shared::text::one_line;
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::{mpsc, oneshot};
+
+use super::parking::Question;
+use super::request::Request;
+use super::session::{Outcome, Outlet, Session, Sharing};
+
+pub(super) struct McpCaller {
+    session: Arc<Session>,
+    id: CallerId,
+    name: Arc<str>,
+    capabilities: Json,
+    is_stateless: bool,
+    /// A call that is resumed goes on under a new request.
+    pub(super) ear: Mutex<Ear>,
+    /// A stateless client cannot be sent a request, so its questions go here.
+    pub(super) questions: Option<mpsc::Sender<Question>>,
+}
+
+/// What one request wants to hear, and where.
+pub(super) struct Ear {
+    outlet: Outlet,
+    progress_token: Option<Json>,
+    log_level: Option<LogLevel>,
+}
+
+impl Ear {
+    pub(super) fn of(session: &Session, request: &Request, outlet: Outlet) -> Self {
+        let log_level = match request.is_stateless {
+            true => request.meta.get(meta::LOG_LEVEL).and_then(|level| level.read().ok()),
+            false => Some(*session.log_level.lock()),
+        };
+        Self { outlet, progress_token: request.meta.get("progressToken").cloned(), log_level }
+    }
+}
+
+impl McpCaller {
+    pub(super) fn new(session: &Arc<Session>, request: &Request, outlet: Outlet) -> Self {
+        let greeting = session.greeting.get().filter(|_| !request.is_stateless);
+        let capabilities =
+            greeting.map(|greeting| &greeting.capabilities).or_else(|| request.meta.get(meta::CAPABILITIES));
+        Self {
+            id: if session.is_shared() { CallerId::unique() } else { session.view.client.id },
+            name: greeting.map_or_else(
+                || session.name_for(request.meta.get(meta::CLIENT_INFO)),
+                |greeting| greeting.name.clone(),
+            ),
+            capabilities: capabilities.cloned().unwrap_or(Json::EMPTY_OBJECT),
+            is_stateless: request.is_stateless,
+            ear: Mutex::new(Ear::of(session, request, outlet)),
+            questions: None,
+            session: session.clone(),
+        }
+    }
+
+    pub(super) fn can_be_asked(&self) -> bool {
+        self.capabilities != Json::EMPTY_OBJECT
+            && self.session.sharing != Sharing::AcrossReplicas
+            && (self.can("elicitation") || self.can("sampling"))
+    }
+
+    pub(super) fn log_level(&self) -> Option<LogLevel> {
+        self.ear.lock().log_level
+    }
+
+    fn can(&self, capability: &str) -> bool {
+        self.capabilities.object().is_some_and(|declared| declared.get(capability).is_some())
+    }
+
+    async fn send_request(&self, method: &str, params: Json) -> Option<Outcome> {
+        let (id, (asker, answer)) = (Json::of(&uuid::Uuid::new_v4().simple().to_string()), oneshot::channel());
+        let outlet = self.ear.lock().outlet.clone();
+        {
+            let mut questions = self.session.questions.lock();
+            questions.retain(|_, asker| !asker.is_closed());
+            questions.insert(id.clone(), asker);
+        }
+        outlet.send_async(Message::Request { id, method: method.into(), params }).await.ok()?;
+        answer.await.ok()
+    }
+}
+
+#[async_trait]
+impl Caller for McpCaller {
+    fn id(&self) -> CallerId {
+        self.id
+    }
+
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    async fn approve(&self, approval: Approval<'_>) -> Verdict {
+        let message =
+            format!("Allow {} with {}?", approval.tool.exposed, one_line(&approval.arguments.to_string(), 4000));
+        let question = json!({"message": message, "requestedSchema": {"type": "object", "properties": {}}});
+        match self.answer("elicitation/create", Json::of(&question)).await {
+            Ok(answer) if answer.to_value_lossy()["action"] == "accept" => Verdict::Allowed,
+            Ok(_) => Verdict::Refused,
+            Err(_) => Verdict::NobodyToAsk,
+        }
+    }
+
+    /// A client's own roots are not passed on: it is the scope that gives a server its folder.
+    fn capabilities(&self) -> Json {
+        match self.capabilities.object().filter(|_| !self.is_stateless && self.can("roots")) {
+            Some(mut declared) => declared.take("roots").map_or(Json::EMPTY_OBJECT, |_| declared.to_json()),
+            None => self.capabilities.clone(),
+        }
+    }
+
+    fn is_stateless(&self) -> bool {
+        self.is_stateless
+    }
+
+    fn expects_requests(&self) -> bool {
+        !self.is_stateless && self.can_be_asked()
+    }
+
+    async fn answer(&self, method: &str, params: Json) -> Outcome {
+        if self.session.sharing == Sharing::AcrossReplicas {
+            return Err(RpcError::new(
+                RpcError::METHOD_NOT_FOUND,
+                format!("a replica keeps no state, so it cannot relay {method}"),
+            ));
+        }
+        let capability = method.split('/').next().filter(|capability| ["elicitation", "sampling"].contains(capability));
+        if !capability.is_some_and(|capability| self.can(capability)) {
+            return Err(RpcError::new(
+                RpcError::METHOD_NOT_FOUND,
+                format!("the client that made this call does not offer {method}"),
+            ));
+        }
+        let answer = match &self.questions {
+            Some(questions) => Question::ask(questions, method, params).await.map(Ok),
+            None => self.send_request(method, params).await,
+        };
+        answer.unwrap_or_else(|| Err(RpcError::new(RpcError::INTERNAL, "the client has gone")))
+    }
+
+    fn notify(&self, method: &str, params: Json) {
+        let ear = self.ear.lock();
+        let Some(members) = params.object() else { return };
+        let params = match (method, &ear.progress_token) {
+            ("notifications/progress", Some(token)) => members.with("progressToken", token.clone()).to_json(),
+            ("notifications/message", _) if is_wanted(&params, ear.log_level) => params,
+            _ => return,
+        };
+        // A client that does not keep up loses these, and never a reply.
+        _ = ear.outlet.try_send(Message::Notification { method: method.into(), params });
+    }
+}
+
+pub(super) fn is_wanted(log_message: &Json, lowest: Option<LogLevel>) -> bool {
+    let level = log_message.object().and_then(|message| message.get("level")?.read::<LogLevel>().ok());
+    level.zip(lowest).is_some_and(|(level, lowest)| level >= lowest)
+}

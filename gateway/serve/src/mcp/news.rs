@@ -1,0 +1,132 @@
+//! What a client is told unasked: lists that have changed, and resources that it watches.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::time::Duration;
+
+use clotho_gateway_upstream::{Broadcast, Watch};
+use clotho_shared::json::{Json, Object};
+use clotho_shared::rpc::{Message, RpcError, meta};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use super::caller::is_wanted;
+use super::listings::LISTS;
+use super::request::Request;
+use super::session::{Outlet, Session};
+
+/// Servers that start together become one notification.
+const GATHER: Duration = Duration::from_millis(50);
+
+impl Session {
+    /// `subscriptions/listen`, which lasts until it is cancelled.
+    pub(super) async fn listen(&self, request: &Request, outlet: Outlet) -> Result<Object, RpcError> {
+        let wanted = request.params.get("notifications").map(Json::to_value_lossy).unwrap_or_default();
+        let lists: Vec<_> = LISTS.into_iter().filter(|list| wanted[format!("{list}ListChanged")] == true).collect();
+        let mut agreed: serde_json::Map<_, _> =
+            lists.iter().map(|list| (format!("{list}ListChanged"), true.into())).collect();
+        let watches = Mutex::default();
+        for uri in wanted["resourceSubscriptions"].as_array().into_iter().flatten().filter_map(|uri| uri.as_str()) {
+            _ = self.subscribe(uri, &watches).await;
+        }
+        let uris: Vec<_> = watches.lock().keys().cloned().collect();
+        agreed.extend((!uris.is_empty()).then(|| ("resourceSubscriptions".into(), json!(uris))));
+
+        let tag = Object::default().with(meta::SUBSCRIPTION, request.id.clone()).to_json();
+        let params = Object::default().with("notifications", Json::of(&agreed)).with("_meta", tag.clone()).to_json();
+        let news = self.tell_news(&lists, &watches, Some(tag), &outlet);
+        _ = outlet
+            .send_async(Message::Notification { method: "notifications/subscriptions/acknowledged".into(), params })
+            .await;
+        news.await;
+        Ok(Object::default())
+    }
+
+    /// The old era's news, which need no asking for. It goes on until it is dropped.
+    pub(super) async fn tell_all_news(&self, outlet: &Outlet) {
+        // What arrives before the greeting is no news to the client.
+        self.await_greeting().await;
+        self.tell_news(&LISTS, &self.watches, None, outlet).await;
+    }
+
+    /// It listens from the moment that it is called.
+    fn tell_news(
+        &self,
+        lists: &[&str],
+        watches: &Mutex<HashMap<String, Watch>>,
+        tag: Option<Json>,
+        outlet: &Outlet,
+    ) -> impl Future<Output = Option<()>> {
+        let around = self.view.hub.around();
+        let (mut changes, mut broadcasts) = (around.changes.subscribe(), around.broadcasts.subscribe());
+        let (mut generation, mut known) = (around.generation(), self.fingerprints(lists));
+        let is_stateless = tag.is_some();
+        let send = move |method: String, mut params: Object| {
+            params.take("_meta");
+            tag.iter().for_each(|tag| params.set("_meta", tag.clone()));
+            outlet.send_async(Message::Notification { method, params: params.to_json() })
+        };
+        async move {
+            loop {
+                tokio::select! {
+                    heard = broadcasts.recv() => {
+                        // A client that lags misses some, and must still hear the rest.
+                        let Ok(broadcast) = heard else { continue };
+                        if let Some(params) = self.own_part(&broadcast, watches, is_stateless) {
+                            send(broadcast.method, params).await.ok()?;
+                        }
+                    }
+                    _ = changes.changed() => {
+                        tokio::time::sleep(GATHER).await;
+                        if std::mem::replace(&mut generation, around.generation()) == generation {
+                            continue;
+                        }
+                        let before = std::mem::replace(&mut known, self.fingerprints(lists));
+
+                        for index in (0..lists.len()).filter(|index| before[*index] != known[*index]).collect::<Vec<_>>() {
+                            send(format!("notifications/{}/list_changed", lists[index]), Object::default()).await.ok()?;
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    /// The notification as this client should get it, if it should.
+    fn own_part(
+        &self,
+        broadcast: &Broadcast,
+        watches: &Mutex<HashMap<String, Watch>>,
+        is_stateless: bool,
+    ) -> Option<Object> {
+        let (server, params) = (broadcast.server.upgrade()?, broadcast.params.object()?);
+        if broadcast.method == "notifications/message" {
+            // A log message from outside any call has an owner only if the server has.
+            let is_own = !is_stateless && !self.is_shared() && server.spec.session == Some(self.view.client.id);
+            return (is_own && is_wanted(&broadcast.params, Some(*self.log_level.lock()))).then_some(params);
+        }
+        let uri = params.text("uri")?;
+        let exposed = watches.lock().iter().find_map(|(exposed, watch)| {
+            let rest = uri
+                .strip_prefix(&watch.uri)
+                .filter(|rest| rest.is_empty() || rest.starts_with('/') || watch.uri.ends_with('/'))?;
+            Arc::ptr_eq(&watch.server, &server).then(|| format!("{exposed}{rest}"))
+        });
+        Some(params.with("uri", Json::of(&exposed?)))
+    }
+
+    fn fingerprints(&self, lists: &[&str]) -> Vec<Json> {
+        let fingerprint = |list: &&str| {
+            // Sessions share this one, so it costs less to keep than to hash.
+            if *list == "tools" {
+                return self.listed(list, false);
+            }
+            let mut hasher = DefaultHasher::new();
+            self.listed(list, false).hash(&mut hasher);
+            (*list == "resources").then(|| self.listed("resourceTemplates", false)).hash(&mut hasher);
+            Json::of(&hasher.finish())
+        };
+        lists.iter().map(fingerprint).collect()
+    }
+}

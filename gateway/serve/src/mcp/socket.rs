@@ -1,0 +1,103 @@
+//! The endpoint on the daemon's socket, which is where `clotho mcp serve` leads.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use clotho_gateway_core::{Client, Hub};
+use clotho_shared::rpc::{Message, RpcError};
+use clotho_shared::wire::{Hello, MAX_MESSAGE};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufWriter};
+use tokio::task::JoinSet;
+
+use super::request::Request;
+use super::session::{Outlet, Session, Sharing};
+
+const MAX_IN_FLIGHT: usize = 1024;
+const BACKLOG: usize = 256;
+const READER_PATIENCE: Duration = Duration::from_secs(30);
+
+pub(crate) async fn serve(
+    hub: &Arc<Hub>,
+    hello: Hello,
+    reader: impl AsyncBufRead + Unpin,
+    writer: impl AsyncWrite + Unpin,
+) -> Result<()> {
+    let session =
+        Session::open(hub, Client::new(hello.cwd, hello.env, hello.options), "mcp".into(), Sharing::None).await;
+    let (outlet, outgoing) = flume::bounded(BACKLOG);
+    let ended = tokio::select! {
+        ended = read(&session, reader, outlet) => ended,
+        ended = write(outgoing, writer) => ended,
+    };
+    session.iter().for_each(|session| session.parking.clear());
+    ended
+}
+
+/// A session that could not be opened answers every request with the reason.
+async fn read(session: &Result<Arc<Session>>, mut reader: impl AsyncBufRead + Unpin, outlet: Outlet) -> Result<()> {
+    let mut tasks = JoinSet::new();
+    loop {
+        tokio::task::consume_budget().await;
+        let mut line = Vec::new();
+        if (&mut reader).take(MAX_MESSAGE as u64 + 1).read_until(b'\n', &mut line).await? == 0 {
+            return Ok(());
+        }
+        ensure!(line.len() <= MAX_MESSAGE, "it sent a message larger than the limit of {} MiB", MAX_MESSAGE >> 20);
+        while tasks.try_join_next().is_some() {}
+        let line = Bytes::from(line);
+        let (id, refusal) = match (Message::parse(&line), session) {
+            (None, _) if line.trim_ascii().is_empty() => continue,
+            (None, _) => {
+                outlet.send_async(Message::parse_error(&line)).await?;
+                continue;
+            }
+            (Some(Message::Request { id, .. }), Err(error)) => {
+                (id, RpcError::new(RpcError::INTERNAL, format!("{error:#}")))
+            }
+            (Some(Message::Request { id, .. }), _) if tasks.len() >= MAX_IN_FLIGHT => {
+                (id, RpcError::new(RpcError::INTERNAL, format!("a client may have {MAX_IN_FLIGHT} requests in flight")))
+            }
+            (Some(Message::Request { id, method, params }), Ok(session)) => {
+                let request = Request::new(id, method, &params);
+                // Here, in order of arrival: the next request may not have waited for the reply.
+                if request.method == "initialize" && session.greet(&request) {
+                    let (session, outlet) = (session.clone(), outlet.clone());
+                    tasks.spawn(async move { session.tell_all_news(&outlet).await });
+                }
+                tasks.spawn(reply(session.clone(), request, outlet.clone()));
+                continue;
+            }
+            (Some(other), session) => {
+                session.iter().for_each(|session| session.hear(other.clone()));
+                continue;
+            }
+        };
+        outlet.send_async(Message::Response { id, outcome: Err(refusal) }).await?;
+    }
+}
+
+/// The request can be cancelled from the moment that this is called.
+fn reply(session: Arc<Session>, request: Request, outlet: Outlet) -> impl Future<Output = ()> {
+    let (id, flight) = (request.id.clone(), session.take_off(&request.id));
+    async move {
+        let outcome = flight.cancelled.run_until_cancelled(session.answer(request, outlet.clone())).await;
+        drop(flight);
+        if let Some(outcome) = outcome {
+            _ = outlet.send_async(Message::Response { id, outcome }).await;
+        }
+    }
+}
+
+async fn write(outgoing: flume::Receiver<Message>, writer: impl AsyncWrite + Unpin) -> Result<()> {
+    let mut writer = BufWriter::new(writer);
+    while let Ok(message) = outgoing.recv_async().await {
+        let sent = async {
+            writer.write_all(&message.to_line()).await?;
+            if outgoing.is_empty() { writer.flush().await } else { Ok(()) }
+        };
+        tokio::time::timeout(READER_PATIENCE, sent).await.context("it stopped reading")??;
+    }
+    Ok(())
+}

@@ -1,0 +1,149 @@
+//! What a remote server's requests are signed with, and what to do when it says no.
+
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clotho_gateway_base::process::{ProcessGroup, Reaper, output_of};
+use clotho_gateway_base::redact::Redactor;
+use clotho_shared::variables::Environment;
+use clotho_shared::{Secret, files};
+use parking_lot::Mutex;
+use rmcp::transport::auth::WWWAuthenticateParams;
+
+use super::{AuthFault, Login};
+
+const COMMAND_PATIENCE: Duration = Duration::from_secs(30);
+
+const MAX_COMMAND_OUTPUT: usize = 1 << 20;
+
+#[derive(Clone)]
+pub enum Credential {
+    /// The config's own header, by name.
+    Header(String),
+    Token(Arc<FixedToken>),
+    Login(Arc<Login>),
+    /// A gateway without a home has nowhere to keep a login.
+    Absent,
+}
+
+pub enum TokenSupply {
+    Variable { name: String, value: Secret },
+    File(PathBuf),
+    Command { program: PathBuf, args: Vec<String>, env: Environment, cwd: PathBuf, reaper: Arc<Reaper> },
+}
+
+pub struct FixedToken {
+    supply: TokenSupply,
+    current: Mutex<Secret>,
+    redactor: Redactor,
+}
+
+impl Credential {
+    pub async fn token(supply: TokenSupply, redactor: Redactor) -> Result<Self> {
+        let current = Mutex::new(supply.fetch(&redactor).await?);
+        Ok(Self::Token(Arc::new(FixedToken { supply, current, redactor })))
+    }
+
+    pub async fn bearer(&self) -> Result<Option<Secret>, AuthFault> {
+        match self {
+            Self::Header(_) | Self::Absent => Ok(None),
+            Self::Token(token) => Ok(Some(token.current.lock().clone())),
+            Self::Login(login) => login.bearer().await,
+        }
+    }
+
+    /// The server answered 401 to `sent`. `Ok` means that there is another token to try.
+    /// `may_renew` is cleared once that took a renewal, so that a request causes at most one.
+    pub async fn after_401(
+        &self,
+        sent: Option<Secret>,
+        challenge: Option<&str>,
+        may_renew: &mut bool,
+    ) -> Result<(), AuthFault> {
+        match self {
+            Self::Absent => {
+                Err(AuthFault::Unavailable("the server wants a credential; give it a token in `auth`".into()))
+            }
+            Self::Header(name) => Err(AuthFault::TokenRefused(format!("the token in its `{name}` header"))),
+            Self::Token(token) => {
+                let fetched = token.supply.fetch(&token.redactor).await?;
+                if Some(&fetched) == sent.as_ref() || !std::mem::take(may_renew) {
+                    return Err(AuthFault::TokenRefused(format!("the token from {}", token.supply.describe())));
+                }
+                *token.current.lock() = fetched;
+                Ok(())
+            }
+            Self::Login(login) => {
+                login.state.lock().challenge = challenge.map(Into::into);
+                if login.current_token() != sent {
+                    Ok(())
+                } else if std::mem::take(may_renew) {
+                    login.renew(sent).await.map(drop)
+                } else {
+                    Err(login.needs_login("the server refused its login"))
+                }
+            }
+        }
+    }
+
+    /// The server answered 403. If it wants a scope, the next login asks for that too.
+    pub fn after_403(&self, challenge: Option<&str>) -> Option<AuthFault> {
+        let Self::Login(login) = self else { return None };
+        let params = WWWAuthenticateParams::parse(challenge?, &login.settings.url);
+        let scope = params.scope.as_ref().filter(|_| params.is_insufficient_scope())?;
+        let held = login.tokens().map(|tokens| tokens.scopes()).unwrap_or_default();
+        let mut state = login.state.lock();
+        for wanted in scope.split_whitespace().map(String::from) {
+            if !held.contains(&wanted) && !state.missing_scopes.contains(&wanted) && state.missing_scopes.len() < 100 {
+                state.missing_scopes.push(wanted);
+            }
+        }
+        Some(AuthFault::NeedsScope { server: login.settings.server.clone(), scope: login.redactor.quote(scope) })
+    }
+}
+
+impl TokenSupply {
+    async fn fetch(&self, redactor: &Redactor) -> Result<Secret> {
+        let text = match self {
+            Self::Variable { value, .. } => value.expose().to_owned(),
+            Self::File(path) => {
+                let file = path.clone();
+                let text = tokio::task::spawn_blocking(move || files::read_text_or_pipe(&file)).await??;
+                text.with_context(|| format!("its token_file {} does not exist", path.display()))?
+            }
+            Self::Command { program, args, env, cwd, reaper } => {
+                let mut command = tokio::process::Command::new(program);
+                command.args(args).env_clear().envs(env.iter()).current_dir(cwd);
+                command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+                let (child, _group) =
+                    ProcessGroup::spawn(&mut command, reaper).context("cannot run its token_command")?;
+                let output = tokio::time::timeout(COMMAND_PATIENCE, output_of(child, MAX_COMMAND_OUTPUT)).await;
+                let output = output.context("its token_command did not finish")??;
+                let said = redactor.quote(&String::from_utf8_lossy(&output.stderr));
+                ensure!(output.status.success(), "its token_command failed ({}): {said}", output.status);
+                String::from_utf8_lossy(&output.stdout).into_owned()
+            }
+        };
+        let token = text.trim();
+        let token = token.strip_prefix("Bearer ").unwrap_or(token);
+        ensure!(!token.is_empty(), "the token from {} is empty", self.describe());
+        ensure!(
+            token.bytes().all(|byte| byte.is_ascii_graphic()),
+            "the token from {} is not one word of ASCII",
+            self.describe()
+        );
+        redactor.hide_for_now(token);
+        Ok(Secret::new(token))
+    }
+
+    fn describe(&self) -> String {
+        match self {
+            Self::Variable { name, .. } => format!("the variable {name} (`clotho secret set {name}` stores one)"),
+            Self::File(path) => path.display().to_string(),
+            Self::Command { .. } => "its token_command".into(),
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! One request and its reply over any transport, with its timeout, its side messages and its cancellation.
+
+use std::path::PathBuf;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use clotho_gateway_base::caller::Caller;
+use clotho_gateway_base::timeouts::{grace_period, timeout};
+use clotho_shared::json::{Json, Object};
+use clotho_shared::rpc::{Message, Outgoing, RpcError};
+use futures::StreamExt;
+use futures::future::OptionFuture;
+use futures::stream::FuturesUnordered;
+use http::HeaderMap;
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+
+use super::Fault;
+use super::mux::{Mux, Question, no_caller};
+use super::sse::SseWire;
+use super::stdio::StdioWire;
+use super::streamable::StreamableWire;
+
+const MAX_OPEN_QUESTIONS: usize = 16;
+const MAX_PARALLEL_SENDS: usize = 16;
+/// How long an HTTP server may take to accept a message that gets no reply.
+const SEND_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(crate) enum Wire {
+    Stdio(StdioWire),
+    Streamable(StreamableWire),
+    Sse(SseWire),
+    #[cfg(test)]
+    Fake(Arc<super::fake::FakeServer>),
+}
+
+pub(crate) struct Channel {
+    pub(crate) wire: Wire,
+    pub(crate) mux: Arc<Mux>,
+    pub(crate) client_name: String,
+    /// The folder that the server is told is its root.
+    pub(crate) root: Option<PathBuf>,
+}
+
+pub(crate) struct Exchange<'a> {
+    pub(crate) method: &'a str,
+    pub(crate) params: &'a Object,
+    pub(crate) meta: Object,
+    /// Only Streamable HTTP sends these.
+    pub(crate) headers: HeaderMap,
+    pub(crate) caller: Option<&'a dyn Caller>,
+    /// The longest silence.
+    pub(crate) limit: Duration,
+}
+
+impl<'a> Exchange<'a> {
+    pub(crate) fn new(method: &'a str, params: &'a Object, limit: Duration) -> Self {
+        Self { method, params, meta: Object::default(), headers: HeaderMap::new(), caller: None, limit }
+    }
+}
+
+impl Channel {
+    pub(crate) async fn exchange(&self, exchange: Exchange<'_>) -> Result<Json, Fault> {
+        let Exchange { method, params, meta, headers, caller, limit } = exchange;
+        let mut ticket = self.mux.ticket(caller.map(Caller::id))?;
+        let line = Outgoing { id: ticket.id, method, params, meta: &meta, wants_progress: caller.is_some() }.to_line();
+        let is_cancellable = caller.is_some() || method == "subscriptions/listen";
+        let mut cancellation = CancelOnDrop(is_cancellable.then_some((self, ticket.id)));
+
+        let mut sending = pin!(self.send_line(line, Some(ticket.id), headers));
+        let mut is_sent = false;
+        let mut silence = pin!(sleep(limit));
+        let mut is_in_grace_period = false;
+        // Most calls are asked nothing, and even an empty set of futures allocates.
+        let mut answers = None::<FuturesUnordered<_>>;
+        loop {
+            let mut is_alive = false;
+            tokio::select! {
+                // Side messages come first, so that none that was sent before the reply is lost.
+                biased;
+                sent = &mut sending, if !is_sent => {
+                    is_sent = true;
+                    if let Err(error) = sent {
+                        self.mux.complete(ticket.id, Err(error));
+                    }
+                }
+                message = ticket.inbox.notifications.next() => {
+                    if let (Message::Notification { method, params }, Some(caller)) = (message, caller) {
+                        is_alive = method == "notifications/progress";
+                        caller.notify(&method, params);
+                    }
+                }
+                question = ticket.inbox.questions.next(), if ticket.open_questions.len() < MAX_OPEN_QUESTIONS => {
+                    ticket.open_questions.push(question.clone());
+                    let Question { id, method, params } = question;
+                    let answering = async move { (id, self.answer(&method, params, caller).await) };
+                    answers.get_or_insert_default().push(Box::pin(answering));
+                }
+                Some(Some((id, answer))) = OptionFuture::from(answers.as_mut().map(StreamExt::next)) => {
+                    // Only one goes, so that a server that repeats an id cannot get past the limit.
+                    ticket.open_questions.extract_if(.., |question| question.id == id).next();
+                    self.mux.respond(id, answer);
+                    is_alive = true;
+                }
+                reply = &mut ticket.reply => {
+                    cancellation.0 = None;
+                    return reply.unwrap_or_else(|_| Err(Fault::Lost("the connection closed".into())));
+                }
+                // The clock stands still while a person thinks.
+                () = &mut silence, if ticket.open_questions.is_empty() => {
+                    if std::mem::replace(&mut is_in_grace_period, true) {
+                        return Err(Fault::TimedOut(limit));
+                    }
+                    let grace = grace_period(silence.deadline());
+                    silence.as_mut().reset(Instant::now() + grace);
+                }
+            }
+            if is_alive {
+                silence.as_mut().reset(Instant::now() + limit);
+                is_in_grace_period = false;
+            }
+        }
+    }
+
+    /// Sends a message that gets no reply.
+    pub(crate) async fn send(&self, line: Bytes) -> Result<(), Fault> {
+        let sending = self.send_line(line, None, HeaderMap::new());
+        match self.wire {
+            // A busy child reads its input later, and the mux bounds how much may wait for it.
+            Wire::Stdio(_) => sending.await,
+            _ => timeout(SEND_TIMEOUT, sending).await.unwrap_or(Err(Fault::TimedOut(SEND_TIMEOUT))),
+        }
+    }
+
+    /// Sends the mux's answers and cancellations. It never returns.
+    pub(crate) async fn send_outgoing(self: Arc<Self>) {
+        let lines = futures::stream::repeat(()).then(|()| self.mux.outgoing.next());
+        lines.for_each_concurrent(MAX_PARALLEL_SENDS, async |line| _ = self.send(line).await).await;
+    }
+
+    /// Answers a request from the server.
+    pub(crate) async fn answer(
+        &self,
+        method: &str,
+        params: Json,
+        caller: Option<&dyn Caller>,
+    ) -> Result<Json, RpcError> {
+        match self.mux.own_answer(method) {
+            Some(answer) => Ok(answer),
+            None => caller.ok_or_else(no_caller)?.answer(method, params).await,
+        }
+    }
+
+    /// Ends the child or the session.
+    pub(crate) async fn close(&self, reason: &str) {
+        self.mux.close(reason);
+        match &self.wire {
+            Wire::Stdio(wire) => wire.close().await,
+            Wire::Streamable(wire) => wire.close().await,
+            _ => {}
+        }
+    }
+
+    async fn send_line(&self, line: Bytes, request: Option<u64>, headers: HeaderMap) -> Result<(), Fault> {
+        // The HTTP futures are large, and would be moved about on every stdio call.
+        match &self.wire {
+            Wire::Stdio(wire) => wire.send(line, request).await,
+            Wire::Streamable(wire) => Box::pin(wire.send(line, request, headers)).await,
+            Wire::Sse(wire) => Box::pin(wire.send(line)).await,
+            #[cfg(test)]
+            Wire::Fake(server) => {
+                server.receive(&line);
+                Ok(())
+            }
+        }
+    }
+}
+
+/// Tells the server when a caller stops waiting.
+struct CancelOnDrop<'a>(Option<(&'a Channel, u64)>);
+
+impl Drop for CancelOnDrop<'_> {
+    fn drop(&mut self) {
+        let Some((channel, id)) = self.0 else { return };
+        // Over stateless HTTP, closing the request's stream is the cancellation.
+        let is_implied = matches!(&channel.wire, Wire::Streamable(wire) if wire.is_stateless());
+        if !is_implied && !channel.mux.outgoing.is_full() {
+            let params = Json::of(&json!({"requestId": id}));
+            channel
+                .mux
+                .outgoing
+                .push(Message::Notification { method: "notifications/cancelled".into(), params }.to_line());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,118 @@
+//! Why a request to a server has no result.
+
+use std::time::Duration;
+
+use clotho_gateway_base::error::{Delivery, Describe, Remedy, display_with_remedy};
+use clotho_gateway_base::redact::Redactor;
+use clotho_shared::rpc::RpcError;
+use http::StatusCode;
+
+use crate::auth::AuthFault;
+
+#[derive(Debug, Clone)]
+pub enum Fault {
+    Rpc(RpcError),
+    /// `detail` follows the status in the message. `error` is what a 5xx had in its body.
+    Http {
+        status: StatusCode,
+        detail: String,
+        error: Option<RpcError>,
+    },
+    Auth(AuthFault),
+    /// The connection was gone before the request went out, so it may be sent on a new one.
+    NotSent(String),
+    /// The connection ended while the request was in flight.
+    Lost(String),
+    TimedOut(Duration),
+    /// What the server sent is not MCP.
+    Protocol(String),
+    /// The server cannot take requests.
+    Unusable(String),
+    /// There is no connection, because the last attempt failed so.
+    Down(Box<Self>),
+    /// The child keeps exiting, most recently so.
+    CrashLoop(Box<Self>),
+}
+
+impl Fault {
+    pub fn delivery(&self) -> Delivery {
+        match self {
+            // A proxy answers so when it has given up on a server that may still be at work.
+            Self::Http { status, .. } if status.is_server_error() => Delivery::Unknown,
+            Self::Lost(_) | Self::TimedOut(_) | Self::Protocol(_) => Delivery::Unknown,
+            Self::Rpc(_) | Self::Http { .. } => Delivery::Answered,
+            Self::Auth(_) | Self::NotSent(_) | Self::Unusable(_) | Self::Down(_) | Self::CrashLoop(_) => {
+                Delivery::NotSent
+            }
+        }
+    }
+
+    /// The server's own JSON-RPC error, if it gave one.
+    pub fn rpc_error(&self) -> Option<&RpcError> {
+        match self {
+            Self::Rpc(error) => Some(error),
+            Self::Http { error, .. } => error.as_ref(),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn redacted(self, redactor: &Redactor) -> Self {
+        let text = |text: String| redactor.apply(&text);
+        let rpc = |error: RpcError| RpcError {
+            code: error.code,
+            message: text(error.message),
+            data: error.data.map(|data| redactor.apply_to_json(&data)),
+        };
+        match self {
+            Self::Rpc(error) => Self::Rpc(rpc(error)),
+            Self::Http { status, detail, error } => Self::Http { status, detail: text(detail), error: error.map(rpc) },
+            Self::Auth(AuthFault::Unavailable(cause)) => Self::Auth(AuthFault::Unavailable(text(cause))),
+            Self::NotSent(cause) => Self::NotSent(text(cause)),
+            Self::Lost(cause) => Self::Lost(text(cause)),
+            Self::Protocol(cause) => Self::Protocol(text(cause)),
+            Self::Unusable(cause) => Self::Unusable(text(cause)),
+            // These have only our own words, or were redacted when they were made.
+            Self::Auth(_) | Self::TimedOut(_) | Self::Down(_) | Self::CrashLoop(_) => self,
+        }
+    }
+}
+
+impl Describe for Fault {
+    fn cause(&self) -> String {
+        match self {
+            Self::Rpc(error) => error.to_string(),
+            Self::Http { status, detail, .. } => format!("the server answered HTTP {status}{detail}"),
+            Self::Auth(error) => error.cause(),
+            Self::NotSent(cause) | Self::Lost(cause) | Self::Protocol(cause) | Self::Unusable(cause) => cause.clone(),
+            Self::TimedOut(limit) => format!("no answer within {}", humantime::format_duration(*limit)),
+            Self::Down(last) => last.cause(),
+            Self::CrashLoop(last) => {
+                format!("it keeps crashing; last time it {}", last.cause().trim_start_matches("it "))
+            }
+        }
+    }
+
+    fn remedy(&self) -> Option<Remedy> {
+        match self {
+            Self::Auth(error) => error.remedy(),
+            Self::Down(last) => last.remedy(),
+            _ => None,
+        }
+    }
+}
+
+display_with_remedy!(Fault);
+
+impl std::error::Error for Fault {}
+
+impl From<AuthFault> for Fault {
+    fn from(error: AuthFault) -> Self {
+        Self::Auth(error)
+    }
+}
+
+impl From<anyhow::Error> for Fault {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Unusable(format!("{error:#}"))
+    }
+}

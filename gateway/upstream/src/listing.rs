@@ -1,0 +1,189 @@
+//! What a server offers. Each definition is kept as it came, and a bad one is dropped alone.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clotho_shared::blocking::run_blocking_if_large;
+use clotho_shared::json::{Json, Object};
+use clotho_shared::rpc::RpcError;
+use clotho_shared::text::one_line;
+use clotho_shared::wire::{MAX_MESSAGE, ToolChange};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::connection::Connection;
+use super::headers::{Mirror, mirrors_in};
+use super::{Fault, Request, Server};
+
+const MAX_ITEMS: usize = 20_000;
+const MAX_PAGES: usize = 2_000;
+/// A server's tools do not wait longer than this for its prompts and resources.
+const SIDE_LIST_PATIENCE: Duration = Duration::from_secs(3);
+
+#[derive(Debug, Default)]
+pub struct Listing {
+    pub tools: Vec<Arc<ToolDefinition>>,
+    pub offer: Offer,
+    /// What was dropped, and why.
+    pub warnings: Vec<String>,
+    /// In order of name. Those that are held are not among `tools`.
+    pub changes: Vec<ToolChange>,
+    pub(crate) mirrors_arguments: bool,
+}
+
+/// A listing as the server gave it.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Offer {
+    pub capabilities: Value,
+    pub instructions: Option<String>,
+    pub tools: Vec<Json>,
+    pub prompts: Vec<Json>,
+    pub resources: Vec<Json>,
+    pub templates: Vec<Json>,
+}
+
+#[derive(Debug)]
+pub struct ToolDefinition {
+    pub name: String,
+    /// As each call gives it.
+    pub quoted_name: Json,
+    pub description: String,
+    /// Always an object's schema.
+    pub input_schema: Json,
+    /// The whole definition, with that schema.
+    pub json: Json,
+    pub mirrors: Vec<Mirror>,
+}
+
+impl Offer {
+    pub(crate) fn size(&self) -> usize {
+        let lists = [&self.tools, &self.prompts, &self.resources, &self.templates];
+        lists.into_iter().flatten().map(|item| item.as_bytes().len()).sum()
+    }
+}
+
+impl Listing {
+    pub(crate) async fn fetch(connection: &Connection, server: &Server) -> Result<Self, Fault> {
+        let limit = server.connect_timeout();
+        let capabilities = connection.agreement.capabilities.clone();
+        let side_list = async |capability: &str, method: &str, key: &str| {
+            if capabilities.get(capability).is_none() {
+                return Ok(Vec::new());
+            }
+            let listed = list(connection, method, key, SIDE_LIST_PATIENCE).await;
+            listed.map_err(|fault| format!("its {key} are missing: {}", server.redactor.quote(&fault.to_string())))
+        };
+        let tools = match list(connection, "tools/list", "tools", limit).await {
+            // Servers with tools do not all say so, and so those without are asked too.
+            Err(Fault::Rpc(_) | Fault::Http { .. }) if capabilities.get("tools").is_none() => Vec::new(),
+            listed => listed?,
+        };
+        let side_lists = tokio::join!(
+            side_list("prompts", "prompts/list", "prompts"),
+            side_list("resources", "resources/list", "resources"),
+            side_list("resources", "resources/templates/list", "resourceTemplates"),
+        );
+        let mut problems = Vec::new();
+        let [prompts, resources, templates] = <[_; 3]>::from(side_lists)
+            .map(|listed| listed.map_err(|problem| problems.push(problem)).unwrap_or_default());
+        let instructions = connection.agreement.instructions.clone();
+        let offer = Offer { capabilities, instructions, tools, prompts, resources, templates };
+        let mut listing = run_blocking_if_large(offer.size(), || Self::of(offer, connection.mirrors_arguments()));
+        listing.warnings.extend(problems);
+        Ok(listing)
+    }
+
+    pub(crate) fn of(offer: Offer, mirrors_arguments: bool) -> Self {
+        let (mut tools, mut warnings, mut names) = (Vec::new(), Vec::new(), HashSet::new());
+        for json in &offer.tools {
+            match ToolDefinition::read(json, mirrors_arguments) {
+                Ok(tool) if names.insert(tool.name.clone()) => tools.push(Arc::new(tool)),
+                Ok(tool) => warnings.push(format!("it lists `{}` twice; the first is used", one_line(&tool.name, 80))),
+                Err(reason) => {
+                    let name = json.object().and_then(|tool| tool.text("name")).unwrap_or_default();
+                    warnings.push(format!(
+                        "its tool `{}` was dropped: {}",
+                        one_line(&name, 80),
+                        one_line(&reason, 200)
+                    ));
+                }
+            }
+        }
+        tools.sort_by(|a, b| a.name.cmp(&b.name));
+        Self { tools, offer, warnings, changes: Vec::new(), mirrors_arguments }
+    }
+
+    /// Whether it says the same, whatever the order of its tools and keys.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        fn same<'a>(a: impl ExactSizeIterator<Item = &'a Json>, b: impl ExactSizeIterator<Item = &'a Json>) -> bool {
+            a.len() == b.len() && a.zip(b).all(|(a, b)| a.is_equivalent(b))
+        }
+        let (a, b) = (&self.offer, &other.offer);
+        (&a.capabilities, &a.instructions, &self.warnings) == (&b.capabilities, &b.instructions, &other.warnings)
+            && self.changes == other.changes
+            && same(self.tools.iter().map(|tool| &tool.json), other.tools.iter().map(|tool| &tool.json))
+            && [(&a.prompts, &b.prompts), (&a.resources, &b.resources), (&a.templates, &b.templates)]
+                .into_iter()
+                .all(|(a, b)| same(a.iter(), b.iter()))
+    }
+}
+
+impl ToolDefinition {
+    pub fn read(json: &Json, mirrors_arguments: bool) -> Result<Self, String> {
+        let tool = json.object().ok_or("it is not an object")?;
+        let name = tool.text("name").filter(|name| !name.is_empty()).ok_or("it has no name")?;
+        let quoted_name = tool.get("name").map_or(Json::NULL, Json::detached);
+        let given =
+            tool.get("inputSchema").filter(|schema| **schema != Json::NULL).unwrap_or(&Json::EMPTY_OBJECT).clone();
+        let schema = given.object().ok_or("its inputSchema is not an object")?;
+        let description = tool.text("description").unwrap_or_default();
+        // Strict clients refuse a whole list over one schema that does not say `object`.
+        let (input_schema, json) = match schema.get("type").map(Json::to_value_lossy) {
+            Some(kind) if kind == "object" => (given, json.clone()),
+            Some(kind) if kind.as_array().is_none_or(|kinds| !kinds.contains(&"object".into())) => {
+                return Err(format!("its inputSchema is of type {kind}, not an object"));
+            }
+            _ => {
+                let typed = schema.with("type", Json::of("object")).to_json();
+                (typed.clone(), tool.with("inputSchema", typed).to_json())
+            }
+        };
+        let mirrors =
+            mirrors_in(&input_schema).or_else(|reason| if mirrors_arguments { Err(reason) } else { Ok(Vec::new()) })?;
+        Ok(Self { quoted_name, name, description, input_schema, json, mirrors })
+    }
+}
+
+async fn list(connection: &Connection, method: &str, key: &str, limit: Duration) -> Result<Vec<Json>, Fault> {
+    let pages = async {
+        let (mut items, mut params, mut bytes) = (Vec::new(), Object::default(), 0);
+        for _ in 0..MAX_PAGES {
+            let page = match connection.request(&Request { limit: Some(limit), ..Request::new(method, params) }).await {
+                Err(fault) if fault.rpc_error().is_some_and(|error| error.code == RpcError::METHOD_NOT_FOUND) => {
+                    return Ok(items);
+                }
+                page => page?,
+            };
+            bytes += page.as_bytes().len();
+            let invalid = || Fault::Unusable(format!("its answer to {method} has no list of {key}"));
+            let page = page.object().ok_or_else(invalid)?;
+            if let Some(listed) = page.get(key).filter(|listed| **listed != Json::NULL) {
+                items.extend(listed.items().ok_or_else(invalid)?);
+            }
+            if items.len() > MAX_ITEMS || bytes > MAX_MESSAGE {
+                break;
+            }
+            match page.text("nextCursor").filter(|cursor| !cursor.is_empty()) {
+                Some(cursor) => params = Object::default().with("cursor", Json::of(&cursor)),
+                None => return Ok(items),
+            }
+        }
+        Err(Fault::Unusable(format!(
+            "its {key} pass the limit of {MAX_ITEMS} items, {MAX_PAGES} pages or {} MiB",
+            MAX_MESSAGE >> 20
+        )))
+    };
+    let late = |_| Fault::Unusable(format!("{} to {method}", Fault::TimedOut(limit)));
+    clotho_gateway_base::timeouts::timeout(limit, pages).await.map_err(late)?
+}

@@ -1,0 +1,297 @@
+//! Hands each message from a server to the request that it belongs to.
+//!
+//! Progress and log messages may be dropped for a slow caller. A reply never is, and every request from the server
+//! is answered or refused.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use clotho_gateway_base::caller::CallerId;
+use clotho_shared::backlog::{Backlog, ByteSize};
+use clotho_shared::json::Json;
+use clotho_shared::rpc::{Message, RpcError};
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::{Notify, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::Fault;
+
+const MAX_IN_FLIGHT: usize = 4096;
+/// Of the questions that wait for one caller.
+const MAX_QUESTION_BYTES: usize = 16 << 20;
+/// Of our answers that the server has not read. Past it we stop reading too, for at most `READ_TIMEOUT`.
+const MAX_OUTGOING_BYTES: usize = 8 << 20;
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Takes the method and the parameters of a notification that belongs to no request. It must not block.
+pub(crate) type NotificationHandler = Box<dyn Fn(String, Json) + Send + Sync>;
+
+pub(crate) struct Mux {
+    state: Mutex<State>,
+    /// Our answers and cancellations, until the channel has sent them.
+    pub(crate) outgoing: Backlog<Bytes>,
+    on_notification: NotificationHandler,
+    /// The result of `roots/list`.
+    roots: Json,
+    ended: CancellationToken,
+    answered: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    last_id: u64,
+    waiting: BTreeMap<u64, Waiter>,
+    /// Why no more requests are taken.
+    end: Option<String>,
+}
+
+struct Waiter {
+    caller: Option<CallerId>,
+    reply: oneshot::Sender<Result<Json, Fault>>,
+    inbox: Arc<Inbox>,
+}
+
+/// What the server sends about a request before its reply.
+pub(crate) struct Inbox {
+    pub(crate) notifications: Backlog<Message>,
+    pub(crate) questions: Backlog<Question>,
+}
+
+/// A request from the server, such as an elicitation.
+#[derive(Clone)]
+pub(crate) struct Question {
+    pub(crate) id: Json,
+    pub(crate) method: String,
+    pub(crate) params: Json,
+}
+
+/// A request's place in the mux. Dropping it gives up the place, and passes on the questions that are still open.
+pub(crate) struct Ticket {
+    pub(crate) id: u64,
+    pub(crate) reply: oneshot::Receiver<Result<Json, Fault>>,
+    pub(crate) inbox: Arc<Inbox>,
+    /// Those that have been taken from the inbox and not yet answered.
+    pub(crate) open_questions: Vec<Question>,
+    caller: Option<CallerId>,
+    mux: Arc<Mux>,
+}
+
+impl Mux {
+    pub(crate) fn new(root: Option<&Path>, on_notification: NotificationHandler) -> Arc<Self> {
+        let root = root.and_then(|root| url::Url::from_file_path(root).ok());
+        let roots = Vec::from_iter(root.map(|uri| json!({"uri": uri.as_str()})));
+        Arc::new(Self {
+            state: Mutex::default(),
+            outgoing: Backlog::new(MAX_OUTGOING_BYTES),
+            on_notification,
+            roots: Json::of(&json!({"roots": roots})),
+            ended: CancellationToken::new(),
+            answered: Notify::new(),
+        })
+    }
+
+    pub(crate) fn ticket(self: &Arc<Self>, caller: Option<CallerId>) -> Result<Ticket, Fault> {
+        let (reply_sender, reply) = oneshot::channel();
+        let inbox = Arc::new(Inbox { notifications: Backlog::new(0), questions: Backlog::new(MAX_QUESTION_BYTES) });
+
+        let mut state = self.state.lock();
+        if let Some(reason) = &state.end {
+            return Err(Fault::NotSent(reason.clone()));
+        }
+        if state.waiting.len() >= MAX_IN_FLIGHT {
+            return Err(Fault::Unusable(format!(
+                "it has the limit of {MAX_IN_FLIGHT} calls in flight; try again later"
+            )));
+        }
+        state.last_id += 1;
+        let id = state.last_id;
+        state.waiting.insert(id, Waiter { caller, reply: reply_sender, inbox: inbox.clone() });
+        Ok(Ticket { id, reply, inbox, open_questions: Vec::new(), caller, mux: self.clone() })
+    }
+
+    /// Takes a message from the server. `origin` is the request on whose stream it came, if any.
+    pub(crate) fn receive(&self, message: Message, origin: Option<u64>) {
+        match message {
+            Message::Response { id, outcome } => {
+                if let Some(id) = own_id(&id).or(origin.filter(|_| outcome.is_err())) {
+                    self.complete(id, outcome.map_err(Fault::Rpc));
+                }
+            }
+            Message::Notification { method, params } => self.route_notification(method, params, origin),
+            Message::Request { id, method, params } => match self.own_answer(&method) {
+                Some(answer) => self.respond(id, Ok(answer)),
+                None => self.deliver(Question { id, method, params }, self.state.lock().owner(origin)),
+            },
+        }
+    }
+
+    /// A transport calls this after each message. It yields under a flood, and waits while the server is behind with
+    /// reading our answers.
+    pub(crate) async fn ready_for_more(&self) {
+        tokio::task::consume_budget().await;
+        if self.outgoing.is_full() && tokio::time::timeout(READ_TIMEOUT, self.outgoing.wait_for_room()).await.is_err() {
+            let limit = MAX_OUTGOING_BYTES >> 20;
+            self.close(&format!(
+                "it kept sending requests, and left more than the limit of {limit} MiB of answers unread"
+            ));
+            std::future::pending().await
+        }
+    }
+
+    /// The answer to a request that needs no caller.
+    pub(crate) fn own_answer(&self, method: &str) -> Option<Json> {
+        match method {
+            "ping" => Some(Json::EMPTY_OBJECT),
+            "roots/list" => Some(self.roots.clone()),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn respond(&self, id: Json, outcome: Result<Json, RpcError>) {
+        self.outgoing.push(Message::Response { id, outcome }.to_line());
+    }
+
+    pub(crate) fn complete(&self, id: u64, outcome: Result<Json, Fault>) {
+        let waiter = self.state.lock().waiting.remove(&id);
+        if let Some(waiter) = waiter {
+            _ = waiter.reply.send(outcome);
+        }
+    }
+
+    pub(crate) fn is_waiting_for(&self, id: u64) -> bool {
+        self.state.lock().waiting.contains_key(&id)
+    }
+
+    /// Takes no more requests, and lets those in flight finish.
+    pub(crate) fn retire(&self, reason: impl Into<String>) {
+        self.state.lock().end.get_or_insert_with(|| reason.into());
+        self.ended.cancel();
+    }
+
+    /// Takes no more requests, and fails those in flight.
+    pub(crate) fn close(&self, reason: &str) {
+        self.retire(reason);
+        let waiting = std::mem::take(&mut self.state.lock().waiting);
+        for waiter in waiting.into_values() {
+            _ = waiter.reply.send(Err(Fault::Lost(reason.into())));
+        }
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.state.lock().end.is_some()
+    }
+
+    pub(crate) async fn ended(&self) -> String {
+        self.ended.cancelled().await;
+        self.state.lock().end.clone().unwrap_or_default()
+    }
+
+    pub(crate) fn has_callers(&self) -> bool {
+        self.has_more_calls_than(0)
+    }
+
+    pub(crate) fn has_more_calls_than(&self, count: usize) -> bool {
+        self.state.lock().calls().nth(count).is_some()
+    }
+
+    pub(crate) async fn drained(&self) {
+        loop {
+            let answered = self.answered.notified();
+            if !self.has_callers() {
+                return;
+            }
+            answered.await;
+        }
+    }
+
+    fn route_notification(&self, method: String, params: Json, origin: Option<u64>) {
+        let inbox_of = |origin| self.state.lock().owner(origin).map(|owner| owner.inbox.clone());
+        let inbox = match method.as_str() {
+            "notifications/progress" => params.get("progressToken").and_then(|token| inbox_of(Some(own_id(&token)?))),
+            "notifications/message" => inbox_of(origin),
+            _ => None,
+        };
+        match inbox {
+            Some(inbox) => inbox.notifications.push_lossy(method.clone(), Message::Notification { method, params }),
+            None => (self.on_notification)(method, params),
+        }
+    }
+
+    /// The state stays locked meanwhile, so that the owner's ticket cannot be dropped before the question is in.
+    fn deliver(&self, question: Question, owner: Option<&Waiter>) {
+        match owner.map(|owner| &owner.inbox.questions) {
+            Some(questions) if !questions.is_full() => questions.push(question),
+            Some(_) => {
+                let error = RpcError::new(RpcError::INTERNAL, "too many requests already wait for this caller");
+                self.respond(question.id, Err(error));
+            }
+            None => self.respond(question.id, Err(no_caller())),
+        }
+    }
+}
+
+impl State {
+    /// The requests that have a caller, from the oldest.
+    fn calls(&self) -> impl DoubleEndedIterator<Item = &Waiter> {
+        self.waiting.values().filter(|waiter| waiter.caller.is_some())
+    }
+
+    /// The call that a message is about. On a pipe nothing says, so it has an owner only while every call in flight
+    /// is one caller's.
+    fn owner(&self, origin: Option<u64>) -> Option<&Waiter> {
+        if let Some(id) = origin {
+            return self.waiting.get(&id).filter(|waiter| waiter.caller.is_some());
+        }
+        let mut calls = self.calls();
+        let newest = calls.next_back()?;
+        calls.all(|waiter| waiter.caller == newest.caller).then_some(newest)
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        let mut state = self.mux.state.lock();
+        state.waiting.remove(&self.id);
+        if state.end.is_some() {
+            self.mux.answered.notify_waiters();
+        }
+
+        // A pipe does not say which call a question is about, so one that is left open may be another's.
+        let unread = std::iter::from_fn(|| self.inbox.questions.try_next());
+        for question in self.open_questions.drain(..).chain(unread) {
+            self.mux.deliver(question, state.calls().find(|waiter| waiter.caller == self.caller));
+        }
+    }
+}
+
+/// A transport's task holds this, so that even its panic leaves no request waiting.
+pub(crate) struct CloseOnDrop(pub(crate) Arc<Mux>);
+
+impl Drop for CloseOnDrop {
+    fn drop(&mut self) {
+        self.0.close("the connection closed");
+    }
+}
+
+impl ByteSize for Question {
+    fn byte_size(&self) -> usize {
+        self.id.as_bytes().len() + self.method.len() + self.params.as_bytes().len()
+    }
+}
+
+pub(crate) fn no_caller() -> RpcError {
+    let message = r#"clotho cannot tell which caller this is for; "scope": "session" gives each its own server"#;
+    RpcError::new(RpcError::INVALID_REQUEST, message)
+}
+
+/// Some servers send a number back as a string.
+fn own_id(id: &Json) -> Option<u64> {
+    std::str::from_utf8(id.as_bytes()).ok()?.trim_matches('"').parse().ok()
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,130 @@
+//! Each tool's definition as it was first seen or last approved. A server that changes one later
+//! could be slipping new instructions to a model, so the person is told.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clotho_shared::Home;
+use clotho_shared::config::Pin;
+use clotho_shared::files::{Draft, Stored};
+use clotho_shared::json::Json;
+use clotho_shared::text::{one_line, quoted};
+use clotho_shared::wire::ToolChange;
+use serde::{Deserialize, Serialize};
+
+use super::{Listing, ServerSpec};
+
+#[derive(Default, Serialize, Deserialize)]
+struct Pinned {
+    tools: BTreeMap<String, Json>,
+}
+
+impl Stored for Pinned {
+    const VERSION: u32 = 1;
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub(crate) struct Pins {
+    server: String,
+    path: PathBuf,
+    holds: bool,
+}
+
+impl Pins {
+    pub(crate) fn of(home: &Home, spec: &ServerSpec) -> Option<Self> {
+        let foreign = (!spec.is_home).then(|| spec.source.display().to_string());
+        let path = home.pins().join(Home::file_name(&spec.name, foreign.as_deref()));
+        (spec.entry.pin != Pin::Off).then(|| Self {
+            server: spec.name.clone(),
+            path,
+            holds: spec.entry.pin == Pin::Hold,
+        })
+    }
+
+    /// Notes the listing's changes in it, and takes out the tools that must wait. It writes nothing, and so waits for
+    /// no lock.
+    pub(crate) fn review(&self, listing: Listing) -> Listing {
+        match Pinned::load(&self.path).transpose() {
+            Some(pinned) => self.compare(listing, pinned),
+            None => listing,
+        }
+    }
+
+    fn compare(&self, mut listing: Listing, pinned: Result<Pinned>) -> Listing {
+        let pinned = pinned.unwrap_or_else(|error| {
+            listing.warnings.push(format!("its tools cannot be checked for changes: {error:#}"));
+            Pinned::default()
+        });
+        for tool in &listing.tools {
+            let old = pinned.tools.get(&tool.name);
+            if old.map_or(self.holds, |old| !old.is_equivalent(&tool.json)) {
+                let (server, old) = (self.server.clone(), old.map(Json::to_value_lossy));
+                listing.changes.push(ToolChange {
+                    server,
+                    tool: tool.name.clone(),
+                    old,
+                    new: tool.json.to_value_lossy(),
+                    is_held: self.holds,
+                });
+            }
+        }
+        if self.holds {
+            listing
+                .tools
+                .retain(|tool| listing.changes.binary_search_by(|change| change.tool.cmp(&tool.name)).is_err());
+        }
+        if !listing.changes.is_empty() {
+            let tools: Vec<_> = listing.changes.iter().map(|change| change.tool.clone()).collect();
+            listing.warnings.push(describe_changes(&self.server, &tools, self.holds));
+        }
+        listing
+    }
+
+    /// Pins the tools that need no approval, and then reviews the listing. This blocks.
+    pub(crate) fn pin_and_review(&self, listing: Listing) -> Listing {
+        match self.pin(&listing, false) {
+            Ok(()) => self.review(listing),
+            Err(error) => self.compare(listing, Err(error)),
+        }
+    }
+
+    /// This blocks.
+    pub(crate) fn approve(&self, listing: &Listing) -> Result<()> {
+        self.pin(listing, true)
+    }
+
+    fn pin(&self, listing: &Listing, is_approved: bool) -> Result<()> {
+        if self.updated(listing, is_approved)?.is_none() {
+            return Ok(());
+        }
+        // The draft keeps other writers of this one file out, so it is read again.
+        let draft = Draft::create(&self.path)?;
+        match self.updated(listing, is_approved)? {
+            Some(pinned) => draft.commit(&pinned.encode()?),
+            None => Ok(()),
+        }
+    }
+
+    /// The pins with what needs no approval added, or everything if it has been given. `None` if that adds nothing.
+    fn updated(&self, listing: &Listing, is_approved: bool) -> Result<Option<Pinned>> {
+        let stored = Pinned::load(&self.path)?;
+        let takes_new = stored.is_none() || !self.holds;
+        let mut has_changed = stored.is_none();
+        let mut pinned = stored.unwrap_or_default();
+        for tool in &listing.tools {
+            if is_approved || (takes_new && !pinned.tools.contains_key(&tool.name)) {
+                pinned.tools.insert(tool.name.clone(), tool.json.clone());
+                has_changed = true;
+            }
+        }
+        Ok(has_changed.then_some(pinned))
+    }
+}
+
+pub fn describe_changes(server: &str, tools: &[String], are_held: bool) -> String {
+    let what = if are_held { "new or changed tools are held" } else { "tools have changed" };
+    let tools = one_line(&tools.join(", "), 200);
+    let server = quoted(server);
+    format!("{what} ({tools}); see `clotho mcp diff {server}`, then run `clotho mcp approve {server}`")
+}

@@ -1,0 +1,130 @@
+//! What both HTTP wires share: signed requests, refusals and bounded event streams.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use clotho_gateway_base::net;
+use clotho_gateway_base::redact::Redactor;
+use clotho_shared::rpc::Message;
+use clotho_shared::wire::MAX_MESSAGE;
+use futures::{Stream, StreamExt};
+use http::header::{CONTENT_TYPE, LOCATION, WWW_AUTHENTICATE};
+use http::{HeaderMap, StatusCode};
+use reqwest::{Client, RequestBuilder, Response};
+use sse_stream::{Sse, SseStream};
+use url::Url;
+
+use super::Fault;
+use crate::auth::{AuthFault, Credential};
+
+pub(crate) const EVENT_STREAM: &str = "text/event-stream";
+/// Other callers may replace the token under a request more than once.
+const MAX_TOKEN_CHANGES: usize = 4;
+
+#[derive(Clone)]
+pub(crate) struct Remote {
+    pub(crate) client: Client,
+    pub(crate) url: Url,
+    pub(crate) headers: HeaderMap,
+    pub(crate) credential: Credential,
+    pub(crate) redactor: Redactor,
+}
+
+impl Remote {
+    /// Sends a request with the credential. A 401 means that it did not run, so it is sent again
+    /// whenever there is another token to try.
+    pub(crate) async fn send(&self, build: impl Fn(&Client) -> RequestBuilder) -> Result<Response, Fault> {
+        let mut may_renew = true;
+        for _ in 0..MAX_TOKEN_CHANGES {
+            let token = self.credential.bearer().await?;
+            let mut request = build(&self.client).headers(self.headers.clone());
+            if let Some(token) = &token {
+                request = request.bearer_auth(token.expose());
+            }
+            let response = request.send().await.map_err(|error| self.transport_fault(&error))?;
+            let challenges =
+                response.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
+            let challenge = challenges.map(String::from).reduce(|all, next| format!("{all}, {next}"));
+            match response.status() {
+                StatusCode::UNAUTHORIZED => {
+                    self.credential.after_401(token, challenge.as_deref(), &mut may_renew).await?
+                }
+                StatusCode::FORBIDDEN => {
+                    return self
+                        .credential
+                        .after_403(challenge.as_deref())
+                        .map_or(Ok(response), |fault| Err(fault.into()));
+                }
+                _ => return Ok(response),
+            }
+        }
+        Err(AuthFault::Unavailable("the server refused every token that it was given".into()).into())
+    }
+
+    /// The fault in a response that is not a success.
+    pub(crate) async fn refusal(&self, response: Response) -> Fault {
+        let status = response.status();
+        let target = response.headers().get(LOCATION).and_then(|location| self.url.join(location.to_str().ok()?).ok());
+        if let Some(target) = target.filter(|_| status.is_redirection()) {
+            let origin = target.origin().ascii_serialization();
+            let detail = format!(", pointing to {origin}; if you trust that, put it in `url`");
+            return Fault::Http { status, detail, error: None };
+        }
+        let body = net::read_body(response, 1 << 20).await.unwrap_or_default();
+        let text = body.trim_ascii();
+        let (detail, error) = match Message::parse(&body) {
+            Some(Message::Response { outcome: Err(error), .. }) if !status.is_server_error() => {
+                return Fault::Rpc(error);
+            }
+            Some(Message::Response { outcome: Err(error), .. }) => {
+                (format!(": {}", self.redactor.quote(&error.to_string())), Some(error))
+            }
+            _ if text.is_empty() || text.starts_with(b"<") => (String::new(), None),
+            _ => (format!(": {}", self.redactor.quote(&String::from_utf8_lossy(text))), None),
+        };
+        Fault::Http { status, detail, error }
+    }
+
+    fn transport_fault(&self, error: &reqwest::Error) -> Fault {
+        let (origin, cause) = (self.url.origin().ascii_serialization(), net::cause(error));
+        match error.is_connect() {
+            true if cause.contains("UnknownIssuer") => Fault::NotSent(format!(
+                "the certificate of {origin} is from an unknown CA; add that CA to the system's, or set SSL_CERT_FILE"
+            )),
+            true => Fault::NotSent(format!("cannot connect to {origin}: {cause}")),
+            false => Fault::Lost(format!("the connection to {origin} broke: {cause}")),
+        }
+    }
+}
+
+pub(crate) fn is_event_stream(response: &Response) -> bool {
+    let content_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    response.status().is_success()
+        && content_type.is_some_and(|value| value.to_ascii_lowercase().starts_with(EVENT_STREAM))
+}
+
+/// The events of a response. One that passes the size limit is an error.
+pub(crate) fn events(response: Response) -> impl Stream<Item = Result<Sse, String>> + Send + Unpin {
+    let unfinished = Arc::new(AtomicUsize::new(0));
+    let counted = unfinished.clone();
+    let chunks = response.bytes_stream().map(move |chunk| {
+        let chunk = chunk.map_err(|error| std::io::Error::other(net::cause(&error)))?;
+        if counted.fetch_add(chunk.len(), Ordering::Relaxed) > MAX_MESSAGE {
+            return Err(std::io::Error::other(format!(
+                "an event is larger than the limit of {} MiB",
+                MAX_MESSAGE >> 20
+            )));
+        }
+        Ok(chunk)
+    });
+    Box::pin(SseStream::from_bytes_stream(chunks)).map(move |event| {
+        unfinished.store(0, Ordering::Relaxed);
+        event.map_err(|error| net::cause(&error))
+    })
+}
+
+/// The message in an event, if it carries one.
+pub(crate) fn message_in(event: Sse) -> Option<Message> {
+    let data = event.data.filter(|_| event.event.as_deref().is_none_or(|kind| kind == "message" || kind.is_empty()))?;
+    Message::parse(&data.into())
+}
