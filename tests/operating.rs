@@ -153,7 +153,7 @@ mod systemd {
     fn the_daemon_says_when_its_socket_answers() {
         let world = World::new();
         let manager = std::os::unix::net::UnixDatagram::bind(world.path("notify")).unwrap();
-        manager.set_read_timeout(Some(PATIENCE)).unwrap();
+        manager.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
         let _daemon = Running::of(world.command("daemon").env("NOTIFY_SOCKET", world.path("notify")));
         let mut message = [0; 64];
         let length = manager.recv(&mut message).unwrap();

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use clotho_gateway_base::caller::{Caller, CallerId};
-use clotho_gateway_core::{Asking, Call, Client, Grant, Hub, HubOptions, LocalTool, Output, View, Workspace};
+use clotho_gateway_core::{
+    ApprovalMode, Call, Client, GatewayOptions, GatewayState, Grant, LocalTool, Output, Session, Workspace,
+};
 use clotho_gateway_engine::pipeline::value_of;
 use clotho_gateway_engine::workflow::{Host, Runner, Workflow};
 use clotho_shared::json::Json;
@@ -49,7 +51,7 @@ impl Config {
 #[must_use]
 pub struct Builder {
     config: Config,
-    hub: HubOptions,
+    gateway: GatewayOptions,
     model: Option<String>,
     allowed: Vec<String>,
 }
@@ -57,19 +59,19 @@ pub struct Builder {
 impl Builder {
     /// The name that servers know this client by. The default is `clotho`.
     pub fn client_name(mut self, name: impl Into<String>) -> Self {
-        self.hub.manners.client_name = Some(name.into());
+        self.gateway.upstream.client_name = Some(name.into());
         self
     }
 
     /// How long a server has to connect, unless its entry has a `timeout`.
     pub fn timeout(mut self, limit: Duration) -> Self {
-        self.hub.manners.connect_timeout = Some(limit);
+        self.gateway.upstream.connect_timeout = Some(limit);
         self
     }
 
     /// Gets a server's name and each line that it prints besides MCP, without known secrets. It must not block.
     pub fn stderr(mut self, sink: impl Fn(&str, &str) + Send + Sync + 'static) -> Self {
-        self.hub.manners.stderr = Some(Arc::new(sink));
+        self.gateway.upstream.stderr = Some(Arc::new(sink));
         self
     }
 
@@ -87,7 +89,7 @@ impl Builder {
 
     /// The `clotho` executable. Pipelines need it for `jq`, and with it servers end even if this program is killed.
     pub fn executable(mut self, path: impl Into<PathBuf>) -> Self {
-        self.hub.executable = Some(path.into().into());
+        self.gateway.executable = Some(path.into().into());
         self
     }
 
@@ -103,29 +105,33 @@ impl Builder {
         F: Future<Output = Result<Value, String>> + Send + 'static,
     {
         let definition = json!({"name": name, "description": description, "inputSchema": input_schema});
-        self.hub.tools.push(Box::new(OwnTool { definition, run: Box::new(move |arguments| run(arguments).boxed()) }));
+        self.gateway
+            .tools
+            .push(Box::new(OwnTool { definition, run: Box::new(move |arguments| run(arguments).boxed()) }));
         self.allow(name)
     }
 
     /// Starts every server at once, and returns when each works or has failed. Those that failed are tried again
     /// in the background.
     pub async fn connect(self) -> Result<Gateway, Error> {
-        let Self { config: Config { file, home }, hub, model, allowed } = self;
+        let Self { config: Config { file, home }, gateway, model, allowed } = self;
         let allow =
             allowed.iter().map(|selector| selector.parse::<Selector>()).collect::<Result<_, _>>().map_err(error)?;
         let options = SessionOptions { model, allow, ..SessionOptions::default() };
         let client = Client::new(std::env::current_dir().map_err(error)?, Environment::current(), options);
         let settings = clotho_shared::config::Config { servers: Vec::new(), ..file.clone() };
-        let hub = Hub::start(settings, HubOptions { home, on_demand: true, ..hub }).await.map_err(error)?;
-        let gateway = Gateway { view: View::open(&hub, Client { brought: file, ..client }).await.map_err(error)? };
-        gateway.view.settle(Duration::MAX, |_| true, |_| {}).await;
+        let gateway =
+            GatewayState::start(settings, GatewayOptions { home, on_demand: true, ..gateway }).await.map_err(error)?;
+        let gateway =
+            Gateway { session: Session::open(&gateway, Client { brought: file, ..client }).await.map_err(error)? };
+        gateway.session.wait_for_startup(Duration::MAX, |_| true, |_| {}).await;
         Ok(gateway)
     }
 }
 
 /// MCP servers, the built-in tools and your own, with no daemon. It needs a tokio runtime.
 pub struct Gateway {
-    view: Arc<View>,
+    session: Arc<Session>,
 }
 
 /// A server that does not work.
@@ -155,23 +161,23 @@ pub struct Run {
 impl Gateway {
     /// Nothing starts before [`Builder::connect`].
     pub fn builder(config: Config) -> Builder {
-        Builder { config, hub: HubOptions::default(), model: None, allowed: Vec::new() }
+        Builder { config, gateway: GatewayOptions::default(), model: None, allowed: Vec::new() }
     }
 
     /// The names of the servers that work now.
     pub fn servers(&self) -> Vec<String> {
-        self.view.members().into_iter().filter(|member| member.state().works()).map(|member| member.name).collect()
+        self.session.members().into_iter().filter(|member| member.state().works()).map(|member| member.name).collect()
     }
 
     /// The servers that are enabled and do not work now.
     pub fn failures(&self) -> Vec<Failure> {
-        let members = self.view.members().into_iter();
+        let members = self.session.members().into_iter();
         members.filter_map(|member| Some(Failure { reason: member.problem()?, server: member.name })).collect()
     }
 
     /// The names of the tools that can be called now.
     pub fn tools(&self) -> Vec<String> {
-        self.view
+        self.session
             .catalog()
             .tools
             .iter()
@@ -184,16 +190,16 @@ impl Gateway {
     /// failure is an error too.
     pub async fn call(&self, tool: &str, arguments: Value) -> Result<Value, Error> {
         let (caller, grant) =
-            (&Program(self.view.client.id, "library".into()), &Grant::everything(Asking::AlreadyAnswered));
-        let call = Call { tool, arguments: Json::of(&arguments), caller, grant, passing: Default::default() };
-        Ok(value_of(&self.view.call(call).await.map_err(error)?.succeeded().map_err(error)?).to_value_lossy())
+            (&Program(self.session.client.id, "library".into()), &Grant::all(ApprovalMode::Preapproved));
+        let call = Call { tool, arguments: Json::of(&arguments), caller, grant, passthrough: Default::default() };
+        Ok(value_of(&self.session.call(call).await.map_err(error)?.succeeded().map_err(error)?).to_value_lossy())
     }
 
     /// Checks a workflow file, and runs it. An error means that no step ran, or that the run could not be recorded.
     pub async fn run_workflow(&self, path: impl AsRef<Path>) -> Result<Run, Error> {
-        let workflow = Workflow::read(&self.view.client.folder.join(path)).map_err(error)?;
-        let host = Unattended { client: &self.view.client, step_errors: Default::default() };
-        let ending = Runner::run(&self.view, &host, workflow, None).await.map_err(error)?;
+        let workflow = Workflow::read(&self.session.client.folder.join(path)).map_err(error)?;
+        let host = Unattended { client: &self.session.client, step_errors: Default::default() };
+        let ending = Runner::run(&self.session, &host, workflow, None).await.map_err(error)?;
         Ok(Run {
             answer: ending.answer,
             result: ending.result,
@@ -204,13 +210,13 @@ impl Gateway {
 
     /// Stops the servers, and waits until they are gone. Dropping a gateway stops them without waiting.
     pub async fn close(self) {
-        self.view.hub.close().await;
+        self.session.gateway.close().await;
     }
 }
 
 impl Drop for Gateway {
     fn drop(&mut self) {
-        self.view.hub.around().closing.cancel();
+        self.session.gateway.upstream().closing.cancel();
     }
 }
 

@@ -74,11 +74,11 @@ impl App {
 
     pub(crate) async fn request<M: Method>(&mut self, request: M) -> Result<M::Reply> {
         let reply = self.link().await?.request(request);
-        self.attend(reply).await
+        self.run_until_reply(reply).await
     }
 
     /// Waits for a reply, and meanwhile shows and answers whatever the daemon sends.
-    pub(crate) async fn attend<T>(&mut self, reply: impl Future<Output = T>) -> T {
+    pub(crate) async fn run_until_reply<T>(&mut self, reply: impl Future<Output = T>) -> T {
         let mut reply = pin!(reply);
         let Some(link) = &mut self.link else { return reply.await };
         let reply = loop {

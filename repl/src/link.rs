@@ -18,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::socket;
 
-const DAEMON_PATIENCE: Duration = Duration::from_secs(60);
+const DAEMON_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// What the daemon sends unasked. A request comes with the means to answer it.
 pub(crate) struct Incoming {
@@ -53,7 +53,7 @@ impl Link {
             .v1()
             .on_receive_request(on_request, on_receive_request!())
             .on_receive_notification(on_notification, on_receive_notification!())
-            .connect_with(wire::acp_lines(reader, writer, DAEMON_PATIENCE), async |connection: ConnectionTo<Agent>| {
+            .connect_with(wire::acp_lines(reader, writer, DAEMON_TIMEOUT), async |connection: ConnectionTo<Agent>| {
                 _ = connected.send(connection.clone());
                 connection.incoming_closed().await;
                 Ok(())
@@ -64,7 +64,7 @@ impl Link {
         let capabilities = if can_ask { json!({"elicitation": {"form": {}, "url": {}}}) } else { json!({}) };
         let greeting = json!({"protocolVersion": 1, "clientCapabilities": capabilities, "clientInfo": {"name": "clotho", "version": VERSION}});
         let answer =
-            tokio::time::timeout(DAEMON_PATIENCE, link.send::<InitializeResponse>("initialize", greeting)).await;
+            tokio::time::timeout(DAEMON_TIMEOUT, link.send::<InitializeResponse>("initialize", greeting)).await;
         let answer = answer.context("the daemon does not answer; end its process, whose id is in its log")??;
         link.daemon_version = answer.agent_info.map(|info| info.version).unwrap_or_default();
         Ok(link)

@@ -18,7 +18,7 @@ use tokio::time::sleep;
 use crate::terminal;
 
 /// A daemon that is stopping finishes a token renewal first, which may take 30 s.
-const PATIENCE: Duration = Duration::from_secs(45);
+const START_TIMEOUT: Duration = Duration::from_secs(45);
 const POLL: Duration = Duration::from_millis(2);
 
 /// `None` if no daemon is running.
@@ -45,7 +45,7 @@ pub(crate) async fn find_or_start(home: &Home) -> Result<UnixStream> {
         return Ok(stream);
     }
     let mut child = if start_service(home).await { None } else { Some(start_daemon(home)?) };
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + START_TIMEOUT;
     while Instant::now() < deadline {
         // Ours exits when another client's daemon won the race, so the socket has the last word.
         let has_exited = child.as_mut().is_some_and(|child| !matches!(child.try_wait(), Ok(None)));
@@ -80,7 +80,7 @@ pub(crate) async fn say_hello(stream: &mut UnixStream, protocol: Protocol, optio
 /// Returns once the daemon has ended its children and let go of the home.
 pub(crate) async fn await_exit(home: &Home) -> Result<()> {
     let lock = files::private_append().open(home.lock())?;
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + START_TIMEOUT;
     // Another client may have started the next daemon already.
     while lock.try_lock().is_err() && find(home).await?.is_none() {
         ensure!(Instant::now() < deadline, "the daemon is still stopping; `clotho logs` may say why");
@@ -110,7 +110,7 @@ async fn start_service(home: &Home) -> bool {
     let Ok(Some(service)) = InstalledService::load(&home.service()) else { return false };
     let Some((program, args)) = service.start.split_first() else { return false };
     let started = tokio::time::timeout(
-        PATIENCE,
+        START_TIMEOUT,
         Command::new(program).args(args).stdin(Stdio::null()).kill_on_drop(true).output(),
     )
     .await;

@@ -20,22 +20,22 @@ pub struct ToolIdentity {
     /// The server's own name for the tool.
     pub own: String,
     /// `key__name`, whatever prefix or cut the exposed name has.
-    pub uncut: String,
+    pub qualified: String,
     /// `key.name`, as commands and pipelines may spell it.
     pub dotted: String,
     /// The exposed name before it was cut, or suffixed for a clash. That happens differently in each view.
-    pub wished: String,
+    pub preferred: String,
 }
 
 impl ToolIdentity {
     pub fn new(exposed: String, server: Option<&str>, own: &str) -> Self {
         let joined = |sign| server.map_or_else(|| own.to_owned(), |server| format!("{server}{sign}{own}"));
         Self {
-            wished: exposed.clone(),
+            preferred: exposed.clone(),
             exposed,
             server: server.map(Into::into),
             own: own.into(),
-            uncut: joined("__"),
+            qualified: joined("__"),
             dotted: joined("."),
         }
     }
@@ -51,7 +51,8 @@ pub struct Selector {
 
 impl Selector {
     pub fn matches(&self, tool: &ToolIdentity) -> bool {
-        let other_names = [&tool.uncut, &tool.dotted, &tool.wished].into_iter().filter(|name| **name != tool.exposed);
+        let other_names =
+            [&tool.qualified, &tool.dotted, &tool.preferred].into_iter().filter(|name| **name != tool.exposed);
         tool.server.as_ref() == Some(&self.text)
             || [&tool.exposed].into_iter().chain(other_names).any(|name| self.matches_name(name))
     }

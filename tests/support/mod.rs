@@ -19,7 +19,7 @@ use rustix::process::{Pid, Signal};
 pub(crate) use serde_json::{Value, json};
 
 /// Only a test that is about to fail waits this long.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+pub(crate) const WAIT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A person's machine: their own folder, clotho's home and a folder to work in.
 pub(crate) struct World {
@@ -313,7 +313,7 @@ pub(crate) fn eventually<T: Debug>(mut look: impl FnMut() -> T, passes: impl Fn(
             return seen;
         }
         assert!(
-            began.elapsed() < PATIENCE,
+            began.elapsed() < WAIT_TIMEOUT,
             "gave up waiting; the last seen was {}",
             format!("{seen:#?}").replace("\\n", "\n")
         );

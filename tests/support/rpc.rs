@@ -6,7 +6,7 @@ use std::sync::mpsc;
 
 use serde_json::{Value, json};
 
-use super::PATIENCE;
+use super::WAIT_TIMEOUT;
 
 pub(crate) struct Rpc {
     child: Child,
@@ -29,7 +29,7 @@ impl Rpc {
     }
 
     pub(crate) fn next_line(&mut self) -> String {
-        self.lines.recv_timeout(PATIENCE).unwrap_or_else(|_| panic!("no message came; unread: {:#?}", self.unread))
+        self.lines.recv_timeout(WAIT_TIMEOUT).unwrap_or_else(|_| panic!("no message came; unread: {:#?}", self.unread))
     }
 
     pub(crate) fn notify(&mut self, method: &str, params: Value) {

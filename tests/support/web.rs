@@ -130,7 +130,7 @@ pub(crate) fn client() -> reqwest::Client {
         .no_proxy()
         .tls_certs_only([])
         .redirect(reqwest::redirect::Policy::none())
-        .timeout(super::PATIENCE)
+        .timeout(super::WAIT_TIMEOUT)
         .build()
         .unwrap()
 }

@@ -37,7 +37,7 @@ pub struct FileChange {
 pub enum Verdict {
     Allowed,
     Refused,
-    NobodyToAsk,
+    NoUser,
 }
 
 #[async_trait]
@@ -48,7 +48,7 @@ pub trait Caller: Send + Sync {
     fn name(&self) -> &str;
 
     async fn approve(&self, _approval: Approval<'_>) -> Verdict {
-        Verdict::NobodyToAsk
+        Verdict::NoUser
     }
 
     /// What [`Caller::answer`] can do, as MCP client capabilities.

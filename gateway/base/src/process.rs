@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-const TERM_PATIENCE: Duration = Duration::from_secs(1);
+const TERM_TIMEOUT: Duration = Duration::from_secs(1);
 const POLL: Duration = Duration::from_millis(10);
 
 /// A child and everything that it started. Dropping it kills them.
@@ -51,12 +51,12 @@ impl ProcessGroup {
     pub async fn end(self, child: &mut tokio::process::Child) {
         let Some(leader) = self.leader else { return };
         _ = kill_process_group(leader, Signal::TERM);
-        let deadline = Instant::now() + TERM_PATIENCE;
+        let deadline = Instant::now() + TERM_TIMEOUT;
         while Instant::now() < deadline && (matches!(child.try_wait(), Ok(None)) || is_alive(leader)) {
             tokio::time::sleep(POLL).await;
         }
         drop(self);
-        _ = tokio::time::timeout(TERM_PATIENCE, child.wait()).await;
+        _ = tokio::time::timeout(TERM_TIMEOUT, child.wait()).await;
     }
 }
 
@@ -113,7 +113,7 @@ impl Reaper {
     pub fn dismiss(&self) {
         let Some(mut process) = self.state.lock().0.take() else { return };
         drop(process.stdin.take());
-        let deadline = Instant::now() + 2 * TERM_PATIENCE;
+        let deadline = Instant::now() + 2 * TERM_TIMEOUT;
         while matches!(process.try_wait(), Ok(None)) && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(1));
         }
@@ -164,7 +164,7 @@ pub fn reap() {
         };
     }
     groups.retain(|group| kill_process_group(*group, Signal::TERM).is_ok());
-    let deadline = Instant::now() + TERM_PATIENCE;
+    let deadline = Instant::now() + TERM_TIMEOUT;
     while !groups.is_empty() && Instant::now() < deadline {
         std::thread::sleep(POLL);
         groups.retain(|group| is_alive(*group));

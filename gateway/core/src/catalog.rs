@@ -12,8 +12,8 @@ use parking_lot::Mutex;
 
 use super::local::Local;
 use super::names::{self, Candidate};
+use super::resource_index::ResourceIndex;
 use super::search::Index;
-use super::shelf::Shelf;
 
 const KEPT_LISTINGS: usize = 8;
 
@@ -22,17 +22,17 @@ pub struct Catalog {
     pub tools: Vec<Arc<Tool>>,
     /// Names that had to change and filters that match nothing, by server.
     pub(crate) warnings: HashMap<String, Vec<String>>,
-    pub(crate) recipe: Recipe,
+    pub(crate) catalog_key: CatalogKey,
     by_name: HashMap<String, usize>,
     index: OnceLock<Index>,
-    shelf: OnceLock<Shelf>,
+    resource_index: OnceLock<ResourceIndex>,
     /// The latest listings, each under the tools and the era that it is for.
     listings: Mutex<VecDeque<(Vec<bool>, bool, Json)>>,
 }
 
 /// Everything that a catalog is made from. Views with equal recipes share one catalog.
 #[derive(PartialEq)]
-pub(crate) struct Recipe {
+pub(crate) struct CatalogKey {
     pub(crate) sources: Vec<Source>,
     pub(crate) max_name_length: usize,
 }
@@ -64,12 +64,12 @@ impl PartialEq for Source {
 }
 
 impl Catalog {
-    pub(crate) fn new(local: &[Arc<Local>], recipe: Recipe) -> Self {
+    pub(crate) fn new(local: &[Arc<Local>], catalog_key: CatalogKey) -> Self {
         let mut warnings: HashMap<String, Vec<String>> = HashMap::new();
         let mut warn =
             |source: &Source, warning| warnings.entry(source.server.name().into()).or_default().push(warning);
         let mut offered = Vec::new();
-        for source in &recipe.sources {
+        for source in &catalog_key.sources {
             let tools = &source.listing.tools;
             let passes = |name: &str| {
                 source.filter.as_ref().is_none_or(|filter| filter.iter().any(|wanted| wanted.matches_name(name)))
@@ -89,18 +89,21 @@ impl Catalog {
 
         let mut tools: Vec<_> = local.iter().map(|local| Arc::new(Tool::local(local))).collect();
         for ((source, definition), assigned) in
-            offered.iter().zip(names::assign(&candidates, &reserved, recipe.max_name_length))
+            offered.iter().zip(names::assign(&candidates, &reserved, catalog_key.max_name_length))
         {
             if assigned.is_contested {
                 warn(
                     source,
-                    format!("more than one tool would be called {}, so its own is {}", assigned.wished, assigned.name),
+                    format!(
+                        "more than one tool would be called {}, so its own is {}",
+                        assigned.preferred, assigned.name
+                    ),
                 );
             }
             let mut identity = ToolIdentity::new(assigned.name, Some(source.server.name()), &definition.name);
             // A rule for the built-in `read` must not pass to a server's tool that wanted that name.
-            if !reserved.contains(&assigned.wished.as_str()) {
-                identity.wished = assigned.wished;
+            if !reserved.contains(&assigned.preferred.as_str()) {
+                identity.preferred = assigned.preferred;
             }
             tools.push(Arc::new(Tool {
                 identity,
@@ -111,17 +114,17 @@ impl Catalog {
 
         // Later spellings win, and the exposed name is the last.
         let mut by_name = HashMap::with_capacity(2 * tools.len());
-        let spellings: [fn(&ToolIdentity) -> &String; 3] = [|id| &id.uncut, |id| &id.dotted, |id| &id.exposed];
+        let spellings: [fn(&ToolIdentity) -> &String; 3] = [|id| &id.qualified, |id| &id.dotted, |id| &id.exposed];
         for spelling in spellings {
             by_name.extend(tools.iter().enumerate().map(|(index, tool)| (spelling(&tool.identity).clone(), index)));
         }
         Self {
             tools,
             warnings,
-            recipe,
+            catalog_key,
             by_name,
             index: OnceLock::new(),
-            shelf: OnceLock::new(),
+            resource_index: OnceLock::new(),
             listings: Mutex::default(),
         }
     }
@@ -131,8 +134,8 @@ impl Catalog {
         self.by_name.get(name).map(|index| &self.tools[*index])
     }
 
-    pub fn shelf(&self) -> &Shelf {
-        self.shelf.get_or_init(|| Shelf::new(&self.recipe))
+    pub fn resource_index(&self) -> &ResourceIndex {
+        self.resource_index.get_or_init(|| ResourceIndex::new(&self.catalog_key))
     }
 
     /// The definitions of the tools that are `visible`, as a JSON array that is made only once.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clotho_gateway_base::caller::{Approval, Caller, Verdict};
 use clotho_gateway_base::error::{Delivery, Describe};
-use clotho_gateway_upstream::{Fault, Passing, Reply, Request};
+use clotho_gateway_upstream::{Passthrough, Reply, Request, UpstreamError};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Pin;
 use clotho_shared::json::{Json, Object};
@@ -14,16 +14,16 @@ use clotho_shared::wire::{CallOutcome, ServerState};
 
 use super::catalog::Route;
 use super::local::{Output, Workspace};
-use super::member::Member;
+use super::member::SessionServer;
 use super::policy::Decision;
-use super::{Asking, Grant, Tool, View};
+use super::{ApprovalMode, Grant, Session, Tool};
 
 pub struct Call<'a> {
     pub tool: &'a str,
     pub arguments: Json,
     pub caller: &'a dyn Caller,
     pub grant: &'a Grant,
-    pub passing: Passing,
+    pub passthrough: Passthrough,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -36,7 +36,7 @@ pub enum CallError {
     #[error("{tool} was not run: {why}")]
     Denied { tool: String, why: String },
     #[error("{}", explain(server, fault))]
-    Server { server: String, fault: Fault },
+    Server { server: String, fault: UpstreamError },
 }
 
 impl CallError {
@@ -48,7 +48,7 @@ impl CallError {
     fn outcome(&self) -> CallOutcome {
         match self {
             Self::Denied { .. } => CallOutcome::Denied,
-            Self::Server { fault: Fault::TimedOut(_), .. } => CallOutcome::TimedOut,
+            Self::Server { fault: UpstreamError::TimedOut(_), .. } => CallOutcome::TimedOut,
             Self::Server { fault, .. } => match fault.delivery() {
                 Delivery::Answered => CallOutcome::Error,
                 Delivery::Unknown => CallOutcome::Unknown,
@@ -59,17 +59,17 @@ impl CallError {
     }
 }
 
-impl View {
+impl Session {
     pub async fn call(&self, mut call: Call<'_>) -> Result<Reply, CallError> {
-        let passing = std::mem::take(&mut call.passing);
-        let _busy = self.hub.busy();
-        let mut record = self.hub.calls.begin(call.caller.name(), call.tool, &call.arguments);
+        let passthrough = std::mem::take(&mut call.passthrough);
+        let _busy = self.gateway.busy();
+        let mut record = self.gateway.calls.begin(call.caller.name(), call.tool, &call.arguments);
         let outcome = async {
             let tool = self.find(call.tool, call.grant, call.caller).await?;
             record.resolved(&tool);
             let workspace = tool.server().is_none().then(|| self.workspace());
             self.check_permission(&tool, &call, workspace.as_ref()).await?;
-            self.run(&tool, &call, passing, workspace).await
+            self.run(&tool, &call, passthrough, workspace).await
         };
         let outcome = outcome.await;
         match &outcome {
@@ -102,10 +102,10 @@ impl View {
             futures::future::join_all(reached).await;
             // A name that was cut or made legal does not show whose it is.
             if owners.is_empty() && self.catalog().get(name).is_none() {
-                self.settle(Duration::MAX, |_| true, |names| caller.waiting_for(names)).await;
+                self.wait_for_startup(Duration::MAX, |_| true, |names| caller.waiting_for(names)).await;
             }
         };
-        let mut changes = self.hub.around().changes.subscribe();
+        let mut changes = self.gateway.upstream().changes.subscribe();
         let listed = async {
             while granted().is_none() {
                 _ = changes.changed().await;
@@ -122,7 +122,7 @@ impl View {
                 .iter()
                 .filter(|tool| grant.covers(&tool.identity))
                 .map(|tool| if name.contains('.') { &*tool.identity.dotted } else { &tool.identity.exposed });
-            let cause = owners.iter().find_map(Member::why_unusable);
+            let cause = owners.iter().find_map(SessionServer::why_unusable);
             let name = one_line(name, 200);
             match cause.or_else(|| owners.iter().find_map(|member| member.holds(&name))) {
                 Some(cause) => CallError::Unavailable(format!("cannot call {name}: {cause}")),
@@ -144,27 +144,27 @@ impl View {
             Route::Local(local) => workspace.map(|workspace| (&local.tool, workspace)),
             Route::Server(_) => None,
         };
-        if let Some(workspace) = workspace.filter(|_| call.grant.asking == Asking::ClientAsks) {
+        if let Some(workspace) = workspace.filter(|_| call.grant.approval == ApprovalMode::ClientAsks) {
             self.check_confinement(tool, &call.arguments, workspace)?;
         }
         let is_harmless = local.is_some_and(|(local, workspace)| {
             local.only_reads(&call.arguments, workspace).is_some_and(|path| workspace.contains(&path))
         });
         let decision = self.shape.load().policy.decide(&tool.identity, is_harmless, &self.client.options);
-        let why = match (decision, call.grant.asking) {
+        let why = match (decision, call.grant.approval) {
             (Decision::Allow, _)
-            | (Decision::Ask { .. }, Asking::AlreadyAnswered)
-            | (Decision::Ask { by_override: false }, Asking::ClientAsks) => return Ok(()),
+            | (Decision::Ask { .. }, ApprovalMode::Preapproved)
+            | (Decision::Ask { by_override: false }, ApprovalMode::ClientAsks) => return Ok(()),
             (Decision::Deny { why }, _) => why,
-            (Decision::Ask { .. }, Asking::AskThePerson | Asking::ClientAsks) => {
+            (Decision::Ask { .. }, ApprovalMode::AskUser | ApprovalMode::ClientAsks) => {
                 let change =
                     local.and_then(|(local, workspace)| run_blocking(|| local.preview(&call.arguments, workspace)));
                 match call.caller.approve(Approval { tool: &tool.identity, arguments: &call.arguments, change }).await {
                     Verdict::Allowed => return Ok(()),
                     Verdict::Refused => "the user said no".into(),
-                    Verdict::NobodyToAsk => {
-                        let remedy = match (call.grant.asking, &tool.identity.exposed) {
-                            (Asking::ClientAsks, name) => format!("run `clotho permission set {name} allow`"),
+                    Verdict::NoUser => {
+                        let remedy = match (call.grant.approval, &tool.identity.exposed) {
+                            (ApprovalMode::ClientAsks, name) => format!("run `clotho permission set {name} allow`"),
                             (_, name) => format!("pass --allow {name}"),
                         };
                         format!("it needs leave, and nobody can be asked; {remedy}")
@@ -194,7 +194,7 @@ impl View {
         &self,
         tool: &Tool,
         call: &Call<'_>,
-        mut passing: Passing,
+        mut passthrough: Passthrough,
         workspace: Option<Workspace>,
     ) -> Result<Reply, CallError> {
         let server = match (&tool.route, workspace) {
@@ -214,13 +214,13 @@ impl View {
         // A server that has only now started may have changed the tool since it was listed from the cache.
         if server.spec.entry.pin == Pin::Hold {
             _ = server.reach().await;
-            let held = self.member(server.name()).ok().and_then(|member| member.holds(&tool.identity.uncut));
+            let held = self.member(server.name()).ok().and_then(|member| member.holds(&tool.identity.qualified));
             held.map_or(Ok(()), |why| {
                 Err(CallError::Unavailable(format!("cannot call {}: {why}", tool.identity.exposed)))
             })?;
         }
         if server.spec.entry.plugin.is_some() {
-            passing.meta.set("clotho/cwd", Json::of(&self.client.folder.to_string_lossy()));
+            passthrough.meta.set("clotho/cwd", Json::of(&self.client.folder.to_string_lossy()));
         }
         let params = Object::default()
             .with("name", tool.definition.quoted_name.clone())
@@ -228,23 +228,25 @@ impl View {
         let request = Request {
             mirrors: &tool.definition.mirrors,
             caller: Some(call.caller),
-            ..Request::passing("tools/call", params, passing)
+            ..Request::passthrough("tools/call", params, passthrough)
         };
         server.request(request).await.map_err(|fault| CallError::Server { server: server.name().into(), fault })
     }
 }
 
-pub fn explain(server: &str, fault: &Fault) -> String {
+pub fn explain(server: &str, fault: &UpstreamError) -> String {
     let name = quoted(server);
     match fault {
-        Fault::Lost(_) => format!("outcome unknown: {name} was lost during the call, which was not repeated ({fault})"),
-        Fault::TimedOut(_) => {
+        UpstreamError::Lost(_) => {
+            format!("outcome unknown: {name} was lost during the call, which was not repeated ({fault})")
+        }
+        UpstreamError::TimedOut(_) => {
             format!("{name} gave {fault}, so the call was cancelled; its `call_timeout` sets that limit")
         }
         _ if fault.delivery() == Delivery::Unknown => {
             format!("outcome unknown: {name}: {fault}; the call was not repeated")
         }
-        Fault::Rpc(_) | Fault::Auth(_) | Fault::Http { .. } => format!("{name}: {fault}"),
+        UpstreamError::Rpc(_) | UpstreamError::Auth(_) | UpstreamError::Http { .. } => format!("{name}: {fault}"),
         _ if fault.remedy().is_some() => format!("{name} is unavailable: {fault}"),
         _ => format!("{name} is unavailable: {fault} (see `clotho logs {name}`)"),
     }

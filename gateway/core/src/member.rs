@@ -12,7 +12,7 @@ use super::Client;
 use super::catalog::Source;
 
 #[derive(Clone)]
-pub struct Member {
+pub struct SessionServer {
     pub name: String,
     pub entry: Option<ServerEntry>,
     pub source: PathBuf,
@@ -63,7 +63,7 @@ pub(crate) fn credential_variables(config: &Config) -> impl Iterator<Item = Stri
     config.servers.iter().flat_map(|server| &server.entry).flat_map(ServerEntry::credential_variables)
 }
 
-impl Member {
+impl SessionServer {
     /// `None` if the entry needs a client and there is none.
     pub(crate) fn start(pool: &Pool, server: &ServerConfig, origin: &Origin, client: Option<&Client>) -> Option<Self> {
         let entry = match &server.entry {

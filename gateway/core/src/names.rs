@@ -14,7 +14,7 @@ pub(crate) struct Candidate<'a> {
 pub(crate) struct Assigned {
     pub(crate) name: String,
     /// The name before it was cut or suffixed.
-    pub(crate) wished: String,
+    pub(crate) preferred: String,
     pub(crate) is_contested: bool,
 }
 
@@ -33,7 +33,7 @@ pub(crate) fn assign(candidates: &[Candidate], reserved: &[&str], max_length: us
         // `a_b` keeps its name against `a.b`, which only borrows it.
         let wins = all == 1 || (wish.is_exact && exact == 1);
         if wins && wish.legal.len() <= max_length {
-            return Assigned { name: wish.legal.clone(), wished: wish.legal.clone(), is_contested: false };
+            return Assigned { name: wish.legal.clone(), preferred: wish.legal.clone(), is_contested: false };
         }
         let stem = &wish.legal[..wish.legal.len().min(max_length - SUFFIX_LENGTH - 1)];
         let suffixed = |salt: usize| {
@@ -42,7 +42,7 @@ pub(crate) fn assign(candidates: &[Candidate], reserved: &[&str], max_length: us
         };
         // A server could have given another tool exactly that name.
         let name = (0..).map(suffixed).find(|name| !demand.contains_key(name.as_str())).unwrap_or_default();
-        Assigned { name, wished: wish.legal.clone(), is_contested: !wins }
+        Assigned { name, preferred: wish.legal.clone(), is_contested: !wins }
     };
     candidates.iter().zip(&wishes).map(assign_one).collect()
 }

@@ -7,9 +7,9 @@ use clotho_shared::json::{Json, Object};
 use clotho_shared::wire::{Offers, PromptInfo, ResourceInfo};
 use serde_json::Value;
 
-use super::View;
+use super::Session;
 
-impl View {
+impl Session {
     pub fn offers(&self) -> Offers {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let (mut prompts, mut resources) = (Vec::new(), Vec::new());

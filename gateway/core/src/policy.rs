@@ -11,23 +11,23 @@ const LENDABLE: [&str; 3] = ["get", "read", "write"];
 #[derive(Clone, PartialEq)]
 pub struct Grant {
     pub toolset: Toolset,
-    pub asking: Asking,
+    pub approval: ApprovalMode,
 }
 
 /// What the rule `ask` means for a caller.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Asking {
+pub enum ApprovalMode {
     /// The person typed this very call.
-    AlreadyAnswered,
+    Preapproved,
     /// A model chose the call.
-    AskThePerson,
+    AskUser,
     /// An MCP client asks its own user, so only an override makes us ask too.
     ClientAsks,
 }
 
 impl Grant {
-    pub fn everything(asking: Asking) -> Self {
-        Self { toolset: Toolset::default(), asking }
+    pub fn all(approval: ApprovalMode) -> Self {
+        Self { toolset: Toolset::default(), approval }
     }
 
     pub fn covers(&self, tool: &ToolIdentity) -> bool {
@@ -35,7 +35,7 @@ impl Grant {
             LENDABLE.contains(&tool.own.as_str())
                 && self.toolset.tools.iter().flatten().any(|name| name.as_str() == tool.own)
         };
-        (tool.server.is_some() || self.asking != Asking::ClientAsks || is_lent()) && self.toolset.covers(tool)
+        (tool.server.is_some() || self.approval != ApprovalMode::ClientAsks || is_lent()) && self.toolset.covers(tool)
     }
 
     /// Whether it may cover tools of a server that has not listed them.

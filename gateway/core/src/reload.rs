@@ -19,14 +19,14 @@ use clotho_shared::files::{Stamp, stamp};
 use clotho_shared::profiles::Profiles;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Hub;
-use super::hub::OwnConfig;
+use super::GatewayState;
+use super::gateway::OwnConfig;
 
 const POLL: Duration = Duration::from_millis(250);
 /// An editor may empty a file before it writes it. That must not stop every server.
-const SETTLE: Duration = Duration::from_millis(40);
+const DEBOUNCE: Duration = Duration::from_millis(40);
 /// A keyring that is slower than this is waited for in the background.
-const PATIENCE: Duration = Duration::from_secs(1);
+const RELOAD_TIMEOUT: Duration = Duration::from_secs(1);
 const KEYRING_RETRY: Duration = Duration::from_secs(15);
 
 /// The home's files as they were when last read.
@@ -37,24 +37,24 @@ pub(crate) struct Stamps {
     retry_at: Option<Instant>,
 }
 
-impl Hub {
+impl GatewayState {
     pub(crate) async fn watch_home(self: &Arc<Self>) {
         self.refresh(false).await;
-        let (hub, closing) = (Arc::downgrade(self), self.around().closing.clone());
+        let (gateway, closing) = (Arc::downgrade(self), self.upstream().closing.clone());
         tokio::spawn(closing.run_until_cancelled_owned(async move {
             loop {
                 sleep(POLL).await;
-                let Some(hub) = hub.upgrade() else { return };
-                hub.refresh(false).await;
+                let Some(gateway) = gateway.upgrade() else { return };
+                gateway.refresh(false).await;
                 let mut seen: HashMap<PathBuf, Stamp> = HashMap::new();
-                let mut stale = hub.views();
-                stale.retain(|view| {
-                    view.has_stale_files(|path| *seen.entry(path.into()).or_insert_with(|| stamp(path)))
+                let mut stale = gateway.sessions();
+                stale.retain(|session| {
+                    session.has_stale_files(|path| *seen.entry(path.into()).or_insert_with(|| stamp(path)))
                 });
                 if !stale.is_empty() {
-                    sleep(SETTLE).await;
-                    stale.iter().for_each(|view| view.reshape());
-                    hub.around().outdate_catalogs();
+                    sleep(DEBOUNCE).await;
+                    stale.iter().for_each(|session| session.reload());
+                    gateway.upstream().outdate_catalogs();
                 }
             }
         }));
@@ -63,7 +63,7 @@ impl Hub {
     /// Applies the home's files if they have changed, or if `is_forced`.
     pub async fn refresh(self: &Arc<Self>, is_forced: bool) {
         let Some(home) = self.home.clone() else { return };
-        let Ok(mut stamps) = timeout(PATIENCE, self.stamps.clone().lock_owned()).await else { return };
+        let Ok(mut stamps) = timeout(RELOAD_TIMEOUT, self.stamps.clone().lock_owned()).await else { return };
         let take = |home: &Home| {
             Some(
                 [
@@ -81,24 +81,24 @@ impl Hub {
         if !is_forced && stamps.files == take(&home) && stamps.retry_at.is_none_or(|at| at > Instant::now()) {
             return;
         }
-        let hub = self.clone();
+        let gateway = self.clone();
         let reload = tokio::spawn(async move {
             if stamps.files.is_some() && stamp(&home.config()).is_none_or(|(_, length, ..)| length == 0) {
-                sleep(SETTLE).await;
+                sleep(DEBOUNCE).await;
             }
             stamps.files = take(&home);
-            let is_complete = hub.reload(&home).await;
+            let is_complete = gateway.reload(&home).await;
             stamps.retry_at = (!is_complete).then(|| Instant::now() + KEYRING_RETRY);
         });
-        _ = timeout(PATIENCE, reload).await;
+        _ = timeout(RELOAD_TIMEOUT, reload).await;
     }
 
     /// Each file that fails to load leaves its last good contents in force. Returns whether the
     /// credential store could be used.
     async fn reload(&self, home: &Home) -> bool {
-        let mut stored = StoredVariables::clone(&self.around().stored.load());
+        let mut stored = StoredVariables::clone(&self.upstream().stored.load());
         let mut problems = Vec::new();
-        let loaded = self.safeguard.load(&home.config());
+        let loaded = self.permission_backup.load(&home.config());
         let store = loaded.as_ref().ok().map(|config| config.settings.credential_store);
         let config = loaded.unwrap_or_else(|fault| {
             let last_good = Some(self.own.load().config.clone()).filter(|config| config.path == home.config());
@@ -106,11 +106,12 @@ impl Hub {
                 Some(_) => format!("{fault} (the last good config stays in force)"),
                 None => format!("{fault} (its servers are off until it is mended; its last good permissions hold)"),
             });
-            last_good.unwrap_or_else(|| self.safeguard.stand_in(&home.config()))
+            last_good.unwrap_or_else(|| self.permission_backup.fallback(&home.config()))
         });
-        let Dotenv { variables, faults, .. } = run_blocking(|| Dotenv::reread(&home.dotenv(), &stored.dotenv));
+        let Dotenv { variables, faults: config_errors, .. } =
+            run_blocking(|| Dotenv::reread(&home.dotenv(), &stored.dotenv));
         stored.dotenv = variables;
-        problems.extend(faults);
+        problems.extend(config_errors);
         match Profiles::load(&home.profiles()) {
             Ok(profiles) => {
                 stored.withheld = profiles.key_variables().map(Into::into).collect();
@@ -124,13 +125,13 @@ impl Hub {
 
         // Tokens that cannot be read open nothing.
         let access = AccessTokens::read(home).map_err(|error| problems.push(format!("{error:#}"))).unwrap_or_default();
-        let Some(vault) = &self.around().vault else { return true };
+        let Some(vault) = &self.upstream().vault else { return true };
         let credentials = async {
             let moved = if let Some(store) = store { vault.use_store(store).await } else { Ok(()) };
             (moved, Secrets::read(vault).await)
         };
         let mut credentials = std::pin::pin!(credentials);
-        let (moved, secrets) = match timeout(PATIENCE / 2, &mut credentials).await {
+        let (moved, secrets) = match timeout(RELOAD_TIMEOUT / 2, &mut credentials).await {
             Ok(outcome) => outcome,
             Err(_) => {
                 // Servers that need no secret must not wait for the keyring.

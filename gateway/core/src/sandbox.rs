@@ -16,7 +16,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Command;
 
 use super::local::{Output, Workspace};
-use super::{Hub, builtin};
+use super::{GatewayState, builtin};
 
 pub(crate) struct Sandbox {
     executable: Arc<Path>,
@@ -34,10 +34,10 @@ struct Job {
 
 impl Sandbox {
     /// Fails unless the confinement can be enforced here.
-    pub(crate) async fn prepare(hub: &Hub, folder: &Path) -> Result<Self> {
+    pub(crate) async fn prepare(gateway: &GatewayState, folder: &Path) -> Result<Self> {
         let executable =
-            hub.around().executable.clone().context("a sandbox needs the path of the clotho executable")?;
-        if let Some(home) = hub.home.as_ref().and_then(|home| home.path().canonicalize().ok()) {
+            gateway.upstream().executable.clone().context("a sandbox needs the path of the clotho executable")?;
+        if let Some(home) = gateway.home.as_ref().and_then(|home| home.path().canonicalize().ok()) {
             ensure!(
                 !home.starts_with(folder.canonicalize()?),
                 "--sandbox would leave your logins and config in reach, since {} is inside this folder; run it in a project's folder",
@@ -50,7 +50,7 @@ impl Sandbox {
             folder: folder.into(),
             env,
             home: None,
-            reaper: hub.around().reaper.clone(),
+            reaper: gateway.upstream().reaper.clone(),
             network: clotho_gateway_base::net::NetworkPolicy::PublicOnly,
         };
         sandbox

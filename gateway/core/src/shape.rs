@@ -9,21 +9,21 @@ use clotho_shared::files::{Stamp, stamp};
 use clotho_shared::wire::ServerState;
 use parking_lot::Mutex;
 
-use super::member::{Member, Origin};
+use super::member::{Origin, SessionServer};
 use super::policy::Policy;
-use super::{Catalog, Grant, View};
+use super::{Catalog, Grant, Session};
 
 /// The files that only one view reads, each with the last config that loaded from it.
 pub(crate) type Files = HashMap<PathBuf, (Stamp, Config)>;
 
 #[derive(Default)]
-pub(crate) struct Shape {
-    pub(crate) members: Vec<Member>,
+pub(crate) struct SessionConfig {
+    pub(crate) members: Vec<SessionServer>,
     pub(crate) policy: Policy,
     pub(crate) toolsets: BTreeMap<String, Toolset>,
     pub(crate) private: Option<Reach>,
     /// Files that do not load.
-    pub(crate) faults: Vec<String>,
+    pub(crate) config_errors: Vec<String>,
     pub(crate) warnings: Vec<String>,
     pub(crate) shown: Mutex<Option<Shown>>,
 }
@@ -44,18 +44,21 @@ struct Layers {
     named: Option<Config>,
 }
 
-impl View {
+impl Session {
     pub(crate) fn has_stale_files(&self, mut stamp_of: impl FnMut(&Path) -> Stamp) -> bool {
         // If they are locked, they are being read afresh.
         self.files.try_lock().is_some_and(|files| files.iter().any(|(path, (stamp, _))| stamp_of(path) != *stamp))
     }
 
     /// Picks the view's servers and rules afresh.
-    pub fn reshape(&self) {
+    pub fn reload(&self) {
         let mut files = self.files.lock();
-        let own = self.hub.own.load();
-        let mut shape =
-            Shape { faults: own.problems.clone(), warnings: own.config.warnings.clone(), ..Shape::default() };
+        let own = self.gateway.own.load();
+        let mut shape = SessionConfig {
+            config_errors: own.problems.clone(),
+            warnings: own.config.warnings.clone(),
+            ..SessionConfig::default()
+        };
         let layers = self.read_layers(&mut files, &mut shape);
         shape.members = self.choose_members(&own.config, &layers, &mut shape.warnings);
 
@@ -71,16 +74,17 @@ impl View {
         self.shape.store(Arc::new(shape));
     }
 
-    fn read_layers(&self, files: &mut Files, shape: &mut Shape) -> Layers {
-        let (hub, client) = (&self.hub, &self.client);
+    fn read_layers(&self, files: &mut Files, shape: &mut SessionConfig) -> Layers {
+        let (gateway, client) = (&self.gateway, &self.client);
         let mut read = |path: &Path| {
             // A sandboxed tool can write these files, and must not start a server or lift a rule that way.
             let is_frozen = self.sandbox.is_some() && files.contains_key(path);
-            let (seen, last_good) = files.entry(path.into()).or_insert_with(|| (None, hub.safeguard.stand_in(path)));
+            let (seen, last_good) =
+                files.entry(path.into()).or_insert_with(|| (None, gateway.permission_backup.fallback(path)));
             *seen = stamp(path);
-            match (!is_frozen).then(|| hub.safeguard.load(path)) {
+            match (!is_frozen).then(|| gateway.permission_backup.load(path)) {
                 Some(Ok(config)) => *last_good = config,
-                Some(Err(fault)) => shape.faults.push(fault.0),
+                Some(Err(fault)) => shape.config_errors.push(fault.0),
                 None => {}
             }
             shape.warnings.extend(last_good.warnings.iter().cloned());
@@ -90,20 +94,20 @@ impl View {
         let plugin_file =
             client.env.get("TOOLFLOW_CONFIG").filter(|path| !path.is_empty()).map(|path| client.folder.join(path));
         let plugins = plugin_file.as_deref().map(&mut read);
-        let home = hub.home.as_ref().filter(|_| !client.is_remote);
+        let home = gateway.home.as_ref().filter(|_| !client.is_remote);
         let mut places = home.map(|home| ProjectFile::around(&client.folder, home)).unwrap_or_default();
         places.retain(|place| plugins.is_none() || !place.path.ends_with(TOOLFLOW_FILE));
         let projects = places.into_iter().map(|place| (read(&place.path), place)).collect();
         if let Some(path) = plugin_file.filter(|path| !path.exists()) {
-            shape.faults.push(format!("TOOLFLOW_CONFIG names {}, which does not exist", path.display()));
+            shape.config_errors.push(format!("TOOLFLOW_CONFIG names {}, which does not exist", path.display()));
         }
         Layers { projects, plugins, named }
     }
 
     /// The home's servers, then the project's, then the client's own. A later one replaces an earlier one
     /// of its name before that has been started.
-    fn choose_members(&self, home: &Config, layers: &Layers, warnings: &mut Vec<String>) -> Vec<Member> {
-        let (hub, client) = (&self.hub, &self.client);
+    fn choose_members(&self, home: &Config, layers: &Layers, warnings: &mut Vec<String>) -> Vec<SessionServer> {
+        let (gateway, client) = (&self.gateway, &self.client);
         if client.options.no_mcp {
             return Vec::new();
         }
@@ -114,7 +118,7 @@ impl View {
         let given = layers.plugins.iter().chain(&layers.named).chain([&client.brought]);
         let given: Vec<_> = given.map(|config| (config, Origin::foreign(config, None, home))).collect();
         let has_servers = projects.iter().any(|(config, _)| !config.servers.is_empty());
-        let trust = hub.home.as_ref().filter(|_| has_servers).map(Trust::read).transpose();
+        let trust = gateway.home.as_ref().filter(|_| has_servers).map(Trust::read).transpose();
         let trust = trust.map_err(|error| warnings.push(format!("{error:#}"))).ok().flatten().unwrap_or_default();
 
         let (mut chosen, from_home) = (BTreeMap::new(), Origin::home(home));
@@ -138,8 +142,8 @@ impl View {
         }
         let untrusted = || Some("it is from this project; run `clotho trust` to use it".into());
         let members = chosen.into_values().filter_map(|(server, origin, may_start)| match may_start {
-            true => Member::start(&hub.pool, server, origin, Some(client)),
-            false => Some(Member::off(server, origin, ServerState::Disabled, untrusted())),
+            true => SessionServer::start(&gateway.pool, server, origin, Some(client)),
+            false => Some(SessionServer::off(server, origin, ServerState::Disabled, untrusted())),
         });
         members.collect()
     }

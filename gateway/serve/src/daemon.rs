@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use clotho_gateway_base::platform;
-use clotho_gateway_core::{Hub, HubOptions};
+use clotho_gateway_core::{GatewayOptions, GatewayState};
 use clotho_shared::config::Config;
 use clotho_shared::wire::{Hello, Protocol, is_same_user};
 use clotho_shared::{DaemonOptions, Home, VERSION, files};
@@ -27,12 +27,12 @@ use super::{acp, lifecycle, logging};
 
 const MAX_CLIENTS: usize = 4096;
 const MAX_HELLO: u64 = 4 << 20;
-const HELLO_PATIENCE: Duration = Duration::from_secs(10);
+const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long the last daemon may take to end its children and let go of the home.
-const HANDOVER_PATIENCE: Duration = Duration::from_secs(40);
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(40);
 
 pub(crate) struct Daemon {
-    pub(crate) hub: Arc<Hub>,
+    pub(crate) gateway: Arc<GatewayState>,
     pub(crate) home: Home,
     pub(crate) started: Instant,
     pub(crate) stop: CancellationToken,
@@ -60,15 +60,20 @@ async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result
     let listener = (!options.private).then(|| bind(&socket)).transpose()?;
     let identity = inode(&socket);
     tracing::info!("clotho {VERSION} started as process {}", std::process::id());
-    let hub_options = HubOptions {
+    let hub_options = GatewayOptions {
         home: Some(home.clone()),
         executable: Some(executable.into()),
         on_demand: options.private,
-        ..HubOptions::default()
+        ..GatewayOptions::default()
     };
-    let hub = Hub::start(Config::default(), hub_options).await?;
-    let daemon =
-        Arc::new(Daemon { hub, home, started: Instant::now(), stop: CancellationToken::new(), http: Mutex::default() });
+    let gateway = GatewayState::start(Config::default(), hub_options).await?;
+    let daemon = Arc::new(Daemon {
+        gateway,
+        home,
+        started: Instant::now(),
+        stop: CancellationToken::new(),
+        http: Mutex::default(),
+    });
 
     let clients = async {
         let Some(listener) = &listener else {
@@ -94,7 +99,7 @@ async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result
     if listener.is_some_and(|_| inode(&socket) == identity) {
         _ = std::fs::remove_file(&socket);
     }
-    daemon.hub.close().await;
+    daemon.gateway.close().await;
     tracing::info!("clotho stopped");
     outcome
 }
@@ -103,7 +108,7 @@ async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result
 fn lock_home(home: &Home) -> Result<File> {
     let lock =
         files::private_append().open(home.lock()).with_context(|| format!("cannot open {}", home.lock().display()))?;
-    let deadline = Instant::now() + HANDOVER_PATIENCE;
+    let deadline = Instant::now() + HANDOVER_TIMEOUT;
     while lock.try_lock().is_err() {
         if std::os::unix::net::UnixStream::connect(home.socket()?).is_ok() || Instant::now() > deadline {
             bail!("a daemon is already running for {}; `clotho stop` ends it", home.path().display());
@@ -144,7 +149,7 @@ async fn accept(listener: &UnixListener, daemon: &Arc<Daemon>) {
 async fn serve_client(daemon: Arc<Daemon>, stream: UnixStream) -> Result<()> {
     let (reader, writer) = stream.into_split();
     let (mut reader, mut line) = (BufReader::new(reader), Vec::new());
-    if timeout(HELLO_PATIENCE, (&mut reader).take(MAX_HELLO).read_until(b'\n', &mut line))
+    if timeout(HELLO_TIMEOUT, (&mut reader).take(MAX_HELLO).read_until(b'\n', &mut line))
         .await
         .context("it sent no hello")??
         == 0
@@ -155,7 +160,7 @@ async fn serve_client(daemon: Arc<Daemon>, stream: UnixStream) -> Result<()> {
     let hello: Hello = serde_json::from_slice(&line).ok().context("its first line is not a hello")?;
     match hello.protocol {
         Protocol::Acp => acp::serve(daemon, hello, reader, writer).await,
-        Protocol::Mcp => mcp::serve_socket(&daemon.hub, hello, reader, writer).await,
+        Protocol::Mcp => mcp::serve_socket(&daemon.gateway, hello, reader, writer).await,
     }
 }
 
@@ -173,15 +178,15 @@ fn inode(path: &Path) -> Option<u64> {
 /// Serves HTTP where the flag or else the config says. An address from the flag must work; one
 /// from the config is reported and tried again, since the socket's clients are not to blame.
 async fn keep_http(daemon: &Daemon, options: &DaemonOptions) -> Result<()> {
-    let hub = &daemon.hub;
-    let wanted = || options.http.or(hub.own.load().config.settings.http.listen).map(|address| address.0);
-    let mut changes = hub.around().changes.subscribe();
+    let gateway = &daemon.gateway;
+    let wanted = || options.http.or(gateway.own.load().config.settings.http.listen).map(|address| address.0);
+    let mut changes = gateway.upstream().changes.subscribe();
     loop {
         let address = wanted();
         let serving = async {
             let Some(address) = address else { return std::future::pending().await };
             let (address, serving) = mcp::serve_http(
-                hub.clone(),
+                gateway.clone(),
                 HttpOptions {
                     address,
                     needs_token: !options.http_no_auth,
@@ -191,7 +196,7 @@ async fn keep_http(daemon: &Daemon, options: &DaemonOptions) -> Result<()> {
             )
             .await?;
             tracing::info!("serving MCP at http://{address}/mcp");
-            hub.note_trouble(None);
+            gateway.note_trouble(None);
             *daemon.http.lock() = Some(address);
             serving.await;
             anyhow::Ok(())
@@ -209,10 +214,10 @@ async fn keep_http(daemon: &Daemon, options: &DaemonOptions) -> Result<()> {
         match outcome {
             Err(error) if options.http.is_some() || options.http_no_auth => return Err(error),
             Err(error) => {
-                hub.note_trouble(Some(format!("the HTTP endpoint is off: {error:#}; change `http.listen`")));
+                gateway.note_trouble(Some(format!("the HTTP endpoint is off: {error:#}; change `http.listen`")));
                 sleep(Duration::from_secs(1)).await;
             }
-            Ok(()) => hub.note_trouble(None),
+            Ok(()) => gateway.note_trouble(None),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use clotho_gateway_core::{Hub, HubOptions};
+use clotho_gateway_core::{GatewayOptions, GatewayState};
 use clotho_shared::access::{AccessToken, AccessTokens};
 use clotho_shared::bundle::{Replica, TOKEN_VARIABLE};
 use clotho_shared::digest;
@@ -13,7 +13,7 @@ use super::mcp::{HttpOptions, serve_http};
 use super::{lifecycle, logging};
 
 /// Kubernetes waits 30 s by default before it kills.
-const DRAIN_PATIENCE: Duration = Duration::from_secs(25);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
 
 /// `clotho serve`.
 pub fn serve_replica(replica: Replica) -> Result<()> {
@@ -34,15 +34,17 @@ async fn serve(Replica { mut config, env, address, token }: Replica) -> Result<(
     config.settings.http.allowed_hosts.extend(token.as_ref().map(|_| "*".into()));
     let (access, executable) =
         (AccessTokens { tokens: token.into_iter().collect() }, Some(std::env::current_exe()?.into()));
-    let hub = Hub::start(config, HubOptions { executable, env: Some(env), access, ..HubOptions::default() }).await?;
+    let gateway =
+        GatewayState::start(config, GatewayOptions { executable, env: Some(env), access, ..GatewayOptions::default() })
+            .await?;
     let served = async {
-        let (address, serving) = serve_http(hub.clone(), options).await?;
+        let (address, serving) = serve_http(gateway.clone(), options).await?;
         tracing::info!("serving MCP at http://{address}/mcp");
         let out_of_patience = async {
             signals.next().await;
             tracing::info!("finishing the requests in flight");
             draining.cancel();
-            _ = tokio::time::timeout(DRAIN_PATIENCE, signals.next()).await;
+            _ = tokio::time::timeout(DRAIN_TIMEOUT, signals.next()).await;
         };
         tokio::select! {
             () = serving => {}
@@ -51,6 +53,6 @@ async fn serve(Replica { mut config, env, address, token }: Replica) -> Result<(
         Ok(())
     };
     let outcome = served.await;
-    hub.close().await;
+    gateway.close().await;
     outcome
 }

@@ -8,14 +8,14 @@ use clotho_shared::files::Stored;
 use serde::{Deserialize, Serialize};
 
 use super::ServerSpec;
-use super::listing::Offer;
+use super::listing::RawListing;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Remembered {
     /// Of the entry. Once that changes, it may be another program altogether.
     entry: String,
     pub(crate) era: Era,
-    pub(crate) offer: Offer,
+    pub(crate) offer: RawListing,
 }
 
 impl Stored for Remembered {
@@ -47,7 +47,7 @@ impl Cache {
         Remembered::load(&self.path).ok()?.filter(|remembered| remembered.entry == self.entry)
     }
 
-    pub(crate) fn save(&self, era: Era, offer: Offer) {
+    pub(crate) fn save(&self, era: Era, offer: RawListing) {
         if let Err(error) = (Remembered { entry: self.entry.clone(), era, offer }).save(&self.path) {
             tracing::warn!("{error:#}");
         }

@@ -17,11 +17,11 @@ use http::HeaderMap;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::Fault;
+use super::UpstreamError;
 use super::mux::{Mux, Question, no_caller};
-use super::sse::SseWire;
-use super::stdio::StdioWire;
-use super::streamable::StreamableWire;
+use super::sse::SseTransport;
+use super::stdio::StdioTransport;
+use super::streamable::StreamableTransport;
 
 const MAX_OPEN_QUESTIONS: usize = 16;
 const MAX_PARALLEL_SENDS: usize = 16;
@@ -29,9 +29,9 @@ const MAX_PARALLEL_SENDS: usize = 16;
 const SEND_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) enum Wire {
-    Stdio(StdioWire),
-    Streamable(StreamableWire),
-    Sse(SseWire),
+    Stdio(StdioTransport),
+    Streamable(StreamableTransport),
+    Sse(SseTransport),
     #[cfg(test)]
     Fake(Arc<super::fake::FakeServer>),
 }
@@ -62,7 +62,7 @@ impl<'a> Exchange<'a> {
 }
 
 impl Channel {
-    pub(crate) async fn exchange(&self, exchange: Exchange<'_>) -> Result<Json, Fault> {
+    pub(crate) async fn exchange(&self, exchange: Exchange<'_>) -> Result<Json, UpstreamError> {
         let Exchange { method, params, meta, headers, caller, limit } = exchange;
         let mut ticket = self.mux.ticket(caller.map(Caller::id))?;
         let line = Outgoing { id: ticket.id, method, params, meta: &meta, wants_progress: caller.is_some() }.to_line();
@@ -106,12 +106,12 @@ impl Channel {
                 }
                 reply = &mut ticket.reply => {
                     cancellation.0 = None;
-                    return reply.unwrap_or_else(|_| Err(Fault::Lost("the connection closed".into())));
+                    return reply.unwrap_or_else(|_| Err(UpstreamError::Lost("the connection closed".into())));
                 }
                 // The clock stands still while a person thinks.
                 () = &mut silence, if ticket.open_questions.is_empty() => {
                     if std::mem::replace(&mut is_in_grace_period, true) {
-                        return Err(Fault::TimedOut(limit));
+                        return Err(UpstreamError::TimedOut(limit));
                     }
                     let grace = grace_period(silence.deadline());
                     silence.as_mut().reset(Instant::now() + grace);
@@ -125,12 +125,12 @@ impl Channel {
     }
 
     /// Sends a message that gets no reply.
-    pub(crate) async fn send(&self, line: Bytes) -> Result<(), Fault> {
+    pub(crate) async fn send(&self, line: Bytes) -> Result<(), UpstreamError> {
         let sending = self.send_line(line, None, HeaderMap::new());
         match self.wire {
             // A busy child reads its input later, and the mux bounds how much may wait for it.
             Wire::Stdio(_) => sending.await,
-            _ => timeout(SEND_TIMEOUT, sending).await.unwrap_or(Err(Fault::TimedOut(SEND_TIMEOUT))),
+            _ => timeout(SEND_TIMEOUT, sending).await.unwrap_or(Err(UpstreamError::TimedOut(SEND_TIMEOUT))),
         }
     }
 
@@ -163,7 +163,7 @@ impl Channel {
         }
     }
 
-    async fn send_line(&self, line: Bytes, request: Option<u64>, headers: HeaderMap) -> Result<(), Fault> {
+    async fn send_line(&self, line: Bytes, request: Option<u64>, headers: HeaderMap) -> Result<(), UpstreamError> {
         // The HTTP futures are large, and would be moved about on every stdio call.
         match &self.wire {
             Wire::Stdio(wire) => wire.send(line, request).await,

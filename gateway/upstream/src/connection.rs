@@ -16,15 +16,15 @@ use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::channel::{Channel, Exchange, Wire};
-use super::chatter::Chatter;
 use super::handshake::{self, Agreement};
 use super::headers::{self, Mirror};
 use super::mux::{Mux, NotificationHandler};
+use super::output_log::OutputLog;
 use super::remote::Remote;
-use super::sse::SseWire;
-use super::stdio::StdioWire;
-use super::streamable::StreamableWire;
-use super::{Broadcast, Fault, Server, launch};
+use super::sse::SseTransport;
+use super::stdio::StdioTransport;
+use super::streamable::StreamableTransport;
+use super::{Broadcast, Server, UpstreamError, launch};
 
 /// Larger notifications that belong to no call are dropped, since every session may hold a copy.
 const MAX_BROADCAST: usize = 64 << 10;
@@ -47,18 +47,18 @@ pub struct Request<'a> {
 
 impl<'a> Request<'a> {
     pub fn new(method: &'a str, params: Object) -> Self {
-        Self::passing(method, params, Passing::default())
+        Self::passthrough(method, params, Passthrough::default())
     }
 
-    pub fn passing(method: &'a str, params: Object, passing: Passing) -> Self {
-        let Passing { params: more, meta, log_level } = passing;
+    pub fn passthrough(method: &'a str, params: Object, passthrough: Passthrough) -> Self {
+        let Passthrough { params: more, meta, log_level } = passthrough;
         Self { method, params: params.followed_by(more), meta, log_level, mirrors: &[], caller: None, limit: None }
     }
 }
 
 /// What an MCP client put in its request for the server, and the gateway only passes on.
 #[derive(Default)]
-pub struct Passing {
+pub struct Passthrough {
     pub params: Object,
     pub meta: Object,
     pub log_level: Option<LogLevel>,
@@ -82,12 +82,12 @@ pub(crate) struct Connection {
     all_capabilities: Json,
     default_limit: Duration,
     clocks: Mutex<(Instant, SystemTime)>,
-    elder: tokio::sync::Mutex<Elder>,
+    elder: tokio::sync::Mutex<LegacyConnection>,
     _sender: AbortOnDropHandle<()>,
 }
 
 /// A second connection to a stateless server, in the old era.
-enum Elder {
+enum LegacyConnection {
     Untried,
     Open(Arc<Connection>),
     Refused,
@@ -95,17 +95,17 @@ enum Elder {
 
 impl Connection {
     /// Connects within the entry's time limit. `era` is the one that worked last time.
-    pub(crate) async fn open(server: &Arc<Server>, target: &Target, era: Option<Era>) -> Result<Self, Fault> {
+    pub(crate) async fn open(server: &Arc<Server>, target: &Target, era: Option<Era>) -> Result<Self, UpstreamError> {
         let entry = &server.spec.entry;
         let first = Self::open_as(server, target, entry.first_transport(), era, entry.era).await;
         match (&first, target) {
             // Some children exit on any first message but `initialize`.
-            (Err(Fault::Lost(_)), Target::Child(_)) if era != Some(Era::Initialize) && entry.era.is_none() => {
+            (Err(UpstreamError::Lost(_)), Target::Child(_)) if era != Some(Era::Initialize) && entry.era.is_none() => {
                 Self::open_as(server, target, Transport::Stdio, Some(Era::Initialize), None).await
             }
             (Err(fault), Target::Remote(_)) if entry.transport.is_none() && may_be_sse(fault) => {
                 match Self::open_as(server, target, Transport::Sse, None, entry.era).await {
-                    second @ (Ok(_) | Err(Fault::Auth(_))) => second,
+                    second @ (Ok(_) | Err(UpstreamError::Auth(_))) => second,
                     Err(_) => first,
                 }
             }
@@ -119,24 +119,24 @@ impl Connection {
         transport: Transport,
         era: Option<Era>,
         only: Option<Era>,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, UpstreamError> {
         let limit = server.connect_timeout();
         let deadline = tokio::time::Instant::now() + limit;
         let lists_changed = Arc::new(Notify::new());
         let mux = Mux::new(server.spec.folder.as_deref(), notification_handler(server, lists_changed.clone()));
         let wire = match target {
             Target::Child(child) => {
-                let chatter =
-                    Chatter::new(server.name(), server.redactor.clone(), server.around.manners.stderr.clone());
-                let wire = StdioWire::spawn(child, chatter, mux.clone(), &server.around)?;
+                let output_log =
+                    OutputLog::new(server.name(), server.redactor.clone(), server.context.options.stderr.clone());
+                let wire = StdioTransport::spawn(child, output_log, mux.clone(), &server.context)?;
                 server.note_pid(wire.pid);
                 Wire::Stdio(wire)
             }
             Target::Remote(remote) if transport == Transport::Sse => {
-                let opening = timeout_at(deadline, SseWire::open(remote.clone(), mux.clone()));
-                Wire::Sse(opening.await.map_err(|_| Fault::TimedOut(limit))??)
+                let opening = timeout_at(deadline, SseTransport::open(remote.clone(), mux.clone()));
+                Wire::Sse(opening.await.map_err(|_| UpstreamError::TimedOut(limit))??)
             }
-            Target::Remote(remote) => Wire::Streamable(StreamableWire::new(remote.clone(), mux.clone())),
+            Target::Remote(remote) => Wire::Streamable(StreamableTransport::new(remote.clone(), mux.clone())),
             #[cfg(test)]
             Target::Fake(fake) => {
                 fake.start(&mux);
@@ -149,7 +149,7 @@ impl Connection {
             Wire::Sse(_) => Some(Era::Initialize),
             _ => era,
         };
-        let client_name = server.around.manners.client_name.clone().unwrap_or_else(|| "clotho".into());
+        let client_name = server.context.options.client_name.clone().unwrap_or_else(|| "clotho".into());
         let channel = Arc::new(Channel { wire, mux, client_name, root: server.spec.folder.clone() });
         let sender = AbortOnDropHandle::new(tokio::spawn(channel.clone().send_outgoing()));
 
@@ -162,13 +162,17 @@ impl Connection {
         let agreement = match (timeout_at(deadline, handshake).await, &channel.wire) {
             (Ok(Ok(agreement)), _) => agreement,
             // The child is on its way out, and its exit status says more than a closed pipe does.
-            (Ok(Err(Fault::NotSent(reason))), Wire::Stdio(_)) => {
-                return Err(Fault::Lost(timeout_at(deadline, channel.mux.ended()).await.unwrap_or(reason)));
+            (Ok(Err(UpstreamError::NotSent(reason))), Wire::Stdio(_)) => {
+                return Err(UpstreamError::Lost(timeout_at(deadline, channel.mux.ended()).await.unwrap_or(reason)));
             }
             (Ok(Err(fault)), _) => return Err(fault),
             (Err(_), wire) => {
-                let last_words = if let Wire::Stdio(wire) = wire { wire.chatter.last_words() } else { String::new() };
-                return Err(Fault::Unusable(format!("{} (its `timeout`){last_words}", Fault::TimedOut(limit))));
+                let output_tail =
+                    if let Wire::Stdio(wire) = wire { wire.output_log.output_tail() } else { String::new() };
+                return Err(UpstreamError::Unusable(format!(
+                    "{} (its `timeout`){output_tail}",
+                    UpstreamError::TimedOut(limit)
+                )));
             }
         };
         let identity = Object::default()
@@ -178,7 +182,7 @@ impl Connection {
             all_capabilities: Json::of(&handshake::all_capabilities(&channel)),
             default_limit: server.spec.entry.call_timeout(),
             clocks: Mutex::new((Instant::now(), SystemTime::now())),
-            elder: tokio::sync::Mutex::new(Elder::Untried),
+            elder: tokio::sync::Mutex::new(LegacyConnection::Untried),
             _sender: sender,
             channel,
             agreement,
@@ -190,22 +194,24 @@ impl Connection {
     /// The connection to use for a client that expects requests. A server that speaks both eras
     /// may have tools which can ask things only in the old one, as they would if that client called
     /// it directly. Over HTTP a second connection is cheap; a second child would not be.
-    pub(crate) async fn in_old_era(self: Arc<Self>, server: &Arc<Server>) -> Arc<Self> {
+    pub(crate) async fn legacy(self: Arc<Self>, server: &Arc<Server>) -> Arc<Self> {
         let Wire::Streamable(wire) = &self.channel.wire else { return self };
         if self.agreement.era == Era::Initialize || server.spec.entry.era.is_some() {
             return self;
         }
         let mut elder = self.elder.lock().await;
-        if matches!(&*elder, Elder::Untried) || matches!(&*elder, Elder::Open(open) if open.channel.mux.has_ended()) {
+        if matches!(&*elder, LegacyConnection::Untried)
+            || matches!(&*elder, LegacyConnection::Open(open) if open.channel.mux.has_ended())
+        {
             let target = Target::Remote(wire.remote.clone());
             *elder = match Self::open_as(server, &target, Transport::StreamableHttp, None, Some(Era::Initialize)).await
             {
-                Ok(opened) => Elder::Open(Arc::new(opened)),
-                Err(Fault::Rpc(_) | Fault::Http { .. }) => Elder::Refused,
-                Err(_) => Elder::Untried,
+                Ok(opened) => LegacyConnection::Open(Arc::new(opened)),
+                Err(UpstreamError::Rpc(_) | UpstreamError::Http { .. }) => LegacyConnection::Refused,
+                Err(_) => LegacyConnection::Untried,
             };
         }
-        if let Elder::Open(open) = &*elder { open.clone() } else { self.clone() }
+        if let LegacyConnection::Open(open) = &*elder { open.clone() } else { self.clone() }
     }
 
     /// Returns once no call is in flight, and takes no more.
@@ -227,11 +233,9 @@ impl Connection {
     }
 
     fn channels(&self) -> Vec<Arc<Channel>> {
-        let elder = self
-            .elder
-            .try_lock()
-            .ok()
-            .and_then(|elder| if let Elder::Open(open) = &*elder { Some(open.channel.clone()) } else { None });
+        let elder = self.elder.try_lock().ok().and_then(|elder| {
+            if let LegacyConnection::Open(open) = &*elder { Some(open.channel.clone()) } else { None }
+        });
         [self.channel.clone()].into_iter().chain(elder).collect()
     }
 
@@ -248,7 +252,7 @@ impl Connection {
         self.agreement.era == Era::Stateless && self.transport() == Transport::StreamableHttp
     }
 
-    pub(crate) async fn request(&self, request: &Request<'_>) -> Result<Json, Fault> {
+    pub(crate) async fn request(&self, request: &Request<'_>) -> Result<Json, UpstreamError> {
         let Request { method, ref params, ref meta, log_level, mirrors, caller, limit } = *request;
         let mut meta = meta.clone();
         if self.transport() != Transport::Stdio && self.has_clock_jumped() {
@@ -289,7 +293,7 @@ impl Connection {
                     Request::new("subscriptions/listen", Object::default().with("notifications", Json::of(&wanted)));
                 let listen = Request { limit: Some(NO_TIMEOUT), ..listen };
                 let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(60));
-                while !matches!(self.request(&listen).await, Err(Fault::Rpc(_))) {
+                while !matches!(self.request(&listen).await, Err(UpstreamError::Rpc(_))) {
                     backoff.wait().await;
                     // What changed while nobody listened is not sent again.
                     self.lists_changed.notify_one();
@@ -313,12 +317,12 @@ impl Connection {
     }
 }
 
-fn may_be_sse(fault: &Fault) -> bool {
+fn may_be_sse(fault: &UpstreamError) -> bool {
     match fault {
-        Fault::Http { status, .. } => {
+        UpstreamError::Http { status, .. } => {
             status.is_client_error() || *status == StatusCode::NOT_IMPLEMENTED || fault.rpc_error().is_some()
         }
-        Fault::Rpc(_) | Fault::Protocol(_) | Fault::Unusable(_) => true,
+        UpstreamError::Rpc(_) | UpstreamError::Protocol(_) | UpstreamError::Unusable(_) => true,
         _ => false,
     }
 }
@@ -337,7 +341,7 @@ fn notification_handler(server: &Arc<Server>, lists_changed: Arc<Notify>) -> Not
             _ => false,
         };
         if is_broadcast && params.as_bytes().len() < MAX_BROADCAST {
-            _ = server.around.broadcasts.send(Broadcast { server: Arc::downgrade(&server), method, params });
+            _ = server.context.broadcasts.send(Broadcast { server: Arc::downgrade(&server), method, params });
         }
     })
 }

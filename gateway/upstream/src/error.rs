@@ -7,10 +7,10 @@ use clotho_gateway_base::redact::Redactor;
 use clotho_shared::rpc::RpcError;
 use http::StatusCode;
 
-use crate::auth::AuthFault;
+use crate::auth::AuthError;
 
 #[derive(Debug, Clone)]
-pub enum Fault {
+pub enum UpstreamError {
     Rpc(RpcError),
     /// `detail` follows the status in the message. `error` is what a 5xx had in its body.
     Http {
@@ -18,7 +18,7 @@ pub enum Fault {
         detail: String,
         error: Option<RpcError>,
     },
-    Auth(AuthFault),
+    Auth(AuthError),
     /// The connection was gone before the request went out, so it may be sent on a new one.
     NotSent(String),
     /// The connection ended while the request was in flight.
@@ -34,7 +34,7 @@ pub enum Fault {
     CrashLoop(Box<Self>),
 }
 
-impl Fault {
+impl UpstreamError {
     pub fn delivery(&self) -> Delivery {
         match self {
             // A proxy answers so when it has given up on a server that may still be at work.
@@ -66,7 +66,7 @@ impl Fault {
         match self {
             Self::Rpc(error) => Self::Rpc(rpc(error)),
             Self::Http { status, detail, error } => Self::Http { status, detail: text(detail), error: error.map(rpc) },
-            Self::Auth(AuthFault::Unavailable(cause)) => Self::Auth(AuthFault::Unavailable(text(cause))),
+            Self::Auth(AuthError::Unavailable(cause)) => Self::Auth(AuthError::Unavailable(text(cause))),
             Self::NotSent(cause) => Self::NotSent(text(cause)),
             Self::Lost(cause) => Self::Lost(text(cause)),
             Self::Protocol(cause) => Self::Protocol(text(cause)),
@@ -77,7 +77,7 @@ impl Fault {
     }
 }
 
-impl Describe for Fault {
+impl Describe for UpstreamError {
     fn cause(&self) -> String {
         match self {
             Self::Rpc(error) => error.to_string(),
@@ -101,17 +101,17 @@ impl Describe for Fault {
     }
 }
 
-display_with_remedy!(Fault);
+display_with_remedy!(UpstreamError);
 
-impl std::error::Error for Fault {}
+impl std::error::Error for UpstreamError {}
 
-impl From<AuthFault> for Fault {
-    fn from(error: AuthFault) -> Self {
+impl From<AuthError> for UpstreamError {
+    fn from(error: AuthError) -> Self {
         Self::Auth(error)
     }
 }
 
-impl From<anyhow::Error> for Fault {
+impl From<anyhow::Error> for UpstreamError {
     fn from(error: anyhow::Error) -> Self {
         Self::Unusable(format!("{error:#}"))
     }

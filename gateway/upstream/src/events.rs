@@ -2,13 +2,13 @@
 
 use std::sync::Weak;
 
-use super::{Fault, Server};
+use super::{Server, UpstreamError};
 
 #[derive(Clone)]
 pub enum Event {
     ServerLost {
         server: String,
-        error: Fault,
+        error: UpstreamError,
     },
     ServerBack {
         server: String,
@@ -16,7 +16,7 @@ pub enum Event {
     },
     NeedsLogin {
         server: String,
-        error: Fault,
+        error: UpstreamError,
     },
     /// These tools are no longer as they were pinned.
     ToolsChanged {

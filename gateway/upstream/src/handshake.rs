@@ -16,10 +16,10 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::channel::{Channel, Exchange, Wire};
-use super::{Fault, headers};
+use super::{UpstreamError, headers};
 
 /// How long a child may ignore `server/discover` before it is also sent `initialize`.
-const PROBE_PATIENCE: Duration = Duration::from_secs(3);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Agreement {
     pub(crate) era: Era,
@@ -42,9 +42,16 @@ pub(crate) fn all_capabilities(channel: &Channel) -> Value {
 }
 
 /// Tries the era that worked last time, then the other. The caller bounds the time.
-pub(crate) async fn negotiate(channel: &Arc<Channel>, remembered: Option<Era>) -> Result<Agreement, Fault> {
-    let may_be_other_era =
-        |fault: &Fault| matches!(fault, Fault::Rpc(_) | Fault::Http { .. } | Fault::Protocol(_) | Fault::Unusable(_));
+pub(crate) async fn negotiate(channel: &Arc<Channel>, remembered: Option<Era>) -> Result<Agreement, UpstreamError> {
+    let may_be_other_era = |fault: &UpstreamError| {
+        matches!(
+            fault,
+            UpstreamError::Rpc(_)
+                | UpstreamError::Http { .. }
+                | UpstreamError::Protocol(_)
+                | UpstreamError::Unusable(_)
+        )
+    };
     if remembered == Some(Era::Initialize) {
         return match attempt(channel, Era::Initialize).await {
             Err(fault) if may_be_other_era(&fault) => attempt(channel, Era::Stateless).await.map_err(|_| fault),
@@ -52,7 +59,7 @@ pub(crate) async fn negotiate(channel: &Arc<Channel>, remembered: Option<Era>) -
         };
     }
     let mut probe = pin!(attempt(channel, Era::Stateless));
-    match tokio::time::timeout(PROBE_PATIENCE, &mut probe).await {
+    match tokio::time::timeout(PROBE_TIMEOUT, &mut probe).await {
         Ok(Err(fault)) if may_be_other_era(&fault) => attempt(channel, Era::Initialize).await,
         Ok(outcome) => outcome,
         // It is slow to start, or ignores what it does not know. Either answer will do.
@@ -63,7 +70,7 @@ pub(crate) async fn negotiate(channel: &Arc<Channel>, remembered: Option<Era>) -
                 probed = &mut probe => if probed.is_ok() { probed } else { initialize.await },
                 initialized = &mut initialize => match initialized {
                     Err(fault) if may_be_other_era(&fault) => {
-                        tokio::time::timeout(PROBE_PATIENCE, probe).await.ok().and_then(Result::ok).ok_or(fault)
+                        tokio::time::timeout(PROBE_TIMEOUT, probe).await.ok().and_then(Result::ok).ok_or(fault)
                     }
                     outcome => outcome,
                 },
@@ -72,7 +79,7 @@ pub(crate) async fn negotiate(channel: &Arc<Channel>, remembered: Option<Era>) -
     }
 }
 
-pub(crate) async fn attempt(channel: &Arc<Channel>, era: Era) -> Result<Agreement, Fault> {
+pub(crate) async fn attempt(channel: &Arc<Channel>, era: Era) -> Result<Agreement, UpstreamError> {
     let config = json!({
         "protocolVersion": ProtocolVersion::LATEST_WITH_INITIALIZE,
         "capabilities": all_capabilities(channel),
@@ -87,9 +94,12 @@ pub(crate) async fn attempt(channel: &Arc<Channel>, era: Era) -> Result<Agreemen
     let last_fault = Arc::default();
     let adapter = Adapter { channel: channel.clone(), replies, inbox, last_fault: Arc::clone(&last_fault) };
     let service = serve_client_with_lifecycle(config, adapter, mode).await.map_err(|error| {
-        last_fault.lock().take().unwrap_or_else(|| Fault::Unusable(format!("its handshake is not valid: {error}")))
+        last_fault
+            .lock()
+            .take()
+            .unwrap_or_else(|| UpstreamError::Unusable(format!("its handshake is not valid: {error}")))
     })?;
-    let info = service.peer().peer_info().ok_or_else(|| Fault::Unusable("its handshake is empty".into()))?;
+    let info = service.peer().peer_info().ok_or_else(|| UpstreamError::Unusable("its handshake is empty".into()))?;
     Ok(Agreement {
         era: if info.protocol_version.has_initialize() { Era::Initialize } else { Era::Stateless },
         version: info.protocol_version.to_string(),
@@ -104,13 +114,16 @@ struct Adapter {
     replies: mpsc::Sender<ServerJsonRpcMessage>,
     inbox: mpsc::Receiver<ServerJsonRpcMessage>,
     /// Why the last message failed. rmcp's errors would hide its kind.
-    last_fault: Arc<Mutex<Option<Fault>>>,
+    last_fault: Arc<Mutex<Option<UpstreamError>>>,
 }
 
 impl Transport<RoleClient> for Adapter {
-    type Error = Fault;
+    type Error = UpstreamError;
 
-    fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = Result<(), Fault>> + Send + 'static {
+    fn send(
+        &mut self,
+        message: ClientJsonRpcMessage,
+    ) -> impl Future<Output = Result<(), UpstreamError>> + Send + 'static {
         let (channel, replies, last_fault) = (self.channel.clone(), self.replies.clone(), self.last_fault.clone());
         async move {
             let (id, outcome) = match Message::parse(&Json::of(&message).as_bytes().to_vec().into()) {
@@ -121,7 +134,7 @@ impl Transport<RoleClient> for Adapter {
             *last_fault.lock() = outcome.as_ref().err().cloned();
             let reply = match (id, outcome) {
                 (Some(id), Ok(result)) => Message::Response { id, outcome: Ok(result) },
-                (Some(id), Err(Fault::Rpc(error) | Fault::Http { error: Some(error), .. })) => {
+                (Some(id), Err(UpstreamError::Rpc(error) | UpstreamError::Http { error: Some(error), .. })) => {
                     Message::Response { id, outcome: Err(error) }
                 }
                 (_, outcome) => return outcome.map(drop),
@@ -135,12 +148,12 @@ impl Transport<RoleClient> for Adapter {
         self.inbox.recv().await
     }
 
-    async fn close(&mut self) -> Result<(), Fault> {
+    async fn close(&mut self) -> Result<(), UpstreamError> {
         Ok(())
     }
 }
 
-async fn ask(channel: &Arc<Channel>, method: &str, params: &Json) -> Result<Json, Fault> {
+async fn ask(channel: &Arc<Channel>, method: &str, params: &Json) -> Result<Json, UpstreamError> {
     let params = params.object().unwrap_or_default();
     let stated_version = params.get("_meta").and_then(Json::object).and_then(|stated| stated.text(meta::VERSION));
     let headers = stated_version.map(|version| headers::for_request(&version, method, &Object::default(), &[]));

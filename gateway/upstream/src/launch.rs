@@ -13,7 +13,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
 use super::spec::{ServerSpec, Variables};
-use super::{Surroundings, plugin};
+use super::{UpstreamContext, plugin};
 use crate::auth::TokenSupply;
 
 /// What a child keeps under `inherit_env: false`.
@@ -75,7 +75,7 @@ impl Endpoint {
 pub(crate) struct Resolver<'a> {
     pub(crate) spec: &'a ServerSpec,
     pub(crate) variables: &'a Variables,
-    pub(crate) around: &'a Surroundings,
+    pub(crate) context: &'a UpstreamContext,
     pub(crate) redactor: &'a Redactor,
 }
 
@@ -161,7 +161,7 @@ impl Resolver<'_> {
         let mut args = source.token_command.iter().flatten().map(|word| self.path(word)).collect::<Result<Vec<_>>>()?;
         let (env, cwd) = (self.inherited(), self.base_folder());
         let program = self.program(&args.remove(0), &env, &cwd)?;
-        Ok(TokenSupply::Command { program, args, env, cwd, reaper: self.around.reaper.clone() })
+        Ok(TokenSupply::Command { program, args, env, cwd, reaper: self.context.reaper.clone() })
     }
 
     fn oauth(&self, written: &OAuth) -> Result<OAuth> {
@@ -193,7 +193,7 @@ impl Resolver<'_> {
     }
 
     fn program(&self, command: &str, env: &Environment, cwd: &Path) -> Result<PathBuf> {
-        if let Some(executable) = self.around.executable.as_ref().filter(|_| command == "clotho") {
+        if let Some(executable) = self.context.executable.as_ref().filter(|_| command == "clotho") {
             return Ok(executable.to_path_buf());
         }
         let path = env.get("PATH").unwrap_or("/usr/bin:/bin");

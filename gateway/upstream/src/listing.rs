@@ -14,17 +14,17 @@ use serde_json::Value;
 
 use super::connection::Connection;
 use super::headers::{Mirror, mirrors_in};
-use super::{Fault, Request, Server};
+use super::{Request, Server, UpstreamError};
 
 const MAX_ITEMS: usize = 20_000;
 const MAX_PAGES: usize = 2_000;
 /// A server's tools do not wait longer than this for its prompts and resources.
-const SIDE_LIST_PATIENCE: Duration = Duration::from_secs(3);
+const SIDE_LIST_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Default)]
 pub struct Listing {
     pub tools: Vec<Arc<ToolDefinition>>,
-    pub offer: Offer,
+    pub offer: RawListing,
     /// What was dropped, and why.
     pub warnings: Vec<String>,
     /// In order of name. Those that are held are not among `tools`.
@@ -34,7 +34,7 @@ pub struct Listing {
 
 /// A listing as the server gave it.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub struct Offer {
+pub struct RawListing {
     pub capabilities: Value,
     pub instructions: Option<String>,
     pub tools: Vec<Json>,
@@ -56,7 +56,7 @@ pub struct ToolDefinition {
     pub mirrors: Vec<Mirror>,
 }
 
-impl Offer {
+impl RawListing {
     pub(crate) fn size(&self) -> usize {
         let lists = [&self.tools, &self.prompts, &self.resources, &self.templates];
         lists.into_iter().flatten().map(|item| item.as_bytes().len()).sum()
@@ -64,19 +64,21 @@ impl Offer {
 }
 
 impl Listing {
-    pub(crate) async fn fetch(connection: &Connection, server: &Server) -> Result<Self, Fault> {
+    pub(crate) async fn fetch(connection: &Connection, server: &Server) -> Result<Self, UpstreamError> {
         let limit = server.connect_timeout();
         let capabilities = connection.agreement.capabilities.clone();
         let side_list = async |capability: &str, method: &str, key: &str| {
             if capabilities.get(capability).is_none() {
                 return Ok(Vec::new());
             }
-            let listed = list(connection, method, key, SIDE_LIST_PATIENCE).await;
+            let listed = list(connection, method, key, SIDE_LIST_TIMEOUT).await;
             listed.map_err(|fault| format!("its {key} are missing: {}", server.redactor.quote(&fault.to_string())))
         };
         let tools = match list(connection, "tools/list", "tools", limit).await {
             // Servers with tools do not all say so, and so those without are asked too.
-            Err(Fault::Rpc(_) | Fault::Http { .. }) if capabilities.get("tools").is_none() => Vec::new(),
+            Err(UpstreamError::Rpc(_) | UpstreamError::Http { .. }) if capabilities.get("tools").is_none() => {
+                Vec::new()
+            }
             listed => listed?,
         };
         let side_lists = tokio::join!(
@@ -88,13 +90,13 @@ impl Listing {
         let [prompts, resources, templates] = <[_; 3]>::from(side_lists)
             .map(|listed| listed.map_err(|problem| problems.push(problem)).unwrap_or_default());
         let instructions = connection.agreement.instructions.clone();
-        let offer = Offer { capabilities, instructions, tools, prompts, resources, templates };
+        let offer = RawListing { capabilities, instructions, tools, prompts, resources, templates };
         let mut listing = run_blocking_if_large(offer.size(), || Self::of(offer, connection.mirrors_arguments()));
         listing.warnings.extend(problems);
         Ok(listing)
     }
 
-    pub(crate) fn of(offer: Offer, mirrors_arguments: bool) -> Self {
+    pub(crate) fn of(offer: RawListing, mirrors_arguments: bool) -> Self {
         let (mut tools, mut warnings, mut names) = (Vec::new(), Vec::new(), HashSet::new());
         for json in &offer.tools {
             match ToolDefinition::read(json, mirrors_arguments) {
@@ -155,7 +157,7 @@ impl ToolDefinition {
     }
 }
 
-async fn list(connection: &Connection, method: &str, key: &str, limit: Duration) -> Result<Vec<Json>, Fault> {
+async fn list(connection: &Connection, method: &str, key: &str, limit: Duration) -> Result<Vec<Json>, UpstreamError> {
     let pages = async {
         let (mut items, mut params, mut bytes) = (Vec::new(), Object::default(), 0);
         for _ in 0..MAX_PAGES {
@@ -166,7 +168,7 @@ async fn list(connection: &Connection, method: &str, key: &str, limit: Duration)
                 page => page?,
             };
             bytes += page.as_bytes().len();
-            let invalid = || Fault::Unusable(format!("its answer to {method} has no list of {key}"));
+            let invalid = || UpstreamError::Unusable(format!("its answer to {method} has no list of {key}"));
             let page = page.object().ok_or_else(invalid)?;
             if let Some(listed) = page.get(key).filter(|listed| **listed != Json::NULL) {
                 items.extend(listed.items().ok_or_else(invalid)?);
@@ -179,11 +181,11 @@ async fn list(connection: &Connection, method: &str, key: &str, limit: Duration)
                 None => return Ok(items),
             }
         }
-        Err(Fault::Unusable(format!(
+        Err(UpstreamError::Unusable(format!(
             "its {key} pass the limit of {MAX_ITEMS} items, {MAX_PAGES} pages or {} MiB",
             MAX_MESSAGE >> 20
         )))
     };
-    let late = |_| Fault::Unusable(format!("{} to {method}", Fault::TimedOut(limit)));
+    let late = |_| UpstreamError::Unusable(format!("{} to {method}", UpstreamError::TimedOut(limit)));
     clotho_gateway_base::timeouts::timeout(limit, pages).await.map_err(late)?
 }

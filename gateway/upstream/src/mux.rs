@@ -18,7 +18,7 @@ use serde_json::json;
 use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::Fault;
+use super::UpstreamError;
 
 const MAX_IN_FLIGHT: usize = 4096;
 /// Of the questions that wait for one caller.
@@ -51,7 +51,7 @@ struct State {
 
 struct Waiter {
     caller: Option<CallerId>,
-    reply: oneshot::Sender<Result<Json, Fault>>,
+    reply: oneshot::Sender<Result<Json, UpstreamError>>,
     inbox: Arc<Inbox>,
 }
 
@@ -72,7 +72,7 @@ pub(crate) struct Question {
 /// A request's place in the mux. Dropping it gives up the place, and passes on the questions that are still open.
 pub(crate) struct Ticket {
     pub(crate) id: u64,
-    pub(crate) reply: oneshot::Receiver<Result<Json, Fault>>,
+    pub(crate) reply: oneshot::Receiver<Result<Json, UpstreamError>>,
     pub(crate) inbox: Arc<Inbox>,
     /// Those that have been taken from the inbox and not yet answered.
     pub(crate) open_questions: Vec<Question>,
@@ -94,16 +94,16 @@ impl Mux {
         })
     }
 
-    pub(crate) fn ticket(self: &Arc<Self>, caller: Option<CallerId>) -> Result<Ticket, Fault> {
+    pub(crate) fn ticket(self: &Arc<Self>, caller: Option<CallerId>) -> Result<Ticket, UpstreamError> {
         let (reply_sender, reply) = oneshot::channel();
         let inbox = Arc::new(Inbox { notifications: Backlog::new(0), questions: Backlog::new(MAX_QUESTION_BYTES) });
 
         let mut state = self.state.lock();
         if let Some(reason) = &state.end {
-            return Err(Fault::NotSent(reason.clone()));
+            return Err(UpstreamError::NotSent(reason.clone()));
         }
         if state.waiting.len() >= MAX_IN_FLIGHT {
-            return Err(Fault::Unusable(format!(
+            return Err(UpstreamError::Unusable(format!(
                 "it has the limit of {MAX_IN_FLIGHT} calls in flight; try again later"
             )));
         }
@@ -118,7 +118,7 @@ impl Mux {
         match message {
             Message::Response { id, outcome } => {
                 if let Some(id) = own_id(&id).or(origin.filter(|_| outcome.is_err())) {
-                    self.complete(id, outcome.map_err(Fault::Rpc));
+                    self.complete(id, outcome.map_err(UpstreamError::Rpc));
                 }
             }
             Message::Notification { method, params } => self.route_notification(method, params, origin),
@@ -155,7 +155,7 @@ impl Mux {
         self.outgoing.push(Message::Response { id, outcome }.to_line());
     }
 
-    pub(crate) fn complete(&self, id: u64, outcome: Result<Json, Fault>) {
+    pub(crate) fn complete(&self, id: u64, outcome: Result<Json, UpstreamError>) {
         let waiter = self.state.lock().waiting.remove(&id);
         if let Some(waiter) = waiter {
             _ = waiter.reply.send(outcome);
@@ -177,7 +177,7 @@ impl Mux {
         self.retire(reason);
         let waiting = std::mem::take(&mut self.state.lock().waiting);
         for waiter in waiting.into_values() {
-            _ = waiter.reply.send(Err(Fault::Lost(reason.into())));
+            _ = waiter.reply.send(Err(UpstreamError::Lost(reason.into())));
         }
     }
 

@@ -30,7 +30,7 @@ pub struct Broadcast {
 
 /// How the gateway deals with every server. Only a program that embeds it changes these.
 #[derive(Default)]
-pub struct Manners {
+pub struct UpstreamOptions {
     pub client_name: Option<String>,
     pub connect_timeout: Option<Duration>,
     pub stderr: Option<StderrSink>,
@@ -42,11 +42,11 @@ pub struct Manners {
 pub(crate) type StderrSink = Arc<dyn Fn(&str, &str) + Send + Sync>;
 
 /// What every server's tasks need from the gateway.
-pub struct Surroundings {
+pub struct UpstreamContext {
     pub executable: Option<Arc<Path>>,
     pub vault: Option<Arc<Vault>>,
     pub env: Arc<Environment>,
-    pub(crate) manners: Manners,
+    pub(crate) options: UpstreamOptions,
     pub stored: ArcSwap<StoredVariables>,
     pub reaper: Arc<Reaper>,
     pub tasks: TaskTracker,
@@ -61,14 +61,19 @@ pub struct Surroundings {
     generation: AtomicU64,
 }
 
-impl Surroundings {
-    pub fn new(executable: Option<Arc<Path>>, vault: Option<Arc<Vault>>, env: Environment, manners: Manners) -> Self {
+impl UpstreamContext {
+    pub fn new(
+        executable: Option<Arc<Path>>,
+        vault: Option<Arc<Vault>>,
+        env: Environment,
+        options: UpstreamOptions,
+    ) -> Self {
         Self {
             reaper: Arc::new(Reaper::new(executable.clone())),
             executable,
             vault,
             env: Arc::new(env),
-            manners,
+            options,
             stored: ArcSwap::default(),
             tasks: TaskTracker::new(),
             closing: CancellationToken::new(),
@@ -105,33 +110,33 @@ pub struct Lease {
 }
 
 pub struct Pool {
-    pub around: Arc<Surroundings>,
+    pub context: Arc<UpstreamContext>,
     leases: Mutex<HashMap<String, Weak<Lease>>>,
 }
 
 impl Pool {
-    pub fn new(around: Surroundings) -> Self {
-        Self { around: Arc::new(around), leases: Mutex::default() }
+    pub fn new(context: UpstreamContext) -> Self {
+        Self { context: Arc::new(context), leases: Mutex::default() }
     }
 
     /// The running server that fits this spec, or else a new one. This blocks, to read what is stored about it.
     pub fn lease(&self, spec: ServerSpec) -> Arc<Lease> {
         // A client's variables that a home server only borrows do not make it another server.
         let client = if spec.is_home { ClientVariables::default() } else { spec.client_variables() };
-        let key = spec.fingerprint(&self.around.variables(&spec, client));
+        let key = spec.fingerprint(&self.context.variables(&spec, client));
         let running = |leases: &HashMap<String, Weak<Lease>>| leases.get(&key).and_then(Weak::upgrade);
         if let Some(lease) = running(&self.leases.lock()) {
             return lease;
         }
         let released = CancellationToken::new();
-        let (server, supervisor) = Supervisor::new(spec, self.around.clone(), released.clone());
+        let (server, supervisor) = Supervisor::new(spec, self.context.clone(), released.clone());
 
         // The files were read without the lock, so another session may have been faster.
         let mut leases = self.leases.lock();
         if let Some(lease) = running(&leases) {
             return lease;
         }
-        self.around.tasks.spawn(supervisor.run());
+        self.context.tasks.spawn(supervisor.run());
         let lease = Arc::new(Lease { server, _release: released.drop_guard() });
         leases.retain(|_, lease| lease.strong_count() > 0);
         leases.insert(key, Arc::downgrade(&lease));
@@ -144,10 +149,10 @@ impl Pool {
 
     /// Stops every server, and waits until no child and no renewal is left.
     pub async fn close(&self) {
-        self.around.closing.cancel();
-        self.around.tasks.close();
-        self.around.tasks.wait().await;
-        let reaper = self.around.reaper.clone();
+        self.context.closing.cancel();
+        self.context.tasks.close();
+        self.context.tasks.wait().await;
+        let reaper = self.context.reaper.clone();
         _ = tokio::task::spawn_blocking(move || reaper.dismiss()).await;
     }
 }

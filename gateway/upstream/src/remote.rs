@@ -14,8 +14,8 @@ use reqwest::{Client, RequestBuilder, Response};
 use sse_stream::{Sse, SseStream};
 use url::Url;
 
-use super::Fault;
-use crate::auth::{AuthFault, Credential};
+use super::UpstreamError;
+use crate::auth::{AuthError, Credential};
 
 pub(crate) const EVENT_STREAM: &str = "text/event-stream";
 /// Other callers may replace the token under a request more than once.
@@ -33,7 +33,7 @@ pub(crate) struct Remote {
 impl Remote {
     /// Sends a request with the credential. A 401 means that it did not run, so it is sent again
     /// whenever there is another token to try.
-    pub(crate) async fn send(&self, build: impl Fn(&Client) -> RequestBuilder) -> Result<Response, Fault> {
+    pub(crate) async fn send(&self, build: impl Fn(&Client) -> RequestBuilder) -> Result<Response, UpstreamError> {
         let mut may_renew = true;
         for _ in 0..MAX_TOKEN_CHANGES {
             let token = self.credential.bearer().await?;
@@ -58,23 +58,23 @@ impl Remote {
                 _ => return Ok(response),
             }
         }
-        Err(AuthFault::Unavailable("the server refused every token that it was given".into()).into())
+        Err(AuthError::Unavailable("the server refused every token that it was given".into()).into())
     }
 
     /// The fault in a response that is not a success.
-    pub(crate) async fn refusal(&self, response: Response) -> Fault {
+    pub(crate) async fn refusal(&self, response: Response) -> UpstreamError {
         let status = response.status();
         let target = response.headers().get(LOCATION).and_then(|location| self.url.join(location.to_str().ok()?).ok());
         if let Some(target) = target.filter(|_| status.is_redirection()) {
             let origin = target.origin().ascii_serialization();
             let detail = format!(", pointing to {origin}; if you trust that, put it in `url`");
-            return Fault::Http { status, detail, error: None };
+            return UpstreamError::Http { status, detail, error: None };
         }
         let body = net::read_body(response, 1 << 20).await.unwrap_or_default();
         let text = body.trim_ascii();
         let (detail, error) = match Message::parse(&body) {
             Some(Message::Response { outcome: Err(error), .. }) if !status.is_server_error() => {
-                return Fault::Rpc(error);
+                return UpstreamError::Rpc(error);
             }
             Some(Message::Response { outcome: Err(error), .. }) => {
                 (format!(": {}", self.redactor.quote(&error.to_string())), Some(error))
@@ -82,17 +82,17 @@ impl Remote {
             _ if text.is_empty() || text.starts_with(b"<") => (String::new(), None),
             _ => (format!(": {}", self.redactor.quote(&String::from_utf8_lossy(text))), None),
         };
-        Fault::Http { status, detail, error }
+        UpstreamError::Http { status, detail, error }
     }
 
-    fn transport_fault(&self, error: &reqwest::Error) -> Fault {
+    fn transport_fault(&self, error: &reqwest::Error) -> UpstreamError {
         let (origin, cause) = (self.url.origin().ascii_serialization(), net::cause(error));
         match error.is_connect() {
-            true if cause.contains("UnknownIssuer") => Fault::NotSent(format!(
+            true if cause.contains("UnknownIssuer") => UpstreamError::NotSent(format!(
                 "the certificate of {origin} is from an unknown CA; add that CA to the system's, or set SSL_CERT_FILE"
             )),
-            true => Fault::NotSent(format!("cannot connect to {origin}: {cause}")),
-            false => Fault::Lost(format!("the connection to {origin} broke: {cause}")),
+            true => UpstreamError::NotSent(format!("cannot connect to {origin}: {cause}")),
+            false => UpstreamError::Lost(format!("the connection to {origin} broke: {cause}")),
         }
     }
 }

@@ -8,9 +8,9 @@ use clotho_shared::wire::ServerState;
 use tokio::time::Instant;
 
 use super::connection::Connection;
-use super::server::{Lack, Status};
-use super::{Event, Fault, Reply, Request, Server};
-use crate::auth::AuthFault;
+use super::server::{StartFailure, Status};
+use super::{Event, Reply, Request, Server, UpstreamError};
+use crate::auth::AuthError;
 
 /// How often one call may come back for more input.
 const MAX_ROUNDS: usize = 32;
@@ -18,11 +18,11 @@ const MAX_ROUNDS: usize = 32;
 impl Server {
     /// Sends a request, and answers what the server asks on the way. It is sent a second time only
     /// if the first certainly did not arrive.
-    pub async fn request(self: &Arc<Self>, mut request: Request<'_>) -> Result<Reply, Fault> {
+    pub async fn request(self: &Arc<Self>, mut request: Request<'_>) -> Result<Reply, UpstreamError> {
         for _ in 0..MAX_ROUNDS {
             let mut connection = self.connection_for(request.caller).await?;
             let mut outcome = connection.request(&request).await;
-            if let Err(Fault::NotSent(reason)) = outcome {
+            if let Err(UpstreamError::NotSent(reason)) = outcome {
                 connection.channel.mux.retire(reason);
                 connection = self.connection_for(request.caller).await?;
                 outcome = Box::pin(connection.request(&request)).await;
@@ -44,19 +44,19 @@ impl Server {
             }
             Box::pin(supply_input(&connection, &reply.json, &mut request)).await?;
         }
-        Err(Fault::Protocol(format!("it asked for more input {MAX_ROUNDS} times in one call")))
+        Err(UpstreamError::Protocol(format!("it asked for more input {MAX_ROUNDS} times in one call")))
     }
 
     /// Waits until the server works, starting or retrying it at once if need be.
-    pub async fn reach(&self) -> Result<(), Fault> {
+    pub async fn reach(&self) -> Result<(), UpstreamError> {
         self.connection().await.map(drop)
     }
 
     /// A credential that fails in a call changes the state but keeps the connection: tools that
     /// need none go on working.
-    pub(crate) fn note_fault(self: &Arc<Self>, fault: &Fault) {
+    pub(crate) fn note_fault(self: &Arc<Self>, fault: &UpstreamError) {
         match fault {
-            Fault::Auth(AuthFault::NeedsLogin { .. }) => {
+            UpstreamError::Auth(AuthError::NeedsLogin { .. }) => {
                 let is_news = self.status.send_if_modified(|status| {
                     let is_news = status.state == ServerState::Ready;
                     if is_news {
@@ -67,15 +67,15 @@ impl Server {
                 if is_news {
                     tracing::warn!(server = self.name(), "{fault}");
                     self.announce(Event::NeedsLogin { server: self.name().into(), error: fault.clone() });
-                    self.around.changes.send_replace(());
+                    self.context.changes.send_replace(());
                 }
             }
-            Fault::Auth(AuthFault::TokenRefused(_)) => {
+            UpstreamError::Auth(AuthError::TokenRefused(_)) => {
                 self.status.send_modify(|status| {
                     (status.state, status.error) = (ServerState::Failed, Some(fault.clone()));
-                    status.lacks = Some(Lack::GoodToken);
+                    status.lacks = Some(StartFailure::GoodToken);
                 });
-                self.around.changes.send_replace(());
+                self.context.changes.send_replace(());
             }
             _ => {}
         }
@@ -92,20 +92,20 @@ impl Server {
                 }
                 is_connected
             });
-            self.around.changes.send_replace(());
+            self.context.changes.send_replace(());
         }
     }
 
-    async fn connection_for(self: &Arc<Self>, caller: Option<&dyn Caller>) -> Result<Arc<Connection>, Fault> {
+    async fn connection_for(self: &Arc<Self>, caller: Option<&dyn Caller>) -> Result<Arc<Connection>, UpstreamError> {
         let connection = self.connection().await?;
         Ok(if caller.is_some_and(Caller::expects_requests) {
-            Box::pin(connection.in_old_era(self)).await
+            Box::pin(connection.legacy(self)).await
         } else {
             connection
         })
     }
 
-    async fn connection(&self) -> Result<Arc<Connection>, Fault> {
+    async fn connection(&self) -> Result<Arc<Connection>, UpstreamError> {
         let usable =
             |status: &Status| status.connection.clone().filter(|connection| !connection.channel.mux.has_ended());
         let found = usable(&self.status.borrow());
@@ -118,11 +118,11 @@ impl Server {
             let status = changes.borrow_and_update().clone();
             match (usable(&status), status.state) {
                 (Some(connection), _) => return Ok(connection),
-                (None, ServerState::Disabled) => return Err(Fault::Unusable("it has been stopped".into())),
+                (None, ServerState::Disabled) => return Err(UpstreamError::Unusable("it has been stopped".into())),
                 (None, ServerState::Failed | ServerState::NeedsAuth)
                     if let Some(error) = status.error.as_ref().filter(|_| status.attempts > earlier_attempts) =>
                 {
-                    return Err(Fault::Down(error.clone().into()));
+                    return Err(UpstreamError::Down(error.clone().into()));
                 }
                 (None, ServerState::Starting) => {}
                 (None, _) => self.wanted.notify_one(),
@@ -145,7 +145,7 @@ fn asks_only_for_our_root(connection: &Connection, result: &Json) -> bool {
 }
 
 /// Turns a request into its next round, with the answers that an `input_required` result asks for.
-async fn supply_input(connection: &Connection, result: &Json, request: &mut Request<'_>) -> Result<(), Fault> {
+async fn supply_input(connection: &Connection, result: &Json, request: &mut Request<'_>) -> Result<(), UpstreamError> {
     let mut result = result.object().unwrap_or_default();
     let mut answers = Vec::new();
     for (key, asked) in result.get("inputRequests").and_then(Json::object).unwrap_or_default().iter() {
@@ -154,7 +154,7 @@ async fn supply_input(connection: &Connection, result: &Json, request: &mut Requ
             (asked.text("method").unwrap_or_default(), asked.take("params").unwrap_or(Json::EMPTY_OBJECT));
         answers.push((
             key.to_owned(),
-            connection.channel.answer(&method, params, request.caller).await.map_err(Fault::Rpc)?,
+            connection.channel.answer(&method, params, request.caller).await.map_err(UpstreamError::Rpc)?,
         ));
     }
     let answers = (!answers.is_empty()).then(|| Object::from_iter(answers).to_json());

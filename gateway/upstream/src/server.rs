@@ -18,13 +18,13 @@ use super::launch::{Endpoint, Launch, Resolver, Signing};
 use super::pins::Pins;
 use super::spec::ClientVariables;
 use super::watching::Watched;
-use super::{Announcement, Event, Fault, Listing, ServerSpec, Surroundings};
+use super::{Announcement, Event, Listing, ServerSpec, UpstreamContext, UpstreamError};
 use crate::auth::{Login, LoginSettings};
 
 pub struct Server {
     pub spec: ServerSpec,
     pub redactor: Redactor,
-    pub(crate) around: Arc<Surroundings>,
+    pub(crate) context: Arc<UpstreamContext>,
     pub(crate) status: watch::Sender<Status>,
     /// Rung by a call that finds the server idle or in back-off.
     pub(crate) wanted: Notify,
@@ -40,7 +40,7 @@ pub struct Server {
 #[derive(Clone)]
 pub struct Status {
     pub state: ServerState,
-    pub error: Option<Fault>,
+    pub error: Option<UpstreamError>,
     /// The last one known, also while the server is down.
     pub listing: Arc<Listing>,
     pub transport: Transport,
@@ -48,7 +48,7 @@ pub struct Status {
     pub pid: Option<u32>,
     pub warning: Option<String>,
     pub(crate) connection: Option<Arc<Connection>>,
-    pub(crate) lacks: Option<Lack>,
+    pub(crate) lacks: Option<StartFailure>,
     /// Goes up with each restart that is asked for, which outdates whatever the supervisor is doing.
     pub(crate) restarts: u64,
     /// How many attempts to connect have ended.
@@ -57,14 +57,14 @@ pub struct Status {
 
 /// A failure that another client's environment might mend.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Lack {
+pub(crate) enum StartFailure {
     VariableOrCommand,
     GoodToken,
 }
 
 impl Server {
-    pub(crate) fn new(spec: ServerSpec, around: Arc<Surroundings>, state: ServerState, listing: Listing) -> Self {
-        let pins = around.vault.as_ref().and_then(|vault| Pins::of(vault.home(), &spec));
+    pub(crate) fn new(spec: ServerSpec, context: Arc<UpstreamContext>, state: ServerState, listing: Listing) -> Self {
+        let pins = context.vault.as_ref().and_then(|vault| Pins::of(vault.home(), &spec));
         // Nothing is pinned before the server has been seen.
         let listing = match &pins {
             Some(pins) if !listing.tools.is_empty() => pins.review(listing),
@@ -94,7 +94,7 @@ impl Server {
             last_used: Mutex::new(Instant::now()),
             login: Mutex::default(),
             spec,
-            around,
+            context,
         }
     }
 
@@ -119,18 +119,19 @@ impl Server {
             (status.state, status.error, status.connection, status.lacks) = (ServerState::Starting, None, None, None);
             status.restarts += 1;
         });
-        self.around.changes.send_replace(());
+        self.context.changes.send_replace(());
     }
 
     /// Lets a server that lacks a variable, a command or a good token try a new client's environment.
-    pub fn offer(&self, env: &Arc<Environment>) {
+    pub fn retry_with_env(&self, env: &Arc<Environment>) {
         let lacks = self.status.borrow().lacks;
         // A server that has only just been leased has not found out yet.
         let is_untried = || self.state() == ServerState::Starting && self.resolve().is_err();
-        let Some(lack) = lacks.or_else(|| is_untried().then_some(Lack::VariableOrCommand)) else { return };
-        let offered = ClientVariables { env: Some(env.clone()), leads: lack == Lack::GoodToken || !self.spec.is_home };
+        let Some(lack) = lacks.or_else(|| is_untried().then_some(StartFailure::VariableOrCommand)) else { return };
+        let offered =
+            ClientVariables { env: Some(env.clone()), leads: lack == StartFailure::GoodToken || !self.spec.is_home };
         let [old, new] =
-            [self.client.lock().clone(), offered.clone()].map(|client| self.around.variables(&self.spec, client));
+            [self.client.lock().clone(), offered.clone()].map(|client| self.context.variables(&self.spec, client));
         let names = self.spec.entry.variables();
         let differs = names.iter().map(String::as_str).chain(["PATH"]).any(|name| old.get(name) != new.get(name));
         if differs && self.resolve_with(offered.clone()).is_ok() {
@@ -151,13 +152,13 @@ impl Server {
             let listing = Arc::new(pins.review(unreviewed(server)));
             server.status.send_modify(|status| status.listing = listing);
         }
-        self.around.outdate_catalogs();
+        self.context.outdate_catalogs();
         Ok(())
     }
 
     /// Where each variable that the entry reads comes from; `None` if it is not set.
     pub fn variable_sources(&self) -> Vec<(String, Option<&'static str>)> {
-        let variables = self.around.variables(&self.spec, self.client.lock().clone());
+        let variables = self.context.variables(&self.spec, self.client.lock().clone());
         let locate = |name: String| (name.clone(), variables.find(&name).map(|(place, _)| place));
         self.spec.entry.variables().into_iter().map(locate).collect()
     }
@@ -186,7 +187,7 @@ impl Server {
     }
 
     pub(crate) fn login_for(&self, endpoint: &Endpoint) -> Option<Arc<Login>> {
-        let (Signing::OAuth(oauth), Some(vault)) = (&endpoint.signing, &self.around.vault) else { return None };
+        let (Signing::OAuth(oauth), Some(vault)) = (&endpoint.signing, &self.context.vault) else { return None };
         let file = endpoint.login_file(&self.spec, vault.home());
         let settings = LoginSettings {
             server: self.name().into(),
@@ -197,7 +198,7 @@ impl Server {
         };
         let mut slot = self.login.lock();
         slot.take_if(|login| *login.settings() != settings);
-        let new = || Arc::new(Login::new(settings, vault.clone(), self.redactor.clone(), self.around.shutdown()));
+        let new = || Arc::new(Login::new(settings, vault.clone(), self.redactor.clone(), self.context.shutdown()));
         Some(slot.get_or_insert_with(new).clone())
     }
 
@@ -207,14 +208,14 @@ impl Server {
     }
 
     fn resolve_with(&self, client: ClientVariables) -> Result<Launch> {
-        let variables = &self.around.variables(&self.spec, client);
-        Resolver { spec: &self.spec, variables, around: &self.around, redactor: &self.redactor }.resolve()
+        let variables = &self.context.variables(&self.spec, client);
+        Resolver { spec: &self.spec, variables, context: &self.context, redactor: &self.redactor }.resolve()
     }
 
     pub(crate) fn connect_timeout(&self) -> Duration {
         let entry = &self.spec.entry;
-        self.around
-            .manners
+        self.context
+            .options
             .connect_timeout
             .filter(|_| entry.timeout.is_none())
             .unwrap_or_else(|| entry.connect_timeout())
@@ -225,6 +226,6 @@ impl Server {
     }
 
     pub(crate) fn announce(self: &Arc<Self>, event: Event) {
-        _ = self.around.events.send(Announcement { server: Some(Arc::downgrade(self)), event });
+        _ = self.context.events.send(Announcement { server: Some(Arc::downgrade(self)), event });
     }
 }

@@ -9,38 +9,39 @@ use http::header::{ACCEPT, CONTENT_TYPE};
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
-use super::Fault;
+use super::UpstreamError;
 use super::mux::{CloseOnDrop, Mux};
 use super::remote::{EVENT_STREAM, Remote, events, is_event_stream, message_in};
 
-pub(crate) struct SseWire {
+pub(crate) struct SseTransport {
     remote: Remote,
     endpoint: Url,
     mux: Arc<Mux>,
     _reader: AbortOnDropHandle<()>,
 }
 
-impl SseWire {
-    pub(crate) async fn open(remote: Remote, mux: Arc<Mux>) -> Result<Self, Fault> {
+impl SseTransport {
+    pub(crate) async fn open(remote: Remote, mux: Arc<Mux>) -> Result<Self, UpstreamError> {
         let response = remote.send(|client| client.get(remote.url.clone()).header(ACCEPT, EVENT_STREAM)).await?;
         if !response.status().is_success() {
             return Err(remote.refusal(response).await);
         }
         if !is_event_stream(&response) {
-            return Err(Fault::Unusable("its answer is not an event stream; check its `url`".into()));
+            return Err(UpstreamError::Unusable("its answer is not an event stream; check its `url`".into()));
         }
         let mut events = events(response);
         let endpoint = loop {
             match events.next().await {
                 Some(Ok(event)) if event.event.as_deref() == Some("endpoint") => break event.data.unwrap_or_default(),
                 Some(Ok(_)) => tokio::task::consume_budget().await,
-                _ => return Err(Fault::Unusable("its event stream ended before it named an endpoint".into())),
+                _ => return Err(UpstreamError::Unusable("its event stream ended before it named an endpoint".into())),
             }
         };
         // The credential goes to this endpoint too.
         let endpoint =
             remote.url.join(endpoint.trim()).ok().filter(|endpoint| endpoint.origin() == remote.url.origin());
-        let endpoint = endpoint.ok_or_else(|| Fault::Unusable("it named an endpoint on another origin".into()))?;
+        let endpoint =
+            endpoint.ok_or_else(|| UpstreamError::Unusable("it named an endpoint on another origin".into()))?;
 
         let inbox = mux.clone();
         let reader = tokio::spawn(async move {
@@ -57,7 +58,7 @@ impl SseWire {
         Ok(Self { remote, endpoint, mux, _reader: AbortOnDropHandle::new(reader) })
     }
 
-    pub(crate) async fn send(&self, line: Bytes) -> Result<(), Fault> {
+    pub(crate) async fn send(&self, line: Bytes) -> Result<(), UpstreamError> {
         let post = |client: &reqwest::Client| {
             client.post(self.endpoint.clone()).header(CONTENT_TYPE, "application/json").body(line.clone())
         };
@@ -65,10 +66,10 @@ impl SseWire {
             Ok(response) if response.status().is_success() => return Ok(()),
             Ok(response) if response.status() == StatusCode::NOT_FOUND => "it has forgotten our session".into(),
             Ok(response) => return Err(self.remote.refusal(response).await),
-            Err(Fault::NotSent(reason)) => reason,
+            Err(UpstreamError::NotSent(reason)) => reason,
             Err(fault) => return Err(fault),
         };
         self.mux.retire(&reason);
-        Err(Fault::NotSent(reason))
+        Err(UpstreamError::NotSent(reason))
     }
 }

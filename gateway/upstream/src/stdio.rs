@@ -21,80 +21,80 @@ use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::chatter::Chatter;
 use super::mux::{CloseOnDrop, Mux};
-use super::{Fault, Surroundings, launch};
+use super::output_log::OutputLog;
+use super::{UpstreamContext, UpstreamError, launch};
 
 const QUEUE: usize = 256;
 /// How many lines that are waiting go out in one write.
 const BATCH: usize = 32;
 /// How long a child has to exit by itself once its input is closed.
-const EXIT_PATIENCE: Duration = Duration::from_secs(1);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long the pipes are read after the child is gone; a grandchild may hold them open.
-const LAST_WORDS_PATIENCE: Duration = Duration::from_millis(200);
+const OUTPUT_TAIL_TIMEOUT: Duration = Duration::from_millis(200);
 const MAX_LOG_LINE: u64 = 8192;
 
-pub(crate) struct StdioWire {
+pub(crate) struct StdioTransport {
     pub(crate) pid: Option<u32>,
-    pub(crate) chatter: Arc<Chatter>,
+    pub(crate) output_log: Arc<OutputLog>,
     queue: mpsc::Sender<(Bytes, Option<u64>)>,
     stop: DropGuard,
     gone: CancellationToken,
 }
 
-impl StdioWire {
+impl StdioTransport {
     pub(crate) fn spawn(
         launch: &launch::Child,
-        chatter: Chatter,
+        output_log: OutputLog,
         mux: Arc<Mux>,
-        around: &Surroundings,
+        context: &UpstreamContext,
     ) -> Result<Self> {
         let mut command = Command::new(&launch.program);
         command.args(&launch.args).env_clear().envs(launch.env.iter()).current_dir(&launch.cwd);
-        if let Some(vault) = &around.vault {
+        if let Some(vault) = &context.vault {
             let outer = launch.env.get(UPSTREAM_OF).into_iter().flat_map(std::env::split_paths);
             command.envs(
                 std::env::join_paths(outer.chain([vault.home().path().into()])).map(|homes| (UPSTREAM_OF, homes)),
             );
         }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let (mut child, group) = ProcessGroup::spawn(&mut command, &around.reaper)
+        let (mut child, group) = ProcessGroup::spawn(&mut command, &context.reaper)
             .with_context(|| format!("cannot start {}", launch.program.display()))?;
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
         let ((stdin, stdout), stderr) = pipes.context("the child has no pipes")?;
 
         let (queue, queued) = mpsc::channel(QUEUE);
-        let (stop, gone, chatter) = (CancellationToken::new(), CancellationToken::new(), Arc::new(chatter));
+        let (stop, gone, output_log) = (CancellationToken::new(), CancellationToken::new(), Arc::new(output_log));
         let wire = Self {
             pid: child.id(),
-            chatter: chatter.clone(),
+            output_log: output_log.clone(),
             queue,
             stop: stop.clone().drop_guard(),
             gone: gone.clone(),
         };
-        around.tasks.spawn(async move {
+        context.tasks.spawn(async move {
             let _gone = gone.drop_guard();
             let _close = CloseOnDrop(mux.clone());
             let writer = AbortOnDropHandle::new(tokio::spawn(write_lines(stdin, queued, mux.clone())));
-            let stderr = AbortOnDropHandle::new(tokio::spawn(drain(stderr, chatter.clone())));
+            let stderr = AbortOnDropHandle::new(tokio::spawn(drain(stderr, output_log.clone())));
             let mut reader =
-                pin!(AbortOnDropHandle::new(tokio::spawn(read_messages(stdout, mux.clone(), chatter.clone()))));
+                pin!(AbortOnDropHandle::new(tokio::spawn(read_messages(stdout, mux.clone(), output_log.clone()))));
             tokio::select! {
-                _ = child.wait() => drop(timeout(LAST_WORDS_PATIENCE, &mut reader).await),
+                _ = child.wait() => drop(timeout(OUTPUT_TAIL_TIMEOUT, &mut reader).await),
                 _ = &mut reader => {}
                 () = stop.cancelled() => {}
             }
             drop(writer);
-            let status = timeout(EXIT_PATIENCE, child.wait()).await.ok().and_then(Result::ok);
-            _ = timeout(LAST_WORDS_PATIENCE, stderr).await;
-            mux.close(&format!("{}{}", describe(status), chatter.last_words()));
+            let status = timeout(EXIT_TIMEOUT, child.wait()).await.ok().and_then(Result::ok);
+            _ = timeout(OUTPUT_TAIL_TIMEOUT, stderr).await;
+            mux.close(&format!("{}{}", describe(status), output_log.output_tail()));
             group.end(&mut child).await;
         });
         Ok(wire)
     }
 
-    pub(crate) async fn send(&self, line: Bytes, request: Option<u64>) -> Result<(), Fault> {
-        self.queue.send((line, request)).await.map_err(|_| Fault::NotSent("it has exited".into()))
+    pub(crate) async fn send(&self, line: Bytes, request: Option<u64>) -> Result<(), UpstreamError> {
+        self.queue.send((line, request)).await.map_err(|_| UpstreamError::NotSent("it has exited".into()))
     }
 
     /// Closes the child's input, then signals its group, and returns once it is gone.
@@ -106,7 +106,9 @@ impl StdioWire {
 
 async fn write_lines(mut stdin: ChildStdin, mut queued: mpsc::Receiver<(Bytes, Option<u64>)>, mux: Arc<Mux>) {
     let fail = |request: Option<u64>| {
-        request.into_iter().for_each(|id| mux.complete(id, Err(Fault::NotSent("it has closed its input".into()))));
+        request
+            .into_iter()
+            .for_each(|id| mux.complete(id, Err(UpstreamError::NotSent("it has closed its input".into()))));
     };
     let mut batch = Vec::new();
     while !batch.is_empty() || queued.recv_many(&mut batch, BATCH).await > 0 {
@@ -135,7 +137,7 @@ async fn write_lines(mut stdin: ChildStdin, mut queued: mpsc::Receiver<(Bytes, O
     }
 }
 
-async fn read_messages(stdout: ChildStdout, mux: Arc<Mux>, chatter: Arc<Chatter>) {
+async fn read_messages(stdout: ChildStdout, mux: Arc<Mux>, output_log: Arc<OutputLog>) {
     let mut stdout = BufReader::with_capacity(64 << 10, stdout);
     loop {
         let mut line = Vec::new();
@@ -149,16 +151,16 @@ async fn read_messages(stdout: ChildStdout, mux: Arc<Mux>, chatter: Arc<Chatter>
         let line = Bytes::from(line);
         match Message::parse(&line) {
             Some(message) => mux.receive(message, None),
-            None => chatter.hear("stdout", &line[..line.len().min(MAX_LOG_LINE as usize)]),
+            None => output_log.hear("stdout", &line[..line.len().min(MAX_LOG_LINE as usize)]),
         }
         mux.ready_for_more().await;
     }
 }
 
-async fn drain(stderr: ChildStderr, chatter: Arc<Chatter>) {
+async fn drain(stderr: ChildStderr, output_log: Arc<OutputLog>) {
     let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
     while let Ok(1..) = (&mut stderr).take(MAX_LOG_LINE).read_until(b'\n', &mut line).await {
-        chatter.hear("stderr", &line);
+        output_log.hear("stderr", &line);
         line.clear();
         tokio::task::consume_budget().await;
     }

@@ -15,7 +15,7 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 use reqwest::Response;
 use tokio::time::{sleep, timeout};
 
-use super::Fault;
+use super::UpstreamError;
 use super::headers::{SESSION, VERSION};
 use super::mux::Mux;
 use super::remote::{EVENT_STREAM, Remote, events, is_event_stream, message_in};
@@ -27,7 +27,7 @@ const DEFAULT_RETRY: Duration = Duration::from_secs(1);
 const MIN_RETRY: Duration = Duration::from_millis(100);
 const MAX_RETRY: Duration = Duration::from_secs(60);
 
-pub(crate) struct StreamableWire {
+pub(crate) struct StreamableTransport {
     pub(crate) remote: Remote,
     mux: Arc<Mux>,
     /// Both are set by `initialize`, and never in the stateless era.
@@ -42,7 +42,7 @@ struct Cursor {
     retry: Option<Duration>,
 }
 
-impl StreamableWire {
+impl StreamableTransport {
     pub(crate) fn new(remote: Remote, mux: Arc<Mux>) -> Self {
         Self { remote, mux, session: OnceLock::new(), version: OnceLock::new() }
     }
@@ -56,7 +56,12 @@ impl StreamableWire {
     }
 
     /// Posts a message. For a request, it returns once the reply is with the mux.
-    pub(crate) async fn send(&self, line: Bytes, request: Option<u64>, headers: HeaderMap) -> Result<(), Fault> {
+    pub(crate) async fn send(
+        &self,
+        line: Bytes,
+        request: Option<u64>,
+        headers: HeaderMap,
+    ) -> Result<(), UpstreamError> {
         let may_open_session = self.is_stateless() && !headers.contains_key(VERSION);
         let post = |client: &reqwest::Client| {
             let post = client.post(self.remote.url.clone()).headers(self.session_headers()).headers(headers.clone());
@@ -72,11 +77,12 @@ impl StreamableWire {
         if is_event_stream(&response) {
             return self.await_reply(response, id).await;
         }
-        let body = net::read_body(response, MAX_MESSAGE).await.map_err(|error| Fault::Lost(error.to_string()))?;
+        let body =
+            net::read_body(response, MAX_MESSAGE).await.map_err(|error| UpstreamError::Lost(error.to_string()))?;
         let Some(Message::Response { outcome, .. }) = Message::parse(&body) else {
-            return Err(Fault::Protocol("its answer is not MCP; check its `url`".into()));
+            return Err(UpstreamError::Protocol("its answer is not MCP; check its `url`".into()));
         };
-        self.mux.complete(id, outcome.map_err(Fault::Rpc));
+        self.mux.complete(id, outcome.map_err(UpstreamError::Rpc));
         Ok(())
     }
 
@@ -115,15 +121,16 @@ impl StreamableWire {
         }
     }
 
-    async fn await_reply(&self, mut response: Response, id: u64) -> Result<(), Fault> {
+    async fn await_reply(&self, mut response: Response, id: u64) -> Result<(), UpstreamError> {
         let mut cursor = Cursor::default();
         loop {
             let ending = self.relay(response, Some(id), &mut cursor).await;
             if !self.mux.is_waiting_for(id) {
                 return Ok(());
             }
-            let lost =
-                || Fault::Lost(ending.clone().err().unwrap_or_else(|| "its stream ended before the reply".into()));
+            let lost = || {
+                UpstreamError::Lost(ending.clone().err().unwrap_or_else(|| "its stream ended before the reply".into()))
+            };
             if cursor.last_event.is_none() || self.is_stateless() {
                 return Err(lost());
             }
@@ -152,7 +159,7 @@ impl StreamableWire {
         Ok(())
     }
 
-    async fn open_stream(&self, cursor: &Cursor) -> Result<Response, Fault> {
+    async fn open_stream(&self, cursor: &Cursor) -> Result<Response, UpstreamError> {
         let get = |client: &reqwest::Client| {
             let get = client.get(self.remote.url.clone()).headers(self.session_headers()).header(ACCEPT, EVENT_STREAM);
             cursor.last_event.iter().fold(get, |get, id| get.header("last-event-id", id))
@@ -161,7 +168,7 @@ impl StreamableWire {
     }
 
     /// Lets a success through, and retires the connection when the server is gone or has forgotten us.
-    async fn check(&self, sent: Result<Response, Fault>) -> Result<Response, Fault> {
+    async fn check(&self, sent: Result<Response, UpstreamError>) -> Result<Response, UpstreamError> {
         let fault = match sent {
             Ok(response) if response.status().is_success() => return Ok(response),
             Ok(response) => {
@@ -171,11 +178,11 @@ impl StreamableWire {
                 let names_session = status == StatusCode::BAD_REQUEST
                     && FORGOTTEN.iter().any(|words| refusal.to_string().to_lowercase().contains(words));
                 let is_forgotten = self.session.get().is_some() && (status == StatusCode::NOT_FOUND || names_session);
-                if is_forgotten { Fault::NotSent("it has forgotten our session".into()) } else { refusal }
+                if is_forgotten { UpstreamError::NotSent("it has forgotten our session".into()) } else { refusal }
             }
             Err(fault) => fault,
         };
-        if let Fault::NotSent(reason) = &fault {
+        if let UpstreamError::NotSent(reason) = &fault {
             self.mux.retire(reason);
         }
         Err(fault)

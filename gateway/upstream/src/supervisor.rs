@@ -19,16 +19,16 @@ use super::cache::Cache;
 use super::connection::{Connection, Target};
 use super::launch::{Launch, Signing};
 use super::remote::Remote;
-use super::server::{Lack, Status};
-use super::{Event, Fault, Listing, Server, ServerSpec, Surroundings, headers, watching};
-use crate::auth::{AuthFault, Credential};
+use super::server::{StartFailure, Status};
+use super::{Event, Listing, Server, ServerSpec, UpstreamContext, UpstreamError, headers, watching};
+use crate::auth::{AuthError, Credential};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const FIRST_BACKOFF: Duration = Duration::from_millis(100);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
 /// Knocking often with a bad credential can lock an account.
-const PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(600);
+const BACKOFF_AFTER_REFUSAL: Duration = Duration::from_secs(600);
 /// Calls cut a pause short, but not to less than this, or steady calls would spin a crash loop.
-const PAUSE_UNDER_CALLS: Duration = Duration::from_secs(1);
+const BACKOFF_UNDER_CALLS: Duration = Duration::from_secs(1);
 /// A server that has run this long has a clean record again.
 const HEALTHY_AFTER: Duration = Duration::from_secs(10);
 const CRASH_LOOP: u32 = 5;
@@ -38,7 +38,7 @@ const RELIST_INTERVAL: Duration = Duration::from_millis(100);
 /// for this long.
 const MAX_RELIST_BACKOFF: Duration = Duration::from_secs(10);
 /// How long calls in flight may go on after their server is replaced or removed.
-const DRAIN_PATIENCE: Duration = Duration::from_secs(10);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Supervisor {
     server: Arc<Server>,
@@ -54,13 +54,17 @@ pub(crate) struct Supervisor {
 }
 
 impl Supervisor {
-    pub(crate) fn new(spec: ServerSpec, around: Arc<Surroundings>, released: CancellationToken) -> (Arc<Server>, Self) {
-        let cache = around.vault.as_ref().map(|vault| Cache::new(vault.home(), &spec));
+    pub(crate) fn new(
+        spec: ServerSpec,
+        context: Arc<UpstreamContext>,
+        released: CancellationToken,
+    ) -> (Arc<Server>, Self) {
+        let cache = context.vault.as_ref().map(|vault| Cache::new(vault.home(), &spec));
         let remembered = cache.as_ref().and_then(Cache::load);
         let state = if spec.entry.lazy && remembered.is_some() { ServerState::Idle } else { ServerState::Starting };
         let era = remembered.as_ref().map(|remembered| remembered.era);
         let listing = remembered.map(|remembered| Listing::of(remembered.offer, false)).unwrap_or_default();
-        let server = Arc::new(Server::new(spec, around, state, listing));
+        let server = Arc::new(Server::new(spec, context, state, listing));
         let supervisor = Self {
             server: server.clone(),
             released,
@@ -69,7 +73,7 @@ impl Supervisor {
             connection: None,
             restart: 0,
             failures: 0,
-            backoff: Backoff::new(FIRST_PAUSE, LONGEST_PAUSE),
+            backoff: Backoff::new(FIRST_BACKOFF, MAX_BACKOFF),
             is_reported_lost: false,
         };
         (server, supervisor)
@@ -84,7 +88,7 @@ impl Supervisor {
             self.forget_failures();
             let is_restart = tokio::select! {
                 biased;
-                () = server.around.closing.cancelled() => false,
+                () = server.context.closing.cancelled() => false,
                 () = released.cancelled() => false,
                 () = changes.wait_for(|status| status.restarts != restart).map(drop) => true,
                 () = self.keep_running() => false,
@@ -95,7 +99,7 @@ impl Supervisor {
             self.disconnect("it was restarted", Duration::ZERO).await;
         }
         server.status.send_modify(|status| (status.state, status.connection) = (ServerState::Disabled, None));
-        self.disconnect("it was stopped", DRAIN_PATIENCE).await;
+        self.disconnect("it was stopped", DRAIN_TIMEOUT).await;
     }
 
     async fn keep_running(&mut self) {
@@ -103,12 +107,12 @@ impl Supervisor {
             let (fault, lacks) = match catch_panic(Box::pin(self.run_once())).await {
                 Ok(Ok(())) => continue,
                 Ok(Err(failure)) => failure,
-                Err(panicked) => (Fault::Unusable(panicked.to_string()), None),
+                Err(panicked) => (UpstreamError::Unusable(panicked.to_string()), None),
             };
             let pause = self.report(fault, lacks);
             // Calls that were in flight on a remote connection may still be answered.
             if let Some(connection) = self.connection.take() {
-                self.server.around.tasks.spawn(close(
+                self.server.context.tasks.spawn(close(
                     self.server.clone(),
                     connection,
                     "the connection was lost",
@@ -117,12 +121,12 @@ impl Supervisor {
             }
             let ended = Instant::now();
             _ = timeout(pause, self.server.wanted.notified()).await;
-            sleep_until(ended + pause.min(PAUSE_UNDER_CALLS)).await;
+            sleep_until(ended + pause.min(BACKOFF_UNDER_CALLS)).await;
         }
     }
 
     /// One connection, from its start until it fails or is idle.
-    async fn run_once(&mut self) -> Result<(), (Fault, Option<Lack>)> {
+    async fn run_once(&mut self) -> Result<(), (UpstreamError, Option<StartFailure>)> {
         if self.server.state() == ServerState::Idle {
             self.server.wanted.notified().await;
             self.publish(|status| status.state = ServerState::Starting);
@@ -134,7 +138,7 @@ impl Supervisor {
             self.forget_failures();
         }
         if let Some(reason) = ending {
-            return Err((Fault::NotSent(reason), None));
+            return Err((UpstreamError::NotSent(reason), None));
         }
 
         connection.channel.mux.retire("it was idle");
@@ -152,12 +156,12 @@ impl Supervisor {
         self.backoff.reset();
     }
 
-    async fn connect(&mut self) -> Result<Arc<Connection>, (Fault, Option<Lack>)> {
-        let target = self.target().await.map_err(|error| (error.into(), Some(Lack::VariableOrCommand)))?;
+    async fn connect(&mut self) -> Result<Arc<Connection>, (UpstreamError, Option<StartFailure>)> {
+        let target = self.target().await.map_err(|error| (error.into(), Some(StartFailure::VariableOrCommand)))?;
         let classify = |fault| match fault {
-            Fault::Auth(AuthFault::TokenRefused(_)) => (fault, Some(Lack::GoodToken)),
+            UpstreamError::Auth(AuthError::TokenRefused(_)) => (fault, Some(StartFailure::GoodToken)),
             // GitHub answers a malformed token with 400.
-            Fault::Http { status, .. } if status.is_client_error() => (fault, Some(Lack::GoodToken)),
+            UpstreamError::Http { status, .. } if status.is_client_error() => (fault, Some(StartFailure::GoodToken)),
             _ => (fault, None),
         };
         let connection = Arc::new(Connection::open(&self.server, &target, self.era).await.map_err(classify)?);
@@ -183,7 +187,7 @@ impl Supervisor {
 
     async fn target(&self) -> anyhow::Result<Target> {
         #[cfg(test)]
-        if let Some(fake) = &self.server.around.manners.fake_server {
+        if let Some(fake) = &self.server.context.options.fake_server {
             return Ok(Target::Fake(fake.clone()));
         }
         let mut endpoint = match run_blocking(|| self.server.resolve())? {
@@ -200,7 +204,7 @@ impl Supervisor {
             self.publish(|status| status.warning = Some(warning));
         }
         if net::is_loopback(&endpoint.url) {
-            endpoint.headers.insert(headers::VIA, self.server.around.instance.parse()?);
+            endpoint.headers.insert(headers::VIA, self.server.context.instance.parse()?);
         }
         let redactor = self.server.redactor.clone();
         let credential = match endpoint.signing {
@@ -288,7 +292,7 @@ impl Supervisor {
         let has_changed = !run_blocking_if_large(listing.offer.size(), || listing.is_same_as(&before));
         if let Some(cache) = self.cache.clone().filter(|_| has_changed || self.era != Some(era)) {
             let offer = listing.offer.clone();
-            _ = self.server.around.tasks.spawn_blocking(move || cache.save(era, offer)).await;
+            _ = self.server.context.tasks.spawn_blocking(move || cache.save(era, offer)).await;
         }
         self.era = Some(era);
         if has_changed {
@@ -298,27 +302,27 @@ impl Supervisor {
                 .take(20)
                 .for_each(|warning| tracing::warn!(server = self.server.name(), "{warning}"));
             self.server.status.send_modify(|status| status.listing = Arc::new(listing));
-            self.server.around.outdate_catalogs();
+            self.server.context.outdate_catalogs();
         }
         has_changed
     }
 
     /// Publishes a failure, and returns how long to wait before the next attempt.
-    fn report(&mut self, fault: Fault, lacks: Option<Lack>) -> Duration {
+    fn report(&mut self, fault: UpstreamError, lacks: Option<StartFailure>) -> Duration {
         let before = self.server.status();
         let was_connected = self.connection.is_some();
         let (state, pause) = match &fault {
-            Fault::Auth(AuthFault::NeedsLogin { .. } | AuthFault::NeedsScope { .. }) => {
-                (ServerState::NeedsAuth, PAUSE_AFTER_REFUSAL)
+            UpstreamError::Auth(AuthError::NeedsLogin { .. } | AuthError::NeedsScope { .. }) => {
+                (ServerState::NeedsAuth, BACKOFF_AFTER_REFUSAL)
             }
-            Fault::Auth(AuthFault::TokenRefused(_)) => (ServerState::Failed, PAUSE_AFTER_REFUSAL),
+            UpstreamError::Auth(AuthError::TokenRefused(_)) => (ServerState::Failed, BACKOFF_AFTER_REFUSAL),
             _ => (ServerState::Failed, self.backoff.next_delay()),
         };
 
         self.failures += 1;
         let mut error = fault.redacted(&self.server.redactor);
         if self.failures >= CRASH_LOOP && before.transport == Transport::Stdio && lacks.is_none() {
-            error = Fault::CrashLoop(error.into());
+            error = UpstreamError::CrashLoop(error.into());
         }
         let server = self.server.name().to_owned();
         let text = error.to_string();
@@ -355,21 +359,21 @@ impl Supervisor {
         self.server
             .status
             .send_if_modified(|status| (status.restarts == self.restart).then(|| change(status)).is_some());
-        self.server.around.changes.send_replace(());
+        self.server.context.changes.send_replace(());
     }
 
-    async fn disconnect(&mut self, reason: &'static str, patience: Duration) {
+    async fn disconnect(&mut self, reason: &'static str, time_limit: Duration) {
         if let Some(connection) = self.connection.take() {
-            let closing = self.server.around.tasks.spawn(close(self.server.clone(), connection, reason, patience));
+            let closing = self.server.context.tasks.spawn(close(self.server.clone(), connection, reason, time_limit));
             _ = closing.await;
         }
     }
 }
 
 /// Gives the calls in flight some time, unless the whole gateway is closing, then ends the connection.
-async fn close(server: Arc<Server>, connection: Arc<Connection>, reason: &'static str, patience: Duration) {
+async fn close(server: Arc<Server>, connection: Arc<Connection>, reason: &'static str, time_limit: Duration) {
     connection.channel.mux.retire(reason);
-    _ = server.around.closing.run_until_cancelled(timeout(patience, connection.drain(reason))).await;
+    _ = server.context.closing.run_until_cancelled(timeout(time_limit, connection.drain(reason))).await;
     connection.close(reason).await;
 }
 

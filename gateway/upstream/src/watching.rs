@@ -12,7 +12,7 @@ use serde_json::json;
 use super::connection::Connection;
 use super::{Request, Server};
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const SUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// How many sessions watch each URI.
 pub(crate) type Watched = BTreeMap<String, usize>;
@@ -34,7 +34,7 @@ impl Watch {
         });
         let watch = Self { server: server.clone(), uri: uri.into() };
         if is_first {
-            _ = tokio::time::timeout(PATIENCE, async { tokio::join!(server.reach(), told) }).await;
+            _ = tokio::time::timeout(SUBSCRIBE_TIMEOUT, async { tokio::join!(server.reach(), told) }).await;
         }
         watch
     }
@@ -60,7 +60,7 @@ pub(crate) async fn follow(server: &Server, connection: &Connection) {
             tokio::select! {
                 _ = changes.changed() => {}
                 _ = connection.request(&listen) => {
-                    _ = tokio::time::timeout(10 * PATIENCE, changes.changed()).await;
+                    _ = tokio::time::timeout(10 * SUBSCRIBE_TIMEOUT, changes.changed()).await;
                 }
             }
             continue;
@@ -68,7 +68,7 @@ pub(crate) async fn follow(server: &Server, connection: &Connection) {
         for uri in wanted.symmetric_difference(&subscribed) {
             let method = if wanted.contains(uri) { "resources/subscribe" } else { "resources/unsubscribe" };
             let request = Request::new(method, Object::default().with("uri", Json::of(uri)));
-            _ = connection.request(&Request { limit: Some(PATIENCE), ..request }).await;
+            _ = connection.request(&Request { limit: Some(SUBSCRIBE_TIMEOUT), ..request }).await;
         }
         subscribed = wanted;
         server.subscribed.notify_waiters();

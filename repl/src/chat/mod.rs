@@ -68,7 +68,7 @@ pub(crate) async fn take_turn(app: &mut App, texts: &[&str], limit: Option<Durat
     );
     app.screen.begin_turn();
     let why = tokio::select! {
-        reply = app.attend(&mut reply) => return explain(reply?.stop_reason),
+        reply = app.run_until_reply(&mut reply) => return explain(reply?.stop_reason),
         _ = tokio::signal::ctrl_c() => Exit::INTERRUPTED.into(),
         () = tokio::time::sleep(limit.unwrap_or(Duration::MAX)) => {
             anyhow!("the turn timed out after {}", terminal::duration(limit.unwrap_or_default()))
@@ -77,7 +77,7 @@ pub(crate) async fn take_turn(app: &mut App, texts: &[&str], limit: Option<Durat
     app.screen.interrupt();
     app.link.iter().for_each(|link| link.cancel_turn(&chat));
     tokio::select! {
-        _ = app.attend(reply) => terminal::note("Cancelled."),
+        _ = app.run_until_reply(reply) => terminal::note("Cancelled."),
         _ = tokio::signal::ctrl_c() => {}
     }
     Err(why)
@@ -91,7 +91,7 @@ pub(crate) async fn open(app: &mut App) -> Result<String> {
         Some(id) => load(app, &id, Showing::Nothing).await.map(|()| id),
         None => {
             let reply = app.link().await?.send::<NewSessionResponse>("session/new", session_params()?);
-            let id = app.attend(reply).await?.session_id.to_string();
+            let id = app.run_until_reply(reply).await?.session_id.to_string();
             (app.chat, app.is_chat_open) = (Some(id.clone()), true);
             Ok(id)
         }
@@ -109,7 +109,7 @@ async fn load(app: &mut App, id: &str, showing: Showing) -> Result<()> {
     params["sessionId"] = id.into();
     let reply = app.link().await?.send::<Value>("session/load", params);
     let before = std::mem::replace(&mut app.screen.showing, showing);
-    let loaded = app.attend(reply).await;
+    let loaded = app.run_until_reply(reply).await;
     app.screen.showing = before;
     loaded.map(|_| (app.chat, app.is_chat_open) = (Some(id.into()), true))
 }

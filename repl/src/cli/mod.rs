@@ -1,7 +1,7 @@
 //! Every command, defined once. The shell, the REPL, help and completion all come from here.
 
 mod mcp;
-mod slips;
+mod suggestions;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -16,7 +16,7 @@ use clotho_shared::wire::{IfUnknown, SessionOptions};
 use clotho_shared::{DaemonOptions, Selector, files};
 pub use mcp::McpCommand;
 pub(crate) use mcp::{ConnectArgs, ListArgs, LoginManner, Serving, Target};
-pub(crate) use slips::with_remedy;
+pub(crate) use suggestions::with_remedy;
 
 /// One daemon for your MCP servers and logins, and a REPL to chat with their tools
 #[derive(Debug, Parser)]

@@ -19,7 +19,7 @@ use crate::cli::LoginManner;
 use crate::terminal::{self, Input};
 use crate::{Exit, report};
 
-const BROWSER_PATIENCE: Duration = Duration::from_secs(300);
+const BROWSER_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// Walks through every server that needs a login, and goes on after one that fails.
 pub(crate) async fn log_in_to_all(app: &mut App, manner: LoginManner) -> Result<()> {
@@ -124,7 +124,7 @@ async fn through_browser(
     let address = tokio::select! {
         address = returned => address,
         address = pasted(&mut app.input, &state) => address,
-        () = tokio::time::sleep(BROWSER_PATIENCE) => bail!("the browser did not come back in {}", terminal::duration(BROWSER_PATIENCE)),
+        () = tokio::time::sleep(BROWSER_TIMEOUT) => bail!("the browser did not come back in {}", terminal::duration(BROWSER_TIMEOUT)),
     };
     let outcome = finish(app, server, Some(address)).await;
     if let Some(callback) = callback {

@@ -30,16 +30,16 @@ pub const MAX_ACP_MESSAGE: usize = 2 * MAX_MESSAGE + 4096;
 pub const UPSTREAM_OF: &str = "CLOTHO_UPSTREAM_OF";
 
 /// ACP over a pair of byte streams. The library queues without bound, so a peer that leaves a
-/// message unread for `patience` is cut off.
+/// message unread for `time_limit` is cut off.
 pub fn acp_lines(
     reader: impl AsyncRead + Send + 'static,
     writer: impl AsyncWrite + Send + Unpin + 'static,
-    patience: Duration,
+    time_limit: Duration,
 ) -> Lines<impl Sink<String, Error = io::Error> + Send, impl Stream<Item = io::Result<String>> + Send> {
     let incoming = FramedRead::new(reader, LinesCodec::new_with_max_length(MAX_ACP_MESSAGE));
     let outgoing = futures::sink::unfold(writer, move |mut writer, mut line: String| async move {
         line.push('\n');
-        tokio::time::timeout(patience, writer.write_all(line.as_bytes())).await??;
+        tokio::time::timeout(time_limit, writer.write_all(line.as_bytes())).await??;
         Ok(writer)
     });
     Lines::new(outgoing, incoming.map_err(io::Error::other))

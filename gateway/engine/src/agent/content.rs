@@ -5,7 +5,7 @@ use std::fmt::Write;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use clotho_gateway_base::journal;
-use clotho_gateway_core::View;
+use clotho_gateway_core::Session;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::json::Json;
 use clotho_shared::{Home, files};
@@ -22,8 +22,8 @@ const SIGNATURES: [(&[u8], &str); 4] =
     [(b"\x89PNG", "image/png"), (b"\xFF\xD8\xFF", "image/jpeg"), (b"GIF8", "image/gif"), (b"RIFF", "image/webp")];
 
 /// Returns whether there were any.
-pub(super) fn blank_secrets(parts: &mut [Part], view: &View) -> bool {
-    let (redactor, mut had_any) = (view.redactor(), false);
+pub(super) fn blank_secrets(parts: &mut [Part], session: &Session) -> bool {
+    let (redactor, mut had_any) = (session.redactor(), false);
     for part in parts {
         let Part::Text { text } = part else { continue };
         let safe = redactor.apply(text);

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clotho_gateway_base::caller::Caller;
-use clotho_gateway_core::{STARTUP_PATIENCE, View};
+use clotho_gateway_core::{STARTUP_TIMEOUT, Session};
 use clotho_shared::bail_usage;
 use clotho_shared::text::did_you_mean;
 use clotho_shared::wire::PromptInfo;
@@ -13,17 +13,19 @@ use super::{Part, text_of};
 
 const MAX_MENTIONS: usize = 20;
 
-pub async fn expand_mentions(view: &View, typed: &str, caller: &dyn Caller) -> Result<Vec<Part>> {
-    let members = view.members();
+pub async fn expand_mentions(session: &Session, typed: &str, caller: &dyn Caller) -> Result<Vec<Part>> {
+    let members = session.members();
     let after_server = |text: &str| {
         members.iter().find_map(|member| {
             Some((member.name.clone(), text.strip_prefix(&member.name)?.strip_prefix(':')?.to_owned()))
         })
     };
     if let Some((server, rest)) = typed.trim().strip_prefix('/').and_then(after_server) {
-        view.settle(STARTUP_PATIENCE, |member| member.name == server, |names| caller.waiting_for(names)).await;
-        let mut parts = prompt(view, &server, &rest, caller).await?;
-        blank_secrets(&mut parts, view);
+        session
+            .wait_for_startup(STARTUP_TIMEOUT, |member| member.name == server, |names| caller.waiting_for(names))
+            .await;
+        let mut parts = prompt(session, &server, &rest, caller).await?;
+        blank_secrets(&mut parts, session);
         return Ok(parts);
     }
     let mut parts = vec![Part::text(typed)];
@@ -36,27 +38,28 @@ pub async fn expand_mentions(view: &View, typed: &str, caller: &dyn Caller) -> R
     }
     for (server, uri) in mentions {
         let read =
-            view.read_resource(&server, uri.trim_end_matches([',', '.', ';', ':', '?', '!', ')']), caller).await?;
+            session.read_resource(&server, uri.trim_end_matches([',', '.', ';', ':', '?', '!', ')']), caller).await?;
         parts.extend(read.to_value_lossy()["contents"].as_array().into_iter().flatten().flat_map(parts_of_resource));
     }
-    blank_secrets(&mut parts[1..], view);
+    blank_secrets(&mut parts[1..], session);
     Ok(parts)
 }
 
-async fn prompt(view: &View, server: &str, typed: &str, caller: &dyn Caller) -> Result<Vec<Part>> {
+async fn prompt(session: &Session, server: &str, typed: &str, caller: &dyn Caller) -> Result<Vec<Part>> {
     let (name, words) = typed.split_once(char::is_whitespace).unwrap_or((typed, ""));
-    let mut prompts = view.offers().prompts;
+    let mut prompts = session.offers().prompts;
     prompts.retain(|prompt| prompt.server == server);
     let Some(known) = prompts.iter().find(|prompt| prompt.name == name) else {
         let hint = did_you_mean(name, prompts.iter().map(|prompt| prompt.name.as_str()));
         bail_usage!(
             "{}",
-            view.member(server)?
+            session
+                .member(server)?
                 .problem()
                 .unwrap_or_else(|| format!("{server} has no prompt `{name}`{hint}; /prompts lists them"))
         );
     };
-    let result = view.get_prompt(server, name, &arguments(known, words)?, caller).await?.to_value_lossy();
+    let result = session.get_prompt(server, name, &arguments(known, words)?, caller).await?.to_value_lossy();
     let of_message = |message: &Value| match (message["role"] == "assistant", parts_of_block(&message["content"])) {
         (true, parts) => vec![Part::text(format!("An earlier answer of yours:\n{}", text_of(&parts)))],
         (false, parts) => parts,

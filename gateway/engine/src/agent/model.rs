@@ -1,7 +1,7 @@
 //! A profile with everything filled in that a request to its model needs.
 
 use anyhow::{Context, Result, bail};
-use clotho_gateway_core::View;
+use clotho_gateway_core::Session;
 use clotho_shared::profiles::{Profile, Profiles, Provider};
 use clotho_shared::variables::Environment;
 use clotho_shared::wire::SessionOptions;
@@ -34,16 +34,16 @@ pub struct Tuning {
 
 impl Model {
     /// The model that the options ask for; `None` if none is set up.
-    pub fn choose(view: &View, options: &SessionOptions) -> Result<Option<Self>> {
+    pub fn choose(session: &Session, options: &SessionOptions) -> Result<Option<Self>> {
         let profiles =
-            view.hub.home.as_ref().map(|home| Profiles::load(&home.profiles())).transpose()?.unwrap_or_default();
-        let variables = view.model_variables();
+            session.gateway.home.as_ref().map(|home| Profiles::load(&home.profiles())).transpose()?.unwrap_or_default();
+        let variables = session.model_variables();
         let profile = profiles.choose(options.profile.as_deref(), options.model.as_deref(), &variables)?;
         profile.map(|profile| Self::of(profile, &variables)).transpose()
     }
 
-    pub fn require(view: &View, options: &SessionOptions) -> Result<Self> {
-        Self::choose(view, options)?
+    pub fn require(session: &Session, options: &SessionOptions) -> Result<Self> {
+        Self::choose(session, options)?
             .context("no model is set up; run `clotho profile add`, or export ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY")
     }
 

@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use clotho_gateway_core::{Catalog, FLOW_TOOL, Finder, Found, Grant, Output, Tool, View};
+use clotho_gateway_core::{Catalog, FLOW_TOOL, Found, Grant, Output, SearchTools, Session, Tool};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::json::Json;
 use serde_json::Value;
 
-use super::assignment::Submission;
 use super::provider::ToolSpec;
 use super::transcript::estimate_tokens;
 use super::turn::Turn;
+use super::turn_options::Submission;
 use super::{Model, ToolUse, schema};
 use crate::pipeline;
 
@@ -23,7 +23,7 @@ pub(super) struct Toolbox<'a> {
     pub(super) searched: usize,
     listed: HashMap<String, Listed>,
     catalog: Arc<Catalog>,
-    view: &'a View,
+    session: &'a Session,
     grant: &'a Grant,
     submission: Option<(&'a Submission, Renamed)>,
 }
@@ -38,8 +38,8 @@ struct Listed {
 
 impl<'a> Toolbox<'a> {
     pub(super) fn new(turn: &Turn<'a>) -> Self {
-        let &Turn { view, grant, model, assignment, .. } = turn;
-        let catalog = view.catalog();
+        let &Turn { session, grant, model, turn_options, .. } = turn;
+        let catalog = session.catalog();
         let offered: Vec<_> =
             catalog.tools.iter().filter(|tool| grant.covers(&tool.identity) && tool.is_available()).cloned().collect();
         let mut toolbox = Self {
@@ -48,11 +48,11 @@ impl<'a> Toolbox<'a> {
             searched: 0,
             listed: HashMap::new(),
             catalog,
-            view,
+            session,
             grant,
             submission: None,
         };
-        if let Some(submission) = &assignment.submission {
+        if let Some(submission) = &turn_options.submission {
             let schema::Adapted { schema, renamed } = schema::adapt(&submission.schema, model.provider);
             let description = "Hands in your result, and ends your work.".into();
             toolbox.add("built-in", ToolSpec { name: Submission::TOOL.into(), description, schema });
@@ -61,7 +61,7 @@ impl<'a> Toolbox<'a> {
         let (local, remote): (Vec<_>, Vec<_>) = offered.into_iter().partition(|tool| tool.server().is_none());
         local.iter().for_each(|tool| toolbox.list(tool, model));
 
-        if view.offers_shortcut(FLOW_TOOL, grant) {
+        if session.offers_shortcut(FLOW_TOOL, grant) {
             toolbox.add("built-in", ToolSpec::of(&pipeline::definitions()[0]));
         }
         let size =
@@ -73,7 +73,7 @@ impl<'a> Toolbox<'a> {
         } else {
             toolbox.searched = remote.len();
             // A chat asks leave for the tool inside a call, so it has no use for the third.
-            for definition in &toolbox.finder().definitions()[..2] {
+            for definition in &toolbox.search_tools().definitions()[..2] {
                 toolbox.add("search", ToolSpec::of(definition));
             }
         }
@@ -109,8 +109,8 @@ impl<'a> Toolbox<'a> {
             restore(renamed);
             return Found::Call(tool.clone(), Json::of(&arguments));
         }
-        let finder = self.finder();
-        let found = (self.searched > 0).then(|| finder.handle(&call.name, &Json::of(&arguments))).flatten();
+        let search_tools = self.search_tools();
+        let found = (self.searched > 0).then(|| search_tools.handle(&call.name, &Json::of(&arguments))).flatten();
         found.unwrap_or_else(|| match self.catalog.get(&call.name).filter(|tool| self.grant.covers(&tool.identity)) {
             // Once it has found a tool, a model often calls it by name.
             Some(tool) if self.searched > 0 => Found::Call(tool.clone(), Json::of(&arguments)),
@@ -119,14 +119,14 @@ impl<'a> Toolbox<'a> {
                     clotho_shared::text::did_you_mean(&call.name, self.specs.iter().map(|spec| spec.name.as_str()));
                 let problem = [format!("There is no tool `{}`{hint}.", call.name)]
                     .into_iter()
-                    .chain(self.view.missing(self.grant));
+                    .chain(self.session.missing(self.grant));
                 Found::Answer(Output::failure(problem.collect::<Vec<_>>().join("\n")))
             }
         })
     }
 
-    fn finder(&self) -> Finder<'_> {
-        Finder { view: self.view, catalog: &self.catalog, grant: self.grant }
+    fn search_tools(&self) -> SearchTools<'_> {
+        SearchTools { session: self.session, catalog: &self.catalog, grant: self.grant }
     }
 
     fn list(&mut self, tool: &Arc<Tool>, model: &Model) {
@@ -134,7 +134,7 @@ impl<'a> Toolbox<'a> {
             schema::adapt(&tool.definition.input_schema.to_value_lossy(), model.provider);
         let name = tool.identity.exposed.clone();
         // A denied tool takes no room in the window. A model that tries it all the same is told why.
-        if !self.view.always_refuses(&tool.identity) {
+        if !self.session.always_refuses(&tool.identity) {
             let spec = ToolSpec { name: name.clone(), description: describe(tool), schema };
             self.add(tool.identity.server.as_deref().unwrap_or("built-in"), spec);
         }

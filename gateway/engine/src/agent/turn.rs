@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use clotho_gateway_base::caller::Caller;
-use clotho_gateway_core::{Call, FLOW_TOOL, Found, Grant, STARTUP_PATIENCE, Tool, View};
+use clotho_gateway_core::{Call, FLOW_TOOL, Found, Grant, STARTUP_TIMEOUT, Session, Tool};
 use clotho_gateway_upstream::Reply;
 use clotho_shared::json::Json;
 use clotho_shared::wire::{ContextUse, Tokens};
@@ -12,13 +12,13 @@ use futures::StreamExt;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::assignment::Assignment;
-use super::briefing::Briefing;
 use super::compaction::compact;
 use super::content::{Page, blank_secrets, fit, parts_of_result};
 use super::provider::{Completion, ErrorKind, ModelClient, Question};
+use super::system_prompt::SystemPrompt;
 use super::toolbox::Toolbox;
 use super::transcript::{Answer, estimate_tokens};
+use super::turn_options::TurnOptions;
 use super::{Chat, Entry, Model, Part, ToolUse, text_of};
 use crate::pipeline::Pipeline;
 
@@ -30,7 +30,7 @@ const RUNS_ALONE: [&str; 4] = ["bash", "edit", "write", FLOW_TOOL];
 const BLANKED: &str = "[Each [secret] above stands for a credential. Edit around it, and never write it into a file.]";
 
 /// Whoever watches a turn.
-pub trait Audience: Send + Sync {
+pub trait TurnObserver: Send + Sync {
     fn show(&self, update: Update);
 
     /// The caller that one of the model's calls reports to; with `None`, the turn itself.
@@ -57,22 +57,22 @@ pub enum Ending {
 }
 
 pub struct Turn<'a> {
-    pub view: &'a View,
+    pub session: &'a Session,
     pub grant: &'a Grant,
     pub model: &'a Model,
-    pub audience: &'a dyn Audience,
-    pub assignment: &'a Assignment,
+    pub observer: &'a dyn TurnObserver,
+    pub turn_options: &'a TurnOptions,
 }
 
 impl Turn<'_> {
     /// However it ends, it leaves a chat that the next turn can go on with.
     pub async fn run(&self, chat: &mut Chat, message: Vec<Part>, cancel: &CancellationToken) -> Result<Ending> {
-        let _busy = self.view.hub.busy();
+        let _busy = self.session.gateway.busy();
         let unsaved = Mutex::new(String::new());
         let outcome = cancel.run_until_cancelled(self.take_steps(chat, message, &unsaved)).await;
         let why = "The call was cancelled before it returned.";
         for id in chat.answer_open_calls(why).await? {
-            self.audience.show(Update::CallEnded { id: &id, is_error: true, text: why });
+            self.observer.show(Update::CallEnded { id: &id, is_error: true, text: why });
         }
         let text = unsaved.into_inner();
         if !text.trim().is_empty() {
@@ -82,13 +82,15 @@ impl Turn<'_> {
     }
 
     pub async fn compact(&self, chat: &mut Chat) -> Result<()> {
-        let _busy = self.view.hub.busy();
+        let _busy = self.session.gateway.busy();
         compact(chat, &ModelClient::new(self.model).await?, self.model.window, 0).await.map(drop)
     }
 
     pub fn measure(&self, chat: &Chat) -> ContextUse {
-        let briefing =
-            Briefing::new(self.view, self.grant).parts.into_iter().map(|(label, text)| (label, estimate_tokens(&text)));
+        let system_prompt = SystemPrompt::new(self.session, self.grant)
+            .parts
+            .into_iter()
+            .map(|(label, text)| (label, estimate_tokens(&text)));
         let tools = Toolbox::new(self).costs.into_iter().map(|(owner, tokens)| (format!("{owner} tools"), tokens));
         let (results, messages): (Vec<_>, Vec<_>) =
             chat.entries().iter().partition(|entry| matches!(entry, Entry::Result { .. }));
@@ -97,18 +99,18 @@ impl Turn<'_> {
         ContextUse {
             model: self.model.label(),
             window: self.model.window,
-            parts: briefing.chain(tools).chain(said).collect(),
+            parts: system_prompt.chain(tools).chain(said).collect(),
         }
     }
 
     async fn take_steps(&self, chat: &mut Chat, message: Vec<Part>, unsaved: &Mutex<String>) -> Result<Ending> {
         self.await_servers().await?;
-        let (briefing, toolbox) = (Briefing::new(self.view, self.grant), Toolbox::new(self));
+        let (system_prompt, toolbox) = (SystemPrompt::new(self.session, self.grant), Toolbox::new(self));
         let tools = toolbox.specs.iter().map(|spec| spec.name.clone()).collect();
-        self.audience.show(Update::Offered { tools, lacked: self.view.missing(self.grant) });
-        briefing.warnings.iter().for_each(|warning| self.audience.show(Update::Warning(warning)));
+        self.observer.show(Update::Offered { tools, lacked: self.session.missing(self.grant) });
+        system_prompt.warnings.iter().for_each(|warning| self.observer.show(Update::Warning(warning)));
         if toolbox.searched > 0 && chat.entries().is_empty() {
-            self.audience.show(Update::Warning(&format!(
+            self.observer.show(Update::Warning(&format!(
                 "{} tools are too many to list for this model, so it searches them",
                 toolbox.searched
             )));
@@ -116,12 +118,12 @@ impl Turn<'_> {
         // Two bytes to a token of the window is about half of it.
         chat.push(Entry::User { parts: self.fit("your message", message, self.model.window * 2) }).await?;
 
-        let (system, client) = (briefing.text(self.assignment), ModelClient::new(self.model).await?);
+        let (system, client) = (system_prompt.text(self.turn_options), ModelClient::new(self.model).await?);
         let fixed_tokens = estimate_tokens(&system) + toolbox.costs.values().sum::<usize>();
         let estimate = |chat: &Chat| fixed_tokens + chat.entries().iter().map(Entry::tokens).sum::<usize>();
         // By how much the provider's last count passed our estimate.
         let mut undercount = 0;
-        for _ in 0..self.assignment.max_steps.unwrap_or(MAX_STEPS) {
+        for _ in 0..self.turn_options.max_steps.unwrap_or(MAX_STEPS) {
             if estimate(chat) + undercount > self.model.window * 4 / 5 {
                 self.make_room(chat, &client).await?;
             }
@@ -134,19 +136,19 @@ impl Turn<'_> {
             if !calls.is_empty() || !answer.text.trim().is_empty() {
                 chat.push(Entry::Assistant(answer)).await?;
             } else if !is_cut_short && !is_refused {
-                self.audience.show(Update::Warning("the model gave an empty answer"));
+                self.observer.show(Update::Warning("the model gave an empty answer"));
             }
             let counted = tokens.and_then(|tokens| usize::try_from(tokens.total).ok());
             undercount = counted.unwrap_or_default().saturating_sub(estimate(chat));
             let (used, spent) = (counted.unwrap_or_else(|| estimate(chat)), tokens.unwrap_or_default());
-            self.audience.show(Update::Usage { used, window: self.model.window, spent });
+            self.observer.show(Update::Usage { used, window: self.model.window, spent });
             match (is_cut_short, is_refused) {
                 (true, _) => return Ok(Ending::OutOfTokens),
                 (_, true) => return Ok(Ending::Refused),
                 _ if calls.is_empty() => return Ok(Ending::Done),
                 _ => self.run_calls(chat, &toolbox, &calls).await?,
             }
-            if self.assignment.submission.as_ref().is_some_and(|submission| submission.result().is_some()) {
+            if self.turn_options.submission.as_ref().is_some_and(|submission| submission.result().is_some()) {
                 return Ok(Ending::Done);
             }
         }
@@ -154,16 +156,16 @@ impl Turn<'_> {
     }
 
     async fn await_servers(&self) -> Result<()> {
-        let caller = self.audience.caller(None);
+        let caller = self.observer.caller(None);
         let is_granted = |name: &str, prefix: &str| self.grant.may_cover_server(name, prefix);
-        self.view
-            .settle(
-                STARTUP_PATIENCE,
+        self.session
+            .wait_for_startup(
+                STARTUP_TIMEOUT,
                 |member| is_granted(&member.name, member.prefix()),
                 |names| caller.waiting_for(names),
             )
             .await;
-        self.view
+        self.session
             .await_required(self.grant, &*caller)
             .await
             .map_err(|problem| anyhow!("{problem}, so the turn was not started"))
@@ -181,7 +183,7 @@ impl Turn<'_> {
             if let Update::Text(text) = update {
                 unsaved.lock().push_str(text);
             }
-            self.audience.show(update);
+            self.observer.show(update);
         };
         let tools = &toolbox.specs;
         match client.ask(Question { system, entries: chat.entries(), tools }, &show).await {
@@ -190,7 +192,7 @@ impl Turn<'_> {
                 if !compact(chat, client, chat.entries().iter().map(Entry::tokens).sum::<usize>().max(1000), 0).await? {
                     return Err(error.into());
                 }
-                self.audience.show(Update::Warning("the chat was too long for the model, so it was summarised"));
+                self.observer.show(Update::Warning("the chat was too long for the model, so it was summarised"));
                 Ok(client.ask(Question { system, entries: chat.entries(), tools }, &show).await?)
             }
             outcome => Ok(outcome?),
@@ -199,7 +201,7 @@ impl Turn<'_> {
 
     async fn make_room(&self, chat: &mut Chat, client: &ModelClient<'_>) -> Result<()> {
         if compact(chat, client, self.model.window, self.model.window / 4).await? {
-            self.audience
+            self.observer
                 .show(Update::Warning("the chat was near the model's limit, so its older part was summarised"));
         }
         Ok(())
@@ -223,37 +225,37 @@ impl Turn<'_> {
         let (mut parts, is_error) = match toolbox.resolve(call) {
             Found::Answer(_) if call.name == FLOW_TOOL && toolbox.offers(FLOW_TOOL) => {
                 let arguments = &Json::of(&call.arguments);
-                self.audience.show(Update::CallBegan { id, tool: FLOW_TOOL, arguments });
+                self.observer.show(Update::CallBegan { id, tool: FLOW_TOOL, arguments });
                 self.run_pipeline(call, arguments).await
             }
             Found::Answer(output) => {
-                self.audience.show(Update::CallBegan { id, tool: &call.name, arguments: &Json::of(&call.arguments) });
+                self.observer.show(Update::CallBegan { id, tool: &call.name, arguments: &Json::of(&call.arguments) });
                 (parts_of_result(&output.0), Reply::of(output.0).is_error)
             }
             Found::Call(tool, arguments) => {
-                self.audience.show(Update::CallBegan { id, tool: &tool.identity.exposed, arguments: &arguments });
+                self.observer.show(Update::CallBegan { id, tool: &tool.identity.exposed, arguments: &arguments });
                 self.call_tool(call, &tool, arguments).await
             }
         };
-        let had_secrets = blank_secrets(&mut parts, self.view);
+        let had_secrets = blank_secrets(&mut parts, self.session);
         let mut parts = self.fit(&format!("the result of {}", call.name), parts, self.result_budget());
         parts.extend(had_secrets.then(|| Part::text(BLANKED)));
-        self.audience.show(Update::CallEnded { id, is_error, text: &text_of(&parts) });
+        self.observer.show(Update::CallEnded { id, is_error, text: &text_of(&parts) });
         Entry::Result { id: id.into(), parts, is_error }
     }
 
     async fn call_tool(&self, call: &ToolUse, tool: &Arc<Tool>, mut arguments: Json) -> (Vec<Part>, bool) {
-        let page = (tool.identity.uncut == "read").then(|| Page::bound(&mut arguments));
-        let caller = self.audience.caller(Some(call));
+        let page = (tool.identity.qualified == "read").then(|| Page::bound(&mut arguments));
+        let caller = self.observer.caller(Some(call));
         // Named by server and tool, since an exposed name can pass to another tool during a turn.
         let reply = match self
-            .view
+            .session
             .call(Call {
                 tool: &tool.identity.dotted,
                 arguments,
                 caller: &*caller,
                 grant: self.grant,
-                passing: Default::default(),
+                passthrough: Default::default(),
             })
             .await
         {
@@ -273,10 +275,10 @@ impl Turn<'_> {
     }
 
     async fn run_pipeline(&self, call: &ToolUse, arguments: &Json) -> (Vec<Part>, bool) {
-        let caller = &*self.audience.caller(Some(call));
-        let output = Pipeline { view: self.view, grant: self.grant, caller }.handle(FLOW_TOOL, arguments).await;
+        let caller = &*self.observer.caller(Some(call));
+        let output = Pipeline { session: self.session, grant: self.grant, caller }.handle(FLOW_TOOL, arguments).await;
         let reply = Reply::of(output.map_or(Json::NULL, |output| output.0));
-        (vec![Part::text(self.view.redact(&reply.text().unwrap_or_default()))], reply.is_error)
+        (vec![Part::text(self.session.redact(&reply.text().unwrap_or_default()))], reply.is_error)
     }
 
     /// One byte to a token of the window is about a quarter of it.
@@ -285,8 +287,8 @@ impl Turn<'_> {
     }
 
     fn fit(&self, what: &str, parts: Vec<Part>, budget: usize) -> Vec<Part> {
-        let (parts, note) = fit(parts, budget, self.view.hub.home.as_ref());
-        note.into_iter().for_each(|note| self.audience.show(Update::Warning(&format!("{what} was {note}"))));
+        let (parts, note) = fit(parts, budget, self.session.gateway.home.as_ref());
+        note.into_iter().for_each(|note| self.observer.show(Update::Warning(&format!("{what} was {note}"))));
         parts
     }
 }

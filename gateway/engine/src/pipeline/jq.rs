@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clotho_gateway_base::process::{ProcessGroup, output_of};
-use clotho_gateway_upstream::Surroundings;
+use clotho_gateway_upstream::UpstreamContext;
 use clotho_shared::UsageError;
 use clotho_shared::json::Json;
 use clotho_shared::text::one_line;
@@ -24,7 +24,7 @@ use super::select::{is_path_char, select};
 const MAX_SECONDS: u64 = 10;
 const MAX_MEMORY: u64 = 1 << 30;
 
-pub(super) async fn run(program: &str, input: &Json, around: &Surroundings) -> Result<Json> {
+pub(super) async fn run(program: &str, input: &Json, context: &UpstreamContext) -> Result<Json> {
     let (program, is_path) = (program.trim(), program.trim().chars().all(is_path_char) && !program.contains(".."));
     if is_path && program.starts_with('.') {
         let picked = select(input, program);
@@ -33,7 +33,7 @@ pub(super) async fn run(program: &str, input: &Json, around: &Surroundings) -> R
         }
     }
     let late = |_| anyhow!("jq passed its time limit of {MAX_SECONDS} s");
-    match tokio::time::timeout(Duration::from_secs(MAX_SECONDS), in_a_process(program, input, around))
+    match tokio::time::timeout(Duration::from_secs(MAX_SECONDS), in_a_process(program, input, context))
         .await
         .map_err(late)?
     {
@@ -43,11 +43,11 @@ pub(super) async fn run(program: &str, input: &Json, around: &Surroundings) -> R
     }
 }
 
-async fn in_a_process(program: &str, input: &Json, around: &Surroundings) -> Result<Json> {
-    let executable = around.executable.as_deref().context("jq needs the path of the clotho executable")?;
+async fn in_a_process(program: &str, input: &Json, context: &UpstreamContext) -> Result<Json> {
+    let executable = context.executable.as_deref().context("jq needs the path of the clotho executable")?;
     let mut command = tokio::process::Command::new(executable);
     command.arg("run-jq").env_clear().stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let (mut child, _group) = ProcessGroup::spawn(&mut command, &around.reaper).context("cannot start jq")?;
+    let (mut child, _group) = ProcessGroup::spawn(&mut command, &context.reaper).context("cannot start jq")?;
     let job = [Json::of(program).as_bytes(), b"\n", input.as_bytes()].concat();
     child.stdin.take().context("no pipe")?.write_all(&job).await?;
     let ended = output_of(child, MAX_VALUE).await.context("jq was stopped")?;

@@ -9,7 +9,7 @@ use clotho_shared::text::{did_you_mean, one_line};
 
 use super::registry::{CORE, verb_hints, verbs};
 use super::run::Pipeline;
-use super::syntax::{MAX_NESTING, Slip, Word};
+use super::syntax::{MAX_NESTING, SyntaxError, Word};
 
 pub(super) struct Plan<'a> {
     /// The `tee` and `each` that go before the verb, outermost first.
@@ -36,7 +36,7 @@ pub(super) enum Verb {
 }
 
 impl Pipeline<'_> {
-    pub(super) async fn plan<'w>(&self, words: &[Word<'w>]) -> Result<Plan<'w>, Slip> {
+    pub(super) async fn plan<'w>(&self, words: &[Word<'w>]) -> Result<Plan<'w>, SyntaxError> {
         let wrapper = |word: &Word| match word.as_text().as_str() {
             "tee" => Some(Wrapper::Tee),
             "each" => Some(Wrapper::Each),
@@ -44,23 +44,23 @@ impl Pipeline<'_> {
         };
         let wrappers: Vec<_> = words.iter().map_while(wrapper).collect();
         let Some((word, args)) = words[wrappers.len()..].split_first().filter(|_| wrappers.len() <= MAX_NESTING) else {
-            return Err(Slip::at(
+            return Err(SyntaxError::at(
                 words[0].offset,
                 format!("tee and each need a verb after them, and nest to a limit of {MAX_NESTING}"),
             ));
         };
         let name = word.as_text();
-        let verb = self.find_verb(&name).await.map_err(|problem| Slip::at(word.offset, problem))?;
+        let verb = self.find_verb(&name).await.map_err(|problem| SyntaxError::at(word.offset, problem))?;
         let args = match (&verb, args) {
             (Verb::Tool(_), [arguments]) => vec![arguments.as_arguments()?],
             (Verb::Tool(_), [first, extra, ..]) => {
                 first.as_arguments()?;
-                return Err(Slip::at(extra.offset, "a tool takes only one JSON object"));
+                return Err(SyntaxError::at(extra.offset, "a tool takes only one JSON object"));
             }
             (Verb::Get | Verb::Jq | Verb::Read | Verb::Write, [])
             | (Verb::Jq | Verb::Read | Verb::Write, [_, _, ..]) => {
                 let hint = CORE.iter().find(|(core, ..)| *core == name).map_or("", |(_, hints, _)| hints[0]);
-                return Err(Slip::at(word.offset, format!("{name} takes one {hint}, in single quotes")));
+                return Err(SyntaxError::at(word.offset, format!("{name} takes one {hint}, in single quotes")));
             }
             _ => args.to_vec(),
         };
@@ -68,7 +68,7 @@ impl Pipeline<'_> {
     }
 
     async fn find_verb(&self, name: &str) -> Result<Verb, String> {
-        let is_granted = || self.view.catalog().get(name).is_some_and(|tool| self.grant.covers(&tool.identity));
+        let is_granted = || self.session.catalog().get(name).is_some_and(|tool| self.grant.covers(&tool.identity));
         match name {
             "get" | "read" | "write" if !is_granted() => {
                 Err(format!("`{name}` is a built-in that this caller was not granted; name it in its toolset"))
@@ -88,19 +88,23 @@ impl Pipeline<'_> {
 
     async fn find_tool(&self, name: &str) -> Result<Arc<Tool>, String> {
         // A plugin's verb has no prefix to say which plugin to wait for.
-        let is_unknown = || self.view.catalog().get(name).is_none() && self.plugin_verb(name).is_none();
-        self.view
-            .settle(Duration::MAX, |member| member.is_plugin() && is_unknown(), |names| self.caller.waiting_for(names))
+        let is_unknown = || self.session.catalog().get(name).is_none() && self.plugin_verb(name).is_none();
+        self.session
+            .wait_for_startup(
+                Duration::MAX,
+                |member| member.is_plugin() && is_unknown(),
+                |names| self.caller.waiting_for(names),
+            )
             .await;
         if let Some(tool) = self.plugin_verb(name) {
             return Ok(tool);
         }
-        self.view.find(name, self.grant, self.caller).await.map_err(|error| {
+        self.session.find(name, self.grant, self.caller).await.map_err(|error| {
             let CallError::NoSuchTool(_) = error else { return error.to_string() };
-            let known = verbs(self.view, self.grant, None);
+            let known = verbs(self.session, self.grant, None);
             let hint = run_blocking(|| did_you_mean(name, known.iter().map(|verb| verb.name.as_str())));
             let plugins = self
-                .view
+                .session
                 .members()
                 .into_iter()
                 .filter(|member| member.is_plugin() && self.grant.may_cover_server(&member.name, member.prefix()));
@@ -114,6 +118,6 @@ impl Pipeline<'_> {
         let is_it = |tool: &&Arc<Tool>| {
             tool.identity.own == name && self.grant.covers(&tool.identity) && verb_hints(tool).is_some()
         };
-        self.view.catalog().tools.iter().find(is_it).cloned()
+        self.session.catalog().tools.iter().find(is_it).cloned()
     }
 }

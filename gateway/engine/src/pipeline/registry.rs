@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use clotho_gateway_core::{Grant, Tool, View};
+use clotho_gateway_core::{Grant, Session, Tool};
 use clotho_shared::text::one_line;
 use clotho_shared::wire::VerbInfo;
 use serde::Deserialize;
@@ -37,12 +37,12 @@ pub(super) fn verb_hints(tool: &Tool) -> Option<Hints> {
 }
 
 /// Every verb in brief, or the best few for a query with their schemas.
-pub fn verbs(view: &View, grant: &Grant, query: Option<&str>) -> Vec<VerbInfo> {
-    let (catalog, query) = (view.catalog(), query.map(str::trim).filter(|query| !query.is_empty()));
+pub fn verbs(session: &Session, grant: &Grant, query: Option<&str>) -> Vec<VerbInfo> {
+    let (catalog, query) = (session.catalog(), query.map(str::trim).filter(|query| !query.is_empty()));
     let is_named =
         |name: &str| query.is_none_or(|query| query.split_whitespace().any(|word| word.eq_ignore_ascii_case(name)));
     let is_usable =
-        |name: &str| catalog.get(name).is_none_or(|tool| tool.server().is_some() || view.shows(tool, grant));
+        |name: &str| catalog.get(name).is_none_or(|tool| tool.server().is_some() || session.shows(tool, grant));
     let core =
         CORE.into_iter().filter(|(name, ..)| is_named(name) && is_usable(name)).map(|(name, hints, description)| {
             VerbInfo {
@@ -58,7 +58,8 @@ pub fn verbs(view: &View, grant: &Grant, query: Option<&str>) -> Vec<VerbInfo> {
         Some(query) => (catalog.search(query).collect(), MAX_FOUND),
         None => (catalog.tools.iter().collect(), usize::MAX),
     };
-    let tools = tools.into_iter().filter(|tool| !is_core(&tool.identity.uncut) && view.shows(tool, grant)).take(limit);
+    let tools =
+        tools.into_iter().filter(|tool| !is_core(&tool.identity.qualified) && session.shows(tool, grant)).take(limit);
     core.chain(tools.map(|tool| describe(tool, query.is_some()))).collect()
 }
 

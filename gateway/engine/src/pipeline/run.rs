@@ -5,7 +5,7 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
 use clotho_gateway_base::caller::{Approval, Caller, CallerId, Verdict};
-use clotho_gateway_core::{Call, CallError, Grant, View};
+use clotho_gateway_core::{Call, CallError, Grant, Session};
 use clotho_gateway_upstream::Reply;
 use clotho_shared::json::{Json, Object};
 use clotho_shared::rpc::RpcError;
@@ -26,7 +26,7 @@ const MAX_ITEMS: usize = 10_000;
 const MAX_AT_ONCE: usize = 8;
 
 pub struct Pipeline<'a> {
-    pub view: &'a View,
+    pub session: &'a Session,
     pub grant: &'a Grant,
     pub caller: &'a dyn Caller,
 }
@@ -72,11 +72,11 @@ impl Outcome {
 
 impl Pipeline<'_> {
     pub async fn run(&self, script: &str, mut value: Json, limit: Option<Duration>) -> Outcome {
-        let (_busy, began, mut trace) = (self.view.hub.busy(), Instant::now(), Vec::new());
+        let (_busy, began, mut trace) = (self.session.gateway.busy(), Instant::now(), Vec::new());
         let ran = self.run_steps(script, &mut value, &mut trace, limit.unwrap_or(DEFAULT_TIME_LIMIT)).await;
         // toolflow counts its own verbs as a plugin.
         let plugins =
-            1 + self.view.members().iter().filter(|member| member.is_plugin() && member.state().works()).count();
+            1 + self.session.members().iter().filter(|member| member.is_plugin() && member.state().works()).count();
         let meta = Object::default()
             .with("trace", Json::of(&trace))
             .with("durationMs", Json::of(&began.elapsed().as_millis()))
@@ -186,7 +186,7 @@ impl Pipeline<'_> {
                 let text = input.as_str().context("json needs the current value to be a string")?;
                 Json::parse(text.trim_start_matches('\u{feff}').to_owned()).context("the text is not JSON")
             }
-            Verb::Jq => jq::run(&text("a jq program")?, &input, self.view.hub.around()).await,
+            Verb::Jq => jq::run(&text("a jq program")?, &input, self.session.gateway.upstream()).await,
             Verb::Get => {
                 let arguments = Object::default().with("url", Json::of(&text("a URL")?));
                 self.call("get", arguments.with("headers", args.get(1).cloned().unwrap_or(Json::NULL)).to_json()).await
@@ -225,7 +225,7 @@ impl Pipeline<'_> {
 
     async fn reply_of(&self, tool: &str, arguments: Json) -> Result<Reply> {
         let (caller, grant) = (&StepCaller(self.caller), self.grant);
-        let reply = self.view.call(Call { tool, arguments, caller, grant, passing: Default::default() }).await?;
+        let reply = self.session.call(Call { tool, arguments, caller, grant, passthrough: Default::default() }).await?;
         reply.succeeded().with_context(|| format!("{tool} failed"))
     }
 }

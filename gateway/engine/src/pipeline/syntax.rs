@@ -37,12 +37,12 @@ enum Piece {
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
-pub struct Slip {
+pub struct SyntaxError {
     offset: usize,
     message: String,
 }
 
-impl Slip {
+impl SyntaxError {
     pub(super) fn at(offset: usize, message: impl Into<String>) -> Self {
         Self { offset, message: message.into() }
     }
@@ -57,9 +57,9 @@ impl Slip {
     }
 }
 
-pub fn parse(script: &str) -> Result<Vec<Step<'_>>, Slip> {
+pub fn parse(script: &str) -> Result<Vec<Step<'_>>, SyntaxError> {
     if script.len() > MAX_SCRIPT {
-        return Err(Slip::at(0, format!("the script is longer than the limit of {} MiB", MAX_SCRIPT >> 20)));
+        return Err(SyntaxError::at(0, format!("the script is longer than the limit of {} MiB", MAX_SCRIPT >> 20)));
     }
     let (mut steps, mut words, mut rest) = (Vec::new(), Vec::<Word>::new(), script.trim_start_matches('\u{feff}'));
     loop {
@@ -76,19 +76,19 @@ pub fn parse(script: &str) -> Result<Vec<Step<'_>>, Slip> {
         }
         match (rest.strip_prefix(PIPE), steps.len()) {
             (_, count) if count > MAX_STEPS => {
-                return Err(Slip::at(offset, format!("more than the limit of {MAX_STEPS} steps")));
+                return Err(SyntaxError::at(offset, format!("more than the limit of {MAX_STEPS} steps")));
             }
             (Some(next), _) => rest = next,
-            (None, 0) => return Err(Slip::at(0, "the pipeline is empty; write verb args |> verb args")),
+            (None, 0) => return Err(SyntaxError::at(0, "the pipeline is empty; write verb args |> verb args")),
             (None, _) => return Ok(steps),
         }
     }
 }
 
 impl<'a> Word<'a> {
-    fn read(rest: &'a str, offset: usize) -> Result<Self, Slip> {
+    fn read(rest: &'a str, offset: usize) -> Result<Self, SyntaxError> {
         let text = |json: &dyn ToString| vec![Piece::Text(json.to_string())];
-        let unclosed = || Slip::at(offset, "this string is not closed");
+        let unclosed = || SyntaxError::at(offset, "this string is not closed");
         let (length, pieces) = match rest.as_bytes()[0] {
             b'\'' => {
                 let mut quotes = rest.match_indices('\'').skip(1).map(|(index, _)| index);
@@ -101,14 +101,17 @@ impl<'a> Word<'a> {
                 (length, text(&&rest[..length]))
             }
             b'{' | b'[' => literal(rest, offset)?,
-            b'}' | b']' => return Err(Slip::at(offset, "this bracket closes nothing")),
+            b'}' | b']' => return Err(SyntaxError::at(offset, "this bracket closes nothing")),
             _ => {
                 let is_end = |(index, c): &(usize, char)| c.is_whitespace() || rest[*index..].starts_with(PIPE);
                 let word = &rest[..rest.char_indices().find(is_end).map_or(rest.len(), |(index, _)| index)];
                 let pieces = match word.strip_prefix('$') {
                     Some(path) => vec![Piece::Selector(path.into())],
                     None if word == "|" => {
-                        return Err(Slip::at(offset, "steps are joined with |>; put a jq program in single quotes"));
+                        return Err(SyntaxError::at(
+                            offset,
+                            "steps are joined with |>; put a jq program in single quotes",
+                        ));
                     }
                     None => text(&Json::parse(word.to_owned()).unwrap_or_else(|_| Json::of(word))),
                 };
@@ -116,7 +119,7 @@ impl<'a> Word<'a> {
             }
         };
         if rest[length..].starts_with(|c: char| !c.is_whitespace()) && !rest[length..].starts_with(PIPE) {
-            return Err(Slip::at(
+            return Err(SyntaxError::at(
                 offset + length,
                 r"expected a space or |>; inside single quotes, write a quote as \'",
             ));
@@ -150,36 +153,38 @@ impl<'a> Word<'a> {
     }
 
     /// A tool's arguments may be written in quotes.
-    pub(super) fn as_arguments(&self) -> Result<Self, Slip> {
+    pub(super) fn as_arguments(&self) -> Result<Self, SyntaxError> {
         let text = self.as_text();
         let start = self.offset + 1 + text.len() - text.trim_start().len();
         match (self.written.as_bytes()[0], text.trim()) {
             (b'{' | b'$', _) => Ok(self.clone()),
             (_, text) if text.starts_with('{') => match literal(text, start)? {
                 (length, pieces) if length == text.len() => Ok(Self { pieces, ..self.clone() }),
-                (length, _) => Err(Slip::at(start + length, "there is text after the arguments")),
+                (length, _) => Err(SyntaxError::at(start + length, "there is text after the arguments")),
             },
-            _ => Err(Slip::at(self.offset, r#"a tool takes one JSON object, such as {"name": $user.name}"#)),
+            _ => Err(SyntaxError::at(self.offset, r#"a tool takes one JSON object, such as {"name": $user.name}"#)),
         }
     }
 }
 
 /// The object or array that `rest` starts with, and its length.
-fn literal(rest: &str, offset: usize) -> Result<(usize, Vec<Piece>), Slip> {
+fn literal(rest: &str, offset: usize) -> Result<(usize, Vec<Piece>), SyntaxError> {
     // In `blanked`, each selector is a number of the same length, so that serde can point at a slip.
     let (mut pieces, mut blanked, mut depth) = (Vec::new(), String::new(), 0);
     loop {
         let (tail, here) = (&rest[blanked.len()..], offset + blanked.len());
         let length = match tail.chars().next() {
-            None => return Err(Slip::at(offset, "this bracket is not closed")),
-            Some('"') => string_length(tail.as_bytes()).ok_or_else(|| Slip::at(here, "this string is not closed"))?,
+            None => return Err(SyntaxError::at(offset, "this bracket is not closed")),
+            Some('"') => {
+                string_length(tail.as_bytes()).ok_or_else(|| SyntaxError::at(here, "this string is not closed"))?
+            }
             Some('$') => tail[1..].find(|c| !is_path_char(c)).map_or(tail.len(), |length| length + 1),
             Some(other) => other.len_utf8(),
         };
         let (token, after) = tail.split_at(length);
         match token {
             "{" | "[" if depth == MAX_NESTING => {
-                return Err(Slip::at(here, format!("nested deeper than the limit of {MAX_NESTING}")));
+                return Err(SyntaxError::at(here, format!("nested deeper than the limit of {MAX_NESTING}")));
             }
             "{" | "[" => depth += 1,
             "}" | "]" => depth -= 1,
@@ -205,12 +210,12 @@ fn literal(rest: &str, offset: usize) -> Result<(usize, Vec<Piece>), Slip> {
     }
 }
 
-fn check_json(text: &str, offset: usize) -> Result<(), Slip> {
+fn check_json(text: &str, offset: usize) -> Result<(), SyntaxError> {
     serde_json::from_str::<IgnoredAny>(text).map(drop).map_err(|error| {
         let line_start: usize = text.split_inclusive('\n').take(error.line() - 1).map(str::len).sum();
         let cause = error.to_string();
         let cause = cause.split(" at line ").next().unwrap_or_default();
-        Slip::at(offset + line_start + error.column().saturating_sub(1), format!("this is not JSON: {cause}"))
+        SyntaxError::at(offset + line_start + error.column().saturating_sub(1), format!("this is not JSON: {cause}"))
     })
 }
 

@@ -1,6 +1,6 @@
 //! Pipelines as two tools, for a model or an MCP client. Like search, they only lead to the door.
 
-use clotho_gateway_core::{FLOW_TOOL, Output, STARTUP_PATIENCE};
+use clotho_gateway_core::{FLOW_TOOL, Output, STARTUP_TIMEOUT};
 use clotho_shared::json::{Json, Object};
 use serde_json::{Value, json};
 
@@ -38,9 +38,9 @@ impl Pipeline<'_> {
                 (outcome.to_json(), outcome.error.is_some())
             }
             (REGISTRY_TOOL, _) => {
-                self.view.settle(STARTUP_PATIENCE, |_| true, |_| {}).await;
-                let verbs = verbs(self.view, self.grant, argument("query").as_deref());
-                (Json::of(&json!({"verbs": verbs, "unavailable": self.view.missing(self.grant)})), false)
+                self.session.wait_for_startup(STARTUP_TIMEOUT, |_| true, |_| {}).await;
+                let verbs = verbs(self.session, self.grant, argument("query").as_deref());
+                (Json::of(&json!({"verbs": verbs, "unavailable": self.session.missing(self.grant)})), false)
             }
             _ => return None,
         };

@@ -209,7 +209,7 @@ impl Checker<'_> {
     fn expression<T>(&mut self, at: &Spanned<T>, source: &str, ended: &[&str], is_strict: bool) {
         let expression = Expression::new(source);
         expression.check().unwrap_or_else(|slip| self.findings.error(at, slip));
-        expression.doubts().for_each(|doubt| self.findings.warn(at, doubt));
+        expression.warnings().for_each(|doubt| self.findings.warn(at, doubt));
         for id in expression.steps.iter().filter(|id| !ended.contains(&id.as_str())) {
             let hint = did_you_mean(id, ended.iter().copied());
             let problem = format!("`steps.{id}` is not a step that this one waits for{hint}; add it to `dependsOn`");

@@ -58,7 +58,7 @@ impl Expression {
     }
 
     /// What is good CEL, and yet cannot be what was meant.
-    pub(super) fn doubts(&self) -> impl Iterator<Item = String> {
+    pub(super) fn warnings(&self) -> impl Iterator<Item = String> {
         static FIELD: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r#"\bsteps\["[\w-]+"\]\.(\w+)(?:\s*[!=]=\s*["'](\w*)["'])?"#).expect("the pattern is valid")
         });

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use clotho_gateway_base::caller::Caller;
 use clotho_gateway_base::journal;
-use clotho_gateway_core::{Grant, STARTUP_PATIENCE, View};
+use clotho_gateway_core::{Grant, STARTUP_TIMEOUT, Session};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Toolset;
 use clotho_shared::files;
@@ -15,30 +15,31 @@ use super::Host;
 use super::load::Workflow;
 use super::preflight::preflight;
 use super::work::grant_of;
-use crate::agent::{Assignment, Audience, Chat, Model, Part, ToolUse, Turn, Update};
+use crate::agent::{Chat, Model, Part, ToolUse, Turn, TurnObserver, TurnOptions, Update};
 
 const MAX_DRAFTS: usize = 3;
 const MAX_TOOLS: usize = 60;
 const FORMAT: &str = include_str!("format.md");
 
 /// Has a workflow written until it passes every check, and saves it in the home.
-pub async fn plan(view: &View, host: &dyn Host, goal: &str) -> Result<Plan> {
-    let home = view.hub.home.as_ref().context("this gateway has no home to save a workflow in")?;
+pub async fn plan(session: &Session, host: &dyn Host, goal: &str) -> Result<Plan> {
+    let home = session.gateway.home.as_ref().context("this gateway has no home to save a workflow in")?;
     let (model, path) =
-        (&Model::require(view, &host.model_options())?, home.goals().join(format!("{}.yaml", journal::new_id())));
+        (&Model::require(session, &host.model_options())?, home.goals().join(format!("{}.yaml", journal::new_id())));
     let caller = host.caller("goal".into());
-    view.settle(STARTUP_PATIENCE, |_| true, |names| caller.waiting_for(names)).await;
-    let assignment =
-        &Assignment { role: Some(format!("{FORMAT}\n{}", tools_for(view, goal))), ..Assignment::default() };
+    session.wait_for_startup(STARTUP_TIMEOUT, |_| true, |names| caller.waiting_for(names)).await;
+    let turn_options =
+        &TurnOptions { role: Some(format!("{FORMAT}\n{}", tools_for(session, goal))), ..TurnOptions::default() };
     let grant = &Grant { toolset: Toolset { tools: Some(Vec::new()), ..Toolset::default() }, ..grant_of(None) };
-    let turn = Turn { view, grant, model, audience: &Planner(host), assignment };
-    let (mut chat, mut message) = (Chat::open(None, "", &view.client.folder).await?, goal.to_owned());
+    let turn = Turn { session, grant, model, observer: &Planner(host), turn_options };
+    let (mut chat, mut message) = (Chat::open(None, "", &session.client.folder).await?, goal.to_owned());
     let mut fault = String::new();
     for _ in 0..MAX_DRAFTS {
         turn.run(&mut chat, vec![Part::text(message)], &CancellationToken::new()).await?;
         let text = unfenced(chat.last_answer());
-        let checked =
-            async { preflight(&run_blocking(|| Workflow::parse(&path, &text)?.with_files(view))?, view, host).await };
+        let checked = async {
+            preflight(&run_blocking(|| Workflow::parse(&path, &text)?.with_files(session))?, session, host).await
+        };
         match checked.await {
             Ok(_) => {
                 run_blocking(|| files::write_atomically(&path, text.as_bytes()))?;
@@ -52,17 +53,17 @@ pub async fn plan(view: &View, host: &dyn Host, goal: &str) -> Result<Plan> {
 }
 
 /// Those that fit the goal come first, in case there are too many.
-fn tools_for(view: &View, goal: &str) -> String {
-    let (catalog, grant, mut seen) = (view.catalog(), grant_of(None), std::collections::HashSet::new());
+fn tools_for(session: &Session, goal: &str) -> String {
+    let (catalog, grant, mut seen) = (session.catalog(), grant_of(None), std::collections::HashSet::new());
     let usable = catalog
         .search(goal)
         .chain(&catalog.tools)
-        .filter(|tool| tool.is_available() && !view.always_refuses(&tool.identity));
+        .filter(|tool| tool.is_available() && !session.always_refuses(&tool.identity));
     let lines = usable.filter(|tool| seen.insert(&tool.identity.exposed)).take(MAX_TOOLS).map(|tool| {
         let (description, schema) = (&tool.definition.description, tool.definition.input_schema.to_value_lossy());
         format!("- {} {}: {}", tool.identity.exposed, crate::pipeline::outline(&schema), one_line(description, 200))
     });
-    lines.chain(view.missing(&grant)).collect::<Vec<_>>().join("\n")
+    lines.chain(session.missing(&grant)).collect::<Vec<_>>().join("\n")
 }
 
 /// Models put a fence round code, whatever they are told.
@@ -75,7 +76,7 @@ fn unfenced(answer: &str) -> String {
 
 struct Planner<'a>(&'a dyn Host);
 
-impl Audience for Planner<'_> {
+impl TurnObserver for Planner<'_> {
     fn show(&self, update: Update) {
         if let Update::Warning(text) = update {
             self.0.show(RunEvent::message(text));

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use clotho_gateway_core::View;
+use clotho_gateway_core::Session;
 use clotho_shared::yaml::{self, Findings};
 use clotho_shared::{UsageError, bail_usage, files};
 
@@ -42,8 +42,8 @@ impl Workflow {
     }
 
     /// Reads everything that it names, so that a run does not stop halfway for want of a file.
-    pub(super) fn with_files(self, view: &View) -> Result<Self> {
-        self.gather(view, &[], &mut 0)
+    pub(super) fn with_files(self, session: &Session) -> Result<Self> {
+        self.gather(session, &[], &mut 0)
     }
 
     pub fn name(&self) -> &str {
@@ -68,7 +68,7 @@ impl Workflow {
         [self].into_iter().chain(self.included.values().flat_map(Self::family)).collect()
     }
 
-    fn gather(mut self, view: &View, including: &[&Document], count: &mut usize) -> Result<Self> {
+    fn gather(mut self, session: &Session, including: &[&Document], count: &mut usize) -> Result<Self> {
         let (document, folder) = (&self.document, self.path.parent().unwrap_or(&self.path));
         let mut findings = Findings::new(&self.path);
         let prompts = document.agents.values().filter_map(|agent| agent.value.prompt.as_ref());
@@ -77,7 +77,7 @@ impl Workflow {
         let named = texts.filter_map(|text| Some((text, text.value.strip_prefix('@')?)));
         for (at, path) in named.chain(context_files.map(|file| (file, &*file.value))) {
             if !self.attachments.contains_key(path) {
-                match tally(count).and_then(|()| read_attachment(view, folder, path.trim())) {
+                match tally(count).and_then(|()| read_attachment(session, folder, path.trim())) {
                     Ok(text) => _ = self.attachments.insert(path.into(), text),
                     Err(error) => findings.error(at, format!("{error:#}")),
                 }
@@ -103,7 +103,7 @@ impl Workflow {
                 Ok(())
             });
             is_within_limits.map_err(|error| UsageError(yaml::fault(&self.path, name, error)))?;
-            let mut inner = Self::read(&path)?.gather(view, &[including, &[document]].concat(), count)?;
+            let mut inner = Self::read(&path)?.gather(session, &[including, &[document]].concat(), count)?;
             warnings.append(&mut inner.warnings);
             self.included.insert(name.value.clone(), inner);
         }
@@ -119,11 +119,11 @@ fn tally(count: &mut usize) -> Result<()> {
 }
 
 /// A file goes to a model unasked, so a workflow that came with a project must not name a private one.
-fn read_attachment(view: &View, folder: &Path, written: &str) -> Result<String> {
+fn read_attachment(session: &Session, folder: &Path, written: &str) -> Result<String> {
     let path = folder.join(written);
     ensure!(path.is_file(), "there is no file {}", path.display());
     ensure!(
-        [folder, &view.client.folder].into_iter().any(|folder| view.is_in_folder(&path, folder)),
+        [folder, &session.client.folder].into_iter().any(|folder| session.is_in_folder(&path, folder)),
         "{written} is outside the workflow's folder and the working one; copy it there"
     );
     files::read_text(&path)?.context("it is gone")

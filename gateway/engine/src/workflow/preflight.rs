@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clotho_gateway_base::caller::Caller;
-use clotho_gateway_core::{CallError, FLOW_TOOL, Member, View};
+use clotho_gateway_core::{CallError, FLOW_TOOL, Session, SessionServer};
 use clotho_shared::yaml::{Findings, Spanned};
 use clotho_shared::{Selector, UsageError};
 
@@ -15,13 +15,13 @@ use super::work::{grant_of, model_for};
 use crate::pipeline::Pipeline;
 
 /// Waits for the servers that it names, and returns the warnings.
-pub(super) async fn preflight(workflow: &Workflow, view: &View, host: &dyn Host) -> Result<Vec<String>> {
+pub(super) async fn preflight(workflow: &Workflow, session: &Session, host: &dyn Host) -> Result<Vec<String>> {
     let caller = &*host.caller("flow".into());
     let (mut errors, mut warnings, mut is_a_server_down) = (Vec::new(), Vec::new(), false);
     for workflow in workflow.family() {
         let mut check = Preflight {
             workflow,
-            view,
+            session,
             host,
             caller,
             findings: Findings::new(&workflow.path),
@@ -44,7 +44,7 @@ pub(super) async fn preflight(workflow: &Workflow, view: &View, host: &dyn Host)
 
 struct Preflight<'a> {
     workflow: &'a Workflow,
-    view: &'a View,
+    session: &'a Session,
     host: &'a dyn Host,
     caller: &'a dyn Caller,
     findings: Findings<'a>,
@@ -60,7 +60,7 @@ impl Preflight<'_> {
             for selector in &agent.value.disallowed_tools {
                 let owners = self.owners(&selector.value).await;
                 if owners.iter().all(|owner| owner.state().works()) && !self.picks_a_tool(&selector.value) {
-                    let hint = self.view.hint_for(&selector.value);
+                    let hint = self.session.hint_for(&selector.value);
                     self.findings.warn(
                         selector,
                         format!("agent {name:?} disallows unknown tool {:?}{hint}", selector.value.as_str()),
@@ -86,21 +86,21 @@ impl Preflight<'_> {
                 self.is_a_server_down = true;
                 self.findings.error(at, format!("{cause}; so {unknown}"));
             }
-            None => self.findings.error(at, unknown + &self.view.hint_for(selector)),
+            None => self.findings.error(at, unknown + &self.session.hint_for(selector)),
         }
     }
 
     /// A server that is down is no fault of the file's: the step fails when its time comes.
     async fn step(&mut self, step: &Step) {
-        let (view, caller, id, grant) = (self.view, self.caller, &step.id.value, &grant_of(None));
+        let (session, caller, id, grant) = (self.session, self.caller, &step.id.value, &grant_of(None));
         if let Some(tool) = &step.tool
-            && let Err(CallError::NoSuchTool(problem)) = view.find(&tool.value, grant, caller).await
+            && let Err(CallError::NoSuchTool(problem)) = session.find(&tool.value, grant, caller).await
         {
             self.findings.error(tool, format!("step {id:?} references unknown tool {:?}: {problem}", tool.value));
         }
         if let Some(script) = &step.pipe
-            && let Err(slip) = (Pipeline { view, grant, caller }).check(&script.value).await
-            && view.missing(grant).is_empty()
+            && let Err(slip) = (Pipeline { session, grant, caller }).check(&script.value).await
+            && session.missing(grant).is_empty()
         {
             self.findings.error(script, format!("in this pipeline, {slip}"));
         }
@@ -108,14 +108,14 @@ impl Preflight<'_> {
         let own = step.asks_a_model().then_some((step.agent.as_ref(), Some(step)));
         for (agent, step_itself) in own.into_iter().chain(judge.map(|judge| (Some(judge), None))) {
             let agent = agent.map(|name| &self.workflow.document.agents[&name.value].value);
-            if let Err(error) = model_for(view, self.host, self.workflow, agent, step_itself) {
+            if let Err(error) = model_for(session, self.host, self.workflow, agent, step_itself) {
                 let problem = format!("{error:#}");
                 if !self.findings.errors.iter().any(|known| known.ends_with(&problem)) {
                     self.findings.error(&step.id, problem);
                 }
             }
             let grant = grant_of(agent);
-            if let Err(problem) = view.await_required(&grant, caller).await {
+            if let Err(problem) = session.await_required(&grant, caller).await {
                 self.is_a_server_down = true;
                 self.findings.error(&step.id, problem);
             }
@@ -123,19 +123,19 @@ impl Preflight<'_> {
     }
 
     /// The servers whose tools it may pick, once they have started or failed to.
-    async fn owners(&self, selector: &Selector) -> Vec<Member> {
-        let is_built_in = self.view.catalog().get(selector.as_str()).is_some_and(|tool| tool.server().is_none());
-        let may_own = |member: &Member| !is_built_in && selector.may_match_server(&member.name, member.prefix());
-        self.view.settle(Duration::MAX, may_own, |names| self.caller.waiting_for(names)).await;
-        self.view.members().into_iter().filter(may_own).collect()
+    async fn owners(&self, selector: &Selector) -> Vec<SessionServer> {
+        let is_built_in = self.session.catalog().get(selector.as_str()).is_some_and(|tool| tool.server().is_none());
+        let may_own = |member: &SessionServer| !is_built_in && selector.may_match_server(&member.name, member.prefix());
+        self.session.wait_for_startup(Duration::MAX, may_own, |names| self.caller.waiting_for(names)).await;
+        self.session.members().into_iter().filter(may_own).collect()
     }
 
     fn picks_a_tool(&self, selector: &Selector) -> bool {
         selector.matches_name(FLOW_TOOL)
-            || self.view.catalog().tools.iter().any(|tool| selector.matches(&tool.identity) && tool.is_available())
+            || self.session.catalog().tools.iter().any(|tool| selector.matches(&tool.identity) && tool.is_available())
     }
 
-    fn expects_failure_of(&self, server: &Member) -> bool {
+    fn expects_failure_of(&self, server: &SessionServer) -> bool {
         let mut guarded = self.workflow.document.all_steps().filter(|step| step.on_error.is_some());
         guarded.any(|step| step.tool.as_ref().is_some_and(|tool| server.may_own(&tool.value)))
     }

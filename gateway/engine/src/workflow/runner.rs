@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clotho_gateway_base::caller::Caller;
-use clotho_gateway_core::View;
+use clotho_gateway_core::Session;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::wire::{EventKind, IfUnknown, RunEnding, RunEvent, StepRecord};
 use serde_json::json;
@@ -19,7 +19,7 @@ use super::record::Record;
 use super::scope::Scope;
 
 pub struct Runner<'a> {
-    pub(super) view: &'a View,
+    pub(super) session: &'a Session,
     pub(super) record: Record,
     pub(super) host: &'a dyn Host,
     pub(super) attempts: AtomicUsize,
@@ -28,19 +28,19 @@ pub struct Runner<'a> {
 impl<'a> Runner<'a> {
     /// Checks the workflow's files and tools, and then runs it, or the rest of it.
     pub async fn run(
-        view: &'a View,
+        session: &'a Session,
         host: &'a dyn Host,
         workflow: Workflow,
         resumed: Option<(Record, IfUnknown)>,
     ) -> Result<RunEnding> {
-        let (_busy, began) = (view.hub.busy(), Instant::now());
-        let workflow = &run_blocking(|| workflow.with_files(view))?;
-        let warnings = [workflow.warnings.clone(), preflight(workflow, view, host).await?].concat();
+        let (_busy, began) = (session.gateway.busy(), Instant::now());
+        let workflow = &run_blocking(|| workflow.with_files(session))?;
+        let warnings = [workflow.warnings.clone(), preflight(workflow, session, host).await?].concat();
         let record = match resumed {
             Some((record, choice)) => record.settle_unknown(choice).await.map(|()| record)?,
-            None => Record::begin(view.hub.home.as_ref(), workflow)?,
+            None => Record::begin(session.gateway.home.as_ref(), workflow)?,
         };
-        let runner = Self { view, host, record, attempts: AtomicUsize::new(0) };
+        let runner = Self { session, host, record, attempts: AtomicUsize::new(0) };
         let start = RunEvent::new(EventKind::WorkflowStart, json!({"total": workflow.step_count()}));
         runner.show("", RunEvent { message: Some(workflow.name().into()), ..start });
         warnings.into_iter().for_each(|warning| runner.show("", RunEvent::message(warning)));

@@ -18,7 +18,7 @@ use super::scope::Scope;
 
 /// Loops in includes in loops multiply.
 const MAX_ATTEMPTS: usize = 20_000;
-const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(200);
+const FIRST_RETRY_BACKOFF: Duration = Duration::from_millis(200);
 
 /// One thing that gets a record of its own.
 pub(super) struct Task<'a> {
@@ -81,13 +81,13 @@ impl Runner<'_> {
             let default_limit = scope.workflow.document.options.step_timeout.filter(|_| !record.is_group);
             let limit = task.step.and_then(|step| step.timeout).or(default_limit);
             let (own, record) = (Scope { cancel: scope.cancel.child_token(), ..scope.clone() }, Mutex::new(record));
-            let (outcome, late) = within(limit, &own.cancel, self.persevere(task, &own, &record)).await;
+            let (outcome, late) = within(limit, &own.cancel, self.run_with_retries(task, &own, &record)).await;
             let record = StepRecord { duration_ms: millis(began.elapsed()), ..record.into_inner() };
             self.conclude(match outcome {
                 Ok(()) => StepRecord { status: RunState::Completed, ..record },
                 Err(error) => StepRecord {
                     status: if scope.cancel.is_cancelled() { RunState::Cancelled } else { RunState::Failed },
-                    error: Some(late.unwrap_or_else(|| self.view.redact(&format!("{error:#}")))),
+                    error: Some(late.unwrap_or_else(|| self.session.redact(&format!("{error:#}")))),
                     content: if matches!(task.work, Work::Judge(_)) { record.content } else { String::new() },
                     result: Value::Null,
                     ..record
@@ -98,7 +98,7 @@ impl Runner<'_> {
         .boxed()
     }
 
-    async fn persevere(&self, task: &Task<'_>, scope: &Scope<'_>, record: &Mutex<StepRecord>) -> Result<()> {
+    async fn run_with_retries(&self, task: &Task<'_>, scope: &Scope<'_>, record: &Mutex<StepRecord>) -> Result<()> {
         let retries = task.step.and_then(|step| step.retries).map_or(0, |retries| retries.0);
         for retry in 0.. {
             ensure!(
@@ -114,7 +114,7 @@ impl Runner<'_> {
                 &task.id,
                 RunEvent::message(format!("it failed, and is tried again ({} of {retries})", retry + 1)),
             );
-            let pause = tokio::time::sleep(FIRST_RETRY_PAUSE * (1 << retry.min(6)));
+            let pause = tokio::time::sleep(FIRST_RETRY_BACKOFF * (1 << retry.min(6)));
             scope.cancel.run_until_cancelled(pause).await.ok_or(error)?;
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Result, bail};
 use clotho_gateway_base::caller::Caller;
 use clotho_gateway_base::redact::replace_text;
-use clotho_gateway_core::{Asking, Call, FLOW_TOOL, Grant, View};
+use clotho_gateway_core::{ApprovalMode, Call, FLOW_TOOL, Grant, Session};
 use clotho_shared::Selector;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Toolset;
@@ -23,7 +23,7 @@ use super::load::Workflow;
 use super::runner::Runner;
 use super::scope::Scope;
 use super::template::as_text;
-use crate::agent::{Assignment, Audience, Chat, Ending, Model, Part, Submission, ToolUse, Tuning, Turn, Update};
+use crate::agent::{Chat, Ending, Model, Part, Submission, ToolUse, Tuning, Turn, TurnObserver, TurnOptions, Update};
 use crate::pipeline::{Pipeline, value_of};
 
 impl Runner<'_> {
@@ -44,9 +44,9 @@ impl Runner<'_> {
                     .await;
             }
         };
-        let result = replace_text(&result, |text| self.view.redact(text)).to_value_lossy();
+        let result = replace_text(&result, |text| self.session.redact(text)).to_value_lossy();
         let mut record = record.lock();
-        (record.content, record.result) = (self.view.redact(&content.unwrap_or_else(|| as_text(&result))), result);
+        (record.content, record.result) = (self.session.redact(&content.unwrap_or_else(|| as_text(&result))), result);
         Ok(())
     }
 
@@ -60,13 +60,14 @@ impl Runner<'_> {
     ) -> Result<(Option<String>, Json)> {
         let (grant, caller) = (&grant_of(None), &*self.caller(id));
         let tool = self
-            .view
+            .session
             .find(name, grant, caller)
             .await
             .inspect_err(|cause| record.lock().lacked = vec![cause.to_string()])?;
         let arguments = Json::of(&scope.fill(arguments, &tool.definition.input_schema.to_value_lossy()).await?);
         record.lock().called.push(tool.identity.exposed.clone());
-        let called = self.view.call(Call { tool: name, arguments, caller, grant, passing: Default::default() }).await;
+        let called =
+            self.session.call(Call { tool: name, arguments, caller, grant, passthrough: Default::default() }).await;
         let reply = called.inspect_err(|error| record.lock().outcome_unknown = error.may_have_run())?.succeeded()?;
         Ok((reply.text(), value_of(&reply)))
     }
@@ -84,7 +85,7 @@ impl Runner<'_> {
             None => scope.input(),
         };
         record.lock().called.push(FLOW_TOOL.into());
-        let pipeline = Pipeline { view: self.view, grant: &grant_of(None), caller: &*self.caller(id) };
+        let pipeline = Pipeline { session: self.session, grant: &grant_of(None), caller: &*self.caller(id) };
         let outcome = pipeline.run(script, Json::of(&input), None).await;
         record.lock().outcome_unknown = outcome.is_unknown;
         outcome.error.map_or(Ok((None, outcome.value)), |error| bail!(error))
@@ -98,14 +99,14 @@ impl Runner<'_> {
         scope: &Scope<'_>,
         record: &Mutex<StepRecord>,
     ) -> Result<()> {
-        let (view, workflow) = (self.view, scope.workflow);
+        let (session, workflow) = (self.session, scope.workflow);
         let agent = agent.map(|name| &workflow.document.agents[name].value);
         let role = agent.map(|agent| {
             let prompt = agent.prompt.as_ref().map(|prompt| workflow.text(prompt)).unwrap_or_default();
             format!("Your role: {}\n\n{prompt}", agent.description.value)
         });
         let schema = agent.and_then(|agent| agent.result_schema.as_ref());
-        let assignment = &Assignment {
+        let turn_options = &TurnOptions {
             role,
             max_steps: agent.and_then(|agent| Count::if_set(agent.max_turns)),
             submission: schema.map(|schema| run_blocking(|| Submission::new(&schema.value))).transpose()?,
@@ -116,18 +117,18 @@ impl Runner<'_> {
         let files = files.map(|path| format!("## The file {}\n{}", path.value, workflow.attachment(&path.value)));
         let message: Vec<_> = task.into_iter().chain(files).chain(scope.sections()).collect();
 
-        let model = &model_for(view, self.host, workflow, agent, step)?;
+        let model = &model_for(session, self.host, workflow, agent, step)?;
         record.lock().content.clear();
-        let audience = &StepAudience { runner: self, id, model, record, calls: Mutex::default() };
-        let mut chat = Chat::open(None, "", &view.client.folder).await?;
-        let turn = Turn { view, grant: &grant_of(agent), model, audience, assignment };
-        let message = self.view.redactor().apply(&message.join("\n\n"));
+        let observer = &StepObserver { runner: self, id, model, record, calls: Mutex::default() };
+        let mut chat = Chat::open(None, "", &session.client.folder).await?;
+        let turn = Turn { session, grant: &grant_of(agent), model, observer, turn_options };
+        let message = self.session.redactor().apply(&message.join("\n\n"));
         let ending = turn.run(&mut chat, vec![Part::text(message)], &CancellationToken::new()).await?;
-        audience.send(RunEvent::output(""));
+        observer.send(RunEvent::output(""));
 
         let mut record = record.lock();
         record.content = record.content.trim().into();
-        match (assignment.submission.as_ref().map(Submission::result), ending) {
+        match (turn_options.submission.as_ref().map(Submission::result), ending) {
             (Some(Some(result)), _) => record.result = result,
             (_, Ending::OutOfTokens) => {
                 bail!("the answer was cut at the model's limit; the profile's max_output_tokens sets it")
@@ -149,12 +150,12 @@ pub(super) fn grant_of(agent: Option<&Agent>) -> Grant {
         tools: agent.tools.as_ref().map(selectors),
         disallowed_tools: selectors(&agent.disallowed_tools),
     });
-    Grant { toolset: toolset.unwrap_or_default(), asking: Asking::AskThePerson }
+    Grant { toolset: toolset.unwrap_or_default(), approval: ApprovalMode::AskUser }
 }
 
 /// `--model` comes first, so that a file which names a model that one lacks can still be run.
 pub(super) fn model_for(
-    view: &View,
+    session: &Session,
     host: &dyn Host,
     workflow: &Workflow,
     agent: Option<&Agent>,
@@ -163,7 +164,7 @@ pub(super) fn model_for(
     let written =
         step.and_then(|step| step.model.clone()).or_else(|| agent?.model.clone()).filter(|model| !model.is_empty());
     let options = host.model_options();
-    let mut model = Model::require(view, &SessionOptions { model: options.model.clone().or(written), ..options })?;
+    let mut model = Model::require(session, &SessionOptions { model: options.model.clone().or(written), ..options })?;
     model.tuning = Tuning {
         temperature: agent.and_then(|agent| Some(agent.temperature.as_ref()?.value)),
         top_p: agent.and_then(|agent| Some(agent.top_p.as_ref()?.value)),
@@ -173,7 +174,7 @@ pub(super) fn model_for(
 }
 
 /// Turns what happens in a turn into the step's record and events.
-struct StepAudience<'a> {
+struct StepObserver<'a> {
     runner: &'a Runner<'a>,
     id: &'a str,
     model: &'a Model,
@@ -181,14 +182,14 @@ struct StepAudience<'a> {
     calls: Mutex<HashMap<String, (Value, Instant)>>,
 }
 
-impl StepAudience<'_> {
+impl StepObserver<'_> {
     fn send(&self, event: RunEvent) {
         let agent = self.record.lock().agent.clone();
         self.runner.show(self.id, RunEvent { agent, ..event });
     }
 }
 
-impl Audience for StepAudience<'_> {
+impl TurnObserver for StepObserver<'_> {
     fn show(&self, update: Update) {
         let mut record = self.record.lock();
         let event = match update {
@@ -209,7 +210,7 @@ impl Audience for StepAudience<'_> {
             }
             Update::CallBegan { id, tool, arguments } => {
                 record.called.push(tool.into());
-                let input = self.runner.view.redact(&arguments.to_string());
+                let input = self.runner.session.redact(&arguments.to_string());
                 let data = json!({"phase": "start", "tool_name": tool, "tool_call_id": id, "input": input});
                 self.calls.lock().insert(id.into(), (data.clone(), Instant::now()));
                 RunEvent::new(EventKind::ToolCall, data)

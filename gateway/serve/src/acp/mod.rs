@@ -1,7 +1,7 @@
 //! One client's ACP connection: the REPL, a command or an editor.
 
-mod audience;
 mod logins;
+mod observer;
 mod operations;
 mod sessions;
 mod workflows;
@@ -14,7 +14,7 @@ use agent_client_protocol::v1::schema::{CancelNotification, InitializeRequest};
 use agent_client_protocol::v1::{ConnectionTo, Responder};
 use agent_client_protocol::{Agent, Client, Error, UntypedMessage, on_receive_notification, on_receive_request};
 use anyhow::{Result, anyhow};
-use clotho_gateway_core::{View};
+use clotho_gateway_core::Session;
 use clotho_gateway_upstream::auth::PendingLogin;
 use clotho_shared::UsageError;
 use clotho_shared::wire::{self, Hello, Notice, NoticeKind, SessionOptions};
@@ -26,22 +26,22 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::broadcast::error::RecvError;
 use tokio::sync::{OnceCell, Semaphore};
 
-use self::sessions::Session;
+use self::sessions::AcpSession;
 use super::daemon::Daemon;
 
-const READER_PATIENCE: Duration = Duration::from_secs(30);
+const READER_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REQUESTS_IN_FLIGHT: usize = 1024;
 
-struct Peer {
+struct AcpConnection {
     daemon: Arc<Daemon>,
     client: clotho_gateway_core::Client,
     /// Opened on first use: `status` and `stop` must start no server.
-    view: OnceCell<Arc<View>>,
+    session: OnceCell<Arc<Session>>,
     introduction: OnceLock<InitializeRequest>,
     link: OnceLock<ConnectionTo<Client>>,
     /// The client's options, with the profile that it has switched to.
     model_options: Mutex<SessionOptions>,
-    sessions: Mutex<HashMap<String, Arc<Session>>>,
+    sessions: Mutex<HashMap<String, Arc<AcpSession>>>,
     pending_login: Mutex<Option<(String, PendingLogin)>>,
     /// A person answers one question at a time.
     attention: tokio::sync::Mutex<()>,
@@ -53,31 +53,32 @@ pub(super) async fn serve(
     reader: impl AsyncRead + Send + 'static,
     writer: impl AsyncWrite + Send + Unpin + 'static,
 ) -> Result<()> {
-    let peer = Arc::new(Peer {
+    let connection = Arc::new(AcpConnection {
         daemon,
         model_options: Mutex::new(hello.options.clone()),
         client: clotho_gateway_core::Client::new(hello.cwd, hello.env, hello.options),
-        view: OnceCell::new(),
+        session: OnceCell::new(),
         introduction: OnceLock::new(),
         link: OnceLock::new(),
         sessions: Mutex::default(),
         pending_login: Mutex::default(),
         attention: tokio::sync::Mutex::default(),
     });
-    let (asked, told, slots) = (peer.clone(), peer.clone(), Arc::new(Semaphore::new(MAX_REQUESTS_IN_FLIGHT)));
+    let (asked, told, slots) =
+        (connection.clone(), connection.clone(), Arc::new(Semaphore::new(MAX_REQUESTS_IN_FLIGHT)));
     let on_request = async move |request: UntypedMessage, responder: Responder, link: ConnectionTo<Client>| {
         let Ok(slot) = slots.clone().try_acquire_owned() else {
             return responder.respond_with_error(to_wire(&anyhow!(
                 "a client may have {MAX_REQUESTS_IN_FLIGHT} requests in flight"
             )));
         };
-        let (peer, (method, params)) = (asked.clone(), request.into_parts());
-        peer.link.get_or_init(|| link.clone());
+        let (connection, (method, params)) = (asked.clone(), request.into_parts());
+        connection.link.get_or_init(|| link.clone());
         // Here, in order of arrival, so that a cancel which follows at once finds its turn.
-        let turn = (method == "session/prompt").then(|| peer.arm_cancel(&params)).flatten();
+        let turn = (method == "session/prompt").then(|| connection.arm_cancel(&params)).flatten();
         // A handler holds up every later message, answers to its own questions included.
         link.spawn(async move {
-            let work = async { peer.dispatch(&method, params, turn).await.map_err(|error| to_wire(&error)) };
+            let work = async { connection.dispatch(&method, params, turn).await.map_err(|error| to_wire(&error)) };
             let outcome = responder.cancellation().run_until_cancelled(work).await;
             drop(slot);
             responder.respond_with_result(outcome)
@@ -91,17 +92,17 @@ pub(super) async fn serve(
         .v1()
         .on_receive_request(on_request, on_receive_request!())
         .on_receive_notification(on_cancel, on_receive_notification!())
-        .connect_with(wire::acp_lines(reader, writer, READER_PATIENCE), async |link: ConnectionTo<Client>| {
+        .connect_with(wire::acp_lines(reader, writer, READER_TIMEOUT), async |link: ConnectionTo<Client>| {
             tokio::select! {
                 () = link.incoming_closed() => Ok(()),
-                () = peer.pass_on_events() => Ok(()),
+                () = connection.pass_on_events() => Ok(()),
             }
         })
         .await;
     served.map_err(|error| anyhow!("{error}"))
 }
 
-impl Peer {
+impl AcpConnection {
     async fn dispatch(self: &Arc<Self>, method: &str, params: Value, turn: Option<sessions::Armed>) -> Result<Value> {
         use wire::*;
         match method {
@@ -140,12 +141,12 @@ impl Peer {
     }
 
     /// The client's view, with any edit that it has just made to a file applied.
-    async fn view(&self) -> Result<&Arc<View>> {
-        let hub = &self.daemon.hub;
-        if self.view.initialized() {
-            hub.refresh(false).await;
+    async fn session(&self) -> Result<&Arc<Session>> {
+        let gateway = &self.daemon.gateway;
+        if self.session.initialized() {
+            gateway.refresh(false).await;
         }
-        self.view.get_or_try_init(|| View::open(hub, self.client.clone())).await
+        self.session.get_or_try_init(|| Session::open(gateway, self.client.clone())).await
     }
 
     /// Whether this is clotho's own client, which knows `_clotho/notice`.
@@ -173,10 +174,10 @@ impl Peer {
     }
 
     async fn pass_on_events(&self) {
-        let mut events = self.daemon.hub.around().events.subscribe();
+        let mut events = self.daemon.gateway.upstream().events.subscribe();
         loop {
             match events.recv().await {
-                Ok(event) if self.view.get().is_some_and(|view| view.can_see(&event)) => {
+                Ok(event) if self.session.get().is_some_and(|session| session.can_see(&event)) => {
                     self.notice(NoticeKind::Event, describe(event.event))
                 }
                 Ok(_) | Err(RecvError::Lagged(_)) => {}

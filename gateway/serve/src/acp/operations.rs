@@ -4,26 +4,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use clotho_gateway_core::{Asking, Call, Grant, STARTUP_PATIENCE, View, from_pairs};
+use clotho_gateway_core::{ApprovalMode, Call, Grant, STARTUP_TIMEOUT, Session, from_pairs};
 use clotho_gateway_engine::pipeline::{self, Pipeline};
 use clotho_shared::json::Json;
 use clotho_shared::wire::*;
 use clotho_shared::{VERSION, bail_usage};
 
-use super::Peer;
-use super::audience::AcpCaller;
+use super::AcpConnection;
+use super::observer::AcpCaller;
 
 const DEFAULT_SEARCH_LIMIT: usize = 10;
 
-impl Peer {
+impl AcpConnection {
     pub(super) fn status(&self) -> Status {
-        let (daemon, servers) = (&self.daemon, self.daemon.hub.pool.servers());
+        let (daemon, servers) = (&self.daemon, self.daemon.gateway.pool.servers());
         Status {
             pid: std::process::id(),
             version: VERSION.into(),
             home: daemon.home.path().into(),
             uptime_seconds: daemon.started.elapsed().as_secs(),
-            sessions: daemon.hub.views().len(),
+            sessions: daemon.gateway.sessions().len(),
             http: daemon.http.lock().map(|address| format!("http://{address}/mcp")),
             servers: servers.len(),
             servers_working: servers.iter().filter(|server| server.state().works()).count(),
@@ -31,7 +31,7 @@ impl Peer {
     }
 
     pub(super) fn stop(&self, request: &Stop) -> Stopping {
-        let stopping = !request.only_if_idle || self.daemon.hub.is_idle();
+        let stopping = !request.only_if_idle || self.daemon.gateway.is_idle();
         if stopping {
             self.daemon.stop.cancel();
         }
@@ -39,31 +39,33 @@ impl Peer {
     }
 
     pub(super) async fn reload(&self) -> Result<Done> {
-        self.daemon.hub.refresh(true).await;
-        match self.daemon.hub.own.load().problems.as_slice() {
+        self.daemon.gateway.refresh(true).await;
+        match self.daemon.gateway.own.load().problems.as_slice() {
             [] => Ok(Done {}),
             problems => bail_usage!("{}", problems.join("\n")),
         }
     }
 
     pub(super) async fn list_servers(&self, request: ListServers) -> Result<Servers> {
-        let view = self.view().await?;
-        let patience = Duration::try_from_secs_f64(request.wait_seconds).unwrap_or(Duration::MAX);
-        if !patience.is_zero() {
-            view.settle(
-                patience,
-                |member| request.wait_for.as_ref().is_none_or(|name| *name == member.name),
-                |names| self.waiting_for(names),
-            )
-            .await;
+        let session = self.session().await?;
+        let time_limit = Duration::try_from_secs_f64(request.wait_seconds).unwrap_or(Duration::MAX);
+        if !time_limit.is_zero() {
+            session
+                .wait_for_startup(
+                    time_limit,
+                    |member| request.wait_for.as_ref().is_none_or(|name| *name == member.name),
+                    |names| self.waiting_for(names),
+                )
+                .await;
         }
-        Ok(Servers { servers: view.statuses(), warnings: view.warnings() })
+        Ok(Servers { servers: session.statuses(), warnings: session.warnings() })
     }
 
     pub(super) async fn restart_servers(&self, request: RestartServers) -> Result<Done> {
-        let view = self.view().await?;
-        let members =
-            request.name.map_or_else(|| Ok(view.members()), |name| view.member(&name).map(|member| vec![member]))?;
+        let session = self.session().await?;
+        let members = request
+            .name
+            .map_or_else(|| Ok(session.members()), |name| session.member(&name).map(|member| vec![member]))?;
         members
             .iter()
             .filter_map(|member| member.server())
@@ -72,11 +74,11 @@ impl Peer {
     }
 
     pub(super) async fn list_tools(&self, request: ListTools) -> Result<Tools> {
-        let view = self.view().await?;
+        let session = self.session().await?;
         if request.wait {
-            view.settle(STARTUP_PATIENCE, |_| true, |names| self.waiting_for(names)).await;
+            session.wait_for_startup(STARTUP_TIMEOUT, |_| true, |names| self.waiting_for(names)).await;
         }
-        let catalog = view.catalog();
+        let catalog = session.catalog();
         let (found, limit): (Vec<_>, _) = match &request.query {
             Some(query) => (catalog.search(query).collect(), DEFAULT_SEARCH_LIMIT),
             None => (catalog.tools.iter().collect(), usize::MAX),
@@ -86,21 +88,29 @@ impl Peer {
             .filter(|tool| tool.is_available())
             .take(request.limit.unwrap_or(limit))
             .map(|tool| tool.info());
-        let missing =
-            view.faults().into_iter().chain(view.missing(&Grant::everything(Asking::AlreadyAnswered))).collect();
+        let missing = session
+            .config_errors()
+            .into_iter()
+            .chain(session.missing(&Grant::all(ApprovalMode::Preapproved)))
+            .collect();
         Ok(Tools { tools: tools.collect(), missing })
     }
 
     pub(super) async fn review_tools(&self, request: ReviewTools) -> Result<ToolChanges> {
-        let view = self.view().await?;
+        let session = self.session().await?;
         let is_meant = |name: &str| request.server.as_ref().is_none_or(|server| server == name);
-        request.server.iter().try_for_each(|name| view.member(name).map(drop))?;
-        view.settle(STARTUP_PATIENCE, |member| is_meant(&member.name), |names| self.waiting_for(names)).await;
+        request.server.iter().try_for_each(|name| session.member(name).map(drop))?;
+        session
+            .wait_for_startup(STARTUP_TIMEOUT, |member| is_meant(&member.name), |names| self.waiting_for(names))
+            .await;
         let mut changes = Vec::new();
-        for server in
-            view.members().iter().filter(|member| is_meant(&member.name)).filter_map(|member| member.server().cloned())
+        for server in session
+            .members()
+            .iter()
+            .filter(|member| is_meant(&member.name))
+            .filter_map(|member| member.server().cloned())
         {
-            let (listing, others) = (server.status().listing, view.hub.pool.servers());
+            let (listing, others) = (server.status().listing, session.gateway.pool.servers());
             changes.extend(listing.changes.iter().cloned());
             if request.approve && !listing.changes.is_empty() {
                 tokio::task::spawn_blocking(move || server.approve(&others)).await??;
@@ -110,15 +120,15 @@ impl Peer {
     }
 
     pub(super) async fn call_tool(self: &Arc<Self>, request: CallTool) -> Result<CallResult> {
-        let (view, grant, caller) =
-            (self.view().await?, &Grant::everything(Asking::AlreadyAnswered), &AcpCaller::direct(self));
-        self.warn_of_faults(view);
+        let (session, grant, caller) =
+            (self.session().await?, &Grant::all(ApprovalMode::Preapproved), &AcpCaller::direct(self));
+        self.warn_of_config_errors(session);
         let call = async {
             let arguments = match request.arguments {
                 Arguments::Pairs(pairs) if pairs.is_empty() => Json::EMPTY_OBJECT,
                 Arguments::Pairs(pairs) => from_pairs(
                     &pairs,
-                    &view.find(&request.tool, grant, caller).await?.definition.input_schema.to_value_lossy(),
+                    &session.find(&request.tool, grant, caller).await?.definition.input_schema.to_value_lossy(),
                 )?,
                 Arguments::Json(text) => match Json::parse(text) {
                     Ok(json) if json.is_object() => json,
@@ -127,8 +137,8 @@ impl Peer {
                 },
             };
             Ok(CallResult {
-                json: view
-                    .call(Call { tool: &request.tool, arguments, caller, grant, passing: Default::default() })
+                json: session
+                    .call(Call { tool: &request.tool, arguments, caller, grant, passthrough: Default::default() })
                     .await?
                     .json
                     .to_string(),
@@ -144,41 +154,41 @@ impl Peer {
     }
 
     pub(super) async fn run_pipeline(self: &Arc<Self>, request: RunPipeline) -> Result<CallResult> {
-        let (view, grant, caller) =
-            (self.view().await?, &Grant::everything(Asking::AlreadyAnswered), &AcpCaller::direct(self));
-        self.warn_of_faults(view);
+        let (session, grant, caller) =
+            (self.session().await?, &Grant::all(ApprovalMode::Preapproved), &AcpCaller::direct(self));
+        self.warn_of_config_errors(session);
         let limit = request.timeout_seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        let outcome = Pipeline { view, grant, caller }.run(&request.script, Json::NULL, limit).await;
+        let outcome = Pipeline { session, grant, caller }.run(&request.script, Json::NULL, limit).await;
         Ok(CallResult { json: outcome.to_json().to_string() })
     }
 
     pub(super) async fn list_verbs(&self, request: ListVerbs) -> Result<Verbs> {
-        let (view, grant) = (self.view().await?, &Grant::everything(Asking::AlreadyAnswered));
-        view.settle(STARTUP_PATIENCE, |_| true, |names| self.waiting_for(names)).await;
-        let verbs = pipeline::verbs(view, grant, request.query.as_deref());
-        Ok(Verbs { verbs, missing: [view.faults(), view.missing(grant)].concat() })
+        let (session, grant) = (self.session().await?, &Grant::all(ApprovalMode::Preapproved));
+        session.wait_for_startup(STARTUP_TIMEOUT, |_| true, |names| self.waiting_for(names)).await;
+        let verbs = pipeline::verbs(session, grant, request.query.as_deref());
+        Ok(Verbs { verbs, missing: [session.config_errors(), session.missing(grant)].concat() })
     }
 
     pub(super) async fn list_calls(&self, request: ListCalls) -> Result<Calls> {
-        let log = self.daemon.hub.calls.clone();
+        let log = self.daemon.gateway.calls.clone();
         Ok(Calls { calls: tokio::task::spawn_blocking(move || log.latest(request.limit)).await? })
     }
 
     pub(super) async fn list_offers(&self, request: ListOffers) -> Result<Offers> {
-        let view = self.view().await?;
+        let session = self.session().await?;
         if request.wait {
-            view.settle(STARTUP_PATIENCE, |_| true, |names| self.waiting_for(names)).await;
+            session.wait_for_startup(STARTUP_TIMEOUT, |_| true, |names| self.waiting_for(names)).await;
         }
-        Ok(view.offers())
+        Ok(session.offers())
     }
 
     pub(super) async fn read_resource(self: &Arc<Self>, request: ReadResource) -> Result<CallResult> {
-        let read = self.view().await?.read_resource(&request.server, &request.uri, &AcpCaller::direct(self)).await?;
+        let read = self.session().await?.read_resource(&request.server, &request.uri, &AcpCaller::direct(self)).await?;
         Ok(CallResult { json: read.to_string() })
     }
 
-    pub(super) fn warn_of_faults(&self, view: &View) {
-        view.faults().into_iter().for_each(|fault| self.notice(NoticeKind::Warning, fault));
+    pub(super) fn warn_of_config_errors(&self, session: &Session) {
+        session.config_errors().into_iter().for_each(|fault| self.notice(NoticeKind::Warning, fault));
     }
 
     pub(super) fn waiting_for(&self, servers: &str) {

@@ -9,8 +9,10 @@ use agent_client_protocol::v1::schema::*;
 use anyhow::{Context, Result};
 use clotho_gateway_base::caller::CallerId;
 use clotho_gateway_base::journal;
-use clotho_gateway_core::{Asking, Grant, View};
-use clotho_gateway_engine::agent::{Assignment, Audience, Chat, Ending, Model, Turn, expand_mentions, parts_of_block};
+use clotho_gateway_core::{ApprovalMode, Grant, Session};
+use clotho_gateway_engine::agent::{
+    Chat, Ending, Model, Turn, TurnObserver, TurnOptions, expand_mentions, parts_of_block,
+};
 use clotho_shared::config::Config;
 use clotho_shared::wire::{Chats, ChooseModel, ChosenModel, ContextUse, ListChats};
 use clotho_shared::{UsageError, VERSION, bail_usage};
@@ -18,15 +20,15 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::Peer;
-use super::audience::AcpAudience;
+use super::AcpConnection;
+use super::observer::AcpObserver;
 
 const MAX_SESSIONS: usize = 1024;
-static GRANT: LazyLock<Grant> = LazyLock::new(|| Grant::everything(Asking::AskThePerson));
+static GRANT: LazyLock<Grant> = LazyLock::new(|| Grant::all(ApprovalMode::AskUser));
 
-pub(super) struct Session {
+pub(super) struct AcpSession {
     pub(super) id: String,
-    pub(super) view: Arc<View>,
+    pub(super) session: Arc<Session>,
     /// The tools that the person has allowed, as `key__name`.
     pub(super) allowed: Mutex<HashMap<String, Span>>,
     cancel: Mutex<CancellationToken>,
@@ -39,16 +41,16 @@ pub(super) enum Span {
     Turn,
 }
 
-impl Session {
-    pub(super) fn new(id: String, view: Arc<View>) -> Arc<Self> {
-        Arc::new(Self { id, view, allowed: Mutex::default(), cancel: Mutex::default() })
+impl AcpSession {
+    pub(super) fn new(id: String, session: Arc<Session>) -> Arc<Self> {
+        Arc::new(Self { id, session, allowed: Mutex::default(), cancel: Mutex::default() })
     }
 }
 
 /// A session, and what cancels the turn that is about to begin in it.
-pub(super) struct Armed(Arc<Session>, CancellationToken);
+pub(super) struct Armed(Arc<AcpSession>, CancellationToken);
 
-impl Peer {
+impl AcpConnection {
     pub(super) fn initialize(&self, request: InitializeRequest) -> InitializeResponse {
         _ = self.introduction.set(request);
         let capabilities = AgentCapabilities::new()
@@ -61,8 +63,8 @@ impl Peer {
     }
 
     pub(super) async fn new_session(&self, request: NewSessionRequest) -> Result<NewSessionResponse> {
-        let session = self.open_session(journal::new_id(), request.cwd, &request.mcp_servers).await?;
-        Ok(NewSessionResponse::new(session.id.clone()))
+        let acp_session = self.open_session(journal::new_id(), request.cwd, &request.mcp_servers).await?;
+        Ok(NewSessionResponse::new(acp_session.id.clone()))
     }
 
     pub(super) async fn load_session(self: &Arc<Self>, request: LoadSessionRequest) -> Result<LoadSessionResponse> {
@@ -72,20 +74,20 @@ impl Peer {
         if history.is_empty() && !self.is_ours() {
             bail_usage!("there is no chat {}", request.session_id);
         }
-        let session = self.open_session(request.session_id.to_string(), request.cwd, &request.mcp_servers).await?;
-        AcpAudience::new(self, &session).replay(&history);
+        let acp_session = self.open_session(request.session_id.to_string(), request.cwd, &request.mcp_servers).await?;
+        AcpObserver::new(self, &acp_session).replay(&history);
         Ok(LoadSessionResponse::new())
     }
 
     pub(super) fn arm_cancel(&self, params: &Value) -> Option<Armed> {
-        let session = self.session(params["sessionId"].as_str()?).ok()?;
-        let cancel = session.cancel.lock().clone();
-        Some(Armed(session, cancel))
+        let acp_session = self.acp_session(params["sessionId"].as_str()?).ok()?;
+        let cancel = acp_session.cancel.lock().clone();
+        Some(Armed(acp_session, cancel))
     }
 
     pub(super) fn cancel(&self, id: &str) {
-        if let Ok(session) = self.session(id) {
-            std::mem::take(&mut *session.cancel.lock()).cancel();
+        if let Ok(acp_session) = self.acp_session(id) {
+            std::mem::take(&mut *acp_session.cancel.lock()).cancel();
         }
     }
 
@@ -94,27 +96,28 @@ impl Peer {
         request: PromptRequest,
         armed: Option<Armed>,
     ) -> Result<PromptResponse> {
-        let Armed(session, cancel) = armed.ok_or_else(|| no_session(&request.session_id.to_string()))?;
-        let (view, audience) = (&*session.view, &AcpAudience::new(self, &session));
-        view.hub.refresh(false).await;
-        session.allowed.lock().retain(|_, span| *span == Span::Chat);
-        let model = &Model::require(view, &self.model_options.lock().clone())?;
+        let Armed(acp_session, cancel) = armed.ok_or_else(|| no_session(&request.session_id.to_string()))?;
+        let (session, observer) = (&*acp_session.session, &AcpObserver::new(self, &acp_session));
+        session.gateway.refresh(false).await;
+        acp_session.allowed.lock().retain(|_, span| *span == Span::Chat);
+        let model = &Model::require(session, &self.model_options.lock().clone())?;
         let mut message = Vec::new();
         for (index, block) in request.prompt.iter().enumerate() {
             match block {
                 // Only what the person typed may pull things in, not what was piped or attached.
                 ContentBlock::Text(typed) if index == 0 => {
-                    let expanded =
-                        cancel.run_until_cancelled(expand_mentions(view, &typed.text, &*audience.caller(None))).await;
+                    let expanded = cancel
+                        .run_until_cancelled(expand_mentions(session, &typed.text, &*observer.caller(None)))
+                        .await;
                     message.extend(expanded.transpose()?.unwrap_or_default());
                 }
                 other => message.extend(parts_of_block(&json!(other))),
             }
         }
-        let mut chat = Chat::open(view.hub.home.as_ref(), &session.id, &view.client.folder).await?;
-        let turn = Turn { view, grant: &GRANT, model, audience, assignment: &Assignment::default() };
+        let mut chat = Chat::open(session.gateway.home.as_ref(), &acp_session.id, &session.client.folder).await?;
+        let turn = Turn { session, grant: &GRANT, model, observer, turn_options: &TurnOptions::default() };
         let ending = turn.run(&mut chat, message, &cancel).await?;
-        audience.offer_prompts();
+        observer.offer_prompts();
         Ok(PromptResponse::new(match ending {
             Ending::Done => StopReason::EndTurn,
             Ending::Cancelled => StopReason::Cancelled,
@@ -129,7 +132,7 @@ impl Peer {
         if request.profile.is_some() {
             (options.profile, options.model) = (request.profile, None);
         }
-        let model = Model::choose(self.view().await?, &options)?;
+        let model = Model::choose(self.session().await?, &options)?;
         *self.model_options.lock() = options;
         Ok(ChosenModel { model: model.as_ref().map(Model::label) })
     }
@@ -142,36 +145,40 @@ impl Peer {
     }
 
     pub(super) async fn measure_context(self: &Arc<Self>, id: &str, compact_first: bool) -> Result<ContextUse> {
-        let session = self.session(id)?;
-        let (view, audience) = (&*session.view, &AcpAudience::new(self, &session));
-        view.settle(clotho_gateway_core::STARTUP_PATIENCE, |_| true, |names| self.waiting_for(names)).await;
-        let model = &Model::require(view, &self.model_options.lock().clone())?;
-        let mut chat = Chat::open(view.hub.home.as_ref(), id, &view.client.folder).await?;
-        let turn = Turn { view, grant: &GRANT, model, audience, assignment: &Assignment::default() };
+        let acp_session = self.acp_session(id)?;
+        let (session, observer) = (&*acp_session.session, &AcpObserver::new(self, &acp_session));
+        session.wait_for_startup(clotho_gateway_core::STARTUP_TIMEOUT, |_| true, |names| self.waiting_for(names)).await;
+        let model = &Model::require(session, &self.model_options.lock().clone())?;
+        let mut chat = Chat::open(session.gateway.home.as_ref(), id, &session.client.folder).await?;
+        let turn = Turn { session, grant: &GRANT, model, observer, turn_options: &TurnOptions::default() };
         if compact_first {
             turn.compact(&mut chat).await?;
         }
         Ok(turn.measure(&chat))
     }
 
-    async fn open_session(&self, id: String, folder: PathBuf, servers: &[McpServer]) -> Result<Arc<Session>> {
+    async fn open_session(&self, id: String, folder: PathBuf, servers: &[McpServer]) -> Result<Arc<AcpSession>> {
         anyhow::ensure!(self.sessions.lock().len() < MAX_SESSIONS, "a client may have {MAX_SESSIONS} sessions");
         if !folder.is_absolute() || !folder.is_dir() {
             bail_usage!("the session's cwd, {}, must be the full path of a folder", folder.display());
         }
-        let view = if folder == self.client.folder && servers.is_empty() {
-            self.view().await?.clone()
+        let session = if folder == self.client.folder && servers.is_empty() {
+            self.session().await?.clone()
         } else {
-            let client =
-                clotho_gateway_core::Client { id: CallerId::unique(), folder, brought: as_config(servers)?, ..self.client.clone() };
-            View::open(&self.daemon.hub, client).await?
+            let client = clotho_gateway_core::Client {
+                id: CallerId::unique(),
+                folder,
+                brought: as_config(servers)?,
+                ..self.client.clone()
+            };
+            Session::open(&self.daemon.gateway, client).await?
         };
-        let session = Session::new(id.clone(), view);
-        self.sessions.lock().insert(id, session.clone());
-        Ok(session)
+        let acp_session = AcpSession::new(id.clone(), session);
+        self.sessions.lock().insert(id, acp_session.clone());
+        Ok(acp_session)
     }
 
-    fn session(&self, id: &str) -> Result<Arc<Session>> {
+    fn acp_session(&self, id: &str) -> Result<Arc<AcpSession>> {
         Ok(self.sessions.lock().get(id).cloned().ok_or_else(|| no_session(id))?)
     }
 }

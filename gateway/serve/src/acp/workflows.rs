@@ -13,11 +13,11 @@ use clotho_shared::wire::{
 };
 use tokio::task::spawn_blocking;
 
-use super::Peer;
-use super::audience::AcpCaller;
-use super::sessions::Session;
+use super::AcpConnection;
+use super::observer::AcpCaller;
+use super::sessions::AcpSession;
 
-impl Peer {
+impl AcpConnection {
     pub(super) async fn check_workflow(&self, request: CheckWorkflow) -> Result<Checked> {
         let workflow = self.read_workflow(request.path).await?;
         Ok(Checked { name: workflow.name().into(), steps: workflow.step_count(), warnings: workflow.warnings })
@@ -44,13 +44,13 @@ impl Peer {
         }
         let resumed = resumed.map(|(record, _)| (record, request.if_unknown.unwrap_or(IfUnknown::Repeat)));
         let host = self.host().await?;
-        self.warn_of_faults(&host.session.view);
-        Runner::run(&host.session.view, &host, workflow, resumed).await.map(RunReply::Ended)
+        self.warn_of_config_errors(&host.acp_session.session);
+        Runner::run(&host.acp_session.session, &host, workflow, resumed).await.map(RunReply::Ended)
     }
 
     pub(super) async fn plan_goal(self: &Arc<Self>, request: PlanGoal) -> Result<Plan> {
         let host = self.host().await?;
-        workflow::plan(&host.session.view, &host, &request.goal).await
+        workflow::plan(&host.acp_session.session, &host, &request.goal).await
     }
 
     pub(super) async fn list_runs(&self, request: ListRuns) -> Result<Runs> {
@@ -68,26 +68,29 @@ impl Peer {
     }
 
     async fn host(self: &Arc<Self>) -> Result<AcpHost> {
-        Ok(AcpHost { peer: self.clone(), session: Session::new(journal::new_id(), self.view().await?.clone()) })
+        Ok(AcpHost {
+            connection: self.clone(),
+            acp_session: AcpSession::new(journal::new_id(), self.session().await?.clone()),
+        })
     }
 }
 
 /// A run has a session of its own, so that a person can allow a tool for the rest of it.
 struct AcpHost {
-    peer: Arc<Peer>,
-    session: Arc<Session>,
+    connection: Arc<AcpConnection>,
+    acp_session: Arc<AcpSession>,
 }
 
 impl Host for AcpHost {
     fn show(&self, event: RunEvent) {
-        self.peer.tell(RUN_EVENT, event);
+        self.connection.tell(RUN_EVENT, event);
     }
 
     fn model_options(&self) -> SessionOptions {
-        self.peer.model_options.lock().clone()
+        self.connection.model_options.lock().clone()
     }
 
     fn caller(&self, name: String) -> Box<dyn Caller> {
-        Box::new(AcpCaller::in_session(&self.peer, &self.session, &name, Some(name.clone())))
+        Box::new(AcpCaller::in_session(&self.connection, &self.acp_session, &name, Some(name.clone())))
     }
 }

@@ -11,66 +11,67 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
-use super::parking::Question;
 use super::request::Request;
-use super::session::{Outcome, Outlet, Session, Sharing};
+use super::session::{McpSession, Outbox, Outcome, Sharing};
+use super::suspended::Question;
 
 pub(super) struct McpCaller {
-    session: Arc<Session>,
+    mcp_session: Arc<McpSession>,
     id: CallerId,
     name: Arc<str>,
     capabilities: Json,
     is_stateless: bool,
     /// A call that is resumed goes on under a new request.
-    pub(super) ear: Mutex<Ear>,
+    pub(super) sink: Mutex<NotificationSink>,
     /// A stateless client cannot be sent a request, so its questions go here.
     pub(super) questions: Option<mpsc::Sender<Question>>,
 }
 
 /// What one request wants to hear, and where.
-pub(super) struct Ear {
-    outlet: Outlet,
+pub(super) struct NotificationSink {
+    outbox: Outbox,
     progress_token: Option<Json>,
     log_level: Option<LogLevel>,
 }
 
-impl Ear {
-    pub(super) fn of(session: &Session, request: &Request, outlet: Outlet) -> Self {
+impl NotificationSink {
+    pub(super) fn of(mcp_session: &McpSession, request: &Request, outbox: Outbox) -> Self {
         let log_level = match request.is_stateless {
             true => request.meta.get(meta::LOG_LEVEL).and_then(|level| level.read().ok()),
-            false => Some(*session.log_level.lock()),
+            false => Some(*mcp_session.log_level.lock()),
         };
-        Self { outlet, progress_token: request.meta.get("progressToken").cloned(), log_level }
+        Self { outbox, progress_token: request.meta.get("progressToken").cloned(), log_level }
     }
 }
 
 impl McpCaller {
-    pub(super) fn new(session: &Arc<Session>, request: &Request, outlet: Outlet) -> Self {
-        let greeting = session.greeting.get().filter(|_| !request.is_stateless);
-        let capabilities =
-            greeting.map(|greeting| &greeting.capabilities).or_else(|| request.meta.get(meta::CAPABILITIES));
+    pub(super) fn new(mcp_session: &Arc<McpSession>, request: &Request, outbox: Outbox) -> Self {
+        let initialize_info = mcp_session.initialize_info.get().filter(|_| !request.is_stateless);
+        let capabilities = initialize_info
+            .map(|initialize_info| &initialize_info.capabilities)
+            .or_else(|| request.meta.get(meta::CAPABILITIES));
         Self {
-            id: if session.is_shared() { CallerId::unique() } else { session.view.client.id },
-            name: greeting.map_or_else(
-                || session.name_for(request.meta.get(meta::CLIENT_INFO)),
-                |greeting| greeting.name.clone(),
+            id: if mcp_session.is_shared() { CallerId::unique() } else { mcp_session.session.client.id },
+            name: initialize_info.map_or_else(
+                || mcp_session.name_for(request.meta.get(meta::CLIENT_INFO)),
+                |initialize_info| initialize_info.name.clone(),
             ),
             capabilities: capabilities.cloned().unwrap_or(Json::EMPTY_OBJECT),
             is_stateless: request.is_stateless,
-            ear: Mutex::new(Ear::of(session, request, outlet)),
+            sink: Mutex::new(NotificationSink::of(mcp_session, request, outbox)),
             questions: None,
-            session: session.clone(),
+            mcp_session: mcp_session.clone(),
         }
     }
 
     pub(super) fn can_be_asked(&self) -> bool {
         self.capabilities != Json::EMPTY_OBJECT
-            && self.session.sharing != Sharing::AcrossReplicas
+            && self.mcp_session.sharing != Sharing::AcrossReplicas
             && (self.can("elicitation") || self.can("sampling"))
     }
 
     pub(super) fn log_level(&self) -> Option<LogLevel> {
-        self.ear.lock().log_level
+        self.sink.lock().log_level
     }
 
     fn can(&self, capability: &str) -> bool {
@@ -79,13 +80,13 @@ impl McpCaller {
 
     async fn send_request(&self, method: &str, params: Json) -> Option<Outcome> {
         let (id, (asker, answer)) = (Json::of(&uuid::Uuid::new_v4().simple().to_string()), oneshot::channel());
-        let outlet = self.ear.lock().outlet.clone();
+        let outbox = self.sink.lock().outbox.clone();
         {
-            let mut questions = self.session.questions.lock();
+            let mut questions = self.mcp_session.questions.lock();
             questions.retain(|_, asker| !asker.is_closed());
             questions.insert(id.clone(), asker);
         }
-        outlet.send_async(Message::Request { id, method: method.into(), params }).await.ok()?;
+        outbox.send_async(Message::Request { id, method: method.into(), params }).await.ok()?;
         answer.await.ok()
     }
 }
@@ -107,7 +108,7 @@ impl Caller for McpCaller {
         match self.answer("elicitation/create", Json::of(&question)).await {
             Ok(answer) if answer.to_value_lossy()["action"] == "accept" => Verdict::Allowed,
             Ok(_) => Verdict::Refused,
-            Err(_) => Verdict::NobodyToAsk,
+            Err(_) => Verdict::NoUser,
         }
     }
 
@@ -128,7 +129,7 @@ impl Caller for McpCaller {
     }
 
     async fn answer(&self, method: &str, params: Json) -> Outcome {
-        if self.session.sharing == Sharing::AcrossReplicas {
+        if self.mcp_session.sharing == Sharing::AcrossReplicas {
             return Err(RpcError::new(
                 RpcError::METHOD_NOT_FOUND,
                 format!("a replica keeps no state, so it cannot relay {method}"),
@@ -149,15 +150,15 @@ impl Caller for McpCaller {
     }
 
     fn notify(&self, method: &str, params: Json) {
-        let ear = self.ear.lock();
+        let sink = self.sink.lock();
         let Some(members) = params.object() else { return };
-        let params = match (method, &ear.progress_token) {
+        let params = match (method, &sink.progress_token) {
             ("notifications/progress", Some(token)) => members.with("progressToken", token.clone()).to_json(),
-            ("notifications/message", _) if is_wanted(&params, ear.log_level) => params,
+            ("notifications/message", _) if is_wanted(&params, sink.log_level) => params,
             _ => return,
         };
         // A client that does not keep up loses these, and never a reply.
-        _ = ear.outlet.try_send(Message::Notification { method: method.into(), params });
+        _ = sink.outbox.try_send(Message::Notification { method: method.into(), params });
     }
 }
 

@@ -9,7 +9,7 @@ use axum::body::{Body, Bytes};
 use axum::handler::HandlerWithoutStateExt;
 use axum::response::{IntoResponse, Response};
 use axum::serve::Listener;
-use clotho_gateway_core::Hub;
+use clotho_gateway_core::GatewayState;
 use clotho_gateway_upstream::headers::{SESSION, VIA};
 use clotho_shared::access::AccessToken;
 use clotho_shared::bail_usage;
@@ -24,16 +24,16 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::listener::Doorway;
+use super::http_sessions::{HttpSession, HttpSessions};
+use super::listener::DrainingListener;
 use super::request::Request;
 use super::responses::{self, Refusal, json, refusal, stream};
-use super::seats::{Seat, Seats};
 use super::{gate, metrics};
 
 const BACKLOG: usize = 256;
 const MAX_BODY: usize = 16 << 20;
 const MAX_IN_FLIGHT: usize = 4096;
-const BODY_PATIENCE: Duration = Duration::from_secs(30);
+const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 const LAST_CALL: Duration = Duration::from_secs(1);
 
 pub(crate) struct HttpOptions {
@@ -46,35 +46,43 @@ pub(crate) struct HttpOptions {
 }
 
 struct Endpoint {
-    hub: Arc<Hub>,
+    gateway: Arc<GatewayState>,
     options: HttpOptions,
-    seats: Seats,
+    http_sessions: HttpSessions,
     slots: Arc<Semaphore>,
 }
 
 /// Binds the address, and returns it with the future that serves it.
-pub(crate) async fn serve(hub: Arc<Hub>, options: HttpOptions) -> Result<(SocketAddr, impl Future<Output = ()>)> {
+pub(crate) async fn serve(
+    gateway: Arc<GatewayState>,
+    options: HttpOptions,
+) -> Result<(SocketAddr, impl Future<Output = ()>)> {
     let HttpOptions { address, needs_token, .. } = options;
     if !needs_token && !address.ip().is_loopback() {
         bail_usage!(
             "--http-no-auth would give your tools and logins to anyone who can reach {address}; use 127.0.0.1, or `clotho token`"
         );
     }
-    let listener = Doorway::bind(address, options.draining.clone())
+    let listener = DrainingListener::bind(address, options.draining.clone())
         .await
         .with_context(|| format!("cannot listen on {address}, so choose another address or port"))?;
     let (address, slots) = (listener.local_addr()?, Arc::new(Semaphore::new(MAX_IN_FLIGHT)));
-    let endpoint = Arc::new(Endpoint { seats: Seats::new(hub.clone(), options.is_replica), hub, options, slots });
+    let endpoint = Arc::new(Endpoint {
+        http_sessions: HttpSessions::new(gateway.clone(), options.is_replica),
+        gateway,
+        options,
+        slots,
+    });
     let serving = async move {
         // Connections that are kept alive outlast the listener.
-        let _close = endpoint.seats.closed.clone().drop_guard();
+        let _close = endpoint.http_sessions.closed.clone().drop_guard();
         let handler = endpoint.clone();
         let route = move |request: axum::extract::Request| handler.clone().route(request);
         let serving =
             axum::serve(listener, route.into_make_service()).with_graceful_shutdown(endpoint.clone().drained());
         tokio::select! {
             _ = serving.into_future() => {}
-            () = endpoint.seats.expire() => {}
+            () = endpoint.http_sessions.expire() => {}
         }
     };
     Ok((address, serving))
@@ -102,13 +110,13 @@ impl Endpoint {
 
     /// One broken server hurts only itself, but a gateway with none that works is of no use.
     fn is_ready(&self) -> bool {
-        let states: Vec<_> = self.hub.pool.servers().iter().map(|server| server.state()).collect();
+        let states: Vec<_> = self.gateway.pool.servers().iter().map(|server| server.state()).collect();
         let is_useful = states.is_empty() || states.iter().any(|state| state.works());
         is_useful && !states.contains(&ServerState::Starting) && !self.options.draining.is_cancelled()
     }
 
     async fn try_route(&self, head: &Parts, body: Body) -> Result<Response, Refusal> {
-        if self.seats.closed.is_cancelled() {
+        if self.http_sessions.closed.is_cancelled() {
             return Err(refusal(StatusCode::SERVICE_UNAVAILABLE, "the endpoint has been switched off"));
         }
         match head.uri.path() {
@@ -118,17 +126,17 @@ impl Endpoint {
             "/healthz" | "/readyz" => return Ok("ok\n".into_response()),
             _ => {}
         }
-        if gate::text(&head.headers, &VIA) == Some(&self.hub.around().instance) {
+        if gate::text(&head.headers, &VIA) == Some(&self.gateway.upstream().instance) {
             return Err(refusal(StatusCode::LOOP_DETECTED, "this entry leads back to the same clotho; remove it"));
         }
-        let mut own = self.hub.own.load_full();
+        let mut own = self.gateway.own.load_full();
         gate::check_provenance(&head.headers, &own.config.settings.http)
             .map_err(|why| refusal(StatusCode::FORBIDDEN, why))?;
         let mut token = gate::identify(&head.headers, &own.access.tokens);
         if token.is_none() && self.options.needs_token {
             // It may have been made a moment ago.
-            Box::pin(self.hub.refresh(false)).await;
-            own = self.hub.own.load_full();
+            Box::pin(self.gateway.refresh(false)).await;
+            own = self.gateway.own.load_full();
             let unknown = || {
                 refusal(
                     StatusCode::UNAUTHORIZED,
@@ -137,19 +145,21 @@ impl Endpoint {
             };
             token = Some(gate::identify(&head.headers, &own.access.tokens).ok_or_else(unknown)?);
         }
-        let session = gate::text(&head.headers, &SESSION).filter(|_| !self.options.is_replica);
-        match (head.uri.path(), &head.method, session.map(|id| self.seats.named(id, token)).transpose()) {
+        let mcp_session = gate::text(&head.headers, &SESSION).filter(|_| !self.options.is_replica);
+        match (head.uri.path(), &head.method, mcp_session.map(|id| self.http_sessions.named(id, token)).transpose()) {
             ("/metrics", _, _) if token.is_some_and(|token| token.toolset.is_some()) => {
                 Err(refusal(StatusCode::FORBIDDEN, "metrics name every server, so they need a token without a toolset"))
             }
             ("/metrics", _, _) => {
-                Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4")], metrics::render(&self.hub)).into_response())
+                Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4")], metrics::render(&self.gateway)).into_response())
             }
-            ("/mcp" | "/mcp/", method, seat) => match (method, seat?) {
-                (&Method::POST, seat) => self.post(head, read_body(head, body).await?, seat, token).await,
-                (&Method::GET, Some(seat)) => Ok(stream_news(seat)),
-                (&Method::DELETE, Some(seat)) => {
-                    self.seats.end(&seat);
+            ("/mcp" | "/mcp/", method, http_session) => match (method, http_session?) {
+                (&Method::POST, http_session) => {
+                    self.post(head, read_body(head, body).await?, http_session, token).await
+                }
+                (&Method::GET, Some(http_session)) => Ok(stream_news(http_session)),
+                (&Method::DELETE, Some(http_session)) => {
+                    self.http_sessions.end(&http_session);
                     Ok(StatusCode::OK.into_response())
                 }
                 _ => Err(refusal(StatusCode::METHOD_NOT_ALLOWED, "send MCP messages with POST")),
@@ -162,14 +172,14 @@ impl Endpoint {
         &self,
         head: &Parts,
         body: Bytes,
-        seat: Option<Arc<Seat>>,
+        http_session: Option<Arc<HttpSession>>,
         token: Option<&AccessToken>,
     ) -> Result<Response, Refusal> {
         let mut request =
             match Message::parse(&body).ok_or_else(|| (StatusCode::BAD_REQUEST, RpcError::not_a_message()))? {
                 Message::Request { id, method, params } => Request::new(id, method, &params),
                 other => {
-                    seat.iter().for_each(|seat| seat.session.hear(other.clone()));
+                    http_session.iter().for_each(|http_session| http_session.mcp_session.handle(other.clone()));
                     return Ok(StatusCode::ACCEPTED.into_response());
                 }
             };
@@ -186,24 +196,24 @@ impl Endpoint {
         let (slot, is_stateless) = (self.slots.clone().try_acquire_owned().map_err(busy)?, request.is_stateless);
         let new_id = (request.method == "initialize" && !is_stateless && !self.options.is_replica)
             .then(|| uuid::Uuid::new_v4().simple().to_string());
-        let seat = match seat.filter(|_| new_id.is_none()) {
-            Some(seat) => seat,
-            None => self.seats.take(new_id.clone(), token, head.uri.query().unwrap_or_default()).await?,
+        let http_session = match http_session.filter(|_| new_id.is_none()) {
+            Some(http_session) => http_session,
+            None => self.http_sessions.take(new_id.clone(), token, head.uri.query().unwrap_or_default()).await?,
         };
 
         let until_drain = (request.method == "subscriptions/listen").then(|| self.options.draining.clone());
-        let (outlet, asides) = flume::bounded(BACKLOG);
+        let (outbox, side_messages) = flume::bounded(BACKLOG);
         let work = Box::pin(async move {
-            let (_slot, flight) = (slot, seat.session.take_off(&id));
+            let (_slot, in_flight) = (slot, http_session.mcp_session.register(&id));
             tokio::select! {
                 biased;
-                outcome = seat.session.answer(request, outlet) => Some(Message::Response { id, outcome }),
-                () = flight.cancelled.cancelled() => None,
-                () = seat.ended.cancelled() => None,
+                outcome = http_session.mcp_session.answer(request, outbox) => Some(Message::Response { id, outcome }),
+                () = in_flight.cancelled.cancelled() => None,
+                () = http_session.ended.cancelled() => None,
                 Some(()) = OptionFuture::from(until_drain.as_ref().map(CancellationToken::cancelled)) => None,
             }
         });
-        let mut response = responses::reply(asides, work, is_stateless).await;
+        let mut response = responses::reply(side_messages, work, is_stateless).await;
         response.headers_mut().extend(new_id.and_then(|id| Some((SESSION, id.try_into().ok()?))));
         Ok(response)
     }
@@ -217,16 +227,16 @@ async fn read_body(head: &Parts, body: Body) -> Result<Bytes, Refusal> {
     {
         return Err(too_large());
     }
-    let read = timeout(BODY_PATIENCE, axum::body::to_bytes(body, MAX_BODY)).await;
+    let read = timeout(BODY_TIMEOUT, axum::body::to_bytes(body, MAX_BODY)).await;
     read.map_err(|_| refusal(StatusCode::REQUEST_TIMEOUT, "the body took too long"))?.map_err(|_| too_large())
 }
 
-fn stream_news(seat: Arc<Seat>) -> Response {
-    let ((outlet, news), ended) = (flume::bounded(BACKLOG), seat.ended.child_token());
-    *seat.news.lock() = Some(ended.clone().drop_guard());
+fn stream_news(http_session: Arc<HttpSession>) -> Response {
+    let ((outbox, notifications), ended) = (flume::bounded(BACKLOG), http_session.ended.child_token());
+    *http_session.notifications.lock() = Some(ended.clone().drop_guard());
     stream(
         None,
-        news,
-        async move { ended.run_until_cancelled(seat.session.tell_all_news(&outlet)).await.and(None) }.boxed(),
+        notifications,
+        async move { ended.run_until_cancelled(http_session.mcp_session.send_all_notifications(&outbox)).await.and(None) }.boxed(),
     )
 }

@@ -7,7 +7,7 @@ use axum::serve::Listener;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 
-pub(super) struct Doorway {
+pub(super) struct DrainingListener {
     listener: Option<TcpListener>,
     address: SocketAddr,
     draining: CancellationToken,
@@ -15,7 +15,7 @@ pub(super) struct Doorway {
     latecomers: Vec<(std::net::TcpStream, SocketAddr)>,
 }
 
-impl Doorway {
+impl DrainingListener {
     pub(super) async fn bind(address: SocketAddr, draining: CancellationToken) -> io::Result<Self> {
         let listener = TcpListener::bind(address).await?;
         Ok(Self { address: listener.local_addr()?, listener: Some(listener), draining, latecomers: Vec::new() })
@@ -37,7 +37,7 @@ impl Doorway {
     }
 }
 
-impl Listener for Doorway {
+impl Listener for DrainingListener {
     type Io = TcpStream;
     type Addr = SocketAddr;
 

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt::{Display, Write};
 
-use clotho_gateway_core::Hub;
+use clotho_gateway_core::GatewayState;
 use serde_json::json;
 
-pub(super) fn render(hub: &Hub) -> String {
-    let (totals, mut text) = (hub.calls.totals(), String::new());
+pub(super) fn render(gateway: &GatewayState) -> String {
+    let (totals, mut text) = (gateway.calls.totals(), String::new());
     let of_call = |server: &str, outcome| format!("server={},outcome={}", label(server), json!(outcome));
     let calls = || totals.iter().map(|(server, outcome, total)| (of_call(server, outcome), total));
     family(
@@ -21,11 +21,11 @@ pub(super) fn render(hub: &Hub) -> String {
     family(&mut text, "call_seconds_total", "counter", "The time that those calls took.", seconds);
 
     let mut servers: BTreeMap<String, usize> = BTreeMap::new();
-    for server in hub.pool.servers() {
+    for server in gateway.pool.servers() {
         *servers.entry(format!("server={},state={}", label(server.name()), json!(server.state()))).or_default() += 1;
     }
     family(&mut text, "servers", "gauge", "Connections to servers, by state.", servers);
-    family(&mut text, "sessions", "gauge", "Open sessions.", [(String::new(), hub.views().len())]);
+    family(&mut text, "sessions", "gauge", "Open sessions.", [(String::new(), gateway.sessions().len())]);
     text
 }
 

@@ -19,23 +19,23 @@ const KEEP_ALIVE: Duration = Duration::from_secs(15);
 pub(super) type Refusal = (StatusCode, RpcError);
 
 pub(super) async fn reply(
-    asides: flume::Receiver<Message>,
+    side_messages: flume::Receiver<Message>,
     mut work: BoxFuture<'static, Option<Message>>,
     is_stateless: bool,
 ) -> Response {
     let first = tokio::select! {
         biased;
         reply = &mut work => match reply {
-            Some(reply) if asides.is_empty() => return json(status_of(&reply, is_stateless), &reply),
+            Some(reply) if side_messages.is_empty() => return json(status_of(&reply, is_stateless), &reply),
             reply => {
                 work = std::future::ready(reply).boxed();
                 None
             }
         },
-        Ok(first) = asides.recv_async() => Some(first),
+        Ok(first) = side_messages.recv_async() => Some(first),
         () = sleep(KEEP_ALIVE) => None,
     };
-    stream(first, asides, work)
+    stream(first, side_messages, work)
 }
 
 pub(super) fn refused((status, error): Refusal) -> Response {
@@ -52,23 +52,23 @@ pub(super) fn refused((status, error): Refusal) -> Response {
 /// Streams what `work` says on the side, and then its reply. A client that hangs up cancels it.
 pub(super) fn stream(
     first: Option<Message>,
-    asides: flume::Receiver<Message>,
+    side_messages: flume::Receiver<Message>,
     work: BoxFuture<'static, Option<Message>>,
 ) -> Response {
     let event = |message: &Message| [b"event: message\ndata: ", &message.to_line()[..], b"\n"].concat();
     let comment = || b":\n\n".to_vec();
-    let rest = futures::stream::unfold(Some((asides, work)), move |state| async move {
-        let (asides, mut work) = state?;
+    let rest = futures::stream::unfold(Some((side_messages, work)), move |state| async move {
+        let (side_messages, mut work) = state?;
         let chunk = tokio::select! {
             biased;
-            Ok(aside) = asides.recv_async() => event(&aside),
+            Ok(aside) = side_messages.recv_async() => event(&aside),
             reply = &mut work => {
-                let last = asides.drain().chain(reply);
+                let last = side_messages.drain().chain(reply);
                 return Some((last.map(|message| event(&message)).collect::<Vec<_>>().concat(), None));
             }
             () = sleep(KEEP_ALIVE) => comment(),
         };
-        Some((chunk, Some((asides, work))))
+        Some((chunk, Some((side_messages, work))))
     });
     let chunks =
         futures::stream::iter([first.as_ref().map_or_else(comment, event)]).chain(rest).map(Ok::<_, Infallible>);

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
-use clotho_gateway_core::{Asking, Grant, Hub, View};
+use clotho_gateway_core::{ApprovalMode, GatewayState, Grant, Session};
 use clotho_gateway_upstream::Watch;
 use clotho_shared::config::Toolset;
 use clotho_shared::json::{Json, Object};
@@ -19,28 +19,28 @@ use serde_json::json;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::parking::Parking;
 use super::request::{Request, STATELESS, has_initialize};
+use super::suspended::SuspendedCalls;
 
 /// Clients put a prefix of their own before our names, and providers allow 64 characters in all.
 const MAX_NAME_LENGTH: usize = 51;
 
 /// Where the messages about one request go, besides its reply.
-pub(super) type Outlet = flume::Sender<Message>;
+pub(super) type Outbox = flume::Sender<Message>;
 pub(super) type Outcome = Result<Json, RpcError>;
 
-pub(super) struct Session {
-    pub(super) view: Arc<View>,
+pub(super) struct McpSession {
+    pub(super) session: Arc<Session>,
     /// The way in, such as `mcp` or `http`, with the token's id.
     label: String,
     pub(super) sharing: Sharing,
-    pub(super) greeting: OnceLock<Greeting>,
+    pub(super) initialize_info: OnceLock<InitializeInfo>,
     pub(super) has_listed: AtomicBool,
     pub(super) log_level: Mutex<LogLevel>,
     pub(super) watches: Arc<Mutex<HashMap<String, Watch>>>,
     /// Our requests that the client has yet to answer.
     pub(super) questions: Mutex<HashMap<Json, oneshot::Sender<Outcome>>>,
-    pub(super) parking: Parking,
+    pub(super) suspended: SuspendedCalls,
     in_flight: Mutex<HashMap<Json, CancellationToken>>,
     /// A stateless client says who it is in every request.
     last_named: Mutex<Option<(Json, Arc<str>)>>,
@@ -56,39 +56,40 @@ pub(super) enum Sharing {
 }
 
 /// What a client of the old era says once, in `initialize`.
-pub(super) struct Greeting {
+pub(super) struct InitializeInfo {
     pub(super) name: Arc<str>,
     pub(super) capabilities: Json,
 }
 
 /// A request that can be cancelled by its id, until this is dropped.
-pub(super) struct Flight {
-    session: Arc<Session>,
+pub(super) struct InFlight {
+    mcp_session: Arc<McpSession>,
     id: Json,
     pub(super) cancelled: CancellationToken,
 }
 
-impl Session {
+impl McpSession {
     pub(super) async fn open(
-        hub: &Arc<Hub>,
+        gateway: &Arc<GatewayState>,
         client: clotho_gateway_core::Client,
         label: String,
         sharing: Sharing,
     ) -> Result<Arc<Self>> {
-        let view = View::open(hub, clotho_gateway_core::Client { max_name_length: MAX_NAME_LENGTH, ..client }).await?;
-        if let Some(name) = view.client.options.toolset.as_ref().filter(|name| view.toolset(name).is_none()) {
+        let session =
+            Session::open(gateway, clotho_gateway_core::Client { max_name_length: MAX_NAME_LENGTH, ..client }).await?;
+        if let Some(name) = session.client.options.toolset.as_ref().filter(|name| session.toolset(name).is_none()) {
             bail_usage!("there is no toolset `{name}`; add it under `toolsets` in the config");
         }
         Ok(Arc::new(Self {
-            view,
+            session,
             label,
             sharing,
-            greeting: OnceLock::new(),
+            initialize_info: OnceLock::new(),
             has_listed: AtomicBool::new(false),
             log_level: Mutex::new(LogLevel::Info),
             watches: Arc::default(),
             questions: Mutex::default(),
-            parking: Parking::default(),
+            suspended: SuspendedCalls::default(),
             in_flight: Mutex::default(),
             last_named: Mutex::default(),
         }))
@@ -98,8 +99,8 @@ impl Session {
     pub(super) fn grant(&self) -> Grant {
         let nothing = || Toolset { tools: Some(Vec::new()), ..Toolset::default() };
         let toolset =
-            self.view.client.options.toolset.as_ref().map(|name| self.view.toolset(name).unwrap_or_else(nothing));
-        Grant { toolset: toolset.unwrap_or_default(), asking: Asking::ClientAsks }
+            self.session.client.options.toolset.as_ref().map(|name| self.session.toolset(name).unwrap_or_else(nothing));
+        Grant { toolset: toolset.unwrap_or_default(), approval: ApprovalMode::ClientAsks }
     }
 
     pub(super) fn is_shared(&self) -> bool {
@@ -107,7 +108,7 @@ impl Session {
     }
 
     pub(super) fn expose(&self) -> Expose {
-        self.view.client.options.expose
+        self.session.client.options.expose
     }
 
     pub(super) fn name_for(&self, client_info: Option<&Json>) -> Arc<str> {
@@ -120,17 +121,17 @@ impl Session {
         name.clone()
     }
 
-    pub(super) fn take_off(self: &Arc<Self>, id: &Json) -> Flight {
+    pub(super) fn register(self: &Arc<Self>, id: &Json) -> InFlight {
         let cancelled = CancellationToken::new();
         // In a shared session, two clients may well use one id.
         if !self.is_shared() {
             self.in_flight.lock().insert(id.clone(), cancelled.clone());
         }
-        Flight { session: self.clone(), id: id.clone(), cancelled }
+        InFlight { mcp_session: self.clone(), id: id.clone(), cancelled }
     }
 
     /// Takes a notification, or an answer to one of our questions.
-    pub(super) fn hear(&self, message: Message) {
+    pub(super) fn handle(&self, message: Message) {
         match message {
             Message::Notification { method, params } if method == "notifications/cancelled" => {
                 let id = params.object().and_then(|mut params| params.take("requestId"));
@@ -141,17 +142,17 @@ impl Session {
         }
     }
 
-    pub(super) async fn answer(self: &Arc<Self>, request: Request, outlet: Outlet) -> Outcome {
+    pub(super) async fn answer(self: &Arc<Self>, request: Request, outbox: Outbox) -> Outcome {
         if request.is_stateless {
             request.check_envelope()?;
         }
         match request.method.as_str() {
-            "tools/call" | "prompts/get" | "resources/read" => self.relay(request, outlet).await,
-            _ => Box::pin(self.answer_here(request, outlet)).await,
+            "tools/call" | "prompts/get" | "resources/read" => self.relay(request, outbox).await,
+            _ => Box::pin(self.answer_here(request, outbox)).await,
         }
     }
 
-    async fn answer_here(self: &Arc<Self>, request: Request, outlet: Outlet) -> Outcome {
+    async fn answer_here(self: &Arc<Self>, request: Request, outbox: Outbox) -> Outcome {
         let is_stateless = request.is_stateless;
         let result = match (request.method.as_str(), is_stateless) {
             ("initialize", false) => self.initialize(&request).await,
@@ -176,7 +177,7 @@ impl Session {
                 self.watches.lock().remove(&request.text("uri")?);
                 Object::default()
             }
-            ("subscriptions/listen", true) => self.listen(&request, outlet).await?,
+            ("subscriptions/listen", true) => self.listen(&request, outbox).await?,
             (method, _) => {
                 return Err(RpcError::new(
                     RpcError::METHOD_NOT_FOUND,
@@ -192,18 +193,18 @@ impl Session {
     }
 
     /// Notes what `initialize` says of the client, and returns whether it is the first.
-    pub(super) fn greet(&self, request: &Request) -> bool {
+    pub(super) fn record_initialize(&self, request: &Request) -> bool {
         let capabilities =
             request.params.get("capabilities").filter(|given| given.is_object()).cloned().unwrap_or(Json::EMPTY_OBJECT);
         !self.is_shared()
             && self
-                .greeting
-                .set(Greeting { name: self.name_for(request.params.get("clientInfo")), capabilities })
+                .initialize_info
+                .set(InitializeInfo { name: self.name_for(request.params.get("clientInfo")), capabilities })
                 .is_ok()
     }
 
     async fn initialize(&self, request: &Request) -> Object {
-        self.greet(request);
+        self.record_initialize(request);
         let version = request.params.text("protocolVersion").filter(|version| has_initialize(version));
         let version = version.unwrap_or_else(|| ProtocolVersion::LATEST_WITH_INITIALIZE.to_string());
         self.describe(!self.is_shared())
@@ -212,11 +213,11 @@ impl Session {
             .with("serverInfo", Json::of(&server_info()))
     }
 
-    async fn describe(&self, can_tell_news: bool) -> Object {
+    async fn describe(&self, can_notify: bool) -> Object {
         let capabilities = json!({
-            "tools": {"listChanged": can_tell_news},
-            "prompts": {"listChanged": can_tell_news},
-            "resources": {"listChanged": can_tell_news, "subscribe": can_tell_news},
+            "tools": {"listChanged": can_notify},
+            "prompts": {"listChanged": can_notify},
+            "resources": {"listChanged": can_notify, "subscribe": can_notify},
             "completions": {},
             "logging": {},
         });
@@ -226,10 +227,10 @@ impl Session {
     }
 }
 
-impl Drop for Flight {
+impl Drop for InFlight {
     fn drop(&mut self) {
-        if !self.session.is_shared() {
-            self.session.in_flight.lock().remove(&self.id);
+        if !self.mcp_session.is_shared() {
+            self.mcp_session.in_flight.lock().remove(&self.id);
         }
     }
 }

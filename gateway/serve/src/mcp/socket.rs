@@ -5,38 +5,42 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use clotho_gateway_core::{Client, Hub};
+use clotho_gateway_core::{Client, GatewayState};
 use clotho_shared::rpc::{Message, RpcError};
 use clotho_shared::wire::{Hello, MAX_MESSAGE};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufWriter};
 use tokio::task::JoinSet;
 
 use super::request::Request;
-use super::session::{Outlet, Session, Sharing};
+use super::session::{McpSession, Outbox, Sharing};
 
 const MAX_IN_FLIGHT: usize = 1024;
 const BACKLOG: usize = 256;
-const READER_PATIENCE: Duration = Duration::from_secs(30);
+const READER_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) async fn serve(
-    hub: &Arc<Hub>,
+    gateway: &Arc<GatewayState>,
     hello: Hello,
     reader: impl AsyncBufRead + Unpin,
     writer: impl AsyncWrite + Unpin,
 ) -> Result<()> {
-    let session =
-        Session::open(hub, Client::new(hello.cwd, hello.env, hello.options), "mcp".into(), Sharing::None).await;
-    let (outlet, outgoing) = flume::bounded(BACKLOG);
+    let mcp_session =
+        McpSession::open(gateway, Client::new(hello.cwd, hello.env, hello.options), "mcp".into(), Sharing::None).await;
+    let (outbox, outgoing) = flume::bounded(BACKLOG);
     let ended = tokio::select! {
-        ended = read(&session, reader, outlet) => ended,
+        ended = read(&mcp_session, reader, outbox) => ended,
         ended = write(outgoing, writer) => ended,
     };
-    session.iter().for_each(|session| session.parking.clear());
+    mcp_session.iter().for_each(|mcp_session| mcp_session.suspended.clear());
     ended
 }
 
 /// A session that could not be opened answers every request with the reason.
-async fn read(session: &Result<Arc<Session>>, mut reader: impl AsyncBufRead + Unpin, outlet: Outlet) -> Result<()> {
+async fn read(
+    mcp_session: &Result<Arc<McpSession>>,
+    mut reader: impl AsyncBufRead + Unpin,
+    outbox: Outbox,
+) -> Result<()> {
     let mut tasks = JoinSet::new();
     loop {
         tokio::task::consume_budget().await;
@@ -47,10 +51,10 @@ async fn read(session: &Result<Arc<Session>>, mut reader: impl AsyncBufRead + Un
         ensure!(line.len() <= MAX_MESSAGE, "it sent a message larger than the limit of {} MiB", MAX_MESSAGE >> 20);
         while tasks.try_join_next().is_some() {}
         let line = Bytes::from(line);
-        let (id, refusal) = match (Message::parse(&line), session) {
+        let (id, refusal) = match (Message::parse(&line), mcp_session) {
             (None, _) if line.trim_ascii().is_empty() => continue,
             (None, _) => {
-                outlet.send_async(Message::parse_error(&line)).await?;
+                outbox.send_async(Message::parse_error(&line)).await?;
                 continue;
             }
             (Some(Message::Request { id, .. }), Err(error)) => {
@@ -59,33 +63,33 @@ async fn read(session: &Result<Arc<Session>>, mut reader: impl AsyncBufRead + Un
             (Some(Message::Request { id, .. }), _) if tasks.len() >= MAX_IN_FLIGHT => {
                 (id, RpcError::new(RpcError::INTERNAL, format!("a client may have {MAX_IN_FLIGHT} requests in flight")))
             }
-            (Some(Message::Request { id, method, params }), Ok(session)) => {
+            (Some(Message::Request { id, method, params }), Ok(mcp_session)) => {
                 let request = Request::new(id, method, &params);
                 // Here, in order of arrival: the next request may not have waited for the reply.
-                if request.method == "initialize" && session.greet(&request) {
-                    let (session, outlet) = (session.clone(), outlet.clone());
-                    tasks.spawn(async move { session.tell_all_news(&outlet).await });
+                if request.method == "initialize" && mcp_session.record_initialize(&request) {
+                    let (mcp_session, outbox) = (mcp_session.clone(), outbox.clone());
+                    tasks.spawn(async move { mcp_session.send_all_notifications(&outbox).await });
                 }
-                tasks.spawn(reply(session.clone(), request, outlet.clone()));
+                tasks.spawn(reply(mcp_session.clone(), request, outbox.clone()));
                 continue;
             }
-            (Some(other), session) => {
-                session.iter().for_each(|session| session.hear(other.clone()));
+            (Some(other), mcp_session) => {
+                mcp_session.iter().for_each(|mcp_session| mcp_session.handle(other.clone()));
                 continue;
             }
         };
-        outlet.send_async(Message::Response { id, outcome: Err(refusal) }).await?;
+        outbox.send_async(Message::Response { id, outcome: Err(refusal) }).await?;
     }
 }
 
 /// The request can be cancelled from the moment that this is called.
-fn reply(session: Arc<Session>, request: Request, outlet: Outlet) -> impl Future<Output = ()> {
-    let (id, flight) = (request.id.clone(), session.take_off(&request.id));
+fn reply(mcp_session: Arc<McpSession>, request: Request, outbox: Outbox) -> impl Future<Output = ()> {
+    let (id, in_flight) = (request.id.clone(), mcp_session.register(&request.id));
     async move {
-        let outcome = flight.cancelled.run_until_cancelled(session.answer(request, outlet.clone())).await;
-        drop(flight);
+        let outcome = in_flight.cancelled.run_until_cancelled(mcp_session.answer(request, outbox.clone())).await;
+        drop(in_flight);
         if let Some(outcome) = outcome {
-            _ = outlet.send_async(Message::Response { id, outcome }).await;
+            _ = outbox.send_async(Message::Response { id, outcome }).await;
         }
     }
 }
@@ -97,7 +101,7 @@ async fn write(outgoing: flume::Receiver<Message>, writer: impl AsyncWrite + Unp
             writer.write_all(&message.to_line()).await?;
             if outgoing.is_empty() { writer.flush().await } else { Ok(()) }
         };
-        tokio::time::timeout(READER_PATIENCE, sent).await.context("it stopped reading")??;
+        tokio::time::timeout(READER_TIMEOUT, sent).await.context("it stopped reading")??;
     }
     Ok(())
 }

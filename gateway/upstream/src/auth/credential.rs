@@ -13,9 +13,9 @@ use clotho_shared::{Secret, files};
 use parking_lot::Mutex;
 use rmcp::transport::auth::WWWAuthenticateParams;
 
-use super::{AuthFault, Login};
+use super::{AuthError, Login};
 
-const COMMAND_PATIENCE: Duration = Duration::from_secs(30);
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
 
 const MAX_COMMAND_OUTPUT: usize = 1 << 20;
 
@@ -47,7 +47,7 @@ impl Credential {
         Ok(Self::Token(Arc::new(FixedToken { supply, current, redactor })))
     }
 
-    pub async fn bearer(&self) -> Result<Option<Secret>, AuthFault> {
+    pub async fn bearer(&self) -> Result<Option<Secret>, AuthError> {
         match self {
             Self::Header(_) | Self::Absent => Ok(None),
             Self::Token(token) => Ok(Some(token.current.lock().clone())),
@@ -62,16 +62,16 @@ impl Credential {
         sent: Option<Secret>,
         challenge: Option<&str>,
         may_renew: &mut bool,
-    ) -> Result<(), AuthFault> {
+    ) -> Result<(), AuthError> {
         match self {
             Self::Absent => {
-                Err(AuthFault::Unavailable("the server wants a credential; give it a token in `auth`".into()))
+                Err(AuthError::Unavailable("the server wants a credential; give it a token in `auth`".into()))
             }
-            Self::Header(name) => Err(AuthFault::TokenRefused(format!("the token in its `{name}` header"))),
+            Self::Header(name) => Err(AuthError::TokenRefused(format!("the token in its `{name}` header"))),
             Self::Token(token) => {
                 let fetched = token.supply.fetch(&token.redactor).await?;
                 if Some(&fetched) == sent.as_ref() || !std::mem::take(may_renew) {
-                    return Err(AuthFault::TokenRefused(format!("the token from {}", token.supply.describe())));
+                    return Err(AuthError::TokenRefused(format!("the token from {}", token.supply.describe())));
                 }
                 *token.current.lock() = fetched;
                 Ok(())
@@ -90,7 +90,7 @@ impl Credential {
     }
 
     /// The server answered 403. If it wants a scope, the next login asks for that too.
-    pub fn after_403(&self, challenge: Option<&str>) -> Option<AuthFault> {
+    pub fn after_403(&self, challenge: Option<&str>) -> Option<AuthError> {
         let Self::Login(login) = self else { return None };
         let params = WWWAuthenticateParams::parse(challenge?, &login.settings.url);
         let scope = params.scope.as_ref().filter(|_| params.is_insufficient_scope())?;
@@ -101,7 +101,7 @@ impl Credential {
                 state.missing_scopes.push(wanted);
             }
         }
-        Some(AuthFault::NeedsScope { server: login.settings.server.clone(), scope: login.redactor.quote(scope) })
+        Some(AuthError::NeedsScope { server: login.settings.server.clone(), scope: login.redactor.quote(scope) })
     }
 }
 
@@ -120,7 +120,7 @@ impl TokenSupply {
                 command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
                 let (child, _group) =
                     ProcessGroup::spawn(&mut command, reaper).context("cannot run its token_command")?;
-                let output = tokio::time::timeout(COMMAND_PATIENCE, output_of(child, MAX_COMMAND_OUTPUT)).await;
+                let output = tokio::time::timeout(COMMAND_TIMEOUT, output_of(child, MAX_COMMAND_OUTPUT)).await;
                 let output = output.context("its token_command did not finish")??;
                 let said = redactor.quote(&String::from_utf8_lossy(&output.stderr));
                 ensure!(output.status.success(), "its token_command failed ({}): {said}", output.status);

@@ -21,7 +21,7 @@ use url::Url;
 use super::discovery::discover;
 use super::issuer::{IssuerClient, IssuerError};
 use super::record::{Record, Tokens, since_1970};
-use super::{AuthFault, Vault};
+use super::{AuthError, Vault};
 
 const FIRST_RETRY: Duration = Duration::from_millis(500);
 const LAST_RETRY: Duration = Duration::from_secs(30);
@@ -68,7 +68,7 @@ pub(super) struct State {
 }
 
 struct Outage {
-    fault: AuthFault,
+    fault: AuthError,
     backoff: Backoff,
     retry_at: Instant,
 }
@@ -118,7 +118,7 @@ impl Login {
     }
 
     /// The token to send, if there is a login.
-    pub(super) async fn bearer(self: &Arc<Self>) -> Result<Option<Secret>, AuthFault> {
+    pub(super) async fn bearer(self: &Arc<Self>) -> Result<Option<Secret>, AuthError> {
         let tokens = self.tokens();
         let token = tokens.as_ref().map(|tokens| tokens.access_token.clone());
         if tokens.as_ref().is_none_or(Tokens::is_expired) && self.can_renew(tokens.as_ref()) {
@@ -132,7 +132,7 @@ impl Login {
     }
 
     /// Renews each token ahead of its end. Returns only when the issuer ends the login.
-    pub async fn keep_fresh(self: &Arc<Self>) -> AuthFault {
+    pub async fn keep_fresh(self: &Arc<Self>) -> AuthError {
         loop {
             let tokens = self.tokens().filter(|tokens| self.can_renew(Some(tokens)));
             let due = tokens.as_ref().and_then(Tokens::renew_at);
@@ -141,7 +141,7 @@ impl Login {
                 None => LAST_RETRY,
                 Some(Ok(ahead)) => ahead.min(LAST_RETRY),
                 Some(Err(_)) => match self.renew(tokens.map(|tokens| tokens.access_token)).await {
-                    Err(ended @ AuthFault::NeedsLogin { .. }) => return ended,
+                    Err(ended @ AuthError::NeedsLogin { .. }) => return ended,
                     _ => FIRST_RETRY,
                 },
             };
@@ -151,7 +151,7 @@ impl Login {
 
     /// A token to use in place of `stale`. The work runs in a task of its own, so a caller that
     /// gives up cannot stop it between the issuer's answer and the save.
-    pub(super) async fn renew(self: &Arc<Self>, stale: Option<Secret>) -> Result<Secret, AuthFault> {
+    pub(super) async fn renew(self: &Arc<Self>, stale: Option<Secret>) -> Result<Secret, AuthError> {
         let login = self.clone();
         let task = self.shutdown.tasks.spawn(async move {
             let _queue = login.renewing.lock().await;
@@ -166,7 +166,7 @@ impl Login {
             login.retry_unsaved();
             renewed
         });
-        task.await.unwrap_or_else(|error| Err(AuthFault::Unavailable(error.to_string())))
+        task.await.unwrap_or_else(|error| Err(AuthError::Unavailable(error.to_string())))
     }
 
     /// Revokes the login where the issuer allows it, and deletes it.
@@ -200,12 +200,12 @@ impl Login {
         Ok(())
     }
 
-    pub(super) fn needs_login(&self, reason: impl Into<String>) -> AuthFault {
-        AuthFault::NeedsLogin { server: self.settings.server.clone(), reason: reason.into() }
+    pub(super) fn needs_login(&self, reason: impl Into<String>) -> AuthError {
+        AuthError::NeedsLogin { server: self.settings.server.clone(), reason: reason.into() }
     }
 
     /// Lock, reread, refresh, save: whoever else uses the file, no refresh token is sent twice.
-    async fn renew_stored(&self, stale: Option<&Secret>) -> Result<Secret, AuthFault> {
+    async fn renew_stored(&self, stale: Option<&Secret>) -> Result<Secret, AuthError> {
         let _lock = self.vault.lock(&self.settings.file).await?;
         self.reread().await?;
         if let Some(token) = self.replacement_for(stale) {
@@ -213,7 +213,7 @@ impl Login {
         }
         if self.settings.oauth.flow == Flow::ClientCredentials {
             let fetched = self.fetch_unattended().await;
-            let record = fetched.map_err(|error| AuthFault::Unavailable(self.redactor.quote(&format!("{error:#}"))))?;
+            let record = fetched.map_err(|error| AuthError::Unavailable(self.redactor.quote(&format!("{error:#}"))))?;
             self.save(record, None).await?;
         } else {
             self.refresh().await?;
@@ -221,13 +221,13 @@ impl Login {
         self.current_token().ok_or_else(|| self.needs_login("it needs a login"))
     }
 
-    async fn refresh(&self) -> Result<(), AuthFault> {
+    async fn refresh(&self) -> Result<(), AuthError> {
         let record = self.state.lock().record.clone().ok_or_else(|| self.needs_login("it needs a login"))?;
         let old = record.tokens.clone().ok_or_else(|| self.needs_login("its login has ended"))?;
         let refresh_token = old.refresh_token.as_ref().filter(|_| record.client_info.is_some());
         let refresh_token = refresh_token.ok_or_else(|| self.needs_login("its login has expired"))?;
         let kept =
-            |cause: String| AuthFault::Unavailable(format!("the login is kept, but cannot be renewed now: {cause}"));
+            |cause: String| AuthError::Unavailable(format!("the login is kept, but cannot be renewed now: {cause}"));
         let client = self.client_of(&record).await.map_err(|error| kept(self.redactor.quote(&format!("{error:#}"))))?;
         // The issuer may accept this refresh token only once.
         let room = self.vault.reserve(&self.settings.file).await.map_err(|error| kept(format!("{error:#}")))?;
@@ -350,13 +350,13 @@ impl Login {
         }
     }
 
-    fn note_outcome(&self, renewed: &Result<Secret, AuthFault>) {
+    fn note_outcome(&self, renewed: &Result<Secret, AuthError>) {
         let mut state = self.state.lock();
         let mut backoff =
             state.outage.take().map_or_else(|| Backoff::new(FIRST_RETRY, LAST_RETRY), |outage| outage.backoff);
         match renewed {
             Ok(_) => tracing::info!(server = self.settings.server, "renewed the login"),
-            Err(fault @ AuthFault::Unavailable(_)) => {
+            Err(fault @ AuthError::Unavailable(_)) => {
                 tracing::warn!(server = self.settings.server, "{fault}");
                 let retry_at = Instant::now() + backoff.next_delay();
                 state.outage = Some(Outage { fault: fault.clone(), backoff, retry_at });

@@ -17,7 +17,7 @@ pub use secrets::Secrets;
 pub use vault::Vault;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum AuthFault {
+pub enum AuthError {
     NeedsLogin {
         server: String,
         reason: String,
@@ -32,7 +32,7 @@ pub enum AuthFault {
     Unavailable(String),
 }
 
-impl Describe for AuthFault {
+impl Describe for AuthError {
     fn cause(&self) -> String {
         match self {
             Self::NeedsLogin { reason, .. } | Self::Unavailable(reason) => reason.clone(),
@@ -50,11 +50,11 @@ impl Describe for AuthFault {
     }
 }
 
-display_with_remedy!(AuthFault);
+display_with_remedy!(AuthError);
 
-impl std::error::Error for AuthFault {}
+impl std::error::Error for AuthError {}
 
-impl From<anyhow::Error> for AuthFault {
+impl From<anyhow::Error> for AuthError {
     fn from(error: anyhow::Error) -> Self {
         Self::Unavailable(format!("{error:#}"))
     }

@@ -20,7 +20,7 @@ use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
 /// A locked keyring may wait for ever on a prompt that nobody sees.
-const KEYRING_PATIENCE: Duration = Duration::from_secs(8);
+const KEYRING_TIMEOUT: Duration = Duration::from_secs(8);
 /// Another process holds a login's lock for as long as its issuer takes to answer.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(90);
 const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(5);
@@ -192,7 +192,7 @@ async fn fetch_cipher(name: String, may_create: bool) -> Result<XChaCha20Poly130
     // A thread of its own: the runtime would wait for a blocking task at exit.
     let (sender, receiver) = tokio::sync::oneshot::channel();
     std::thread::Builder::new().spawn(move || sender.send(fetch())).context("cannot start a thread for the keyring")?;
-    let key = match tokio::time::timeout(KEYRING_PATIENCE, receiver).await {
+    let key = match tokio::time::timeout(KEYRING_TIMEOUT, receiver).await {
         Ok(Ok(Ok(key))) => key,
         Ok(Ok(Err(keyring::Error::NoEntry))) => {
             anyhow::bail!("the keyring no longer has clotho's key; restore it, or log out and in again")

@@ -27,7 +27,7 @@ impl Caller for SlowPerson {
 }
 
 /// Makes a call with the id 1 while the server follows its script. Returns the outcome and the whole seconds it took.
-async fn call(server: &Arc<FakeServer>, script: impl Future<Output = ()>) -> (Result<Json, Fault>, u64) {
+async fn call(server: &Arc<FakeServer>, script: impl Future<Output = ()>) -> (Result<Json, UpstreamError>, u64) {
     let mux = Mux::new(None, Box::new(|_, _| {}));
     server.start(&mux);
     let channel = Arc::new(Channel { wire: Wire::Fake(server.clone()), mux, client_name: String::new(), root: None });
@@ -55,7 +55,7 @@ async fn silence_ends_in_a_timeout_and_a_cancellation() {
     let server = Arc::default();
     let (outcome, seconds) = call(&server, async {}).await;
 
-    assert!(matches!(outcome, Err(Fault::TimedOut(LIMIT))));
+    assert!(matches!(outcome, Err(UpstreamError::TimedOut(LIMIT))));
     assert_eq!(seconds, 10);
     assert_eq!(server.received("notifications/cancelled")[0]["params"], json!({"requestId": 1}));
 }

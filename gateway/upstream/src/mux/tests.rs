@@ -35,15 +35,15 @@ async fn closing_fails_what_is_in_flight_as_lost_and_what_follows_as_not_sent() 
     let mut ticket = mux.ticket(None).unwrap();
     mux.close("it exited");
 
-    assert!(matches!((&mut ticket.reply).await.unwrap(), Err(Fault::Lost(_))));
-    assert!(matches!(mux.ticket(None), Err(Fault::NotSent(_))));
+    assert!(matches!((&mut ticket.reply).await.unwrap(), Err(UpstreamError::Lost(_))));
+    assert!(matches!(mux.ticket(None), Err(UpstreamError::NotSent(_))));
 }
 
 #[test]
 fn the_request_past_the_limit_is_refused_until_one_ends() {
     let mux = mux();
     let mut tickets: Vec<_> = (0..MAX_IN_FLIGHT).map(|_| mux.ticket(None).unwrap()).collect();
-    assert!(matches!(mux.ticket(None), Err(Fault::Unusable(_))));
+    assert!(matches!(mux.ticket(None), Err(UpstreamError::Unusable(_))));
     tickets.pop();
     assert!(mux.ticket(None).is_ok());
 }

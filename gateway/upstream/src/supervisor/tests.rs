@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::fake::FakeServer;
-use crate::{Lease, Manners, Pool, Request};
+use crate::{Lease, Pool, Request, UpstreamOptions};
 
 struct Fixture {
     fake: Arc<FakeServer>,
@@ -20,8 +20,8 @@ impl Fixture {
     fn new(mut entry: Value) -> Self {
         entry["command"] = "fake".into();
         let fake = Arc::new(FakeServer::default());
-        let options = Manners { fake_server: Some(fake.clone()), ..Manners::default() };
-        let pool = Pool::new(Surroundings::new(None, None, Environment::default(), options));
+        let options = UpstreamOptions { fake_server: Some(fake.clone()), ..UpstreamOptions::default() };
+        let pool = Pool::new(UpstreamContext::new(None, None, Environment::default(), options));
         let lease = pool.lease(ServerSpec {
             name: "s".into(),
             source: "config.json".into(),
@@ -66,7 +66,7 @@ async fn the_delay_between_attempts_doubles_up_to_its_limit_and_a_crash_loop_is_
     seconds(120).await;
 
     assert_eq!(fixture.delays_between_starts(), [1, 2, 4, 8, 16, 32, 64, 128, 256, 300, 300]);
-    assert!(matches!(fixture.server().status().error, Some(Fault::CrashLoop(_))));
+    assert!(matches!(fixture.server().status().error, Some(UpstreamError::CrashLoop(_))));
 }
 
 #[tokio::test(start_paused = true)]
@@ -75,7 +75,7 @@ async fn a_call_cuts_the_delay_short_and_a_healthy_run_resets_it() {
     fixture.fake.script().refuses_to_start = true;
     seconds(60).await;
     fixture.fake.script().refuses_to_start = false;
-    timeout(PAUSE_UNDER_CALLS, fixture.server().reach()).await.unwrap().unwrap();
+    timeout(BACKOFF_UNDER_CALLS, fixture.server().reach()).await.unwrap().unwrap();
 
     seconds(11).await;
     fixture.fake.exit();

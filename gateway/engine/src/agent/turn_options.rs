@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 #[derive(Default)]
-pub struct Assignment {
+pub struct TurnOptions {
     /// Added to the system prompt.
     pub role: Option<String>,
     pub max_steps: Option<usize>,
@@ -34,7 +34,9 @@ impl Submission {
 
     pub(super) fn submit(&self, result: Value) -> Output {
         let misfits = self.validator.iter_errors(&result).take(10);
-        let misfits: Vec<_> = misfits.map(|misfit| format!("result{}: {misfit}", misfit.instance_path())).collect();
+        let misfits: Vec<_> = misfits
+            .map(|validation_error| format!("result{}: {validation_error}", validation_error.instance_path()))
+            .collect();
         if !misfits.is_empty() {
             return Output::failure(json!({"status": "error", "message": misfits.join("; ")}).to_string());
         }

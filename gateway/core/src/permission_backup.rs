@@ -8,12 +8,12 @@ use clotho_shared::files::Stored;
 use clotho_shared::{Home, UsageError};
 use parking_lot::Mutex;
 
-pub(crate) struct Safeguard {
+pub(crate) struct PermissionBackup {
     path: Option<PathBuf>,
     kept: Mutex<LastPermissions>,
 }
 
-impl Safeguard {
+impl PermissionBackup {
     pub(crate) fn new(home: Option<&Home>) -> Self {
         let kept = home.and_then(|home| LastPermissions::read(home).ok()).unwrap_or_default();
         Self { path: home.map(Home::last_permissions), kept: Mutex::new(kept) }
@@ -35,7 +35,7 @@ impl Safeguard {
     }
 
     /// What stands in for a file that has been broken for as long as its reader has run.
-    pub(crate) fn stand_in(&self, path: &Path) -> Config {
+    pub(crate) fn fallback(&self, path: &Path) -> Config {
         let permissions = self.kept.lock().of(path);
         Config { settings: Settings { permissions, ..Settings::default() }, ..Config::default() }
     }

@@ -12,7 +12,7 @@ use super::pool::StderrSink;
 const LAST_LINES: usize = 10;
 const MAX_LOG_LINES_PER_SECOND: u32 = 200;
 
-pub(crate) struct Chatter {
+pub(crate) struct OutputLog {
     server: String,
     redactor: Redactor,
     sink: Option<StderrSink>,
@@ -25,14 +25,14 @@ struct Heard {
     lines_this_second: u32,
 }
 
-impl Chatter {
+impl OutputLog {
     pub(crate) fn new(server: &str, redactor: Redactor, sink: Option<StderrSink>) -> Self {
         let heard = Heard { last_lines: VecDeque::new(), second: Instant::now(), lines_this_second: 0 };
         Self { server: server.into(), redactor, sink, state: Mutex::new(heard) }
     }
 
     /// A colon and the last lines, or nothing if it has been silent.
-    pub(crate) fn last_words(&self) -> String {
+    pub(crate) fn output_tail(&self) -> String {
         let lines: Vec<_> = self.state.lock().last_lines.iter().map(|line| self.clean(line)).collect();
         if lines.is_empty() { String::new() } else { format!(": {}", lines.join("\n")) }
     }

@@ -6,7 +6,7 @@ use agent_client_protocol::UntypedMessage;
 use agent_client_protocol::v1::schema::*;
 use async_trait::async_trait;
 use clotho_gateway_base::caller::{Approval, Caller, CallerId, Verdict};
-use clotho_gateway_engine::agent::{Audience, Entry, ToolUse, Update, text_of};
+use clotho_gateway_engine::agent::{Entry, ToolUse, TurnObserver, Update, text_of};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Editor;
 use clotho_shared::json::Json;
@@ -14,8 +14,8 @@ use clotho_shared::rpc::RpcError;
 use clotho_shared::wire::NoticeKind;
 use serde_json::{Value, json};
 
-use super::Peer;
-use super::sessions::{Session, Span};
+use super::AcpConnection;
+use super::sessions::{AcpSession, Span};
 
 const CHOICES: [(&str, &str, PermissionOptionKind); 4] = [
     ("once", "Allow once", PermissionOptionKind::AllowOnce),
@@ -25,14 +25,14 @@ const CHOICES: [(&str, &str, PermissionOptionKind); 4] = [
 ];
 
 #[derive(Clone)]
-pub(super) struct AcpAudience {
-    peer: Arc<Peer>,
-    session: Arc<Session>,
+pub(super) struct AcpObserver {
+    connection: Arc<AcpConnection>,
+    acp_session: Arc<AcpSession>,
 }
 
-impl AcpAudience {
-    pub(super) fn new(peer: &Arc<Peer>, session: &Arc<Session>) -> Self {
-        Self { peer: peer.clone(), session: session.clone() }
+impl AcpObserver {
+    pub(super) fn new(connection: &Arc<AcpConnection>, acp_session: &Arc<AcpSession>) -> Self {
+        Self { connection: connection.clone(), acp_session: acp_session.clone() }
     }
 
     pub(super) fn replay(&self, history: &[Entry]) {
@@ -59,7 +59,7 @@ impl AcpAudience {
 
     /// Tells an editor which prompts it can offer as slash commands.
     pub(super) fn offer_prompts(&self) {
-        let prompts = if self.peer.is_ours() { Vec::new() } else { self.session.view.offers().prompts };
+        let prompts = if self.connection.is_ours() { Vec::new() } else { self.acp_session.session.offers().prompts };
         if !prompts.is_empty() {
             let commands = prompts
                 .into_iter()
@@ -69,8 +69,8 @@ impl AcpAudience {
     }
 
     fn send(&self, update: SessionUpdate) {
-        if let Some(link) = self.peer.link.get() {
-            _ = link.send_notification(SessionNotification::new(self.session.id.clone(), update));
+        if let Some(link) = self.connection.link.get() {
+            _ = link.send_notification(SessionNotification::new(self.acp_session.id.clone(), update));
         }
     }
 
@@ -80,13 +80,15 @@ impl AcpAudience {
     }
 }
 
-impl Audience for AcpAudience {
+impl TurnObserver for AcpObserver {
     fn show(&self, update: Update) {
         match update {
             Update::Text("") | Update::Offered { .. } => {}
             Update::Text(text) => self.send(SessionUpdate::AgentMessageChunk(chunk(text))),
             Update::Thought(text) => self.send(SessionUpdate::AgentThoughtChunk(chunk(text))),
-            Update::Warning(text) if self.peer.is_ours() => self.peer.notice(NoticeKind::Warning, text.into()),
+            Update::Warning(text) if self.connection.is_ours() => {
+                self.connection.notice(NoticeKind::Warning, text.into())
+            }
             Update::Warning(text) => {
                 self.send(SessionUpdate::AgentMessageChunk(chunk(&format!("> clotho: {text}\n\n"))))
             }
@@ -104,40 +106,45 @@ impl Audience for AcpAudience {
     }
 
     fn caller(&self, call: Option<&ToolUse>) -> Box<dyn Caller> {
-        let name = format!("chat {}", self.session.id);
-        Box::new(AcpCaller::in_session(&self.peer, &self.session, &name, call.map(|call| call.id.clone())))
+        let name = format!("chat {}", self.acp_session.id);
+        Box::new(AcpCaller::in_session(&self.connection, &self.acp_session, &name, call.map(|call| call.id.clone())))
     }
 }
 
 pub(super) struct AcpCaller {
-    peer: Arc<Peer>,
+    connection: Arc<AcpConnection>,
     name: String,
-    turn: Option<AcpAudience>,
+    turn: Option<AcpObserver>,
     call: Option<String>,
 }
 
 impl AcpCaller {
     /// For a request that the person typed, outside any turn.
-    pub(super) fn direct(peer: &Arc<Peer>) -> Self {
-        Self { peer: peer.clone(), name: format!("{} call", peer.name()), turn: None, call: None }
+    pub(super) fn direct(connection: &Arc<AcpConnection>) -> Self {
+        Self { connection: connection.clone(), name: format!("{} call", connection.name()), turn: None, call: None }
     }
 
     /// For a call that a model or a workflow makes, which the person may be asked about.
-    pub(super) fn in_session(peer: &Arc<Peer>, session: &Arc<Session>, name: &str, call: Option<String>) -> Self {
+    pub(super) fn in_session(
+        connection: &Arc<AcpConnection>,
+        acp_session: &Arc<AcpSession>,
+        name: &str,
+        call: Option<String>,
+    ) -> Self {
         Self {
-            peer: peer.clone(),
-            name: format!("{} {name}", peer.name()),
-            turn: Some(AcpAudience::new(peer, session)),
+            connection: connection.clone(),
+            name: format!("{} {name}", connection.name()),
+            turn: Some(AcpObserver::new(connection, acp_session)),
             call,
         }
     }
 
     fn elicitation(&self) -> Option<&ElicitationCapabilities> {
-        self.peer.introduction.get()?.client_capabilities.elicitation.as_ref()
+        self.connection.introduction.get()?.client_capabilities.elicitation.as_ref()
     }
 
     fn allow_for_good(&self, tool: &str) -> anyhow::Result<()> {
-        let editor = Editor::config(&self.peer.daemon.home.config())?;
+        let editor = Editor::config(&self.connection.daemon.home.config())?;
         editor.set(&["permissions", "tool_overrides", &globset::escape(tool)], &"allow".into());
         editor.save()
     }
@@ -146,7 +153,7 @@ impl AcpCaller {
 #[async_trait]
 impl Caller for AcpCaller {
     fn id(&self) -> CallerId {
-        self.turn.as_ref().map_or(self.peer.client.id, |turn| turn.session.view.client.id)
+        self.turn.as_ref().map_or(self.connection.client.id, |turn| turn.acp_session.session.client.id)
     }
 
     fn name(&self) -> &str {
@@ -154,14 +161,14 @@ impl Caller for AcpCaller {
     }
 
     async fn approve(&self, approval: Approval<'_>) -> Verdict {
-        let (Some(AcpAudience { session, .. }), Some(call), Some(link)) =
-            (&self.turn, &self.call, self.peer.link.get())
+        let (Some(AcpObserver { acp_session, .. }), Some(call), Some(link)) =
+            (&self.turn, &self.call, self.connection.link.get())
         else {
-            return Verdict::NobodyToAsk;
+            return Verdict::NoUser;
         };
-        let _attention = self.peer.attention.lock().await;
+        let _attention = self.connection.attention.lock().await;
         let tool = approval.tool;
-        if session.allowed.lock().contains_key(&tool.uncut) {
+        if acp_session.allowed.lock().contains_key(&tool.qualified) {
             return Verdict::Allowed;
         }
         let diff = approval.change.map(|change| vec![Diff::new(change.path, change.new).old_text(change.old).into()]);
@@ -171,25 +178,25 @@ impl Caller for AcpCaller {
             .content(diff);
         let options = CHOICES.map(|(id, label, kind)| PermissionOption::new(id, label, kind)).into();
         let request =
-            RequestPermissionRequest::new(session.id.clone(), ToolCallUpdate::new(call.clone(), fields), options);
+            RequestPermissionRequest::new(acp_session.id.clone(), ToolCallUpdate::new(call.clone(), fields), options);
         let choice = match link.send_request(request).block_task().await.map(|reply| reply.outcome) {
             Ok(RequestPermissionOutcome::Selected(choice)) => choice,
             Ok(_) => return Verdict::Refused,
-            Err(_) => return Verdict::NobodyToAsk,
+            Err(_) => return Verdict::NoUser,
         };
         let span = match choice.option_id.to_string().as_str() {
             "once" => return Verdict::Allowed,
             "chat" => Span::Chat,
-            "always" => run_blocking(|| self.allow_for_good(&tool.uncut)).map_or_else(
+            "always" => run_blocking(|| self.allow_for_good(&tool.qualified)).map_or_else(
                 |error| {
-                    self.peer.notice(NoticeKind::Warning, format!("it is allowed for this chat only: {error:#}"));
+                    self.connection.notice(NoticeKind::Warning, format!("it is allowed for this chat only: {error:#}"));
                     Span::Chat
                 },
                 |()| Span::Turn,
             ),
             _ => return Verdict::Refused,
         };
-        session.allowed.lock().insert(tool.uncut.clone(), span);
+        acp_session.allowed.lock().insert(tool.qualified.clone(), span);
         Verdict::Allowed
     }
 
@@ -199,10 +206,11 @@ impl Caller for AcpCaller {
 
     /// ACP's elicitation is MCP's, with a session added.
     async fn answer(&self, method: &str, params: Json) -> Result<Json, RpcError> {
-        let link = self.peer.link.get().filter(|_| method == "elicitation/create" && self.elicitation().is_some());
+        let link =
+            self.connection.link.get().filter(|_| method == "elicitation/create" && self.elicitation().is_some());
         let link =
             link.ok_or_else(|| RpcError::new(RpcError::METHOD_NOT_FOUND, format!("nobody here can answer {method}")))?;
-        let mut request = json!({"mode": "form", "elicitationId": "1", "sessionId": self.turn.as_ref().map_or("", |turn| &turn.session.id)});
+        let mut request = json!({"mode": "form", "elicitationId": "1", "sessionId": self.turn.as_ref().map_or("", |turn| &turn.acp_session.id)});
         for key in ["mode", "message", "requestedSchema", "url", "elicitationId"] {
             params
                 .object()
@@ -210,7 +218,7 @@ impl Caller for AcpCaller {
                 .into_iter()
                 .for_each(|value| request[key] = value.to_value_lossy());
         }
-        let _attention = self.peer.attention.lock().await;
+        let _attention = self.connection.attention.lock().await;
         let failed = |error: agent_client_protocol::Error| RpcError::new(RpcError::INTERNAL, error.message);
         let answer: Value = link
             .send_request(UntypedMessage::new(method, request).map_err(failed)?)
@@ -221,7 +229,7 @@ impl Caller for AcpCaller {
     }
 
     fn waiting_for(&self, servers: &str) {
-        self.peer.waiting_for(servers);
+        self.connection.waiting_for(servers);
     }
 
     fn notify(&self, method: &str, params: Json) {
@@ -235,7 +243,7 @@ impl Caller for AcpCaller {
         let text = format!("{amount} {}", progress["message"].as_str().unwrap_or_default());
         match (&self.turn, &self.call) {
             (Some(turn), Some(call)) => turn.update_call(call, ToolCallStatus::InProgress, text.trim_end()),
-            _ => self.peer.notice(NoticeKind::Progress, text),
+            _ => self.connection.notice(NoticeKind::Progress, text),
         }
     }
 }

@@ -14,14 +14,14 @@ use serde_json::json;
 use super::caller::is_wanted;
 use super::listings::LISTS;
 use super::request::Request;
-use super::session::{Outlet, Session};
+use super::session::{McpSession, Outbox};
 
 /// Servers that start together become one notification.
 const GATHER: Duration = Duration::from_millis(50);
 
-impl Session {
+impl McpSession {
     /// `subscriptions/listen`, which lasts until it is cancelled.
-    pub(super) async fn listen(&self, request: &Request, outlet: Outlet) -> Result<Object, RpcError> {
+    pub(super) async fn listen(&self, request: &Request, outbox: Outbox) -> Result<Object, RpcError> {
         let wanted = request.params.get("notifications").map(Json::to_value_lossy).unwrap_or_default();
         let lists: Vec<_> = LISTS.into_iter().filter(|list| wanted[format!("{list}ListChanged")] == true).collect();
         let mut agreed: serde_json::Map<_, _> =
@@ -35,37 +35,37 @@ impl Session {
 
         let tag = Object::default().with(meta::SUBSCRIPTION, request.id.clone()).to_json();
         let params = Object::default().with("notifications", Json::of(&agreed)).with("_meta", tag.clone()).to_json();
-        let news = self.tell_news(&lists, &watches, Some(tag), &outlet);
-        _ = outlet
+        let notifications = self.send_notifications(&lists, &watches, Some(tag), &outbox);
+        _ = outbox
             .send_async(Message::Notification { method: "notifications/subscriptions/acknowledged".into(), params })
             .await;
-        news.await;
+        notifications.await;
         Ok(Object::default())
     }
 
     /// The old era's news, which need no asking for. It goes on until it is dropped.
-    pub(super) async fn tell_all_news(&self, outlet: &Outlet) {
+    pub(super) async fn send_all_notifications(&self, outbox: &Outbox) {
         // What arrives before the greeting is no news to the client.
-        self.await_greeting().await;
-        self.tell_news(&LISTS, &self.watches, None, outlet).await;
+        self.wait_for_instructions().await;
+        self.send_notifications(&LISTS, &self.watches, None, outbox).await;
     }
 
     /// It listens from the moment that it is called.
-    fn tell_news(
+    fn send_notifications(
         &self,
         lists: &[&str],
         watches: &Mutex<HashMap<String, Watch>>,
         tag: Option<Json>,
-        outlet: &Outlet,
+        outbox: &Outbox,
     ) -> impl Future<Output = Option<()>> {
-        let around = self.view.hub.around();
-        let (mut changes, mut broadcasts) = (around.changes.subscribe(), around.broadcasts.subscribe());
-        let (mut generation, mut known) = (around.generation(), self.fingerprints(lists));
+        let context = self.session.gateway.upstream();
+        let (mut changes, mut broadcasts) = (context.changes.subscribe(), context.broadcasts.subscribe());
+        let (mut generation, mut known) = (context.generation(), self.fingerprints(lists));
         let is_stateless = tag.is_some();
         let send = move |method: String, mut params: Object| {
             params.take("_meta");
             tag.iter().for_each(|tag| params.set("_meta", tag.clone()));
-            outlet.send_async(Message::Notification { method, params: params.to_json() })
+            outbox.send_async(Message::Notification { method, params: params.to_json() })
         };
         async move {
             loop {
@@ -79,7 +79,7 @@ impl Session {
                     }
                     _ = changes.changed() => {
                         tokio::time::sleep(GATHER).await;
-                        if std::mem::replace(&mut generation, around.generation()) == generation {
+                        if std::mem::replace(&mut generation, context.generation()) == generation {
                             continue;
                         }
                         let before = std::mem::replace(&mut known, self.fingerprints(lists));
@@ -103,7 +103,7 @@ impl Session {
         let (server, params) = (broadcast.server.upgrade()?, broadcast.params.object()?);
         if broadcast.method == "notifications/message" {
             // A log message from outside any call has an owner only if the server has.
-            let is_own = !is_stateless && !self.is_shared() && server.spec.session == Some(self.view.client.id);
+            let is_own = !is_stateless && !self.is_shared() && server.spec.session == Some(self.session.client.id);
             return (is_own && is_wanted(&broadcast.params, Some(*self.log_level.lock()))).then_some(params);
         }
         let uri = params.text("uri")?;

@@ -2,27 +2,27 @@
 
 use std::time::SystemTime;
 
-use clotho_gateway_core::{Grant, View};
+use clotho_gateway_core::{Grant, Session};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::files;
 
-use super::assignment::Assignment;
+use super::turn_options::TurnOptions;
 
 const MAX_PART: usize = 32 << 10;
 
-pub(super) struct Briefing {
+pub(super) struct SystemPrompt {
     /// Each part, with the label that `/context` shows.
     pub(super) parts: Vec<(String, String)>,
     pub(super) warnings: Vec<String>,
 }
 
-impl Briefing {
-    pub(super) fn new(view: &View, grant: &Grant) -> Self {
-        let mut briefing = Self { parts: Vec::new(), warnings: view.missing(grant) };
-        let missing = briefing.warnings.join("\n");
-        briefing.warnings.extend(view.faults());
-        let (folder, now) = (&view.client.folder, humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
-        briefing.add(
+impl SystemPrompt {
+    pub(super) fn new(session: &Session, grant: &Grant) -> Self {
+        let mut system_prompt = Self { parts: Vec::new(), warnings: session.missing(grant) };
+        let missing = system_prompt.warnings.join("\n");
+        system_prompt.warnings.extend(session.config_errors());
+        let (folder, now) = (&session.client.folder, humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
+        system_prompt.add(
             "system prompt",
             format!(
                 "You are clotho, an assistant in a terminal. Use your tools to find things out and to act, and answer briefly. \
@@ -31,39 +31,39 @@ impl Briefing {
                 &now[..10]
             ),
         );
-        briefing.add_project_notes(view);
-        for member in view
+        system_prompt.add_project_notes(session);
+        for member in session
             .members()
             .iter()
             .filter(|member| member.state().works() && grant.may_cover_server(&member.name, member.prefix()))
         {
             if let Some(text) = member.server().and_then(|server| server.status().listing.offer.instructions.clone()) {
-                briefing.add(
+                system_prompt.add(
                     &format!("{} instructions", member.name),
                     format!("The server {} says of its tools:\n{text}", member.name),
                 );
             }
         }
         if !missing.is_empty() {
-            briefing.add(
+            system_prompt.add(
                 "missing servers",
                 format!(
                     "Some tools are missing. If the task needs them, tell the user why rather than guess:\n{missing}"
                 ),
             );
         }
-        briefing
+        system_prompt
     }
 
-    pub(super) fn text(&self, assignment: &Assignment) -> String {
-        let owed = assignment.submission.as_ref().map(|_| "When you are done, call submit_result.");
-        let parts = self.parts.iter().map(|(_, text)| text.as_str()).chain(assignment.role.as_deref()).chain(owed);
+    pub(super) fn text(&self, turn_options: &TurnOptions) -> String {
+        let owed = turn_options.submission.as_ref().map(|_| "When you are done, call submit_result.");
+        let parts = self.parts.iter().map(|(_, text)| text.as_str()).chain(turn_options.role.as_deref()).chain(owed);
         parts.collect::<Vec<_>>().join("\n\n")
     }
 
     /// Each `AGENTS.md` from the root of the repository down to the working folder.
-    fn add_project_notes(&mut self, view: &View) {
-        let folder = &view.client.folder;
+    fn add_project_notes(&mut self, session: &Session) {
+        let folder = &session.client.folder;
         let depth = folder.ancestors().position(|ancestor| ancestor.join(".git").exists()).unwrap_or(0);
         let folders: Vec<_> = folder.ancestors().take(depth + 1).collect();
         let root = folders[depth].canonicalize().unwrap_or_default();

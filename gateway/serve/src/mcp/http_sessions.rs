@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use clotho_gateway_core::{Client, Hub};
+use clotho_gateway_core::{Client, GatewayState};
 use clotho_shared::access::AccessToken;
 use clotho_shared::wire::{Expose, SessionOptions};
 use http::StatusCode;
@@ -12,37 +12,39 @@ use parking_lot::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::responses::{Refusal, refusal};
-use super::session::{Session, Sharing};
+use super::session::{McpSession, Sharing};
 
 const MAX_SESSIONS: usize = 2048;
 
-pub(super) struct Seats {
-    hub: Arc<Hub>,
+pub(super) struct HttpSessions {
+    gateway: Arc<GatewayState>,
     is_replica: bool,
     /// By session id, or for clients without one, by their token and exposure.
-    taken: Mutex<HashMap<String, Arc<Seat>>>,
+    taken: Mutex<HashMap<String, Arc<HttpSession>>>,
     pub(super) closed: CancellationToken,
 }
 
-pub(super) struct Seat {
-    pub(super) session: Arc<Session>,
+pub(super) struct HttpSession {
+    pub(super) mcp_session: Arc<McpSession>,
     pub(super) ended: CancellationToken,
     /// Ends the stream of news, when the client opens another.
-    pub(super) news: Mutex<Option<DropGuard>>,
+    pub(super) notifications: Mutex<Option<DropGuard>>,
     token_id: Option<String>,
     last_used: Mutex<Instant>,
 }
 
-impl Seats {
-    pub(super) fn new(hub: Arc<Hub>, is_replica: bool) -> Self {
-        Self { hub, is_replica, taken: Mutex::default(), closed: CancellationToken::new() }
+impl HttpSessions {
+    pub(super) fn new(gateway: Arc<GatewayState>, is_replica: bool) -> Self {
+        Self { gateway, is_replica, taken: Mutex::default(), closed: CancellationToken::new() }
     }
 
-    pub(super) fn named(&self, id: &str, token: Option<&AccessToken>) -> Result<Arc<Seat>, Refusal> {
-        let is_theirs =
-            |seat: &Arc<Seat>| !seat.session.is_shared() && seat.token_id.as_ref() == token.map(|token| &token.id);
-        let seat = self.taken.lock().get(id).cloned().filter(is_theirs);
-        seat.map(Seat::used)
+    pub(super) fn named(&self, id: &str, token: Option<&AccessToken>) -> Result<Arc<HttpSession>, Refusal> {
+        let is_theirs = |http_session: &Arc<HttpSession>| {
+            !http_session.mcp_session.is_shared() && http_session.token_id.as_ref() == token.map(|token| &token.id)
+        };
+        let http_session = self.taken.lock().get(id).cloned().filter(is_theirs);
+        http_session
+            .map(HttpSession::used)
             .ok_or_else(|| refusal(StatusCode::NOT_FOUND, "that session has ended; send initialize again"))
     }
 
@@ -52,7 +54,7 @@ impl Seats {
         new_id: Option<String>,
         token: Option<&AccessToken>,
         query: &str,
-    ) -> Result<Arc<Seat>, Refusal> {
+    ) -> Result<Arc<HttpSession>, Refusal> {
         let sharing = match (self.is_replica, &new_id) {
             (true, _) => Sharing::AcrossReplicas,
             (false, None) => Sharing::ByToken,
@@ -61,13 +63,13 @@ impl Seats {
         let key = new_id.unwrap_or_else(|| [token.map_or("", |token| &token.id), "?", query].concat());
         let known = self.taken.lock().get(&key).cloned();
         match known {
-            Some(seat) => Ok(seat.used()),
+            Some(http_session) => Ok(http_session.used()),
             None => Box::pin(self.open(key, token, options_in(query)?, sharing)).await,
         }
     }
 
-    pub(super) fn end(&self, seat: &Seat) {
-        seat.ended.cancel();
+    pub(super) fn end(&self, http_session: &HttpSession) {
+        http_session.ended.cancel();
         self.sweep(|_| false);
     }
 
@@ -75,15 +77,18 @@ impl Seats {
     pub(super) async fn expire(&self) {
         loop {
             tokio::time::sleep(Duration::from_millis(500)).await;
-            let own = self.hub.own.load();
-            self.sweep(|seat| {
+            let own = self.gateway.own.load();
+            self.sweep(|http_session| {
                 // A request or a stream that is open holds its seat.
-                if Arc::strong_count(seat) > 1 {
-                    *seat.last_used.lock() = Instant::now();
+                if Arc::strong_count(http_session) > 1 {
+                    *http_session.last_used.lock() = Instant::now();
                 }
-                let is_revoked =
-                    seat.token_id.as_ref().is_some_and(|id| own.access.tokens.iter().all(|token| token.id != *id));
-                is_revoked || seat.last_used.lock().elapsed().as_secs_f64() > own.config.settings.http.session_timeout
+                let is_revoked = http_session
+                    .token_id
+                    .as_ref()
+                    .is_some_and(|id| own.access.tokens.iter().all(|token| token.id != *id));
+                is_revoked
+                    || http_session.last_used.lock().elapsed().as_secs_f64() > own.config.settings.http.session_timeout
             });
         }
     }
@@ -94,37 +99,41 @@ impl Seats {
         token: Option<&AccessToken>,
         mut options: SessionOptions,
         sharing: Sharing,
-    ) -> Result<Arc<Seat>, Refusal> {
+    ) -> Result<Arc<HttpSession>, Refusal> {
         // A token's own toolset cannot be swapped for another.
         options.toolset = token.and_then(|token| token.toolset.clone()).or(options.toolset);
         let label = token.map_or("http".into(), |token| format!("http {}", token.id));
-        let session = Session::open(&self.hub, Client::remote(&self.hub, options), label, sharing).await;
-        let session = session.map_err(|error| refusal(StatusCode::FORBIDDEN, format!("{error:#}")))?;
+        let mcp_session = McpSession::open(&self.gateway, Client::remote(&self.gateway, options), label, sharing).await;
+        let mcp_session = mcp_session.map_err(|error| refusal(StatusCode::FORBIDDEN, format!("{error:#}")))?;
         let mut taken = self.taken.lock();
         if taken.len() >= MAX_SESSIONS {
             let why = format!("there are {MAX_SESSIONS} sessions, which is the limit; end one with DELETE");
             return Err(refusal(StatusCode::SERVICE_UNAVAILABLE, why));
         }
-        let seat = Seat {
-            session,
+        let http_session = HttpSession {
+            mcp_session,
             ended: self.closed.child_token(),
-            news: Mutex::default(),
+            notifications: Mutex::default(),
             token_id: token.map(|token| token.id.clone()),
             last_used: Mutex::new(Instant::now()),
         };
-        Ok(taken.entry(key).or_insert_with(|| Arc::new(seat)).clone())
+        Ok(taken.entry(key).or_insert_with(|| Arc::new(http_session)).clone())
     }
 
-    fn sweep(&self, is_over: impl Fn(&Arc<Seat>) -> bool) {
-        let over: Vec<_> = self.taken.lock().extract_if(|_, seat| seat.ended.is_cancelled() || is_over(seat)).collect();
-        for (_, seat) in over {
-            seat.ended.cancel();
-            seat.session.parking.clear();
+    fn sweep(&self, is_over: impl Fn(&Arc<HttpSession>) -> bool) {
+        let over: Vec<_> = self
+            .taken
+            .lock()
+            .extract_if(|_, http_session| http_session.ended.is_cancelled() || is_over(http_session))
+            .collect();
+        for (_, http_session) in over {
+            http_session.ended.cancel();
+            http_session.mcp_session.suspended.clear();
         }
     }
 }
 
-impl Seat {
+impl HttpSession {
     fn used(self: Arc<Self>) -> Arc<Self> {
         *self.last_used.lock() = Instant::now();
         self

@@ -20,16 +20,16 @@ use clotho_shared::wire::{ServerState, ServerStatus, SessionOptions};
 use clotho_shared::{Secret, Selector, ToolIdentity, bail_usage};
 use parking_lot::Mutex;
 
-use super::catalog::{Catalog, Recipe};
+use super::catalog::{Catalog, CatalogKey};
 use super::local::Workspace;
-use super::member::Member;
+use super::member::SessionServer;
 use super::policy::Decision;
 use super::sandbox::Sandbox;
-use super::shape::{Files, Shape, Shown};
-use super::{FLOW_TOOL, Grant, Hub, Tool};
+use super::shape::{Files, SessionConfig, Shown};
+use super::{FLOW_TOOL, GatewayState, Grant, Tool};
 
 /// How long a listing or a turn waits for servers that are starting.
-pub const STARTUP_PATIENCE: Duration = Duration::from_secs(10);
+pub const STARTUP_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Who a view is for.
 #[derive(Clone)]
@@ -58,60 +58,69 @@ impl Client {
         }
     }
 
-    pub fn remote(hub: &Hub, options: SessionOptions) -> Self {
+    pub fn remote(gateway: &GatewayState, options: SessionOptions) -> Self {
         let folder = clotho_shared::files::user_folder().unwrap_or_else(|| "/".into());
-        Self { env: hub.around().env.clone(), is_remote: true, ..Self::new(folder, Environment::default(), options) }
+        Self {
+            env: gateway.upstream().env.clone(),
+            is_remote: true,
+            ..Self::new(folder, Environment::default(), options)
+        }
     }
 }
 
-pub struct View {
-    pub hub: Arc<Hub>,
+pub struct Session {
+    pub gateway: Arc<GatewayState>,
     pub client: Client,
-    pub(crate) shape: ArcSwap<Shape>,
+    pub(crate) shape: ArcSwap<SessionConfig>,
     pub(crate) sandbox: Option<Sandbox>,
     catalog: ArcSwapOption<(u64, Arc<Catalog>)>,
     pub(crate) files: Mutex<Files>,
 }
 
-impl View {
-    pub async fn open(hub: &Arc<Hub>, client: Client) -> Result<Arc<Self>> {
+impl Session {
+    pub async fn open(gateway: &Arc<GatewayState>, client: Client) -> Result<Arc<Self>> {
         if let Some(path) = &client.options.mcp_config {
             Config::load_named(&client.folder.join(path))?;
         }
-        let sandbox = if client.options.sandbox { Some(Sandbox::prepare(hub, &client.folder).await?) } else { None };
+        let sandbox =
+            if client.options.sandbox { Some(Sandbox::prepare(gateway, &client.folder).await?) } else { None };
         // A command that follows an edit must see it, however soon.
-        hub.refresh(false).await;
-        let view = Arc::new(Self {
-            hub: hub.clone(),
+        gateway.refresh(false).await;
+        let session = Arc::new(Self {
+            gateway: gateway.clone(),
             client,
             sandbox,
             shape: ArcSwap::default(),
             catalog: ArcSwapOption::empty(),
             files: Mutex::default(),
         });
-        hub.register(&view);
-        view.reshape();
-        view.members().iter().filter_map(Member::server).for_each(|server| server.offer(&view.client.env));
-        Ok(view)
+        gateway.register(&session);
+        session.reload();
+        session
+            .members()
+            .iter()
+            .filter_map(SessionServer::server)
+            .for_each(|server| server.retry_with_env(&session.client.env));
+        Ok(session)
     }
 
     /// The tools as they are now. Unless something has changed, this takes no lock.
     pub fn catalog(&self) -> Arc<Catalog> {
-        let generation = self.hub.around().generation();
+        let generation = self.gateway.upstream().generation();
         if let Some((_, catalog)) = self.catalog.load().as_deref().filter(|(built, _)| *built == generation) {
             return catalog.clone();
         }
-        let sources = self.shape.load().members.iter().filter_map(Member::source).collect();
-        let catalog = self.hub.catalog_of(Recipe { sources, max_name_length: self.client.max_name_length });
+        let sources = self.shape.load().members.iter().filter_map(SessionServer::source).collect();
+        let catalog = self.gateway.catalog_of(CatalogKey { sources, max_name_length: self.client.max_name_length });
         self.catalog.store(Some(Arc::new((generation, catalog.clone()))));
         catalog
     }
 
-    pub fn members(&self) -> Vec<Member> {
+    pub fn members(&self) -> Vec<SessionServer> {
         self.shape.load().members.clone()
     }
 
-    pub fn member(&self, name: &str) -> Result<Member> {
+    pub fn member(&self, name: &str) -> Result<SessionServer> {
         let members = &self.shape.load().members;
         match members.iter().find(|member| member.name == name) {
             Some(member) => Ok(member.clone()),
@@ -130,7 +139,7 @@ impl View {
             .iter()
             .filter_map(|tool| tool.identity.server.as_deref())
             .for_each(|server| *counts.entry(server).or_default() += 1);
-        let status = |member: &Member| {
+        let status = |member: &SessionServer| {
             let warnings = catalog.warnings.get(&member.name).cloned().unwrap_or_default();
             member.status(counts.get(member.name.as_str()).copied().unwrap_or_default(), warnings)
         };
@@ -145,16 +154,21 @@ impl View {
             let slips = selectors.filter_map(|selector| self.slip_in(selector, false));
             slips.map(|slip| format!("in the toolset {name}, {slip}")).collect()
         };
-        let others = shape.warnings.iter().chain(&*self.hub.trouble.lock()).cloned().collect();
-        [self.faults(), shape.toolsets.iter().flat_map(of_toolset).collect(), others].concat()
+        let others = shape.warnings.iter().chain(&*self.gateway.trouble.lock()).cloned().collect();
+        [self.config_errors(), shape.toolsets.iter().flat_map(of_toolset).collect(), others].concat()
     }
 
     /// What makes the rules in force other than the person thinks: broken files, and rules with a slip in them.
-    pub fn faults(&self) -> Vec<String> {
+    pub fn config_errors(&self) -> Vec<String> {
         let (shape, options) = (self.shape.load(), &self.client.options);
         let flags = options.deny.iter().chain(&options.allow).filter_map(|selector| self.slip_in(selector, true));
         let overrides = shape.policy.home.tool_overrides.keys().filter_map(|selector| self.slip_in(selector, false));
-        shape.faults.iter().cloned().chain(flags.chain(overrides).map(|slip| format!("the rule for {slip}"))).collect()
+        shape
+            .config_errors
+            .iter()
+            .cloned()
+            .chain(flags.chain(overrides).map(|slip| format!("the rule for {slip}")))
+            .collect()
     }
 
     /// Says that a selector picks nothing. One in the config may well be meant for another
@@ -182,7 +196,7 @@ impl View {
         members
             .iter()
             .filter(|member| grant.may_cover_server(&member.name, member.prefix()))
-            .filter_map(Member::problem)
+            .filter_map(SessionServer::problem)
             .collect()
     }
 
@@ -223,32 +237,32 @@ impl View {
     pub fn whole_servers(&self, grant: &Grant) -> Vec<Arc<Server>> {
         let shape = self.shape.load();
         let any_tool =
-            |member: &Member| ToolIdentity::new(format!("{}__\0", member.prefix()), Some(&member.name), "\0");
+            |member: &SessionServer| ToolIdentity::new(format!("{}__\0", member.prefix()), Some(&member.name), "\0");
         shape
             .members
             .iter()
             .filter(|member| self.is_open(&shape, &any_tool(member), grant))
-            .filter_map(Member::server)
+            .filter_map(SessionServer::server)
             .cloned()
             .collect()
     }
 
-    fn is_open(&self, shape: &Shape, tool: &ToolIdentity, grant: &Grant) -> bool {
+    fn is_open(&self, shape: &SessionConfig, tool: &ToolIdentity, grant: &Grant) -> bool {
         grant.covers(tool) && !matches!(shape.policy.decide(tool, false, &self.client.options), Decision::Deny { .. })
     }
 
     /// Text that may have come from any of its servers, without their secrets.
     pub fn redact(&self, text: &str) -> String {
         let shape = self.shape.load();
-        let servers = shape.members.iter().filter_map(Member::server);
+        let servers = shape.members.iter().filter_map(SessionServer::server);
         servers.fold(text.into(), |text, server| server.redactor.apply(&text))
     }
 
     /// Knows its servers' secrets, the stored ones and the models' keys, which a file or a command may show.
     pub fn redactor(&self) -> Redactor {
-        let (shape, around) = (self.shape.load(), self.hub.around());
-        let stored = around.stored.load();
-        let places = [&*self.client.env, &stored.dotenv, &*around.env];
+        let (shape, context) = (self.shape.load(), self.gateway.upstream());
+        let stored = context.stored.load();
+        let places = [&*self.client.env, &stored.dotenv, &*context.env];
         let withheld = stored.withheld.iter().flat_map(|name| places.iter().filter_map(|place| place.get(name)));
         let kept = stored.secrets.iter().map(|(_, value)| value).chain(stored.model_keys.iter().map(Secret::expose));
         let written_out = Redactor::default();
@@ -258,7 +272,7 @@ impl View {
                 String::new()
             });
         }
-        let servers = shape.members.iter().filter_map(Member::server).map(|server| &server.redactor);
+        let servers = shape.members.iter().filter_map(SessionServer::server).map(|server| &server.redactor);
         Redactor::of_unmistakable(servers.chain([&written_out]), kept.chain(withheld))
     }
 
@@ -268,13 +282,18 @@ impl View {
             .load()
             .members
             .iter()
-            .filter_map(Member::server)
+            .filter_map(SessionServer::server)
             .any(|server| Arc::as_ptr(server) == subject.as_ptr())
     }
 
     /// Waits until none of the servers that `matter` is starting. `report` hears whom it waits for.
-    pub async fn settle(&self, patience: Duration, matters: impl Fn(&Member) -> bool, report: impl Fn(&str)) {
-        let mut changes = self.hub.around().changes.subscribe();
+    pub async fn wait_for_startup(
+        &self,
+        time_limit: Duration,
+        matters: impl Fn(&SessionServer) -> bool,
+        report: impl Fn(&str),
+    ) {
+        let mut changes = self.gateway.upstream().changes.subscribe();
         let settled = async {
             loop {
                 let shape = self.shape.load_full();
@@ -288,7 +307,7 @@ impl View {
                 _ = changes.changed().await;
             }
         };
-        _ = tokio::time::timeout(patience, settled).await;
+        _ = tokio::time::timeout(time_limit, settled).await;
     }
 
     /// Waits for each granted server that is `required`, and says which one does not work.
@@ -314,20 +333,20 @@ impl View {
     /// Where a model's key and address are looked for: the client's environment comes first. The daemon's is never
     /// used, or one shell's key could go to another shell's address.
     pub fn model_variables(&self) -> Environment {
-        let stored = self.hub.around().stored.load();
+        let stored = self.gateway.upstream().stored.load();
         let layers = [&stored.dotenv, &stored.secrets, &*self.client.env];
         layers.into_iter().flat_map(Environment::iter).filter(|(_, value)| !value.is_empty()).collect()
     }
 
     /// The client's variables over the home's `.env`, less model keys and servers' credentials.
     pub(crate) fn workspace(&self) -> Workspace {
-        let stored = self.hub.around().stored.load();
+        let stored = self.gateway.upstream().stored.load();
         let variables = stored.dotenv.iter().chain(self.client.env.iter());
         Workspace {
             folder: self.client.folder.clone(),
             env: variables.filter(|(name, _)| !stored.withheld.iter().any(|withheld| withheld == name)).collect(),
-            home: self.hub.home.clone(),
-            reaper: self.hub.around().reaper.clone(),
+            home: self.gateway.home.clone(),
+            reaper: self.gateway.upstream().reaper.clone(),
             network: NetworkPolicy::allowing_private(self.shape.load().private == Some(Reach::Allow)),
         }
     }

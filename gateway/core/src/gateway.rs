@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 use anyhow::Result;
 use arc_swap::ArcSwap;
 use clotho_gateway_upstream::auth::Vault;
-use clotho_gateway_upstream::{Announcement, Event, Manners, Pool, StoredVariables, Surroundings};
+use clotho_gateway_upstream::{Announcement, Event, Pool, StoredVariables, UpstreamContext, UpstreamOptions};
 use clotho_shared::Home;
 use clotho_shared::access::AccessTokens;
 use clotho_shared::config::Config;
@@ -16,24 +16,24 @@ use clotho_shared::variables::Environment;
 use parking_lot::Mutex;
 
 use super::call_log::CallLog;
-use super::catalog::{Catalog, Recipe};
+use super::catalog::{Catalog, CatalogKey};
 use super::local::{Local, LocalTool};
-use super::member::{Member, Origin, credential_variables};
+use super::member::{Origin, SessionServer, credential_variables};
+use super::permission_backup::PermissionBackup;
 use super::reload::Stamps;
-use super::safeguard::Safeguard;
-use super::{View, builtin};
+use super::{Session, builtin};
 
 /// Catalogs that outlive their views, so that a run of short commands builds one only once.
 const RECENT_CATALOGS: usize = 4;
 
 #[derive(Default)]
-pub struct HubOptions {
+pub struct GatewayOptions {
     /// Where logins, caches and logs go. Its config replaces the one given, and is watched.
     pub home: Option<Home>,
     pub executable: Option<Arc<Path>>,
     /// Start the config's servers only when a view asks for them.
     pub on_demand: bool,
-    pub manners: Manners,
+    pub upstream: UpstreamOptions,
     /// In place of this process's own.
     pub env: Option<Environment>,
     /// The HTTP endpoint's tokens, where there is no home to keep them.
@@ -42,17 +42,17 @@ pub struct HubOptions {
     pub tools: Vec<Box<dyn LocalTool>>,
 }
 
-pub struct Hub {
+pub struct GatewayState {
     pub pool: Pool,
     pub home: Option<Home>,
     pub calls: Arc<CallLog>,
     pub own: ArcSwap<OwnConfig>,
     pub(crate) local: Vec<Arc<Local>>,
     pub(crate) stamps: Arc<tokio::sync::Mutex<Stamps>>,
-    pub(crate) safeguard: Safeguard,
-    views: Mutex<Vec<Weak<View>>>,
+    pub(crate) permission_backup: PermissionBackup,
+    sessions: Mutex<Vec<Weak<Session>>>,
     /// The shared servers, held for good.
-    held: Option<Mutex<Vec<Member>>>,
+    held: Option<Mutex<Vec<SessionServer>>>,
     catalogs: Mutex<VecDeque<Arc<Catalog>>>,
     busy: AtomicUsize,
     /// What is wrong with a way in, such as a port that is taken.
@@ -77,39 +77,39 @@ impl Drop for Busy<'_> {
     }
 }
 
-impl Hub {
-    pub async fn start(config: Config, options: HubOptions) -> Result<Arc<Self>> {
+impl GatewayState {
+    pub async fn start(config: Config, options: GatewayOptions) -> Result<Arc<Self>> {
         let vault = options.home.clone().map(|home| Arc::new(Vault::new(home)));
-        let around = Surroundings::new(
+        let context = UpstreamContext::new(
             options.executable,
             vault,
             options.env.unwrap_or_else(Environment::current),
-            options.manners,
+            options.upstream,
         );
-        let hub = Arc::new(Self {
+        let gateway = Arc::new(Self {
             calls: CallLog::new(options.home.as_ref().map(Home::calls)),
-            pool: Pool::new(around),
-            safeguard: Safeguard::new(options.home.as_ref()),
+            pool: Pool::new(context),
+            permission_backup: PermissionBackup::new(options.home.as_ref()),
             home: options.home,
             own: ArcSwap::default(),
             local: Local::all_of(builtin::all().into_iter().chain(options.tools))?,
             stamps: Arc::default(),
-            views: Mutex::default(),
+            sessions: Mutex::default(),
             held: (!options.on_demand).then(Mutex::default),
             catalogs: Mutex::default(),
             busy: AtomicUsize::new(0),
             trouble: Mutex::default(),
         });
-        match hub.home {
-            Some(_) => hub.watch_home().await,
-            None => hub
+        match gateway.home {
+            Some(_) => gateway.watch_home().await,
+            None => gateway
                 .apply(OwnConfig { config, access: options.access, problems: Vec::new() }, StoredVariables::default()),
         }
-        Ok(hub)
+        Ok(gateway)
     }
 
-    pub fn around(&self) -> &Arc<Surroundings> {
-        &self.pool.around
+    pub fn upstream(&self) -> &Arc<UpstreamContext> {
+        &self.pool.context
     }
 
     pub fn busy(&self) -> Busy<'_> {
@@ -127,10 +127,10 @@ impl Hub {
         }
     }
 
-    pub fn views(&self) -> Vec<Arc<View>> {
-        let mut views = self.views.lock();
-        views.retain(|view| view.strong_count() > 0);
-        views.iter().filter_map(Weak::upgrade).collect()
+    pub fn sessions(&self) -> Vec<Arc<Session>> {
+        let mut sessions = self.sessions.lock();
+        sessions.retain(|session| session.strong_count() > 0);
+        sessions.iter().filter_map(Weak::upgrade).collect()
     }
 
     pub async fn close(&self) {
@@ -138,8 +138,8 @@ impl Hub {
         self.calls.flush();
     }
 
-    pub(crate) fn register(&self, view: &Arc<View>) {
-        self.views.lock().push(Arc::downgrade(view));
+    pub(crate) fn register(&self, session: &Arc<Session>) {
+        self.sessions.lock().push(Arc::downgrade(session));
     }
 
     /// Makes a config the gateway's own. The pool keeps each server whose entry has not changed.
@@ -147,7 +147,10 @@ impl Hub {
         let before = self.own.load_full();
         for problem in own.problems.iter().filter(|problem| !before.problems.contains(problem)) {
             tracing::warn!("{problem}");
-            _ = self.around().events.send(Announcement { server: None, event: Event::ConfigProblem(problem.clone()) });
+            _ = self
+                .upstream()
+                .events
+                .send(Announcement { server: None, event: Event::ConfigProblem(problem.clone()) });
         }
         own.config
             .warnings
@@ -158,7 +161,7 @@ impl Hub {
             server.entry.as_ref().err().into_iter().for_each(|fault| tracing::warn!(server = server.name, "{fault}"));
         }
         stored.withheld.extend(credential_variables(&own.config));
-        self.around().stored.store(Arc::new(stored));
+        self.upstream().stored.store(Arc::new(stored));
         self.calls.keep_payloads(own.config.settings.call_log.payloads);
         if let Some(held) = &self.held {
             let origin = Origin::home(&own.config);
@@ -166,21 +169,21 @@ impl Hub {
                 .config
                 .servers
                 .iter()
-                .filter_map(|server| Member::start(&self.pool, server, &origin, None))
+                .filter_map(|server| SessionServer::start(&self.pool, server, &origin, None))
                 .collect();
             *held.lock() = members;
         }
         self.own.store(Arc::new(own));
-        self.views().iter().for_each(|view| view.reshape());
-        self.around().outdate_catalogs();
+        self.sessions().iter().for_each(|session| session.reload());
+        self.upstream().outdate_catalogs();
     }
 
-    pub(crate) fn catalog_of(&self, recipe: Recipe) -> Arc<Catalog> {
+    pub(crate) fn catalog_of(&self, catalog_key: CatalogKey) -> Arc<Catalog> {
         let mut recent = self.catalogs.lock();
-        if let Some(catalog) = recent.iter().find(|catalog| catalog.recipe == recipe) {
+        if let Some(catalog) = recent.iter().find(|catalog| catalog.catalog_key == catalog_key) {
             return catalog.clone();
         }
-        let catalog = Arc::new(Catalog::new(&self.local, recipe));
+        let catalog = Arc::new(Catalog::new(&self.local, catalog_key));
         // Without a home there is no `clotho mcp` to show these.
         for (server, warnings) in catalog.warnings.iter().filter(|_| self.home.is_none()) {
             warnings.iter().for_each(|warning| tracing::warn!(server, "{warning}"));

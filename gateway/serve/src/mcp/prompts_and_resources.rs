@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use clotho_gateway_core::explain;
-use clotho_gateway_upstream::{Fault, Passing, Reply, Server, Watch};
+use clotho_gateway_upstream::{Passthrough, Reply, Server, UpstreamError, Watch};
 use clotho_shared::json::{Json, Object};
 use clotho_shared::rpc::RpcError;
 use clotho_shared::text::one_line;
@@ -13,23 +13,25 @@ use serde_json::json;
 
 use super::caller::McpCaller;
 use super::request::Request;
-use super::session::{Session, uncacheable};
+use super::session::{McpSession, uncacheable};
 
 const MAX_WATCHES: usize = 1024;
 
-impl Session {
+impl McpSession {
     /// `prompts/get` or `resources/read`.
     pub(super) async fn fetch(
         &self,
         request: &mut Request,
-        passing: Passing,
+        passthrough: Passthrough,
         caller: &McpCaller,
     ) -> Result<Reply, RpcError> {
         let key = if request.method == "prompts/get" { "name" } else { "uri" };
         let (server, own) = self.locate(key, &request.text(key)?, request.is_stateless).await?;
         let params = std::mem::take(&mut request.params).with(key, Json::of(&own));
-        let upstream =
-            clotho_gateway_upstream::Request { caller: Some(caller), ..clotho_gateway_upstream::Request::passing(&request.method, params, passing) };
+        let upstream = clotho_gateway_upstream::Request {
+            caller: Some(caller),
+            ..clotho_gateway_upstream::Request::passthrough(&request.method, params, passthrough)
+        };
         let reply = server.request(upstream).await.map_err(|fault| as_error(&server, fault, request.is_stateless))?;
         if key == "uri" && request.is_stateless && !reply.needs_input {
             return Ok(Reply::of(uncacheable(reply.json.object().unwrap_or_default()).to_json()));
@@ -62,11 +64,14 @@ impl Session {
     /// The server behind a prompt's `name` or a resource's `uri`, and what that server calls it.
     async fn locate(&self, key: &str, exposed: &str, is_stateless: bool) -> Result<(Arc<Server>, String), RpcError> {
         self.await_first_listing().await;
-        let (catalog, whole) = (self.view.catalog(), self.view.whole_servers(&self.grant()));
+        let (catalog, whole) = (self.session.catalog(), self.session.whole_servers(&self.grant()));
         let may_use = |server: &Server| whole.iter().any(|granted| granted.name() == server.name());
         if key == "name" {
-            let prompt =
-                catalog.shelf().prompts.iter().find(|prompt| prompt.exposed == exposed && may_use(&prompt.server));
+            let prompt = catalog
+                .resource_index()
+                .prompts
+                .iter()
+                .find(|prompt| prompt.exposed == exposed && may_use(&prompt.server));
             let unknown = || RpcError::invalid_params(format!("there is no prompt `{}`", one_line(exposed, 200)));
             return prompt.map(|prompt| (prompt.server.clone(), prompt.own.clone())).ok_or_else(unknown);
         }
@@ -78,7 +83,7 @@ impl Session {
             .first()
             .filter(|_| with_resources.len() == 1)
             .map(|server| (Arc::clone(server), exposed.into()));
-        catalog.shelf().locate(exposed, may_use).or(only_one).ok_or_else(|| {
+        catalog.resource_index().locate(exposed, may_use).or(only_one).ok_or_else(|| {
             let code = if is_stateless { RpcError::INVALID_PARAMS } else { RpcError::RESOURCE_NOT_FOUND };
             RpcError {
                 data: Some(Json::of(&json!({"uri": exposed}))),
@@ -88,12 +93,12 @@ impl Session {
     }
 }
 
-fn as_error(server: &Server, fault: Fault, is_stateless: bool) -> RpcError {
+fn as_error(server: &Server, fault: UpstreamError, is_stateless: bool) -> RpcError {
     match fault {
-        Fault::Rpc(error) if is_stateless && error.code == RpcError::RESOURCE_NOT_FOUND => {
+        UpstreamError::Rpc(error) if is_stateless && error.code == RpcError::RESOURCE_NOT_FOUND => {
             RpcError { code: RpcError::INVALID_PARAMS, ..error }
         }
-        Fault::Rpc(error) => error,
+        UpstreamError::Rpc(error) => error,
         fault => RpcError::new(RpcError::INTERNAL, server.redactor.apply(&explain(server.name(), &fault))),
     }
 }

@@ -7,13 +7,13 @@ use clotho_shared::text::{nearest, one_line};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Catalog, Grant, Output, Tool, View};
+use super::{Catalog, Grant, Output, Session, Tool};
 
 const DEFAULT_LIMIT: usize = 5;
 const MAX_LIMIT: usize = 50;
 
-pub struct Finder<'a> {
-    pub view: &'a View,
+pub struct SearchTools<'a> {
+    pub session: &'a Session,
     pub catalog: &'a Catalog,
     pub grant: &'a Grant,
 }
@@ -25,7 +25,7 @@ pub enum Found {
     Call(Arc<Tool>, Json),
 }
 
-impl Finder<'_> {
+impl SearchTools<'_> {
     pub const NAMES: [&'static str; 3] = ["search_tools", "call_tool", "call_read_tool"];
 
     pub fn definitions(&self) -> [Value; 3] {
@@ -95,7 +95,7 @@ impl Finder<'_> {
         }
         let Search { query, limit } =
             arguments.read().map_err(|error| format!("expected {{query, limit?}}: {error}"))?;
-        let best = self.catalog.search(&query).filter(|tool| self.view.shows(tool, self.grant));
+        let best = self.catalog.search(&query).filter(|tool| self.session.shows(tool, self.grant));
         let tools = best.take(limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT)).map(|tool| Hit {
             name: &tool.identity.exposed,
             description: &tool.definition.description,
@@ -103,7 +103,7 @@ impl Finder<'_> {
             input_schema: &tool.definition.input_schema,
         });
         Ok(Output::text(
-            Json::of(&Hits { tools: tools.collect(), unavailable: self.view.missing(self.grant) }).to_string(),
+            Json::of(&Hits { tools: tools.collect(), unavailable: self.session.missing(self.grant) }).to_string(),
         ))
     }
 
@@ -122,7 +122,7 @@ impl Finder<'_> {
         let arguments = arguments.unquoted();
         // Arguments that we cannot parse are left to the server to judge.
         let parsed = arguments.to_value().ok();
-        match parsed.and_then(|parsed| misfit(&parsed, &tool.definition.input_schema.to_value_lossy())) {
+        match parsed.and_then(|parsed| validation_error(&parsed, &tool.definition.input_schema.to_value_lossy())) {
             Some(problem) => {
                 Err(format!("{name} was not run: {problem}. Its inputSchema is {}", tool.definition.input_schema))
             }
@@ -145,7 +145,7 @@ impl Finder<'_> {
             if near.is_empty() { "Use search_tools.".into() } else { format!("The nearest are {}.", near.join(", ")) };
         [format!("There is no tool `{}`. {hint}", one_line(name, 200))]
             .into_iter()
-            .chain(self.view.missing(self.grant))
+            .chain(self.session.missing(self.grant))
             .collect::<Vec<_>>()
             .join("\n")
     }
@@ -161,7 +161,7 @@ fn is_read_only(tool: &Tool) -> bool {
 }
 
 /// The slips that come of not having read a schema. The server remains the judge of the rest.
-fn misfit(arguments: &Value, schema: &Value) -> Option<String> {
+fn validation_error(arguments: &Value, schema: &Value) -> Option<String> {
     let Some(given) = arguments.as_object() else { return Some("its arguments must be an object".into()) };
     let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
     if let Some(missing) = required.find(|name| !given.contains_key(*name) && schema["properties"].get(name).is_some())

@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use clotho_gateway_upstream::{Offer, Server};
+use clotho_gateway_upstream::{RawListing, Server};
 use clotho_shared::json::Json;
 
-use super::catalog::Recipe;
+use super::catalog::CatalogKey;
 use super::names::{self, Candidate};
 
-pub struct Shelf {
+pub struct ResourceIndex {
     pub prompts: Vec<Item>,
     pub resources: Vec<Item>,
     pub templates: Vec<Item>,
@@ -23,22 +23,22 @@ pub struct Item {
     pub json: Json,
 }
 
-impl Shelf {
-    pub(crate) fn new(recipe: &Recipe) -> Self {
-        let prompts = items(recipe, |offer| &offer.prompts, "name");
+impl ResourceIndex {
+    pub(crate) fn new(catalog_key: &CatalogKey) -> Self {
+        let prompts = items(catalog_key, |offer| &offer.prompts, "name");
         let candidates: Vec<_> = prompts
             .iter()
             .map(|(item, prefix)| Candidate { server: item.server.name(), prefix, tool: &item.own })
             .collect();
-        let names = names::assign(&candidates, &[], recipe.max_name_length);
+        let names = names::assign(&candidates, &[], catalog_key.max_name_length);
         Self {
             prompts: prompts
                 .into_iter()
                 .zip(names)
                 .map(|((item, _), assigned)| item.exposed_as("name", assigned.name))
                 .collect(),
-            resources: by_uri(recipe, |offer| &offer.resources, "uri"),
-            templates: by_uri(recipe, |offer| &offer.templates, "uriTemplate"),
+            resources: by_uri(catalog_key, |offer| &offer.resources, "uri"),
+            templates: by_uri(catalog_key, |offer| &offer.templates, "uriTemplate"),
         }
     }
 
@@ -60,9 +60,9 @@ impl Item {
     }
 }
 
-fn items<'a>(recipe: &'a Recipe, list: fn(&Offer) -> &Vec<Json>, key: &str) -> Vec<(Item, &'a str)> {
+fn items<'a>(catalog_key: &'a CatalogKey, list: fn(&RawListing) -> &Vec<Json>, key: &str) -> Vec<(Item, &'a str)> {
     let mut items = Vec::new();
-    for source in &recipe.sources {
+    for source in &catalog_key.sources {
         let mut seen = HashSet::new();
         for json in list(&source.listing.offer) {
             let own = json.object().and_then(|item| item.text(key)).filter(|own| seen.insert(own.clone()));
@@ -75,7 +75,7 @@ fn items<'a>(recipe: &'a Recipe, list: fn(&Offer) -> &Vec<Json>, key: &str) -> V
 }
 
 /// URIs stay as they are, because results link to them. Only the second of two alike is wrapped.
-fn by_uri(recipe: &Recipe, list: fn(&Offer) -> &Vec<Json>, key: &'static str) -> Vec<Item> {
+fn by_uri(catalog_key: &CatalogKey, list: fn(&RawListing) -> &Vec<Json>, key: &'static str) -> Vec<Item> {
     let mut taken = HashSet::new();
     let expose = |(item, _): (Item, &str)| {
         if taken.insert(item.own.clone()) {
@@ -85,5 +85,5 @@ fn by_uri(recipe: &Recipe, list: fn(&Offer) -> &Vec<Json>, key: &'static str) ->
         let wrapped = format!("clotho://{server}/{}", item.own);
         item.exposed_as(key, wrapped)
     };
-    items(recipe, list, key).into_iter().map(expose).collect()
+    items(catalog_key, list, key).into_iter().map(expose).collect()
 }

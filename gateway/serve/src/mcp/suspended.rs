@@ -11,14 +11,14 @@ use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
-use super::caller::{Ear, McpCaller};
+use super::caller::{McpCaller, NotificationSink};
 use super::request::Request;
 use super::session::Outcome;
 
 const STATE_PREFIX: &str = "clotho-parked-";
 const KEY: &str = "answer";
 const MAX_PARKED: usize = 256;
-const PATIENCE: Duration = Duration::from_secs(1800);
+const RESUME_TIMEOUT: Duration = Duration::from_secs(1800);
 
 pub(super) struct Question {
     request: Json,
@@ -41,9 +41,9 @@ pub(super) struct Unfinished {
 }
 
 #[derive(Default)]
-pub(super) struct Parking(Arc<Mutex<HashMap<String, (Unfinished, Question)>>>);
+pub(super) struct SuspendedCalls(Arc<Mutex<HashMap<String, (Unfinished, Question)>>>);
 
-impl Parking {
+impl SuspendedCalls {
     /// Runs a call to its end, or to its next question.
     pub(super) async fn drive(&self, mut call: Unfinished) -> Outcome {
         tokio::select! {
@@ -58,7 +58,7 @@ impl Parking {
         request.params.text("requestState").filter(|state| state.starts_with(STATE_PREFIX))
     }
 
-    pub(super) async fn resume(&self, state: &str, request: &Request, ear: Ear) -> Outcome {
+    pub(super) async fn resume(&self, state: &str, request: &Request, sink: NotificationSink) -> Outcome {
         let parked = self.0.lock().remove(state);
         let (call, question) = parked
             .ok_or_else(|| RpcError::invalid_params("that call has ended or expired, and its outcome is unknown"))?;
@@ -67,7 +67,7 @@ impl Parking {
         else {
             return self.park(call, question);
         };
-        *call.caller.ear.lock() = ear;
+        *call.caller.sink.lock() = sink;
         _ = question.asker.send(answer);
         self.drive(call).await
     }
@@ -92,7 +92,7 @@ impl Parking {
         parked.insert(state.clone(), (call, question));
         let lot = Arc::downgrade(&self.0);
         tokio::spawn(async move {
-            tokio::time::sleep(PATIENCE).await;
+            tokio::time::sleep(RESUME_TIMEOUT).await;
             drop(lot.upgrade().and_then(|lot| lot.lock().remove(&state)));
         });
         Ok(result.to_json())
