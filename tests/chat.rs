@@ -71,7 +71,14 @@ fn with_nobody_to_ask_ask_is_a_refusal_unless_a_flag_allows() {
     for (flags, runs) in [("", 0), ("--allow s__e*", 1), ("--yolo", 2), ("--yolo --deny s", 2)] {
         let _model = Model::start(&world, "openai", [call("s__echo", json!({}))]);
         let outcome = world.run(&format!("-p go {flags}"));
-        outcome.ends(0, if flags.is_empty() { &["nobody can be asked; pass --allow s__echo"] } else { &[] });
+        outcome.ends(
+            0,
+            if flags.is_empty() {
+                &["s__echo needs permission, and there is no terminal to ask on. Pass --allow s__echo."]
+            } else {
+                &[]
+            },
+        );
         assert_eq!(world.journal("tools/call").len(), runs, "{flags}");
     }
 }

@@ -260,7 +260,7 @@ fn deny_holds_and_only_an_override_makes_us_ask() {
         assert_eq!(client.call_answering("s__get", "elicitation/create", json!({"action": "accept"})), "null");
     }
     let mute = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "s__get"}});
-    world.pipe(&mute.to_string(), "mcp serve").ends(0, &["nobody can be asked", "permission set s__get allow"]);
+    world.pipe(&mute.to_string(), "mcp serve").ends(0, &["has no user to ask", "permission set s__get allow"]);
     assert_eq!(world.journal("tools/call").len(), 4);
 }
 

@@ -13,6 +13,7 @@ mod daemon;
 mod deploying;
 #[cfg(target_os = "linux")]
 mod disk;
+mod door;
 mod editors;
 mod endpoint;
 mod endpoint_http;
@@ -23,6 +24,8 @@ mod interop;
 #[cfg(target_os = "linux")]
 mod limits;
 mod logins;
+#[cfg(target_os = "linux")]
+mod memory;
 mod operating;
 mod outcomes;
 mod parsing;

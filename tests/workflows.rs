@@ -43,7 +43,7 @@ fn the_example_without_a_model_runs_and_so_does_its_way_out() {
     assert_eq!(run.ok(), "a.md: 2 lines\nb.md: 1 lines");
     has(run.stderr, &["MCP loaded 2 tool(s) from server(s) [files]", "✓ measure[1].line"]);
     assert_eq!(world.ok(&line), "The folder could not be listed.");
-    has(last_run(&world), &["nobody can be asked"]);
+    has(last_run(&world), &["needs permission"]);
 }
 
 #[test]

@@ -29,7 +29,7 @@ pub mod commands {
     }
 
     pub fn run_jq() -> anyhow::Result<()> {
-        clotho_gateway_engine::pipeline::run_jq()
+        clotho_gateway_engine::run_jq()
     }
 
     pub fn run_confined() -> anyhow::Result<()> {

@@ -5,19 +5,25 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use clotho_gateway_base::caller::{Caller, CallerId};
+use clotho_gateway_base::caller::Unattended;
+use clotho_gateway_core::door::{self, Request};
 use clotho_gateway_core::{
-    ApprovalMode, Call, Client, GatewayOptions, GatewayState, Grant, LocalTool, Output, Session, Workspace,
+    Access, ApprovalMode, Client, GatewayOptions, GatewayState, Grant, LocalTool, Output, Session, SessionServer,
+    Workspace,
 };
-use clotho_gateway_engine::pipeline::value_of;
-use clotho_gateway_engine::workflow::{Host, Runner, Workflow};
+use clotho_gateway_engine::ops::{Event, Frontend, Operations};
+use clotho_gateway_engine::value_of;
 use clotho_shared::json::Json;
 use clotho_shared::variables::Environment;
-use clotho_shared::wire::{RunEvent, SessionOptions};
+use clotho_shared::wire::SessionOptions;
 use clotho_shared::{Home, Selector};
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
+
+/// The program, in the call log.
+const CALLER_NAME: &str = "library";
 
 /// What went wrong. Its text names the cause and, where there is one, the remedy.
 #[derive(Debug, thiserror::Error)]
@@ -41,7 +47,7 @@ impl Config {
         Ok(Self { file: clotho_shared::config::Config::load_named(&path).map_err(error)?, home: None })
     }
 
-    /// The person's own clotho home, with its logins, secrets and model profiles. Runs are recorded there.
+    /// The user's own clotho home, with its logins, secrets and model profiles. Runs are recorded there.
     pub fn home() -> Result<Self, Error> {
         Ok(Self { file: Default::default(), home: Some(Home::locate().map_err(error)?) })
     }
@@ -51,7 +57,7 @@ impl Config {
 #[must_use]
 pub struct Builder {
     config: Config,
-    gateway: GatewayOptions,
+    options: GatewayOptions,
     model: Option<String>,
     allowed: Vec<String>,
 }
@@ -59,19 +65,19 @@ pub struct Builder {
 impl Builder {
     /// The name that servers know this client by. The default is `clotho`.
     pub fn client_name(mut self, name: impl Into<String>) -> Self {
-        self.gateway.upstream.client_name = Some(name.into());
+        self.options.upstream.client_name = Some(name.into());
         self
     }
 
     /// How long a server has to connect, unless its entry has a `timeout`.
     pub fn timeout(mut self, limit: Duration) -> Self {
-        self.gateway.upstream.connect_timeout = Some(limit);
+        self.options.upstream.connect_timeout = Some(limit);
         self
     }
 
     /// Gets a server's name and each line that it prints besides MCP, without known secrets. It must not block.
     pub fn stderr(mut self, sink: impl Fn(&str, &str) + Send + Sync + 'static) -> Self {
-        self.gateway.upstream.stderr = Some(Arc::new(sink));
+        self.options.upstream.stderr = Some(Arc::new(sink));
         self
     }
 
@@ -81,7 +87,7 @@ impl Builder {
         self
     }
 
-    /// Lets workflows use a server, a tool or a glob. Nobody can be asked, so what needs leave is refused.
+    /// Lets workflows use a server, a tool or a glob. There is no user to ask, so what needs permission is refused.
     pub fn allow(mut self, selector: impl Into<String>) -> Self {
         self.allowed.push(selector.into());
         self
@@ -89,11 +95,11 @@ impl Builder {
 
     /// The `clotho` executable. Pipelines need it for `jq`, and with it servers end even if this program is killed.
     pub fn executable(mut self, path: impl Into<PathBuf>) -> Self {
-        self.gateway.executable = Some(path.into().into());
+        self.options.executable = Some(path.into().into());
         self
     }
 
-    /// Adds a tool beside the built-in ones. It gets its arguments, and needs no leave.
+    /// Adds a tool beside the built-in ones. It gets its arguments, and needs no permission.
     pub fn tool<F>(
         mut self,
         name: &str,
@@ -105,7 +111,7 @@ impl Builder {
         F: Future<Output = Result<Value, String>> + Send + 'static,
     {
         let definition = json!({"name": name, "description": description, "inputSchema": input_schema});
-        self.gateway
+        self.options
             .tools
             .push(Box::new(OwnTool { definition, run: Box::new(move |arguments| run(arguments).boxed()) }));
         self.allow(name)
@@ -114,16 +120,18 @@ impl Builder {
     /// Starts every server at once, and returns when each works or has failed. Those that failed are tried again
     /// in the background.
     pub async fn connect(self) -> Result<Gateway, Error> {
-        let Self { config: Config { file, home }, gateway, model, allowed } = self;
-        let allow =
-            allowed.iter().map(|selector| selector.parse::<Selector>()).collect::<Result<_, _>>().map_err(error)?;
-        let options = SessionOptions { model, allow, ..SessionOptions::default() };
-        let client = Client::new(std::env::current_dir().map_err(error)?, Environment::current(), options);
+        let Config { file, home } = self.config;
+        let allow = self.allowed.iter().map(|selector| selector.parse::<Selector>());
+        let allow = allow.collect::<Result<_, _>>().map_err(error)?;
+        let session_options = SessionOptions { model: self.model, allow, ..SessionOptions::default() };
+        let client = Client::new(std::env::current_dir().map_err(error)?, Environment::current(), session_options);
+
         let settings = clotho_shared::config::Config { servers: Vec::new(), ..file.clone() };
-        let gateway =
-            GatewayState::start(settings, GatewayOptions { home, on_demand: true, ..gateway }).await.map_err(error)?;
-        let gateway =
-            Gateway { session: Session::open(&gateway, Client { brought: file, ..client }).await.map_err(error)? };
+        let options = GatewayOptions { home, on_demand: true, ..self.options };
+        let state = GatewayState::start(settings, options).await.map_err(error)?;
+        let session = Session::open(&state, Client { own_config: file, ..client }).await.map_err(error)?;
+
+        let gateway = Gateway { session };
         gateway.session.wait_for_startup(Duration::MAX, |_| true, |_| {}).await;
         Ok(gateway)
     }
@@ -140,7 +148,7 @@ pub struct Gateway {
 pub struct Failure {
     /// Its key in the config.
     pub server: String,
-    /// Why, with its last words if it had any.
+    /// Why, with the end of its output if it had any.
     pub reason: String,
 }
 
@@ -161,51 +169,48 @@ pub struct Run {
 impl Gateway {
     /// Nothing starts before [`Builder::connect`].
     pub fn builder(config: Config) -> Builder {
-        Builder { config, gateway: GatewayOptions::default(), model: None, allowed: Vec::new() }
+        Builder { config, options: GatewayOptions::default(), model: None, allowed: Vec::new() }
     }
 
     /// The names of the servers that work now.
     pub fn servers(&self) -> Vec<String> {
-        self.session.members().into_iter().filter(|member| member.state().works()).map(|member| member.name).collect()
+        let servers = self.session.servers();
+        servers.iter().filter(|server| server.state().works()).map(|server| server.name.clone()).collect()
     }
 
     /// The servers that are enabled and do not work now.
     pub fn failures(&self) -> Vec<Failure> {
-        let members = self.session.members().into_iter();
-        members.filter_map(|member| Some(Failure { reason: member.problem()?, server: member.name })).collect()
+        let failure = |server: &SessionServer| {
+            let reason = server.problem()?.to_string();
+            Some(Failure { server: server.name.clone(), reason })
+        };
+        self.session.servers().iter().filter_map(failure).collect()
     }
 
     /// The names of the tools that can be called now.
     pub fn tools(&self) -> Vec<String> {
-        self.session
-            .catalog()
-            .tools
-            .iter()
-            .filter(|tool| tool.is_available())
-            .map(|tool| tool.identity.exposed.clone())
-            .collect()
+        let catalog = self.session.catalog();
+        let available = catalog.tools.iter().filter(|tool| self.session.is_available(tool));
+        available.map(|tool| tool.identity.exposed.clone()).collect()
     }
 
     /// Calls a tool, and gives its structured content, else its text, parsed if that is JSON. A tool's own
     /// failure is an error too.
     pub async fn call(&self, tool: &str, arguments: Value) -> Result<Value, Error> {
-        let (caller, grant) =
-            (&Program(self.session.client.id, "library".into()), &Grant::all(ApprovalMode::Preapproved));
-        let call = Call { tool, arguments: Json::of(&arguments), caller, grant, passthrough: Default::default() };
-        Ok(value_of(&self.session.call(call).await.map_err(error)?.succeeded().map_err(error)?).to_value_lossy())
+        let caller = Unattended { id: self.session.client.id, name: CALLER_NAME.into() };
+        let access = Access { session: &self.session, grant: &Grant::all(ApprovalMode::Preapproved), caller: &caller };
+        let reply = door::send(access, Request::tool_named(tool, Json::of(&arguments))).await.map_err(error)?;
+        Ok(value_of(&reply.succeeded().map_err(error)?).to_value_lossy())
     }
 
     /// Checks a workflow file, and runs it. An error means that no step ran, or that the run could not be recorded.
     pub async fn run_workflow(&self, path: impl AsRef<Path>) -> Result<Run, Error> {
-        let workflow = Workflow::read(&self.session.client.folder.join(path)).map_err(error)?;
-        let host = Unattended { client: &self.session.client, step_errors: Default::default() };
-        let ending = Runner::run(&self.session, &host, workflow, None).await.map_err(error)?;
-        Ok(Run {
-            answer: ending.answer,
-            result: ending.result,
-            error: ending.error,
-            step_errors: host.step_errors.into_inner(),
-        })
+        let frontend = Arc::new(StepErrors::default());
+        let operations = Operations::in_session(self.session.clone(), frontend.clone());
+        let ending = operations.run_workflow_file(path.as_ref()).await.map_err(error)?;
+
+        let step_errors = std::mem::take(&mut *frontend.0.lock());
+        Ok(Run { answer: ending.answer, result: ending.result, error: ending.error, step_errors })
     }
 
     /// Stops the servers, and waits until they are gone. Dropping a gateway stops them without waiting.
@@ -237,34 +242,22 @@ impl LocalTool for OwnTool {
     }
 }
 
-struct Program(CallerId, String);
+/// Collects each step that fails, with its error.
+#[derive(Default)]
+struct StepErrors(Mutex<Vec<(String, String)>>);
 
-impl Caller for Program {
-    fn id(&self) -> CallerId {
-        self.0
-    }
-
+impl Frontend for StepErrors {
     fn name(&self) -> &str {
-        &self.1
-    }
-}
-
-struct Unattended<'a> {
-    client: &'a Client,
-    step_errors: parking_lot::Mutex<Vec<(String, String)>>,
-}
-
-impl Host for Unattended<'_> {
-    fn model_options(&self) -> SessionOptions {
-        self.client.options.clone()
+        CALLER_NAME
     }
 
-    fn show(&self, event: RunEvent) {
-        let failure = event.error.filter(|_| event.data["status"] == "failed" && !event.step_id.is_empty());
-        self.step_errors.lock().extend(failure.map(|error| (event.step_id, error)));
-    }
-
-    fn caller(&self, name: String) -> Box<dyn Caller> {
-        Box::new(Program(self.client.id, name))
+    fn show(&self, event: Event) {
+        if let Event::Run(event) = event
+            && let Some(error) = event.error
+            && event.data["status"] == "failed"
+            && !event.step_id.is_empty()
+        {
+            self.0.lock().push((event.step_id, error));
+        }
     }
 }

@@ -60,7 +60,10 @@ impl App {
     /// Fails if any config file of this session is broken.
     pub(crate) fn check_config(&self) -> Result<()> {
         let projects = ProjectFile::around(&std::env::current_dir()?, &self.home).into_iter().map(|file| file.path);
-        Ok(projects.chain([self.servers_file()]).try_for_each(|path| Config::load(&path).map(drop))?)
+        for path in projects.chain([self.servers_file()]) {
+            Config::load(&path)?;
+        }
+        Ok(())
     }
 
     /// The link to the daemon, which is started if need be, also after it has gone away.
@@ -80,16 +83,18 @@ impl App {
     /// Waits for a reply, and meanwhile shows and answers whatever the daemon sends.
     pub(crate) async fn run_until_reply<T>(&mut self, reply: impl Future<Output = T>) -> T {
         let mut reply = pin!(reply);
-        let Some(link) = &mut self.link else { return reply.await };
+        let Some(link) = &self.link else { return reply.await };
         let reply = loop {
             tokio::select! {
-                // What came before the reply is shown before it.
-                biased;
-                Some(incoming) = link.incoming.recv() => self.screen.handle(incoming, &mut self.input).await,
+                Some(incoming) = link.next_incoming() => self.screen.handle(incoming, &mut self.input).await,
                 reply = &mut reply => break reply,
                 () = self.screen.tick() => {}
             }
         };
+        // What came before the reply is shown before it.
+        while let Some(incoming) = link.try_next_incoming() {
+            self.screen.handle(incoming, &mut self.input).await;
+        }
         self.screen.settle();
         reply
     }
@@ -121,7 +126,9 @@ impl App {
     }
 
     async fn connect(&mut self) -> Result<Link> {
-        self.options.mcp_config.as_deref().map(Config::load_named).transpose()?;
+        if let Some(path) = &self.options.mcp_config {
+            Config::load_named(path)?;
+        }
         self.is_chat_open = false;
         if self.is_private {
             return Link::open(self.start_private()?, &self.options, terminal::has_person()).await;
@@ -149,8 +156,8 @@ impl App {
 }
 
 /// Returns once a daemon that was told to stop has done so.
-pub(crate) async fn await_close(mut link: Link, home: &Home) -> Result<()> {
-    while link.incoming.recv().await.is_some() {}
+pub(crate) async fn await_close(link: Link, home: &Home) -> Result<()> {
+    while link.next_incoming().await.is_some() {}
     socket::await_exit(home).await
 }
 

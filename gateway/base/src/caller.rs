@@ -19,9 +19,11 @@ impl CallerId {
     }
 }
 
-/// A call that needs a person's leave.
+/// A request that needs the user's permission.
 pub struct Approval<'a> {
     pub tool: &'a ToolIdentity,
+    /// If not, `tool` stands for its server's prompts and resources, which no rule can allow on their own.
+    pub is_tool: bool,
     pub arguments: &'a Json,
     pub change: Option<FileChange>,
 }
@@ -61,7 +63,7 @@ pub trait Caller: Send + Sync {
         false
     }
 
-    /// Whether it is a client of the old era that servers can send requests to.
+    /// Whether it is a client of the legacy protocol that servers can send requests to.
     fn expects_requests(&self) -> bool {
         false
     }
@@ -71,9 +73,25 @@ pub trait Caller: Send + Sync {
         Err(RpcError::new(RpcError::METHOD_NOT_FOUND, format!("this caller cannot answer {method}")))
     }
 
-    /// Hears that the call waits for these servers to start.
+    /// Is told that the call waits for these servers to start.
     fn waiting_for(&self, _servers: &str) {}
 
     /// Takes progress and log messages about the call.
     fn notify(&self, _method: &str, _params: Json) {}
+}
+
+/// A caller that cannot be asked anything.
+pub struct Unattended {
+    pub id: CallerId,
+    pub name: String,
+}
+
+impl Caller for Unattended {
+    fn id(&self) -> CallerId {
+        self.id
+    }
+
+    fn name(&self) -> &str {
+        &self.name
+    }
 }

@@ -56,7 +56,7 @@ pub trait Describe {
             Some(Remedy::ApproveTools { server }) => {
                 format!("{cause}; see `clotho mcp diff {0}`, then run `clotho mcp approve {0}`", quoted(&server))
             }
-            Some(Remedy::PassAllow { selector }) => format!("{cause}; pass --allow {}", quoted(&selector)),
+            Some(Remedy::PassAllow { selector }) => format!("{cause}. Pass --allow {}.", quoted(&selector)),
             Some(Remedy::SetPermission { selector }) => {
                 format!("{cause}; run `clotho permission set {} allow`", quoted(&selector))
             }

@@ -1,11 +1,11 @@
-//! Who called which tool, when, and how it ended. Lines are buffered and written on a timer,
+//! Who sent which request, when, and how it ended. Lines are buffered and written on a timer,
 //! because waking a writer for each call would cost more than relaying it.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use clotho_gateway_base::lines::ReversedLines;
 use clotho_gateway_base::log_file::LogFile;
@@ -14,15 +14,11 @@ use clotho_shared::wire::{CallOutcome, CallRecord};
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use super::Tool;
-
 const FLUSH_EVERY: Duration = Duration::from_millis(100);
-const MAX_PAYLOAD: usize = 64 << 10;
 
 pub struct CallLog {
     file: Option<LogFile>,
     totals: Mutex<BTreeMap<String, Vec<(CallOutcome, Total)>>>,
-
     keeps_payloads: AtomicBool,
 }
 
@@ -32,16 +28,19 @@ pub struct Total {
     pub time: Duration,
 }
 
-/// A call in flight. One that is dropped before its end is recorded as cancelled.
-pub(crate) struct Record<'a> {
-    log: &'a CallLog,
-    began: (SystemTime, Instant),
-    caller: &'a str,
-    typed_name: &'a str,
-    tool: Option<Arc<Tool>>,
-    arguments: &'a Json,
-    result: Option<Json>,
-    outcome: CallOutcome,
+/// One request that has ended.
+pub(crate) struct Entry<'a> {
+    pub(crate) began: SystemTime,
+    pub(crate) duration: Duration,
+    pub(crate) caller: &'a str,
+    /// The MCP method, unless it is a tool call.
+    pub(crate) method: Option<&'a str>,
+    /// The name of a tool or a prompt, or the URI of a resource.
+    pub(crate) name: &'a str,
+    pub(crate) server: Option<&'a str>,
+    pub(crate) outcome: CallOutcome,
+    pub(crate) arguments: Option<Json>,
+    pub(crate) result: Option<Json>,
 }
 
 #[derive(Serialize)]
@@ -49,6 +48,8 @@ struct Line<'a> {
     version: u32,
     time: std::fmt::Arguments<'a>,
     caller: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    method: Option<&'a str>,
     tool: &'a str,
     server: Option<&'a str>,
     duration_ms: f64,
@@ -69,18 +70,33 @@ impl CallLog {
         self.keeps_payloads.store(keep, Ordering::Relaxed);
     }
 
-    pub(crate) fn begin<'a>(&'a self, caller: &'a str, tool: &'a str, arguments: &'a Json) -> Record<'a> {
-        let (began, typed_name) = ((SystemTime::now(), Instant::now()), &tool[..tool.floor_char_boundary(200)]);
-        Record {
-            log: self,
-            began,
-            caller,
-            typed_name,
-            tool: None,
-            arguments,
-            result: None,
-            outcome: CallOutcome::Cancelled,
+    pub(crate) fn keeps_payloads(&self) -> bool {
+        self.file.is_some() && self.keeps_payloads.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn append(&self, entry: Entry) {
+        if entry.method.is_none() {
+            self.count(entry.server.unwrap_or_default(), entry.outcome, entry.duration);
         }
+        let Some(file) = &self.file else { return };
+
+        let time = humantime::format_rfc3339_millis(entry.began);
+        let line = Line {
+            version: 1,
+            time: format_args!("{time}"),
+            caller: entry.caller,
+            method: entry.method,
+            tool: entry.name,
+            server: entry.server,
+            duration_ms: entry.duration.as_micros() as f64 / 1000.0,
+            outcome: entry.outcome,
+            arguments: entry.arguments,
+            result: entry.result,
+        };
+        file.append(|buffer| {
+            _ = serde_json::to_writer(&mut *buffer, &line);
+            buffer.push(b'\n');
+        });
     }
 
     pub(crate) fn flush(&self) {
@@ -89,7 +105,7 @@ impl CallLog {
         }
     }
 
-    /// By server and outcome, since the gateway started. Built-ins and unknown names have the server "".
+    /// Tool calls by server and outcome, since the gateway started. Built-ins and unknown names have the server "".
     pub fn totals(&self) -> Vec<(String, CallOutcome, Total)> {
         let totals = self.totals.lock();
         totals
@@ -118,54 +134,5 @@ impl CallLog {
         let mut records: Vec<_> = lines.filter_map(parse).take(limit).collect();
         records.reverse();
         records
-    }
-}
-
-impl Record<'_> {
-    pub(crate) fn resolved(&mut self, tool: &Arc<Tool>) {
-        self.tool = Some(tool.clone());
-    }
-
-    pub(crate) fn end(mut self, outcome: CallOutcome, result: Option<&Json>) {
-        (self.outcome, self.result) = (outcome, result.cloned());
-    }
-
-    fn payload(&self, json: Option<&Json>) -> Option<Json> {
-        let json = json.filter(|_| self.log.keeps_payloads.load(Ordering::Relaxed))?;
-        if json.as_bytes().len() > MAX_PAYLOAD {
-            return Some(Json::of(&format!("[{} bytes, not kept]", json.as_bytes().len())));
-        }
-        let text = json.to_string().replace(['\n', '\r'], "");
-        let text = self
-            .tool
-            .as_ref()
-            .and_then(|tool| tool.server())
-            .map_or_else(|| text.clone(), |server| server.redactor.apply(&text));
-        Some(Json::parse(text.clone()).unwrap_or_else(|_| Json::of(&text)))
-    }
-}
-
-impl Drop for Record<'_> {
-    fn drop(&mut self) {
-        let identity = self.tool.as_ref().map(|tool| &tool.identity);
-        let (server, took) = (identity.and_then(|identity| identity.server.as_deref()), self.began.1.elapsed());
-        self.log.count(server.unwrap_or_default(), self.outcome, took);
-        let Some(file) = &self.log.file else { return };
-        let time = humantime::format_rfc3339_millis(self.began.0);
-        let line = Line {
-            version: 1,
-            time: format_args!("{time}"),
-            caller: self.caller,
-            tool: identity.map_or(self.typed_name, |identity| &identity.exposed),
-            server,
-            duration_ms: took.as_micros() as f64 / 1000.0,
-            outcome: self.outcome,
-            arguments: self.payload(Some(self.arguments)),
-            result: self.payload(self.result.as_ref()),
-        };
-        file.append(|buffer| {
-            _ = serde_json::to_writer(&mut *buffer, &line);
-            buffer.push(b'\n');
-        });
     }
 }

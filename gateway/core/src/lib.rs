@@ -1,36 +1,52 @@
-//! The catalog of tools, each session's view of it, and the one door that every call goes through.
+//! The catalog of tools, the sessions that use it, and the door: the one function that sends a request.
+//!
+//! A module uses only those that are declared before it.
 
-mod arguments;
-mod builtin;
-mod call_log;
-mod catalog;
-mod door;
-mod gateway;
-mod local;
-mod member;
-mod names;
-mod offers;
-mod permission_backup;
-mod policy;
-mod reload;
-mod resource_index;
-mod sandbox;
+// One tool, as data.
+mod tool;
+
+// Ranking tools for a query.
 mod search;
-mod search_tools;
+
+// Immutable snapshots of tools, prompts and resources, and the names in them.
+mod catalog;
+
+// What a caller was granted, and what the rules decide.
+mod policy;
+
+// The interface of tools that run inside the gateway.
+mod local;
+
+// bash, read, edit and the others.
+mod builtin;
+
+// `key=value` words as a tool's arguments.
+mod arguments;
+
+// The record of every request.
+mod call_log;
+
+// The state that all clients share, and each client's own.
 mod session;
-mod shape;
+
+// What is wrong with a session's servers and rules.
+pub mod diagnostics;
+
+// Resolves, permits, sends and records every request.
+pub mod door;
+
+// The tools that stand in for a catalog too large to list.
+mod search_tools;
+
+// Prompts and resources, by their server's name.
+pub mod prompts_and_resources;
 
 pub use arguments::from_pairs;
-pub use catalog::{Catalog, Tool};
-pub use door::{Call, CallError, explain};
-pub use gateway::{GatewayOptions, GatewayState};
+pub use builtin::run_confined;
+pub use catalog::{Catalog, Item};
+pub use door::{Access, CallError};
 pub use local::{LocalTool, Output, Workspace};
-pub use member::SessionServer;
 pub use policy::{ApprovalMode, Grant};
-pub use resource_index::Item;
-pub use sandbox::run_confined;
 pub use search_tools::{Found, SearchTools};
-pub use session::{Client, STARTUP_TIMEOUT, Session};
-
-/// The tool that runs a pipeline. Rules can name it, though it is in no catalog.
-pub const FLOW_TOOL: &str = "toolflow";
+pub use session::{Client, GatewayOptions, GatewayState, STARTUP_TIMEOUT, ServerProblem, Session, SessionServer};
+pub use tool::{Tool, ToolId, meta_tools};

@@ -6,12 +6,15 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use clotho_gateway_base::caller::FileChange;
+use clotho_gateway_base::net::NetworkPolicy;
 use clotho_gateway_base::process::Reaper;
-use clotho_gateway_upstream::ToolDefinition;
+use clotho_gateway_upstream::{Reply, ToolDefinition};
 use clotho_shared::json::Json;
 use clotho_shared::variables::Environment;
 use clotho_shared::{Home, files};
 use serde_json::{Value, json};
+
+use crate::tool::Tool;
 
 #[async_trait]
 pub trait LocalTool: Send + Sync {
@@ -26,33 +29,39 @@ pub trait LocalTool: Send + Sync {
         None
     }
 
-    /// What this call would do to a file, for the person who is asked.
+    /// What this call would do to a file, for the user who is asked.
     fn preview(&self, _arguments: &Json, _workspace: &Workspace) -> Option<FileChange> {
         None
     }
 }
 
-pub(crate) struct Local {
-    pub(crate) definition: Arc<ToolDefinition>,
-    pub(crate) tool: Box<dyn LocalTool>,
-}
+/// The built-ins and a program's own tools, in the order of the catalog.
+pub(crate) struct LocalTools(Vec<(Arc<Tool>, Box<dyn LocalTool>)>);
 
-impl Local {
-    pub(crate) fn all_of(tools: impl Iterator<Item = Box<dyn LocalTool>>) -> Result<Vec<Arc<Self>>> {
-        let mut all: Vec<Arc<Self>> = Vec::new();
-        for tool in tools {
-            let definition = ToolDefinition::read(&Json::of(&tool.definition()), false).map_err(anyhow::Error::msg)?;
+impl LocalTools {
+    pub(crate) fn new(implementations: impl Iterator<Item = Box<dyn LocalTool>>) -> Result<Self> {
+        let mut all = Self(Vec::new());
+        for implementation in implementations {
+            let json = Json::of(&implementation.definition());
+            let definition = ToolDefinition::read(&json, false).map_err(anyhow::Error::msg)?;
+
             let name = &definition.name;
             let is_legal =
                 name.len() <= 64 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
             ensure!(is_legal, "a tool's name has up to 64 letters, digits, `-` and `_`; rename {name:?}");
-            ensure!(
-                all.iter().all(|other| other.definition.name != *name),
-                "there is a tool {name:?} already; rename yours"
-            );
-            all.push(Arc::new(Self { definition: Arc::new(definition), tool }));
+            ensure!(all.get(name).is_none(), "there is a tool {name:?} already; rename yours");
+            all.0.push((Arc::new(Tool::builtin(Arc::new(definition))), implementation));
         }
         Ok(all)
+    }
+
+    pub(crate) fn tools(&self) -> Vec<Arc<Tool>> {
+        self.0.iter().map(|(tool, _)| tool.clone()).collect()
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&dyn LocalTool> {
+        let (_, implementation) = self.0.iter().find(|(tool, _)| tool.identity.own == name)?;
+        Some(&**implementation)
     }
 }
 
@@ -64,25 +73,26 @@ pub struct Workspace {
     /// It holds credentials, so searches pass over it.
     pub home: Option<Home>,
     pub reaper: Arc<Reaper>,
-    pub network: clotho_gateway_base::net::NetworkPolicy,
+    pub network: NetworkPolicy,
 }
 
 impl Workspace {
     pub fn path(&self, typed: &str) -> PathBuf {
-        let user_folder = || self.env.get("HOME").map(PathBuf::from).or_else(files::user_folder);
-        match Path::new(typed).strip_prefix("~").ok().zip(user_folder()) {
-            Some((rest, user_folder)) => user_folder.join(rest),
-            None => self.folder.join(typed),
+        if let Ok(rest) = Path::new(typed).strip_prefix("~")
+            && let Some(user_folder) = self.env.get("HOME").map(PathBuf::from).or_else(files::user_folder)
+        {
+            return user_folder.join(rest);
         }
+        self.folder.join(typed)
     }
 
-    /// Whether a path is in the client's folder once its links are followed.
+    /// Whether a path is in the client's folder once its links are followed. This blocks.
     pub(crate) fn contains(&self, path: &Path) -> bool {
         let is_missing = |path: &&Path| path.symlink_metadata().is_err() && path.file_name().is_some();
-        let real = path.ancestors().find(|path| !is_missing(path)).and_then(|path| path.canonicalize().ok());
-        let is_inside = |folder: &Path| {
-            real.as_ref().zip(folder.canonicalize().ok()).is_some_and(|(real, folder)| real.starts_with(folder))
-        };
+        let nearest_existing = path.ancestors().find(|path| !is_missing(path));
+        let Some(real) = nearest_existing.and_then(|path| path.canonicalize().ok()) else { return false };
+
+        let is_inside = |folder: &Path| folder.canonicalize().is_ok_and(|folder| real.starts_with(folder));
         match &self.home {
             Some(home) if is_inside(home.path()) => is_inside(&home.results()),
             _ => is_inside(&self.folder),
@@ -104,5 +114,11 @@ impl Output {
 
     pub fn of(content: Value, is_error: bool) -> Self {
         Self(Json::of(&json!({"content": [content], "isError": is_error})))
+    }
+}
+
+impl From<Output> for Reply {
+    fn from(output: Output) -> Self {
+        Self::of(output.0)
     }
 }

@@ -1,11 +1,11 @@
-//! Which tools a caller has, and which of them need leave.
+//! Which tools a caller has, and which of them need permission.
 
 use clotho_shared::config::{Mode, Permissions, Rule, Toolset};
 use clotho_shared::wire::SessionOptions;
 use clotho_shared::{Selector, ToolIdentity};
 
 /// The built-ins that an MCP client has if its toolset names them.
-const LENDABLE: [&str; 3] = ["get", "read", "write"];
+const GRANTABLE_BUILTINS: [&str; 3] = ["get", "read", "write"];
 
 /// What one caller may use. It holds for listing, searching and calling alike.
 #[derive(Clone, PartialEq)]
@@ -17,7 +17,7 @@ pub struct Grant {
 /// What the rule `ask` means for a caller.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ApprovalMode {
-    /// The person typed this very call.
+    /// The user typed this very call.
     Preapproved,
     /// A model chose the call.
     AskUser,
@@ -31,11 +31,12 @@ impl Grant {
     }
 
     pub fn covers(&self, tool: &ToolIdentity) -> bool {
-        let is_lent = || {
-            LENDABLE.contains(&tool.own.as_str())
+        let needs_naming = tool.server.is_none() && self.approval == ApprovalMode::ClientAsks;
+        let is_named = || {
+            GRANTABLE_BUILTINS.contains(&tool.own.as_str())
                 && self.toolset.tools.iter().flatten().any(|name| name.as_str() == tool.own)
         };
-        (tool.server.is_some() || self.approval != ApprovalMode::ClientAsks || is_lent()) && self.toolset.covers(tool)
+        (!needs_naming || is_named()) && self.toolset.covers(tool)
     }
 
     /// Whether it may cover tools of a server that has not listed them.
@@ -50,7 +51,15 @@ impl Grant {
 pub(crate) enum Decision {
     Allow,
     Ask { by_override: bool },
-    Deny { why: String },
+    Deny(DenyRule),
+}
+
+/// The rule that refuses a request.
+#[derive(Debug, PartialEq, Eq)]
+pub enum DenyRule {
+    Flag { selector: String },
+    Override { selector: String },
+    ReadOnlyMode,
 }
 
 #[derive(Default)]
@@ -64,38 +73,39 @@ impl Policy {
     /// `is_harmless` says that the call only reads, and only in the client's folder.
     pub(crate) fn decide(&self, tool: &ToolIdentity, is_harmless: bool, options: &SessionOptions) -> Decision {
         if let Some(selector) = options.deny.iter().find(|selector| selector.matches(tool)) {
-            return Decision::Deny { why: format!("--deny {selector} refuses it") };
+            return Decision::Deny(DenyRule::Flag { selector: selector.to_string() });
         }
         let overrides = self.foreign.iter().chain([&self.home]).flat_map(|permissions| &permissions.tool_overrides);
-        if let Some((selector, _)) =
-            overrides.filter(|(_, rule)| **rule == Rule::Deny).find(|(selector, _)| selector.matches(tool))
-        {
-            return Decision::Deny { why: format!("the override `{selector}` in the config's permissions refuses it") };
+        let mut denials = overrides.filter(|(_, rule)| **rule == Rule::Deny);
+        if let Some((selector, _)) = denials.find(|(selector, _)| selector.matches(tool)) {
+            return Decision::Deny(DenyRule::Override { selector: selector.to_string() });
         }
         if options.yolo || options.allow.iter().any(|selector| selector.matches(tool)) {
             return Decision::Allow;
         }
-        let rule_of = |permissions: &Permissions, default: Option<Mode>| {
-            let matching = permissions
-                .tool_overrides
-                .iter()
-                .filter(|(selector, rule)| **rule != Rule::Deny && selector.matches(tool));
-            let by_override = matching
-                .max_by_key(|(selector, rule)| (selector.precision(tool), **rule))
-                .map(|(_, rule)| (*rule, true));
-            by_override.or_else(|| {
-                permissions.mode.or(default).map(|mode| (if is_harmless { Rule::Allow } else { mode.rule() }, false))
-            })
+
+        // Each file gives a rule, and whether that is from an override. The strictest holds.
+        let rule_of = |permissions: &Permissions, default_mode: Option<Mode>| {
+            if let Some(rule) = most_precise_override(permissions, tool) {
+                return Some((rule, true));
+            }
+            let mode = permissions.mode.or(default_mode)?;
+            Some((if is_harmless { Rule::Allow } else { mode.rule() }, false))
         };
         let foreign = self.foreign.iter().map(|permissions| rule_of(permissions, None));
-        match foreign.chain([rule_of(&self.home, Some(Mode::default()))]).flatten().max() {
+        let home = rule_of(&self.home, Some(Mode::default()));
+        match foreign.chain([home]).flatten().max() {
             Some((Rule::Allow, _)) | None => Decision::Allow,
             Some((Rule::Ask, by_override)) => Decision::Ask { by_override },
-            Some((Rule::Deny, _)) => {
-                Decision::Deny { why: format!("the permission mode is readonly; pass --allow {}", tool.exposed) }
-            }
+            Some((Rule::Deny, _)) => Decision::Deny(DenyRule::ReadOnlyMode),
         }
     }
+}
+
+fn most_precise_override(permissions: &Permissions, tool: &ToolIdentity) -> Option<Rule> {
+    let overrides = permissions.tool_overrides.iter();
+    let matching = overrides.filter(|(selector, rule)| **rule != Rule::Deny && selector.matches(tool));
+    matching.max_by_key(|(selector, rule)| (selector.precision(tool), **rule)).map(|(_, rule)| *rule)
 }
 
 #[cfg(test)]
@@ -113,7 +123,7 @@ mod tests {
         match policy.decide(&tool, false, &serde_json::from_value(options).unwrap()) {
             Decision::Allow => "allow",
             Decision::Ask { .. } => "ask",
-            Decision::Deny { .. } => "deny",
+            Decision::Deny(_) => "deny",
         }
     }
 

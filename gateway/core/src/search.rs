@@ -6,7 +6,7 @@ use std::sync::Arc;
 use rust_stemmers::{Algorithm, Stemmer};
 use serde_json::Value;
 
-use super::Tool;
+use crate::tool::Tool;
 
 const SATURATION: f32 = 1.2;
 const LENGTH_DISCOUNT: f32 = 0.75;

@@ -7,7 +7,13 @@ use clotho_shared::text::{nearest, one_line};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Catalog, Grant, Output, Session, Tool};
+use crate::catalog::Catalog;
+use crate::diagnostics::unavailable_servers;
+use crate::local::Output;
+use crate::policy::Grant;
+use crate::session::Session;
+use crate::tool::Tool;
+use crate::tool::meta_tools::{CALL, CALL_READ_ONLY, SEARCH};
 
 const DEFAULT_LIMIT: usize = 5;
 const MAX_LIMIT: usize = 50;
@@ -26,7 +32,7 @@ pub enum Found {
 }
 
 impl SearchTools<'_> {
-    pub const NAMES: [&'static str; 3] = ["search_tools", "call_tool", "call_read_tool"];
+    pub const NAMES: [&'static str; 3] = [SEARCH, CALL, CALL_READ_ONLY];
 
     pub fn definitions(&self) -> [Value; 3] {
         let mut servers: Vec<_> = self.granted().filter_map(|tool| tool.identity.server.as_deref()).collect();
@@ -42,7 +48,7 @@ impl SearchTools<'_> {
         let servers = one_line(&servers.join(", "), 400);
         [
             json!({
-                "name": Self::NAMES[0],
+                "name": SEARCH,
                 "description": format!("Finds tools by what they do, and returns their names and schemas. Search before you say that something cannot be done. Servers: {servers}"),
                 "inputSchema": {
                     "type": "object",
@@ -54,9 +60,9 @@ impl SearchTools<'_> {
                 },
                 "annotations": {"readOnlyHint": true},
             }),
-            json!({"name": Self::NAMES[1], "description": "Calls a tool that search_tools found.", "inputSchema": call}),
+            json!({"name": CALL, "description": "Calls a tool that search_tools found.", "inputSchema": call}),
             json!({
-                "name": Self::NAMES[2],
+                "name": CALL_READ_ONLY,
                 "description": "Calls a tool that search_tools marked readOnly. Prefer it to call_tool for those.",
                 "inputSchema": call,
                 "annotations": {"readOnlyHint": true},
@@ -66,9 +72,11 @@ impl SearchTools<'_> {
 
     /// `None` if `name` is not one of the three.
     pub fn handle(&self, name: &str, arguments: &Json) -> Option<Found> {
-        let outcome = match Self::NAMES.iter().position(|known| *known == name)? {
-            0 => self.search(arguments).map(Found::Answer),
-            index => self.unwrap_call(arguments, index == 2),
+        let outcome = match name {
+            SEARCH => self.search(arguments).map(Found::Answer),
+            CALL => self.unwrap_call(arguments, false),
+            CALL_READ_ONLY => self.unwrap_call(arguments, true),
+            _ => return None,
         };
         Some(outcome.unwrap_or_else(|problem| Found::Answer(Output::failure(problem))))
     }
@@ -99,12 +107,11 @@ impl SearchTools<'_> {
         let tools = best.take(limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT)).map(|tool| Hit {
             name: &tool.identity.exposed,
             description: &tool.definition.description,
-            read_only: is_read_only(tool),
+            read_only: tool.is_read_only(),
             input_schema: &tool.definition.input_schema,
         });
-        Ok(Output::text(
-            Json::of(&Hits { tools: tools.collect(), unavailable: self.session.missing(self.grant) }).to_string(),
-        ))
+        let hits = Hits { tools: tools.collect(), unavailable: unavailable_servers(self.session, self.grant) };
+        Ok(Output::text(Json::of(&hits).to_string()))
     }
 
     fn unwrap_call(&self, call: &Json, must_be_read_only: bool) -> Result<Found, String> {
@@ -115,7 +122,7 @@ impl SearchTools<'_> {
             .get(&name)
             .filter(|tool| self.grant.covers(&tool.identity))
             .ok_or_else(|| self.no_such_tool(&name))?;
-        if must_be_read_only && !is_read_only(tool) {
+        if must_be_read_only && !tool.is_read_only() {
             return Err(format!("{name} is not marked read-only; use call_tool"));
         }
         let arguments = call.take("arguments").filter(|given| *given != Json::NULL).unwrap_or(Json::EMPTY_OBJECT);
@@ -133,21 +140,15 @@ impl SearchTools<'_> {
     fn no_such_tool(&self, name: &str) -> String {
         let mut near = nearest(name, self.granted().map(|tool| tool.identity.exposed.as_str()));
         if near.is_empty() {
-            near.extend(
-                self.catalog
-                    .search(name)
-                    .filter(|tool| self.grant.covers(&tool.identity))
-                    .take(3)
-                    .map(|tool| tool.identity.exposed.as_str()),
-            );
+            let found = self.catalog.search(name).filter(|tool| self.grant.covers(&tool.identity));
+            near.extend(found.take(3).map(|tool| tool.identity.exposed.as_str()));
         }
         let hint =
             if near.is_empty() { "Use search_tools.".into() } else { format!("The nearest are {}.", near.join(", ")) };
-        [format!("There is no tool `{}`. {hint}", one_line(name, 200))]
-            .into_iter()
-            .chain(self.session.missing(self.grant))
-            .collect::<Vec<_>>()
-            .join("\n")
+
+        let mut lines = vec![format!("There is no tool `{}`. {hint}", one_line(name, 200))];
+        lines.extend(unavailable_servers(self.session, self.grant));
+        lines.join("\n")
     }
 
     fn granted(&self) -> impl Iterator<Item = &Arc<Tool>> {
@@ -155,12 +156,7 @@ impl SearchTools<'_> {
     }
 }
 
-fn is_read_only(tool: &Tool) -> bool {
-    let annotations = tool.definition.json.object().and_then(|mut definition| definition.take("annotations"));
-    annotations.is_some_and(|annotations| annotations.to_value_lossy()["readOnlyHint"] == true)
-}
-
-/// The slips that come of not having read a schema. The server remains the judge of the rest.
+/// The mistakes that come of not having read a schema. The server remains the judge of the rest.
 fn validation_error(arguments: &Value, schema: &Value) -> Option<String> {
     let Some(given) = arguments.as_object() else { return Some("its arguments must be an object".into()) };
     let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);

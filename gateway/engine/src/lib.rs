@@ -1,5 +1,21 @@
-//! What runs on top of the tools: pipelines, chats and workflows.
+//! What runs on top of the door: pipelines, chats and workflows, and the operations that start them.
+//!
+//! A module uses only those that are declared before it.
 
-pub mod agent;
-pub mod pipeline;
-pub mod workflow;
+// `verb args |> verb args`.
+mod pipeline;
+
+// Turns and saved chats.
+mod agent;
+
+// The workflow document, its checks and its runner.
+mod workflow;
+
+// Each run's own task.
+mod runs;
+
+// Everything that a user can ask for, independent of any protocol.
+pub mod ops;
+
+pub use agent::{Ending, Update};
+pub use pipeline::{Pipeline, definitions as pipeline_tools, run_jq, value_of};

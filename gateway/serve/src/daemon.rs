@@ -2,43 +2,26 @@
 
 use std::fs::{File, Permissions};
 use std::io::IsTerminal;
-use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use clotho_gateway_base::platform;
 use clotho_gateway_core::{GatewayOptions, GatewayState};
 use clotho_shared::config::Config;
-use clotho_shared::wire::{Hello, Protocol, is_same_user};
 use clotho_shared::{DaemonOptions, Home, VERSION, files};
-use parking_lot::Mutex;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
-use tokio::sync::Semaphore;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::mcp::{self, HttpOptions};
-use super::{acp, lifecycle, logging};
+use crate::daemon_state::Daemon;
+use crate::mcp::{self, HttpOptions};
+use crate::{clients, lifecycle, logging};
 
-const MAX_CLIENTS: usize = 4096;
-const MAX_HELLO: u64 = 4 << 20;
-const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long the last daemon may take to end its children and let go of the home.
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(40);
-
-pub(crate) struct Daemon {
-    pub(crate) gateway: Arc<GatewayState>,
-    pub(crate) home: Home,
-    pub(crate) started: Instant,
-    pub(crate) stop: CancellationToken,
-    /// Where the HTTP endpoint listens, while it does.
-    pub(crate) http: Mutex<Option<SocketAddr>>,
-}
 
 /// `clotho daemon`.
 pub fn run_daemon(options: &DaemonOptions) -> Result<()> {
@@ -60,26 +43,20 @@ async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result
     let listener = (!options.private).then(|| bind(&socket)).transpose()?;
     let identity = inode(&socket);
     tracing::info!("clotho {VERSION} started as process {}", std::process::id());
-    let hub_options = GatewayOptions {
+    let gateway_options = GatewayOptions {
         home: Some(home.clone()),
         executable: Some(executable.into()),
         on_demand: options.private,
         ..GatewayOptions::default()
     };
-    let gateway = GatewayState::start(Config::default(), hub_options).await?;
-    let daemon = Arc::new(Daemon {
-        gateway,
-        home,
-        started: Instant::now(),
-        stop: CancellationToken::new(),
-        http: Mutex::default(),
-    });
+    let gateway = GatewayState::start(Config::default(), gateway_options).await?;
+    let daemon = Daemon::new(gateway, home);
 
     let clients = async {
         let Some(listener) = &listener else {
             let only_client = std::os::unix::net::UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
             only_client.set_nonblocking(true)?;
-            return serve_client(daemon.clone(), UnixStream::from_std(only_client)?).await;
+            return clients::serve(daemon.clone(), UnixStream::from_std(only_client)?, Ok(())).await;
         };
         platform::announce_ready();
         let home = daemon.home.clone();
@@ -87,7 +64,7 @@ async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result
         tokio::select! {
             biased;
             outcome = keep_http(&daemon, options) => outcome,
-            () = accept(listener, &daemon) => Ok(()),
+            () = clients::accept(listener, &daemon) => Ok(()),
             () = vanished(&socket, identity) => bail!("the socket {} was removed, so no client could reach this daemon", socket.display()),
         }
     };
@@ -125,45 +102,6 @@ fn bind(socket: &Path) -> Result<UnixListener> {
     Ok(listener)
 }
 
-async fn accept(listener: &UnixListener, daemon: &Arc<Daemon>) {
-    let seats = Arc::new(Semaphore::new(MAX_CLIENTS));
-    loop {
-        match (listener.accept().await, seats.clone().try_acquire_owned()) {
-            (Ok((stream, _)), Ok(seat)) if is_same_user(&stream) => {
-                let client = serve_client(daemon.clone(), stream);
-                tokio::spawn(async move {
-                    client.await.unwrap_or_else(|error| tracing::info!("a client was cut off: {error:#}"));
-                    drop(seat);
-                });
-            }
-            (Ok(_), Ok(_)) => tracing::warn!("refused a client that belongs to another user"),
-            (Ok(_), Err(_)) => tracing::warn!("refused a client: there are {MAX_CLIENTS} already"),
-            (Err(error), _) => {
-                tracing::warn!("cannot accept a client: {error}");
-                sleep(Duration::from_millis(100)).await;
-            }
-        }
-    }
-}
-
-async fn serve_client(daemon: Arc<Daemon>, stream: UnixStream) -> Result<()> {
-    let (reader, writer) = stream.into_split();
-    let (mut reader, mut line) = (BufReader::new(reader), Vec::new());
-    if timeout(HELLO_TIMEOUT, (&mut reader).take(MAX_HELLO).read_until(b'\n', &mut line))
-        .await
-        .context("it sent no hello")??
-        == 0
-    {
-        return Ok(());
-    }
-    // serde's message could quote the client's environment.
-    let hello: Hello = serde_json::from_slice(&line).ok().context("its first line is not a hello")?;
-    match hello.protocol {
-        Protocol::Acp => acp::serve(daemon, hello, reader, writer).await,
-        Protocol::Mcp => mcp::serve_socket(&daemon.gateway, hello, reader, writer).await,
-    }
-}
-
 /// Returns once the socket's file is gone or is another's, as when the home is deleted.
 async fn vanished(socket: &Path, ours: Option<u64>) {
     while inode(socket) == ours {
@@ -196,7 +134,7 @@ async fn keep_http(daemon: &Daemon, options: &DaemonOptions) -> Result<()> {
             )
             .await?;
             tracing::info!("serving MCP at http://{address}/mcp");
-            gateway.note_trouble(None);
+            gateway.set_endpoint_error(None);
             *daemon.http.lock() = Some(address);
             serving.await;
             anyhow::Ok(())
@@ -214,10 +152,10 @@ async fn keep_http(daemon: &Daemon, options: &DaemonOptions) -> Result<()> {
         match outcome {
             Err(error) if options.http.is_some() || options.http_no_auth => return Err(error),
             Err(error) => {
-                gateway.note_trouble(Some(format!("the HTTP endpoint is off: {error:#}; change `http.listen`")));
+                gateway.set_endpoint_error(Some(format!("the HTTP endpoint is off: {error:#}; change `http.listen`")));
                 sleep(Duration::from_secs(1)).await;
             }
-            Ok(()) => gateway.note_trouble(None),
+            Ok(()) => gateway.set_endpoint_error(None),
         }
     }
 }

@@ -1,12 +1,33 @@
-//! The ways in: the daemon's process and socket, ACP, the MCP endpoint, a bundle's replica, and the embedded files server.
+//! The ways in. Each decodes a request, calls an operation or the door, and encodes the result.
+//!
+//! A module uses only those that are declared before it.
 
-mod acp;
-mod daemon;
-mod files;
-mod lifecycle;
+// The log of the gateway's process.
 mod logging;
+
+// The runtime and its signals.
+mod lifecycle;
+
+// What the daemon's connections share.
+mod daemon_state;
+
+// For people and editors.
+mod acp;
+
+// For MCP clients, on the socket and over HTTP.
 mod mcp;
+
+// The clients of the socket.
+mod clients;
+
+// `clotho daemon`.
+mod daemon;
+
+// A bundle's gateway, with no socket.
 mod replica;
+
+// `clotho mcp files`, the embedded files server.
+mod files;
 
 pub use daemon::run_daemon;
 pub use files::serve_files;

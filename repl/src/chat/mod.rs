@@ -9,10 +9,10 @@ mod screen;
 use std::io::IsTerminal;
 use std::time::Duration;
 
-use agent_client_protocol::v1::schema::{NewSessionResponse, PromptResponse, StopReason};
+use agent_client_protocol_schema::v1::{NewSessionResponse, PromptResponse, StopReason};
 use anyhow::{Result, anyhow, bail};
 use clotho_shared::bail_usage;
-use clotho_shared::wire::{EventKind, ListChats, RunEvent};
+use clotho_shared::wire::{EventKind, ListChats, REPLAY_HISTORY, RunEvent};
 pub(crate) use progress::Progress;
 pub(crate) use screen::{Screen, Showing, notice_in};
 use serde_json::{Value, json};
@@ -63,9 +63,9 @@ async fn read_piped(app: &mut App) -> Result<String> {
 pub(crate) async fn take_turn(app: &mut App, texts: &[&str], limit: Option<Duration>) -> Result<()> {
     let chat = open(app).await?;
     let prompt: Vec<_> = texts.iter().map(|text| json!({"type": "text", "text": text})).collect();
-    let mut reply = Box::pin(
-        app.link().await?.send::<PromptResponse>("session/prompt", json!({"sessionId": chat, "prompt": prompt})),
-    );
+    let params = json!({"sessionId": chat, "prompt": prompt});
+    let mut reply = Box::pin(app.link().await?.send::<PromptResponse>("session/prompt", &params));
+
     app.screen.begin_turn();
     let why = tokio::select! {
         reply = app.run_until_reply(&mut reply) => return explain(reply?.stop_reason),
@@ -75,7 +75,9 @@ pub(crate) async fn take_turn(app: &mut App, texts: &[&str], limit: Option<Durat
         }
     };
     app.screen.interrupt();
-    app.link.iter().for_each(|link| link.cancel_turn(&chat));
+    if let Some(link) = &app.link {
+        link.cancel_turn(&chat);
+    }
     tokio::select! {
         _ = app.run_until_reply(reply) => terminal::note("Cancelled."),
         _ = tokio::signal::ctrl_c() => {}
@@ -90,9 +92,10 @@ pub(crate) async fn open(app: &mut App) -> Result<String> {
         Some(id) if app.is_chat_open => Ok(id),
         Some(id) => load(app, &id, Showing::Nothing).await.map(|()| id),
         None => {
-            let reply = app.link().await?.send::<NewSessionResponse>("session/new", session_params()?);
+            let reply = app.link().await?.send::<NewSessionResponse>("session/new", &session_params()?);
             let id = app.run_until_reply(reply).await?.session_id.to_string();
-            (app.chat, app.is_chat_open) = (Some(id.clone()), true);
+            app.chat = Some(id.clone());
+            app.is_chat_open = true;
             Ok(id)
         }
     }
@@ -107,11 +110,16 @@ pub(crate) async fn resume(app: &mut App, id_prefix: &str) -> Result<()> {
 async fn load(app: &mut App, id: &str, showing: Showing) -> Result<()> {
     let mut params = session_params()?;
     params["sessionId"] = id.into();
-    let reply = app.link().await?.send::<Value>("session/load", params);
+    params["_meta"] = json!({REPLAY_HISTORY: showing != Showing::Nothing});
+    let reply = app.link().await?.send::<Value>("session/load", &params);
     let before = std::mem::replace(&mut app.screen.showing, showing);
     let loaded = app.run_until_reply(reply).await;
     app.screen.showing = before;
-    loaded.map(|_| (app.chat, app.is_chat_open) = (Some(id.into()), true))
+    loaded?;
+
+    app.chat = Some(id.into());
+    app.is_chat_open = true;
+    Ok(())
 }
 
 async fn find(app: &mut App, id_prefix: &str) -> Result<String> {
@@ -124,7 +132,8 @@ async fn find(app: &mut App, id_prefix: &str) -> Result<String> {
 }
 
 fn session_params() -> Result<Value> {
-    Ok(json!({"cwd": std::env::current_dir()?, "mcpServers": []}))
+    let folder = serde_json::to_value(std::env::current_dir()?)?;
+    Ok(json!({"cwd": folder, "mcpServers": []}))
 }
 
 fn explain(reason: StopReason) -> Result<()> {

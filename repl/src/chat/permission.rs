@@ -1,17 +1,24 @@
-//! Asking a person's leave for a call.
+//! Asking the user's permission for a call.
 
-use agent_client_protocol::Error;
-use agent_client_protocol::v1::schema::{Diff, RequestPermissionRequest, ToolCallContent};
+use agent_client_protocol_schema::v1::{Diff, RequestPermissionRequest, ToolCallContent};
+use clotho_shared::json::Json;
+use clotho_shared::rpc::RpcError;
 use console::style;
 use serde_json::{Value, json};
 
 use crate::terminal::{self, Input, visible};
 
-pub(super) async fn ask(request: Value, input: &mut Input) -> Result<Value, Error> {
-    let call = serde_json::from_value::<RequestPermissionRequest>(request)?.tool_call.fields;
+pub(super) async fn ask(request: &Json, input: &mut Input) -> Result<Value, RpcError> {
+    let request: RequestPermissionRequest =
+        request.read().map_err(|error| RpcError::invalid_params(error.to_string()))?;
     if !terminal::has_person() {
-        return Err(Error::method_not_found());
+        return Err(RpcError::new(RpcError::METHOD_NOT_FOUND, "there is no terminal to ask on"));
     }
+    let offers_always = request.options.iter().any(|option| option.option_id.to_string() == "always");
+    let question =
+        format!("Allow? [y] once  [c] this chat  {}[n] no:", if offers_always { "[a] always  " } else { "" });
+
+    let call = request.tool_call.fields;
     terminal::aside(style(visible(&call.title.unwrap_or_default())).for_stderr().bold());
     match call.content.unwrap_or_default().first() {
         Some(ToolCallContent::Diff(diff)) => show_diff(diff),
@@ -19,11 +26,11 @@ pub(super) async fn ask(request: Value, input: &mut Input) -> Result<Value, Erro
     }
     loop {
         // Ctrl-D is a no.
-        let answer = input.ask("Allow? [y] once  [c] this chat  [a] always  [n] no:").await.unwrap_or_default();
+        let answer = input.ask(&question).await.unwrap_or_default();
         let choice = match answer.to_lowercase().as_str() {
             "y" | "yes" | "o" | "once" => "once",
             "c" | "chat" | "this chat" => "chat",
-            "a" | "always" => "always",
+            "a" | "always" if offers_always => "always",
             "n" | "no" | "" => "no",
             _ => continue,
         };

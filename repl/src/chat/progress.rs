@@ -1,8 +1,8 @@
-//! A workflow's events, as lines for a person or as JSON.
+//! A workflow's events, as lines for a user or as JSON.
 
 use std::time::Duration;
 
-use agent_client_protocol::v1::schema::{SessionUpdate, ToolCallStatus};
+use agent_client_protocol_schema::v1::{SessionUpdate, ToolCallStatus};
 use clotho_shared::text::one_line;
 use clotho_shared::wire::{EventKind, RunEvent};
 use console::style;
@@ -27,15 +27,16 @@ impl Progress {
         if self.reporting.json {
             return terminal::print_event(event);
         }
-        let (step, data) = (one_line(&event.step_id, 200), &event.data);
+        let step = one_line(&event.step_id, 200);
+        let data = &event.data;
         match event.kind {
             EventKind::StepStart => self.running.push(step.clone()),
             EventKind::StepEnd | EventKind::Error => self.running.retain(|other| *other != step),
             _ => {}
         }
         let text = |value: &serde_json::Value| one_line(value.as_str().unwrap_or_default(), 300);
-        let (message, error) =
-            (event.message.as_deref().unwrap_or_default(), event.error.as_deref().unwrap_or_default());
+        let message = event.message.as_deref().unwrap_or_default();
+        let error = event.error.as_deref().unwrap_or_default();
         let (mark, line) = match event.kind {
             EventKind::WorkflowStart => return terminal::note(&format!("Run {} of {message}", event.run_id)),
             EventKind::Message if step.is_empty() => return terminal::warning(message),

@@ -1,12 +1,14 @@
-//! Shows what the daemon sends while a request is open, and puts its questions to the person.
+//! Shows what the daemon sends while a request is open, and puts its questions to the user.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use agent_client_protocol::Error;
-use agent_client_protocol::v1::schema::{
+use agent_client_protocol_schema::v1::{
     ContentBlock, SessionNotification, SessionUpdate, ToolCallContent, ToolCallStatus, ToolCallUpdate,
 };
+use clotho_shared::json::Json;
+use clotho_shared::rpc::RpcError;
+use clotho_shared::rpc::connection::{Incoming, Responder};
 use clotho_shared::text::{one_line, printable};
 use clotho_shared::wire::{NOTICE, Notice, NoticeKind, RUN_EVENT, RunEvent};
 use console::style;
@@ -16,7 +18,6 @@ use serde_json::Value;
 use super::markdown::Markdown;
 use super::progress::{Progress, as_event};
 use super::{form, permission};
-use crate::link::Incoming;
 use crate::terminal::{self, Input};
 
 /// A wait shorter than this gets no spinner.
@@ -37,7 +38,7 @@ pub(crate) enum Showing {
 #[derive(Default)]
 pub(crate) struct Screen {
     pub(crate) showing: Showing,
-    /// Whether to show news of the daemon, which a single command has no use for.
+    /// Whether to show changes in the daemon, which a single command has no use for.
     pub(crate) shows_events: bool,
     pub(crate) progress: Progress,
     answer: Markdown,
@@ -47,42 +48,61 @@ pub(crate) struct Screen {
 }
 
 pub(crate) fn notice_in(incoming: &Incoming) -> Option<Notice> {
-    serde_json::from_value((incoming.message.method() == NOTICE).then(|| incoming.message.params().clone())?).ok()
+    if incoming.method == NOTICE { incoming.params.read().ok() } else { None }
 }
 
 impl Screen {
     pub(crate) async fn handle(&mut self, incoming: Incoming, input: &mut Input) {
-        match notice_in(&incoming) {
-            Some(Notice { kind: NoticeKind::Progress, text }) => return self.wait_for(&text),
-            Some(Notice { kind: NoticeKind::Event, .. }) if !self.shows_events => return,
-            Some(Notice { kind, text }) => {
-                self.make_room();
-                return if kind == NoticeKind::Warning { terminal::warning(&text) } else { terminal::note(&text) };
+        let Incoming { method, params, responder } = incoming;
+        if let Some(responder) = responder {
+            return self.ask(&method, &params, responder, input).await;
+        }
+        let shown = match method.as_str() {
+            NOTICE => params.read().map(|notice| self.show_notice(&notice)),
+            RUN_EVENT => params.read().map(|event| self.show_progress(&event)),
+            "session/update" if self.showing != Showing::Nothing => {
+                params.read().map(|notification: SessionNotification| self.show(notification.update))
             }
-            None => {}
-        }
-        let (method, params) = incoming.message.into_parts();
-        if method == RUN_EVENT {
-            return serde_json::from_value(params).iter().for_each(|event| self.show_progress(event));
-        }
-        let Some(responder) = incoming.responder else {
-            let notification =
-                serde_json::from_value::<SessionNotification>(params).ok().filter(|_| self.showing != Showing::Nothing);
-            return notification.into_iter().for_each(|notification| self.show(notification.update));
+            _ => Ok(()),
         };
+        if let Err(error) = shown {
+            self.make_room();
+            terminal::warning(&format!("cannot show a {method} from the daemon: {error}"));
+        }
+    }
+
+    async fn ask(&mut self, method: &str, params: &Json, responder: Responder, input: &mut Input) {
         let question = async {
-            match method.as_str() {
-                "session/request_permission" => permission::ask(params, input).await,
-                "elicitation/create" => Ok(form::fill(&params, input).await),
-                _ => Err(Error::method_not_found()),
-            }
+            let answer = match method {
+                "session/request_permission" => permission::ask(params, input).await?,
+                "elicitation/create" => form::fill(&params.to_value_lossy(), input).await,
+                _ => return Err(RpcError::new(RpcError::METHOD_NOT_FOUND, format!("there is no method {method}"))),
+            };
+            Ok(Json::of(&answer))
         };
         self.make_room();
+
+        // The call that asked may be over before the user answers.
         let asked = Instant::now();
-        // The call that asked may be over before the person answers.
-        let answer = responder.cancellation().run_until_cancelled(question).await;
-        self.calls.values_mut().for_each(|(_, began)| *began += asked.elapsed());
-        _ = responder.respond_with_result(answer);
+        responder.respond_with(question).await;
+        for (_, began) in self.calls.values_mut() {
+            *began += asked.elapsed();
+        }
+    }
+
+    fn show_notice(&mut self, notice: &Notice) {
+        match notice.kind {
+            NoticeKind::Progress => self.wait_for(&notice.text),
+            NoticeKind::Event if !self.shows_events => {}
+            NoticeKind::Event => {
+                self.make_room();
+                terminal::note(&notice.text);
+            }
+            NoticeKind::Warning => {
+                self.make_room();
+                terminal::warning(&notice.text);
+            }
+        }
     }
 
     /// Draws the spinner, when there is something to wait for.
@@ -129,7 +149,9 @@ impl Screen {
     }
 
     fn hide_spinner(&mut self) {
-        self.spinner.take().into_iter().for_each(|spinner| spinner.finish_and_clear());
+        if let Some(spinner) = self.spinner.take() {
+            spinner.finish_and_clear();
+        }
     }
 
     fn show_progress(&mut self, event: &RunEvent) {
@@ -145,7 +167,10 @@ impl Screen {
     fn show(&mut self, update: SessionUpdate) {
         if self.showing == Showing::Events {
             self.make_room();
-            return as_event(&update).iter().for_each(terminal::print_event);
+            if let Some(event) = as_event(&update) {
+                terminal::print_event(&event);
+            }
+            return;
         }
         match update {
             SessionUpdate::AgentMessageChunk(chunk) => {
@@ -180,7 +205,7 @@ impl Screen {
         } else {
             format!(" ({})", terminal::duration(began.elapsed()))
         };
-        let (line, time) = (&line, style(time).for_stderr().dim());
+        let time = style(time).for_stderr().dim();
         match update.fields.status {
             Some(ToolCallStatus::Completed) if self.showing == Showing::AnswerAndFailures => {}
             Some(ToolCallStatus::Completed) => {

@@ -73,8 +73,8 @@ async fn read_interactively(app: &mut App, editor: &mut LineEditor) -> Result<Op
     editor.learn_from(app.link.as_ref());
     loop {
         let incoming = async {
-            match &mut app.link {
-                Some(link) => link.incoming.recv().await,
+            match &app.link {
+                Some(link) => link.next_incoming().await,
                 None => std::future::pending().await,
             }
         };

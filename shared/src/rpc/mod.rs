@@ -1,5 +1,7 @@
 //! The JSON-RPC envelope. What it carries stays raw.
 
+pub mod connection;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -57,6 +59,7 @@ impl RpcError {
     pub const METHOD_NOT_FOUND: i64 = -32601;
     pub const INVALID_PARAMS: i64 = -32602;
     pub const INTERNAL: i64 = -32603;
+    pub const CANCELLED: i64 = -32800;
     pub const RESOURCE_NOT_FOUND: i64 = -32002;
     pub const HEADER_MISMATCH: i64 = -32020;
     pub const UNSUPPORTED_VERSION: i64 = -32022;
@@ -102,8 +105,14 @@ impl Message {
                 "method" => method = value,
                 "id" => id = value,
                 "params" => params = value,
-                "result" => (has_outcome, result) = (true, value),
-                "error" => (has_outcome, error) = (true, value),
+                "result" => {
+                    has_outcome = true;
+                    result = value;
+                }
+                "error" => {
+                    has_outcome = true;
+                    error = value;
+                }
                 _ => has_other_keys = true,
             }
         }
@@ -230,7 +239,8 @@ mod tests {
 
     #[test]
     fn a_request_of_ours_has_meta_only_if_there_is_some() {
-        let (none, some) = (Object::default(), Json::parse("{\"a\\\"\":[1,\n2]}").unwrap().object().unwrap());
+        let none = Object::default();
+        let some = Json::parse("{\"a\\\"\":[1,\n2]}").unwrap().object().unwrap();
         for (params, meta, wants_progress, expected) in [
             (&none, &none, false, "{}"),
             (&none, &none, true, r#"{"_meta":{"progressToken":7}}"#),

@@ -57,7 +57,7 @@ methods! {
 /// The method of a [`Notice`].
 pub const NOTICE: &str = "_clotho/notice";
 
-/// Something that the person should know, sent unasked.
+/// A notification with something that the user should know.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Notice {
     pub kind: NoticeKind,
@@ -202,7 +202,7 @@ pub struct BeginLogin {
     pub device: bool,
 }
 
-/// What the person must do next.
+/// What the user must do next.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "step", rename_all = "snake_case")]
 pub enum LoginStep {
@@ -212,7 +212,7 @@ pub enum LoginStep {
     Device { url: String, user_code: String, scopes: Vec<String> },
     /// The issuer registers no clients, and none is configured.
     NeedsClient { issuer: String, server_url: String, has_device_flow: bool },
-    /// Nothing: no person is needed.
+    /// Nothing: no user is needed.
     Unattended,
 }
 
@@ -363,7 +363,7 @@ pub struct RunWorkflow {
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(tag = "outcome", rename_all = "snake_case")]
 pub enum RunReply {
-    /// Nothing has run: the person must say what to do about these steps.
+    /// Nothing has run: the user must say what to do about these steps.
     Unsure {
         steps: Vec<String>,
     },

@@ -84,6 +84,10 @@ pub struct CallRecord {
     /// When the call began, in RFC 3339.
     pub time: String,
     pub caller: String,
+    /// The MCP method, unless it is a tool call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub method: Option<String>,
+    /// The name of the tool or the prompt, or the URI of the resource.
     pub tool: String,
     pub server: Option<String>,
     pub duration_ms: f64,

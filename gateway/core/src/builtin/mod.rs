@@ -4,6 +4,7 @@ mod bash;
 mod edit;
 mod get;
 mod read;
+mod sandbox;
 mod search;
 
 use std::marker::PhantomData;
@@ -18,9 +19,11 @@ use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::local::{LocalTool, Output, Workspace};
+pub(crate) use self::sandbox::Sandbox;
+pub use self::sandbox::run_confined;
+use crate::local::{LocalTool, Output, Workspace};
 
-pub(super) fn all() -> Vec<Box<dyn LocalTool>> {
+pub(crate) fn all() -> Vec<Box<dyn LocalTool>> {
     fn boxed<T: Builtin>() -> Box<dyn LocalTool> {
         Box::new(Typed::<T>(PhantomData))
     }

@@ -18,7 +18,7 @@ struct Header {
     folder: String,
 }
 
-pub struct Chat {
+pub(crate) struct Chat {
     /// What the model is sent: nothing from before the last summary but what that kept.
     entries: Vec<Entry>,
     folder: PathBuf,
@@ -28,7 +28,7 @@ pub struct Chat {
 
 impl Chat {
     /// Opens a chat to add to it. A new one gets its file with its first entry.
-    pub async fn open(home: Option<&Home>, id: &str, folder: &Path) -> Result<Self> {
+    pub(crate) async fn open(home: Option<&Home>, id: &str, folder: &Path) -> Result<Self> {
         let path = home.map(|home| path_of(home, id)).transpose()?;
         let mut chat = Self { entries: Vec::new(), folder: folder.into(), path, journal: None };
         if let Some(path) = chat.path.clone().filter(|path| run_blocking(|| path.exists())) {
@@ -36,20 +36,27 @@ impl Chat {
             let open = move || anyhow::Ok((Journal::open(&path)?.context(busy)?, read_tail(&path)?));
             let (journal, stored) = tokio::task::spawn_blocking(open).await??;
             chat.journal = Some(journal);
-            stored.into_iter().for_each(|entry| chat.remember(entry));
+            for entry in stored {
+                chat.remember(entry);
+            }
             chat.answer_open_calls("clotho stopped during this call, so its outcome is unknown.").await?;
         }
         Ok(chat)
     }
 
-    /// Everything that was said, for a person to read.
-    pub fn history(home: &Home, id: &str) -> Result<Vec<Entry>> {
-        let path = path_of(home, id)?;
-        if path.exists() { read(&path) } else { Ok(Vec::new()) }
+    /// This blocks.
+    pub(crate) fn exists(home: &Home, id: &str) -> Result<bool> {
+        Ok(path_of(home, id)?.exists())
+    }
+
+    /// Everything that was said, for a user to read. This blocks.
+    pub(crate) fn history(home: &Home, id: &str) -> Result<impl Iterator<Item = Result<Entry>>> {
+        let (_, entries): (Header, _) = journal::read(&path_of(home, id)?)?;
+        Ok(entries)
     }
 
     /// The latest chats first. Only those that are returned are opened.
-    pub fn list(home: &Home, id_prefix: &str, limit: usize) -> Vec<ChatInfo> {
+    pub(crate) fn list(home: &Home, id_prefix: &str, limit: usize) -> Vec<ChatInfo> {
         let described = journal::latest(&home.chats(), id_prefix).into_iter().filter_map(|found| {
             let (Header { title, folder }, _) = journal::read::<_, Entry>(&found.path).ok()?;
             Some(ChatInfo {
@@ -62,7 +69,7 @@ impl Chat {
         described.take(limit).collect()
     }
 
-    pub fn last_answer(&self) -> &str {
+    pub(crate) fn last_answer(&self) -> &str {
         if let Some(Entry::Assistant(answer)) = self.entries.last() { &answer.text } else { "" }
     }
 
@@ -135,10 +142,6 @@ fn read_tail(path: &Path) -> Result<Vec<Entry>> {
     }
     tail.reverse();
     Ok(tail)
-}
-
-fn read(path: &Path) -> Result<Vec<Entry>> {
-    journal::read::<Header, _>(path)?.1.collect()
 }
 
 #[cfg(test)]

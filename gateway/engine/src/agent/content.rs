@@ -57,7 +57,7 @@ pub(super) fn parts_of_result(result: &Json) -> Vec<Part> {
 }
 
 /// One block of MCP or ACP content, which have the same shapes.
-pub fn parts_of_block(block: &Value) -> Vec<Part> {
+pub(crate) fn parts_of_block(block: &Value) -> Vec<Part> {
     let field = |key: &str| block[key].as_str().unwrap_or_default();
     match field("type") {
         "text" => vec![Part::text(field("text"))],

@@ -1,8 +1,8 @@
 //! What a typed message can pull in: `/server:prompt arguments`, and `@server:uri`.
 
 use anyhow::Result;
-use clotho_gateway_base::caller::Caller;
-use clotho_gateway_core::{STARTUP_TIMEOUT, Session};
+use clotho_gateway_core::prompts_and_resources::{get_prompt, prompts_of, read_resource};
+use clotho_gateway_core::{Access, STARTUP_TIMEOUT};
 use clotho_shared::bail_usage;
 use clotho_shared::text::did_you_mean;
 use clotho_shared::wire::PromptInfo;
@@ -13,53 +13,52 @@ use super::{Part, text_of};
 
 const MAX_MENTIONS: usize = 20;
 
-pub async fn expand_mentions(session: &Session, typed: &str, caller: &dyn Caller) -> Result<Vec<Part>> {
-    let members = session.members();
-    let after_server = |text: &str| {
-        members.iter().find_map(|member| {
-            Some((member.name.clone(), text.strip_prefix(&member.name)?.strip_prefix(':')?.to_owned()))
-        })
+pub(crate) async fn expand_mentions(access: Access<'_>, typed: &str) -> Result<Vec<Part>> {
+    let servers = access.session.servers();
+    let split_server = |text| -> Option<(&str, &str)> {
+        servers
+            .iter()
+            .find_map(|server| Some((&*server.name, str::strip_prefix(text, &server.name)?.strip_prefix(':')?)))
     };
-    if let Some((server, rest)) = typed.trim().strip_prefix('/').and_then(after_server) {
-        session
-            .wait_for_startup(STARTUP_TIMEOUT, |member| member.name == server, |names| caller.waiting_for(names))
-            .await;
-        let mut parts = prompt(session, &server, &rest, caller).await?;
-        blank_secrets(&mut parts, session);
+    if let Some((server, rest)) = typed.trim().strip_prefix('/').and_then(split_server) {
+        let mut parts = expand_prompt(access, server, rest).await?;
+        blank_secrets(&mut parts, access.session);
         return Ok(parts);
     }
-    let mut parts = vec![Part::text(typed)];
-    let mentions: Vec<_> = typed
-        .split_whitespace()
-        .filter_map(|word| after_server(word.trim_start_matches('(').strip_prefix('@')?))
-        .collect();
+
+    let words = typed.split_whitespace();
+    let mentions: Vec<_> =
+        words.filter_map(|word| split_server(word.trim_start_matches('(').strip_prefix('@')?)).collect();
     if mentions.len() > MAX_MENTIONS {
         bail_usage!("a message can mention at most {MAX_MENTIONS} resources");
     }
+
+    let mut parts = vec![Part::text(typed)];
     for (server, uri) in mentions {
-        let read =
-            session.read_resource(&server, uri.trim_end_matches([',', '.', ';', ':', '?', '!', ')']), caller).await?;
-        parts.extend(read.to_value_lossy()["contents"].as_array().into_iter().flatten().flat_map(parts_of_resource));
+        let uri = uri.trim_end_matches([',', '.', ';', ':', '?', '!', ')']);
+        let result = read_resource(access, server, uri).await?.to_value_lossy();
+        parts.extend(result["contents"].as_array().into_iter().flatten().flat_map(parts_of_resource));
     }
-    blank_secrets(&mut parts[1..], session);
+    blank_secrets(&mut parts[1..], access.session);
     Ok(parts)
 }
 
-async fn prompt(session: &Session, server: &str, typed: &str, caller: &dyn Caller) -> Result<Vec<Part>> {
+async fn expand_prompt(access: Access<'_>, server: &str, typed: &str) -> Result<Vec<Part>> {
+    let Access { session, caller, .. } = access;
+    session.wait_for_startup(STARTUP_TIMEOUT, |other| other.name == server, |names| caller.waiting_for(names)).await;
+
     let (name, words) = typed.split_once(char::is_whitespace).unwrap_or((typed, ""));
-    let mut prompts = session.offers().prompts;
-    prompts.retain(|prompt| prompt.server == server);
-    let Some(known) = prompts.iter().find(|prompt| prompt.name == name) else {
+    let owner = session.server(server)?;
+    let prompts = prompts_of(&owner);
+    let Some(prompt) = prompts.iter().find(|prompt| prompt.name == name) else {
+        if let Some(problem) = owner.problem() {
+            bail_usage!("{problem}");
+        }
         let hint = did_you_mean(name, prompts.iter().map(|prompt| prompt.name.as_str()));
-        bail_usage!(
-            "{}",
-            session
-                .member(server)?
-                .problem()
-                .unwrap_or_else(|| format!("{server} has no prompt `{name}`{hint}; /prompts lists them"))
-        );
+        bail_usage!("{server} has no prompt `{name}`{hint}; /prompts lists them");
     };
-    let result = session.get_prompt(server, name, &arguments(known, words)?, caller).await?.to_value_lossy();
+
+    let result = get_prompt(access, server, name, &arguments(prompt, words)?).await?.to_value_lossy();
     let of_message = |message: &Value| match (message["role"] == "assistant", parts_of_block(&message["content"])) {
         (true, parts) => vec![Part::text(format!("An earlier answer of yours:\n{}", text_of(&parts)))],
         (false, parts) => parts,
@@ -70,15 +69,16 @@ async fn prompt(session: &Session, server: &str, typed: &str, caller: &dyn Calle
 /// `name=value` words go by name, and the others fill the rest in order. The last takes what is left.
 fn arguments(prompt: &PromptInfo, typed: &str) -> Result<Value> {
     let words = shlex::split(typed).unwrap_or_else(|| typed.split_whitespace().map(Into::into).collect());
-    let (mut given, mut loose) = (Map::new(), Vec::new());
+    let mut given = Map::new();
+    let mut positional = Vec::new();
     for word in words {
         match word.split_once('=').filter(|(name, _)| prompt.arguments.iter().any(|known| known == name)) {
             Some((name, value)) => _ = given.insert(name.into(), value.into()),
-            None => loose.push(word),
+            None => positional.push(word),
         }
     }
     let open: Vec<_> = prompt.arguments.iter().filter(|name| !given.contains_key(*name)).cloned().collect();
-    if open.is_empty() && !loose.is_empty() {
+    if open.is_empty() && !positional.is_empty() {
         let known = if prompt.arguments.is_empty() {
             "no arguments".into()
         } else {
@@ -86,10 +86,10 @@ fn arguments(prompt: &PromptInfo, typed: &str) -> Result<Value> {
         };
         bail_usage!("/{}:{} takes {known}", prompt.server, prompt.name);
     }
-    if loose.len() > open.len() {
-        let last = loose.split_off(open.len() - 1).join(" ");
-        loose.push(last);
+    if positional.len() > open.len() {
+        let last = positional.split_off(open.len() - 1).join(" ");
+        positional.push(last);
     }
-    given.extend(open.into_iter().zip(loose.into_iter().map(Value::from)));
+    given.extend(open.into_iter().zip(positional.into_iter().map(Value::from)));
     Ok(given.into())
 }

@@ -1,5 +1,6 @@
-//! The turn loop: a model, a stored chat, and the tools of a view.
+//! The turn loop: a model, a stored chat, and the tools of a session.
 
+mod calls;
 mod chat;
 mod compaction;
 mod content;
@@ -13,10 +14,11 @@ mod transcript;
 mod turn;
 mod turn_options;
 
-pub use chat::Chat;
-pub use content::parts_of_block;
-pub use mentions::expand_mentions;
-pub use model::{Model, Tuning};
-pub use transcript::{Entry, Part, ToolUse, text_of};
-pub use turn::{Ending, Turn, TurnObserver, Update};
-pub use turn_options::{Submission, TurnOptions};
+pub(crate) use chat::Chat;
+pub(crate) use content::parts_of_block;
+pub(crate) use mentions::expand_mentions;
+pub(crate) use model::{Model, Tuning};
+pub(crate) use transcript::{Entry, Part, ToolUse, text_of};
+pub use turn::{Ending, Update};
+pub(crate) use turn::{Turn, TurnObserver};
+pub(crate) use turn_options::{Submission, TurnOptions};

@@ -8,7 +8,7 @@ use clotho_shared::wire::SessionOptions;
 use clotho_shared::{Secret, bail_usage};
 use url::Url;
 
-pub struct Model {
+pub(crate) struct Model {
     pub(super) provider: Provider,
     pub(super) name: String,
     /// Ends in a slash.
@@ -25,7 +25,7 @@ pub struct Model {
 
 /// What a workflow may set. Where it does not, the defaults hold.
 #[derive(Default)]
-pub struct Tuning {
+pub(crate) struct Tuning {
     pub temperature: Option<f64>,
     pub top_p: Option<f64>,
     /// How often a busy provider is asked again.
@@ -34,7 +34,7 @@ pub struct Tuning {
 
 impl Model {
     /// The model that the options ask for; `None` if none is set up.
-    pub fn choose(session: &Session, options: &SessionOptions) -> Result<Option<Self>> {
+    pub(crate) fn choose(session: &Session, options: &SessionOptions) -> Result<Option<Self>> {
         let profiles =
             session.gateway.home.as_ref().map(|home| Profiles::load(&home.profiles())).transpose()?.unwrap_or_default();
         let variables = session.model_variables();
@@ -42,12 +42,12 @@ impl Model {
         profile.map(|profile| Self::of(profile, &variables)).transpose()
     }
 
-    pub fn require(session: &Session, options: &SessionOptions) -> Result<Self> {
+    pub(crate) fn require(session: &Session, options: &SessionOptions) -> Result<Self> {
         Self::choose(session, options)?
             .context("no model is set up; run `clotho profile add`, or export ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY")
     }
 
-    pub fn label(&self) -> String {
+    pub(crate) fn label(&self) -> String {
         format!("{}/{}", self.provider, self.name)
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use clotho_gateway_core::{Grant, Session};
+use clotho_gateway_core::{Grant, Session, diagnostics};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::files;
 
@@ -18,9 +18,9 @@ pub(super) struct SystemPrompt {
 
 impl SystemPrompt {
     pub(super) fn new(session: &Session, grant: &Grant) -> Self {
-        let mut system_prompt = Self { parts: Vec::new(), warnings: session.missing(grant) };
+        let mut system_prompt = Self { parts: Vec::new(), warnings: diagnostics::unavailable_servers(session, grant) };
         let missing = system_prompt.warnings.join("\n");
-        system_prompt.warnings.extend(session.config_errors());
+        system_prompt.warnings.extend(diagnostics::config_errors(session));
         let (folder, now) = (&session.client.folder, humantime::format_rfc3339_seconds(SystemTime::now()).to_string());
         system_prompt.add(
             "system prompt",
@@ -33,11 +33,11 @@ impl SystemPrompt {
         );
         system_prompt.add_project_notes(session);
         for member in session
-            .members()
+            .servers()
             .iter()
             .filter(|member| member.state().works() && grant.may_cover_server(&member.name, member.prefix()))
         {
-            if let Some(text) = member.server().and_then(|server| server.status().listing.offer.instructions.clone()) {
+            if let Some(text) = member.running().and_then(|server| server.status().listing.offer.instructions.clone()) {
                 system_prompt.add(
                     &format!("{} instructions", member.name),
                     format!("The server {} says of its tools:\n{text}", member.name),

@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use clotho_gateway_core::{Catalog, FLOW_TOOL, Found, Grant, Output, SearchTools, Session, Tool};
+use clotho_gateway_core::{Catalog, Found, Grant, Output, SearchTools, Session, Tool, diagnostics, meta_tools};
+use clotho_shared::ToolIdentity;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::json::Json;
-use serde_json::Value;
+use clotho_shared::text::did_you_mean;
+use serde_json::{Map, Value};
 
 use super::provider::ToolSpec;
 use super::transcript::estimate_tokens;
@@ -36,12 +38,26 @@ struct Listed {
     renamed: Renamed,
 }
 
+/// What a model's call comes to.
+pub(super) struct Resolved {
+    pub(super) action: Action,
+    /// Whether the model called a tool that only leads to others. That call goes through the door too.
+    pub(super) is_meta_tool: bool,
+}
+
+pub(super) enum Action {
+    Answer(Output),
+    Call(Arc<Tool>, Json),
+    Pipeline,
+}
+
 impl<'a> Toolbox<'a> {
     pub(super) fn new(turn: &Turn<'a>) -> Self {
         let &Turn { session, grant, model, turn_options, .. } = turn;
         let catalog = session.catalog();
-        let offered: Vec<_> =
-            catalog.tools.iter().filter(|tool| grant.covers(&tool.identity) && tool.is_available()).cloned().collect();
+        let offered = catalog.tools.iter().filter(|tool| grant.covers(&tool.identity) && session.is_available(tool));
+        let (builtins, of_servers): (Vec<_>, Vec<_>) = offered.cloned().partition(|tool| tool.is_builtin());
+
         let mut toolbox = Self {
             specs: Vec::new(),
             costs: BTreeMap::new(),
@@ -58,71 +74,78 @@ impl<'a> Toolbox<'a> {
             toolbox.add("built-in", ToolSpec { name: Submission::TOOL.into(), description, schema });
             toolbox.submission = Some((submission, renamed));
         }
-        let (local, remote): (Vec<_>, Vec<_>) = offered.into_iter().partition(|tool| tool.server().is_none());
-        local.iter().for_each(|tool| toolbox.list(tool, model));
-
-        if session.offers_shortcut(FLOW_TOOL, grant) {
-            toolbox.add("built-in", ToolSpec::of(&pipeline::definitions()[0]));
+        for tool in &builtins {
+            toolbox.list(tool, model);
         }
-        let size =
+        if toolbox.grants_pipelines() {
+            toolbox.add_meta_tool("built-in", &pipeline::definitions()[0]);
+        }
+
+        let tokens_of =
             |tool: &Arc<Tool>| (tool.definition.description.len() + tool.definition.input_schema.as_bytes().len()) / 4;
-        if toolbox.specs.len() + remote.len() <= model.max_tools()
-            && remote.iter().map(size).sum::<usize>() <= model.window / 10
-        {
-            remote.iter().for_each(|tool| toolbox.list(tool, model));
+        let fits = toolbox.specs.len() + of_servers.len() <= model.max_tools()
+            && of_servers.iter().map(tokens_of).sum::<usize>() <= model.window / 10;
+        if fits {
+            for tool in &of_servers {
+                toolbox.list(tool, model);
+            }
         } else {
-            toolbox.searched = remote.len();
-            // A chat asks leave for the tool inside a call, so it has no use for the third.
+            toolbox.searched = of_servers.len();
+            // A chat asks permission for the tool inside a call, so it has no use for the third.
             for definition in &toolbox.search_tools().definitions()[..2] {
-                toolbox.add("search", ToolSpec::of(definition));
+                toolbox.add_meta_tool("search", definition);
             }
         }
         toolbox
     }
 
-    pub(super) fn offers(&self, name: &str) -> bool {
-        self.specs.iter().any(|spec| spec.name == name)
+    /// Only what was granted can be called.
+    pub(super) fn resolve(&self, call: &ToolUse) -> Resolved {
+        let direct = |action| Resolved { action, is_meta_tool: false };
+        let meta = |action| Resolved { action, is_meta_tool: true };
+        let name = call.name.as_str();
+        let Some(arguments) = as_object(&call.arguments) else {
+            let problem = "The arguments are not a valid JSON object, so the tool was not run.";
+            return direct(Action::Answer(Output::failure(problem)));
+        };
+
+        if let Some((submission, renamed)) = self.submission.as_ref().filter(|_| name == Submission::TOOL) {
+            return direct(Action::Answer(run_blocking(|| submission.submit(restore(arguments, renamed).into()))));
+        }
+        if name == meta_tools::PIPELINE && self.grants_pipelines() {
+            return meta(Action::Pipeline);
+        }
+        if let Some(Listed { tool, renamed }) = self.listed.get(name) {
+            return direct(Action::Call(tool.clone(), Json::of(&restore(arguments, renamed))));
+        }
+        if self.searched > 0 {
+            let arguments = Json::of(&arguments);
+            match self.search_tools().handle(name, &arguments) {
+                Some(Found::Answer(output)) => return meta(Action::Answer(output)),
+                Some(Found::Call(tool, arguments)) => return meta(Action::Call(tool, arguments)),
+                None => {}
+            }
+            // Once it has found a tool, a model often calls it by name.
+            if let Some(tool) = self.catalog.get(name).filter(|tool| self.grant.covers(&tool.identity)) {
+                return direct(Action::Call(tool.clone(), arguments));
+            }
+        }
+
+        let hint = did_you_mean(name, self.specs.iter().map(|spec| spec.name.as_str()));
+        let mut lines = vec![format!("There is no tool `{name}`{hint}.")];
+        lines.extend(diagnostics::unavailable_servers(self.session, self.grant));
+        direct(Action::Answer(Output::failure(lines.join("\n"))))
     }
 
-    /// What a model's call comes to. Only what was offered can be called.
-    pub(super) fn resolve(&self, call: &ToolUse) -> Found {
-        let mut arguments = match &call.arguments {
-            Value::Object(arguments) => arguments.clone(),
-            Value::Null => Default::default(),
-            Value::String(text) if text.trim().is_empty() => Default::default(),
-            _ => {
-                return Found::Answer(Output::failure(
-                    "The arguments are not a valid JSON object, so the tool was not run.",
-                ));
-            }
-        };
-        let mut restore = |renamed: &Renamed| {
-            for (written, expected) in renamed {
-                arguments.remove(written).map(|value| arguments.insert(expected.clone(), value));
-            }
-        };
-        if let Some((submission, renamed)) = self.submission.as_ref().filter(|_| call.name == Submission::TOOL) {
-            restore(renamed);
-            return Found::Answer(run_blocking(|| submission.submit(arguments.into())));
+    fn grants_pipelines(&self) -> bool {
+        self.grant.covers(&ToolIdentity::new(meta_tools::PIPELINE.into(), None, meta_tools::PIPELINE))
+    }
+
+    fn add_meta_tool(&mut self, owner: &str, definition: &Value) {
+        let spec = ToolSpec::of(definition);
+        if !self.session.denies_meta_tool(&spec.name) {
+            self.add(owner, spec);
         }
-        if let Some(Listed { tool, renamed }) = self.listed.get(&call.name) {
-            restore(renamed);
-            return Found::Call(tool.clone(), Json::of(&arguments));
-        }
-        let search_tools = self.search_tools();
-        let found = (self.searched > 0).then(|| search_tools.handle(&call.name, &Json::of(&arguments))).flatten();
-        found.unwrap_or_else(|| match self.catalog.get(&call.name).filter(|tool| self.grant.covers(&tool.identity)) {
-            // Once it has found a tool, a model often calls it by name.
-            Some(tool) if self.searched > 0 => Found::Call(tool.clone(), Json::of(&arguments)),
-            _ => {
-                let hint =
-                    clotho_shared::text::did_you_mean(&call.name, self.specs.iter().map(|spec| spec.name.as_str()));
-                let problem = [format!("There is no tool `{}`{hint}.", call.name)]
-                    .into_iter()
-                    .chain(self.session.missing(self.grant));
-                Found::Answer(Output::failure(problem.collect::<Vec<_>>().join("\n")))
-            }
-        })
     }
 
     fn search_tools(&self) -> SearchTools<'_> {
@@ -134,7 +157,7 @@ impl<'a> Toolbox<'a> {
             schema::adapt(&tool.definition.input_schema.to_value_lossy(), model.provider);
         let name = tool.identity.exposed.clone();
         // A denied tool takes no room in the window. A model that tries it all the same is told why.
-        if !self.session.always_refuses(&tool.identity) {
+        if !self.session.always_denies(&tool.identity) {
             let spec = ToolSpec { name: name.clone(), description: describe(tool), schema };
             self.add(tool.identity.server.as_deref().unwrap_or("built-in"), spec);
         }
@@ -142,32 +165,49 @@ impl<'a> Toolbox<'a> {
     }
 
     fn add(&mut self, owner: &str, spec: ToolSpec) {
-        *self.costs.entry(owner.into()).or_default() += [&spec.name, &spec.description, &spec.schema.to_string()]
-            .map(|text| estimate_tokens(text))
-            .iter()
-            .sum::<usize>();
+        let texts = [&spec.name, &spec.description, &spec.schema.to_string()];
+        let tokens: usize = texts.into_iter().map(|text| estimate_tokens(text)).sum();
+        *self.costs.entry(owner.into()).or_default() += tokens;
         self.specs.push(spec);
     }
+}
+
+/// Models write "no arguments" in several ways.
+fn as_object(arguments: &Value) -> Option<Map<String, Value>> {
+    match arguments {
+        Value::Object(arguments) => Some(arguments.clone()),
+        Value::Null => Some(Map::new()),
+        Value::String(text) if text.trim().is_empty() => Some(Map::new()),
+        _ => None,
+    }
+}
+
+fn restore(mut arguments: Map<String, Value>, renamed: &Renamed) -> Map<String, Value> {
+    for (written, expected) in renamed {
+        if let Some(value) = arguments.remove(written) {
+            arguments.insert(expected.clone(), value);
+        }
+    }
+    arguments
 }
 
 /// Providers have no field for a tool's hints or its output's shape, so they join its description.
 fn describe(tool: &Tool) -> String {
     const MAX_OUTPUT_SCHEMA: usize = 1000;
     let definition = tool.definition.json.to_value_lossy();
-    let mut description = Some(tool.definition.description.trim())
-        .filter(|text| !text.is_empty())
-        .unwrap_or(&tool.identity.own)
-        .to_owned();
-    for (hint, note) in [
-        ("readOnlyHint", "\nIts server says that it only reads."),
-        ("destructiveHint", "\nIts server says that it may destroy data."),
-    ] {
-        description.extend((definition["annotations"][hint] == true).then_some(note));
+    let own = tool.definition.description.trim();
+    let mut description = if own.is_empty() { tool.identity.own.clone() } else { own.to_owned() };
+
+    if definition["annotations"]["readOnlyHint"] == true {
+        description.push_str("\nIts server says that it only reads.");
     }
-    let output = definition["outputSchema"]
-        .get("properties")
-        .map(Value::to_string)
-        .filter(|shape| shape.len() <= MAX_OUTPUT_SCHEMA);
-    description.extend(output.map(|shape| format!("\nIt returns: {shape}")));
+    if definition["annotations"]["destructiveHint"] == true {
+        description.push_str("\nIts server says that it may destroy data.");
+    }
+    if let Some(output) = definition["outputSchema"].get("properties").map(Value::to_string)
+        && output.len() <= MAX_OUTPUT_SCHEMA
+    {
+        description.push_str(&format!("\nIt returns: {output}"));
+    }
     description
 }

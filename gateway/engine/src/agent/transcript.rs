@@ -8,7 +8,7 @@ const TOKENS_PER_IMAGE: usize = 1500;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
-pub enum Entry {
+pub(crate) enum Entry {
     User {
         parts: Vec<Part>,
     },
@@ -27,7 +27,7 @@ pub enum Entry {
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Answer {
+pub(crate) struct Answer {
     pub text: String,
     pub calls: Vec<ToolUse>,
     pub(super) model: String,
@@ -37,7 +37,7 @@ pub struct Answer {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct ToolUse {
+pub(crate) struct ToolUse {
     pub id: String,
     pub name: String,
     pub arguments: Value,
@@ -45,13 +45,13 @@ pub struct ToolUse {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub enum Part {
+pub(crate) enum Part {
     Text { text: String },
     Image { mime_type: String, data: String },
 }
 
 impl Part {
-    pub fn text(text: impl Into<String>) -> Self {
+    pub(crate) fn text(text: impl Into<String>) -> Self {
         Self::Text { text: text.into() }
     }
 }
@@ -75,7 +75,7 @@ impl Entry {
     }
 }
 
-pub fn text_of(parts: &[Part]) -> String {
+pub(crate) fn text_of(parts: &[Part]) -> String {
     let texts = parts.iter().filter_map(|part| match part {
         Part::Text { text } => Some(text.as_str()).filter(|text| !text.is_empty()),
         Part::Image { .. } => None,

@@ -1,50 +1,62 @@
 //! One turn: the model answers, its calls run, and it goes on with their results until it is done.
 
-use std::sync::Arc;
-
 use anyhow::{Result, anyhow};
 use clotho_gateway_base::caller::Caller;
-use clotho_gateway_core::{Call, FLOW_TOOL, Found, Grant, STARTUP_TIMEOUT, Session, Tool};
-use clotho_gateway_upstream::Reply;
+use clotho_gateway_core::{Grant, STARTUP_TIMEOUT, Session, SessionServer, diagnostics};
+use clotho_shared::blocking::run_blocking;
 use clotho_shared::json::Json;
 use clotho_shared::wire::{ContextUse, Tokens};
-use futures::StreamExt;
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::compaction::compact;
-use super::content::{Page, blank_secrets, fit, parts_of_result};
+use super::content::fit;
 use super::provider::{Completion, ErrorKind, ModelClient, Question};
 use super::system_prompt::SystemPrompt;
 use super::toolbox::Toolbox;
 use super::transcript::{Answer, estimate_tokens};
 use super::turn_options::TurnOptions;
-use super::{Chat, Entry, Model, Part, ToolUse, text_of};
-use crate::pipeline::Pipeline;
+use super::{Chat, Entry, Model, Part, ToolUse};
 
 const MAX_STEPS: usize = 50;
-const MAX_PARALLEL_CALLS: usize = 8;
-const MAX_RESULT_BYTES: usize = 50_000;
-/// Later calls may depend on what these do, so each runs alone and in its place.
-const RUNS_ALONE: [&str; 4] = ["bash", "edit", "write", FLOW_TOOL];
-const BLANKED: &str = "[Each [secret] above stands for a credential. Edit around it, and never write it into a file.]";
 
 /// Whoever watches a turn.
-pub trait TurnObserver: Send + Sync {
+pub(crate) trait TurnObserver: Send + Sync {
     fn show(&self, update: Update);
+
+    /// Returns once it can take more updates.
+    fn ready(&self) -> BoxFuture<'_, ()>;
 
     /// The caller that one of the model's calls reports to; with `None`, the turn itself.
     fn caller(&self, call: Option<&ToolUse>) -> Box<dyn Caller>;
 }
 
 pub enum Update<'a> {
-    Offered { tools: Vec<String>, lacked: Vec<String> },
+    Offered {
+        tools: Vec<String>,
+        lacked: Vec<String>,
+    },
     Text(&'a str),
     Thought(&'a str),
     Warning(&'a str),
-    CallBegan { id: &'a str, tool: &'a str, arguments: &'a Json },
-    CallEnded { id: &'a str, is_error: bool, text: &'a str },
-    Usage { used: usize, window: usize, spent: Tokens },
+    CallBegan {
+        id: &'a str,
+        tool: &'a str,
+        arguments: &'a Json,
+    },
+    CallEnded {
+        id: &'a str,
+        is_error: bool,
+        text: &'a str,
+    },
+    /// A call failed, but may have had its effect.
+    OutcomeUnknown,
+    Usage {
+        used: usize,
+        window: usize,
+        spent: Tokens,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -56,7 +68,7 @@ pub enum Ending {
     Refused,
 }
 
-pub struct Turn<'a> {
+pub(crate) struct Turn<'a> {
     pub session: &'a Session,
     pub grant: &'a Grant,
     pub model: &'a Model,
@@ -66,7 +78,7 @@ pub struct Turn<'a> {
 
 impl Turn<'_> {
     /// However it ends, it leaves a chat that the next turn can go on with.
-    pub async fn run(&self, chat: &mut Chat, message: Vec<Part>, cancel: &CancellationToken) -> Result<Ending> {
+    pub(crate) async fn run(&self, chat: &mut Chat, message: Vec<Part>, cancel: &CancellationToken) -> Result<Ending> {
         let _busy = self.session.gateway.busy();
         let unsaved = Mutex::new(String::new());
         let outcome = cancel.run_until_cancelled(self.take_steps(chat, message, &unsaved)).await;
@@ -81,17 +93,16 @@ impl Turn<'_> {
         outcome.unwrap_or(Ok(Ending::Cancelled))
     }
 
-    pub async fn compact(&self, chat: &mut Chat) -> Result<()> {
+    pub(crate) async fn compact(&self, chat: &mut Chat) -> Result<()> {
         let _busy = self.session.gateway.busy();
         compact(chat, &ModelClient::new(self.model).await?, self.model.window, 0).await.map(drop)
     }
 
-    pub fn measure(&self, chat: &Chat) -> ContextUse {
-        let system_prompt = SystemPrompt::new(self.session, self.grant)
-            .parts
-            .into_iter()
-            .map(|(label, text)| (label, estimate_tokens(&text)));
+    pub(crate) fn measure(&self, chat: &Chat) -> ContextUse {
+        let system_prompt = run_blocking(|| SystemPrompt::new(self.session, self.grant));
+        let system_prompt = system_prompt.parts.into_iter().map(|(label, text)| (label, estimate_tokens(&text)));
         let tools = Toolbox::new(self).costs.into_iter().map(|(owner, tokens)| (format!("{owner} tools"), tokens));
+
         let (results, messages): (Vec<_>, Vec<_>) =
             chat.entries().iter().partition(|entry| matches!(entry, Entry::Result { .. }));
         let said = [("messages", messages), ("tool results", results)]
@@ -104,11 +115,16 @@ impl Turn<'_> {
     }
 
     async fn take_steps(&self, chat: &mut Chat, message: Vec<Part>, unsaved: &Mutex<String>) -> Result<Ending> {
-        self.await_servers().await?;
-        let (system_prompt, toolbox) = (SystemPrompt::new(self.session, self.grant), Toolbox::new(self));
+        self.wait_for_servers().await?;
+        let system_prompt = run_blocking(|| SystemPrompt::new(self.session, self.grant));
+        let toolbox = Toolbox::new(self);
+
         let tools = toolbox.specs.iter().map(|spec| spec.name.clone()).collect();
-        self.observer.show(Update::Offered { tools, lacked: self.session.missing(self.grant) });
-        system_prompt.warnings.iter().for_each(|warning| self.observer.show(Update::Warning(warning)));
+        let lacked = diagnostics::unavailable_servers(self.session, self.grant);
+        self.observer.show(Update::Offered { tools, lacked });
+        for warning in &system_prompt.warnings {
+            self.observer.show(Update::Warning(warning));
+        }
         if toolbox.searched > 0 && chat.entries().is_empty() {
             self.observer.show(Update::Warning(&format!(
                 "{} tools are too many to list for this model, so it searches them",
@@ -118,12 +134,14 @@ impl Turn<'_> {
         // Two bytes to a token of the window is about half of it.
         chat.push(Entry::User { parts: self.fit("your message", message, self.model.window * 2) }).await?;
 
-        let (system, client) = (system_prompt.text(self.turn_options), ModelClient::new(self.model).await?);
+        let system = system_prompt.text(self.turn_options);
+        let client = ModelClient::new(self.model).await?;
         let fixed_tokens = estimate_tokens(&system) + toolbox.costs.values().sum::<usize>();
         let estimate = |chat: &Chat| fixed_tokens + chat.entries().iter().map(Entry::tokens).sum::<usize>();
         // By how much the provider's last count passed our estimate.
         let mut undercount = 0;
         for _ in 0..self.turn_options.max_steps.unwrap_or(MAX_STEPS) {
+            self.observer.ready().await;
             if estimate(chat) + undercount > self.model.window * 4 / 5 {
                 self.make_room(chat, &client).await?;
             }
@@ -140,8 +158,8 @@ impl Turn<'_> {
             }
             let counted = tokens.and_then(|tokens| usize::try_from(tokens.total).ok());
             undercount = counted.unwrap_or_default().saturating_sub(estimate(chat));
-            let (used, spent) = (counted.unwrap_or_else(|| estimate(chat)), tokens.unwrap_or_default());
-            self.observer.show(Update::Usage { used, window: self.model.window, spent });
+            let used = counted.unwrap_or_else(|| estimate(chat));
+            self.observer.show(Update::Usage { used, window: self.model.window, spent: tokens.unwrap_or_default() });
             match (is_cut_short, is_refused) {
                 (true, _) => return Ok(Ending::OutOfTokens),
                 (_, true) => return Ok(Ending::Refused),
@@ -155,20 +173,13 @@ impl Turn<'_> {
         Ok(Ending::OutOfSteps)
     }
 
-    async fn await_servers(&self) -> Result<()> {
+    async fn wait_for_servers(&self) -> Result<()> {
         let caller = self.observer.caller(None);
-        let is_granted = |name: &str, prefix: &str| self.grant.may_cover_server(name, prefix);
-        self.session
-            .wait_for_startup(
-                STARTUP_TIMEOUT,
-                |member| is_granted(&member.name, member.prefix()),
-                |names| caller.waiting_for(names),
-            )
-            .await;
-        self.session
-            .await_required(self.grant, &*caller)
-            .await
-            .map_err(|problem| anyhow!("{problem}, so the turn was not started"))
+        let is_granted = |server: &SessionServer| server.may_be_granted(self.grant);
+        self.session.wait_for_startup(STARTUP_TIMEOUT, is_granted, |names| caller.waiting_for(names)).await;
+
+        let required = self.session.wait_for_required(self.grant, &*caller).await;
+        required.map_err(|problem| anyhow!("{problem}, so the turn was not started"))
     }
 
     async fn ask(
@@ -207,88 +218,12 @@ impl Turn<'_> {
         Ok(())
     }
 
-    async fn run_calls(&self, chat: &mut Chat, toolbox: &Toolbox<'_>, calls: &[ToolUse]) -> Result<()> {
-        let runs_alone = |call: &ToolUse| RUNS_ALONE.contains(&call.name.as_str());
-        let batches: Vec<_> = calls.chunk_by(|a, b| !runs_alone(a) && !runs_alone(b)).collect();
-        for batch in batches {
-            let running: Vec<_> = batch.iter().map(|call| self.run_call(call, toolbox)).collect();
-            let mut results = futures::stream::iter(running).buffer_unordered(MAX_PARALLEL_CALLS);
-            while let Some(result) = results.next().await {
-                chat.push(result).await?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn run_call(&self, call: &ToolUse, toolbox: &Toolbox<'_>) -> Entry {
-        let id = call.id.as_str();
-        let (mut parts, is_error) = match toolbox.resolve(call) {
-            Found::Answer(_) if call.name == FLOW_TOOL && toolbox.offers(FLOW_TOOL) => {
-                let arguments = &Json::of(&call.arguments);
-                self.observer.show(Update::CallBegan { id, tool: FLOW_TOOL, arguments });
-                self.run_pipeline(call, arguments).await
-            }
-            Found::Answer(output) => {
-                self.observer.show(Update::CallBegan { id, tool: &call.name, arguments: &Json::of(&call.arguments) });
-                (parts_of_result(&output.0), Reply::of(output.0).is_error)
-            }
-            Found::Call(tool, arguments) => {
-                self.observer.show(Update::CallBegan { id, tool: &tool.identity.exposed, arguments: &arguments });
-                self.call_tool(call, &tool, arguments).await
-            }
-        };
-        let had_secrets = blank_secrets(&mut parts, self.session);
-        let mut parts = self.fit(&format!("the result of {}", call.name), parts, self.result_budget());
-        parts.extend(had_secrets.then(|| Part::text(BLANKED)));
-        self.observer.show(Update::CallEnded { id, is_error, text: &text_of(&parts) });
-        Entry::Result { id: id.into(), parts, is_error }
-    }
-
-    async fn call_tool(&self, call: &ToolUse, tool: &Arc<Tool>, mut arguments: Json) -> (Vec<Part>, bool) {
-        let page = (tool.identity.qualified == "read").then(|| Page::bound(&mut arguments));
-        let caller = self.observer.caller(Some(call));
-        // Named by server and tool, since an exposed name can pass to another tool during a turn.
-        let reply = match self
-            .session
-            .call(Call {
-                tool: &tool.identity.dotted,
-                arguments,
-                caller: &*caller,
-                grant: self.grant,
-                passthrough: Default::default(),
-            })
-            .await
-        {
-            Ok(reply) => reply,
-            Err(error) => return (vec![Part::text(error.to_string())], true),
-        };
-        let mut parts = parts_of_result(&reply.json);
-        for part in &mut parts {
-            let Part::Text { text } = part else { continue };
-            match (tool.server(), page.as_ref().filter(|_| !reply.is_error)) {
-                (Some(server), _) => *text = server.redactor.apply(text),
-                (None, Some(page)) => *text = page.number(text, self.result_budget()),
-                (None, None) => {}
-            }
-        }
-        (parts, reply.is_error)
-    }
-
-    async fn run_pipeline(&self, call: &ToolUse, arguments: &Json) -> (Vec<Part>, bool) {
-        let caller = &*self.observer.caller(Some(call));
-        let output = Pipeline { session: self.session, grant: self.grant, caller }.handle(FLOW_TOOL, arguments).await;
-        let reply = Reply::of(output.map_or(Json::NULL, |output| output.0));
-        (vec![Part::text(self.session.redact(&reply.text().unwrap_or_default()))], reply.is_error)
-    }
-
-    /// One byte to a token of the window is about a quarter of it.
-    fn result_budget(&self) -> usize {
-        MAX_RESULT_BYTES.min(self.model.window)
-    }
-
-    fn fit(&self, what: &str, parts: Vec<Part>, budget: usize) -> Vec<Part> {
+    /// Cuts what does not fit, and says so.
+    pub(super) fn fit(&self, what: &str, parts: Vec<Part>, budget: usize) -> Vec<Part> {
         let (parts, note) = fit(parts, budget, self.session.gateway.home.as_ref());
-        note.into_iter().for_each(|note| self.observer.show(Update::Warning(&format!("{what} was {note}"))));
+        if let Some(note) = note {
+            self.observer.show(Update::Warning(&format!("{what} was {note}")));
+        }
         parts
     }
 }

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 #[derive(Default)]
-pub struct TurnOptions {
+pub(crate) struct TurnOptions {
     /// Added to the system prompt.
     pub role: Option<String>,
     pub max_steps: Option<usize>,
@@ -14,7 +14,7 @@ pub struct TurnOptions {
 }
 
 /// The structured result that the model owes. The first valid one ends the turn.
-pub struct Submission {
+pub(crate) struct Submission {
     pub(super) schema: Value,
     validator: jsonschema::Validator,
     result: Mutex<Option<Value>>,
@@ -23,12 +23,12 @@ pub struct Submission {
 impl Submission {
     pub(super) const TOOL: &str = "submit_result";
 
-    pub fn new(schema: &Value) -> Result<Self> {
+    pub(crate) fn new(schema: &Value) -> Result<Self> {
         let validator = jsonschema::validator_for(schema).map_err(|error| anyhow!("{error}"))?;
         Ok(Self { schema: schema.clone(), validator, result: Mutex::default() })
     }
 
-    pub fn result(&self) -> Option<Value> {
+    pub(crate) fn result(&self) -> Option<Value> {
         self.result.lock().clone()
     }
 

@@ -12,9 +12,9 @@ mod syntax;
 mod tool;
 
 pub use jq::run_jq;
-pub use registry::{outline, verbs};
+pub(crate) use registry::{outline, verbs};
 pub use run::{Pipeline, value_of};
-pub use syntax::parse;
+pub(crate) use syntax::parse;
 pub use tool::definitions;
 
 const MAX_VALUE: usize = 16 << 20;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use clotho_gateway_core::{CallError, Tool};
+use clotho_gateway_core::{CallError, Tool, door};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::text::{did_you_mean, one_line};
 
@@ -99,18 +99,19 @@ impl Pipeline<'_> {
         if let Some(tool) = self.plugin_verb(name) {
             return Ok(tool);
         }
-        self.session.find(name, self.grant, self.caller).await.map_err(|error| {
-            let CallError::NoSuchTool(_) = error else { return error.to_string() };
+        door::find_tool(self.access(), name).await.map_err(|error| {
+            let CallError::NoSuchTool { .. } = error else { return error.to_string() };
             let known = verbs(self.session, self.grant, None);
             let hint = run_blocking(|| did_you_mean(name, known.iter().map(|verb| verb.name.as_str())));
-            let plugins = self
-                .session
-                .members()
-                .into_iter()
-                .filter(|member| member.is_plugin() && self.grant.may_cover_server(&member.name, member.prefix()));
+            let servers = self.session.servers();
+            let plugins = servers.iter().filter(|server| server.is_plugin() && server.may_be_granted(self.grant));
             let hint = if hint.is_empty() { " (the registry lists the verbs)".into() } else { hint };
             let unknown = format!("Unknown verb: {}{hint}", one_line(name, 200));
-            [unknown].into_iter().chain(plugins.filter_map(|member| member.problem())).collect::<Vec<_>>().join("; ")
+            [unknown]
+                .into_iter()
+                .chain(plugins.filter_map(|server| Some(server.problem()?.to_string())))
+                .collect::<Vec<_>>()
+                .join("; ")
         })
     }
 

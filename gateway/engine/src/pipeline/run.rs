@@ -5,7 +5,8 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result, anyhow, ensure};
 use async_trait::async_trait;
 use clotho_gateway_base::caller::{Approval, Caller, CallerId, Verdict};
-use clotho_gateway_core::{Call, CallError, Grant, Session};
+use clotho_gateway_core::door::{self, Request};
+use clotho_gateway_core::{Access, CallError, Grant, Session, ToolId};
 use clotho_gateway_upstream::Reply;
 use clotho_shared::json::{Json, Object};
 use clotho_shared::rpc::RpcError;
@@ -26,9 +27,9 @@ const MAX_ITEMS: usize = 10_000;
 const MAX_AT_ONCE: usize = 8;
 
 pub struct Pipeline<'a> {
-    pub session: &'a Session,
-    pub grant: &'a Grant,
-    pub caller: &'a dyn Caller,
+    pub(super) session: &'a Session,
+    pub(super) grant: &'a Grant,
+    pub(super) caller: &'a dyn Caller,
 }
 
 pub struct Outcome {
@@ -70,13 +71,20 @@ impl Outcome {
     }
 }
 
-impl Pipeline<'_> {
+impl<'a> Pipeline<'a> {
+    pub fn new(access: Access<'a>) -> Self {
+        Self { session: access.session, grant: access.grant, caller: access.caller }
+    }
+
+    pub(super) fn access(&self) -> Access<'a> {
+        Access { session: self.session, grant: self.grant, caller: self.caller }
+    }
     pub async fn run(&self, script: &str, mut value: Json, limit: Option<Duration>) -> Outcome {
         let (_busy, began, mut trace) = (self.session.gateway.busy(), Instant::now(), Vec::new());
         let ran = self.run_steps(script, &mut value, &mut trace, limit.unwrap_or(DEFAULT_TIME_LIMIT)).await;
         // toolflow counts its own verbs as a plugin.
         let plugins =
-            1 + self.session.members().iter().filter(|member| member.is_plugin() && member.state().works()).count();
+            1 + self.session.servers().iter().filter(|member| member.is_plugin() && member.state().works()).count();
         let meta = Object::default()
             .with("trace", Json::of(&trace))
             .with("durationMs", Json::of(&began.elapsed().as_millis()))
@@ -189,10 +197,14 @@ impl Pipeline<'_> {
             Verb::Jq => jq::run(&text("a jq program")?, &input, self.session.gateway.upstream()).await,
             Verb::Get => {
                 let arguments = Object::default().with("url", Json::of(&text("a URL")?));
-                self.call("get", arguments.with("headers", args.get(1).cloned().unwrap_or(Json::NULL)).to_json()).await
+                self.call(
+                    &builtin("get"),
+                    arguments.with("headers", args.get(1).cloned().unwrap_or(Json::NULL)).to_json(),
+                )
+                .await
             }
             Verb::Read => {
-                let reply = self.reply_of("read", Json::of(&json!({"path": text("a path")?}))).await?;
+                let reply = self.reply_of(&builtin("read"), Json::of(&json!({"path": text("a path")?}))).await?;
                 select(&reply.json, "content.0.text").ok().context("it is not a text file")
             }
             Verb::Write => {
@@ -201,11 +213,13 @@ impl Pipeline<'_> {
                     Ok(value) => format!("{value:#}"),
                     Err(_) => input.as_str().map_or_else(|| input.to_string(), Into::into),
                 };
-                self.call("write", Json::of(&json!({"path": text("a path")?, "content": content}))).await.map(|_| input)
+                self.call(&builtin("write"), Json::of(&json!({"path": text("a path")?, "content": content})))
+                    .await
+                    .map(|_| input)
             }
             Verb::Plugin(tool) => {
                 let arguments = Object::default().with("input", input).with("args", Json::array(&args));
-                self.call(&tool.identity.dotted, arguments.to_json()).await
+                self.call(&tool.id(), arguments.to_json()).await
             }
             Verb::Tool(tool) => {
                 let arguments = match args.pop() {
@@ -214,20 +228,24 @@ impl Pipeline<'_> {
                     None => Json::EMPTY_OBJECT,
                 };
                 ensure!(arguments.is_object(), "the arguments of {} must be a JSON object", tool.identity.dotted);
-                self.call(&tool.identity.dotted, arguments).await
+                self.call(&tool.id(), arguments).await
             }
         }
     }
 
-    async fn call(&self, tool: &str, arguments: Json) -> Result<Json> {
+    async fn call(&self, tool: &ToolId, arguments: Json) -> Result<Json> {
         self.reply_of(tool, arguments).await.map(|reply| value_of(&reply))
     }
 
-    async fn reply_of(&self, tool: &str, arguments: Json) -> Result<Reply> {
-        let (caller, grant) = (&StepCaller(self.caller), self.grant);
-        let reply = self.session.call(Call { tool, arguments, caller, grant, passthrough: Default::default() }).await?;
-        reply.succeeded().with_context(|| format!("{tool} failed"))
+    async fn reply_of(&self, tool: &ToolId, arguments: Json) -> Result<Reply> {
+        let access = Access { caller: &StepCaller(self.caller), ..self.access() };
+        let reply = door::send(access, Request::tool(tool, arguments)).await?;
+        reply.succeeded().with_context(|| format!("{} failed", tool.dotted()))
     }
+}
+
+fn builtin(name: &str) -> ToolId {
+    ToolId { server: None, name: name.into() }
 }
 
 /// A result's structured content, else its text, parsed if that is JSON, else its blocks.

@@ -13,7 +13,7 @@ pub(super) const MAX_NESTING: usize = 64;
 const PIPE: &str = "|>";
 
 #[derive(Debug)]
-pub struct Step<'a> {
+pub(crate) struct Step<'a> {
     pub(super) station: &'a str,
     /// The verb, and then its arguments.
     pub(super) words: Vec<Word<'a>>,
@@ -37,7 +37,7 @@ enum Piece {
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
-pub struct SyntaxError {
+pub(crate) struct SyntaxError {
     offset: usize,
     message: String,
 }
@@ -47,7 +47,7 @@ impl SyntaxError {
         Self { offset, message: message.into() }
     }
 
-    pub fn located_in(&self, script: &str) -> String {
+    pub(crate) fn located_in(&self, script: &str) -> String {
         let before = &script[..script.floor_char_boundary(self.offset)];
         let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
         match before.matches('\n').count() {
@@ -57,7 +57,7 @@ impl SyntaxError {
     }
 }
 
-pub fn parse(script: &str) -> Result<Vec<Step<'_>>, SyntaxError> {
+pub(crate) fn parse(script: &str) -> Result<Vec<Step<'_>>, SyntaxError> {
     if script.len() > MAX_SCRIPT {
         return Err(SyntaxError::at(0, format!("the script is longer than the limit of {} MiB", MAX_SCRIPT >> 20)));
     }

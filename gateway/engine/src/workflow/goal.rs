@@ -3,12 +3,13 @@
 use anyhow::{Context, Result, bail};
 use clotho_gateway_base::caller::Caller;
 use clotho_gateway_base::journal;
-use clotho_gateway_core::{Grant, STARTUP_TIMEOUT, Session};
+use clotho_gateway_core::{Grant, STARTUP_TIMEOUT, Session, diagnostics};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Toolset;
 use clotho_shared::files;
 use clotho_shared::text::one_line;
 use clotho_shared::wire::{Plan, RunEvent};
+use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::Host;
@@ -22,7 +23,7 @@ const MAX_TOOLS: usize = 60;
 const FORMAT: &str = include_str!("format.md");
 
 /// Has a workflow written until it passes every check, and saves it in the home.
-pub async fn plan(session: &Session, host: &dyn Host, goal: &str) -> Result<Plan> {
+pub(crate) async fn plan(session: &Session, host: &dyn Host, goal: &str) -> Result<Plan> {
     let home = session.gateway.home.as_ref().context("this gateway has no home to save a workflow in")?;
     let (model, path) =
         (&Model::require(session, &host.model_options())?, home.goals().join(format!("{}.yaml", journal::new_id())));
@@ -58,12 +59,12 @@ fn tools_for(session: &Session, goal: &str) -> String {
     let usable = catalog
         .search(goal)
         .chain(&catalog.tools)
-        .filter(|tool| tool.is_available() && !session.always_refuses(&tool.identity));
+        .filter(|tool| session.is_available(tool) && !session.always_denies(&tool.identity));
     let lines = usable.filter(|tool| seen.insert(&tool.identity.exposed)).take(MAX_TOOLS).map(|tool| {
         let (description, schema) = (&tool.definition.description, tool.definition.input_schema.to_value_lossy());
         format!("- {} {}: {}", tool.identity.exposed, crate::pipeline::outline(&schema), one_line(description, 200))
     });
-    lines.chain(session.missing(&grant)).collect::<Vec<_>>().join("\n")
+    lines.chain(diagnostics::unavailable_servers(session, &grant)).collect::<Vec<_>>().join("\n")
 }
 
 /// Models put a fence round code, whatever they are told.
@@ -81,6 +82,10 @@ impl TurnObserver for Planner<'_> {
         if let Update::Warning(text) = update {
             self.0.show(RunEvent::message(text));
         }
+    }
+
+    fn ready(&self) -> BoxFuture<'_, ()> {
+        self.0.ready()
     }
 
     fn caller(&self, _: Option<&ToolUse>) -> Box<dyn Caller> {

@@ -16,7 +16,7 @@ const MAX_INCLUDE_DEPTH: usize = 5;
 /// Includes can fan out at every level.
 const MAX_FILES: usize = 1000;
 
-pub struct Workflow {
+pub(crate) struct Workflow {
     pub path: PathBuf,
     pub warnings: Vec<String>,
     pub(super) document: Document,
@@ -27,7 +27,7 @@ pub struct Workflow {
 
 impl Workflow {
     /// Reads and checks the document alone.
-    pub fn read(path: &Path) -> Result<Self> {
+    pub(crate) fn read(path: &Path) -> Result<Self> {
         let text = files::read_text_or_pipe(path)?;
         Self::parse(path, &text.ok_or_else(|| UsageError(format!("{}: no such workflow file", path.display())))?)
     }
@@ -46,11 +46,11 @@ impl Workflow {
         self.gather(session, &[], &mut 0)
     }
 
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         &self.document.name.value
     }
 
-    pub fn step_count(&self) -> usize {
+    pub(crate) fn step_count(&self) -> usize {
         self.document.steps.value.len()
     }
 

@@ -22,14 +22,18 @@ mod work;
 
 use clotho_gateway_base::caller::Caller;
 use clotho_shared::wire::{RunEvent, SessionOptions};
-pub use goal::plan;
-pub use load::Workflow;
-pub use record::Record;
-pub use runner::Runner;
+use futures::future::BoxFuture;
+pub(crate) use goal::plan;
+pub(crate) use load::Workflow;
+pub(crate) use record::Record;
+pub(crate) use runner::Runner;
 
 /// Whoever started a run.
-pub trait Host: Send + Sync {
+pub(crate) trait Host: Send + Sync {
     fn show(&self, event: RunEvent);
+
+    /// Returns once it can take more events.
+    fn ready(&self) -> BoxFuture<'_, ()>;
 
     /// The profile and the model that it has chosen.
     fn model_options(&self) -> SessionOptions;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clotho_gateway_base::caller::Caller;
-use clotho_gateway_core::{CallError, FLOW_TOOL, Session, SessionServer};
+use clotho_gateway_core::{Access, CallError, Session, SessionServer, diagnostics, door, meta_tools};
 use clotho_shared::yaml::{Findings, Spanned};
 use clotho_shared::{Selector, UsageError};
 
@@ -60,7 +60,7 @@ impl Preflight<'_> {
             for selector in &agent.value.disallowed_tools {
                 let owners = self.owners(&selector.value).await;
                 if owners.iter().all(|owner| owner.state().works()) && !self.picks_a_tool(&selector.value) {
-                    let hint = self.session.hint_for(&selector.value);
+                    let hint = diagnostics::hint_for(self.session, &selector.value);
                     self.findings.warn(
                         selector,
                         format!("agent {name:?} disallows unknown tool {:?}{hint}", selector.value.as_str()),
@@ -86,21 +86,23 @@ impl Preflight<'_> {
                 self.is_a_server_down = true;
                 self.findings.error(at, format!("{cause}; so {unknown}"));
             }
-            None => self.findings.error(at, unknown + &self.session.hint_for(selector)),
+            None => self.findings.error(at, unknown + &diagnostics::hint_for(self.session, selector)),
         }
     }
 
     /// A server that is down is no fault of the file's: the step fails when its time comes.
     async fn step(&mut self, step: &Step) {
         let (session, caller, id, grant) = (self.session, self.caller, &step.id.value, &grant_of(None));
+        let access = Access { session, grant, caller };
         if let Some(tool) = &step.tool
-            && let Err(CallError::NoSuchTool(problem)) = session.find(&tool.value, grant, caller).await
+            && let Err(problem @ (CallError::NoSuchTool { .. } | CallError::Ambiguous { .. })) =
+                door::find_tool(access, &tool.value).await
         {
             self.findings.error(tool, format!("step {id:?} references unknown tool {:?}: {problem}", tool.value));
         }
         if let Some(script) = &step.pipe
-            && let Err(slip) = (Pipeline { session, grant, caller }).check(&script.value).await
-            && session.missing(grant).is_empty()
+            && let Err(slip) = Pipeline::new(access).check(&script.value).await
+            && diagnostics::unavailable_servers(session, grant).is_empty()
         {
             self.findings.error(script, format!("in this pipeline, {slip}"));
         }
@@ -115,7 +117,7 @@ impl Preflight<'_> {
                 }
             }
             let grant = grant_of(agent);
-            if let Err(problem) = session.await_required(&grant, caller).await {
+            if let Err(problem) = session.wait_for_required(&grant, caller).await {
                 self.is_a_server_down = true;
                 self.findings.error(&step.id, problem);
             }
@@ -124,19 +126,26 @@ impl Preflight<'_> {
 
     /// The servers whose tools it may pick, once they have started or failed to.
     async fn owners(&self, selector: &Selector) -> Vec<SessionServer> {
-        let is_built_in = self.session.catalog().get(selector.as_str()).is_some_and(|tool| tool.server().is_none());
+        let is_built_in = self.session.catalog().get(selector.as_str()).is_some_and(|tool| tool.is_builtin());
         let may_own = |member: &SessionServer| !is_built_in && selector.may_match_server(&member.name, member.prefix());
         self.session.wait_for_startup(Duration::MAX, may_own, |names| self.caller.waiting_for(names)).await;
-        self.session.members().into_iter().filter(may_own).collect()
+        self.session.servers().iter().filter(|server| may_own(server)).cloned().collect()
     }
 
     fn picks_a_tool(&self, selector: &Selector) -> bool {
-        selector.matches_name(FLOW_TOOL)
-            || self.session.catalog().tools.iter().any(|tool| selector.matches(&tool.identity) && tool.is_available())
+        selector.matches_name(meta_tools::PIPELINE)
+            || self
+                .session
+                .catalog()
+                .tools
+                .iter()
+                .any(|tool| selector.matches(&tool.identity) && self.session.is_available(tool))
     }
 
     fn expects_failure_of(&self, server: &SessionServer) -> bool {
         let mut guarded = self.workflow.document.all_steps().filter(|step| step.on_error.is_some());
-        guarded.any(|step| step.tool.as_ref().is_some_and(|tool| server.may_own(&tool.value)))
+        guarded.any(|step| {
+            step.tool.as_ref().is_some_and(|tool| server.may_own(&tool.value, self.session.client.max_name_length))
+        })
     }
 }

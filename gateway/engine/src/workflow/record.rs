@@ -28,7 +28,7 @@ enum Line<S> {
     End { status: RunState, duration_ms: u64 },
 }
 
-pub struct Record {
+pub(crate) struct Record {
     pub id: String,
     /// A gateway without a home keeps none.
     journal: Option<Journal>,
@@ -50,7 +50,7 @@ impl Record {
     }
 
     /// Opens a run to go on with it. This blocks.
-    pub fn resume(home: &Home, id_prefix: &str) -> Result<(Self, RunInfo)> {
+    pub(crate) fn resume(home: &Home, id_prefix: &str) -> Result<(Self, RunInfo)> {
         let found = find(home, id_prefix)?;
         let journal = Journal::open(&found.path)?.with_context(|| format!("the run {} is still going", found.id))?;
         let run = read(&found.id, &found.path, false)?;
@@ -59,20 +59,20 @@ impl Record {
     }
 
     /// The latest runs first, without their steps. This blocks.
-    pub fn list(home: &Home, limit: usize) -> Vec<RunInfo> {
+    pub(crate) fn list(home: &Home, limit: usize) -> Vec<RunInfo> {
         let found = journal::latest(&home.runs(), "").into_iter();
         let runs = found.filter_map(|found| read(&found.id, &found.path, journal::has_writer(&found.path)).ok());
         runs.map(|run| RunInfo { steps: Vec::new(), ..run }).take(limit).collect()
     }
 
     /// This blocks.
-    pub fn show(home: &Home, id_prefix: &str) -> Result<RunInfo> {
+    pub(crate) fn show(home: &Home, id_prefix: &str) -> Result<RunInfo> {
         let found = find(home, id_prefix)?;
         read(&found.id, &found.path, journal::has_writer(&found.path))
     }
 
     /// The steps that would run again, though they may have had their effect.
-    pub fn unknown_outcomes(&self) -> Vec<String> {
+    pub(crate) fn unknown_outcomes(&self) -> Vec<String> {
         let earlier = self.earlier.lock();
         let is_settled = |id: &str| {
             let enclosing = id.match_indices(['[', '.']).map(|(end, _)| &id[..end]);

@@ -18,7 +18,7 @@ use super::preflight::preflight;
 use super::record::Record;
 use super::scope::Scope;
 
-pub struct Runner<'a> {
+pub(crate) struct Runner<'a> {
     pub(super) session: &'a Session,
     pub(super) record: Record,
     pub(super) host: &'a dyn Host,
@@ -27,7 +27,7 @@ pub struct Runner<'a> {
 
 impl<'a> Runner<'a> {
     /// Checks the workflow's files and tools, and then runs it, or the rest of it.
-    pub async fn run(
+    pub(crate) async fn run(
         session: &'a Session,
         host: &'a dyn Host,
         workflow: Workflow,

@@ -6,13 +6,15 @@ use std::time::Instant;
 use anyhow::{Result, bail};
 use clotho_gateway_base::caller::Caller;
 use clotho_gateway_base::redact::replace_text;
-use clotho_gateway_core::{ApprovalMode, Call, FLOW_TOOL, Grant, Session};
+use clotho_gateway_core::door::{self, Request};
+use clotho_gateway_core::{Access, ApprovalMode, Grant, Session, meta_tools};
 use clotho_shared::Selector;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Toolset;
 use clotho_shared::json::Json;
 use clotho_shared::wire::{EventKind, RunEvent, SessionOptions, StepRecord};
 use clotho_shared::yaml::Spanned;
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
@@ -34,6 +36,7 @@ impl Runner<'_> {
         scope: &Scope<'_>,
         record: &Mutex<StepRecord>,
     ) -> Result<()> {
+        self.host.ready().await;
         let arguments = step.arguments.as_ref().map(|arguments| &arguments.value);
         let (content, result) = match (&step.tool, &step.pipe) {
             (Some(tool), _) => self.call_tool(id, &tool.value, arguments.unwrap_or(&json!({})), scope, record).await?,
@@ -58,16 +61,13 @@ impl Runner<'_> {
         scope: &Scope<'_>,
         record: &Mutex<StepRecord>,
     ) -> Result<(Option<String>, Json)> {
-        let (grant, caller) = (&grant_of(None), &*self.caller(id));
-        let tool = self
-            .session
-            .find(name, grant, caller)
-            .await
-            .inspect_err(|cause| record.lock().lacked = vec![cause.to_string()])?;
+        let caller = self.caller(id);
+        let access = Access { session: self.session, grant: &grant_of(None), caller: &*caller };
+        let tool =
+            door::find_tool(access, name).await.inspect_err(|cause| record.lock().lacked = vec![cause.to_string()])?;
         let arguments = Json::of(&scope.fill(arguments, &tool.definition.input_schema.to_value_lossy()).await?);
         record.lock().called.push(tool.identity.exposed.clone());
-        let called =
-            self.session.call(Call { tool: name, arguments, caller, grant, passthrough: Default::default() }).await;
+        let called = door::send(access, Request::tool(&tool.id(), arguments)).await;
         let reply = called.inspect_err(|error| record.lock().outcome_unknown = error.may_have_run())?.succeeded()?;
         Ok((reply.text(), value_of(&reply)))
     }
@@ -84,8 +84,10 @@ impl Runner<'_> {
             Some(arguments) => scope.fill(arguments, &Value::Null).await?,
             None => scope.input(),
         };
-        record.lock().called.push(FLOW_TOOL.into());
-        let pipeline = Pipeline { session: self.session, grant: &grant_of(None), caller: &*self.caller(id) };
+        record.lock().called.push(meta_tools::PIPELINE.into());
+        let caller = self.caller(id);
+        let grant = grant_of(None);
+        let pipeline = Pipeline::new(Access { session: self.session, grant: &grant, caller: &*caller });
         let outcome = pipeline.run(script, Json::of(&input), None).await;
         record.lock().outcome_unknown = outcome.is_unknown;
         outcome.error.map_or(Ok((None, outcome.value)), |error| bail!(error))
@@ -195,6 +197,10 @@ impl TurnObserver for StepObserver<'_> {
         let event = match update {
             Update::Thought(_) | Update::Text("") => return,
             Update::Offered { tools, lacked } => return (record.offered, record.lacked) = (tools, lacked),
+            Update::OutcomeUnknown => {
+                record.outcome_unknown = true;
+                return;
+            }
             Update::Warning(text) => RunEvent::message(text),
             Update::Text(text) => {
                 record.content.push_str(text);
@@ -224,6 +230,10 @@ impl TurnObserver for StepObserver<'_> {
         };
         drop(record);
         self.send(event);
+    }
+
+    fn ready(&self) -> BoxFuture<'_, ()> {
+        self.runner.host.ready()
     }
 
     fn caller(&self, _: Option<&ToolUse>) -> Box<dyn Caller> {

@@ -52,10 +52,7 @@ impl McpCaller {
             .or_else(|| request.meta.get(meta::CAPABILITIES));
         Self {
             id: if mcp_session.is_shared() { CallerId::unique() } else { mcp_session.session.client.id },
-            name: initialize_info.map_or_else(
-                || mcp_session.name_for(request.meta.get(meta::CLIENT_INFO)),
-                |initialize_info| initialize_info.name.clone(),
-            ),
+            name: mcp_session.client_name(request),
             capabilities: capabilities.cloned().unwrap_or(Json::EMPTY_OBJECT),
             is_stateless: request.is_stateless,
             sink: Mutex::new(NotificationSink::of(mcp_session, request, outbox)),

@@ -3,11 +3,12 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use clotho_gateway_core::{Item, STARTUP_TIMEOUT, SearchTools, SessionServer};
-use clotho_gateway_engine::pipeline;
+use clotho_gateway_core::{Item, STARTUP_TIMEOUT, SearchTools, SessionServer, diagnostics};
+use clotho_gateway_engine::pipeline_tools;
 use clotho_shared::json::{Json, Object};
 use clotho_shared::rpc::RpcError;
 use clotho_shared::wire::Expose;
+use serde_json::Value;
 
 use super::request::Request;
 use super::session::McpSession;
@@ -24,7 +25,7 @@ impl McpSession {
         if request.params.text("cursor").is_some_and(|cursor| !cursor.is_empty()) {
             return Err(RpcError::invalid_params("a list here has only one page"));
         }
-        self.await_first_listing().await;
+        self.wait_for_first_listing().await;
         let key = match request.method.as_str() {
             "tools/list" => "tools",
             "prompts/list" => "prompts",
@@ -36,7 +37,7 @@ impl McpSession {
 
     /// Many clients list only once. The cache stands in for a server that is starting, so only one
     /// that has never been seen is waited for.
-    pub(super) async fn await_first_listing(&self) {
+    pub(super) async fn wait_for_first_listing(&self) {
         if !self.has_listed.load(Ordering::Relaxed) {
             self.session.wait_for_startup(STARTUP_TIMEOUT, |member| self.is_unseen(member), |_| {}).await;
             self.has_listed.store(true, Ordering::Relaxed);
@@ -45,24 +46,29 @@ impl McpSession {
 
     /// One list, as a JSON array.
     pub(super) fn listed(&self, key: &str, is_stateless: bool) -> Json {
-        let (catalog, grant) = (self.session.catalog(), self.grant());
+        let catalog = self.session.catalog();
+        let grant = self.grant();
         let items: &[Item] = match (key, self.expose()) {
             ("tools", Expose::Search) => {
-                return Json::of(
-                    &SearchTools { session: &self.session, catalog: &catalog, grant: &grant }.definitions(),
-                );
+                let search_tools = SearchTools { session: &self.session, catalog: &catalog, grant: &grant };
+                return self.unless_denied(&search_tools.definitions());
             }
-            ("tools", Expose::Pipeline) => return Json::of(&pipeline::definitions()),
+            ("tools", Expose::Pipeline) => return self.unless_denied(&pipeline_tools()),
             ("tools", Expose::All) => return self.session.listing(&grant, is_stateless),
             ("prompts", _) => &catalog.resource_index().prompts,
             ("resources", _) => &catalog.resource_index().resources,
             _ => &catalog.resource_index().templates,
         };
-        let whole = self.session.whole_servers(&grant);
-        let of_server = items.chunk_by(|a, b| a.server.name() == b.server.name());
-        let granted =
-            of_server.filter(|items| whole.iter().any(|server| server.name() == items[0].server.name())).flatten();
-        Json::array(granted.map(|item| &item.json))
+        let is_shown =
+            |name: &str| self.session.server(name).is_ok_and(|server| self.session.shows_whole(&server, &grant));
+        let by_server = items.chunk_by(|a, b| a.server == b.server);
+        let shown = by_server.filter(|items| is_shown(&items[0].server)).flatten();
+        Json::array(shown.map(|item| &item.json))
+    }
+
+    fn unless_denied(&self, meta_tools: &[Value]) -> Json {
+        let is_denied = |tool: &Value| tool["name"].as_str().is_some_and(|name| self.session.denies_meta_tool(name));
+        Json::of(&meta_tools.iter().filter(|tool| !is_denied(tool)).collect::<Vec<_>>())
     }
 
     pub(super) async fn wait_for_instructions(&self) {
@@ -73,26 +79,22 @@ impl McpSession {
         self.wait_for_instructions().await;
         let grant = self.grant();
         let mut parts = vec!["These tools come from several MCP servers, through clotho.".to_owned()];
-        let missing = [self.session.config_errors(), self.session.missing(&grant)].concat().join("\n");
-        if !missing.is_empty() {
-            parts.push(format!(
-                "When this session began, not all of them worked:\n{}",
-                missing.replace("run /mcp auth", "run: clotho mcp auth")
-            ));
+        let problems = diagnostics::problems(&self.session, &grant);
+        if !problems.is_empty() {
+            parts.push(format!("When this session began, not all of them worked:\n{}", problems.join("\n")));
         }
-        for member in
-            self.session.members().iter().filter(|member| grant.may_cover_server(&member.name, member.prefix()))
-        {
-            let said = member.server().and_then(|server| server.status().listing.offer.instructions.clone());
-            parts.extend(
-                said.map(|text| format!("## {}\n{}", member.name, &text[..text.floor_char_boundary(MAX_INSTRUCTIONS)])),
-            );
+        for server in self.session.servers().iter().filter(|server| server.may_be_granted(&grant)) {
+            if let Some(running) = server.running()
+                && let Some(text) = &running.status().listing.offer.instructions
+            {
+                parts.push(format!("## {}\n{}", server.name, &text[..text.floor_char_boundary(MAX_INSTRUCTIONS)]));
+            }
         }
         parts.join("\n\n")
     }
 
-    fn is_unseen(&self, member: &SessionServer) -> bool {
-        self.grant().may_cover_server(&member.name, member.prefix())
-            && member.server().is_some_and(|server| server.status().listing.offer.capabilities.is_null())
+    fn is_unseen(&self, server: &SessionServer) -> bool {
+        server.may_be_granted(&self.grant())
+            && server.running().is_some_and(|server| server.status().listing.offer.capabilities.is_null())
     }
 }

@@ -28,7 +28,7 @@ impl McpSession {
             lists.iter().map(|list| (format!("{list}ListChanged"), true.into())).collect();
         let watches = Mutex::default();
         for uri in wanted["resourceSubscriptions"].as_array().into_iter().flatten().filter_map(|uri| uri.as_str()) {
-            _ = self.subscribe(uri, &watches).await;
+            _ = self.subscribe(request, uri, &watches).await;
         }
         let uris: Vec<_> = watches.lock().keys().cloned().collect();
         agreed.extend((!uris.is_empty()).then(|| ("resourceSubscriptions".into(), json!(uris))));

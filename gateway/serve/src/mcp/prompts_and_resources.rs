@@ -1,10 +1,13 @@
 //! Prompts, resources and completion: each request goes to the one server that it is about.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::OnceLock;
 
-use clotho_gateway_core::explain;
-use clotho_gateway_upstream::{Passthrough, Reply, Server, UpstreamError, Watch};
+use clotho_gateway_base::caller::Unattended;
+use clotho_gateway_base::error::{CommandStyle, Describe};
+use clotho_gateway_core::door::{self, ItemMethod};
+use clotho_gateway_core::{CallError, Catalog, SessionServer};
+use clotho_gateway_upstream::{Passthrough, Reply, UpstreamError, Watch};
 use clotho_shared::json::{Json, Object};
 use clotho_shared::rpc::RpcError;
 use clotho_shared::text::one_line;
@@ -17,6 +20,12 @@ use super::session::{McpSession, uncacheable};
 
 const MAX_WATCHES: usize = 1024;
 
+/// A prompt's or a resource's server, and what that server calls it.
+struct Located {
+    server: SessionServer,
+    own: String,
+}
+
 impl McpSession {
     /// `prompts/get` or `resources/read`.
     pub(super) async fn fetch(
@@ -25,14 +34,16 @@ impl McpSession {
         passthrough: Passthrough,
         caller: &McpCaller,
     ) -> Result<Reply, RpcError> {
-        let key = if request.method == "prompts/get" { "name" } else { "uri" };
-        let (server, own) = self.locate(key, &request.text(key)?, request.is_stateless).await?;
-        let params = std::mem::take(&mut request.params).with(key, Json::of(&own));
-        let upstream = clotho_gateway_upstream::Request {
-            caller: Some(caller),
-            ..clotho_gateway_upstream::Request::passthrough(&request.method, params, passthrough)
+        let (method, key) = match request.method.as_str() {
+            "prompts/get" => (ItemMethod::GetPrompt, "name"),
+            _ => (ItemMethod::ReadResource, "uri"),
         };
-        let reply = server.request(upstream).await.map_err(|fault| as_error(&server, fault, request.is_stateless))?;
+        let Located { server, own } = self.locate(key, &request.text(key)?, request.is_stateless).await?;
+        let params = std::mem::take(&mut request.params).with(key, Json::of(&own));
+
+        let fetch = door::Request::item(&server, method, &own, &params).with_passthrough(passthrough);
+        let sent = door::send(self.access(&self.grant(), caller), fetch).await;
+        let reply = sent.map_err(|error| as_error(error, request.is_stateless))?;
         if key == "uri" && request.is_stateless && !reply.needs_input {
             return Ok(Reply::of(uncacheable(reply.json.object().unwrap_or_default()).to_json()));
         }
@@ -42,63 +53,103 @@ impl McpSession {
     pub(super) async fn complete(&self, mut request: Request) -> Result<Object, RpcError> {
         let reference = request.params.take("ref").and_then(|reference| reference.object()).unwrap_or_default();
         let key = if reference.get("uri").is_some() { "uri" } else { "name" };
-        let (server, own) = self.locate(key, &reference.text(key).unwrap_or_default(), true).await?;
-        if server.status().listing.offer.capabilities.get("completions").is_none() {
+        let Located { server, own } = self.locate(key, &reference.text(key).unwrap_or_default(), true).await?;
+        if !has_capability(&server, "completions") {
             return Ok(Object::default().with("completion", Json::of(&json!({"values": []}))));
         }
+
+        let caller = self.unattended_caller(&request);
         let params = request.params.with("ref", reference.with(key, Json::of(&own)).to_json());
-        let reply = server.request(clotho_gateway_upstream::Request::new(&request.method, params)).await;
-        Ok(reply.map_err(|fault| as_error(&server, fault, true))?.json.object().unwrap_or_default())
+        let complete = door::Request::item(&server, ItemMethod::Complete, &own, &params);
+        let reply = door::send(self.access(&self.grant(), &caller), complete).await;
+        Ok(reply.map_err(|error| as_error(error, true))?.json.object().unwrap_or_default())
     }
 
-    pub(super) async fn subscribe(&self, uri: &str, watches: &Mutex<HashMap<String, Watch>>) -> Result<(), RpcError> {
+    pub(super) async fn subscribe(
+        &self,
+        request: &Request,
+        uri: &str,
+        watches: &Mutex<HashMap<String, Watch>>,
+    ) -> Result<(), RpcError> {
         if watches.lock().len() >= MAX_WATCHES {
             return Err(RpcError::invalid_params(format!("a client may watch {MAX_WATCHES} resources")));
         }
-        let (server, own) = self.locate("uri", uri, false).await?;
-        let watch = Watch::start(&server, &own).await;
-        watches.lock().insert(uri.into(), watch);
+        let Located { server, own } = self.locate("uri", uri, false).await?;
+
+        let watch = OnceLock::new();
+        let params = Object::default().with("uri", Json::of(&own));
+        let subscribe = door::Request::item(&server, ItemMethod::Subscribe(&watch), &own, &params);
+        let sent = door::send(self.access(&self.grant(), &self.unattended_caller(request)), subscribe).await;
+        sent.map_err(|error| as_error(error, false))?;
+        if let Some(watch) = watch.into_inner() {
+            watches.lock().insert(uri.into(), watch);
+        }
         Ok(())
     }
 
-    /// The server behind a prompt's `name` or a resource's `uri`, and what that server calls it.
-    async fn locate(&self, key: &str, exposed: &str, is_stateless: bool) -> Result<(Arc<Server>, String), RpcError> {
-        self.await_first_listing().await;
-        let (catalog, whole) = (self.session.catalog(), self.session.whole_servers(&self.grant()));
-        let may_use = |server: &Server| whole.iter().any(|granted| granted.name() == server.name());
+    /// Clients complete and subscribe by themselves, often on each key press, so no user is asked about these.
+    fn unattended_caller(&self, request: &Request) -> Unattended {
+        Unattended { id: self.session.client.id, name: self.client_name(request).to_string() }
+    }
+
+    /// `key` is `name` for a prompt and `uri` for a resource. What only a denied server has is found too, so that
+    /// the door refuses the request and records it.
+    async fn locate(&self, key: &str, exposed: &str, is_stateless: bool) -> Result<Located, RpcError> {
+        self.wait_for_first_listing().await;
+        let catalog = self.session.catalog();
+        let grant = self.grant();
+        let servers = self.session.servers();
+        let granted: Vec<_> = servers.iter().filter(|server| server.is_granted_whole(&grant)).collect();
+
         if key == "name" {
-            let prompt = catalog
-                .resource_index()
-                .prompts
-                .iter()
-                .find(|prompt| prompt.exposed == exposed && may_use(&prompt.server));
             let unknown = || RpcError::invalid_params(format!("there is no prompt `{}`", one_line(exposed, 200)));
-            return prompt.map(|prompt| (prompt.server.clone(), prompt.own.clone())).ok_or_else(unknown);
+            return locate_prompt(&catalog, exposed, &granted).ok_or_else(unknown);
         }
-        let with_resources: Vec<_> = whole
-            .iter()
-            .filter(|server| server.status().listing.offer.capabilities.get("resources").is_some())
-            .collect();
-        let only_one = with_resources
-            .first()
-            .filter(|_| with_resources.len() == 1)
-            .map(|server| (Arc::clone(server), exposed.into()));
-        catalog.resource_index().locate(exposed, may_use).or(only_one).ok_or_else(|| {
-            let code = if is_stateless { RpcError::INVALID_PARAMS } else { RpcError::RESOURCE_NOT_FOUND };
-            RpcError {
-                data: Some(Json::of(&json!({"uri": exposed}))),
-                ..RpcError::new(code, "no server has that resource")
-            }
-        })
+        let is_listed = catalog.resource_index().resources.iter().any(|resource| resource.exposed == exposed);
+        let shown: Vec<_> = granted.iter().copied().filter(|server| self.session.shows_whole(server, &grant)).collect();
+        let likeliest = if is_listed { &granted } else { &shown };
+        locate_resource(&catalog, exposed, likeliest)
+            .or_else(|| locate_resource(&catalog, exposed, &granted))
+            .ok_or_else(|| {
+                let code = if is_stateless { RpcError::INVALID_PARAMS } else { RpcError::RESOURCE_NOT_FOUND };
+                let data = Some(Json::of(&json!({"uri": exposed})));
+                RpcError { data, ..RpcError::new(code, "no server has that resource") }
+            })
     }
 }
 
-fn as_error(server: &Server, fault: UpstreamError, is_stateless: bool) -> RpcError {
-    match fault {
-        UpstreamError::Rpc(error) if is_stateless && error.code == RpcError::RESOURCE_NOT_FOUND => {
-            RpcError { code: RpcError::INVALID_PARAMS, ..error }
+fn locate_prompt(catalog: &Catalog, name: &str, servers: &[&SessionServer]) -> Option<Located> {
+    let prompt = catalog.resource_index().prompts.iter().find(|prompt| prompt.exposed == name)?;
+    Some(Located { server: named(servers, &prompt.server)?.clone(), own: prompt.own.clone() })
+}
+
+fn locate_resource(catalog: &Catalog, uri: &str, servers: &[&SessionServer]) -> Option<Located> {
+    if let Some((server, own)) = catalog.resource_index().locate(uri, |server| named(servers, server).is_some()) {
+        return Some(Located { server: named(servers, server)?.clone(), own: own.into() });
+    }
+    // A server need not list its resources, and where only one has any, there is no doubt.
+    let mut with_resources = servers.iter().filter(|server| has_capability(server, "resources"));
+    match (with_resources.next(), with_resources.next()) {
+        (Some(&only), None) => Some(Located { server: only.clone(), own: uri.into() }),
+        _ => None,
+    }
+}
+
+fn named<'a>(servers: &[&'a SessionServer], name: &str) -> Option<&'a SessionServer> {
+    servers.iter().copied().find(|server| server.name == name)
+}
+
+fn has_capability(server: &SessionServer, capability: &str) -> bool {
+    server.running().is_some_and(|server| server.status().listing.offer.capabilities.get(capability).is_some())
+}
+
+fn as_error(error: CallError, is_stateless: bool) -> RpcError {
+    match error {
+        CallError::Server { error: UpstreamError::Rpc(own), .. } => {
+            let is_outdated_code = is_stateless && own.code == RpcError::RESOURCE_NOT_FOUND;
+            RpcError { code: if is_outdated_code { RpcError::INVALID_PARAMS } else { own.code }, ..own }
         }
-        UpstreamError::Rpc(error) => error,
-        fault => RpcError::new(RpcError::INTERNAL, server.redactor.apply(&explain(server.name(), &fault))),
+        CallError::Denied { .. } => RpcError::invalid_params(error.describe(CommandStyle::Shell)),
+        _ => RpcError::new(RpcError::INTERNAL, error.describe(CommandStyle::Shell)),
     }
 }

@@ -5,7 +5,8 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
-use clotho_gateway_core::{ApprovalMode, GatewayState, Grant, Session};
+use clotho_gateway_base::error::CommandStyle;
+use clotho_gateway_core::{ApprovalMode, Client, GatewayState, Grant, Session};
 use clotho_gateway_upstream::Watch;
 use clotho_shared::config::Toolset;
 use clotho_shared::json::{Json, Object};
@@ -71,12 +72,12 @@ pub(super) struct InFlight {
 impl McpSession {
     pub(super) async fn open(
         gateway: &Arc<GatewayState>,
-        client: clotho_gateway_core::Client,
+        client: Client,
         label: String,
         sharing: Sharing,
     ) -> Result<Arc<Self>> {
-        let session =
-            Session::open(gateway, clotho_gateway_core::Client { max_name_length: MAX_NAME_LENGTH, ..client }).await?;
+        let client = Client { max_name_length: MAX_NAME_LENGTH, command_style: CommandStyle::Shell, ..client };
+        let session = Session::open(gateway, client).await?;
         if let Some(name) = session.client.options.toolset.as_ref().filter(|name| session.toolset(name).is_none()) {
             bail_usage!("there is no toolset `{name}`; add it under `toolsets` in the config");
         }
@@ -111,7 +112,15 @@ impl McpSession {
         self.session.client.options.expose
     }
 
-    pub(super) fn name_for(&self, client_info: Option<&Json>) -> Arc<str> {
+    /// Who made a request, for the call log.
+    pub(super) fn client_name(&self, request: &Request) -> Arc<str> {
+        match self.initialize_info.get().filter(|_| !request.is_stateless) {
+            Some(info) => info.name.clone(),
+            None => self.name_for(request.meta.get(meta::CLIENT_INFO)),
+        }
+    }
+
+    fn name_for(&self, client_info: Option<&Json>) -> Arc<str> {
         let (info, mut last) = (&client_info.cloned().unwrap_or(Json::NULL), self.last_named.lock());
         last.take_if(|(known, _)| known != info);
         let (_, name) = last.get_or_insert_with(|| {
@@ -171,7 +180,7 @@ impl McpSession {
             }
             ("completion/complete", _) => self.complete(request).await?,
             ("resources/subscribe", false) if !self.is_shared() => {
-                self.subscribe(&request.text("uri")?, &self.watches).await.map(|()| Object::default())?
+                self.subscribe(&request, &request.text("uri")?, &self.watches).await.map(|()| Object::default())?
             }
             ("resources/unsubscribe", false) => {
                 self.watches.lock().remove(&request.text("uri")?);

@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 
 use super::request::Request;
 use super::session::{McpSession, Outbox, Sharing};
+use crate::daemon_state::TooManyClients;
 
 const MAX_IN_FLIGHT: usize = 1024;
 const BACKLOG: usize = 256;
@@ -21,11 +22,15 @@ const READER_TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) async fn serve(
     gateway: &Arc<GatewayState>,
     hello: Hello,
+    admission: Result<(), TooManyClients>,
     reader: impl AsyncBufRead + Unpin,
     writer: impl AsyncWrite + Unpin,
 ) -> Result<()> {
-    let mcp_session =
-        McpSession::open(gateway, Client::new(hello.cwd, hello.env, hello.options), "mcp".into(), Sharing::None).await;
+    let client = Client::new(hello.cwd, hello.env, hello.options);
+    let mcp_session = match admission {
+        Ok(()) => McpSession::open(gateway, client, "mcp".into(), Sharing::None).await,
+        Err(refusal) => Err(refusal.into()),
+    };
     let (outbox, outgoing) = flume::bounded(BACKLOG);
     let ended = tokio::select! {
         ended = read(&mcp_session, reader, outbox) => ended,

@@ -21,52 +21,71 @@ pub(crate) struct Assigned {
 /// One name for each candidate, of at most `max_length` characters from `[A-Za-z0-9_-]`. The
 /// result does not depend on their order, and no candidate gets a `reserved` name.
 pub(crate) fn assign(candidates: &[Candidate], reserved: &[&str], max_length: usize) -> Vec<Assigned> {
-    let wishes: Vec<_> = candidates.iter().map(Wish::of).collect();
-    let mut demand: HashMap<&str, Demand> = reserved.iter().map(|name| (*name, Demand { all: 1, exact: 1 })).collect();
-    for wish in &wishes {
-        let demand = demand.entry(&wish.legal).or_default();
-        demand.all += 1;
-        demand.exact += usize::from(wish.is_exact);
+    let preferred: Vec<_> =
+        candidates.iter().map(|candidate| Preferred::of(candidate.prefix, candidate.tool)).collect();
+    let mut claims: HashMap<&str, Claims> = reserved.iter().map(|name| (*name, Claims { all: 1, exact: 1 })).collect();
+    for name in &preferred {
+        let claims = claims.entry(&name.legal).or_default();
+        claims.all += 1;
+        claims.exact += usize::from(name.is_exact);
     }
-    let assign_one = |(candidate, wish): (&Candidate, &Wish)| {
-        let Demand { all, exact } = demand[wish.legal.as_str()];
+
+    let assign_one = |(candidate, Preferred { legal, is_exact }): (&Candidate, &Preferred)| {
+        let Claims { all, exact } = claims[legal.as_str()];
         // `a_b` keeps its name against `a.b`, which only borrows it.
-        let wins = all == 1 || (wish.is_exact && exact == 1);
-        if wins && wish.legal.len() <= max_length {
-            return Assigned { name: wish.legal.clone(), preferred: wish.legal.clone(), is_contested: false };
+        let wins = all == 1 || (*is_exact && exact == 1);
+        if wins && legal.len() <= max_length {
+            return Assigned { name: legal.clone(), preferred: legal.clone(), is_contested: false };
         }
-        let stem = &wish.legal[..wish.legal.len().min(max_length - SUFFIX_LENGTH - 1)];
         let suffixed = |salt: usize| {
             let hash = clotho_shared::digest(format!("{salt}\0{}\0{}", candidate.server, candidate.tool));
-            format!("{stem}_{}", &hash[..SUFFIX_LENGTH])
+            format!("{}_{}", stem(legal, max_length), &hash[..SUFFIX_LENGTH])
         };
         // A server could have given another tool exactly that name.
-        let name = (0..).map(suffixed).find(|name| !demand.contains_key(name.as_str())).unwrap_or_default();
-        Assigned { name, preferred: wish.legal.clone(), is_contested: !wins }
+        let name = (0..).map(suffixed).find(|name| !claims.contains_key(name.as_str())).unwrap_or_default();
+        Assigned { name, preferred: legal.clone(), is_contested: !wins }
     };
-    candidates.iter().zip(&wishes).map(assign_one).collect()
+    candidates.iter().zip(&preferred).map(assign_one).collect()
 }
 
+/// Whether [`assign`] could give `name` to a tool with this prefix, or with `tool` to that very one.
+pub(crate) fn could_assign(name: &str, prefix: &str, tool: Option<&str>, max_length: usize) -> bool {
+    let legal = Preferred::of(prefix, tool.unwrap_or_default()).legal;
+    let stem = stem(&legal, max_length);
+    match tool {
+        None => prefix.is_empty() || name.starts_with(stem),
+        Some(_) => name == legal || (name.starts_with(stem) && name.len() == stem.len() + 1 + SUFFIX_LENGTH),
+    }
+}
+
+/// As much of a name as leaves room for a suffix.
+fn stem(legal: &str, max_length: usize) -> &str {
+    &legal[..legal.len().min(max_length - SUFFIX_LENGTH - 1)]
+}
+
+/// How many tools want one name, and how many of them are written exactly so.
 #[derive(Clone, Copy, Default)]
-struct Demand {
+struct Claims {
     all: usize,
     exact: usize,
 }
 
-struct Wish {
+/// The name that a tool gets if it fits and no other wants it.
+struct Preferred {
     legal: String,
     is_exact: bool,
 }
 
-impl Wish {
-    fn of(candidate: &Candidate) -> Self {
-        let joint = if candidate.prefix.is_empty() { "" } else { "__" };
-        let written = [candidate.prefix, joint, candidate.tool].concat();
-        let legal: String =
+impl Preferred {
+    fn of(prefix: &str, tool: &str) -> Self {
+        let separator = if prefix.is_empty() { "" } else { "__" };
+        let written = [prefix, separator, tool].concat();
+        let mut legal: String =
             written.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect();
         // Gemini refuses a name that starts with a digit or a dash.
-        let legal =
-            if legal.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') { legal } else { format!("_{legal}") };
+        if !legal.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
+            legal.insert(0, '_');
+        }
         Self { is_exact: legal == written, legal }
     }
 }
@@ -94,6 +113,15 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_name_can_be_traced_to_its_prefix(prefix in "[a3.é]{0,3}|p{50,70}", tool in "bash|[a.é_1]{1,3}|x{60}") {
+            let name = &names(&[("s", &prefix, &tool)])[0];
+            prop_assert!(could_assign(name, &prefix, None, 64));
+            prop_assert!(could_assign(name, &prefix, Some(&tool), 64));
+            prop_assert!(!could_assign(name, "other", None, 64));
+            prop_assert!(!could_assign(name, "other", Some(&tool), 64));
+        }
 
         #[test]
         fn names_are_legal_unique_and_independent_of_order(

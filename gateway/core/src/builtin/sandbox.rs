@@ -6,8 +6,10 @@ use std::process::Stdio;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use clotho_gateway_base::net::NetworkPolicy;
 use clotho_gateway_base::platform;
 use clotho_gateway_base::process::{ProcessGroup, Reaper};
+use clotho_gateway_upstream::UpstreamContext;
 use clotho_shared::Home;
 use clotho_shared::json::Json;
 use clotho_shared::variables::Environment;
@@ -15,8 +17,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Command;
 
-use super::local::{Output, Workspace};
-use super::{GatewayState, builtin};
+use crate::local::{Output, Workspace};
 
 pub(crate) struct Sandbox {
     executable: Arc<Path>,
@@ -34,10 +35,9 @@ struct Job {
 
 impl Sandbox {
     /// Fails unless the confinement can be enforced here.
-    pub(crate) async fn prepare(gateway: &GatewayState, folder: &Path) -> Result<Self> {
-        let executable =
-            gateway.upstream().executable.clone().context("a sandbox needs the path of the clotho executable")?;
-        if let Some(home) = gateway.home.as_ref().and_then(|home| home.path().canonicalize().ok()) {
+    pub(crate) async fn prepare(upstream: &UpstreamContext, home: Option<&Home>, folder: &Path) -> Result<Self> {
+        let executable = upstream.executable.clone().context("a sandbox needs the path of the clotho executable")?;
+        if let Some(home) = home.and_then(|home| home.path().canonicalize().ok()) {
             ensure!(
                 !home.starts_with(folder.canonicalize()?),
                 "--sandbox would leave your logins and config in reach, since {} is inside this folder; run it in a project's folder",
@@ -50,8 +50,8 @@ impl Sandbox {
             folder: folder.into(),
             env,
             home: None,
-            reaper: gateway.upstream().reaper.clone(),
-            network: clotho_gateway_base::net::NetworkPolicy::PublicOnly,
+            reaper: upstream.reaper.clone(),
+            network: NetworkPolicy::PublicOnly,
         };
         sandbox
             .call("bash", &Json::literal(r#"{"command":":"}"#), &trial)
@@ -65,21 +65,21 @@ impl Sandbox {
         command.arg("confined").env_clear().envs(workspace.env.iter()).env("TMPDIR", self.scratch.path());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let (mut child, _group) = ProcessGroup::spawn(&mut command, &workspace.reaper)?;
-        let (folder, scratch) = (workspace.folder.clone(), self.scratch.path().into());
         let job = Job {
             tool: tool.into(),
             arguments: arguments.clone(),
-            folder,
-            scratch,
+            folder: workspace.folder.clone(),
+            scratch: self.scratch.path().into(),
             results: workspace.home.as_ref().map(Home::results),
         };
         child.stdin.take().context("no pipe")?.write_all(Json::of(&job).as_bytes()).await?;
-        let (mut result, mut complaint) = (Vec::new(), String::new());
+        let mut result = Vec::new();
+        let mut stderr = String::new();
         BufReader::new(child.stdout.take().context("no pipe")?).read_until(b'\n', &mut result).await?;
         if result.is_empty() {
-            child.stderr.take().context("no pipe")?.take(4096).read_to_string(&mut complaint).await?;
+            child.stderr.take().context("no pipe")?.take(4096).read_to_string(&mut stderr).await?;
         }
-        Json::parse(result).map(Output).ok().with_context(|| complaint.trim().trim_start_matches("error: ").to_owned())
+        Json::parse(result).map(Output).ok().with_context(|| stderr.trim().trim_start_matches("error: ").to_owned())
     }
 }
 
@@ -90,7 +90,7 @@ pub fn run_confined() -> Result<()> {
     let programs = std::env::split_paths(env.get("PATH").unwrap_or_default()).filter(|folder| folder.ends_with("bin"));
     platform::confine(&[&job.folder, &job.scratch], &programs.chain(job.results).collect::<Vec<_>>())?;
 
-    let tool = builtin::all()
+    let tool = super::all()
         .into_iter()
         .find(|tool| tool.definition()["name"] == job.tool)
         .context("only built-ins can be confined")?;
@@ -99,7 +99,7 @@ pub fn run_confined() -> Result<()> {
         env,
         home: None,
         reaper: Arc::new(Reaper::inherited()),
-        network: clotho_gateway_base::net::NetworkPolicy::PublicOnly,
+        network: NetworkPolicy::PublicOnly,
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let output = runtime.block_on(tool.call(&job.arguments, &workspace));

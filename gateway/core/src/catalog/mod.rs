@@ -1,0 +1,185 @@
+//! An immutable snapshot of every tool that a session can name.
+
+mod cache;
+mod key;
+pub(crate) mod names;
+mod resources;
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, OnceLock};
+
+use clotho_gateway_upstream::ToolDefinition;
+use clotho_shared::ToolIdentity;
+use clotho_shared::blocking::run_blocking;
+use clotho_shared::json::Json;
+use parking_lot::Mutex;
+
+pub(crate) use self::cache::CatalogCache;
+pub(crate) use self::key::{CatalogKey, Source};
+use self::names::Candidate;
+pub use self::resources::Item;
+use self::resources::ResourceIndex;
+use crate::search::Index;
+use crate::tool::{Tool, ToolId};
+
+const MAX_CACHED_LISTINGS: usize = 8;
+
+pub struct Catalog {
+    /// The built-ins, then each server's tools, all in order of name.
+    pub tools: Vec<Arc<Tool>>,
+    pub(crate) warnings: Warnings,
+    pub(crate) key: Arc<CatalogKey>,
+    by_name: HashMap<String, Named>,
+    search_index: OnceLock<Index>,
+    resource_index: OnceLock<ResourceIndex>,
+    listings: Mutex<VecDeque<CachedListing>>,
+}
+
+/// Names that had to change and filters that match nothing, by server.
+type Warnings = HashMap<String, Vec<String>>;
+
+/// The positions of the tools that go by one name.
+enum Named {
+    One(usize),
+    /// `a.b.c` is both the tool `b.c` of `a` and the tool `c` of `a.b`.
+    Several(Vec<usize>),
+}
+
+struct CachedListing {
+    visible: Vec<bool>,
+    is_stateless: bool,
+    json: Json,
+}
+
+impl Catalog {
+    /// Tools that are the same as in the `previous` catalog are shared with it.
+    fn new(builtins: &[Arc<Tool>], key: Arc<CatalogKey>, previous: Option<&Self>) -> Self {
+        let mut warnings = Warnings::new();
+        let offered = filter_tools(&key, &mut warnings);
+        let candidates: Vec<_> = offered
+            .iter()
+            .map(|(source, tool)| Candidate { server: &source.server, prefix: &source.prefix, tool: &tool.name })
+            .collect();
+        let reserved: Vec<_> = builtins.iter().map(|tool| tool.identity.exposed.as_str()).collect();
+        let assigned_names = names::assign(&candidates, &reserved, key.max_name_length);
+
+        let mut tools = builtins.to_vec();
+        for ((source, definition), assigned) in offered.into_iter().zip(assigned_names) {
+            if assigned.is_contested {
+                let warning = format!(
+                    "more than one tool would be called {}, so its own is {}",
+                    assigned.preferred, assigned.name
+                );
+                warnings.entry(source.server.clone()).or_default().push(warning);
+            }
+            let mut identity = ToolIdentity::new(assigned.name, Some(&source.server), &definition.name);
+            // A rule for the built-in `read` must not pass to a server's tool that wanted that name.
+            if !reserved.contains(&assigned.preferred.as_str()) {
+                identity.preferred = assigned.preferred;
+            }
+            let known = previous.and_then(|previous| previous.get(&identity.exposed));
+            tools.push(match known {
+                Some(tool) if Arc::ptr_eq(&tool.definition, definition) && tool.identity == identity => tool.clone(),
+                _ => Arc::new(Tool { identity, definition: definition.clone(), is_from_plugin: source.is_plugin }),
+            });
+        }
+
+        Self {
+            by_name: index_by_name(&tools),
+            tools,
+            warnings,
+            key,
+            search_index: OnceLock::new(),
+            resource_index: OnceLock::new(),
+            listings: Mutex::default(),
+        }
+    }
+
+    /// The tool with this exposed name, `key__name` or `key.name`, unless there are several.
+    pub fn get(&self, name: &str) -> Option<&Arc<Tool>> {
+        match self.by_name.get(name)? {
+            Named::One(position) => Some(&self.tools[*position]),
+            Named::Several(_) => None,
+        }
+    }
+
+    /// Every tool that goes by this name.
+    pub(crate) fn all_named(&self, name: &str) -> impl Iterator<Item = &Arc<Tool>> {
+        let positions = match self.by_name.get(name) {
+            Some(Named::One(position)) => std::slice::from_ref(position),
+            Some(Named::Several(positions)) => positions,
+            None => &[],
+        };
+        positions.iter().map(|position| &self.tools[*position])
+    }
+
+    pub(crate) fn get_by_id(&self, id: &ToolId) -> Option<&Arc<Tool>> {
+        let is_it = |tool: &&Arc<Tool>| id.matches(&tool.identity);
+        self.all_named(&id.dotted()).find(is_it).or_else(|| self.tools.iter().find(is_it))
+    }
+
+    pub fn resource_index(&self) -> &ResourceIndex {
+        self.resource_index.get_or_init(|| ResourceIndex::new(&self.key))
+    }
+
+    /// The definitions of the tools that are `visible`, as a JSON array that is made only once.
+    pub(crate) fn serialised(&self, visible: &[bool], is_stateless: bool) -> Json {
+        let mut listings = self.listings.lock();
+        let cached = listings.iter().find(|listing| listing.is_stateless == is_stateless && listing.visible == visible);
+        if let Some(listing) = cached {
+            return listing.json.clone();
+        }
+
+        let shown = self.tools.iter().zip(visible).filter(|(_, is_visible)| **is_visible);
+        let definitions: Vec<_> = shown.map(|(tool, _)| tool.exposed_definition(is_stateless)).collect();
+        let json = Json::array(&definitions);
+        listings.push_front(CachedListing { visible: visible.into(), is_stateless, json: json.clone() });
+        listings.truncate(MAX_CACHED_LISTINGS);
+        json
+    }
+
+    /// The tools that fit a query, best first. An exact name is the best there is.
+    pub fn search(&self, query: &str) -> impl Iterator<Item = &Arc<Tool>> {
+        let build_index = || run_blocking(|| self.search_index.get_or_init(|| Index::new(&self.tools)));
+        let index = self.search_index.get().unwrap_or_else(build_index);
+
+        let exact = self.get(query.trim());
+        let ranked = index.rank(query).into_iter().map(|position| &self.tools[position]);
+        exact.into_iter().chain(ranked.filter(move |tool| exact.is_none_or(|exact| !Arc::ptr_eq(exact, tool))))
+    }
+}
+
+/// The tools that pass their server's `tool_filter`.
+fn filter_tools<'a>(key: &'a CatalogKey, warnings: &mut Warnings) -> Vec<(&'a Source, &'a Arc<ToolDefinition>)> {
+    let mut offered = Vec::new();
+    for source in &key.sources {
+        let tools = &source.listing.tools;
+        offered.extend(tools.iter().filter(|tool| source.passes_filter(&tool.name)).map(|tool| (source, tool)));
+
+        for selector in source.filter.iter().flatten() {
+            if !tools.is_empty() && !tools.iter().any(|tool| selector.matches_name(&tool.name)) {
+                let warning = format!("`{selector}` in its tool_filter matches none of its tools");
+                warnings.entry(source.server.clone()).or_default().push(warning);
+            }
+        }
+    }
+    offered
+}
+
+fn index_by_name(tools: &[Arc<Tool>]) -> HashMap<String, Named> {
+    let mut by_name = HashMap::with_capacity(2 * tools.len());
+    for (position, tool) in tools.iter().enumerate().filter(|(_, tool)| !tool.is_builtin()) {
+        for name in [&tool.identity.qualified, &tool.identity.dotted] {
+            let add = |named: &mut Named| match named {
+                Named::One(other) => *named = Named::Several(vec![*other, position]),
+                Named::Several(others) => others.push(position),
+            };
+            by_name.entry(name.clone()).and_modify(add).or_insert(Named::One(position));
+        }
+    }
+    // Exposed names are unique, and win over another tool's other spellings.
+    for (position, tool) in tools.iter().enumerate() {
+        by_name.insert(tool.identity.exposed.clone(), Named::One(position));
+    }
+    by_name
+}

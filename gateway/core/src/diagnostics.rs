@@ -1,0 +1,126 @@
+//! What is wrong with a session's servers and rules.
+
+use std::collections::HashMap;
+
+use clotho_gateway_base::error::Describe;
+use clotho_shared::Selector;
+use clotho_shared::blocking::run_blocking;
+use clotho_shared::config::ServerEntry;
+use clotho_shared::text::did_you_mean;
+use clotho_shared::wire::ServerStatus;
+
+use crate::policy::Grant;
+use crate::session::{Session, SessionServer};
+use crate::tool::meta_tools;
+
+pub fn statuses(session: &Session) -> Vec<ServerStatus> {
+    let catalog = session.catalog();
+    let mut tool_counts: HashMap<&str, usize> = HashMap::new();
+    for server in catalog.tools.iter().filter_map(|tool| tool.identity.server.as_deref()) {
+        *tool_counts.entry(server).or_default() += 1;
+    }
+
+    let status_of = |server: &SessionServer| {
+        let tools = tool_counts.get(server.name.as_str()).copied().unwrap_or_default();
+        let warnings = catalog.warnings.get(&server.name).cloned().unwrap_or_default();
+        status(server, tools, warnings)
+    };
+    session.servers().iter().map(status_of).collect()
+}
+
+/// `tools` and `warnings` are the catalog's part of the answer.
+fn status(server: &SessionServer, tools: usize, warnings: Vec<String>) -> ServerStatus {
+    let has_target = |entry: &&ServerEntry| entry.command.is_some() || entry.url.is_some() || entry.plugin.is_some();
+    let mut status = ServerStatus {
+        name: server.name.clone(),
+        state: server.state(),
+        transport: server.entry.as_ref().filter(has_target).map(ServerEntry::first_transport),
+        tools: 0,
+        error: server.entry_error().map(Into::into),
+        pid: None,
+        prefix: server.prefix().into(),
+        protocol: None,
+        source: server.source.display().to_string(),
+        login: None,
+        variables: Default::default(),
+        warnings,
+    };
+    let Some(running) = server.running() else { return status };
+
+    let now = running.status();
+    status.state = now.state;
+    status.error = now.error.map(|error| error.to_string());
+    status.pid = now.pid;
+    status.protocol = now.protocol;
+    status.transport = Some(now.transport);
+    status.tools = if now.state.works() { tools } else { 0 };
+    status.login = running.current_login().and_then(|login| login.status());
+    status.variables =
+        running.variable_sources().into_iter().map(|(name, place)| (name, place.map(Into::into))).collect();
+    status.warnings.extend(now.warning.iter().chain(&now.listing.warnings).cloned());
+    status
+}
+
+/// Each granted server whose tools cannot be used, with the reason, worded for the session's client.
+pub fn unavailable_servers(session: &Session, grant: &Grant) -> Vec<String> {
+    let servers = session.servers();
+    let problems = servers.iter().filter(|server| server.may_be_granted(grant)).filter_map(SessionServer::problem);
+    problems.map(|problem| problem.describe(session.client.command_style)).collect()
+}
+
+/// What makes the rules in force other than the user thinks: broken files, and rules with a typo.
+pub fn config_errors(session: &Session) -> Vec<String> {
+    let config = session.config.load_full();
+    let options = &session.client.options;
+    let in_flags = options.deny.iter().chain(&options.allow).filter_map(|selector| typo_in(session, selector, true));
+    let in_overrides =
+        config.policy.home.tool_overrides.keys().filter_map(|selector| typo_in(session, selector, false));
+
+    let typos = in_flags.chain(in_overrides).map(|typo| format!("the rule for {typo}"));
+    config.errors.iter().cloned().chain(typos).collect()
+}
+
+/// Every reason why a caller may lack a tool that it expects.
+pub fn problems(session: &Session, grant: &Grant) -> Vec<String> {
+    [config_errors(session), unavailable_servers(session, grant)].concat()
+}
+
+/// Problems that belong to no one server.
+pub fn warnings(session: &Session) -> Vec<String> {
+    let config = session.config.load_full();
+    let mut warnings = config_errors(session);
+    for (name, toolset) in &config.toolsets {
+        for selector in toolset.tools.iter().flatten().chain(&toolset.disallowed_tools) {
+            if let Some(typo) = typo_in(session, selector, false) {
+                warnings.push(format!("in the toolset {name}, {typo}"));
+            }
+        }
+    }
+    warnings.extend(config.warnings.iter().cloned());
+    warnings.extend(session.gateway.endpoint_error.lock().clone());
+    warnings
+}
+
+/// ` (did you mean …?)`, with the tools and servers that a selector is near.
+pub fn hint_for(session: &Session, selector: &Selector) -> String {
+    let catalog = session.catalog();
+    let servers = session.servers();
+    let tool_names = catalog.tools.iter().map(|tool| tool.identity.exposed.as_str());
+    let server_names = servers.iter().map(|server| server.name.as_str());
+    run_blocking(|| did_you_mean(selector.as_str(), tool_names.chain(server_names)))
+}
+
+/// Says that a selector matches nothing. One in the config may well be meant for another
+/// project's servers, so it counts only if a name is near.
+fn typo_in(session: &Session, selector: &Selector, is_for_this_session: bool) -> Option<String> {
+    let servers = session.servers();
+    let mut unlisted = servers.iter().filter(|server| !server.state().works());
+    let may_match = meta_tools::ALL.iter().any(|name| selector.matches_name(name))
+        || session.catalog().tools.iter().any(|tool| selector.matches(&tool.identity))
+        || unlisted.any(|server| selector.may_match_server(&server.name, server.prefix()));
+    if may_match {
+        return None;
+    }
+    let hint = hint_for(session, selector);
+    (is_for_this_session || !hint.is_empty()).then(|| format!("`{selector}` matches no tool{hint}"))
+}

@@ -1,0 +1,74 @@
+//! Sending a permitted request. No other code sends a caller's request to a server.
+
+use std::sync::Arc;
+
+use clotho_gateway_upstream::{Passthrough, Reply, Request, Server, Watch};
+use clotho_shared::config::Pin;
+use clotho_shared::json::{Json, Object};
+use clotho_shared::wire::ServerState;
+
+use super::request::ItemMethod;
+use super::resolve::{Destination, holds_tool};
+use super::{Access, CallError};
+use crate::local::Output;
+use crate::tool::Tool;
+
+pub(super) async fn deliver(
+    access: Access<'_>,
+    destination: Destination<'_>,
+    arguments: &Json,
+    passthrough: Passthrough,
+) -> Result<Reply, CallError> {
+    match destination {
+        Destination::ServerTool { tool, server } => call_tool(access, &tool, &server, arguments, passthrough).await,
+        Destination::LocalTool { tool, implementation, workspace } => {
+            let output = match &access.session.sandbox {
+                Some(sandbox) => Box::pin(sandbox.call(&tool.identity.own, arguments, &workspace)).await,
+                None => implementation.call(arguments, &workspace).await,
+            };
+            Ok(output.unwrap_or_else(|error| Output::failure(format!("{error:#}"))).into())
+        }
+        Destination::MetaTool { work, .. } => work.into_inner().await,
+        Destination::Item { server, method: ItemMethod::Subscribe(subscription), name, .. } => {
+            _ = subscription.set(Box::pin(Watch::start(server, name)).await);
+            Ok(Reply::of(Json::EMPTY_OBJECT))
+        }
+        Destination::Item { server, method, .. } => {
+            let params = arguments.object().unwrap_or_default();
+            let request =
+                Request { caller: Some(access.caller), ..Request::passthrough(method.name(), params, passthrough) };
+            Box::pin(server.request(request)).await.map_err(|error| CallError::from_server(server, error))
+        }
+    }
+}
+
+async fn call_tool(
+    access: Access<'_>,
+    tool: &Tool,
+    server: &Arc<Server>,
+    arguments: &Json,
+    mut passthrough: Passthrough,
+) -> Result<Reply, CallError> {
+    if server.state() != ServerState::Ready {
+        access.caller.waiting_for(server.name());
+    }
+    // A server that has only now started may have changed the tool since it was listed from the cache.
+    if server.spec.entry.pin == Pin::Hold {
+        Box::pin(server.reach()).await.map_err(|error| CallError::from_server(server, error))?;
+        if holds_tool(server, |held| held == tool.identity.own) {
+            return Err(CallError::Held { tool: tool.identity.exposed.clone(), server: server.name().into() });
+        }
+    }
+    if tool.is_from_plugin {
+        passthrough.meta.set("clotho/cwd", Json::of(&access.session.client.folder.to_string_lossy()));
+    }
+
+    let params =
+        Object::default().with("name", tool.definition.quoted_name.clone()).with("arguments", arguments.clone());
+    let request = Request {
+        mirrors: &tool.definition.mirrors,
+        caller: Some(access.caller),
+        ..Request::passthrough("tools/call", params, passthrough)
+    };
+    server.request(request).await.map_err(|error| CallError::from_server(server, error))
+}

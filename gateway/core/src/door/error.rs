@@ -1,0 +1,157 @@
+//! Why a request has no result.
+
+use std::path::PathBuf;
+
+use clotho_gateway_base::error::{Delivery, Describe, Remedy, display_with_remedy};
+use clotho_gateway_upstream::{Server, UpstreamError};
+use clotho_shared::text::quoted;
+use clotho_shared::wire::CallOutcome;
+
+use crate::policy::DenyRule;
+use crate::session::ServerProblem;
+
+#[derive(Debug)]
+pub enum CallError {
+    NoSuchTool {
+        name: String,
+        hint: String,
+    },
+    /// Several tools go by the name. `candidates` are their exposed names.
+    Ambiguous {
+        name: String,
+        candidates: Vec<String>,
+    },
+    /// There may be such a tool, prompt or resource, but its server cannot be used.
+    Unavailable {
+        tool: Option<String>,
+        problem: Box<ServerProblem>,
+    },
+    /// The tool is new or has changed, and waits for approval.
+    Held {
+        tool: String,
+        server: String,
+    },
+    /// `subject` is the tool's name or, for a prompt or a resource, its server's.
+    Denied {
+        subject: String,
+        denial: Denial,
+    },
+    Server {
+        server: String,
+        error: UpstreamError,
+    },
+}
+
+#[derive(Debug)]
+pub enum Denial {
+    Rule(DenyRule),
+    NotGranted,
+    UserRefused,
+    NoTerminal,
+    ClientCannotAsk,
+    UnreadableArguments(String),
+    NoFolder,
+    OutsideFolder(PathBuf),
+}
+
+impl CallError {
+    pub(super) fn denied(subject: &str, denial: Denial) -> Self {
+        Self::Denied { subject: subject.into(), denial }
+    }
+
+    pub(super) fn from_server(server: &Server, error: UpstreamError) -> Self {
+        Self::Server { server: server.name().into(), error }
+    }
+
+    /// Whether the request may have had its effect all the same.
+    pub fn may_have_run(&self) -> bool {
+        matches!(self, Self::Server { error, .. } if error.delivery() == Delivery::Unknown)
+    }
+
+    pub(super) fn outcome(&self) -> CallOutcome {
+        match self {
+            Self::Denied { .. } => CallOutcome::Denied,
+            Self::Server { error: UpstreamError::TimedOut(_), .. } => CallOutcome::TimedOut,
+            Self::Server { error, .. } => match error.delivery() {
+                Delivery::Answered => CallOutcome::Error,
+                Delivery::Unknown => CallOutcome::Unknown,
+                Delivery::NotSent => CallOutcome::Unavailable,
+            },
+            Self::NoSuchTool { .. } | Self::Ambiguous { .. } | Self::Unavailable { .. } | Self::Held { .. } => {
+                CallOutcome::Unavailable
+            }
+        }
+    }
+}
+
+impl Describe for CallError {
+    fn cause(&self) -> String {
+        match self {
+            Self::NoSuchTool { name, hint } => format!("there is no tool `{name}`{hint}"),
+            Self::Ambiguous { name, candidates } => {
+                format!("more than one tool goes by `{name}`; write {}", candidates.join(" or "))
+            }
+            Self::Unavailable { tool: Some(tool), problem } => format!("cannot call {tool}: {}", problem.cause()),
+            Self::Unavailable { tool: None, problem } => problem.cause(),
+            Self::Held { tool, .. } => format!("cannot call {tool}: it is new or has changed, and is held"),
+            Self::Denied { subject, denial } => describe_denial(subject, denial),
+            Self::Server { server, error } => describe_server_error(&quoted(server), error),
+        }
+    }
+
+    fn remedy(&self) -> Option<Remedy> {
+        match self {
+            Self::NoSuchTool { .. } | Self::Ambiguous { .. } => None,
+            Self::Unavailable { problem, .. } => problem.remedy(),
+            Self::Held { server, .. } => Some(Remedy::ApproveTools { server: server.clone() }),
+            Self::Denied { subject, denial } => match denial {
+                Denial::NoTerminal | Denial::Rule(DenyRule::ReadOnlyMode) => {
+                    Some(Remedy::PassAllow { selector: subject.clone() })
+                }
+                Denial::ClientCannotAsk => Some(Remedy::SetPermission { selector: subject.clone() }),
+                _ => None,
+            },
+            Self::Server { server, error } => {
+                let is_down = error.delivery() == Delivery::NotSent && !matches!(error, UpstreamError::Auth(_));
+                error.remedy().or_else(|| is_down.then(|| Remedy::ReadLog { server: server.clone() }))
+            }
+        }
+    }
+}
+
+display_with_remedy!(CallError);
+
+impl std::error::Error for CallError {}
+
+fn describe_denial(subject: &str, denial: &Denial) -> String {
+    let reason = match denial {
+        Denial::NoTerminal => return format!("{subject} needs permission, and there is no terminal to ask on"),
+        Denial::ClientCannotAsk => return format!("{subject} needs permission, and this client has no user to ask"),
+        Denial::Rule(DenyRule::Flag { selector }) => format!("--deny {selector} refuses it"),
+        Denial::Rule(DenyRule::Override { selector }) => {
+            format!("the override `{selector}` in the config's permissions refuses it")
+        }
+        Denial::Rule(DenyRule::ReadOnlyMode) => "the permission mode is readonly".into(),
+        Denial::NotGranted => "the toolset does not name the whole server".into(),
+        Denial::UserRefused => "the user said no".into(),
+        Denial::UnreadableArguments(error) => format!("its arguments cannot be read: {error}"),
+        Denial::NoFolder => "a client over HTTP has no folder to use it in".into(),
+        Denial::OutsideFolder(folder) => format!("the path is outside this client's folder, {}", folder.display()),
+    };
+    format!("{subject} was not run: {reason}")
+}
+
+fn describe_server_error(server: &str, error: &UpstreamError) -> String {
+    let cause = error.cause();
+    match (error, error.delivery()) {
+        (UpstreamError::Lost(_), _) => {
+            format!("outcome unknown: {server} was lost during the call, which was not repeated ({cause})")
+        }
+        (UpstreamError::TimedOut(_), _) => {
+            format!("{server} gave {cause}, so the call was cancelled; its `call_timeout` sets that limit")
+        }
+        (_, Delivery::Unknown) => format!("outcome unknown: {server}: {cause}; the call was not repeated"),
+        (UpstreamError::Auth(_), _) | (_, Delivery::Answered) => format!("{server}: {cause}"),
+        (_, Delivery::NotSent) => format!("{server} is unavailable: {cause}"),
+    }
+}

@@ -1,0 +1,48 @@
+//! Who a session is for.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clotho_gateway_base::caller::CallerId;
+use clotho_gateway_base::error::CommandStyle;
+use clotho_shared::config::Config;
+use clotho_shared::variables::Environment;
+use clotho_shared::wire::SessionOptions;
+
+use super::GatewayState;
+
+#[derive(Clone)]
+pub struct Client {
+    pub id: CallerId,
+    pub folder: PathBuf,
+    pub env: Arc<Environment>,
+    pub options: SessionOptions,
+    /// Servers that the client itself brings, as editors do.
+    pub own_config: Config,
+    pub max_name_length: usize,
+    /// How commands are written in the errors that it gets.
+    pub command_style: CommandStyle,
+    /// A client over HTTP has no folder of its own, so no project either.
+    pub is_remote: bool,
+}
+
+impl Client {
+    pub fn new(folder: PathBuf, env: Environment, options: SessionOptions) -> Self {
+        Self {
+            id: CallerId::unique(),
+            folder,
+            env: Arc::new(env),
+            options,
+            own_config: Config::default(),
+            max_name_length: 64,
+            command_style: CommandStyle::Repl,
+            is_remote: false,
+        }
+    }
+
+    pub fn remote(gateway: &GatewayState, options: SessionOptions) -> Self {
+        let folder = clotho_shared::files::user_folder().unwrap_or_else(|| "/".into());
+        let local = Self::new(folder, Environment::default(), options);
+        Self { env: gateway.upstream().env.clone(), is_remote: true, ..local }
+    }
+}

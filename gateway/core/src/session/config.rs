@@ -1,0 +1,191 @@
+//! A session's servers and rules: those of the home, the project and the client, laid over each other.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use clotho_gateway_base::redact::Redactor;
+use clotho_shared::config::{Config, Permissions, ProjectFile, Reach, ServerConfig, TOOLFLOW_FILE, Toolset, Trust};
+use clotho_shared::files::{Stamp, stamp};
+use parking_lot::Mutex;
+
+use super::Session;
+use super::server::{Origin, SessionServer};
+use super::visibility::LastListing;
+use crate::policy::Policy;
+
+/// The files that only one session reads, each with the last config that loaded from it.
+pub(super) type Files = HashMap<PathBuf, (Stamp, Config)>;
+
+#[derive(Default)]
+pub(crate) struct SessionConfig {
+    /// In order of name.
+    pub(crate) servers: Arc<[SessionServer]>,
+    pub(crate) policy: Policy,
+    pub(crate) toolsets: BTreeMap<String, Toolset>,
+    /// Files that do not load.
+    pub(crate) errors: Vec<String>,
+    pub(crate) warnings: Vec<String>,
+    pub(super) private_addresses: Option<Reach>,
+    pub(super) last_listing: Mutex<Option<LastListing>>,
+    pub(super) literal_secrets: OnceLock<Redactor>,
+}
+
+impl SessionConfig {
+    pub(crate) fn server(&self, name: &str) -> Option<&SessionServer> {
+        let position = self.servers.binary_search_by(|server| server.name.as_str().cmp(name)).ok()?;
+        Some(&self.servers[position])
+    }
+}
+
+/// The configs besides the home's.
+struct Layers {
+    projects: Vec<(Config, ProjectFile)>,
+    /// From `TOOLFLOW_CONFIG`.
+    plugins: Option<Config>,
+    /// From `--mcp-config`.
+    named: Option<Config>,
+}
+
+/// The entry that a name stands for.
+struct Chosen<'a> {
+    server: &'a ServerConfig,
+    origin: &'a Origin<'a>,
+    is_trusted: bool,
+}
+
+impl Session {
+    pub(super) fn has_stale_files(&self, mut stamp_of: impl FnMut(&Path) -> Stamp) -> bool {
+        // If they are locked, they are being read again already.
+        let Some(files) = self.files.try_lock() else { return false };
+        files.iter().any(|(path, (stamp, _))| stamp_of(path) != *stamp)
+    }
+
+    /// Picks the session's servers and rules again. This blocks.
+    pub(super) fn reload(&self) {
+        let mut files = self.files.lock();
+        let own = self.gateway.own.load();
+        let home = &own.config;
+        let mut config =
+            SessionConfig { errors: own.problems.clone(), warnings: home.warnings.clone(), ..SessionConfig::default() };
+        let layers = self.read_layers(&mut files, &mut config);
+        config.servers = self.choose_servers(home, &layers, &mut config.warnings).into();
+
+        let projects: Vec<_> = layers.projects.iter().map(|(project, _)| &project.settings).collect();
+        let named = layers.named.as_ref().map(|named| &named.settings);
+        let users: Vec<_> = [&home.settings].into_iter().chain(named).collect();
+
+        let foreign = projects.iter().copied().chain(named).map(|settings| &settings.permissions);
+        let foreign = foreign.filter(|permissions| **permissions != Permissions::default()).cloned().collect();
+        config.policy = Policy { home: home.settings.permissions.clone(), foreign };
+
+        // A project can only refuse, and a refusal anywhere wins.
+        let of_projects = projects.iter().filter_map(|settings| settings.network.private);
+        let of_users = users.iter().filter_map(|settings| settings.network.private);
+        config.private_addresses = of_users.chain(of_projects.filter(|reach| *reach == Reach::Deny)).max();
+
+        config.toolsets = users.iter().flat_map(|settings| settings.toolsets.clone()).collect();
+        self.config.store(Arc::new(config));
+    }
+
+    fn read_layers(&self, files: &mut Files, config: &mut SessionConfig) -> Layers {
+        let client = &self.client;
+        let mut read = |path: &Path| self.read_file(path, files, config);
+        let named = client.options.mcp_config.as_ref().map(|path| read(&client.folder.join(path)));
+
+        let plugin_file = client.env.get("TOOLFLOW_CONFIG").filter(|path| !path.is_empty());
+        let plugin_file = plugin_file.map(|path| client.folder.join(path));
+        let plugins = plugin_file.as_deref().map(&mut read);
+
+        let home = self.gateway.home.as_ref().filter(|_| !client.is_remote);
+        let mut project_files = home.map(|home| ProjectFile::around(&client.folder, home)).unwrap_or_default();
+        project_files.retain(|file| plugins.is_none() || !file.path.ends_with(TOOLFLOW_FILE));
+        let projects = project_files.into_iter().map(|file| (read(&file.path), file)).collect();
+
+        if let Some(path) = plugin_file.filter(|path| !path.exists()) {
+            config.errors.push(format!("TOOLFLOW_CONFIG names {}, which does not exist", path.display()));
+        }
+        Layers { projects, plugins, named }
+    }
+
+    /// The file's config, or the last one that loaded from it.
+    fn read_file(&self, path: &Path, files: &mut Files, config: &mut SessionConfig) -> Config {
+        let backup = &self.gateway.permission_backup;
+        // A sandboxed tool can write these files, and must not start a server or lift a rule that way.
+        let is_frozen = self.sandbox.is_some() && files.contains_key(path);
+
+        let (last_stamp, last_good) = files.entry(path.into()).or_insert_with(|| (None, backup.fallback(path)));
+        *last_stamp = stamp(path);
+        if !is_frozen {
+            match backup.load(path) {
+                Ok(loaded) => *last_good = loaded,
+                Err(error) => config.errors.push(error.0),
+            }
+        }
+        config.warnings.extend(last_good.warnings.iter().cloned());
+        last_good.clone()
+    }
+
+    /// The home's servers, then the project's, then the client's own. A later one replaces an earlier one
+    /// of its name before that has been started.
+    fn choose_servers(&self, home: &Config, layers: &Layers, warnings: &mut Vec<String>) -> Vec<SessionServer> {
+        let client = &self.client;
+        if client.options.no_mcp {
+            return Vec::new();
+        }
+        let is_skipped = |config: &Config| client.options.skipped_files.iter().any(|name| config.path.ends_with(name));
+        let projects: Vec<_> = layers
+            .projects
+            .iter()
+            .filter(|(config, _)| layers.named.is_none() && !is_skipped(config) && !config.servers.is_empty())
+            .map(|(config, file)| (config, Origin::foreign(config, Some(&file.project), home)))
+            .collect();
+        let given = layers.plugins.iter().chain(&layers.named).chain([&client.own_config]);
+        let given: Vec<_> = given.map(|config| (config, Origin::foreign(config, None, home))).collect();
+        let trust = if projects.is_empty() { Trust::default() } else { self.read_trust(warnings) };
+        let home_origin = Origin::home(home);
+
+        let mut chosen = BTreeMap::new();
+        if layers.named.is_none() {
+            for server in &home.servers {
+                chosen.insert(&server.name, Chosen { server, origin: &home_origin, is_trusted: true });
+            }
+        }
+        for (config, origin) in &projects {
+            for server in &config.servers {
+                let name = &server.name;
+                let is_trusted = server.entry.as_ref().is_ok_and(|entry| trust.covers(&config.path, name, entry));
+                if is_trusted || !chosen.contains_key(name) {
+                    chosen.insert(name, Chosen { server, origin, is_trusted });
+                } else {
+                    let path = config.path.display();
+                    warnings.push(format!("{path} has its own `{name}`, which is unused until you run `clotho trust`"));
+                }
+            }
+        }
+        for (config, origin) in &given {
+            for server in &config.servers {
+                chosen.insert(&server.name, Chosen { server, origin, is_trusted: true });
+            }
+        }
+
+        let start = |Chosen { server, origin, is_trusted }| {
+            // A broken entry starts nothing, and its own error says more.
+            if is_trusted || server.entry.is_err() {
+                SessionServer::start(&self.gateway.pool, server, origin, Some(client))
+            } else {
+                Some(SessionServer::untrusted(server, origin))
+            }
+        };
+        chosen.into_values().filter_map(start).collect()
+    }
+
+    /// A file that cannot be read trusts nothing.
+    fn read_trust(&self, warnings: &mut Vec<String>) -> Trust {
+        let Some(home) = &self.gateway.home else { return Trust::default() };
+        Trust::read(home).unwrap_or_else(|error| {
+            warnings.push(format!("{error:#}"));
+            Trust::default()
+        })
+    }
+}

@@ -1,0 +1,181 @@
+//! What all sessions share: the pool, the gateway's own config, the built-ins and the call log.
+
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
+
+use anyhow::Result;
+use arc_swap::ArcSwap;
+use clotho_gateway_upstream::auth::Vault;
+use clotho_gateway_upstream::{Announcement, Event, Pool, StoredVariables, UpstreamContext, UpstreamOptions};
+use clotho_shared::Home;
+use clotho_shared::access::AccessTokens;
+use clotho_shared::config::Config;
+use clotho_shared::variables::Environment;
+use parking_lot::Mutex;
+
+use super::Session;
+use super::permission_backup::PermissionBackup;
+use super::reload::ReloadState;
+use super::server::{Origin, SessionServer, credential_variables};
+use crate::builtin;
+use crate::call_log::CallLog;
+use crate::catalog::CatalogCache;
+use crate::local::{LocalTool, LocalTools};
+
+#[derive(Default)]
+pub struct GatewayOptions {
+    /// Where logins, caches and logs go. Its config replaces the one given, and is watched.
+    pub home: Option<Home>,
+    pub executable: Option<Arc<Path>>,
+    /// Start the config's servers only when a session asks for them.
+    pub on_demand: bool,
+    pub upstream: UpstreamOptions,
+    /// In place of this process's own.
+    pub env: Option<Environment>,
+    /// The HTTP endpoint's tokens, where there is no home to keep them.
+    pub access: AccessTokens,
+    /// Beside the built-ins.
+    pub tools: Vec<Box<dyn LocalTool>>,
+}
+
+pub struct GatewayState {
+    pub pool: Pool,
+    pub home: Option<Home>,
+    pub calls: Arc<CallLog>,
+    pub own: ArcSwap<OwnConfig>,
+    pub(crate) local_tools: LocalTools,
+    /// What is wrong with an endpoint, such as a port that is taken.
+    pub(crate) endpoint_error: Mutex<Option<String>>,
+    pub(super) catalogs: CatalogCache,
+    pub(super) reload_state: Arc<tokio::sync::Mutex<ReloadState>>,
+    pub(super) permission_backup: PermissionBackup,
+    sessions: Mutex<Vec<Weak<Session>>>,
+    /// The shared servers, which run whether a session uses them or not.
+    always_on: Option<Mutex<Vec<SessionServer>>>,
+    busy: AtomicUsize,
+}
+
+#[derive(Clone, Default)]
+pub struct OwnConfig {
+    /// The last one that loaded.
+    pub config: Config,
+    /// What is wrong with the home's files now.
+    pub problems: Vec<String>,
+    pub access: AccessTokens,
+}
+
+/// Counts a call or a turn as in flight until it is dropped.
+pub struct Busy<'a>(&'a AtomicUsize);
+
+impl Drop for Busy<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+impl GatewayState {
+    pub async fn start(config: Config, options: GatewayOptions) -> Result<Arc<Self>> {
+        let vault = options.home.clone().map(|home| Arc::new(Vault::new(home)));
+        let env = options.env.unwrap_or_else(Environment::current);
+        let local_tools = LocalTools::new(builtin::all().into_iter().chain(options.tools))?;
+        let gateway = Arc::new(Self {
+            calls: CallLog::new(options.home.as_ref().map(Home::calls)),
+            pool: Pool::new(UpstreamContext::new(options.executable, vault, env, options.upstream)),
+            permission_backup: PermissionBackup::new(options.home.as_ref()),
+            catalogs: CatalogCache::new(local_tools.tools(), options.home.is_none()),
+            local_tools,
+            home: options.home,
+            own: ArcSwap::default(),
+            reload_state: Arc::default(),
+            sessions: Mutex::default(),
+            always_on: (!options.on_demand).then(Mutex::default),
+            busy: AtomicUsize::new(0),
+            endpoint_error: Mutex::default(),
+        });
+
+        if gateway.home.is_some() {
+            gateway.watch_files().await;
+        } else {
+            let own = OwnConfig { config, access: options.access, problems: Vec::new() };
+            gateway.apply(own, StoredVariables::default());
+        }
+        Ok(gateway)
+    }
+
+    pub fn upstream(&self) -> &Arc<UpstreamContext> {
+        &self.pool.context
+    }
+
+    pub fn busy(&self) -> Busy<'_> {
+        self.busy.fetch_add(1, Ordering::Relaxed);
+        Busy(&self.busy)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.busy.load(Ordering::Relaxed) == 0
+    }
+
+    pub fn set_endpoint_error(&self, error: Option<String>) {
+        let previous = std::mem::replace(&mut *self.endpoint_error.lock(), error.clone());
+        if previous != error
+            && let Some(error) = error
+        {
+            tracing::warn!("{error}");
+        }
+    }
+
+    pub fn sessions(&self) -> Vec<Arc<Session>> {
+        let mut sessions = self.sessions.lock();
+        sessions.retain(|session| session.strong_count() > 0);
+        sessions.iter().filter_map(Weak::upgrade).collect()
+    }
+
+    pub async fn close(&self) {
+        self.pool.close().await;
+        self.calls.flush();
+    }
+
+    pub(super) fn register(&self, session: &Arc<Session>) {
+        self.sessions.lock().push(Arc::downgrade(session));
+    }
+
+    /// Makes a config the gateway's own. The pool keeps each server whose entry has not changed. This blocks.
+    pub(super) fn apply(&self, own: OwnConfig, mut stored: StoredVariables) {
+        self.report_new_problems(&own);
+        stored.withheld.extend(credential_variables(&own.config));
+        self.upstream().stored.store(Arc::new(stored));
+        self.calls.keep_payloads(own.config.settings.call_log.payloads);
+
+        if let Some(always_on) = &self.always_on {
+            let origin = Origin::home(&own.config);
+            let start = |server| SessionServer::start(&self.pool, server, &origin, None);
+            let started = own.config.servers.iter().filter_map(start).collect();
+            *always_on.lock() = started;
+        }
+        self.own.store(Arc::new(own));
+        for session in self.sessions() {
+            session.reload();
+        }
+        self.upstream().outdate_catalogs();
+    }
+
+    fn report_new_problems(&self, own: &OwnConfig) {
+        let before = self.own.load();
+        for problem in own.problems.iter().filter(|problem| !before.problems.contains(problem)) {
+            tracing::warn!("{problem}");
+            let event = Event::ConfigProblem(problem.clone());
+            _ = self.upstream().events.send(Announcement { server: None, event });
+        }
+        for warning in own.config.warnings.iter().filter(|warning| !before.config.warnings.contains(warning)) {
+            tracing::warn!("{warning}");
+        }
+        for server in &own.config.servers {
+            if let Err(error) = &server.entry
+                && before.config.server(&server.name) != Some(server)
+            {
+                tracing::warn!(server = server.name, "{error}");
+            }
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! One tool, as data. It does not hold its server, so sessions with different processes can share it.
+
+use std::sync::Arc;
+
+use clotho_gateway_upstream::ToolDefinition;
+use clotho_shared::ToolIdentity;
+use clotho_shared::json::Json;
+use clotho_shared::wire::ToolInfo;
+
+/// Tools that only lead to other tools. Rules can name them, though they are in no catalog.
+pub mod meta_tools {
+    pub const PIPELINE: &str = "toolflow";
+    pub const PIPELINE_REGISTRY: &str = "toolflow_registry";
+    pub const SEARCH: &str = "search_tools";
+    pub const CALL: &str = "call_tool";
+    pub const CALL_READ_ONLY: &str = "call_read_tool";
+
+    pub(crate) const ALL: [&str; 5] = [PIPELINE, PIPELINE_REGISTRY, SEARCH, CALL, CALL_READ_ONLY];
+}
+
+/// Which tool is meant. A name can be ambiguous or pass to another tool, and this cannot.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct ToolId {
+    /// The server's key in the config, or `None` for a built-in.
+    pub server: Option<String>,
+    /// The server's own name for the tool.
+    pub name: String,
+}
+
+impl ToolId {
+    pub fn of(identity: &ToolIdentity) -> Self {
+        Self { server: identity.server.clone(), name: identity.own.clone() }
+    }
+
+    pub(crate) fn matches(&self, identity: &ToolIdentity) -> bool {
+        self.server == identity.server && self.name == identity.own
+    }
+
+    /// `server.name`, for messages.
+    pub fn dotted(&self) -> String {
+        match &self.server {
+            Some(server) => format!("{server}.{}", self.name),
+            None => self.name.clone(),
+        }
+    }
+}
+
+pub struct Tool {
+    pub identity: ToolIdentity,
+    pub definition: Arc<ToolDefinition>,
+    pub is_from_plugin: bool,
+}
+
+impl Tool {
+    pub(crate) fn builtin(definition: Arc<ToolDefinition>) -> Self {
+        let identity = ToolIdentity::new(definition.name.clone(), None, &definition.name);
+        Self { identity, definition, is_from_plugin: false }
+    }
+
+    pub fn id(&self) -> ToolId {
+        ToolId::of(&self.identity)
+    }
+
+    pub fn is_builtin(&self) -> bool {
+        self.identity.server.is_none()
+    }
+
+    /// Whether its server says that it only reads.
+    pub(crate) fn is_read_only(&self) -> bool {
+        let annotations = self.definition.json.get("annotations");
+        annotations.and_then(|annotations| annotations.get("readOnlyHint")) == Some(Json::literal("true"))
+    }
+
+    pub(crate) fn exposed_definition(&self, is_stateless: bool) -> Json {
+        let own = self.definition.json.object().unwrap_or_default();
+        let mut definition = own.with("name", Json::of(&self.identity.exposed));
+
+        // Clients of the legacy protocol refuse a whole list over one output that is not an object.
+        if !is_stateless && let Some(schema) = definition.get("outputSchema") {
+            let output_type = schema.object().and_then(|schema| schema.text("type"));
+            if output_type.as_deref() != Some("object") {
+                definition.take("outputSchema");
+            }
+        }
+        definition.to_json()
+    }
+
+    pub fn info(&self) -> ToolInfo {
+        ToolInfo {
+            name: self.identity.exposed.clone(),
+            server: self.identity.server.clone(),
+            tool: self.identity.own.clone(),
+            description: self.definition.description.clone(),
+            input_schema: self.definition.input_schema.to_value_lossy(),
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Running the calls that a model makes, and turning their results into what it is sent.
+
+use anyhow::Result;
+use clotho_gateway_core::door::{self, Request};
+use clotho_gateway_core::{Access, CallError, meta_tools};
+use clotho_gateway_upstream::Reply;
+use clotho_shared::json::Json;
+use futures::StreamExt;
+
+use super::content::{Page, blank_secrets, parts_of_result};
+use super::toolbox::{Action, Resolved, Toolbox};
+use super::{Chat, Entry, Part, ToolUse, Turn, Update, text_of};
+use crate::pipeline::Pipeline;
+
+const MAX_PARALLEL_CALLS: usize = 8;
+const MAX_RESULT_BYTES: usize = 50_000;
+/// Later calls may depend on what these do, so each runs alone and in its place.
+const RUNS_ALONE: [&str; 4] = ["bash", "edit", "write", meta_tools::PIPELINE];
+const REDACTED: &str = "[Each [secret] above stands for a credential. Edit around it, and never write it into a file.]";
+
+impl Turn<'_> {
+    pub(super) async fn run_calls(&self, chat: &mut Chat, toolbox: &Toolbox<'_>, calls: &[ToolUse]) -> Result<()> {
+        let runs_alone = |call: &ToolUse| RUNS_ALONE.contains(&call.name.as_str());
+        let batches: Vec<_> = calls.chunk_by(|a, b| !runs_alone(a) && !runs_alone(b)).collect();
+        for batch in batches {
+            let running: Vec<_> = batch.iter().map(|call| self.run_call(call, toolbox)).collect();
+            let mut results = futures::stream::iter(running).buffer_unordered(MAX_PARALLEL_CALLS);
+            while let Some(result) = results.next().await {
+                chat.push(result).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn run_call(&self, call: &ToolUse, toolbox: &Toolbox<'_>) -> Entry {
+        let id = call.id.as_str();
+        let written = Json::of(&call.arguments);
+        let Resolved { mut action, is_meta_tool } = toolbox.resolve(call);
+        self.observer.show(match &action {
+            Action::Call(tool, arguments) => Update::CallBegan { id, tool: &tool.identity.exposed, arguments },
+            Action::Answer(_) | Action::Pipeline => Update::CallBegan { id, tool: &call.name, arguments: &written },
+        });
+        let page = match &mut action {
+            Action::Call(tool, arguments) if tool.identity.qualified == "read" => Some(Page::bound(arguments)),
+            _ => None,
+        };
+
+        let caller = self.observer.caller(Some(call));
+        let access = Access { session: self.session, grant: self.grant, caller: &*caller };
+        let work = Box::pin(self.perform(access, &action, &written));
+        let outcome = if is_meta_tool {
+            door::send(access, Request::meta_tool(&call.name, written.clone(), work)).await
+        } else {
+            work.await
+        };
+
+        let (mut parts, is_error) = match outcome {
+            Ok(reply) => (self.parts_of(&reply, &action, page.as_ref()), reply.is_error),
+            Err(error) => {
+                if error.may_have_run() {
+                    self.observer.show(Update::OutcomeUnknown);
+                }
+                (vec![Part::text(error.to_string())], true)
+            }
+        };
+        let had_secrets = blank_secrets(&mut parts, self.session);
+        let mut parts = self.fit(&format!("the result of {}", call.name), parts, self.result_budget());
+        if had_secrets {
+            parts.push(Part::text(REDACTED));
+        }
+        self.observer.show(Update::CallEnded { id, is_error, text: &text_of(&parts) });
+        Entry::Result { id: id.into(), parts, is_error }
+    }
+
+    async fn perform(&self, access: Access<'_>, action: &Action, written: &Json) -> Result<Reply, CallError> {
+        match action {
+            Action::Answer(output) => Ok(Reply::of(output.0.clone())),
+            // By its id, since an exposed name can pass to another tool during a turn.
+            Action::Call(tool, arguments) => door::send(access, Request::tool(&tool.id(), arguments.clone())).await,
+            Action::Pipeline => {
+                let (output, is_unknown) = Pipeline::new(access).run_as_tool(written).await;
+                if is_unknown {
+                    self.observer.show(Update::OutcomeUnknown);
+                }
+                Ok(output.into())
+            }
+        }
+    }
+
+    fn parts_of(&self, reply: &Reply, action: &Action, page: Option<&Page>) -> Vec<Part> {
+        let server = match action {
+            Action::Pipeline => return vec![Part::text(self.session.redact(&reply.text().unwrap_or_default()))],
+            Action::Call(tool, _) => self.session.server_of(tool),
+            Action::Answer(_) => None,
+        };
+        let mut parts = parts_of_result(&reply.json);
+        for part in &mut parts {
+            let Part::Text { text } = part else { continue };
+            if let Some(server) = &server {
+                *text = server.redactor.apply(text);
+            } else if let Some(page) = page.filter(|_| !reply.is_error) {
+                *text = page.number(text, self.result_budget());
+            }
+        }
+        parts
+    }
+
+    /// One byte to a token of the window is about a quarter of it.
+    fn result_budget(&self) -> usize {
+        MAX_RESULT_BYTES.min(self.model.window)
+    }
+}

@@ -1,0 +1,223 @@
+//! Operations on chats.
+
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
+
+use anyhow::{Result, ensure};
+use clotho_gateway_base::caller::{Caller, CallerId};
+use clotho_gateway_base::journal;
+use clotho_gateway_core::{Access, ApprovalMode, Client, Grant, Session, prompts_and_resources};
+use clotho_shared::blocking::run_blocking;
+use clotho_shared::config::Config;
+use clotho_shared::json::Json;
+use clotho_shared::wire::{Chats, ChooseModel, ChosenModel, ContextUse, ListChats};
+use clotho_shared::{UsageError, bail_usage};
+use futures::future::BoxFuture;
+use serde_json::Value;
+use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+
+use super::caller::Conversation;
+use super::{Event, Operations};
+use crate::agent::{
+    Chat, Ending, Entry, Model, Part, ToolUse, Turn, TurnObserver, TurnOptions, Update, expand_mentions,
+    parts_of_block, text_of,
+};
+
+const MAX_OPEN_CHATS: usize = 1024;
+static GRANT: LazyLock<Grant> = LazyLock::new(|| Grant::all(ApprovalMode::AskUser));
+
+/// Where a chat works.
+pub struct ChatPlace {
+    pub folder: PathBuf,
+    /// Servers that the client brings for this chat alone.
+    pub config: Config,
+}
+
+/// A turn that has been asked for. It can be cancelled from then on, even before it begins.
+pub struct PendingTurn {
+    conversation: Arc<Conversation>,
+    cancel: CancellationToken,
+}
+
+impl Operations {
+    /// Returns the chat's id.
+    pub async fn new_chat(&self, place: ChatPlace) -> Result<String> {
+        let id = journal::new_id();
+        self.open_chat(&id, place).await?;
+        Ok(id)
+    }
+
+    /// Whether a chat has had a message.
+    pub fn is_chat_saved(&self, id: &str) -> Result<bool> {
+        let home = self.home()?;
+        run_blocking(|| Chat::exists(&home, id))
+    }
+
+    /// Opens a chat for turns. Its file is read only when one is taken.
+    pub async fn open_chat(&self, id: &str, place: ChatPlace) -> Result<()> {
+        let ChatPlace { folder, config } = place;
+        ensure!(self.chats.lock().len() < MAX_OPEN_CHATS, "a client may have {MAX_OPEN_CHATS} sessions");
+        if !folder.is_absolute() || !run_blocking(|| folder.is_dir()) {
+            bail_usage!("the session's cwd, {}, must be the full path of a folder", folder.display());
+        }
+
+        let session = if folder == self.client.folder && config.servers.is_empty() {
+            self.session().await?.clone()
+        } else {
+            let client = Client { id: CallerId::unique(), folder, own_config: config, ..self.client.clone() };
+            Session::open(&self.gateway, client).await?
+        };
+        self.chats.lock().insert(id.into(), Conversation::new(id.into(), session));
+        Ok(())
+    }
+
+    /// Shows everything that was said in a saved chat, holding only a few entries at a time.
+    pub async fn show_history(&self, chat: &str) -> Result<()> {
+        let home = self.home()?;
+        let id = chat.to_owned();
+        let (sender, mut entries) = mpsc::channel(4);
+        let reading = spawn_blocking(move || {
+            for entry in Chat::history(&home, &id)? {
+                sender.blocking_send(entry?)?;
+            }
+            anyhow::Ok(())
+        });
+
+        while let Some(entry) = entries.recv().await {
+            self.show_entry(chat, &entry);
+            self.frontend.ready().await;
+        }
+        reading.await?
+    }
+
+    pub fn queue_turn(&self, chat: &str) -> Result<PendingTurn> {
+        let conversation = self.conversation(chat)?;
+        let cancel = conversation.cancel.lock().clone();
+        Ok(PendingTurn { conversation, cancel })
+    }
+
+    pub fn cancel_turns(&self, chat: &str) {
+        if let Ok(conversation) = self.conversation(chat) {
+            std::mem::take(&mut *conversation.cancel.lock()).cancel();
+        }
+    }
+
+    /// `blocks` are the user's message, as MCP content blocks.
+    pub async fn take_turn(self: &Arc<Self>, pending: PendingTurn, blocks: &[Value]) -> Result<Ending> {
+        let PendingTurn { conversation, cancel } = pending;
+        let session = &*conversation.session;
+        self.gateway.refresh(false).await;
+        conversation.begin_turn();
+
+        let observer = ChatObserver { operations: self, conversation: &conversation };
+        let model = self.model(session)?;
+        let message = cancel.run_until_cancelled(read_message(&observer, blocks)).await;
+        let message = message.transpose()?.unwrap_or_default();
+
+        let mut chat = Chat::open(self.gateway.home.as_ref(), &conversation.id, &session.client.folder).await?;
+        let turn =
+            Turn { session, grant: &GRANT, model: &model, observer: &observer, turn_options: &TurnOptions::default() };
+        let ending = turn.run(&mut chat, message, &cancel).await?;
+
+        let prompts = prompts_and_resources::list(session).prompts;
+        self.frontend.show(Event::Prompts { chat: &conversation.id, prompts });
+        Ok(ending)
+    }
+
+    pub async fn measure_context(self: &Arc<Self>, chat: &str, compact_first: bool) -> Result<ContextUse> {
+        let conversation = self.conversation(chat)?;
+        let session = &*conversation.session;
+        self.wait_for_servers(session).await;
+
+        let observer = ChatObserver { operations: self, conversation: &conversation };
+        let model = self.model(session)?;
+        let mut chat = Chat::open(self.gateway.home.as_ref(), chat, &session.client.folder).await?;
+        let turn =
+            Turn { session, grant: &GRANT, model: &model, observer: &observer, turn_options: &TurnOptions::default() };
+        if compact_first {
+            turn.compact(&mut chat).await?;
+        }
+        Ok(turn.measure(&chat))
+    }
+
+    pub async fn choose_model(&self, request: ChooseModel) -> Result<ChosenModel> {
+        let mut options = self.model_options.lock().clone();
+        if request.profile.is_some() {
+            options.profile = request.profile;
+            options.model = None;
+        }
+        let session = self.session().await?;
+        let model = run_blocking(|| Model::choose(session, &options))?;
+        *self.model_options.lock() = options;
+        Ok(ChosenModel { model: model.as_ref().map(Model::label) })
+    }
+
+    pub async fn list_chats(&self, request: ListChats) -> Result<Chats> {
+        let home = self.home()?;
+        let chats = spawn_blocking(move || Chat::list(&home, &request.id_prefix, request.limit)).await?;
+        Ok(Chats { chats })
+    }
+
+    fn model(&self, session: &Session) -> Result<Model> {
+        let options = self.model_options.lock().clone();
+        run_blocking(|| Model::require(session, &options))
+    }
+
+    fn conversation(&self, id: &str) -> Result<Arc<Conversation>> {
+        let unknown = || UsageError(format!("there is no session {id}; open one with session/new or session/load"));
+        Ok(self.chats.lock().get(id).cloned().ok_or_else(unknown)?)
+    }
+
+    fn show_entry(&self, chat: &str, entry: &Entry) {
+        let show = |update: Update| self.frontend.show(Event::Turn { chat, update });
+        match entry {
+            Entry::User { parts } => self.frontend.show(Event::UserMessage { chat, text: &text_of(parts) }),
+            Entry::Assistant(answer) => {
+                show(Update::Text(&answer.text));
+                for call in &answer.calls {
+                    show(Update::CallBegan { id: &call.id, tool: &call.name, arguments: &Json::of(&call.arguments) });
+                }
+            }
+            Entry::Result { id, parts, is_error } => {
+                show(Update::CallEnded { id, is_error: *is_error, text: &text_of(parts) });
+            }
+            Entry::Summary { .. } => {}
+        }
+    }
+}
+
+async fn read_message(observer: &ChatObserver<'_>, blocks: &[Value]) -> Result<Vec<Part>> {
+    let caller = observer.caller(None);
+    let access = Access { session: &observer.conversation.session, grant: &GRANT, caller: &*caller };
+    let mut message = Vec::new();
+    for (index, block) in blocks.iter().enumerate() {
+        match block["text"].as_str() {
+            // Only what the user typed may pull things in, not what was piped or attached.
+            Some(typed) if index == 0 => message.extend(expand_mentions(access, typed).await?),
+            _ => message.extend(parts_of_block(block)),
+        }
+    }
+    Ok(message)
+}
+
+struct ChatObserver<'a> {
+    operations: &'a Arc<Operations>,
+    conversation: &'a Arc<Conversation>,
+}
+
+impl TurnObserver for ChatObserver<'_> {
+    fn show(&self, update: Update) {
+        self.operations.frontend.show(Event::Turn { chat: &self.conversation.id, update });
+    }
+
+    fn ready(&self) -> BoxFuture<'_, ()> {
+        self.operations.frontend.ready()
+    }
+
+    fn caller(&self, call: Option<&ToolUse>) -> Box<dyn Caller> {
+        let activity = format!("chat {}", self.conversation.id);
+        Box::new(self.operations.caller_in(self.conversation, &activity, call.map(|call| call.id.clone())))
+    }
+}

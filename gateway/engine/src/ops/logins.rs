@@ -1,0 +1,100 @@
+//! Operations on logins and secrets.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clotho_gateway_base::net::NetworkPolicy;
+use clotho_gateway_core::diagnostics;
+use clotho_gateway_upstream::auth::{Login, PendingLogin, Secrets, Vault};
+use clotho_shared::blocking::run_blocking;
+use clotho_shared::config::Reach;
+use clotho_shared::wire::{
+    BeginLogin, ChangeSecrets, FinishLogin, LoggedIn, LoggedOut, LoginStep, Logout, NameSecrets, SecretNames,
+};
+
+use super::Operations;
+
+impl Operations {
+    pub async fn begin_login(&self, request: BeginLogin) -> Result<LoginStep> {
+        // The server's first refusal says where to log in, and with which scopes.
+        self.wait_for_server(self.session().await?, Some(&request.server), Duration::MAX).await;
+
+        let login = self.login_of(&request.server).await?;
+        let (step, pending) = PendingLogin::begin(login, &request.redirect_uri, request.device).await?;
+        *self.pending_login.lock() = pending.map(|pending| (request.server, pending));
+        Ok(step)
+    }
+
+    pub async fn finish_login(&self, request: FinishLogin) -> Result<LoggedIn> {
+        let name = request.server;
+        let pending = self.pending_login.lock().take_if(|(server, _)| *server == name);
+        match pending {
+            Some((_, pending)) => pending.finish(request.callback_url.as_ref()).await?,
+            None => ensure!(request.callback_url.is_none(), "no login to {name} has been begun"),
+        }
+        tracing::info!(server = name, "logged in");
+        self.reconnect_users_of(&*self.login_of(&name).await?);
+
+        let session = self.session().await?;
+        self.wait_for_server(session, Some(&name), Duration::MAX).await;
+        let status = diagnostics::statuses(session).into_iter().find(|status| status.name == name);
+        Ok(LoggedIn { server: status.context("the server was removed meanwhile")? })
+    }
+
+    pub async fn log_out(&self, request: Logout) -> Result<LoggedOut> {
+        let login = match self.login_of(&request.server).await {
+            Ok(login) => login,
+            Err(cause) => self.leftover_login(&request.server).await?.ok_or(cause)?,
+        };
+        let outcome = login.log_out().await?;
+        self.reconnect_users_of(&login);
+        Ok(outcome)
+    }
+
+    pub async fn change_secrets(&self, change: ChangeSecrets) -> Result<SecretNames> {
+        self.gateway.refresh(false).await;
+        let stored = Secrets::change(self.vault()?, change).await?;
+        self.gateway.refresh(false).await;
+        Ok(SecretNames { names: stored.secrets.iter().map(|(name, _)| name.into()).collect() })
+    }
+
+    pub async fn name_secrets(&self, request: NameSecrets) -> Result<SecretNames> {
+        let mut stored = Secrets::read(self.vault()?).await?.secrets;
+        let names = request.wishes.iter().map(|(preferred, value)| stored.reserve(preferred, value.expose()));
+        Ok(SecretNames { names: names.collect() })
+    }
+
+    fn vault(&self) -> Result<&Arc<Vault>> {
+        self.gateway.upstream().vault.as_ref().context("this gateway has no home")
+    }
+
+    async fn login_of(&self, name: &str) -> Result<Arc<Login>> {
+        let server = self.session().await?.server(name)?;
+        let running = server.require_running()?;
+        run_blocking(|| running.login())
+    }
+
+    /// The login that a server left behind when it was removed, switched off or given a token.
+    async fn leftover_login(&self, name: &str) -> Result<Option<Arc<Login>>> {
+        let is_from_another_file = match self.session().await?.server(name) {
+            Ok(server) => server.source != self.home()?.config(),
+            Err(_) => self.client.options.mcp_config.is_some(),
+        };
+        if is_from_another_file {
+            return Ok(None);
+        }
+        let private = self.gateway.own.load().config.settings.network.private;
+        let network = NetworkPolicy::allowing_private(private != Some(Reach::Deny));
+        Login::left_behind(name, self.vault()?, network, self.gateway.upstream().shutdown()).await
+    }
+
+    /// One login can serve several connections, such as one for each session.
+    fn reconnect_users_of(&self, login: &Login) {
+        for server in self.gateway.pool.servers() {
+            if server.current_login().is_some_and(|other| other.settings().file == login.settings().file) {
+                server.restart(None);
+            }
+        }
+    }
+}

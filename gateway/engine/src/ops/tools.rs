@@ -1,0 +1,112 @@
+//! Operations on tools, pipelines, prompts and resources. The user typed these, so `ask` does not ask again.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use clotho_gateway_base::timeouts::timeout;
+use clotho_gateway_core::door::{self, Request};
+use clotho_gateway_core::{Access, ApprovalMode, Grant, diagnostics, from_pairs, prompts_and_resources};
+use clotho_shared::bail_usage;
+use clotho_shared::json::Json;
+use clotho_shared::wire::{
+    Arguments, CallResult, CallTool, Calls, ListCalls, ListOffers, ListTools, ListVerbs, Offers, ReadResource,
+    RunPipeline, Tools, Verbs,
+};
+use tokio::task::spawn_blocking;
+
+use super::Operations;
+use crate::pipeline::{self, Pipeline};
+
+const DEFAULT_SEARCH_LIMIT: usize = 10;
+static PREAPPROVED: LazyLock<Grant> = LazyLock::new(|| Grant::all(ApprovalMode::Preapproved));
+
+impl Operations {
+    pub async fn list_tools(&self, request: ListTools) -> Result<Tools> {
+        let session = self.session().await?;
+        if request.wait {
+            self.wait_for_servers(session).await;
+        }
+
+        let catalog = session.catalog();
+        let (found, default_limit): (Vec<_>, _) = match &request.query {
+            Some(query) => (catalog.search(query).collect(), DEFAULT_SEARCH_LIMIT),
+            None => (catalog.tools.iter().collect(), usize::MAX),
+        };
+        let available = found.into_iter().filter(|tool| session.is_available(tool));
+        let tools = available.take(request.limit.unwrap_or(default_limit)).map(|tool| tool.info()).collect();
+        Ok(Tools { tools, missing: diagnostics::problems(session, &PREAPPROVED) })
+    }
+
+    pub async fn call_tool(self: &Arc<Self>, request: CallTool) -> Result<CallResult> {
+        let session = self.session().await?;
+        self.show_config_errors(session);
+
+        let CallTool { tool, arguments, timeout_seconds } = request;
+        let access = Access { session, grant: &PREAPPROVED, caller: &self.direct_caller() };
+        let call = async {
+            let arguments = read_arguments(access, &tool, arguments).await?;
+            let reply = door::send(access, Request::tool_named(&tool, arguments)).await?;
+            Ok(CallResult { json: reply.json.to_string() })
+        };
+        let limit = as_duration(timeout_seconds).unwrap_or(Duration::MAX);
+        let timed_out = |_| anyhow!("{tool} timed out after {}, and was cancelled", humantime::format_duration(limit));
+        timeout(limit, call).await.map_err(timed_out)?
+    }
+
+    pub async fn run_pipeline(self: &Arc<Self>, request: RunPipeline) -> Result<CallResult> {
+        let session = self.session().await?;
+        self.show_config_errors(session);
+
+        let caller = self.direct_caller();
+        let pipeline = Pipeline::new(Access { session, grant: &PREAPPROVED, caller: &caller });
+        let outcome = pipeline.run(&request.script, Json::NULL, as_duration(request.timeout_seconds)).await;
+        Ok(CallResult { json: outcome.to_json().to_string() })
+    }
+
+    pub async fn list_verbs(&self, request: ListVerbs) -> Result<Verbs> {
+        let session = self.session().await?;
+        self.wait_for_servers(session).await;
+        let verbs = pipeline::verbs(session, &PREAPPROVED, request.query.as_deref());
+        Ok(Verbs { verbs, missing: diagnostics::problems(session, &PREAPPROVED) })
+    }
+
+    pub async fn list_calls(&self, request: ListCalls) -> Result<Calls> {
+        let log = self.gateway.calls.clone();
+        Ok(Calls { calls: spawn_blocking(move || log.latest(request.limit)).await? })
+    }
+
+    pub async fn list_prompts_and_resources(&self, request: ListOffers) -> Result<Offers> {
+        let session = self.session().await?;
+        if request.wait {
+            self.wait_for_servers(session).await;
+        }
+        Ok(prompts_and_resources::list(session))
+    }
+
+    pub async fn read_resource(self: &Arc<Self>, request: ReadResource) -> Result<CallResult> {
+        let session = self.session().await?;
+        let access = Access { session, grant: &PREAPPROVED, caller: &self.direct_caller() };
+        let contents = prompts_and_resources::read_resource(access, &request.server, &request.uri).await?;
+        Ok(CallResult { json: contents.to_string() })
+    }
+}
+
+async fn read_arguments(access: Access<'_>, tool: &str, arguments: Arguments) -> Result<Json> {
+    match arguments {
+        Arguments::Pairs(pairs) if pairs.is_empty() => Ok(Json::EMPTY_OBJECT),
+        Arguments::Pairs(pairs) => {
+            let tool = door::find_tool(access, tool).await?;
+            from_pairs(&pairs, &tool.definition.input_schema.to_value_lossy())
+        }
+        Arguments::Json(text) => match Json::parse(text) {
+            Ok(json) if json.is_object() => Ok(json),
+            Ok(_) => bail_usage!(r#"the arguments must be a JSON object, such as {{"path": "."}}"#),
+            Err(error) => bail_usage!("the arguments are not valid JSON: {error}"),
+        },
+    }
+}
+
+fn as_duration(seconds: Option<f64>) -> Option<Duration> {
+    Duration::try_from_secs_f64(seconds?).ok()
+}

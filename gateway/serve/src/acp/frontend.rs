@@ -1,0 +1,195 @@
+//! Showing events to an ACP client, and putting questions to it.
+
+use std::sync::{Arc, OnceLock};
+
+use agent_client_protocol_schema::v1::*;
+use async_trait::async_trait;
+use clotho_gateway_engine::Update;
+use clotho_gateway_engine::ops::{Choice, Event, Frontend, PermissionQuestion};
+use clotho_shared::json::Json;
+use clotho_shared::rpc::RpcError;
+use clotho_shared::rpc::connection::{Connection, RequestError};
+use clotho_shared::wire::{NOTICE, Notice, NoticeKind, PromptInfo, RUN_EVENT};
+use serde_json::json;
+
+use super::{decode, wording};
+
+const SESSION_UPDATE: &str = "session/update";
+
+pub(super) struct AcpFrontend {
+    rpc: Arc<Connection>,
+    client: OnceLock<InitializeRequest>,
+}
+
+impl AcpFrontend {
+    pub(super) fn new(rpc: Arc<Connection>) -> Self {
+        Self { rpc, client: OnceLock::new() }
+    }
+
+    pub(super) fn set_client(&self, client: InitializeRequest) {
+        _ = self.client.set(client);
+    }
+
+    /// Whether this is clotho's own client, which knows `_clotho/notice`.
+    pub(super) fn is_ours(&self) -> bool {
+        self.name() == "clotho"
+    }
+
+    fn notice(&self, kind: NoticeKind, text: String) {
+        if !self.is_ours() {
+            return;
+        }
+        let notice = Notice { kind, text };
+        match kind {
+            NoticeKind::Warning => self.rpc.notify(NOTICE, &notice),
+            // Nothing that the client asked for slows these down.
+            NoticeKind::Progress | NoticeKind::Event => self.rpc.notify_lossy(kind as u8, NOTICE, &notice),
+        }
+    }
+
+    fn update(&self, chat: &str, update: SessionUpdate) {
+        self.rpc.notify(SESSION_UPDATE, &SessionNotification::new(chat.to_owned(), update));
+    }
+
+    fn show_turn(&self, chat: &str, update: Update) {
+        let update = match update {
+            Update::Text("") | Update::Offered { .. } | Update::OutcomeUnknown => return,
+            Update::Text(text) => SessionUpdate::AgentMessageChunk(chunk(text)),
+            Update::Thought(text) => SessionUpdate::AgentThoughtChunk(chunk(text)),
+            Update::Warning(text) if self.is_ours() => return self.notice(NoticeKind::Warning, text.into()),
+            Update::Warning(text) => SessionUpdate::AgentMessageChunk(chunk(&format!("> clotho: {text}\n\n"))),
+            Update::CallBegan { id, tool, arguments } => {
+                let call = ToolCall::new(id.to_owned(), tool).kind(kind_of(tool)).status(ToolCallStatus::InProgress);
+                SessionUpdate::ToolCall(call.raw_input(arguments.to_display_value()))
+            }
+            Update::CallEnded { id, is_error, text } => {
+                call_update(id, if is_error { ToolCallStatus::Failed } else { ToolCallStatus::Completed }, text)
+            }
+            Update::Usage { used, window, .. } => {
+                SessionUpdate::UsageUpdate(UsageUpdate::new(used as u64, window as u64))
+            }
+        };
+        self.update(chat, update);
+    }
+
+    /// An editor offers these as slash commands. Our REPL asks for them itself.
+    fn show_prompts(&self, chat: &str, prompts: Vec<PromptInfo>) {
+        if self.is_ours() || prompts.is_empty() {
+            return;
+        }
+        let command = |prompt: PromptInfo| {
+            AvailableCommand::new(format!("{}:{}", prompt.server, prompt.name), prompt.description)
+        };
+        let commands = AvailableCommandsUpdate::new(prompts.into_iter().map(command).collect());
+        self.update(chat, SessionUpdate::AvailableCommandsUpdate(commands));
+    }
+
+    fn elicitation(&self) -> Option<&ElicitationCapabilities> {
+        self.client.get()?.client_capabilities.elicitation.as_ref()
+    }
+}
+
+#[async_trait]
+impl Frontend for AcpFrontend {
+    fn name(&self) -> &str {
+        let info = self.client.get().and_then(|client| client.client_info.as_ref());
+        info.map_or("editor", |info| &info.name)
+    }
+
+    fn show(&self, event: Event) {
+        match event {
+            Event::WaitingFor { servers } => self.notice(NoticeKind::Progress, format!("waiting for {servers}")),
+            Event::Progress { call: None, params } => self.notice(NoticeKind::Progress, wording::progress(params)),
+            Event::Progress { call: Some((chat, call)), params } => {
+                let update = call_update(call, ToolCallStatus::InProgress, &wording::progress(params));
+                self.rpc.notify_lossy((chat, call), SESSION_UPDATE, &SessionNotification::new(chat.to_owned(), update));
+            }
+            Event::ConfigError(error) => self.notice(NoticeKind::Warning, error.into()),
+            Event::RuleNotSaved(error) => {
+                self.notice(NoticeKind::Warning, format!("it is allowed for this chat only: {error:#}"));
+            }
+            Event::UserMessage { chat, text } => self.update(chat, SessionUpdate::UserMessageChunk(chunk(text))),
+            Event::Turn { chat, update } => self.show_turn(chat, update),
+            Event::Prompts { chat, prompts } => self.show_prompts(chat, prompts),
+            Event::Run(event) => self.rpc.notify(RUN_EVENT, &event),
+            Event::Gateway(event) => self.notice(NoticeKind::Event, wording::gateway_event(event)),
+        }
+    }
+
+    async fn ready(&self) {
+        self.rpc.wait_for_room().await;
+    }
+
+    async fn ask_permission(&self, question: PermissionQuestion<'_>) -> Option<Choice> {
+        let PermissionQuestion { conversation, call, approval, choices } = question;
+        let diff = approval.change.map(|change| {
+            vec![Diff::new(change.path.to_string_lossy().into_owned(), change.new).old_text(change.old).into()]
+        });
+        let fields = ToolCallUpdateFields::new()
+            .title(approval.tool.exposed.clone())
+            .raw_input(approval.arguments.to_display_value())
+            .content(diff);
+        let options = choices.iter().copied().map(option_for).collect();
+        let request = RequestPermissionRequest::new(
+            conversation.to_owned(),
+            ToolCallUpdate::new(call.to_owned(), fields),
+            options,
+        );
+
+        let reply = self.rpc.request("session/request_permission", Json::of(&request)).await.ok()?;
+        let RequestPermissionOutcome::Selected(selected) = decode::<RequestPermissionResponse>(&reply).ok()?.outcome
+        else {
+            return Some(Choice::Refuse);
+        };
+        let chosen = choices.iter().copied().find(|choice| option_for(*choice).option_id == selected.option_id);
+        Some(chosen.unwrap_or(Choice::Refuse))
+    }
+
+    fn capabilities(&self) -> Json {
+        self.elicitation().map_or(Json::EMPTY_OBJECT, |modes| Json::of(&json!({"elicitation": modes})))
+    }
+
+    /// ACP's elicitation is MCP's, with a session added.
+    async fn elicit(&self, conversation: Option<&str>, params: Json) -> Option<Result<Json, RpcError>> {
+        self.elicitation()?;
+        let mut request = json!({"mode": "form", "elicitationId": "1", "sessionId": conversation.unwrap_or_default()});
+        for key in ["mode", "message", "requestedSchema", "url", "elicitationId"] {
+            if let Some(value) = params.get(key) {
+                request[key] = value.to_value_lossy();
+            }
+        }
+        let answer = self.rpc.request("elicitation/create", Json::of(&request)).await;
+        Some(answer.map_err(|error| match error {
+            RequestError::Answered(error) => RpcError::new(RpcError::INTERNAL, error.message),
+            RequestError::Closed => RpcError::new(RpcError::INTERNAL, "the client has gone"),
+        }))
+    }
+}
+
+fn option_for(choice: Choice) -> PermissionOption {
+    match choice {
+        Choice::Once => PermissionOption::new("once", "Allow once", PermissionOptionKind::AllowOnce),
+        Choice::Chat => PermissionOption::new("chat", "Allow for this chat", PermissionOptionKind::AllowAlways),
+        Choice::Always => PermissionOption::new("always", "Always allow", PermissionOptionKind::AllowAlways),
+        Choice::Refuse => PermissionOption::new("no", "Refuse", PermissionOptionKind::RejectOnce),
+    }
+}
+
+fn call_update(id: &str, status: ToolCallStatus, text: &str) -> SessionUpdate {
+    let fields = ToolCallUpdateFields::new().status(status).content(vec![ContentBlock::from(text).into()]);
+    SessionUpdate::ToolCallUpdate(ToolCallUpdate::new(id.to_owned(), fields))
+}
+
+fn chunk(text: &str) -> ContentChunk {
+    ContentChunk::new(text.into())
+}
+
+fn kind_of(tool: &str) -> ToolKind {
+    match tool {
+        "read" => ToolKind::Read,
+        "write" | "edit" => ToolKind::Edit,
+        "glob" | "grep" | "search_tools" => ToolKind::Search,
+        "bash" => ToolKind::Execute,
+        _ => ToolKind::Other,
+    }
+}

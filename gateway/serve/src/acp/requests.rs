@@ -1,0 +1,58 @@
+//! From a method's name to its operation.
+
+use anyhow::Result;
+use clotho_shared::json::Json;
+use clotho_shared::text::one_line;
+use clotho_shared::wire::*;
+use serde::Serialize;
+
+use super::{AcpConnection, decode};
+
+#[derive(Debug, thiserror::Error)]
+#[error("there is no method {0}")]
+pub(super) struct UnknownMethod(String);
+
+impl AcpConnection {
+    pub(super) async fn dispatch(&self, method: &str, params: &Json) -> Result<Json> {
+        if ![GetStatus::NAME, Stop::NAME].contains(&method) {
+            self.admission?;
+        }
+        let ops = &self.operations;
+        match method {
+            "session/new" => encode(self.new_session(decode(params)?).await?),
+            "session/load" => encode(self.load_session(decode(params)?).await?),
+            GetStatus::NAME => encode(self.daemon.status()),
+            Stop::NAME => encode(self.daemon.request_stop(&decode(params)?)),
+            Reload::NAME => encode(ops.reload().await?),
+            ListServers::NAME => encode(ops.list_servers(decode(params)?).await?),
+            RestartServers::NAME => encode(ops.restart_servers(decode(params)?).await?),
+            ListTools::NAME => encode(ops.list_tools(decode(params)?).await?),
+            ReviewTools::NAME => encode(ops.review_tools(decode(params)?).await?),
+            CallTool::NAME => encode(ops.call_tool(decode(params)?).await?),
+            RunPipeline::NAME => encode(ops.run_pipeline(decode(params)?).await?),
+            ListVerbs::NAME => encode(ops.list_verbs(decode(params)?).await?),
+            CheckWorkflow::NAME => encode(ops.check_workflow(decode(params)?).await?),
+            RunWorkflow::NAME => encode(ops.run_workflow(decode(params)?).await?),
+            PlanGoal::NAME => encode(ops.plan_goal(decode(params)?).await?),
+            ListRuns::NAME => encode(ops.list_runs(decode(params)?).await?),
+            ListCalls::NAME => encode(ops.list_calls(decode(params)?).await?),
+            ListOffers::NAME => encode(ops.list_prompts_and_resources(decode(params)?).await?),
+            ReadResource::NAME => encode(ops.read_resource(decode(params)?).await?),
+            BeginLogin::NAME => encode(ops.begin_login(decode(params)?).await?),
+            FinishLogin::NAME => encode(ops.finish_login(decode(params)?).await?),
+            Logout::NAME => encode(ops.log_out(decode(params)?).await?),
+            ChangeSecrets::NAME => encode(ops.change_secrets(decode(params)?).await?),
+            NameSecrets::NAME => encode(ops.name_secrets(decode(params)?).await?),
+            ChooseModel::NAME => encode(ops.choose_model(decode(params)?).await?),
+            ListChats::NAME => encode(ops.list_chats(decode(params)?).await?),
+            MeasureContext::NAME => encode(ops.measure_context(&decode::<MeasureContext>(params)?.chat, false).await?),
+            Compact::NAME => encode(ops.measure_context(&decode::<Compact>(params)?.chat, true).await?),
+            _ => Err(UnknownMethod(one_line(method, 100)).into()),
+        }
+    }
+}
+
+/// It fails on a path that is not UTF-8.
+pub(super) fn encode(reply: impl Serialize) -> Result<Json> {
+    Ok(Json::parse(serde_json::to_vec(&reply)?)?)
+}

@@ -1,0 +1,27 @@
+//! Events, in words for a user.
+
+use clotho_gateway_upstream::{Event, describe_changes};
+use clotho_shared::json::Json;
+use clotho_shared::text::one_line;
+
+pub(super) fn gateway_event(event: Event) -> String {
+    match event {
+        Event::ServerLost { server, error } => format!("lost {server}: {}", one_line(&error.to_string(), 200)),
+        Event::ServerBack { server, tools } => format!("{server} is back, with {tools} tools"),
+        Event::NeedsLogin { server, error } => format!("{server}: {error}"),
+        Event::ToolsChanged { server, tools, are_held } => {
+            format!("{server}: {}", describe_changes(&server, &tools, are_held))
+        }
+        Event::ConfigProblem(problem) => problem,
+    }
+}
+
+/// `3/10 copying`.
+pub(super) fn progress(params: &Json) -> String {
+    let progress = params.to_value_lossy();
+    let amount = match progress.get("total") {
+        Some(total) => format!("{}/{total}", progress["progress"]),
+        None => progress["progress"].to_string(),
+    };
+    format!("{amount} {}", progress["message"].as_str().unwrap_or_default()).trim_end().into()
+}

@@ -1,0 +1,88 @@
+//! Accepting the clients of the daemon's socket.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clotho_shared::wire::{Hello, Protocol, is_same_user};
+use rustix::process::{Resource, getrlimit};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::daemon_state::{Daemon, TooManyClients};
+use crate::{acp, mcp};
+
+const MAX_CLIENTS: usize = 4096;
+/// Clients over the limit are kept for a moment, to be told so or to stop the daemon. A new one replaces the oldest.
+const MAX_OVER_LIMIT: usize = 16;
+const OVER_LIMIT_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_HELLO: u64 = 4 << 20;
+const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
+const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
+
+pub(crate) async fn accept(listener: &UnixListener, daemon: &Arc<Daemon>) {
+    let limit = client_limit();
+    let permits = Arc::new(Semaphore::new(limit));
+    let mut over_limit = VecDeque::new();
+    loop {
+        let stream = match listener.accept().await {
+            Ok((stream, _)) if is_same_user(&stream) => stream,
+            Ok(_) => {
+                tracing::warn!("refused a client that belongs to another user");
+                continue;
+            }
+            Err(error) => {
+                tracing::warn!("cannot accept a client: {error}");
+                sleep(ACCEPT_BACKOFF).await;
+                continue;
+            }
+        };
+
+        let Ok(permit) = permits.clone().try_acquire_owned() else {
+            tracing::warn!("refused a client: there are {limit} already");
+            let client = serve(daemon.clone(), stream, Err(TooManyClients(limit)));
+            over_limit.push_front(AbortOnDropHandle::new(tokio::spawn(timeout(OVER_LIMIT_TIMEOUT, client))));
+            over_limit.truncate(MAX_OVER_LIMIT);
+            continue;
+        };
+        let client = serve(daemon.clone(), stream, Ok(()));
+        tokio::spawn(async move {
+            if let Err(error) = client.await {
+                tracing::info!("a client was cut off: {error:#}");
+            }
+            drop(permit);
+        });
+    }
+}
+
+/// Clients must not take every file descriptor, or no server could start and `stop` could not connect.
+fn client_limit() -> usize {
+    let descriptors = getrlimit(Resource::Nofile).current.and_then(|limit| usize::try_from(limit).ok());
+    descriptors.map_or(MAX_CLIENTS, |descriptors| MAX_CLIENTS.min(descriptors / 4 * 3))
+}
+
+pub(crate) async fn serve(
+    daemon: Arc<Daemon>,
+    stream: UnixStream,
+    admission: Result<(), TooManyClients>,
+) -> Result<()> {
+    let (reader, writer) = stream.into_split();
+    let mut reader = BufReader::new(reader);
+
+    let mut line = Vec::new();
+    let mut limited = (&mut reader).take(MAX_HELLO);
+    if timeout(HELLO_TIMEOUT, limited.read_until(b'\n', &mut line)).await.context("it sent no hello")?? == 0 {
+        return Ok(());
+    }
+    // serde's message could quote the client's environment.
+    let hello: Hello = serde_json::from_slice(&line).ok().context("its first line is not a hello")?;
+
+    match hello.protocol {
+        Protocol::Acp => acp::serve(daemon, hello, admission, reader, writer).await,
+        Protocol::Mcp => mcp::serve_socket(&daemon.gateway, hello, admission, reader, writer).await,
+    }
+}
