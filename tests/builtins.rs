@@ -80,6 +80,19 @@ fn glob_and_grep_pass_over_what_git_ignores() {
     world.run("call grep pattern=(").ends(1, &["unclosed group"]);
 }
 
+/// Asks the kernel itself, so that a sandbox which wrongly refuses to run fails its test.
+#[cfg(target_os = "linux")]
+fn kernel_can_confine() -> bool {
+    use landlock::{ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr};
+    let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+    ruleset.handle_access(AccessFs::from_all(ABI::V3)).and_then(Ruleset::create).is_ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn kernel_can_confine() -> bool {
+    false
+}
+
 /// Where the kernel cannot enforce it, the only right result is a refusal.
 #[test]
 fn the_sandbox_confines_them_or_refuses_to_run() {
@@ -88,7 +101,7 @@ fn the_sandbox_confines_them_or_refuses_to_run() {
     world.write("user/private", "mine");
     let inside =
         world.run("--sandbox call bash 'command=echo a > here; echo b > $TMPDIR/there; cat here $TMPDIR/there'");
-    if inside.code != Some(0) {
+    if !kernel_can_confine() {
         assert!(!world.path("work/here").exists());
         return inside.ends(1, &["--sandbox cannot be enforced here"]);
     }

@@ -52,7 +52,7 @@ fn files_that_are_too_large_or_too_deep_are_refused() {
             ("clotho mcp --mcp-config huge", 2, "limit of 10 MiB"),
             ("clotho mcp --mcp-config many.json", 2, "limit of 1000 servers"),
             ("clotho mcp --mcp-config deep.json", 2, "nesting"),
-            ("clotho flow huge", 2, "limit of"),
+            ("clotho flow huge", 2, "limit of 10 MiB"),
             ("clotho flow laughs.yaml", 2, "laughs.yaml:"),
             ("clotho flow deep.yaml", 2, "deep.yaml:6:"),
             ("clotho call read path=huge", 1, "16 MiB"),
@@ -68,23 +68,21 @@ fn scripts_and_messages_that_ask_too_much_are_refused() {
     survives(json!({}), |world| {
         let steps = |step: Value| json!({"name": "w", "steps": [step]});
         let mentions = "@s:memo://today ".repeat(21);
-        for (input, command, cause) in [
-            (format!("echo '{}'", "x".repeat(1 << 20)), "pipe - <", "1 MiB"),
-            ("echo 1 |> ".repeat(1000) + "json", "pipe - <", "1000 steps"),
-            (format!("echo [] |> {}json", "each ".repeat(65)), "pipe - <", "nest to a limit of 64"),
-            (format!("echo {:?} |> each s.echo", [0; 10_001]), "pipe - <", "limit of 10000 items"),
-            (r#"s.big {"bytes": 17000000} |> s.echo"#.into(), "pipe - <", "16 MiB"),
-            (r#"{"bytes": 68000000}"#.into(), "call s.big - <", "64 MiB"),
-            (
-                steps(json!({"id": "a", "tool": "s.echo", "loop": {"forEach": vec![0; 10_001]}})).to_string(),
-                "flow --yolo",
-                "limit of 10000 items",
-            ),
-            (steps(json!({"id": "a", "condition": "1+".repeat(1000) + "1"})).to_string(), "flow", "2000 characters"),
-            (mentions, "--model ollama/m <", "at most 20"),
+        let long_loop = steps(json!({"id": "a", "tool": "s.echo", "loop": {"forEach": vec![0; 10_001]}}));
+        let long_condition = steps(json!({"id": "a", "condition": "1+".repeat(1000) + "1"}));
+        for (input, command, code, cause) in [
+            (format!("echo '{}'", "x".repeat(1 << 20)), "pipe - <", 2, "limit of 1 MiB"),
+            ("echo 1 |> ".repeat(1000) + "json", "pipe - <", 2, "1000 steps"),
+            (format!("echo [] |> {}json", "each ".repeat(65)), "pipe - <", 1, "nest to a limit of 64"),
+            (format!("echo {:?} |> each s.echo", [0; 10_001]), "pipe - <", 1, "limit of 10000 items"),
+            (r#"s.big {"bytes": 17000000} |> s.echo"#.into(), "pipe - <", 1, "limit of 16 MiB"),
+            (r#"{"bytes": 68000000}"#.into(), "call s.big - <", 1, "limit of 64 MiB"),
+            (long_loop.to_string(), "flow --yolo", 2, "limit of 10000 items"),
+            (long_condition.to_string(), "flow", 2, "2000 characters"),
+            (mentions, "-p --model ollama/m <", 2, "at most 20"),
         ] {
             world.write("work/input", input);
-            has(format!("{:?}", capped(world, &format!("clotho {command} input")).finish()), &[cause]);
+            capped(world, &format!("clotho {command} input")).finish().ends(code, &[cause]);
         }
         world.write("home/.env", format!("A=x\n{}", "A=$A$A\n".repeat(100)));
         world.run("reload").ends(2, &["limit of 10 MiB"]);
@@ -95,8 +93,16 @@ fn scripts_and_messages_that_ask_too_much_are_refused() {
 #[test]
 fn endless_input_is_refused() {
     survives(json!({}), |world| {
-        for line in ["pipe -", "call s.echo -", "-p go", "secret set A", "mcp serve", "acp", ""] {
-            has(format!("{:?}", capped(world, &format!("clotho {line} < /dev/zero")).finish()), &["limit of"]);
+        for (line, code, limit) in [
+            ("pipe -", 2, "limit of 64 MiB"),
+            ("call s.echo -", 2, "limit of 64 MiB"),
+            ("-p go", 2, "limit of 64 MiB"),
+            ("secret set A", 2, "limit of 64 MiB"),
+            ("mcp serve", 1, "limit of 64 MiB"),
+            ("acp", 1, "limit of 128 MiB"),
+            ("", 2, "limit of 64 MiB"),
+        ] {
+            capped(world, &format!("clotho {line} < /dev/zero")).finish().ends(code, &[limit]);
         }
     });
 }

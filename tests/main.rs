@@ -1,11 +1,13 @@
-//! Every test here drives the real executable, in a home of its own.
+//! These tests drive the real executable, each in a home of its own. Only `architecture` and `commands` do not.
 
+mod architecture;
 #[cfg(target_os = "linux")]
 mod blocking;
 mod builtins;
 mod bundles;
 mod catalog;
 mod chat;
+mod commands;
 mod config;
 mod connecting;
 mod crashes;

@@ -66,6 +66,18 @@ fn client(world: &World, kind: usize) -> Call {
     }
 }
 
+/// The daemon's heap and stacks, in KiB. Its code is left out, since that is paged in as it is first used.
+fn anonymous_memory(daemon: &Value) -> usize {
+    let status = std::fs::read_to_string(format!("/proc/{daemon}/status")).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+    line.trim().trim_end_matches(" kB").parse().unwrap()
+}
+
+/// With an arena for each thread, glibc's own growth would hide a leak.
+fn with_one_arena(config: Value) -> World {
+    World::with_config(config).setting("MALLOC_ARENA_MAX", "1")
+}
+
 /// A client that asks for a lot, and reads none of it.
 fn deaf_client(world: &World) -> Child {
     let mut child = world.command("mcp serve").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
@@ -86,15 +98,11 @@ fn deaf_client(world: &World) -> Child {
 fn no_call_goes_astray_or_runs_twice_and_nothing_leaks() {
     let (length, seed) = (Duration::from_secs(setting("SOAK_SECONDS", 12)), setting("SOAK_SEED", 1));
     let remote = Remote::guarded(Script { lifetime: Some(3), ..Script::default() });
-    let world = World::with_config(config(&remote, 0));
+    let world = with_one_arena(config(&remote, 0));
     log_in(&world, "remote").ok();
     world.ok("mcp --check");
-    let daemon = format!("/proc/{}", world.daemon_pid());
-    let descriptors = || std::fs::read_dir(format!("{daemon}/fd")).unwrap().count();
-    let kib = || {
-        std::fs::read_to_string(format!("{daemon}/statm")).unwrap().split(' ').nth(1).unwrap().parse::<usize>().unwrap()
-            * 4
-    };
+    let daemon = world.daemon_pid();
+    let descriptors = || std::fs::read_dir(format!("/proc/{daemon}/fd")).unwrap().count();
     let (began, at_first, calls, failures) = (Instant::now(), descriptors(), AtomicUsize::new(0), AtomicUsize::new(0));
     let mut samples = Vec::new();
 
@@ -150,7 +158,7 @@ fn no_call_goes_astray_or_runs_twice_and_nothing_leaks() {
                 }
             }
             let_pass(0.1 + dice.below(400) as f64 / 1000.0);
-            samples.push((kib(), descriptors()));
+            samples.push((anonymous_memory(&daemon), descriptors()));
         }
         end(deaf);
     });
@@ -173,5 +181,31 @@ fn no_call_goes_astray_or_runs_twice_and_nothing_leaks() {
         "{calls:?} calls, {failures:?} of them to a server that was down; {} faults; peak KiB and descriptors by thirds: {peaks:?}",
         samples.len()
     );
-    assert!(peaks[2].0 <= peaks[1].0 + (16 << 10));
+    // One client that does not read holds 3 MB, and may first do so in the last third.
+    assert!(peaks[2].0 <= peaks[1].0 + (5 << 10), "{peaks:?}");
+}
+
+/// The soak's faults make too much noise to show a small leak, so this counts calls instead of seconds.
+#[test]
+fn calls_leave_no_memory_behind() {
+    const CALLS: usize = 1000;
+    const MAX_BYTES_PER_CALL: usize = 100;
+
+    let world = with_one_arena(json!({"http": {"listen": 0}, "mcpServers": {"s": {"command": "srv"}}}));
+    world.ok("mcp --check");
+    let daemon = world.daemon_pid();
+    let mut clients: Vec<_> = (0..CLIENTS).map(|kind| client(&world, kind)).collect();
+    let mut memory_after = |calls: usize| {
+        for call in &mut clients {
+            for number in 0..calls {
+                let mark = format!("mark-{number}-");
+                has(call("s__echo", json!({"mark": mark})), &[&mark]);
+            }
+        }
+        anonymous_memory(&daemon)
+    };
+
+    let warm = memory_after(CALLS / 4);
+    let growth = memory_after(CALLS).saturating_sub(warm) << 10;
+    assert!(growth <= CLIENTS * CALLS * MAX_BYTES_PER_CALL, "{growth} bytes in {} calls", CLIENTS * CALLS);
 }

@@ -1,10 +1,8 @@
 #!/usr/bin/env python3
-"""Usage: benches/hot_code.py CLOTHO LINK_MAP > packaging/hot-code.ld
+"""Usage: packaging/hot_code.py CLOTHO LINK_MAP > hot-code.ld
 
-Lists the functions that a daemon runs to start and to relay calls, for the linker to put side by side. A stale list
-costs only memory. It needs valgrind, and a build made so:
-
-    cargo rustc --release --bin clotho -- -Cstrip=none -Clink-arg=-Wl,--no-demangle,-Map=LINK_MAP
+Writes a linker script that puts side by side the functions that a daemon runs to start and to relay calls. The kernel
+maps code in runs of 64 KiB or more, so that halves an idle daemon's memory. release.sh runs it, and it needs valgrind.
 """
 
 import json
@@ -21,7 +19,7 @@ from typing import Any
 
 STATELESS = "2026-07-28"
 META = {"io.modelcontextprotocol/protocolVersion": STATELESS, "io.modelcontextprotocol/clientCapabilities": {}}
-OLD_SERVER = """
+LEGACY_SERVER = """
 import json, sys
 results = {
     "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
@@ -53,10 +51,21 @@ def exercise(url: str, token: str) -> None:
     post(url, new, "tools/call", call | {"_meta": META})
 
 
+def wait_until_ready(clotho: str) -> str:
+    """Returns the endpoint's URL. Asking on the socket would add the code for commands to the list."""
+    log = Path(os.environ["CLOTHO_HOME"]) / "gateway.log"
+    for _ in range(600):
+        text = log.read_text() if log.exists() else ""
+        if found := re.search(r"serving MCP at (\S+)", text):
+            return found[1]
+        time.sleep(0.2)
+    sys.exit(f"{clotho} did not start under valgrind")
+
+
 def trace(clotho: str, home: Path) -> str:
     servers = {
         "files": {"command": clotho, "args": ["mcp", "files", str(home)]},
-        "old": {"command": sys.executable, "args": ["-u", "-c", OLD_SERVER], "env": {"A": "${HOME}"}},
+        "old": {"command": sys.executable, "args": ["-u", "-c", LEGACY_SERVER], "env": {"A": "${HOME}"}},
     }
     config = {"mcpServers": servers, "permissions": {"tool_overrides": {"*__delete_*": "deny"}}}
     (home / "config.json").write_text(json.dumps(config))
@@ -65,8 +74,7 @@ def trace(clotho: str, home: Path) -> str:
     tracer = ["valgrind", "-q", "--tool=callgrind", "--demangle=no", f"--callgrind-out-file={home}/trace"]
     with subprocess.Popen([*tracer, clotho, "daemon", "--http", "0"]) as daemon:
         try:
-            time.sleep(15)
-            exercise(re.findall(r"serving MCP at (\S+)", (home / "gateway.log").read_text())[0], token)
+            exercise(wait_until_ready(clotho), token)
             time.sleep(2)
         finally:
             daemon.terminate()
@@ -75,7 +83,8 @@ def trace(clotho: str, home: Path) -> str:
 
 def sections_of(link_map: str, seen: set[str]) -> dict[str, set[str]]:
     """The sections that hold those functions, by a pattern for their object files."""
-    sections, file, section = defaultdict(set), "", ""
+    sections = defaultdict(set)
+    file = section = ""
     for *_, entry in map(str.split, link_map.splitlines()):
         if placed := re.fullmatch(r"(.*):\((.*)\)", entry):
             file, section = placed.groups()
@@ -85,21 +94,15 @@ def sections_of(link_map: str, seen: set[str]) -> dict[str, set[str]]:
     return sections
 
 
-def exactly(section: str) -> str:
-    """One instance of a function, by a hash that changes with the compiler and the dependencies."""
+def pattern_of(section: str) -> str:
+    """One instance of a function, by its hash. The linker matches short patterns much faster."""
     return re.sub(r"(?<=^.{20}).*(17h[0-9a-f]{8})[0-9a-f]{8}E.*", r"*\1", section) + "*"
-
-
-def loosely(section: str) -> str:
-    """Every instance of it, which is over twice the code. It comes second, for builds whose hashes differ."""
-    return re.sub(r"17h[0-9a-f]{16}E.*|(?<=\._R).*", "*", section)
 
 
 with tempfile.TemporaryDirectory() as folder:
     seen = set(re.findall(r"fn=\(\d+\) ([^'\s]+)", trace(os.path.abspath(sys.argv[1]), Path(folder))))
-found = sorted(sections_of(Path(sys.argv[2]).read_text(), seen).items())
-print("/* Written by benches/hot_code.py. */\nSECTIONS { .text.hot : {")
-for pattern_of in (exactly, loosely):
-    for file, sections in found:
-        print(f"{file}(", *sorted(set(map(pattern_of, sections))), ")", sep="\n")
+
+print("SECTIONS { .text.hot : {")
+for file, sections in sorted(sections_of(Path(sys.argv[2]).read_text(), seen).items()):
+    print(f"{file}(", *sorted(set(map(pattern_of, sections))), ")", sep="\n")
 print("} } INSERT BEFORE .text;")
