@@ -7,8 +7,6 @@ use clotho_gateway_base::redact::Redactor;
 use clotho_shared::rpc::RpcError;
 use http::StatusCode;
 
-use crate::auth::AuthError;
-
 #[derive(Debug, Clone)]
 pub enum UpstreamError {
     Rpc(RpcError),
@@ -114,5 +112,50 @@ impl From<AuthError> for UpstreamError {
 impl From<anyhow::Error> for UpstreamError {
     fn from(error: anyhow::Error) -> Self {
         Self::Unusable(format!("{error:#}"))
+    }
+}
+
+/// Why a request cannot be authenticated.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum AuthError {
+    NeedsLogin {
+        server: String,
+        reason: String,
+    },
+    NeedsScope {
+        server: String,
+        scope: String,
+    },
+    /// It says which token.
+    TokenRefused(String),
+    /// The login may well be fine: the issuer, the keyring or the disk is not.
+    Unavailable(String),
+}
+
+impl Describe for AuthError {
+    fn cause(&self) -> String {
+        match self {
+            Self::NeedsLogin { reason, .. } | Self::Unavailable(reason) => reason.clone(),
+            Self::NeedsScope { scope, .. } => format!("this needs the scope `{scope}`, which the login lacks"),
+            Self::TokenRefused(token) => format!("the server refused {token}; it may have expired, so replace it"),
+        }
+    }
+
+    fn remedy(&self) -> Option<Remedy> {
+        match self {
+            Self::NeedsLogin { server, .. } => Some(Remedy::LogIn { server: server.clone() }),
+            Self::NeedsScope { server, .. } => Some(Remedy::AddScope { server: server.clone() }),
+            Self::TokenRefused(_) | Self::Unavailable(_) => None,
+        }
+    }
+}
+
+display_with_remedy!(AuthError);
+
+impl std::error::Error for AuthError {}
+
+impl From<anyhow::Error> for AuthError {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Unavailable(format!("{error:#}"))
     }
 }

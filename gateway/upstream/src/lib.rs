@@ -1,44 +1,27 @@
-//! The servers: a pool of them, one supervisor task for each, and the transports.
+//! The MCP servers behind the gateway: a pool of them, one supervisor task for each, and the transports.
 //!
-//! A request passes down through `requests` (waits for a connection), `connection` (the protocol
-//! era), `channel` (time limits and cancellation) and one wire: `stdio`, `streamable` or `sse`.
-//! Replies come back up through `mux`.
+//! A request passes down through `pool`, which waits for a connection and adapts the request to its protocol version,
+//! and then `transport`, which applies the timeout and sends it. A module uses only those declared before it.
 
-pub mod auth;
-mod cache;
-mod channel;
-mod connection;
+// Why a request or a login failed.
 mod error;
-mod events;
-#[cfg(test)]
-mod fake;
-mod handshake;
-pub mod headers;
-mod launch;
-mod listing;
-mod mux;
-mod output_log;
-mod pins;
-mod plugin;
-mod pool;
-mod remote;
-mod reply;
-mod requests;
-mod server;
-mod spec;
-mod sse;
-mod stdio;
-mod streamable;
-mod supervisor;
-mod watching;
 
-pub use connection::{Passthrough, Request};
+// Credentials, OAuth logins and the stores that keep them.
+pub mod auth;
+
+// From a config entry to a command or a URL.
+mod launch;
+
+// Requests and replies over stdio, Streamable HTTP and SSE.
+mod transport;
+
+// The running servers, their supervisors and their listings.
+mod pool;
+
 pub use error::UpstreamError;
-pub use events::{Announcement, Event};
-pub use listing::{Listing, RawListing, ToolDefinition};
-pub use pins::describe_changes;
-pub use pool::{Broadcast, Lease, Pool, UpstreamContext, UpstreamOptions};
-pub use reply::Reply;
-pub use server::Server;
-pub use spec::{ServerSpec, StoredVariables};
-pub use watching::Watch;
+pub use launch::{ServerSpec, StoredVariables};
+pub use pool::{
+    Announcement, Broadcast, Event, Lease, Listing, Passthrough, Pool, RawListing, Reply, Request, Server,
+    ToolDefinition, UpstreamContext, UpstreamOptions, Watch, describe_changes,
+};
+pub use transport::headers;

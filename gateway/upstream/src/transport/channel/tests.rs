@@ -3,7 +3,7 @@ use clotho_gateway_base::caller::CallerId;
 use serde_json::Value;
 
 use super::*;
-use crate::fake::FakeServer;
+use crate::transport::fake::FakeServer;
 
 const LIMIT: Duration = Duration::from_secs(10);
 const THINKING_TIME: Duration = Duration::from_secs(600);

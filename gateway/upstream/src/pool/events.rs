@@ -2,7 +2,8 @@
 
 use std::sync::Weak;
 
-use super::{Server, UpstreamError};
+use super::Server;
+use crate::error::UpstreamError;
 
 #[derive(Clone)]
 pub enum Event {

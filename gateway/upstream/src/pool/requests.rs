@@ -9,8 +9,9 @@ use tokio::time::Instant;
 
 use super::connection::Connection;
 use super::server::{StartFailure, Status};
-use super::{Event, Reply, Request, Server, UpstreamError};
+use super::{Event, Reply, Request, Server};
 use crate::auth::AuthError;
+use crate::error::UpstreamError;
 
 /// How often one call may come back for more input.
 const MAX_ROUNDS: usize = 32;

@@ -13,8 +13,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::connection::Connection;
-use super::headers::{Mirror, mirrors_in};
-use super::{Request, Server, UpstreamError};
+use super::{Request, Server};
+use crate::error::UpstreamError;
+use crate::transport::headers::{Mirror, mirrors_in};
 
 const MAX_ITEMS: usize = 20_000;
 const MAX_PAGES: usize = 2_000;

@@ -13,7 +13,8 @@ use clotho_shared::text::{one_line, quoted};
 use clotho_shared::wire::ToolChange;
 use serde::{Deserialize, Serialize};
 
-use super::{Listing, ServerSpec};
+use super::Listing;
+use crate::launch::ServerSpec;
 
 #[derive(Default, Serialize, Deserialize)]
 struct Pinned {

@@ -10,9 +10,8 @@ use clotho_shared::files;
 use clotho_shared::variables::Environment;
 use serde_json::{Value, json};
 
-use super::ServerSpec;
-use super::launch::Child;
 use super::spec::Variables;
+use super::{Child, ServerSpec};
 
 const HOST: &str = include_str!("plugin-host.mjs");
 const SECRETS_VARIABLE: &str = "TOOLFLOW_SECRETS";

@@ -15,16 +15,15 @@ use serde_json::json;
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::channel::{Channel, Exchange, Wire};
 use super::handshake::{self, Agreement};
-use super::headers::{self, Mirror};
-use super::mux::{Mux, NotificationHandler};
-use super::output_log::OutputLog;
-use super::remote::Remote;
-use super::sse::SseTransport;
-use super::stdio::StdioTransport;
-use super::streamable::StreamableTransport;
-use super::{Broadcast, Server, UpstreamError, launch};
+use super::{Broadcast, Server};
+use crate::error::UpstreamError;
+use crate::launch;
+use crate::transport::headers::{self, Mirror};
+use crate::transport::{
+    Channel, Exchange, Mux, NotificationHandler, OutputLog, Remote, SseTransport, StdioTransport, StreamableTransport,
+    Wire,
+};
 
 /// Larger notifications that belong to no call are dropped, since every session may hold a copy.
 const MAX_BROADCAST: usize = 64 << 10;
@@ -69,7 +68,7 @@ pub(crate) enum Target {
     Child(launch::Child),
     Remote(Remote),
     #[cfg(test)]
-    Fake(Arc<super::fake::FakeServer>),
+    Fake(Arc<crate::transport::fake::FakeServer>),
 }
 
 pub(crate) struct Connection {
@@ -128,7 +127,7 @@ impl Connection {
             Target::Child(child) => {
                 let output_log =
                     OutputLog::new(server.name(), server.redactor.clone(), server.context.options.stderr.clone());
-                let wire = StdioTransport::spawn(child, output_log, mux.clone(), &server.context)?;
+                let wire = StdioTransport::spawn(child, output_log, mux.clone(), server.context.spawn_context())?;
                 server.note_pid(wire.pid);
                 Wire::Stdio(wire)
             }

@@ -6,8 +6,8 @@ use clotho_shared::variables::Environment;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::fake::FakeServer;
-use crate::{Lease, Pool, Request, UpstreamOptions};
+use crate::pool::{Lease, Pool, Request, UpstreamOptions};
+use crate::transport::fake::FakeServer;
 
 struct Fixture {
     fake: Arc<FakeServer>,

@@ -18,7 +18,7 @@ use serde_json::json;
 use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use super::UpstreamError;
+use crate::error::UpstreamError;
 
 const MAX_IN_FLIGHT: usize = 4096;
 /// Of the questions that wait for one caller.

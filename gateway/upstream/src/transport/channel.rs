@@ -17,11 +17,11 @@ use http::HeaderMap;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::UpstreamError;
 use super::mux::{Mux, Question, no_caller};
 use super::sse::SseTransport;
 use super::stdio::StdioTransport;
 use super::streamable::StreamableTransport;
+use crate::error::UpstreamError;
 
 const MAX_OPEN_QUESTIONS: usize = 16;
 const MAX_PARALLEL_SENDS: usize = 16;

@@ -2,7 +2,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::*;
-use crate::fake::message;
+use crate::transport::fake::message;
 
 fn mux() -> Arc<Mux> {
     Mux::new(None, Box::new(|_, _| {}))

@@ -14,8 +14,8 @@ use reqwest::{Client, RequestBuilder, Response};
 use sse_stream::{Sse, SseStream};
 use url::Url;
 
-use super::UpstreamError;
 use crate::auth::{AuthError, Credential};
+use crate::error::UpstreamError;
 
 pub(crate) const EVENT_STREAM: &str = "text/event-stream";
 /// Other callers may replace the token under a request more than once.

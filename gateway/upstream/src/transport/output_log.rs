@@ -2,15 +2,17 @@
 
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use clotho_gateway_base::redact::Redactor;
 use parking_lot::Mutex;
 
-use super::pool::StderrSink;
-
 const LAST_LINES: usize = 10;
 const MAX_LOG_LINES_PER_SECOND: u32 = 200;
+
+/// Takes a server's name and one line.
+pub(crate) type StderrSink = Arc<dyn Fn(&str, &str) + Send + Sync>;
 
 pub(crate) struct OutputLog {
     server: String,

@@ -11,7 +11,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bytes::Bytes;
-use clotho_gateway_base::process::ProcessGroup;
+use clotho_gateway_base::process::{ProcessGroup, Reaper};
+use clotho_shared::Home;
 use clotho_shared::rpc::Message;
 use clotho_shared::wire::{MAX_MESSAGE, UPSTREAM_OF};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
@@ -19,11 +20,12 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::mux::{CloseOnDrop, Mux};
 use super::output_log::OutputLog;
-use super::{UpstreamContext, UpstreamError, launch};
+use crate::error::UpstreamError;
+use crate::launch;
 
 const QUEUE: usize = 256;
 /// How many lines that are waiting go out in one write.
@@ -42,23 +44,28 @@ pub(crate) struct StdioTransport {
     gone: CancellationToken,
 }
 
+/// What starting a child needs from the gateway.
+pub(crate) struct SpawnContext<'a> {
+    pub(crate) home: Option<&'a Home>,
+    pub(crate) reaper: &'a Arc<Reaper>,
+    pub(crate) tasks: &'a TaskTracker,
+}
+
 impl StdioTransport {
     pub(crate) fn spawn(
         launch: &launch::Child,
         output_log: OutputLog,
         mux: Arc<Mux>,
-        context: &UpstreamContext,
+        context: SpawnContext<'_>,
     ) -> Result<Self> {
         let mut command = Command::new(&launch.program);
         command.args(&launch.args).env_clear().envs(launch.env.iter()).current_dir(&launch.cwd);
-        if let Some(vault) = &context.vault {
+        if let Some(home) = context.home {
             let outer = launch.env.get(UPSTREAM_OF).into_iter().flat_map(std::env::split_paths);
-            command.envs(
-                std::env::join_paths(outer.chain([vault.home().path().into()])).map(|homes| (UPSTREAM_OF, homes)),
-            );
+            command.envs(std::env::join_paths(outer.chain([home.path().into()])).map(|homes| (UPSTREAM_OF, homes)));
         }
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let (mut child, group) = ProcessGroup::spawn(&mut command, &context.reaper)
+        let (mut child, group) = ProcessGroup::spawn(&mut command, context.reaper)
             .with_context(|| format!("cannot start {}", launch.program.display()))?;
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
         let ((stdin, stdout), stderr) = pipes.context("the child has no pipes")?;

@@ -15,10 +15,10 @@ use http::{HeaderMap, HeaderValue, StatusCode};
 use reqwest::Response;
 use tokio::time::{sleep, timeout};
 
-use super::UpstreamError;
 use super::headers::{SESSION, VERSION};
 use super::mux::Mux;
 use super::remote::{EVENT_STREAM, Remote, events, is_event_stream, message_in};
+use crate::error::UpstreamError;
 
 /// How the SDKs word a session that they do not know. A tool's own complaint must not match, since the call is sent again.
 const FORGOTTEN: [&str; 4] =

@@ -1,9 +1,14 @@
 //! From an entry as written to exactly what is run or connected to.
 
+mod plugin;
+mod spec;
+
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clotho_gateway_base::net;
+use clotho_gateway_base::process::Reaper;
 use clotho_gateway_base::redact::Redactor;
 use clotho_shared::config::{Auth, OAuth, TokenSource, Transport};
 use clotho_shared::variables::{Environment, ExpandError, expand, is_credential_name};
@@ -12,8 +17,8 @@ use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
-use super::spec::{ServerSpec, Variables};
-use super::{UpstreamContext, plugin};
+pub(crate) use self::spec::{ClientVariables, Variables};
+pub use self::spec::{ServerSpec, StoredVariables};
 use crate::auth::TokenSupply;
 
 /// What a child keeps under `inherit_env: false`.
@@ -75,7 +80,9 @@ impl Endpoint {
 pub(crate) struct Resolver<'a> {
     pub(crate) spec: &'a ServerSpec,
     pub(crate) variables: &'a Variables,
-    pub(crate) context: &'a UpstreamContext,
+    /// What the command `clotho` means.
+    pub(crate) executable: Option<&'a Path>,
+    pub(crate) reaper: &'a Arc<Reaper>,
     pub(crate) redactor: &'a Redactor,
 }
 
@@ -161,7 +168,7 @@ impl Resolver<'_> {
         let mut args = source.token_command.iter().flatten().map(|word| self.path(word)).collect::<Result<Vec<_>>>()?;
         let (env, cwd) = (self.inherited(), self.base_folder());
         let program = self.program(&args.remove(0), &env, &cwd)?;
-        Ok(TokenSupply::Command { program, args, env, cwd, reaper: self.context.reaper.clone() })
+        Ok(TokenSupply::Command { program, args, env, cwd, reaper: self.reaper.clone() })
     }
 
     fn oauth(&self, written: &OAuth) -> Result<OAuth> {
@@ -193,7 +200,7 @@ impl Resolver<'_> {
     }
 
     fn program(&self, command: &str, env: &Environment, cwd: &Path) -> Result<PathBuf> {
-        if let Some(executable) = self.context.executable.as_ref().filter(|_| command == "clotho") {
+        if let Some(executable) = self.executable.filter(|_| command == "clotho") {
             return Ok(executable.to_path_buf());
         }
         let path = env.get("PATH").unwrap_or("/usr/bin:/bin");

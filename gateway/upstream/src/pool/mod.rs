@@ -1,5 +1,17 @@
 //! The counted pool of servers, and what they all share.
 
+mod cache;
+mod connection;
+mod events;
+mod handshake;
+mod listing;
+mod pins;
+mod reply;
+mod requests;
+mod server;
+mod subscriptions;
+mod supervisor;
+
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -15,10 +27,17 @@ use tokio::sync::{broadcast, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-use super::spec::{ClientVariables, Variables};
-use super::supervisor::Supervisor;
-use super::{Announcement, Server, ServerSpec, StoredVariables};
+pub use self::connection::{Passthrough, Request};
+pub use self::events::{Announcement, Event};
+pub use self::listing::{Listing, RawListing, ToolDefinition};
+pub use self::pins::describe_changes;
+pub use self::reply::Reply;
+pub use self::server::Server;
+pub use self::subscriptions::Watch;
+use self::supervisor::Supervisor;
 use crate::auth::{Shutdown, Vault};
+use crate::launch::{ClientVariables, ServerSpec, StoredVariables, Variables};
+use crate::transport::{SpawnContext, StderrSink};
 
 /// A notification from a server that belongs to no call.
 #[derive(Clone)]
@@ -35,11 +54,8 @@ pub struct UpstreamOptions {
     pub connect_timeout: Option<Duration>,
     pub stderr: Option<StderrSink>,
     #[cfg(test)]
-    pub(crate) fake_server: Option<Arc<super::fake::FakeServer>>,
+    pub(crate) fake_server: Option<Arc<crate::transport::fake::FakeServer>>,
 }
-
-/// Takes a server's name and one line.
-pub(crate) type StderrSink = Arc<dyn Fn(&str, &str) + Send + Sync>;
 
 /// What every server's tasks need from the gateway.
 pub struct UpstreamContext {
@@ -96,6 +112,10 @@ impl UpstreamContext {
     pub fn outdate_catalogs(&self) {
         self.generation.fetch_add(1, Ordering::Release);
         self.changes.send_replace(());
+    }
+
+    pub(crate) fn spawn_context(&self) -> SpawnContext<'_> {
+        SpawnContext { home: self.vault.as_deref().map(Vault::home), reaper: &self.reaper, tasks: &self.tasks }
     }
 
     pub(crate) fn variables(&self, spec: &ServerSpec, client: ClientVariables) -> Variables {

@@ -15,8 +15,8 @@ use rmcp::transport::Transport;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::channel::{Channel, Exchange, Wire};
-use super::{UpstreamError, headers};
+use crate::error::UpstreamError;
+use crate::transport::{Channel, Exchange, Wire, headers};
 
 /// How long a child may ignore `server/discover` before it is also sent `initialize`.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);

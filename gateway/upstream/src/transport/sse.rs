@@ -9,9 +9,9 @@ use http::header::{ACCEPT, CONTENT_TYPE};
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
-use super::UpstreamError;
 use super::mux::{CloseOnDrop, Mux};
 use super::remote::{EVENT_STREAM, Remote, events, is_event_stream, message_in};
+use crate::error::UpstreamError;
 
 pub(crate) struct SseTransport {
     remote: Remote,

@@ -14,12 +14,12 @@ use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
 use super::connection::Connection;
-use super::launch::{Endpoint, Launch, Resolver, Signing};
 use super::pins::Pins;
-use super::spec::ClientVariables;
-use super::watching::Watched;
-use super::{Announcement, Event, Listing, ServerSpec, UpstreamContext, UpstreamError};
+use super::subscriptions::Watched;
+use super::{Announcement, Event, Listing, UpstreamContext};
 use crate::auth::{Login, LoginSettings};
+use crate::error::UpstreamError;
+use crate::launch::{ClientVariables, Endpoint, Launch, Resolver, ServerSpec, Signing};
 
 pub struct Server {
     pub spec: ServerSpec,
@@ -209,7 +209,14 @@ impl Server {
 
     fn resolve_with(&self, client: ClientVariables) -> Result<Launch> {
         let variables = &self.context.variables(&self.spec, client);
-        Resolver { spec: &self.spec, variables, context: &self.context, redactor: &self.redactor }.resolve()
+        let resolver = Resolver {
+            spec: &self.spec,
+            variables,
+            executable: self.context.executable.as_deref(),
+            reaper: &self.context.reaper,
+            redactor: &self.redactor,
+        };
+        resolver.resolve()
     }
 
     pub(crate) fn connect_timeout(&self) -> Duration {

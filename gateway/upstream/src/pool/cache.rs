@@ -7,8 +7,8 @@ use clotho_shared::config::Era;
 use clotho_shared::files::Stored;
 use serde::{Deserialize, Serialize};
 
-use super::ServerSpec;
 use super::listing::RawListing;
+use crate::launch::ServerSpec;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Remembered {

@@ -17,11 +17,12 @@ use tokio_util::sync::CancellationToken;
 
 use super::cache::Cache;
 use super::connection::{Connection, Target};
-use super::launch::{Launch, Signing};
-use super::remote::Remote;
 use super::server::{StartFailure, Status};
-use super::{Event, Listing, Server, ServerSpec, UpstreamContext, UpstreamError, headers, watching};
+use super::{Event, Listing, Server, UpstreamContext, subscriptions};
 use crate::auth::{AuthError, Credential};
+use crate::error::UpstreamError;
+use crate::launch::{Launch, ServerSpec, Signing};
+use crate::transport::{Remote, headers};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
@@ -235,7 +236,7 @@ impl Supervisor {
             () = idle(&server, connection) => None,
             () = keep_login_fresh => None,
             () = connection.subscribe() => None,
-            () = watching::follow(&server, connection) => None,
+            () = subscriptions::follow(&server, connection) => None,
             () = self.follow_lists(connection) => None,
         }
     }

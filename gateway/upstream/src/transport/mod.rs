@@ -1,0 +1,22 @@
+//! Carries JSON-RPC messages to and from one server.
+//!
+//! A `channel` sends a request over `stdio`, `streamable` or `sse`, and the `mux` routes what comes back.
+
+mod channel;
+#[cfg(test)]
+pub(crate) mod fake;
+pub mod headers;
+mod mux;
+mod output_log;
+mod remote;
+mod sse;
+mod stdio;
+mod streamable;
+
+pub(crate) use channel::{Channel, Exchange, Wire};
+pub(crate) use mux::{Mux, NotificationHandler};
+pub(crate) use output_log::{OutputLog, StderrSink};
+pub(crate) use remote::Remote;
+pub(crate) use sse::SseTransport;
+pub(crate) use stdio::{SpawnContext, StdioTransport};
+pub(crate) use streamable::StreamableTransport;
