@@ -1,4 +1,4 @@
-//! Why a request to a server has no result.
+//! Why a request to a server has no result, and why it could not be authenticated.
 
 use std::time::Duration;
 
@@ -26,16 +26,16 @@ pub enum UpstreamError {
     Protocol(String),
     /// The server cannot take requests.
     Unusable(String),
-    /// There is no connection, because the last attempt failed so.
+    /// There is no connection, because the last attempt to connect failed with this error.
     Down(Box<Self>),
-    /// The child keeps exiting, most recently so.
+    /// The child keeps exiting. This is its most recent error.
     CrashLoop(Box<Self>),
 }
 
 impl UpstreamError {
     pub fn delivery(&self) -> Delivery {
         match self {
-            // A proxy answers so when it has given up on a server that may still be at work.
+            // A proxy answers 5xx when it has given up on a server that may still be working.
             Self::Http { status, .. } if status.is_server_error() => Delivery::Unknown,
             Self::Lost(_) | Self::TimedOut(_) | Self::Protocol(_) => Delivery::Unknown,
             Self::Rpc(_) | Self::Http { .. } => Delivery::Answered,
@@ -69,7 +69,7 @@ impl UpstreamError {
             Self::Lost(cause) => Self::Lost(text(cause)),
             Self::Protocol(cause) => Self::Protocol(text(cause)),
             Self::Unusable(cause) => Self::Unusable(text(cause)),
-            // These have only our own words, or were redacted when they were made.
+            // These hold no text from the server, or were redacted when they were made.
             Self::Auth(_) | Self::TimedOut(_) | Self::Down(_) | Self::CrashLoop(_) => self,
         }
     }
@@ -126,9 +126,9 @@ pub enum AuthError {
         server: String,
         scope: String,
     },
-    /// It says which token.
+    /// The text describes where the token came from.
     TokenRefused(String),
-    /// The login may well be fine: the issuer, the keyring or the disk is not.
+    /// The issuer, the keyring or the disk failed. The login itself may still be valid.
     Unavailable(String),
 }
 

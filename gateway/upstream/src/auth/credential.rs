@@ -1,4 +1,4 @@
-//! What a remote server's requests are signed with, and what to do when it says no.
+//! How requests to a remote server are authenticated, and what to do when the server refuses them.
 
 use std::path::PathBuf;
 use std::process::Stdio;
@@ -12,12 +12,14 @@ use clotho_shared::variables::Environment;
 use clotho_shared::{Secret, files};
 use parking_lot::Mutex;
 use rmcp::transport::auth::WWWAuthenticateParams;
+use tokio::process::Command;
 
-use super::{AuthError, Login};
+use super::Login;
+use crate::error::AuthError;
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
-
 const MAX_COMMAND_OUTPUT: usize = 1 << 20;
+const MAX_MISSING_SCOPES: usize = 100;
 
 #[derive(Clone)]
 pub enum Credential {
@@ -29,22 +31,22 @@ pub enum Credential {
     Absent,
 }
 
-pub enum TokenSupply {
+pub enum TokenProvider {
     Variable { name: String, value: Secret },
     File(PathBuf),
     Command { program: PathBuf, args: Vec<String>, env: Environment, cwd: PathBuf, reaper: Arc<Reaper> },
 }
 
 pub struct FixedToken {
-    supply: TokenSupply,
+    provider: TokenProvider,
     current: Mutex<Secret>,
     redactor: Redactor,
 }
 
 impl Credential {
-    pub async fn token(supply: TokenSupply, redactor: Redactor) -> Result<Self> {
-        let current = Mutex::new(supply.fetch(&redactor).await?);
-        Ok(Self::Token(Arc::new(FixedToken { supply, current, redactor })))
+    pub async fn token(provider: TokenProvider, redactor: Redactor) -> Result<Self> {
+        let current = Mutex::new(provider.fetch(&redactor).await?);
+        Ok(Self::Token(Arc::new(FixedToken { provider, current, redactor })))
     }
 
     pub async fn bearer(&self) -> Result<Option<Secret>, AuthError> {
@@ -69,9 +71,9 @@ impl Credential {
             }
             Self::Header(name) => Err(AuthError::TokenRefused(format!("the token in its `{name}` header"))),
             Self::Token(token) => {
-                let fetched = token.supply.fetch(&token.redactor).await?;
+                let fetched = token.provider.fetch(&token.redactor).await?;
                 if Some(&fetched) == sent.as_ref() || !std::mem::take(may_renew) {
-                    return Err(AuthError::TokenRefused(format!("the token from {}", token.supply.describe())));
+                    return Err(AuthError::TokenRefused(format!("the token from {}", token.provider.describe())));
                 }
                 *token.current.lock() = fetched;
                 Ok(())
@@ -93,11 +95,16 @@ impl Credential {
     pub fn after_403(&self, challenge: Option<&str>) -> Option<AuthError> {
         let Self::Login(login) = self else { return None };
         let params = WWWAuthenticateParams::parse(challenge?, &login.settings.url);
-        let scope = params.scope.as_ref().filter(|_| params.is_insufficient_scope())?;
-        let held = login.tokens().map(|tokens| tokens.scopes()).unwrap_or_default();
+        if !params.is_insufficient_scope() {
+            return None;
+        }
+        let scope = params.scope.as_ref()?;
+
+        let granted = login.tokens().map(|tokens| tokens.scopes()).unwrap_or_default();
         let mut state = login.state.lock();
         for wanted in scope.split_whitespace().map(String::from) {
-            if !held.contains(&wanted) && !state.missing_scopes.contains(&wanted) && state.missing_scopes.len() < 100 {
+            let is_new = !granted.contains(&wanted) && !state.missing_scopes.contains(&wanted);
+            if is_new && state.missing_scopes.len() < MAX_MISSING_SCOPES {
                 state.missing_scopes.push(wanted);
             }
         }
@@ -105,7 +112,7 @@ impl Credential {
     }
 }
 
-impl TokenSupply {
+impl TokenProvider {
     async fn fetch(&self, redactor: &Redactor) -> Result<Secret> {
         let text = match self {
             Self::Variable { value, .. } => value.expose().to_owned(),
@@ -115,18 +122,12 @@ impl TokenSupply {
                 text.with_context(|| format!("its token_file {} does not exist", path.display()))?
             }
             Self::Command { program, args, env, cwd, reaper } => {
-                let mut command = tokio::process::Command::new(program);
+                let mut command = Command::new(program);
                 command.args(args).env_clear().envs(env.iter()).current_dir(cwd);
-                command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-                let (child, _group) =
-                    ProcessGroup::spawn(&mut command, reaper).context("cannot run its token_command")?;
-                let output = tokio::time::timeout(COMMAND_TIMEOUT, output_of(child, MAX_COMMAND_OUTPUT)).await;
-                let output = output.context("its token_command did not finish")??;
-                let said = redactor.quote(&String::from_utf8_lossy(&output.stderr));
-                ensure!(output.status.success(), "its token_command failed ({}): {said}", output.status);
-                String::from_utf8_lossy(&output.stdout).into_owned()
+                run_token_command(command, reaper, redactor).await?
             }
         };
+
         let token = text.trim();
         let token = token.strip_prefix("Bearer ").unwrap_or(token);
         ensure!(!token.is_empty(), "the token from {} is empty", self.describe());
@@ -135,6 +136,7 @@ impl TokenSupply {
             "the token from {} is not one word of ASCII",
             self.describe()
         );
+
         redactor.hide_for_now(token);
         Ok(Secret::new(token))
     }
@@ -146,4 +148,17 @@ impl TokenSupply {
             Self::Command { .. } => "its token_command".into(),
         }
     }
+}
+
+/// Returns what the command printed.
+async fn run_token_command(mut command: Command, reaper: &Arc<Reaper>, redactor: &Redactor) -> Result<String> {
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let (child, _group) = ProcessGroup::spawn(&mut command, reaper).context("cannot run its token_command")?;
+    let output = tokio::time::timeout(COMMAND_TIMEOUT, output_of(child, MAX_COMMAND_OUTPUT))
+        .await
+        .context("its token_command did not finish")??;
+
+    let stderr = redactor.quote(&String::from_utf8_lossy(&output.stderr));
+    ensure!(output.status.success(), "its token_command failed ({}): {stderr}", output.status);
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

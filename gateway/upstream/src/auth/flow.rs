@@ -15,17 +15,16 @@ use url::Url;
 use super::Login;
 use super::discovery::{Discovered, check_endpoint, discover};
 use super::issuer::{IssuerClient, IssuerError};
-use super::record::Tokens;
 
-/// A login that waits for a person.
+/// A login that waits for the user.
 pub struct PendingLogin {
     login: Arc<Login>,
     client: IssuerClient,
     scopes: Vec<String>,
-    awaited: Awaited,
+    pending: PendingStep,
 }
 
-enum Awaited {
+enum PendingStep {
     Callback { state: Secret, verifier: Secret, redirect_uri: String, requires_issuer: bool },
     Device(Box<StandardDeviceAuthorizationResponse>),
 }
@@ -45,41 +44,34 @@ impl PendingLogin {
             login.renew(login.current_token()).await?;
             return Ok((LoginStep::Unattended, None));
         }
+
         let challenge = login.state.lock().challenge.clone();
-        let found = discover(settings, challenge.as_deref()).await?;
-        check_same_issuer(&login, &found)?;
-        let scopes = scopes_to_ask(&login, &found);
-        let device_endpoint = match found.device_endpoint() {
-            _ if !device && settings.oauth.flow != Flow::Device => None,
-            None => bail!(
-                "this issuer has no device flow; use --no-browser, and paste the address that the browser ends on"
-            ),
-            endpoint => endpoint,
-        };
+        let discovered = discover(settings, challenge.as_deref()).await?;
+        check_same_issuer(&login, &discovered)?;
+        let scopes = scopes_to_request(&login, &discovered);
+        let uses_device = device || settings.oauth.flow == Flow::Device;
+        let device_endpoint = if uses_device { discovered.device_endpoint() } else { None };
+        if uses_device && device_endpoint.is_none() {
+            bail!("this issuer has no device flow; use --no-browser, and paste the address that the browser ends on");
+        }
+
         let redirect_uri = settings.oauth.redirect_uri.as_deref().unwrap_or(redirect_uri);
-        let Some(client) =
-            found.client(settings, redirect_uri, &scopes, device_endpoint.is_some(), &login.redactor).await?
-        else {
-            let issuer = found.metadata.issuer.clone().unwrap_or_else(|| found.metadata.authorization_endpoint.clone());
-            let server_url = settings.url.origin().ascii_serialization();
-            return Ok((
-                LoginStep::NeedsClient { issuer, server_url, has_device_flow: found.device_endpoint().is_some() },
-                None,
-            ));
-        };
-        let client = IssuerClient::new(found.issuer(), client, found.resource.clone(), &login)?;
-        let (step, awaited) = match device_endpoint {
+        let client = discovered.client(settings, redirect_uri, &scopes, uses_device, &login.redactor).await?;
+        let Some(client) = client else { return Ok((needs_client(&discovered, &settings.url), None)) };
+
+        let client = IssuerClient::new(discovered.issuer(), client, discovered.resource.clone(), &login)?;
+        let (step, pending) = match device_endpoint {
             Some(endpoint) => begin_on_device(&client, endpoint, &scopes, &settings.url).await?,
-            None => begin_in_browser(&client, &found, redirect_uri, &scopes)?,
+            None => begin_in_browser(&client, &discovered, redirect_uri, &scopes)?,
         };
-        Ok((step, Some(Self { login, client, scopes, awaited })))
+        Ok((step, Some(Self { login, client, scopes, pending })))
     }
 
     pub async fn finish(self, callback_url: Option<&Secret>) -> Result<()> {
-        let mut tokens = match &self.awaited {
-            Awaited::Device(device) => self.client.await_device(device).await?,
-            Awaited::Callback { state, verifier, redirect_uri, requires_issuer } => {
-                let code = self.code_in(callback_url, state, *requires_issuer)?;
+        let mut tokens = match &self.pending {
+            PendingStep::Device(device) => self.client.await_device(device).await?,
+            PendingStep::Callback { state, verifier, redirect_uri, requires_issuer } => {
+                let code = self.authorization_code(callback_url, state, *requires_issuer)?;
                 self.client.exchange_code(&code, verifier, redirect_uri).await?
             }
         };
@@ -87,10 +79,16 @@ impl PendingLogin {
         self.login.store(&self.client, tokens).await
     }
 
-    fn code_in(&self, callback_url: Option<&Secret>, state: &Secret, requires_issuer: bool) -> Result<String> {
+    fn authorization_code(
+        &self,
+        callback_url: Option<&Secret>,
+        state: &Secret,
+        requires_issuer: bool,
+    ) -> Result<String> {
         let Some(url) = callback_url.and_then(|url| Url::parse(url.expose().trim()).ok()) else {
             bail_usage!("that is not an address; paste all of the one that the browser ended on");
         };
+
         let mut query: HashMap<_, _> = url.query_pairs().into_owned().collect();
         ensure!(
             query.get("state").is_some_and(|given| given == state.expose()),
@@ -103,6 +101,7 @@ impl PendingLogin {
             }
             None => ensure!(!requires_issuer, "the answer does not name its issuer, though the issuer says it would"),
         }
+
         if let Some(error) = query.get("error") {
             let description = query.get("error_description").map(|text| format!(" ({text})")).unwrap_or_default();
             let remedy = match error.as_str() {
@@ -116,35 +115,46 @@ impl PendingLogin {
     }
 }
 
+/// The step that asks the user to register a client with the issuer.
+fn needs_client(discovered: &Discovered, server: &Url) -> LoginStep {
+    let metadata = &discovered.metadata;
+    LoginStep::NeedsClient {
+        issuer: metadata.issuer.clone().unwrap_or_else(|| metadata.authorization_endpoint.clone()),
+        server_url: server.origin().ascii_serialization(),
+        has_device_flow: discovered.device_endpoint().is_some(),
+    }
+}
+
 fn begin_in_browser(
     client: &IssuerClient,
-    found: &Discovered,
+    discovered: &Discovered,
     redirect_uri: &str,
     scopes: &[String],
-) -> Result<(LoginStep, Awaited)> {
+) -> Result<(LoginStep, PendingStep)> {
     let oauth = BasicClient::new(ClientId::new(client.client.client_id.clone()))
-        .set_auth_uri(AuthUrl::new(found.metadata.authorization_endpoint.clone())?);
+        .set_auth_uri(AuthUrl::new(discovered.metadata.authorization_endpoint.clone())?);
     let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
     let mut request = oauth
         .authorize_url(CsrfToken::new_random)
         .set_pkce_challenge(challenge)
         .add_scopes(scopes.iter().cloned().map(Scope::new))
         .add_extra_param("redirect_uri", redirect_uri);
-    if let Some(resource) = &found.resource {
+    if let Some(resource) = &discovered.resource {
         request = request.add_extra_param("resource", resource);
     }
     // OpenID Connect ignores `offline_access` without it.
     if scopes.iter().any(|scope| scope == "offline_access") {
         request = request.add_extra_param("prompt", "consent");
     }
+
     let (url, state) = request.url();
-    let awaited = Awaited::Callback {
+    let pending = PendingStep::Callback {
         state: Secret::new(state.into_secret()),
         verifier: Secret::new(verifier.into_secret()),
         redirect_uri: redirect_uri.into(),
-        requires_issuer: found.has_flag("authorization_response_iss_parameter_supported"),
+        requires_issuer: discovered.has_flag("authorization_response_iss_parameter_supported"),
     };
-    Ok((LoginStep::Browser { url: url.into(), redirect_uri: redirect_uri.into(), scopes: scopes.into() }, awaited))
+    Ok((LoginStep::Browser { url: url.into(), redirect_uri: redirect_uri.into(), scopes: scopes.into() }, pending))
 }
 
 async fn begin_on_device(
@@ -152,7 +162,7 @@ async fn begin_on_device(
     endpoint: &str,
     scopes: &[String],
     server: &Url,
-) -> Result<(LoginStep, Awaited)> {
+) -> Result<(LoginStep, PendingStep)> {
     let device = client.begin_device(endpoint, scopes).await.map_err(|error| match error.downcast_ref() {
         Some(IssuerError::Answered { code, .. }) if code == "device_flow_disabled" => {
             anyhow!("{error}; tick \"Enable Device Flow\" in the app's settings")
@@ -162,15 +172,19 @@ async fn begin_on_device(
     let url = device.verification_uri().url().to_string();
     check_endpoint(&url, server)?;
     let step = LoginStep::Device { url, user_code: device.user_code().secret().clone(), scopes: scopes.into() };
-    Ok((step, Awaited::Device(Box::new(device))))
+    Ok((step, PendingStep::Device(Box::new(device))))
 }
 
 /// After a tool asked for more, the new login keeps what the old one had.
-fn scopes_to_ask(login: &Login, found: &Discovered) -> Vec<String> {
+fn scopes_to_request(login: &Login, discovered: &Discovered) -> Vec<String> {
     let missing = login.state.lock().missing_scopes.clone();
-    let held = login.tokens().as_ref().filter(|_| !missing.is_empty()).map(Tokens::scopes).unwrap_or_default();
+    let granted = match login.tokens() {
+        Some(tokens) if !missing.is_empty() => tokens.scopes(),
+        _ => Vec::new(),
+    };
+
     let mut scopes = Vec::new();
-    for scope in held.into_iter().chain(found.scopes.iter().cloned()).chain(missing) {
+    for scope in granted.into_iter().chain(discovered.scopes.iter().cloned()).chain(missing) {
         if !scopes.contains(&scope) {
             scopes.push(scope);
         }
@@ -179,13 +193,16 @@ fn scopes_to_ask(login: &Login, found: &Discovered) -> Vec<String> {
 }
 
 /// A configured client belongs to one issuer. A server that names a new one must not get its secret.
-fn check_same_issuer(login: &Login, found: &Discovered) -> Result<()> {
+fn check_same_issuer(login: &Login, discovered: &Discovered) -> Result<()> {
     let state = login.state.lock();
     let Some(record) = &state.record else { return Ok(()) };
     let is_configured =
         record.client_info.as_ref().is_some_and(|old| Some(&old.client_id) == login.settings.oauth.client_id.as_ref());
     let old = record.issuer.as_ref().and_then(|issuer| issuer.id.as_ref());
-    if let Some(old) = old.filter(|old| is_configured && Some(*old) != found.metadata.issuer.as_ref()) {
+    if is_configured
+        && let Some(old) = old
+        && Some(old) != discovered.metadata.issuer.as_ref()
+    {
         let server = quoted(&login.settings.server);
         bail!(
             "the server no longer uses the issuer {old}, where its `client_id` is registered; if that is right, run /mcp logout {server} first"

@@ -4,12 +4,13 @@ mod credential;
 mod discovery;
 mod flow;
 mod issuer;
+mod keyring;
 mod login;
 mod record;
 mod secrets;
 mod vault;
 
-pub use credential::{Credential, TokenSupply};
+pub use credential::{Credential, TokenProvider};
 pub use flow::PendingLogin;
 pub use login::{Login, LoginSettings, Shutdown};
 pub use secrets::Secrets;

@@ -6,7 +6,7 @@ use clotho_shared::Secret;
 use clotho_shared::files::Stored;
 use serde::{Deserialize, Serialize};
 
-/// A token is renewed this long before it ends, or after three quarters of a short life.
+/// A token is renewed this long before it expires, or after three quarters of a short life.
 const RENEWAL_MARGIN: Duration = Duration::from_secs(120);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -47,7 +47,7 @@ pub(super) struct Tokens {
     pub(super) refresh_token: Option<Secret>,
     pub(super) scope: Option<String>,
     pub(super) expires_in: Option<u64>,
-    /// By the wall clock, which goes on while a laptop sleeps.
+    /// This is wall-clock time, which keeps running while a laptop sleeps.
     pub(super) issued_at_ms: Option<u64>,
 }
 
@@ -77,6 +77,6 @@ impl Tokens {
     }
 }
 
-pub(super) fn since_1970(time: SystemTime) -> Duration {
+pub(super) fn since_epoch(time: SystemTime) -> Duration {
     time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()
 }

@@ -27,6 +27,7 @@ impl Secrets {
         let path = vault.home().secrets();
         let _lock = vault.lock(&path).await?;
         let mut stored = Self::read(vault).await?;
+
         match change {
             ChangeSecrets::Nothing => return Ok(stored),
             ChangeSecrets::Set { name, .. } if !is_variable_name(&name) => {

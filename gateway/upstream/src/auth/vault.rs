@@ -2,14 +2,14 @@
 //! with one key that the OS keyring holds, because some keyrings cannot hold a whole token.
 
 use std::fs::TryLockError;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use chacha20poly1305::aead::{Aead, OsRng};
-use chacha20poly1305::{AeadCore, KeyInit, XChaCha20Poly1305, XNonce};
+use chacha20poly1305::{AeadCore, XChaCha20Poly1305, XNonce};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::CredentialStore;
 use clotho_shared::files::{self, Draft, Stored};
@@ -19,8 +19,8 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
-/// A locked keyring may wait for ever on a prompt that nobody sees.
-const KEYRING_TIMEOUT: Duration = Duration::from_secs(8);
+use super::keyring::fetch_cipher;
+
 /// Another process holds a login's lock for as long as its issuer takes to answer.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(90);
 const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(5);
@@ -63,14 +63,7 @@ impl Vault {
     /// Chooses the store, and moves every login and secret that is in the other one.
     pub async fn use_store(&self, store: CredentialStore) -> Result<()> {
         *self.store.lock() = Some(store);
-        let misplaced = || {
-            let logins =
-                std::fs::read_dir(self.home.logins()).into_iter().flatten().flatten().map(|entry| entry.path());
-            let logins = logins.filter(|path| path.extension().is_some_and(|ending| ending == "json"));
-            let paths = logins.chain([self.home.secrets()]);
-            Vec::from_iter(paths.filter(|path| path.exists() && is_sealed(path) != (store == CredentialStore::Keyring)))
-        };
-        for path in run_blocking(misplaced) {
+        for path in run_blocking(|| self.files_outside(store)) {
             let _lock = self.lock(&path).await?;
             if let Some(bytes) = self.read(&path).await? {
                 self.write(&path, bytes, None).await?;
@@ -79,30 +72,50 @@ impl Vault {
         Ok(())
     }
 
+    /// The logins and secrets that are not in this store. This blocks.
+    fn files_outside(&self, store: CredentialStore) -> Vec<PathBuf> {
+        let entries = std::fs::read_dir(self.home.logins()).into_iter().flatten().flatten();
+        let logins = entries
+            .map(|entry| entry.path())
+            .filter(|path| path.extension().is_some_and(|extension| extension == "json"));
+
+        let should_be_sealed = store == CredentialStore::Keyring;
+        logins
+            .chain([self.home.secrets()])
+            .filter(|path| path.exists() && is_sealed(path) != should_be_sealed)
+            .collect()
+    }
+
     pub(super) async fn load<T: Stored>(&self, path: &Path) -> Result<Option<T>> {
-        self.read(path).await?.map(|bytes| T::decode(&bytes, path)).transpose()
+        let Some(bytes) = self.read(path).await? else { return Ok(None) };
+        T::decode(&bytes, path).map(Some)
     }
 
     pub(super) async fn save(&self, path: &Path, value: &impl Stored) -> Result<()> {
         self.write(path, value.encode()?, None).await
     }
 
-    /// Secures room on the disk for [`Self::save_reserved`], before something is spent that must then be saved.
+    /// Reserves disk space for [`Self::save_reserved`], before a single-use token is exchanged for one that must be
+    /// saved.
     pub(super) async fn reserve(&self, path: &Path) -> Result<Draft> {
         self.check_writable().await?;
         let path = path.to_owned();
-        spawn_blocking(move || Draft::create(&path).and_then(|draft| draft.reserve(RESERVED_BYTES).map(|()| draft)))
-            .await?
+        let reserve = move || {
+            let draft = Draft::create(&path)?;
+            draft.reserve(RESERVED_BYTES)?;
+            Ok(draft)
+        };
+        spawn_blocking(reserve).await?
     }
 
-    pub(super) async fn save_reserved(&self, path: &Path, value: &impl Stored, room: Option<Draft>) -> Result<()> {
-        self.write(path, value.encode()?, room).await
+    pub(super) async fn save_reserved(&self, path: &Path, value: &impl Stored, reserved: Option<Draft>) -> Result<()> {
+        self.write(path, value.encode()?, reserved).await
     }
 
-    /// Fails if a save would, so that a person is not sent through a login for nothing.
+    /// Fails if a save would, so that the user is not sent through a login for nothing.
     pub(super) async fn check_writable(&self) -> Result<()> {
         if *self.store.lock() == Some(CredentialStore::Keyring) {
-            self.own_cipher().await?;
+            self.home_cipher().await?;
         }
         Ok(())
     }
@@ -125,7 +138,7 @@ impl Vault {
                     tokio::time::sleep(LOCK_POLL_INTERVAL).await
                 }
                 Err(TryLockError::WouldBlock) => {
-                    anyhow::bail!("{}: another process holds it; end that one", cannot_lock())
+                    bail!("{}: another process holds it; end that one", cannot_lock())
                 }
                 locked => return locked.map(|()| FileLock { _file: file }).with_context(cannot_lock),
             }
@@ -139,28 +152,32 @@ impl Vault {
             Some(cipher) => cipher.clone(),
             None => fetch_cipher(key, false).await?,
         };
-        let bytes = BASE64_STANDARD.decode(sealed).ok();
-        let opened = bytes.as_ref().and_then(|bytes| bytes.split_at_checked(NONCE_LENGTH));
-        let opened = opened.and_then(|(nonce, body)| cipher.decrypt(XNonce::from_slice(nonce), body).ok());
-        opened
-            .map(Some)
-            .with_context(|| format!("the key in the keyring does not open {}; move that file away", path.display()))
+
+        let bytes = unseal(&cipher, &sealed)
+            .with_context(|| format!("the key in the keyring does not open {}; move that file away", path.display()))?;
+        Ok(Some(bytes))
     }
 
-    async fn write(&self, path: &Path, mut bytes: Vec<u8>, room: Option<Draft>) -> Result<()> {
+    async fn write(&self, path: &Path, mut bytes: Vec<u8>, reserved: Option<Draft>) -> Result<()> {
         let store = *self.store.lock();
-        if store.map_or_else(|| run_blocking(|| is_sealed(path)), |store| store == CredentialStore::Keyring) {
-            let nonce = XChaCha20Poly1305::generate_nonce(&mut OsRng);
-            let body =
-                self.own_cipher().await?.encrypt(&nonce, bytes.as_slice()).map_err(|_| anyhow!("cannot seal it"))?;
-            bytes = Sealed { sealed: BASE64_STANDARD.encode([nonce.as_slice(), &body].concat()), key: self.key_name() }
-                .encode()?;
+        let should_seal = match store {
+            Some(store) => store == CredentialStore::Keyring,
+            None => run_blocking(|| is_sealed(path)),
+        };
+        if should_seal {
+            let sealed = seal(self.home_cipher().await?, &bytes)?;
+            bytes = Sealed { sealed, key: self.key_name() }.encode()?;
         }
+
         let path = path.to_owned();
-        spawn_blocking(move || room.map_or_else(|| Draft::create(&path), Ok)?.commit(&bytes)).await?
+        let commit = move || match reserved {
+            Some(draft) => draft.commit(&bytes),
+            None => files::write_atomically(&path, &bytes),
+        };
+        spawn_blocking(commit).await?
     }
 
-    async fn own_cipher(&self) -> Result<&XChaCha20Poly1305> {
+    async fn home_cipher(&self) -> Result<&XChaCha20Poly1305> {
         let fetch = async || {
             // Two processes must not each make a key.
             let _lock = self.lock(self.home.path()).await?;
@@ -178,32 +195,15 @@ fn is_sealed(path: &Path) -> bool {
     matches!(Sealed::load(path), Ok(Some(_)))
 }
 
-async fn fetch_cipher(name: String, may_create: bool) -> Result<XChaCha20Poly1305> {
-    let fetch = move || {
-        let entry = keyring::Entry::new("clotho", &name)?;
-        match entry.get_password() {
-            Err(keyring::Error::NoEntry) if may_create => {
-                let key = BASE64_STANDARD.encode(XChaCha20Poly1305::generate_key(&mut OsRng));
-                entry.set_password(&key).map(|()| key)
-            }
-            found => found,
-        }
-    };
-    // A thread of its own: the runtime would wait for a blocking task at exit.
-    let (sender, receiver) = tokio::sync::oneshot::channel();
-    std::thread::Builder::new().spawn(move || sender.send(fetch())).context("cannot start a thread for the keyring")?;
-    let key = match tokio::time::timeout(KEYRING_TIMEOUT, receiver).await {
-        Ok(Ok(Ok(key))) => key,
-        Ok(Ok(Err(keyring::Error::NoEntry))) => {
-            anyhow::bail!("the keyring no longer has clotho's key; restore it, or log out and in again")
-        }
-        Ok(Ok(Err(keyring::Error::NoStorageAccess(_)))) | Ok(Err(_)) | Err(_) => {
-            anyhow::bail!("the keyring is locked; unlock it, and clotho will go on")
-        }
-        Ok(Ok(Err(error))) => anyhow::bail!(
-            "no keyring can be reached ({error}); run `clotho restart` in a desktop session, or set `credential_store` to \"file\""
-        ),
-    };
-    let cipher = BASE64_STANDARD.decode(key).ok().and_then(|key| XChaCha20Poly1305::new_from_slice(&key).ok());
-    cipher.context("clotho's key in the keyring is damaged")
+/// Returns the nonce and the ciphertext, in Base64.
+fn seal(cipher: &XChaCha20Poly1305, bytes: &[u8]) -> Result<String> {
+    let nonce = XChaCha20Poly1305::generate_nonce(&mut OsRng);
+    let ciphertext = cipher.encrypt(&nonce, bytes).map_err(|_| anyhow!("cannot seal it"))?;
+    Ok(BASE64_STANDARD.encode([nonce.as_slice(), &ciphertext].concat()))
+}
+
+fn unseal(cipher: &XChaCha20Poly1305, sealed: &str) -> Option<Vec<u8>> {
+    let bytes = BASE64_STANDARD.decode(sealed).ok()?;
+    let (nonce, ciphertext) = bytes.split_at_checked(NONCE_LENGTH)?;
+    cipher.decrypt(XNonce::from_slice(nonce), ciphertext).ok()
 }

@@ -1,6 +1,8 @@
-//! What happens to servers, for the people whose sessions have them.
+//! What happens to servers, for the sessions that use them.
 
 use std::sync::Weak;
+
+use clotho_shared::json::Json;
 
 use super::Server;
 use crate::error::UpstreamError;
@@ -19,7 +21,7 @@ pub enum Event {
         server: String,
         error: UpstreamError,
     },
-    /// These tools are no longer as they were pinned.
+    /// These tools differ from their pinned definitions.
     ToolsChanged {
         server: String,
         tools: Vec<String>,
@@ -35,4 +37,12 @@ pub struct Announcement {
     /// Only sessions that have this server; all of them if absent.
     pub server: Option<Weak<Server>>,
     pub event: Event,
+}
+
+/// A notification from a server that belongs to no call.
+#[derive(Clone)]
+pub struct Broadcast {
+    pub server: Weak<Server>,
+    pub method: String,
+    pub params: Json,
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use clotho_gateway_base::timeouts::timeout;
 use clotho_shared::blocking::run_blocking_if_large;
 use clotho_shared::json::{Json, Object};
 use clotho_shared::rpc::RpcError;
@@ -15,12 +16,12 @@ use serde_json::Value;
 use super::connection::Connection;
 use super::{Request, Server};
 use crate::error::UpstreamError;
-use crate::transport::headers::{Mirror, mirrors_in};
+use crate::transport::headers::{Mirror, parse_mirrors};
 
 const MAX_ITEMS: usize = 20_000;
 const MAX_PAGES: usize = 2_000;
 /// A server's tools do not wait longer than this for its prompts and resources.
-const SIDE_LIST_TIMEOUT: Duration = Duration::from_secs(3);
+const OPTIONAL_LIST_TIMEOUT: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Default)]
 pub struct Listing {
@@ -28,7 +29,7 @@ pub struct Listing {
     pub offer: RawListing,
     /// What was dropped, and why.
     pub warnings: Vec<String>,
-    /// In order of name. Those that are held are not among `tools`.
+    /// The changed tools, in order of name. Those that are held are not among `tools`.
     pub changes: Vec<ToolChange>,
     pub(crate) mirrors_arguments: bool,
 }
@@ -47,7 +48,7 @@ pub struct RawListing {
 #[derive(Debug)]
 pub struct ToolDefinition {
     pub name: String,
-    /// As each call gives it.
+    /// The name as a JSON string, ready to be put in each call.
     pub quoted_name: Json,
     pub description: String,
     /// Always an object's schema.
@@ -67,30 +68,38 @@ impl RawListing {
 impl Listing {
     pub(crate) async fn fetch(connection: &Connection, server: &Server) -> Result<Self, UpstreamError> {
         let limit = server.connect_timeout();
-        let capabilities = connection.agreement.capabilities.clone();
-        let side_list = async |capability: &str, method: &str, key: &str| {
+        let capabilities = connection.negotiated.capabilities.clone();
+        let optional_list = async |capability: &str, method: &str, key: &str| {
             if capabilities.get(capability).is_none() {
                 return Ok(Vec::new());
             }
-            let listed = list(connection, method, key, SIDE_LIST_TIMEOUT).await;
-            listed.map_err(|fault| format!("its {key} are missing: {}", server.redactor.quote(&fault.to_string())))
+            let listed = list(connection, method, key, OPTIONAL_LIST_TIMEOUT).await;
+            listed.map_err(|error| format!("its {key} are missing: {}", server.redactor.quote(&error.to_string())))
         };
+
         let tools = match list(connection, "tools/list", "tools", limit).await {
-            // Servers with tools do not all say so, and so those without are asked too.
+            // Some servers have tools without declaring the capability, so every server is asked.
             Err(UpstreamError::Rpc(_) | UpstreamError::Http { .. }) if capabilities.get("tools").is_none() => {
                 Vec::new()
             }
             listed => listed?,
         };
-        let side_lists = tokio::join!(
-            side_list("prompts", "prompts/list", "prompts"),
-            side_list("resources", "resources/list", "resources"),
-            side_list("resources", "resources/templates/list", "resourceTemplates"),
+        let (prompts, resources, templates) = tokio::join!(
+            optional_list("prompts", "prompts/list", "prompts"),
+            optional_list("resources", "resources/list", "resources"),
+            optional_list("resources", "resources/templates/list", "resourceTemplates"),
         );
+
         let mut problems = Vec::new();
-        let [prompts, resources, templates] = <[_; 3]>::from(side_lists)
-            .map(|listed| listed.map_err(|problem| problems.push(problem)).unwrap_or_default());
-        let instructions = connection.agreement.instructions.clone();
+        let [prompts, resources, templates] = [prompts, resources, templates].map(|listed| match listed {
+            Ok(items) => items,
+            Err(problem) => {
+                problems.push(problem);
+                Vec::new()
+            }
+        });
+
+        let instructions = connection.negotiated.instructions.clone();
         let offer = RawListing { capabilities, instructions, tools, prompts, resources, templates };
         let mut listing = run_blocking_if_large(offer.size(), || Self::of(offer, connection.mirrors_arguments()));
         listing.warnings.extend(problems);
@@ -98,21 +107,22 @@ impl Listing {
     }
 
     pub(crate) fn of(offer: RawListing, mirrors_arguments: bool) -> Self {
-        let (mut tools, mut warnings, mut names) = (Vec::new(), Vec::new(), HashSet::new());
+        let mut tools = Vec::new();
+        let mut warnings = Vec::new();
+        let mut names = HashSet::new();
         for json in &offer.tools {
             match ToolDefinition::read(json, mirrors_arguments) {
                 Ok(tool) if names.insert(tool.name.clone()) => tools.push(Arc::new(tool)),
                 Ok(tool) => warnings.push(format!("it lists `{}` twice; the first is used", one_line(&tool.name, 80))),
                 Err(reason) => {
                     let name = json.object().and_then(|tool| tool.text("name")).unwrap_or_default();
-                    warnings.push(format!(
-                        "its tool `{}` was dropped: {}",
-                        one_line(&name, 80),
-                        one_line(&reason, 200)
-                    ));
+                    let name = one_line(&name, 80);
+                    let reason = one_line(&reason, 200);
+                    warnings.push(format!("its tool `{name}` was dropped: {reason}"));
                 }
             }
         }
+
         tools.sort_by(|a, b| a.name.cmp(&b.name));
         Self { tools, offer, warnings, changes: Vec::new(), mirrors_arguments }
     }
@@ -122,13 +132,17 @@ impl Listing {
         fn same<'a>(a: impl ExactSizeIterator<Item = &'a Json>, b: impl ExactSizeIterator<Item = &'a Json>) -> bool {
             a.len() == b.len() && a.zip(b).all(|(a, b)| a.is_equivalent(b))
         }
-        let (a, b) = (&self.offer, &other.offer);
-        (&a.capabilities, &a.instructions, &self.warnings) == (&b.capabilities, &b.instructions, &other.warnings)
+
+        let ours = &self.offer;
+        let theirs = &other.offer;
+        ours.capabilities == theirs.capabilities
+            && ours.instructions == theirs.instructions
+            && self.warnings == other.warnings
             && self.changes == other.changes
             && same(self.tools.iter().map(|tool| &tool.json), other.tools.iter().map(|tool| &tool.json))
-            && [(&a.prompts, &b.prompts), (&a.resources, &b.resources), (&a.templates, &b.templates)]
-                .into_iter()
-                .all(|(a, b)| same(a.iter(), b.iter()))
+            && same(ours.prompts.iter(), theirs.prompts.iter())
+            && same(ours.resources.iter(), theirs.resources.iter())
+            && same(ours.templates.iter(), theirs.templates.iter())
     }
 }
 
@@ -137,10 +151,13 @@ impl ToolDefinition {
         let tool = json.object().ok_or("it is not an object")?;
         let name = tool.text("name").filter(|name| !name.is_empty()).ok_or("it has no name")?;
         let quoted_name = tool.get("name").map_or(Json::NULL, Json::detached);
-        let given =
-            tool.get("inputSchema").filter(|schema| **schema != Json::NULL).unwrap_or(&Json::EMPTY_OBJECT).clone();
-        let schema = given.object().ok_or("its inputSchema is not an object")?;
         let description = tool.text("description").unwrap_or_default();
+
+        let given = match tool.get("inputSchema") {
+            Some(schema) if *schema != Json::NULL => schema.clone(),
+            _ => Json::EMPTY_OBJECT,
+        };
+        let schema = given.object().ok_or("its inputSchema is not an object")?;
         // Strict clients refuse a whole list over one schema that does not say `object`.
         let (input_schema, json) = match schema.get("type").map(Json::to_value_lossy) {
             Some(kind) if kind == "object" => (given, json.clone()),
@@ -152,41 +169,60 @@ impl ToolDefinition {
                 (typed.clone(), tool.with("inputSchema", typed).to_json())
             }
         };
-        let mirrors =
-            mirrors_in(&input_schema).or_else(|reason| if mirrors_arguments { Err(reason) } else { Ok(Vec::new()) })?;
+
+        let mirrors = match parse_mirrors(&input_schema) {
+            Ok(mirrors) => mirrors,
+            Err(reason) if mirrors_arguments => return Err(reason),
+            Err(_) => Vec::new(),
+        };
         Ok(Self { quoted_name, name, description, input_schema, json, mirrors })
     }
 }
 
 async fn list(connection: &Connection, method: &str, key: &str, limit: Duration) -> Result<Vec<Json>, UpstreamError> {
-    let pages = async {
-        let (mut items, mut params, mut bytes) = (Vec::new(), Object::default(), 0);
-        for _ in 0..MAX_PAGES {
-            let page = match connection.request(&Request { limit: Some(limit), ..Request::new(method, params) }).await {
-                Err(fault) if fault.rpc_error().is_some_and(|error| error.code == RpcError::METHOD_NOT_FOUND) => {
-                    return Ok(items);
-                }
-                page => page?,
-            };
-            bytes += page.as_bytes().len();
-            let invalid = || UpstreamError::Unusable(format!("its answer to {method} has no list of {key}"));
-            let page = page.object().ok_or_else(invalid)?;
-            if let Some(listed) = page.get(key).filter(|listed| **listed != Json::NULL) {
-                items.extend(listed.items().ok_or_else(invalid)?);
+    match timeout(limit, list_pages(connection, method, key, limit)).await {
+        Ok(listed) => listed,
+        Err(_) => Err(UpstreamError::Unusable(format!("{} to {method}", UpstreamError::TimedOut(limit)))),
+    }
+}
+
+async fn list_pages(
+    connection: &Connection,
+    method: &str,
+    key: &str,
+    limit: Duration,
+) -> Result<Vec<Json>, UpstreamError> {
+    let mut items = Vec::new();
+    let mut params = Object::default();
+    let mut bytes = 0;
+    for _ in 0..MAX_PAGES {
+        let request = Request { limit: Some(limit), ..Request::new(method, params) };
+        let page = match connection.request(&request).await {
+            Err(error) if error.rpc_error().is_some_and(|error| error.code == RpcError::METHOD_NOT_FOUND) => {
+                return Ok(items);
             }
-            if items.len() > MAX_ITEMS || bytes > MAX_MESSAGE {
-                break;
-            }
-            match page.text("nextCursor").filter(|cursor| !cursor.is_empty()) {
-                Some(cursor) => params = Object::default().with("cursor", Json::of(&cursor)),
-                None => return Ok(items),
-            }
+            page => page?,
+        };
+        bytes += page.as_bytes().len();
+
+        let invalid = || UpstreamError::Unusable(format!("its answer to {method} has no list of {key}"));
+        let page = page.object().ok_or_else(invalid)?;
+        if let Some(listed) = page.get(key)
+            && *listed != Json::NULL
+        {
+            items.extend(listed.items().ok_or_else(invalid)?);
         }
-        Err(UpstreamError::Unusable(format!(
-            "its {key} pass the limit of {MAX_ITEMS} items, {MAX_PAGES} pages or {} MiB",
-            MAX_MESSAGE >> 20
-        )))
-    };
-    let late = |_| UpstreamError::Unusable(format!("{} to {method}", UpstreamError::TimedOut(limit)));
-    clotho_gateway_base::timeouts::timeout(limit, pages).await.map_err(late)?
+        if items.len() > MAX_ITEMS || bytes > MAX_MESSAGE {
+            break;
+        }
+
+        match page.text("nextCursor").filter(|cursor| !cursor.is_empty()) {
+            Some(cursor) => params = Object::default().with("cursor", Json::of(&cursor)),
+            None => return Ok(items),
+        }
+    }
+    Err(UpstreamError::Unusable(format!(
+        "its {key} pass the limit of {MAX_ITEMS} items, {MAX_PAGES} pages or {} MiB",
+        MAX_MESSAGE >> 20
+    )))
 }

@@ -1,5 +1,5 @@
 //! Each tool's definition as it was first seen or last approved. A server that changes one later
-//! could be slipping new instructions to a model, so the person is told.
+//! could be injecting new instructions for a model, so the user is warned.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -34,16 +34,14 @@ pub(crate) struct Pins {
 
 impl Pins {
     pub(crate) fn of(home: &Home, spec: &ServerSpec) -> Option<Self> {
-        let foreign = (!spec.is_home).then(|| spec.source.display().to_string());
-        let path = home.pins().join(Home::file_name(&spec.name, foreign.as_deref()));
-        (spec.entry.pin != Pin::Off).then(|| Self {
-            server: spec.name.clone(),
-            path,
-            holds: spec.entry.pin == Pin::Hold,
-        })
+        if spec.entry.pin == Pin::Off {
+            return None;
+        }
+        let path = home.pins().join(spec.file_name());
+        Some(Self { server: spec.name.clone(), path, holds: spec.entry.pin == Pin::Hold })
     }
 
-    /// Notes the listing's changes in it, and takes out the tools that must wait. It writes nothing, and so waits for
+    /// Records the listing's changes in it, and removes the tools that are held. It writes nothing, and so waits for
     /// no lock.
     pub(crate) fn review(&self, listing: Listing) -> Listing {
         match Pinned::load(&self.path).transpose() {
@@ -57,23 +55,27 @@ impl Pins {
             listing.warnings.push(format!("its tools cannot be checked for changes: {error:#}"));
             Pinned::default()
         });
+
         for tool in &listing.tools {
             let old = pinned.tools.get(&tool.name);
-            if old.map_or(self.holds, |old| !old.is_equivalent(&tool.json)) {
-                let (server, old) = (self.server.clone(), old.map(Json::to_value_lossy));
+            let has_changed = match old {
+                Some(old) => !old.is_equivalent(&tool.json),
+                None => self.holds,
+            };
+            if has_changed {
                 listing.changes.push(ToolChange {
-                    server,
+                    server: self.server.clone(),
                     tool: tool.name.clone(),
-                    old,
+                    old: old.map(Json::to_value_lossy),
                     new: tool.json.to_value_lossy(),
                     is_held: self.holds,
                 });
             }
         }
+
         if self.holds {
-            listing
-                .tools
-                .retain(|tool| listing.changes.binary_search_by(|change| change.tool.cmp(&tool.name)).is_err());
+            let is_changed = |name: &String| listing.changes.binary_search_by(|change| change.tool.cmp(name)).is_ok();
+            listing.tools.retain(|tool| !is_changed(&tool.name));
         }
         if !listing.changes.is_empty() {
             let tools: Vec<_> = listing.changes.iter().map(|change| change.tool.clone()).collect();
@@ -107,7 +109,7 @@ impl Pins {
         }
     }
 
-    /// The pins with what needs no approval added, or everything if it has been given. `None` if that adds nothing.
+    /// The stored pins, plus the tools that need no approval, or all tools if approved. `None` if nothing is added.
     fn updated(&self, listing: &Listing, is_approved: bool) -> Result<Option<Pinned>> {
         let stored = Pinned::load(&self.path)?;
         let takes_new = stored.is_none() || !self.holds;

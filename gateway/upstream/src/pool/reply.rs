@@ -19,12 +19,15 @@ impl Reply {
     }
 
     fn read(json: Json) -> Self {
-        let (mut is_error, mut needs_input, mut has_type) = (false, false, false);
+        let mut is_error = false;
+        let mut needs_input = false;
+        let mut has_type = false;
         for (key, value) in json.members() {
             match &*key {
                 "isError" => is_error = value == Json::literal("true"),
                 "resultType" if value != Json::NULL => {
-                    (has_type, needs_input) = (true, value.as_str().as_deref() == Some("input_required"));
+                    has_type = true;
+                    needs_input = value.as_str().as_deref() == Some("input_required");
                 }
                 _ => {}
             }
@@ -39,12 +42,15 @@ impl Reply {
         (!texts.is_empty()).then(|| texts.join("\n"))
     }
 
-    /// A tool's own failure as an error, in the tool's words.
+    /// A tool's own failure as an error, with the tool's text as its message.
     pub fn succeeded(self) -> Result<Self> {
-        if self.is_error { bail!(self.text().unwrap_or_else(|| self.json.to_string())) } else { Ok(self) }
+        if self.is_error {
+            bail!(self.text().unwrap_or_else(|| self.json.to_string()));
+        }
+        Ok(self)
     }
 
-    /// The result with the `resultType` that the stateless era requires.
+    /// The result with the `resultType` that the stateless protocol requires.
     pub fn typed(self) -> Json {
         if self.has_type { self.json } else { self.json.led_by(r#""resultType":"complete""#) }
     }

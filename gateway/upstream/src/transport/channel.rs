@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use clotho_gateway_base::caller::Caller;
-use clotho_gateway_base::timeouts::{grace_period, timeout};
+use clotho_gateway_base::timeouts::{self, grace_period};
 use clotho_shared::json::{Json, Object};
 use clotho_shared::rpc::{Message, Outgoing, RpcError};
 use futures::StreamExt;
@@ -17,18 +17,18 @@ use http::HeaderMap;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::mux::{Mux, Question, no_caller};
+use super::mux::{Mux, ServerRequest, no_caller_error};
 use super::sse::SseTransport;
 use super::stdio::StdioTransport;
 use super::streamable::StreamableTransport;
 use crate::error::UpstreamError;
 
-const MAX_OPEN_QUESTIONS: usize = 16;
+const MAX_OPEN_REQUESTS: usize = 16;
 const MAX_PARALLEL_SENDS: usize = 16;
 /// How long an HTTP server may take to accept a message that gets no reply.
 const SEND_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(crate) enum Wire {
+pub(crate) enum Transport {
     Stdio(StdioTransport),
     Streamable(StreamableTransport),
     Sse(SseTransport),
@@ -37,7 +37,7 @@ pub(crate) enum Wire {
 }
 
 pub(crate) struct Channel {
-    pub(crate) wire: Wire,
+    pub(crate) transport: Transport,
     pub(crate) mux: Arc<Mux>,
     pub(crate) client_name: String,
     /// The folder that the server is told is its root.
@@ -51,29 +51,29 @@ pub(crate) struct Exchange<'a> {
     /// Only Streamable HTTP sends these.
     pub(crate) headers: HeaderMap,
     pub(crate) caller: Option<&'a dyn Caller>,
-    /// The longest silence.
-    pub(crate) limit: Duration,
+    /// How long the server may go without replying or reporting progress.
+    pub(crate) timeout: Duration,
 }
 
 impl<'a> Exchange<'a> {
-    pub(crate) fn new(method: &'a str, params: &'a Object, limit: Duration) -> Self {
-        Self { method, params, meta: Object::default(), headers: HeaderMap::new(), caller: None, limit }
+    pub(crate) fn new(method: &'a str, params: &'a Object, timeout: Duration) -> Self {
+        Self { method, params, meta: Object::default(), headers: HeaderMap::new(), caller: None, timeout }
     }
 }
 
 impl Channel {
     pub(crate) async fn exchange(&self, exchange: Exchange<'_>) -> Result<Json, UpstreamError> {
-        let Exchange { method, params, meta, headers, caller, limit } = exchange;
-        let mut ticket = self.mux.ticket(caller.map(Caller::id))?;
-        let line = Outgoing { id: ticket.id, method, params, meta: &meta, wants_progress: caller.is_some() }.to_line();
+        let Exchange { method, params, meta, headers, caller, timeout } = exchange;
+        let mut pending = self.mux.register(caller.map(Caller::id))?;
+        let line = Outgoing { id: pending.id, method, params, meta: &meta, wants_progress: caller.is_some() }.to_line();
         let is_cancellable = caller.is_some() || method == "subscriptions/listen";
-        let mut cancellation = CancelOnDrop(is_cancellable.then_some((self, ticket.id)));
+        let mut cancellation = CancelOnDrop(is_cancellable.then_some((self, pending.id)));
 
-        let mut sending = pin!(self.send_line(line, Some(ticket.id), headers));
+        let mut sending = pin!(self.send_line(line, Some(pending.id), headers));
         let mut is_sent = false;
-        let mut silence = pin!(sleep(limit));
+        let mut silence = pin!(sleep(timeout));
         let mut is_in_grace_period = false;
-        // Most calls are asked nothing, and even an empty set of futures allocates.
+        // Most calls get no request from the server, and even an empty set of futures allocates.
         let mut answers = None::<FuturesUnordered<_>>;
         loop {
             let mut is_alive = false;
@@ -83,42 +83,43 @@ impl Channel {
                 sent = &mut sending, if !is_sent => {
                     is_sent = true;
                     if let Err(error) = sent {
-                        self.mux.complete(ticket.id, Err(error));
+                        self.mux.complete(pending.id, Err(error));
                     }
                 }
-                message = ticket.inbox.notifications.next() => {
+                message = pending.inbox.notifications.next() => {
                     if let (Message::Notification { method, params }, Some(caller)) = (message, caller) {
                         is_alive = method == "notifications/progress";
                         caller.notify(&method, params);
                     }
                 }
-                question = ticket.inbox.questions.next(), if ticket.open_questions.len() < MAX_OPEN_QUESTIONS => {
-                    ticket.open_questions.push(question.clone());
-                    let Question { id, method, params } = question;
+                request = pending.inbox.requests.next(), if pending.open_requests.len() < MAX_OPEN_REQUESTS => {
+                    pending.open_requests.push(request.clone());
+                    let ServerRequest { id, method, params } = request;
                     let answering = async move { (id, self.answer(&method, params, caller).await) };
                     answers.get_or_insert_default().push(Box::pin(answering));
                 }
                 Some(Some((id, answer))) = OptionFuture::from(answers.as_mut().map(StreamExt::next)) => {
-                    // Only one goes, so that a server that repeats an id cannot get past the limit.
-                    ticket.open_questions.extract_if(.., |question| question.id == id).next();
+                    // Only one is removed, so that a server that repeats an id cannot get past the limit.
+                    pending.open_requests.extract_if(.., |request| request.id == id).next();
                     self.mux.respond(id, answer);
                     is_alive = true;
                 }
-                reply = &mut ticket.reply => {
+                reply = &mut pending.reply => {
                     cancellation.0 = None;
                     return reply.unwrap_or_else(|_| Err(UpstreamError::Lost("the connection closed".into())));
                 }
-                // The clock stands still while a person thinks.
-                () = &mut silence, if ticket.open_questions.is_empty() => {
-                    if std::mem::replace(&mut is_in_grace_period, true) {
-                        return Err(UpstreamError::TimedOut(limit));
+                // The timeout is suspended while the user answers.
+                () = &mut silence, if pending.open_requests.is_empty() => {
+                    if is_in_grace_period {
+                        return Err(UpstreamError::TimedOut(timeout));
                     }
+                    is_in_grace_period = true;
                     let grace = grace_period(silence.deadline());
                     silence.as_mut().reset(Instant::now() + grace);
                 }
             }
             if is_alive {
-                silence.as_mut().reset(Instant::now() + limit);
+                silence.as_mut().reset(Instant::now() + timeout);
                 is_in_grace_period = false;
             }
         }
@@ -127,10 +128,10 @@ impl Channel {
     /// Sends a message that gets no reply.
     pub(crate) async fn send(&self, line: Bytes) -> Result<(), UpstreamError> {
         let sending = self.send_line(line, None, HeaderMap::new());
-        match self.wire {
+        match self.transport {
             // A busy child reads its input later, and the mux bounds how much may wait for it.
-            Wire::Stdio(_) => sending.await,
-            _ => timeout(SEND_TIMEOUT, sending).await.unwrap_or(Err(UpstreamError::TimedOut(SEND_TIMEOUT))),
+            Transport::Stdio(_) => sending.await,
+            _ => timeouts::timeout(SEND_TIMEOUT, sending).await.unwrap_or(Err(UpstreamError::TimedOut(SEND_TIMEOUT))),
         }
     }
 
@@ -147,30 +148,31 @@ impl Channel {
         params: Json,
         caller: Option<&dyn Caller>,
     ) -> Result<Json, RpcError> {
-        match self.mux.own_answer(method) {
-            Some(answer) => Ok(answer),
-            None => caller.ok_or_else(no_caller)?.answer(method, params).await,
+        if let Some(answer) = self.mux.local_response(method) {
+            return Ok(answer);
         }
+        let caller = caller.ok_or_else(no_caller_error)?;
+        caller.answer(method, params).await
     }
 
     /// Ends the child or the session.
     pub(crate) async fn close(&self, reason: &str) {
         self.mux.close(reason);
-        match &self.wire {
-            Wire::Stdio(wire) => wire.close().await,
-            Wire::Streamable(wire) => wire.close().await,
+        match &self.transport {
+            Transport::Stdio(transport) => transport.close().await,
+            Transport::Streamable(transport) => transport.close().await,
             _ => {}
         }
     }
 
     async fn send_line(&self, line: Bytes, request: Option<u64>, headers: HeaderMap) -> Result<(), UpstreamError> {
         // The HTTP futures are large, and would be moved about on every stdio call.
-        match &self.wire {
-            Wire::Stdio(wire) => wire.send(line, request).await,
-            Wire::Streamable(wire) => Box::pin(wire.send(line, request, headers)).await,
-            Wire::Sse(wire) => Box::pin(wire.send(line)).await,
+        match &self.transport {
+            Transport::Stdio(transport) => transport.send(line, request).await,
+            Transport::Streamable(transport) => Box::pin(transport.send(line, request, headers)).await,
+            Transport::Sse(transport) => Box::pin(transport.send(line)).await,
             #[cfg(test)]
-            Wire::Fake(server) => {
+            Transport::Fake(server) => {
                 server.receive(&line);
                 Ok(())
             }
@@ -185,14 +187,14 @@ impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
         let Some((channel, id)) = self.0 else { return };
         // Over stateless HTTP, closing the request's stream is the cancellation.
-        let is_implied = matches!(&channel.wire, Wire::Streamable(wire) if wire.is_stateless());
-        if !is_implied && !channel.mux.outgoing.is_full() {
-            let params = Json::of(&json!({"requestId": id}));
-            channel
-                .mux
-                .outgoing
-                .push(Message::Notification { method: "notifications/cancelled".into(), params }.to_line());
+        let is_implied = matches!(&channel.transport, Transport::Streamable(transport) if transport.is_stateless());
+        if is_implied || channel.mux.outgoing.is_full() {
+            return;
         }
+
+        let params = Json::of(&json!({"requestId": id}));
+        let cancelled = Message::Notification { method: "notifications/cancelled".into(), params };
+        channel.mux.outgoing.push(cancelled.to_line());
     }
 }
 

@@ -49,7 +49,7 @@ impl FakeServer {
         let request: Value = serde_json::from_slice(line).unwrap();
         let mut script = self.script();
         script.received.push(request.clone());
-        let reply = match request["method"].as_str() {
+        let mut reply = match request["method"].as_str() {
             Some("server/discover") => json!({"error": {"code": -32601, "message": "no such method"}}),
             Some("initialize") => {
                 let info = json!({"name": "fake", "version": "1"});
@@ -60,12 +60,13 @@ impl FakeServer {
                 json!({"error": {"code": -32603, "message": "busy"}})
             }
             Some("tools/list") => {
-                json!({"result": {"tools": Vec::from_iter(script.tools.iter().map(|name| json!({"name": name})))}})
+                let tools: Vec<_> = script.tools.iter().map(|name| json!({"name": name})).collect();
+                json!({"result": {"tools": tools}})
             }
             _ => return,
         };
         drop(script);
-        let mut reply = reply;
+
         reply["id"] = request["id"].clone();
         self.send(reply);
     }
@@ -78,7 +79,7 @@ impl FakeServer {
         self.mux().close("exited with status 9");
     }
 
-    /// The messages with this method, or with `null` the answers.
+    /// The messages received with this method. `null` selects the responses, which have none.
     pub(crate) fn received(&self, method: impl Into<Value>) -> Vec<Value> {
         let method = method.into();
         self.script().received.iter().filter(|message| message["method"] == method).cloned().collect()

@@ -15,6 +15,7 @@ pub const VERSION: HeaderName = HeaderName::from_static("mcp-protocol-version");
 const METHOD: HeaderName = HeaderName::from_static("mcp-method");
 const NAME: HeaderName = HeaderName::from_static("mcp-name");
 const ANNOTATION: &str = "x-mcp-header";
+const MAX_MIRRORS: usize = 100;
 
 /// An argument that its tool wants repeated in a header.
 #[derive(Debug, Clone)]
@@ -25,38 +26,54 @@ pub struct Mirror {
 
 pub fn for_request(version: &str, method: &str, params: &Object, mirrors: &[Mirror]) -> HeaderMap {
     let mut headers = HeaderMap::from_iter([(VERSION, encode(version)), (METHOD, encode(method))]);
-    headers.extend(subject(method, params).map(|name| (NAME, encode(&name))));
+    if let Some(name) = target_name(method, params) {
+        headers.insert(NAME, encode(&name));
+    }
+
     for Mirror { header, path } in mirrors {
-        let start = params.get("arguments").cloned();
-        let argument = path.iter().fold(start, |parent, key| parent?.object()?.take(key));
-        if let Some(argument) = argument.filter(|argument| *argument != Json::NULL) {
-            headers.insert(header, encode(&argument.read().unwrap_or_else(|_| argument.to_string())));
+        if let Some(argument) = argument_at(params, path) {
+            let text: String = argument.read().unwrap_or_else(|_| argument.to_string());
+            headers.insert(header, encode(&text));
         }
     }
     headers
 }
 
-/// The first header that does not say what the body does.
+/// The argument under these nested keys, unless it is absent or null.
+fn argument_at(params: &Object, path: &[String]) -> Option<Json> {
+    let mut argument = params.get("arguments")?.clone();
+    for key in path {
+        argument = argument.object()?.take(key)?;
+    }
+    (argument != Json::NULL).then_some(argument)
+}
+
+/// The first header that disagrees with the body.
 pub fn first_mismatch<'a>(
     header: impl Fn(&HeaderName) -> Option<&'a str>,
     version: &str,
     method: &str,
     params: &Object,
 ) -> Option<HeaderName> {
-    let name = subject(method, params);
-    let mut expected =
-        [(VERSION, version), (METHOD, method)].into_iter().chain(name.as_deref().map(|name| (NAME, name)));
-    expected
-        .find(|(key, value)| header(key).is_none_or(|given| *decode(given) != *value.as_bytes()))
-        .map(|(key, _)| key)
+    let matches =
+        |key: &HeaderName, expected: &str| header(key).is_some_and(|given| *decode(given) == *expected.as_bytes());
+    if !matches(&VERSION, version) {
+        return Some(VERSION);
+    }
+    if !matches(&METHOD, method) {
+        return Some(METHOD);
+    }
+    let name = target_name(method, params)?;
+    if matches(&NAME, &name) { None } else { Some(NAME) }
 }
 
-fn subject(method: &str, params: &Object) -> Option<String> {
+/// The tool, prompt or resource that a request is about.
+fn target_name(method: &str, params: &Object) -> Option<String> {
     params.text(if method == "resources/read" { "uri" } else { "name" })
 }
 
 /// The mirrors that a tool's schema asks for, or why the spec says that the tool must be dropped.
-pub(crate) fn mirrors_in(schema: &Json) -> Result<Vec<Mirror>, String> {
+pub(crate) fn parse_mirrors(schema: &Json) -> Result<Vec<Mirror>, String> {
     let mut mirrors = Vec::new();
     if memchr::memmem::find(schema.as_bytes(), ANNOTATION.as_bytes()).is_some() {
         collect(&schema.to_value_lossy(), Some(Vec::new()), &mut mirrors)?;
@@ -68,28 +85,25 @@ pub(crate) fn mirrors_in(schema: &Json) -> Result<Vec<Mirror>, String> {
 fn collect(schema: &Value, path: Option<Vec<String>>, mirrors: &mut Vec<Mirror>) -> Result<(), String> {
     let members = match schema {
         Value::Object(members) => members,
-        Value::Array(items) => return items.iter().try_for_each(|item| collect(item, None, mirrors)),
+        Value::Array(items) => {
+            for item in items {
+                collect(item, None, mirrors)?;
+            }
+            return Ok(());
+        }
         _ => return Ok(()),
     };
     for (key, value) in members {
         match (key.as_str(), value) {
             (ANNOTATION, name) => {
-                let is_scalar = matches!(schema["type"].as_str(), Some("string" | "integer" | "boolean"));
-                let header = name.as_str().filter(|name| !name.is_empty() && is_scalar);
-                let header = header.and_then(|name| HeaderName::try_from(format!("mcp-param-{name}")).ok());
-                let header =
-                    header.filter(|header| mirrors.len() < 100 && mirrors.iter().all(|other| other.header != header));
-                let (header, path) =
-                    header.zip(path.clone()).ok_or_else(|| format!("its {ANNOTATION} {name} is not valid"))?;
-                mirrors.push(Mirror { header, path });
+                let mirror = parse_annotation(name, schema, path.as_deref(), mirrors);
+                mirrors.push(mirror.ok_or_else(|| format!("its {ANNOTATION} {name} is not valid"))?);
             }
             ("properties", Value::Object(properties)) => {
                 for (name, property) in properties {
-                    collect(
-                        property,
-                        path.as_ref().map(|path| [path.as_slice(), std::slice::from_ref(name)].concat()),
-                        mirrors,
-                    )?;
+                    let property_path =
+                        path.as_ref().map(|path| [path.as_slice(), std::slice::from_ref(name)].concat());
+                    collect(property, property_path, mirrors)?;
                 }
             }
             ("default" | "const" | "enum" | "examples", _) => {}
@@ -99,9 +113,27 @@ fn collect(schema: &Value, path: Option<Vec<String>>, mirrors: &mut Vec<Mirror>)
     Ok(())
 }
 
+/// An annotation is valid on a scalar with a fixed path, and if no earlier one has the same header.
+fn parse_annotation(name: &Value, schema: &Value, path: Option<&[String]>, earlier: &[Mirror]) -> Option<Mirror> {
+    let name = name.as_str()?;
+    let is_scalar = matches!(schema["type"].as_str(), Some("string" | "integer" | "boolean"));
+    if name.is_empty() || !is_scalar || earlier.len() >= MAX_MIRRORS {
+        return None;
+    }
+
+    let header = HeaderName::try_from(format!("mcp-param-{name}")).ok()?;
+    if earlier.iter().any(|other| other.header == header) {
+        return None;
+    }
+    Some(Mirror { header, path: path?.to_vec() })
+}
+
 fn decode(header: &str) -> Cow<'_, [u8]> {
-    let wrapped = header.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?="));
-    wrapped.and_then(|base64| BASE64_STANDARD.decode(base64).ok()).map_or(header.as_bytes().into(), Cow::Owned)
+    let encoded = header.strip_prefix("=?base64?").and_then(|rest| rest.strip_suffix("?="));
+    match encoded.and_then(|encoded| BASE64_STANDARD.decode(encoded).ok()) {
+        Some(decoded) => Cow::Owned(decoded),
+        None => Cow::Borrowed(header.as_bytes()),
+    }
 }
 
 fn encode(text: &str) -> HeaderValue {
@@ -123,7 +155,7 @@ mod tests {
         let schema =
             json!({"properties": {"to": {"properties": {"region": {"type": "string", ANNOTATION: "Region"}}}}});
         let params = Json::of(&json!({"name": "é", "arguments": {"to": {"region": "a\r\nb: c"}}})).object().unwrap();
-        let headers = for_request("v", "tools/call", &params, &mirrors_in(&Json::of(&schema)).unwrap());
+        let headers = for_request("v", "tools/call", &params, &parse_mirrors(&Json::of(&schema)).unwrap());
         assert_eq!(headers["mcp-param-region"], "=?base64?YQ0KYjogYw==?=");
         assert_eq!(headers["mcp-name"], "=?base64?w6k=?=");
     }
@@ -135,7 +167,7 @@ mod tests {
             json!({"properties": {"a": {"items": {"type": "string", ANNOTATION: "A"}}}}),
             json!({"properties": {"a": {"type": "string", ANNOTATION: "A"}, "b": {"type": "string", ANNOTATION: "a"}}}),
         ] {
-            assert!(mirrors_in(&Json::of(&schema)).is_err(), "{schema}");
+            assert!(parse_mirrors(&Json::of(&schema)).is_err(), "{schema}");
         }
     }
 }

@@ -13,7 +13,7 @@ mod sse;
 mod stdio;
 mod streamable;
 
-pub(crate) use channel::{Channel, Exchange, Wire};
+pub(crate) use channel::{Channel, Exchange, Transport};
 pub(crate) use mux::{Mux, NotificationHandler};
 pub(crate) use output_log::{OutputLog, StderrSink};
 pub(crate) use remote::Remote;

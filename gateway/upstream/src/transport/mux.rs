@@ -21,9 +21,10 @@ use tokio_util::sync::CancellationToken;
 use crate::error::UpstreamError;
 
 const MAX_IN_FLIGHT: usize = 4096;
-/// Of the questions that wait for one caller.
-const MAX_QUESTION_BYTES: usize = 16 << 20;
-/// Of our answers that the server has not read. Past it we stop reading too, for at most `READ_TIMEOUT`.
+/// The most bytes of server requests that may wait for one caller.
+const MAX_REQUEST_BYTES: usize = 16 << 20;
+/// The most bytes of responses that the server may leave unread. Past it we stop reading too, for at most
+/// `READ_TIMEOUT`.
 const MAX_OUTGOING_BYTES: usize = 8 << 20;
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -32,7 +33,7 @@ pub(crate) type NotificationHandler = Box<dyn Fn(String, Json) + Send + Sync>;
 
 pub(crate) struct Mux {
     state: Mutex<State>,
-    /// Our answers and cancellations, until the channel has sent them.
+    /// Our responses and cancellations wait here until the channel has sent them.
     pub(crate) outgoing: Backlog<Bytes>,
     on_notification: NotificationHandler,
     /// The result of `roots/list`.
@@ -45,8 +46,8 @@ pub(crate) struct Mux {
 struct State {
     last_id: u64,
     waiting: BTreeMap<u64, Waiter>,
-    /// Why no more requests are taken.
-    end: Option<String>,
+    /// Why no more requests are accepted.
+    end_reason: Option<String>,
 }
 
 struct Waiter {
@@ -58,24 +59,25 @@ struct Waiter {
 /// What the server sends about a request before its reply.
 pub(crate) struct Inbox {
     pub(crate) notifications: Backlog<Message>,
-    pub(crate) questions: Backlog<Question>,
+    pub(crate) requests: Backlog<ServerRequest>,
 }
 
 /// A request from the server, such as an elicitation.
 #[derive(Clone)]
-pub(crate) struct Question {
+pub(crate) struct ServerRequest {
     pub(crate) id: Json,
     pub(crate) method: String,
     pub(crate) params: Json,
 }
 
-/// A request's place in the mux. Dropping it gives up the place, and passes on the questions that are still open.
-pub(crate) struct Ticket {
+/// A request that waits for its reply. Dropping it unregisters it, and reassigns the server requests that are still
+/// unanswered.
+pub(crate) struct PendingRequest {
     pub(crate) id: u64,
     pub(crate) reply: oneshot::Receiver<Result<Json, UpstreamError>>,
     pub(crate) inbox: Arc<Inbox>,
-    /// Those that have been taken from the inbox and not yet answered.
-    pub(crate) open_questions: Vec<Question>,
+    /// The server requests that have been taken from the inbox and not yet answered.
+    pub(crate) open_requests: Vec<ServerRequest>,
     caller: Option<CallerId>,
     mux: Arc<Mux>,
 }
@@ -94,12 +96,12 @@ impl Mux {
         })
     }
 
-    pub(crate) fn ticket(self: &Arc<Self>, caller: Option<CallerId>) -> Result<Ticket, UpstreamError> {
+    pub(crate) fn register(self: &Arc<Self>, caller: Option<CallerId>) -> Result<PendingRequest, UpstreamError> {
         let (reply_sender, reply) = oneshot::channel();
-        let inbox = Arc::new(Inbox { notifications: Backlog::new(0), questions: Backlog::new(MAX_QUESTION_BYTES) });
+        let inbox = Arc::new(Inbox { notifications: Backlog::new(0), requests: Backlog::new(MAX_REQUEST_BYTES) });
 
         let mut state = self.state.lock();
-        if let Some(reason) = &state.end {
+        if let Some(reason) = &state.end_reason {
             return Err(UpstreamError::NotSent(reason.clone()));
         }
         if state.waiting.len() >= MAX_IN_FLIGHT {
@@ -110,30 +112,36 @@ impl Mux {
         state.last_id += 1;
         let id = state.last_id;
         state.waiting.insert(id, Waiter { caller, reply: reply_sender, inbox: inbox.clone() });
-        Ok(Ticket { id, reply, inbox, open_questions: Vec::new(), caller, mux: self.clone() })
+        Ok(PendingRequest { id, reply, inbox, open_requests: Vec::new(), caller, mux: self.clone() })
     }
 
     /// Takes a message from the server. `origin` is the request on whose stream it came, if any.
     pub(crate) fn receive(&self, message: Message, origin: Option<u64>) {
         match message {
             Message::Response { id, outcome } => {
-                if let Some(id) = own_id(&id).or(origin.filter(|_| outcome.is_err())) {
+                // An error may lack the id, and then belongs to the request on whose stream it came.
+                let fallback_id = if outcome.is_err() { origin } else { None };
+                if let Some(id) = parse_request_id(&id).or(fallback_id) {
                     self.complete(id, outcome.map_err(UpstreamError::Rpc));
                 }
             }
             Message::Notification { method, params } => self.route_notification(method, params, origin),
-            Message::Request { id, method, params } => match self.own_answer(&method) {
+            Message::Request { id, method, params } => match self.local_response(&method) {
                 Some(answer) => self.respond(id, Ok(answer)),
-                None => self.deliver(Question { id, method, params }, self.state.lock().owner(origin)),
+                None => self.deliver(ServerRequest { id, method, params }, self.state.lock().owner(origin)),
             },
         }
     }
 
     /// A transport calls this after each message. It yields under a flood, and waits while the server is behind with
     /// reading our answers.
-    pub(crate) async fn ready_for_more(&self) {
+    pub(crate) async fn wait_until_ready(&self) {
         tokio::task::consume_budget().await;
-        if self.outgoing.is_full() && tokio::time::timeout(READ_TIMEOUT, self.outgoing.wait_for_room()).await.is_err() {
+        if !self.outgoing.is_full() {
+            return;
+        }
+
+        if tokio::time::timeout(READ_TIMEOUT, self.outgoing.wait_for_room()).await.is_err() {
             let limit = MAX_OUTGOING_BYTES >> 20;
             self.close(&format!(
                 "it kept sending requests, and left more than the limit of {limit} MiB of answers unread"
@@ -143,7 +151,7 @@ impl Mux {
     }
 
     /// The answer to a request that needs no caller.
-    pub(crate) fn own_answer(&self, method: &str) -> Option<Json> {
+    pub(crate) fn local_response(&self, method: &str) -> Option<Json> {
         match method {
             "ping" => Some(Json::EMPTY_OBJECT),
             "roots/list" => Some(self.roots.clone()),
@@ -167,14 +175,14 @@ impl Mux {
     }
 
     /// Takes no more requests, and lets those in flight finish.
-    pub(crate) fn retire(&self, reason: impl Into<String>) {
-        self.state.lock().end.get_or_insert_with(|| reason.into());
+    pub(crate) fn stop_accepting(&self, reason: impl Into<String>) {
+        self.state.lock().end_reason.get_or_insert_with(|| reason.into());
         self.ended.cancel();
     }
 
     /// Takes no more requests, and fails those in flight.
     pub(crate) fn close(&self, reason: &str) {
-        self.retire(reason);
+        self.stop_accepting(reason);
         let waiting = std::mem::take(&mut self.state.lock().waiting);
         for waiter in waiting.into_values() {
             _ = waiter.reply.send(Err(UpstreamError::Lost(reason.into())));
@@ -182,12 +190,12 @@ impl Mux {
     }
 
     pub(crate) fn has_ended(&self) -> bool {
-        self.state.lock().end.is_some()
+        self.state.lock().end_reason.is_some()
     }
 
     pub(crate) async fn ended(&self) -> String {
         self.ended.cancelled().await;
-        self.state.lock().end.clone().unwrap_or_default()
+        self.state.lock().end_reason.clone().unwrap_or_default()
     }
 
     pub(crate) fn has_callers(&self) -> bool {
@@ -211,7 +219,10 @@ impl Mux {
     fn route_notification(&self, method: String, params: Json, origin: Option<u64>) {
         let inbox_of = |origin| self.state.lock().owner(origin).map(|owner| owner.inbox.clone());
         let inbox = match method.as_str() {
-            "notifications/progress" => params.get("progressToken").and_then(|token| inbox_of(Some(own_id(&token)?))),
+            "notifications/progress" => {
+                let id = params.get("progressToken").and_then(|token| parse_request_id(&token));
+                id.and_then(|id| inbox_of(Some(id)))
+            }
             "notifications/message" => inbox_of(origin),
             _ => None,
         };
@@ -221,15 +232,15 @@ impl Mux {
         }
     }
 
-    /// The state stays locked meanwhile, so that the owner's ticket cannot be dropped before the question is in.
-    fn deliver(&self, question: Question, owner: Option<&Waiter>) {
-        match owner.map(|owner| &owner.inbox.questions) {
-            Some(questions) if !questions.is_full() => questions.push(question),
+    /// The caller keeps the state locked, so that the owner cannot be dropped before the request is in its inbox.
+    fn deliver(&self, request: ServerRequest, owner: Option<&Waiter>) {
+        match owner.map(|owner| &owner.inbox.requests) {
+            Some(requests) if !requests.is_full() => requests.push(request),
             Some(_) => {
                 let error = RpcError::new(RpcError::INTERNAL, "too many requests already wait for this caller");
-                self.respond(question.id, Err(error));
+                self.respond(request.id, Err(error));
             }
-            None => self.respond(question.id, Err(no_caller())),
+            None => self.respond(request.id, Err(no_caller_error())),
         }
     }
 }
@@ -240,8 +251,8 @@ impl State {
         self.waiting.values().filter(|waiter| waiter.caller.is_some())
     }
 
-    /// The call that a message is about. On a pipe nothing says, so it has an owner only while every call in flight
-    /// is one caller's.
+    /// The call that a message is about. A message on a pipe does not say, so it has an owner only while all calls in
+    /// flight come from one caller.
     fn owner(&self, origin: Option<u64>) -> Option<&Waiter> {
         if let Some(id) = origin {
             return self.waiting.get(&id).filter(|waiter| waiter.caller.is_some());
@@ -252,18 +263,19 @@ impl State {
     }
 }
 
-impl Drop for Ticket {
+impl Drop for PendingRequest {
     fn drop(&mut self) {
         let mut state = self.mux.state.lock();
         state.waiting.remove(&self.id);
-        if state.end.is_some() {
+        if state.end_reason.is_some() {
             self.mux.answered.notify_waiters();
         }
 
-        // A pipe does not say which call a question is about, so one that is left open may be another's.
-        let unread = std::iter::from_fn(|| self.inbox.questions.try_next());
-        for question in self.open_questions.drain(..).chain(unread) {
-            self.mux.deliver(question, state.calls().find(|waiter| waiter.caller == self.caller));
+        // A pipe does not say which call a server request is about, so an unanswered one may belong to another call.
+        let unread = std::iter::from_fn(|| self.inbox.requests.try_next());
+        for request in self.open_requests.drain(..).chain(unread) {
+            let next_owner = state.calls().find(|waiter| waiter.caller == self.caller);
+            self.mux.deliver(request, next_owner);
         }
     }
 }
@@ -277,19 +289,19 @@ impl Drop for CloseOnDrop {
     }
 }
 
-impl ByteSize for Question {
+impl ByteSize for ServerRequest {
     fn byte_size(&self) -> usize {
         self.id.as_bytes().len() + self.method.len() + self.params.as_bytes().len()
     }
 }
 
-pub(crate) fn no_caller() -> RpcError {
+pub(crate) fn no_caller_error() -> RpcError {
     let message = r#"clotho cannot tell which caller this is for; "scope": "session" gives each its own server"#;
     RpcError::new(RpcError::INVALID_REQUEST, message)
 }
 
 /// Some servers send a number back as a string.
-fn own_id(id: &Json) -> Option<u64> {
+fn parse_request_id(id: &Json) -> Option<u64> {
     std::str::from_utf8(id.as_bytes()).ok()?.trim_matches('"').parse().ok()
 }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use clotho_gateway_base::redact::Redactor;
 use parking_lot::Mutex;
 
-const LAST_LINES: usize = 10;
+const TAIL_LINES: usize = 10;
 const MAX_LOG_LINES_PER_SECOND: u32 = 200;
 
 /// Takes a server's name and one line.
@@ -18,28 +18,28 @@ pub(crate) struct OutputLog {
     server: String,
     redactor: Redactor,
     sink: Option<StderrSink>,
-    state: Mutex<Heard>,
+    state: Mutex<State>,
 }
 
-struct Heard {
-    last_lines: VecDeque<Vec<u8>>,
-    second: Instant,
+struct State {
+    tail: VecDeque<Vec<u8>>,
+    second_started: Instant,
     lines_this_second: u32,
 }
 
 impl OutputLog {
     pub(crate) fn new(server: &str, redactor: Redactor, sink: Option<StderrSink>) -> Self {
-        let heard = Heard { last_lines: VecDeque::new(), second: Instant::now(), lines_this_second: 0 };
-        Self { server: server.into(), redactor, sink, state: Mutex::new(heard) }
+        let state = State { tail: VecDeque::new(), second_started: Instant::now(), lines_this_second: 0 };
+        Self { server: server.into(), redactor, sink, state: Mutex::new(state) }
     }
 
-    /// A colon and the last lines, or nothing if it has been silent.
+    /// A colon and the last lines, or an empty string if the child has printed nothing.
     pub(crate) fn output_tail(&self) -> String {
-        let lines: Vec<_> = self.state.lock().last_lines.iter().map(|line| self.clean(line)).collect();
+        let lines: Vec<_> = self.state.lock().tail.iter().map(|line| self.clean(line)).collect();
         if lines.is_empty() { String::new() } else { format!(": {}", lines.join("\n")) }
     }
 
-    pub(crate) fn hear(&self, pipe: &str, line: &[u8]) {
+    pub(crate) fn record(&self, pipe: &str, line: &[u8]) {
         if line.trim_ascii().is_empty() {
             return;
         }
@@ -48,16 +48,19 @@ impl OutputLog {
             // The sink is a library user's code, and its panic must not close the server's pipe.
             _ = catch_unwind(AssertUnwindSafe(|| sink(&self.server, text.trim_end())));
         }
-        let mut heard = self.state.lock();
-        if heard.last_lines.len() == LAST_LINES {
-            heard.last_lines.pop_front();
+
+        let mut state = self.state.lock();
+        if state.tail.len() == TAIL_LINES {
+            state.tail.pop_front();
         }
-        heard.last_lines.push_back(line.into());
-        if heard.second.elapsed() >= Duration::from_secs(1) {
-            (heard.second, heard.lines_this_second) = (Instant::now(), 0);
+        state.tail.push_back(line.into());
+
+        if state.second_started.elapsed() >= Duration::from_secs(1) {
+            state.second_started = Instant::now();
+            state.lines_this_second = 0;
         }
-        heard.lines_this_second += 1;
-        match heard.lines_this_second {
+        state.lines_this_second += 1;
+        match state.lines_this_second {
             ..MAX_LOG_LINES_PER_SECOND => tracing::info!(server = self.server, "{pipe}: {}", self.clean(line)),
             MAX_LOG_LINES_PER_SECOND => {
                 tracing::warn!(server = self.server, "it prints too fast; some lines are not logged")

@@ -1,4 +1,4 @@
-//! What both HTTP wires share: signed requests, refusals and bounded event streams.
+//! What both HTTP transports share: authenticated requests, error responses and bounded event streams.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -18,8 +18,9 @@ use crate::auth::{AuthError, Credential};
 use crate::error::UpstreamError;
 
 pub(crate) const EVENT_STREAM: &str = "text/event-stream";
-/// Other callers may replace the token under a request more than once.
+/// Other callers may replace the token more than once while a request is being retried.
 const MAX_TOKEN_CHANGES: usize = 4;
+const MAX_ERROR_BODY: usize = 1 << 20;
 
 #[derive(Clone)]
 pub(crate) struct Remote {
@@ -41,19 +42,18 @@ impl Remote {
             if let Some(token) = &token {
                 request = request.bearer_auth(token.expose());
             }
-            let response = request.send().await.map_err(|error| self.transport_fault(&error))?;
-            let challenges =
-                response.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
-            let challenge = challenges.map(String::from).reduce(|all, next| format!("{all}, {next}"));
+            let response = request.send().await.map_err(|error| self.transport_error(&error))?;
+
+            let challenge = auth_challenge(&response);
             match response.status() {
                 StatusCode::UNAUTHORIZED => {
                     self.credential.after_401(token, challenge.as_deref(), &mut may_renew).await?
                 }
                 StatusCode::FORBIDDEN => {
-                    return self
-                        .credential
-                        .after_403(challenge.as_deref())
-                        .map_or(Ok(response), |fault| Err(fault.into()));
+                    if let Some(error) = self.credential.after_403(challenge.as_deref()) {
+                        return Err(error.into());
+                    }
+                    return Ok(response);
                 }
                 _ => return Ok(response),
             }
@@ -61,16 +61,18 @@ impl Remote {
         Err(AuthError::Unavailable("the server refused every token that it was given".into()).into())
     }
 
-    /// The fault in a response that is not a success.
-    pub(crate) async fn refusal(&self, response: Response) -> UpstreamError {
+    /// The error in a response that is not a success.
+    pub(crate) async fn response_error(&self, response: Response) -> UpstreamError {
         let status = response.status();
-        let target = response.headers().get(LOCATION).and_then(|location| self.url.join(location.to_str().ok()?).ok());
-        if let Some(target) = target.filter(|_| status.is_redirection()) {
+        if status.is_redirection()
+            && let Some(target) = self.redirect_target(&response)
+        {
             let origin = target.origin().ascii_serialization();
             let detail = format!(", pointing to {origin}; if you trust that, put it in `url`");
             return UpstreamError::Http { status, detail, error: None };
         }
-        let body = net::read_body(response, 1 << 20).await.unwrap_or_default();
+
+        let body = net::read_body(response, MAX_ERROR_BODY).await.unwrap_or_default();
         let text = body.trim_ascii();
         let (detail, error) = match Message::parse(&body) {
             Some(Message::Response { outcome: Err(error), .. }) if !status.is_server_error() => {
@@ -85,16 +87,31 @@ impl Remote {
         UpstreamError::Http { status, detail, error }
     }
 
-    fn transport_fault(&self, error: &reqwest::Error) -> UpstreamError {
-        let (origin, cause) = (self.url.origin().ascii_serialization(), net::cause(error));
-        match error.is_connect() {
-            true if cause.contains("UnknownIssuer") => UpstreamError::NotSent(format!(
+    fn redirect_target(&self, response: &Response) -> Option<Url> {
+        let location = response.headers().get(LOCATION)?.to_str().ok()?;
+        self.url.join(location).ok()
+    }
+
+    fn transport_error(&self, error: &reqwest::Error) -> UpstreamError {
+        let origin = self.url.origin().ascii_serialization();
+        let cause = net::cause(error);
+        if !error.is_connect() {
+            UpstreamError::Lost(format!("the connection to {origin} broke: {cause}"))
+        } else if cause.contains("UnknownIssuer") {
+            UpstreamError::NotSent(format!(
                 "the certificate of {origin} is from an unknown CA; add that CA to the system's, or set SSL_CERT_FILE"
-            )),
-            true => UpstreamError::NotSent(format!("cannot connect to {origin}: {cause}")),
-            false => UpstreamError::Lost(format!("the connection to {origin} broke: {cause}")),
+            ))
+        } else {
+            UpstreamError::NotSent(format!("cannot connect to {origin}: {cause}"))
         }
     }
+}
+
+/// All `WWW-Authenticate` headers, joined into one.
+fn auth_challenge(response: &Response) -> Option<String> {
+    let headers = response.headers().get_all(WWW_AUTHENTICATE);
+    let challenges = headers.iter().filter_map(|value| value.to_str().ok());
+    challenges.map(String::from).reduce(|all, next| format!("{all}, {next}"))
 }
 
 pub(crate) fn is_event_stream(response: &Response) -> bool {
@@ -124,7 +141,9 @@ pub(crate) fn events(response: Response) -> impl Stream<Item = Result<Sse, Strin
 }
 
 /// The message in an event, if it carries one.
-pub(crate) fn message_in(event: Sse) -> Option<Message> {
-    let data = event.data.filter(|_| event.event.as_deref().is_none_or(|kind| kind == "message" || kind.is_empty()))?;
-    Message::parse(&data.into())
+pub(crate) fn parse_message(event: Sse) -> Option<Message> {
+    if !matches!(event.event.as_deref(), None | Some("message" | "")) {
+        return None;
+    }
+    Message::parse(&event.data?.into())
 }

@@ -1,15 +1,15 @@
-//! A server that is a child process: its pipes and its end.
+//! A server that is a child process: its pipes and its exit.
 
 use std::future::poll_fn;
 use std::io::IoSlice;
 use std::os::unix::process::ExitStatusExt;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::process::{ExitStatus, Stdio};
 use std::sync::Arc;
 use std::task;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use bytes::Bytes;
 use clotho_gateway_base::process::{ProcessGroup, Reaper};
 use clotho_shared::Home;
@@ -27,21 +27,24 @@ use super::output_log::OutputLog;
 use crate::error::UpstreamError;
 use crate::launch;
 
-const QUEUE: usize = 256;
+const QUEUE_CAPACITY: usize = 256;
 /// How many lines that are waiting go out in one write.
-const BATCH: usize = 32;
+const MAX_BATCH: usize = 32;
 /// How long a child has to exit by itself once its input is closed.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 /// How long the pipes are read after the child is gone; a grandchild may hold them open.
 const OUTPUT_TAIL_TIMEOUT: Duration = Duration::from_millis(200);
 const MAX_LOG_LINE: u64 = 8192;
 
+/// A line to write, with its id if it is a request.
+type QueuedLine = (Bytes, Option<u64>);
+
 pub(crate) struct StdioTransport {
     pub(crate) pid: Option<u32>,
     pub(crate) output_log: Arc<OutputLog>,
-    queue: mpsc::Sender<(Bytes, Option<u64>)>,
+    queue: mpsc::Sender<QueuedLine>,
     stop: DropGuard,
-    gone: CancellationToken,
+    exited: CancellationToken,
 }
 
 /// What starting a child needs from the gateway.
@@ -58,46 +61,46 @@ impl StdioTransport {
         mux: Arc<Mux>,
         context: SpawnContext<'_>,
     ) -> Result<Self> {
-        let mut command = Command::new(&launch.program);
-        command.args(&launch.args).env_clear().envs(launch.env.iter()).current_dir(&launch.cwd);
-        if let Some(home) = context.home {
-            let outer = launch.env.get(UPSTREAM_OF).into_iter().flat_map(std::env::split_paths);
-            command.envs(std::env::join_paths(outer.chain([home.path().into()])).map(|homes| (UPSTREAM_OF, homes)));
-        }
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut command = build_command(launch, context.home);
         let (mut child, group) = ProcessGroup::spawn(&mut command, context.reaper)
             .with_context(|| format!("cannot start {}", launch.program.display()))?;
-        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
-        let ((stdin, stdout), stderr) = pipes.context("the child has no pipes")?;
+        let (Some(stdin), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        else {
+            bail!("the child has no pipes");
+        };
 
-        let (queue, queued) = mpsc::channel(QUEUE);
-        let (stop, gone, output_log) = (CancellationToken::new(), CancellationToken::new(), Arc::new(output_log));
-        let wire = Self {
+        let (queue, queued) = mpsc::channel(QUEUE_CAPACITY);
+        let stop = CancellationToken::new();
+        let exited = CancellationToken::new();
+        let output_log = Arc::new(output_log);
+        let transport = Self {
             pid: child.id(),
             output_log: output_log.clone(),
             queue,
             stop: stop.clone().drop_guard(),
-            gone: gone.clone(),
+            exited: exited.clone(),
         };
+
         context.tasks.spawn(async move {
-            let _gone = gone.drop_guard();
+            let _exited = exited.drop_guard();
             let _close = CloseOnDrop(mux.clone());
             let writer = AbortOnDropHandle::new(tokio::spawn(write_lines(stdin, queued, mux.clone())));
-            let stderr = AbortOnDropHandle::new(tokio::spawn(drain(stderr, output_log.clone())));
+            let stderr = AbortOnDropHandle::new(tokio::spawn(log_stderr(stderr, output_log.clone())));
             let mut reader =
-                pin!(AbortOnDropHandle::new(tokio::spawn(read_messages(stdout, mux.clone(), output_log.clone()))));
+                AbortOnDropHandle::new(tokio::spawn(read_messages(stdout, mux.clone(), output_log.clone())));
             tokio::select! {
                 _ = child.wait() => drop(timeout(OUTPUT_TAIL_TIMEOUT, &mut reader).await),
                 _ = &mut reader => {}
                 () = stop.cancelled() => {}
             }
+
             drop(writer);
             let status = timeout(EXIT_TIMEOUT, child.wait()).await.ok().and_then(Result::ok);
             _ = timeout(OUTPUT_TAIL_TIMEOUT, stderr).await;
-            mux.close(&format!("{}{}", describe(status), output_log.output_tail()));
+            mux.close(&format!("{}{}", describe_exit(status), output_log.output_tail()));
             group.end(&mut child).await;
         });
-        Ok(wire)
+        Ok(transport)
     }
 
     pub(crate) async fn send(&self, line: Bytes, request: Option<u64>) -> Result<(), UpstreamError> {
@@ -107,33 +110,57 @@ impl StdioTransport {
     /// Closes the child's input, then signals its group, and returns once it is gone.
     pub(crate) async fn close(&self) {
         self.stop.token().cancel();
-        self.gone.cancelled().await;
+        self.exited.cancelled().await;
     }
 }
 
-async fn write_lines(mut stdin: ChildStdin, mut queued: mpsc::Receiver<(Bytes, Option<u64>)>, mux: Arc<Mux>) {
+fn build_command(launch: &launch::Child, home: Option<&Home>) -> Command {
+    let mut command = Command::new(&launch.program);
+    command.args(&launch.args).env_clear().envs(launch.env.iter()).current_dir(&launch.cwd);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+
+    if let Some(home) = home {
+        let outer_homes = launch.env.get(UPSTREAM_OF).into_iter().flat_map(std::env::split_paths);
+        if let Ok(homes) = std::env::join_paths(outer_homes.chain([home.path().into()])) {
+            command.env(UPSTREAM_OF, homes);
+        }
+    }
+    command
+}
+
+async fn write_lines(mut stdin: ChildStdin, mut queued: mpsc::Receiver<QueuedLine>, mux: Arc<Mux>) {
     let fail = |request: Option<u64>| {
-        request
-            .into_iter()
-            .for_each(|id| mux.complete(id, Err(UpstreamError::NotSent("it has closed its input".into()))));
+        if let Some(id) = request {
+            mux.complete(id, Err(UpstreamError::NotSent("it has closed its input".into())));
+        }
     };
+
     let mut batch = Vec::new();
-    while !batch.is_empty() || queued.recv_many(&mut batch, BATCH).await > 0 {
-        // Each write wakes the child, which is dear. While it is busy anyway, calls that arrive together share one.
+    while !batch.is_empty() || queued.recv_many(&mut batch, MAX_BATCH).await > 0 {
+        // Each write wakes the child, which is costly. While it is busy anyway, calls that arrive together share one.
         if mux.has_more_calls_than(batch.len()) {
             tokio::task::yield_now().await;
-            batch.extend(std::iter::from_fn(|| queued.try_recv().ok()).take(BATCH - batch.len()));
+            while batch.len() < MAX_BATCH
+                && let Ok(line) = queued.try_recv()
+            {
+                batch.push(line);
+            }
         }
+
         let write = |context: &mut task::Context| {
-            // A request that was given up while it waited must not run after all.
+            // A request that was cancelled while it was queued must not be sent.
             batch.retain(|(_, request)| request.is_none_or(|id| mux.is_waiting_for(id)));
             let lines: Vec<_> = batch.iter().map(|(line, _)| IoSlice::new(line)).collect();
             Pin::new(&mut stdin).poll_write_vectored(context, &lines)
         };
         let Ok(mut written) = poll_fn(write).await else {
-            batch.drain(..).for_each(|(_, request)| fail(request));
+            for (_, request) in batch.drain(..) {
+                fail(request);
+            }
             continue;
         };
+
+        // A line that was written in part is finished, and the lines after it stay in the batch.
         while written > 0 {
             let (line, request) = batch.remove(0);
             if stdin.write_all(line.get(written..).unwrap_or_default()).await.is_err() {
@@ -151,29 +178,32 @@ async fn read_messages(stdout: ChildStdout, mux: Arc<Mux>, output_log: Arc<Outpu
         match (&mut stdout).take(MAX_MESSAGE as u64 + 1).read_until(b'\n', &mut line).await {
             Ok(0) | Err(_) => return,
             Ok(length) if length > MAX_MESSAGE => {
-                return mux.close(&format!("it sent a message larger than the limit of {} MiB", MAX_MESSAGE >> 20));
+                mux.close(&format!("it sent a message larger than the limit of {} MiB", MAX_MESSAGE >> 20));
+                return;
             }
             Ok(_) => {}
         }
+
         let line = Bytes::from(line);
         match Message::parse(&line) {
             Some(message) => mux.receive(message, None),
-            None => output_log.hear("stdout", &line[..line.len().min(MAX_LOG_LINE as usize)]),
+            None => output_log.record("stdout", &line[..line.len().min(MAX_LOG_LINE as usize)]),
         }
-        mux.ready_for_more().await;
+        mux.wait_until_ready().await;
     }
 }
 
-async fn drain(stderr: ChildStderr, output_log: Arc<OutputLog>) {
-    let (mut stderr, mut line) = (BufReader::new(stderr), Vec::new());
+async fn log_stderr(stderr: ChildStderr, output_log: Arc<OutputLog>) {
+    let mut stderr = BufReader::new(stderr);
+    let mut line = Vec::new();
     while let Ok(1..) = (&mut stderr).take(MAX_LOG_LINE).read_until(b'\n', &mut line).await {
-        output_log.hear("stderr", &line);
+        output_log.record("stderr", &line);
         line.clear();
         tokio::task::consume_budget().await;
     }
 }
 
-fn describe(status: Option<ExitStatus>) -> String {
+fn describe_exit(status: Option<ExitStatus>) -> String {
     match status.map(|status| (status.code(), status.signal())) {
         Some((Some(code), _)) => format!("exited with status {code}"),
         Some((_, Some(signal))) => format!("was killed by signal {signal}"),

@@ -1,5 +1,5 @@
-//! Streamable HTTP, in both eras. rmcp's own client parses each message into its types, which
-//! drops unknown fields; this one hands them on whole.
+//! Streamable HTTP, for the legacy and the stateless protocol. rmcp's own client parses each message into its types,
+//! which drops unknown fields; this one passes messages on unchanged.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -17,20 +17,23 @@ use tokio::time::{sleep, timeout};
 
 use super::headers::{SESSION, VERSION};
 use super::mux::Mux;
-use super::remote::{EVENT_STREAM, Remote, events, is_event_stream, message_in};
+use super::remote::{EVENT_STREAM, Remote, events, is_event_stream, parse_message};
 use crate::error::UpstreamError;
 
-/// How the SDKs word a session that they do not know. A tool's own complaint must not match, since the call is sent again.
-const FORGOTTEN: [&str; 4] =
+/// How the SDKs report an unknown session. A tool's own error must not match, since the call is then sent again.
+const UNKNOWN_SESSION_MESSAGES: [&str; 4] =
     ["no valid session id", "invalid or missing session id", "invalid session id", "server not initialized"];
 const DEFAULT_RETRY: Duration = Duration::from_secs(1);
 const MIN_RETRY: Duration = Duration::from_millis(100);
 const MAX_RETRY: Duration = Duration::from_secs(60);
+/// A stream that has stayed open this long resets the backoff.
+const HEALTHY_AFTER: Duration = Duration::from_secs(10);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct StreamableTransport {
     pub(crate) remote: Remote,
     mux: Arc<Mux>,
-    /// Both are set by `initialize`, and never in the stateless era.
+    /// Both are set by `initialize`, and never in the stateless protocol.
     session: OnceLock<HeaderValue>,
     version: OnceLock<HeaderValue>,
 }
@@ -47,8 +50,10 @@ impl StreamableTransport {
         Self { remote, mux, session: OnceLock::new(), version: OnceLock::new() }
     }
 
-    pub(crate) fn initialized_as(&self, version: &str) {
-        _ = HeaderValue::try_from(version).map(|version| self.version.set(version));
+    pub(crate) fn set_version(&self, version: &str) {
+        if let Ok(version) = HeaderValue::try_from(version) {
+            _ = self.version.set(version);
+        }
     }
 
     pub(crate) fn is_stateless(&self) -> bool {
@@ -64,15 +69,19 @@ impl StreamableTransport {
     ) -> Result<(), UpstreamError> {
         let may_open_session = self.is_stateless() && !headers.contains_key(VERSION);
         let post = |client: &reqwest::Client| {
-            let post = client.post(self.remote.url.clone()).headers(self.session_headers()).headers(headers.clone());
-            post.header(ACCEPT, "application/json, text/event-stream")
+            client
+                .post(self.remote.url.clone())
+                .headers(self.session_headers())
+                .headers(headers.clone())
+                .header(ACCEPT, "application/json, text/event-stream")
                 .header(CONTENT_TYPE, "application/json")
                 .body(line.clone())
         };
         let response = self.check(self.remote.send(post).await).await?;
-        if let Some(session) = response.headers().get(SESSION).filter(|_| may_open_session) {
+        if may_open_session && let Some(session) = response.headers().get(SESSION) {
             _ = self.session.set(session.clone());
         }
+
         let Some(id) = request else { return Ok(()) };
         if is_event_stream(&response) {
             return self.await_reply(response, id).await;
@@ -98,18 +107,20 @@ impl StreamableTransport {
                     let opened = std::time::Instant::now();
                     _ = self.relay(response, None, &mut cursor).await;
                     has_worked = true;
-                    if opened.elapsed() > 10 * DEFAULT_RETRY {
+                    if opened.elapsed() > HEALTHY_AFTER {
                         backoff.reset();
                     }
                 }
-                // What worked before tells of a restart or an outage, which a call would only find later.
+                // The stream worked before, so this is a restart or an outage, which a call would only find later.
                 outcome if has_worked => {
                     cursor.last_event = None;
                     _ = self.check(outcome).await;
                 }
                 _ => return,
             }
-            sleep(cursor.retry.unwrap_or_default().max(backoff.next_delay())).await;
+
+            let requested_delay = cursor.retry.unwrap_or_default();
+            sleep(requested_delay.max(backoff.next_delay())).await;
         }
     }
 
@@ -117,7 +128,7 @@ impl StreamableTransport {
         if self.session.get().is_some() {
             let delete =
                 |client: &reqwest::Client| client.delete(self.remote.url.clone()).headers(self.session_headers());
-            _ = timeout(Duration::from_secs(1), self.remote.send(delete)).await;
+            _ = timeout(CLOSE_TIMEOUT, self.remote.send(delete)).await;
         }
     }
 
@@ -128,25 +139,32 @@ impl StreamableTransport {
             if !self.mux.is_waiting_for(id) {
                 return Ok(());
             }
-            let lost = || {
-                UpstreamError::Lost(ending.clone().err().unwrap_or_else(|| "its stream ended before the reply".into()))
-            };
+
+            let reason = ending.err().unwrap_or_else(|| "its stream ended before the reply".into());
             if cursor.last_event.is_none() || self.is_stateless() {
-                return Err(lost());
+                return Err(UpstreamError::Lost(reason));
             }
+
             // Resuming fetches the rest of the same reply; it does not run the request again.
             sleep(cursor.retry.unwrap_or(DEFAULT_RETRY)).await;
-            response = self.open_stream(&cursor).await.ok().filter(is_event_stream).ok_or_else(lost)?;
+            response = match self.open_stream(&cursor).await {
+                Ok(resumed) if is_event_stream(&resumed) => resumed,
+                _ => return Err(UpstreamError::Lost(reason)),
+            };
         }
     }
 
     async fn relay(&self, response: Response, origin: Option<u64>, cursor: &mut Cursor) -> Result<(), String> {
         let mut events = events(response);
         while let Some(mut event) = events.next().await.transpose()? {
-            cursor.last_event = event.id.take().or(cursor.last_event.take());
-            cursor.retry =
-                event.retry.map(|millis| Duration::from_millis(millis).clamp(MIN_RETRY, MAX_RETRY)).or(cursor.retry);
-            if let Some(message) = message_in(event) {
+            if let Some(id) = event.id.take() {
+                cursor.last_event = Some(id);
+            }
+            if let Some(millis) = event.retry {
+                cursor.retry = Some(Duration::from_millis(millis).clamp(MIN_RETRY, MAX_RETRY));
+            }
+
+            if let Some(message) = parse_message(event) {
                 self.mux.receive(message, origin);
             }
             if origin.is_some_and(|id| !self.mux.is_waiting_for(id)) {
@@ -154,7 +172,7 @@ impl StreamableTransport {
                 tokio::spawn(timeout(DEFAULT_RETRY, events.into_future()));
                 break;
             }
-            self.mux.ready_for_more().await;
+            self.mux.wait_until_ready().await;
         }
         Ok(())
     }
@@ -162,36 +180,56 @@ impl StreamableTransport {
     async fn open_stream(&self, cursor: &Cursor) -> Result<Response, UpstreamError> {
         let get = |client: &reqwest::Client| {
             let get = client.get(self.remote.url.clone()).headers(self.session_headers()).header(ACCEPT, EVENT_STREAM);
-            cursor.last_event.iter().fold(get, |get, id| get.header("last-event-id", id))
+            match &cursor.last_event {
+                Some(id) => get.header("last-event-id", id),
+                None => get,
+            }
         };
         self.remote.send(get).await
     }
 
-    /// Lets a success through, and retires the connection when the server is gone or has forgotten us.
+    /// Turns any response but a success into an error. If the server is gone or has lost our session, the connection
+    /// stops accepting requests.
     async fn check(&self, sent: Result<Response, UpstreamError>) -> Result<Response, UpstreamError> {
-        let fault = match sent {
+        let error = match sent {
             Ok(response) if response.status().is_success() => return Ok(response),
             Ok(response) => {
                 let status = response.status();
-                let refusal = self.remote.refusal(response).await;
-                // The spec says 404. Servers modelled on the TypeScript SDK's examples say 400.
-                let names_session = status == StatusCode::BAD_REQUEST
-                    && FORGOTTEN.iter().any(|words| refusal.to_string().to_lowercase().contains(words));
-                let is_forgotten = self.session.get().is_some() && (status == StatusCode::NOT_FOUND || names_session);
-                if is_forgotten { UpstreamError::NotSent("it has forgotten our session".into()) } else { refusal }
+                let error = self.remote.response_error(response).await;
+                if self.session.get().is_some() && is_unknown_session(status, &error) {
+                    UpstreamError::NotSent("it has forgotten our session".into())
+                } else {
+                    error
+                }
             }
-            Err(fault) => fault,
+            Err(error) => error,
         };
-        if let UpstreamError::NotSent(reason) = &fault {
-            self.mux.retire(reason);
+        if let UpstreamError::NotSent(reason) = &error {
+            self.mux.stop_accepting(reason);
         }
-        Err(fault)
+        Err(error)
     }
 
     fn session_headers(&self) -> HeaderMap {
-        [(SESSION, &self.session), (VERSION, &self.version)]
-            .into_iter()
-            .filter_map(|(name, value)| Some((name, value.get()?.clone())))
-            .collect()
+        let mut headers = HeaderMap::new();
+        if let Some(session) = self.session.get() {
+            headers.insert(SESSION, session.clone());
+        }
+        if let Some(version) = self.version.get() {
+            headers.insert(VERSION, version.clone());
+        }
+        headers
+    }
+}
+
+/// The spec says 404. Servers modelled on the TypeScript SDK's examples say 400.
+fn is_unknown_session(status: StatusCode, error: &UpstreamError) -> bool {
+    match status {
+        StatusCode::NOT_FOUND => true,
+        StatusCode::BAD_REQUEST => {
+            let message = error.to_string().to_lowercase();
+            UNKNOWN_SESSION_MESSAGES.iter().any(|known| message.contains(known))
+        }
+        _ => false,
     }
 }

@@ -5,6 +5,7 @@ use clotho_shared::json::Object;
 use clotho_shared::variables::Environment;
 use serde_json::{Value, json};
 
+use super::relist::MAX_RELIST_BACKOFF;
 use super::*;
 use crate::pool::{Lease, Pool, Request, UpstreamOptions};
 use crate::transport::fake::FakeServer;
@@ -55,7 +56,7 @@ impl Fixture {
     }
 }
 
-async fn seconds(count: u64) {
+async fn sleep_seconds(count: u64) {
     sleep(Duration::from_secs(count)).await;
 }
 
@@ -63,7 +64,7 @@ async fn seconds(count: u64) {
 async fn the_delay_between_attempts_doubles_up_to_its_limit_and_a_crash_loop_is_named() {
     let fixture = Fixture::new(json!({}));
     fixture.fake.script().refuses_to_start = true;
-    seconds(120).await;
+    sleep_seconds(120).await;
 
     assert_eq!(fixture.delays_between_starts(), [1, 2, 4, 8, 16, 32, 64, 128, 256, 300, 300]);
     assert!(matches!(fixture.server().status().error, Some(UpstreamError::CrashLoop(_))));
@@ -73,13 +74,13 @@ async fn the_delay_between_attempts_doubles_up_to_its_limit_and_a_crash_loop_is_
 async fn a_call_cuts_the_delay_short_and_a_healthy_run_resets_it() {
     let fixture = Fixture::new(json!({}));
     fixture.fake.script().refuses_to_start = true;
-    seconds(60).await;
+    sleep_seconds(60).await;
     fixture.fake.script().refuses_to_start = false;
-    timeout(BACKOFF_UNDER_CALLS, fixture.server().reach()).await.unwrap().unwrap();
+    timeout(MIN_BACKOFF_ON_DEMAND, fixture.server().reach()).await.unwrap().unwrap();
 
-    seconds(11).await;
+    sleep_seconds(11).await;
     fixture.fake.exit();
-    seconds(1).await;
+    sleep_seconds(1).await;
     assert_eq!(fixture.delays_between_starts().last(), Some(&111));
     assert_eq!(fixture.server().state(), ServerState::Ready);
 }
@@ -88,9 +89,9 @@ async fn a_call_cuts_the_delay_short_and_a_healthy_run_resets_it() {
 async fn a_call_that_was_in_flight_when_the_server_exited_is_not_sent_again() {
     let fixture = Fixture::new(json!({}));
     let exit = async {
-        seconds(1).await;
+        sleep_seconds(1).await;
         fixture.fake.exit();
-        seconds(60).await;
+        sleep_seconds(60).await;
     };
     let (outcome, ()) = tokio::join!(fixture.server().request(Request::new("tools/call", Object::default())), exit);
 
@@ -102,7 +103,7 @@ async fn a_call_that_was_in_flight_when_the_server_exited_is_not_sent_again() {
 async fn a_change_is_listed_after_any_number_of_false_alarms() {
     let fixture = Fixture::new(json!({}));
     for _ in 0..5 {
-        seconds(1).await;
+        sleep_seconds(1).await;
         fixture.announce_change();
     }
     fixture.fake.script().tools = vec!["new"];
@@ -115,7 +116,7 @@ async fn a_change_is_listed_after_any_number_of_false_alarms() {
 #[tokio::test(start_paused = true)]
 async fn a_listing_that_fails_is_tried_again() {
     let fixture = Fixture::new(json!({}));
-    seconds(1).await;
+    sleep_seconds(1).await;
     fixture.fake.script().tools = vec!["new"];
     fixture.fake.script().fails_listings = 2;
     fixture.announce_change();
@@ -127,10 +128,11 @@ async fn a_listing_that_fails_is_tried_again() {
 #[tokio::test(start_paused = true)]
 async fn an_idle_server_stops_and_the_next_call_starts_it() {
     let fixture = Fixture::new(json!({"idle_timeout": 60}));
-    seconds(59).await;
+    sleep_seconds(59).await;
     assert_eq!(fixture.server().state(), ServerState::Ready);
-    seconds(600).await;
-    assert_eq!((fixture.server().state(), fixture.fake.script().starts.len()), (ServerState::Idle, 1));
+    sleep_seconds(600).await;
+    assert_eq!(fixture.server().state(), ServerState::Idle);
+    assert_eq!(fixture.fake.script().starts.len(), 1);
 
     fixture.server().reach().await.unwrap();
     assert_eq!(fixture.fake.script().starts.len(), 2);
@@ -144,7 +146,7 @@ async fn a_panic_fails_the_waiting_call_and_the_server_is_tried_again() {
     assert!(error.to_string().contains("internal error"), "{error}");
 
     fixture.fake.script().panics_at_start = false;
-    seconds(1).await;
+    sleep_seconds(1).await;
     assert_eq!(fixture.server().state(), ServerState::Ready);
 }
 
@@ -154,10 +156,10 @@ async fn the_server_stops_with_its_last_lease() {
     let server = lease.server.clone();
     let second = pool.lease(server.spec.clone());
     drop(lease);
-    seconds(1).await;
+    sleep_seconds(1).await;
     assert_eq!(server.state(), ServerState::Ready);
 
     drop(second);
-    seconds(1).await;
+    sleep_seconds(1).await;
     assert_eq!(server.state(), ServerState::Disabled);
 }

@@ -6,12 +6,12 @@ use super::*;
 use crate::transport::fake::FakeServer;
 
 const LIMIT: Duration = Duration::from_secs(10);
-const THINKING_TIME: Duration = Duration::from_secs(600);
+const ANSWER_DELAY: Duration = Duration::from_secs(600);
 
-struct SlowPerson(CallerId);
+struct SlowUser(CallerId);
 
 #[async_trait]
-impl Caller for SlowPerson {
+impl Caller for SlowUser {
     fn id(&self) -> CallerId {
         self.0
     }
@@ -21,7 +21,7 @@ impl Caller for SlowPerson {
     }
 
     async fn answer(&self, _: &str, _: Json) -> Result<Json, RpcError> {
-        sleep(THINKING_TIME).await;
+        sleep(ANSWER_DELAY).await;
         Ok(Json::of("yes"))
     }
 }
@@ -30,16 +30,17 @@ impl Caller for SlowPerson {
 async fn call(server: &Arc<FakeServer>, script: impl Future<Output = ()>) -> (Result<Json, UpstreamError>, u64) {
     let mux = Mux::new(None, Box::new(|_, _| {}));
     server.start(&mux);
-    let channel = Arc::new(Channel { wire: Wire::Fake(server.clone()), mux, client_name: String::new(), root: None });
+    let channel =
+        Arc::new(Channel { transport: Transport::Fake(server.clone()), mux, client_name: String::new(), root: None });
     tokio::spawn(channel.clone().send_outgoing());
 
     let began = Instant::now();
     let params = Object::default();
-    let caller = SlowPerson(CallerId::unique());
+    let caller = SlowUser(CallerId::unique());
     let exchange = async {
-        let outcome =
-            channel.exchange(Exchange { caller: Some(&caller), ..Exchange::new("tools/call", &params, LIMIT) });
-        (outcome.await, began.elapsed().as_secs())
+        let exchange = Exchange { caller: Some(&caller), ..Exchange::new("tools/call", &params, LIMIT) };
+        let outcome = channel.exchange(exchange).await;
+        (outcome, began.elapsed().as_secs())
     };
     let (ended, ()) = tokio::join!(biased; exchange, script);
     sleep(Duration::from_millis(1)).await;
@@ -61,7 +62,7 @@ async fn silence_ends_in_a_timeout_and_a_cancellation() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn progress_restarts_the_clock_and_a_log_message_does_not() {
+async fn progress_restarts_the_timeout_and_a_log_message_does_not() {
     for (method, expected_seconds) in [("notifications/progress", 27), ("notifications/message", 10)] {
         let server: Arc<FakeServer> = Arc::default();
         let script = async {
@@ -76,11 +77,11 @@ async fn progress_restarts_the_clock_and_a_log_message_does_not() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_clock_stands_still_while_a_person_thinks() {
+async fn the_timeout_is_suspended_while_the_user_answers() {
     let server: Arc<FakeServer> = Arc::default();
     let script = async {
         server.send(json!({"id": "q", "method": "elicitation/create"}));
-        sleep(THINKING_TIME + LIMIT / 2).await;
+        sleep(ANSWER_DELAY + LIMIT / 2).await;
         server.send(reply());
     };
 
@@ -90,20 +91,20 @@ async fn the_clock_stands_still_while_a_person_thinks() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn questions_past_the_limit_wait_their_turn_and_the_last_are_refused_with_the_reply() {
+async fn server_requests_past_the_limit_are_queued_and_refused_when_the_reply_arrives() {
     let server: Arc<FakeServer> = Arc::default();
     let script = async {
-        for id in 0..3 * MAX_OPEN_QUESTIONS {
+        for id in 0..3 * MAX_OPEN_REQUESTS {
             server.send(json!({"id": id, "method": "elicitation/create"}));
         }
-        sleep(THINKING_TIME * 3 / 2).await;
+        sleep(ANSWER_DELAY * 3 / 2).await;
         server.send(reply());
     };
     call(&server, script).await.0.unwrap();
 
     let answers = server.received(Value::Null);
-    assert_eq!(answers.len(), 3 * MAX_OPEN_QUESTIONS);
-    assert_eq!(answers.iter().filter(|answer| answer["result"] == "yes").count(), MAX_OPEN_QUESTIONS);
+    assert_eq!(answers.len(), 3 * MAX_OPEN_REQUESTS);
+    assert_eq!(answers.iter().filter(|answer| answer["result"] == "yes").count(), MAX_OPEN_REQUESTS);
 }
 
 #[tokio::test(start_paused = true)]

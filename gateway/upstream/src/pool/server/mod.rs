@@ -1,12 +1,14 @@
 //! The handle on one server: its state as the supervisor publishes it, its variables and its login.
 
+mod login;
+mod requests;
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use clotho_gateway_base::redact::Redactor;
 use clotho_shared::config::Transport;
-use clotho_shared::text::quoted;
 use clotho_shared::variables::Environment;
 use clotho_shared::wire::ServerState;
 use parking_lot::Mutex;
@@ -17,20 +19,20 @@ use super::connection::Connection;
 use super::pins::Pins;
 use super::subscriptions::Watched;
 use super::{Announcement, Event, Listing, UpstreamContext};
-use crate::auth::{Login, LoginSettings};
+use crate::auth::Login;
 use crate::error::UpstreamError;
-use crate::launch::{ClientVariables, Endpoint, Launch, Resolver, ServerSpec, Signing};
+use crate::launch::{ClientVariables, Launch, Resolver, ServerSpec};
 
 pub struct Server {
     pub spec: ServerSpec,
     pub redactor: Redactor,
     pub(crate) context: Arc<UpstreamContext>,
     pub(crate) status: watch::Sender<Status>,
-    /// Rung by a call that finds the server idle or in back-off.
+    /// Notified by a call that finds the server idle or in backoff.
     pub(crate) wanted: Notify,
     pub(crate) last_used: Mutex<Instant>,
     pub(crate) watched: watch::Sender<Watched>,
-    /// Rung when the server has been told what is watched.
+    /// Notified when the server is subscribed to the resources that are watched.
     pub(crate) subscribed: Notify,
     pub(crate) pins: Option<Pins>,
     client: Mutex<ClientVariables>,
@@ -48,18 +50,27 @@ pub struct Status {
     pub pid: Option<u32>,
     pub warning: Option<String>,
     pub(crate) connection: Option<Arc<Connection>>,
-    pub(crate) lacks: Option<StartFailure>,
+    pub(crate) start_failure: Option<StartFailure>,
     /// Goes up with each restart that is asked for, which outdates whatever the supervisor is doing.
     pub(crate) restarts: u64,
     /// How many attempts to connect have ended.
     pub(crate) attempts: u64,
 }
 
-/// A failure that another client's environment might mend.
+/// A failure that another client's environment might fix.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum StartFailure {
-    VariableOrCommand,
-    GoodToken,
+    MissingVariableOrCommand,
+    BadToken,
+}
+
+impl Status {
+    /// Enters a state that has no error.
+    pub(crate) fn set_healthy(&mut self, state: ServerState) {
+        self.state = state;
+        self.error = None;
+        self.start_failure = None;
+    }
 }
 
 impl Server {
@@ -70,6 +81,7 @@ impl Server {
             Some(pins) if !listing.tools.is_empty() => pins.review(listing),
             _ => listing,
         };
+
         let status = Status {
             state,
             error: None,
@@ -79,7 +91,7 @@ impl Server {
             pid: None,
             warning: None,
             connection: None,
-            lacks: None,
+            start_failure: None,
             restarts: 0,
             attempts: 0,
         };
@@ -113,10 +125,11 @@ impl Server {
     /// Starts the server afresh, with its caller's variables if they are given.
     pub fn restart(&self, env: Option<Arc<Environment>>) {
         if env.is_some() {
-            *self.client.lock() = ClientVariables { env, leads: !self.spec.is_home };
+            *self.client.lock() = ClientVariables { env, takes_priority: !self.spec.is_home };
         }
         self.status.send_modify(|status| {
-            (status.state, status.error, status.connection, status.lacks) = (ServerState::Starting, None, None, None);
+            status.set_healthy(ServerState::Starting);
+            status.connection = None;
             status.restarts += 1;
         });
         self.context.changes.send_replace(());
@@ -124,20 +137,31 @@ impl Server {
 
     /// Lets a server that lacks a variable, a command or a good token try a new client's environment.
     pub fn retry_with_env(&self, env: &Arc<Environment>) {
-        let lacks = self.status.borrow().lacks;
-        // A server that has only just been leased has not found out yet.
-        let is_untried = || self.state() == ServerState::Starting && self.resolve().is_err();
-        let Some(lack) = lacks.or_else(|| is_untried().then_some(StartFailure::VariableOrCommand)) else { return };
-        let offered =
-            ClientVariables { env: Some(env.clone()), leads: lack == StartFailure::GoodToken || !self.spec.is_home };
-        let [old, new] =
-            [self.client.lock().clone(), offered.clone()].map(|client| self.context.variables(&self.spec, client));
-        let names = self.spec.entry.variables();
-        let differs = names.iter().map(String::as_str).chain(["PATH"]).any(|name| old.get(name) != new.get(name));
-        if differs && self.resolve_with(offered.clone()).is_ok() {
+        let Some(failure) = self.start_failure() else { return };
+        let takes_priority = failure == StartFailure::BadToken || !self.spec.is_home;
+        let offered = ClientVariables { env: Some(env.clone()), takes_priority };
+
+        if self.would_change_variables(offered.clone()) && self.resolve_with(offered.clone()).is_ok() {
             *self.client.lock() = offered;
             self.restart(None);
         }
+    }
+
+    fn start_failure(&self) -> Option<StartFailure> {
+        let known = self.status.borrow().start_failure;
+        // A server that has only just been leased has not found out yet.
+        if known.is_none() && self.state() == ServerState::Starting && self.resolve().is_err() {
+            return Some(StartFailure::MissingVariableOrCommand);
+        }
+        known
+    }
+
+    /// Whether `PATH` or a variable that the entry reads has another value with this client.
+    fn would_change_variables(&self, client: ClientVariables) -> bool {
+        let old = self.context.variables(&self.spec, self.client.lock().clone());
+        let new = self.context.variables(&self.spec, client);
+        let names = self.spec.entry.variables();
+        names.iter().map(String::as_str).chain(["PATH"]).any(|name| old.get(name) != new.get(name))
     }
 
     /// Pins its tools as they are now, for itself and for the `others` that run the same entry. This blocks.
@@ -148,6 +172,7 @@ impl Server {
             Listing::of(listing.offer.clone(), listing.mirrors_arguments)
         };
         pins.approve(&unreviewed(self))?;
+
         for server in others.iter().filter(|server| server.pins == self.pins) {
             let listing = Arc::new(pins.review(unreviewed(server)));
             server.status.send_modify(|status| status.listing = listing);
@@ -161,45 +186,6 @@ impl Server {
         let variables = self.context.variables(&self.spec, self.client.lock().clone());
         let locate = |name: String| (name.clone(), variables.find(&name).map(|(place, _)| place));
         self.spec.entry.variables().into_iter().map(locate).collect()
-    }
-
-    /// The login in use, if the server has got as far as needing one.
-    pub fn current_login(&self) -> Option<Arc<Login>> {
-        self.login.lock().clone()
-    }
-
-    /// The server's login, or why it cannot have one. This blocks.
-    pub fn login(&self) -> Result<Arc<Login>> {
-        let name = quoted(self.name());
-        match self.resolve()? {
-            Launch::Child(_) => bail!("{name} is a local program, and has no login; give it a token in `env`"),
-            Launch::Remote(endpoint) => match (self.login_for(&endpoint), endpoint.signing) {
-                (Some(login), _) => Ok(login),
-                (None, Signing::Header(header)) => {
-                    bail!("{name} uses the token in its `{header}` header; remove that to log in")
-                }
-                (None, Signing::Token(_)) => {
-                    bail!(r#"{name} uses a fixed token; set its `auth` to {{"type": "oauth"}} to log in"#)
-                }
-                (None, Signing::OAuth(_)) => bail!("this gateway has no home to keep a login in"),
-            },
-        }
-    }
-
-    pub(crate) fn login_for(&self, endpoint: &Endpoint) -> Option<Arc<Login>> {
-        let (Signing::OAuth(oauth), Some(vault)) = (&endpoint.signing, &self.context.vault) else { return None };
-        let file = endpoint.login_file(&self.spec, vault.home());
-        let settings = LoginSettings {
-            server: self.name().into(),
-            url: endpoint.url.clone(),
-            oauth: oauth.clone(),
-            network: self.spec.network,
-            file,
-        };
-        let mut slot = self.login.lock();
-        slot.take_if(|login| *login.settings() != settings);
-        let new = || Arc::new(Login::new(settings, vault.clone(), self.redactor.clone(), self.context.shutdown()));
-        Some(slot.get_or_insert_with(new).clone())
     }
 
     pub(crate) fn resolve(&self) -> Result<Launch> {
@@ -221,14 +207,13 @@ impl Server {
 
     pub(crate) fn connect_timeout(&self) -> Duration {
         let entry = &self.spec.entry;
-        self.context
-            .options
-            .connect_timeout
-            .filter(|_| entry.timeout.is_none())
-            .unwrap_or_else(|| entry.connect_timeout())
+        match self.context.options.connect_timeout {
+            Some(default) if entry.timeout.is_none() => default,
+            _ => entry.connect_timeout(),
+        }
     }
 
-    pub(crate) fn note_pid(&self, pid: Option<u32>) {
+    pub(crate) fn set_pid(&self, pid: Option<u32>) {
         self.status.send_modify(|status| status.pid = pid);
     }
 

@@ -1,0 +1,116 @@
+//! One server's OAuth login while it is in use: loading it, keeping it fresh and ending it.
+
+mod renewal;
+mod storage;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use clotho_gateway_base::net::NetworkPolicy;
+use clotho_gateway_base::redact::Redactor;
+use clotho_shared::Secret;
+use clotho_shared::config::OAuth;
+use clotho_shared::files::Stamp;
+use clotho_shared::wire::LoginStatus;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use url::Url;
+
+use self::renewal::Outage;
+use super::Vault;
+use super::record::{Record, Tokens, since_epoch};
+use crate::error::AuthError;
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+const MAX_BACKOFF: Duration = Duration::from_secs(30);
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct LoginSettings {
+    pub server: String,
+    pub url: Url,
+    /// With its variables expanded.
+    pub oauth: OAuth,
+    /// It applies to the issuer as well as to the server.
+    pub network: NetworkPolicy,
+    pub file: PathBuf,
+}
+
+/// The gateway waits for these tasks at exit: a renewal that is cut short loses the login.
+#[derive(Clone)]
+pub struct Shutdown {
+    pub tasks: TaskTracker,
+    pub closing: CancellationToken,
+}
+
+pub struct Login {
+    pub(super) settings: LoginSettings,
+    pub(super) vault: Arc<Vault>,
+    pub(super) redactor: Redactor,
+    pub(super) state: Mutex<State>,
+    /// Callers queue here, so that only one of them waits on the file's lock.
+    renewing: tokio::sync::Mutex<()>,
+    shutdown: Shutdown,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub(super) record: Option<Record>,
+    /// Tokens that could not be saved, with the stamp of the file that they replace. They are the only copy of the
+    /// login.
+    unsaved: Option<(Record, Stamp)>,
+    is_retrying_save: bool,
+    /// The server's last `WWW-Authenticate` header.
+    pub(super) challenge: Option<String>,
+    pub(super) missing_scopes: Vec<String>,
+    outage: Option<Outage>,
+}
+
+impl Login {
+    pub fn new(settings: LoginSettings, vault: Arc<Vault>, redactor: Redactor, shutdown: Shutdown) -> Self {
+        Self { settings, vault, redactor, shutdown, state: Mutex::default(), renewing: tokio::sync::Mutex::default() }
+    }
+
+    /// The stored login of a home server that no longer uses it.
+    pub async fn left_behind(
+        server: &str,
+        vault: &Arc<Vault>,
+        network: NetworkPolicy,
+        shutdown: Shutdown,
+    ) -> Result<Option<Arc<Self>>> {
+        let file = vault.home().login(server, None);
+        let record = vault.load::<Record>(&file).await?;
+        let Some(url) = record.and_then(|record| record.server_url?.expose().parse().ok()) else { return Ok(None) };
+
+        let settings = LoginSettings { server: server.into(), url, oauth: OAuth::default(), network, file };
+        Ok(Some(Arc::new(Self::new(settings, vault.clone(), Redactor::default(), shutdown))))
+    }
+
+    pub fn settings(&self) -> &LoginSettings {
+        &self.settings
+    }
+
+    pub fn status(&self) -> Option<LoginStatus> {
+        let tokens = self.tokens()?;
+        Some(LoginStatus {
+            scopes: tokens.scopes(),
+            expires_at: tokens.expires_at().map(|end| since_epoch(end).as_secs()),
+            renews: self.can_renew(Some(&tokens)),
+            missing_scopes: self.state.lock().missing_scopes.clone(),
+        })
+    }
+
+    pub fn current_token(&self) -> Option<Secret> {
+        self.tokens().map(|tokens| tokens.access_token)
+    }
+
+    pub(super) fn needs_login(&self, reason: impl Into<String>) -> AuthError {
+        AuthError::NeedsLogin { server: self.settings.server.clone(), reason: reason.into() }
+    }
+
+    pub(super) fn tokens(&self) -> Option<Tokens> {
+        self.state.lock().record.as_ref()?.tokens.clone()
+    }
+}

@@ -1,0 +1,272 @@
+//! Expands an entry's variables, and finds its program or builds its endpoint.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clotho_gateway_base::process::Reaper;
+use clotho_gateway_base::redact::Redactor;
+use clotho_shared::config::{Auth, OAuth, TokenSource, Transport};
+use clotho_shared::variables::{Environment, ExpandError, expand, is_credential_name};
+use clotho_shared::{Secret, files};
+use http::header::AUTHORIZATION;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use url::Url;
+
+use super::{AuthMethod, Child, Endpoint, Launch, ServerSpec, Variables, plugin};
+use crate::auth::TokenProvider;
+
+/// What a child keeps under `inherit_env: false`.
+const BASE_VARIABLES: [&str; 15] = [
+    "HOME",
+    "LANG",
+    "LOGNAME",
+    "PATH",
+    "SHELL",
+    "TERM",
+    "TMPDIR",
+    "USER",
+    "ALL_PROXY",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    "NODE_EXTRA_CA_CERTS",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+];
+
+pub(crate) struct Resolver<'a> {
+    pub(crate) spec: &'a ServerSpec,
+    pub(crate) variables: &'a Variables,
+    /// What the command `clotho` means.
+    pub(crate) executable: Option<&'a Path>,
+    pub(crate) reaper: &'a Arc<Reaper>,
+    pub(crate) redactor: &'a Redactor,
+}
+
+impl Resolver<'_> {
+    pub(crate) fn resolve(&self) -> Result<Launch> {
+        for name in self.spec.entry.credential_variables() {
+            self.redactor.hide(self.variables.get(&name).unwrap_or_default());
+        }
+        match self.spec.entry.first_transport() {
+            Transport::Stdio => self.child().map(Launch::Child),
+            Transport::StreamableHttp | Transport::Sse => self.endpoint().map(Box::new).map(Launch::Remote),
+        }
+    }
+
+    fn child(&self) -> Result<Child> {
+        let entry = &self.spec.entry;
+        let relative_cwd = self.expand_path(entry.cwd.as_deref().unwrap_or_default())?;
+        let cwd = self.base_folder().join(relative_cwd);
+        ensure!(cwd.is_dir(), "its folder {} does not exist; mend `cwd`", cwd.display());
+
+        let mut env = self.inherited_env();
+        if let Some(module) = &entry.plugin {
+            let secrets = plugin::read_secrets(self.spec, self.variables)?;
+            plugin::hide_secrets(&secrets, self.redactor);
+            return plugin::host_command(module, self.spec, secrets, env, cwd);
+        }
+        for (name, value) in &entry.env {
+            env.set(name, self.expand_named(name, &with_user_folder(value.expose()))?);
+        }
+
+        let (program, args) = self.command_line(&env, &cwd)?;
+        Ok(Child { program, args, env, cwd })
+    }
+
+    /// The program and its arguments. A `command` that names no program may hold both, if there are no `args`.
+    fn command_line(&self, env: &Environment, cwd: &Path) -> Result<(PathBuf, Vec<String>)> {
+        let entry = &self.spec.entry;
+        let command = entry.command.as_deref().unwrap_or_default().trim();
+        let args = self.expand_paths(&entry.args)?;
+        let found = self.find_program(&self.expand_path(command)?, env, cwd);
+
+        // The command is split before it is expanded, so that a variable's value stays one word.
+        if found.is_err()
+            && args.is_empty()
+            && let Some([program, rest @ ..]) = shlex::split(command).as_deref()
+            && !rest.is_empty()
+        {
+            let args = self.expand_paths(rest)?;
+            let program = self.find_program(&self.expand_path(program)?, env, cwd)?;
+            return Ok((program, args));
+        }
+        Ok((found?, args))
+    }
+
+    fn endpoint(&self) -> Result<Endpoint> {
+        let url = self.url()?;
+        let headers = self.headers()?;
+        let auth = self.auth_method(&headers)?;
+        Ok(Endpoint { url, headers, auth })
+    }
+
+    fn url(&self) -> Result<Url> {
+        let text = self.expand(self.spec.entry.url.as_deref().unwrap_or_default())?;
+        let url = Url::parse(text.trim())
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+            .context("its `url` must be like https://host/mcp")?;
+
+        self.redactor.hide(url.password().unwrap_or_default());
+        for (key, value) in url.query_pairs() {
+            if is_credential_name(&key) {
+                self.redactor.hide(&value);
+            }
+        }
+        Ok(url)
+    }
+
+    fn headers(&self) -> Result<HeaderMap> {
+        let entry = &self.spec.entry;
+        let mut headers = HeaderMap::new();
+        for (name, value) in &entry.headers {
+            let key =
+                HeaderName::try_from(name.trim()).map_err(|_| anyhow!("{name:?} cannot be the name of a header"))?;
+            let text = self.expand_named(name, value.expose())?;
+            if key == AUTHORIZATION && matches!(text.trim(), "" | "Bearer") {
+                bail!("the token in its `{name}` header is empty; set {}", entry.variables().join(" or "));
+            }
+            let mut value = HeaderValue::try_from(text.trim())
+                .map_err(|_| anyhow!("its `{name}` header must be one line of text"))?;
+            value.set_sensitive(true);
+            headers.try_insert(key, value)?;
+        }
+        Ok(headers)
+    }
+
+    fn auth_method(&self, headers: &HeaderMap) -> Result<AuthMethod> {
+        let entry = &self.spec.entry;
+        match &entry.auth {
+            Some(Auth::Token(_) | Auth::Oauth(_)) if headers.contains_key(AUTHORIZATION) => {
+                bail!("it has both `auth` and an Authorization header; keep one")
+            }
+            Some(Auth::Token(source)) => self.token(source).map(AuthMethod::Token),
+            Some(Auth::Oauth(oauth)) => self.oauth(oauth).map(AuthMethod::OAuth),
+            Some(Auth::None) | None => match entry.headers.keys().find(|name| is_credential_name(name)) {
+                Some(header) => Ok(AuthMethod::Header(header.clone())),
+                None => Ok(AuthMethod::OAuth(OAuth::default())),
+            },
+        }
+    }
+
+    fn token(&self, source: &TokenSource) -> Result<TokenProvider> {
+        if let Some(name) = &source.token_env {
+            return Ok(TokenProvider::Variable { name: name.clone(), value: self.named_secret(name)? });
+        }
+        if let Some(path) = &source.token_file {
+            return Ok(TokenProvider::File(self.base_folder().join(self.expand_path(path)?)));
+        }
+
+        let mut args = self.expand_paths(source.token_command.as_deref().unwrap_or_default())?;
+        let env = self.inherited_env();
+        let cwd = self.base_folder();
+        let program = self.find_program(&args.remove(0), &env, &cwd)?;
+        Ok(TokenProvider::Command { program, args, env, cwd, reaper: self.reaper.clone() })
+    }
+
+    fn oauth(&self, written: &OAuth) -> Result<OAuth> {
+        let client_secret = match (&written.client_secret, &written.client_secret_env) {
+            (Some(secret), _) => Some(Secret::new(self.expand(secret.expose())?)),
+            (None, Some(name)) => Some(self.named_secret(name)?),
+            (None, None) => None,
+        };
+        let client_id = written.client_id.as_deref().map(|id| self.expand(id)).transpose()?;
+        Ok(OAuth { client_id, client_secret, ..written.clone() })
+    }
+
+    fn named_secret(&self, name: &str) -> Result<Secret> {
+        self.expand(&format!("${{{name}}}")).map(Secret::new)
+    }
+
+    fn inherited_env(&self) -> Environment {
+        let own = self.spec.entry.credential_variables();
+        let is_withheld = |name: &str| {
+            let mut withheld = self.variables.stored.withheld.iter().chain(self.spec.withheld.iter());
+            withheld.any(|other| other == name) && !own.iter().any(|mine| mine == name)
+        };
+        let is_wanted = |name: &str| match self.spec.entry.inherit_env {
+            Some(false) => BASE_VARIABLES.contains(&name.to_ascii_uppercase().as_str()),
+            _ => !is_withheld(name),
+        };
+
+        let env: Environment = self.variables.inheritable().iter().filter(|(name, _)| is_wanted(name)).collect();
+        for (name, value) in env.iter() {
+            if is_credential_name(name) {
+                self.redactor.hide(value);
+            }
+        }
+        env
+    }
+
+    fn find_program(&self, command: &str, env: &Environment, cwd: &Path) -> Result<PathBuf> {
+        if command == "clotho"
+            && let Some(executable) = self.executable
+        {
+            return Ok(executable.to_path_buf());
+        }
+
+        let path = env.get("PATH").unwrap_or("/usr/bin:/bin");
+        match which::which_in(command, Some(path), cwd) {
+            Ok(program) => Ok(program),
+            Err(_) if command.contains('/') => {
+                bail!("the command {} was not found, or cannot be run", cwd.join(command).display())
+            }
+            Err(_) => {
+                bail!("the command `{command}` was not found; install it, or give its full path (PATH was {path})")
+            }
+        }
+    }
+
+    fn base_folder(&self) -> PathBuf {
+        let folder = self.spec.folder.clone().or_else(files::user_folder);
+        folder.filter(|folder| folder.is_dir()).unwrap_or_else(|| "/".into())
+    }
+
+    /// Expands the value of a variable or a header, which is a secret if its name says so.
+    fn expand_named(&self, name: &str, written: &str) -> Result<String> {
+        let value = self.expand(written)?;
+        if is_credential_name(name) {
+            self.redactor.hide(value.trim().trim_start_matches("Bearer "));
+        }
+        Ok(value)
+    }
+
+    fn expand_paths(&self, words: &[String]) -> Result<Vec<String>> {
+        words.iter().map(|word| self.expand_path(word)).collect()
+    }
+
+    /// Expands a leading `~` as well as variables.
+    fn expand_path(&self, written: &str) -> Result<String> {
+        self.expand(&with_user_folder(written))
+    }
+
+    fn expand(&self, written: &str) -> Result<String> {
+        let stored = &self.variables.stored;
+        let expanded = expand(written, |name| match name {
+            "workspaceFolder" => self.spec.workspace.as_ref().map(|folder| folder.display().to_string()),
+            "userHome" => files::user_folder().map(|folder| folder.display().to_string()),
+            _ => {
+                self.redactor.hide(stored.secrets.get(name).unwrap_or_default());
+                self.variables.get(name).map(Into::into)
+            }
+        });
+        expanded.map_err(|error| match (&error, &stored.secrets_problem) {
+            (ExpandError::Unset(name), _) if name == "workspaceFolder" => {
+                anyhow!(r#"${{workspaceFolder}} has no meaning for a shared server; add "scope": "project""#)
+            }
+            (ExpandError::Unset(name), Some(problem)) => {
+                anyhow!("the variable {name} may be a stored secret, but {problem}")
+            }
+            _ => error.into(),
+        })
+    }
+}
+
+fn with_user_folder(written: &str) -> String {
+    match written.strip_prefix('~') {
+        Some(rest) if rest.is_empty() || rest.starts_with('/') => format!("${{userHome}}{rest}"),
+        _ => written.into(),
+    }
+}
