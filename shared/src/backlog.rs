@@ -32,13 +32,13 @@ pub struct Backlog<T> {
 }
 
 struct State<T> {
-    kept: Lane<T>,
-    lossy: Lane<T>,
+    reliable: Queue<T>,
+    lossy: Queue<T>,
     next_number: u64,
     reader: Option<Waker>,
 }
 
-struct Lane<T> {
+struct Queue<T> {
     entries: VecDeque<Entry<T>>,
     bytes: usize,
 }
@@ -53,8 +53,8 @@ struct Entry<T> {
 impl<T: ByteSize> Backlog<T> {
     /// It is full once the messages that are never dropped take `capacity` bytes.
     pub fn new(capacity: usize) -> Self {
-        let lane = || Lane { entries: VecDeque::new(), bytes: 0 };
-        let state = State { kept: lane(), lossy: lane(), next_number: 0, reader: None };
+        let queue = || Queue { entries: VecDeque::new(), bytes: 0 };
+        let state = State { reliable: queue(), lossy: queue(), next_number: 0, reader: None };
         Self { state: Mutex::new(state), capacity, has_room: Notify::new() }
     }
 
@@ -67,8 +67,8 @@ impl<T: ByteSize> Backlog<T> {
     /// Adds a message that is never dropped, even if it is full. The caller must wait for room elsewhere.
     pub fn push(&self, message: T) {
         let mut state = self.state.lock();
-        let entry = state.admit(0, message);
-        state.kept.push(entry);
+        let entry = state.new_entry(0, message);
+        state.reliable.push(entry);
     }
 
     /// Adds progress or a log line. When too many wait, older ones are dropped, those on the same subject first.
@@ -77,12 +77,13 @@ impl<T: ByteSize> Backlog<T> {
         subject.hash(&mut hasher);
 
         let mut state = self.state.lock();
-        let entry = state.admit(hasher.finish(), message);
-        let lane = &mut state.lossy;
-        while lane.entries.len() >= MAX_LOSSY || lane.bytes > MAX_LOSSY_BYTES {
-            lane.remove(lane.entries.iter().position(|older| older.subject == entry.subject).unwrap_or(0));
+        let entry = state.new_entry(hasher.finish(), message);
+        let queue = &mut state.lossy;
+        while queue.entries.len() >= MAX_LOSSY || queue.bytes > MAX_LOSSY_BYTES {
+            let same_subject = queue.entries.iter().position(|older| older.subject == entry.subject);
+            queue.remove(same_subject.unwrap_or(0));
         }
-        lane.push(entry);
+        queue.push(entry);
     }
 
     pub async fn wait_for_room(&self) {
@@ -95,12 +96,12 @@ impl<T: ByteSize> Backlog<T> {
     }
 
     pub fn is_full(&self) -> bool {
-        self.state.lock().kept.bytes >= self.capacity
+        self.state.lock().reliable.bytes >= self.capacity
     }
 
     pub fn len(&self) -> usize {
         let state = self.state.lock();
-        state.kept.entries.len() + state.lossy.entries.len()
+        state.reliable.entries.len() + state.lossy.entries.len()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -127,12 +128,12 @@ impl<T: ByteSize> Backlog<T> {
     }
 
     fn pop(&self, state: &mut State<T>) -> Option<T> {
-        if state.lossy.first_number() < state.kept.first_number() {
+        if state.lossy.first_number() < state.reliable.first_number() {
             return state.lossy.remove(0);
         }
-        let was_full = state.kept.bytes >= self.capacity;
-        let message = state.kept.remove(0);
-        if was_full && state.kept.bytes < self.capacity {
+        let was_full = state.reliable.bytes >= self.capacity;
+        let message = state.reliable.remove(0);
+        if was_full && state.reliable.bytes < self.capacity {
             self.has_room.notify_waiters();
         }
         message
@@ -140,7 +141,8 @@ impl<T: ByteSize> Backlog<T> {
 }
 
 impl<T: ByteSize> State<T> {
-    fn admit(&mut self, subject: u64, message: T) -> Entry<T> {
+    /// Numbers a message, and wakes the reader.
+    fn new_entry(&mut self, subject: u64, message: T) -> Entry<T> {
         if let Some(reader) = self.reader.take() {
             reader.wake();
         }
@@ -149,7 +151,7 @@ impl<T: ByteSize> State<T> {
     }
 }
 
-impl<T> Lane<T> {
+impl<T> Queue<T> {
     fn first_number(&self) -> u64 {
         self.entries.front().map_or(u64::MAX, |entry| entry.number)
     }

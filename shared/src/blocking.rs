@@ -3,11 +3,11 @@
 use tokio::runtime::{Builder, Runtime};
 
 const THREAD_NAME: &str = "clotho-worker";
-const LARGE: usize = 512 << 10;
+const LARGE_INPUT_BYTES: usize = 512 << 10;
 
 /// The runtime of the daemon and of a replica.
 pub fn runtime() -> std::io::Result<Runtime> {
-    // Servers and clients need the other half, and workers that fight them for a core mostly wake each other.
+    // Servers and clients need the other half of the cores, and workers that compete with them mostly wake each other.
     let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
     Builder::new_multi_thread().worker_threads(workers).thread_name(THREAD_NAME).enable_all().build()
 }
@@ -20,5 +20,5 @@ pub fn run_blocking<T>(work: impl FnOnce() -> T) -> T {
 
 /// For work that is slow only if there are many bytes to go through.
 pub fn run_blocking_if_large<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
-    if bytes < LARGE { work() } else { run_blocking(work) }
+    if bytes < LARGE_INPUT_BYTES { work() } else { run_blocking(work) }
 }

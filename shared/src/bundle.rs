@@ -79,7 +79,7 @@ pub struct Inspection {
 pub struct ServeArgs {
     #[arg(value_name = "DIR | ARCHIVE", default_value = ".")]
     pub bundle: PathBuf,
-    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1", value_parser = host)]
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1", value_parser = parse_host)]
     pub host: IpAddr,
     /// [default: the variable PORT, else 8080]
     #[arg(long)]
@@ -142,10 +142,10 @@ pub struct Replica {
     pub config: Config,
     pub env: Environment,
     pub address: SocketAddr,
-    /// `None` asks for none.
+    /// With `None`, requests need no token.
     pub token: Option<Secret>,
 }
 
-fn host(text: &str) -> Result<IpAddr, &'static str> {
+fn parse_host(text: &str) -> Result<IpAddr, &'static str> {
     text.replace("localhost", "127.0.0.1").parse().map_err(|_| "expected an address, such as 0.0.0.0")
 }

@@ -5,22 +5,22 @@ use std::path::Path;
 use crate::variables::{Environment, ExpandError, expand, is_variable_name};
 use crate::{UsageError, files};
 
-const BLANKS: [char; 2] = [' ', '\t'];
+const WHITESPACE: [char; 2] = [' ', '\t'];
 const UNCLOSED: &str = "this quote is not closed";
-/// More would bury the first.
-const MAX_FAULTS: usize = 10;
+/// A longer list would distract from its first entries.
+const MAX_ERRORS: usize = 10;
 
 #[derive(Default)]
 pub struct Dotenv {
     pub variables: Environment,
-    /// About the lines that were left out. None quotes its line, which may hold a secret.
+    /// The errors in the lines that were left out. None quotes its line, which may hold a secret.
     pub faults: Vec<String>,
     /// How many bytes references have added. Each line could double the one before it.
     expanded: u64,
 }
 
-/// A value as it is written, less its quotes.
-enum Written<'a> {
+/// A value as it is written, without its quotes.
+enum RawValue<'a> {
     Plain(&'a str),
     SingleQuoted(&'a str),
     DoubleQuoted(&'a str),
@@ -36,7 +36,7 @@ impl Dotenv {
     pub fn reread(path: &Path, last_good: &Environment) -> Self {
         match files::read_text_or_pipe(path) {
             Ok(text) => Self::parse(path, &text.unwrap_or_default(), last_good),
-            Err(fault) => Self { variables: last_good.clone(), faults: vec![fault.0], expanded: 0 },
+            Err(error) => Self { variables: last_good.clone(), faults: vec![error.0], expanded: 0 },
         }
     }
 
@@ -46,21 +46,32 @@ impl Dotenv {
     }
 
     fn parse(path: &Path, text: &str, last_good: &Environment) -> Self {
-        let (mut dotenv, text) = (Self::default(), text.replace("\r\n", "\n").replace('\r', "\n"));
-        let (mut rest, mut number) = (text.as_str(), 1);
+        let mut dotenv = Self::default();
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let mut rest = text.as_str();
+        let mut number = 1;
         while !rest.is_empty() {
             let (line, mut after) = split_line(rest);
             if !is_only_comment(line) {
-                let value = split_assignment(rest).map_err(String::from).and_then(|(written, next)| {
-                    after = next;
-                    dotenv.value_of(written)
-                });
+                let value = match split_assignment(rest) {
+                    Ok((raw, next)) => {
+                        after = next;
+                        dotenv.value_of(raw)
+                    }
+                    Err(error) => Err(error.into()),
+                };
+
                 let name = name_in(line);
-                let value =
-                    value.inspect_err(|fault| dotenv.faults.push(format!("{}:{number}:1: {fault}", path.display())));
-                dotenv.faults.truncate(MAX_FAULTS);
-                if let Some(value) = value.as_deref().ok().or(last_good.get(name)) {
-                    dotenv.variables.set(name, value);
+                match value {
+                    Ok(value) => dotenv.variables.set(name, value),
+                    Err(error) => {
+                        if dotenv.faults.len() < MAX_ERRORS {
+                            dotenv.faults.push(format!("{}:{number}:1: {error}", path.display()));
+                        }
+                        if let Some(value) = last_good.get(name) {
+                            dotenv.variables.set(name, value);
+                        }
+                    }
                 }
             }
             number += rest[..rest.len() - after.len()].matches('\n').count();
@@ -69,16 +80,15 @@ impl Dotenv {
         dotenv
     }
 
-    fn value_of(&mut self, written: Written) -> Result<String, String> {
-        let mut rest = match written {
-            Written::Plain(text) => return self.expand(text),
-            Written::SingleQuoted(text) => return Ok(text.into()),
-            Written::DoubleQuoted(text) => text,
+    fn value_of(&mut self, raw: RawValue) -> Result<String, String> {
+        let mut rest = match raw {
+            RawValue::Plain(text) => return self.expand(text),
+            RawValue::SingleQuoted(text) => return Ok(text.into()),
+            RawValue::DoubleQuoted(text) => text,
         };
+
         let mut value = String::new();
-        while let Some(at) =
-            rest.as_bytes().windows(2).position(|pair| matches!(pair, [b'\\', b'n' | b'"' | b'\\' | b'$']))
-        {
+        while let Some(at) = find_escape(rest) {
             value += &self.expand(&rest[..at])?;
             value += &rest[at + 1..at + 2].replace('n', "\n");
             rest = &rest[at + 2..];
@@ -105,16 +115,22 @@ impl Dotenv {
     }
 }
 
+fn find_escape(text: &str) -> Option<usize> {
+    text.as_bytes().windows(2).position(|pair| matches!(pair, [b'\\', b'n' | b'"' | b'\\' | b'$']))
+}
+
 /// The value of the first line, which quotes may make several, and what follows it.
-fn split_assignment(text: &str) -> Result<(Written<'_>, &str), &'static str> {
+fn split_assignment(text: &str) -> Result<(RawValue<'_>, &str), &'static str> {
     let line = split_line(text).0;
     let (name, plain) = line.split_once('=').ok_or("expected NAME=value, or # before a comment")?;
     if !is_variable_name(&name_in(line).replace(['.', '-'], "_")) {
         return Err("a variable's name is like API_KEY");
     }
-    let (written, after) = match text[name.len() + 1..].trim_start_matches(BLANKS).split_at_checked(1) {
+
+    let (raw, after) = match text[name.len() + 1..].trim_start_matches(WHITESPACE).split_at_checked(1) {
         Some(("'", quoted)) => {
-            quoted.split_once('\'').map(|(value, after)| (Written::SingleQuoted(value), after)).ok_or(UNCLOSED)?
+            let (value, after) = quoted.split_once('\'').ok_or(UNCLOSED)?;
+            (RawValue::SingleQuoted(value), after)
         }
         Some(("\"", quoted)) => {
             let mut is_escaped = false;
@@ -123,24 +139,22 @@ fn split_assignment(text: &str) -> Result<(Written<'_>, &str), &'static str> {
                 is_escaped = c == '\\' && !is_escaped;
                 closes
             };
-            quoted.split_once(closes).map(|(value, after)| (Written::DoubleQuoted(value), after)).ok_or(UNCLOSED)?
+            let (value, after) = quoted.split_once(closes).ok_or(UNCLOSED)?;
+            (RawValue::DoubleQuoted(value), after)
         }
         _ => {
-            let comment = plain.match_indices('#').map(|(at, _)| at).find(|at| plain[..*at].ends_with(BLANKS));
-            (Written::Plain(plain[..comment.unwrap_or(plain.len())].trim()), &text[line.len()..])
+            let comment = plain.match_indices('#').map(|(at, _)| at).find(|at| plain[..*at].ends_with(WHITESPACE));
+            (RawValue::Plain(plain[..comment.unwrap_or(plain.len())].trim()), &text[line.len()..])
         }
     };
+
     let (tail, next) = split_line(after);
-    if is_only_comment(tail) {
-        Ok((written, next))
-    } else {
-        Err("a quote is not closed, or text follows the closing one")
-    }
+    if is_only_comment(tail) { Ok((raw, next)) } else { Err("a quote is not closed, or text follows the closing one") }
 }
 
 fn name_in(line: &str) -> &str {
     let name = line.split('=').next().unwrap_or(line).trim();
-    name.strip_prefix("export").filter(|rest| rest.starts_with(BLANKS)).unwrap_or(name).trim_start()
+    name.strip_prefix("export").filter(|rest| rest.starts_with(WHITESPACE)).unwrap_or(name).trim_start()
 }
 
 fn split_line(text: &str) -> (&str, &str) {
@@ -164,7 +178,7 @@ mod tests {
 
     #[test]
     fn a_value_means_what_it_looks_like() {
-        for (written, expected) in [
+        for (raw, expected) in [
             ("pa$sword9", "pa$sword9"),
             (r#""pa$sword9""#, "pa$sword9"),
             (r"C:\Users\new", r"C:\Users\new"),
@@ -177,8 +191,8 @@ mod tests {
             (r#""\"$MY_DIR\" \$MY_DIR\n\\\d" "#, "\"/d\" $MY_DIR\n\\\\d"),
             ("\"one\r\n#two\"", "one\n#two"),
         ] {
-            let read = parse(&format!("MY_DIR=/d\r\n\texport\tA ={written}\rZ=1")).whole().unwrap();
-            assert_eq!(Vec::from_iter(read.iter()), [("A", expected), ("MY_DIR", "/d"), ("Z", "1")], "{written}");
+            let read = parse(&format!("MY_DIR=/d\r\n\texport\tA ={raw}\rZ=1")).whole().unwrap();
+            assert_eq!(Vec::from_iter(read.iter()), [("A", expected), ("MY_DIR", "/d"), ("Z", "1")], "{raw}");
         }
     }
 
@@ -187,7 +201,7 @@ mod tests {
         for bad in ["hunter2", "A: hunter2=", "A='hunter2", "A=\"hunter2", "A='a' hunter2", "A=\"${hunter2}\nIN=x\""] {
             let read = parse(&format!("# hunter2\nB='1\n2'\n{bad}\nZ=\"1\"\n"));
             assert_eq!(Vec::from_iter(read.variables.iter()), [("B", "1\n2"), ("Z", "1")], "{bad}");
-            assert!(matches!(&*read.faults, [fault] if fault.starts_with("f:4:1: ") && !fault.contains("hunter2")));
+            assert!(matches!(&*read.faults, [error] if error.starts_with("f:4:1: ") && !error.contains("hunter2")));
         }
     }
 
@@ -199,8 +213,8 @@ mod tests {
 
     #[test]
     fn a_value_that_keeps_doubling_is_refused() {
-        let fault = parse(&format!("A=x\n{}", "A=$A$A\n".repeat(100))).whole().unwrap_err();
-        assert!(fault.0.starts_with("f:24:1: its variables expand past the limit of 10 MiB"), "{fault}");
+        let error = parse(&format!("A=x\n{}", "A=$A$A\n".repeat(100))).whole().unwrap_err();
+        assert!(error.0.starts_with("f:24:1: its variables expand past the limit of 10 MiB"), "{error}");
     }
 
     proptest! {

@@ -1,3 +1,5 @@
+//! The paths of everything that clotho stores.
+
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -11,19 +13,20 @@ const MAX_SOCKET_PATH: usize = 100;
 const MAX_FILE_STEM: usize = 200;
 const UNSAFE_IN_FILE_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
-/// The folder that holds a person's config, logins and logs.
+/// The folder that holds a user's config, logins and logs.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Home(PathBuf);
 
 impl Home {
     /// `CLOTHO_HOME`, or else `~/.clotho`.
     pub fn locate() -> Result<Self> {
-        match std::env::var_os("CLOTHO_HOME").filter(|path| !path.is_empty()) {
-            Some(path) => Self::at(path),
-            None => {
-                Self::at(files::user_folder().context("cannot find your home folder; set CLOTHO_HOME")?.join(".clotho"))
-            }
+        if let Some(path) = std::env::var_os("CLOTHO_HOME")
+            && !path.is_empty()
+        {
+            return Self::at(path);
         }
+        let user_folder = files::user_folder().context("cannot find your home folder; set CLOTHO_HOME")?;
+        Self::at(user_folder.join(".clotho"))
     }
 
     pub fn at(path: impl AsRef<Path>) -> Result<Self> {
@@ -83,7 +86,7 @@ impl Home {
         self.0.join("gateway.log")
     }
 
-    /// Where a daemon that a client started leaves what it says outside its log, such as a panic.
+    /// Where a daemon that a client started writes output that bypasses its log, such as a panic.
     pub fn daemon_stderr(&self) -> PathBuf {
         self.0.join("gateway.stderr")
     }
@@ -147,6 +150,7 @@ impl Home {
         if in_home.as_os_str().len() <= MAX_SOCKET_PATH {
             return Ok(in_home);
         }
+
         let user = rustix::process::getuid().as_raw();
         let folder = PathBuf::from(format!("/tmp/clotho-{user}"));
         files::create_private_folder(&folder)?;
@@ -161,7 +165,7 @@ impl Home {
     }
 
     /// The name of a file about one server. A server from outside the home's config gives what
-    /// it connects to as `foreign`, so that it cannot take over the files of a namesake.
+    /// it connects to as `foreign`, so that it cannot take over the files of a server with the same name.
     pub fn file_name(server: &str, foreign: Option<&str>) -> String {
         let mut stem = utf8_percent_encode(server, UNSAFE_IN_FILE_NAMES).to_string();
         if stem.len() > MAX_FILE_STEM {

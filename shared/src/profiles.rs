@@ -1,4 +1,4 @@
-//! `profiles.json`: the models that a person has set up.
+//! `profiles.json`: the models that the user has set up.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -107,42 +107,50 @@ impl Profiles {
     pub fn load(path: &Path) -> Result<Self> {
         let text = files::read_text(path)?.unwrap_or_default();
         let document = Document::parse(path, &text)?;
-        let (mut read, unknown) = document.read::<Self>()?;
-        for path in unknown {
-            let (owner, key) = path.rsplit_once('.').unwrap_or(("", &path));
-            let name = owner.strip_prefix("profiles.");
-            let at =
-                |message| document.fault_at(&name.map_or(vec![key], |name| vec!["profiles", name, key]), message).0;
-            match name.filter(|_| means_address_or_key(key)) {
-                Some(name) => {
-                    _ = read
-                        .faults
-                        .insert(name.into(), at(format!("unknown key `{key}`; use base_url, api_key or api_key_env")))
-                }
-                None => read
-                    .warnings
-                    .push(at(format!("the unknown key `{key}` is ignored{}", text::did_you_mean(key, KEYS)))),
-            }
+        let (mut loaded, unknown) = document.read::<Self>()?;
+        for key_path in unknown {
+            loaded.report_unknown_key(&document, &key_path);
         }
-        for (name, profile) in &read.profiles {
-            if let Some(Err(fault)) =
-                profile.api_key_env.as_ref().map(|given| check_names_a_variable("api_key_env", given))
+
+        for (name, profile) in &loaded.profiles {
+            if let Some(variable) = &profile.api_key_env
+                && let Err(message) = check_names_a_variable("api_key_env", variable)
             {
-                read.faults.insert(name.clone(), document.fault_at(&["profiles", name, "api_key_env"], fault).0);
+                let error = document.error_at(&["profiles", name, "api_key_env"], message);
+                loaded.faults.insert(name.clone(), error.0);
             }
         }
-        Ok(read)
+        Ok(loaded)
+    }
+
+    fn report_unknown_key(&mut self, document: &Document, key_path: &str) {
+        let (parent, key) = key_path.rsplit_once('.').unwrap_or(("", key_path));
+        let profile = parent.strip_prefix("profiles.");
+        let keys = match profile {
+            Some(name) => vec!["profiles", name, key],
+            None => vec![key],
+        };
+
+        if let Some(name) = profile
+            && means_address_or_key(key)
+        {
+            let message = format!("unknown key `{key}`; use base_url, api_key or api_key_env");
+            self.faults.insert(name.into(), document.error_at(&keys, message).0);
+        } else {
+            let message = format!("the unknown key `{key}` is ignored{}", text::did_you_mean(key, KEYS));
+            self.warnings.push(document.error_at(&keys, message).0);
+        }
     }
 
     pub fn named(&self, name: &str) -> Result<&Profile> {
-        match (self.profiles.get(name), self.faults.get(name)) {
-            (_, Some(fault)) => bail_usage!("{fault}"),
-            (Some(profile), None) => Ok(profile),
-            (None, None) => {
-                let hint = text::did_you_mean(name, self.profiles.keys().map(String::as_str));
-                bail_usage!("there is no profile `{name}`{hint}; `clotho profiles` lists them")
-            }
+        if let Some(error) = self.faults.get(name) {
+            bail_usage!("{error}");
         }
+        let Some(profile) = self.profiles.get(name) else {
+            let hint = text::did_you_mean(name, self.profiles.keys().map(String::as_str));
+            bail_usage!("there is no profile `{name}`{hint}; `clotho profiles` lists them");
+        };
+        Ok(profile)
     }
 
     /// The model that `--profile` and `--model` ask for, else the default profile, else the first
@@ -155,29 +163,31 @@ impl Profiles {
     ) -> Result<Option<Profile>> {
         let only = self.profiles.keys().next().filter(|_| self.profiles.len() == 1);
         let name = profile.or(self.default.as_deref()).or(only.map(String::as_str));
-        let chosen = name.map(|name| self.named(name).cloned()).transpose()?.or_else(|| {
-            let has_key = |name: &&str| variables.get(name).is_some_and(|key| !key.is_empty());
-            let hosted = [Provider::Anthropic, Provider::Openai, Provider::Gemini];
-            let provider = hosted.into_iter().find(|provider| provider.key_variables().iter().any(has_key))?;
-            Some(Profile::new(provider, provider.default_model()))
-        });
-        let Some(model) = model else { return Ok(chosen) };
-        let named =
-            model.split_once('/').and_then(|(provider, model)| Some((Provider::from_str(provider, true).ok()?, model)));
-        let (base, model) = match (named, chosen) {
-            // A profile of the same provider lends its address and key.
-            (Some((provider, model)), chosen) => {
-                let is_its = |profile: &Profile| profile.provider == provider;
-                let other = || {
-                    self.profiles.iter().find(|(_, profile)| is_its(profile)).map(|(name, _)| self.named(name).cloned())
-                };
-                let same = chosen.filter(is_its).map(Ok).or_else(other).transpose()?;
-                (same.unwrap_or_else(|| Profile::new(provider, model)), model)
-            }
-            (None, Some(chosen)) => (chosen, model),
-            (None, None) => bail_usage!("write the model as provider/model, such as ollama/{model}"),
+        let chosen = match name {
+            Some(name) => Some(self.named(name)?.clone()),
+            None => profile_from_variables(variables),
         };
+        let Some(model) = model else { return Ok(chosen) };
+
+        if let Some((provider, model)) = model.split_once('/')
+            && let Ok(provider) = Provider::from_str(provider, true)
+        {
+            // A profile of the same provider supplies the address and the key.
+            let base = match chosen {
+                Some(chosen) if chosen.provider == provider => chosen,
+                _ => self.first_of(provider)?.unwrap_or_else(|| Profile::new(provider, model)),
+            };
+            return Ok(Some(Profile { model: model.into(), ..base }));
+        }
+        let Some(base) = chosen else { bail_usage!("write the model as provider/model, such as ollama/{model}") };
         Ok(Some(Profile { model: model.into(), ..base }))
+    }
+
+    fn first_of(&self, provider: Provider) -> Result<Option<Profile>> {
+        match self.profiles.iter().find(|(_, profile)| profile.provider == provider) {
+            Some((name, _)) => Ok(Some(self.named(name)?.clone())),
+            None => Ok(None),
+        }
     }
 
     /// Every variable that may hold a model's key. No server inherits these.
@@ -185,6 +195,14 @@ impl Profiles {
         let usual = Provider::value_variants().iter().flat_map(|provider| provider.key_variables().iter().copied());
         usual.chain(self.profiles.values().filter_map(|profile| profile.api_key_env.as_deref()))
     }
+}
+
+/// The default model of the first hosted provider whose usual key is set.
+fn profile_from_variables(variables: &Environment) -> Option<Profile> {
+    let has_key = |name: &&str| variables.get(name).is_some_and(|key| !key.is_empty());
+    let hosted = [Provider::Anthropic, Provider::Openai, Provider::Gemini];
+    let provider = hosted.into_iter().find(|provider| provider.key_variables().iter().any(has_key))?;
+    Some(Profile::new(provider, provider.default_model()))
 }
 
 /// If such a key were ignored, the chat or another key would go to the wrong service.

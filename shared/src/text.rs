@@ -21,24 +21,29 @@ pub fn one_line(text: &str, width: usize) -> String {
     line.chars().take(width.saturating_sub(1)).chain(['…']).collect()
 }
 
-/// Up to three candidates that `typed` may be a slip for, best first.
+/// Up to three candidates that `typed` may be a typo for, best first.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
     let typed = typed[..typed.floor_char_boundary(128)].to_lowercase();
-    let likeness = |candidate: &str| {
-        let candidate = candidate.to_lowercase();
-        let lacks_only_prefix = candidate.strip_suffix(&typed).is_some_and(|rest| rest.ends_with(['_', '.']));
-        match (lacks_only_prefix, candidate.len() > 4 * typed.len() || typed.len() > 4 * candidate.len()) {
-            (true, _) => 0.9,
-            // Comparing costs the product of the two lengths.
-            (_, true) => 0.0,
-            _ => strsim::normalized_damerau_levenshtein(&typed, &candidate),
-        }
-    };
-    let mut scored: Vec<_> = candidates.into_iter().map(|name| (likeness(name), name)).collect();
+    let mut scored: Vec<_> = candidates.into_iter().map(|name| (similarity(&typed, name), name)).collect();
     scored.retain(|(score, _)| *score >= 0.6);
     scored.sort_by(|a, b| b.0.total_cmp(&a.0));
+
     let mut seen = std::collections::HashSet::new();
     scored.into_iter().filter(|(_, name)| seen.insert(*name)).take(3).map(|(_, name)| name).collect()
+}
+
+/// A score from 0 to 1. `typed` is in lower case.
+fn similarity(typed: &str, candidate: &str) -> f64 {
+    let candidate = candidate.to_lowercase();
+    let lacks_only_prefix = candidate.strip_suffix(typed).is_some_and(|rest| rest.ends_with(['_', '.']));
+    if lacks_only_prefix {
+        return 0.9;
+    }
+    // Comparing costs the product of the two lengths.
+    if candidate.len() > 4 * typed.len() || typed.len() > 4 * candidate.len() {
+        return 0.0;
+    }
+    strsim::normalized_damerau_levenshtein(typed, &candidate)
 }
 
 /// ` (did you mean a or b?)`, or nothing when no candidate is near.
@@ -71,7 +76,7 @@ mod tests {
     }
 
     #[test]
-    fn a_slip_or_a_missing_prefix_finds_the_name() {
+    fn a_typo_or_a_missing_prefix_finds_the_name() {
         let names = ["fs__read_file", "git__log", "bash", "git__log"];
         assert_eq!(nearest("fs__raed_file", names), ["fs__read_file"]);
         assert_eq!(nearest("log", names), ["git__log"]);

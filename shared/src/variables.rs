@@ -11,7 +11,7 @@ use crate::Secret;
 pub struct Environment(BTreeMap<String, Secret>);
 
 impl Environment {
-    /// This process's variables, less any that are not Unicode.
+    /// This process's variables, except any that are not Unicode.
     pub fn current() -> Self {
         let as_text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
@@ -27,11 +27,11 @@ impl Environment {
         self.0.insert(name.into(), Secret::new(value));
     }
 
-    /// Sets the wished name, numbered if it holds another value, and returns that name.
-    pub fn reserve(&mut self, wish: &str, value: &str) -> String {
-        let numbered = (2..).map(|number| format!("{wish}_{number}"));
-        let is_free = |name: &String| self.get(name).is_none_or(|held| held == value);
-        let name = [wish.to_owned()].into_iter().chain(numbered).find(is_free).unwrap_or_default();
+    /// Sets the preferred name, numbered if it holds another value, and returns that name.
+    pub fn reserve(&mut self, preferred: &str, value: &str) -> String {
+        let numbered = (2..).map(|number| format!("{preferred}_{number}"));
+        let is_free = |name: &String| self.get(name).is_none_or(|existing| existing == value);
+        let name = [preferred.to_owned()].into_iter().chain(numbered).find(is_free).unwrap_or_default();
         self.set(&name, value);
         name
     }
@@ -56,8 +56,8 @@ pub fn is_credential_name(name: &str) -> bool {
     const ENDINGS: [&str; 8] = ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "KEY", "COOKIE", "DSN"];
     const WORDS: [&str; 4] = ["PAT", "CREDENTIAL", "CREDENTIALS", "AUTHORIZATION"];
     let name = name.to_ascii_uppercase().replace('-', "_");
-    let says_so = |word: &str| WORDS.contains(&word) || ENDINGS.iter().any(|ending| word.ends_with(ending));
-    name.split('_').any(says_so) || name.ends_with("_PASS") || name.ends_with("_PWD")
+    let is_credential_word = |word: &str| WORDS.contains(&word) || ENDINGS.iter().any(|ending| word.ends_with(ending));
+    name.split('_').any(is_credential_word) || name.ends_with("_PASS") || name.ends_with("_PWD")
 }
 
 /// Whether a text begins as some widely used tokens do.
@@ -102,8 +102,10 @@ pub fn expand(text: &str, mut lookup: impl FnMut(&str) -> Option<String>) -> Res
             rest = tail;
             continue;
         }
-        let (word, tail) = after.split_at(after.find(|c: char| !is_name_char(c)).unwrap_or(after.len()));
-        let value = is_variable_name(word).then(|| lookup(word)).flatten();
+
+        let word_length = after.find(|c: char| !is_name_char(c)).unwrap_or(after.len());
+        let (word, tail) = after.split_at(word_length);
+        let value = if is_variable_name(word) { lookup(word) } else { None };
         expanded.push_str(&value.unwrap_or_else(|| format!("${word}")));
         rest = tail;
     }
@@ -169,7 +171,7 @@ mod tests {
     }
 
     #[test]
-    fn a_credential_is_told_by_its_name() {
+    fn a_credential_is_recognised_by_its_name() {
         assert!(["DB_PASS", "MYSQL_PWD", "x-api-key", "SSH_PASSPHRASE"].into_iter().all(is_credential_name));
         assert!(!["PWD", "OLDPWD", "BYPASS", "PASS_THROUGH"].into_iter().any(is_credential_name));
     }

@@ -1,4 +1,4 @@
-//! YAML files that people write, whose faults are reported by line and column. JSON is YAML too.
+//! YAML files that people write, whose errors are reported by line and column. JSON is YAML too.
 
 use std::fmt::Display;
 use std::path::Path;
@@ -13,15 +13,15 @@ pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, UsageErr
     // `no` and `on` stay text. A snippet could quote a secret.
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
     serde_saphyr::from_str_with_options(text, options).map_err(|error| {
-        let said = error.render_with_formatter(&UserMessageFormatter);
-        let cause = said.rsplit_once(" at line ").map_or(&*said, |(cause, _)| cause);
+        let message = error.render_with_formatter(&UserMessageFormatter);
+        let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
         let place = error.location().unwrap_or(Location::UNKNOWN);
         let line = text.lines().nth(place.line().saturating_sub(1) as usize).unwrap_or_default();
-        UsageError(located(path, place, in_plain_words(cause, line)))
+        UsageError(located(path, place, explain(cause, line)))
     })
 }
 
-fn in_plain_words<'a>(cause: &'a str, line: &str) -> &'a str {
+fn explain<'a>(cause: &'a str, line: &str) -> &'a str {
     match cause {
         _ if line.starts_with('\u{a0}') || line.contains(":\u{a0}") || line.contains("-\u{a0}") => {
             "this line has a no-break space, as text from a web page may; type a plain one"
@@ -43,7 +43,7 @@ pub struct Findings<'a> {
 }
 
 impl<'a> Findings<'a> {
-    /// More would bury the first.
+    /// A longer list would distract from its first entries.
     const MAX: usize = 50;
 
     pub fn new(path: &'a Path) -> Self {
@@ -51,14 +51,18 @@ impl<'a> Findings<'a> {
     }
 
     pub fn error<T>(&mut self, at: &Spanned<T>, message: impl Display) {
-        self.errors.extend((self.errors.len() < Self::MAX).then(|| fault(self.path, at, message)));
+        if self.errors.len() < Self::MAX {
+            self.errors.push(fault(self.path, at, message));
+        }
     }
 
     pub fn warn<T>(&mut self, at: &Spanned<T>, message: impl Display) {
-        self.warnings.extend((self.warnings.len() < Self::MAX).then(|| fault(self.path, at, message)));
+        if self.warnings.len() < Self::MAX {
+            self.warnings.push(fault(self.path, at, message));
+        }
     }
 
-    /// The warnings, if there is nothing worse.
+    /// The warnings, if there are no errors.
     pub fn verdict(self) -> Result<Vec<String>, UsageError> {
         if self.errors.is_empty() { Ok(self.warnings) } else { Err(UsageError(self.errors.join("\n"))) }
     }

@@ -1,4 +1,4 @@
-//! The one way to wait between attempts.
+//! Exponential backoff between attempts.
 
 use std::time::Duration;
 
@@ -12,11 +12,11 @@ pub struct Backoff {
 
 impl Backoff {
     pub fn new(first: Duration, longest: Duration) -> Self {
-        Self::of(ExponentialBuilder::new().with_min_delay(first).with_max_delay(longest).without_max_times())
+        Self::from_builder(ExponentialBuilder::new().with_min_delay(first).with_max_delay(longest).without_max_times())
     }
 
     pub fn with_factor(self, factor: f32) -> Self {
-        Self::of(self.builder.with_factor(factor))
+        Self::from_builder(self.builder.with_factor(factor))
     }
 
     pub fn next_delay(&mut self) -> Duration {
@@ -31,7 +31,7 @@ impl Backoff {
         self.delays = self.builder.build();
     }
 
-    fn of(builder: ExponentialBuilder) -> Self {
+    fn from_builder(builder: ExponentialBuilder) -> Self {
         Self { builder, delays: builder.build() }
     }
 }

@@ -12,7 +12,10 @@ pub fn end_torn_line(mut file: &File) -> io::Result<()> {
     if let Some(offset) = file.metadata()?.len().checked_sub(1) {
         file.read_exact_at(&mut last, offset)?;
     }
-    if last == [b'\n'] { Ok(()) } else { file.write_all(b"\n") }
+    if last != [b'\n'] {
+        file.write_all(b"\n")?;
+    }
+    Ok(())
 }
 
 /// A file's lines from the last to the first, so that reading its end costs no more than that end.

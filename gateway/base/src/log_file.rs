@@ -1,7 +1,7 @@
 //! A private log of whole lines that keeps a few older generations beside it.
 //!
-//! Lines are buffered, and a thread writes them, so no fault of the disk reaches a call. The file is opened for each
-//! batch: several processes write it, and any of them, or a person, may rotate or delete it.
+//! Lines are buffered, and a thread writes them, so no disk error reaches a call. The file is opened for each
+//! batch: several processes write it, and any of them, or the user, may rotate or delete it.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -72,7 +72,11 @@ impl LogFile {
         let write_batches = move || {
             while !shared.is_closed.load(Ordering::Relaxed) {
                 std::thread::sleep(shared.delay);
-                if shared.flush() { std::thread::park() } else { std::thread::sleep(RETRY_INTERVAL) }
+                if shared.flush() {
+                    std::thread::park();
+                } else {
+                    std::thread::sleep(RETRY_INTERVAL);
+                }
             }
         };
         let spawned = std::thread::Builder::new().name("clotho-log".into()).spawn(write_batches);
@@ -90,7 +94,7 @@ impl Drop for LogFile {
 }
 
 impl Shared {
-    /// Returns whether it could. Lines that the file did not take stay buffered, except for one that was torn.
+    /// Returns whether it succeeded. Lines that the file did not take stay buffered, except for one that was torn.
     fn flush(&self) -> bool {
         let Some(mut last_error) = self.writing.try_lock_for(2 * LOCK_TIMEOUT) else { return false };
         let batch = std::mem::take(&mut *self.buffer.lock());
@@ -100,7 +104,8 @@ impl Shared {
             return true;
         };
 
-        let is_torn = batch[..batch.len() - unwritten.len()].last().is_some_and(|last| *last != b'\n');
+        let written = &batch[..batch.len() - unwritten.len()];
+        let is_torn = written.last().is_some_and(|last| *last != b'\n');
         if is_torn {
             unwritten = memchr::memchr(b'\n', unwritten).map_or(&[], |end| &unwritten[end + 1..]);
         }
@@ -147,9 +152,10 @@ fn open_locked(path: &Path) -> io::Result<File> {
 fn rotate(path: &Path) -> io::Result<()> {
     let generations: Vec<_> = files::generations(path).collect();
     for pair in generations.windows(2).rev() {
-        match std::fs::rename(&pair[0], &pair[1]) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-            _ => {}
+        if let Err(error) = std::fs::rename(&pair[0], &pair[1])
+            && error.kind() != io::ErrorKind::NotFound
+        {
+            return Err(error);
         }
     }
     Ok(())

@@ -14,6 +14,8 @@ use rustls_platform_verifier::ConfigVerifierExt;
 use url::{Host, Url};
 
 pub const MAX_REDIRECTS: usize = 5;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(50);
 
 /// The system's roots are read once, on first use; each client still has its own connections.
 static TLS: LazyLock<Result<rustls::ClientConfig, rustls::Error>> =
@@ -42,6 +44,7 @@ impl NetworkPolicy {
         if self == Self::AnyAddress {
             return builder();
         }
+
         let host = url.host_str().unwrap_or_default();
         let target = url.clone();
         let addresses = tokio::task::spawn_blocking(move || target.socket_addrs(|| None)).await?;
@@ -56,20 +59,21 @@ impl NetworkPolicy {
 
 fn builder() -> Result<ClientBuilder> {
     // The first use reads the system's certificates.
-    let tls = LazyLock::get(&TLS)
-        .unwrap_or_else(|| run_blocking(|| &*TLS))
+    let loaded = LazyLock::get(&TLS).unwrap_or_else(|| run_blocking(|| &*TLS));
+    let tls = loaded
         .clone()
         .map_err(|error| anyhow!("cannot load CA certificates ({error}); install them, or set SSL_CERT_FILE"))?;
+
     let same_origin = Policy::custom(|attempt| {
-        let stays = attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
-        if stays && attempt.previous().len() <= MAX_REDIRECTS { attempt.follow() } else { attempt.stop() }
+        let is_same_origin = attempt.previous().first().is_some_and(|first| first.origin() == attempt.url().origin());
+        if is_same_origin && attempt.previous().len() <= MAX_REDIRECTS { attempt.follow() } else { attempt.stop() }
     });
     Ok(reqwest::Client::builder()
         .tls_backend_preconfigured(tls)
         .redirect(same_origin)
         .user_agent(concat!("clotho/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(Duration::from_secs(30))
-        .pool_idle_timeout(Duration::from_secs(50)))
+        .connect_timeout(CONNECT_TIMEOUT)
+        .pool_idle_timeout(POOL_IDLE_TIMEOUT))
 }
 
 /// The body, unless it is longer than `limit` bytes.
@@ -131,13 +135,12 @@ mod tests {
 
     #[test]
     fn only_plain_http_that_leaves_the_machine_is_cleartext() {
-        let check = |url: &str| is_cleartext(&url.parse().unwrap());
-        assert!(
-            check("http://example.invalid/")
-                && check("http://localhost.example.invalid/")
-                && check("http://192.0.2.1/")
-        );
-        assert!(!check("https://example.invalid/") && !check("http://LOCALHOST:1/") && !check("http://[::1]/"));
+        for url in ["http://example.invalid/", "http://localhost.example.invalid/", "http://192.0.2.1/"] {
+            assert!(is_cleartext(&url.parse().unwrap()), "{url}");
+        }
+        for url in ["https://example.invalid/", "http://LOCALHOST:1/", "http://[::1]/"] {
+            assert!(!is_cleartext(&url.parse().unwrap()), "{url}");
+        }
     }
 
     #[test]
@@ -145,9 +148,9 @@ mod tests {
         let private = "0.0.0.0 10.1.2.3 127.0.0.2 100.64.0.1 169.254.1.1 172.31.0.1 192.168.0.1 255.255.255.255 :: ::1 fd00::1 fe80::1 ::ffff:10.0.0.1 64:ff9b::7f00:1 2002:c0a8:1::";
         let public = "203.0.113.9 100.128.0.1 172.32.0.1 2001:db8::1 ::ffff:203.0.113.9";
         for (addresses, expected) in [(private, true), (public, false)] {
-            addresses
-                .split(' ')
-                .for_each(|address| assert_eq!(is_private(address.parse().unwrap()), expected, "{address}"));
+            for address in addresses.split(' ') {
+                assert_eq!(is_private(address.parse().unwrap()), expected, "{address}");
+            }
         }
     }
 }

@@ -28,18 +28,30 @@ mod system {
     /// Confines this thread and all that it starts: files by Landlock, and no new socket of any
     /// kind, since even a Unix one would lead to the daemon and so out of the sandbox.
     pub fn confine(writable: &[&Path], readable: &[PathBuf]) -> Result<()> {
+        restrict_files(writable, readable)?;
+        restrict_system_calls()
+    }
+
+    fn restrict_files(writable: &[&Path], readable: &[PathBuf]) -> Result<()> {
         // Before version 3, Landlock lets any file be truncated.
-        let (all, read) = (AccessFs::from_all(ABI::V3), AccessFs::from_read(ABI::V3));
+        let all = AccessFs::from_all(ABI::V3);
+        let read = AccessFs::from_read(ABI::V3);
         let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(all);
         let ruleset = ruleset.ok().context("it needs Landlock as of Linux 6.2")?;
-        let ruleset = ruleset.set_compatibility(CompatLevel::BestEffort).scope(Scope::Signal)?.create()?;
-        let ruleset =
-            ruleset.add_rules(path_beneath_rules(SYSTEM, read))?.add_rules(path_beneath_rules(readable, read))?;
+
         ruleset
+            .set_compatibility(CompatLevel::BestEffort)
+            .scope(Scope::Signal)?
+            .create()?
+            .add_rules(path_beneath_rules(SYSTEM, read))?
+            .add_rules(path_beneath_rules(readable, read))?
             .add_rules(path_beneath_rules(DEVICES, all))?
             .add_rules(path_beneath_rules(writable, all))?
             .restrict_self()?;
+        Ok(())
+    }
 
+    fn restrict_system_calls() -> Result<()> {
         // Leaving the process group would let a process outlive its call.
         let refused = [libc::SYS_socket, libc::SYS_io_uring_setup, libc::SYS_setsid, libc::SYS_setpgid];
         let rules = refused.into_iter().flat_map(|call| [call, call | X32]).map(|call| (call, Vec::new())).collect();

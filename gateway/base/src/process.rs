@@ -14,7 +14,7 @@ use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 const TERM_TIMEOUT: Duration = Duration::from_secs(1);
-const POLL: Duration = Duration::from_millis(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// A child and everything that it started. Dropping it kills them.
 pub struct ProcessGroup {
@@ -39,6 +39,7 @@ impl ProcessGroup {
         if reaper.is_inherited {
             return Ok((command.spawn()?, Self { leader: None, reaper: reaper.clone() }));
         }
+
         // The reaper starts first, so that the child is unguarded for only an instant.
         reaper.update(None);
         let child = command.process_group(0).spawn()?;
@@ -47,13 +48,13 @@ impl ProcessGroup {
         Ok((child, Self { leader: Some(leader), reaper: reaper.clone() }))
     }
 
-    /// SIGTERM, a moment to act on it, then SIGKILL.
+    /// Sends SIGTERM, waits a moment for the group to exit, and then sends SIGKILL.
     pub async fn end(self, child: &mut tokio::process::Child) {
         let Some(leader) = self.leader else { return };
         _ = kill_process_group(leader, Signal::TERM);
         let deadline = Instant::now() + TERM_TIMEOUT;
         while Instant::now() < deadline && (matches!(child.try_wait(), Ok(None)) || is_alive(leader)) {
-            tokio::time::sleep(POLL).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
         drop(self);
         _ = tokio::time::timeout(TERM_TIMEOUT, child.wait()).await;
@@ -91,7 +92,13 @@ pub async fn output_of(mut child: tokio::process::Child, limit: usize) -> std::i
 pub struct Reaper {
     executable: Option<Arc<Path>>,
     is_inherited: bool,
-    state: Mutex<(Option<Child>, HashSet<Pid>)>,
+    state: Mutex<ReaperState>,
+}
+
+#[derive(Default)]
+struct ReaperState {
+    process: Option<Child>,
+    groups: HashSet<Pid>,
 }
 
 enum Change {
@@ -111,7 +118,7 @@ impl Reaper {
 
     /// Lets the reaper exit, once no group is left to guard.
     pub fn dismiss(&self) {
-        let Some(mut process) = self.state.lock().0.take() else { return };
+        let Some(mut process) = self.state.lock().process.take() else { return };
         drop(process.stdin.take());
         let deadline = Instant::now() + 2 * TERM_TIMEOUT;
         while matches!(process.try_wait(), Ok(None)) && Instant::now() < deadline {
@@ -122,28 +129,21 @@ impl Reaper {
     /// Starts the reaper if it is not running, and passes a change on.
     fn update(&self, change: Option<Change>) {
         let Some(executable) = &self.executable else { return };
-        let (process, groups) = &mut *self.state.lock();
+        let ReaperState { process, groups } = &mut *self.state.lock();
         let mut lines = match change {
             Some(Change::Add(group)) if groups.insert(group) => format!("+{}\n", group.as_raw_pid()),
             Some(Change::Remove(group)) if groups.remove(&group) => format!("-{}\n", group.as_raw_pid()),
             _ => String::new(),
         };
-        if !matches!(process.as_mut().map(Child::try_wait), Some(Ok(None))) && !lines.starts_with('-') {
-            let mut command = Command::new(&**executable);
-            command
-                .arg("reap")
-                .env_clear()
-                .stdin(Stdio::piped())
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .process_group(0);
-            *process = command.spawn().inspect_err(|error| tracing::warn!("cannot start the reaper: {error}")).ok();
-            if let Some(pipe) = process.as_ref().and_then(|process| process.stdin.as_ref()) {
-                _ = rustix::io::ioctl_fionbio(pipe, true);
-            }
+
+        let is_running = matches!(process.as_mut().map(Child::try_wait), Some(Ok(None)));
+        let is_removal = lines.starts_with('-');
+        if !is_running && !is_removal {
+            *process = spawn_reaper(executable);
             lines = groups.iter().map(|group| format!("+{}\n", group.as_raw_pid())).collect();
         }
-        // One that has stopped reading is not waited for. The next change starts another.
+
+        // A reaper that has stopped reading is not waited for. The next change starts another.
         if let Some(process) = process
             && process.stdin.as_mut().is_some_and(|pipe| pipe.write_all(lines.as_bytes()).is_err())
         {
@@ -152,24 +152,40 @@ impl Reaper {
     }
 }
 
+fn spawn_reaper(executable: &Path) -> Option<Child> {
+    let mut command = Command::new(executable);
+    command.arg("reap").env_clear().process_group(0);
+    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+
+    let process = command.spawn().inspect_err(|error| tracing::warn!("cannot start the reaper: {error}")).ok()?;
+    if let Some(pipe) = &process.stdin {
+        _ = rustix::io::ioctl_fionbio(pipe, true);
+    }
+    Some(process)
+}
+
 /// The reaper's own main function.
 pub fn reap() {
     let mut groups = HashSet::new();
     for line in std::io::stdin().lock().lines().map_while(Result::ok) {
         let Ok(number) = line.parse::<i32>() else { continue };
-        match Pid::from_raw(number.saturating_abs()).filter(|group| !group.is_init()) {
-            Some(group) if number > 0 => groups.insert(group),
-            Some(group) => groups.remove(&group),
-            None => continue,
-        };
+        let Some(group) = Pid::from_raw(number.saturating_abs()).filter(|group| !group.is_init()) else { continue };
+        if number > 0 {
+            groups.insert(group);
+        } else {
+            groups.remove(&group);
+        }
     }
+
     groups.retain(|group| kill_process_group(*group, Signal::TERM).is_ok());
     let deadline = Instant::now() + TERM_TIMEOUT;
     while !groups.is_empty() && Instant::now() < deadline {
-        std::thread::sleep(POLL);
+        std::thread::sleep(POLL_INTERVAL);
         groups.retain(|group| is_alive(*group));
     }
-    groups.into_iter().for_each(|group| _ = kill_process_group(group, Signal::KILL));
+    for group in groups {
+        _ = kill_process_group(group, Signal::KILL);
+    }
 }
 
 fn is_alive(group: Pid) -> bool {

@@ -1,3 +1,5 @@
+//! Keeps known secrets out of logs and messages.
+
 use std::collections::{HashSet, VecDeque};
 use std::path::Path;
 use std::sync::Arc;
@@ -5,12 +7,12 @@ use std::sync::Arc;
 use clotho_shared::json::{Json, string_length};
 use parking_lot::Mutex;
 
-/// Shorter values would blank out ordinary words.
+/// Shorter values would redact ordinary words.
 const MIN_LENGTH: usize = 6;
 /// Tokens rotate, and a server has no reason to repeat one from long ago.
 const MAX_ROTATING: usize = 8;
 
-/// Blanks out known secrets in what a server or an issuer says, before it is logged or shown.
+/// Redacts known secrets in text from a server or an issuer, before it is logged or shown.
 #[derive(Clone, Default)]
 pub struct Redactor(Arc<Mutex<Known>>);
 
@@ -24,10 +26,14 @@ impl Redactor {
     /// For text from elsewhere, such as a file. There, the password `postgres` is more likely a word.
     pub fn of_unmistakable<'a>(others: impl Iterator<Item = &'a Self>, more: impl Iterator<Item = &'a str>) -> Self {
         let joined = Self::default();
-        more.for_each(|secret| joined.hide(secret));
+        for secret in more {
+            joined.hide(secret);
+        }
         for other in others {
             let known = other.0.lock();
-            known.fixed.iter().chain(&known.rotating).for_each(|secret| joined.hide(secret));
+            for secret in known.fixed.iter().chain(&known.rotating) {
+                joined.hide(secret);
+            }
         }
         joined.0.lock().fixed.retain(|secret| !could_be_ordinary(secret));
         joined
@@ -40,7 +46,9 @@ impl Redactor {
         for line in lines {
             // Text is often JSON, where a quote or a backslash in the secret is escaped.
             let quoted = Json::of(line).to_string();
-            known.fixed.extend([line.into(), quoted[1..quoted.len() - 1].into()]);
+            let escaped = &quoted[1..quoted.len() - 1];
+            known.fixed.insert(line.into());
+            known.fixed.insert(escaped.into());
         }
     }
 
@@ -57,7 +65,12 @@ impl Redactor {
         let known = self.0.lock();
         let mut secrets: Vec<_> = known.fixed.iter().chain(&known.rotating).collect();
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        secrets.into_iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))
+
+        let mut redacted = text.to_owned();
+        for secret in secrets {
+            redacted = redacted.replace(secret, "[secret]");
+        }
+        redacted
     }
 
     pub fn apply_to_json(&self, json: &Json) -> Json {
@@ -81,14 +94,18 @@ pub fn replace_text(json: &Json, replace: impl Fn(&str) -> String) -> Json {
             b'-' | b'0'..=b'9' => rest.iter().position(|byte| !b"+-.eE0123456789".contains(byte)),
             _ => Some(1),
         };
-        let token;
-        (token, rest) = rest.split_at(length.unwrap_or(rest.len()));
+        let (token, after) = rest.split_at(length.unwrap_or(rest.len()));
+        rest = after;
 
-        let text = (token.len() >= MIN_LENGTH).then(|| text_of(token));
-        match text.map(|text| (replace(&text), text)) {
-            Some((new, old)) if new != old => replaced.extend(Json::of(&new).as_bytes()),
-            _ => replaced.extend(token),
+        if token.len() >= MIN_LENGTH {
+            let old = text_of(token);
+            let new = replace(&old);
+            if new != old {
+                replaced.extend(Json::of(&new).as_bytes());
+                continue;
+            }
         }
+        replaced.extend(token);
     }
     Json::parse(replaced).expect("only whole tokens were replaced, by strings")
 }
@@ -103,8 +120,8 @@ fn could_be_ordinary(value: &str) -> bool {
     let parts = || value.split(|c: char| !c.is_alphanumeric());
     let is_plain =
         |part: &str| part.len() <= 12 && (part.chars().all(char::is_alphabetic) || part.chars().all(char::is_numeric));
-    (parts().all(is_plain) && parts().map(str::len).sum::<usize>() <= 20)
-        || (value.starts_with('/') && Path::new(value).exists())
+    let is_short_phrase = parts().all(is_plain) && parts().map(str::len).sum::<usize>() <= 20;
+    is_short_phrase || (value.starts_with('/') && Path::new(value).exists())
 }
 
 #[cfg(test)]
@@ -126,8 +143,8 @@ mod tests {
 
     #[test]
     fn a_secret_that_could_be_ordinary_text_is_left_in_text_from_elsewhere() {
-        let (left, hidden) =
-            (["postgres", "eu-west-1", r#""type": "service_account","#, "/dev/null"], ["hunter2", "/K7MDENG+bPx"]);
+        let left = ["postgres", "eu-west-1", r#""type": "service_account","#, "/dev/null"];
+        let hidden = ["hunter2", "/K7MDENG+bPx"];
         let redactor = Redactor::of_unmistakable([].into_iter(), left.into_iter().chain(hidden));
         assert_eq!(left.map(|text| redactor.apply(text)), left);
         assert_eq!(hidden.map(|text| redactor.apply(text)), ["[secret]"; 2]);

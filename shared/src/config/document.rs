@@ -1,4 +1,4 @@
-//! A JSON file with comments, whose faults are reported by line and column.
+//! A JSON file with comments, whose errors are reported by line and column.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -16,7 +16,7 @@ const TEXT_KEYS: [&str; 4] = ["args", "env", "headers", "listen"];
 /// Keys whose values are keywords, in whatever letter case.
 const KEYWORD_KEYS: [&str; 8] = ["private", "transport", "type", "scope", "pin", "flow", "mode", "credential_store"];
 
-/// Comments and trailing commas are habits; the parser's other liberties hide mistakes.
+/// Comments and trailing commas are common, so they are allowed. The parser's other extensions hide mistakes.
 pub(super) fn syntax() -> ParseOptions {
     ParseOptions {
         allow_missing_commas: false,
@@ -37,11 +37,13 @@ impl<'a> Document<'a> {
     pub fn parse(path: &'a Path, text: &'a str) -> Result<Self, UsageError> {
         let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         let mut document = Self { path, line_starts, text, root: None };
-        match jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &syntax()).map(|parsed| parsed.value) {
-            Err(error) => return Err(document.explain(&error)),
-            Ok(Some(ast::Value::Object(root))) => document.root = Some(root),
-            Ok(Some(other)) => return Err(document.fault(other.start(), "expected an object: { … }")),
-            Ok(None) => {}
+
+        let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &syntax())
+            .map_err(|error| document.explain(&error))?;
+        match parsed.value {
+            Some(ast::Value::Object(root)) => document.root = Some(root),
+            Some(other) => return Err(document.error(other.start(), "expected an object: { … }")),
+            None => {}
         }
         Ok(document)
     }
@@ -49,22 +51,24 @@ impl<'a> Document<'a> {
     /// The whole document as a `T`, with the paths of the keys that `T` has no place for.
     pub fn read<T: DeserializeOwned>(&self) -> Result<(T, Vec<String>), UsageError> {
         let Some(root) = &self.root else {
-            return Ok((serde_json::from_str("{}").map_err(|error| self.fault(0, error))?, Vec::new()));
+            let empty = serde_json::from_str("{}").map_err(|error| self.error(0, error))?;
+            return Ok((empty, Vec::new()));
         };
         self.deserialize(root, self.members(&root.properties, false)?)
     }
 
-    /// Another program's file, as it is: that program may allow a key twice, and means its nulls.
+    /// Another program's file, as it is: that program may allow a key twice, and its nulls are kept.
     pub fn to_value(&self) -> Value {
         self.root.clone().map_or_else(Value::default, |root| ast::Value::Object(root).into())
     }
 
-    /// A fault at the deepest of these nested keys that exists.
-    pub(crate) fn fault_at(&self, keys: &[&str], message: impl std::fmt::Display) -> UsageError {
-        self.fault(self.root.as_ref().map_or(0, |root| offset_of(root, keys.iter().copied())), message)
+    /// An error at the deepest of these nested keys that exists.
+    pub(crate) fn error_at(&self, keys: &[&str], message: impl std::fmt::Display) -> UsageError {
+        let offset = self.root.as_ref().map_or(0, |root| offset_of(root, keys.iter().copied()));
+        self.error(offset, message)
     }
 
-    /// The parser's words say little about what pasting from a page does to a file.
+    /// The parser's messages do not explain the mistakes that come from pasting out of a web page.
     fn explain(&self, error: &ParseError) -> UsageError {
         let at = error.range().start;
         let cause = match error.kind() {
@@ -75,15 +79,16 @@ impl<'a> Document<'a> {
             ParseErrorKind::MultipleRootJsonValues => {
                 "the file's object has ended before this; join the two, or mend the braces"
             }
-            other => return self.fault(at, other),
+            other => return self.error(at, other),
         };
-        self.fault(at, cause)
+        self.error(at, cause)
     }
 
     /// `PATH:LINE:COL: message`.
-    pub(super) fn fault(&self, offset: usize, message: impl std::fmt::Display) -> UsageError {
+    pub(super) fn error(&self, offset: usize, message: impl std::fmt::Display) -> UsageError {
         let line = self.line_starts.partition_point(|start| *start <= offset);
-        let column = self.text[self.line_starts[line - 1]..self.text.floor_char_boundary(offset)].chars().count() + 1;
+        let line_start = self.line_starts[line - 1];
+        let column = self.text[line_start..self.text.floor_char_boundary(offset)].chars().count() + 1;
         UsageError(format!("{}:{line}:{column}: {message}", self.path.display()))
     }
 
@@ -95,14 +100,13 @@ impl<'a> Document<'a> {
     ) -> Result<(T, Vec<String>), UsageError> {
         let mut unknown = Vec::new();
         let mut note = |path: serde_ignored::Path| unknown.push(path.to_string().replace("?.", ""));
-        let read =
-            serde_path_to_error::deserialize(serde_ignored::Deserializer::new(Value::Object(members), &mut note));
-        match read {
+        let deserializer = serde_ignored::Deserializer::new(Value::Object(members), &mut note);
+        match serde_path_to_error::deserialize(deserializer) {
             Ok(value) => Ok((value, unknown)),
             Err(error) => {
                 let keys: Vec<_> = error.path().iter().map(ToString::to_string).collect();
                 let message = format!("`{}`: {}", error.path(), without_value(&error.inner().to_string()));
-                Err(self.fault(offset_of(object, keys.iter().map(String::as_str)), message))
+                Err(self.error(offset_of(object, keys.iter().map(String::as_str)), message))
             }
         }
     }
@@ -113,19 +117,20 @@ impl<'a> Document<'a> {
         properties: impl IntoIterator<Item = &'p ast::ObjectProp<'p>>,
         as_text: bool,
     ) -> Result<Map<String, Value>, UsageError> {
-        let (mut members, mut seen) = (Map::new(), HashSet::new());
+        let mut members = Map::new();
+        let mut seen = HashSet::new();
         for property in properties {
             let key = property.name.as_str();
             if !seen.insert(key) {
-                return Err(self.fault(property.start(), format!("`{key}` is given twice; keep one")));
+                return Err(self.error(property.start(), format!("`{key}` is given twice; keep one")));
             }
-            match self.value(&property.value, as_text || TEXT_KEYS.contains(&key))? {
-                Value::Null => None,
-                Value::String(word) if !as_text && KEYWORD_KEYS.contains(&key) => {
-                    members.insert(key.into(), word.trim().to_lowercase().into())
-                }
-                value => members.insert(key.into(), value),
+
+            let value = match self.value(&property.value, as_text || TEXT_KEYS.contains(&key))? {
+                Value::Null => continue,
+                Value::String(word) if !as_text && KEYWORD_KEYS.contains(&key) => word.trim().to_lowercase().into(),
+                value => value,
             };
+            members.insert(key.into(), value);
         }
         Ok(members)
     }
@@ -146,20 +151,21 @@ impl<'a> Document<'a> {
 
 /// Where the deepest of these nested keys that exists begins.
 pub(super) fn offset_of<'k>(object: &ast::Object, keys: impl IntoIterator<Item = &'k str>) -> usize {
-    let (mut offset, mut current) = (object.start(), Some(object));
+    let mut offset = object.start();
+    let mut current = Some(object);
     for key in keys {
         let Some(property) = current.and_then(|object| object.get(key)) else { break };
-        (offset, current) = (property.start(), property.value.as_object());
+        offset = property.start();
+        current = property.value.as_object();
     }
     offset
 }
 
 /// serde quotes a string of the wrong type, and in a config that string may be a secret.
 fn without_value(message: &str) -> String {
-    match (message.starts_with("invalid type: string"), message.rsplit_once(", expected ")) {
-        (true, Some((_, expected))) => format!("expected {expected}, not text"),
+    let message = match message.rsplit_once(", expected ") {
+        Some((_, expected)) if message.starts_with("invalid type: string") => format!("expected {expected}, not text"),
         _ => message.to_owned(),
-    }
-    .replace("a sequence", "a list")
-    .replace("f64", "a number")
+    };
+    message.replace("a sequence", "a list").replace("f64", "a number")
 }

@@ -46,18 +46,22 @@ impl Editor {
     /// Sets the value under these nested keys, making the objects on the way.
     pub fn set(&self, keys: &[&str], value: &Value) {
         let Some((last, parents)) = keys.split_last() else { return };
-        let object =
-            parents.iter().fold(self.root.object_value_or_set(), |object, key| object.object_value_or_set(key));
+        let mut object = self.root.object_value_or_set();
+        for key in parents {
+            object = object.object_value_or_set(key);
+        }
         match object.get(last) {
-            Some(property) => property.set_value(input(value)),
-            None => _ = object.append(last, input(value)),
+            Some(property) => property.set_value(to_input(value)),
+            None => _ = object.append(last, to_input(value)),
         }
     }
 
     /// Removes the value under these nested keys, and says whether there was one.
     pub fn remove(&self, keys: &[&str]) -> bool {
         let Some((last, parents)) = keys.split_last() else { return false };
-        self.object(parents).and_then(|object| object.get(last)).map(|property| property.remove()).is_some()
+        let Some(property) = self.object(parents).and_then(|object| object.get(last)) else { return false };
+        property.remove();
+        true
     }
 
     pub fn add_server(&self, name: &str, entry: &Value) -> Result<()> {
@@ -68,7 +72,8 @@ impl Editor {
             );
         }
         let sections = SERVER_SECTIONS.into_iter().filter_map(|section| self.object(section));
-        if sections.map(|servers| servers.properties().len()).sum::<usize>() >= MAX_SERVERS {
+        let server_count: usize = sections.map(|servers| servers.properties().len()).sum();
+        if server_count >= MAX_SERVERS {
             bail_usage!("{} has the limit of {MAX_SERVERS} servers; remove one first", self.path.display());
         }
 
@@ -123,15 +128,15 @@ impl Editor {
     }
 }
 
-fn input(value: &Value) -> CstInputValue {
+fn to_input(value: &Value) -> CstInputValue {
     match value {
         Value::Null => CstInputValue::Null,
         Value::Bool(boolean) => CstInputValue::Bool(*boolean),
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text.clone()),
-        Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
+        Value::Array(items) => CstInputValue::Array(items.iter().map(to_input).collect()),
         Value::Object(members) => {
-            CstInputValue::Object(members.iter().map(|(key, value)| (key.clone(), input(value))).collect())
+            CstInputValue::Object(members.iter().map(|(key, value)| (key.clone(), to_input(value))).collect())
         }
     }
 }

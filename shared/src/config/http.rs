@@ -1,3 +1,5 @@
+//! The `http` section of the config.
+
 use std::net::{Ipv4Addr, SocketAddr};
 use std::str::FromStr;
 
@@ -34,11 +36,10 @@ impl FromStr for ListenAddress {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.trim();
-        let on_loopback = text.trim_start_matches("localhost:").parse().map(|port| (Ipv4Addr::LOCALHOST, port).into());
-        on_loopback
-            .or_else(|_| text.parse())
-            .map(Self)
-            .map_err(|_| "expected an address like 127.0.0.1:8080, or a port")
+        if let Ok(port) = text.trim_start_matches("localhost:").parse::<u16>() {
+            return Ok(Self((Ipv4Addr::LOCALHOST, port).into()));
+        }
+        text.parse().map(Self).map_err(|_| "expected an address like 127.0.0.1:8080, or a port")
     }
 }
 

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use crate::variables::{has_token_prefix, is_credential_name, is_variable_name};
 
-/// How a secret stands inside a longer value: in a URL, in JSON headers, in a connection string.
-/// The first group of each leads up to it, and the last that matches is the secret.
+/// The patterns of a secret inside a longer value: in a URL, in JSON headers, in a connection string.
+/// The first group of each is the text before the secret, and the last group that matches is the secret.
 static EMBEDDED: LazyLock<[Regex; 4]> = LazyLock::new(|| {
     [
         r#"(://[^\s:/?"']*:)([^\s/?"]+)@"#,
@@ -29,7 +29,7 @@ pub fn replace_literals(entry: &mut Value, name_for: &mut dyn FnMut(&str, &str) 
                 replace_in_words(&mut words, name_for);
                 *text = words.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" ");
             }
-            Value::String(text) => *text = replaced(key, text, name_for),
+            Value::String(text) => *text = replace_in_text(key, text, name_for),
             Value::Array(words) if key == "args" => replace_in_words(words, name_for),
             Value::Object(_) => replace_literals(value, name_for),
             _ => {}
@@ -46,38 +46,50 @@ fn replace_in_words(words: &mut [Value], name_for: &mut dyn FnMut(&str, &str) ->
             .or_else(|| text.split_once(':'))
             .filter(|(label, _)| !label.contains('/') && is_credential_name(label));
         let new = match labelled {
-            Some((label, value)) => format!("{}{}", &text[..=label.len()], replaced(label, value, name_for)),
-            None => replaced(if text.starts_with('-') { "" } else { &flag }, text, name_for),
+            Some((label, value)) => format!("{}{}", &text[..=label.len()], replace_in_text(label, value, name_for)),
+            None => replace_in_text(if text.starts_with('-') { "" } else { &flag }, text, name_for),
         };
         flag = if text.starts_with("--") && !text.contains('=') { text.clone() } else { String::new() };
         *text = new;
     }
 }
 
-fn replaced(label: &str, text: &str, name_for: &mut dyn FnMut(&str, &str) -> String) -> String {
+fn replace_in_text(label: &str, text: &str, name_for: &mut dyn FnMut(&str, &str) -> String) -> String {
     let label = label.trim_start_matches('-');
-    let secret =
-        ["Bearer ", "Basic ", "token "].iter().fold(text.trim_start(), |rest, scheme| rest.trim_start_matches(scheme));
+    let mut secret = text.trim_start();
+    for scheme in ["Bearer ", "Basic ", "token "] {
+        secret = secret.trim_start_matches(scheme);
+    }
     if is_secret(label, secret) {
         let label = if label.is_empty() || label.eq_ignore_ascii_case("authorization") { "token" } else { label };
         return format!("{}{}", &text[..text.len() - secret.len()], reference(label, secret, name_for));
     }
-    let mut replace = |found: &Captures| {
-        let (whole, lead) = (found.get_match(), &found[1]);
-        let secret = found.iter().flatten().last().unwrap_or(whole);
-        let label = match lead.strip_prefix(['?', '&']).map(|key| key.trim_end_matches('=')) {
-            Some(key) => is_credential_name(key).then_some(key),
-            None if lead == "Bearer " => (!secret.as_str().chars().all(char::is_lowercase)).then_some("token"),
-            None => Some("password"),
-        };
-        let new = label.map_or(secret.as_str().into(), |label| reference(label, secret.as_str(), name_for));
-        let (before, after) = (secret.start() - whole.start(), secret.end() - whole.start());
-        format!("{}{new}{}", &whole.as_str()[..before], &whole.as_str()[after..])
-    };
-    EMBEDDED.iter().fold(text.into(), |text, pattern| pattern.replace_all(&text, &mut replace).into())
+
+    let mut text = text.to_owned();
+    for pattern in EMBEDDED.iter() {
+        text = pattern.replace_all(&text, |found: &Captures| replace_embedded(found, name_for)).into_owned();
+    }
+    text
 }
 
-/// Whether the whole of a value is one.
+/// The text that replaces one match of an [`EMBEDDED`] pattern.
+fn replace_embedded(found: &Captures, name_for: &mut dyn FnMut(&str, &str) -> String) -> String {
+    let whole = found.get_match();
+    let prefix = &found[1];
+    let secret = found.iter().flatten().last().unwrap_or(whole);
+    let label = match prefix.strip_prefix(['?', '&']).map(|key| key.trim_end_matches('=')) {
+        Some(key) => is_credential_name(key).then_some(key),
+        None if prefix == "Bearer " => (!secret.as_str().chars().all(char::is_lowercase)).then_some("token"),
+        None => Some("password"),
+    };
+    let Some(label) = label else { return whole.as_str().into() };
+
+    let before = &whole.as_str()[..secret.start() - whole.start()];
+    let after = &whole.as_str()[secret.end() - whole.start()..];
+    format!("{before}{}{after}", reference(label, secret.as_str(), name_for))
+}
+
+/// Whether the whole of a value is a secret.
 fn is_secret(label: &str, value: &str) -> bool {
     if value.contains("://") {
         // These addresses have their secret in the path, or for the user's name.
@@ -95,10 +107,11 @@ fn is_secret(label: &str, value: &str) -> bool {
 
 fn reference(label: &str, secret: &str, name_for: &mut dyn FnMut(&str, &str) -> String) -> String {
     let is_variable = |name: &str| is_variable_name(name) && !name.contains(char::is_lowercase);
-    match secret.is_empty() || secret.contains("${") || secret.strip_prefix('$').is_some_and(is_variable) {
-        true => secret.into(),
-        false => format!("${{{}}}", name_for(label, secret)),
+    let is_reference = secret.contains("${") || secret.strip_prefix('$').is_some_and(is_variable);
+    if secret.is_empty() || is_reference {
+        return secret.into();
     }
+    format!("${{{}}}", name_for(label, secret))
 }
 
 #[cfg(test)]
@@ -168,13 +181,16 @@ mod tests {
         #[test]
         fn putting_the_secrets_back_gives_the_entry_again(word in "(a|é|:|=|@|/|&|\\?| |--|://|token|Bearer |pwd|;|'){0,12}") {
             let original = json!({"command": word, "args": [word, word], "env": {"TOKEN": word}});
-            let (mut entry, mut secrets) = (original.clone(), Vec::new());
+            let mut entry = original.clone();
+            let mut secrets = Vec::new();
             replace_literals(&mut entry, &mut |_, secret| {
                 secrets.push(secret.to_owned());
                 secrets.len().to_string()
             });
-            let put_back = |text: String, (number, secret): (usize, &String)| text.replace(&format!("${{{number}}}"), secret);
-            let restored = (1..).zip(&secrets).fold(entry.to_string(), put_back);
+            let mut restored = entry.to_string();
+            for (number, secret) in (1..).zip(&secrets) {
+                restored = restored.replace(&format!("${{{number}}}"), secret);
+            }
             prop_assert_eq!(restored, original.to_string());
         }
     }

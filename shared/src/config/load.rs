@@ -19,8 +19,11 @@ pub(super) const SERVER_SECTIONS: [&[&str]; 3] = [&["mcp", "servers"], &["mcpSer
 pub(super) const MAX_SERVERS: usize = 1000;
 /// Other clients' spellings of our keys.
 const ALIASES: [(&str, &str); 3] = [("type", "transport"), ("serverUrl", "url"), ("httpUrl", "url")];
-/// Keys that editors and Python Clotho write. They are not slips, so they get no warning.
+/// Keys that editors and Python Clotho write. They are not typos, so they get no warning.
 const FOREIGN_KEYS: [&str; 5] = ["$schema", "api_token", "sandbox", "resources", "prompts"];
+
+/// Keys that are suggested for a typo, besides the fields of [`Settings`].
+const EXTRA_SUGGESTIONS: [&str; 6] = ["mcp", "mcpServers", "servers", "plugins", "tool_overrides", "mode"];
 
 type Members = Map<String, Value>;
 
@@ -48,46 +51,59 @@ impl Config {
         let mut config = Self { path: path.into(), ..Self::default() };
         let Some(root) = &document.root else { return Ok(config) };
 
-        let is_section = |key: &str| SERVER_SECTIONS.iter().any(|section| section[0] == key);
-        let (sections, others): (Vec<_>, Vec<_>) = root.properties.iter().partition(|p| is_section(p.name.as_str()));
-        let others = others.into_iter().filter(|property| property.name.as_str() != "plugins");
-        let (settings, mut unknown) = document.deserialize(root, document.members(others, false)?)?;
-        config.settings = settings;
-        let beside_servers = root.get_object("mcp").into_iter().flat_map(|mcp| &mcp.properties);
-        unknown.extend(beside_servers.map(|p| format!("mcp.{}", p.name.as_str())).filter(|key| key != "mcp.servers"));
-        config.warn_of::<Settings>(
-            &document,
-            root,
-            unknown,
-            &["mcp", "mcpServers", "servers", "plugins", "tool_overrides", "mode"],
-        );
+        config.settings = config.read_settings(&document, root)?;
+        config.servers = config.read_servers(&document, root, max_servers)?;
+        Ok(config)
+    }
 
+    fn read_settings(&mut self, document: &Document, root: &ast::Object) -> Result<Settings, UsageError> {
+        let properties = root
+            .properties
+            .iter()
+            .filter(|property| !is_server_section(property) && property.name.as_str() != "plugins");
+        let (settings, mut unknown) = document.deserialize(root, document.members(properties, false)?)?;
+
+        if let Some(mcp) = root.get_object("mcp") {
+            let keys = mcp.properties.iter().map(|property| property.name.as_str());
+            unknown.extend(keys.filter(|key| *key != "servers").map(|key| format!("mcp.{key}")));
+        }
+        self.warn_of_unknown_keys::<Settings>(document, root, unknown, &EXTRA_SUGGESTIONS);
+        Ok(settings)
+    }
+
+    /// The servers and the plugins, in order of name.
+    fn read_servers(
+        &mut self,
+        document: &Document,
+        root: &ast::Object,
+        max_servers: usize,
+    ) -> Result<Vec<ServerConfig>, UsageError> {
         let mut servers = BTreeMap::new();
-        for section in sections {
-            for property in servers_under(&document, section)? {
+        for section in root.properties.iter().filter(|property| is_server_section(property)) {
+            for property in servers_under(document, section)? {
                 if servers.len() == max_servers {
                     let message =
                         format!("more than the limit of {max_servers} servers; `clotho mcp remove NAME` removes one");
-                    return Err(document.fault(property.start(), message));
+                    return Err(document.error(property.start(), message));
                 }
-                let mut entry = config.read_entry(&document, property);
+                let mut entry = self.read_entry(document, property);
                 if servers.contains_key(property.name.as_str()) {
-                    entry = Err(document.fault(property.start(), "two servers have this name; rename one"));
+                    entry = Err(document.error(property.start(), "two servers have this name; rename one"));
                 }
-                servers.insert(property.name.as_str().to_owned(), entry.map_err(|fault| fault.0));
+                servers.insert(property.name.as_str().to_owned(), entry.map_err(|error| error.0));
             }
         }
-        for (index, plugin) in plugins_in(&document, root)?.iter().enumerate() {
+
+        for (index, plugin) in plugins_in(document, root)?.iter().enumerate() {
             let name = plugin.as_object().and_then(|plugin| plugin.get_string("name"));
             let name = name.map_or_else(|| format!("plugin-{}", index + 1), |name| name.value.to_string());
-            let mut entry = config.read_plugin(&document, plugin);
+            let mut entry = self.read_plugin(document, plugin);
             if servers.contains_key(&name) {
-                entry = Err(document.fault(plugin.start(), "a server or another plugin has this name; rename one"));
+                entry = Err(document.error(plugin.start(), "a server or another plugin has this name; rename one"));
             }
-            servers.insert(name, entry.map_err(|fault| fault.0));
+            servers.insert(name, entry.map_err(|error| error.0));
         }
-        config.servers = servers.into_iter().map(|(name, entry)| ServerConfig { name, entry }).collect();
-        Ok(config)
+        Ok(servers.into_iter().map(|(name, entry)| ServerConfig { name, entry }).collect())
     }
 
     /// A JSON Schema of the file, for editors.
@@ -112,24 +128,27 @@ impl Config {
     }
 
     fn read_entry(&mut self, document: &Document, property: &ast::ObjectProp) -> Result<ServerEntry, UsageError> {
-        let fault = |message: String| document.fault(property.start(), message);
+        let error = |message: String| document.error(property.start(), message);
         let Some(object) = property.value.as_object() else {
-            return Err(fault("expected an object with a `command` or a `url`".into()));
+            return Err(error("expected an object with a `command` or a `url`".into()));
         };
-        let members = in_our_spelling(document.members(&object.properties, false)?).map_err(fault)?;
+        let members = normalize_aliases(document.members(&object.properties, false)?).map_err(error)?;
         let is_disabled = members.get("enabled") == Some(&Value::Bool(false));
+
         let checked = self.check_auth(document, object, &members).and_then(|()| {
             let entry: ServerEntry = self.read_known(document, object, members)?;
-            check_server_name(property.name.as_str()).and_then(|()| entry.check()).map_err(fault)?;
+            check_server_name(property.name.as_str()).map_err(error)?;
+            entry.check().map_err(error)?;
             Ok(entry)
         });
         // Switching a broken entry off is a fair way to silence it.
-        checked.or_else(|fault| {
-            is_disabled.then(|| ServerEntry { enabled: Some(false), ..Default::default() }).ok_or(fault)
-        })
+        if is_disabled && checked.is_err() {
+            return Ok(ServerEntry { enabled: Some(false), ..Default::default() });
+        }
+        checked
     }
 
-    /// serde neither locates a fault nor reports an unknown key inside a tagged enum.
+    /// serde neither locates an error nor reports an unknown key inside a tagged enum.
     fn check_auth(&mut self, document: &Document, entry: &ast::Object, members: &Members) -> Result<(), UsageError> {
         let (Some(object), Some(Value::Object(auth))) = (entry.get_object("auth"), members.get("auth")) else {
             return Ok(());
@@ -150,23 +169,23 @@ impl Config {
         members: Members,
     ) -> Result<T, UsageError> {
         let (value, unknown) = document.deserialize(object, members)?;
-        self.warn_of::<T>(document, object, unknown, &[]);
+        self.warn_of_unknown_keys::<T>(document, object, unknown, &[]);
         Ok(value)
     }
 
     fn read_plugin(&mut self, document: &Document, plugin: &ast::Value) -> Result<ServerEntry, UsageError> {
-        let fault = |message: String| document.fault(plugin.start(), message);
+        let error = |message: String| document.error(plugin.start(), message);
         let object =
-            plugin.as_object().ok_or_else(|| fault("expected an object with a `name` and a `module`".into()))?;
-        // Its `config` is its own, so none of our habits of reading apply there.
+            plugin.as_object().ok_or_else(|| error("expected an object with a `name` and a `module`".into()))?;
+        // `config` belongs to the plugin, so it is passed on without our normalisation.
         let ours = object.properties.iter().filter(|property| property.name.as_str() != "config");
         let mut entry: PluginEntry = self.read_known(document, object, document.members(ours, false)?)?;
         entry.config = object.get("config").map(|config| config.value.clone().into()).unwrap_or_default();
-        check_server_name(&entry.name).map_err(fault)?;
+        check_server_name(&entry.name).map_err(error)?;
         Ok(entry.into())
     }
 
-    fn warn_of<T: JsonSchema>(
+    fn warn_of_unknown_keys<T: JsonSchema>(
         &mut self,
         document: &Document,
         object: &ast::Object,
@@ -179,21 +198,23 @@ impl Config {
             let schema = schemars::schema_for!(T);
             let known = schema.get("properties").and_then(Value::as_object).into_iter().flat_map(Map::keys);
             let key = path.rsplit('.').next().unwrap_or(path);
-            let hint = text::did_you_mean(
-                key,
-                known.map(String::as_str).chain(more.iter().copied()).filter(|name| *name != key),
-            );
+            let candidates = known.map(String::as_str).chain(more.iter().copied()).filter(|name| *name != key);
+            let hint = text::did_you_mean(key, candidates);
             let warning = format!("the unknown key `{path}` is ignored{hint}");
-            self.warnings.push(document.fault(offset_of(object, path.split('.')), warning).0);
+            self.warnings.push(document.error(offset_of(object, path.split('.')), warning).0);
         }
     }
+}
+
+fn is_server_section(property: &ast::ObjectProp) -> bool {
+    SERVER_SECTIONS.iter().any(|section| section[0] == property.name.as_str())
 }
 
 fn plugins_in<'a>(document: &Document, root: &'a ast::Object<'a>) -> Result<&'a [ast::Value<'a>], UsageError> {
     match root.get("plugins").map(|plugins| &plugins.value) {
         Some(ast::Value::Array(plugins)) if plugins.elements.len() <= MAX_SERVERS => Ok(&plugins.elements),
         Some(ast::Value::NullKeyword(_)) | None => Ok(&[]),
-        Some(other) => Err(document.fault(other.start(), format!("expected a list of at most {MAX_SERVERS} plugins"))),
+        Some(other) => Err(document.error(other.start(), format!("expected a list of at most {MAX_SERVERS} plugins"))),
     }
 }
 
@@ -202,19 +223,21 @@ fn servers_under<'a>(
     section: &'a ast::ObjectProp<'a>,
 ) -> Result<&'a [ast::ObjectProp<'a>], UsageError> {
     match &section.value {
-        ast::Value::Object(mcp) if section.name.as_str() == "mcp" => {
-            mcp.get("servers").map_or(Ok(&[]), |servers| servers_under(document, servers))
-        }
+        ast::Value::Object(mcp) if section.name.as_str() == "mcp" => match mcp.get("servers") {
+            Some(servers) => servers_under(document, servers),
+            None => Ok(&[]),
+        },
         ast::Value::Object(servers) => Ok(&servers.properties),
         ast::Value::NullKeyword(_) => Ok(&[]),
-        other => Err(document.fault(other.start(), r#"expected servers by name: { "NAME": { … } }"#)),
+        other => Err(document.error(other.start(), r#"expected servers by name: { "NAME": { … } }"#)),
     }
 }
 
-fn in_our_spelling(mut members: Members) -> Result<Members, String> {
+fn normalize_aliases(mut members: Members) -> Result<Members, String> {
     for (alias, key) in ALIASES {
         let Some(value) = members.remove(alias) else { continue };
-        if *members.entry(key).or_insert(value.clone()) != value && key == "url" {
+        let kept = members.entry(key).or_insert(value.clone());
+        if key == "url" && *kept != value {
             return Err(format!("`{alias}` and `{key}` differ; keep one"));
         }
     }
@@ -284,7 +307,7 @@ mod tests {
     }
 
     #[test]
-    fn a_slip_in_a_key_gets_a_warning_with_the_right_key() {
+    fn a_typo_in_a_key_gets_a_warning_with_the_right_key() {
         let config = parse(r#"{"mcpservers": {}, "permissions": {"tool_override": {}}}"#).unwrap();
         assert_eq!(
             config.warnings,
@@ -296,7 +319,7 @@ mod tests {
     }
 
     #[test]
-    fn a_slip_inside_auth_gets_a_warning_too() {
+    fn a_typo_inside_auth_gets_a_warning_too() {
         let config = parse(r#"{"servers": {"a": {"url": "u", "auth": {"type": "oauth", "scope": ["x"]}}}}"#).unwrap();
         assert_eq!(config.warnings, ["c.json:1:58: the unknown key `scope` is ignored (did you mean scopes?)"]);
     }
@@ -309,21 +332,21 @@ mod tests {
             (r#""servers": {}"#, "put { and } round it"),
             ("{}\n{}", "c.json:2:1: the file's object has ended"),
         ] {
-            let fault = parse(text).unwrap_err().0;
-            assert!(fault.contains(cause), "{fault}");
+            let error = parse(text).unwrap_err().0;
+            assert!(error.contains(cause), "{error}");
         }
     }
 
     #[test]
     fn permissions_that_cannot_be_read_fail_the_file_rather_than_loosen() {
-        let fault = parse(r#"{"permissions": {"tool_overrides": {"bash": "never"}}}"#).unwrap_err().0;
-        assert!(fault.starts_with("c.json:1:37: `permissions.tool_overrides.bash`: unknown variant"), "{fault}");
+        let error = parse(r#"{"permissions": {"tool_overrides": {"bash": "never"}}}"#).unwrap_err().0;
+        assert!(error.starts_with("c.json:1:37: `permissions.tool_overrides.bash`: unknown variant"), "{error}");
     }
 
     #[test]
     fn deep_nesting_is_refused() {
-        let fault = std::thread::Builder::new().stack_size(8 << 20).spawn(|| parse(&"{\"a\":".repeat(100_000)));
-        assert!(fault.unwrap().join().unwrap().unwrap_err().0.contains("nesting"));
+        let parser = std::thread::Builder::new().stack_size(8 << 20).spawn(|| parse(&"{\"a\":".repeat(100_000)));
+        assert!(parser.unwrap().join().unwrap().unwrap_err().0.contains("nesting"));
     }
 
     proptest! {
@@ -333,8 +356,8 @@ mod tests {
         fn a_damaged_file_loads_or_is_located(at in 0..80usize, cut in 0..5usize, junk in "[\\[\\]{}\",:é/*\n0a]{0,3}") {
             let mut text = r#"{"mcpServers": {"a": {"command": "x", "args": [1], "env": {"K": "v"}}}, "permissions": {}}"#.to_owned();
             text.replace_range(at..at + cut, &junk);
-            if let Err(fault) = parse(&text) {
-                let place: Vec<_> = fault.0.split(':').collect();
+            if let Err(error) = parse(&text) {
+                let place: Vec<_> = error.0.split(':').collect();
                 prop_assert!(place[0] == "c.json" && place[1].parse::<u32>().is_ok() && place[2].parse::<u32>().is_ok());
             }
         }

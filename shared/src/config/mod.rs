@@ -81,8 +81,8 @@ pub struct Toolset {
 
 impl Toolset {
     pub fn covers(&self, tool: &crate::ToolIdentity) -> bool {
-        let picks = |selectors: &[crate::Selector]| selectors.iter().any(|selector| selector.matches(tool));
-        self.tools.as_deref().is_none_or(picks) && !picks(&self.disallowed_tools)
+        let any_matches = |selectors: &[crate::Selector]| selectors.iter().any(|selector| selector.matches(tool));
+        self.tools.as_deref().is_none_or(any_matches) && !any_matches(&self.disallowed_tools)
     }
 }
 

@@ -1,3 +1,5 @@
+//! The rules that allow a tool call, refuse it, or ask the user first.
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 

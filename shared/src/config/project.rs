@@ -1,4 +1,4 @@
-//! Config files that come with a project, and the person's trust in them.
+//! Config files that come with a project, and the user's trust in them.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -27,21 +27,25 @@ impl ProjectFile {
     pub fn around(folder: &Path, home: &Home) -> Vec<Self> {
         let depth = folder.ancestors().position(|ancestor| ancestor.join(".git").exists()).unwrap_or(0);
         let projects: Vec<_> = folder.ancestors().take(depth + 1).collect();
-        let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
-        let default_home = files::user_folder().map(|user| user.join(".clotho/config.json"));
-        let homes: Vec<_> = [home.config()].into_iter().chain(default_home).map(real).collect();
-        let in_project =
-            |project: &Path| FILE_NAMES.map(|name| Self { path: project.join(name), project: project.into() });
-        projects
-            .into_iter()
-            .rev()
-            .flat_map(in_project)
-            .filter(|file| !homes.contains(&real(file.path.clone())))
-            .collect()
+
+        let canonical = |path: PathBuf| path.canonicalize().unwrap_or(path);
+        let default_config = files::user_folder().map(|user| user.join(".clotho/config.json"));
+        let user_configs: Vec<_> = [home.config()].into_iter().chain(default_config).map(canonical).collect();
+
+        let mut candidates = Vec::new();
+        for project in projects.into_iter().rev() {
+            for name in FILE_NAMES {
+                let path = project.join(name);
+                if !user_configs.contains(&canonical(path.clone())) {
+                    candidates.push(Self { path, project: project.into() });
+                }
+            }
+        }
+        candidates
     }
 }
 
-/// The project entries that the person has seen and accepted.
+/// The project entries that the user has seen and accepted.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Trust {
     /// Each file's entries, by name, as digests.
@@ -77,8 +81,14 @@ impl Trust {
     pub fn revoke<'a>(home: &Home, files: impl Iterator<Item = &'a Path>) -> Result<usize> {
         let _lock = files::lock_folder_of(&home.trust())?;
         let mut trust = Self::read(home)?;
-        let count = files.filter_map(|file| trust.files.remove(file)).map(|entries| entries.len()).sum();
-        trust.save(&home.trust()).map(|()| count)
+        let mut count = 0;
+        for file in files {
+            if let Some(entries) = trust.files.remove(file) {
+                count += entries.len();
+            }
+        }
+        trust.save(&home.trust())?;
+        Ok(count)
     }
 }
 

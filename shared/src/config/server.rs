@@ -138,6 +138,13 @@ pub enum Flow {
     ClientCredentials,
 }
 
+impl TokenSource {
+    fn given_count(&self) -> usize {
+        let has_command = self.token_command.as_ref().is_some_and(|words| !words.is_empty());
+        usize::from(self.token_env.is_some()) + usize::from(self.token_file.is_some()) + usize::from(has_command)
+    }
+}
+
 impl ServerEntry {
     pub fn is_enabled(&self) -> bool {
         self.enabled != Some(false)
@@ -145,11 +152,11 @@ impl ServerEntry {
 
     /// The transport to try first.
     pub fn first_transport(&self) -> Transport {
-        self.transport.unwrap_or(if self.command.is_some() || self.plugin.is_some() {
-            Transport::Stdio
-        } else {
-            Transport::StreamableHttp
-        })
+        match self.transport {
+            Some(transport) => transport,
+            None if self.command.is_some() || self.plugin.is_some() => Transport::Stdio,
+            None => Transport::StreamableHttp,
+        }
     }
 
     pub fn connect_timeout(&self) -> Duration {
@@ -165,7 +172,7 @@ impl ServerEntry {
         self.idle_timeout.map(Duration::from_secs_f64)
     }
 
-    /// The entry as a person would write it: without the keys that are at their defaults.
+    /// The entry as a user would write it: without the keys that are at their defaults.
     pub fn to_json(&self) -> Value {
         fn prune(value: &mut Value, defaults: &Value) {
             let Some(members) = value.as_object_mut() else { return };
@@ -192,6 +199,7 @@ impl ServerEntry {
             }
             Some(Auth::None) | None => {}
         }
+
         let mut names: Vec<_> =
             texts.into_iter().flat_map(referenced_by).chain(self.auth_variable().cloned()).collect();
         names.sort();
@@ -217,34 +225,46 @@ impl ServerEntry {
         }
     }
 
-    /// Finds what no variable can mend.
+    /// Finds the errors that do not depend on any variable's value.
     pub fn check(&self) -> Result<(), String> {
+        self.check_target()?;
+        self.check_timeouts()?;
+        self.check_auth()
+    }
+
+    fn check_target(&self) -> Result<(), String> {
         let is_given = |value: &Option<String>| value.as_ref().is_some_and(|text| !text.trim().is_empty());
         match (self.transport, is_given(&self.command), is_given(&self.url)) {
-            (None, false, false) => return Err("give it a `command` to run or a `url` to connect to".into()),
-            (None, true, true) => return Err("it has both a `command` and a `url`; keep one".into()),
-            (Some(Transport::Stdio), false, _) => return Err("a stdio server needs a `command`".into()),
-            (Some(Transport::StreamableHttp | Transport::Sse), _, false) => {
-                return Err("a remote server needs a `url`".into());
-            }
-            _ => {}
+            (None, false, false) => Err("give it a `command` to run or a `url` to connect to".into()),
+            (None, true, true) => Err("it has both a `command` and a `url`; keep one".into()),
+            (Some(Transport::Stdio), false, _) => Err("a stdio server needs a `command`".into()),
+            (Some(Transport::StreamableHttp | Transport::Sse), _, false) => Err("a remote server needs a `url`".into()),
+            _ => Ok(()),
         }
-        let times =
+    }
+
+    fn check_timeouts(&self) -> Result<(), String> {
+        let timeouts =
             [("timeout", self.timeout), ("call_timeout", self.call_timeout), ("idle_timeout", self.idle_timeout)];
-        for (key, seconds) in times {
+        for (key, seconds) in timeouts {
             if seconds.is_some_and(|seconds| seconds <= 0.0 || seconds > MAX_SECONDS) {
                 return Err(format!("`{key}` must be a number of seconds above 0, and at most a year"));
             }
         }
-        let key = if matches!(self.auth, Some(Auth::Token(_))) { "token_env" } else { "client_secret_env" };
-        self.auth_variable().map_or(Ok(()), |name| check_names_a_variable(key, name))?;
+        Ok(())
+    }
+
+    fn check_auth(&self) -> Result<(), String> {
+        if let Some(name) = self.auth_variable() {
+            let key = if matches!(self.auth, Some(Auth::Token(_))) { "token_env" } else { "client_secret_env" };
+            check_names_a_variable(key, name)?;
+        }
+
         match &self.auth {
             Some(Auth::Token(_) | Auth::Oauth(_)) if self.first_transport() == Transport::Stdio => {
                 Err("`auth` is for remote servers; give a stdio server its token in `env`".into())
             }
-            Some(Auth::Token(TokenSource { token_env, token_file, token_command }))
-                if token_env.iter().chain(token_file).count() + token_command.iter().flatten().take(1).count() != 1 =>
-            {
+            Some(Auth::Token(source)) if source.given_count() != 1 => {
                 Err("`auth` needs exactly one of `token_env`, `token_file` and `token_command`".into())
             }
             Some(Auth::Oauth(oauth)) if oauth.flow == Flow::ClientCredentials && oauth.client_id.is_none() => {

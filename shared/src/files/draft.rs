@@ -6,7 +6,7 @@ use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::{LOCK_TIMEOUT, create_private_folder, lock_file, open_regular};
 use crate::digest;
@@ -30,7 +30,7 @@ impl Draft {
     /// Waits while another process has a draft of the same file.
     pub fn create(target: &Path) -> Result<Self> {
         let target = target.canonicalize().or_else(|_| std::path::absolute(target))?;
-        let (folder, name) = target.parent().zip(target.file_name()).context("a file needs a folder")?;
+        let (Some(folder), Some(name)) = (target.parent(), target.file_name()) else { bail!("a file needs a folder") };
         create_private_folder(folder)?;
 
         let path = folder.join(format!("{PREFIX}{}", &digest(name.as_encoded_bytes())[..12]));
@@ -38,7 +38,7 @@ impl Draft {
         Ok(Self { file, path, target })
     }
 
-    /// Takes room on the disk now, so that a later commit of up to this size finds it.
+    /// Reserves disk space, so that a later commit of up to this size cannot find the disk full.
     pub fn reserve(&self, bytes: usize) -> Result<()> {
         let reserved = self.file.write_all_at(&vec![b' '; bytes], 0).and_then(|()| self.file.sync_data());
         reserved.with_context(|| format!("cannot write {}", self.target.display()))
@@ -55,6 +55,7 @@ impl Draft {
             self.file.set_permissions(old.permissions())?;
         }
         self.file.sync_all()?;
+
         std::fs::rename(&self.path, &self.target)?;
         // The lock would now be the target's, which has locks of its own.
         self.file.unlock()?;
@@ -107,13 +108,18 @@ fn remove_once_unlocked(path: &Path, timeout: Duration) -> io::Result<()> {
         opened => opened?,
     };
     lock_file(&file, timeout)?;
-    if is_at(&file, path) { std::fs::remove_file(path) } else { Ok(()) }
+    if is_at(&file, path) {
+        std::fs::remove_file(path)?;
+    }
+    Ok(())
 }
 
 /// Whether the path still names this open file.
 pub fn is_at(file: &File, path: &Path) -> bool {
-    let identity = |file: std::fs::Metadata| (file.dev(), file.ino());
-    matches!((file.metadata().map(identity), path.metadata().map(identity)), (Ok(open), Ok(named)) if open == named)
+    match (file.metadata(), path.metadata()) {
+        (Ok(open), Ok(named)) => open.dev() == named.dev() && open.ino() == named.ino(),
+        _ => false,
+    }
 }
 
 #[cfg(test)]

@@ -36,6 +36,8 @@ pub fn lock_folder_of(path: &Path) -> Result<File> {
     let folder = path.parent().context("a file needs a folder")?;
     create_private_folder(folder)?;
 
-    let locked = File::open(folder).and_then(|handle| lock_file(&handle, LOCK_TIMEOUT).map(|()| handle));
-    locked.with_context(|| format!("cannot lock {}", folder.display()))
+    let cannot_lock = || format!("cannot lock {}", folder.display());
+    let handle = File::open(folder).with_context(cannot_lock)?;
+    lock_file(&handle, LOCK_TIMEOUT).with_context(cannot_lock)?;
+    Ok(handle)
 }

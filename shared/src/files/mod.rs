@@ -33,9 +33,9 @@ pub fn stable_executable() -> Result<PathBuf> {
     Ok(on_path.find(|candidate| candidate.canonicalize().is_ok_and(|real| real == running)).unwrap_or(running))
 }
 
-/// Saves our edit of a file that a person owns.
+/// Saves our edit of a file that the user owns.
 pub fn save_edit(path: &Path, text: &str) -> Result<()> {
-    // Replacing a file needs only its folder to be writable, which would defeat the mark.
+    // Replacing a file needs only its folder to be writable, which would bypass the read-only flag.
     if path.metadata().is_ok_and(|file| file.permissions().readonly()) {
         bail_usage!("{} is read-only, so it was not changed", path.display());
     }
@@ -99,9 +99,11 @@ pub trait Stored: Serialize + DeserializeOwned {
         }
         // serde's message may quote the file, and these files hold secrets.
         let damaged = |error: serde_json::Error| {
-            let (line, column) = (error.line(), error.column());
+            let line = error.line();
+            let column = error.column();
             anyhow::anyhow!("{}:{line}:{column}: the file is damaged; mend it or move it away", path.display())
         };
+
         let Header { version } = serde_json::from_slice(bytes).map_err(damaged)?;
         ensure!(version <= Self::VERSION, "{} was written by a newer clotho; upgrade this one", path.display());
         serde_json::from_slice(bytes).map_err(damaged)

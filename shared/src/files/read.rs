@@ -1,4 +1,4 @@
-//! Reading files without waiting for ever. A path can lead to a terminal, a device or a pipe.
+//! Reading files without waiting forever. A path can lead to a terminal, a device or a pipe.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
@@ -24,7 +24,7 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
     Ok(file)
 }
 
-/// The text of a regular file that a person wrote, or `None` if there is no such file.
+/// The text of a regular file that the user wrote, or `None` if there is no such file.
 pub fn read_text(path: &Path) -> Result<Option<String>, UsageError> {
     let mut bytes = Vec::new();
     let read = open_regular(path).and_then(|file| file.take(MAX_TEXT + 1).read_to_end(&mut bytes));
@@ -85,8 +85,10 @@ fn decode(path: &Path, read: io::Result<Vec<u8>>) -> Result<Option<String>, Usag
         }
         Ok(bytes) => bytes,
     };
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(Some(text.into_owned())),
-        (.., true) => bail_usage!("{name}: not UTF-8 text; save it as UTF-8"),
+
+    let (text, _, had_errors) = encoding_rs::UTF_8.decode(&bytes);
+    if had_errors {
+        bail_usage!("{name}: not UTF-8 text; save it as UTF-8");
     }
+    Ok(Some(text.into_owned()))
 }

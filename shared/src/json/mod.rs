@@ -74,20 +74,21 @@ impl Json {
 
     /// The text of a string; `None` for any other value.
     pub fn as_str(&self) -> Option<Cow<'_, str>> {
-        unquoted(&self.0)
+        string_contents(&self.0)
     }
 
     /// Each key with its value, in order; nothing unless this is an object.
     pub fn members(&self) -> impl Iterator<Item = (Cow<'_, str>, Self)> {
         let mut parts = split::parts(if self.is_object() { &self.0 } else { &[] });
         let pairs = std::iter::from_fn(move || parts.next().zip(parts.next()));
-        pairs.filter_map(move |(key, value)| Some((unquoted(key)?, Self(self.0.slice_ref(value)))))
+        pairs.filter_map(move |(key, value)| Some((string_contents(key)?, Self(self.0.slice_ref(value)))))
     }
 
     /// The member of this name, or the last of several; `None` unless this is an object.
     pub fn get(&self, key: &str) -> Option<Self> {
-        run_blocking_if_large(self.0.len(), || self.members().filter(|(name, _)| name == key).last())
-            .map(|(_, value)| value)
+        let find = || self.members().filter(|(name, _)| name == key).last();
+        let (_, value) = run_blocking_if_large(self.0.len(), find)?;
+        Some(value)
     }
 
     pub fn object(&self) -> Option<Object> {
@@ -135,7 +136,7 @@ impl<'de> Deserialize<'de> for Json {
     }
 }
 
-fn unquoted(string: &[u8]) -> Option<Cow<'_, str>> {
+fn string_contents(string: &[u8]) -> Option<Cow<'_, str>> {
     match string.strip_prefix(b"\"")?.strip_suffix(b"\"")? {
         escaped if escaped.contains(&b'\\') => value::decode_string(string).map(Cow::Owned),
         plain => std::str::from_utf8(plain).ok().map(Cow::Borrowed),

@@ -5,18 +5,18 @@ use std::borrow::Cow;
 use super::{Json, ObjectWriter};
 
 /// The keys that every call has, which are not worth a copy each time.
-const USUAL_KEYS: [&str; 3] = ["name", "arguments", "_meta"];
+const COMMON_KEYS: [&str; 3] = ["name", "arguments", "_meta"];
 
 #[derive(Debug, Clone, Default)]
 pub struct Object(Vec<(Cow<'static, str>, Json)>);
 
 impl Object {
     pub(super) fn of(json: &Json) -> Self {
-        let kept = |key: Cow<str>| match USUAL_KEYS.into_iter().find(|usual| *usual == key) {
-            Some(usual) => Cow::Borrowed(usual),
+        let intern = |key: Cow<str>| match COMMON_KEYS.into_iter().find(|common| *common == key) {
+            Some(common) => Cow::Borrowed(common),
             None => Cow::Owned(key.into_owned()),
         };
-        Self(json.members().map(|(key, value)| (kept(key), value)).collect())
+        Self(json.members().map(|(key, value)| (intern(key), value)).collect())
     }
 
     pub fn with(mut self, key: &'static str, value: Json) -> Self {
@@ -36,9 +36,12 @@ impl Object {
     pub fn set(&mut self, key: &'static str, value: Json) {
         let mut present = self.0.iter_mut().filter(|(name, _)| name == key).peekable();
         if present.peek().is_none() {
-            return self.0.push((key.into(), value));
+            self.0.push((key.into(), value));
+            return;
         }
-        present.for_each(|(_, old)| *old = value.clone());
+        for (_, old) in present {
+            *old = value.clone();
+        }
     }
 
     pub fn take(&mut self, key: &str) -> Option<Json> {
@@ -62,7 +65,9 @@ impl Object {
     pub fn to_json(&self) -> Json {
         let mut text = Vec::with_capacity(self.size());
         let mut object = ObjectWriter::open(&mut text);
-        self.iter().for_each(|(key, value)| object.key(key).extend_from_slice(&value.0));
+        for (key, value) in self.iter() {
+            object.key(key).extend_from_slice(&value.0);
+        }
         object.close();
         Json(text.into())
     }

@@ -1,11 +1,11 @@
 //! Finds where the parts of valid JSON begin and end. serde has checked the text once, and asking it
 //! again at each level would cost more than all else that is done for a call.
 
-/// The items of an array, or the keys and values of an object by turns.
+/// The items of an array, or the keys and values of an object in alternation.
 pub(super) fn parts(container: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut rest = container.get(1..).unwrap_or_default();
     std::iter::from_fn(move || {
-        let start = rest.iter().position(|byte| !is_filler(*byte))?;
+        let start = rest.iter().position(|byte| !is_separator(*byte))?;
         let (part, after) = rest[start..].split_at(value_length(&rest[start..])?);
         rest = after;
         Some(part)
@@ -18,12 +18,13 @@ fn value_length(text: &[u8]) -> Option<usize> {
         b'}' | b']' => None,
         b'"' => string_length(text),
         b'{' | b'[' => container_length(text),
-        _ => text.iter().position(|byte| is_filler(*byte) || matches!(byte, b'}' | b']')),
+        _ => text.iter().position(|byte| is_separator(*byte) || matches!(byte, b'}' | b']')),
     }
 }
 
 fn container_length(text: &[u8]) -> Option<usize> {
-    let (mut length, mut depth) = (0, 0_usize);
+    let mut length = 0;
+    let mut depth = 0_usize;
     loop {
         match text.get(length)? {
             b'"' => length += string_length(&text[length..])? - 1,
@@ -48,7 +49,7 @@ pub fn string_length(text: &[u8]) -> Option<usize> {
     }
 }
 
-fn is_filler(byte: u8) -> bool {
+fn is_separator(byte: u8) -> bool {
     matches!(byte, b',' | b':' | b' ' | b'\t' | b'\n' | b'\r')
 }
 

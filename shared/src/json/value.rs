@@ -26,7 +26,7 @@ impl Json {
         }
     }
 
-    /// Arguments for a person to approve. Where parsing would change a member, as it rounds a long number or drops
+    /// Arguments for the user to approve. Where parsing would change a member, as it rounds a long number or drops
     /// a repeated key, its source text is shown.
     pub fn to_display_value(&self) -> Value {
         let mut keys = HashSet::new();
@@ -166,7 +166,7 @@ mod tests {
     }
 
     #[test]
-    fn a_person_is_shown_what_the_server_will_get() {
+    fn the_user_is_shown_what_the_server_will_get() {
         let shown = parse(r#"{"id": 123456789012345678901234567890, "a": [1, 2], "b": {"k":1,"k":2}}"#);
         let expected = json!({"id": "123456789012345678901234567890", "a": [1, 2], "b": r#"{"k":1,"k":2}"#});
         assert_eq!(shown.to_display_value(), expected);

@@ -16,16 +16,19 @@ impl<'a> ObjectWriter<'a> {
 
     /// Begins a member, and returns where its value goes.
     pub fn key(&mut self, key: &str) -> &mut Vec<u8> {
-        if !std::mem::take(&mut self.is_empty) {
+        if !self.is_empty {
             self.line.push(b',');
         }
+        self.is_empty = false;
         write_string(key, self.line);
         self.line.push(b':');
         self.line
     }
 
     pub fn extend(&mut self, members: &Object) {
-        members.iter().for_each(|(key, value)| write_on_one_line(value.as_bytes(), self.key(key)));
+        for (key, value) in members.iter() {
+            write_on_one_line(value.as_bytes(), self.key(key));
+        }
     }
 
     pub fn close(self) {
