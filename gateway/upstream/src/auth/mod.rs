@@ -4,6 +4,7 @@ mod credential;
 mod discovery;
 mod flow;
 mod issuer;
+#[cfg(feature = "keyring")]
 mod keyring;
 mod login;
 mod record;

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
+#[cfg(feature = "keyring")]
 use super::keyring::fetch_cipher;
 
 /// Another process holds a login's lock for as long as its issuer takes to answer.
@@ -27,6 +28,8 @@ const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(5);
 /// Far more than a login with long tokens takes, sealed or not.
 const RESERVED_BYTES: usize = 64 << 10;
 const NONCE_LENGTH: usize = 24;
+const NO_KEYRING_SUPPORT: &str = "this build of clotho has no keyring support; use a build with the `keyring` feature, \
+    or set `credential_store` to \"file\" and move away any files that the keyring has sealed";
 
 pub struct Vault {
     home: Home,
@@ -62,7 +65,12 @@ impl Vault {
 
     /// Chooses the store, and moves every login and secret that is in the other one.
     pub async fn use_store(&self, store: CredentialStore) -> Result<()> {
+        // The choice is kept even if it fails, so that a secret that is meant for the keyring is never saved unsealed.
         *self.store.lock() = Some(store);
+        if store == CredentialStore::Keyring && !cfg!(feature = "keyring") {
+            bail!(NO_KEYRING_SUPPORT);
+        }
+
         for path in run_blocking(|| self.files_outside(store)) {
             let _lock = self.lock(&path).await?;
             if let Some(bytes) = self.read(&path).await? {
@@ -206,4 +214,9 @@ fn unseal(cipher: &XChaCha20Poly1305, sealed: &str) -> Option<Vec<u8>> {
     let bytes = BASE64_STANDARD.decode(sealed).ok()?;
     let (nonce, ciphertext) = bytes.split_at_checked(NONCE_LENGTH)?;
     cipher.decrypt(XNonce::from_slice(nonce), ciphertext).ok()
+}
+
+#[cfg(not(feature = "keyring"))]
+async fn fetch_cipher(_name: String, _may_create: bool) -> Result<XChaCha20Poly1305> {
+    bail!(NO_KEYRING_SUPPORT)
 }
