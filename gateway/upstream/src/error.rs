@@ -1,4 +1,4 @@
-//! Why a request to a server has no result.
+//! Why a request to a server has no result, and why it could not be authenticated.
 
 use std::time::Duration;
 
@@ -6,8 +6,6 @@ use clotho_gateway_base::error::{Delivery, Describe, Remedy, display_with_remedy
 use clotho_gateway_base::redact::Redactor;
 use clotho_shared::rpc::RpcError;
 use http::StatusCode;
-
-use crate::auth::AuthError;
 
 #[derive(Debug, Clone)]
 pub enum UpstreamError {
@@ -28,16 +26,16 @@ pub enum UpstreamError {
     Protocol(String),
     /// The server cannot take requests.
     Unusable(String),
-    /// There is no connection, because the last attempt failed so.
+    /// There is no connection, because the last attempt to connect failed with this error.
     Down(Box<Self>),
-    /// The child keeps exiting, most recently so.
+    /// The child keeps exiting. This is its most recent error.
     CrashLoop(Box<Self>),
 }
 
 impl UpstreamError {
     pub fn delivery(&self) -> Delivery {
         match self {
-            // A proxy answers so when it has given up on a server that may still be at work.
+            // A proxy answers 5xx when it has given up on a server that may still be working.
             Self::Http { status, .. } if status.is_server_error() => Delivery::Unknown,
             Self::Lost(_) | Self::TimedOut(_) | Self::Protocol(_) => Delivery::Unknown,
             Self::Rpc(_) | Self::Http { .. } => Delivery::Answered,
@@ -71,7 +69,7 @@ impl UpstreamError {
             Self::Lost(cause) => Self::Lost(text(cause)),
             Self::Protocol(cause) => Self::Protocol(text(cause)),
             Self::Unusable(cause) => Self::Unusable(text(cause)),
-            // These have only our own words, or were redacted when they were made.
+            // These hold no text from the server, or were redacted when they were made.
             Self::Auth(_) | Self::TimedOut(_) | Self::Down(_) | Self::CrashLoop(_) => self,
         }
     }
@@ -114,5 +112,50 @@ impl From<AuthError> for UpstreamError {
 impl From<anyhow::Error> for UpstreamError {
     fn from(error: anyhow::Error) -> Self {
         Self::Unusable(format!("{error:#}"))
+    }
+}
+
+/// Why a request cannot be authenticated.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum AuthError {
+    NeedsLogin {
+        server: String,
+        reason: String,
+    },
+    NeedsScope {
+        server: String,
+        scope: String,
+    },
+    /// The text describes where the token came from.
+    TokenRefused(String),
+    /// The issuer, the keyring or the disk failed. The login itself may still be valid.
+    Unavailable(String),
+}
+
+impl Describe for AuthError {
+    fn cause(&self) -> String {
+        match self {
+            Self::NeedsLogin { reason, .. } | Self::Unavailable(reason) => reason.clone(),
+            Self::NeedsScope { scope, .. } => format!("this needs the scope `{scope}`, which the login lacks"),
+            Self::TokenRefused(token) => format!("the server refused {token}; it may have expired, so replace it"),
+        }
+    }
+
+    fn remedy(&self) -> Option<Remedy> {
+        match self {
+            Self::NeedsLogin { server, .. } => Some(Remedy::LogIn { server: server.clone() }),
+            Self::NeedsScope { server, .. } => Some(Remedy::AddScope { server: server.clone() }),
+            Self::TokenRefused(_) | Self::Unavailable(_) => None,
+        }
+    }
+}
+
+display_with_remedy!(AuthError);
+
+impl std::error::Error for AuthError {}
+
+impl From<anyhow::Error> for AuthError {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Unavailable(format!("{error:#}"))
     }
 }

@@ -1,0 +1,75 @@
+//! What a child prints besides messages. It is logged, and its end is kept to explain a failure.
+
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use clotho_gateway_base::redact::Redactor;
+use parking_lot::Mutex;
+
+const TAIL_LINES: usize = 10;
+const MAX_LOG_LINES_PER_SECOND: u32 = 200;
+
+/// Takes a server's name and one line.
+pub(crate) type StderrSink = Arc<dyn Fn(&str, &str) + Send + Sync>;
+
+pub(crate) struct OutputLog {
+    server: String,
+    redactor: Redactor,
+    sink: Option<StderrSink>,
+    state: Mutex<State>,
+}
+
+struct State {
+    tail: VecDeque<Vec<u8>>,
+    second_started: Instant,
+    lines_this_second: u32,
+}
+
+impl OutputLog {
+    pub(crate) fn new(server: &str, redactor: Redactor, sink: Option<StderrSink>) -> Self {
+        let state = State { tail: VecDeque::new(), second_started: Instant::now(), lines_this_second: 0 };
+        Self { server: server.into(), redactor, sink, state: Mutex::new(state) }
+    }
+
+    /// A colon and the last lines, or an empty string if the child has printed nothing.
+    pub(crate) fn output_tail(&self) -> String {
+        let lines: Vec<_> = self.state.lock().tail.iter().map(|line| self.clean(line)).collect();
+        if lines.is_empty() { String::new() } else { format!(": {}", lines.join("\n")) }
+    }
+
+    pub(crate) fn record(&self, pipe: &str, line: &[u8]) {
+        if line.trim_ascii().is_empty() {
+            return;
+        }
+        if let Some(sink) = &self.sink {
+            let text = self.redactor.apply(&String::from_utf8_lossy(line));
+            // The sink is a library user's code, and its panic must not close the server's pipe.
+            _ = catch_unwind(AssertUnwindSafe(|| sink(&self.server, text.trim_end())));
+        }
+
+        let mut state = self.state.lock();
+        if state.tail.len() == TAIL_LINES {
+            state.tail.pop_front();
+        }
+        state.tail.push_back(line.into());
+
+        if state.second_started.elapsed() >= Duration::from_secs(1) {
+            state.second_started = Instant::now();
+            state.lines_this_second = 0;
+        }
+        state.lines_this_second += 1;
+        match state.lines_this_second {
+            ..MAX_LOG_LINES_PER_SECOND => tracing::info!(server = self.server, "{pipe}: {}", self.clean(line)),
+            MAX_LOG_LINES_PER_SECOND => {
+                tracing::warn!(server = self.server, "it prints too fast; some lines are not logged")
+            }
+            _ => {}
+        }
+    }
+
+    fn clean(&self, line: &[u8]) -> String {
+        self.redactor.quote(&String::from_utf8_lossy(line))
+    }
+}
