@@ -43,20 +43,26 @@ pub fn run(cli: Cli) -> Result<()> {
         app.disconnect().await;
         outcome
     });
+
     // A thread may still be waiting for input.
     runtime.shutdown_background();
     outcome
 }
 
-/// Shows the error, if there is one. 1 means that the work failed, and 2 wrong usage.
+/// Shows the error, if there is one. 1 means that the work failed, and 2 means wrong usage.
 pub fn exit_code(outcome: Result<()>) -> ExitCode {
-    outcome.map_or_else(|error| ExitCode::from(report(&error)), |()| ExitCode::SUCCESS)
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => ExitCode::from(report(&error)),
+    }
 }
 
+/// Prints the error unless it has been shown already, and returns its exit code.
 fn report(error: &anyhow::Error) -> u8 {
     if let Some(Exit(code)) = error.downcast_ref() {
         return *code;
     }
+
     terminal::error(&format!("{error:#}"));
     if error.is::<UsageError>() { 2 } else { 1 }
 }

@@ -1,4 +1,4 @@
-//! Reaching a daemon: the one that runs, one that we start, or a private one.
+//! Connects to the running daemon, or starts a shared or a private one.
 
 use std::os::fd::OwnedFd;
 use std::process::Stdio;
@@ -19,9 +19,9 @@ use crate::terminal;
 
 /// A daemon that is stopping finishes a token renewal first, which may take 30 s.
 const START_TIMEOUT: Duration = Duration::from_secs(45);
-const POLL: Duration = Duration::from_millis(2);
+const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
-/// `None` if no daemon is running.
+/// Returns `None` if no daemon is running.
 pub(crate) async fn find(home: &Home) -> Result<Option<UnixStream>> {
     let path = home.socket()?;
     match UnixStream::connect(&path).await {
@@ -44,24 +44,25 @@ pub(crate) async fn find_or_start(home: &Home) -> Result<UnixStream> {
     if let Some(stream) = find(home).await? {
         return Ok(stream);
     }
+
     let mut child = if start_service(home).await { None } else { Some(start_daemon(home)?) };
     let deadline = Instant::now() + START_TIMEOUT;
     while Instant::now() < deadline {
-        // Ours exits when another client's daemon won the race, so the socket has the last word.
+        // Ours exits when another client's daemon won the race, so the socket is tried after this check.
         let has_exited = child.as_mut().is_some_and(|child| !matches!(child.try_wait(), Ok(None)));
         if let Some(stream) = find(home).await? {
             return Ok(stream);
         }
         if has_exited {
-            let said = files::read_text(&home.daemon_stderr()).ok().flatten().unwrap_or_default();
-            bail!("the daemon did not start: {}", said.trim().trim_start_matches("error: "));
+            let stderr = files::read_text(&home.daemon_stderr()).ok().flatten().unwrap_or_default();
+            bail!("the daemon did not start: {}", stderr.trim().trim_start_matches("error: "));
         }
-        sleep(POLL).await;
+        sleep(POLL_INTERVAL).await;
     }
     bail!("the daemon did not answer; `clotho daemon` runs it in the foreground, and `clotho logs` shows its log")
 }
 
-/// A daemon that serves only the returned stream, and ends when that closes.
+/// Starts a daemon that serves only the returned stream, and ends when that closes.
 pub(crate) fn start_private() -> Result<(UnixStream, Child)> {
     let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
     let child =
@@ -77,24 +78,26 @@ pub(crate) async fn say_hello(stream: &mut UnixStream, protocol: Protocol, optio
     Ok(stream.write_all((line + "\n").as_bytes()).await?)
 }
 
-/// Returns once the daemon has ended its children and let go of the home.
+/// Returns once the daemon has ended its children and released the home's lock.
 pub(crate) async fn await_exit(home: &Home) -> Result<()> {
     let lock = files::private_append().open(home.lock())?;
     let deadline = Instant::now() + START_TIMEOUT;
     // Another client may have started the next daemon already.
     while lock.try_lock().is_err() && find(home).await?.is_none() {
         ensure!(Instant::now() < deadline, "the daemon is still stopping; `clotho logs` may say why");
-        sleep(POLL).await;
+        sleep(POLL_INTERVAL).await;
     }
     Ok(())
 }
 
 fn start_daemon(home: &Home) -> Result<Child> {
     files::create_private_folder(home.path())?;
-    let stderr = files::private_append().open(home.daemon_stderr()).and_then(|file| file.set_len(0).map(|()| file));
-    let stderr = stderr.with_context(|| format!("cannot write in {}", home.path().display()))?;
+    let cannot_write = || format!("cannot write in {}", home.path().display());
+    let stderr = files::private_append().open(home.daemon_stderr()).with_context(cannot_write)?;
+    stderr.set_len(0).with_context(cannot_write)?;
+
+    // The daemon runs in another folder, where a relative CLOTHO_HOME would name another home.
     let mut command = daemon_command("--detached")?;
-    // It leaves our folder, so a relative CLOTHO_HOME would come to mean another.
     command.env("CLOTHO_HOME", home.path()).current_dir("/").stdin(Stdio::null()).stderr(stderr);
     command.spawn().context("cannot start the daemon")
 }
@@ -105,16 +108,13 @@ fn daemon_command(flag: &str) -> Result<Command> {
     Ok(command)
 }
 
-/// Whether a service is installed, and its manager has started it.
+/// Starts the service if one is installed, and returns whether that worked.
 async fn start_service(home: &Home) -> bool {
     let Ok(Some(service)) = InstalledService::load(&home.service()) else { return false };
     let Some((program, args)) = service.start.split_first() else { return false };
-    let started = tokio::time::timeout(
-        START_TIMEOUT,
-        Command::new(program).args(args).stdin(Stdio::null()).kill_on_drop(true).output(),
-    )
-    .await;
-    let is_started = matches!(started, Ok(Ok(output)) if output.status.success());
+    let output = Command::new(program).args(args).stdin(Stdio::null()).kill_on_drop(true).output();
+    let output = tokio::time::timeout(START_TIMEOUT, output).await;
+    let is_started = matches!(output, Ok(Ok(output)) if output.status.success());
     if !is_started {
         terminal::warning(&format!(
             "`{}` failed, so the daemon runs outside the service; `clotho doctor` checks it",

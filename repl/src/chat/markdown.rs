@@ -9,12 +9,15 @@ use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 /// A longer line is not parsed again for each word; it appears when it ends.
 const MAX_LIVE_LINE: usize = 4096;
 
+type Span = (String, Style);
+
 pub(super) struct Markdown {
     /// Anything but a terminal gets the text as the model wrote it.
     is_styled: bool,
     line: String,
     /// How many characters of the line's rendering are on the screen.
     printed: usize,
+    /// The marker that opened the current code block.
     fence: Option<String>,
 }
 
@@ -25,13 +28,16 @@ impl Default for Markdown {
 }
 
 impl Markdown {
-    /// What to print, now that this much more has come.
+    /// Takes the next chunk of the stream, and returns what to print.
     pub(super) fn push(&mut self, chunk: &str) -> String {
         let chunk = printable(chunk);
         if !self.is_styled {
-            self.printed = chunk.chars().last().map_or(self.printed, |last| usize::from(last != '\n'));
+            if let Some(last) = chunk.chars().last() {
+                self.printed = usize::from(last != '\n');
+            }
             return chunk;
         }
+
         let mut output = String::new();
         for piece in chunk.split_inclusive('\n') {
             self.line.push_str(piece.trim_end_matches('\n'));
@@ -39,19 +45,28 @@ impl Markdown {
                 output += &self.finish_line();
             }
         }
-        let words = self.line.rfind(' ').filter(|_| self.line.len() < MAX_LIVE_LINE && !is_fence(&self.line));
-        let words = &self.line[..words.unwrap_or(0)];
-        let rendered = self.render(words);
-        // A mark that is still visible may yet turn out to open a span.
-        let is_open =
-            |(text, _): &(String, Style)| self.fence.is_none() && (text.contains(['*', '`', '[', '<']) || text == "_");
-        if words.contains(char::is_alphabetic) && !rendered.iter().any(is_open) {
-            output += &self.print(rendered);
-        }
-        output
+        output + &self.print_complete_words()
     }
 
-    /// What to print so that something else can start on a line of its own.
+    /// Returns the part of the unfinished line whose rendering cannot change any more.
+    fn print_complete_words(&mut self) -> String {
+        if self.line.len() >= MAX_LIVE_LINE || is_fence(&self.line) {
+            return String::new();
+        }
+
+        let words = &self.line[..self.line.rfind(' ').unwrap_or(0)];
+        let spans = self.render(words);
+
+        // A marker that is still visible may yet turn out to open a span.
+        let has_marker = |(text, _): &Span| text.contains(['*', '`', '[', '<']) || text == "_";
+        let may_change = self.fence.is_none() && spans.iter().any(has_marker);
+        if may_change || !words.contains(char::is_alphabetic) {
+            return String::new();
+        }
+        self.print(spans)
+    }
+
+    /// Returns what to print so that something else can start on a line of its own.
     pub(super) fn end_line(&mut self) -> String {
         if self.line.is_empty() && self.printed == 0 { String::new() } else { self.finish_line() }
     }
@@ -62,41 +77,50 @@ impl Markdown {
 
     fn finish_line(&mut self) -> String {
         let line = std::mem::take(&mut self.line);
-        let marks = line.trim();
+        let trimmed = line.trim();
         let output = match &self.fence {
-            Some(fence) if marks.starts_with(fence.as_str()) && marks.chars().all(|c| fence.contains(c)) => {
+            Some(fence) if trimmed.starts_with(fence.as_str()) && trimmed.chars().all(|c| fence.contains(c)) => {
                 self.fence = None;
                 String::new()
             }
-            None if is_fence(marks) => {
-                self.fence = Some(marks.chars().take_while(|c| "`~".contains(*c)).collect());
+            None if is_fence(trimmed) => {
+                self.fence = Some(trimmed.chars().take_while(|c| "`~".contains(*c)).collect());
                 String::new()
             }
             _ => self.print(self.render(&line)) + "\n",
         };
+
         self.printed = 0;
         output
     }
 
-    fn print(&mut self, spans: Vec<(String, Style)>) -> String {
-        let (mut output, mut passed) = (String::new(), 0);
+    /// Returns the part of the spans that is not on the screen yet.
+    fn print(&mut self, spans: Vec<Span>) -> String {
+        let mut output = String::new();
+        let mut passed = 0;
         for (text, style) in spans {
             let new: String = text.chars().skip(self.printed.saturating_sub(passed)).collect();
-            output.extend((!new.is_empty()).then(|| style.apply_to(new).to_string()));
+            if !new.is_empty() {
+                output += &style.apply_to(new).to_string();
+            }
             passed += text.chars().count();
         }
+
         self.printed = self.printed.max(passed);
         output
     }
 
-    fn render(&self, line: &str) -> Vec<(String, Style)> {
+    fn render(&self, line: &str) -> Vec<Span> {
         if self.fence.is_some() {
             return vec![(format!("  {line}"), Style::new().cyan())];
         }
+
         let text = line.trim_start();
-        let (mut spans, mut styles) =
-            (vec![(line[..line.len() - text.len()].to_owned(), Style::new())], vec![Style::new()]);
-        let (mut number, mut link) = (None, None);
+        let indent = &line[..line.len() - text.len()];
+        let mut spans = vec![(indent.to_owned(), Style::new())];
+        let mut styles = vec![Style::new()];
+        let mut number = None;
+        let mut link = None;
         for event in Parser::new(text) {
             let style = styles.last().cloned().unwrap_or_default();
             match event {
@@ -110,7 +134,9 @@ impl Markdown {
                 Event::Start(Tag::BlockQuote(_)) => spans.push(("│ ".into(), style.dim())),
                 Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => link = Some(dest_url),
                 Event::End(TagEnd::Link | TagEnd::Image) => {
-                    spans.extend(link.take().map(|url| (format!(" ({url})"), style.dim())))
+                    if let Some(url) = link.take() {
+                        spans.push((format!(" ({url})"), style.dim()));
+                    }
                 }
                 Event::Code(code) => spans.push((code.into_string(), style.cyan())),
                 Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
@@ -120,6 +146,7 @@ impl Markdown {
                 _ => {}
             }
         }
+
         // A link definition renders as nothing, and an entity such as `&#27;` as a control character.
         if spans.len() == 1 {
             spans.push((text.into(), Style::new()));
@@ -143,9 +170,13 @@ mod tests {
     fn stream(text: &str, chunk_length: usize) -> String {
         let mut markdown = Markdown { is_styled: true, ..Markdown::default() };
         let characters: Vec<_> = text.chars().collect();
-        let output: String =
-            characters.chunks(chunk_length).map(|chunk| markdown.push(&String::from_iter(chunk))).collect();
-        console::strip_ansi_codes(&(output + &markdown.end_line())).into()
+        let mut output = String::new();
+        for chunk in characters.chunks(chunk_length) {
+            output += &markdown.push(&String::from_iter(chunk));
+        }
+
+        output += &markdown.end_line();
+        console::strip_ansi_codes(&output).into()
     }
 
     #[test]
@@ -159,7 +190,8 @@ mod tests {
 
     #[test]
     fn words_appear_before_their_line_ends() {
-        assert_eq!(Markdown { is_styled: true, ..Markdown::default() }.push("Hello there, wor"), "Hello there,");
+        let mut markdown = Markdown { is_styled: true, ..Markdown::default() };
+        assert_eq!(markdown.push("Hello there, wor"), "Hello there,");
     }
 
     proptest! {

@@ -54,7 +54,7 @@ pub enum McpCommand {
         #[command(flatten)]
         target: Target,
         #[command(flatten)]
-        manner: LoginManner,
+        login_options: LoginOptions,
     },
     /// Revoke a login, and delete it
     Logout { name: String },
@@ -82,7 +82,7 @@ pub enum McpCommand {
     /// Serve every server's tools as one MCP server on stdio
     Serve {
         #[command(flatten)]
-        serving: Serving,
+        serve_options: ServeOptions,
         /// Serve as if started in this folder
         #[arg(long, value_name = "DIR")]
         project: Option<PathBuf>,
@@ -108,7 +108,7 @@ pub enum McpCommand {
 }
 
 #[derive(Debug, Args)]
-pub struct Serving {
+pub struct ServeOptions {
     /// Serve only this toolset
     #[arg(long, value_name = "NAME")]
     pub(crate) toolset: Option<String>,
@@ -122,7 +122,7 @@ pub struct ConnectArgs {
     #[arg(ignore_case = true)]
     pub(crate) client: OtherClient,
     #[command(flatten)]
-    pub(crate) serving: Serving,
+    pub(crate) serve_options: ServeOptions,
     /// Only print the entry
     #[arg(long)]
     pub(crate) print: bool,
@@ -144,7 +144,7 @@ pub struct Target {
 }
 
 #[derive(Debug, Clone, Copy, Args)]
-pub struct LoginManner {
+pub struct LoginOptions {
     /// Only print the address; you may paste the one that the browser ends on
     #[arg(long)]
     pub(crate) no_browser: bool,

@@ -15,7 +15,7 @@ use clotho_shared::service::ServiceCommand;
 use clotho_shared::wire::{IfUnknown, SessionOptions};
 use clotho_shared::{DaemonOptions, Selector, files};
 pub use mcp::McpCommand;
-pub(crate) use mcp::{ConnectArgs, ListArgs, LoginManner, Serving, Target};
+pub(crate) use mcp::{ConnectArgs, ListArgs, LoginOptions, ServeOptions, Target};
 pub(crate) use suggestions::with_remedy;
 
 /// One daemon for your MCP servers and logins, and a REPL to chat with their tools
@@ -342,15 +342,12 @@ impl Slash {
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let given = text
-        .parse()
-        .ok()
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-        .or_else(|| humantime::parse_duration(text).ok());
-    given.filter(|time| !time.is_zero()).ok_or("expected a number of seconds above 0")
+    let as_number = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let duration = as_number.or_else(|| humantime::parse_duration(text).ok());
+    duration.filter(|time| !time.is_zero()).ok_or("expected a number of seconds above 0")
 }
 
-/// No shell has expanded a `~` that was typed in the REPL.
+/// Parses a path and expands a leading `~`, since no shell does that in the REPL.
 fn typed_path() -> impl TypedValueParser<Value = PathBuf> {
     PathBufValueParser::new().map(|path| match path.strip_prefix("~").ok().zip(files::user_folder()) {
         Some((rest, user_folder)) => user_folder.join(rest),

@@ -37,8 +37,10 @@ impl OtherClient {
         if self != Self::Codex {
             return Ok(format!("{:#}", json!({self.section(): {name: entry}})));
         }
+
         let mut document = DocumentMut::new();
-        set_in_toml(&mut document, self.section(), name, entry).map(|()| document.to_string())
+        set_in_toml(&mut document, self.section(), name, entry)?;
+        Ok(document.to_string())
     }
 }
 
@@ -61,7 +63,9 @@ impl ClientFile {
         match &mut self.syntax {
             Syntax::Json(editor) => _ = editor.remove(&[self.section, name]),
             Syntax::Toml(document) => {
-                _ = document.get_mut(self.section).and_then(Item::as_table_like_mut).map(|servers| servers.remove(name))
+                if let Some(servers) = document.get_mut(self.section).and_then(Item::as_table_like_mut) {
+                    servers.remove(name);
+                }
             }
         }
     }
@@ -79,9 +83,10 @@ impl ClientFile {
 }
 
 fn set_in_toml(document: &mut DocumentMut, section: &str, name: &str, entry: &Value) -> Result<()> {
-    let mut headless = Table::new();
-    headless.set_implicit(true);
-    let servers = document.entry(section).or_insert(Item::Table(headless)).as_table_like_mut();
+    // An implicit table is written without a header line of its own.
+    let mut implicit = Table::new();
+    implicit.set_implicit(true);
+    let servers = document.entry(section).or_insert(Item::Table(implicit)).as_table_like_mut();
     let servers = servers.ok_or_else(|| anyhow::anyhow!("`{section}` in its config is not a table"))?;
     servers.insert(name, Item::Table(toml_edit::ser::to_document(entry)?.into_table()));
     Ok(())

@@ -39,20 +39,21 @@ impl OtherClient {
         }
     }
 
-    /// The files with the person's own servers. The client writes new ones to the first.
+    /// The files with the user's own servers. The client writes new ones to the first.
     pub(crate) fn user_files(self) -> Result<Vec<PathBuf>> {
         let folders = directories::BaseDirs::new().context("cannot find your home folder")?;
-        let (user, config) = (folders.home_dir(), folders.config_dir());
-        let moved = |variable: &str, usual: PathBuf| {
-            std::env::var_os(variable).filter(|path| !path.is_empty()).map_or(usual, Into::into)
+        let user = folders.home_dir();
+        let config = folders.config_dir();
+        let env_or = |variable: &str, default: PathBuf| {
+            std::env::var_os(variable).filter(|path| !path.is_empty()).map_or(default, Into::into)
         };
         Ok(match self {
             Self::ClaudeDesktop => vec![config.join("Claude/claude_desktop_config.json")],
-            Self::ClaudeCode => vec![moved("CLAUDE_CONFIG_DIR", user.into()).join(".claude.json")],
+            Self::ClaudeCode => vec![env_or("CLAUDE_CONFIG_DIR", user.into()).join(".claude.json")],
             Self::Cursor => vec![user.join(".cursor/mcp.json")],
             Self::Vscode => vec![config.join("Code/User/mcp.json"), config.join("Code/User/settings.json")],
             Self::Windsurf => vec![user.join(".codeium/windsurf/mcp_config.json")],
-            Self::Codex => vec![moved("CODEX_HOME", user.join(".codex")).join("config.toml")],
+            Self::Codex => vec![env_or("CODEX_HOME", user.join(".codex")).join("config.toml")],
             Self::Gemini => vec![user.join(".gemini/settings.json")],
         })
     }
@@ -69,21 +70,23 @@ impl OtherClient {
     }
 }
 
-/// A client's file as JSON, whichever syntax it has; `null` if there is none.
+/// Reads a client's file as JSON, whichever syntax it has. A missing file gives `null`.
 pub(crate) fn read(path: &Path) -> Result<Value> {
     let text = files::read_text_or_pipe(path)?.unwrap_or_default();
     if !is_toml(path) {
         return Ok(Document::parse(path, &text)?.to_value());
     }
-    Ok(toml_edit::de::from_str(&text).map_err(|error| {
+
+    toml_edit::de::from_str(&text).map_err(|error| {
         let before = &text[..error.span().map_or(0, |span| span.start)];
+        let line = before.matches('\n').count() + 1;
         let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
-        UsageError(format!("{}:{}:{column}: {}", path.display(), before.matches('\n').count() + 1, error.message()))
-    })?)
+        UsageError(format!("{}:{line}:{column}: {}", path.display(), error.message())).into()
+    })
 }
 
 pub(crate) fn is_toml(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| ending == "toml")
+    path.extension().is_some_and(|extension| extension == "toml")
 }
 
 /// The servers in a file, or in one project's part of it, under any client's key for them.
@@ -93,10 +96,9 @@ pub(crate) fn servers_in(document: &Value) -> impl Iterator<Item = (&String, &Va
     sections.into_iter().filter_map(Value::as_object).flatten()
 }
 
-/// Whether an entry is the one that leads back to clotho.
+/// Whether an entry runs clotho itself as a server.
 pub(crate) fn is_clotho(entry: &Value) -> bool {
-    let runs_clotho = entry["command"]
-        .as_str()
-        .is_some_and(|command| Path::new(command).file_name().is_some_and(|name| name == "clotho"));
+    let command = Path::new(entry["command"].as_str().unwrap_or_default());
+    let runs_clotho = command.file_name().is_some_and(|name| name == "clotho");
     runs_clotho && entry["args"].as_array().is_some_and(|args| args.iter().any(|word| word == "serve"))
 }

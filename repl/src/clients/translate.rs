@@ -1,4 +1,4 @@
-//! Another client's entry in our terms. A key that we have no word for is kept as it is.
+//! Translates another client's server entry to our keys. A key with no equivalent is kept as it is.
 
 use serde_json::{Map, Value, json};
 
@@ -25,113 +25,157 @@ pub(crate) struct Translated {
 
 pub(crate) fn translate(original: &Value, client: Option<OtherClient>) -> Translated {
     let mut entry = original.as_object().cloned().unwrap_or_default();
-    // In every other client, `timeout` is about calls. Gemini CLI counts in milliseconds.
-    if let Some(time) = client.and_then(|_| entry.shift_remove("timeout")?.as_f64()) {
-        let is_millis = matches!(client, Some(OtherClient::Gemini | OtherClient::ClaudeCode)) || time >= 10_000.0;
-        entry.insert("call_timeout".into(), json!(if is_millis { time / 1000.0 } else { time }));
+    if let Some(client) = client {
+        translate_timeout(&mut entry, client);
     }
     for (theirs, ours) in RENAMED {
-        entry.shift_remove(theirs).map(|value| entry.insert(ours.into(), value));
+        if let Some(value) = entry.shift_remove(theirs) {
+            entry.insert(ours.into(), value);
+        }
     }
+
     // A child inherits its environment here, so Codex's list of what to pass on has no use.
     entry.shift_remove("inherited");
-    for (name, variable) in entry.shift_remove("env_http_headers").iter().filter_map(Value::as_object).flatten() {
-        object_at(&mut entry, "headers")
-            .insert(name.clone(), format!("${{{}}}", variable.as_str().unwrap_or_default()).into());
-    }
-    if let Some(variable) = entry.shift_remove("bearer_token_env_var") {
-        entry.insert("auth".into(), json!({"type": "token", "token_env": variable}));
-    }
-    let denied = ["excludeTools", "disabled_tools", "disabledTools"].map(|key| entry.shift_remove(key));
-    let denied_tools = denied
-        .iter()
-        .flatten()
-        .filter_map(Value::as_array)
-        .flatten()
-        .filter_map(Value::as_str)
-        .map(Into::into)
-        .collect();
-
+    translate_credentials(&mut entry);
+    let denied_tools = take_denied_tools(&mut entry);
     unwrap_mcp_remote(&mut entry);
-    entry.retain(|key, value| {
-        let is_implied = (key == "transport" && *value == "stdio")
-            || (key == "disabled" && *value == false)
-            || (key == "enabled" && *value == true);
-        !is_implied && !value.is_null() && *value != json!({}) && (*value != json!([]) || key == "tool_filter")
-    });
+
+    entry.retain(|key, value| !is_redundant(key, value));
     if depends_on_folder(&entry) {
         entry.entry("scope").or_insert("project".into());
     }
     Translated { entry: entry.into(), denied_tools }
 }
 
-/// `npx mcp-remote URL` only gives a stdio client what clotho has built in.
+/// In every other client, `timeout` is about calls. Gemini CLI and Claude Code count in milliseconds.
+fn translate_timeout(entry: &mut Map<String, Value>, client: OtherClient) {
+    let Some(timeout) = entry.shift_remove("timeout").and_then(|timeout| timeout.as_f64()) else { return };
+    let is_millis = matches!(client, OtherClient::Gemini | OtherClient::ClaudeCode) || timeout >= 10_000.0;
+    let seconds = if is_millis { timeout / 1000.0 } else { timeout };
+    entry.insert("call_timeout".into(), json!(seconds));
+}
+
+/// Codex has keys of its own for credentials that come from variables.
+fn translate_credentials(entry: &mut Map<String, Value>) {
+    if let Some(Value::Object(headers)) = entry.shift_remove("env_http_headers") {
+        for (name, variable) in headers {
+            let reference = format!("${{{}}}", variable.as_str().unwrap_or_default());
+            object_at(entry, "headers").insert(name, reference.into());
+        }
+    }
+
+    if let Some(variable) = entry.shift_remove("bearer_token_env_var") {
+        entry.insert("auth".into(), json!({"type": "token", "token_env": variable}));
+    }
+}
+
+fn take_denied_tools(entry: &mut Map<String, Value>) -> Vec<String> {
+    let mut denied = Vec::new();
+    for key in ["excludeTools", "disabled_tools", "disabledTools"] {
+        if let Some(list) = entry.shift_remove(key) {
+            denied.extend(strings_in(&list));
+        }
+    }
+    denied
+}
+
+/// Whether leaving the key out would mean the same.
+fn is_redundant(key: &str, value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Object(members) => members.is_empty(),
+        Value::Array(items) => items.is_empty() && key != "tool_filter",
+        Value::String(text) => key == "transport" && text == "stdio",
+        Value::Bool(true) => key == "enabled",
+        Value::Bool(false) => key == "disabled",
+        Value::Number(_) => false,
+    }
+}
+
+/// Replaces `npx mcp-remote URL` with the URL, since clotho can reach a remote server by itself.
 fn unwrap_mcp_remote(entry: &mut Map<String, Value>) {
-    let words = words_of(entry);
-    let Some(start) = words
-        .iter()
-        .position(|word| word.rsplit('/').next().and_then(|name| name.split('@').next()) == Some("mcp-remote"))
-    else {
-        return;
-    };
-    let (mut url, mut headers, mut rest) = (None, Map::new(), words[start + 1..].iter());
+    let words = command_line(entry);
+    let Some(start) = words.iter().position(|word| is_mcp_remote(word)) else { return };
+
+    let mut url = None;
+    let mut headers = Map::new();
+    let mut rest = words[start + 1..].iter();
     while let Some(word) = rest.next() {
         match word.as_str() {
             "--header" => {
                 let Some((name, value)) = rest.next().and_then(|header| header.split_once(':')) else { return };
-                let given = entry.get("env").and_then(Value::as_object).into_iter().flatten();
-                let value = given.fold(value.trim().to_owned(), |value, (name, set)| {
-                    value.replace(&format!("${{{name}}}"), set.as_str().unwrap_or_default())
-                });
+                let mut value = value.trim().to_owned();
+                if let Some(Value::Object(env)) = entry.get("env") {
+                    for (variable, setting) in env {
+                        value = value.replace(&format!("${{{variable}}}"), setting.as_str().unwrap_or_default());
+                    }
+                }
                 headers.insert(name.trim().into(), value.into());
             }
             "--transport" => _ = rest.next(),
             "--allow-http" | "--debug" | "--silent" => {}
             address if address.starts_with("http") && url.is_none() => url = Some(address),
             port if port.parse::<u16>().is_ok() => {}
-            // An option that we cannot carry over: the entry still works as it is.
+            // This option cannot be carried over, and the entry still works as it is.
             _ => return,
         }
     }
+
     if let Some(url) = url {
         entry.retain(|key, _| !["command", "args", "env", "transport"].contains(&key.as_str()));
-        entry.extend([("url".into(), url.into()), ("headers".into(), headers.into())]);
+        entry.insert("url".into(), url.into());
+        entry.insert("headers".into(), headers.into());
     }
+}
+
+fn is_mcp_remote(word: &str) -> bool {
+    let package = word.rsplit('/').next().unwrap_or(word);
+    package.split('@').next() == Some("mcp-remote")
 }
 
 /// Whether the entry means something else in each folder.
 fn depends_on_folder(entry: &Map<String, Value>) -> bool {
-    let is_anchored = |path: &str| path.starts_with(['/', '~', '$']) && !path.contains("${workspaceFolder}");
-    let is_relative = |word: &str| {
-        let path = word.rsplit('=').next().unwrap_or(word);
-        let is_script = SCRIPT_ENDINGS.iter().any(|ending| path.ends_with(ending))
-            && !is_anchored(path)
-            && !path.contains([':', '@']);
-        matches!(path, "." | "..") || path.starts_with("./") || path.starts_with("../") || is_script
-    };
-    let words = words_of(entry);
-    let is_program_relative = words.first().is_some_and(|program| program.contains('/') && !is_anchored(program));
-    let mut values =
-        entry.get("env").and_then(Value::as_object).into_iter().flat_map(Map::values).filter_map(Value::as_str);
-    json!(entry).to_string().contains("${workspaceFolder}")
-        || match entry.get("cwd").and_then(Value::as_str) {
-            Some(cwd) => !is_anchored(cwd),
-            None => is_program_relative || words.iter().any(|word| is_relative(word)) || values.any(is_relative),
-        }
+    if json!(entry).to_string().contains("${workspaceFolder}") {
+        return true;
+    }
+    if let Some(cwd) = entry.get("cwd").and_then(Value::as_str) {
+        return !is_absolute(cwd);
+    }
+
+    let words = command_line(entry);
+    let is_program_relative = words.first().is_some_and(|program| program.contains('/') && !is_absolute(program));
+    let env = entry.get("env").and_then(Value::as_object);
+    let has_relative_variable = env.is_some_and(|env| env.values().filter_map(Value::as_str).any(has_relative_path));
+    is_program_relative || has_relative_variable || words.iter().any(|word| has_relative_path(word))
 }
 
-fn words_of(entry: &Map<String, Value>) -> Vec<String> {
+/// Whether the path is absolute once `~` and variables are expanded.
+fn is_absolute(path: &str) -> bool {
+    path.starts_with(['/', '~', '$']) && !path.contains("${workspaceFolder}")
+}
+
+fn has_relative_path(word: &str) -> bool {
+    let path = word.rsplit('=').next().unwrap_or(word);
+    let is_script = SCRIPT_ENDINGS.iter().any(|ending| path.ends_with(ending));
+    let is_local_script = is_script && !is_absolute(path) && !path.contains([':', '@']);
+    matches!(path, "." | "..") || path.starts_with("./") || path.starts_with("../") || is_local_script
+}
+
+/// The program and its arguments. Without `args`, `command` may hold them all.
+fn command_line(entry: &Map<String, Value>) -> Vec<String> {
     let command = entry.get("command").and_then(Value::as_str).unwrap_or_default();
-    let args: Vec<String> = entry
-        .get("args")
-        .and_then(Value::as_array)
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str)
-        .map(Into::into)
-        .collect();
-    let program = shlex::split(command).filter(|_| args.is_empty()).unwrap_or_else(|| vec![command.into()]);
-    [program, args].concat()
+    let args = entry.get("args").map(strings_in).unwrap_or_default();
+    if args.is_empty()
+        && let Some(words) = shlex::split(command)
+    {
+        return words;
+    }
+    [vec![command.into()], args].concat()
+}
+
+fn strings_in(list: &Value) -> Vec<String> {
+    let Some(items) = list.as_array() else { return Vec::new() };
+    items.iter().filter_map(Value::as_str).map(Into::into).collect()
 }
 
 fn object_at<'a>(entry: &'a mut Map<String, Value>, key: &str) -> &'a mut Map<String, Value> {

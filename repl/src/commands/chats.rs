@@ -11,12 +11,15 @@ use crate::terminal::{self, Table};
 pub(super) async fn list(app: &mut App, limit: usize, format: Format) -> Result<()> {
     let chats = app.request(ListChats { id_prefix: String::new(), limit }).await?.chats;
     Table::new(&["CHAT", "UPDATED", "FIRST MESSAGE"]).cut_to_fit().list(&chats, format, "No chats yet.", |chat| {
-        let age =
-            humantime::parse_rfc3339(&chat.updated).ok().and_then(|updated| updated.elapsed().ok()).unwrap_or_default();
-        let age = if age.as_secs() < 10 { "just now".into() } else { format!("{} ago", terminal::duration(age)) };
-        vec![chat.id.clone(), age, chat.title.clone()]
+        vec![chat.id.clone(), time_since(&chat.updated), chat.title.clone()]
     });
     Ok(())
+}
+
+fn time_since(timestamp: &str) -> String {
+    let time = humantime::parse_rfc3339(timestamp).ok();
+    let age = time.and_then(|time| time.elapsed().ok()).unwrap_or_default();
+    if age.as_secs() < 10 { "just now".into() } else { format!("{} ago", terminal::duration(age)) }
 }
 
 pub(crate) async fn switch(app: &mut App, which: Option<&str>) -> Result<()> {
@@ -25,6 +28,7 @@ pub(crate) async fn switch(app: &mut App, which: Option<&str>) -> Result<()> {
         Some(id) => chat::resume(app, id).await?,
         None => {}
     }
+
     terminal::print(&format!("This is chat {}.", chat::open(app).await?));
     Ok(())
 }
@@ -36,8 +40,12 @@ pub(crate) async fn context(app: &mut App, format: Format) -> Result<()> {
         terminal::print_json(&context);
         return Ok(());
     }
+
     let mut table = Table::new(&["PART", ">TOKENS"]);
-    context.parts.iter().for_each(|(part, tokens)| table.row(&[part, &tokens.to_string()]));
+    for (part, tokens) in &context.parts {
+        table.row(&[part, &tokens.to_string()]);
+    }
+
     table.print();
     terminal::print(&summary(&context));
     Ok(())
@@ -46,16 +54,13 @@ pub(crate) async fn context(app: &mut App, format: Format) -> Result<()> {
 pub(crate) async fn compact(app: &mut App) -> Result<()> {
     let chat = chat::open(app).await?;
     app.screen.begin_turn();
-    terminal::print(&format!("Compacted. {}", summary(&app.request(Compact { chat }).await?)));
+    let context = app.request(Compact { chat }).await?;
+    terminal::print(&format!("Compacted. {}", summary(&context)));
     Ok(())
 }
 
 fn summary(context: &ContextUse) -> String {
     let used: usize = context.parts.iter().map(|(_, tokens)| tokens).sum();
-    format!(
-        "About {used} of {} tokens ({}%) are in use for {}.",
-        context.window,
-        used * 100 / context.window.max(1),
-        context.model
-    )
+    let percent = used * 100 / context.window.max(1);
+    format!("About {used} of {} tokens ({percent}%) are in use for {}.", context.window, context.model)
 }

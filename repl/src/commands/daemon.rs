@@ -14,53 +14,66 @@ use crate::{Exit, socket, terminal};
 
 pub(super) async fn status(app: &App, format: Format) -> Result<()> {
     let status = current_status(app).await?;
-    match &status {
-        _ if format.json => {
-            let mut fields =
-                status.as_ref().map_or_else(|| json!({"pid": null, "version": null}), |status| json!(status));
-            fields["running"] = status.is_some().into();
-            terminal::print_json(&fields);
-        }
-        Some(status) => terminal::print(&format!(
-            "clotho {} is running as process {}, up {}, with {} of {} working and {}.{}",
-            status.version,
-            status.pid,
-            terminal::duration(Duration::from_secs(status.uptime_seconds.max(1))),
-            status.servers_working,
-            terminal::count(status.servers, "server"),
-            terminal::count(status.sessions, "session"),
-            status.http.as_ref().map(|url| format!("\nIt serves MCP at {url}")).unwrap_or_default(),
-        )),
-        None => terminal::print("The daemon is not running. Any command that needs it starts it."),
+    if format.json {
+        let mut fields = match &status {
+            Some(status) => json!(status),
+            None => json!({"pid": null, "version": null}),
+        };
+        fields["running"] = status.is_some().into();
+        terminal::print_json(&fields);
+    } else if let Some(status) = &status {
+        print_status(status);
+    } else {
+        terminal::print("The daemon is not running. Any command that needs it starts it.");
     }
     if status.is_some() { Ok(()) } else { Err(Exit::FAILED.into()) }
 }
 
+fn print_status(status: &Status) {
+    let uptime = terminal::duration(Duration::from_secs(status.uptime_seconds.max(1)));
+    let servers = terminal::count(status.servers, "server");
+    let sessions = terminal::count(status.sessions, "session");
+    terminal::print(&format!(
+        "clotho {} is running as process {}, up {uptime}, with {} of {servers} working and {sessions}.",
+        status.version, status.pid, status.servers_working,
+    ));
+    if let Some(url) = &status.http {
+        terminal::print(&format!("It serves MCP at {url}"));
+    }
+}
+
 pub(super) async fn current_status(app: &App) -> Result<Option<Status>> {
-    match running(app).await? {
+    match connect_if_running(app).await? {
         Some(link) => link.request(GetStatus {}).await.map(Some),
         None => Ok(None),
     }
 }
 
 pub(super) async fn stop(app: &App) -> Result<()> {
-    terminal::print(if stop_if_running(app).await? { "Stopped." } else { "The daemon is not running." });
+    let was_running = stop_if_running(app).await?;
+    terminal::print(if was_running { "Stopped." } else { "The daemon is not running." });
     Ok(())
 }
 
 pub(super) async fn restart(app: &mut App) -> Result<()> {
-    let mut served = None;
+    let mut previous_url = None;
     if !app.is_private {
-        served = current_status(app).await.ok().flatten().and_then(|status| status.http);
+        previous_url = current_status(app).await.ok().flatten().and_then(|status| status.http);
         stop_if_running(app).await?;
     }
+
     app.disconnect().await;
     let status = app.request(GetStatus {}).await?;
     terminal::print(&format!("Restarted as process {}.", status.pid));
-    if let (Some(url), None) = (served, status.http) {
+    if let Some(url) = previous_url
+        && status.http.is_none()
+    {
         terminal::warning(&format!("it no longer serves {url}; to keep that, set `http.listen` in the config"));
     }
-    app.check_config().unwrap_or_else(|fault| terminal::warning(&fault.to_string()));
+
+    if let Err(error) = app.check_config() {
+        terminal::warning(&error.to_string());
+    }
     Ok(())
 }
 
@@ -71,21 +84,26 @@ pub(super) async fn reload(app: &mut App) -> Result<()> {
     let config = Config::load(&app.servers_file())?;
     let is_broken = |name: &str| config.server(name).is_some_and(|server| server.entry.is_err());
     for server in servers.servers.iter_mut().filter(|server| is_broken(&server.name)) {
-        server.warnings.extend(server.error.take());
+        if let Some(error) = server.error.take() {
+            server.warnings.push(error);
+        }
     }
+
     super::servers::print_warnings(&servers);
     terminal::print("The config is in force.");
     Ok(())
 }
 
 async fn stop_if_running(app: &App) -> Result<bool> {
-    let Some(link) = running(app).await? else { return Ok(false) };
+    let Some(link) = connect_if_running(app).await? else { return Ok(false) };
     // The daemon may be gone before its reply is out.
     _ = link.request(Stop { only_if_idle: false }).await;
-    await_close(link, &app.home).await.map(|()| true)
+    await_close(link, &app.home).await?;
+    Ok(true)
 }
 
-pub(super) async fn running(app: &App) -> Result<Option<Link>> {
+/// Connects to the daemon if it is running, and never starts it.
+pub(super) async fn connect_if_running(app: &App) -> Result<Option<Link>> {
     match socket::find(&app.home).await? {
         Some(stream) => Link::open(stream, &Default::default(), false).await.map(Some),
         None => Ok(None),

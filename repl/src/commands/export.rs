@@ -10,20 +10,22 @@ use crate::app::App;
 use crate::terminal;
 
 pub(super) fn export(app: &App) -> Result<()> {
-    let (mut servers, mut withheld) = (Map::new(), Environment::default());
+    let mut servers = Map::new();
+    let mut withheld = Environment::default();
     for ServerConfig { name, entry } in Config::load(&app.servers_file())?.servers {
         match entry {
-            Err(fault) => terminal::warning(&format!("{name} is left out: {fault}")),
+            Err(error) => terminal::warning(&format!("{name} is left out: {error}")),
             Ok(entry) if entry.plugin.is_some() => terminal::warning(&format!("{name} is left out: it is a plugin")),
             Ok(entry) => {
                 let mut written = entry.to_json();
                 replace_literals(&mut written, &mut |label, value| {
                     withheld.reserve(&secrets::name_for(&name, label), value)
                 });
-                servers.insert(name, portable(written, &entry));
+                servers.insert(name, to_portable(written, &entry));
             }
         }
     }
+
     terminal::print_json(&json!({"mcpServers": servers}));
     let names: Vec<_> = withheld.iter().map(|(name, _)| name).collect();
     if !names.is_empty() {
@@ -33,19 +35,19 @@ pub(super) fn export(app: &App) -> Result<()> {
     Ok(())
 }
 
-/// Respells the keys that other clients know by another name.
-fn portable(mut written: Value, entry: &ServerEntry) -> Value {
+/// Renames the keys that other clients know by another name.
+fn to_portable(mut written: Value, entry: &ServerEntry) -> Value {
     if let Some(variable) = written["auth"]["token_env"].as_str().map(String::from) {
         written["headers"]["Authorization"] = format!("Bearer ${{{variable}}}").into();
         written["auth"].take();
     }
+
     if entry.url.is_some() {
         written["type"] = if written["transport"] == "sse" { "sse" } else { "http" }.into();
     }
     written["disabled"] = json!((!entry.is_enabled()).then_some(true));
-    written
-        .as_object_mut()
-        .into_iter()
-        .for_each(|members| members.retain(|key, value| !value.is_null() && key != "transport" && key != "enabled"));
+    if let Some(members) = written.as_object_mut() {
+        members.retain(|key, value| !value.is_null() && key != "transport" && key != "enabled");
+    }
     written
 }

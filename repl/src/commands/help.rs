@@ -1,3 +1,5 @@
+//! `help`.
+
 use anyhow::Result;
 use clap::CommandFactory;
 use clotho_shared::bail_usage;
@@ -7,7 +9,7 @@ use crate::app::App;
 use crate::cli::{Cli, Slash};
 use crate::terminal::{self, Table};
 
-const KEYS: &str = "\nAnything else goes to the model. /server:prompt runs a prompt, and @server:uri attaches a resource.\n\
+const REPL_HELP: &str = "\nAnything else goes to the model. /server:prompt runs a prompt, and @server:uri attaches a resource.\n\
                     Tab completes. Alt-Enter, or a \\ at the end, starts a new line. Ctrl-C cancels; Ctrl-D leaves.";
 
 pub(super) fn print(app: &App, path: &[String]) -> Result<()> {
@@ -15,15 +17,14 @@ pub(super) fn print(app: &App, path: &[String]) -> Result<()> {
     if app.is_repl && path.is_empty() {
         let mut table = Table::new(&["COMMAND", ""]);
         for command in root.get_subcommands().filter(|command| !command.is_hide_set()) {
-            table.row(&[
-                &format!("/{}", command.get_name()),
-                &command.get_about().map(ToString::to_string).unwrap_or_default(),
-            ]);
+            let about = command.get_about().map(ToString::to_string).unwrap_or_default();
+            table.row(&[&format!("/{}", command.get_name()), &about]);
         }
         table.print();
-        terminal::print(KEYS);
+        terminal::print(REPL_HELP);
         return Ok(());
     }
+
     root.build();
     let mut command = &root;
     for word in path.iter().map(|word| word.trim_start_matches('/')) {
@@ -31,6 +32,7 @@ pub(super) fn print(app: &App, path: &[String]) -> Result<()> {
         let Some(found) = command.find_subcommand(word) else { bail_usage!("there is no command `{word}`{hint}") };
         command = found;
     }
+
     terminal::print(&command.clone().render_help().to_string());
     Ok(())
 }

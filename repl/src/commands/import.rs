@@ -10,7 +10,7 @@ use clotho_shared::config::{Config, Editor, ServerConfig, Trust};
 use clotho_shared::wire::ChangeSecrets;
 use serde_json::Value;
 
-use super::adoption::{Adopted, Adoption};
+use super::convert::{ConvertedServer, Converter};
 use crate::Exit;
 use crate::app::App;
 use crate::clients::{self, OtherClient};
@@ -24,29 +24,35 @@ struct Source {
     /// The config file that its servers belong in.
     target: PathBuf,
     /// A file in a project may have come with a clone, so its servers still need trust.
-    is_persons_own: bool,
+    is_user_file: bool,
 }
 
 #[derive(Default)]
 struct Import {
-    adoption: Adoption,
+    converter: Converter,
     /// What each target has, or will have.
     present: BTreeMap<PathBuf, Vec<ServerConfig>>,
-    new: Vec<(Source, Adopted)>,
+    new: Vec<(Source, ConvertedServer)>,
     has_skipped: bool,
 }
 
-pub(super) async fn import(app: &mut App, file: Option<PathBuf>, is_dry_run: bool, is_agreed: bool) -> Result<()> {
+pub(super) async fn import(app: &mut App, file: Option<PathBuf>, is_dry_run: bool, assume_yes: bool) -> Result<()> {
     Config::load(&app.servers_file())?;
-    let (sources, mut import) = (sources(app, file)?, Import::default());
+    let sources = sources(app, file)?;
+
+    let mut import = Import::default();
     for source in &sources {
         match (clients::read(&source.file), source.client) {
-            (Ok(document), _) => import.take_file(app, source, &document).await?,
+            (Ok(document), _) => import.collect_file(app, source, &document).await?,
             (Err(error), Some(client)) => import.skip(&format!("{}'s servers are skipped: {error:#}", client.label())),
             (Err(error), None) => return Err(error),
         }
     }
-    import.new.iter().for_each(|(source, server)| show(app, source, server));
+
+    for (source, server) in &import.new {
+        show(app, source, server);
+    }
+
     if sources.is_empty() {
         terminal::note(
             "No other client's config was found, so there is nothing new to import. Name a file: mcp import FILE",
@@ -54,7 +60,7 @@ pub(super) async fn import(app: &mut App, file: Option<PathBuf>, is_dry_run: boo
     } else if import.new.is_empty() {
         let files: Vec<_> = sources.iter().map(|source| source.file.display().to_string()).collect();
         terminal::note(&format!("There is nothing new to import in {}.", files.join(", ")));
-    } else if !is_dry_run && (is_agreed || !terminal::has_person() || app.input.confirm("Add these?").await) {
+    } else if !is_dry_run && (assume_yes || !terminal::has_person() || app.input.confirm("Add these?").await) {
         add(app, &import.new).await?;
         let servers = terminal::count(import.new.len(), "server");
         terminal::print(&format!("Imported {servers}. The other clients' files are as they were."));
@@ -64,20 +70,25 @@ pub(super) async fn import(app: &mut App, file: Option<PathBuf>, is_dry_run: boo
 
 /// The named file, or else each client's files that exist.
 fn sources(app: &App, named: Option<PathBuf>) -> Result<Vec<Source>> {
-    let own = |file, client| Source { file, client, target: app.servers_file(), is_persons_own: true };
-    match named {
-        Some(file) if file.exists() => return Ok(vec![own(file, None)]),
-        Some(file) => bail_usage!("{}: no such file; with no file named, every known client's is read", file.display()),
-        None => {}
+    let own = |file, client| Source { file, client, target: app.servers_file(), is_user_file: true };
+    if let Some(file) = named {
+        if !file.exists() {
+            bail_usage!("{}: no such file; with no file named, every known client's is read", file.display());
+        }
+        return Ok(vec![own(file, None)]);
     }
-    let (folder, mut sources) = (std::env::current_dir()?, Vec::new());
+
+    let folder = std::env::current_dir()?;
+    let mut sources = Vec::new();
     for &client in OtherClient::value_variants() {
         let files = client.user_files()?;
         let in_project = client.project_file().map(|file| folder.join(file)).filter(|file| !files.contains(file));
         sources.extend(files.into_iter().map(|file| own(file, Some(client))));
-        let target = project_config(&folder);
-        sources.extend(in_project.map(|file| Source { file, client: Some(client), target, is_persons_own: false }));
+        if let Some(file) = in_project {
+            sources.push(Source { file, client: Some(client), target: project_config(&folder), is_user_file: false });
+        }
     }
+
     sources.retain(|source| source.file.exists());
     Ok(sources)
 }
@@ -89,13 +100,18 @@ impl Source {
 }
 
 impl Import {
-    async fn take_file(&mut self, app: &mut App, source: &Source, document: &Value) -> Result<()> {
-        self.take_part(app, source, document).await?;
-        // Claude Code keeps each project's servers in the person's own file.
-        for (folder, part) in document["projects"].as_object().filter(|_| source.is_persons_own).into_iter().flatten() {
+    async fn collect_file(&mut self, app: &mut App, source: &Source, document: &Value) -> Result<()> {
+        self.collect_servers(app, source, document).await?;
+        if !source.is_user_file {
+            return Ok(());
+        }
+
+        // Claude Code keeps each project's servers in the user's own file.
+        let Some(projects) = document["projects"].as_object() else { return Ok(()) };
+        for (folder, part) in projects {
             if Path::new(folder).is_dir() {
-                self.take_part(app, &Source { target: project_config(Path::new(folder)), ..source.clone() }, part)
-                    .await?;
+                let project = Source { target: project_config(Path::new(folder)), ..source.clone() };
+                self.collect_servers(app, &project, part).await?;
             } else if clients::servers_in(part).next().is_some() {
                 terminal::warning(&format!("the servers of {folder} are left out: that folder is gone"));
             }
@@ -103,27 +119,30 @@ impl Import {
         Ok(())
     }
 
-    async fn take_part(&mut self, app: &mut App, source: &Source, part: &Value) -> Result<()> {
+    async fn collect_servers(&mut self, app: &mut App, source: &Source, part: &Value) -> Result<()> {
         for (name, entry) in clients::servers_in(part).filter(|(_, entry)| !clients::is_clotho(entry)) {
-            let server = self.adoption.adopt(app, name, entry, source.client).await?;
+            let server = self.converter.convert(app, name, entry, source.client).await?;
             match &server.entry {
-                Ok(_) => self.take_if_new(source, server)?,
-                Err(fault) => self.skip(&format!("{name} from {} is skipped: {fault}", source.label())),
+                Ok(_) => self.add_if_new(source, server)?,
+                Err(error) => self.skip(&format!("{name} from {} is skipped: {error}", source.label())),
             }
         }
         Ok(())
     }
 
     /// A second definition of one name gets a name of its own.
-    fn take_if_new(&mut self, source: &Source, mut server: Adopted) -> Result<()> {
+    fn add_if_new(&mut self, source: &Source, mut server: ConvertedServer) -> Result<()> {
         if !self.present.contains_key(&source.target) {
             self.present.insert(source.target.clone(), Config::load(&source.target)?.servers);
         }
-        let (present, name) = (self.present.entry(source.target.clone()).or_default(), &server.name);
-        let is_it = |ours: &ServerConfig| ours.entry.as_ref().is_ok_and(|entry| server.is_same_as(entry));
-        if present.iter().any(|ours| ours.name.starts_with(name) && is_it(ours)) {
+
+        let present = self.present.entry(source.target.clone()).or_default();
+        let name = &server.name;
+        let is_same = |ours: &ServerConfig| ours.entry.as_ref().is_ok_and(|entry| server.is_same_as(entry));
+        if present.iter().any(|ours| ours.name.starts_with(name) && is_same(ours)) {
             return Ok(());
         }
+
         let tag = source.client.map_or("imported".into(), |client| client.label().to_lowercase().replace(' ', "-"));
         let numbered = (2..).map(|number| format!("{name}-{tag}-{number}"));
         let mut names = [name.clone(), format!("{name}-{tag}")].into_iter().chain(numbered);
@@ -133,36 +152,41 @@ impl Import {
         Ok(())
     }
 
-    fn skip(&mut self, why: &str) {
-        terminal::warning(why);
+    fn skip(&mut self, reason: &str) {
+        terminal::warning(reason);
         self.has_skipped = true;
     }
 }
 
-fn show(app: &App, source: &Source, server: &Adopted) {
+fn show(app: &App, source: &Source, server: &ConvertedServer) {
     let place =
         if source.target == app.servers_file() { String::new() } else { format!(", to {}", source.target.display()) };
     terminal::print(&visible(&format!("+ {} (from {}{place})", server.name, source.label())));
-    let secrets = server.secrets.iter().map(|(name, _)| format!("{name} goes to the secret store"));
-    let denied = server.denied_tools.iter().map(|tool| format!("its tool {tool} is denied"));
-    for line in [server.written.to_string()].into_iter().chain(secrets).chain(denied).chain(server.warnings.clone()) {
+    let mut details = vec![server.written.to_string()];
+    details.extend(server.secrets.iter().map(|(name, _)| format!("{name} goes to the secret store")));
+    details.extend(server.denied_tools.iter().map(|tool| format!("its tool {tool} is denied")));
+    details.extend(server.warnings.clone());
+    for line in details {
         terminal::print(&visible(&format!("    {line}")));
     }
 }
 
 /// Secrets go first, so that no entry ever names one that is missing.
-async fn add(app: &mut App, new: &[(Source, Adopted)]) -> Result<()> {
+async fn add(app: &mut App, new: &[(Source, ConvertedServer)]) -> Result<()> {
     for (name, value) in new.iter().flat_map(|(_, server)| server.secrets.clone()) {
         app.request(ChangeSecrets::Set { name, value }).await?;
     }
-    for (Source { target, is_persons_own, .. }, Adopted { name, written, denied_tools, entry, .. }) in new {
+
+    for (source, server) in new {
+        let Source { target, is_user_file, .. } = source;
+        let ConvertedServer { name, written, denied_tools, entry, .. } = server;
         let editor = Editor::config(target)?;
         editor.add_server(name, written)?;
         for tool in denied_tools {
             editor.set(&["permissions", "tool_overrides", &format!("{name}__{tool}")], &"deny".into());
         }
         editor.save()?;
-        if *target != app.servers_file() && *is_persons_own {
+        if *target != app.servers_file() && *is_user_file {
             Trust::grant(&app.home, entry.iter().map(|entry| (&**target, &**name, entry)))?;
         }
     }

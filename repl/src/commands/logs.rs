@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -16,37 +17,63 @@ use crate::app::App;
 use crate::cli::Format;
 use crate::terminal::{self, Table};
 
+const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
+
 pub(super) async fn print(app: &App, server: Option<&str>, count: usize, follow: bool) -> Result<()> {
-    let (path, mark) = (app.home.log(), server.map(|name| format!(" server={name:?}")));
-    let wanted =
-        |line: String| mark.as_ref().map_or(Some(line.clone()), |mark| line.strip_suffix(mark).map(Into::into));
-    let (mut latest, mut newest) = (VecDeque::new(), None);
+    let path = app.home.log();
+    let suffix = server.map(|name| format!(" server={name:?}"));
+    let select = |line: String| match &suffix {
+        Some(suffix) => line.strip_suffix(suffix).map(String::from),
+        None => Some(line),
+    };
+
+    let mut latest = VecDeque::new();
+    let mut newest = None;
     for file in files::generations(&path).rev().filter_map(|path| File::open(path).ok()) {
-        for line in lines(newest.insert(BufReader::new(file))).filter_map(wanted) {
+        let reader = newest.insert(BufReader::new(file));
+        for line in lines(reader).filter_map(select) {
             latest.push_back(line);
-            latest.drain(..latest.len().saturating_sub(count));
+            if latest.len() > count {
+                latest.pop_front();
+            }
         }
     }
-    if latest.is_empty() && !follow {
-        let servers = Config::load(&app.servers_file()).unwrap_or_default().servers;
-        let others = servers.iter().map(|other| other.name.as_str()).filter(|other| Some(*other) != server);
-        let about = server.map(|name| format!(" about {name}{}", did_you_mean(name, others)));
-        terminal::note(&format!("Nothing has been logged{}.", about.unwrap_or(" yet".into())));
+
+    for line in &latest {
+        terminal::print(line);
     }
-    latest.iter().for_each(|line| terminal::print(line));
-    if !follow {
-        return Ok(());
+
+    if follow {
+        follow_log(&path, newest, select).await;
+    } else if latest.is_empty() {
+        note_empty_log(app, server);
     }
+    Ok(())
+}
+
+fn note_empty_log(app: &App, server: Option<&str>) {
+    let Some(name) = server else { return terminal::note("Nothing has been logged yet.") };
+    let servers = Config::load(&app.servers_file()).unwrap_or_default().servers;
+    let others = servers.iter().map(|other| other.name.as_str()).filter(|other| *other != name);
+    terminal::note(&format!("Nothing has been logged about {name}{}.", did_you_mean(name, others)));
+}
+
+/// Prints new lines as they are written, and never returns.
+async fn follow_log(path: &Path, mut reader: Option<BufReader<File>>, select: impl Fn(String) -> Option<String>) {
+    let inode = |file: &File| file.metadata().ok().map(|metadata| metadata.ino());
     loop {
-        tokio::time::sleep(Duration::from_millis(100)).await;
-        let current = File::open(&path).ok();
-        newest.iter_mut().flat_map(lines).filter_map(wanted).for_each(|line| terminal::print(&line));
-        // The log has been rotated, or has only now begun.
-        let identity = |file: &File| file.metadata().ok().map(|file| file.ino());
-        if let Some(current) =
-            current.filter(|current| newest.as_ref().is_none_or(|old| identity(old.get_ref()) != identity(current)))
+        tokio::time::sleep(FOLLOW_INTERVAL).await;
+        let current = File::open(path);
+        if let Some(reader) = &mut reader {
+            for line in lines(reader).filter_map(&select) {
+                terminal::print(&line);
+            }
+        }
+        // The log may have been rotated, or only just created.
+        if let Ok(current) = current
+            && reader.as_ref().is_none_or(|old| inode(old.get_ref()) != inode(&current))
         {
-            newest = Some(BufReader::new(current));
+            reader = Some(BufReader::new(current));
         }
     }
 }

@@ -1,22 +1,23 @@
 //! One handler for each command, whether it was typed in a shell or after a slash.
 
-mod adoption;
-mod bridge;
+mod acp;
 pub(crate) mod chats;
 mod connect;
+mod convert;
 mod daemon;
 mod doctor;
-mod entries;
+mod edit_servers;
 mod export;
 mod flow;
 mod help;
 mod import;
 mod logs;
-mod offers;
 mod permissions;
 mod pins;
 mod pipe;
 mod profiles;
+mod prompts;
+mod resources;
 mod runs;
 pub(crate) mod secrets;
 mod serve;
@@ -48,6 +49,7 @@ pub(crate) async fn interruptible(app: &mut App, work: impl AsyncFnOnce(&mut App
         _ = tokio::signal::ctrl_c() => {}
         outcome = work(app) => return outcome,
     }
+
     app.screen.interrupt();
     Err(Exit::INTERRUPTED.into())
 }
@@ -62,9 +64,9 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         Command::Flow(args) => flow::flow(app, args).await,
         Command::Goal { text, dry_run, reporting } => flow::goal(app, text.join(" "), dry_run, reporting).await,
         Command::Runs { id, limit, format } => runs::show(app, id, limit, format).await,
-        Command::Prompts(format) => offers::prompts(app, format).await,
-        Command::Resources { resource: None, format } => offers::resources(app, format).await,
-        Command::Resources { resource: Some(resource), format } => offers::read(app, &resource, format).await,
+        Command::Prompts(format) => prompts::list(app, format).await,
+        Command::Resources { resource: None, format } => resources::list(app, format).await,
+        Command::Resources { resource: Some(resource), format } => resources::read(app, &resource, format).await,
         Command::Chats { limit, format } => chats::list(app, limit, format).await,
         Command::Profiles(format) => profiles::list(app, format),
         Command::Profile(command) => profiles::change(app, command).await,
@@ -83,7 +85,7 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         Command::Calls { limit, format } => logs::calls(app, limit, format).await,
         Command::Help { command } => help::print(app, &command),
         Command::Exit => Ok(()),
-        Command::Acp if !app.is_repl => bridge::acp(app).await,
+        Command::Acp if !app.is_repl => acp::run(app).await,
         Command::Schema => {
             terminal::print_json(&Config::schema());
             Ok(())
@@ -108,21 +110,22 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
 async fn mcp(app: &mut App, command: McpCommand, outer: ListArgs) -> Result<()> {
     match command {
         McpCommand::List(list) => {
-            servers::list(
-                app,
-                list.wait || outer.wait,
-                list.check || outer.check,
-                list.format.json || outer.format.json,
-            )
-            .await
+            let wait = list.wait || outer.wait;
+            let check = list.check || outer.check;
+            let json = list.format.json || outer.format.json;
+            servers::list(app, wait, check, json).await
         }
-        McpCommand::Add { name, url, env, header, command } => entries::add(app, &name, url, &command, &env, &header),
-        McpCommand::Remove { name } => entries::remove(app, &name),
-        McpCommand::Enable { name } => entries::set_enabled(app, &name, true),
-        McpCommand::Disable { name } => entries::set_enabled(app, &name, false),
+        McpCommand::Add { name, url, env, header, command } => {
+            edit_servers::add(app, &name, url, &command, &env, &header)
+        }
+        McpCommand::Remove { name } => edit_servers::remove(app, &name),
+        McpCommand::Enable { name } => edit_servers::set_enabled(app, &name, true),
+        McpCommand::Disable { name } => edit_servers::set_enabled(app, &name, false),
         McpCommand::Restart(target) => servers::restart(app, target.name).await,
-        McpCommand::Auth { target: Target { name: Some(name), .. }, manner } => login::log_in(app, &name, manner).await,
-        McpCommand::Auth { manner, .. } => login::log_in_to_all(app, manner).await,
+        McpCommand::Auth { target: Target { name: Some(name), .. }, login_options } => {
+            login::log_in(app, &name, login_options).await
+        }
+        McpCommand::Auth { login_options, .. } => login::log_in_to_all(app, login_options).await,
         McpCommand::Logout { name } => login::log_out(app, &name).await,
         McpCommand::Import { file, dry_run, yes } => import::import(app, file, dry_run, yes).await,
         McpCommand::Export => export::export(app),
@@ -130,7 +133,9 @@ async fn mcp(app: &mut App, command: McpCommand, outer: ListArgs) -> Result<()> 
         McpCommand::Approve(target) => pins::review(app, target.name, true, Default::default()).await,
         McpCommand::Connect(args) => connect::connect(app, args).await,
         McpCommand::Disconnect { client, yes } => connect::disconnect(app, client, yes).await,
-        McpCommand::Serve { serving, project, skip } if !app.is_repl => serve::run(app, serving, project, skip).await,
+        McpCommand::Serve { serve_options, project, skip } if !app.is_repl => {
+            serve::run(app, serve_options, project, skip).await
+        }
         McpCommand::Serve { .. } | McpCommand::Files { .. } => not_in_the_repl(),
     }
 }

@@ -10,23 +10,33 @@ use crate::cli::{Format, PermissionCommand};
 use crate::terminal::{self, Table, word};
 
 pub(super) fn show(app: &App, format: Format) -> Result<()> {
-    let mut permissions =
-        Config::load(&app.home.config()).map(|config| config.settings.permissions).or_else(|fault| {
-            terminal::warning(&format!("{fault} (these are its last good permissions)"));
-            LastPermissions::read(&app.home).map(|kept| kept.of(&app.home.config()))
-        })?;
+    let mut permissions = match Config::load(&app.home.config()) {
+        Ok(config) => config.settings.permissions,
+        Err(error) => {
+            terminal::warning(&format!("{error} (these are its last good permissions)"));
+            LastPermissions::read(&app.home)?.of(&app.home.config())
+        }
+    };
+
     let mode = *permissions.mode.get_or_insert_default();
     if format.json {
         terminal::print_json(&permissions);
         return Ok(());
     }
+
     let mut table = Table::new(&["TOOLS", "RULE", "FROM"]);
-    app.options.deny.iter().for_each(|selector| table.row(&[selector.as_str(), "deny", "--deny"]));
-    app.options.allow.iter().for_each(|selector| table.row(&[selector.as_str(), "allow", "--allow"]));
-    permissions
-        .tool_overrides
-        .iter()
-        .for_each(|(selector, rule)| table.row(&[selector.as_str(), &word(rule), "an override"]));
+    for selector in &app.options.deny {
+        table.row(&[selector.as_str(), "deny", "--deny"]);
+    }
+
+    for selector in &app.options.allow {
+        table.row(&[selector.as_str(), "allow", "--allow"]);
+    }
+
+    for (selector, rule) in &permissions.tool_overrides {
+        table.row(&[selector.as_str(), &word(rule), "an override"]);
+    }
+
     let from = format!("the mode, {}", word(mode));
     table.row(&["reading in this folder", "allow", &from]);
     if app.options.yolo {
@@ -34,6 +44,7 @@ pub(super) fn show(app: &App, format: Format) -> Result<()> {
     } else {
         table.row(&["all else", &word(mode.rule()), &from]);
     }
+
     table.print();
     Ok(())
 }
@@ -51,6 +62,7 @@ pub(super) fn change(app: &App, command: PermissionCommand) -> Result<()> {
             }
         }
     }
+
     editor.save()?;
     show(app, Format::default())
 }

@@ -15,7 +15,9 @@ pub(super) async fn review(app: &mut App, server: Option<String>, approve: bool,
     } else if changes.is_empty() {
         terminal::note("No tool has changed.");
     } else {
-        changes.iter().for_each(show);
+        for change in &changes {
+            show(change);
+        }
         if approve {
             terminal::print(&format!("Approved {}.", terminal::count(changes.len(), "change")));
         }
@@ -30,11 +32,9 @@ fn show(change: &ToolChange) {
         format!("{definition:#}\n")
     };
     let how = if change.old.is_some() { "has changed" } else { "is new" };
-    terminal::print(&visible(&format!(
-        "{}.{} {how}{}",
-        change.server,
-        change.tool,
-        if change.is_held { ", and is held" } else { "" }
-    )));
-    terminal::write(terminal::diff(&change.old.as_ref().map(sorted).unwrap_or_default(), &sorted(&change.new)));
+    let held = if change.is_held { ", and is held" } else { "" };
+    terminal::print(&visible(&format!("{}.{} {how}{held}", change.server, change.tool)));
+
+    let old = change.old.as_ref().map(sorted).unwrap_or_default();
+    terminal::write(terminal::diff(&old, &sorted(&change.new)));
 }

@@ -17,28 +17,32 @@ use crate::terminal::{self, Table};
 pub(super) fn list(app: &App, format: Format) -> Result<()> {
     /// A profile without its key.
     #[derive(Serialize)]
-    struct Shown<'a> {
+    struct ProfileRow<'a> {
         name: &'a str,
         provider: Provider,
         model: &'a str,
         base_url: Option<&'a str>,
         default: bool,
     }
+
     let Profiles { default, profiles, warnings, faults } = Profiles::load(&app.home.profiles())?;
-    faults.values().chain(&warnings).for_each(|warning| terminal::warning(warning));
-    let shown = profiles.iter().map(|(name, Profile { provider, model, base_url, .. })| Shown {
+    for warning in faults.values().chain(&warnings) {
+        terminal::warning(warning);
+    }
+
+    let rows = profiles.iter().map(|(name, Profile { provider, model, base_url, .. })| ProfileRow {
         name,
         provider: *provider,
         model,
         base_url: base_url.as_deref(),
         default: default.as_ref() == Some(name),
     });
-    let none = format!("No profiles yet. Add one with `{}profile add`.", app.lead());
-    Table::new(&["PROFILE", "MODEL", "DETAIL"]).list(&shown.collect::<Vec<_>>(), format, &none, |shown| {
-        let in_use = app.options.profile.as_deref() == Some(shown.name);
-        let detail =
-            [shown.default.then_some("default"), in_use.then_some("in use"), shown.base_url].into_iter().flatten();
-        vec![shown.name.into(), format!("{}/{}", shown.provider, shown.model), detail.collect::<Vec<_>>().join(", ")]
+
+    let empty_note = format!("No profiles yet. Add one with `{}profile add`.", app.lead());
+    Table::new(&["PROFILE", "MODEL", "DETAIL"]).list(&rows.collect::<Vec<_>>(), format, &empty_note, |row| {
+        let in_use = app.options.profile.as_deref() == Some(row.name);
+        let detail = [row.default.then_some("default"), in_use.then_some("in use"), row.base_url].into_iter().flatten();
+        vec![row.name.into(), format!("{}/{}", row.provider, row.model), detail.collect::<Vec<_>>().join(", ")]
     });
     Ok(())
 }
@@ -52,7 +56,8 @@ pub(super) async fn change(app: &mut App, command: ProfileCommand) -> Result<()>
         }
         ProfileCommand::Use { name } => {
             let model = app.request(ChooseModel { profile: Some(name.clone()) }).await?.model;
-            (app.options.profile, app.options.model) = (Some(name), None);
+            app.options.profile = Some(name);
+            app.options.model = None;
             terminal::print(&format!("Now using {}.", model.unwrap_or_default()));
         }
         ProfileCommand::Default { name } => {
@@ -75,38 +80,45 @@ fn remove(app: &App, name: &str, profiles: &Profiles) -> Result<()> {
     if app.options.profile.as_deref() == Some(name) {
         bail_usage!("{name} is in use; switch to another profile first");
     }
-    let (editor, mut said) = (Editor::open(&app.home.profiles())?, format!("Removed the profile {name}."));
+
+    let editor = Editor::open(&app.home.profiles())?;
+    let mut message = format!("Removed the profile {name}.");
     editor.remove(&["profiles", name]);
     match profiles.profiles.keys().find(|other| *other != name) {
         Some(_) if profiles.default.as_deref() != Some(name) => {}
         Some(next) => {
             editor.set(&["default"], &json!(next));
-            said += &format!(" {next} is now the default.");
+            message += &format!(" {next} is now the default.");
         }
         None => {
             editor.remove(&["default"]);
-            said += " With none left, a provider's key in the environment decides the model.";
+            message += " With none left, a provider's key in the environment decides the model.";
         }
     }
-    editor.save().map(|()| terminal::print(&said))
+
+    editor.save()?;
+    terminal::print(&message);
+    Ok(())
 }
 
 async fn add(app: &mut App, new: NewProfile, profiles: &Profiles) -> Result<()> {
     let NewProfile { name, provider, base_url, api_key_env } = new;
-    api_key_env.iter().try_for_each(|given| check_names_a_variable("--api-key-env", given)).map_err(UsageError)?;
+    if let Some(variable) = &api_key_env {
+        check_names_a_variable("--api-key-env", variable).map_err(UsageError)?;
+    }
+
     let is_scripted = provider.is_some() && !terminal::has_person();
     let provider = match provider {
         Some(provider) => provider,
-        None => app
-            .input
-            .ask_or("Provider (anthropic, openai, gemini, ollama)", "anthropic")
-            .await?
-            .try_into()
-            .map_err(UsageError)?,
+        None => {
+            let answer = app.input.ask_or("Provider (anthropic, openai, gemini, ollama)", "anthropic").await?;
+            answer.try_into().map_err(UsageError)?
+        }
     };
+
     let model = app.options.model.clone().unwrap_or_else(|| provider.default_model().into());
-    let mut profile =
-        Profile { base_url, api_key_env, ..Profile::new(provider, model.trim_start_matches(&format!("{provider}/"))) };
+    let model = model.trim_start_matches(&format!("{provider}/"));
+    let mut profile = Profile { base_url, api_key_env, ..Profile::new(provider, model) };
     let name = match name {
         Some(name) => name,
         None if is_scripted => provider.to_string(),
@@ -118,9 +130,11 @@ async fn add(app: &mut App, new: NewProfile, profiles: &Profiles) -> Result<()> 
             app.home.profiles().display()
         );
     }
+
     if !is_scripted {
-        ask_the_rest(app, &name, &mut profile).await?;
+        ask_details(app, &name, &mut profile).await?;
     }
+
     let editor = Editor::open(&app.home.profiles())?;
     editor.set(&["profiles", &name], &json!(profile));
     if profiles.default.is_none() {
@@ -131,23 +145,21 @@ async fn add(app: &mut App, new: NewProfile, profiles: &Profiles) -> Result<()> 
     Ok(())
 }
 
-async fn ask_the_rest(app: &mut App, name: &str, profile: &mut Profile) -> Result<()> {
+async fn ask_details(app: &mut App, name: &str, profile: &mut Profile) -> Result<()> {
     profile.model = app.input.ask_or("Model", &profile.model).await?;
     if profile.base_url.is_none() {
-        profile.base_url =
-            Some(app.input.ask("Base URL (leave empty for the provider's own):").await?).filter(|url| !url.is_empty());
+        let url = app.input.ask("Base URL (leave empty for the provider's own):").await?;
+        if !url.is_empty() {
+            profile.base_url = Some(url);
+        }
     }
+
     if profile.api_key_env.is_none() {
-        let key = app
-            .input
-            .ask_unseen(&format!(
-                "API key (not shown; leave empty for {} or none):",
-                profile.provider.key_variables()[0]
-            ))
-            .await?;
+        let variable = profile.provider.key_variables()[0];
+        let key = app.input.ask_hidden(&format!("API key (not shown; leave empty for {variable} or none):")).await?;
         if !key.expose().is_empty() {
-            profile.api_key_env =
-                Some(secrets::store_under_new_name(app, &format!("PROFILE_{name}_API_KEY"), key).await?);
+            let variable = secrets::store_under_new_name(app, &format!("PROFILE_{name}_API_KEY"), key).await?;
+            profile.api_key_env = Some(variable);
         }
     }
     Ok(())

@@ -17,9 +17,10 @@ pub(super) async fn run(app: &mut App, command: SecretCommand) -> Result<()> {
             bail_usage!("give only a variable's name, such as GITHUB_TOKEN; its value is asked for, or read from stdin")
         }
         SecretCommand::Set { name } => {
-            let value = match app.is_repl || std::io::stdin().is_terminal() {
-                true => app.input.ask_unseen(&format!("Value of {name} (not shown):")).await?,
-                false => Secret::new(app.input.rest().await?.trim_end_matches(['\r', '\n'])),
+            let value = if app.is_repl || std::io::stdin().is_terminal() {
+                app.input.ask_hidden(&format!("Value of {name} (not shown):")).await?
+            } else {
+                Secret::new(app.input.rest().await?.trim_end_matches(['\r', '\n']))
             };
             if value.expose().trim().is_empty() {
                 bail_usage!("the value is empty, so nothing was stored");
@@ -39,14 +40,15 @@ pub(super) async fn run(app: &mut App, command: SecretCommand) -> Result<()> {
     Ok(())
 }
 
-/// Stores a value under a name made from `wish`, without replacing another, and returns that name.
-pub(crate) async fn store_under_new_name(app: &mut App, wish: &str, value: Secret) -> Result<String> {
-    let name = app.request(NameSecrets { wishes: vec![(as_variable(wish), value.clone())] }).await?.names.remove(0);
+/// Stores a value under a name made from `preferred`, without replacing another, and returns that name.
+pub(crate) async fn store_under_new_name(app: &mut App, preferred: &str, value: Secret) -> Result<String> {
+    let request = NameSecrets { wishes: vec![(as_variable(preferred), value.clone())] };
+    let name = app.request(request).await?.names.remove(0);
     app.request(ChangeSecrets::Set { name: name.clone(), value }).await?;
     Ok(name)
 }
 
-/// The variable for a secret that stood under this label in a server's entry.
+/// The variable for a secret that was found under this label in a server's entry.
 pub(super) fn name_for(server: &str, label: &str) -> String {
     as_variable(&format!("MCP_{server}_{label}"))
 }

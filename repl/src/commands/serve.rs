@@ -17,9 +17,9 @@ use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::mpsc;
 
 use crate::app::App;
-use crate::cli::Serving;
+use crate::cli::ServeOptions;
 
-/// The id of a request that is repeated for a new daemon. Its reply is not the client's.
+/// The id of a request that is repeated for a new daemon. Its reply is not passed to the client.
 const REPLAYED: Json = Json::literal(r#""clotho-replayed""#);
 /// The daemon refuses more subscriptions than this.
 const MAX_SETUP: usize = 4096;
@@ -44,17 +44,21 @@ enum Setting {
 
 pub(super) async fn run(
     app: &mut App,
-    serving: Serving,
+    serve_options: ServeOptions,
     project: Option<PathBuf>,
     skipped_files: Vec<String>,
 ) -> Result<()> {
-    app.options.toolset = serving.toolset;
-    app.options.expose = serving.expose;
+    app.options.toolset = serve_options.toolset;
+    app.options.expose = serve_options.expose;
     app.options.skipped_files = skipped_files;
-    if let Some(folder) = project.filter(|folder| std::env::set_current_dir(folder).is_err()) {
+    if let Some(folder) = project
+        && std::env::set_current_dir(&folder).is_err()
+    {
         bail_usage!("--project {} is not a folder", folder.display());
     }
-    if std::env::split_paths(&std::env::var_os(UPSTREAM_OF).unwrap_or_default()).any(|home| home == app.home.path()) {
+
+    let parent_homes = std::env::var_os(UPSTREAM_OF).unwrap_or_default();
+    if std::env::split_paths(&parent_homes).any(|home| home == app.home.path()) {
         bail!("this entry runs `clotho mcp serve`, which leads back to the same clotho; remove it");
     }
     if let Some(name) = &app.options.toolset {
@@ -103,6 +107,7 @@ impl Bridge {
         for (_, request) in &self.setup {
             writer.write_all(request).await?;
         }
+
         self.to_daemon = Some(writer);
         Ok(BufReader::with_capacity(64 << 10, reader))
     }
@@ -116,20 +121,28 @@ impl Bridge {
         if line.len() > MAX_MESSAGE {
             bail_usage!("the client sent a message larger than the limit of {} MiB", MAX_MESSAGE >> 20);
         }
+
         let Some(message) = Message::parse(&line) else {
             return if line.trim_ascii().is_empty() { Ok(()) } else { write(&Message::parse_error(&line).to_line()) };
         };
 
-        let reconnected = match from_daemon {
-            Some(_) => Ok(()),
-            None => self.connect(app).await.map(|reader| *from_daemon = Some(reader)),
-        };
+        let mut connect_error = None;
+        if from_daemon.is_none() {
+            match self.connect(app).await {
+                Ok(reader) => *from_daemon = Some(reader),
+                Err(error) => connect_error = Some(error),
+            }
+        }
+
         self.track(message);
         // If this fails, the reader is about to find the daemon gone.
         if let Some(writer) = &mut self.to_daemon {
             _ = writer.write_all(&line).await;
         }
-        reconnected.or_else(|error| self.fail_open_requests(&format!("{error:#}")))
+        if let Some(error) = connect_error {
+            self.fail_open_requests(&format!("{error:#}"))?;
+        }
+        Ok(())
     }
 
     fn track(&mut self, message: Message) {
@@ -190,7 +203,7 @@ impl Bridge {
     }
 }
 
-/// Whole lines, from a thread: stdin may be any kind of file, and only some can be polled.
+/// Reads whole lines on a thread, because stdin may be any kind of file, and only some can be polled.
 fn read_stdin() -> mpsc::Receiver<Vec<u8>> {
     let (sender, lines) = mpsc::channel(2);
     std::thread::spawn(move || {

@@ -12,10 +12,10 @@ use crate::app::App;
 use crate::terminal::{self, Table};
 
 /// Longer than any server's own `timeout` is likely to be.
-const UNTIL_SETTLED: f64 = 1e9;
+const STARTUP_WAIT_SECONDS: f64 = 1e9;
 
 pub(super) async fn list(app: &mut App, wait: bool, check: bool, json: bool) -> Result<()> {
-    let wait_seconds = if wait || check { UNTIL_SETTLED } else { 0.0 };
+    let wait_seconds = if wait || check { STARTUP_WAIT_SECONDS } else { 0.0 };
     let servers = app.request(ListServers { wait_seconds, wait_for: None }).await?;
     if json {
         terminal::print_json(&servers.servers);
@@ -23,6 +23,7 @@ pub(super) async fn list(app: &mut App, wait: bool, check: bool, json: bool) -> 
     } else {
         print_table(app, &servers);
     }
+
     // A project's server that waits for trust is off, but not by choice.
     let is_fine = |server: &ServerStatus| {
         server.state.works() || (server.state == ServerState::Disabled && server.error.is_none())
@@ -45,38 +46,44 @@ pub(crate) fn print_table(app: &App, servers: &Servers) {
     for server in &servers.servers {
         let tools = if server.state.works() { server.tools.to_string() } else { "-".into() };
         table.row(&[&server.name, server.state.label(), &tools, &detail(app, server)]);
-        table.paint(
-            1,
-            &match server.state {
-                ServerState::Ready => Style::new().green(),
-                ServerState::Failed => Style::new().red(),
-                ServerState::NeedsAuth | ServerState::Starting => Style::new().yellow(),
-                ServerState::Idle | ServerState::Disabled => Style::new().dim(),
-            },
-        );
+        table.paint(1, &state_style(server));
     }
-    match servers.servers.is_empty() {
-        true if app.options.no_mcp => terminal::note("No servers, because of --no-mcp."),
-        true if app.check_config().is_err() => {}
-        true => terminal::note(&format!(
+
+    if !servers.servers.is_empty() {
+        table.print();
+    } else if app.options.no_mcp {
+        terminal::note("No servers, because of --no-mcp.");
+    } else if app.check_config().is_ok() {
+        terminal::note(&format!(
             "No servers yet. Add one with `{0}mcp add NAME URL` or `{0}mcp add NAME -- COMMAND`.",
             app.lead()
-        )),
-        false => table.print(),
+        ));
     }
     print_warnings(servers);
 }
 
+fn state_style(server: &ServerStatus) -> Style {
+    match server.state {
+        ServerState::Ready => Style::new().green(),
+        ServerState::Failed => Style::new().red(),
+        ServerState::NeedsAuth | ServerState::Starting => Style::new().yellow(),
+        ServerState::Idle | ServerState::Disabled => Style::new().dim(),
+    }
+}
+
 pub(super) fn print_warnings(servers: &Servers) {
     const MAX_PER_SERVER: usize = 5;
-    servers.warnings.iter().for_each(|warning| terminal::warning(warning));
+    for warning in &servers.warnings {
+        terminal::warning(warning);
+    }
+
     for ServerStatus { name, warnings, .. } in &servers.servers {
-        warnings.iter().take(MAX_PER_SERVER).for_each(|warning| terminal::warning(&format!("{name}: {warning}")));
+        for warning in warnings.iter().take(MAX_PER_SERVER) {
+            terminal::warning(&format!("{name}: {warning}"));
+        }
         if warnings.len() > MAX_PER_SERVER {
-            terminal::warning(&format!(
-                "{name}: and {} more, which `clotho mcp --json` lists",
-                warnings.len() - MAX_PER_SERVER
-            ));
+            let more = warnings.len() - MAX_PER_SERVER;
+            terminal::warning(&format!("{name}: and {more} more, which `clotho mcp --json` lists"));
         }
     }
 }
@@ -86,49 +93,55 @@ fn detail(app: &App, server: &ServerStatus) -> String {
     if let Some(error) = &server.error {
         let error = error.trim_start_matches("it needs a login; ").replace('\n', " | ");
         let has_log = server.state == ServerState::Failed && server.transport.is_some() && !error.contains("`clotho ");
-        return format!(
-            "{}{}",
-            one_line(&error, 1000),
-            if has_log { format!(" ({}logs {name})", app.lead()) } else { String::new() }
-        );
+        let hint = if has_log { format!(" ({}logs {name})", app.lead()) } else { String::new() };
+        return format!("{}{hint}", one_line(&error, 1000));
     }
-    let transport = server.transport.map(terminal::word);
-    let prefix = match server.prefix.as_str() {
-        "" => Some("no prefix".into()),
-        prefix => (prefix != server.name).then(|| format!("prefix {prefix}")),
-    };
-    transport
-        .into_iter()
-        .chain(prefix)
-        .chain(server.login.iter().flat_map(|login| describe_login(login, &name)))
-        .collect::<Vec<_>>()
-        .join(", ")
+
+    let mut details = Vec::new();
+    if let Some(transport) = server.transport {
+        details.push(terminal::word(transport));
+    }
+    if server.prefix.is_empty() {
+        details.push("no prefix".into());
+    } else if server.prefix != server.name {
+        details.push(format!("prefix {}", server.prefix));
+    }
+
+    if let Some(login) = &server.login {
+        details.extend(describe_login(login, &name));
+    }
+    details.join(", ")
 }
 
 pub(super) fn describe_login(login: &LoginStatus, server: &str) -> Vec<String> {
-    let left = login.expires_at.and_then(|end| {
-        (SystemTime::UNIX_EPOCH + Duration::from_secs(end.min(u32::MAX.into()))).duration_since(SystemTime::now()).ok()
-    });
-    let expiry = match (login.expires_at, left) {
-        (None, _) => "no expiry".into(),
-        (_, Some(left)) => {
-            format!("expires in {}{}", terminal::duration(left), if login.renews { " (renews)" } else { "" })
-        }
-        (_, None) => if login.renews { "renewing" } else { "expired" }.into(),
-    };
     let scopes =
         if login.scopes.is_empty() { "logged in".into() } else { format!("scopes {}", login.scopes.join(" ")) };
-    let lacking = (!login.missing_scopes.is_empty())
-        .then(|| format!("lacks {}: run /mcp auth {server}", login.missing_scopes.join(" ")));
-    [scopes, expiry].into_iter().chain(lacking).collect()
+    let mut details = vec![scopes, describe_expiry(login)];
+    if !login.missing_scopes.is_empty() {
+        details.push(format!("lacks {}: run /mcp auth {server}", login.missing_scopes.join(" ")));
+    }
+    details
+}
+
+fn describe_expiry(login: &LoginStatus) -> String {
+    let Some(expires_at) = login.expires_at else { return "no expiry".into() };
+    let expiry = SystemTime::UNIX_EPOCH + Duration::from_secs(expires_at.min(u32::MAX.into()));
+    match expiry.duration_since(SystemTime::now()) {
+        Ok(left) if login.renews => format!("expires in {} (renews)", terminal::duration(left)),
+        Ok(left) => format!("expires in {}", terminal::duration(left)),
+        Err(_) if login.renews => "renewing".into(),
+        Err(_) => "expired".into(),
+    }
 }
 
 pub(super) async fn restart(app: &mut App, name: Option<String>) -> Result<()> {
     app.request(RestartServers { name: name.clone() }).await?;
-    let mut servers = app.request(ListServers { wait_seconds: UNTIL_SETTLED, wait_for: name.clone() }).await?;
-    servers
-        .servers
-        .retain(|server| name.as_ref().map_or(server.state != ServerState::Disabled, |name| *name == server.name));
+    let mut servers = app.request(ListServers { wait_seconds: STARTUP_WAIT_SECONDS, wait_for: name.clone() }).await?;
+    servers.servers.retain(|server| match &name {
+        Some(name) => server.name == *name,
+        None => server.state != ServerState::Disabled,
+    });
+
     print_table(app, &servers);
     if servers.servers.iter().all(|server| server.state.works()) { Ok(()) } else { Err(Exit::FAILED.into()) }
 }

@@ -11,7 +11,7 @@ use clotho_shared::{bail_usage, digest};
 use serde_json::json;
 use uuid::Uuid;
 
-use super::daemon::running;
+use super::daemon::connect_if_running;
 use crate::app::App;
 use crate::cli::{Format, TokenCommand};
 use crate::terminal::{self, Table};
@@ -25,7 +25,10 @@ pub(super) async fn run(app: &App, command: Option<TokenCommand>, toolset: Optio
 }
 
 fn create(app: &App, toolset: Option<String>) -> Result<()> {
-    toolset.iter().try_for_each(|name| check_toolset(app, name))?;
+    if let Some(name) = &toolset {
+        check_toolset(app, name)?;
+    }
+
     let id = Uuid::new_v4().simple().to_string()[..8].to_owned();
     let token = format!("clotho_{id}_{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
     let created = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
@@ -33,6 +36,7 @@ fn create(app: &App, toolset: Option<String>) -> Result<()> {
         tokens.push(AccessToken { id: id.clone(), sha256: digest(&token), toolset, created });
         Ok(())
     })?;
+
     terminal::print(&token);
     terminal::note(&format!("It is shown only this once. `clotho token revoke {id}` ends it."));
     Ok(())
@@ -52,16 +56,16 @@ fn list(app: &App, format: Format) -> Result<()> {
 
 async fn revoke(app: &App, id_or_token: &str) -> Result<()> {
     AccessTokens::change(&app.home, |tokens| {
-        let Some(index) =
-            tokens.iter().position(|token| token.id == id_or_token || token.sha256 == digest(id_or_token))
-        else {
+        let is_named = |token: &AccessToken| token.id == id_or_token || token.sha256 == digest(id_or_token);
+        let Some(index) = tokens.iter().position(is_named) else {
             bail_usage!("there is no such token; `clotho token list` shows their ids");
         };
         tokens.remove(index);
         Ok(())
     })?;
+
     // Once this command returns, the token must not work, whatever else is wrong with the config.
-    if let Some(link) = running(app).await? {
+    if let Some(link) = connect_if_running(app).await? {
         _ = link.request(Reload {}).await;
     }
     terminal::print("Revoked.");
@@ -74,11 +78,8 @@ pub(super) fn check_toolset(app: &App, name: &str) -> Result<()> {
     let Ok(configs) = files.iter().map(|path| Config::load(path)).collect::<Result<Vec<_>, _>>() else { return Ok(()) };
     let names: Vec<_> = configs.iter().flat_map(|config| config.settings.toolsets.keys()).map(String::as_str).collect();
     if !names.contains(&name) {
-        bail_usage!(
-            "there is no toolset `{name}`{}; add it under `toolsets` in {}",
-            did_you_mean(name, names),
-            files[0].display()
-        );
+        let hint = did_you_mean(name, names);
+        bail_usage!("there is no toolset `{name}`{hint}; add it under `toolsets` in {}", files[0].display());
     }
     Ok(())
 }

@@ -17,25 +17,33 @@ pub(super) async fn list(app: &mut App, query: &str, limit: Option<usize>, forma
     let request =
         ListTools { query: Some(query.trim().to_owned()).filter(|query| !query.is_empty()), limit, wait: true };
     let found = app.request(request).await?;
-    let is_named = |tool: &ToolInfo| {
-        tool.name == query
-            || tool
-                .server
-                .iter()
-                .any(|server| ["__", "."].iter().any(|joint| format!("{server}{joint}{}", tool.tool) == query))
-    };
+
     match found.tools.first() {
         _ if format.json => terminal::print_json(&found.tools),
         None => terminal::note("No tool matches that."),
-        Some(tool) if is_named(tool) => describe(tool),
+        Some(tool) if has_name(tool, query) => describe(tool),
         Some(_) => {
             let mut table = Table::new(&["TOOL", "DESCRIPTION"]).cut_to_fit();
-            found.tools.iter().for_each(|tool| table.row(&[&tool.name, &tool.description]));
+            for tool in &found.tools {
+                table.row(&[&tool.name, &tool.description]);
+            }
             table.print();
         }
     }
-    found.missing.iter().for_each(|problem| terminal::warning(problem));
+
+    for problem in &found.missing {
+        terminal::warning(problem);
+    }
     Ok(())
+}
+
+fn has_name(tool: &ToolInfo, name: &str) -> bool {
+    if tool.name == name {
+        return true;
+    }
+
+    let Some(server) = &tool.server else { return false };
+    name == format!("{server}__{}", tool.tool) || name == format!("{server}.{}", tool.tool)
 }
 
 fn describe(tool: &ToolInfo) {
@@ -44,19 +52,31 @@ fn describe(tool: &ToolInfo) {
     if parameters.is_empty() {
         return terminal::print("It takes no parameters.");
     }
+
     let mut table = Table::new(&["PARAMETER", "TYPE", "", "DESCRIPTION"]);
     for (name, parameter, is_required) in parameters {
-        let options =
-            parameter["anyOf"].as_array().into_iter().flatten().chain([parameter]).map(|option| &option["type"]);
-        let types = options
-            .flat_map(|kind| kind.as_array().map_or(std::slice::from_ref(kind), Vec::as_slice))
-            .filter_map(Value::as_str);
-        let types: Vec<_> = types.filter(|kind| *kind != "null").collect();
+        let types = type_names(parameter);
         let choices = parameter.get("enum").map(|choices| format!(" One of {choices}.")).unwrap_or_default();
         let description = format!("{}{choices}", parameter["description"].as_str().unwrap_or_default());
         table.row(&[name, &types.join("|"), if is_required { "required" } else { "" }, &description]);
     }
     table.print();
+}
+
+/// The types that a parameter may have, other than null.
+fn type_names(parameter: &Value) -> Vec<&str> {
+    let alternatives = parameter["anyOf"].as_array().into_iter().flatten();
+    let mut names = Vec::new();
+    for schema in alternatives.chain([parameter]) {
+        match &schema["type"] {
+            Value::String(name) => names.push(name.as_str()),
+            Value::Array(list) => names.extend(list.iter().filter_map(Value::as_str)),
+            _ => {}
+        }
+    }
+
+    names.retain(|name| *name != "null");
+    names
 }
 
 pub(super) async fn call(
@@ -69,10 +89,10 @@ pub(super) async fn call(
     let arguments = match words.as_slice() {
         [dash] if dash == "-" && !app.is_repl => Arguments::Json(app.input.rest().await?),
         [json] if json.trim_start().starts_with(['{', '[']) => Arguments::Json(json.clone()),
-        words => Arguments::Pairs(words.iter().map(|word| pair(word)).collect::<Result<_>>()?),
+        words => Arguments::Pairs(words.iter().map(|word| parse_pair(word)).collect::<Result<_>>()?),
     };
-    let json =
-        app.request(CallTool { tool, arguments, timeout_seconds: timeout.map(|time| time.as_secs_f64()) }).await?.json;
+    let timeout_seconds = timeout.map(|timeout| timeout.as_secs_f64());
+    let json = app.request(CallTool { tool, arguments, timeout_seconds }).await?.json;
 
     let result = Json::parse(json.clone()).context("the daemon's reply is not JSON")?;
     let blocks = result.get("content").and_then(|content| content.items());
@@ -93,15 +113,16 @@ pub(super) async fn call(
 /// Prints a block of content, or the contents of a resource.
 pub(super) fn print_block(block: &Value) {
     let inner = block.get("resource").unwrap_or(block);
-    let what = [&block["type"], &inner["mimeType"], &inner["uri"]].map(Value::as_str).into_iter().flatten();
-    terminal::print(
-        &inner["text"]
-            .as_str()
-            .map_or_else(|| format!("[{}; --json prints it]", what.collect::<Vec<_>>().join(" ")), Into::into),
-    );
+    if let Some(text) = inner["text"].as_str() {
+        return terminal::print(text);
+    }
+
+    let labels = [&block["type"], &inner["mimeType"], &inner["uri"]];
+    let labels: Vec<_> = labels.into_iter().filter_map(Value::as_str).collect();
+    terminal::print(&format!("[{}; --json prints it]", labels.join(" ")));
 }
 
-fn pair(word: &str) -> Result<(String, String)> {
+fn parse_pair(word: &str) -> Result<(String, String)> {
     match word.split_once('=').filter(|(key, _)| !key.is_empty()) {
         Some((key, value)) => Ok((key.into(), value.into())),
         None => {

@@ -20,6 +20,7 @@ pub(super) fn grant_all(app: &App) -> Result<()> {
         terminal::note("There is nothing new to trust here.");
         return Ok(());
     }
+
     terminal::print(&describe(&entries));
     grant(app, &entries)?;
     terminal::print(&format!("Trusted {}.", terminal::count(entries.len(), "server")));
@@ -34,12 +35,16 @@ pub(super) fn revoke_all(app: &App) -> Result<()> {
 }
 
 pub(crate) async fn offer(app: &mut App) -> Result<()> {
-    let is_relevant = terminal::has_person() && !app.options.no_mcp && app.options.mcp_config.is_none();
+    if !terminal::has_person() || app.options.no_mcp || app.options.mcp_config.is_some() {
+        return Ok(());
+    }
+
     // The table of servers reports a file that is broken.
-    let entries = is_relevant.then(|| untrusted(app, true).ok()).flatten().unwrap_or_default();
+    let entries = untrusted(app, true).unwrap_or_default();
     if entries.is_empty() {
         return Ok(());
     }
+
     terminal::note(&format!(
         "This project wants to run servers, with your rights and variables:\n{}",
         describe(&entries)
@@ -48,26 +53,36 @@ pub(crate) async fn offer(app: &mut App) -> Result<()> {
 }
 
 fn untrusted(app: &App, skips_broken_files: bool) -> Result<Vec<Untrusted>> {
-    let (trust, mut entries) = (Trust::read(&app.home)?, Vec::new());
+    let trust = Trust::read(&app.home)?;
+    let mut entries = Vec::new();
     for ProjectFile { path, .. } in ProjectFile::around(&std::env::current_dir()?, &app.home) {
-        let config = Config::load(&path).or_else(|fault| skips_broken_files.then(Config::default).ok_or(fault))?;
+        let config = match Config::load(&path) {
+            Ok(config) => config,
+            Err(_) if skips_broken_files => continue,
+            Err(error) => return Err(error.into()),
+        };
         for server in config.servers {
-            let entry = server.entry.ok().filter(|entry| !trust.covers(&path, &server.name, entry));
-            entries.extend(entry.map(|entry| Untrusted { file: path.clone(), name: server.name, entry }));
+            if let Ok(entry) = server.entry
+                && !trust.covers(&path, &server.name, &entry)
+            {
+                entries.push(Untrusted { file: path.clone(), name: server.name, entry });
+            }
         }
     }
     Ok(entries)
 }
 
-/// Each entry in full: any key of it may decide what runs.
+/// Shows each entry in full, because any of its keys may decide what runs.
 fn describe(entries: &[Untrusted]) -> String {
-    let of_file = |entries: &[Untrusted]| {
-        let lines = entries
-            .iter()
-            .map(|server| format!("\n  {}: {}", visible(&server.name), visible(&server.entry.to_json().to_string())));
-        visible(&entries[0].file.display().to_string()) + &lines.collect::<String>()
-    };
-    entries.chunk_by(|a, b| a.file == b.file).map(of_file).collect::<Vec<_>>().join("\n")
+    let mut lines = Vec::new();
+    for servers in entries.chunk_by(|a, b| a.file == b.file) {
+        lines.push(visible(&servers[0].file.display().to_string()));
+        for server in servers {
+            let entry = server.entry.to_json().to_string();
+            lines.push(format!("  {}: {}", visible(&server.name), visible(&entry)));
+        }
+    }
+    lines.join("\n")
 }
 
 fn grant(app: &App, entries: &[Untrusted]) -> Result<()> {

@@ -27,7 +27,7 @@ impl Listener {
         Ok(Self { redirect_uri: format!("http://{}/callback", socket.local_addr()?), sockets: vec![socket] })
     }
 
-    /// Listens where a registered client must be called back. `None` if that is not on this machine.
+    /// Listens where a registered client must be called back. Returns `None` if that is not on this machine.
     pub(super) async fn at(redirect_uri: &str) -> Result<Option<Self>> {
         let url = Url::parse(redirect_uri).context("its `redirect_uri` must be like http://127.0.0.1:8976/callback")?;
         let address: IpAddr = match url.host().filter(|_| url.scheme() == "http") {
@@ -36,6 +36,7 @@ impl Listener {
             Some(Host::Ipv6(address)) if address.is_loopback() => address.into(),
             _ => return Ok(None),
         };
+
         let port = url.port().unwrap_or(80);
         let busy = || {
             format!(
@@ -43,8 +44,11 @@ impl Listener {
             )
         };
         let mut sockets = vec![TcpListener::bind((address, port)).await.with_context(busy)?];
-        if url.domain().is_some() {
-            sockets.extend(TcpListener::bind((Ipv6Addr::LOCALHOST, port)).await);
+        // A browser may resolve `localhost` to either address.
+        if url.domain().is_some()
+            && let Ok(socket) = TcpListener::bind((Ipv6Addr::LOCALHOST, port)).await
+        {
+            sockets.push(socket);
         }
         Ok(Some(Self { sockets, redirect_uri: redirect_uri.into() }))
     }
@@ -55,18 +59,18 @@ impl Listener {
 }
 
 pub(super) struct Callback {
-    visits: mpsc::Receiver<(Secret, oneshot::Sender<Response>)>,
-    /// The browser, which waits to hear how the login went.
-    visitor: Option<oneshot::Sender<Response>>,
+    requests: mpsc::Receiver<(Secret, oneshot::Sender<Response>)>,
+    /// Sends the page that says how the login went to the browser, which is waiting for it.
+    responder: Option<oneshot::Sender<Response>>,
     servers: JoinSet<std::io::Result<()>>,
-    done: CancellationToken,
+    shutdown: CancellationToken,
 }
 
 impl Callback {
     pub(super) fn serve(listener: Listener, state: String) -> Self {
-        let (arrivals, visits) = mpsc::channel(1);
+        let (request_sender, requests) = mpsc::channel(1);
         let redirect_uri = Url::parse(&listener.redirect_uri).expect("a listener's address has been parsed");
-        let visit = async move |method: Method, uri: Uri| {
+        let handler = async move |method: Method, uri: Uri| {
             let mut url = redirect_uri.clone();
             url.set_query(uri.query());
             if method != Method::GET || uri.path() != url.path() {
@@ -83,27 +87,27 @@ impl Callback {
                     "This link is from another or an older login. Use the address that clotho printed.",
                 );
             }
-            let (visitor, answer) = oneshot::channel();
-            _ = arrivals.try_send((Secret::new(url), visitor));
+            let (responder, answer) = oneshot::channel();
+            _ = request_sender.try_send((Secret::new(url), responder));
             answer
                 .await
                 .unwrap_or_else(|_| page(StatusCode::GONE, "This login is over", "The terminal says how it went."))
         };
-        let (router, done, mut servers) = (Router::new().fallback(visit), CancellationToken::new(), JoinSet::new());
+
+        let router = Router::new().fallback(handler);
+        let shutdown = CancellationToken::new();
+        let mut servers = JoinSet::new();
         for socket in listener.sockets {
-            servers.spawn(
-                axum::serve(socket, router.clone())
-                    .with_graceful_shutdown(done.clone().cancelled_owned())
-                    .into_future(),
-            );
+            let server = axum::serve(socket, router.clone()).with_graceful_shutdown(shutdown.clone().cancelled_owned());
+            servers.spawn(server.into_future());
         }
-        Self { visits, visitor: None, servers, done }
+        Self { requests, responder: None, servers, shutdown }
     }
 
-    /// The address that the browser came back to, once one has come with the right `state`.
-    pub(super) async fn returned(&mut self) -> Secret {
-        let Some((address, visitor)) = self.visits.recv().await else { return std::future::pending().await };
-        self.visitor = Some(visitor);
+    /// Waits for a request with the right `state`, and returns its URL.
+    pub(super) async fn wait_for_redirect(&mut self) -> Secret {
+        let Some((address, responder)) = self.requests.recv().await else { return std::future::pending().await };
+        self.responder = Some(responder);
         address
     }
 
@@ -121,8 +125,11 @@ impl Callback {
                 &format!("Nothing has changed, because {}.", error.root_cause()),
             ),
         };
-        self.visitor.take().map(|visitor| visitor.send(response));
-        self.done.cancel();
+
+        if let Some(responder) = self.responder.take() {
+            _ = responder.send(response);
+        }
+        self.shutdown.cancel();
         _ = tokio::time::timeout(Duration::from_millis(500), self.servers.join_all()).await;
     }
 }
@@ -137,6 +144,6 @@ fn page(status: StatusCode, title: &str, text: &str) -> Response {
         (header::CACHE_CONTROL, "no-store"),
         (header::REFERRER_POLICY, "no-referrer"),
     ];
-    (status, headers, Html(format!(include_str!("page.html"), title = encode_text(title), text = encode_text(text))))
-        .into_response()
+    let html = format!(include_str!("page.html"), title = encode_text(title), text = encode_text(text));
+    (status, headers, Html(html)).into_response()
 }

@@ -1,4 +1,4 @@
-//! The person's half of a login. The daemon does the rest, and never opens a browser.
+//! The user's half of a login. The daemon does the rest, and never opens a browser.
 
 mod callback;
 mod client_setup;
@@ -15,25 +15,27 @@ use url::Url;
 
 use self::callback::{Callback, Listener};
 use crate::app::App;
-use crate::cli::LoginManner;
+use crate::cli::LoginOptions;
 use crate::terminal::{self, Input};
 use crate::{Exit, report};
 
 const BROWSER_TIMEOUT: Duration = Duration::from_secs(300);
 
-/// Walks through every server that needs a login, and goes on after one that fails.
-pub(crate) async fn log_in_to_all(app: &mut App, manner: LoginManner) -> Result<()> {
+/// Logs in to every server that needs it, and continues after one that fails.
+pub(crate) async fn log_in_to_all(app: &mut App, login_options: LoginOptions) -> Result<()> {
     let mut servers = app.request(ListServers { wait_seconds: 15.0, wait_for: None }).await?.servers;
     servers.retain(|server| {
         server.state == ServerState::NeedsAuth
             || server.login.as_ref().is_some_and(|login| !login.missing_scopes.is_empty())
     });
+
     if servers.is_empty() {
         terminal::note("No server needs a login.");
     }
+
     let mut outcome = Ok(());
     for server in servers {
-        if let Err(error) = log_in(app, &server.name, manner).await {
+        if let Err(error) = log_in(app, &server.name, login_options).await {
             report(&error.context(server.name));
             outcome = Err(Exit::FAILED.into());
         }
@@ -41,11 +43,14 @@ pub(crate) async fn log_in_to_all(app: &mut App, manner: LoginManner) -> Result<
     outcome
 }
 
-pub(crate) async fn log_in(app: &mut App, server: &str, manner: LoginManner) -> Result<()> {
+pub(crate) async fn log_in(app: &mut App, server: &str, login_options: LoginOptions) -> Result<()> {
     let status = loop {
         let listener = Listener::on_any_port().await?;
-        let begin =
-            BeginLogin { server: server.into(), redirect_uri: listener.redirect_uri().into(), device: manner.device };
+        let begin = BeginLogin {
+            server: server.into(),
+            redirect_uri: listener.redirect_uri().into(),
+            device: login_options.device,
+        };
         match app.request(begin).await? {
             LoginStep::Browser { url, redirect_uri, scopes } => {
                 let listener = if redirect_uri == listener.redirect_uri() {
@@ -54,7 +59,7 @@ pub(crate) async fn log_in(app: &mut App, server: &str, manner: LoginManner) -> 
                     Listener::at(&redirect_uri).await?
                 };
                 announce(server, &scopes);
-                break through_browser(app, server, &url, listener, manner).await?;
+                break log_in_with_browser(app, server, &url, listener, login_options).await?;
             }
             LoginStep::Device { url, user_code, scopes } => {
                 announce(server, &scopes);
@@ -63,16 +68,18 @@ pub(crate) async fn log_in(app: &mut App, server: &str, manner: LoginManner) -> 
             }
             LoginStep::Unattended => break finish(app, server, None).await?,
             LoginStep::NeedsClient { issuer, server_url, has_device_flow } => {
-                let offer = client_setup::Offer { server, issuer: &issuer, server_url: &server_url, has_device_flow };
-                if let Some(status) = client_setup::run(app, &offer, manner).await? {
+                let setup = client_setup::Setup { server, issuer: &issuer, server_url: &server_url, has_device_flow };
+                if let Some(status) = client_setup::run(app, &setup, login_options).await? {
                     break status;
                 }
             }
         }
     };
+
     if !status.state.works() {
         bail!("{server} still does not work: {}", status.error.unwrap_or_else(|| "it is starting".into()));
     }
+
     terminal::print(&format!("Logged in to {server}; it has {}.", terminal::count(status.tools, "tool")));
     Ok(())
 }
@@ -95,35 +102,34 @@ fn announce(server: &str, scopes: &[String]) {
     });
 }
 
-async fn through_browser(
+async fn log_in_with_browser(
     app: &mut App,
     server: &str,
     url: &str,
     listener: Option<Listener>,
-    manner: LoginManner,
+    login_options: LoginOptions,
 ) -> Result<ServerStatus> {
-    let state = Url::parse(url)?
-        .query_pairs()
-        .find(|(key, _)| key == "state")
-        .context("the address has no state")?
-        .1
-        .into_owned();
+    let parsed = Url::parse(url)?;
+    let (_, state) = parsed.query_pairs().find(|(key, _)| key == "state").context("the address has no state")?;
+    let state = state.into_owned();
     let mut callback = listener.map(|listener| Callback::serve(listener, state.clone()));
     terminal::note(&format!(
         "Open this address in a browser:\n\n  {url}\n\nIf that browser is on another machine, paste here the address that it ends on."
     ));
-    if !manner.no_browser {
+    if !login_options.no_browser {
         open_browser(url);
     }
-    let returned = async {
+
+    let redirected = async {
         match &mut callback {
-            Some(callback) => callback.returned().await,
+            Some(callback) => callback.wait_for_redirect().await,
             None => std::future::pending().await,
         }
     };
+
     let address = tokio::select! {
-        address = returned => address,
-        address = pasted(&mut app.input, &state) => address,
+        address = redirected => address,
+        address = read_pasted_url(&mut app.input, &state) => address,
         () = tokio::time::sleep(BROWSER_TIMEOUT) => bail!("the browser did not come back in {}", terminal::duration(BROWSER_TIMEOUT)),
     };
     let outcome = finish(app, server, Some(address)).await;
@@ -134,11 +140,12 @@ async fn through_browser(
 }
 
 async fn finish(app: &mut App, server: &str, callback_url: Option<Secret>) -> Result<ServerStatus> {
-    Ok(app.request(FinishLogin { server: server.into(), callback_url }).await.context("the login failed")?.server)
+    let reply = app.request(FinishLogin { server: server.into(), callback_url }).await.context("the login failed")?;
+    Ok(reply.server)
 }
 
-/// Never returns if stdin is closed, or holds a script's next command.
-async fn pasted(input: &mut Input, state: &str) -> Secret {
+/// Waits for the user to paste the redirect URL. Never returns if stdin is closed, or holds a script's next command.
+async fn read_pasted_url(input: &mut Input, state: &str) -> Secret {
     while let Ok(Some(line)) = input.line().await {
         match Url::parse(line.trim().trim_matches(['"', '\''])).ok().filter(|url| url.has_host()) {
             Some(url) if url.query_pairs().any(|(key, _)| key == "redirect_uri") => {
@@ -163,20 +170,24 @@ async fn pasted(input: &mut Input, state: &str) -> Secret {
 
 /// The address has been printed, so a browser that does not open is no failure.
 fn open_browser(url: &str) {
-    let chosen = std::env::var("BROWSER").ok().filter(|browser| !browser.trim().is_empty());
-    let words = chosen.and_then(|browser| {
-        if std::path::Path::new(&browser).is_file() { Some(vec![browser]) } else { shlex::split(&browser) }
-    });
-    match words.as_deref() {
-        Some([program, args @ ..]) => {
-            let mut command = tokio::process::Command::new(program);
-            command
-                .args(args.iter().map(|word| word.replace("%s", url)))
-                .args((!args.iter().any(|word| word.contains("%s"))).then_some(url));
-            if let Err(error) = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn() {
-                terminal::warning(&format!("cannot run {program}, which BROWSER names: {error}"));
-            }
-        }
-        _ => _ = open::that_detached(url),
+    let words = browser_command().unwrap_or_default();
+    let Some((program, args)) = words.split_first() else {
+        _ = open::that_detached(url);
+        return;
+    };
+
+    let mut command = tokio::process::Command::new(program);
+    command.args(args.iter().map(|word| word.replace("%s", url)));
+    if !args.iter().any(|word| word.contains("%s")) {
+        command.arg(url);
     }
+    if let Err(error) = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn() {
+        terminal::warning(&format!("cannot run {program}, which BROWSER names: {error}"));
+    }
+}
+
+/// The command in `BROWSER`, which may be a path with spaces in it or a whole command line.
+fn browser_command() -> Option<Vec<String>> {
+    let browser = std::env::var("BROWSER").ok().filter(|browser| !browser.trim().is_empty())?;
+    if std::path::Path::new(&browser).is_file() { Some(vec![browser]) } else { shlex::split(&browser) }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use clotho_shared::properties_of;
 use clotho_shared::text::{one_line, quoted};
-use clotho_shared::wire::{ListOffers, ListServers, ListTools};
+use clotho_shared::wire::{ListOffers, ListServers, ListTools, ToolInfo};
 use rustyline::completion::{Completer, Pair};
 use rustyline::highlight::Highlighter;
 use rustyline::hint::Hinter;
@@ -16,7 +16,7 @@ use crate::cli::Slash;
 use crate::link::Link;
 
 #[derive(Default)]
-pub(super) struct Vocabulary {
+pub(super) struct Completions {
     servers: Vec<String>,
     /// Each tool's parameters, under both of its names.
     tools: BTreeMap<String, Vec<String>>,
@@ -24,44 +24,41 @@ pub(super) struct Vocabulary {
     mentions: Vec<String>,
 }
 
-impl Vocabulary {
-    /// Learns what there is now, and again once the servers that are starting have done so.
-    pub(super) fn learn(link: &Link, into: Arc<Mutex<Self>>) -> impl Future<Output = ()> + use<> {
+impl Completions {
+    /// Fetches what is available at once, and again when the servers that are starting have done so.
+    pub(super) fn refresh(link: &Link, shared: Arc<Mutex<Self>>) -> impl Future<Output = ()> + use<> {
         let servers = link.request(ListServers::default());
-        let rounds = [false, true]
-            .map(|wait| (link.request(ListTools { wait, ..ListTools::default() }), link.request(ListOffers { wait })));
+        let rounds = [false, true].map(|wait| {
+            let tools = link.request(ListTools { wait, ..ListTools::default() });
+            (tools, link.request(ListOffers { wait }))
+        });
+
         async move {
-            let servers: Vec<_> =
-                servers.await.into_iter().flat_map(|reply| reply.servers).map(|server| quoted(&server.name)).collect();
-            for (tools, offers) in rounds {
-                let (Ok(tools), Ok(offers)) = (tools.await, offers.await) else { return };
-                let tools = tools.tools.into_iter().flat_map(|tool| {
-                    let parameters: Vec<_> =
-                        properties_of(&tool.input_schema).map(|(name, ..)| format!("{name}=")).collect();
-                    let dotted = tool.server.map(|server| format!("{server}.{}", tool.tool));
-                    dotted.into_iter().chain([tool.name]).map(move |name| (name, parameters.clone()))
-                });
-                let prompts = offers.prompts.iter().map(|prompt| format!("/{}:{}", prompt.server, prompt.name));
-                let mentions = prompts
-                    .chain(offers.resources.iter().map(|resource| format!("@{}:{}", resource.server, resource.uri)))
-                    .collect();
-                _ = into
-                    .lock()
-                    .map(|mut known| *known = Self { servers: servers.clone(), tools: tools.collect(), mentions });
+            let servers = servers.await.map(|reply| reply.servers).unwrap_or_default();
+            let servers: Vec<_> = servers.iter().map(|server| quoted(&server.name)).collect();
+
+            for (tools, listing) in rounds {
+                let Ok(tools) = tools.await else { return };
+                let Ok(listing) = listing.await else { return };
+
+                let prompts = listing.prompts.iter().map(|prompt| format!("/{}:{}", prompt.server, prompt.name));
+                let resources =
+                    listing.resources.iter().map(|resource| format!("@{}:{}", resource.server, resource.uri));
+                let latest = Self {
+                    servers: servers.clone(),
+                    tools: parameters_by_tool(tools.tools),
+                    mentions: prompts.chain(resources).collect(),
+                };
+                if let Ok(mut completions) = shared.lock() {
+                    *completions = latest;
+                }
             }
         }
     }
 
-    /// What the word that is being typed could be, after these.
+    /// The candidates for `word`, given the words `before` it.
     fn candidates(&self, before: &[&str], word: &str) -> Vec<String> {
         let root = Slash::described();
-        let subcommands = |command: &clap::Command, lead: &str| -> Vec<String> {
-            command
-                .get_subcommands()
-                .filter(|command| !command.is_hide_set())
-                .map(|command| format!("{lead}{}", command.get_name()))
-                .collect()
-        };
         match before {
             [] => [subcommands(&root, "/"), self.mentions.clone()].concat(),
             ["/help"] => subcommands(&root, ""),
@@ -73,52 +70,74 @@ impl Vocabulary {
             | ["/mcp", "auth" | "logout" | "restart" | "remove" | "enable" | "disable" | "approve" | "diff"] => {
                 self.servers.clone()
             }
-            [first, rest @ ..] => {
-                let Some(mut command) = first.strip_prefix('/').and_then(|name| root.find_subcommand(name)) else {
-                    return self.mentions.iter().filter(|mention| mention.starts_with('@')).cloned().collect();
-                };
-                rest.iter().for_each(|word| command = command.find_subcommand(word).unwrap_or(command));
-                let flags = command.get_arguments().filter_map(|argument| Some(format!("--{}", argument.get_long()?)));
-                let values = command
-                    .get_positionals()
-                    .flat_map(|argument| argument.get_possible_values())
-                    .map(|value| value.get_name().to_owned());
-                subcommands(command, "").into_iter().chain(values).chain(flags).collect()
-            }
+            [first, rest @ ..] => match first.strip_prefix('/').and_then(|name| root.find_subcommand(name)) {
+                Some(command) => arguments(command, rest),
+                None => self.mentions.iter().filter(|mention| mention.starts_with('@')).cloned().collect(),
+            },
         }
     }
 }
 
-pub(super) struct Assistant(pub(super) Arc<Mutex<Vocabulary>>);
+fn parameters_by_tool(tools: Vec<ToolInfo>) -> BTreeMap<String, Vec<String>> {
+    let mut by_tool = BTreeMap::new();
+    for tool in tools {
+        let parameters: Vec<_> = properties_of(&tool.input_schema).map(|(name, ..)| format!("{name}=")).collect();
+        if let Some(server) = tool.server {
+            by_tool.insert(format!("{server}.{}", tool.tool), parameters.clone());
+        }
+        by_tool.insert(tool.name, parameters);
+    }
+    by_tool
+}
 
-impl Completer for Assistant {
+fn subcommands(command: &clap::Command, prefix: &str) -> Vec<String> {
+    let visible = command.get_subcommands().filter(|command| !command.is_hide_set());
+    visible.map(|command| format!("{prefix}{}", command.get_name())).collect()
+}
+
+/// The subcommands, values and flags that may follow `command` and `words`.
+fn arguments(mut command: &clap::Command, words: &[&str]) -> Vec<String> {
+    for word in words {
+        command = command.find_subcommand(word).unwrap_or(command);
+    }
+
+    let values = command.get_positionals().flat_map(clap::Arg::get_possible_values);
+    let flags = command.get_arguments().filter_map(clap::Arg::get_long);
+
+    let mut candidates = subcommands(command, "");
+    candidates.extend(values.map(|value| value.get_name().to_owned()));
+    candidates.extend(flags.map(|flag| format!("--{flag}")));
+    candidates
+}
+
+pub(super) struct EditorHelper(pub(super) Arc<Mutex<Completions>>);
+
+impl Completer for EditorHelper {
     type Candidate = Pair;
 
     fn complete(&self, line: &str, cursor: usize, _: &Context<'_>) -> rustyline::Result<(usize, Vec<Pair>)> {
         let (before, word) = line[..cursor].rsplit_once(char::is_whitespace).unwrap_or(("", &line[..cursor]));
-        let candidates = self
-            .0
-            .lock()
-            .map(|known| known.candidates(&before.split_whitespace().collect::<Vec<_>>(), word))
-            .unwrap_or_default();
+        let before: Vec<_> = before.split_whitespace().collect();
+        let candidates = self.0.lock().map(|completions| completions.candidates(&before, word)).unwrap_or_default();
         let pairs = candidates.iter().filter(|candidate| candidate.starts_with(word)).map(|candidate| {
             let display = one_line(candidate, 200);
-            Pair { replacement: format!("{display}{}", if display.ends_with('=') { "" } else { " " }), display }
+            let separator = if display.ends_with('=') { "" } else { " " };
+            Pair { replacement: format!("{display}{separator}"), display }
         });
         Ok((cursor - word.len(), pairs.collect()))
     }
 }
 
-impl Validator for Assistant {
+impl Validator for EditorHelper {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
         Ok(if context.input().ends_with('\\') { ValidationResult::Incomplete } else { ValidationResult::Valid(None) })
     }
 }
 
-impl Hinter for Assistant {
+impl Hinter for EditorHelper {
     type Hint = String;
 }
 
-impl Highlighter for Assistant {}
+impl Highlighter for EditorHelper {}
 
-impl Helper for Assistant {}
+impl Helper for EditorHelper {}

@@ -1,4 +1,4 @@
-//! rustyline, on a thread of its own because it blocks.
+//! The line editor. rustyline blocks, so it runs on a thread of its own.
 
 use std::sync::{Arc, Mutex, mpsc};
 
@@ -11,7 +11,7 @@ use rustyline::history::FileHistory;
 use rustyline::{Cmd, CompletionType, Config, Editor, ExternalPrinter, KeyCode, KeyEvent, Modifiers};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::completion::{Assistant, Vocabulary};
+use super::completion::{Completions, EditorHelper};
 use crate::link::Link;
 use crate::terminal;
 
@@ -20,41 +20,46 @@ pub(super) struct LineEditor {
     lines: tokio::sync::mpsc::Receiver<rustyline::Result<String>>,
     /// A dumb terminal has none.
     printer: Option<Box<dyn ExternalPrinter>>,
-    vocabulary: Arc<Mutex<Vocabulary>>,
-    learning: Option<AbortOnDropHandle<()>>,
+    completions: Arc<Mutex<Completions>>,
+    refresh_task: Option<AbortOnDropHandle<()>>,
 }
 
 impl LineEditor {
     pub(super) fn start(home: &Home) -> Result<Self> {
         let config =
             Config::builder().max_history_size(5000)?.history_ignore_space(true).completion_type(CompletionType::List);
-        let mut editor = Editor::<Assistant, FileHistory>::with_config(config.build())?;
-        let (history, vocabulary) = (home.history(), Arc::default());
-        editor.set_helper(Some(Assistant(Arc::clone(&vocabulary))));
+        let mut editor = Editor::<EditorHelper, FileHistory>::with_config(config.build())?;
+        let completions = Arc::default();
+        editor.set_helper(Some(EditorHelper(Arc::clone(&completions))));
         editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
+        let history = home.history();
         files::create_private_folder(home.path())?;
         _ = editor.load_history(&history);
         let printer =
             editor.create_external_printer().ok().map(|printer| Box::new(printer) as Box<dyn ExternalPrinter>);
 
-        let ((prompts, prompted), (typed, lines)) = (mpsc::channel(), tokio::sync::mpsc::channel(1));
+        let (prompts, prompt_receiver) = mpsc::channel();
+        let (line_sender, lines) = tokio::sync::mpsc::channel(1);
         std::thread::spawn(move || {
-            for () in prompted {
+            for () in prompt_receiver {
                 let line = editor.readline("> ");
-                if let Some(line) = line.as_ref().ok().filter(|line| !may_hold_secret(line)) {
-                    _ = editor.add_history_entry(line).and_then(|_| editor.append_history(&history));
+                if let Ok(line) = &line
+                    && !may_hold_secret(line)
+                    && editor.add_history_entry(line).is_ok()
+                {
+                    _ = editor.append_history(&history);
                 }
-                _ = typed.blocking_send(line);
+                _ = line_sender.blocking_send(line);
             }
         });
-        Ok(Self { prompts, lines, printer, vocabulary, learning: None })
+        Ok(Self { prompts, lines, printer, completions, refresh_task: None })
     }
 
     pub(super) fn prompt(&self) {
         _ = self.prompts.send(());
     }
 
-    /// The line that was prompted for; `None` after Ctrl-D.
+    /// Returns the line that was prompted for, or `None` after Ctrl-D.
     pub(super) async fn line(&mut self) -> Result<Option<String>> {
         match self.lines.recv().await.context("the line editor has stopped")? {
             Ok(line) => Ok(Some(line.replace("\\\n", "\n"))),
@@ -73,8 +78,8 @@ impl LineEditor {
 
     /// Brings completion up to date in the background.
     pub(super) fn learn_from(&mut self, link: Option<&Link>) {
-        self.learning =
-            link.map(|link| AbortOnDropHandle::new(tokio::spawn(Vocabulary::learn(link, self.vocabulary.clone()))));
+        self.refresh_task =
+            link.map(|link| AbortOnDropHandle::new(tokio::spawn(Completions::refresh(link, self.completions.clone()))));
     }
 }
 

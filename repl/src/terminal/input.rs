@@ -1,4 +1,4 @@
-//! Lines from stdin. A read can be given up at any moment without taking the next line with it,
+//! Lines from stdin. A read can be cancelled at any moment without losing the next line,
 //! as when the browser comes back before anything is pasted.
 
 use std::collections::VecDeque;
@@ -17,7 +17,7 @@ pub(crate) struct Input {
 }
 
 impl Input {
-    /// `None` at the end of the input.
+    /// Returns `None` at the end of the input.
     pub(crate) async fn line(&mut self) -> Result<Option<String>> {
         let mut searched = 0;
         let length = loop {
@@ -29,6 +29,7 @@ impl Input {
                 break searched;
             }
         };
+
         let line = self.take(length);
         Ok((length > 0).then(|| line.trim_end_matches(['\n', '\r']).to_owned()))
     }
@@ -38,9 +39,12 @@ impl Input {
         Ok(self.take(self.buffer.len()))
     }
 
-    /// Puts back a line that was meant for someone else.
+    /// Puts back a line that was meant for another reader.
     pub(crate) fn unread(&mut self, line: &str) {
-        line.bytes().chain([b'\n']).rev().for_each(|byte| self.buffer.push_front(byte));
+        self.buffer.push_front(b'\n');
+        for byte in line.bytes().rev() {
+            self.buffer.push_front(byte);
+        }
     }
 
     /// Asks on stderr. What was typed before the question is not an answer to it.
@@ -60,12 +64,11 @@ impl Input {
     }
 
     pub(crate) async fn confirm(&mut self, question: &str) -> bool {
-        self.ask(&format!("{question} [y/N]"))
-            .await
-            .is_ok_and(|answer| matches!(answer.to_lowercase().as_str(), "y" | "yes"))
+        let answer = self.ask(&format!("{question} [y/N]")).await;
+        answer.is_ok_and(|answer| matches!(answer.to_lowercase().as_str(), "y" | "yes"))
     }
 
-    pub(crate) async fn ask_unseen(&mut self, question: &str) -> Result<Secret> {
+    pub(crate) async fn ask_hidden(&mut self, question: &str) -> Result<Secret> {
         let _echo = tcgetattr(stdin()).ok().map(EchoOff::new);
         self.ask(question).await.map(Secret::new)
     }
@@ -75,12 +78,12 @@ impl Input {
         String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()
     }
 
-    /// Returns `false` at the end of the input.
+    /// Reads more into the buffer. Returns `false` at the end of the input.
     async fn fill(&mut self) -> Result<bool> {
         ensure!(self.buffer.len() <= MAX_MESSAGE, "the input is larger than the limit of {} MiB", MAX_MESSAGE >> 20);
         let is_readable = || {
-            let a_while = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
-            poll(&mut [PollFd::new(&stdin(), PollFlags::IN)], Some(&a_while)).is_ok_and(|ready| ready > 0)
+            let timeout = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
+            poll(&mut [PollFd::new(&stdin(), PollFlags::IN)], Some(&timeout)).is_ok_and(|ready| ready > 0)
         };
         while !tokio::task::spawn_blocking(is_readable).await? {}
         let mut chunk = vec![0; 64 << 10];
@@ -90,6 +93,7 @@ impl Input {
     }
 }
 
+/// Hides what is typed until it is dropped.
 struct EchoOff(Termios);
 
 impl EchoOff {

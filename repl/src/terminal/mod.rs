@@ -21,12 +21,12 @@ pub(crate) fn has_person() -> bool {
     std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
 }
 
-/// The terminal's columns; `None` when stdout is not one.
+/// The terminal's width in columns, or `None` when stdout is not a terminal.
 pub(crate) fn width() -> Option<usize> {
     std::io::stdout().is_terminal().then(|| Term::stdout().size().1.into())
 }
 
-/// Writes text that is already safe. A reader that has had enough, such as `head`, ends us quietly.
+/// Writes text that is already safe. If the reader closes the pipe, as `head` does, the process exits quietly.
 pub(crate) fn write(safe: impl Display) {
     let mut stdout = std::io::stdout().lock();
     match write!(stdout, "{safe}").and_then(|()| stdout.flush()) {
@@ -42,7 +42,8 @@ pub(crate) fn write(safe: impl Display) {
 /// Prints a result, and ends its last line.
 pub(crate) fn print(text: &str) {
     let safe = text.split("\r\n").map(printable).collect::<Vec<_>>().join("\r\n");
-    write(format_args!("{safe}{}", if safe.is_empty() || safe.ends_with('\n') { "" } else { "\n" }));
+    let ending = if safe.is_empty() || safe.ends_with('\n') { "" } else { "\n" };
+    write(format_args!("{safe}{ending}"));
 }
 
 pub(crate) fn print_json(value: &impl Serialize) {
@@ -57,9 +58,10 @@ pub(crate) fn print_event(event: &RunEvent) {
 pub(crate) fn print_raw_json(json: &str) {
     let mut safe = String::with_capacity(json.len() + 1);
     for c in json.chars() {
-        match c >= '\u{7f}' && drives_terminal(c) {
-            true => safe.push_str(&format!("\\u{:04x}", u32::from(c))),
-            false => safe.push(c),
+        if c >= '\u{7f}' && drives_terminal(c) {
+            safe.push_str(&format!("\\u{:04x}", u32::from(c)));
+        } else {
+            safe.push(c);
         }
     }
     write(safe + "\n");
@@ -82,7 +84,7 @@ pub(crate) fn error(text: &str) {
     aside(format_args!("{} {}", style("error:").for_stderr().red().bold(), printable(text)));
 }
 
-/// A length of time, as precisely as a person cares.
+/// Formats a duration, rounded for reading.
 pub(crate) fn duration(time: Duration) -> String {
     match time.as_secs() {
         0 => format!("{} ms", time.as_millis()),
@@ -94,7 +96,7 @@ pub(crate) fn duration(time: Duration) -> String {
     }
 }
 
-/// One line of what a person is asked to approve. Nothing in it may be hidden, so control
+/// Formats one line of what the user is asked to approve. Nothing in it may be hidden, so control
 /// characters are spelt out rather than dropped.
 pub(crate) fn visible(line: &str) -> String {
     let is_hidden = |c: char| c != '\t' && drives_terminal(c);
@@ -104,21 +106,26 @@ pub(crate) fn visible(line: &str) -> String {
 /// The lines that differ, with a little around them, ready to print.
 pub(crate) fn diff(old: &str, new: &str) -> String {
     let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(old, new);
-    let show = |change: similar::Change<&str>| {
-        let line = style(format!("  {} {}", change.tag(), visible(change.value().trim_end_matches(['\r', '\n']))));
-        let line = match change.tag() {
-            ChangeTag::Insert => line.green(),
-            ChangeTag::Delete => line.red(),
-            ChangeTag::Equal => line.dim(),
-        };
-        format!("{line}\n")
-    };
-    let hunk = |hunk: &Vec<similar::DiffOp>| {
-        hunk.iter().flat_map(|operation| diff.iter_changes(operation)).map(show).collect()
-    };
-    diff.grouped_ops(2).iter().map(hunk).collect::<Vec<String>>().join("  …\n")
+    let mut hunks = Vec::new();
+    for operations in diff.grouped_ops(2) {
+        let changes = operations.iter().flat_map(|operation| diff.iter_changes(operation));
+        hunks.push(changes.map(diff_line).collect::<String>());
+    }
+    hunks.join("  …\n")
 }
 
+fn diff_line(change: similar::Change<&str>) -> String {
+    let text = visible(change.value().trim_end_matches(['\r', '\n']));
+    let line = style(format!("  {} {text}", change.tag()));
+    let line = match change.tag() {
+        ChangeTag::Insert => line.green(),
+        ChangeTag::Delete => line.red(),
+        ChangeTag::Equal => line.dim(),
+    };
+    format!("{line}\n")
+}
+
+/// A number with its noun, as in "1 tool" or "2 tools".
 pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

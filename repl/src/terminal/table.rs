@@ -1,3 +1,5 @@
+//! Tables of aligned columns.
+
 use clotho_shared::text::one_line;
 use console::{Alignment, Style, measure_text_width, pad_str, style, truncate_str};
 use serde::Serialize;
@@ -6,7 +8,7 @@ use crate::cli::Format;
 
 const MAX_CELL: usize = 2000;
 
-/// Columns without rules. Only the last one may be long.
+/// A table without borders. Only its last column may be long.
 pub(crate) struct Table {
     headings: &'static [&'static str],
     rows: Vec<Vec<String>>,
@@ -40,16 +42,19 @@ impl Table {
         mut self,
         items: &[T],
         format: Format,
-        none: &str,
+        empty_note: &str,
         cells: impl Fn(&T) -> Vec<String>,
     ) {
         if format.json {
             return super::print_json(&items);
         }
         if items.is_empty() {
-            return super::note(none);
+            return super::note(empty_note);
         }
-        items.iter().for_each(|item| self.row(&cells(item).iter().map(String::as_str).collect::<Vec<_>>()));
+        for item in items {
+            let cells = cells(item);
+            self.row(&cells.iter().map(String::as_str).collect::<Vec<_>>());
+        }
         self.print();
     }
 
@@ -60,22 +65,17 @@ impl Table {
         let widths: Vec<_> = (0..headings.len())
             .map(|column| rows().map(|row| measure_text_width(&row[column])).max().unwrap_or(0))
             .collect();
-        let limit = self.cuts_last_column.then(|| super::width().unwrap_or(160));
+        let max_width = if self.cuts_last_column { super::width().unwrap_or(160) } else { usize::MAX };
+
         let mut text = String::new();
         for row in rows() {
-            let pad = |((cell, width), heading): ((&String, &usize), &&str)| {
-                format!(
-                    "  {}",
-                    pad_str(
-                        cell,
-                        *width,
-                        if heading.starts_with('>') { Alignment::Right } else { Alignment::Left },
-                        None
-                    )
-                )
-            };
-            let line: String = row.iter().zip(&widths).zip(self.headings).map(pad).collect();
-            text.push_str(&truncate_str(line.trim_end(), limit.unwrap_or(usize::MAX), "…"));
+            let mut line = String::new();
+            for (column, heading) in self.headings.iter().enumerate() {
+                let alignment = if heading.starts_with('>') { Alignment::Right } else { Alignment::Left };
+                line.push_str("  ");
+                line.push_str(&pad_str(&row[column], widths[column], alignment, None));
+            }
+            text.push_str(&truncate_str(line.trim_end(), max_width, "…"));
             text.push('\n');
         }
         super::write(text);

@@ -21,23 +21,24 @@ pub(super) fn add(
 ) -> Result<()> {
     check_server_name(name).map_err(clotho_shared::UsageError)?;
     let mut entry = match (url, command) {
-        (Some(url), _)
-            if url.contains('$') || url::Url::parse(&url).is_ok_and(|url| matches!(url.scheme(), "http" | "https")) =>
-        {
-            json!({"url": url, "headers": pairs(headers, &[':', '='], "a header as 'Name: value'")?})
+        (Some(url), _) if may_be_http_url(&url) => {
+            let headers = parse_pairs(headers, &[':', '='], "a header as 'Name: value'")?;
+            json!({"url": url, "headers": headers})
         }
         (None, [program, args @ ..]) => {
-            json!({"command": anchored(program), "args": args.iter().map(|word| anchored(word)).collect::<Vec<_>>(), "env": pairs(env, &['='], "a variable as KEY=VALUE")?})
+            let args: Vec<_> = args.iter().map(|word| absolute_if_path(word)).collect();
+            let env = parse_pairs(env, &['='], "a variable as KEY=VALUE")?;
+            json!({"command": absolute_if_path(program), "args": args, "env": env})
         }
         _ => bail_usage!(
             "give a URL that starts with https://, or a command after `--`: mcp add {} -- COMMAND",
             quoted(name)
         ),
     };
-    entry
-        .as_object_mut()
-        .into_iter()
-        .for_each(|members| members.retain(|_, value| *value != json!([]) && *value != json!({})));
+
+    if let Some(members) = entry.as_object_mut() {
+        members.retain(|_, value| *value != json!([]) && *value != json!({}));
+    }
     edit(app, |editor| editor.add_server(name, &entry))?;
     let place = app.options.mcp_config.as_ref().map(|path| format!(" to {}", path.display())).unwrap_or_default();
     terminal::print(&format!("Added {name}{place}. `{}mcp` shows its state.", app.lead()));
@@ -45,7 +46,7 @@ pub(super) fn add(
 }
 
 pub(super) fn remove(app: &App, name: &str) -> Result<()> {
-    check_is_not_a_projects(app, name)?;
+    ensure_not_in_project(app, name)?;
     edit(app, |editor| editor.remove_server(name))?;
     terminal::print(&format!("Removed {name}."));
     if app.options.mcp_config.is_none() && app.home.login(name, None).exists() {
@@ -55,23 +56,23 @@ pub(super) fn remove(app: &App, name: &str) -> Result<()> {
 }
 
 pub(super) fn set_enabled(app: &App, name: &str, enabled: bool) -> Result<()> {
-    check_is_not_a_projects(app, name)?;
+    ensure_not_in_project(app, name)?;
     edit(app, |editor| editor.set_enabled(name, enabled))?;
     terminal::print(&format!("{} {name}.", if enabled { "Enabled" } else { "Disabled" }));
     Ok(())
 }
 
 /// A project's file is shared with others, so it is edited only when it is named.
-fn check_is_not_a_projects(app: &App, name: &str) -> Result<()> {
-    let has_it = |path: &Path| Config::load(path).is_ok_and(|config| config.server(name).is_some());
+fn ensure_not_in_project(app: &App, name: &str) -> Result<()> {
+    let has_server = |path: &Path| Config::load(path).is_ok_and(|config| config.server(name).is_some());
     let files = ProjectFile::around(&std::env::current_dir()?, &app.home);
-    match files.iter().rfind(|file| has_it(&file.path)).filter(|_| !has_it(&app.servers_file())) {
-        Some(file) => bail_usage!(
-            "{name} is this project's; to edit that file, add --mcp-config {}",
-            quoted(&file.path.display().to_string())
-        ),
-        None => Ok(()),
+    if let Some(file) = files.iter().rfind(|file| has_server(&file.path))
+        && !has_server(&app.servers_file())
+    {
+        let path = quoted(&file.path.display().to_string());
+        bail_usage!("{name} is this project's; to edit that file, add --mcp-config {path}");
     }
+    Ok(())
 }
 
 fn edit(app: &App, change: impl FnOnce(&Editor) -> Result<()>) -> Result<()> {
@@ -80,18 +81,32 @@ fn edit(app: &App, change: impl FnOnce(&Editor) -> Result<()>) -> Result<()> {
     editor.save()
 }
 
-fn pairs(words: &[String], joints: &[char], form: &str) -> Result<Map<String, Value>> {
-    let split = |word: &String| match word.split_once(joints).filter(|(key, _)| !key.trim().is_empty()) {
-        Some((key, value)) => Ok((key.trim().into(), if joints.len() > 1 { value.trim() } else { value }.into())),
-        None => bail_usage!("write {form}"),
-    };
-    words.iter().map(split).collect()
+/// A URL with a variable in it cannot be checked until that is expanded.
+fn may_be_http_url(url: &str) -> bool {
+    url.contains('$') || url::Url::parse(url).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
 }
 
-/// A shared server runs in `~`, so `./server.js` must be told where it was typed.
-fn anchored(word: &str) -> String {
+fn parse_pairs(words: &[String], separators: &[char], expected: &str) -> Result<Map<String, Value>> {
+    let mut pairs = Map::new();
+    for word in words {
+        let Some((key, value)) = word.split_once(separators).filter(|(key, _)| !key.trim().is_empty()) else {
+            bail_usage!("write {expected}");
+        };
+        // Only headers have several separators. A variable's value keeps its spaces.
+        let value = if separators.len() > 1 { value.trim() } else { value };
+        pairs.insert(key.trim().into(), value.into());
+    }
+    Ok(pairs)
+}
+
+/// A shared server runs in `~`, so a path such as `./server.js` has to be made absolute.
+fn absolute_if_path(word: &str) -> String {
     let is_relative = matches!(word, "." | "..") || word.starts_with("./") || word.starts_with("../");
     let is_local_file = word.contains(['/', '.']) && !word.starts_with('/') && Path::new(word).is_file();
-    let absolute = (is_relative || is_local_file).then(|| std::path::absolute(word).ok()).flatten();
-    absolute.map_or_else(|| word.into(), |path| path.display().to_string())
+    if (is_relative || is_local_file)
+        && let Ok(path) = std::path::absolute(word)
+    {
+        return path.display().to_string();
+    }
+    word.into()
 }

@@ -1,4 +1,4 @@
-//! `prompts` and `resources`.
+//! `resources`.
 
 use anyhow::Result;
 use clotho_shared::bail_usage;
@@ -10,20 +10,7 @@ use crate::app::App;
 use crate::cli::Format;
 use crate::terminal::{self, Table};
 
-pub(super) async fn prompts(app: &mut App, format: Format) -> Result<()> {
-    let prompts = app.request(ListOffers { wait: true }).await?.prompts;
-    Table::new(&["PROMPT", "ARGUMENTS", "DESCRIPTION"]).cut_to_fit().list(
-        &prompts,
-        format,
-        "No server offers prompts.",
-        |prompt| {
-            vec![format!("/{}:{}", prompt.server, prompt.name), prompt.arguments.join(" "), prompt.description.clone()]
-        },
-    );
-    Ok(())
-}
-
-pub(super) async fn resources(app: &mut App, format: Format) -> Result<()> {
+pub(super) async fn list(app: &mut App, format: Format) -> Result<()> {
     let resources = app.request(ListOffers { wait: true }).await?.resources;
     Table::new(&["RESOURCE", "NAME"]).list(&resources, format, "No server offers resources.", |resource| {
         vec![format!("@{}:{}", resource.server, resource.uri), resource.name.clone()]
@@ -39,7 +26,8 @@ pub(super) async fn read(app: &mut App, resource: &str, format: Format) -> Resul
     if format.json {
         terminal::print_raw_json(&json);
     } else {
-        for block in Json::parse(json)?.to_value_lossy()["contents"].as_array().into_iter().flatten() {
+        let result = Json::parse(json)?.to_value_lossy();
+        for block in result["contents"].as_array().into_iter().flatten() {
             print_block(block);
         }
     }

@@ -6,11 +6,16 @@ use tokio::io::{AsyncWriteExt, copy, stdin, stdout};
 
 use crate::app::App;
 
-pub(super) async fn acp(app: &mut App) -> Result<()> {
+pub(super) async fn run(app: &mut App) -> Result<()> {
     let (mut from_daemon, mut to_daemon) = app.raw_stream(Protocol::Acp).await?.into_split();
-    let upwards = tokio::spawn(async move { copy(&mut stdin(), &mut to_daemon).await.and(to_daemon.shutdown().await) });
+    let forwarding = tokio::spawn(async move {
+        let copied = copy(&mut stdin(), &mut to_daemon).await;
+        let closed = to_daemon.shutdown().await;
+        copied.and(closed)
+    });
+
     _ = copy(&mut from_daemon, &mut stdout()).await;
-    if !upwards.is_finished() || upwards.await?.is_err() {
+    if !forwarding.is_finished() || forwarding.await?.is_err() {
         bail!(
             "the daemon has stopped, or a message was past the limit of {} MiB (`clotho logs` says which); \
              start this agent again, and load the session to go on",
