@@ -1,4 +1,4 @@
-//! Getting clotho onto a machine and keeping it running there, and taking a set of servers further as a bundle.
+//! Installs clotho as a service, and packs, publishes and deploys a set of servers as a bundle.
 //!
 //! This crate is internal to clotho. Programs use `clotho-gateway`.
 
@@ -11,7 +11,7 @@ use anyhow::Result;
 use clotho_shared::bundle::{BundleCommand, Replica};
 pub use service::service;
 
-/// `serve` runs the gateway, which this crate must not know.
+/// Runs a bundle command. `serve` is passed in because this crate must not depend on the gateway.
 pub fn bundle(command: &BundleCommand, serve: fn(Replica) -> Result<()>) -> Result<()> {
     match command {
         BundleCommand::Validate(args) => bundle::validate(args),
@@ -19,7 +19,9 @@ pub fn bundle(command: &BundleCommand, serve: fn(Replica) -> Result<()>) -> Resu
         BundleCommand::Pack { project, out, .. } => bundle::pack(&project.path(), out.as_deref()),
         BundleCommand::Push { archive, registry } => bundle::push(archive, registry),
         BundleCommand::Pull { reference, out } => {
-            bundle::pull(reference, out).map(|path| report::result(path.display()))
+            let path = bundle::pull(reference, out)?;
+            report::result(path.display());
+            Ok(())
         }
         BundleCommand::Serve(args) if args.docker => deploy::run_in_docker(args),
         BundleCommand::Serve(args) => bundle::serve(args, serve),

@@ -1,4 +1,4 @@
-//! Printing. A manifest, an archive or a registry may be anyone's, so their text is made harmless first.
+//! Printing. A manifest, an archive or a registry may come from anyone, so control characters are removed.
 
 use std::fmt::Display;
 use std::io::Write;
@@ -18,8 +18,8 @@ pub(crate) fn warning(text: impl Display) {
     note(format_args!("warning: {text}"));
 }
 
-/// A bar of so many bytes. It shows only on a terminal.
-pub(crate) fn progress(doing: &'static str, bytes: u64) -> ProgressBar {
+/// A progress bar that counts bytes. It shows only on a terminal.
+pub(crate) fn progress(action: &'static str, bytes: u64) -> ProgressBar {
     let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}").expect("the template is valid");
-    ProgressBar::new(bytes).with_style(style).with_message(doing).with_finish(ProgressFinish::AndClear)
+    ProgressBar::new(bytes).with_style(style).with_message(action).with_finish(ProgressFinish::AndClear)
 }

@@ -6,21 +6,22 @@ use clotho_shared::config::replace_literals;
 use clotho_shared::yaml::{Findings, fault};
 use serde_json::json;
 
-use super::manifest::Bundle;
+use super::manifest::{Bundle, Text};
 use crate::report;
 
 const LONG_TIMEOUT: f64 = 60.0;
-const RISKY: [(&str, &str); 4] = [
+const RISKY_PACKAGES: [(&str, &str); 4] = [
     ("git", "it can fetch code and push data"),
     ("docker", "it can start anything"),
     ("sudo", "it can raise a server's rights"),
     ("ssh", "it can reach other machines"),
 ];
 
-/// Only a secret makes it fail.
+/// Prints the findings, and fails only if the manifest holds a secret.
 pub(crate) fn audit(args: &Inspection) -> Result<()> {
     let bundle = Bundle::open(&args.project.path())?;
-    let (errors, warnings) = (bundle.literal_secrets(), bundle.risks());
+    let errors = bundle.literal_secrets();
+    let warnings = bundle.risks();
     if args.json {
         report::result(format_args!("{:#}", json!({"errors": errors, "warnings": warnings})));
     } else if errors.is_empty() && warnings.is_empty() {
@@ -28,12 +29,13 @@ pub(crate) fn audit(args: &Inspection) -> Result<()> {
     } else {
         report::result([errors.clone(), warnings].concat().join("\n"));
     }
+
     ensure!(errors.is_empty(), "the manifest holds a secret, so it cannot be packed");
     Ok(())
 }
 
 impl Bundle {
-    /// Where they are, never what they are.
+    /// Reports where each literal secret is, and never its value.
     pub(super) fn literal_secrets(&self) -> Vec<String> {
         let mut found = Vec::new();
         for server in &self.tools.mcp_servers {
@@ -46,49 +48,49 @@ impl Bundle {
                 String::new()
             });
         }
-        let with_default = self
-            .manifest
-            .spec
-            .env
-            .iter()
-            .filter(|variable| variable.default.as_ref().is_some_and(|text| !text.expose().is_empty()));
-        let secrets = with_default.filter(|variable| variable.secret).map(|variable| &variable.name);
-        found.extend(secrets.map(|name| {
-            fault(&self.path, name, format!("the `default` of {} is a literal secret; remove it", name.value))
-        }));
+
+        for variable in &self.manifest.spec.env {
+            let has_default = variable.default.as_ref().is_some_and(|text| !text.expose().is_empty());
+            if variable.secret && has_default {
+                let problem = format!("the `default` of {} is a literal secret; remove it", variable.name.value);
+                found.push(fault(&self.path, &variable.name, problem));
+            }
+        }
         found
     }
 
     fn risks(&self) -> Vec<String> {
-        let (mut findings, mut of_tools) = (Findings::new(&self.path), Findings::new(&self.tools_path));
+        let mut findings = Findings::new(&self.path);
+        let mut tool_findings = Findings::new(&self.tools_path);
         for server in &self.tools.mcp_servers {
-            let (name, entry) = (&server.name, server.entry());
+            let name = &server.name;
+            let entry = server.entry();
             if entry.tool_filter.is_none() {
-                of_tools.warn(name, format!("{} has no `tool_filter`; list the tools that callers need", name.value));
+                tool_findings
+                    .warn(name, format!("{} has no `tool_filter`; list the tools that callers need", name.value));
             }
             if let Some(seconds) = entry.timeout.filter(|seconds| *seconds > LONG_TIMEOUT) {
-                of_tools.warn(
-                    name,
-                    format!(
-                        "{} has a long `timeout`, {seconds} s, and a hung start holds a replica back for all of it",
-                        name.value
-                    ),
+                let problem = format!(
+                    "{} has a long `timeout`, {seconds} s, and a hung start holds a replica back for all of it",
+                    name.value
                 );
+                tool_findings.warn(name, problem);
             }
         }
-        let declared = self.manifest.spec.runtime.dependencies.iter().map(|dependency| &dependency.name);
-        for (findings, names) in
-            [(&mut of_tools, Vec::from_iter(&self.tools.host_dependencies)), (&mut findings, declared.collect())]
-        {
-            for (name, (_, risk)) in
-                names.into_iter().filter_map(|name| Some((name, RISKY.iter().find(|(risky, _)| *risky == name.value)?)))
-            {
-                findings.warn(
-                    name,
-                    format!("{} is a dependency, and {risk}; remove it unless a server needs it", name.value),
-                );
-            }
+
+        for name in &self.tools.host_dependencies {
+            warn_if_risky(name, &mut tool_findings);
         }
-        [of_tools.warnings, findings.warnings].concat()
+
+        for dependency in &self.manifest.spec.runtime.dependencies {
+            warn_if_risky(&dependency.name, &mut findings);
+        }
+        [tool_findings.warnings, findings.warnings].concat()
+    }
+}
+
+fn warn_if_risky(dependency: &Text, findings: &mut Findings) {
+    if let Some((name, risk)) = RISKY_PACKAGES.iter().find(|(name, _)| *name == dependency.value) {
+        findings.warn(dependency, format!("{name} is a dependency, and {risk}; remove it unless a server needs it"));
     }
 }

@@ -117,6 +117,7 @@ impl Bundle {
         if folder.is_file() {
             bail!(UsageError(format!("{} is a file; name the folder that has the {MANIFEST}", folder.display())));
         }
+
         let root = std::path::absolute(folder)?;
         let path = root.join(MANIFEST);
         let missing =
@@ -126,13 +127,19 @@ impl Bundle {
         let (tools, tools_path) = match &manifest.spec.tools {
             Some(Value::String(folder)) => {
                 let file = root.join(folder).join("config.yaml");
-                (files::read_text(&file)?.map(|text| yaml::parse(&file, &text)).transpose()?, file)
+                let tools = match files::read_text(&file)? {
+                    Some(text) => Some(yaml::parse(&file, &text)?),
+                    None => None,
+                };
+                (tools, file)
             }
-            // Only a reading by type keeps the place of each value.
+            // The file is parsed again, because only a typed parse keeps the location of each value.
             _ => (yaml::parse::<Manifest<Tools>>(&path, &text)?.spec.tools, path.clone()),
         };
+
         let bundle = Self { manifest, tools: tools.unwrap_or_default(), root, path, tools_path };
-        bundle.check_form().map(|()| bundle)
+        bundle.check_syntax()?;
+        Ok(bundle)
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -143,7 +150,7 @@ impl Bundle {
         &self.manifest.metadata.version.value
     }
 
-    /// A tag cannot have a `+`.
+    /// The name and version as an image reference. A tag cannot have a `+` in it.
     pub(crate) fn tagged_name(&self) -> String {
         format!("{}:{}", self.name(), self.version().replace('+', "_"))
     }
@@ -154,13 +161,23 @@ impl Bundle {
 
     /// Each name with its version. `host_dependencies` are Debian's packages, and `nodejs` brings npm.
     pub(crate) fn dependencies(&self, kind: DependencyKind) -> Vec<(&str, Option<&str>)> {
-        let on_host = self.tools.host_dependencies.iter().filter(|_| kind == DependencyKind::Apt);
-        let on_host =
-            on_host.flat_map(|name| [&*name.value].into_iter().chain((name.value == "nodejs").then_some("npm")));
-        let declared = self.manifest.spec.runtime.dependencies.iter().filter(|dependency| dependency.kind == kind);
-        let declared = declared
-            .map(|dependency| (&*dependency.name.value, dependency.version.as_ref().map(|version| &*version.value)));
-        on_host.map(|name| (name, None)).chain(declared).collect()
+        let mut packages = Vec::new();
+        if kind == DependencyKind::Apt {
+            for name in &self.tools.host_dependencies {
+                packages.push((name.value.as_str(), None));
+                if name.value == "nodejs" {
+                    packages.push(("npm", None));
+                }
+            }
+        }
+
+        for dependency in &self.manifest.spec.runtime.dependencies {
+            if dependency.kind == kind {
+                let version = dependency.version.as_ref().map(|version| version.value.as_str());
+                packages.push((dependency.name.value.as_str(), version));
+            }
+        }
+        packages
     }
 
     /// Whether a server's command starts with one of these.
@@ -171,13 +188,11 @@ impl Bundle {
     /// Every variable that is declared or used, and the token's.
     pub(crate) fn variable_names(&self) -> BTreeSet<String> {
         let declared = self.manifest.spec.env.iter().map(|variable| variable.name.value.clone());
-        declared
-            .chain(self.tools.mcp_servers.iter().flat_map(Server::variables))
-            .chain([TOKEN_VARIABLE.into()])
-            .collect()
+        let used = self.tools.mcp_servers.iter().flat_map(Server::variables);
+        declared.chain(used).chain([TOKEN_VARIABLE.into()]).collect()
     }
 
-    /// One that is not declared could be anything.
+    /// A variable that is not declared could hold anything, so it counts as a secret.
     pub(crate) fn is_secret(&self, name: &str) -> bool {
         self.declaration(name).is_none_or(|variable| variable.secret || is_credential_name(name))
     }
@@ -187,18 +202,24 @@ impl Bundle {
     }
 
     /// Fills in defaults, or names every required variable that has no value.
-    pub(crate) fn complete(&self, env: &mut Environment, needs_token: bool, remedy: &str) -> Result<()> {
+    pub(crate) fn complete_variables(&self, env: &mut Environment, needs_token: bool, remedy: &str) -> Result<()> {
         let is_unset = |env: &Environment, name: &str| env.get(name).is_none_or(|value| value.trim().is_empty());
         let mut missing = Vec::new();
         for Variable { name, description, required, default, .. } in &self.manifest.spec.env {
-            match (default, required) {
-                _ if !is_unset(env, &name.value) => {}
-                (Some(default), _) => env.set(&name.value, default.expose()),
-                (None, Some(false)) => env.set(&name.value, ""),
-                (None, _) => missing
-                    .push(description.as_ref().map_or(name.value.clone(), |text| format!("{} ({text})", name.value))),
+            if !is_unset(env, &name.value) {
+                continue;
+            }
+            if let Some(default) = default {
+                env.set(&name.value, default.expose());
+            } else if *required == Some(false) {
+                env.set(&name.value, "");
+            } else if let Some(description) = description {
+                missing.push(format!("{} ({description})", name.value));
+            } else {
+                missing.push(name.value.clone());
             }
         }
+
         if needs_token && is_unset(env, TOKEN_VARIABLE) {
             missing.push(format!("{TOKEN_VARIABLE} (the bearer token that clients must send)"));
         }
@@ -234,9 +255,11 @@ impl Server {
         Path::new("tools").join(&self.name.value)
     }
 
-    /// Those that it names in braces. A bare `$word` may be just a word.
+    /// The variables that it names in braces. A bare `$word` may be just a word.
     pub(super) fn variables(&self) -> Vec<String> {
-        let (written, mut names) = (self.entry().to_json().to_string(), self.entry().variables());
+        let entry = self.entry();
+        let written = entry.to_json().to_string();
+        let mut names = entry.variables();
         names.retain(|name| ["{", "{env:"].iter().any(|opening| written.contains(&format!("${opening}{name}"))));
         names.retain(|name| !["workspaceFolder", "userHome"].contains(&name.as_str()));
         names

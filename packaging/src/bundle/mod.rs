@@ -1,11 +1,11 @@
 //! Bundles in Zil's format: a `manifest.yaml`, and the source of the servers that it names.
 
 mod audit;
-mod contents;
 mod manifest;
 mod pack;
 mod registry;
 mod serve;
+mod tree;
 mod unpack;
 mod validate;
 
@@ -13,6 +13,6 @@ pub(crate) use audit::audit;
 pub(crate) use manifest::{Bundle, DependencyKind};
 pub(crate) use pack::{pack, write_archive};
 pub(crate) use registry::{pull, push};
-pub(crate) use serve::{address_of, local_variables, serve};
+pub(crate) use serve::{listen_address, local_variables, serve};
 pub(crate) use unpack::unpack;
 pub(crate) use validate::validate;

@@ -1,4 +1,4 @@
-//! `pack`. Nothing about the machine or the moment goes in, so the same files give the same bytes.
+//! `pack`. No owner or timestamp goes in, so the same files give the same bytes.
 
 use std::fs::File;
 use std::io::{BufWriter, Read, Write};
@@ -12,8 +12,8 @@ use flate2::write::GzEncoder;
 use indicatif::{HumanBytes, ProgressBar};
 use tar::{EntryType, Header};
 
-use super::contents::Tree;
 use super::manifest::{Bundle, MANIFEST};
+use super::tree::Tree;
 use super::unpack::{MAX_ENTRIES, MAX_SIZE};
 use crate::report;
 
@@ -25,59 +25,79 @@ pub(crate) fn pack(folder: &Path, out: Option<&Path>) -> Result<()> {
     let out = out.map_or_else(|| folder.strip_prefix(".").unwrap_or(folder).join("dist"), PathBuf::from);
     let path = out.join(bundle.archive_name());
     std::fs::create_dir_all(&out).with_context(|| format!("cannot create the folder {}", out.display()))?;
-    let draft = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o644)).tempfile_in(&out)?;
-    let count = write_archive(&bundle, &[&out, &path, draft.path()], draft.as_file())?;
-    draft.as_file().sync_all()?;
-    let size = draft.persist(&path).with_context(|| format!("cannot write {}", path.display()))?.metadata()?.len();
+    let temp_file = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o644)).tempfile_in(&out)?;
+    let count = write_archive(&bundle, &[&out, &path, temp_file.path()], temp_file.as_file())?;
+    temp_file.as_file().sync_all()?;
+    let archive = temp_file.persist(&path).with_context(|| format!("cannot write {}", path.display()))?;
+    let size = archive.metadata()?.len();
     report::note(format_args!("Packed {count} files into {}.", HumanBytes(size)));
     report::result(path.display());
     Ok(())
 }
 
-/// Returns how many files it holds.
+/// Writes the archive, and returns how many files it holds.
 pub(crate) fn write_archive(bundle: &Bundle, excluded: &[&Path], output: &File) -> Result<usize> {
     let (errors, warnings) = bundle.check_project();
-    warnings.iter().for_each(report::warning);
-    match [errors, bundle.literal_secrets()].concat().as_slice() {
-        [] => {}
-        errors => bail!(UsageError(errors.join("\n"))),
+    for warning in &warnings {
+        report::warning(warning);
     }
+
+    let errors = [errors, bundle.literal_secrets()].concat();
+    if !errors.is_empty() {
+        bail!(UsageError(errors.join("\n")));
+    }
+
     let trees = bundle.trees(excluded)?;
     check_entry_points(bundle, &trees[1..])?;
-    let entries = || {
-        trees
-            .iter()
-            .flat_map(Tree::walk)
-            .filter(|found| !found.as_ref().is_ok_and(|(_, name)| name == Path::new(MANIFEST)))
-    };
-    let (mut all, mut count, mut size) = (1, 1, 0);
-    for found in entries() {
-        let metadata = found?.0.metadata()?;
-        (all, count) = (all + 1, count + usize::from(!metadata.is_dir()));
-        size += if metadata.is_file() { metadata.len() } else { 0 };
-        let is_too_large = all > MAX_ENTRIES || size > MAX_SIZE;
-        ensure!(
-            !is_too_large,
-            "it passes the limit of {MAX_ENTRIES} files or {}; list what is not needed in .bundleignore",
-            HumanBytes(MAX_SIZE)
-        );
-    }
+    let (count, size) = measure(&trees)?;
 
     let bar = report::progress("packing", size);
     let mut archive = tar::Builder::new(GzEncoder::new(BufWriter::new(output), Compression::default()));
-    // First, so that a reader need not go through the rest.
+    // The manifest goes first, so that a reader need not go through the rest.
     append(&mut archive, &bundle.path.canonicalize()?, MANIFEST.as_ref(), &bar)?;
-    for found in entries() {
+    for found in entries(&trees) {
         let (entry, name) = found?;
         append(&mut archive, entry.path(), &name, &bar)
             .with_context(|| format!("cannot pack {}", entry.path().display()))?;
     }
+
     archive.into_inner()?.finish()?.flush().context("cannot write the archive")?;
     Ok(count)
 }
 
+/// Everything to pack except the manifest, each with its name in the archive.
+fn entries(trees: &[Tree]) -> impl Iterator<Item = Result<(ignore::DirEntry, PathBuf)>> {
+    trees.iter().flat_map(Tree::walk).filter(|found| !found.as_ref().is_ok_and(|(_, name)| name == Path::new(MANIFEST)))
+}
+
+/// Returns the number of files and their size, or fails if `unpack` would refuse that much.
+fn measure(trees: &[Tree]) -> Result<(usize, u64)> {
+    // The counts start with the manifest.
+    let mut entry_count = 1;
+    let mut file_count = 1;
+    let mut size = 0;
+    for found in entries(trees) {
+        let (entry, _) = found?;
+        let metadata = entry.metadata()?;
+        entry_count += 1;
+        if !metadata.is_dir() {
+            file_count += 1;
+        }
+        if metadata.is_file() {
+            size += metadata.len();
+        }
+        ensure!(
+            entry_count <= MAX_ENTRIES && size <= MAX_SIZE,
+            "it passes the limit of {MAX_ENTRIES} files or {}; list what is not needed in .bundleignore",
+            HumanBytes(MAX_SIZE)
+        );
+    }
+    Ok((file_count, size))
+}
+
 fn append(archive: &mut tar::Builder<impl Write>, path: &Path, name: &Path, bar: &ProgressBar) -> Result<()> {
-    let (metadata, mut header) = (path.symlink_metadata()?, Header::new_gnu());
+    let metadata = path.symlink_metadata()?;
+    let mut header = Header::new_gnu();
     header.set_mode(if metadata.permissions().mode() & 0o100 == 0 { 0o644 } else { 0o755 });
     header.set_mtime(MODIFIED);
     header.set_uid(0);
@@ -93,15 +113,10 @@ fn append(archive: &mut tar::Builder<impl Write>, path: &Path, name: &Path, bar:
         archive.append_data(&mut header, name, std::io::empty())?;
     } else if metadata.is_symlink() {
         let target = path.read_link()?;
-        let climbs = target.components().take_while(|part| part.as_os_str() == "..").count();
-        if target.is_absolute() || climbs >= name.components().count() {
-            bar.suspend(|| {
-                report::warning(format_args!(
-                    "{} links to {}, which is not in the bundle",
-                    name.display(),
-                    target.display()
-                ))
-            });
+        let parent_steps = target.components().take_while(|part| part.as_os_str() == "..").count();
+        if target.is_absolute() || parent_steps >= name.components().count() {
+            let warning = format!("{} links to {}, which is not in the bundle", name.display(), target.display());
+            bar.suspend(|| report::warning(warning));
         }
         header.set_entry_type(EntryType::Symlink);
         archive.append_link(&mut header, name, target)?;
@@ -114,11 +129,11 @@ fn append(archive: &mut tar::Builder<impl Write>, path: &Path, name: &Path, bar:
 /// A server whose program is left out would fail only once it is deployed.
 fn check_entry_points(bundle: &Bundle, trees: &[Tree]) -> Result<()> {
     let with_source = bundle.tools.mcp_servers.iter().filter(|server| server.source.is_some());
-    for (entry_point, tree) in
-        with_source.zip(trees).filter_map(|(server, tree)| Some((server.entry_point.as_ref()?, tree)))
-    {
-        if let Some(part) = tree.obstacle(entry_point.value.as_ref()) {
-            let (part, file) = (part.display(), tree.folder.join(".bundleignore"));
+    for (server, tree) in with_source.zip(trees) {
+        let Some(entry_point) = &server.entry_point else { continue };
+        if let Some(part) = tree.excluded_part(entry_point.value.as_ref()) {
+            let part = part.display();
+            let file = tree.folder.join(".bundleignore");
             let problem = format!(
                 "{part} is left out of the archive, and the `entry_point` with it; put the line !{part} in {}",
                 file.display()

@@ -1,4 +1,4 @@
-//! `serve`: from a folder or an archive to what the gateway needs.
+//! `serve`: turns a folder or an archive into what the gateway needs.
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -17,7 +17,7 @@ const DEFAULT_PORT: u16 = 8080;
 
 pub(crate) fn serve(args: &ServeArgs, run: fn(Replica) -> Result<()>) -> Result<()> {
     let scratch =
-        args.bundle.is_file().then(|| tempfile::Builder::new().prefix("clotho-bundle-").tempdir()).transpose()?;
+        if args.bundle.is_file() { Some(tempfile::Builder::new().prefix("clotho-bundle-").tempdir()?) } else { None };
     let bundle = match &scratch {
         Some(scratch) => unpack(&args.bundle, scratch.path())?,
         None => Bundle::open(&args.bundle)?,
@@ -25,13 +25,15 @@ pub(crate) fn serve(args: &ServeArgs, run: fn(Replica) -> Result<()>) -> Result<
     let mut env = local_variables(&bundle, args)?;
     let token = env.get(TOKEN_VARIABLE).filter(|_| !args.http_no_auth).map(|token| Secret::new(token.trim()));
     env.remove(TOKEN_VARIABLE);
-    let server =
-        |server: &Server| ServerConfig { name: server.name.value.clone(), entry: Ok(entry_in(&bundle.root, server)) };
-    let mut servers: Vec<_> = bundle.tools.mcp_servers.iter().map(server).collect();
+    let mut servers = Vec::new();
+    for server in &bundle.tools.mcp_servers {
+        servers.push(ServerConfig { name: server.name.value.clone(), entry: Ok(packed_entry(&bundle.root, server)) });
+    }
+
     servers.sort_by(|a, b| a.name.cmp(&b.name));
     run(Replica {
         config: Config { path: bundle.path.clone(), servers, ..Config::default() },
-        address: address_of(args, &env)?,
+        address: listen_address(args, &env)?,
         env,
         token,
     })
@@ -40,40 +42,44 @@ pub(crate) fn serve(args: &ServeArgs, run: fn(Replica) -> Result<()>) -> Result<
 /// The environment, over the `.env.local` of the bundle's folder or, for an archive, of the working one.
 pub(crate) fn local_variables(bundle: &Bundle, args: &ServeArgs) -> Result<Environment> {
     let folder = if args.bundle.is_dir() { &args.bundle } else { Path::new("") };
-    let (file, current) = (Dotenv::read(&folder.join(".env.local")).whole()?, Environment::current());
-    let mut env = file
-        .iter()
-        .chain(current.iter().filter(|(name, value)| !value.is_empty() || file.get(name).is_none()))
-        .collect();
-    bundle.complete(&mut env, !args.http_no_auth, "export them, or put them in .env.local")?;
+    let file = Dotenv::read(&folder.join(".env.local")).whole()?;
+    let current = Environment::current();
+    let overrides = current.iter().filter(|(name, value)| !value.is_empty() || file.get(name).is_none());
+    let mut env = file.iter().chain(overrides).collect();
+    bundle.complete_variables(&mut env, !args.http_no_auth, "export them, or put them in .env.local")?;
     Ok(env)
 }
 
-pub(crate) fn address_of(args: &ServeArgs, env: &Environment) -> Result<SocketAddr> {
-    let port = match (args.port, env.get("PORT").map(str::trim).filter(|port| !port.is_empty())) {
+pub(crate) fn listen_address(args: &ServeArgs, env: &Environment) -> Result<SocketAddr> {
+    let from_env = env.get("PORT").map(str::trim).filter(|port| !port.is_empty());
+    let port = match (args.port, from_env) {
+        (Some(port), _) => port,
         (None, Some(port)) => {
             port.parse().ok().context(UsageError(format!("PORT is {port:?}, which is not a port")))?
         }
-        (port, _) => port.unwrap_or(DEFAULT_PORT),
+        (None, None) => DEFAULT_PORT,
     };
     Ok((args.host, port).into())
 }
 
 /// The packed entry point, if it is there, takes the place of the word that named the unpacked one.
-fn entry_in(root: &Path, server: &Server) -> ServerEntry {
+fn packed_entry(root: &Path, server: &Server) -> ServerEntry {
     let mut entry = ServerEntry { cwd: Some(root.display().to_string()), ..server.entry() };
-    let Some(entry_point) = server.entry_point.as_ref().map(|path| Path::new(path.value.trim_start_matches("./")))
-    else {
-        return entry;
-    };
+    let Some(entry_point) = &server.entry_point else { return entry };
+    let entry_point = Path::new(entry_point.value.trim_start_matches("./"));
     let packed = root.join(server.packed_folder()).join(entry_point);
-    if packed.is_file() {
-        let (packed, names_it) =
-            (packed.display().to_string(), |word: &&mut String| Path::new(word).ends_with(entry_point));
-        match entry.args.iter_mut().chain(&mut entry.command).find(names_it) {
-            Some(word) => *word = packed,
-            None => _ = entry.args.splice(..entry.args.len().min(1), [packed]),
-        }
+    if !packed.is_file() {
+        return entry;
+    }
+
+    let packed = packed.display().to_string();
+    let mut words = entry.args.iter_mut().chain(&mut entry.command);
+    if let Some(word) = words.find(|word| Path::new(word).ends_with(entry_point)) {
+        *word = packed;
+    } else if let Some(first) = entry.args.first_mut() {
+        *first = packed;
+    } else {
+        entry.args.push(packed);
     }
     entry
 }

@@ -1,4 +1,4 @@
-//! Opening an archive that anyone may have made.
+//! Unpacks an archive, which is not trusted.
 
 use std::cell::Cell;
 use std::fs::File;
@@ -23,25 +23,26 @@ pub(crate) fn unpack(archive: &Path, folder: &Path) -> Result<Bundle> {
     extract(archive, folder, false)
 }
 
-/// The same, for the manifest alone.
-pub(super) fn peek(archive: &Path) -> Result<Bundle> {
+/// Reads only the archive's manifest.
+pub(super) fn read_manifest(archive: &Path) -> Result<Bundle> {
     extract(archive, tempfile::tempdir()?.path(), true)
 }
 
-fn extract(archive: &Path, folder: &Path, is_peek: bool) -> Result<Bundle> {
+fn extract(archive: &Path, folder: &Path, manifest_only: bool) -> Result<Bundle> {
     ensure!(!archive.is_dir(), "{} is a folder; `clotho pack` makes an archive of it", archive.display());
     ensure!(!archive.ends_with(MANIFEST), "{} is not an archive; name its folder", archive.display());
     let file = File::open(archive).with_context(|| format!("cannot read {}", archive.display()))?;
-    write_entries(file, folder, is_peek).with_context(|| format!("cannot unpack {}", archive.display()))?;
-    let is_there = folder.join(MANIFEST).symlink_metadata().is_ok_and(|manifest| manifest.is_file());
-    ensure!(is_there, "{} has no {MANIFEST}; `clotho pack` makes a bundle's archive", archive.display());
+    write_entries(file, folder, manifest_only).with_context(|| format!("cannot unpack {}", archive.display()))?;
+    let has_manifest = folder.join(MANIFEST).symlink_metadata().is_ok_and(|manifest| manifest.is_file());
+    ensure!(has_manifest, "{} has no {MANIFEST}; `clotho pack` makes a bundle's archive", archive.display());
     Bundle::open(folder)
 }
 
-fn write_entries(file: File, folder: &Path, is_peek: bool) -> Result<()> {
+fn write_entries(file: File, folder: &Path, manifest_only: bool) -> Result<()> {
     std::fs::create_dir_all(folder)?;
     let allowance = Cell::new(MAX_HEADERS);
-    let mut archive = tar::Archive::new(Metered { inner: GzDecoder::new(BufReader::new(file)), allowance: &allowance });
+    let mut archive =
+        tar::Archive::new(LimitedReader { inner: GzDecoder::new(BufReader::new(file)), allowance: &allowance });
     let mut size: u64 = 0;
     for (count, entry) in archive.entries()?.enumerate() {
         let mut entry = entry.context("it is damaged, or is not a .zil archive")?;
@@ -57,7 +58,7 @@ fn write_entries(file: File, folder: &Path, is_peek: bool) -> Result<()> {
         let is_manifest = name.strip_prefix(".").unwrap_or(&name) == Path::new(MANIFEST);
         match entry.header().entry_type() {
             EntryType::XGlobalHeader => {}
-            _ if is_peek && !is_manifest => {}
+            _ if manifest_only && !is_manifest => {}
             EntryType::Regular | EntryType::Directory | EntryType::Symlink | EntryType::Link => {
                 entry.unpack_in(folder).with_context(|| format!("at {}", name.display()))?;
             }
@@ -66,16 +67,19 @@ fn write_entries(file: File, folder: &Path, is_peek: bool) -> Result<()> {
         io::copy(&mut entry, &mut io::sink())?;
         allowance.set(MAX_HEADERS);
     }
+
     // The checksum is at the very end.
-    io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop).context("it is damaged")
+    io::copy(&mut archive.into_inner(), &mut io::sink()).context("it is damaged")?;
+    Ok(())
 }
 
-struct Metered<'a, R> {
+/// A reader that fails once it has read more bytes than its allowance.
+struct LimitedReader<'a, R> {
     inner: R,
     allowance: &'a Cell<u64>,
 }
 
-impl<R: Read> Read for Metered<'_, R> {
+impl<R: Read> Read for LimitedReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.inner.read(buffer)?;
         let left = self.allowance.get().checked_sub(length as u64);

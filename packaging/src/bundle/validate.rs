@@ -17,6 +17,42 @@ use crate::report;
 
 const MAX_SERVERS: usize = 1000;
 
+const API_VERSION: Rule = Rule { pattern: "zil/v1", message: "`apiVersion` must be zil/v1" };
+const KIND: Rule = Rule { pattern: "Agent", message: "`kind` must be Agent" };
+const BUNDLE_NAME: Rule = Rule {
+    pattern: "[a-z][a-z0-9-]{1,62}[a-z0-9]",
+    message: "a name is 3 to 64 small letters, digits and `-`, as in my-tools",
+};
+const BUNDLE_VERSION: Rule = Rule {
+    pattern: r"[0-9]+\.[0-9]+\.[0-9]+(-[A-Za-z0-9.-]+)?(\+[A-Za-z0-9.-]+)?",
+    message: "a version is like 1.0.0",
+};
+const PACKAGE_NAME: Rule =
+    Rule { pattern: r"[A-Za-z0-9@][A-Za-z0-9@/._+:,\[\]-]*", message: "this cannot be a package's name" };
+const PACKAGE_VERSION: Rule =
+    Rule { pattern: "[A-Za-z0-9^~<>=!*][A-Za-z0-9^~<>=!*.,+:_-]*", message: "this cannot be a package's version" };
+const SERVER_NAME: Rule = Rule {
+    pattern: "[a-z][a-z0-9_-]{0,63}",
+    message: "a server's name is small letters, digits and `-`, as in my-server",
+};
+
+/// A pattern that a whole value must match, and the error if it does not.
+struct Rule {
+    pattern: &'static str,
+    message: &'static str,
+}
+
+impl Rule {
+    fn check<'a>(&self, texts: impl IntoIterator<Item = &'a Text>, findings: &mut Findings) {
+        let regex = Regex::new(&format!("^(?:{})$", self.pattern)).expect("the pattern is valid");
+        for text in texts {
+            if !regex.is_match(&text.value) {
+                findings.error(text, self.message);
+            }
+        }
+    }
+}
+
 pub(crate) fn validate(args: &Inspection) -> Result<()> {
     let opened = Bundle::open(&args.project.path());
     let (errors, warnings) = match &opened {
@@ -24,77 +60,75 @@ pub(crate) fn validate(args: &Inspection) -> Result<()> {
         Err(error) => (format!("{error:#}").lines().map(Into::into).collect(), Vec::new()),
     };
     if args.json {
-        report::result(format_args!(
-            "{:#}",
-            json!({"valid": errors.is_empty(), "errors": errors, "warnings": warnings})
-        ));
+        let summary = json!({"valid": errors.is_empty(), "errors": errors, "warnings": warnings});
+        report::result(format_args!("{summary:#}"));
     } else {
-        warnings.iter().for_each(report::warning);
+        for warning in &warnings {
+            report::warning(warning);
+        }
     }
+
     if !errors.is_empty() {
         bail!(UsageError(errors.join("\n")));
     }
-    opened
-        .iter()
-        .filter(|_| !args.json)
-        .for_each(|bundle| report::result(format_args!("{} {} is valid.", bundle.name(), bundle.version())));
+    if !args.json
+        && let Ok(bundle) = &opened
+    {
+        report::result(format_args!("{} {} is valid.", bundle.name(), bundle.version()));
+    }
     Ok(())
 }
 
 impl Bundle {
-    /// The rules that hold wherever it is. Names go into paths, commands and a Dockerfile, so they are kept plain.
-    pub(super) fn check_form(&self) -> Result<()> {
-        let (manifest, mut findings, mut of_tools) =
-            (&self.manifest, Findings::new(&self.path), Findings::new(&self.tools_path));
-        let hold = |findings: &mut Findings, texts: Vec<&Text>, pattern: &str, rule: &str| {
-            let form = Regex::new(&format!("^(?:{pattern})$")).expect("the pattern is valid");
-            texts.into_iter().filter(|text| !form.is_match(&text.value)).for_each(|text| findings.error(text, rule));
-        };
-        let (package, package_rule) = (r"[A-Za-z0-9@][A-Za-z0-9@/._+:,\[\]-]*", "this cannot be a package's name");
+    /// Checks the rules that hold for a folder and an archive alike.
+    /// Names go into paths, commands and a Dockerfile, so they are kept plain.
+    pub(super) fn check_syntax(&self) -> Result<()> {
+        let manifest = &self.manifest;
         let dependencies = &manifest.spec.runtime.dependencies;
-        hold(&mut findings, vec![&manifest.api_version], "zil/v1", "`apiVersion` must be zil/v1");
-        hold(&mut findings, vec![&manifest.kind], "Agent", "`kind` must be Agent");
-        let name_rule = "a name is 3 to 64 small letters, digits and `-`, as in my-tools";
-        hold(&mut findings, vec![&manifest.metadata.name], "[a-z][a-z0-9-]{1,62}[a-z0-9]", name_rule);
-        let version = r"[0-9]+\.[0-9]+\.[0-9]+(-[A-Za-z0-9.-]+)?(\+[A-Za-z0-9.-]+)?";
-        hold(&mut findings, vec![&manifest.metadata.version], version, "a version is like 1.0.0");
-        hold(&mut findings, dependencies.iter().map(|dependency| &dependency.name).collect(), package, package_rule);
-        let versions = dependencies.iter().filter_map(|dependency| dependency.version.as_ref()).collect();
-        hold(
-            &mut findings,
-            versions,
-            "[A-Za-z0-9^~<>=!*][A-Za-z0-9^~<>=!*.,+:_-]*",
-            "this cannot be a package's version",
-        );
-        hold(&mut of_tools, self.tools.host_dependencies.iter().collect(), package, package_rule);
-        let servers = &self.tools.mcp_servers;
-        let server_rule = "a server's name is small letters, digits and `-`, as in my-server";
-        hold(&mut of_tools, servers.iter().map(|server| &server.name).collect(), "[a-z][a-z0-9_-]{0,63}", server_rule);
-
-        for variable in manifest.spec.env.iter().filter(|variable| !is_variable_name(&variable.name.value)) {
-            findings.error(&variable.name, "a variable's name is like API_KEY");
+        let mut findings = Findings::new(&self.path);
+        API_VERSION.check([&manifest.api_version], &mut findings);
+        KIND.check([&manifest.kind], &mut findings);
+        BUNDLE_NAME.check([&manifest.metadata.name], &mut findings);
+        BUNDLE_VERSION.check([&manifest.metadata.version], &mut findings);
+        PACKAGE_NAME.check(dependencies.iter().map(|dependency| &dependency.name), &mut findings);
+        PACKAGE_VERSION.check(dependencies.iter().filter_map(|dependency| dependency.version.as_ref()), &mut findings);
+        for variable in &manifest.spec.env {
+            if !is_variable_name(&variable.name.value) {
+                findings.error(&variable.name, "a variable's name is like API_KEY");
+            }
         }
+
+        findings.errors.extend(self.tools_errors());
+        findings.verdict()?;
+        Ok(())
+    }
+
+    fn tools_errors(&self) -> Vec<String> {
+        let servers = &self.tools.mcp_servers;
+        let mut findings = Findings::new(&self.tools_path);
+        PACKAGE_NAME.check(&self.tools.host_dependencies, &mut findings);
+        SERVER_NAME.check(servers.iter().map(|server| &server.name), &mut findings);
+
         let mut seen = HashSet::new();
         for server in servers.iter().take(MAX_SERVERS + 1) {
             let name = &server.name;
-            if let Err(fault) = check_server_name(&name.value).and_then(|()| server.entry().check()) {
-                of_tools.error(name, format!("{}: {fault}", name.value));
+            if let Err(error) = check_server_name(&name.value).and_then(|()| server.entry().check()) {
+                findings.error(name, format!("{}: {error}", name.value));
             } else if !seen.insert(&name.value) {
-                of_tools.error(name, "two servers have this name; rename one");
+                findings.error(name, "two servers have this name; rename one");
             } else if seen.len() > MAX_SERVERS {
-                of_tools.error(name, format!("more than the limit of {MAX_SERVERS} servers"));
+                findings.error(name, format!("more than the limit of {MAX_SERVERS} servers"));
             }
             if let Some(entry_point) = server.entry_point.as_ref().filter(|path| !stays_inside(path.value.as_ref())) {
-                of_tools.error(entry_point, "`entry_point` must be a path inside the server's source");
+                findings.error(entry_point, "`entry_point` must be a path inside the server's source");
             }
         }
-        findings.errors.append(&mut of_tools.errors);
-        Ok(findings.verdict().map(drop)?)
+        findings.errors
     }
 
     /// The errors and the warnings of a folder that is yet to be packed.
     pub(super) fn check_project(&self) -> (Vec<String>, Vec<String>) {
-        let (mut findings, mut of_tools) = (Findings::new(&self.path), Findings::new(&self.tools_path));
+        let mut findings = Findings::new(&self.path);
         if let Some(framework) = &self.manifest.spec.runtime.framework {
             let note = format!(
                 "the agent's code for {} is packed and not run: clotho serves only the MCP servers",
@@ -102,46 +136,60 @@ impl Bundle {
             );
             findings.warn(framework, note);
         }
+
         if self.tools.mcp_servers.is_empty() {
             findings.warn(
                 &self.manifest.metadata.name,
                 "there are no `spec.tools.mcp_servers`, so there is nothing to serve",
             );
         }
-        self.tools.mcp_servers.iter().for_each(|server| self.check_server(server, &mut of_tools));
-        (of_tools.errors, [findings.warnings, of_tools.warnings].concat())
+
+        let mut tool_findings = Findings::new(&self.tools_path);
+        for server in &self.tools.mcp_servers {
+            self.check_source(server, &mut tool_findings);
+            self.check_entry(server, &mut tool_findings);
+            self.check_program(server, &mut tool_findings);
+        }
+        (tool_findings.errors, [findings.warnings, tool_findings.warnings].concat())
     }
 
-    fn check_server(&self, server: &Server, findings: &mut Findings) {
-        let (at, name) = (&server.name, &server.name.value);
-        match (&server.source, &server.entry_point) {
-            (Some(source), _) if !self.root.join(&source.value).is_dir() => {
-                findings.error(source, format!("{name}: its `source`, {}, is not a folder that exists", source.value));
+    fn check_source(&self, server: &Server, findings: &mut Findings) {
+        let Some(source) = &server.source else { return };
+        let name = &server.name.value;
+        let folder = self.root.join(&source.value);
+        if !folder.is_dir() {
+            findings.error(source, format!("{name}: its `source`, {}, is not a folder that exists", source.value));
+        } else if let Some(entry_point) = &server.entry_point {
+            let file = &entry_point.value;
+            if !folder.join(file).is_file() {
+                let problem = format!("{name}: its `entry_point`, {file}, does not exist; build it before you pack");
+                findings.warn(entry_point, problem);
             }
-            (Some(source), Some(entry_point)) if !self.root.join(&source.value).join(&entry_point.value).is_file() => {
-                findings.warn(
-                    entry_point,
-                    format!(
-                        "{name}: its `entry_point`, {}, does not exist; build it before you pack",
-                        entry_point.value
-                    ),
-                );
-            }
-            (Some(source), None) => findings
-                .warn(source, format!("{name} has a `source` and no `entry_point`; name the file that starts it")),
-            _ => {}
+        } else {
+            findings.warn(source, format!("{name} has a `source` and no `entry_point`; name the file that starts it"));
         }
-        let is_in_tools =
-            |path: &Path| stays_inside(path) && path.strip_prefix(".").unwrap_or(path).starts_with("tools");
-        if let Some(source) = server.source.as_ref().filter(|source| !is_in_tools(source.value.as_ref())) {
+
+        let path = Path::new(&source.value);
+        let is_in_tools = stays_inside(path) && path.strip_prefix(".").unwrap_or(path).starts_with("tools");
+        if !is_in_tools {
             findings.warn(source, format!("{name}: its `source` is outside tools/, and is packed as tools/{name}"));
         }
+    }
+
+    fn check_entry(&self, server: &Server, findings: &mut Findings) {
+        let name = &server.name.value;
         if server.entry().tool_filter.is_none() {
-            findings.warn(at, format!("{name} has no `tool_filter`, so every tool of it is served"));
+            findings.warn(&server.name, format!("{name} has no `tool_filter`, so every tool of it is served"));
         }
-        for variable in server.variables().iter().filter(|variable| self.declaration(variable).is_none()) {
-            findings.warn(at, format!("{name} uses ${{{variable}}}, which is not in `spec.env`"));
+        for variable in server.variables() {
+            if self.declaration(&variable).is_none() {
+                findings.warn(&server.name, format!("{name} uses ${{{variable}}}, which is not in `spec.env`"));
+            }
         }
+    }
+
+    /// Warns if the server runs a well-known program that no dependency provides.
+    fn check_program(&self, server: &Server, findings: &mut Findings) {
         let (needed, remedy) = match server.program() {
             "node" | "npx" | "npm" => ("nodejs", "add nodejs to `host_dependencies`"),
             "uv" | "uvx" => ("uv", "add {name: uv, type: pip} to `spec.runtime.dependencies`"),
@@ -150,14 +198,16 @@ impl Bundle {
             }
             _ => return,
         };
+
         let kinds = [DependencyKind::Apt, DependencyKind::Pip, DependencyKind::NpmGlobal];
-        let is_declared = kinds
-            .into_iter()
-            .flat_map(|kind| self.dependencies(kind))
-            .any(|(declared, _)| declared.starts_with(needed))
-            || (needed == "nodejs" && !self.dependencies(DependencyKind::AptNodesource).is_empty());
+        let mut packages = kinds.into_iter().flat_map(|kind| self.dependencies(kind));
+        let has_nodesource = !self.dependencies(DependencyKind::AptNodesource).is_empty();
+        let is_declared =
+            packages.any(|(package, _)| package.starts_with(needed)) || (needed == "nodejs" && has_nodesource);
         if !is_declared {
-            findings.warn(at, format!("{name} runs {}, and {needed} is not declared; {remedy}", server.program()));
+            let problem =
+                format!("{} runs {}, and {needed} is not declared; {remedy}", server.name.value, server.program());
+            findings.warn(&server.name, problem);
         }
     }
 }

@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use super::context::BuildContext;
 use super::dockerfile::PORT;
-use super::{line_of, needed_by, run};
+use super::{command_line, needed_variables, run};
 use crate::report;
 
 pub(super) fn deploy(context: &BuildContext, args: &DeployArgs) -> Result<()> {
@@ -22,26 +22,34 @@ pub(super) fn deploy(context: &BuildContext, args: &DeployArgs) -> Result<()> {
     if !context.is_for_x86_64 {
         bail_usage!("Cloud Run runs only x86-64; give such a build of clotho with --binary");
     }
-    let (bundle, gcloud) = (&context.bundle, Gcloud { project, is_dry: args.dry_run });
-    let file = args.env_file.as_deref().map(|file| Dotenv::read(file).whole()).transpose()?.unwrap_or_default();
+
+    let bundle = &context.bundle;
+    let gcloud = Gcloud { project, is_dry_run: args.dry_run };
+    let file = match &args.env_file {
+        Some(path) => Dotenv::read(path).whole()?,
+        None => Environment::default(),
+    };
     let mut env: Environment = Environment::current().iter().chain(file.iter()).collect();
-    match bundle.complete(&mut env, true, "put them in the --env-file") {
+    match bundle.complete_variables(&mut env, true, "put them in the --env-file") {
         Err(missing) if args.dry_run => report::warning(missing),
         completed => completed?,
     }
+
     if args.dry_run {
         report::result(std::fs::read_to_string(context.folder.join("Dockerfile"))?);
     }
 
-    let env = needed_by(bundle, &env);
+    let env = needed_variables(bundle, &env);
     let (secrets, plain): (Vec<_>, Vec<_>) =
         env.iter().partition(|(name, _)| bundle.is_secret(name) || *name == TOKEN_VARIABLE);
-    let (reader, mut references) = (gcloud.default_account(), Vec::new());
+    let service_account = gcloud.default_account();
+    let mut references = Vec::new();
     for (name, value) in secrets {
         let secret = format!("{}-{name}", bundle.name());
-        gcloud.store(&secret, value, reader.as_deref())?;
+        gcloud.store(&secret, value, service_account.as_deref())?;
         references.push(format!("{name}={secret}:latest"));
     }
+
     // It is JSON, and so YAML, whatever the values have in them.
     let variables = args.out.as_deref().unwrap_or(context.scratch.path()).join("variables.yaml");
     std::fs::write(&variables, format!("{:#}\n", Value::from_iter(plain)))?;
@@ -58,8 +66,12 @@ pub(super) fn deploy(context: &BuildContext, args: &DeployArgs) -> Result<()> {
         "3600",
     ]);
     deploy.arg("--source").arg(&context.folder).arg("--env-vars-file").arg(variables);
-    deploy.args(references.first().map(|_| format!("--set-secrets={}", references.join(","))));
-    deploy.args(args.allow_unauthenticated.then_some("--allow-unauthenticated"));
+    if !references.is_empty() {
+        deploy.arg(format!("--set-secrets={}", references.join(",")));
+    }
+    if args.allow_unauthenticated {
+        deploy.arg("--allow-unauthenticated");
+    }
     gcloud.run(&mut deploy)?;
     if !args.allow_unauthenticated {
         report::note(
@@ -71,7 +83,7 @@ pub(super) fn deploy(context: &BuildContext, args: &DeployArgs) -> Result<()> {
 
 struct Gcloud<'a> {
     project: &'a str,
-    is_dry: bool,
+    is_dry_run: bool,
 }
 
 impl Gcloud<'_> {
@@ -82,8 +94,8 @@ impl Gcloud<'_> {
     }
 
     fn run(&self, command: &mut Command) -> Result<()> {
-        if self.is_dry {
-            report::result(line_of(command));
+        if self.is_dry_run {
+            report::result(command_line(command));
             return Ok(());
         }
         run(command)
@@ -91,19 +103,23 @@ impl Gcloud<'_> {
 
     /// The account that a service runs as, which must be able to read its secrets.
     fn default_account(&self) -> Option<String> {
-        let number = match self.is_dry {
-            true => "PROJECT_NUMBER".into(),
-            false => self
-                .ask(&["projects", "describe", self.project, "--format=value(projectNumber)"])
-                .filter(|number| !number.is_empty())?,
+        let number = if self.is_dry_run {
+            "PROJECT_NUMBER".into()
+        } else {
+            self.output(&["projects", "describe", self.project, "--format=value(projectNumber)"])?
         };
+        if number.is_empty() {
+            return None;
+        }
         Some(format!("serviceAccount:{number}-compute@developer.gserviceaccount.com"))
     }
 
-    fn store(&self, secret: &str, value: &str, reader: Option<&str>) -> Result<()> {
-        let mut command = match !self.is_dry && self.ask(&["secrets", "describe", secret]).is_some() {
-            true => self.command(&["secrets", "versions", "add", secret, "--data-file=-"]),
-            false => self.command(&["secrets", "create", secret, "--data-file=-", "--replication-policy=automatic"]),
+    fn store(&self, secret: &str, value: &str, service_account: Option<&str>) -> Result<()> {
+        let exists = !self.is_dry_run && self.output(&["secrets", "describe", secret]).is_some();
+        let mut command = if exists {
+            self.command(&["secrets", "versions", "add", secret, "--data-file=-"])
+        } else {
+            self.command(&["secrets", "create", secret, "--data-file=-", "--replication-policy=automatic"])
         };
         // Any secret that Secret Manager takes fits in a pipe.
         ensure!(value.len() <= 16 << 10, "{secret} is longer than the limit of 16 KiB");
@@ -111,25 +127,20 @@ impl Gcloud<'_> {
         writer.write_all(value.as_bytes()).context("cannot pass a secret on")?;
         drop(writer);
         self.run(command.stdin(input))?;
-        let Some(reader) = reader else {
+        let Some(service_account) = service_account else {
             report::warning(format_args!(
                 "the project's number is unknown; let the service's account read the secret {secret} yourself"
             ));
             return Ok(());
         };
-        let binding = [
-            "secrets",
-            "add-iam-policy-binding",
-            secret,
-            "--member",
-            reader,
-            "--role=roles/secretmanager.secretAccessor",
-        ];
+
+        let role = "--role=roles/secretmanager.secretAccessor";
+        let binding = ["secrets", "add-iam-policy-binding", secret, "--member", service_account, role];
         self.run(self.command(&binding).stdout(Stdio::null()))
     }
 
-    /// What it prints, if it succeeds.
-    fn ask(&self, words: &[&str]) -> Option<String> {
+    /// Runs `gcloud`, and returns its output if it succeeds.
+    fn output(&self, words: &[&str]) -> Option<String> {
         let output = self.command(words).stdin(Stdio::null()).output().ok().filter(|output| output.status.success())?;
         Some(String::from_utf8_lossy(&output.stdout).trim().into())
     }

@@ -18,7 +18,7 @@ pub(super) struct BuildContext {
     pub(super) folder: PathBuf,
     pub(super) bundle: Bundle,
     pub(super) is_for_x86_64: bool,
-    /// For what must not be in the context. It also holds a context that is not kept.
+    /// Holds the files that must not be in the context. It also holds a context that is not kept.
     pub(super) scratch: tempfile::TempDir,
 }
 
@@ -31,11 +31,7 @@ impl BuildContext {
         binary: Option<&Path>,
     ) -> Result<Self> {
         let binary = binary.map_or_else(std::env::current_exe, |path| Ok(path.into()))?;
-        let mut header = [0; 20];
-        _ = File::open(&binary).with_context(|| format!("cannot read {}", binary.display()))?.read_exact(&mut header);
-        if !header.starts_with(b"\x7fELF") {
-            bail_usage!("{} is not a Linux executable; give a Linux build of clotho with --binary", binary.display());
-        }
+        let is_for_x86_64 = read_elf_machine(&binary)? == X86_64;
         let scratch = tempfile::Builder::new()
             .prefix("clotho-deploy-")
             .permissions(PermissionsExt::from_mode(0o700))
@@ -44,20 +40,38 @@ impl BuildContext {
         if folder.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
             bail_usage!("{} is not empty; remove it, or give --out another folder", folder.display());
         }
-        let packed = scratch.path().join("bundle.zil");
-        if !source.is_file() {
+
+        let archive = if source.is_file() {
+            source.to_owned()
+        } else {
+            let packed = scratch.path().join("bundle.zil");
             let excluded: Vec<_> = [&*folder, scratch.path()].into_iter().chain(env_file).collect();
             write_archive(&Bundle::open(source)?, &excluded, &File::create(&packed)?)?;
-        }
-        let bundle = unpack(if source.is_file() { source } else { &packed }, &folder.join("app"))?;
-        let write = || {
-            std::fs::copy(&binary, folder.join("clotho"))?;
-            std::fs::set_permissions(folder.join("clotho"), PermissionsExt::from_mode(0o755))?;
-            // Without this file, gcloud would leave out whatever git ignores, such as node_modules.
-            std::fs::write(folder.join(".gcloudignore"), "# Everything here is needed.\n")?;
-            std::fs::write(folder.join("Dockerfile"), dockerfile(&bundle))
+            packed
         };
-        write().with_context(|| format!("cannot write in {}", folder.display()))?;
-        Ok(Self { folder, bundle, is_for_x86_64: header[18..] == X86_64, scratch })
+
+        let bundle = unpack(&archive, &folder.join("app"))?;
+        write_build_files(&folder, &binary, &bundle)
+            .with_context(|| format!("cannot write in {}", folder.display()))?;
+        Ok(Self { folder, bundle, is_for_x86_64, scratch })
     }
+}
+
+/// Returns the architecture field of the ELF header, or fails if the file is not a Linux executable.
+fn read_elf_machine(binary: &Path) -> Result<[u8; 2]> {
+    let mut file = File::open(binary).with_context(|| format!("cannot read {}", binary.display()))?;
+    let mut header = [0; 20];
+    _ = file.read_exact(&mut header);
+    if !header.starts_with(b"\x7fELF") {
+        bail_usage!("{} is not a Linux executable; give a Linux build of clotho with --binary", binary.display());
+    }
+    Ok([header[18], header[19]])
+}
+
+fn write_build_files(folder: &Path, binary: &Path, bundle: &Bundle) -> std::io::Result<()> {
+    std::fs::copy(binary, folder.join("clotho"))?;
+    std::fs::set_permissions(folder.join("clotho"), PermissionsExt::from_mode(0o755))?;
+    // Without this file, gcloud would leave out whatever git ignores, such as node_modules.
+    std::fs::write(folder.join(".gcloudignore"), "# Everything here is needed.\n")?;
+    std::fs::write(folder.join("Dockerfile"), dockerfile(bundle))
 }

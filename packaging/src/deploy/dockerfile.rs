@@ -1,4 +1,4 @@
-//! The image of a bundle.
+//! The Dockerfile for a bundle's image.
 
 use clotho_shared::text::quoted;
 
@@ -11,16 +11,35 @@ pub(super) const USER: u32 = 10001;
 const DEFAULT_NODE: &str = "22";
 
 pub(super) fn dockerfile(bundle: &Bundle) -> String {
+    let needs_python = !bundle.dependencies(Pip).is_empty() || bundle.runs(&["python"]);
+    let base = if needs_python { "python:3.13-slim-trixie" } else { "debian:trixie-slim" };
+    let steps: String = build_steps(bundle).iter().map(|step| format!("RUN {step}\n")).collect();
+    format!(
+        r#"FROM {base}
+{steps}WORKDIR /srv
+COPY clotho clotho
+COPY --chown={USER} app app
+USER {USER}
+EXPOSE {PORT}
+CMD ["./clotho", "serve", "app", "--host", "0.0.0.0"]
+"#
+    )
+}
+
+/// The shell commands that install the dependencies and add the user.
+fn build_steps(bundle: &Bundle) -> Vec<String> {
     let has = |kind| !bundle.dependencies(kind).is_empty();
-    let base = if has(Pip) || bundle.runs(&["python"]) { "python:3.13-slim-trixie" } else { "debian:trixie-slim" };
     let mut apt = [vec!["ca-certificates".into()], packages(bundle, Apt, "=")].concat();
     if has(AptNodesource) {
-        // Its own package has npm in it, and clashes with Debian's.
+        // NodeSource's package has npm in it, and clashes with Debian's.
         apt.retain(|package| package != "nodejs" && package != "npm");
     } else if has(NpmGlobal) {
         apt.extend(["nodejs".into(), "npm".into()]);
     }
-    apt.extend((has(AptNodesource) || has(AptGh)).then(|| "curl".into()));
+
+    if has(AptNodesource) || has(AptGh) {
+        apt.push("curl".into());
+    }
     apt.sort();
     apt.dedup();
 
@@ -34,28 +53,25 @@ pub(super) fn dockerfile(bundle: &Bundle) -> String {
             install("nodejs")
         ));
     }
+
     if has(AptGh) {
-        let (place, key) = ("https://cli.github.com/packages", "/usr/share/keyrings/gh.gpg");
+        let repository = "https://cli.github.com/packages";
+        let key = "/usr/share/keyrings/gh.gpg";
         steps.push(format!(
-            "curl -fsSL {place}/githubcli-archive-keyring.gpg -o {key} \\\n \
-             && echo 'deb [signed-by={key}] {place} stable main' > /etc/apt/sources.list.d/gh.list \\\n && {}",
+            "curl -fsSL {repository}/githubcli-archive-keyring.gpg -o {key} \\\n \
+             && echo 'deb [signed-by={key}] {repository} stable main' > /etc/apt/sources.list.d/gh.list \\\n && {}",
             install("gh")
         ));
     }
-    steps.extend(has(Pip).then(|| format!("pip install --no-cache-dir {}", packages(bundle, Pip, "==").join(" "))));
-    steps.extend(has(NpmGlobal).then(|| format!("npm install -g {}", packages(bundle, NpmGlobal, "@").join(" "))));
+
+    if has(Pip) {
+        steps.push(format!("pip install --no-cache-dir {}", packages(bundle, Pip, "==").join(" ")));
+    }
+    if has(NpmGlobal) {
+        steps.push(format!("npm install -g {}", packages(bundle, NpmGlobal, "@").join(" ")));
+    }
     steps.push(format!("useradd --uid {USER} --create-home clotho"));
-    let steps: String = steps.iter().map(|step| format!("RUN {step}\n")).collect();
-    format!(
-        r#"FROM {base}
-{steps}WORKDIR /srv
-COPY clotho clotho
-COPY --chown={USER} app app
-USER {USER}
-EXPOSE {PORT}
-CMD ["./clotho", "serve", "app", "--host", "0.0.0.0"]
-"#
-    )
+    steps
 }
 
 fn install(packages: &str) -> String {
@@ -64,11 +80,11 @@ fn install(packages: &str) -> String {
     )
 }
 
-/// Each as one word for a shell.
-fn packages(bundle: &Bundle, kind: DependencyKind, joint: &str) -> Vec<String> {
+/// The packages of one kind with their versions, each quoted for a shell.
+fn packages(bundle: &Bundle, kind: DependencyKind, separator: &str) -> Vec<String> {
     let word = |(name, version): (&str, Option<&str>)| match version {
         Some(range) if kind == Pip && range.starts_with(['<', '>', '=', '!', '~']) => format!("{name}{range}"),
-        Some(version) => format!("{name}{joint}{version}"),
+        Some(version) => format!("{name}{separator}{version}"),
         None => name.into(),
     };
     bundle.dependencies(kind).into_iter().map(|dependency| quoted(&word(dependency))).collect()

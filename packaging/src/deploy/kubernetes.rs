@@ -10,8 +10,9 @@ use super::dockerfile::{PORT, USER};
 use crate::report;
 
 pub(super) fn print(context: &BuildContext, args: &DeployArgs) -> Result<()> {
-    let (name, image) = (context.bundle.name(), args.image.as_deref().unwrap_or_default());
-    // In quotes, a name such as `yes` stays a name. The image goes in last, so that nothing is filled in inside it.
+    let name = context.bundle.name();
+    let image = args.image.as_deref().unwrap_or_default();
+    // In quotes, a name such as `yes` stays a string. The image goes in last, so that nothing is filled in inside it.
     let objects = include_str!("kubernetes.yaml")
         .replace("{port}", &PORT.to_string())
         .replace("{user}", &USER.to_string())
@@ -22,6 +23,7 @@ pub(super) fn print(context: &BuildContext, args: &DeployArgs) -> Result<()> {
     if let Some(out) = &args.out {
         std::fs::write(out.join("kubernetes.yaml"), objects)?;
     }
+
     let path = |path: &Option<std::path::PathBuf>, absent: &str| {
         quoted(&path.as_ref().map_or(absent.into(), |path| path.display().to_string()))
     };

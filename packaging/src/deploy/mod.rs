@@ -24,6 +24,7 @@ pub(crate) fn deploy(args: &DeployArgs) -> Result<()> {
     if let Some(file) = args.env_file.as_ref().filter(|file| !file.is_file()) {
         bail_usage!("--env-file names {}, which is not a file", file.display());
     }
+
     let downloads = tempfile::tempdir()?;
     let source = match args.from.as_deref() {
         None => args.folder.path(),
@@ -33,6 +34,7 @@ pub(crate) fn deploy(args: &DeployArgs) -> Result<()> {
         }
         Some(reference) => bundle::pull(reference, downloads.path())?,
     };
+
     let context = BuildContext::new(&source, args.out.as_deref(), args.env_file.as_deref(), args.binary.as_deref())?;
     match args.target {
         Platform::CloudRun => cloud_run::deploy(&context, args),
@@ -42,33 +44,37 @@ pub(crate) fn deploy(args: &DeployArgs) -> Result<()> {
 
 pub(crate) fn run_in_docker(args: &ServeArgs) -> Result<()> {
     let context = BuildContext::new(&args.bundle, None, None, args.binary.as_deref())?;
-    let (env, image) = (bundle::local_variables(&context.bundle, args)?, context.bundle.tagged_name());
+    let env = bundle::local_variables(&context.bundle, args)?;
+    let image = context.bundle.tagged_name();
     run(Command::new("docker").args(["build", "--tag", &image]).arg(&context.folder))?;
+    let address = bundle::listen_address(args, &env)?;
     let mut docker = Command::new("docker");
-    docker.args(["run", "--rm", "--init", "--publish", &format!("{}:{PORT}", bundle::address_of(args, &env)?)]);
+    docker.args(["run", "--rm", "--init", "--publish", &format!("{address}:{PORT}")]);
     // Docker takes the value of a bare name from its own environment.
-    for (name, value) in needed_by(&context.bundle, &env).iter() {
+    for (name, value) in needed_variables(&context.bundle, &env).iter() {
         docker.args(["--env", name]).env(name, value);
     }
+
+    // `exec` runs no destructors, so the temporary files are removed first.
     drop(context);
     Err(docker.arg(image).exec()).context("cannot run docker")
 }
 
-/// The platform sets `PORT` itself.
-fn needed_by(bundle: &Bundle, env: &Environment) -> Environment {
+/// The variables that the bundle needs. The platform sets `PORT` itself.
+fn needed_variables(bundle: &Bundle, env: &Environment) -> Environment {
     let names = bundle.variable_names();
     env.iter().filter(|(name, value)| names.contains(*name) && *name != "PORT" && !value.is_empty()).collect()
 }
 
 fn run(command: &mut Command) -> Result<()> {
-    report::note(format_args!("+ {}", line_of(command)));
+    report::note(format_args!("+ {}", command_line(command)));
     let program = command.get_program().display().to_string();
     let status = command.status().with_context(|| format!("cannot run {program}; install it, and put it on PATH"))?;
     ensure!(status.success(), "{program} failed ({status}); its own words are above");
     Ok(())
 }
 
-fn line_of(command: &Command) -> String {
+fn command_line(command: &Command) -> String {
     let words = [command.get_program()].into_iter().chain(command.get_args());
     words.map(|word| quoted(&word.to_string_lossy())).collect::<Vec<_>>().join(" ")
 }

@@ -1,3 +1,5 @@
+//! The launchd agent, for macOS.
+
 use anyhow::{Context, Result};
 use plist::{Dictionary, Value};
 
@@ -5,9 +7,8 @@ use super::{Plan, Spec, words};
 
 pub(super) fn plan(spec: &Spec) -> Result<Plan> {
     let label = format!("dev.{}.daemon", spec.name);
-    let path = clotho_shared::files::user_folder()
-        .context("cannot find your home folder")?
-        .join(format!("Library/LaunchAgents/{label}.plist"));
+    let user_folder = clotho_shared::files::user_folder().context("cannot find your home folder")?;
+    let path = user_folder.join(format!("Library/LaunchAgents/{label}.plist"));
     let domain = format!("gui/{}", rustix::process::getuid().as_raw());
     let target = format!("{domain}/{label}");
     Ok(Plan {

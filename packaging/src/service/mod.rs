@@ -1,4 +1,4 @@
-//! `clotho service`: handing the daemon to systemd or launchd.
+//! `clotho service`: runs the daemon under systemd or launchd.
 
 mod launchd;
 mod systemd;
@@ -18,7 +18,7 @@ struct Spec {
     /// Each home has a service of its own.
     name: String,
     executable: String,
-    /// A service manager gives a program next to nothing, so `npx` from nvm would not be found.
+    /// A service manager sets almost no variables, so `npx` from nvm would not be found.
     env: [(&'static str, String); 2],
     stderr: PathBuf,
 }
@@ -38,7 +38,7 @@ struct Plan {
 
 pub fn service(command: &ServiceCommand) -> Result<()> {
     let home = Home::locate()?;
-    let spec = Spec::of(&home)?;
+    let spec = Spec::for_home(&home)?;
     let native = if cfg!(target_os = "macos") { Manager::Launchd } else { Manager::Systemd };
     let plan = |manager| match manager {
         Manager::Systemd => systemd::plan(&spec),
@@ -46,7 +46,8 @@ pub fn service(command: &ServiceCommand) -> Result<()> {
     };
     match command {
         ServiceCommand::Install { print: true, manager } => {
-            plan(manager.unwrap_or(native)).map(|plan| print!("{}", plan.text))
+            print!("{}", plan(manager.unwrap_or(native))?.text);
+            Ok(())
         }
         ServiceCommand::Install { .. } => install(&home, &spec, plan(native)?),
         ServiceCommand::Uninstall => uninstall(&home, &plan(native)?),
@@ -55,7 +56,7 @@ pub fn service(command: &ServiceCommand) -> Result<()> {
 }
 
 impl Spec {
-    fn of(home: &Home) -> Result<Self> {
+    fn for_home(home: &Home) -> Result<Self> {
         let text =
             |path: PathBuf| path.into_os_string().into_string().ok().context("a service needs paths that are UTF-8");
         let home_path = text(home.path().into())?;
@@ -77,17 +78,22 @@ fn install(home: &Home, spec: &Spec, plan: Plan) -> Result<()> {
             plan.path.display()
         )
     };
+
     run(&plan.prepare).with_context(unreachable)?;
     // The service cannot start while another daemon holds the home.
     _ = run(&plan.deactivate);
     run(&words([spec.executable.as_str(), "stop"]))?;
-    plan.activate.iter().try_for_each(|command| run(command))?;
+    for command in &plan.activate {
+        run(command)?;
+    }
+
     let installed = InstalledService {
         unit: plan.path,
         executable: spec.executable.clone().into(),
         start: plan.start,
         probe: plan.probe,
     };
+
     installed.save(&home.service())?;
     println!("Installed and started {}.", printable(&installed.unit.display().to_string()));
     eprintln!(
@@ -109,6 +115,7 @@ fn uninstall(home: &Home, plan: &Plan) -> Result<()> {
         println!("The service is not installed.");
         return Ok(());
     }
+
     if let Err(error) = run(&plan.deactivate) {
         eprintln!("warning: {}", printable(&format!("{error:#}")));
     }
@@ -126,6 +133,7 @@ fn status(plan: &Plan, as_json: bool) -> Result<()> {
     } else if is_running {
         println!("The service is running, from {}.", printable(&plan.path.display().to_string()));
     }
+
     ensure!(is_installed, "the service is not installed; `clotho service install` does that");
     ensure!(is_running, "the service is installed and not running; any command that needs the daemon starts it");
     Ok(())

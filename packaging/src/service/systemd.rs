@@ -1,3 +1,5 @@
+//! The systemd user unit, for Linux.
+
 use anyhow::{Context, Result};
 
 use super::{Plan, Spec, words};
@@ -23,8 +25,8 @@ fn unit_text(spec: &Spec) -> String {
     let environment: String =
         spec.env.iter().map(|(name, value)| format!("Environment={}\n", quoted(&format!("{name}={value}")))).collect();
     // systemd refuses these characters in a program's path, however it is quoted, but not in an argument.
-    let is_odd = spec.executable.contains(|c: char| c.is_control() || r#"$"'\*?["#.contains(c));
-    let launcher = if is_odd { r#"/bin/sh -c "exec \"$$@\"" sh "# } else { "" };
+    let needs_shell = spec.executable.contains(|c: char| c.is_control() || r#"$"'\*?["#.contains(c));
+    let launcher = if needs_shell { r#"/bin/sh -c "exec \"$$@\"" sh "# } else { "" };
     let program = quoted(&spec.executable).replace('$', "$$");
     format!(
         "[Unit]\n\
