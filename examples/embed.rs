@@ -5,6 +5,8 @@ use std::time::Duration;
 use clotho_gateway::{Config, Gateway};
 use serde_json::{Value, json};
 
+const USAGE: &str = "usage: embed CONFIG WORKFLOW";
+
 async fn count_lines(arguments: Value) -> Result<Value, String> {
     let text = arguments["text"].as_str().ok_or("`text` is missing")?;
     Ok(json!({"lines": text.lines().count()}))
@@ -12,9 +14,11 @@ async fn count_lines(arguments: Value) -> Result<Value, String> {
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let [config, workflow] = [1, 2].map(|place| std::env::args().nth(place).ok_or("usage: embed CONFIG WORKFLOW"));
+    let mut args = std::env::args().skip(1);
+    let config = args.next().ok_or(USAGE)?;
+    let workflow = args.next().ok_or(USAGE)?;
     let schema = json!({"type": "object", "properties": {"text": {"type": "string"}}, "required": ["text"]});
-    let gateway = Gateway::builder(Config::load(config?)?)
+    let gateway = Gateway::builder(Config::load(config)?)
         .client_name("embed-example")
         .timeout(Duration::from_secs(5))
         .stderr(|server, line| eprintln!("[{server}] {line}"))
@@ -27,13 +31,18 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     for failure in gateway.failures() {
         println!("without {}: {}", failure.server, failure.reason);
     }
+
     println!("{}", gateway.call("count_lines", json!({"text": "one\ntwo"})).await?);
 
-    let run = gateway.run_workflow(workflow?).await?;
+    let run = gateway.run_workflow(workflow).await?;
     gateway.close().await;
     for (step, error) in &run.step_errors {
         eprintln!("{step}: {error}");
     }
+
     println!("{}", run.answer);
-    run.error.map_or(Ok(()), |error| Err(error.into()))
+    match run.error {
+        Some(error) => Err(error.into()),
+        None => Ok(()),
+    }
 }

@@ -11,19 +11,21 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use crate::gateway::Gateway;
 
 pub(crate) const TOOL: &str = "s0__echo";
-pub(crate) const GREETING: &str =
+pub(crate) const INITIALIZE_PARAMS: &str =
     r#""protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"bench","version":"1"}"#;
 const META: &str = r#""_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{},"io.modelcontextprotocol/clientInfo":{"name":"bench","version":"1"}}"#;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Era {
-    Initialize,
+pub(crate) enum Protocol {
+    /// MCP 2025-06-18, where a session starts with `initialize`.
+    Legacy,
+    /// MCP 2026-07-28, where each request stands alone.
     Stateless,
 }
 
 pub(crate) struct Client {
     stream: BufReader<TcpStream>,
-    era: Era,
+    protocol: Protocol,
     /// The request line, and the headers that every request has.
     head: String,
     /// Tells its calls from another client's.
@@ -33,7 +35,7 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    pub(crate) fn open(gateway: &Gateway, era: Era) -> Result<Self> {
+    pub(crate) fn open(gateway: &Gateway, protocol: Protocol) -> Result<Self> {
         let stream = TcpStream::connect(("127.0.0.1", gateway.port))?;
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(Duration::from_secs(120)))?;
@@ -43,51 +45,68 @@ impl Client {
         );
         let port = stream.local_addr()?.port();
         let mut client =
-            Self { stream: BufReader::with_capacity(1 << 16, stream), era, head, port, id: 0, reply: Vec::new() };
-        if era == Era::Stateless {
+            Self { stream: BufReader::with_capacity(1 << 16, stream), protocol, head, port, id: 0, reply: Vec::new() };
+        if protocol == Protocol::Stateless {
             client.head += "mcp-protocol-version: 2026-07-28\r\n";
             return Ok(client);
         }
-        client.send("initialize", GREETING)?;
+
+        client.send("initialize", INITIALIZE_PARAMS)?;
         let head = client.receive()?;
-        client.head.extend(header(&head, "mcp-session-id").map(|id| format!("mcp-session-id: {id}\r\n")));
+        if let Some(id) = header(&head, "mcp-session-id") {
+            client.head += &format!("mcp-session-id: {id}\r\n");
+        }
         client.head += "mcp-protocol-version: 2025-06-18\r\n";
         client.post("", r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#)?;
-        client.receive().map(|_| client)
+        client.receive()?;
+        Ok(client)
     }
 
     /// Returns how long the call took.
     pub(crate) fn call(&mut self, padding: usize) -> Result<Duration> {
-        let began = Instant::now();
+        let started = Instant::now();
         self.begin_call(padding)?;
         self.receive()?;
-        let took = began.elapsed();
-        self.check_call(padding).map(|()| took)
+        let took = started.elapsed();
+        self.check_call(padding)?;
+        Ok(took)
     }
 
     /// Returns how long it took, and how many of the server's tools it had.
     pub(crate) fn list(&mut self) -> Result<(Duration, usize)> {
-        let began = Instant::now();
+        let started = Instant::now();
         self.send("tools/list", "")?;
         self.receive()?;
-        Ok((began.elapsed(), memmem::find_iter(&self.reply, r#""padding""#).count()))
+        Ok((started.elapsed(), memmem::find_iter(&self.reply, r#""padding""#).count()))
     }
 
     /// Keeps one call in flight for each client, from one thread. Returns how many were answered.
     pub(crate) fn saturate(clients: &mut [Self], time: Duration) -> Result<usize> {
-        let (began, mut calls) = (Instant::now(), 0);
-        clients.iter_mut().try_for_each(|client| client.begin_call(0))?;
-        while began.elapsed() < time {
+        let started = Instant::now();
+        let mut calls = 0;
+        for client in clients.iter_mut() {
+            client.begin_call(0)?;
+        }
+
+        while started.elapsed() < time {
             let mut streams: Vec<_> =
                 clients.iter().map(|client| PollFd::new(client.stream.get_ref(), PollFlags::IN)).collect();
             ensure!(poll(&mut streams, Some(&Timespec { tv_sec: 10, tv_nsec: 0 }))? > 0, "no reply came");
             let ready: Vec<_> = streams.iter().map(|stream| !stream.revents().is_empty()).collect();
-            for (client, _) in clients.iter_mut().zip(ready).filter(|(_, is_ready)| *is_ready) {
-                client.receive().and_then(|_| client.check_call(0)).and_then(|()| client.begin_call(0))?;
-                calls += 1;
+            for (client, is_ready) in clients.iter_mut().zip(ready) {
+                if is_ready {
+                    client.receive()?;
+                    client.check_call(0)?;
+                    client.begin_call(0)?;
+                    calls += 1;
+                }
             }
         }
-        clients.iter_mut().try_for_each(|client| client.receive().and_then(|_| client.check_call(0)))?;
+
+        for client in clients.iter_mut() {
+            client.receive()?;
+            client.check_call(0)?;
+        }
         Ok(calls + clients.len())
     }
 
@@ -108,15 +127,20 @@ impl Client {
 
     fn send(&mut self, method: &str, params: &str) -> Result<()> {
         self.id += 1;
-        let (headers, comma, meta) = match (self.era, params.is_empty()) {
-            (Era::Initialize, _) => (String::new(), "", ""),
-            (Era::Stateless, true) => (format!("mcp-method: {method}\r\n"), "", META),
-            (Era::Stateless, false) => (format!("mcp-method: {method}\r\nmcp-name: {TOOL}\r\n"), ",", META),
-        };
-        self.post(
-            &headers,
-            &format!(r#"{{"jsonrpc":"2.0","id":{},"method":"{method}","params":{{{params}{comma}{meta}}}}}"#, self.id),
-        )
+        let mut headers = String::new();
+        let mut meta = "";
+        if self.protocol == Protocol::Stateless {
+            headers = format!("mcp-method: {method}\r\n");
+            if !params.is_empty() {
+                headers += &format!("mcp-name: {TOOL}\r\n");
+            }
+            meta = META;
+        }
+
+        let comma = if params.is_empty() || meta.is_empty() { "" } else { "," };
+        let body =
+            format!(r#"{{"jsonrpc":"2.0","id":{},"method":"{method}","params":{{{params}{comma}{meta}}}}}"#, self.id);
+        self.post(&headers, &body)
     }
 
     fn post(&mut self, headers: &str, body: &str) -> Result<()> {
@@ -130,11 +154,13 @@ impl Client {
         while !head.ends_with("\r\n\r\n") {
             ensure!(self.stream.read_line(&mut head)? > 0, "the gateway hung up");
         }
+
         self.reply.clear();
         if let Some(length) = header(&head, "content-length") {
             (&mut self.stream).take(length.parse()?).read_to_end(&mut self.reply)?;
             return Ok(head);
         }
+
         loop {
             let mut size = String::new();
             self.stream.read_line(&mut size)?;

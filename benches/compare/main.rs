@@ -17,7 +17,8 @@ fn main() -> Result<()> {
         [clotho, peer, part @ ..] => (clotho, peer, part.first().map(String::as_str)),
         _ => bail!("run this through benches/run"),
     };
-    [clotho, peer].into_iter().try_for_each(|executable| uncache(executable))?;
+    drop_from_page_cache(clotho)?;
+    drop_from_page_cache(peer)?;
     let programs = [Program::Clotho(clotho.into()), Program::Peer(peer.into())];
     if part != Some("scale") {
         speed::run(&programs)?;
@@ -29,7 +30,7 @@ fn main() -> Result<()> {
 }
 
 /// A file that has just been written is cached in huge pages, each of which is mapped whole and counts as memory.
-fn uncache(executable: &str) -> Result<()> {
+fn drop_from_page_cache(executable: &str) -> Result<()> {
     let file = std::fs::File::open(executable)?;
     file.sync_all()?;
     Ok(rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed)?)

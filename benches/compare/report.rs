@@ -8,7 +8,7 @@ use anyhow::Result;
 pub(crate) const ROUNDS: usize = 9;
 
 /// Measures each subject in each round, by turns, and gives every figure's median for each subject.
-pub(crate) fn by_turns<S, const FIGURES: usize>(
+pub(crate) fn measure_alternately<S, const FIGURES: usize>(
     subjects: &[S; 2],
     rounds: usize,
     measure: impl Fn(&S) -> Result<[f64; FIGURES]>,
@@ -19,6 +19,7 @@ pub(crate) fn by_turns<S, const FIGURES: usize>(
         let subject = (turn + turn / 2) % 2;
         seen[subject].push(measure(&subjects[subject])?);
     }
+
     Ok(std::array::from_fn(|figure| {
         seen.each_ref().map(|rounds| percentile(rounds.iter().map(|round| round[figure]).collect(), 50))
     }))
@@ -29,8 +30,8 @@ pub(crate) fn percentile(mut values: Vec<f64>, rank: usize) -> f64 {
     values[values.len() * rank / 100]
 }
 
-/// The times of so many tries, in milliseconds.
-pub(crate) fn millis_of(tries: usize, mut attempt: impl FnMut() -> Result<Duration>) -> Result<Vec<f64>> {
+/// Runs `attempt` repeatedly, and returns each time in milliseconds.
+pub(crate) fn sample_millis(tries: usize, mut attempt: impl FnMut() -> Result<Duration>) -> Result<Vec<f64>> {
     (0..tries).map(|_| Ok(attempt()?.as_secs_f64() * 1e3)).collect()
 }
 
@@ -44,7 +45,8 @@ pub(crate) fn row(label: &str, cells: &[f64]) {
 
 /// Bars of how many times better clotho is, beside a line for the peer.
 pub(crate) fn chart(ratios: &[(&str, f64)]) -> String {
-    let (left, height) = (230.0, 30 * ratios.len() + 50);
+    let left = 230.0;
+    let height = 30 * ratios.len() + 50;
     let mut svg = format!(
         r##"<svg xmlns="http://www.w3.org/2000/svg" width="680" height="{height}" font-family="sans-serif" font-size="13">
 <rect width="100%" height="100%" fill="#fff"/>
@@ -52,19 +54,29 @@ pub(crate) fn chart(ratios: &[(&str, f64)]) -> String {
 "##
     );
     for (index, (label, ratio)) in ratios.iter().enumerate() {
-        let (top, width) = (40 + 30 * index, 190.0 * ratio.log10());
-        let (start, end, text) = (left + width.min(0.0), left + width.max(0.0) + 6.0, top + 15);
-        _ = writeln!(svg, r#"<text x="{}" y="{text}" text-anchor="end">{label}</text>"#, start - 8.0);
+        let top = 40 + 30 * index;
+        let width = 190.0 * ratio.log10();
+        let start = left + width.min(0.0);
+        let end = left + width.max(0.0) + 6.0;
+        let baseline = top + 15;
+        _ = writeln!(svg, r#"<text x="{}" y="{baseline}" text-anchor="end">{label}</text>"#, start - 8.0);
         _ = writeln!(
             svg,
             r##"<rect x="{start:.0}" y="{top}" width="{:.0}" height="20" fill="#2f6f9f"/>"##,
             width.abs()
         );
-        _ = writeln!(svg, r#"<text x="{end:.0}" y="{text}">{}×</text>"#, rounded(*ratio));
+        _ = writeln!(svg, r#"<text x="{end:.0}" y="{baseline}">{}×</text>"#, rounded(*ratio));
     }
     svg + &format!("<path d=\"M{left} 34V{}\" stroke=\"#555\"/>\n</svg>\n", height - 14)
 }
 
 fn rounded(number: f64) -> String {
-    format!("{number:.*}", if number < 1.0 { 2 } else { usize::from(number < 20.0) })
+    let decimals = if number < 1.0 {
+        2
+    } else if number < 20.0 {
+        1
+    } else {
+        0
+    };
+    format!("{number:.decimals$}")
 }

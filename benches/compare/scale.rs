@@ -1,15 +1,15 @@
 //! Each job at its usual size, and at ten times that.
 
 use std::fs;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 
-use crate::client::{Client, Era};
+use crate::client::{Client, Protocol};
 use crate::gateway::{Program, Upstream};
-use crate::report::{by_turns, heading, millis_of, percentile, row};
+use crate::report::{heading, measure_alternately, percentile, row, sample_millis};
 
 /// Gives a time in milliseconds, and the memory after it.
 type Job = fn(&Program, usize) -> Result<[f64; 2]>;
@@ -27,47 +27,64 @@ pub(crate) fn run(programs: &[Program; 2]) -> Result<()> {
         ("Relay a 1 MB result", 1_000_000, result),
     ];
     for (label, size, job) in shared {
-        let [time, memory] = by_turns(&[size, 10 * size], 3, |size| job(&programs[0], *size))?;
+        let [time, memory] = measure_alternately(&[size, 10 * size], 3, |size| job(&programs[0], *size))?;
         row(label, &[time, memory, job(&programs[1], 10 * size)?].concat());
     }
+
     heading(&["Job", "ms", "at 10×", "MiB", "at 10×"]);
     let own: [(&str, usize, Job); 2] =
         [("`clotho chats` among 1,000", 1000, chats), ("`clotho calls` among 20,000", 20_000, calls)];
     for (label, size, job) in own {
-        row(label, &by_turns(&[size, 10 * size], 3, |size| job(&programs[0], *size))?.concat());
+        row(label, &measure_alternately(&[size, 10 * size], 3, |size| job(&programs[0], *size))?.concat());
     }
     Ok(())
 }
 
 fn start(program: &Program, upstream: Upstream) -> Result<[f64; 2]> {
     let gateway = program.start(upstream)?;
-    Ok([gateway.start_up.as_secs_f64() * 1e3, gateway.memory()?])
+    Ok([gateway.startup_time.as_secs_f64() * 1e3, gateway.memory()?])
 }
 
 fn sessions(program: &Program, count: usize) -> Result<[f64; 2]> {
-    let (gateway, began) = (program.start(Upstream::with_tools(1))?, Instant::now());
-    let open = |_| Client::open(&gateway, Era::Initialize).and_then(|mut client| client.call(0).map(|_| client));
-    let _clients = (0..count).map(open).collect::<Result<Vec<_>>>()?;
-    Ok([began.elapsed().as_secs_f64() * 1e3, gateway.memory()?])
+    let gateway = program.start(Upstream::with_tools(1))?;
+    let started = Instant::now();
+    // The sessions stay open until the memory has been measured.
+    let mut clients = Vec::new();
+    for _ in 0..count {
+        let mut client = Client::open(&gateway, Protocol::Legacy)?;
+        client.call(0)?;
+        clients.push(client);
+    }
+    Ok([started.elapsed().as_secs_f64() * 1e3, gateway.memory()?])
 }
 
 fn result(program: &Program, bytes: usize) -> Result<[f64; 2]> {
     let gateway = program.start(Upstream::with_tools(1))?;
-    let mut client = Client::open(&gateway, Era::Initialize)?;
-    Ok([percentile(millis_of(9, || client.call(bytes))?, 50), gateway.memory()?])
+    let mut client = Client::open(&gateway, Protocol::Legacy)?;
+    let times = sample_millis(9, || client.call(bytes))?;
+    Ok([percentile(times, 50), gateway.memory()?])
 }
 
 fn chats(program: &Program, count: usize) -> Result<[f64; 2]> {
     let gateway = program.start(Upstream::with_tools(1))?;
-    let (folder, header) = (gateway.home.path().join("chats"), json!({"version": 1, "title": "A chat", "folder": "/"}));
+    let folder = gateway.home.path().join("chats");
+    let header = json!({"version": 1, "title": "A chat", "folder": "/"});
     fs::create_dir(&folder)?;
-    (0..count).try_for_each(|id| fs::write(folder.join(format!("{id}.jsonl")), format!("{header}\n")))?;
-    Ok([percentile(millis_of(5, || gateway.time_command("chats", "A chat"))?, 50), gateway.memory()?])
+    for id in 0..count {
+        fs::write(folder.join(format!("{id}.jsonl")), format!("{header}\n"))?;
+    }
+
+    let times = sample_millis(5, || gateway.time_command("chats", "A chat"))?;
+    Ok([percentile(times, 50), gateway.memory()?])
 }
 
 fn calls(program: &Program, count: usize) -> Result<[f64; 2]> {
     let gateway = program.start(Upstream::with_tools(1))?;
-    let mut client = Client::open(&gateway, Era::Initialize)?;
-    (0..count).map(|_| client.call(0)).sum::<Result<Duration>>()?;
-    Ok([percentile(millis_of(5, || gateway.time_command("calls", "echo"))?, 50), gateway.memory()?])
+    let mut client = Client::open(&gateway, Protocol::Legacy)?;
+    for _ in 0..count {
+        client.call(0)?;
+    }
+
+    let times = sample_millis(5, || gateway.time_command("calls", "echo"))?;
+    Ok([percentile(times, 50), gateway.memory()?])
 }

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
-use crate::client::{Client, Era, GREETING, TOOL};
+use crate::client::{Client, INITIALIZE_PARAMS, Protocol, TOOL};
 use crate::gateway::{Gateway, Program, Upstream};
-use crate::report::{ROUNDS, by_turns, chart, heading, millis_of, percentile, row};
+use crate::report::{ROUNDS, chart, heading, measure_alternately, percentile, row, sample_millis};
 use crate::server;
 
 const PLAIN: Upstream = Upstream::with_tools(1);
@@ -23,39 +23,48 @@ const HEADLINES: [&str; 6] = [
 ];
 
 pub(crate) fn run(programs: &[Program; 2]) -> Result<()> {
-    let (url, mut worst) = (server::serve_http()?, [f64::MAX; 6]);
-    for (era, name) in [(Era::Initialize, "Clients of 2025-06-18"), (Era::Stateless, "Clients of 2026-07-28")] {
+    let url = server::serve_http()?;
+    let mut worst = [f64::MAX; 6];
+    for (protocol, name) in
+        [(Protocol::Legacy, "Clients of 2025-06-18"), (Protocol::Stateless, "Clients of 2026-07-28")]
+    {
         heading(&[name, "clotho", "mcp-proxy", "Times better"]);
-        let [rate, cpu] = by_turns(programs, ROUNDS, |program| under_load(&program.start(PLAIN)?, era))?;
-        let [p50, p99] = on_one_core(|| by_turns(programs, ROUNDS, |program| latency(&program.start(PLAIN)?, era)))?;
-        let [listing] = by_turns(programs, ROUNDS, |program| listing(program, era))?;
-        let [memory, large] = by_turns(programs, ROUNDS, |program| {
-            let gateway = program.start(PLAIN)?;
-            let mut client = Client::open(&gateway, era)?;
-            client.call(0)?;
-            std::thread::sleep(Duration::from_millis(500));
-            Ok([gateway.memory()?, percentile(millis_of(9, || client.call(10_000_000))?, 50)])
+        let [rate, cpu] =
+            measure_alternately(programs, ROUNDS, |program| under_load(&program.start(PLAIN)?, protocol))?;
+        let [p50, p99] =
+            on_one_core(|| measure_alternately(programs, ROUNDS, |program| latency(&program.start(PLAIN)?, protocol)))?;
+        let [listing] = measure_alternately(programs, ROUNDS, |program| listing(program, protocol))?;
+        let [memory, large] =
+            measure_alternately(programs, ROUNDS, |program| memory_and_large_result(program, protocol))?;
+        let [remote] = measure_alternately(programs, ROUNDS, |program| {
+            let [rate, _] = under_load(&program.start(Upstream::Http(&url))?, protocol)?;
+            Ok([rate])
         })?;
-        let [remote] =
-            by_turns(programs, ROUNDS, |program| Ok([under_load(&program.start(Upstream::Http(&url))?, era)?[0]]))?;
         for (index, figures) in [rate, cpu, p50, listing, large, memory].into_iter().enumerate() {
             worst[index] = worst[index].min(compare(HEADLINES[index], figures));
         }
         compare("p99, one client, one core, µs", p99);
         compare("Calls a second, HTTP upstream with a token", remote);
     }
-    if let Some(path) = std::env::var_os("CHART") {
-        let labels = HEADLINES
-            .map(|label| label.split(',').next().filter(|_| !label.contains("2,000")).unwrap_or("Listing 2,000 tools"));
-        std::fs::write(path, chart(&Vec::from_iter(labels.into_iter().zip(worst))))?;
-    }
 
+    if let Some(path) = std::env::var_os("CHART") {
+        let bars: Vec<_> = HEADLINES.into_iter().map(without_details).zip(worst).collect();
+        std::fs::write(path, chart(&bars))?;
+    }
+    run_clotho_only(&programs[0])
+}
+
+fn without_details(label: &str) -> &str {
+    label.split_once(", ").map_or(label, |(name, _)| name)
+}
+
+fn run_clotho_only(clotho: &Program) -> Result<()> {
     heading(&["What the peer has no counterpart of", "clotho"]);
-    let [p50, p99] = on_one_core(|| bridge(&programs[0].start(PLAIN)?))?;
+    let [p50, p99] = on_one_core(|| bridge(&clotho.start(PLAIN)?))?;
     row("p50 through `clotho mcp serve`, one core, µs", &[p50]);
     row("p99 of the same, µs", &[p99]);
-    let gateway = programs[0].start(PLAIN)?;
-    let times = millis_of(200, || gateway.time_command(&format!("call {TOOL} text=<hello>"), "<hello>"))?;
+    let gateway = clotho.start(PLAIN)?;
+    let times = sample_millis(200, || gateway.time_command(&format!("call {TOOL} text=<hello>"), "<hello>"))?;
     row("A whole `clotho call` process, ms", &[percentile(times, 50)]);
     Ok(())
 }
@@ -66,23 +75,37 @@ fn compare(label: &str, [ours, theirs]: [f64; 2]) -> f64 {
     ratio
 }
 
-fn under_load(gateway: &Gateway, era: Era) -> Result<[f64; 2]> {
-    let mut clients = (0..16).map(|_| Client::open(gateway, era)).collect::<Result<Vec<_>>>()?;
+fn under_load(gateway: &Gateway, protocol: Protocol) -> Result<[f64; 2]> {
+    let mut clients = (0..16).map(|_| Client::open(gateway, protocol)).collect::<Result<Vec<_>>>()?;
     Client::saturate(&mut clients, Duration::from_millis(200))?;
-    let (began, before) = (Instant::now(), gateway.cpu_time()?);
+    let started = Instant::now();
+    let cpu_before = gateway.cpu_time()?;
     let calls = Client::saturate(&mut clients, Duration::from_millis(1500))? as f64;
-    Ok([calls / began.elapsed().as_secs_f64(), (gateway.cpu_time()? - before).as_secs_f64() * 1e6 / calls])
+    let rate = calls / started.elapsed().as_secs_f64();
+    let cpu_time = gateway.cpu_time()? - cpu_before;
+    Ok([rate, cpu_time.as_secs_f64() * 1e6 / calls])
 }
 
-fn latency(gateway: &Gateway, era: Era) -> Result<[f64; 2]> {
-    let mut client = Client::open(gateway, era)?;
+fn memory_and_large_result(program: &Program, protocol: Protocol) -> Result<[f64; 2]> {
+    let gateway = program.start(PLAIN)?;
+    let mut client = Client::open(&gateway, protocol)?;
+    client.call(0)?;
+    std::thread::sleep(Duration::from_millis(500));
+
+    let idle_memory = gateway.memory()?;
+    let times = sample_millis(9, || client.call(10_000_000))?;
+    Ok([idle_memory, percentile(times, 50)])
+}
+
+fn latency(gateway: &Gateway, protocol: Protocol) -> Result<[f64; 2]> {
+    let mut client = Client::open(gateway, protocol)?;
     percentiles(|| client.call(0))
 }
 
-fn listing(program: &Program, era: Era) -> Result<[f64; 1]> {
+fn listing(program: &Program, protocol: Protocol) -> Result<[f64; 1]> {
     let gateway = program.start(Upstream::with_tools(2000))?;
-    let mut client = Client::open(&gateway, era)?;
-    let times = millis_of(15, || {
+    let mut client = Client::open(&gateway, protocol)?;
+    let times = sample_millis(15, || {
         let (took, tools) = client.list()?;
         ensure!(tools == 2000, "it listed {tools} tools");
         Ok(took)
@@ -92,38 +115,39 @@ fn listing(program: &Program, era: Era) -> Result<[f64; 1]> {
 
 fn bridge(gateway: &Gateway) -> Result<[f64; 2]> {
     let mut bridge = gateway.command("mcp serve").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-    let (mut input, mut output) =
-        (bridge.stdin.take().context("no pipe")?, BufReader::new(bridge.stdout.take().context("no pipe")?));
+    let mut input = bridge.stdin.take().context("no pipe")?;
+    let mut output = BufReader::new(bridge.stdout.take().context("no pipe")?);
     let mut id = 0;
     let mut request = move |method: &str, params: String, expected: &str| {
         id += 1;
-        let (line, mut reply, began) = (
-            format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"method\":\"{method}\",\"params\":{{{params}}}}}\n"),
-            String::new(),
-            Instant::now(),
-        );
+        let line = format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"method\":\"{method}\",\"params\":{{{params}}}}}\n");
+        let mut reply = String::new();
+        let started = Instant::now();
         input.write_all(line.as_bytes())?;
         output.read_line(&mut reply)?;
         ensure!(reply.contains(expected) && reply.contains(&format!("\"id\":{id},")), "a wrong reply: {reply}");
-        Ok(began.elapsed())
+        Ok(started.elapsed())
     };
-    request("initialize", GREETING.into(), "serverInfo")?;
+
+    request("initialize", INITIALIZE_PARAMS.into(), "serverInfo")?;
     let figures = percentiles(move || {
         request("tools/call", format!(r#""name":"{TOOL}","arguments":{{"text":"<hello>"}}"#), "<hello>")
     });
+
     bridge.wait()?;
     figures
 }
 
 /// p50 and p99 in µs, after a warm-up.
 fn percentiles(call: impl FnMut() -> Result<Duration>) -> Result<[f64; 2]> {
-    let times = millis_of(6000, call)?.split_off(1000);
+    let times = sample_millis(6000, call)?.split_off(1000);
     Ok([50, 99].map(|rank| percentile(times.clone(), rank) * 1e3))
 }
 
 /// On several cores, latency mostly measures the waking of an idle one. What is started meanwhile inherits this.
 fn on_one_core<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let (all, mut one) = (sched_getaffinity(None)?, CpuSet::new());
+    let all = sched_getaffinity(None)?;
+    let mut one = CpuSet::new();
     one.set(sched_getcpu());
     sched_setaffinity(None, &one)?;
     let outcome = work();
