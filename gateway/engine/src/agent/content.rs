@@ -1,4 +1,4 @@
-//! From MCP content to what a model can take. Whatever it cannot take leaves a note.
+//! Converts MCP content to what a model accepts. Anything else is replaced with a note.
 
 use std::fmt::Write;
 
@@ -17,13 +17,14 @@ use super::{Part, text_of};
 const MAX_IMAGE_BASE64: usize = 5 << 20;
 const MAX_IMAGES: usize = 8;
 const PAGE_LINES: usize = 2000;
-/// The types that every provider takes, by how their files begin.
+/// The image types that every provider accepts, with the bytes that their files start with.
 const SIGNATURES: [(&[u8], &str); 4] =
     [(b"\x89PNG", "image/png"), (b"\xFF\xD8\xFF", "image/jpeg"), (b"GIF8", "image/gif"), (b"RIFF", "image/webp")];
 
-/// Returns whether there were any.
+/// Redacts the secrets in the text parts, and returns whether there were any.
 pub(super) fn blank_secrets(parts: &mut [Part], session: &Session) -> bool {
-    let (redactor, mut had_any) = (session.redactor(), false);
+    let redactor = session.redactor();
+    let mut had_any = false;
     for part in parts {
         let Part::Text { text } = part else { continue };
         let safe = redactor.apply(text);
@@ -39,29 +40,30 @@ pub(super) fn parts_of_result(result: &Json) -> Vec<Part> {
     let mut parts: Vec<_> = blocks.iter().flat_map(|block| parts_of_block(&block.to_value_lossy())).collect();
     for (key, label) in [("structuredContent", "Structured content"), ("_meta", "Metadata")] {
         let Some(data) = result.get(key) else { continue };
-        let (value, text) = (data.to_value_lossy(), text_of(&parts));
+        let value = data.to_value_lossy();
         let is_protocol_only = key == "_meta"
             && value.as_object().is_some_and(|meta| meta.keys().all(|key| key.starts_with("io.modelcontextprotocol/")));
-        let is_wrapped_text =
-            value.as_object().is_some_and(|members| members.len() == 1 && members.values().all(|only| *only == text));
-        // The raw text is used, so that every digit of a long number is.
-        if !value.is_null()
-            && !is_protocol_only
-            && !is_wrapped_text
-            && serde_json::from_str::<Value>(&text).ok() != Some(value)
-        {
+        if !value.is_null() && !is_protocol_only && !repeats_text(&value, &text_of(&parts)) {
+            // The raw text is used, so that a long number keeps every digit.
             parts.push(Part::text(format!("{label}: {data}")));
         }
     }
     parts
 }
 
-/// One block of MCP or ACP content, which have the same shapes.
+/// Whether the value only wraps the text, or the text is the value as JSON.
+fn repeats_text(value: &Value, text: &str) -> bool {
+    let is_wrapper =
+        value.as_object().is_some_and(|members| members.len() == 1 && members.values().all(|only| only == text));
+    is_wrapper || serde_json::from_str::<Value>(text).is_ok_and(|parsed| parsed == *value)
+}
+
+/// Converts one block of MCP or ACP content, which have the same shapes.
 pub fn parts_of_block(block: &Value) -> Vec<Part> {
     let field = |key: &str| block[key].as_str().unwrap_or_default();
     match field("type") {
         "text" => vec![Part::text(field("text"))],
-        "image" => vec![binary(field("data"), field("mimeType"))],
+        "image" => vec![binary_part(field("data"), field("mimeType"))],
         "audio" => vec![Part::text(format!("[Audio of type {}, which you cannot be given.]", field("mimeType")))],
         "resource" => parts_of_resource(&block["resource"]),
         _ => vec![Part::text(block.to_string())],
@@ -72,21 +74,33 @@ pub(super) fn parts_of_resource(resource: &Value) -> Vec<Part> {
     let field = |key: &str| resource[key].as_str().unwrap_or_default();
     match resource["text"].as_str() {
         Some(text) => vec![Part::text(format!("The resource {}:\n{text}", field("uri")))],
-        None => vec![Part::text(format!("The resource {}:", field("uri"))), binary(field("blob"), field("mimeType"))],
+        None => {
+            vec![Part::text(format!("The resource {}:", field("uri"))), binary_part(field("blob"), field("mimeType"))]
+        }
     }
 }
 
 /// A provider refuses an image whose stated type is wrong, so the bytes decide.
-fn binary(base64: &str, stated_type: &str) -> Part {
-    let bytes =
-        (base64.len() <= MAX_IMAGE_BASE64).then(|| BASE64_STANDARD.decode(base64).ok()).flatten().unwrap_or_default();
-    match SIGNATURES
-        .iter()
-        .find(|(start, _)| bytes.starts_with(start) && (*start != b"RIFF" || bytes.get(8..12) == Some(b"WEBP")))
-    {
-        Some((_, mime_type)) => Part::Image { mime_type: (*mime_type).into(), data: base64.into() },
+fn binary_part(base64: &str, stated_type: &str) -> Part {
+    match image_type(base64) {
+        Some(mime_type) => Part::Image { mime_type: mime_type.into(), data: base64.into() },
         None => Part::text(format!("[{} bytes of {stated_type}, which you cannot be given.]", base64.len() / 4 * 3)),
     }
+}
+
+/// Returns `None` unless the data is an image that every provider accepts.
+fn image_type(base64: &str) -> Option<&'static str> {
+    if base64.len() > MAX_IMAGE_BASE64 {
+        return None;
+    }
+
+    let bytes = BASE64_STANDARD.decode(base64).ok()?;
+    let (signature, mime_type) = SIGNATURES.into_iter().find(|(signature, _)| bytes.starts_with(signature))?;
+    // Other formats start with RIFF too.
+    if signature == b"RIFF" && bytes.get(8..12) != Some(b"WEBP") {
+        return None;
+    }
+    Some(mime_type)
 }
 
 /// Cuts a long result to a marked preview, and leaves the whole of it in a private file.
@@ -94,22 +108,32 @@ pub(super) fn fit(parts: Vec<Part>, budget: usize, home: Option<&Home>) -> (Vec<
     let text = text_of(&parts);
     let mut images: Vec<_> = parts.into_iter().filter(|part| matches!(part, Part::Image { .. })).collect();
     if images.len() > MAX_IMAGES {
-        images
-            .splice(MAX_IMAGES.., [Part::text(format!("[Only the first {MAX_IMAGES} images are shown.]"))])
-            .for_each(drop);
+        images.truncate(MAX_IMAGES);
+        images.push(Part::text(format!("[Only the first {MAX_IMAGES} images are shown.]")));
     }
-    let (preview, rest) = text.split_at(text.floor_char_boundary(budget));
-    let note = (!rest.is_empty()).then(|| {
-        let path = home.map(|home| home.results().join(format!("{}.txt", journal::new_id())));
-        let kept = path.filter(|path| run_blocking(|| files::write_atomically(path, text.as_bytes())).is_ok());
-        let place = kept.map(|path| format!("; all of it is in {}", path.display())).unwrap_or_default();
-        format!("cut to the first {} of {} bytes{place}", preview.len(), text.len())
-    });
-    let text = note.as_ref().map_or_else(|| preview.into(), |note| format!("{preview}\n[This was {note}]"));
-    ((!text.is_empty()).then(|| Part::text(text)).into_iter().chain(images).collect(), note)
+
+    let preview = &text[..text.floor_char_boundary(budget)];
+    let mut fitted = Vec::new();
+    let mut warning = None;
+    if preview.len() < text.len() {
+        let mut note = format!("cut to the first {} of {} bytes", preview.len(), text.len());
+        if let Some(home) = home {
+            let path = home.results().join(format!("{}.txt", journal::new_id()));
+            if run_blocking(|| files::write_atomically(&path, text.as_bytes())).is_ok() {
+                note += &format!("; all of it is in {}", path.display());
+            }
+        }
+        fitted.push(Part::text(format!("{preview}\n[This was {note}]")));
+        warning = Some(note);
+    } else if !preview.is_empty() {
+        fitted.push(Part::text(preview));
+    }
+
+    fitted.extend(images);
+    (fitted, warning)
 }
 
-/// A part of a file that `read` is asked for on a model's behalf.
+/// The range of lines that one `read` call by a model gets.
 pub(super) struct Page {
     first: usize,
     lines: usize,
@@ -124,10 +148,12 @@ impl Page {
             first: number("offset").unwrap_or(1).max(1),
             lines: number("limit").unwrap_or(PAGE_LINES).clamp(1, PAGE_LINES),
         };
-        *arguments = arguments.object().unwrap_or_default().with("limit", Json::of(&(page.lines + 1))).to_json();
+        let limit = Json::of(&(page.lines + 1));
+        *arguments = arguments.object().unwrap_or_default().with("limit", limit).to_json();
         page
     }
 
+    /// Numbers the lines, and ends with a note if the page or the budget does not hold them all.
     pub(super) fn number(&self, text: &str, budget: usize) -> String {
         let mut page = String::new();
         for (index, line) in text.lines().enumerate() {

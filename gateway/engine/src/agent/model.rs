@@ -16,7 +16,7 @@ pub struct Model {
     /// OpenAI's own service gets its Responses API; a compatible server does only if its address says so.
     pub(super) uses_responses: bool,
     pub(super) key: Option<Secret>,
-    /// Where the key is, or should be, in the person's terms.
+    /// Where the key is, or should be, in the user's terms.
     pub(super) key_source: String,
     pub(super) window: usize,
     pub(super) max_output_tokens: Option<u32>,
@@ -35,11 +35,13 @@ pub struct Tuning {
 impl Model {
     /// The model that the options ask for; `None` if none is set up.
     pub fn choose(session: &Session, options: &SessionOptions) -> Result<Option<Self>> {
-        let profiles =
-            session.gateway.home.as_ref().map(|home| Profiles::load(&home.profiles())).transpose()?.unwrap_or_default();
+        let profiles = match &session.gateway.home {
+            Some(home) => Profiles::load(&home.profiles())?,
+            None => Profiles::default(),
+        };
         let variables = session.model_variables();
         let profile = profiles.choose(options.profile.as_deref(), options.model.as_deref(), &variables)?;
-        profile.map(|profile| Self::of(profile, &variables)).transpose()
+        profile.map(|profile| Self::from_profile(profile, &variables)).transpose()
     }
 
     pub fn require(session: &Session, options: &SessionOptions) -> Result<Self> {
@@ -58,30 +60,30 @@ impl Model {
         }
     }
 
-    fn of(profile: Profile, variables: &Environment) -> Result<Self> {
+    fn from_profile(profile: Profile, variables: &Environment) -> Result<Self> {
         let provider = profile.provider;
-        let (address_variable, own_address, window) = match provider {
+        let (address_variable, default_address, window) = match provider {
             Provider::Anthropic => ("ANTHROPIC_BASE_URL", "https://api.anthropic.com", 200_000),
             Provider::Openai => ("OPENAI_BASE_URL", "https://api.openai.com", 128_000),
             Provider::Gemini => ("GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com", 1_000_000),
             Provider::Ollama => ("OLLAMA_HOST", "http://localhost:11434", 32_000),
         };
-        let address = profile
-            .base_url
-            .as_deref()
-            .filter(|url| !url.trim().is_empty())
-            .or_else(|| variables.get(address_variable));
+
+        let configured = profile.base_url.as_deref().filter(|url| !url.trim().is_empty());
+        let address = configured.or_else(|| variables.get(address_variable));
         let names = profile.api_key_env.as_deref().map_or(provider.key_variables().to_vec(), |name| vec![name]);
         let name = names.iter().find(|name| variables.get(name).is_some()).unwrap_or(&names[0]);
         let (key, key_source) = match profile.api_key.as_ref().filter(|key| !key.expose().is_empty()) {
             Some(key) => (Some(key.expose()), "`api_key` in profiles.json".to_owned()),
             None => (variables.get(name), format!("the variable {name}")),
         };
-        if key.is_none() && (profile.api_key_env.is_some() || (address.is_none() && provider != Provider::Ollama)) {
+        let needs_key = profile.api_key_env.is_some() || (address.is_none() && provider != Provider::Ollama);
+        if needs_key && key.is_none() {
             bail!("{provider} needs a key; export {name}, or run `clotho secret set {name}`");
         }
+
         Ok(Self {
-            base_url: normalise(provider, address.unwrap_or(own_address))?,
+            base_url: normalise(provider, address.unwrap_or(default_address))?,
             uses_responses: address.is_none_or(|address| address.trim().trim_end_matches('/').ends_with("/responses")),
             key: key.map(|key| Secret::new(key.trim())),
             window: profile.context_window.filter(|window| *window > 0).map_or(window, |window| window as usize),
@@ -103,8 +105,11 @@ fn normalise(provider: Provider, typed: &str) -> Result<Url> {
         bail_usage!("the model's base_url must be like http://localhost:8080/v1");
     };
     let endpoints = ["/chat/completions", "/responses", "/messages", "/api/chat"];
-    let root =
-        endpoints.into_iter().fold(url.path().trim_end_matches('/'), |path, endpoint| path.trim_end_matches(endpoint));
+    let mut root = url.path().trim_end_matches('/');
+    for endpoint in endpoints {
+        root = root.trim_end_matches(endpoint);
+    }
+
     let path = match provider {
         Provider::Openai if root.is_empty() => "/v1/".into(),
         Provider::Gemini if root.is_empty() => "/v1beta/".into(),
@@ -112,6 +117,7 @@ fn normalise(provider: Provider, typed: &str) -> Result<Url> {
         Provider::Ollama => format!("{}/", root.trim_end_matches("/v1").trim_end_matches("/api")),
         Provider::Openai | Provider::Gemini => format!("{root}/"),
     };
+
     url.set_path(&path);
     if provider == Provider::Ollama && !has_scheme && url.port().is_none() {
         _ = url.set_port(Some(11434));

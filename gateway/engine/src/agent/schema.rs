@@ -30,41 +30,86 @@ pub(super) struct Adapted {
 pub(super) fn adapt(original: &Value, provider: Provider) -> Adapted {
     let mut rewriter = Rewriter { root: original, provider, parts: 0, open_references: Vec::new() };
     let mut root = rewriter.rewrite(original, 0);
-    let mut properties = take_object(&mut root, "properties");
-    let mut required = root.remove("required").and_then(|names| names.as_array().cloned()).unwrap_or_default();
-    // No provider takes a choice at the root, so each branch's parameters become optional ones.
-    for key in COMBINATORS {
-        for mut branch in root
-            .remove(key)
-            .and_then(|branches| serde_json::from_value::<Vec<Map<_, _>>>(branches).ok())
-            .unwrap_or_default()
-        {
-            for (name, property) in take_object(&mut branch, "properties") {
-                match properties.get_mut(&name) {
-                    Some(earlier) if *earlier != property && key != "allOf" => {
-                        *earlier = json!({"anyOf": [earlier.take(), property]})
-                    }
-                    Some(_) => {}
-                    None => _ = properties.insert(name, property),
-                }
+    let mut parameters = Parameters::take_from(&mut root);
+
+    // No provider accepts a choice at the root, so each branch's parameters become optional ones.
+    for combinator in COMBINATORS {
+        let Some(Value::Array(branches)) = root.remove(combinator) else { continue };
+        for branch in branches {
+            if let Value::Object(mut branch) = branch {
+                parameters.merge(Parameters::take_from(&mut branch), combinator == "allOf");
             }
-            let names =
-                branch.remove("required").filter(|_| key == "allOf").and_then(|names| names.as_array().cloned());
-            required.extend(names.into_iter().flatten().filter(|name| !required.contains(name)).collect::<Vec<_>>());
         }
     }
-    let illegal = properties.keys().filter(|name| provider == Provider::Anthropic && !is_legal_name(name));
-    let renamed: Vec<_> = illegal.map(|name| (legal_name(name), name.clone())).collect();
-    for (new, old) in &renamed {
-        properties.shift_remove(old).map(|property| properties.insert(new.clone(), property));
-        required.iter_mut().filter(|name| *name == old).for_each(|name| *name = new.as_str().into());
+
+    let renamed = if provider == Provider::Anthropic { parameters.rename_illegal() } else { Vec::new() };
+
+    let mut schema = json!({"type": "object", "properties": parameters.properties});
+    if !parameters.required.is_empty() {
+        schema["required"] = parameters.required.into();
     }
-    let mut schema = json!({"type": "object", "properties": properties});
-    if !required.is_empty() {
-        schema["required"] = required.into();
+    if let Some(extra) = root.remove("additionalProperties") {
+        schema["additionalProperties"] = extra;
     }
-    root.remove("additionalProperties").into_iter().for_each(|extra| schema["additionalProperties"] = extra);
     Adapted { schema, renamed }
+}
+
+/// The `properties` and `required` of an object's schema.
+struct Parameters {
+    properties: Map<String, Value>,
+    required: Vec<Value>,
+}
+
+impl Parameters {
+    fn take_from(schema: &mut Map<String, Value>) -> Self {
+        let properties = match schema.remove("properties") {
+            Some(Value::Object(properties)) => properties,
+            _ => Map::new(),
+        };
+        let required = match schema.remove("required") {
+            Some(Value::Array(names)) => names,
+            _ => Vec::new(),
+        };
+        Self { properties, required }
+    }
+
+    /// Adds a branch's parameters. They stay required only if every branch applies.
+    fn merge(&mut self, branch: Self, is_all_of: bool) {
+        for (name, property) in branch.properties {
+            let Some(earlier) = self.properties.get_mut(&name) else {
+                self.properties.insert(name, property);
+                continue;
+            };
+            if !is_all_of && *earlier != property {
+                *earlier = json!({"anyOf": [earlier.take(), property]});
+            }
+        }
+
+        if is_all_of {
+            for name in branch.required {
+                if !self.required.contains(&name) {
+                    self.required.push(name);
+                }
+            }
+        }
+    }
+
+    /// Renames the parameters that Anthropic would refuse, and returns each new name with the old one.
+    fn rename_illegal(&mut self) -> Vec<(String, String)> {
+        let illegal = self.properties.keys().filter(|name| !is_legal_name(name));
+        let renamed: Vec<_> = illegal.map(|name| (legal_name(name), name.clone())).collect();
+        for (new, old) in &renamed {
+            if let Some(property) = self.properties.shift_remove(old) {
+                self.properties.insert(new.clone(), property);
+            }
+            for name in &mut self.required {
+                if name == old {
+                    *name = new.as_str().into();
+                }
+            }
+        }
+        renamed
+    }
 }
 
 struct Rewriter<'a> {
@@ -81,47 +126,55 @@ impl<'a> Rewriter<'a> {
         let Some(given) = schema.as_object().filter(|_| depth <= MAX_DEPTH && self.parts <= MAX_PARTS) else {
             return Map::new();
         };
-        let mut kept = given
-            .get("$ref")
-            .and_then(Value::as_str)
-            .map(|reference| self.inline(reference, depth))
-            .unwrap_or_default();
+        let mut kept = match given.get("$ref").and_then(Value::as_str) {
+            Some(reference) => self.inline(reference, depth),
+            None => Map::new(),
+        };
         for (key, value) in given {
-            let rewritten = match (key.as_str(), value) {
-                ("type", _) => known_types(value),
-                ("description" | "pattern", Value::String(_)) | ("default", _) => Some(value.clone()),
-                ("format", Value::String(format)) => {
-                    (self.provider != Provider::Gemini || format == "date-time").then(|| value.clone())
-                }
-                ("enum", Value::Array(choices)) if !choices.is_empty() => Some(value.clone()),
-                ("const", _) => kept.insert("enum".into(), json!([value])).and(None),
-                ("properties", Value::Object(properties)) => Some(
-                    properties
-                        .iter()
-                        .map(|(name, property)| (name.clone(), Value::from(self.rewrite(property, depth + 1))))
-                        .collect(),
-                ),
-                ("items" | "additionalProperties", Value::Object(_)) => Some(self.rewrite(value, depth + 1).into()),
-                ("additionalProperties", Value::Bool(_)) => Some(value.clone()),
-                (_, Value::Array(branches)) if COMBINATORS.contains(&key.as_str()) && !branches.is_empty() => {
-                    Some(branches.iter().map(|branch| Value::from(self.rewrite(branch, depth + 1))).collect())
-                }
-                (_, Value::Number(_)) if NUMBER_KEYWORDS.contains(&key.as_str()) => Some(value.clone()),
-                _ => None,
-            };
-            kept.extend(rewritten.map(|value| (key.clone(), value)));
+            if key == "const" {
+                kept.insert("enum".into(), json!([value]));
+            } else if let Some(value) = self.rewrite_keyword(key, value, depth) {
+                kept.insert(key.clone(), value);
+            }
         }
-        let is_array = kept.get("type").is_some_and(|kind| {
-            kind == "array" || kind.as_array().is_some_and(|kinds| kinds.contains(&"array".into()))
-        });
-        if is_array {
+
+        if kept.get("type").is_some_and(allows_array) {
             kept.entry("items").or_insert(json!({}));
         }
+
         let names = kept.get("properties").and_then(Value::as_object).into_iter().flat_map(Map::keys);
         let listed = given.get("required").and_then(Value::as_array).map(Vec::as_slice).unwrap_or_default();
         let required: Vec<_> = names.filter(|name| listed.iter().any(|listed| listed == *name)).cloned().collect();
-        kept.extend((!required.is_empty()).then(|| ("required".into(), required.into())));
+        if !required.is_empty() {
+            kept.insert("required".into(), required.into());
+        }
         kept
+    }
+
+    /// Returns `None` if the keyword is to be dropped.
+    fn rewrite_keyword(&mut self, key: &str, value: &'a Value, depth: usize) -> Option<Value> {
+        match (key, value) {
+            ("type", _) => known_types(value),
+            ("description" | "pattern", Value::String(_)) | ("default", _) => Some(value.clone()),
+            ("format", Value::String(format)) if self.provider != Provider::Gemini || format == "date-time" => {
+                Some(value.clone())
+            }
+            ("enum", Value::Array(choices)) if !choices.is_empty() => Some(value.clone()),
+            ("properties", Value::Object(properties)) => {
+                let mut rewritten = Map::new();
+                for (name, property) in properties {
+                    rewritten.insert(name.clone(), self.rewrite(property, depth + 1).into());
+                }
+                Some(rewritten.into())
+            }
+            ("items" | "additionalProperties", Value::Object(_)) => Some(self.rewrite(value, depth + 1).into()),
+            ("additionalProperties", Value::Bool(_)) => Some(value.clone()),
+            (_, Value::Array(branches)) if COMBINATORS.contains(&key) && !branches.is_empty() => {
+                Some(branches.iter().map(|branch| Value::from(self.rewrite(branch, depth + 1))).collect())
+            }
+            (_, Value::Number(_)) if NUMBER_KEYWORDS.contains(&key) => Some(value.clone()),
+            _ => None,
+        }
     }
 
     /// A reference that leads outside the schema is never fetched, and a cycle is cut.
@@ -130,12 +183,15 @@ impl<'a> Rewriter<'a> {
             return Map::new();
         };
         if self.open_references.contains(&reference) {
-            return known_types(&target["type"])
-                .filter(|kind| kind != "array")
-                .map(|kind| ("type".into(), kind))
-                .into_iter()
-                .collect();
+            let mut stub = Map::new();
+            if let Some(kind) = known_types(&target["type"])
+                && kind != "array"
+            {
+                stub.insert("type".into(), kind);
+            }
+            return stub;
         }
+
         self.open_references.push(reference);
         let inlined = self.rewrite(target, depth + 1);
         self.open_references.pop();
@@ -154,8 +210,8 @@ fn known_types(given: &Value) -> Option<Value> {
     }
 }
 
-fn take_object(schema: &mut Map<String, Value>, key: &str) -> Map<String, Value> {
-    if let Some(Value::Object(members)) = schema.remove(key) { members } else { Map::new() }
+fn allows_array(kind: &Value) -> bool {
+    kind == "array" || kind.as_array().is_some_and(|kinds| kinds.iter().any(|kind| kind == "array"))
 }
 
 fn is_legal_char(c: char) -> bool {
@@ -175,7 +231,7 @@ fn legal_name(name: &str) -> String {
 mod tests {
     use super::*;
 
-    fn check(original: Value) -> Value {
+    fn adapted(original: Value) -> Value {
         adapt(&original, Provider::Gemini).schema
     }
 
@@ -183,24 +239,36 @@ mod tests {
     fn a_choice_at_the_root_becomes_one_object() {
         let branch = |name: &str| json!({"properties": {name: {"type": "string"}}, "required": [name]});
         let expected = json!({"type": "object", "properties": {"id": {"type": "string"}, "url": {"type": "string"}}});
-        assert_eq!(check(json!({"anyOf": [branch("id"), branch("url")]})), expected);
-        assert_eq!(check(json!({})), json!({"type": "object", "properties": {}}));
+        assert_eq!(adapted(json!({"anyOf": [branch("id"), branch("url")]})), expected);
+        assert_eq!(adapted(json!({})), json!({"type": "object", "properties": {}}));
     }
 
     #[test]
-    fn references_are_inlined_and_loose_ends_are_tied() {
+    fn references_are_inlined_and_incomplete_schemas_are_repaired() {
         let node =
             json!({"type": "object", "properties": {"next": {"$ref": "#/$defs/node"}, "tags": {"type": "array"}}});
-        let original = json!({"properties": {"head": {"$ref": "#/$defs/node"}}, "required": ["head", "ghost"], "$defs": {"node": node}});
-        let head = json!({"type": "object", "properties": {"next": {"type": "object"}, "tags": {"type": "array", "items": {}}}});
-        assert_eq!(check(original), json!({"type": "object", "properties": {"head": head}, "required": ["head"]}));
+        let original = json!({
+            "properties": {"head": {"$ref": "#/$defs/node"}},
+            "required": ["head", "ghost"],
+            "$defs": {"node": node},
+        });
+
+        let head = json!({
+            "type": "object",
+            "properties": {"next": {"type": "object"}, "tags": {"type": "array", "items": {}}},
+        });
+        assert_eq!(adapted(original), json!({"type": "object", "properties": {"head": head}, "required": ["head"]}));
     }
 
     #[test]
     fn references_that_multiply_are_bounded() {
-        let level = |next: usize| json!({"properties": (0..10).map(|key| (key.to_string(), json!({"$ref": format!("#/$defs/{next}")}))).collect::<Value>()});
-        let original =
-            json!({"$ref": "#/$defs/0", "$defs": (0..30).map(|at| (at.to_string(), level(at + 1))).collect::<Value>()});
-        assert!(check(original).to_string().len() < 100_000);
+        let level = |next: usize| {
+            let reference = json!({"$ref": format!("#/$defs/{next}")});
+            let properties: Value = (0..10).map(|key| (key.to_string(), reference.clone())).collect();
+            json!({"properties": properties})
+        };
+        let definitions: Value = (0..30).map(|depth| (depth.to_string(), level(depth + 1))).collect();
+        let original = json!({"$ref": "#/$defs/0", "$defs": definitions});
+        assert!(adapted(original).to_string().len() < 100_000);
     }
 }

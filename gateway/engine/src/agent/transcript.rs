@@ -18,7 +18,7 @@ pub enum Entry {
         parts: Vec<Part>,
         is_error: bool,
     },
-    /// Stands in for everything before it but the last `kept` entries.
+    /// Replaces everything before it but the last `kept` entries.
     Summary {
         text: String,
         kept: usize,
@@ -62,14 +62,16 @@ impl Entry {
     }
 
     pub(super) fn tokens(&self) -> usize {
-        let of_part = |part: &Part| match part {
+        let part_tokens = |part: &Part| match part {
             Part::Text { text } => estimate_tokens(text),
             Part::Image { .. } => TOKENS_PER_IMAGE,
         };
-        let of_call = |call: &ToolUse| estimate_tokens(&call.name) + estimate_tokens(&call.arguments.to_string());
+        let call_tokens = |call: &ToolUse| estimate_tokens(&call.name) + estimate_tokens(&call.arguments.to_string());
         match self {
-            Self::User { parts } | Self::Result { parts, .. } => parts.iter().map(of_part).sum(),
-            Self::Assistant(answer) => estimate_tokens(&answer.text) + answer.calls.iter().map(of_call).sum::<usize>(),
+            Self::User { parts } | Self::Result { parts, .. } => parts.iter().map(part_tokens).sum(),
+            Self::Assistant(answer) => {
+                estimate_tokens(&answer.text) + answer.calls.iter().map(call_tokens).sum::<usize>()
+            }
             Self::Summary { text, .. } => estimate_tokens(text),
         }
     }

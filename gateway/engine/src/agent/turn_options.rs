@@ -13,7 +13,7 @@ pub struct TurnOptions {
     pub submission: Option<Submission>,
 }
 
-/// The structured result that the model owes. The first valid one ends the turn.
+/// The structured result that the model must submit. The first valid one ends the turn.
 pub struct Submission {
     pub(super) schema: Value,
     validator: jsonschema::Validator,
@@ -33,13 +33,12 @@ impl Submission {
     }
 
     pub(super) fn submit(&self, result: Value) -> Output {
-        let misfits = self.validator.iter_errors(&result).take(10);
-        let misfits: Vec<_> = misfits
-            .map(|validation_error| format!("result{}: {validation_error}", validation_error.instance_path()))
-            .collect();
-        if !misfits.is_empty() {
-            return Output::failure(json!({"status": "error", "message": misfits.join("; ")}).to_string());
+        let errors = self.validator.iter_errors(&result).take(10);
+        let errors: Vec<_> = errors.map(|error| format!("result{}: {error}", error.instance_path())).collect();
+        if !errors.is_empty() {
+            return Output::failure(json!({"status": "error", "message": errors.join("; ")}).to_string());
         }
+
         self.result.lock().get_or_insert(result);
         Output::text(r#"{"status":"ok"}"#)
     }
