@@ -39,6 +39,7 @@ pub(super) struct Manifest<T> {
 pub(super) struct Metadata {
     pub(super) name: Text,
     pub(super) version: Text,
+    #[cfg_attr(not(feature = "registry"), expect(dead_code, reason = "only `push` reads it"))]
     pub(super) description: Option<String>,
 }
 

@@ -3,6 +3,10 @@
 mod audit;
 mod manifest;
 mod pack;
+#[cfg(feature = "registry")]
+mod registry;
+#[cfg(not(feature = "registry"))]
+#[path = "registry_disabled.rs"]
 mod registry;
 mod serve;
 mod tree;
