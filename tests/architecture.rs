@@ -54,7 +54,8 @@ fn a_module_uses_only_those_declared_before_it() {
             let used = [names_after("crate::", &code), names_after(&"super::".repeat(depth), &code)].concat();
             checked += used.len();
             // A macro is exported at the root of its crate.
-            for used in used.iter().filter(|used| !order[..=position].contains(used) && *used != "display_with_remedy") {
+            for used in used.iter().filter(|used| !order[..=position].contains(used) && *used != "display_with_remedy")
+            {
                 violations.push(format!("{name}/src/{} uses {used}", path.display()));
             }
         }

@@ -71,13 +71,13 @@ fn scripts_and_messages_that_ask_too_much_are_refused() {
         let long_loop = steps(json!({"id": "a", "tool": "s.echo", "loop": {"forEach": vec![0; 10_001]}}));
         let long_condition = steps(json!({"id": "a", "condition": "1+".repeat(1000) + "1"}));
         for (input, command, code, cause) in [
-            (format!("echo '{}'", "x".repeat(1 << 20)), "pipe - <", 2, "limit of 1 MiB"),
-            ("echo 1 |> ".repeat(1000) + "json", "pipe - <", 2, "1000 steps"),
+            (format!("echo '{}'", "x".repeat(1 << 20)), "pipe - <", 1, "limit of 1 MiB"),
+            ("echo 1 |> ".repeat(1000) + "json", "pipe - <", 1, "1000 steps"),
             (format!("echo [] |> {}json", "each ".repeat(65)), "pipe - <", 1, "nest to a limit of 64"),
             (format!("echo {:?} |> each s.echo", [0; 10_001]), "pipe - <", 1, "limit of 10000 items"),
             (r#"s.big {"bytes": 17000000} |> s.echo"#.into(), "pipe - <", 1, "limit of 16 MiB"),
             (r#"{"bytes": 68000000}"#.into(), "call s.big - <", 1, "limit of 64 MiB"),
-            (long_loop.to_string(), "flow --yolo", 2, "limit of 10000 items"),
+            (long_loop.to_string(), "flow --yolo", 1, "limit of 10000 items"),
             (long_condition.to_string(), "flow", 2, "2000 characters"),
             (mentions, "-p --model ollama/m <", 2, "at most 20"),
         ] {
@@ -94,13 +94,13 @@ fn scripts_and_messages_that_ask_too_much_are_refused() {
 fn endless_input_is_refused() {
     survives(json!({}), |world| {
         for (line, code, limit) in [
-            ("pipe -", 2, "limit of 64 MiB"),
-            ("call s.echo -", 2, "limit of 64 MiB"),
-            ("-p go", 2, "limit of 64 MiB"),
-            ("secret set A", 2, "limit of 64 MiB"),
-            ("mcp serve", 1, "limit of 64 MiB"),
+            ("pipe -", 1, "limit of 64 MiB"),
+            ("call s.echo -", 1, "limit of 64 MiB"),
+            ("-p go", 1, "limit of 64 MiB"),
+            ("secret set A", 1, "limit of 64 MiB"),
+            ("mcp serve", 2, "limit of 64 MiB"),
             ("acp", 1, "limit of 128 MiB"),
-            ("", 2, "limit of 64 MiB"),
+            ("", 1, "limit of 64 MiB"),
         ] {
             capped(world, &format!("clotho {line} < /dev/zero")).finish().ends(code, &[limit]);
         }

@@ -18,7 +18,8 @@ pub(crate) fn peak_memory(pid: &Value) -> u64 {
 fn connect(world: &World) -> BufReader<UnixStream> {
     let mut stream = UnixStream::connect(world.path("home/gateway.sock")).unwrap();
     stream.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
-    writeln!(stream, "{}", json!({"version": "0.1.0", "protocol": "acp", "cwd": world.path("work"), "env": {}})).unwrap();
+    writeln!(stream, "{}", json!({"version": "0.1.0", "protocol": "acp", "cwd": world.path("work"), "env": {}}))
+        .unwrap();
     BufReader::new(stream)
 }
 

@@ -102,3 +102,21 @@ fn a_tool_list_that_is_not_a_list_is_an_error() {
     world.write("tools.json", r#"{"t": {}}"#);
     has(&world.await_state("s", "failed")["error"], &["has no list of tools"]);
 }
+
+#[test]
+fn a_sealed_file_that_is_damaged_is_an_error_and_is_not_overwritten() {
+    let world = World::new();
+    let damaged = r#"{"version": 1, "sealed": "AAAA", "key": 7}"#;
+    world.write("home/secrets.json", damaged);
+    world.pipe("value", "secret set A").ends(1, &["secrets.json"]);
+    assert_eq!(world.read("home/secrets.json"), damaged);
+}
+
+#[test]
+fn stdin_that_cannot_be_read_is_not_taken_as_empty() {
+    let world = World::new();
+    let folder = std::fs::File::open(world.path("work")).unwrap();
+    let output = world.command("pipe -").stdin(folder).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    has(String::from_utf8_lossy(&output.stderr), &["cannot read stdin"]);
+}

@@ -1,13 +1,36 @@
 //! What every layer of the gateway uses. It knows nothing of servers or tools.
+//!
+//! A module uses only those that are declared before it.
 
-pub mod backoff;
-pub mod caller;
+// What the errors of every layer have in common.
 pub mod error;
-pub mod journal;
-pub mod lines;
-pub mod log_file;
-pub mod net;
-pub mod platform;
-pub mod process;
-pub mod redact;
+
+// How a request reaches back to whoever made it.
+pub mod caller;
+
+// Timeouts that allow for a process that was stopped.
 pub mod timeouts;
+
+// Delays between retries.
+pub mod backoff;
+
+// Keeping secrets out of text.
+pub mod redact;
+
+// HTTP clients, each built from a network policy.
+pub mod net;
+
+// Child processes and the reaper.
+pub mod process;
+
+// What differs between Linux and macOS.
+pub mod platform;
+
+// Files of lines, read from their end.
+pub mod lines;
+
+// Logs that rotate.
+pub mod log_file;
+
+// The append-only files of chats and runs.
+pub mod journal;

@@ -17,5 +17,5 @@ mod runs;
 // Everything that a user can ask for, independent of any protocol.
 pub mod ops;
 
-pub use agent::{Ending, Update};
+pub use agent::{Ending, TurnWarning, Update};
 pub use pipeline::{Pipeline, definitions as pipeline_tools, run_jq, value_of};

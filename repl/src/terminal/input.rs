@@ -9,6 +9,7 @@ use clotho_shared::Secret;
 use clotho_shared::text::printable;
 use clotho_shared::wire::MAX_MESSAGE;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
 use rustix::termios::{LocalModes, OptionalActions, QueueSelector, Termios, tcflush, tcgetattr, tcsetattr};
 
 #[derive(Default)]
@@ -87,7 +88,13 @@ impl Input {
         };
         while !tokio::task::spawn_blocking(is_readable).await? {}
         let mut chunk = vec![0; 64 << 10];
-        let length = rustix::io::read(stdin(), &mut chunk[..]).unwrap_or(0);
+        let length = match rustix::io::read(stdin(), &mut chunk[..]) {
+            Ok(length) => length,
+            Err(Errno::INTR | Errno::AGAIN) => return Ok(true),
+            // A terminal that has been closed.
+            Err(Errno::IO) if self.buffer.is_empty() => 0,
+            Err(error) => return Err(error).context("cannot read stdin"),
+        };
         self.buffer.extend(&chunk[..length]);
         Ok(length > 0)
     }

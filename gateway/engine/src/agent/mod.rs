@@ -13,12 +13,16 @@ mod toolbox;
 mod transcript;
 mod turn;
 mod turn_options;
+mod update;
+mod validator;
 
 pub(crate) use chat::Chat;
 pub(crate) use content::parts_of_block;
 pub(crate) use mentions::expand_mentions;
 pub(crate) use model::{Model, Tuning};
 pub(crate) use transcript::{Entry, Part, ToolUse, text_of};
-pub use turn::{Ending, Update};
-pub(crate) use turn::{Turn, TurnObserver};
+pub use turn::Ending;
+pub(crate) use turn::Turn;
 pub(crate) use turn_options::{Submission, TurnOptions};
+pub(crate) use update::TurnObserver;
+pub use update::{TurnWarning, Update};

@@ -52,12 +52,13 @@ impl SystemPrompt {
     }
 
     fn add_server_instructions(&mut self, session: &Session, grant: &Grant) {
-        for member in session.servers().iter().iter() {
-            if !member.state().works() || !grant.may_cover_server(&member.name, member.prefix()) {
+        for server in session.servers().iter() {
+            if !server.state().works() || !server.may_be_granted(grant) {
                 continue;
             }
-            if let Some(text) = member.running().and_then(|server| server.status().listing.offer.instructions.clone()) {
-                let name = &member.name;
+            if let Some(text) = server.running().and_then(|running| running.status().listing.offer.instructions.clone())
+            {
+                let name = &server.name;
                 self.add(&format!("{name} instructions"), format!("The server {name} says of its tools:\n{text}"));
             }
         }
@@ -68,7 +69,7 @@ impl SystemPrompt {
         let folder = &session.client.folder;
         let depth = folder.ancestors().position(|ancestor| ancestor.join(".git").exists()).unwrap_or(0);
         let folders: Vec<_> = folder.ancestors().take(depth + 1).collect();
-        let root = folders[depth].canonicalize().unwrap_or_default();
+        let Ok(root) = folders[depth].canonicalize() else { return };
         for path in folders.into_iter().rev().map(|folder| folder.join("AGENTS.md")).filter(|path| path.is_file()) {
             // A cloned project must not be able to link it to a private file.
             if !path.canonicalize().is_ok_and(|real| real.starts_with(&root)) {

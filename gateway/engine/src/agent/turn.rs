@@ -1,12 +1,9 @@
 //! One turn: the model answers, its calls run, and it goes on with their results until it is done.
 
 use anyhow::{Result, anyhow};
-use clotho_gateway_base::caller::Caller;
 use clotho_gateway_core::{Grant, STARTUP_TIMEOUT, Session, SessionServer, diagnostics};
 use clotho_shared::blocking::run_blocking;
-use clotho_shared::json::Json;
-use clotho_shared::wire::{ContextUse, Tokens};
-use futures::future::BoxFuture;
+use clotho_shared::wire::ContextUse;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
@@ -17,47 +14,9 @@ use super::system_prompt::SystemPrompt;
 use super::toolbox::Toolbox;
 use super::transcript::{Answer, estimate_tokens};
 use super::turn_options::TurnOptions;
-use super::{Chat, Entry, Model, Part, ToolUse};
+use super::{Chat, Entry, Model, Part, TurnObserver, TurnWarning, Update};
 
 const MAX_STEPS: usize = 50;
-
-/// Whoever watches a turn.
-pub(crate) trait TurnObserver: Send + Sync {
-    fn show(&self, update: Update);
-
-    /// Returns once it can take more updates.
-    fn ready(&self) -> BoxFuture<'_, ()>;
-
-    /// The caller that one of the model's calls reports to; with `None`, the turn itself.
-    fn caller(&self, call: Option<&ToolUse>) -> Box<dyn Caller>;
-}
-
-pub enum Update<'a> {
-    Offered {
-        tools: Vec<String>,
-        lacked: Vec<String>,
-    },
-    Text(&'a str),
-    Thought(&'a str),
-    Warning(&'a str),
-    CallBegan {
-        id: &'a str,
-        tool: &'a str,
-        arguments: &'a Json,
-    },
-    CallEnded {
-        id: &'a str,
-        is_error: bool,
-        text: &'a str,
-    },
-    /// A call failed, but may have had its effect.
-    OutcomeUnknown,
-    Usage {
-        used: usize,
-        window: usize,
-        spent: Tokens,
-    },
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
@@ -123,13 +82,10 @@ impl Turn<'_> {
         let lacked = diagnostics::unavailable_servers(self.session, self.grant);
         self.observer.show(Update::Offered { tools, lacked });
         for warning in &system_prompt.warnings {
-            self.observer.show(Update::Warning(warning));
+            self.warn(TurnWarning::Setup(warning));
         }
         if toolbox.searched > 0 && chat.entries().is_empty() {
-            self.observer.show(Update::Warning(&format!(
-                "{} tools are too many to list for this model, so it searches them",
-                toolbox.searched
-            )));
+            self.warn(TurnWarning::TooManyTools(toolbox.searched));
         }
         // Two bytes to a token of the window is about half of it.
         chat.push(Entry::User { parts: self.fit("your message", message, self.model.window * 2) }).await?;
@@ -154,7 +110,7 @@ impl Turn<'_> {
             if !calls.is_empty() || !answer.text.trim().is_empty() {
                 chat.push(Entry::Assistant(answer)).await?;
             } else if !is_cut_short && !is_refused {
-                self.observer.show(Update::Warning("the model gave an empty answer"));
+                self.warn(TurnWarning::EmptyAnswer);
             }
             let counted = tokens.and_then(|tokens| usize::try_from(tokens.total).ok());
             undercount = counted.unwrap_or_default().saturating_sub(estimate(chat));
@@ -203,7 +159,7 @@ impl Turn<'_> {
                 if !compact(chat, client, chat.entries().iter().map(Entry::tokens).sum::<usize>().max(1000), 0).await? {
                     return Err(error.into());
                 }
-                self.observer.show(Update::Warning("the chat was too long for the model, so it was summarised"));
+                self.warn(TurnWarning::SummarisedAll);
                 Ok(client.ask(Question { system, entries: chat.entries(), tools }, &show).await?)
             }
             outcome => Ok(outcome?),
@@ -212,8 +168,7 @@ impl Turn<'_> {
 
     async fn make_room(&self, chat: &mut Chat, client: &ModelClient<'_>) -> Result<()> {
         if compact(chat, client, self.model.window, self.model.window / 4).await? {
-            self.observer
-                .show(Update::Warning("the chat was near the model's limit, so its older part was summarised"));
+            self.warn(TurnWarning::SummarisedOlderPart);
         }
         Ok(())
     }
@@ -222,8 +177,12 @@ impl Turn<'_> {
     pub(super) fn fit(&self, what: &str, parts: Vec<Part>, budget: usize) -> Vec<Part> {
         let (parts, note) = fit(parts, budget, self.session.gateway.home.as_ref());
         if let Some(note) = note {
-            self.observer.show(Update::Warning(&format!("{what} was {note}")));
+            self.warn(TurnWarning::Truncated { what, how: &note });
         }
         parts
+    }
+
+    fn warn(&self, warning: TurnWarning) {
+        self.observer.show(Update::Warning(warning));
     }
 }

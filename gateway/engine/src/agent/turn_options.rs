@@ -1,9 +1,11 @@
 //! What sets a workflow's turn apart from a chat's.
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use clotho_gateway_core::Output;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+
+use super::validator::Validator;
 
 #[derive(Default)]
 pub(crate) struct TurnOptions {
@@ -16,7 +18,7 @@ pub(crate) struct TurnOptions {
 /// The structured result that the model must submit. The first valid one ends the turn.
 pub(crate) struct Submission {
     pub(super) schema: Value,
-    validator: jsonschema::Validator,
+    validator: Validator,
     result: Mutex<Option<Value>>,
 }
 
@@ -24,7 +26,7 @@ impl Submission {
     pub(super) const TOOL: &str = "submit_result";
 
     pub(crate) fn new(schema: &Value) -> Result<Self> {
-        let validator = jsonschema::validator_for(schema).map_err(|error| anyhow!("{error}"))?;
+        let validator = Validator::new(schema)?;
         Ok(Self { schema: schema.clone(), validator, result: Mutex::default() })
     }
 
@@ -33,8 +35,7 @@ impl Submission {
     }
 
     pub(super) fn submit(&self, result: Value) -> Output {
-        let errors = self.validator.iter_errors(&result).take(10);
-        let errors: Vec<_> = errors.map(|error| format!("result{}: {error}", error.instance_path())).collect();
+        let errors = self.validator.errors(&result);
         if !errors.is_empty() {
             return Output::failure(json!({"status": "error", "message": errors.join("; ")}).to_string());
         }

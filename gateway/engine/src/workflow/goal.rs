@@ -79,8 +79,8 @@ struct Planner<'a>(&'a dyn Host);
 
 impl TurnObserver for Planner<'_> {
     fn show(&self, update: Update) {
-        if let Update::Warning(text) = update {
-            self.0.show(RunEvent::message(text));
+        if let Update::Warning(warning) = update {
+            self.0.show(RunEvent::message(warning.to_string()));
         }
     }
 

@@ -201,7 +201,7 @@ impl TurnObserver for StepObserver<'_> {
                 record.outcome_unknown = true;
                 return;
             }
-            Update::Warning(text) => RunEvent::message(text),
+            Update::Warning(warning) => RunEvent::message(warning.to_string()),
             Update::Text(text) => {
                 record.content.push_str(text);
                 RunEvent::output(text)

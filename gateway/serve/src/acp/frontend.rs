@@ -56,8 +56,8 @@ impl AcpFrontend {
             Update::Text("") | Update::Offered { .. } | Update::OutcomeUnknown => return,
             Update::Text(text) => SessionUpdate::AgentMessageChunk(chunk(text)),
             Update::Thought(text) => SessionUpdate::AgentThoughtChunk(chunk(text)),
-            Update::Warning(text) if self.is_ours() => return self.notice(NoticeKind::Warning, text.into()),
-            Update::Warning(text) => SessionUpdate::AgentMessageChunk(chunk(&format!("> clotho: {text}\n\n"))),
+            Update::Warning(warning) if self.is_ours() => return self.notice(NoticeKind::Warning, warning.to_string()),
+            Update::Warning(warning) => SessionUpdate::AgentMessageChunk(chunk(&format!("> clotho: {warning}\n\n"))),
             Update::CallBegan { id, tool, arguments } => {
                 let call = ToolCall::new(id.to_owned(), tool).kind(kind_of(tool)).status(ToolCallStatus::InProgress);
                 SessionUpdate::ToolCall(call.raw_input(arguments.to_display_value()))

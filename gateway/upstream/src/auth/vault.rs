@@ -155,7 +155,10 @@ impl Vault {
 
     async fn read(&self, path: &Path) -> Result<Option<Vec<u8>>> {
         let Some(text) = run_blocking(|| files::read_text(path))? else { return Ok(None) };
-        let Ok(Sealed { sealed, key }) = Sealed::decode(text.as_bytes(), path) else { return Ok(Some(text.into())) };
+        if !has_sealed_field(&text) {
+            return Ok(Some(text.into()));
+        }
+        let Sealed { sealed, key } = Sealed::decode(text.as_bytes(), path)?;
         let cipher = match self.cipher.get().filter(|_| key == self.key_name()) {
             Some(cipher) => cipher.clone(),
             None => fetch_cipher(key, false).await?,
@@ -200,7 +203,12 @@ impl Vault {
 }
 
 fn is_sealed(path: &Path) -> bool {
-    matches!(Sealed::load(path), Ok(Some(_)))
+    files::read_text(path).is_ok_and(|text| text.is_some_and(|text| has_sealed_field(&text)))
+}
+
+/// A sealed file that is damaged must be an error. Read as a plain one, it would be empty, and be overwritten.
+fn has_sealed_field(text: &str) -> bool {
+    serde_json::from_str::<serde_json::Value>(text).is_ok_and(|file| file.get("sealed").is_some())
 }
 
 /// Returns the nonce and the ciphertext, in Base64.

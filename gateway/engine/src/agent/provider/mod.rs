@@ -16,7 +16,7 @@ use genai::chat::{ChatStreamEvent, ContentPart, StopReason, StreamEnd};
 use serde_json::{Value, json};
 
 use super::transcript::Answer;
-use super::{Entry, Model, ToolUse, Update};
+use super::{Entry, Model, ToolUse, TurnWarning, Update};
 
 const MAX_RETRIES: usize = 5;
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(120);
@@ -75,7 +75,7 @@ impl<'a> ModelClient<'a> {
     ) -> Result<Completion, ModelError> {
         match self.ask_with_retries(question, show).await {
             Err(error) if error.kind == ErrorKind::Image && self.takes_images.swap(false, Ordering::Relaxed) => {
-                show(Update::Warning("the model refused an image, and gets a note in its place"));
+                show(Update::Warning(TurnWarning::ImageRefused));
                 self.ask_with_retries(question, show).await
             }
             outcome => outcome,
@@ -98,8 +98,8 @@ impl<'a> ModelClient<'a> {
             ErrorKind::Busy(Some(theirs)) if ours.is_some() => Some(theirs),
             _ => ours,
         };
-        let warn = |error: &ModelError, wait: Duration| {
-            show(Update::Warning(&format!("{error}; trying again in {:.0} s", wait.as_secs_f32().ceil())));
+        let warn = |error: &ModelError, delay: Duration| {
+            show(Update::Warning(TurnWarning::Retrying { cause: &error.message, delay }));
         };
 
         let attempt = || self.ask_once(question, show);
@@ -111,11 +111,12 @@ impl<'a> ModelClient<'a> {
         let mut stream = started.map_err(|error| self.classify_error(&error))?.stream;
         let mut shown = 0;
         let mut thinking = 0;
+        let mut in_calls = 0;
         let interrupted = |cause: &str| ModelError {
             kind: ErrorKind::Final,
             message: format!("the answer from {} broke off{cause}", self.model.label()),
         };
-        while shown + thinking <= MAX_ANSWER {
+        while shown + thinking + in_calls <= MAX_ANSWER {
             match stream.next().await.ok_or_else(|| interrupted(""))? {
                 Ok(ChatStreamEvent::Chunk(chunk)) => {
                     shown += chunk.content.len();
@@ -124,6 +125,11 @@ impl<'a> ModelClient<'a> {
                 Ok(ChatStreamEvent::ReasoningChunk(chunk)) => {
                     thinking += chunk.content.len();
                     show(Update::Thought(&chunk.content));
+                }
+                // Each has all of its call's arguments so far.
+                Ok(ChatStreamEvent::ToolCallChunk(chunk)) => {
+                    let arguments = chunk.tool_call.fn_arguments.as_str().unwrap_or_default();
+                    in_calls = arguments.len().max(in_calls + 1);
                 }
                 // genai makes up an end for a stream that merely stops; a real one has a reason.
                 Ok(ChatStreamEvent::End(end))

@@ -162,7 +162,9 @@ async fn supply_input(connection: &Connection, result: &Json, request: &mut Requ
     let mut answers = Vec::new();
     for (key, input_request) in input_requests.iter() {
         let mut input_request = input_request.object().unwrap_or_default();
-        let method = input_request.text("method").unwrap_or_default();
+        let Some(method) = input_request.text("method") else {
+            return Err(UpstreamError::Protocol("it asked for more input, but named no method".into()));
+        };
         let params = input_request.take("params").unwrap_or(Json::EMPTY_OBJECT);
         let answer = connection.channel.answer(&method, params, request.caller).await.map_err(UpstreamError::Rpc)?;
         answers.push((key.to_owned(), answer));

@@ -1,0 +1,68 @@
+//! What happens during a turn, for whoever watches it.
+
+use std::time::Duration;
+
+use clotho_gateway_base::caller::Caller;
+use clotho_shared::json::Json;
+use clotho_shared::wire::Tokens;
+use futures::future::BoxFuture;
+
+use super::ToolUse;
+
+pub(crate) trait TurnObserver: Send + Sync {
+    fn show(&self, update: Update);
+
+    /// Returns once it can take more updates.
+    fn ready(&self) -> BoxFuture<'_, ()>;
+
+    /// The caller that one of the model's calls reports to; with `None`, the turn itself.
+    fn caller(&self, call: Option<&ToolUse>) -> Box<dyn Caller>;
+}
+
+pub enum Update<'a> {
+    Offered {
+        tools: Vec<String>,
+        lacked: Vec<String>,
+    },
+    Text(&'a str),
+    Thought(&'a str),
+    Warning(TurnWarning<'a>),
+    CallBegan {
+        id: &'a str,
+        tool: &'a str,
+        arguments: &'a Json,
+    },
+    CallEnded {
+        id: &'a str,
+        is_error: bool,
+        text: &'a str,
+    },
+    /// A call failed, but may have had its effect.
+    OutcomeUnknown,
+    Usage {
+        used: usize,
+        window: usize,
+        spent: Tokens,
+    },
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum TurnWarning<'a> {
+    /// A server, a rule or a file that the turn has to do without.
+    #[error("{0}")]
+    Setup(&'a str),
+    #[error("{0} tools are too many to list for this model, so it searches them")]
+    TooManyTools(usize),
+    #[error("the model gave an empty answer")]
+    EmptyAnswer,
+    #[error("the model refused an image, and gets a note in its place")]
+    ImageRefused,
+    #[error("{cause}; trying again in {:.0} s", delay.as_secs_f32().ceil())]
+    Retrying { cause: &'a str, delay: Duration },
+    #[error("the chat was too long for the model, so it was summarised")]
+    SummarisedAll,
+    #[error("the chat was near the model's limit, so its older part was summarised")]
+    SummarisedOlderPart,
+    #[error("{what} was {how}")]
+    Truncated { what: &'a str, how: &'a str },
+}
