@@ -92,6 +92,17 @@ pub(crate) struct Gateway {
 }
 
 impl Program {
+    /// The peer may be another build of clotho, to tell a change from noise.
+    pub(crate) fn at(executable: PathBuf) -> Self {
+        if executable.ends_with("clotho") { Self::Clotho(executable) } else { Self::Peer(executable) }
+    }
+
+    pub(crate) fn name_as_peer(&self) -> &'static str {
+        match self {
+            Self::Clotho(_) => "The other clotho",
+            Self::Peer(_) => "mcp-proxy",
+        }
+    }
     /// clotho runs as it is shipped: with a bearer token, a permission rule to check, and its call log.
     pub(crate) fn start(&self, upstream: Upstream) -> Result<Gateway> {
         let home = tempfile::tempdir()?;

@@ -19,7 +19,7 @@ fn main() -> Result<()> {
     };
     drop_from_page_cache(clotho)?;
     drop_from_page_cache(peer)?;
-    let programs = [Program::Clotho(clotho.into()), Program::Peer(peer.into())];
+    let programs = [Program::Clotho(clotho.into()), Program::at(peer.into())];
     if part != Some("scale") {
         speed::run(&programs)?;
     }

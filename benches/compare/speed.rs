@@ -28,7 +28,7 @@ pub(crate) fn run(programs: &[Program; 2]) -> Result<()> {
     for (protocol, name) in
         [(Protocol::Legacy, "Clients of 2025-06-18"), (Protocol::Stateless, "Clients of 2026-07-28")]
     {
-        heading(&[name, "clotho", "mcp-proxy", "Times better"]);
+        heading(&[name, "clotho", programs[1].name_as_peer(), "Times better"]);
         let [rate, cpu] =
             measure_alternately(programs, ROUNDS, |program| under_load(&program.start(PLAIN)?, protocol))?;
         let [p50, p99] =

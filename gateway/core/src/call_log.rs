@@ -117,7 +117,10 @@ impl CallLog {
     fn count(&self, server: &str, outcome: CallOutcome, time: Duration) {
         let mut totals = self.totals.lock();
         match totals.get_mut(server).and_then(|outcomes| outcomes.iter_mut().find(|(known, _)| *known == outcome)) {
-            Some((_, total)) => *total = Total { count: total.count + 1, time: total.time + time },
+            Some((_, total)) => {
+                total.count += 1;
+                total.time += time;
+            }
             None => totals.entry(server.into()).or_default().push((outcome, Total { count: 1, time })),
         }
     }

@@ -70,7 +70,7 @@ impl LocalTools {
 pub struct Workspace {
     pub folder: PathBuf,
     pub env: Environment,
-    /// It holds credentials, so searches pass over it.
+    /// It holds credentials, so searches skip it.
     pub home: Option<Home>,
     pub reaper: Arc<Reaper>,
     pub network: NetworkPolicy,

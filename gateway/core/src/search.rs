@@ -38,11 +38,15 @@ struct Bm25 {
 
 impl Index {
     pub(crate) fn new(tools: &[Arc<Tool>]) -> Self {
-        let (mut documents, mut servers, mut server_of_tool) = (Vec::new(), Vec::new(), Vec::new());
+        let mut documents = Vec::new();
+        let mut servers = Vec::new();
+        let mut server_of_tool = Vec::new();
         for siblings in tools.chunk_by(|a, b| a.identity.server == b.identity.server) {
             let mut whole = Document::new();
             for document in siblings.iter().map(|tool| document_of(tool)) {
-                document.iter().for_each(|(term, count)| *whole.entry(term.clone()).or_default() += count);
+                for (term, count) in &document {
+                    *whole.entry(term.clone()).or_default() += count;
+                }
                 documents.push(document);
                 server_of_tool.push(servers.len());
             }
@@ -56,7 +60,9 @@ impl Index {
         let mut terms = terms(query, MAX_QUERY);
         terms.sort();
         terms.dedup();
-        let (own, servers) = (self.tools.scores(&terms), self.servers.scores(&terms));
+
+        let own = self.tools.scores(&terms);
+        let servers = self.servers.scores(&terms);
         let score = |tool: usize| own[tool] + SERVER_WEIGHT * servers[self.server_of_tool[tool]];
         let mut ranked: Vec<_> = (0..own.len()).filter(|tool| own[*tool] > 0.0).collect();
         ranked.sort_by(|a, b| score(*b).total_cmp(&score(*a)));
@@ -79,7 +85,9 @@ impl Bm25 {
         }
         for holders in postings.values_mut() {
             let rarity = (1.0 + ((size - holders.len()) as f32 + 0.5) / (holders.len() as f32 + 0.5)).ln();
-            holders.iter_mut().for_each(|(_, score)| *score *= rarity);
+            for (_, score) in holders {
+                *score *= rarity;
+            }
         }
         Self { postings, size }
     }
@@ -96,7 +104,9 @@ impl Bm25 {
 fn document_of(tool: &Tool) -> Document {
     let mut document = Document::new();
     for (field, weight) in fields_of(tool).iter().zip(FIELD_WEIGHTS) {
-        terms(field, MAX_FIELD).into_iter().for_each(|term| *document.entry(term).or_default() += weight);
+        for term in terms(field, MAX_FIELD) {
+            *document.entry(term).or_default() += weight;
+        }
     }
     document
 }
@@ -106,10 +116,10 @@ fn fields_of(tool: &Tool) -> [String; 4] {
     let mut parameters = String::new();
     for (name, property) in schema["properties"].as_object().into_iter().flatten() {
         let choices = property["enum"].as_array().into_iter().flatten().filter_map(Value::as_str);
-        [name.as_str(), property["description"].as_str().unwrap_or_default()]
-            .into_iter()
-            .chain(choices)
-            .for_each(|text| parameters.extend([text, " "]));
+        let description = property["description"].as_str().unwrap_or_default();
+        for text in [name.as_str(), description].into_iter().chain(choices) {
+            parameters.extend([text, " "]);
+        }
     }
     [
         tool.identity.own.clone(),
@@ -124,10 +134,10 @@ fn fields_of(tool: &Tool) -> [String; 4] {
 fn terms(text: &str, max_length: usize) -> Vec<String> {
     let stemmer = Stemmer::create(Algorithm::English);
     let characters: Vec<_> = text.chars().take(max_length).collect();
+    let kind_of = |c: &char| (c.is_alphanumeric(), is_unspaced(*c));
+
     let mut terms = Vec::new();
-    for run in
-        characters.chunk_by(|a, b| (a.is_alphanumeric(), is_unspaced(*a)) == (b.is_alphanumeric(), is_unspaced(*b)))
-    {
+    for run in characters.chunk_by(|a, b| kind_of(a) == kind_of(b)) {
         if is_unspaced(run[0]) {
             terms.extend(run.windows(2.min(run.len())).map(String::from_iter));
         } else if run[0].is_alphanumeric() {

@@ -41,7 +41,7 @@ impl Builtin for Bash {
                 .with_context(|| format!("cannot start bash in {}", workspace.folder.display()))?
         };
         let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
-        let mut output = BothEnds::default();
+        let mut output = HeadAndTail::default();
         let seconds = self.timeout.unwrap_or(DEFAULT_SECONDS).clamp(1, MAX_SECONDS);
         let finished = async {
             tokio::select! {
@@ -54,23 +54,25 @@ impl Builtin for Bash {
         _ = timeout(Duration::from_millis(200), output.read_from(&mut reader)).await;
 
         let text = output.into_text();
-        let joint = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+        let line_break = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
         Ok(match status.ok().transpose()? {
             Some(status) if status.success() => Output::text(text),
-            Some(status) => Output::failure(format!("{text}{joint}[{status}]")),
-            None => Output::failure(format!("{text}{joint}[stopped after {seconds} s; `timeout` sets that limit]")),
+            Some(status) => Output::failure(format!("{text}{line_break}[{status}]")),
+            None => {
+                Output::failure(format!("{text}{line_break}[stopped after {seconds} s; `timeout` sets that limit]"))
+            }
         })
     }
 }
 
 #[derive(Default)]
-struct BothEnds {
+struct HeadAndTail {
     start: Vec<u8>,
     end: VecDeque<u8>,
     skipped: usize,
 }
 
-impl BothEnds {
+impl HeadAndTail {
     async fn read_from(&mut self, reader: &mut pipe::Receiver) {
         let mut chunk = vec![0; 64 << 10];
         while let Ok(length @ 1..) = reader.read(&mut chunk).await {

@@ -68,14 +68,7 @@ impl Edit {
     fn apply(&self, text: &str) -> Result<String> {
         ensure!(!self.old_string.is_empty(), "old_string is empty; use write to make a file");
         // Models write \n whatever the file has.
-        let with_crlf = |part: &str| part.replace("\r\n", "\n").replace('\n', "\r\n");
-        let is_crlf = match self.old_string.contains('\n') {
-            true => text.contains(&with_crlf(&self.old_string)),
-            false => text.split_once(&self.old_string).is_some_and(|(before, after)| {
-                let line_end = after.split_once('\n').or_else(|| before.rsplit_once('\n'));
-                line_end.is_some_and(|(line, _)| line.ends_with('\r'))
-            }),
-        };
+        let is_crlf = self.is_in_crlf_text(text);
         let [old, new] =
             [&self.old_string, &self.new_string].map(|part| if is_crlf { with_crlf(part) } else { part.clone() });
         let Some(first) = text.find(&old) else {
@@ -86,6 +79,20 @@ impl Edit {
         }
         Ok(text.replace(&old, &new))
     }
+
+    /// Whether the lines where `old_string` is found end in CRLF.
+    fn is_in_crlf_text(&self, text: &str) -> bool {
+        if self.old_string.contains('\n') {
+            return text.contains(&with_crlf(&self.old_string));
+        }
+        let Some((before, after)) = text.split_once(&self.old_string) else { return false };
+        let nearest_line = after.split_once('\n').or_else(|| before.rsplit_once('\n'));
+        nearest_line.is_some_and(|(line, _)| line.ends_with('\r'))
+    }
+}
+
+fn with_crlf(text: &str) -> String {
+    text.replace("\r\n", "\n").replace('\n', "\r\n")
 }
 
 fn save(path: &Path, text: &str) -> Result<()> {

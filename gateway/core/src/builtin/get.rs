@@ -27,8 +27,8 @@ impl Builtin for Get {
     const NAME: &'static str = "get";
 
     async fn run(self, workspace: Workspace) -> Result<Output> {
-        let late = |_| anyhow!("no whole answer within the limit of {} s", TIME_LIMIT.as_secs());
-        timeout(TIME_LIMIT, self.fetch(workspace.network)).await.map_err(late)?.map(Output::text)
+        let timed_out = |_| anyhow!("no whole answer within the limit of {} s", TIME_LIMIT.as_secs());
+        timeout(TIME_LIMIT, self.fetch(workspace.network)).await.map_err(timed_out)?.map(Output::text)
     }
 }
 

@@ -31,8 +31,8 @@ impl Builtin for Read {
     async fn run(self, workspace: Workspace) -> Result<Output> {
         blocking(move || {
             let path = workspace.path(&self.path);
-            let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
-            match IMAGE_TYPES.iter().find(|(known, _)| ending == *known) {
+            let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+            match IMAGE_TYPES.iter().find(|(known, _)| extension == *known) {
                 Some((_, mime_type)) => {
                     let data = BASE64_STANDARD.encode(read_lines(&path, 0, usize::MAX)?);
                     Ok(Output::of(json!({"type": "image", "data": data, "mimeType": mime_type}), false))
@@ -69,7 +69,8 @@ fn read_lines(path: &Path, skipped: usize, wanted: usize) -> Result<Vec<u8>> {
                 break;
             }
         }
-        let (mut rest, mut bytes) = (file.take(MAX_BYTES as u64 + 1), Vec::new());
+        let mut rest = file.take(MAX_BYTES as u64 + 1);
+        let mut bytes = Vec::new();
         for _ in 0..wanted {
             if rest.read_until(b'\n', &mut bytes)? == 0 {
                 break;

@@ -1,4 +1,4 @@
-//! The tools that find files and lines. Both pass over what `.gitignore` lists.
+//! The tools that find files and lines. Both skip what `.gitignore` lists.
 
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
@@ -43,7 +43,7 @@ impl Builtin for Glob {
         let glob = matcher(&self.pattern)?;
         search(workspace, self.path, move |file| {
             let is_match = glob.is_match(file.below_root) || glob.is_match(file.path);
-            is_match.then(|| file.shown.display().to_string()).into_iter().collect()
+            if is_match { vec![file.shown.display().to_string()] } else { Vec::new() }
         })
         .await
     }
@@ -63,8 +63,11 @@ impl Builtin for Grep {
             let is_wanted = |glob: &GlobMatcher| {
                 glob.is_match(file.below_root) || file.path.file_name().is_some_and(|name| glob.is_match(name))
             };
-            let text =
-                glob.as_ref().is_none_or(is_wanted).then(|| read_text(file.path).ok()).flatten().unwrap_or_default();
+            if !glob.as_ref().is_none_or(is_wanted) {
+                return Vec::new();
+            }
+            // Binary and unreadable files have no lines to match.
+            let Ok(text) = read_text(file.path) else { return Vec::new() };
             let matching = text.lines().enumerate().filter(|(_, line)| regex.is_match(line)).take(MAX_MATCHES + 1);
             let describe = |(index, line): (usize, &str)| {
                 let (kept, cut) = line.split_at(line.floor_char_boundary(MAX_LINE));
@@ -80,7 +83,7 @@ impl Builtin for Grep {
     }
 }
 
-struct Found<'a> {
+struct Visited<'a> {
     path: &'a Path,
     below_root: &'a Path,
     /// As another tool would be given it.
@@ -90,10 +93,10 @@ struct Found<'a> {
 async fn search(
     workspace: Workspace,
     root: Option<String>,
-    examine: impl Fn(Found) -> Vec<String> + Send + 'static,
+    examine: impl Fn(Visited) -> Vec<String> + Send + 'static,
 ) -> Result<Output> {
-    let given_up = CancellationToken::new();
-    let _on_cancel = given_up.clone().drop_guard();
+    let cancelled = CancellationToken::new();
+    let _on_cancel = cancelled.clone().drop_guard();
     blocking(move || {
         let root = workspace.path(root.as_deref().unwrap_or("."));
         let root = root.canonicalize().with_context(|| format!("cannot search {}", root.display()))?;
@@ -106,19 +109,21 @@ async fn search(
             .sort_by_file_name(Ord::cmp)
             .build();
         let files = walk
-            .take_while(|_| !given_up.is_cancelled())
+            .take_while(|_| !cancelled.is_cancelled())
             .flatten()
             .filter(|entry| entry.file_type().is_some_and(|kind| kind.is_file()));
         let mut matches = files.flat_map(|entry| {
             let path = entry.path();
-            examine(Found {
+            examine(Visited {
                 path,
                 below_root: path.strip_prefix(&root).unwrap_or(path),
                 shown: path.strip_prefix(&folder).unwrap_or(path),
             })
         });
         let mut text = String::new();
-        matches.by_ref().take(MAX_MATCHES).try_for_each(|line| writeln!(text, "{line}"))?;
+        for line in matches.by_ref().take(MAX_MATCHES) {
+            writeln!(text, "{line}")?;
+        }
         if matches.next().is_some() {
             writeln!(text, "[only the first {MAX_MATCHES} matches are shown; narrow the search]")?;
         }
