@@ -2,7 +2,7 @@
 """Usage: packaging/hot_code.py CLOTHO LINK_MAP > hot-code.ld
 
 Writes a linker script that puts side by side the functions that a daemon runs to start and to relay calls. The kernel
-maps code in runs of 64 KiB or more, so that halves an idle daemon's memory. release.sh runs it, and it needs valgrind.
+maps code in runs of 64 KiB or more, so that halves an idle daemon's memory. link-hot-code.sh runs it, with valgrind.
 """
 
 import json

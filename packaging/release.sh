@@ -11,16 +11,9 @@ trap 'rm -rf "$stage"' EXIT
 umask 022
 
 clotho=${CARGO_TARGET_DIR:-target}/release/clotho
-build() { cargo rustc --release --locked --bin clotho -- "$@"; }
 # hot_code.py reads the link map of lld, which is Rust's own linker on this platform.
 if [ "$(uname -sm)" = "Linux x86_64" ] && command -v valgrind >/dev/null && command -v python3 >/dev/null; then
-  build -Cstrip=none "-Clink-arg=-Wl,--no-demangle,-Map=$stage/link.map"
-  python3 packaging/hot_code.py "$clotho" "$stage/link.map" >"$stage/hot-code.ld"
-  set -- "-Clink-arg=-T$stage/hot-code.ld"
-  if [ "$(getconf GNU_LIBC_VERSION | cut -d. -f2)" -ge 36 ]; then
-    set -- "$@" -Clink-arg=-Wl,-z,pack-relative-relocs
-  fi
-  build "$@"
+  cargo rustc --release --locked --bin clotho -- -Cstrip=none -Clinker="$PWD/packaging/link-hot-code.sh"
 else
   echo "note: with valgrind and python3 on x86-64 Linux, this builds a daemon that idles in half the memory" >&2
   cargo build --release --locked
