@@ -2,8 +2,9 @@
 
 use rustix::process::Signal;
 
-use crate::support::mcp::{ERAS, Era, McpClient};
+use crate::support::mcp::{ERAS, Era, McpClient, initialize_params, stateless_meta};
 use crate::support::remote::{Remote, Script};
+use crate::support::rpc::Rpc;
 use crate::support::*;
 
 /// Each era of client with each era of server.
@@ -337,4 +338,72 @@ fn a_changed_definition_is_reported_with_its_diff_or_held_until_approved() {
     world.ok("restart");
     world.ok("call hold.new");
     assert_eq!(world.json("mcp diff --json"), json!([]));
+}
+
+#[test]
+fn malformed_parameters_are_refused_and_never_read_as_empty() {
+    let world = World::with_servers(json!({"s": fixture(json!({}))}));
+    let mut client = McpClient::start(&world, "", Era::Initialize);
+    let loud_meta = merged(stateless_meta(), json!({"io.modelcontextprotocol/logLevel": "loud"}));
+    let listen = |filter: Value| json!({"notifications": filter, "_meta": stateless_meta()});
+
+    for (method, params, expected) in [
+        ("tools/list", json!("all"), "`params` must be an object"),
+        ("tools/list", json!({"cursor": 2}), "one page"),
+        ("tools/call", json!({"name": "s__echo", "_meta": 7}), "`_meta` must be an object"),
+        ("tools/call", json!({"name": "s__echo", "_meta": loud_meta}), "logLevel"),
+        ("resources/subscribe", json!({"uri": format!("day://{}", "x".repeat(9000))}), "at most 8 KiB"),
+        ("subscriptions/listen", listen(json!({"resourceSubscriptions": "memo://today"})), "`notifications`"),
+        ("subscriptions/listen", listen(json!({"resourceSubscriptions": vec!["day://x"; 1025]})), "at most 1024"),
+    ] {
+        has(client.rpc.request(method, params), &["-32602", expected]);
+    }
+    assert_eq!(world.journal("tools/call").len(), 0);
+    assert_eq!(client.rpc.request("ping", json!([])), json!({}));
+}
+
+#[test]
+fn the_files_server_refuses_a_path_that_is_not_a_string() {
+    let world = World::new();
+    let mut server = Rpc::start(world.command("mcp files ."));
+    server.request("initialize", initialize_params());
+    server.notify("notifications/initialized", json!({}));
+
+    let result = server.request("tools/call", json!({"name": "list_directory", "arguments": {"path": ["notes"]}}));
+    has(result, &["`path` must be a string"]);
+}
+
+#[test]
+fn updates_stop_once_their_server_is_denied_or_leaves_the_toolset() {
+    let denied = json!({"permissions": {"tool_overrides": {"a": "deny"}}});
+    let not_granted = json!({"toolsets": {"mine": {"tools": ["b"]}}});
+    let update = |uri: &str| json!({"method": "notifications/resources/updated", "params": {"uri": uri}});
+
+    for (era, change) in [(Era::Initialize, denied), (Era::Stateless, not_granted)] {
+        let config = json!({
+            "mcpServers": {"a": fixture(json!({})), "b": fixture(json!({}))},
+            "toolsets": {"mine": {"tools": ["a", "b"]}},
+        });
+        let world = World::with_config(config.clone());
+        let mut client = McpClient::start(&world, "--toolset mine", era);
+        let listed = client.request("resources/list", json!({}));
+        let [uri_of_a, uri_of_b] = [0, 1].map(|index| listed["resources"][index]["uri"].as_str().unwrap());
+        client.listen(&[uri_of_a, uri_of_b]);
+
+        let mut sender = McpClient::start(&world, "", Era::Initialize);
+        sender.call("a__notify", update("memo://today"));
+        assert_eq!(client.rpc.expect("notifications/resources/updated")["params"]["uri"], uri_of_a);
+        // The server is paused, so that a call from before the change makes it send an update after the change.
+        let info: Value = serde_json::from_str(&sender.call("a__info", json!({}))).unwrap();
+        signal(&info["pid"], Signal::STOP);
+        let delayed = sender.begin_call("a__notify", update("memo://today"), json!({}));
+        sender.call("b__echo", json!({}));
+        world.configure(merged(config, change));
+        world.ok("reload");
+        signal(&info["pid"], Signal::CONT);
+        has(sender.rpc.reply_to(delayed), &["sent"]);
+
+        sender.call("b__notify", update("memo://today"));
+        assert_eq!(client.rpc.expect("notifications/resources/updated")["params"]["uri"], uri_of_b);
+    }
 }

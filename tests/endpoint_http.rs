@@ -1,8 +1,9 @@
 //! The endpoint over HTTP, and what guards it.
 
 use std::io::{Read, Write};
+use std::net::TcpStream;
 
-use crate::support::mcp::{initialize_params, stateless_meta};
+use crate::support::mcp::{Era, McpClient, initialize_params, stateless_meta};
 use crate::support::*;
 
 pub(crate) struct Http {
@@ -34,7 +35,20 @@ impl Http {
         self.post("initialize", initialize_params(), &[]).1["mcp-session-id"].to_str().unwrap().into()
     }
 
-    fn status(&self, headers: &[(&str, &str)]) -> u16 {
+    /// A bare connection, for what an HTTP client library would not do.
+    pub(crate) fn connect(&self) -> TcpStream {
+        let address = self.url.split('/').nth(2).unwrap();
+        let stream = TcpStream::connect(address).unwrap();
+        stream.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
+        stream
+    }
+
+    /// The head of a request to `/mcp`, with the token and one more header.
+    pub(crate) fn head(&self, method: &str, header: &str) -> String {
+        format!("{method} /mcp HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {}\r\n{header}\r\n\r\n", self.token)
+    }
+
+    pub(crate) fn status(&self, headers: &[(&str, &str)]) -> u16 {
         self.post("ping", json!({}), headers).0
     }
 }
@@ -169,4 +183,35 @@ fn a_config_that_names_its_own_endpoint_is_refused_by_name() {
     let world = world(json!({}), json!({}));
     world.ok(&format!("mcp add mirror {}", Http::of(&world).url));
     has(&world.await_state("mirror", "failed")["error"], &["leads back to the same clotho"]);
+}
+
+#[test]
+fn a_panic_fails_only_its_own_request_on_the_socket_and_over_http() {
+    // Only a debug build has the method that panics.
+    if !cfg!(debug_assertions) || std::env::var_os("CLOTHO_UNDER_TEST").is_some() {
+        return;
+    }
+    let world = world(json!({}), json!({}));
+    let http = Http::of(&world);
+    let mut client = McpClient::start(&world, "", Era::Initialize);
+
+    has(client.request("_clotho/panic", json!({})), &["-32603", "internal error"]);
+    assert_eq!(client.call("s__echo", json!({})), "{}");
+
+    has(http.post("_clotho/panic", json!({}), &[]).2, &[r#""id":1"#, "-32603", "internal error"]);
+    assert_eq!(http.status(&[]), 200);
+}
+
+#[test]
+fn a_malformed_body_is_not_called_too_large() {
+    let world = world(json!({}), json!({}));
+    let http = Http::of(&world);
+    let mut stream = http.connect();
+    let head = http.head("POST", "transfer-encoding: chunked");
+    write!(stream, "{head}not a chunk\r\n").unwrap();
+
+    let mut status_line = [0; 12];
+    stream.read_exact(&mut status_line).unwrap();
+    assert_eq!(&status_line, b"HTTP/1.1 400");
+    assert_eq!(http.post("ping", json!("text"), &[]).0, 400);
 }

@@ -34,6 +34,8 @@ mod providers;
 mod repl;
 mod replicas;
 #[cfg(target_os = "linux")]
+mod slow_clients;
+#[cfg(target_os = "linux")]
 mod soak;
 mod stored;
 mod supervision;

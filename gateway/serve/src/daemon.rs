@@ -1,6 +1,6 @@
 //! The daemon's process: one for each home, its socket, and its orderly end.
 
-use std::fs::{File, Permissions};
+use std::fs::{File, Permissions, TryLockError};
 use std::io::IsTerminal;
 use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
@@ -22,6 +22,9 @@ use crate::{clients, lifecycle, logging};
 
 /// How long the last daemon may take to end its children and let go of the home.
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(40);
+const MAX_HTTP_CONNECTIONS: usize = 8192;
+/// The most clients that the socket admits.
+const MAX_SOCKET_CLIENTS: usize = 4096;
 
 /// `clotho daemon`.
 pub fn run_daemon(options: &DaemonOptions) -> Result<()> {
@@ -86,7 +89,10 @@ fn lock_home(home: &Home) -> Result<File> {
     let lock =
         files::private_append().open(home.lock()).with_context(|| format!("cannot open {}", home.lock().display()))?;
     let deadline = Instant::now() + HANDOVER_TIMEOUT;
-    while lock.try_lock().is_err() {
+    while let Err(error) = lock.try_lock() {
+        if let TryLockError::Error(error) = error {
+            return Err(error).with_context(|| format!("cannot lock {}", home.lock().display()));
+        }
         if std::os::unix::net::UnixStream::connect(home.socket()?).is_ok() || Instant::now() > deadline {
             bail!("a daemon is already running for {}; `clotho stop` ends it", home.path().display());
         }
@@ -113,6 +119,14 @@ fn inode(path: &Path) -> Option<u64> {
     path.metadata().ok().map(|file| file.ino())
 }
 
+/// The socket's clients may take three quarters of the file descriptors. HTTP gets half of what they leave, so that
+/// servers can still start when both are full.
+fn http_connection_limit() -> usize {
+    let descriptors = lifecycle::descriptor_limit();
+    let for_socket = MAX_SOCKET_CLIENTS.min(descriptors / 4 * 3);
+    MAX_HTTP_CONNECTIONS.min((descriptors - for_socket) / 2)
+}
+
 /// Serves HTTP where the flag or else the config says. An address from the flag must work; one
 /// from the config is reported and tried again, since the socket's clients are not to blame.
 async fn keep_http(daemon: &Daemon, options: &DaemonOptions) -> Result<()> {
@@ -128,6 +142,7 @@ async fn keep_http(daemon: &Daemon, options: &DaemonOptions) -> Result<()> {
                 HttpOptions {
                     address,
                     needs_token: !options.http_no_auth,
+                    max_connections: http_connection_limit(),
                     is_replica: false,
                     draining: CancellationToken::new(),
                 },

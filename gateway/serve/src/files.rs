@@ -10,7 +10,7 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use serde_json::json;
+use serde_json::{Value, json};
 
 const MAX_ENTRIES: usize = 10_000;
 
@@ -25,6 +25,7 @@ pub fn serve_files(folder: &Path) -> Result<()> {
     })
 }
 
+#[derive(Clone)]
 struct Files {
     root: PathBuf,
 }
@@ -56,17 +57,25 @@ impl ServerHandler for Files {
         call: CallToolRequestParams,
         _: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let path = call.arguments.as_ref().and_then(|arguments| arguments.get("path")?.as_str()).unwrap_or(".");
-        let outcome = match &*call.name {
-            "list_directory" => self.locate(path).and_then(|folder| list(&folder)),
-            "read_file" => self.locate(path).and_then(|file| read(&file)),
+        let path = match call.arguments.as_ref().and_then(|arguments| arguments.get("path")) {
+            None | Some(Value::Null) => ".".to_owned(),
+            Some(Value::String(path)) => path.clone(),
+            Some(_) => return Ok(CallToolResult::error(vec![ContentBlock::text("`path` must be a string")]).into()),
+        };
+        let tool = match &*call.name {
+            "list_directory" => list,
+            "read_file" => read,
             other => return Err(ErrorData::invalid_params(format!("there is no tool `{other}`"), None)),
         };
-        Ok(match outcome {
+
+        // A slow disk must not hold up pings and other calls.
+        let server = self.clone();
+        let work = tokio::task::spawn_blocking(move || match server.locate(&path).and_then(|real| tool(&real)) {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{path}: {error:#}"))]),
-        }
-        .into())
+        });
+        let result = work.await.map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
+        Ok(result.into())
     }
 }
 
@@ -80,10 +89,12 @@ impl Files {
 }
 
 fn list(folder: &Path) -> Result<String> {
-    let name = |entry: std::fs::DirEntry| {
-        format!("{}{}\n", entry.file_name().display(), if entry.path().is_dir() { "/" } else { "" })
-    };
-    let mut names: Vec<_> = std::fs::read_dir(folder)?.flatten().take(MAX_ENTRIES + 1).map(name).collect();
+    let mut names = Vec::new();
+    for entry in std::fs::read_dir(folder)?.take(MAX_ENTRIES + 1) {
+        let entry = entry?;
+        let suffix = if entry.path().is_dir() { "/" } else { "" };
+        names.push(format!("{}{suffix}\n", entry.file_name().display()));
+    }
     ensure!(names.len() <= MAX_ENTRIES, "it has more than the limit of {MAX_ENTRIES} entries");
     names.sort();
     Ok(names.concat())

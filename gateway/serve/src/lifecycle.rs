@@ -18,6 +18,12 @@ pub(crate) fn run(main: impl Future<Output = Result<()>>) -> Result<()> {
     outcome
 }
 
+/// How many files and sockets this process may have open.
+pub(crate) fn descriptor_limit() -> usize {
+    let limit = getrlimit(Resource::Nofile).current;
+    limit.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(usize::MAX)
+}
+
 /// The signals that ask a process to end. They are caught from the moment that this is made.
 pub(crate) struct Signals([Signal; 3]);
 

@@ -15,6 +15,8 @@ use super::{lifecycle, logging};
 /// Kubernetes waits 30 s by default before it kills.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
 
+const MAX_CONNECTIONS: usize = 8192;
+
 /// `clotho serve`.
 pub fn serve_replica(replica: Replica) -> Result<()> {
     let _logging = logging::start(None, true);
@@ -29,7 +31,15 @@ async fn serve(Replica { mut config, env, address, token }: Replica) -> Result<(
         toolset: None,
         created: String::new(),
     });
-    let options = HttpOptions { address, needs_token: token.is_some(), is_replica: true, draining: draining.clone() };
+    // The last quarter of the file descriptors is kept for servers.
+    let max_connections = MAX_CONNECTIONS.min(lifecycle::descriptor_limit() / 4 * 3);
+    let options = HttpOptions {
+        address,
+        needs_token: token.is_some(),
+        max_connections,
+        is_replica: true,
+        draining: draining.clone(),
+    };
     // A load balancer has names of its own, and a web page that borrows one still lacks the token.
     config.settings.http.allowed_hosts.extend(token.as_ref().map(|_| "*".into()));
     let (access, executable) =

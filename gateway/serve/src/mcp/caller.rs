@@ -11,8 +11,9 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::{mpsc, oneshot};
 
+use super::outbox::Outbox;
 use super::request::Request;
-use super::session::{McpSession, Outbox, Outcome, Sharing};
+use super::session::{McpSession, Outcome, Sharing};
 use super::suspended::Question;
 
 pub(super) struct McpCaller {
@@ -37,7 +38,7 @@ pub(super) struct NotificationSink {
 impl NotificationSink {
     pub(super) fn of(mcp_session: &McpSession, request: &Request, outbox: Outbox) -> Self {
         let log_level = match request.is_stateless {
-            true => request.meta.get(meta::LOG_LEVEL).and_then(|level| level.read().ok()),
+            true => request.log_level,
             false => Some(*mcp_session.log_level.lock()),
         };
         Self { outbox, progress_token: request.meta.get("progressToken").cloned(), log_level }
@@ -83,7 +84,7 @@ impl McpCaller {
             questions.retain(|_, asker| !asker.is_closed());
             questions.insert(id.clone(), asker);
         }
-        outbox.send_async(Message::Request { id, method: method.into(), params }).await.ok()?;
+        outbox.send(Message::Request { id, method: method.into(), params }).await;
         answer.await.ok()
     }
 }
@@ -154,8 +155,9 @@ impl Caller for McpCaller {
             ("notifications/message", _) if is_wanted(&params, sink.log_level) => params,
             _ => return,
         };
-        // A client that does not keep up loses these, and never a reply.
-        _ = sink.outbox.try_send(Message::Notification { method: method.into(), params });
+        // A client that does not keep up loses the older of these, and never a reply.
+        let subject = (method, &sink.progress_token);
+        sink.outbox.push_lossy(subject, Message::Notification { method: method.into(), params });
     }
 }
 

@@ -13,8 +13,9 @@ use clotho_shared::wire::Expose;
 use tokio::sync::mpsc;
 
 use super::caller::{McpCaller, NotificationSink};
+use super::outbox::Outbox;
 use super::request::Request;
-use super::session::{McpSession, Outbox, Outcome};
+use super::session::{McpSession, Outcome};
 use super::suspended::{SuspendedCalls, Unfinished};
 
 impl McpSession {

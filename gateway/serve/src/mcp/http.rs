@@ -5,10 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use axum::body::{Body, Bytes};
-use axum::handler::HandlerWithoutStateExt;
+use axum::body::Bytes;
 use axum::response::{IntoResponse, Response};
-use axum::serve::Listener;
+use clotho_gateway_base::error::catch_panic;
 use clotho_gateway_core::GatewayState;
 use clotho_gateway_upstream::headers::{SESSION, VIA};
 use clotho_shared::access::AccessToken;
@@ -20,25 +19,26 @@ use futures::future::OptionFuture;
 use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::Incoming;
+use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::http_sessions::{HttpSession, HttpSessions};
-use super::listener::DrainingListener;
+use super::outbox::new_outbox;
 use super::request::Request;
 use super::responses::{self, Refusal, json, refusal, stream};
-use super::{gate, metrics};
-
-const BACKLOG: usize = 256;
+use super::{connections, gate, metrics};
 const MAX_BODY: usize = 16 << 20;
 const MAX_IN_FLIGHT: usize = 4096;
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
-const LAST_CALL: Duration = Duration::from_secs(1);
 
 pub(crate) struct HttpOptions {
     pub(crate) address: SocketAddr,
     pub(crate) needs_token: bool,
+    pub(crate) max_connections: usize,
     /// Whether a client's next request may go to another gateway, so that no session can be kept for it.
     pub(crate) is_replica: bool,
     /// Ends the serving, once the requests in flight are answered.
@@ -63,7 +63,7 @@ pub(crate) async fn serve(
             "--http-no-auth would give your tools and logins to anyone who can reach {address}; use 127.0.0.1, or `clotho token`"
         );
     }
-    let listener = DrainingListener::bind(address, options.draining.clone())
+    let listener = TcpListener::bind(address)
         .await
         .with_context(|| format!("cannot listen on {address}, so choose another address or port"))?;
     let (address, slots) = (listener.local_addr()?, Arc::new(Semaphore::new(MAX_IN_FLIGHT)));
@@ -77,11 +77,10 @@ pub(crate) async fn serve(
         // Connections that are kept alive outlast the listener.
         let _close = endpoint.http_sessions.closed.clone().drop_guard();
         let handler = endpoint.clone();
-        let route = move |request: axum::extract::Request| handler.clone().route(request);
-        let serving =
-            axum::serve(listener, route.into_make_service()).with_graceful_shutdown(endpoint.clone().drained());
+        let route = move |request| handler.clone().route(request);
+        let HttpOptions { max_connections, draining, .. } = &endpoint.options;
         tokio::select! {
-            _ = serving.into_future() => {}
+            () = connections::serve(listener, *max_connections, draining, route) => {}
             () = endpoint.http_sessions.expire() => {}
         }
     };
@@ -89,9 +88,16 @@ pub(crate) async fn serve(
 }
 
 impl Endpoint {
-    async fn route(self: Arc<Self>, request: axum::extract::Request) -> Response {
+    async fn route(self: Arc<Self>, request: http::Request<Incoming>) -> Response {
         let (mut head, body) = request.into_parts();
-        let mut response = self.try_route(&head, body).await.unwrap_or_else(responses::refused);
+        let mut response = match catch_panic(self.try_route(&head, body)).await {
+            Ok(Ok(response)) => response,
+            Ok(Err(refusal)) => responses::refused(refusal),
+            Err(panic) => {
+                let error = RpcError::new(RpcError::INTERNAL, panic.to_string());
+                responses::refused((StatusCode::INTERNAL_SERVER_ERROR, error))
+            }
+        };
         // hyper keeps a response's map for the next request, so it gets back the one that is large enough.
         head.headers.clear();
         head.headers.extend(response.headers_mut().drain());
@@ -102,12 +108,6 @@ impl Endpoint {
         response
     }
 
-    /// A client that has connected gets a moment to send its request.
-    async fn drained(self: Arc<Self>) {
-        self.options.draining.cancelled().await;
-        sleep(LAST_CALL).await;
-    }
-
     /// One broken server hurts only itself, but a gateway with none that works is of no use.
     fn is_ready(&self) -> bool {
         let states: Vec<_> = self.gateway.pool.servers().iter().map(|server| server.state()).collect();
@@ -115,7 +115,7 @@ impl Endpoint {
         is_useful && !states.contains(&ServerState::Starting) && !self.options.draining.is_cancelled()
     }
 
-    async fn try_route(&self, head: &Parts, body: Body) -> Result<Response, Refusal> {
+    async fn try_route(&self, head: &Parts, body: Incoming) -> Result<Response, Refusal> {
         if self.http_sessions.closed.is_cancelled() {
             return Err(refusal(StatusCode::SERVICE_UNAVAILABLE, "the endpoint has been switched off"));
         }
@@ -175,14 +175,18 @@ impl Endpoint {
         http_session: Option<Arc<HttpSession>>,
         token: Option<&AccessToken>,
     ) -> Result<Response, Refusal> {
-        let mut request =
-            match Message::parse(&body).ok_or_else(|| (StatusCode::BAD_REQUEST, RpcError::not_a_message()))? {
-                Message::Request { id, method, params } => Request::new(id, method, &params),
-                other => {
-                    http_session.iter().for_each(|http_session| http_session.mcp_session.handle(other.clone()));
-                    return Ok(StatusCode::ACCEPTED.into_response());
-                }
-            };
+        let mut request = match Message::parse(&body)
+            .ok_or_else(|| (StatusCode::BAD_REQUEST, RpcError::not_a_message()))?
+        {
+            Message::Request { id, method, params } => match Request::parse(id.clone(), method, &params) {
+                Ok(request) => request,
+                Err(error) => return Ok(json(StatusCode::BAD_REQUEST, &Message::Response { id, outcome: Err(error) })),
+            },
+            other => {
+                http_session.iter().for_each(|http_session| http_session.mcp_session.handle(other.clone()));
+                return Ok(StatusCode::ACCEPTED.into_response());
+            }
+        };
         let id = request.id.clone();
         if let Err(error) = gate::check_mirrors(&head.headers, &mut request) {
             return Ok(json(StatusCode::BAD_REQUEST, &Message::Response { id, outcome: Err(error) }));
@@ -202,7 +206,8 @@ impl Endpoint {
         };
 
         let until_drain = (request.method == "subscriptions/listen").then(|| self.options.draining.clone());
-        let (outbox, side_messages) = flume::bounded(BACKLOG);
+        let outbox = new_outbox();
+        let side_messages = outbox.clone();
         let work = Box::pin(async move {
             let (_slot, in_flight) = (slot, http_session.mcp_session.register(&id));
             tokio::select! {
@@ -219,7 +224,7 @@ impl Endpoint {
     }
 }
 
-async fn read_body(head: &Parts, body: Body) -> Result<Bytes, Refusal> {
+async fn read_body(head: &Parts, body: Incoming) -> Result<Bytes, Refusal> {
     let too_large = || refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("a request may be {} MiB", MAX_BODY >> 20));
     if gate::text(&head.headers, &CONTENT_LENGTH)
         .and_then(|length| length.parse().ok())
@@ -227,16 +232,23 @@ async fn read_body(head: &Parts, body: Body) -> Result<Bytes, Refusal> {
     {
         return Err(too_large());
     }
-    let read = timeout(BODY_TIMEOUT, axum::body::to_bytes(body, MAX_BODY)).await;
-    read.map_err(|_| refusal(StatusCode::REQUEST_TIMEOUT, "the body took too long"))?.map_err(|_| too_large())
+    match timeout(BODY_TIMEOUT, Limited::new(body, MAX_BODY).collect()).await {
+        Ok(Ok(body)) => Ok(body.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
+        Ok(Err(_)) => Err(refusal(StatusCode::BAD_REQUEST, "the request's body is incomplete or malformed")),
+        Err(_) => Err(refusal(StatusCode::REQUEST_TIMEOUT, "the body took too long")),
+    }
 }
 
 fn stream_news(http_session: Arc<HttpSession>) -> Response {
-    let ((outbox, notifications), ended) = (flume::bounded(BACKLOG), http_session.ended.child_token());
+    let ended = http_session.ended.child_token();
     *http_session.notifications.lock() = Some(ended.clone().drop_guard());
-    stream(
-        None,
-        notifications,
-        async move { ended.run_until_cancelled(http_session.mcp_session.send_all_notifications(&outbox)).await.and(None) }.boxed(),
-    )
+
+    let outbox = new_outbox();
+    let notifications = outbox.clone();
+    let work = async move {
+        ended.run_until_cancelled(http_session.mcp_session.send_all_notifications(&outbox)).await;
+        None
+    };
+    stream(None, notifications, work.boxed())
 }

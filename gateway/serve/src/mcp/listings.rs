@@ -22,7 +22,7 @@ pub(super) const LISTS: [&str; 3] = ["tools", "prompts", "resources"];
 
 impl McpSession {
     pub(super) async fn list(&self, request: &Request) -> Result<Object, RpcError> {
-        if request.params.text("cursor").is_some_and(|cursor| !cursor.is_empty()) {
+        if request.params.get("cursor").is_some_and(|cursor| !matches!(cursor.as_bytes(), b"null" | b"\"\"")) {
             return Err(RpcError::invalid_params("a list here has only one page"));
         }
         self.wait_for_first_listing().await;

@@ -5,13 +5,14 @@
 
 mod caller;
 mod calls;
+mod connections;
 mod gate;
 mod http;
 mod http_sessions;
-mod listener;
 mod listings;
 mod metrics;
 mod notifications;
+mod outbox;
 mod prompts_and_resources;
 mod request;
 mod responses;

@@ -18,7 +18,8 @@ use super::caller::McpCaller;
 use super::request::Request;
 use super::session::{McpSession, uncacheable};
 
-const MAX_WATCHES: usize = 1024;
+pub(super) const MAX_WATCHES: usize = 1024;
+const MAX_WATCHED_URI: usize = 8 << 10;
 
 /// A prompt's or a resource's server, and what that server calls it.
 struct Located {
@@ -45,7 +46,7 @@ impl McpSession {
         let sent = door::send(self.access(&self.grant(), caller), fetch).await;
         let reply = sent.map_err(|error| as_error(error, request.is_stateless))?;
         if key == "uri" && request.is_stateless && !reply.needs_input {
-            return Ok(Reply::of(uncacheable(reply.json.object().unwrap_or_default()).to_json()));
+            return Ok(Reply::of(uncacheable(result_object(&reply)?).to_json()));
         }
         Ok(reply)
     }
@@ -62,7 +63,7 @@ impl McpSession {
         let params = request.params.with("ref", reference.with(key, Json::of(&own)).to_json());
         let complete = door::Request::item(&server, ItemMethod::Complete, &own, &params);
         let reply = door::send(self.access(&self.grant(), &caller), complete).await;
-        Ok(reply.map_err(|error| as_error(error, true))?.json.object().unwrap_or_default())
+        result_object(&reply.map_err(|error| as_error(error, true))?)
     }
 
     pub(super) async fn subscribe(
@@ -71,9 +72,11 @@ impl McpSession {
         uri: &str,
         watches: &Mutex<HashMap<String, Watch>>,
     ) -> Result<(), RpcError> {
-        if watches.lock().len() >= MAX_WATCHES {
-            return Err(RpcError::invalid_params(format!("a client may watch {MAX_WATCHES} resources")));
+        if uri.len() > MAX_WATCHED_URI {
+            let message = format!("a URI to subscribe to may be at most {} KiB", MAX_WATCHED_URI >> 10);
+            return Err(RpcError::invalid_params(message));
         }
+        check_room(&watches.lock(), uri)?;
         let Located { server, own } = self.locate("uri", uri, false).await?;
 
         let watch = OnceLock::new();
@@ -82,7 +85,10 @@ impl McpSession {
         let sent = door::send(self.access(&self.grant(), &self.unattended_caller(request)), subscribe).await;
         sent.map_err(|error| as_error(error, false))?;
         if let Some(watch) = watch.into_inner() {
-            watches.lock().insert(uri.into(), watch);
+            // Other subscriptions may have been added while this one waited for its server.
+            let mut watches = watches.lock();
+            check_room(&watches, uri)?;
+            watches.insert(uri.into(), watch);
         }
         Ok(())
     }
@@ -116,6 +122,21 @@ impl McpSession {
                 RpcError { data, ..RpcError::new(code, "no server has that resource") }
             })
     }
+}
+
+fn check_room(watches: &HashMap<String, Watch>, uri: &str) -> Result<(), RpcError> {
+    if watches.len() >= MAX_WATCHES && !watches.contains_key(uri) {
+        return Err(too_many_watches());
+    }
+    Ok(())
+}
+
+pub(super) fn too_many_watches() -> RpcError {
+    RpcError::invalid_params(format!("a client may subscribe to at most {MAX_WATCHES} resources"))
+}
+
+fn result_object(reply: &Reply) -> Result<Object, RpcError> {
+    reply.json.object().ok_or_else(|| RpcError::new(RpcError::INTERNAL, "the server's result is not an object"))
 }
 
 fn locate_prompt(catalog: &Catalog, name: &str, servers: &[&SessionServer]) -> Option<Located> {

@@ -1,7 +1,8 @@
 //! A client's request, and the revisions of MCP that it may be in.
 
 use clotho_shared::json::{Json, Object};
-use clotho_shared::rpc::{RpcError, meta};
+use clotho_shared::rpc::{LogLevel, RpcError, meta};
+use clotho_shared::text::one_line;
 use rmcp::model::ProtocolVersion;
 use serde_json::json;
 
@@ -13,19 +14,24 @@ pub(super) struct Request {
     pub(super) params: Object,
     pub(super) meta: Object,
     pub(super) is_stateless: bool,
+    /// The least severe log messages that a stateless request wants.
+    pub(super) log_level: Option<LogLevel>,
 }
 
 impl Request {
-    pub(super) fn new(id: Json, method: String, params: &Json) -> Self {
-        let mut params = params.object().unwrap_or_default();
-        let meta = params.take("_meta").and_then(|meta| meta.object()).unwrap_or_default();
-        Self {
-            is_stateless: meta.get(meta::VERSION).is_some() || method == "server/discover",
-            id,
-            method,
-            params,
-            meta,
-        }
+    pub(super) fn parse(id: Json, method: String, params: &Json) -> Result<Self, RpcError> {
+        let mut params = parse_object(params, "params")?;
+        let meta = match params.take("_meta") {
+            Some(meta) => parse_object(&meta, "_meta")?,
+            None => Object::default(),
+        };
+
+        let is_stateless = meta.get(meta::VERSION).is_some() || method == "server/discover";
+        let log_level = match meta.get(meta::LOG_LEVEL) {
+            Some(level) => level.read().map_err(|error| invalid_member(meta::LOG_LEVEL, &error))?,
+            None => None,
+        };
+        Ok(Self { id, method, params, meta, is_stateless, log_level })
     }
 
     pub(super) fn text(&self, key: &str) -> Result<String, RpcError> {
@@ -43,6 +49,19 @@ impl Request {
             Some(version) => Err(unsupported_version(&version)),
         }
     }
+}
+
+/// Some JSON encoders write an empty map as `null` or `[]`. Nothing is lost by accepting those.
+fn parse_object(json: &Json, name: &str) -> Result<Object, RpcError> {
+    match json.object() {
+        Some(object) => Ok(object),
+        None if matches!(json.as_bytes(), b"null" | b"[]") => Ok(Object::default()),
+        None => Err(RpcError::invalid_params(format!("`{name}` must be an object"))),
+    }
+}
+
+pub(super) fn invalid_member(name: &str, error: &serde_json::Error) -> RpcError {
+    RpcError::invalid_params(format!("`{name}`: {}", one_line(&error.to_string(), 300)))
 }
 
 pub(super) fn unsupported_version(requested: &str) -> RpcError {

@@ -13,13 +13,15 @@ use http::header::{ALLOW, CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFT
 use http::{HeaderValue, StatusCode};
 use tokio::time::sleep;
 
+use super::outbox::Outbox;
+
 /// Proxies and clients drop a connection that is silent for long.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
 pub(super) type Refusal = (StatusCode, RpcError);
 
 pub(super) async fn reply(
-    side_messages: flume::Receiver<Message>,
+    side_messages: Outbox,
     mut work: BoxFuture<'static, Option<Message>>,
     is_stateless: bool,
 ) -> Response {
@@ -32,7 +34,7 @@ pub(super) async fn reply(
                 None
             }
         },
-        Ok(first) = side_messages.recv_async() => Some(first),
+        first = side_messages.next() => Some(first),
         () = sleep(KEEP_ALIVE) => None,
     };
     stream(first, side_messages, work)
@@ -52,7 +54,7 @@ pub(super) fn refused((status, error): Refusal) -> Response {
 /// Streams what `work` says on the side, and then its reply. A client that hangs up cancels it.
 pub(super) fn stream(
     first: Option<Message>,
-    side_messages: flume::Receiver<Message>,
+    side_messages: Outbox,
     work: BoxFuture<'static, Option<Message>>,
 ) -> Response {
     let event = |message: &Message| [b"event: message\ndata: ", &message.to_line()[..], b"\n"].concat();
@@ -61,9 +63,9 @@ pub(super) fn stream(
         let (side_messages, mut work) = state?;
         let chunk = tokio::select! {
             biased;
-            Ok(aside) = side_messages.recv_async() => event(&aside),
+            aside = side_messages.next() => event(&aside),
             reply = &mut work => {
-                let last = side_messages.drain().chain(reply);
+                let last = std::iter::from_fn(|| side_messages.try_next()).chain(reply);
                 return Some((last.map(|message| event(&message)).collect::<Vec<_>>().concat(), None));
             }
             () = sleep(KEEP_ALIVE) => comment(),

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
-use clotho_gateway_base::error::CommandStyle;
+use clotho_gateway_base::error::{CommandStyle, catch_panic};
 use clotho_gateway_core::{ApprovalMode, Client, GatewayState, Grant, Session};
 use clotho_gateway_upstream::Watch;
 use clotho_shared::config::Toolset;
@@ -14,20 +14,20 @@ use clotho_shared::rpc::{LogLevel, Message, RpcError, meta};
 use clotho_shared::text::one_line;
 use clotho_shared::wire::Expose;
 use clotho_shared::{VERSION, bail_usage};
+use futures::FutureExt;
 use parking_lot::Mutex;
 use rmcp::model::ProtocolVersion;
 use serde_json::json;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
+use super::outbox::Outbox;
 use super::request::{Request, STATELESS, has_initialize};
 use super::suspended::SuspendedCalls;
 
 /// Clients put a prefix of their own before our names, and providers allow 64 characters in all.
 const MAX_NAME_LENGTH: usize = 51;
 
-/// Where the messages about one request go, besides its reply.
-pub(super) type Outbox = flume::Sender<Message>;
 pub(super) type Outcome = Result<Json, RpcError>;
 
 pub(super) struct McpSession {
@@ -151,7 +151,13 @@ impl McpSession {
         }
     }
 
-    pub(super) async fn answer(self: &Arc<Self>, request: Request, outbox: Outbox) -> Outcome {
+    /// A panic becomes this request's error, and leaves the client's other requests alone.
+    pub(super) fn answer(self: &Arc<Self>, request: Request, outbox: Outbox) -> impl Future<Output = Outcome> {
+        catch_panic(self.dispatch(request, outbox))
+            .map(|outcome| outcome.unwrap_or_else(|panic| Err(RpcError::new(RpcError::INTERNAL, panic.to_string()))))
+    }
+
+    async fn dispatch(self: &Arc<Self>, request: Request, outbox: Outbox) -> Outcome {
         if request.is_stateless {
             request.check_envelope()?;
         }
@@ -187,6 +193,9 @@ impl McpSession {
                 Object::default()
             }
             ("subscriptions/listen", true) => self.listen(&request, outbox).await?,
+            // No input is known to cause a panic, so tests need this way to see what one does.
+            #[cfg(debug_assertions)]
+            ("_clotho/panic", _) => panic!("a test asked for a panic"),
             (method, _) => {
                 return Err(RpcError::new(
                     RpcError::METHOD_NOT_FOUND,

@@ -1,9 +1,9 @@
 //! The endpoint on the daemon's socket, which is where `clotho mcp serve` leads.
 
+use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use bytes::Bytes;
 use clotho_gateway_core::{Client, GatewayState};
 use clotho_shared::rpc::{Message, RpcError};
@@ -11,13 +11,12 @@ use clotho_shared::wire::{Hello, MAX_MESSAGE};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufWriter};
 use tokio::task::JoinSet;
 
+use super::outbox::{Outbox, new_outbox, with_write_timeout};
 use super::request::Request;
-use super::session::{McpSession, Outbox, Sharing};
+use super::session::{McpSession, Sharing};
 use crate::daemon_state::TooManyClients;
 
 const MAX_IN_FLIGHT: usize = 1024;
-const BACKLOG: usize = 256;
-const READER_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(crate) async fn serve(
     gateway: &Arc<GatewayState>,
@@ -31,10 +30,13 @@ pub(crate) async fn serve(
         Ok(()) => McpSession::open(gateway, client, "mcp".into(), Sharing::None).await,
         Err(refusal) => Err(refusal.into()),
     };
-    let (outbox, outgoing) = flume::bounded(BACKLOG);
+    let outbox = new_outbox();
     let ended = tokio::select! {
-        ended = read(&mcp_session, reader, outbox) => ended,
-        ended = write(outgoing, writer) => ended,
+        ended = read(&mcp_session, reader, outbox.clone()) => ended,
+        Err(error) = write(&outbox, writer) => match error.kind() {
+            io::ErrorKind::TimedOut => Err(anyhow!("it stopped reading")),
+            _ => Err(error.into()),
+        },
     };
     mcp_session.iter().for_each(|mcp_session| mcp_session.suspended.clear());
     ended
@@ -59,7 +61,7 @@ async fn read(
         let (id, refusal) = match (Message::parse(&line), mcp_session) {
             (None, _) if line.trim_ascii().is_empty() => continue,
             (None, _) => {
-                outbox.send_async(Message::parse_error(&line)).await?;
+                outbox.send(Message::parse_error(&line)).await;
                 continue;
             }
             (Some(Message::Request { id, .. }), Err(error)) => {
@@ -69,7 +71,13 @@ async fn read(
                 (id, RpcError::new(RpcError::INTERNAL, format!("a client may have {MAX_IN_FLIGHT} requests in flight")))
             }
             (Some(Message::Request { id, method, params }), Ok(mcp_session)) => {
-                let request = Request::new(id, method, &params);
+                let request = match Request::parse(id.clone(), method, &params) {
+                    Ok(request) => request,
+                    Err(error) => {
+                        outbox.send(Message::Response { id, outcome: Err(error) }).await;
+                        continue;
+                    }
+                };
                 // Here, in order of arrival: the next request may not have waited for the reply.
                 if request.method == "initialize" && mcp_session.record_initialize(&request) {
                     let (mcp_session, outbox) = (mcp_session.clone(), outbox.clone());
@@ -83,7 +91,7 @@ async fn read(
                 continue;
             }
         };
-        outbox.send_async(Message::Response { id, outcome: Err(refusal) }).await?;
+        outbox.send(Message::Response { id, outcome: Err(refusal) }).await;
     }
 }
 
@@ -94,19 +102,19 @@ fn reply(mcp_session: Arc<McpSession>, request: Request, outbox: Outbox) -> impl
         let outcome = in_flight.cancelled.run_until_cancelled(mcp_session.answer(request, outbox.clone())).await;
         drop(in_flight);
         if let Some(outcome) = outcome {
-            _ = outbox.send_async(Message::Response { id, outcome }).await;
+            outbox.send(Message::Response { id, outcome }).await;
         }
     }
 }
 
-async fn write(outgoing: flume::Receiver<Message>, writer: impl AsyncWrite + Unpin) -> Result<()> {
-    let mut writer = BufWriter::new(writer);
-    while let Ok(message) = outgoing.recv_async().await {
-        let sent = async {
-            writer.write_all(&message.to_line()).await?;
-            if outgoing.is_empty() { writer.flush().await } else { Ok(()) }
-        };
-        tokio::time::timeout(READER_TIMEOUT, sent).await.context("it stopped reading")??;
+/// Returns only when a write fails.
+async fn write(outbox: &Outbox, writer: impl AsyncWrite) -> io::Result<()> {
+    let mut writer = BufWriter::new(with_write_timeout(writer));
+    loop {
+        let message = outbox.next().await;
+        writer.write_all(&message.to_line()).await?;
+        if outbox.is_empty() {
+            writer.flush().await?;
+        }
     }
-    Ok(())
 }

@@ -10,6 +10,7 @@ use clotho_shared::rpc::RpcError;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::caller::{McpCaller, NotificationSink};
 use super::request::Request;
@@ -40,8 +41,15 @@ pub(super) struct Unfinished {
     pub(super) questions: mpsc::Receiver<Question>,
 }
 
+struct Suspended {
+    call: Unfinished,
+    question: Question,
+    /// The timer ends with the entry, or a client that resumes often would pile timers up.
+    _expiry: AbortOnDropHandle<()>,
+}
+
 #[derive(Default)]
-pub(super) struct SuspendedCalls(Arc<Mutex<HashMap<String, (Unfinished, Question)>>>);
+pub(super) struct SuspendedCalls(Arc<Mutex<HashMap<String, Suspended>>>);
 
 impl SuspendedCalls {
     /// Runs a call to its end, or to its next question.
@@ -60,7 +68,7 @@ impl SuspendedCalls {
 
     pub(super) async fn resume(&self, state: &str, request: &Request, sink: NotificationSink) -> Outcome {
         let parked = self.0.lock().remove(state);
-        let (call, question) = parked
+        let Suspended { call, question, .. } = parked
             .ok_or_else(|| RpcError::invalid_params("that call has ended or expired, and its outcome is unknown"))?;
         let Some(answer) =
             request.params.get("inputResponses").and_then(Json::object).and_then(|mut answers| answers.take(KEY))
@@ -89,12 +97,13 @@ impl SuspendedCalls {
             .with("resultType", Json::of("input_required"))
             .with("inputRequests", Object::default().with(KEY, question.request.clone()).to_json())
             .with("requestState", Json::of(&state));
-        parked.insert(state.clone(), (call, question));
         let lot = Arc::downgrade(&self.0);
-        tokio::spawn(async move {
+        let key = state.clone();
+        let expiry = tokio::spawn(async move {
             tokio::time::sleep(RESUME_TIMEOUT).await;
-            drop(lot.upgrade().and_then(|lot| lot.lock().remove(&state)));
+            drop(lot.upgrade().and_then(|lot| lot.lock().remove(&key)));
         });
+        parked.insert(state, Suspended { call, question, _expiry: AbortOnDropHandle::new(expiry) });
         Ok(result.to_json())
     }
 }
