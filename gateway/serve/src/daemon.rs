@@ -1,7 +1,8 @@
-//! The daemon's process: one for each home, its socket, and its orderly end.
+//! The daemon's process: the lock that allows one for each home, its listeners, and its shutdown.
 
 use std::fs::{File, Permissions, TryLockError};
 use std::io::IsTerminal;
+use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
@@ -20,8 +21,11 @@ use crate::daemon_state::Daemon;
 use crate::mcp::{self, HttpOptions};
 use crate::{clients, lifecycle, logging};
 
-/// How long the last daemon may take to end its children and let go of the home.
+/// How long the previous daemon may take to stop its servers and release the home's lock.
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(40);
+const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(10);
+const SOCKET_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+const HTTP_BACKOFF: Duration = Duration::from_secs(1);
 const MAX_HTTP_CONNECTIONS: usize = 8192;
 /// The most clients that the socket admits.
 const MAX_SOCKET_CLIENTS: usize = 4096;
@@ -32,10 +36,11 @@ pub fn run_daemon(options: &DaemonOptions) -> Result<()> {
     let executable = std::env::current_exe()?;
     files::create_private_folder(home.path())?;
     if options.detached || options.private {
-        // Out of the client's session, its terminal's Ctrl-C and hang-up do not reach us.
+        // In a session of its own, the daemon gets no Ctrl-C or hang-up from the client's terminal.
         _ = rustix::process::setsid();
     }
-    let _lock = (!options.private).then(|| lock_home(&home)).transpose()?;
+
+    let _lock = if options.private { None } else { Some(lock_home(&home)?) };
     let _logging = logging::start(Some(&home), std::io::stderr().is_terminal() && !options.private);
     lifecycle::run(serve(home, &executable, options))
 }
@@ -43,9 +48,10 @@ pub fn run_daemon(options: &DaemonOptions) -> Result<()> {
 async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result<()> {
     let mut signals = lifecycle::Signals::new()?;
     let socket = home.socket()?;
-    let listener = (!options.private).then(|| bind(&socket)).transpose()?;
-    let identity = inode(&socket);
+    let listener = if options.private { None } else { Some(bind(&socket)?) };
+    let socket_inode = inode(&socket);
     tracing::info!("clotho {VERSION} started as process {}", std::process::id());
+
     let gateway_options = GatewayOptions {
         home: Some(home.clone()),
         executable: Some(executable.into()),
@@ -57,18 +63,18 @@ async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result
 
     let clients = async {
         let Some(listener) = &listener else {
-            let only_client = std::os::unix::net::UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
-            only_client.set_nonblocking(true)?;
-            return clients::serve(daemon.clone(), UnixStream::from_std(only_client)?, Ok(())).await;
+            return clients::serve(daemon.clone(), stdin_as_socket()?, Ok(())).await;
         };
         platform::announce_ready();
         let home = daemon.home.clone();
         tokio::task::spawn_blocking(move || home.remove_stale_drafts());
         tokio::select! {
             biased;
-            outcome = keep_http(&daemon, options) => outcome,
+            outcome = supervise_http(&daemon, options) => outcome,
             () = clients::accept(listener, &daemon) => Ok(()),
-            () = vanished(&socket, identity) => bail!("the socket {} was removed, so no client could reach this daemon", socket.display()),
+            () = wait_until_removed(&socket, socket_inode) => {
+                bail!("the socket {} was removed, so no client could reach this daemon", socket.display())
+            }
         }
     };
     let outcome = tokio::select! {
@@ -76,12 +82,20 @@ async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result
         () = signals.next() => Ok(()),
         () = daemon.stop.cancelled() => Ok(()),
     };
-    if listener.is_some_and(|_| inode(&socket) == identity) {
+
+    if listener.is_some_and(|_| inode(&socket) == socket_inode) {
         _ = std::fs::remove_file(&socket);
     }
     daemon.gateway.close().await;
     tracing::info!("clotho stopped");
     outcome
+}
+
+/// A private daemon has only one client, which is connected to its standard input.
+fn stdin_as_socket() -> Result<UnixStream> {
+    let stream = std::os::unix::net::UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+    stream.set_nonblocking(true)?;
+    Ok(UnixStream::from_std(stream)?)
 }
 
 /// The kernel drops the lock with its holder, so a killed daemon leaves nothing stale.
@@ -96,7 +110,7 @@ fn lock_home(home: &Home) -> Result<File> {
         if std::os::unix::net::UnixStream::connect(home.socket()?).is_ok() || Instant::now() > deadline {
             bail!("a daemon is already running for {}; `clotho stop` ends it", home.path().display());
         }
-        std::thread::sleep(Duration::from_millis(10));
+        std::thread::sleep(LOCK_POLL_INTERVAL);
     }
     Ok(lock)
 }
@@ -108,10 +122,10 @@ fn bind(socket: &Path) -> Result<UnixListener> {
     Ok(listener)
 }
 
-/// Returns once the socket's file is gone or is another's, as when the home is deleted.
-async fn vanished(socket: &Path, ours: Option<u64>) {
-    while inode(socket) == ours {
-        sleep(Duration::from_secs(1)).await;
+/// Returns once the socket's file has been removed or replaced, as when the home is deleted.
+async fn wait_until_removed(socket: &Path, original_inode: Option<u64>) {
+    while inode(socket) == original_inode {
+        sleep(SOCKET_CHECK_INTERVAL).await;
     }
 }
 
@@ -127,50 +141,52 @@ fn http_connection_limit() -> usize {
     MAX_HTTP_CONNECTIONS.min((descriptors - for_socket) / 2)
 }
 
-/// Serves HTTP where the flag or else the config says. An address from the flag must work; one
-/// from the config is reported and tried again, since the socket's clients are not to blame.
-async fn keep_http(daemon: &Daemon, options: &DaemonOptions) -> Result<()> {
+/// Serves HTTP at the address from the flag, or else from the config. An address from the flag must work. If one from
+/// the config fails, that is reported and retried, so that the socket's clients are still served.
+async fn supervise_http(daemon: &Daemon, options: &DaemonOptions) -> Result<()> {
     let gateway = &daemon.gateway;
-    let wanted = || options.http.or(gateway.own.load().config.settings.http.listen).map(|address| address.0);
+    let configured_address =
+        || options.http.or(gateway.own.load().config.settings.http.listen).map(|address| address.0);
     let mut changes = gateway.upstream().changes.subscribe();
     loop {
-        let address = wanted();
-        let serving = async {
-            let Some(address) = address else { return std::future::pending().await };
-            let (address, serving) = mcp::serve_http(
-                gateway.clone(),
-                HttpOptions {
-                    address,
-                    needs_token: !options.http_no_auth,
-                    max_connections: http_connection_limit(),
-                    is_replica: false,
-                    draining: CancellationToken::new(),
-                },
-            )
-            .await?;
-            tracing::info!("serving MCP at http://{address}/mcp");
-            gateway.set_endpoint_error(None);
-            *daemon.http.lock() = Some(address);
-            serving.await;
-            anyhow::Ok(())
-        };
-        let moved = async {
-            while wanted() == address {
+        let address = configured_address();
+        let address_changed = async {
+            while configured_address() == address {
                 _ = changes.changed().await;
             }
         };
         let outcome = tokio::select! {
-            outcome = serving => outcome,
-            () = moved => Ok(()),
+            outcome = serve_http(daemon, options, address) => outcome,
+            () = address_changed => Ok(()),
         };
+
         *daemon.http.lock() = None;
         match outcome {
             Err(error) if options.http.is_some() || options.http_no_auth => return Err(error),
             Err(error) => {
                 gateway.set_endpoint_error(Some(format!("the HTTP endpoint is off: {error:#}; change `http.listen`")));
-                sleep(Duration::from_secs(1)).await;
+                sleep(HTTP_BACKOFF).await;
             }
             Ok(()) => gateway.set_endpoint_error(None),
         }
     }
+}
+
+/// Without an address, it waits until it is dropped.
+async fn serve_http(daemon: &Daemon, options: &DaemonOptions, address: Option<SocketAddr>) -> Result<()> {
+    let Some(address) = address else { return std::future::pending().await };
+    let http_options = HttpOptions {
+        address,
+        needs_token: !options.http_no_auth,
+        max_connections: http_connection_limit(),
+        is_replica: false,
+        draining: CancellationToken::new(),
+    };
+    let (address, serving) = mcp::serve_http(daemon.gateway.clone(), http_options).await?;
+
+    tracing::info!("serving MCP at http://{address}/mcp");
+    daemon.gateway.set_endpoint_error(None);
+    *daemon.http.lock() = Some(address);
+    serving.await;
+    Ok(())
 }

@@ -16,21 +16,24 @@ const MAX_ENTRIES: usize = 10_000;
 
 /// `clotho mcp files`.
 pub fn serve_files(folder: &Path) -> Result<()> {
-    let root = folder.canonicalize().ok().filter(|root| root.is_dir());
-    let root = root.ok_or_else(|| UsageError(format!("{} is not a folder", folder.display())))?;
+    let Some(root) = folder.canonicalize().ok().filter(|root| root.is_dir()) else {
+        return Err(UsageError(format!("{} is not a folder", folder.display())).into());
+    };
+
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
-        Files { root }.serve(rmcp::transport::stdio()).await?.waiting().await?;
+        let server = FilesServer { root }.serve(rmcp::transport::stdio()).await?;
+        server.waiting().await?;
         Ok(())
     })
 }
 
 #[derive(Clone)]
-struct Files {
+struct FilesServer {
     root: PathBuf,
 }
 
-impl ServerHandler for Files {
+impl ServerHandler for FilesServer {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("clotho-files", VERSION))
@@ -70,7 +73,7 @@ impl ServerHandler for Files {
 
         // A slow disk must not hold up pings and other calls.
         let server = self.clone();
-        let work = tokio::task::spawn_blocking(move || match server.locate(&path).and_then(|real| tool(&real)) {
+        let work = tokio::task::spawn_blocking(move || match server.resolve(&path).and_then(|real| tool(&real)) {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{path}: {error:#}"))]),
         });
@@ -79,9 +82,9 @@ impl ServerHandler for Files {
     }
 }
 
-impl Files {
+impl FilesServer {
     /// Links are followed first, so none can lead out of the folder.
-    fn locate(&self, path: &str) -> Result<PathBuf> {
+    fn resolve(&self, path: &str) -> Result<PathBuf> {
         let real = self.root.join(path).canonicalize()?;
         ensure!(real.starts_with(&self.root), "it is outside {}", self.root.display());
         Ok(real)
@@ -102,5 +105,5 @@ fn list(folder: &Path) -> Result<String> {
 
 fn read(file: &Path) -> Result<String> {
     ensure!(file.is_file(), "it is not a file");
-    files::read_text(file)?.context("it is gone")
+    files::read_text(file)?.context("it does not exist")
 }

@@ -11,7 +11,7 @@ use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-/// Every crate of the gateway has a name that starts so.
+/// Every crate of the gateway has a name with this prefix.
 const OUR_CRATES: &str = "clotho_gateway";
 
 /// Writes what is still buffered when it is dropped.
@@ -27,7 +27,9 @@ struct Log {
 pub(crate) fn start(home: Option<&Home>, also_to_stderr: bool) -> Logging {
     let setting = std::env::var("CLOTHO_LOG").ok().filter(|name| !name.is_empty());
     let level = setting.as_deref().map_or(Ok(Level::INFO), str::parse);
-    let log = Arc::new(Log { file: home.map(|home| LogFile::new(home.log(), Duration::ZERO)), also_to_stderr });
+
+    let file = home.map(|home| LogFile::new(home.log(), Duration::ZERO));
+    let log = Arc::new(Log { file, also_to_stderr });
     let lines = tracing_subscriber::fmt::layer().with_target(false).with_writer(log.clone());
     let filter = Targets::new().with_target(OUR_CRATES, *level.as_ref().unwrap_or(&Level::INFO));
     _ = tracing_subscriber::registry().with(lines).with(filter).try_init();
@@ -35,7 +37,12 @@ pub(crate) fn start(home: Option<&Home>, also_to_stderr: bool) -> Logging {
         tracing::warn!("CLOTHO_LOG must be error, warn, info, debug or trace, so it is ignored");
     }
 
-    // The message is left out, since it may quote a server's text or a secret. It still goes to stderr.
+    log_panics();
+    Logging(log)
+}
+
+/// The panic's message is left out, since it may quote a server's text or a secret. It still goes to stderr.
+fn log_panics() {
     let default_hook = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         if let Some(location) = panic.location() {
@@ -43,7 +50,6 @@ pub(crate) fn start(home: Option<&Home>, also_to_stderr: bool) -> Logging {
         }
         default_hook(panic);
     }));
-    Logging(log)
 }
 
 impl Drop for Logging {

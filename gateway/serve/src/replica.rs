@@ -1,5 +1,6 @@
-//! `clotho serve`: the HTTP endpoint alone, with no home and nothing that a second replica would need.
+//! `clotho serve`: the HTTP endpoint alone, with no home and no state that replicas would have to share.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -12,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::mcp::{HttpOptions, serve_http};
 use super::{lifecycle, logging};
 
-/// Kubernetes waits 30 s by default before it kills.
+/// Kubernetes waits 30 s by default before it kills a process.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
 
 const MAX_CONNECTIONS: usize = 8192;
@@ -24,45 +25,55 @@ pub fn serve_replica(replica: Replica) -> Result<()> {
 }
 
 async fn serve(Replica { mut config, env, address, token }: Replica) -> Result<()> {
-    let (mut signals, draining) = (lifecycle::Signals::new()?, CancellationToken::new());
-    let token = token.map(|token| AccessToken {
-        id: TOKEN_VARIABLE.into(),
-        sha256: digest(token.expose()),
-        toolset: None,
-        created: String::new(),
-    });
-    // The last quarter of the file descriptors is kept for servers.
-    let max_connections = MAX_CONNECTIONS.min(lifecycle::descriptor_limit() / 4 * 3);
+    let signals = lifecycle::Signals::new()?;
     let options = HttpOptions {
         address,
         needs_token: token.is_some(),
-        max_connections,
+        // The last quarter of the file descriptors is kept for servers.
+        max_connections: MAX_CONNECTIONS.min(lifecycle::descriptor_limit() / 4 * 3),
         is_replica: true,
-        draining: draining.clone(),
+        draining: CancellationToken::new(),
     };
-    // A load balancer has names of its own, and a web page that borrows one still lacks the token.
-    config.settings.http.allowed_hosts.extend(token.as_ref().map(|_| "*".into()));
-    let (access, executable) =
-        (AccessTokens { tokens: token.into_iter().collect() }, Some(std::env::current_exe()?.into()));
-    let gateway =
-        GatewayState::start(config, GatewayOptions { executable, env: Some(env), access, ..GatewayOptions::default() })
-            .await?;
-    let served = async {
-        let (address, serving) = serve_http(gateway.clone(), options).await?;
-        tracing::info!("serving MCP at http://{address}/mcp");
-        let out_of_patience = async {
-            signals.next().await;
-            tracing::info!("finishing the requests in flight");
-            draining.cancel();
-            _ = tokio::time::timeout(DRAIN_TIMEOUT, signals.next()).await;
-        };
-        tokio::select! {
-            () = serving => {}
-            () = out_of_patience => tracing::warn!("stopped with requests in flight"),
-        }
-        Ok(())
+
+    let mut tokens = Vec::new();
+    if let Some(token) = token {
+        let sha256 = digest(token.expose());
+        tokens.push(AccessToken { id: TOKEN_VARIABLE.into(), sha256, toolset: None, created: String::new() });
+        // A load balancer has host names of its own, and a web page that borrows one still lacks the token.
+        config.settings.http.allowed_hosts.push("*".into());
+    }
+
+    let gateway_options = GatewayOptions {
+        executable: Some(std::env::current_exe()?.into()),
+        env: Some(env),
+        access: AccessTokens { tokens },
+        ..GatewayOptions::default()
     };
-    let outcome = served.await;
+    let gateway = GatewayState::start(config, gateway_options).await?;
+    let outcome = serve_until_drained(gateway.clone(), options, signals).await;
     gateway.close().await;
     outcome
+}
+
+/// The first signal starts a drain. A second signal or the timeout cuts it short.
+async fn serve_until_drained(
+    gateway: Arc<GatewayState>,
+    options: HttpOptions,
+    mut signals: lifecycle::Signals,
+) -> Result<()> {
+    let draining = options.draining.clone();
+    let (address, serving) = serve_http(gateway, options).await?;
+    tracing::info!("serving MCP at http://{address}/mcp");
+
+    let drain_deadline = async {
+        signals.next().await;
+        tracing::info!("finishing the requests in flight");
+        draining.cancel();
+        _ = tokio::time::timeout(DRAIN_TIMEOUT, signals.next()).await;
+    };
+    tokio::select! {
+        () = serving => {}
+        () = drain_deadline => tracing::warn!("stopped with requests in flight"),
+    }
+    Ok(())
 }

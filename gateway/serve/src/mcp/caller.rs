@@ -16,19 +16,22 @@ use super::request::Request;
 use super::session::{McpSession, Outcome, Sharing};
 use super::suspended::Question;
 
+/// The capabilities that let a server send requests to a client.
+const RELAYED_CAPABILITIES: [&str; 2] = ["elicitation", "sampling"];
+
 pub(super) struct McpCaller {
-    mcp_session: Arc<McpSession>,
+    session: Arc<McpSession>,
     id: CallerId,
     name: Arc<str>,
     capabilities: Json,
     is_stateless: bool,
-    /// A call that is resumed goes on under a new request.
+    /// This is replaced when a suspended call is resumed by a new request.
     pub(super) sink: Mutex<NotificationSink>,
     /// A stateless client cannot be sent a request, so its questions go here.
     pub(super) questions: Option<mpsc::Sender<Question>>,
 }
 
-/// What one request wants to hear, and where.
+/// Which notifications one request wants, and where they go.
 pub(super) struct NotificationSink {
     outbox: Outbox,
     progress_token: Option<Json>,
@@ -36,56 +39,55 @@ pub(super) struct NotificationSink {
 }
 
 impl NotificationSink {
-    pub(super) fn of(mcp_session: &McpSession, request: &Request, outbox: Outbox) -> Self {
-        let log_level = match request.is_stateless {
-            true => request.log_level,
-            false => Some(*mcp_session.log_level.lock()),
-        };
+    pub(super) fn new(session: &McpSession, request: &Request, outbox: Outbox) -> Self {
+        let log_level = if request.is_stateless { request.log_level } else { Some(*session.log_level.lock()) };
         Self { outbox, progress_token: request.meta.get("progressToken").cloned(), log_level }
     }
 }
 
 impl McpCaller {
-    pub(super) fn new(mcp_session: &Arc<McpSession>, request: &Request, outbox: Outbox) -> Self {
-        let initialize_info = mcp_session.initialize_info.get().filter(|_| !request.is_stateless);
-        let capabilities = initialize_info
-            .map(|initialize_info| &initialize_info.capabilities)
-            .or_else(|| request.meta.get(meta::CAPABILITIES));
+    pub(super) fn new(session: &Arc<McpSession>, request: &Request, outbox: Outbox) -> Self {
+        let capabilities = match session.initialize_info.get() {
+            Some(info) if !request.is_stateless => Some(&info.capabilities),
+            _ => request.meta.get(meta::CAPABILITIES),
+        };
         Self {
-            id: if mcp_session.is_shared() { CallerId::unique() } else { mcp_session.session.client.id },
-            name: mcp_session.client_name(request),
+            session: session.clone(),
+            id: if session.is_shared() { CallerId::unique() } else { session.client().id },
+            name: session.client_name(request),
             capabilities: capabilities.cloned().unwrap_or(Json::EMPTY_OBJECT),
             is_stateless: request.is_stateless,
-            sink: Mutex::new(NotificationSink::of(mcp_session, request, outbox)),
+            sink: Mutex::new(NotificationSink::new(session, request, outbox)),
             questions: None,
-            mcp_session: mcp_session.clone(),
         }
     }
 
     pub(super) fn can_be_asked(&self) -> bool {
         self.capabilities != Json::EMPTY_OBJECT
-            && self.mcp_session.sharing != Sharing::AcrossReplicas
-            && (self.can("elicitation") || self.can("sampling"))
+            && self.session.sharing != Sharing::AcrossReplicas
+            && RELAYED_CAPABILITIES.iter().any(|capability| self.has_capability(capability))
     }
 
     pub(super) fn log_level(&self) -> Option<LogLevel> {
         self.sink.lock().log_level
     }
 
-    fn can(&self, capability: &str) -> bool {
+    fn has_capability(&self, capability: &str) -> bool {
         self.capabilities.object().is_some_and(|declared| declared.get(capability).is_some())
     }
 
     async fn send_request(&self, method: &str, params: Json) -> Option<Outcome> {
-        let (id, (asker, answer)) = (Json::of(&uuid::Uuid::new_v4().simple().to_string()), oneshot::channel());
-        let outbox = self.sink.lock().outbox.clone();
+        let id = Json::of(&uuid::Uuid::new_v4().simple().to_string());
+        let (sender, response) = oneshot::channel();
         {
-            let mut questions = self.mcp_session.questions.lock();
-            questions.retain(|_, asker| !asker.is_closed());
-            questions.insert(id.clone(), asker);
+            let mut pending = self.session.pending_requests.lock();
+            pending.retain(|_, sender| !sender.is_closed());
+            pending.insert(id.clone(), sender);
         }
+
+        let outbox = self.sink.lock().outbox.clone();
         outbox.send(Message::Request { id, method: method.into(), params }).await;
-        answer.await.ok()
+        response.await.ok()
     }
 }
 
@@ -100,8 +102,8 @@ impl Caller for McpCaller {
     }
 
     async fn approve(&self, approval: Approval<'_>) -> Verdict {
-        let message =
-            format!("Allow {} with {}?", approval.tool.exposed, one_line(&approval.arguments.to_string(), 4000));
+        let arguments = one_line(&approval.arguments.to_string(), 4000);
+        let message = format!("Allow {} with {arguments}?", approval.tool.exposed);
         let question = json!({"message": message, "requestedSchema": {"type": "object", "properties": {}}});
         match self.answer("elicitation/create", Json::of(&question)).await {
             Ok(answer) if answer.to_value_lossy()["action"] == "accept" => Verdict::Allowed,
@@ -110,12 +112,15 @@ impl Caller for McpCaller {
         }
     }
 
-    /// A client's own roots are not passed on: it is the scope that gives a server its folder.
+    /// A client's own roots are not passed on, because a server's scope sets its folder.
     fn capabilities(&self) -> Json {
-        match self.capabilities.object().filter(|_| !self.is_stateless && self.can("roots")) {
-            Some(mut declared) => declared.take("roots").map_or(Json::EMPTY_OBJECT, |_| declared.to_json()),
-            None => self.capabilities.clone(),
+        if !self.is_stateless
+            && let Some(mut declared) = self.capabilities.object()
+            && declared.take("roots").is_some()
+        {
+            return declared.to_json();
         }
+        self.capabilities.clone()
     }
 
     fn is_stateless(&self) -> bool {
@@ -127,24 +132,21 @@ impl Caller for McpCaller {
     }
 
     async fn answer(&self, method: &str, params: Json) -> Outcome {
-        if self.mcp_session.sharing == Sharing::AcrossReplicas {
-            return Err(RpcError::new(
-                RpcError::METHOD_NOT_FOUND,
-                format!("a replica keeps no state, so it cannot relay {method}"),
-            ));
+        if self.session.sharing == Sharing::AcrossReplicas {
+            let message = format!("a replica keeps no state, so it cannot relay {method}");
+            return Err(RpcError::new(RpcError::METHOD_NOT_FOUND, message));
         }
-        let capability = method.split('/').next().filter(|capability| ["elicitation", "sampling"].contains(capability));
-        if !capability.is_some_and(|capability| self.can(capability)) {
-            return Err(RpcError::new(
-                RpcError::METHOD_NOT_FOUND,
-                format!("the client that made this call does not offer {method}"),
-            ));
+        let capability = method.split_once('/').map_or(method, |(capability, _)| capability);
+        if !RELAYED_CAPABILITIES.contains(&capability) || !self.has_capability(capability) {
+            let message = format!("the client that made this call does not offer {method}");
+            return Err(RpcError::new(RpcError::METHOD_NOT_FOUND, message));
         }
+
         let answer = match &self.questions {
             Some(questions) => Question::ask(questions, method, params).await.map(Ok),
             None => self.send_request(method, params).await,
         };
-        answer.unwrap_or_else(|| Err(RpcError::new(RpcError::INTERNAL, "the client has gone")))
+        answer.unwrap_or_else(|| Err(RpcError::new(RpcError::INTERNAL, "the client has disconnected")))
     }
 
     fn notify(&self, method: &str, params: Json) {
@@ -152,7 +154,7 @@ impl Caller for McpCaller {
         let Some(members) = params.object() else { return };
         let params = match (method, &sink.progress_token) {
             ("notifications/progress", Some(token)) => members.with("progressToken", token.clone()).to_json(),
-            ("notifications/message", _) if is_wanted(&params, sink.log_level) => params,
+            ("notifications/message", _) if meets_level(&params, sink.log_level) => params,
             _ => return,
         };
         // A client that does not keep up loses the older of these, and never a reply.
@@ -161,7 +163,8 @@ impl Caller for McpCaller {
     }
 }
 
-pub(super) fn is_wanted(log_message: &Json, lowest: Option<LogLevel>) -> bool {
+/// Whether a log message is at least as severe as `lowest`. With no level, a client gets no log messages.
+pub(super) fn meets_level(log_message: &Json, lowest: Option<LogLevel>) -> bool {
     let level = log_message.object().and_then(|message| message.get("level")?.read::<LogLevel>().ok());
     level.zip(lowest).is_some_and(|(level, lowest)| level >= lowest)
 }

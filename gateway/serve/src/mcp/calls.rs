@@ -1,4 +1,4 @@
-//! The requests that go on to a server, and `tools/call` among them.
+//! The requests that are relayed to a server, above all `tools/call`.
 
 use std::sync::Arc;
 
@@ -16,12 +16,12 @@ use super::caller::{McpCaller, NotificationSink};
 use super::outbox::Outbox;
 use super::request::Request;
 use super::session::{McpSession, Outcome};
-use super::suspended::{SuspendedCalls, Unfinished};
+use super::suspended::{ResumableCall, SuspendedCalls};
 
 impl McpSession {
     pub(super) async fn relay(self: &Arc<Self>, request: Request, outbox: Outbox) -> Outcome {
-        if let Some(state) = SuspendedCalls::state_in(&request) {
-            let sink = NotificationSink::of(self, &request, outbox);
+        if let Some(state) = SuspendedCalls::state_of(&request) {
+            let sink = NotificationSink::new(self, &request, outbox);
             return Box::pin(self.suspended.resume(&state, &request, sink)).await;
         }
         let mut caller = McpCaller::new(self, &request, outbox);
@@ -29,15 +29,16 @@ impl McpSession {
             return self.forward(request, &caller).await;
         }
 
-        let (asker, questions) = mpsc::channel(1);
-        caller.questions = Some(asker);
+        // A stateless client is asked by a reply, so the call must be able to outlive this request.
+        let (sender, questions) = mpsc::channel(1);
+        caller.questions = Some(sender);
         let caller = Arc::new(caller);
         let work = Box::pin({
-            let mcp_session = self.clone();
+            let session = self.clone();
             let caller = caller.clone();
-            async move { mcp_session.forward(request, &caller).await }
+            async move { session.forward(request, &caller).await }
         });
-        self.suspended.drive(Unfinished { work, caller, questions }).await
+        self.suspended.run(ResumableCall { work, caller, questions }).await
     }
 
     pub(super) fn access<'a>(&'a self, grant: &'a Grant, caller: &'a dyn Caller) -> Access<'a> {
@@ -59,7 +60,7 @@ impl McpSession {
         passthrough: Passthrough,
         caller: &McpCaller,
     ) -> Result<Reply, RpcError> {
-        let name = request.text("name")?;
+        let name = request.required_text("name")?;
         let arguments = request.params.take("arguments").filter(|given| *given != Json::NULL);
         let arguments = arguments.unwrap_or(Json::EMPTY_OBJECT);
         if !arguments.is_object() {
@@ -76,13 +77,13 @@ impl McpSession {
                 search_request(access, &name, arguments, passthrough)?
             }
         };
-        door::send(access, call).await.or_else(|error| as_result(&error))
+        door::send(access, call).await.or_else(|error| error_to_reply(&error))
     }
 }
 
 fn pipeline_request<'a>(access: Access<'a>, name: &'a str, arguments: Json) -> Result<door::Request<'a>, RpcError> {
     if ![meta_tools::PIPELINE, meta_tools::PIPELINE_REGISTRY].contains(&name) {
-        return Err(RpcError::invalid_params("there are only toolflow and toolflow_registry here"));
+        return Err(RpcError::invalid_params("the only tools here are toolflow and toolflow_registry"));
     }
     Ok(door::Request::meta_tool(name, arguments.clone(), async move {
         let pipeline = Pipeline::new(access);
@@ -101,9 +102,12 @@ fn search_request<'a>(
     passthrough: Passthrough,
 ) -> Result<door::Request<'a>, RpcError> {
     let Access { session, grant, .. } = access;
-    let Some(found) = (SearchTools { session, catalog: &session.catalog(), grant }).handle(name, &arguments) else {
-        return Err(RpcError::invalid_params(format!("there are only {} here", SearchTools::NAMES.join(", "))));
+    let catalog = session.catalog();
+    let search_tools = SearchTools { session, catalog: &catalog, grant };
+    let Some(found) = search_tools.handle(name, &arguments) else {
+        return Err(RpcError::invalid_params(format!("the only tools here are {}", SearchTools::NAMES.join(", "))));
     };
+
     Ok(door::Request::meta_tool(name, arguments, async move {
         match found {
             Found::Answer(output) => Ok(output.into()),
@@ -114,17 +118,17 @@ fn search_request<'a>(
     }))
 }
 
-/// A server's own error goes back as it is. Ours become results, so that they reach the model and its user.
-fn as_result(error: &CallError) -> Result<Reply, RpcError> {
+/// A server's own error is returned unchanged. Ours become results, so that they reach the model and its user.
+fn error_to_reply(error: &CallError) -> Result<Reply, RpcError> {
     let text = error.describe(CommandStyle::Shell);
     match error {
         CallError::NoSuchTool { .. } | CallError::Ambiguous { .. } => Err(RpcError::invalid_params(text)),
-        CallError::Server { error, .. } if let Some(own) = error.rpc_error() => Err(own.clone()),
+        CallError::Server { error, .. } if let Some(rpc_error) = error.rpc_error() => Err(rpc_error.clone()),
         _ => Ok(Output::failure(text).into()),
     }
 }
 
-/// What of a request is the server's business besides its name and arguments.
+/// Takes the parts of a request, besides its name and arguments, that are passed on to the server.
 fn take_passthrough(request: &mut Request, caller: &McpCaller) -> Passthrough {
     let mut meta = std::mem::take(&mut request.meta);
     for key in [meta::VERSION, meta::CLIENT_INFO, meta::CAPABILITIES, meta::LOG_LEVEL, "progressToken"] {

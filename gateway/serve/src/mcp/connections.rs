@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::outbox::with_write_timeout;
-use super::responses::{refusal, refused};
+use super::responses::HttpError;
 
 /// This also closes a connection that is idle between requests. It is not 30 s, because a client that pings at that
 /// common interval would send each ping just as its connection closes.
@@ -115,7 +115,8 @@ where
 async fn refuse_connection(stream: TcpStream, limit: usize) {
     let service = service_fn(move |_| {
         let message = format!("the endpoint has reached its limit of {limit} connections; try again later");
-        std::future::ready(Ok::<_, Infallible>(refused(refusal(StatusCode::SERVICE_UNAVAILABLE, message))))
+        let response = HttpError::new(StatusCode::SERVICE_UNAVAILABLE, message).into_response();
+        std::future::ready(Ok::<_, Infallible>(response))
     });
     let connection = builder().keep_alive(false).serve_connection(TokioIo::new(stream), service);
     _ = connection.await;

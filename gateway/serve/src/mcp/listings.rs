@@ -1,4 +1,4 @@
-//! What a client is told there is.
+//! The lists of tools, prompts and resources that a client gets, and the servers' instructions.
 
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::request::Request;
 use super::session::McpSession;
 
-/// Clients give `initialize` little time, so a server that is slower goes unquoted in it.
+/// Clients give `initialize` little time, so the instructions of a server that is slower are left out.
 const INSTRUCTIONS_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_INSTRUCTIONS: usize = 8 << 10;
 
@@ -23,7 +23,7 @@ pub(super) const LISTS: [&str; 3] = ["tools", "prompts", "resources"];
 impl McpSession {
     pub(super) async fn list(&self, request: &Request) -> Result<Object, RpcError> {
         if request.params.get("cursor").is_some_and(|cursor| !matches!(cursor.as_bytes(), b"null" | b"\"\"")) {
-            return Err(RpcError::invalid_params("a list here has only one page"));
+            return Err(RpcError::invalid_params("`cursor` is invalid: each list has only one page"));
         }
         self.wait_for_first_listing().await;
         let key = match request.method.as_str() {
@@ -32,33 +32,34 @@ impl McpSession {
             "resources/list" => "resources",
             _ => "resourceTemplates",
         };
-        Ok(Object::default().with(key, self.listed(key, request.is_stateless)))
+        Ok(Object::default().with(key, self.list_items(key, request.is_stateless)))
     }
 
-    /// Many clients list only once. The cache stands in for a server that is starting, so only one
-    /// that has never been seen is waited for.
+    /// Many clients list only once. A server that is starting is listed from the cache, so this waits only for one that
+    /// has never been listed.
     pub(super) async fn wait_for_first_listing(&self) {
         if !self.has_listed.load(Ordering::Relaxed) {
-            self.session.wait_for_startup(STARTUP_TIMEOUT, |member| self.is_unseen(member), |_| {}).await;
+            self.session.wait_for_startup(STARTUP_TIMEOUT, |server| self.has_no_listing(server), |_| {}).await;
             self.has_listed.store(true, Ordering::Relaxed);
         }
     }
 
     /// One list, as a JSON array.
-    pub(super) fn listed(&self, key: &str, is_stateless: bool) -> Json {
+    pub(super) fn list_items(&self, key: &str, is_stateless: bool) -> Json {
         let catalog = self.session.catalog();
         let grant = self.grant();
         let items: &[Item] = match (key, self.expose()) {
             ("tools", Expose::Search) => {
                 let search_tools = SearchTools { session: &self.session, catalog: &catalog, grant: &grant };
-                return self.unless_denied(&search_tools.definitions());
+                return self.without_denied(&search_tools.definitions());
             }
-            ("tools", Expose::Pipeline) => return self.unless_denied(&pipeline_tools()),
+            ("tools", Expose::Pipeline) => return self.without_denied(&pipeline_tools()),
             ("tools", Expose::All) => return self.session.listing(&grant, is_stateless),
             ("prompts", _) => &catalog.resource_index().prompts,
             ("resources", _) => &catalog.resource_index().resources,
             _ => &catalog.resource_index().templates,
         };
+
         let is_shown =
             |name: &str| self.session.server(name).is_ok_and(|server| self.session.shows_whole(&server, &grant));
         let by_server = items.chunk_by(|a, b| a.server == b.server);
@@ -66,23 +67,25 @@ impl McpSession {
         Json::array(shown.map(|item| &item.json))
     }
 
-    fn unless_denied(&self, meta_tools: &[Value]) -> Json {
+    fn without_denied(&self, meta_tools: &[Value]) -> Json {
         let is_denied = |tool: &Value| tool["name"].as_str().is_some_and(|name| self.session.denies_meta_tool(name));
         Json::of(&meta_tools.iter().filter(|tool| !is_denied(tool)).collect::<Vec<_>>())
     }
 
     pub(super) async fn wait_for_instructions(&self) {
-        self.session.wait_for_startup(INSTRUCTIONS_TIMEOUT, |member| self.is_unseen(member), |_| {}).await;
+        self.session.wait_for_startup(INSTRUCTIONS_TIMEOUT, |server| self.has_no_listing(server), |_| {}).await;
     }
 
     pub(super) async fn instructions(&self) -> String {
         self.wait_for_instructions().await;
         let grant = self.grant();
         let mut parts = vec!["These tools come from several MCP servers, through clotho.".to_owned()];
+
         let problems = diagnostics::problems(&self.session, &grant);
         if !problems.is_empty() {
             parts.push(format!("When this session began, not all of them worked:\n{}", problems.join("\n")));
         }
+
         for server in self.session.servers().iter().filter(|server| server.may_be_granted(&grant)) {
             if let Some(running) = server.running()
                 && let Some(text) = &running.status().listing.offer.instructions
@@ -93,7 +96,7 @@ impl McpSession {
         parts.join("\n\n")
     }
 
-    fn is_unseen(&self, server: &SessionServer) -> bool {
+    fn has_no_listing(&self, server: &SessionServer) -> bool {
         server.may_be_granted(&self.grant())
             && server.running().is_some_and(|server| server.status().listing.offer.capabilities.is_null())
     }

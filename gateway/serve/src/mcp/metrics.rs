@@ -7,29 +7,31 @@ use clotho_gateway_core::GatewayState;
 use serde_json::json;
 
 pub(super) fn render(gateway: &GatewayState) -> String {
-    let (totals, mut text) = (gateway.calls.totals(), String::new());
-    let of_call = |server: &str, outcome| format!("server={},outcome={}", label(server), json!(outcome));
-    let calls = || totals.iter().map(|(server, outcome, total)| (of_call(server, outcome), total));
-    family(
-        &mut text,
-        "calls_total",
-        "counter",
-        "Tool calls that have ended.",
-        calls().map(|(labels, total)| (labels, total.count)),
-    );
-    let seconds = calls().map(|(labels, total)| (labels, total.time.as_secs_f64()));
-    family(&mut text, "call_seconds_total", "counter", "The time that those calls took.", seconds);
+    let totals = gateway.calls.totals();
+    let mut counts = Vec::new();
+    let mut seconds = Vec::new();
+    for (server, outcome, total) in totals.iter() {
+        let labels = format!("server={},outcome={}", quote(server), json!(outcome));
+        counts.push((labels.clone(), total.count));
+        seconds.push((labels, total.time.as_secs_f64()));
+    }
 
     let mut servers: BTreeMap<String, usize> = BTreeMap::new();
     for server in gateway.pool.servers() {
-        *servers.entry(format!("server={},state={}", label(server.name()), json!(server.state()))).or_default() += 1;
+        let labels = format!("server={},state={}", quote(server.name()), json!(server.state()));
+        *servers.entry(labels).or_default() += 1;
     }
-    family(&mut text, "servers", "gauge", "Connections to servers, by state.", servers);
-    family(&mut text, "sessions", "gauge", "Open sessions.", [(String::new(), gateway.sessions().len())]);
+    let sessions = [(String::new(), gateway.sessions().len())];
+
+    let mut text = String::new();
+    write_family(&mut text, "calls_total", "counter", "Tool calls that have ended.", counts);
+    write_family(&mut text, "call_seconds_total", "counter", "The time that those calls took.", seconds);
+    write_family(&mut text, "servers", "gauge", "Connections to servers, by state.", servers);
+    write_family(&mut text, "sessions", "gauge", "Open sessions.", sessions);
     text
 }
 
-fn family(
+fn write_family(
     text: &mut String,
     name: &str,
     kind: &str,
@@ -38,10 +40,11 @@ fn family(
 ) {
     _ = writeln!(text, "# HELP clotho_{name} {help}\n# TYPE clotho_{name} {kind}");
     for (labels, value) in samples {
-        _ = writeln!(text, "clotho_{name}{} {value}", if labels.is_empty() { labels } else { format!("{{{labels}}}") });
+        let labels = if labels.is_empty() { labels } else { format!("{{{labels}}}") };
+        _ = writeln!(text, "clotho_{name}{labels} {value}");
     }
 }
 
-fn label(value: &str) -> String {
+fn quote(value: &str) -> String {
     format!("\"{}\"", value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
 }

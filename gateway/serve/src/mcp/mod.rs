@@ -1,12 +1,13 @@
-//! The MCP endpoint: the catalog as one server, in both protocol eras, on the socket and over HTTP.
+//! The MCP endpoint, which offers the catalog as one server. It speaks the stateless and the legacy protocol, on the
+//! socket and over HTTP.
 //!
-//! Only the envelope of a request is read, and a result is never parsed into types, so whatever a
-//! server says reaches its caller whole.
+//! Only the envelope of a request is read, and a result is never parsed into types, so a server's result reaches its
+//! caller unchanged.
 
+mod access;
 mod caller;
 mod calls;
 mod connections;
-mod gate;
 mod http;
 mod http_sessions;
 mod listings;

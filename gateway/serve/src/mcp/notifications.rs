@@ -1,27 +1,24 @@
-//! What a client is told unasked: lists that have changed, and resources that it watches.
+//! The notifications that belong to no call: changed lists, updated resources, and log messages.
 
-use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 use std::time::Duration;
 
-use clotho_gateway_upstream::{Broadcast, Server, Watch};
+use clotho_gateway_upstream::{Broadcast, Server};
 use clotho_shared::json::{Json, Object};
 use clotho_shared::rpc::{Message, RpcError, meta};
-use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::json;
 use tokio::sync::broadcast::error::RecvError;
 
-use super::caller::is_wanted;
+use super::caller::meets_level;
 use super::listings::LISTS;
 use super::outbox::Outbox;
 use super::prompts_and_resources::{MAX_WATCHES, too_many_watches};
 use super::request::{Request, invalid_member};
-use super::session::McpSession;
+use super::session::{McpSession, Watches};
 
-/// Servers that start together become one notification.
-const GATHER: Duration = Duration::from_millis(50);
+/// Changes within this time become one notification, as when several servers start together.
+const DEBOUNCE: Duration = Duration::from_millis(50);
 
 /// What a `subscriptions/listen` request asks for.
 #[derive(Default, Deserialize)]
@@ -45,6 +42,23 @@ impl ListenFilter {
     }
 }
 
+/// Where one stream of notifications goes.
+struct Subscriber<'a> {
+    outbox: &'a Outbox,
+    /// The `_meta` that names a stateless client's subscription. A legacy client has none.
+    meta: Option<Json>,
+}
+
+impl Subscriber<'_> {
+    async fn send(&self, method: impl Into<String>, mut params: Object) {
+        params.take("_meta");
+        if let Some(meta) = &self.meta {
+            params.set("_meta", meta.clone());
+        }
+        self.outbox.send(Message::Notification { method: method.into(), params: params.to_json() }).await;
+    }
+}
+
 impl McpSession {
     /// `subscriptions/listen`, which lasts until it is cancelled.
     pub(super) async fn listen(&self, request: &Request, outbox: Outbox) -> Result<Object, RpcError> {
@@ -54,74 +68,56 @@ impl McpSession {
         if wanted_uris.len() > MAX_WATCHES {
             return Err(too_many_watches());
         }
-        let mut agreed: serde_json::Map<_, _> =
-            lists.iter().map(|list| (format!("{list}ListChanged"), true.into())).collect();
-        let watches = Mutex::default();
+
+        let watches = Watches::default();
         for uri in &wanted_uris {
+            // The client learns of a failure from the acknowledgement, which leaves that URI out.
             _ = self.subscribe(request, uri, &watches).await;
         }
-        let uris: Vec<_> = watches.lock().keys().cloned().collect();
-        agreed.extend((!uris.is_empty()).then(|| ("resourceSubscriptions".into(), json!(uris))));
 
-        let tag = Object::default().with(meta::SUBSCRIPTION, request.id.clone()).to_json();
-        let params = Object::default().with("notifications", Json::of(&agreed)).with("_meta", tag.clone()).to_json();
-        let notifications = self.send_notifications(&lists, &watches, Some(tag), &outbox);
-        outbox.send(Message::Notification { method: "notifications/subscriptions/acknowledged".into(), params }).await;
+        let meta = Object::default().with(meta::SUBSCRIPTION, request.id.clone()).to_json();
+        let subscriber = Subscriber { outbox: &outbox, meta: Some(meta) };
+        let notifications = self.send_notifications(&lists, &watches, &subscriber);
+        subscriber.send("notifications/subscriptions/acknowledged", acknowledgement(&lists, &watches)).await;
         notifications.await;
         Ok(Object::default())
     }
 
-    /// The old era's news, which need no asking for. It goes on until it is dropped.
-    pub(super) async fn send_all_notifications(&self, outbox: &Outbox) {
-        // What arrives before the greeting is no news to the client.
+    /// A legacy client gets notifications without asking for them. This runs until it is dropped.
+    pub(super) async fn send_legacy_notifications(&self, outbox: &Outbox) {
+        // The client need not be told of a change from before the reply to `initialize`.
         self.wait_for_instructions().await;
-        self.send_notifications(&LISTS, &self.watches, None, outbox).await;
+        self.send_notifications(&LISTS, &self.watches, &Subscriber { outbox, meta: None }).await;
     }
 
-    /// It listens from the moment that it is called.
+    /// It collects notifications from the moment that it is called, and sends them once it is awaited.
     fn send_notifications(
         &self,
         lists: &[&str],
-        watches: &Mutex<HashMap<String, Watch>>,
-        tag: Option<Json>,
-        outbox: &Outbox,
+        watches: &Watches,
+        subscriber: &Subscriber<'_>,
     ) -> impl Future<Output = ()> {
         let context = self.session.gateway.upstream();
-        let (mut changes, mut broadcasts) = (context.changes.subscribe(), context.broadcasts.subscribe());
-        let (mut generation, mut known) = (context.generation(), self.fingerprints(lists));
-        let is_stateless = tag.is_some();
-        let send = move |method: String, mut params: Object| {
-            params.take("_meta");
-            tag.iter().for_each(|tag| params.set("_meta", tag.clone()));
-            outbox.send(Message::Notification { method, params: params.to_json() })
-        };
+        let mut changes = context.changes.subscribe();
+        let mut broadcasts = context.broadcasts.subscribe();
+        let mut known_generation = context.generation();
+        let mut known_fingerprints = self.fingerprints(lists);
+
         async move {
             loop {
                 tokio::select! {
                     received = broadcasts.recv() => match received {
-                        Ok(broadcast) => {
-                            if let Some(params) = self.own_part(&broadcast, watches, is_stateless) {
-                                send(broadcast.method, params).await;
-                            }
-                        }
+                        Ok(broadcast) => self.forward_broadcast(broadcast, watches, subscriber).await,
                         // Any of the lost broadcasts may have been about a watched resource.
-                        Err(RecvError::Lagged(_)) => {
-                            for uri in self.visible_uris(watches) {
-                                let params = Object::default().with("uri", Json::of(&uri));
-                                send("notifications/resources/updated".into(), params).await;
-                            }
-                        }
+                        Err(RecvError::Lagged(_)) => self.send_all_updated(watches, subscriber).await,
                         Err(RecvError::Closed) => return,
                     },
                     _ = changes.changed() => {
-                        tokio::time::sleep(GATHER).await;
-                        if std::mem::replace(&mut generation, context.generation()) == generation {
-                            continue;
-                        }
-                        let before = std::mem::replace(&mut known, self.fingerprints(lists));
-
-                        for index in (0..lists.len()).filter(|index| before[*index] != known[*index]).collect::<Vec<_>>() {
-                            send(format!("notifications/{}/list_changed", lists[index]), Object::default()).await;
+                        tokio::time::sleep(DEBOUNCE).await;
+                        let generation = context.generation();
+                        if generation != known_generation {
+                            known_generation = generation;
+                            self.send_list_changes(lists, &mut known_fingerprints, subscriber).await;
                         }
                     }
                 }
@@ -129,31 +125,44 @@ impl McpSession {
         }
     }
 
-    /// The notification as this client should get it, if it should.
-    fn own_part(
-        &self,
-        broadcast: &Broadcast,
-        watches: &Mutex<HashMap<String, Watch>>,
-        is_stateless: bool,
-    ) -> Option<Object> {
-        let (server, params) = (broadcast.server.upgrade()?, broadcast.params.object()?);
-        if broadcast.method == "notifications/message" {
-            // A log message from outside any call has an owner only if the server has.
-            let is_own = !is_stateless && !self.is_shared() && server.spec.session == Some(self.session.client.id);
-            let is_wanted = is_own && is_wanted(&broadcast.params, Some(*self.log_level.lock()));
-            return (is_wanted && self.is_visible(&server)).then_some(params);
+    async fn send_list_changes(&self, lists: &[&str], known: &mut Vec<Json>, subscriber: &Subscriber<'_>) {
+        let previous = std::mem::replace(known, self.fingerprints(lists));
+        for (index, list) in lists.iter().enumerate() {
+            if previous[index] != known[index] {
+                subscriber.send(format!("notifications/{list}/list_changed"), Object::default()).await;
+            }
         }
-        let uri = params.text("uri")?;
-        let exposed = watches.lock().iter().find_map(|(exposed, watch)| {
-            let rest = uri
-                .strip_prefix(&watch.uri)
-                .filter(|rest| rest.is_empty() || rest.starts_with('/') || watch.uri.ends_with('/'))?;
-            Arc::ptr_eq(&watch.server, &server).then(|| format!("{exposed}{rest}"))
-        })?;
-        self.is_visible(&server).then(|| params.with("uri", Json::of(&exposed)))
     }
 
-    fn visible_uris(&self, watches: &Mutex<HashMap<String, Watch>>) -> Vec<String> {
+    async fn send_all_updated(&self, watches: &Watches, subscriber: &Subscriber<'_>) {
+        for uri in self.visible_uris(watches) {
+            subscriber.send("notifications/resources/updated", Object::default().with("uri", Json::of(&uri))).await;
+        }
+    }
+
+    async fn forward_broadcast(&self, broadcast: Broadcast, watches: &Watches, subscriber: &Subscriber<'_>) {
+        if let Some(params) = self.params_for_client(&broadcast, watches, subscriber.meta.is_some()) {
+            subscriber.send(broadcast.method, params).await;
+        }
+    }
+
+    /// The broadcast's parameters as this client should get them, or `None` if it should not get the broadcast.
+    fn params_for_client(&self, broadcast: &Broadcast, watches: &Watches, is_stateless: bool) -> Option<Object> {
+        let server = broadcast.server.upgrade()?;
+        let params = broadcast.params.object()?;
+
+        if broadcast.method == "notifications/message" {
+            // A log message from outside any call belongs to a client only if the server does.
+            let is_owner = !is_stateless && !self.is_shared() && server.spec.session == Some(self.client().id);
+            let is_wanted = is_owner && meets_level(&broadcast.params, Some(*self.log_level.lock()));
+            return (is_wanted && self.is_visible(&server)).then_some(params);
+        }
+
+        let uri = exposed_uri(watches, &server, &params.text("uri")?)?;
+        self.is_visible(&server).then(|| params.with("uri", Json::of(&uri)))
+    }
+
+    fn visible_uris(&self, watches: &Watches) -> Vec<String> {
         let watches = watches.lock();
         watches.iter().filter(|(_, watch)| self.is_visible(&watch.server)).map(|(uri, _)| uri.clone()).collect()
     }
@@ -167,16 +176,44 @@ impl McpSession {
     }
 
     fn fingerprints(&self, lists: &[&str]) -> Vec<Json> {
-        let fingerprint = |list: &&str| {
-            // Sessions share this one, so it costs less to keep than to hash.
-            if *list == "tools" {
-                return self.listed(list, false);
-            }
-            let mut hasher = DefaultHasher::new();
-            self.listed(list, false).hash(&mut hasher);
-            (*list == "resources").then(|| self.listed("resourceTemplates", false)).hash(&mut hasher);
-            Json::of(&hasher.finish())
-        };
-        lists.iter().map(fingerprint).collect()
+        lists.iter().map(|list| self.fingerprint(list)).collect()
     }
+
+    /// A value that changes whenever the list does.
+    fn fingerprint(&self, list: &str) -> Json {
+        let items = self.list_items(list, false);
+        // Sessions share the list of tools, so it costs less to keep than to hash.
+        if list == "tools" {
+            return items;
+        }
+
+        let mut hasher = DefaultHasher::new();
+        items.hash(&mut hasher);
+        if list == "resources" {
+            self.list_items("resourceTemplates", false).hash(&mut hasher);
+        }
+        Json::of(&hasher.finish())
+    }
+}
+
+/// Tells a stateless client which of the notifications that it asked for it will get.
+fn acknowledgement(lists: &[&str], watches: &Watches) -> Object {
+    let mut accepted = serde_json::Map::new();
+    for list in lists {
+        accepted.insert(format!("{list}ListChanged"), true.into());
+    }
+    let uris: Vec<_> = watches.lock().keys().cloned().collect();
+    if !uris.is_empty() {
+        accepted.insert("resourceSubscriptions".into(), uris.into());
+    }
+    Object::default().with("notifications", Json::of(&accepted))
+}
+
+/// The client's URI for a server's resource, if the client watches that resource or one that contains it.
+fn exposed_uri(watches: &Watches, server: &Arc<Server>, uri: &str) -> Option<String> {
+    watches.lock().iter().find_map(|(exposed, watch)| {
+        let rest = uri.strip_prefix(&watch.uri)?;
+        let is_within = rest.is_empty() || rest.starts_with('/') || watch.uri.ends_with('/');
+        (is_within && Arc::ptr_eq(&watch.server, server)).then(|| format!("{exposed}{rest}"))
+    })
 }

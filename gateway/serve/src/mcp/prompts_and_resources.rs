@@ -11,20 +11,19 @@ use clotho_gateway_upstream::{Passthrough, Reply, UpstreamError, Watch};
 use clotho_shared::json::{Json, Object};
 use clotho_shared::rpc::RpcError;
 use clotho_shared::text::one_line;
-use parking_lot::Mutex;
 use serde_json::json;
 
 use super::caller::McpCaller;
 use super::request::Request;
-use super::session::{McpSession, uncacheable};
+use super::session::{McpSession, Watches, uncacheable};
 
 pub(super) const MAX_WATCHES: usize = 1024;
 const MAX_WATCHED_URI: usize = 8 << 10;
 
-/// A prompt's or a resource's server, and what that server calls it.
+/// The server of a prompt or a resource, and the name or URI that it has there.
 struct Located {
     server: SessionServer,
-    own: String,
+    upstream_name: String,
 }
 
 impl McpSession {
@@ -39,12 +38,13 @@ impl McpSession {
             "prompts/get" => (ItemMethod::GetPrompt, "name"),
             _ => (ItemMethod::ReadResource, "uri"),
         };
-        let Located { server, own } = self.locate(key, &request.text(key)?, request.is_stateless).await?;
-        let params = std::mem::take(&mut request.params).with(key, Json::of(&own));
+        let Located { server, upstream_name } =
+            self.locate(key, &request.required_text(key)?, request.is_stateless).await?;
+        let params = std::mem::take(&mut request.params).with(key, Json::of(&upstream_name));
 
-        let fetch = door::Request::item(&server, method, &own, &params).with_passthrough(passthrough);
+        let fetch = door::Request::item(&server, method, &upstream_name, &params).with_passthrough(passthrough);
         let sent = door::send(self.access(&self.grant(), caller), fetch).await;
-        let reply = sent.map_err(|error| as_error(error, request.is_stateless))?;
+        let reply = sent.map_err(|error| to_rpc_error(error, request.is_stateless))?;
         if key == "uri" && request.is_stateless && !reply.needs_input {
             return Ok(Reply::of(uncacheable(result_object(&reply)?).to_json()));
         }
@@ -54,36 +54,32 @@ impl McpSession {
     pub(super) async fn complete(&self, mut request: Request) -> Result<Object, RpcError> {
         let reference = request.params.take("ref").and_then(|reference| reference.object()).unwrap_or_default();
         let key = if reference.get("uri").is_some() { "uri" } else { "name" };
-        let Located { server, own } = self.locate(key, &reference.text(key).unwrap_or_default(), true).await?;
+        let Located { server, upstream_name } =
+            self.locate(key, &reference.text(key).unwrap_or_default(), true).await?;
         if !has_capability(&server, "completions") {
             return Ok(Object::default().with("completion", Json::of(&json!({"values": []}))));
         }
 
         let caller = self.unattended_caller(&request);
-        let params = request.params.with("ref", reference.with(key, Json::of(&own)).to_json());
-        let complete = door::Request::item(&server, ItemMethod::Complete, &own, &params);
+        let params = request.params.with("ref", reference.with(key, Json::of(&upstream_name)).to_json());
+        let complete = door::Request::item(&server, ItemMethod::Complete, &upstream_name, &params);
         let reply = door::send(self.access(&self.grant(), &caller), complete).await;
-        result_object(&reply.map_err(|error| as_error(error, true))?)
+        result_object(&reply.map_err(|error| to_rpc_error(error, true))?)
     }
 
-    pub(super) async fn subscribe(
-        &self,
-        request: &Request,
-        uri: &str,
-        watches: &Mutex<HashMap<String, Watch>>,
-    ) -> Result<(), RpcError> {
+    pub(super) async fn subscribe(&self, request: &Request, uri: &str, watches: &Watches) -> Result<(), RpcError> {
         if uri.len() > MAX_WATCHED_URI {
             let message = format!("a URI to subscribe to may be at most {} KiB", MAX_WATCHED_URI >> 10);
             return Err(RpcError::invalid_params(message));
         }
         check_room(&watches.lock(), uri)?;
-        let Located { server, own } = self.locate("uri", uri, false).await?;
+        let Located { server, upstream_name } = self.locate("uri", uri, false).await?;
 
         let watch = OnceLock::new();
-        let params = Object::default().with("uri", Json::of(&own));
-        let subscribe = door::Request::item(&server, ItemMethod::Subscribe(&watch), &own, &params);
+        let params = Object::default().with("uri", Json::of(&upstream_name));
+        let subscribe = door::Request::item(&server, ItemMethod::Subscribe(&watch), &upstream_name, &params);
         let sent = door::send(self.access(&self.grant(), &self.unattended_caller(request)), subscribe).await;
-        sent.map_err(|error| as_error(error, false))?;
+        sent.map_err(|error| to_rpc_error(error, false))?;
         if let Some(watch) = watch.into_inner() {
             // Other subscriptions may have been added while this one waited for its server.
             let mut watches = watches.lock();
@@ -95,11 +91,11 @@ impl McpSession {
 
     /// Clients complete and subscribe by themselves, often on each key press, so no user is asked about these.
     fn unattended_caller(&self, request: &Request) -> Unattended {
-        Unattended { id: self.session.client.id, name: self.client_name(request).to_string() }
+        Unattended { id: self.client().id, name: self.client_name(request).to_string() }
     }
 
-    /// `key` is `name` for a prompt and `uri` for a resource. What only a denied server has is found too, so that
-    /// the door refuses the request and records it.
+    /// `key` is `name` for a prompt and `uri` for a resource. It also finds what only a denied server has, so that the
+    /// door refuses the request and records it.
     async fn locate(&self, key: &str, exposed: &str, is_stateless: bool) -> Result<Located, RpcError> {
         self.wait_for_first_listing().await;
         let catalog = self.session.catalog();
@@ -111,17 +107,20 @@ impl McpSession {
             let unknown = || RpcError::invalid_params(format!("there is no prompt `{}`", one_line(exposed, 200)));
             return locate_prompt(&catalog, exposed, &granted).ok_or_else(unknown);
         }
+
         let is_listed = catalog.resource_index().resources.iter().any(|resource| resource.exposed == exposed);
         let shown: Vec<_> = granted.iter().copied().filter(|server| self.session.shows_whole(server, &grant)).collect();
-        let likeliest = if is_listed { &granted } else { &shown };
-        locate_resource(&catalog, exposed, likeliest)
+        let preferred = if is_listed { &granted } else { &shown };
+        locate_resource(&catalog, exposed, preferred)
             .or_else(|| locate_resource(&catalog, exposed, &granted))
-            .ok_or_else(|| {
-                let code = if is_stateless { RpcError::INVALID_PARAMS } else { RpcError::RESOURCE_NOT_FOUND };
-                let data = Some(Json::of(&json!({"uri": exposed})));
-                RpcError { data, ..RpcError::new(code, "no server has that resource") }
-            })
+            .ok_or_else(|| resource_not_found(exposed, is_stateless))
     }
+}
+
+fn resource_not_found(uri: &str, is_stateless: bool) -> RpcError {
+    let code = if is_stateless { RpcError::INVALID_PARAMS } else { RpcError::RESOURCE_NOT_FOUND };
+    let data = Some(Json::of(&json!({"uri": uri})));
+    RpcError { data, ..RpcError::new(code, "no server has that resource") }
 }
 
 fn check_room(watches: &HashMap<String, Watch>, uri: &str) -> Result<(), RpcError> {
@@ -141,22 +140,23 @@ fn result_object(reply: &Reply) -> Result<Object, RpcError> {
 
 fn locate_prompt(catalog: &Catalog, name: &str, servers: &[&SessionServer]) -> Option<Located> {
     let prompt = catalog.resource_index().prompts.iter().find(|prompt| prompt.exposed == name)?;
-    Some(Located { server: named(servers, &prompt.server)?.clone(), own: prompt.own.clone() })
+    Some(Located { server: find_server(servers, &prompt.server)?.clone(), upstream_name: prompt.own.clone() })
 }
 
 fn locate_resource(catalog: &Catalog, uri: &str, servers: &[&SessionServer]) -> Option<Located> {
-    if let Some((server, own)) = catalog.resource_index().locate(uri, |server| named(servers, server).is_some()) {
-        return Some(Located { server: named(servers, server)?.clone(), own: own.into() });
+    if let Some((server, own)) = catalog.resource_index().locate(uri, |server| find_server(servers, server).is_some()) {
+        return Some(Located { server: find_server(servers, server)?.clone(), upstream_name: own.into() });
     }
-    // A server need not list its resources, and where only one has any, there is no doubt.
+
+    // A server need not list its resources. If only one server has any, the URI must be one of them.
     let mut with_resources = servers.iter().filter(|server| has_capability(server, "resources"));
     match (with_resources.next(), with_resources.next()) {
-        (Some(&only), None) => Some(Located { server: only.clone(), own: uri.into() }),
+        (Some(&only), None) => Some(Located { server: only.clone(), upstream_name: uri.into() }),
         _ => None,
     }
 }
 
-fn named<'a>(servers: &[&'a SessionServer], name: &str) -> Option<&'a SessionServer> {
+fn find_server<'a>(servers: &[&'a SessionServer], name: &str) -> Option<&'a SessionServer> {
     servers.iter().copied().find(|server| server.name == name)
 }
 
@@ -164,11 +164,14 @@ fn has_capability(server: &SessionServer, capability: &str) -> bool {
     server.running().is_some_and(|server| server.status().listing.offer.capabilities.get(capability).is_some())
 }
 
-fn as_error(error: CallError, is_stateless: bool) -> RpcError {
+fn to_rpc_error(error: CallError, is_stateless: bool) -> RpcError {
     match error {
-        CallError::Server { error: UpstreamError::Rpc(own), .. } => {
-            let is_outdated_code = is_stateless && own.code == RpcError::RESOURCE_NOT_FOUND;
-            RpcError { code: if is_outdated_code { RpcError::INVALID_PARAMS } else { own.code }, ..own }
+        CallError::Server { error: UpstreamError::Rpc(mut rpc_error), .. } => {
+            // The stateless protocol has no code of its own for a missing resource.
+            if is_stateless && rpc_error.code == RpcError::RESOURCE_NOT_FOUND {
+                rpc_error.code = RpcError::INVALID_PARAMS;
+            }
+            rpc_error
         }
         CallError::Denied { .. } => RpcError::invalid_params(error.describe(CommandStyle::Shell)),
         _ => RpcError::new(RpcError::INTERNAL, error.describe(CommandStyle::Shell)),

@@ -1,4 +1,4 @@
-//! A client's request, and the revisions of MCP that it may be in.
+//! A client's request, and the protocol versions that it may use.
 
 use clotho_shared::json::{Json, Object};
 use clotho_shared::rpc::{LogLevel, RpcError, meta};
@@ -6,7 +6,7 @@ use clotho_shared::text::one_line;
 use rmcp::model::ProtocolVersion;
 use serde_json::json;
 
-pub(super) const STATELESS: &str = "2026-07-28";
+pub(super) const STATELESS_VERSION: &str = "2026-07-28";
 
 pub(super) struct Request {
     pub(super) id: Json,
@@ -34,18 +34,18 @@ impl Request {
         Ok(Self { id, method, params, meta, is_stateless, log_level })
     }
 
-    pub(super) fn text(&self, key: &str) -> Result<String, RpcError> {
+    pub(super) fn required_text(&self, key: &str) -> Result<String, RpcError> {
         self.params.text(key).ok_or_else(|| RpcError::invalid_params(format!("{} needs `{key}`", self.method)))
     }
 
-    pub(super) fn check_envelope(&self) -> Result<(), RpcError> {
-        let version =
-            self.meta.text(meta::VERSION).filter(|_| self.meta.get(meta::CAPABILITIES).is_some_and(Json::is_object));
-        match version {
+    /// Checks what every stateless request must have in its `_meta`.
+    pub(super) fn check_stateless_meta(&self) -> Result<(), RpcError> {
+        let has_capabilities = self.meta.get(meta::CAPABILITIES).is_some_and(Json::is_object);
+        match self.meta.text(meta::VERSION).filter(|_| has_capabilities) {
             None => {
                 Err(RpcError::invalid_params(format!("`_meta` needs {} and {}", meta::VERSION, meta::CAPABILITIES)))
             }
-            Some(version) if version == STATELESS => Ok(()),
+            Some(version) if version == STATELESS_VERSION => Ok(()),
             Some(version) => Err(unsupported_version(&version)),
         }
     }
@@ -65,10 +65,11 @@ pub(super) fn invalid_member(name: &str, error: &serde_json::Error) -> RpcError 
 }
 
 pub(super) fn unsupported_version(requested: &str) -> RpcError {
-    let data = Some(Json::of(&json!({"supported": [STATELESS], "requested": requested})));
-    RpcError { data, ..RpcError::new(RpcError::UNSUPPORTED_VERSION, "that revision of MCP is not supported") }
+    let data = Some(Json::of(&json!({"supported": [STATELESS_VERSION], "requested": requested})));
+    RpcError { data, ..RpcError::new(RpcError::UNSUPPORTED_VERSION, "that MCP protocol version is not supported") }
 }
 
-pub(super) fn has_initialize(version: &str) -> bool {
+/// Whether this is a known version whose sessions begin with `initialize`.
+pub(super) fn is_legacy_version(version: &str) -> bool {
     ProtocolVersion::KNOWN_VERSIONS.iter().any(|known| known.as_str() == version && known.has_initialize())
 }

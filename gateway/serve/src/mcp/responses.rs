@@ -16,15 +16,38 @@ use tokio::time::sleep;
 use super::outbox::Outbox;
 
 /// Proxies and clients drop a connection that is silent for long.
-const KEEP_ALIVE: Duration = Duration::from_secs(15);
+const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(15);
+const KEEP_ALIVE_COMMENT: &[u8] = b":\n\n";
 
-pub(super) type Refusal = (StatusCode, RpcError);
+/// Answers one request. It yields `None` if the request is cancelled.
+type Work = BoxFuture<'static, Option<Message>>;
 
-pub(super) async fn reply(
-    side_messages: Outbox,
-    mut work: BoxFuture<'static, Option<Message>>,
-    is_stateless: bool,
-) -> Response {
+/// An error about the HTTP request as a whole. Its body is a JSON-RPC error without an id.
+pub(super) struct HttpError {
+    pub(super) status: StatusCode,
+    pub(super) error: RpcError,
+}
+
+impl HttpError {
+    pub(super) fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self { status, error: RpcError::new(RpcError::INVALID_REQUEST, message) }
+    }
+
+    pub(super) fn into_response(self) -> Response {
+        let mut response = json(self.status, &Message::Response { id: Json::NULL, outcome: Err(self.error) });
+        let (name, value) = match self.status {
+            StatusCode::UNAUTHORIZED => (WWW_AUTHENTICATE, "Bearer"),
+            StatusCode::METHOD_NOT_ALLOWED => (ALLOW, "POST"),
+            StatusCode::SERVICE_UNAVAILABLE => (RETRY_AFTER, "1"),
+            _ => return response,
+        };
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+    }
+}
+
+/// Replies with plain JSON if `work` ends soon and sends nothing else first, and otherwise with an event stream.
+pub(super) async fn reply(side_messages: Outbox, mut work: Work, is_stateless: bool) -> Response {
     let first = tokio::select! {
         biased;
         reply = &mut work => match reply {
@@ -35,51 +58,43 @@ pub(super) async fn reply(
             }
         },
         first = side_messages.next() => Some(first),
-        () = sleep(KEEP_ALIVE) => None,
+        () = sleep(KEEP_ALIVE_INTERVAL) => None,
     };
-    stream(first, side_messages, work)
+    event_stream(first, side_messages, work)
 }
 
-pub(super) fn refused((status, error): Refusal) -> Response {
-    let mut response = json(status, &Message::Response { id: Json::NULL, outcome: Err(error) });
-    response.headers_mut().extend(match status {
-        StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
-        StatusCode::METHOD_NOT_ALLOWED => Some((ALLOW, HeaderValue::from_static("POST"))),
-        StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, HeaderValue::from_static("1"))),
-        _ => None,
-    });
-    response
-}
-
-/// Streams what `work` says on the side, and then its reply. A client that hangs up cancels it.
-pub(super) fn stream(
-    first: Option<Message>,
-    side_messages: Outbox,
-    work: BoxFuture<'static, Option<Message>>,
-) -> Response {
-    let event = |message: &Message| [b"event: message\ndata: ", &message.to_line()[..], b"\n"].concat();
-    let comment = || b":\n\n".to_vec();
-    let rest = futures::stream::unfold(Some((side_messages, work)), move |state| async move {
+/// Streams the side messages of `work`, and then its reply. A client that disconnects cancels it.
+pub(super) fn event_stream(first: Option<Message>, side_messages: Outbox, work: Work) -> Response {
+    let first = first.as_ref().map_or_else(|| KEEP_ALIVE_COMMENT.to_vec(), event);
+    let rest = futures::stream::unfold(Some((side_messages, work)), |state| async move {
         let (side_messages, mut work) = state?;
         let chunk = tokio::select! {
             biased;
-            aside = side_messages.next() => event(&aside),
-            reply = &mut work => {
-                let last = std::iter::from_fn(|| side_messages.try_next()).chain(reply);
-                return Some((last.map(|message| event(&message)).collect::<Vec<_>>().concat(), None));
-            }
-            () = sleep(KEEP_ALIVE) => comment(),
+            message = side_messages.next() => event(&message),
+            reply = &mut work => return Some((last_events(&side_messages, reply), None)),
+            () = sleep(KEEP_ALIVE_INTERVAL) => KEEP_ALIVE_COMMENT.to_vec(),
         };
         Some((chunk, Some((side_messages, work))))
     });
-    let chunks =
-        futures::stream::iter([first.as_ref().map_or_else(comment, event)]).chain(rest).map(Ok::<_, Infallible>);
-    (
-        [(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache")],
-        [("x-accel-buffering", "no")],
-        Body::from_stream(chunks),
-    )
-        .into_response()
+
+    let chunks = futures::stream::iter([first]).chain(rest).map(Ok::<_, Infallible>);
+    let headers = [(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache")];
+    (headers, [("x-accel-buffering", "no")], Body::from_stream(chunks)).into_response()
+}
+
+fn last_events(side_messages: &Outbox, reply: Option<Message>) -> Vec<u8> {
+    let mut events = Vec::new();
+    while let Some(message) = side_messages.try_next() {
+        events.extend(event(&message));
+    }
+    if let Some(reply) = reply {
+        events.extend(event(&reply));
+    }
+    events
+}
+
+fn event(message: &Message) -> Vec<u8> {
+    [b"event: message\ndata: ", &message.to_line()[..], b"\n"].concat()
 }
 
 pub(super) fn json(status: StatusCode, message: &Message) -> Response {
@@ -96,7 +111,7 @@ pub(super) fn json(status: StatusCode, message: &Message) -> Response {
     response
 }
 
-/// In the old era, 404 would mean that the session is gone.
+/// Only the stateless protocol maps errors to statuses. In the legacy one, 404 would mean that the session is gone.
 fn status_of(reply: &Message, is_stateless: bool) -> StatusCode {
     match reply {
         Message::Response { outcome: Err(error), .. } if is_stateless => match error.code {
@@ -108,8 +123,4 @@ fn status_of(reply: &Message, is_stateless: bool) -> StatusCode {
         },
         _ => StatusCode::OK,
     }
-}
-
-pub(super) fn refusal(status: StatusCode, why: impl Into<String>) -> Refusal {
-    (status, RpcError::new(RpcError::INVALID_REQUEST, why))
 }

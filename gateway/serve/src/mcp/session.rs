@@ -1,4 +1,4 @@
-//! One MCP client, and what it may ask.
+//! The state of one MCP client, and the dispatch of its requests.
 
 use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
@@ -22,29 +22,31 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::outbox::Outbox;
-use super::request::{Request, STATELESS, has_initialize};
+use super::request::{Request, STATELESS_VERSION, is_legacy_version};
 use super::suspended::SuspendedCalls;
 
 /// Clients put a prefix of their own before our names, and providers allow 64 characters in all.
 const MAX_NAME_LENGTH: usize = 51;
 
 pub(super) type Outcome = Result<Json, RpcError>;
+/// The resources that a client subscribes to, by the URI under which it knows them.
+pub(super) type Watches = Mutex<HashMap<String, Watch>>;
 
 pub(super) struct McpSession {
     pub(super) session: Arc<Session>,
-    /// The way in, such as `mcp` or `http`, with the token's id.
+    /// How the client is connected: `mcp`, or `http` with the token's id.
     label: String,
     pub(super) sharing: Sharing,
     pub(super) initialize_info: OnceLock<InitializeInfo>,
     pub(super) has_listed: AtomicBool,
     pub(super) log_level: Mutex<LogLevel>,
-    pub(super) watches: Arc<Mutex<HashMap<String, Watch>>>,
+    pub(super) watches: Watches,
     /// Our requests that the client has yet to answer.
-    pub(super) questions: Mutex<HashMap<Json, oneshot::Sender<Outcome>>>,
+    pub(super) pending_requests: Mutex<HashMap<Json, oneshot::Sender<Outcome>>>,
     pub(super) suspended: SuspendedCalls,
     in_flight: Mutex<HashMap<Json, CancellationToken>>,
-    /// A stateless client says who it is in every request.
-    last_named: Mutex<Option<(Json, Arc<str>)>>,
+    /// The last client info and the name made from it. A stateless client repeats its info in every request.
+    cached_name: Mutex<Option<(Json, Arc<str>)>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,11 +54,11 @@ pub(super) enum Sharing {
     None,
     /// Clients with one token and no session id use it together.
     ByToken,
-    /// So they do, and an answer to a question might go to another gateway.
+    /// It is shared by token too, and a client's answer to a question might go to another gateway.
     AcrossReplicas,
 }
 
-/// What a client of the old era says once, in `initialize`.
+/// What a client of the legacy protocol sends once, in `initialize`.
 pub(super) struct InitializeInfo {
     pub(super) name: Arc<str>,
     pub(super) capabilities: Json,
@@ -64,7 +66,7 @@ pub(super) struct InitializeInfo {
 
 /// A request that can be cancelled by its id, until this is dropped.
 pub(super) struct InFlight {
-    mcp_session: Arc<McpSession>,
+    session: Arc<McpSession>,
     id: Json,
     pub(super) cancelled: CancellationToken,
 }
@@ -78,9 +80,12 @@ impl McpSession {
     ) -> Result<Arc<Self>> {
         let client = Client { max_name_length: MAX_NAME_LENGTH, command_style: CommandStyle::Shell, ..client };
         let session = Session::open(gateway, client).await?;
-        if let Some(name) = session.client.options.toolset.as_ref().filter(|name| session.toolset(name).is_none()) {
+        if let Some(name) = &session.client.options.toolset
+            && session.toolset(name).is_none()
+        {
             bail_usage!("there is no toolset `{name}`; add it under `toolsets` in the config");
         }
+
         Ok(Arc::new(Self {
             session,
             label,
@@ -88,20 +93,26 @@ impl McpSession {
             initialize_info: OnceLock::new(),
             has_listed: AtomicBool::new(false),
             log_level: Mutex::new(LogLevel::Info),
-            watches: Arc::default(),
-            questions: Mutex::default(),
+            watches: Mutex::default(),
+            pending_requests: Mutex::default(),
             suspended: SuspendedCalls::default(),
             in_flight: Mutex::default(),
-            last_named: Mutex::default(),
+            cached_name: Mutex::default(),
         }))
     }
 
-    /// What the client may use now. A toolset that has been deleted grants nothing.
+    pub(super) fn client(&self) -> &Client {
+        &self.session.client
+    }
+
+    /// What the client may use at this moment. A toolset that has been deleted grants nothing.
     pub(super) fn grant(&self) -> Grant {
-        let nothing = || Toolset { tools: Some(Vec::new()), ..Toolset::default() };
-        let toolset =
-            self.session.client.options.toolset.as_ref().map(|name| self.session.toolset(name).unwrap_or_else(nothing));
-        Grant { toolset: toolset.unwrap_or_default(), approval: ApprovalMode::ClientAsks }
+        let empty = || Toolset { tools: Some(Vec::new()), ..Toolset::default() };
+        let toolset = match &self.client().options.toolset {
+            Some(name) => self.session.toolset(name).unwrap_or_else(empty),
+            None => Toolset::default(),
+        };
+        Grant { toolset, approval: ApprovalMode::ClientAsks }
     }
 
     pub(super) fn is_shared(&self) -> bool {
@@ -109,7 +120,7 @@ impl McpSession {
     }
 
     pub(super) fn expose(&self) -> Expose {
-        self.session.client.options.expose
+        self.client().options.expose
     }
 
     /// Who made a request, for the call log.
@@ -121,9 +132,11 @@ impl McpSession {
     }
 
     fn name_for(&self, client_info: Option<&Json>) -> Arc<str> {
-        let (info, mut last) = (&client_info.cloned().unwrap_or(Json::NULL), self.last_named.lock());
-        last.take_if(|(known, _)| known != info);
-        let (_, name) = last.get_or_insert_with(|| {
+        let info = client_info.cloned().unwrap_or(Json::NULL);
+        let mut cached = self.cached_name.lock();
+        cached.take_if(|(cached_info, _)| *cached_info != info);
+
+        let (_, name) = cached.get_or_insert_with(|| {
             let name = info.object().and_then(|info| info.text("name")).unwrap_or_default();
             (info.detached(), format!("{} {}", self.label, one_line(&name, 60)).trim_end().into())
         });
@@ -132,21 +145,28 @@ impl McpSession {
 
     pub(super) fn register(self: &Arc<Self>, id: &Json) -> InFlight {
         let cancelled = CancellationToken::new();
-        // In a shared session, two clients may well use one id.
+        // In a shared session, two clients may use the same id.
         if !self.is_shared() {
             self.in_flight.lock().insert(id.clone(), cancelled.clone());
         }
-        InFlight { mcp_session: self.clone(), id: id.clone(), cancelled }
+        InFlight { session: self.clone(), id: id.clone(), cancelled }
     }
 
-    /// Takes a notification, or an answer to one of our questions.
+    /// Handles a notification, or the client's response to one of our requests.
     pub(super) fn handle(&self, message: Message) {
         match message {
             Message::Notification { method, params } if method == "notifications/cancelled" => {
-                let id = params.object().and_then(|mut params| params.take("requestId"));
-                id.and_then(|id| self.in_flight.lock().remove(&id)).iter().for_each(CancellationToken::cancel);
+                let Some(id) = params.object().and_then(|mut params| params.take("requestId")) else { return };
+                let request = self.in_flight.lock().remove(&id);
+                if let Some(request) = request {
+                    request.cancel();
+                }
             }
-            Message::Response { id, outcome } => _ = self.questions.lock().remove(&id).map(|asker| asker.send(outcome)),
+            Message::Response { id, outcome } => {
+                if let Some(sender) = self.pending_requests.lock().remove(&id) {
+                    _ = sender.send(outcome);
+                }
+            }
             _ => {}
         }
     }
@@ -159,26 +179,24 @@ impl McpSession {
 
     async fn dispatch(self: &Arc<Self>, request: Request, outbox: Outbox) -> Outcome {
         if request.is_stateless {
-            request.check_envelope()?;
+            request.check_stateless_meta()?;
         }
         match request.method.as_str() {
             "tools/call" | "prompts/get" | "resources/read" => self.relay(request, outbox).await,
-            _ => Box::pin(self.answer_here(request, outbox)).await,
+            _ => Box::pin(self.answer_locally(request, outbox)).await,
         }
     }
 
-    async fn answer_here(self: &Arc<Self>, request: Request, outbox: Outbox) -> Outcome {
+    async fn answer_locally(self: &Arc<Self>, request: Request, outbox: Outbox) -> Outcome {
         let is_stateless = request.is_stateless;
         let result = match (request.method.as_str(), is_stateless) {
             ("initialize", false) => self.initialize(&request).await,
-            ("server/discover", true) => self.describe(true).await.with("supportedVersions", Json::of(&[STATELESS])),
+            ("server/discover", true) => {
+                self.describe(true).await.with("supportedVersions", Json::of(&[STATELESS_VERSION]))
+            }
             ("ping", false) => Object::default(),
             ("logging/setLevel", false) => {
-                let level = request.params.get("level").unwrap_or(&Json::NULL).read();
-                let level = level.map_err(|error| RpcError::invalid_params(format!("`level`: {error}")))?;
-                if !self.is_shared() {
-                    *self.log_level.lock() = level;
-                }
+                self.set_log_level(&request)?;
                 Object::default()
             }
             ("tools/list" | "prompts/list" | "resources/list" | "resources/templates/list", _) => {
@@ -186,10 +204,11 @@ impl McpSession {
             }
             ("completion/complete", _) => self.complete(request).await?,
             ("resources/subscribe", false) if !self.is_shared() => {
-                self.subscribe(&request, &request.text("uri")?, &self.watches).await.map(|()| Object::default())?
+                self.subscribe(&request, &request.required_text("uri")?, &self.watches).await?;
+                Object::default()
             }
             ("resources/unsubscribe", false) => {
-                self.watches.lock().remove(&request.text("uri")?);
+                self.watches.lock().remove(&request.required_text("uri")?);
                 Object::default()
             }
             ("subscriptions/listen", true) => self.listen(&request, outbox).await?,
@@ -197,12 +216,11 @@ impl McpSession {
             #[cfg(debug_assertions)]
             ("_clotho/panic", _) => panic!("a test asked for a panic"),
             (method, _) => {
-                return Err(RpcError::new(
-                    RpcError::METHOD_NOT_FOUND,
-                    format!("there is no method {}", one_line(method, 100)),
-                ));
+                let message = format!("there is no method {}", one_line(method, 100));
+                return Err(RpcError::new(RpcError::METHOD_NOT_FOUND, message));
             }
         };
+
         if !is_stateless {
             return Ok(result.to_json());
         }
@@ -210,21 +228,33 @@ impl McpSession {
         Ok(uncacheable(result).with("resultType", Json::of("complete")).with("_meta", identity).to_json())
     }
 
-    /// Notes what `initialize` says of the client, and returns whether it is the first.
+    fn set_log_level(&self, request: &Request) -> Result<(), RpcError> {
+        let level = request.params.get("level").unwrap_or(&Json::NULL).read();
+        let level = level.map_err(|error| RpcError::invalid_params(format!("`level`: {error}")))?;
+        if !self.is_shared() {
+            *self.log_level.lock() = level;
+        }
+        Ok(())
+    }
+
+    /// Stores what `initialize` says about the client, and returns whether this is its first `initialize`.
     pub(super) fn record_initialize(&self, request: &Request) -> bool {
-        let capabilities =
-            request.params.get("capabilities").filter(|given| given.is_object()).cloned().unwrap_or(Json::EMPTY_OBJECT);
-        !self.is_shared()
-            && self
-                .initialize_info
-                .set(InitializeInfo { name: self.name_for(request.params.get("clientInfo")), capabilities })
-                .is_ok()
+        if self.is_shared() {
+            return false;
+        }
+        let name = self.name_for(request.params.get("clientInfo"));
+        let capabilities = match request.params.get("capabilities") {
+            Some(capabilities) if capabilities.is_object() => capabilities.clone(),
+            _ => Json::EMPTY_OBJECT,
+        };
+        self.initialize_info.set(InitializeInfo { name, capabilities }).is_ok()
     }
 
     async fn initialize(&self, request: &Request) -> Object {
         self.record_initialize(request);
-        let version = request.params.text("protocolVersion").filter(|version| has_initialize(version));
-        let version = version.unwrap_or_else(|| ProtocolVersion::LATEST_WITH_INITIALIZE.to_string());
+
+        let requested = request.params.text("protocolVersion").filter(|version| is_legacy_version(version));
+        let version = requested.unwrap_or_else(|| ProtocolVersion::LATEST_WITH_INITIALIZE.to_string());
         self.describe(!self.is_shared())
             .await
             .with("protocolVersion", Json::of(&version))
@@ -247,13 +277,13 @@ impl McpSession {
 
 impl Drop for InFlight {
     fn drop(&mut self) {
-        if !self.mcp_session.is_shared() {
-            self.mcp_session.in_flight.lock().remove(&self.id);
+        if !self.session.is_shared() {
+            self.session.in_flight.lock().remove(&self.id);
         }
     }
 }
 
-/// The stateless era wants to know how long a result keeps. Ours depend on who asks, and when.
+/// A stateless result must say how long it may be cached. Ours depend on who asks, and when.
 pub(super) fn uncacheable(result: Object) -> Object {
     let ttl = result.get("ttlMs").cloned().unwrap_or(Json::literal("0"));
     result.with("ttlMs", ttl).with("cacheScope", Json::of("private"))

@@ -1,4 +1,4 @@
-//! The endpoint on the daemon's socket, which is where `clotho mcp serve` leads.
+//! The endpoint on the daemon's socket, which `clotho mcp serve` connects to.
 
 use std::io;
 use std::sync::Arc;
@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, ensure};
 use bytes::Bytes;
 use clotho_gateway_core::{Client, GatewayState};
+use clotho_shared::json::Json;
 use clotho_shared::rpc::{Message, RpcError};
 use clotho_shared::wire::{Hello, MAX_MESSAGE};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufWriter};
@@ -26,28 +27,27 @@ pub(crate) async fn serve(
     writer: impl AsyncWrite + Unpin,
 ) -> Result<()> {
     let client = Client::new(hello.cwd, hello.env, hello.options);
-    let mcp_session = match admission {
+    let session = match admission {
         Ok(()) => McpSession::open(gateway, client, "mcp".into(), Sharing::None).await,
-        Err(refusal) => Err(refusal.into()),
+        Err(error) => Err(error.into()),
     };
+
     let outbox = new_outbox();
-    let ended = tokio::select! {
-        ended = read(&mcp_session, reader, outbox.clone()) => ended,
+    let outcome = tokio::select! {
+        outcome = read(&session, reader, &outbox) => outcome,
         Err(error) = write(&outbox, writer) => match error.kind() {
             io::ErrorKind::TimedOut => Err(anyhow!("it stopped reading")),
             _ => Err(error.into()),
         },
     };
-    mcp_session.iter().for_each(|mcp_session| mcp_session.suspended.clear());
-    ended
+
+    if let Ok(session) = &session {
+        session.suspended.clear();
+    }
+    outcome
 }
 
-/// A session that could not be opened answers every request with the reason.
-async fn read(
-    mcp_session: &Result<Arc<McpSession>>,
-    mut reader: impl AsyncBufRead + Unpin,
-    outbox: Outbox,
-) -> Result<()> {
+async fn read(session: &Result<Arc<McpSession>>, mut reader: impl AsyncBufRead + Unpin, outbox: &Outbox) -> Result<()> {
     let mut tasks = JoinSet::new();
     loop {
         tokio::task::consume_budget().await;
@@ -56,50 +56,58 @@ async fn read(
             return Ok(());
         }
         ensure!(line.len() <= MAX_MESSAGE, "it sent a message larger than the limit of {} MiB", MAX_MESSAGE >> 20);
+
         while tasks.try_join_next().is_some() {}
         let line = Bytes::from(line);
-        let (id, refusal) = match (Message::parse(&line), mcp_session) {
-            (None, _) if line.trim_ascii().is_empty() => continue,
-            (None, _) => {
-                outbox.send(Message::parse_error(&line)).await;
-                continue;
-            }
-            (Some(Message::Request { id, .. }), Err(error)) => {
-                (id, RpcError::new(RpcError::INTERNAL, format!("{error:#}")))
-            }
-            (Some(Message::Request { id, .. }), _) if tasks.len() >= MAX_IN_FLIGHT => {
-                (id, RpcError::new(RpcError::INTERNAL, format!("a client may have {MAX_IN_FLIGHT} requests in flight")))
-            }
-            (Some(Message::Request { id, method, params }), Ok(mcp_session)) => {
-                let request = match Request::parse(id.clone(), method, &params) {
-                    Ok(request) => request,
-                    Err(error) => {
-                        outbox.send(Message::Response { id, outcome: Err(error) }).await;
-                        continue;
-                    }
-                };
-                // Here, in order of arrival: the next request may not have waited for the reply.
-                if request.method == "initialize" && mcp_session.record_initialize(&request) {
-                    let (mcp_session, outbox) = (mcp_session.clone(), outbox.clone());
-                    tasks.spawn(async move { mcp_session.send_all_notifications(&outbox).await });
+        match Message::parse(&line) {
+            Some(Message::Request { id, method, params }) => {
+                if let Err(error) = start_request(session, &mut tasks, outbox, &id, method, &params) {
+                    outbox.send(Message::Response { id, outcome: Err(error) }).await;
                 }
-                tasks.spawn(reply(mcp_session.clone(), request, outbox.clone()));
-                continue;
             }
-            (Some(other), mcp_session) => {
-                mcp_session.iter().for_each(|mcp_session| mcp_session.handle(other.clone()));
-                continue;
+            Some(message) => {
+                if let Ok(session) = session {
+                    session.handle(message);
+                }
             }
-        };
-        outbox.send(Message::Response { id, outcome: Err(refusal) }).await;
+            None if line.trim_ascii().is_empty() => {}
+            None => outbox.send(Message::parse_error(&line)).await,
+        }
     }
 }
 
+/// If the session could not be opened, every request fails with the reason.
+fn start_request(
+    session: &Result<Arc<McpSession>>,
+    tasks: &mut JoinSet<()>,
+    outbox: &Outbox,
+    id: &Json,
+    method: String,
+    params: &Json,
+) -> Result<(), RpcError> {
+    let session = session.as_ref().map_err(|error| RpcError::new(RpcError::INTERNAL, format!("{error:#}")))?;
+    if tasks.len() >= MAX_IN_FLIGHT {
+        let message = format!("a client may have at most {MAX_IN_FLIGHT} requests in flight");
+        return Err(RpcError::new(RpcError::INTERNAL, message));
+    }
+    let request = Request::parse(id.clone(), method, params)?;
+
+    // This is recorded in order of arrival, because the client's next request may not wait for the reply.
+    if request.method == "initialize" && session.record_initialize(&request) {
+        let session = session.clone();
+        let outbox = outbox.clone();
+        tasks.spawn(async move { session.send_legacy_notifications(&outbox).await });
+    }
+    tasks.spawn(reply(session.clone(), request, outbox.clone()));
+    Ok(())
+}
+
 /// The request can be cancelled from the moment that this is called.
-fn reply(mcp_session: Arc<McpSession>, request: Request, outbox: Outbox) -> impl Future<Output = ()> {
-    let (id, in_flight) = (request.id.clone(), mcp_session.register(&request.id));
+fn reply(session: Arc<McpSession>, request: Request, outbox: Outbox) -> impl Future<Output = ()> {
+    let id = request.id.clone();
+    let in_flight = session.register(&id);
     async move {
-        let outcome = in_flight.cancelled.run_until_cancelled(mcp_session.answer(request, outbox.clone())).await;
+        let outcome = in_flight.cancelled.run_until_cancelled(session.answer(request, outbox.clone())).await;
         drop(in_flight);
         if let Some(outcome) = outcome {
             outbox.send(Message::Response { id, outcome }).await;

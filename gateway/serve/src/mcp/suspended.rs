@@ -1,5 +1,7 @@
-//! A stateless client is asked things by a reply, and answers with a new request. When it is an
-//! older server that asks, in the middle of a call, that call is parked here meanwhile.
+//! Calls that wait for a stateless client's answer.
+//!
+//! Such a client gets a question as a reply, and answers it with a new request. A legacy server asks in the middle of
+//! a call, so that call is suspended here in between.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -17,93 +19,102 @@ use super::request::Request;
 use super::session::Outcome;
 
 const STATE_PREFIX: &str = "clotho-parked-";
-const KEY: &str = "answer";
-const MAX_PARKED: usize = 256;
+/// The name of the one question in `inputRequests`, and of its answer in `inputResponses`.
+const INPUT_KEY: &str = "answer";
+const MAX_SUSPENDED: usize = 256;
 const RESUME_TIMEOUT: Duration = Duration::from_secs(1800);
 
 pub(super) struct Question {
     request: Json,
-    asker: oneshot::Sender<Json>,
+    answer: oneshot::Sender<Json>,
 }
 
 impl Question {
     pub(super) async fn ask(questions: &mpsc::Sender<Self>, method: &str, params: Json) -> Option<Json> {
-        let (request, (asker, answer)) =
-            (Object::default().with("method", Json::of(method)).with("params", params).to_json(), oneshot::channel());
-        questions.send(Self { request, asker }).await.ok()?;
+        let request = Object::default().with("method", Json::of(method)).with("params", params).to_json();
+        let (sender, answer) = oneshot::channel();
+        questions.send(Self { request, answer: sender }).await.ok()?;
         answer.await.ok()
     }
 }
 
-pub(super) struct Unfinished {
+pub(super) struct ResumableCall {
     pub(super) work: BoxFuture<'static, Outcome>,
     pub(super) caller: Arc<McpCaller>,
     pub(super) questions: mpsc::Receiver<Question>,
 }
 
 struct Suspended {
-    call: Unfinished,
+    call: ResumableCall,
     question: Question,
     /// The timer ends with the entry, or a client that resumes often would pile timers up.
     _expiry: AbortOnDropHandle<()>,
 }
 
+/// The key is the `requestState` that the client was given.
 #[derive(Default)]
 pub(super) struct SuspendedCalls(Arc<Mutex<HashMap<String, Suspended>>>);
 
 impl SuspendedCalls {
     /// Runs a call to its end, or to its next question.
-    pub(super) async fn drive(&self, mut call: Unfinished) -> Outcome {
+    pub(super) async fn run(&self, mut call: ResumableCall) -> Outcome {
         tokio::select! {
             biased;
             outcome = &mut call.work => outcome,
-            Some(question) = call.questions.recv() => self.park(call, question),
+            Some(question) = call.questions.recv() => self.suspend(call, question),
         }
     }
 
-    /// `None` unless the request comes back to a call that was parked.
-    pub(super) fn state_in(request: &Request) -> Option<String> {
+    /// `None` unless the request resumes a call that was suspended here.
+    pub(super) fn state_of(request: &Request) -> Option<String> {
         request.params.text("requestState").filter(|state| state.starts_with(STATE_PREFIX))
     }
 
     pub(super) async fn resume(&self, state: &str, request: &Request, sink: NotificationSink) -> Outcome {
-        let parked = self.0.lock().remove(state);
-        let Suspended { call, question, .. } = parked
-            .ok_or_else(|| RpcError::invalid_params("that call has ended or expired, and its outcome is unknown"))?;
-        let Some(answer) =
-            request.params.get("inputResponses").and_then(Json::object).and_then(|mut answers| answers.take(KEY))
-        else {
-            return self.park(call, question);
+        let Some(Suspended { call, question, .. }) = self.0.lock().remove(state) else {
+            return Err(RpcError::invalid_params("that call has ended or expired, and its outcome is unknown"));
         };
+        let answers = request.params.get("inputResponses").and_then(Json::object);
+        let Some(answer) = answers.and_then(|mut answers| answers.take(INPUT_KEY)) else {
+            return self.suspend(call, question);
+        };
+
         *call.caller.sink.lock() = sink;
-        _ = question.asker.send(answer);
-        self.drive(call).await
+        _ = question.answer.send(answer);
+        self.run(call).await
     }
 
     pub(super) fn clear(&self) {
-        let parked = std::mem::take(&mut *self.0.lock());
-        drop(parked);
+        // Dropping a call cancels it, which is done outside the lock.
+        let calls = std::mem::take(&mut *self.0.lock());
+        drop(calls);
     }
 
-    fn park(&self, call: Unfinished, question: Question) -> Outcome {
-        let (mut parked, state) = (self.0.lock(), format!("{STATE_PREFIX}{}", uuid::Uuid::new_v4().simple()));
-        if parked.len() >= MAX_PARKED {
-            return Err(RpcError::new(
-                RpcError::INTERNAL,
-                format!("{MAX_PARKED} calls already wait for an answer, so this one was cancelled"),
-            ));
+    fn suspend(&self, call: ResumableCall, question: Question) -> Outcome {
+        let mut calls = self.0.lock();
+        if calls.len() >= MAX_SUSPENDED {
+            let message = format!("{MAX_SUSPENDED} calls are already waiting for an answer, so this one was cancelled");
+            return Err(RpcError::new(RpcError::INTERNAL, message));
         }
+
+        let state = format!("{STATE_PREFIX}{}", uuid::Uuid::new_v4().simple());
         let result = Object::default()
             .with("resultType", Json::of("input_required"))
-            .with("inputRequests", Object::default().with(KEY, question.request.clone()).to_json())
+            .with("inputRequests", Object::default().with(INPUT_KEY, question.request.clone()).to_json())
             .with("requestState", Json::of(&state));
-        let lot = Arc::downgrade(&self.0);
-        let key = state.clone();
-        let expiry = tokio::spawn(async move {
-            tokio::time::sleep(RESUME_TIMEOUT).await;
-            drop(lot.upgrade().and_then(|lot| lot.lock().remove(&key)));
-        });
-        parked.insert(state, Suspended { call, question, _expiry: AbortOnDropHandle::new(expiry) });
+        let expiry = self.start_expiry_timer(state.clone());
+        calls.insert(state, Suspended { call, question, _expiry: expiry });
         Ok(result.to_json())
+    }
+
+    fn start_expiry_timer(&self, state: String) -> AbortOnDropHandle<()> {
+        let calls = Arc::downgrade(&self.0);
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            tokio::time::sleep(RESUME_TIMEOUT).await;
+            if let Some(calls) = calls.upgrade() {
+                let expired = calls.lock().remove(&state);
+                drop(expired);
+            }
+        }))
     }
 }

@@ -1,0 +1,109 @@
+//! Who may use the HTTP endpoint, and whether a request's headers agree with its body.
+
+use std::net::IpAddr;
+
+use clotho_gateway_upstream::headers;
+use clotho_shared::access::AccessToken;
+use clotho_shared::config::HttpSettings;
+use clotho_shared::rpc::{RpcError, meta};
+use http::header::{AUTHORIZATION, HOST, ORIGIN};
+use http::{HeaderMap, HeaderName};
+
+use super::request::{Request, STATELESS_VERSION, is_legacy_version, unsupported_version};
+
+/// A value that is not ASCII reads as empty, which passes no check.
+pub(super) fn header_text<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a str> {
+    headers.get(name).map(|value| value.to_str().unwrap_or_default().trim())
+}
+
+/// A web page can make a browser call a local address under the page's own host name. So the config must list the
+/// host name, and the page must come from that same host or be listed too.
+pub(super) fn check_host_and_origin(headers: &HeaderMap, settings: &HttpSettings) -> Result<(), &'static str> {
+    let authority = header_text(headers, &HOST).unwrap_or_default();
+    let host = without_port(authority);
+    let is_address = host.trim_start_matches('[').trim_end_matches(']').parse::<IpAddr>().is_ok();
+    if !is_address && !host.eq_ignore_ascii_case("localhost") && !is_listed(&settings.allowed_hosts, host) {
+        return Err("this host name is not in the config's http.allowed_hosts");
+    }
+
+    let Some(origin) = header_text(headers, &ORIGIN) else { return Ok(()) };
+    let is_same_origin = origin.split_once("://").is_some_and(|(_, rest)| rest == authority);
+    if !is_same_origin && !is_listed(&settings.allowed_origins, origin) {
+        return Err("this origin is not in the config's http.allowed_origins");
+    }
+    Ok(())
+}
+
+fn without_port(authority: &str) -> &str {
+    match authority.rsplit_once(':') {
+        Some((host, port)) if !port.contains(']') => host,
+        _ => authority,
+    }
+}
+
+fn is_listed(list: &[String], value: &str) -> bool {
+    list.iter().any(|listed| listed == "*" || listed.eq_ignore_ascii_case(value))
+}
+
+/// It compares digests, so its timing reveals nothing about a token.
+pub(super) fn find_token<'a>(headers: &HeaderMap, tokens: &'a [AccessToken]) -> Option<&'a AccessToken> {
+    let (scheme, token) = header_text(headers, &AUTHORIZATION)?.split_once(' ')?;
+    if !scheme.eq_ignore_ascii_case("bearer") {
+        return None;
+    }
+    let digest = clotho_shared::digest(token.trim());
+    tokens.iter().find(|known| known.sha256 == digest)
+}
+
+/// A proxy may have routed the request by its headers, so a body that says something else must not run.
+pub(super) fn check_headers_match_body(headers: &HeaderMap, request: &mut Request) -> Result<(), RpcError> {
+    match header_text(headers, &headers::VERSION) {
+        Some(STATELESS_VERSION) => request.is_stateless = true,
+        Some(version) if !request.is_stateless && !is_legacy_version(version) => {
+            return Err(unsupported_version(version));
+        }
+        _ => {}
+    }
+
+    let Some(version) = request.meta.text(meta::VERSION) else { return Ok(()) };
+    let mismatch =
+        headers::first_mismatch(|name| header_text(headers, name), &version, &request.method, &request.params);
+    if let Some(name) = mismatch {
+        let message = format!("the {name} header is missing, or differs from the body");
+        return Err(RpcError::new(RpcError::HEADER_MISMATCH, message));
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_allowed(host: &str, origin: Option<&str>) -> bool {
+        let settings = HttpSettings {
+            allowed_hosts: vec!["mine.invalid".into()],
+            allowed_origins: vec!["https://app.invalid".into()],
+            ..Default::default()
+        };
+        let mut headers = HeaderMap::new();
+        headers.insert(HOST, host.parse().unwrap());
+        if let Some(origin) = origin {
+            headers.insert(ORIGIN, origin.parse().unwrap());
+        }
+        check_host_and_origin(&headers, &settings).is_ok()
+    }
+
+    #[test]
+    fn only_local_and_listed_names_are_allowed() {
+        assert!(is_allowed("127.0.0.1:1", None));
+        assert!(is_allowed("[::1]", None));
+        assert!(is_allowed("localhost:1", Some("http://localhost:1")));
+        assert!(is_allowed("MINE.invalid:1", Some("https://app.invalid")));
+
+        assert!(!is_allowed("other.invalid:1", Some("http://other.invalid:1")));
+        assert!(!is_allowed("localhost.other.invalid", None));
+        assert!(!is_allowed("", None));
+        assert!(!is_allowed("localhost:1", Some("http://localhost:2")));
+        assert!(!is_allowed("localhost:1", Some("null")));
+    }
+}
