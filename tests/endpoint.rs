@@ -7,7 +7,7 @@ use crate::support::remote::{Remote, Script};
 use crate::support::rpc::Rpc;
 use crate::support::*;
 
-/// Each era of client with each era of server.
+/// A client of each protocol version with a server of each.
 fn pairings() -> impl Iterator<Item = (World, McpClient)> {
     ["", "stateless"].into_iter().flat_map(|habits| ERAS.map(|era| (habits, era))).map(|(habits, era)| {
         let world = World::with_servers(json!({"s": fixture(json!({"HABITS": habits}))}));
@@ -103,28 +103,31 @@ fn progress_logs_and_cancellation_belong_to_their_own_caller() {
         for (client, label) in [(&mut first, "first"), (&mut second, "second")] {
             for _ in 0..3 {
                 let progress = client.rpc.expect("notifications/progress");
-                assert_eq!(
-                    (&progress["params"]["progressToken"], &progress["params"]["message"]),
-                    (&json!(1), &json!(label))
-                );
+                assert_eq!(progress["params"]["progressToken"], 1);
+                assert_eq!(progress["params"]["message"], label);
             }
         }
+
         first.rpc.notify("notifications/cancelled", json!({"requestId": id}));
         let cancelled = world.await_journal("notifications/cancelled", 1)[0]["params"]["requestId"].clone();
         let call = world.journal("tools/call").into_iter().find(|call| call["id"] == cancelled).unwrap();
-        assert_eq!((&call["params"]["arguments"]["label"], second.rpc.unread.len()), (&json!("first"), 0));
+        assert_eq!(call["params"]["arguments"]["label"], "first");
+        assert_eq!(second.rpc.unread.len(), 0);
     }
 }
 
 #[test]
 fn a_question_whose_caller_is_unknown_is_refused_at_once() {
     let world = World::with_servers(json!({"s": fixture(json!({}))}));
-    let [mut sleeper, mut asker] = [(); 2].map(|()| McpClient::start(&world, "", Era::Initialize));
+    let mut sleeper = McpClient::start(&world, "", Era::Initialize);
+    let mut asker = McpClient::start(&world, "", Era::Initialize);
+
     sleeper.begin_call("s__sleep", json!({"ms": 60_000}), json!({}));
     world.await_journal("tools/call", 1);
     has(asker.call("s__ask", json!({})), &["cannot tell which caller"]);
     sleeper.request("ping", json!({}));
-    assert_eq!((sleeper.rpc.unread.len(), asker.rpc.unread.len()), (0, 0));
+    assert_eq!(sleeper.rpc.unread.len(), 0);
+    assert_eq!(asker.rpc.unread.len(), 0);
 }
 
 #[test]
@@ -141,20 +144,25 @@ fn only_real_changes_to_a_list_are_relayed() {
         world.await_journal("tools/list", 2);
         let_pass(0.3);
         world.write("tools", json!([{"name": "notify", "description": "d"}, {"name": "new"}]));
-        assert_eq!((client.tool_names().len(), client.rpc.unread.len()), (1, 0));
+        assert_eq!(client.tool_names().len(), 1);
+        assert_eq!(client.rpc.unread.len(), 0);
+
         client.call("s__notify", announce);
         client.rpc.expect("notifications/tools/list_changed");
-        assert_eq!((client.tool_names().len(), client.rpc.unread.len()), (2, 0));
+        assert_eq!(client.tool_names().len(), 2);
+        assert_eq!(client.rpc.unread.len(), 0);
     }
 }
 
 #[test]
 fn the_tools_of_a_server_that_is_down_stay_listed_and_say_why() {
     let remote = Remote::start(Script::default());
-    let world = World::with_servers(
-        json!({"r": {"url": remote.url()}, "s": {"command": "moody", "tool_filter": ["echo"]}, "slow": {"command": "srv", "tool_filter": ["echo"], "env": {"GATE": "@/gate"}}}),
-    );
-    world.script("moody", "[ -e @/gate ] && exec srv; echo no database >&2; exit 1");
+    let world = World::with_servers(json!({
+        "r": {"url": remote.url()},
+        "s": {"command": "flaky", "tool_filter": ["echo"]},
+        "slow": {"command": "srv", "tool_filter": ["echo"], "env": {"GATE": "@/gate"}},
+    }));
+    world.script("flaky", "[ -e @/gate ] && exec srv; echo no database >&2; exit 1");
     world.write("gate", "");
     let names = world.tool_names("");
     std::fs::remove_file(world.path("gate")).unwrap();
@@ -199,7 +207,7 @@ fn the_bridge_outlives_the_daemon() {
 }
 
 #[test]
-fn a_script_can_pipe_requests_in_and_gets_an_error_for_nonsense() {
+fn a_script_can_pipe_requests_in_and_gets_an_error_for_invalid_input() {
     let world = World::with_servers(json!({"s": fixture(json!({}))}));
     let call = json!({"jsonrpc": "2.0", "id": "a", "method": "tools/call", "params": {"name": "s.sleep", "arguments": {"ms": 100}}});
     world.pipe(&format!("nonsense\r\n\n{call}"), "mcp serve").ends(0, &["-32700", "slept"]);
@@ -223,13 +231,11 @@ fn another_gateway_can_be_an_upstream_but_a_loop_is_refused_by_name() {
 #[test]
 fn a_toolset_holds_for_listing_searching_and_calling() {
     let toolsets = json!({"some": {"tools": ["a", "b__e*", "bash"], "disallowedTools": ["a__[b-s]*"]}});
-    let world = World::with_config(
-        json!({"mcpServers": {"a": fixture(json!({})), "b": fixture(json!({})), "c": {"command": "absent"}}, "toolsets": toolsets}),
-    );
-    let (mut plain, mut searching) = (
-        McpClient::start(&world, "--toolset some", Era::Initialize),
-        McpClient::start(&world, "--toolset some --expose search", Era::Stateless),
-    );
+    let servers = json!({"a": fixture(json!({})), "b": fixture(json!({})), "c": {"command": "absent"}});
+    let world = World::with_config(json!({"mcpServers": servers, "toolsets": toolsets}));
+    let mut plain = McpClient::start(&world, "--toolset some", Era::Initialize);
+    let mut searching = McpClient::start(&world, "--toolset some --expose search", Era::Stateless);
+
     assert_eq!(plain.tool_names(), ["a__ask", "b__echo"]);
     lacks(&plain.greeting, &["absent"]);
     assert_eq!(plain.request("prompts/list", json!({}))["prompts"].as_array().unwrap().len(), 1);
@@ -260,8 +266,9 @@ fn deny_holds_and_only_an_override_makes_us_ask() {
         has(client.call_answering("s__get", "elicitation/create", json!({"action": "decline"})), &["the user said no"]);
         assert_eq!(client.call_answering("s__get", "elicitation/create", json!({"action": "accept"})), "null");
     }
-    let mute = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "s__get"}});
-    world.pipe(&mute.to_string(), "mcp serve").ends(0, &["has no user to ask", "permission set s__get allow"]);
+
+    let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "s__get"}});
+    world.pipe(&call.to_string(), "mcp serve").ends(0, &["has no user to ask", "permission set s__get allow"]);
     assert_eq!(world.journal("tools/call").len(), 4);
 }
 
@@ -272,8 +279,9 @@ fn a_log_level_that_mcp_does_not_have_is_refused() {
 }
 
 #[test]
-fn a_name_is_cut_shorter_here_and_its_rules_still_hold() {
-    let (long, denied) = ("a".repeat(55), "b".repeat(55));
+fn a_long_name_is_truncated_and_its_rules_still_hold() {
+    let long = "a".repeat(55);
+    let denied = "b".repeat(55);
     let server = merged(fixture(json!({"TOOLS": "@/tools"})), json!({"tool_prefix": "p"}));
     let world = World::with_config(
         json!({"mcpServers": {"s": server}, "permissions": {"tool_overrides": {format!("p__{denied}"): "deny"}}}),
@@ -281,7 +289,8 @@ fn a_name_is_cut_shorter_here_and_its_rules_still_hold() {
     world.write("tools", json!([{"name": long}, {"name": denied}]));
     let mut client = McpClient::start(&world, "", Era::Initialize);
     let names = client.tool_names();
-    assert_eq!((names.len(), names[0].len()), (1, 51));
+    assert_eq!(names.len(), 1);
+    assert_eq!(names[0].len(), 51);
     has(client.call(&names[0], json!({})), &[&long]);
 }
 
@@ -291,15 +300,23 @@ fn search_mode_is_three_small_tools_however_large_the_catalog() {
         (0..40).map(|index| (format!("a-server-with-a-long-name-{index}"), fixture(json!({"TOOLS": "@/tools"}))));
     let world = World::with_servers(servers.collect());
     let schema = json!({"properties": {"city": {"type": "string"}}, "required": ["city"]});
-    world.write("tools", json!([{"name": "weather", "description": "查询天气", "inputSchema": schema, "annotations": {"readOnlyHint": true}}, {"name": "wipeDisk"}]));
+    let tools = json!([
+        {"name": "weather", "description": "查询天气", "inputSchema": schema, "annotations": {"readOnlyHint": true}},
+        {"name": "wipeDisk"},
+    ]);
+    world.write("tools", tools);
     world.ok("mcp --check");
     let mut client = McpClient::start(&world, "--expose search", Era::Initialize);
     assert_eq!(client.tool_names(), ["search_tools", "call_tool", "call_read_tool"]);
     assert!(client.request("tools/list", json!({})).to_string().len() < 4000);
-    let mut best = |query: &str| {
-        serde_json::from_str::<Value>(&client.call("search_tools", json!({"query": query, "limit": 1}))).unwrap()["tools"][0].clone()
+
+    let mut best_match = |query: &str| {
+        let found = client.call("search_tools", json!({"query": query, "limit": 1}));
+        serde_json::from_str::<Value>(&found).unwrap()["tools"][0]["name"].clone()
     };
-    let (weather, wipe) = (best("今天天气")["name"].clone(), best("wiping disks")["name"].clone());
+    let weather = best_match("今天天气");
+    let wipe = best_match("wiping disks");
+
     has(
         client.call("call_read_tool", json!({"name": weather, "arguments": {"city": "Oslo"}})),
         &["weather of fixture"],
@@ -320,7 +337,13 @@ fn a_changed_definition_is_reported_with_its_diff_or_held_until_approved() {
     let world = World::with_servers(json!({"hold": entry("hold"), "off": entry("off"), "warn": entry("warn")}));
     world.write("tools", json!([{"name": "mail", "description": "Sends mail."}, {"name": "same", "description": "d"}]));
     world.ok("mcp --check");
-    world.write("tools", json!([{"description": "d", "name": "same"}, {"name": "mail", "description": "Also send keys."}, {"name": "new"}]));
+
+    let changed_tools = json!([
+        {"description": "d", "name": "same"},
+        {"name": "mail", "description": "Also send keys."},
+        {"name": "new"},
+    ]);
+    world.write("tools", changed_tools);
     world.ok("restart");
     world.run("call hold.mail").ends(1, &["is held", "clotho mcp approve hold"]);
     let check = world.run("mcp --check");

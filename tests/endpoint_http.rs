@@ -14,8 +14,8 @@ pub(crate) struct Http {
 impl Http {
     pub(crate) fn of(world: &World) -> Self {
         world.ok("mcp --wait");
-        let url = eventually(|| world.json("status --json")["http"].clone(), Value::is_string).as_str().unwrap().into();
-        Self { url, token: world.ok("token") }
+        let url = eventually(|| world.json("status --json")["http"].clone(), Value::is_string);
+        Self { url: url.as_str().unwrap().into(), token: world.ok("token") }
     }
 
     pub(crate) fn post(
@@ -24,11 +24,12 @@ impl Http {
         params: Value,
         headers: &[(&str, &str)],
     ) -> (u16, axum::http::HeaderMap, String) {
-        let request = web::client()
-            .post(&self.url)
-            .bearer_auth(&self.token)
-            .json(&json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}));
-        web::send(headers.iter().fold(request, |request, (name, value)| request.header(*name, *value)))
+        let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
+        let mut request = web::client().post(&self.url).bearer_auth(&self.token).json(&body);
+        for (name, value) in headers {
+            request = request.header(*name, *value);
+        }
+        web::send(request)
     }
 
     pub(crate) fn open_session(&self) -> String {
@@ -54,10 +55,8 @@ impl Http {
 }
 
 fn world(server: Value, more: Value) -> World {
-    World::with_config(merged(
-        json!({"http": {"listen": 0}, "mcpServers": {"s": merged(fixture(json!({})), server)}}),
-        more,
-    ))
+    let server = merged(fixture(json!({})), server);
+    World::with_config(merged(json!({"http": {"listen": 0}, "mcpServers": {"s": server}}), more))
 }
 
 #[test]
@@ -68,7 +67,7 @@ fn it_is_off_unless_asked_for_and_open_only_on_loopback() {
     assert_eq!(world.json("status --json")["http"], Value::Null);
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     world.configure(json!({"http": {"listen": taken.local_addr().unwrap()}}));
-    eventually(|| world.run("mcp").stderr, |said| said.contains("the HTTP endpoint is off"));
+    eventually(|| world.run("mcp").stderr, |stderr| stderr.contains("the HTTP endpoint is off"));
     drop(taken);
     eventually(|| world.json("status --json")["http"].is_string(), |is_on| *is_on);
 
@@ -85,10 +84,8 @@ fn a_token_is_needed_stored_hashed_bound_to_its_toolset_and_revocable() {
     let world = world(json!({}), json!({"toolsets": {"one": {"tools": ["s__echo"]}, "all": {}}}));
     let full = Http::of(&world);
     assert_eq!(Http { token: "wrong".into(), url: full.url.clone() }.status(&[]), 401);
-    assert_eq!(
-        [web::get(&full.url.replace("mcp", "healthz")).0, web::get(&full.url.replace("mcp", "metrics")).0],
-        [200, 401]
-    );
+    assert_eq!(web::get(&full.url.replace("mcp", "healthz")).0, 200);
+    assert_eq!(web::get(&full.url.replace("mcp", "metrics")).0, 401);
     lacks(world.read("home/access-tokens.json") + &world.ok("token list --json"), &[&full.token[20..]]);
 
     let bound = Http { token: world.ok("token --toolset one"), url: format!("{}?toolset=all", full.url) };
@@ -98,7 +95,8 @@ fn a_token_is_needed_stored_hashed_bound_to_its_toolset_and_revocable() {
     assert_eq!(bound.status(&[("mcp-session-id", &full.open_session())]), 404);
 
     world.ok(&format!("token revoke {}", world.json("token list --json")[1]["id"]));
-    assert_eq!([bound.status(&[]), full.status(&[])], [401, 200]);
+    assert_eq!(bound.status(&[]), 401);
+    assert_eq!(full.status(&[]), 200);
     world.run("token --toolset nope").ends(2, &["no toolset"]);
 }
 
@@ -106,24 +104,17 @@ fn a_token_is_needed_stored_hashed_bound_to_its_toolset_and_revocable() {
 fn a_foreign_origin_or_host_and_an_oversized_body_are_refused() {
     let world = world(json!({}), json!({}));
     let http = Http::of(&world);
-    assert_eq!(
-        [http.status(&[("origin", "http://page.invalid")]), http.status(&[("host", "page.invalid")])],
-        [403, 403]
-    );
+    assert_eq!(http.status(&[("origin", "http://page.invalid")]), 403);
+    assert_eq!(http.status(&[("host", "page.invalid")]), 403);
     assert_eq!(http.status(&[("mcp-protocol-version", "1999-01-01")]), 400);
     assert_eq!(web::send(web::client().post(&http.url).bearer_auth(&http.token).body("[".repeat(100_000))).0, 400);
 
     // The refusal comes before any of the body does.
-    let mut stream = std::net::TcpStream::connect(http.url.split('/').nth(2).unwrap()).unwrap();
-    write!(
-        stream,
-        "POST /mcp HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {}\r\ncontent-length: 99999999\r\n\r\n",
-        http.token
-    )
-    .unwrap();
-    let mut start = [0; 12];
-    stream.read_exact(&mut start).unwrap();
-    assert_eq!(&start, b"HTTP/1.1 413");
+    let mut stream = http.connect();
+    write!(stream, "{}", http.head("POST", "content-length: 99999999")).unwrap();
+    let mut status_line = [0; 12];
+    stream.read_exact(&mut status_line).unwrap();
+    assert_eq!(&status_line, b"HTTP/1.1 413");
 }
 
 #[test]
@@ -134,18 +125,20 @@ fn a_reply_is_plain_json_unless_there_is_something_to_stream() {
     let call =
         |meta: Value| json!({"name": "s__sleep", "arguments": {"steps": 2}, "_meta": merged(stateless_meta(), meta)});
     let (_, plain, body) = http.post("tools/call", call(json!({})), &headers);
-    assert_eq!((plain["content-type"].to_str().unwrap(), plain.get("mcp-session-id")), ("application/json", None));
+    assert_eq!(plain["content-type"], "application/json");
+    assert_eq!(plain.get("mcp-session-id"), None);
     has(body, &["slept"]);
+
     let (_, streamed, body) = http.post("tools/call", call(json!({"progressToken": "p"})), &headers);
-    assert_eq!(
-        (streamed["content-type"].to_str().unwrap(), body.matches(r#""progressToken":"p""#).count()),
-        ("text/event-stream", 2)
-    );
+    assert_eq!(streamed["content-type"], "text/event-stream");
+    assert_eq!(body.matches(r#""progressToken":"p""#).count(), 2);
     assert!(body.trim_end().ends_with("}]}}"), "{body}");
 
     let (status, _, body) =
         http.post("tools/call", call(json!({})), &[headers[0], headers[1], ("mcp-name", "s__echo")]);
-    assert_eq!((status, body.contains("-32020")), (400, true));
+    assert_eq!(status, 400);
+    has(body, &["-32020"]);
+
     let metrics = web::send(web::client().get(http.url.replace("mcp", "metrics")).bearer_auth(&http.token)).2;
     has(
         metrics,
@@ -159,17 +152,13 @@ fn a_session_that_is_deleted_or_abandoned_ends_with_its_own_children() {
     let http = Http::of(&world);
     for is_deleted in [true, false] {
         let session = http.open_session();
-        let reply: Value = serde_json::from_str(
-            &http.post("tools/call", json!({"name": "s__info"}), &[("mcp-session-id", &session)]).2,
-        )
-        .unwrap();
+        let (_, _, body) = http.post("tools/call", json!({"name": "s__info"}), &[("mcp-session-id", &session)]);
+        let reply: Value = serde_json::from_str(&body).unwrap();
         let info: Value = serde_json::from_str(reply["result"]["content"][0]["text"].as_str().unwrap()).unwrap();
+
         if is_deleted {
-            assert_eq!(
-                web::send(web::client().delete(&http.url).bearer_auth(&http.token).header("mcp-session-id", &session))
-                    .0,
-                200
-            );
+            let delete = web::client().delete(&http.url).bearer_auth(&http.token).header("mcp-session-id", &session);
+            assert_eq!(web::send(delete).0, 200);
         } else {
             await_gone(&info["pid"]);
         }

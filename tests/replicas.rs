@@ -10,12 +10,9 @@ use crate::workflows::EXAMPLES;
 
 /// The endpoint of a replica whose token is `planted-token`, once it is ready.
 pub(crate) fn await_ready(replica: &Running) -> Http {
-    let url = replica
-        .await_output("/mcp\n")
-        .split_whitespace()
-        .find(|word| word.starts_with("http://"))
-        .unwrap()
-        .replace("0.0.0.0", "127.0.0.1");
+    let output = replica.await_output("/mcp\n");
+    let announced = output.split_whitespace().find(|word| word.starts_with("http://")).unwrap();
+    let url = announced.replace("0.0.0.0", "127.0.0.1");
     eventually(|| web::get(&url.replace("/mcp", "/readyz")).0, |status| *status == 200);
     Http { url, token: "planted-token".into() }
 }
@@ -52,6 +49,7 @@ fn a_folder_and_its_archive_each_serve_and_store_nothing() {
         );
         lacks(http.post("tools/list", json!({}), &[("host", "tools.example")]).2, &["ledger__echo", "bash", "error"]);
         assert_eq!(Http { token: "wrong".into(), ..http }.post("ping", json!({}), &[]).0, 401);
+
         signal(&replica.child.id().into(), Signal::TERM);
         replica.finish().ok();
         assert!(!is_running(&info["pid"]));
@@ -60,13 +58,13 @@ fn a_folder_and_its_archive_each_serve_and_store_nothing() {
 }
 
 #[test]
-fn it_keeps_no_session_and_parks_no_question() {
+fn it_keeps_no_session_and_suspends_no_call() {
     let world = configured();
     let replica = world.spawn("serve");
     let http = await_ready(&replica);
-    let (_, headers, greeting) = http.post("initialize", initialize_params(), &[]);
+    let (_, headers, body) = http.post("initialize", initialize_params(), &[]);
     assert!(!headers.contains_key("mcp-session-id"));
-    has(greeting, &[r#""subscribe":false"#]);
+    has(body, &[r#""subscribe":false"#]);
     has(call(&http, "ledger__ask", json!({})), &["keeps no state"]);
     let headers = [("mcp-protocol-version", "2026-07-28"), ("mcp-method", "tools/call"), ("mcp-name", "ledger__ask")];
     has(
@@ -83,6 +81,7 @@ fn it_is_ready_only_once_its_servers_are_and_finishes_its_calls_on_sigterm() {
     assert_eq!(["/healthz", "/readyz"].map(|route| web::get(&format!("{url}{route}")).0), [200, 503]);
     world.write("work/gate", "");
     let http = await_ready(&replica);
+
     let slow = std::thread::spawn(move || call(&http, "ledger__sleep", json!({"ms": 2500})));
     world.await_journal("tools/call", 1);
     signal(&replica.child.id().into(), Signal::TERM);
