@@ -10,26 +10,30 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use serde_json::json;
+use serde_json::{Value, json};
 
 const MAX_ENTRIES: usize = 10_000;
 
 /// `clotho mcp files`.
 pub fn serve_files(folder: &Path) -> Result<()> {
-    let root = folder.canonicalize().ok().filter(|root| root.is_dir());
-    let root = root.ok_or_else(|| UsageError(format!("{} is not a folder", folder.display())))?;
+    let Some(root) = folder.canonicalize().ok().filter(|root| root.is_dir()) else {
+        return Err(UsageError(format!("{} is not a folder", folder.display())).into());
+    };
+
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
-        Files { root }.serve(rmcp::transport::stdio()).await?.waiting().await?;
+        let server = FilesServer { root }.serve(rmcp::transport::stdio()).await?;
+        server.waiting().await?;
         Ok(())
     })
 }
 
-struct Files {
+#[derive(Clone)]
+struct FilesServer {
     root: PathBuf,
 }
 
-impl ServerHandler for Files {
+impl ServerHandler for FilesServer {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("clotho-files", VERSION))
@@ -56,23 +60,31 @@ impl ServerHandler for Files {
         call: CallToolRequestParams,
         _: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let path = call.arguments.as_ref().and_then(|arguments| arguments.get("path")?.as_str()).unwrap_or(".");
-        let outcome = match &*call.name {
-            "list_directory" => self.locate(path).and_then(|folder| list(&folder)),
-            "read_file" => self.locate(path).and_then(|file| read(&file)),
+        let path = match call.arguments.as_ref().and_then(|arguments| arguments.get("path")) {
+            None | Some(Value::Null) => ".".to_owned(),
+            Some(Value::String(path)) => path.clone(),
+            Some(_) => return Ok(CallToolResult::error(vec![ContentBlock::text("`path` must be a string")]).into()),
+        };
+        let tool = match &*call.name {
+            "list_directory" => list,
+            "read_file" => read,
             other => return Err(ErrorData::invalid_params(format!("there is no tool `{other}`"), None)),
         };
-        Ok(match outcome {
+
+        // A slow disk must not hold up pings and other calls.
+        let server = self.clone();
+        let work = tokio::task::spawn_blocking(move || match server.resolve(&path).and_then(|real| tool(&real)) {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{path}: {error:#}"))]),
-        }
-        .into())
+        });
+        let result = work.await.map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
+        Ok(result.into())
     }
 }
 
-impl Files {
+impl FilesServer {
     /// Links are followed first, so none can lead out of the folder.
-    fn locate(&self, path: &str) -> Result<PathBuf> {
+    fn resolve(&self, path: &str) -> Result<PathBuf> {
         let real = self.root.join(path).canonicalize()?;
         ensure!(real.starts_with(&self.root), "it is outside {}", self.root.display());
         Ok(real)
@@ -80,10 +92,12 @@ impl Files {
 }
 
 fn list(folder: &Path) -> Result<String> {
-    let name = |entry: std::fs::DirEntry| {
-        format!("{}{}\n", entry.file_name().display(), if entry.path().is_dir() { "/" } else { "" })
-    };
-    let mut names: Vec<_> = std::fs::read_dir(folder)?.flatten().take(MAX_ENTRIES + 1).map(name).collect();
+    let mut names = Vec::new();
+    for entry in std::fs::read_dir(folder)?.take(MAX_ENTRIES + 1) {
+        let entry = entry?;
+        let suffix = if entry.path().is_dir() { "/" } else { "" };
+        names.push(format!("{}{suffix}\n", entry.file_name().display()));
+    }
     ensure!(names.len() <= MAX_ENTRIES, "it has more than the limit of {MAX_ENTRIES} entries");
     names.sort();
     Ok(names.concat())
@@ -91,5 +105,5 @@ fn list(folder: &Path) -> Result<String> {
 
 fn read(file: &Path) -> Result<String> {
     ensure!(file.is_file(), "it is not a file");
-    files::read_text(file)?.context("it is gone")
+    files::read_text(file)?.context("it does not exist")
 }

@@ -1,11 +1,12 @@
-//! A client's request, and the revisions of MCP that it may be in.
+//! A client's request, and the protocol versions that it may use.
 
 use clotho_shared::json::{Json, Object};
-use clotho_shared::rpc::{RpcError, meta};
+use clotho_shared::rpc::{LogLevel, RpcError, meta};
+use clotho_shared::text::one_line;
 use rmcp::model::ProtocolVersion;
 use serde_json::json;
 
-pub(super) const STATELESS: &str = "2026-07-28";
+pub(super) const STATELESS_VERSION: &str = "2026-07-28";
 
 pub(super) struct Request {
     pub(super) id: Json,
@@ -13,43 +14,62 @@ pub(super) struct Request {
     pub(super) params: Object,
     pub(super) meta: Object,
     pub(super) is_stateless: bool,
+    /// The least severe log messages that a stateless request wants.
+    pub(super) log_level: Option<LogLevel>,
 }
 
 impl Request {
-    pub(super) fn new(id: Json, method: String, params: &Json) -> Self {
-        let mut params = params.object().unwrap_or_default();
-        let meta = params.take("_meta").and_then(|meta| meta.object()).unwrap_or_default();
-        Self {
-            is_stateless: meta.get(meta::VERSION).is_some() || method == "server/discover",
-            id,
-            method,
-            params,
-            meta,
-        }
+    pub(super) fn parse(id: Json, method: String, params: &Json) -> Result<Self, RpcError> {
+        let mut params = parse_object(params, "params")?;
+        let meta = match params.take("_meta") {
+            Some(meta) => parse_object(&meta, "_meta")?,
+            None => Object::default(),
+        };
+
+        let is_stateless = meta.get(meta::VERSION).is_some() || method == "server/discover";
+        let log_level = match meta.get(meta::LOG_LEVEL) {
+            Some(level) => level.read().map_err(|error| invalid_member(meta::LOG_LEVEL, &error))?,
+            None => None,
+        };
+        Ok(Self { id, method, params, meta, is_stateless, log_level })
     }
 
-    pub(super) fn text(&self, key: &str) -> Result<String, RpcError> {
+    pub(super) fn required_text(&self, key: &str) -> Result<String, RpcError> {
         self.params.text(key).ok_or_else(|| RpcError::invalid_params(format!("{} needs `{key}`", self.method)))
     }
 
-    pub(super) fn check_envelope(&self) -> Result<(), RpcError> {
-        let version =
-            self.meta.text(meta::VERSION).filter(|_| self.meta.get(meta::CAPABILITIES).is_some_and(Json::is_object));
-        match version {
+    /// Checks what every stateless request must have in its `_meta`.
+    pub(super) fn check_stateless_meta(&self) -> Result<(), RpcError> {
+        let has_capabilities = self.meta.get(meta::CAPABILITIES).is_some_and(Json::is_object);
+        match self.meta.text(meta::VERSION).filter(|_| has_capabilities) {
             None => {
                 Err(RpcError::invalid_params(format!("`_meta` needs {} and {}", meta::VERSION, meta::CAPABILITIES)))
             }
-            Some(version) if version == STATELESS => Ok(()),
+            Some(version) if version == STATELESS_VERSION => Ok(()),
             Some(version) => Err(unsupported_version(&version)),
         }
     }
 }
 
-pub(super) fn unsupported_version(requested: &str) -> RpcError {
-    let data = Some(Json::of(&json!({"supported": [STATELESS], "requested": requested})));
-    RpcError { data, ..RpcError::new(RpcError::UNSUPPORTED_VERSION, "that revision of MCP is not supported") }
+/// Some JSON encoders write an empty map as `null` or `[]`. Nothing is lost by accepting those.
+fn parse_object(json: &Json, name: &str) -> Result<Object, RpcError> {
+    match json.object() {
+        Some(object) => Ok(object),
+        None if matches!(json.as_bytes(), b"null" | b"[]") => Ok(Object::default()),
+        None => Err(RpcError::invalid_params(format!("`{name}` must be an object"))),
+    }
 }
 
-pub(super) fn has_initialize(version: &str) -> bool {
+pub(super) fn invalid_member(name: &str, error: &serde_json::Error) -> RpcError {
+    RpcError::invalid_params(format!("`{name}`: {}", one_line(&error.to_string(), 300)))
+}
+
+pub(super) fn unsupported_version(requested: &str) -> RpcError {
+    let data = Some(Json::of(&json!({"supported": [STATELESS_VERSION], "requested": requested})));
+    RpcError { data, ..RpcError::new(RpcError::UNSUPPORTED_VERSION, "that MCP protocol version is not supported") }
+}
+
+/// Whether this is a known version whose sessions begin with `initialize`.
+pub(super) fn is_legacy_version(version: &str) -> bool {
     ProtocolVersion::KNOWN_VERSIONS.iter().any(|known| known.as_str() == version && known.has_initialize())
 }
