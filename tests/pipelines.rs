@@ -226,7 +226,7 @@ fn a_models_pipeline_needs_leave_for_each_step_and_shows_it_only_the_end() {
     world.ok("-p go --allow s");
     has(model.last_message(1), &[r#""value":90000"#]);
     assert!(model.last_message(1).len() < 600);
-    has(model.last_message(2), &["write was not run", "--allow write"]);
+    has(model.last_message(2), &["write needs permission", "--allow write"]);
     assert_eq!(
         world.json("calls --json").as_array().unwrap().iter().map(|call| call["outcome"].clone()).collect::<Value>(),
         json!(["ok", "denied"])

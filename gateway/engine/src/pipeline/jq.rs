@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use clotho_gateway_base::process::{ProcessGroup, output_of};
+use clotho_gateway_base::timeouts::timeout;
 use clotho_gateway_upstream::UpstreamContext;
 use clotho_shared::UsageError;
 use clotho_shared::json::Json;
@@ -33,10 +34,7 @@ pub(super) async fn run(program: &str, input: &Json, context: &UpstreamContext) 
         }
     }
     let late = |_| anyhow!("jq passed its time limit of {MAX_SECONDS} s");
-    match tokio::time::timeout(Duration::from_secs(MAX_SECONDS), in_a_process(program, input, context))
-        .await
-        .map_err(late)?
-    {
+    match timeout(Duration::from_secs(MAX_SECONDS), in_a_process(program, input, context)).await.map_err(late)? {
         // toolflow also takes `name` and `.content-type`, which are not jq.
         Err(error) if is_path && error.is::<UsageError>() => select(input, program).map_err(|_| error),
         outcome => outcome,

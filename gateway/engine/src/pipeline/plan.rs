@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use clotho_gateway_base::error::Describe;
 use clotho_gateway_core::{CallError, Tool, door};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::text::{did_you_mean, one_line};
@@ -99,9 +100,10 @@ impl Pipeline<'_> {
         if let Some(tool) = self.plugin_verb(name) {
             return Ok(tool);
         }
+        let style = self.session.client.command_style;
         door::find_tool(self.access(), name).await.map_err(|error| {
-            let CallError::NoSuchTool { .. } = error else { return error.to_string() };
-            let known = verbs(self.session, self.grant, None);
+            let CallError::NoSuchTool { .. } = error else { return error.describe(style) };
+            let known = run_blocking(|| verbs(self.session, self.grant, None));
             let hint = run_blocking(|| did_you_mean(name, known.iter().map(|verb| verb.name.as_str())));
             let servers = self.session.servers();
             let plugins = servers.iter().filter(|server| server.is_plugin() && server.may_be_granted(self.grant));
@@ -109,7 +111,7 @@ impl Pipeline<'_> {
             let unknown = format!("Unknown verb: {}{hint}", one_line(name, 200));
             [unknown]
                 .into_iter()
-                .chain(plugins.filter_map(|server| Some(server.problem()?.to_string())))
+                .chain(plugins.filter_map(|server| Some(server.problem()?.describe(style))))
                 .collect::<Vec<_>>()
                 .join("; ")
         })

@@ -1,0 +1,158 @@
+//! One run of a pipeline: its deadline, its concurrency, and what is known about its calls.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clotho_gateway_base::error::Describe;
+use clotho_gateway_base::timeouts::{NO_TIMEOUT, timeout_at};
+use clotho_gateway_core::door::{self, Request};
+use clotho_gateway_core::{Access, ToolId};
+use clotho_gateway_upstream::Reply;
+use clotho_shared::json::Json;
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt};
+use tokio::sync::Semaphore;
+use tokio::time::Instant;
+
+use super::plan::{Plan, Wrapper};
+use super::{MAX_VALUE, too_large};
+
+const MAX_ITEMS: usize = 10_000;
+const MAX_CONCURRENCY: usize = 8;
+
+pub(super) struct Execution<'a> {
+    pub(super) access: Access<'a>,
+    timeout: Duration,
+    deadline: Instant,
+    /// Nested `each` steps share these.
+    permits: Semaphore,
+    /// Nothing new starts once this is set.
+    has_failed: AtomicBool,
+    /// The calls that have started and have no known outcome. A call that is dropped stays counted.
+    unresolved_calls: AtomicUsize,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the pipeline passed its time limit of {}, and was cancelled", humantime::format_duration(*.0))]
+struct TimedOut(Duration);
+
+#[derive(Debug, thiserror::Error)]
+#[error("it was not started, because another item failed")]
+struct NotStarted;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+struct CallFailed {
+    message: String,
+    may_have_run: bool,
+}
+
+impl<'a> Execution<'a> {
+    pub(super) fn new(access: Access<'a>, timeout: Duration) -> Self {
+        Self {
+            access,
+            timeout,
+            deadline: Instant::now() + timeout.min(NO_TIMEOUT),
+            permits: Semaphore::new(MAX_CONCURRENCY),
+            has_failed: AtomicBool::new(false),
+            unresolved_calls: AtomicUsize::new(0),
+        }
+    }
+
+    pub(super) async fn run_step(&self, plan: &Plan<'_>, input: Json) -> Result<Json> {
+        self.before_deadline(self.apply(&plan.wrappers, plan, input)).await?
+    }
+
+    pub(super) fn before_deadline<T>(&self, work: impl Future<Output = T>) -> impl Future<Output = Result<T>> {
+        let timeout = self.timeout;
+        timeout_at(self.deadline, work).map(move |result| result.map_err(|_| TimedOut(timeout).into()))
+    }
+
+    pub(super) async fn send(&self, access: Access<'_>, tool: &ToolId, arguments: Json) -> Result<Reply> {
+        self.unresolved_calls.fetch_add(1, Ordering::Relaxed);
+        let result = door::send(access, Request::tool(tool, arguments)).await;
+        let may_have_run = result.as_ref().is_err_and(|error| error.may_have_run());
+        if !may_have_run {
+            self.unresolved_calls.fetch_sub(1, Ordering::Relaxed);
+        }
+
+        let style = access.session.client.command_style;
+        result.map_err(|error| CallFailed { message: error.describe(style), may_have_run }.into())
+    }
+
+    pub(super) fn is_outcome_unknown(&self) -> bool {
+        self.unresolved_calls.load(Ordering::Relaxed) > 0
+    }
+
+    /// Only the first item's error is reported, so this adds a warning if a later call may have had its effect.
+    pub(super) fn describe(&self, error: &anyhow::Error) -> String {
+        let says_so =
+            error.is::<TimedOut>() || error.downcast_ref::<CallFailed>().is_some_and(|call| call.may_have_run);
+        if self.is_outcome_unknown() && !says_so {
+            return format!("{error:#}; the outcome of another item's call is unknown");
+        }
+        format!("{error:#}")
+    }
+
+    fn apply<'f>(&'f self, wrappers: &'f [Wrapper], plan: &'f Plan, input: Json) -> BoxFuture<'f, Result<Json>> {
+        async move {
+            ensure!(!self.has_failed.load(Ordering::Relaxed), NotStarted);
+            let result = match wrappers {
+                [Wrapper::Tee, inner @ ..] => self.apply(inner, plan, input.clone()).await.map(|_| input),
+                [Wrapper::Each, inner @ ..] => self.apply_to_each(inner, plan, input).await,
+                [] => self.run_leaf(plan, input).await,
+            };
+            if result.is_err() {
+                self.has_failed.store(true, Ordering::Relaxed);
+            }
+            result
+        }
+        .boxed()
+    }
+
+    /// Waits for every item that has started, even after an error, since dropping a call leaves its outcome unknown.
+    async fn apply_to_each(&self, wrappers: &[Wrapper], plan: &Plan<'_>, input: Json) -> Result<Json> {
+        let items = input.items().context("each needs the current value to be an array")?;
+        ensure!(items.len() <= MAX_ITEMS, "each takes a limit of {MAX_ITEMS} items, not {}", items.len());
+
+        let runs = futures::stream::iter(items).map(|item| self.apply(wrappers, plan, item));
+        let mut results = runs.buffered(MAX_CONCURRENCY).enumerate();
+        let mut outputs = Vec::new();
+        let mut size = 0;
+        let mut first_error: Option<anyhow::Error> = None;
+        while let Some((index, result)) = results.next().await {
+            let error = match result {
+                Ok(output) if size + output.as_bytes().len() <= MAX_VALUE => {
+                    size += output.as_bytes().len();
+                    outputs.push(output);
+                    continue;
+                }
+                Ok(_) => too_large(),
+                Err(error) => error.context(format!("item {index}")),
+            };
+            self.has_failed.store(true, Ordering::Relaxed);
+            if first_error.as_ref().is_none_or(|first| first.is::<NotStarted>()) {
+                first_error = Some(error);
+            }
+        }
+
+        match first_error {
+            Some(error) => Err(error),
+            None => Ok(Json::array(&outputs)),
+        }
+    }
+
+    async fn run_leaf(&self, plan: &Plan<'_>, input: Json) -> Result<Json> {
+        let _permit = self.permits.acquire().await?;
+        ensure!(!self.has_failed.load(Ordering::Relaxed), NotStarted);
+        ensure!(Instant::now() < self.deadline, TimedOut(self.timeout));
+
+        let output = self.run_verb(plan, input).await?;
+        ensure!(output.as_bytes().len() <= MAX_VALUE, too_large());
+        // A verb that never waits would otherwise keep timers, cancellation and other clients from running.
+        // Yielding before the verb would start the items of an `each` out of order.
+        tokio::task::yield_now().await;
+        Ok(output)
+    }
+}
