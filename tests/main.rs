@@ -41,4 +41,5 @@ mod support;
 mod transports;
 mod workflow_agents;
 mod workflow_checks;
+mod workflow_limits;
 mod workflows;

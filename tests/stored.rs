@@ -85,6 +85,58 @@ fn a_home_of_version_1_opens_whole() {
 }
 
 #[test]
+fn a_run_of_version_1_resumes_its_loop_and_stays_version_1() {
+    let (_remote, world) = world_from("version-1");
+    let path = "home/runs/fedcba987654.jsonl";
+    let iteration = json!({"step": {"id": "b[0]", "status": "completed", "content": "old", "result": "old"}});
+    let error = "the loop reached `maxIterations` before it was done";
+    let failed_loop = json!({"step": {"id": "b", "status": "failed", "is_group": true, "error": error}});
+    world.write(path, format!("{}{iteration}\n{failed_loop}\n", world.read(path)));
+    world.write(
+        "work/sample.yaml",
+        "name: sample\nsteps: [{id: b, pipe: echo 'new', loop: {maxIterations: 1, until: content == 'new'}}]",
+    );
+
+    assert_eq!(world.ok("flow --resume fedc"), "new");
+    let step = &world.json("runs fedc --json")["steps"][1];
+    assert_eq!([&step["id"], &step["content"], &step["result"]], ["b", "new", "new"]);
+    has(world.read(path), &[r#"{"version":1,"#]);
+    lacks(world.read(path), &["derived"]);
+}
+
+#[test]
+fn a_run_of_version_2_is_shown_and_resumed() {
+    let (_remote, world) = world_from("version-2");
+    let run = world.json("runs abcd --json");
+    assert_eq!(run["steps"][0]["content"], "stored\n\n---\n\n{\"n\":1}\n\n---\n\nwords");
+    assert_eq!(run["steps"][0]["result"], json!(["stored", {"n": 1}, [2]]));
+    lacks(&run, &["derived", "hit_iteration_limit"]);
+
+    world.write(
+        "work/sample.yaml",
+        "name: sample\nsteps:\n- {id: each, pipe: echo 'again', loop: {forEach: [1, 2, 3]}}\n\
+         - {id: poll, dependsOn: [each], pipe: 'echo $1.n', loop: {maxIterations: 1, until: result == 1}}",
+    );
+    assert_eq!(world.ok("flow --resume abcd"), "1");
+}
+
+#[test]
+fn a_run_that_is_damaged_or_too_new_is_refused() {
+    let deep = format!(r#""result":{}{}"#, "[".repeat(200), "]".repeat(200));
+    for (old, new, complaint) in [
+        (r#""version":2"#, r#""version":3"#, "written by a newer clotho"),
+        (r#"["each[2]"]"#, r#"["each[3]"]"#, "lacks a step's output"),
+        (r#"{\"n\":1}"#, "{", "lacks a step's output"),
+        (r#""result":[2]"#, &deep, "a line that clotho did not write"),
+    ] {
+        let (_remote, world) = world_from("version-2");
+        let path = "home/runs/abcdef012345.jsonl";
+        world.write(path, world.read(path).replace(old, new));
+        world.run("runs abcd").ends(1, &[complaint]);
+    }
+}
+
+#[test]
 fn a_file_from_a_newer_release_or_a_damaged_one_is_refused_and_kept() {
     for (text, complaint) in [
         (r#"{"version": 99}"#, "written by a newer clotho"),

@@ -1,6 +1,6 @@
 //! A file of JSON lines that only grows, each synced as it is added. Chats and runs are kept so.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,14 +14,15 @@ use serde::{Deserialize, Serialize};
 
 use crate::lines::{ReversedLines, end_torn_line};
 
-const VERSION: u32 = 1;
+/// The format version of a journal whose owner does not name one.
+const FIRST_VERSION: u32 = 1;
 
 /// The first line.
 #[derive(Serialize, Deserialize)]
-struct Versioned<H> {
-    version: u32,
+pub struct Versioned<H> {
+    pub version: u32,
     #[serde(flatten)]
-    header: H,
+    pub header: H,
 }
 
 /// It holds a lock, so that two writers cannot weave their lines together.
@@ -38,16 +39,28 @@ pub struct Listed {
 
 impl Journal {
     pub fn create(path: &Path, header: &impl Serialize) -> Result<Self> {
-        let first = line_of(&Versioned { version: VERSION, header })?;
-        run_blocking(|| files::write_atomically(path, first.as_bytes()))?;
-        Self::open(path)?.with_context(|| format!("{} is in use", path.display()))
+        Self::create_versioned(path, FIRST_VERSION, header)
+    }
+
+    pub fn create_versioned(path: &Path, version: u32, header: &impl Serialize) -> Result<Self> {
+        let first_line = line_of(&Versioned { version, header })?;
+        run_blocking(|| {
+            files::write_atomically(path, first_line.as_bytes())?;
+            Self::open(path)?.with_context(|| format!("{} is in use", path.display()))
+        })
     }
 
     /// `None` if it has a writer already.
     pub fn open(path: &Path) -> Result<Option<Self>> {
+        // Opening a FIFO for writing could wait for ever, so anything but a regular file is refused first.
+        open_to_read(path)?;
         let file = files::private_append().open(path).with_context(|| format!("cannot open {}", path.display()))?;
-        if file.try_lock().is_err() {
-            return Ok(None);
+        match file.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            Err(TryLockError::Error(error)) => {
+                return Err(error).with_context(|| format!("cannot lock {}", path.display()));
+            }
         }
         end_torn_line(&file).with_context(|| format!("cannot write {}", path.display()))?;
         Ok(Some(Self { path: path.into(), file: Arc::new(file) }))
@@ -77,7 +90,7 @@ pub fn path_of(folder: &Path, id: &str) -> Option<PathBuf> {
 }
 
 pub fn has_writer(path: &Path) -> bool {
-    files::open_regular(path).is_ok_and(|file| file.try_lock_shared().is_err())
+    files::open_regular(path).is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
 /// The journals in a folder, the latest first. None is opened.
@@ -95,13 +108,22 @@ pub fn latest(folder: &Path, id_prefix: &str) -> Vec<Listed> {
 pub fn read<H: DeserializeOwned, E: DeserializeOwned>(
     path: &Path,
 ) -> Result<(H, impl Iterator<Item = Result<E>> + use<H, E>)> {
+    let (first_line, entries) = read_versioned(path, FIRST_VERSION)?;
+    Ok((first_line.header, entries))
+}
+
+/// Like [`read`], for a journal of any version up to `newest_version`.
+pub fn read_versioned<H: DeserializeOwned, E: DeserializeOwned>(
+    path: &Path,
+    newest_version: u32,
+) -> Result<(Versioned<H>, impl Iterator<Item = Result<E>> + use<H, E>)> {
     let file = open_to_read(path)?;
     let mut lines = BufReader::new(file).split(b'\n');
     let first: Option<Versioned<H>> = lines.next().transpose()?.and_then(|line| serde_json::from_slice(&line).ok());
     let first = first.with_context(|| format!("{}:1:1: the file is damaged; move it away", path.display()))?;
-    ensure!(first.version <= VERSION, "{} was written by a newer clotho; upgrade this one", path.display());
+    ensure!(first.version <= newest_version, "{} was written by a newer clotho; upgrade this one", path.display());
     let path = path.to_owned();
-    Ok((first.header, lines.filter_map(move |line| parse_entry(line, &path))))
+    Ok((first, lines.filter_map(move |line| parse_entry(line, &path))))
 }
 
 /// The entries from the latest to the first.
@@ -123,8 +145,8 @@ fn parse_entry<E: DeserializeOwned>(line: std::io::Result<Vec<u8>>, path: &Path)
     };
     match serde_json::from_slice(&line) {
         Ok(entry) => Some(Ok(entry)),
-        // serde's message may quote the line.
-        Err(error) if error.is_data() => {
+        // Whole JSON was not torn, even if it is nested too deeply to read. serde's message may quote the line.
+        Err(error) if error.is_data() || serde_json::from_slice::<IgnoredAny>(&line).is_ok() => {
             Some(Err(anyhow!("{} has a line that clotho did not write; fix the file, or move it away", path.display())))
         }
         // A line that a crash tore was never acknowledged.

@@ -90,9 +90,10 @@ pub struct Tokens {
 
 impl std::ops::AddAssign for Tokens {
     fn add_assign(&mut self, more: Self) {
-        self.prompt += more.prompt;
-        self.completion += more.completion;
-        self.total += more.total;
+        // The counts come from a provider or from a file, so they can be any size.
+        self.prompt = self.prompt.saturating_add(more.prompt);
+        self.completion = self.completion.saturating_add(more.completion);
+        self.total = self.total.saturating_add(more.total);
     }
 }
 

@@ -29,8 +29,10 @@ pub(crate) async fn plan(session: &Session, host: &dyn Host, goal: &str) -> Resu
         (&Model::require(session, &host.model_options())?, home.goals().join(format!("{}.yaml", journal::new_id())));
     let caller = host.caller("goal".into());
     session.wait_for_startup(STARTUP_TIMEOUT, |_| true, |names| caller.waiting_for(names)).await;
-    let turn_options =
-        &TurnOptions { role: Some(format!("{FORMAT}\n{}", tools_for(session, goal))), ..TurnOptions::default() };
+    let turn_options = &TurnOptions {
+        role: Some(format!("{FORMAT}\n{}", run_blocking(|| tools_for(session, goal)))),
+        ..TurnOptions::default()
+    };
     let grant = &Grant { toolset: Toolset { tools: Some(Vec::new()), ..Toolset::default() }, ..grant_of(None) };
     let turn = Turn { session, grant, model, observer: &Planner(host), turn_options };
     let (mut chat, mut message) = (Chat::open(None, "", &session.client.folder).await?, goal.to_owned());

@@ -1,20 +1,29 @@
 //! `forEach`, and repeating until a condition or a judge says to stop.
 
+use std::future::ready;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
 use anyhow::{Context, Result, bail, ensure};
-use clotho_shared::wire::StepRecord;
+use clotho_shared::wire::{RunState, StepRecord};
 use futures::StreamExt;
 use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::document::{Count, Loop, Step};
-use super::runner::Runner;
-use super::scope::{Scope, describe, value_of, variables_of};
-use super::task::{Task, Work, absorb};
+use super::output::{Group, Output, Part, StepOutcome, Summary};
+use super::runner::{RUN_STOPPED, Runner};
+use super::scope::{Scope, VisibleStep};
+use super::task::{Position, Task, Work, add_to_group};
 
-pub(super) const NEVER_MET: &str = "the loop reached `maxIterations` before it was done";
 const MAX_ITEMS: usize = 10_000;
-const MAX_AT_ONCE: usize = 64;
-const SEPARATOR: &str = "\n\n---\n\n";
+const MAX_CONCURRENCY: usize = 64;
+/// An iteration whose steps are all skipped does not count towards the run's limit of steps.
+const MAX_ITERATIONS_IN_A_RUN: usize = 20_000;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the loop reached `maxIterations` before it was done")]
+pub(super) struct IterationLimit;
 
 impl Runner<'_> {
     pub(super) async fn run_loop(
@@ -24,25 +33,23 @@ impl Runner<'_> {
         repetition: &Loop,
         scope: &Scope<'_>,
         record: &Mutex<StepRecord>,
-    ) -> Result<()> {
-        let looping = Looping { runner: self, id, step, repetition, scope, record };
-        let (parts, default_mode) = match &repetition.for_each {
-            Some(items) => (looping.for_each(&items.value).await?, "cumulative"),
-            None => (looping.repeat().await?, "last"),
+    ) -> Result<Output> {
+        let is_for_each = repetition.for_each.is_some();
+        let is_cumulative = match repetition.output_mode.as_ref().map(|mode| mode.value.as_str()) {
+            None | Some("") => is_for_each,
+            Some(mode) => mode == "cumulative",
         };
-        let mut record = record.lock();
-        let mode = repetition.output_mode.as_ref().map(|mode| &*mode.value).filter(|mode| !mode.is_empty());
-        if mode.unwrap_or(default_mode) == "cumulative" {
-            record.content = parts.iter().map(|part| &*part.content).collect::<Vec<_>>().join(SEPARATOR);
-        }
-        if repetition.for_each.is_some() {
-            record.result = parts.iter().map(value_of).collect();
-        }
-        Ok(())
+
+        let run = LoopRun { runner: self, id, step, repetition, scope, record };
+        let iterations = match &repetition.for_each {
+            Some(items) => run.run_for_each(&items.value).await?,
+            None => run.repeat(is_cumulative).await?,
+        };
+        Ok(Output::Group(Group { iterations, is_cumulative, is_for_each }))
     }
 }
 
-struct Looping<'a> {
+struct LoopRun<'a> {
     runner: &'a Runner<'a>,
     id: &'a str,
     step: &'a Step,
@@ -51,9 +58,9 @@ struct Looping<'a> {
     record: &'a Mutex<StepRecord>,
 }
 
-impl<'a> Looping<'a> {
-    /// An item that fails does not stop the others.
-    async fn for_each(&self, items: &Value) -> Result<Vec<StepRecord>> {
+impl<'a> LoopRun<'a> {
+    /// An item that fails does not stop the others, and every item that has started is awaited.
+    async fn run_for_each(&self, items: &Value) -> Result<Vec<Vec<Part>>> {
         let items = match items {
             Value::String(source) => self.scope.evaluate(source).await?,
             list => list.clone(),
@@ -61,85 +68,131 @@ impl<'a> Looping<'a> {
         let Value::Array(items) = items else { bail!("the value of `forEach` is not a list") };
         let total = items.len();
         ensure!(total <= MAX_ITEMS, "`forEach` takes a limit of {MAX_ITEMS} items, not {total}");
-        let options = &self.scope.workflow.document.options;
-        let at_once = Count::if_set(self.repetition.max_concurrency).or(Count::if_set(options.max_concurrency));
-        let iterations = futures::stream::iter(items.into_iter().enumerate()).map(|(index, item)| async move {
-            let mut scope = self.scope.clone();
-            scope.notes.push(format!("## forEach Item (index: {index})\n{item}"));
-            scope.variables.extend([("item".into(), item), ("index".into(), index.into())]);
-            (index, self.iterate((index, total), scope).await.map(|(part, _)| part))
-        });
-        let mut ended: Vec<_> =
-            iterations.buffer_unordered(at_once.unwrap_or(MAX_AT_ONCE).min(MAX_AT_ONCE)).collect().await;
-        ended.sort_by_key(|(index, _)| *index);
-        let parts = ended.into_iter().map(|(_, part)| part).collect::<Result<Vec<_>>>()?;
-        let outcomes: Vec<_> = parts.iter().map(|part| absorb(&mut self.record.lock(), part)).collect();
-        outcomes.into_iter().collect::<Result<()>>().map(|()| parts)
+
+        let runs = futures::stream::iter(items.into_iter().enumerate())
+            .take_while(|_| ready(!self.scope.cancel.is_cancelled()))
+            .map(|(index, item)| async move { (index, self.run_item(Position { index, total }, item).await) });
+        let mut results: Vec<_> = runs.buffer_unordered(self.concurrency()).collect().await;
+        results.sort_by_key(|(index, _)| *index);
+
+        let mut iterations = Vec::new();
+        let mut first_error = None;
+        for (_, result) in results {
+            let summary = result?;
+            if let Err(error) = add_to_group(self.record, &summary) {
+                first_error.get_or_insert(error);
+            }
+            iterations.push(summary.parts);
+        }
+        if let Some(error) = first_error {
+            return Err(error);
+        }
+        ensure!(iterations.len() == total, RUN_STOPPED);
+        Ok(iterations)
     }
 
-    async fn repeat(&self) -> Result<Vec<StepRecord>> {
+    fn concurrency(&self) -> usize {
+        let default = Count::if_set(self.scope.workflow.document.options.max_concurrency);
+        let requested = Count::if_set(self.repetition.max_concurrency).or(default);
+        requested.map_or(MAX_CONCURRENCY, |requested| requested.min(MAX_CONCURRENCY))
+    }
+
+    async fn run_item(&self, position: Position, item: Value) -> Result<Summary> {
+        let mut scope = self.scope.clone();
+        scope.notes.push(format!("## forEach Item (index: {})\n{item}", position.index).into());
+        scope.set_variable("item", item);
+        scope.set_variable("index", position.index.into());
+
+        let (summary, _) = self.run_iteration(position, scope).await?;
+        Ok(summary)
+    }
+
+    async fn repeat(&self, is_cumulative: bool) -> Result<Vec<Vec<Part>>> {
         let Loop { max_iterations, until, until_agent, delay, .. } = self.repetition;
-        let (total, mut parts, mut notes) = (Count::if_set(*max_iterations).unwrap_or(1), Vec::new(), Vec::new());
-        for iteration in 0..total {
-            if let Some(delay) = delay.filter(|_| iteration > 0) {
-                self.scope
-                    .cancel
-                    .run_until_cancelled(tokio::time::sleep(delay.0))
-                    .await
-                    .context("the run was stopped")?;
+        let total = Count::if_set(*max_iterations).unwrap_or(1);
+        let mut iterations = Vec::new();
+        let mut notes = Vec::new();
+        for index in 0..total {
+            if index > 0
+                && let Some(delay) = delay
+            {
+                self.scope.cancel.run_until_cancelled(tokio::time::sleep(delay.0)).await.context(RUN_STOPPED)?;
             }
+
+            let position = Position { index, total };
             let mut scope = self.scope.clone();
             scope.notes.append(&mut notes);
-            scope.variables.insert("iteration".into(), iteration.into());
-            let (part, mut after) = self.iterate((iteration, total), scope).await?;
-            absorb(&mut self.record.lock(), &part)?;
-            let output = match self.step.inner() {
-                Some(steps) => steps
-                    .iter()
-                    .map(|step| format!("### {}\n{}\n", step.id.value, describe(&after.steps[&step.id.value])))
-                    .collect(),
-                None => describe(&part),
-            };
-            notes.push(format!("## The previous iteration\n{output}"));
-            after.variables.extend(variables_of(&part));
-            after.steps.entry(self.step.id.value.clone()).or_insert_with(|| part.clone().into());
-            parts.push(part);
+            scope.set_variable("iteration", index.into());
+            let (summary, scope) = self.run_iteration(position, scope).await?;
+            add_to_group(self.record, &summary)?;
+
+            let output = summary.output();
+            let description = self.describe_iteration(&output, &scope);
+            notes.push(format!("## The previous iteration\n{description}").into());
+            if !is_cumulative {
+                iterations.clear();
+            }
+            iterations.push(summary.parts);
+
             if let Some(until) = until
-                && after.holds(&until.value).await?
+                && self.scope_for_until(output, scope).is_true(&until.value).await?
             {
-                return Ok(parts);
+                return Ok(iterations);
             }
             if let Some(judge) = until_agent {
-                let verdict = self.judge(&judge.value, (iteration, total), &output).await?;
-                if verdict.result["done"] == true {
-                    return Ok(parts);
+                let verdict = self.ask_judge(&judge.value, position, &description).await?;
+                if verdict.result()["done"] == true {
+                    return Ok(iterations);
                 }
-                notes.push(format!("## What the judge said of it\n{}", describe(&verdict)));
+                notes.push(format!("## What the judge said of it\n{}", verdict.describe()).into());
             }
         }
-        ensure!(until.is_none() && until_agent.is_none(), NEVER_MET);
-        Ok(parts)
+        ensure!(until.is_none() && until_agent.is_none(), IterationLimit);
+        Ok(iterations)
     }
 
-    async fn iterate(&self, place: (usize, usize), scope: Scope<'a>) -> Result<(StepRecord, Scope<'a>)> {
-        let id = format!("{}[{}]", self.id, place.0);
-        match self.step.inner() {
-            Some(steps) => self.runner.run_steps(steps, &Scope { prefix: id + ".", ..scope }).await,
-            None => {
-                let part =
-                    self.runner.perform(&Task { id, work: Work::Single(self.step), step: None, place }, &scope).await?;
-                Ok((part, scope))
-            }
+    /// Returns the scope with the iteration's steps in it. The only error is a record that cannot be written.
+    async fn run_iteration(&self, position: Position, scope: Scope<'a>) -> Result<(Summary, Scope<'a>)> {
+        let id = format!("{}[{}]", self.id, position.index);
+        let Some(steps) = self.step.inner() else {
+            let task = Task { id, work: Work::Single(self.step), step: None, position };
+            let step = self.runner.run_task(&task, &scope).await?;
+            return Ok((Summary::of_step(&step), scope));
+        };
+
+        if self.runner.iterations.fetch_add(1, Ordering::Relaxed) >= MAX_ITERATIONS_IN_A_RUN {
+            let error = format!("the run passed its limit of {MAX_ITERATIONS_IN_A_RUN} iterations");
+            return Ok((Summary { error: Some(error), ..Summary::default() }, scope));
         }
+        self.runner.run_steps(steps, &Scope { prefix: id + ".", ..scope }).await
     }
 
-    /// A judge that fails has not said that it is done, and the loop goes on.
-    async fn judge(&self, agent: &str, place: (usize, usize), output: &str) -> Result<StepRecord> {
+    fn describe_iteration(&self, output: &Output, scope: &Scope) -> String {
+        let Some(steps) = self.step.inner() else { return output.describe() };
+        let ids = steps.iter().map(|step| &step.id.value);
+        ids.map(|id| format!("### {id}\n{}\n", scope.steps[id].output.describe())).collect()
+    }
+
+    /// `until` sees the iteration's fields as variables, and also under the loop's own id.
+    fn scope_for_until(&self, output: Output, mut scope: Scope<'a>) -> Scope<'a> {
+        let record = StepRecord { status: RunState::Completed, ..StepRecord::default() };
+        let iteration = VisibleStep::new(&StepOutcome { record, output: Arc::new(output), hit_iteration_limit: false });
+        scope.variables.extend(iteration.fields.clone());
+        scope.steps.entry(self.step.id.value.clone()).or_insert(iteration);
+        scope
+    }
+
+    /// A judge that fails has not said that the work is done, so the loop continues.
+    async fn ask_judge(&self, agent: &str, position: Position, description: &str) -> Result<Arc<Output>> {
         let mut scope = self.scope.clone();
-        scope.notes.push(format!("## Task\nJudge whether this work is done.\n\n{output}"));
-        let task = Task { id: format!("{}[{}]:judge", self.id, place.0), work: Work::Judge(agent), step: None, place };
-        let verdict = self.runner.perform(&task, &scope).await?;
-        self.record.lock().tokens += verdict.tokens;
-        Ok(verdict)
+        scope.notes.push(format!("## Task\nJudge whether this work is done.\n\n{description}").into());
+        let id = format!("{}[{}]:judge", self.id, position.index);
+        let task = Task { id, work: Work::Judge(agent), step: None, position };
+        let verdict = self.runner.run_task(&task, &scope).await?;
+
+        let mut record = self.record.lock();
+        record.tokens += verdict.record.tokens;
+        record.outcome_unknown |= verdict.record.outcome_unknown;
+        Ok(verdict.output)
     }
 }

@@ -4,6 +4,7 @@
 //! `preflight` checks its tools. Then `runner` runs it: `order` starts each step, `task` gives it
 //! its time and its retries, `loops` repeats it, `work` does it, and `record` keeps what happened.
 
+mod budget;
 mod check;
 mod document;
 mod expression;
@@ -12,12 +13,15 @@ mod graph;
 mod load;
 mod loops;
 mod order;
+mod output;
 mod preflight;
 mod record;
 mod runner;
 mod scope;
+mod stored;
 mod task;
 mod template;
+mod variable;
 mod work;
 
 use clotho_gateway_base::caller::Caller;

@@ -1,6 +1,6 @@
-//! Which step runs when, and what a failure means for the rest.
+//! Which step runs when, and what a failure means for the others.
 
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 use clotho_shared::wire::{RunState, StepRecord};
@@ -9,149 +9,214 @@ use futures::{FutureExt, StreamExt};
 
 use super::document::{Count, OnFailure, Step};
 use super::graph::Graph;
-use super::runner::Runner;
-use super::scope::Scope;
-use super::task::{Task, Work};
+use super::output::{StepOutcome, Summary};
+use super::runner::{RUN_STOPPED, Runner};
+use super::scope::{Scope, VisibleStep};
+use super::task::{Position, Task, Work};
 
 const DEFAULT_CONCURRENCY: usize = 5;
 
 /// What a step that has ended means for those that depend on it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Way {
+enum Branch {
     Open,
-    /// It failed and was handled, or it is a handler that was not needed.
+    /// It failed and has a handler, or it is a handler that was not needed.
     NotTaken,
     Blocked,
 }
 
+struct EndedStep {
+    outcome: StepOutcome,
+    branch: Branch,
+}
+
+/// Why a step does not run.
+struct Skip {
+    status: RunState,
+    reason: String,
+    branch: Branch,
+}
+
+/// The state of one list of steps. A step is identified by its index in the list.
+struct Schedule<'a> {
+    steps: &'a [Step],
+    graph: Graph,
+    waiting: Vec<usize>,
+    ended: Vec<Option<EndedStep>>,
+}
+
 impl Runner<'_> {
-    /// Returns what the steps come to as a whole, and the scope with them in it.
-    pub(super) async fn run_steps<'s>(
-        &'s self,
-        steps: &'s [Step],
-        outer: &Scope<'s>,
-    ) -> Result<(StepRecord, Scope<'s>)> {
-        let (graph, options) = (Graph::of(steps), &outer.workflow.document.options);
-        let mut scope = Scope { cancel: outer.cancel.child_token(), ..outer.clone() };
-        let mut ended: Vec<Option<(Arc<StepRecord>, Way)>> = vec![None; steps.len()];
-        let (mut waiting, mut running) = (Vec::from_iter(0..steps.len()), FuturesUnordered::new());
+    /// Returns how the steps ended as a whole, and the scope with them in it.
+    pub(super) async fn run_steps<'s>(&'s self, steps: &'s [Step], outer: &Scope<'s>) -> Result<(Summary, Scope<'s>)> {
+        let options = &outer.workflow.document.options;
+        let concurrency = Count::if_set(options.max_concurrency).unwrap_or(DEFAULT_CONCURRENCY);
+        let mut scope = outer.child();
+        let mut schedule = Schedule::new(steps);
+        let mut running = FuturesUnordered::new();
         loop {
-            let room = Count::if_set(options.max_concurrency).unwrap_or(DEFAULT_CONCURRENCY) - running.len();
-            let is_ready = |place: &mut usize| graph.before(*place).all(|earlier| ended[earlier].is_some());
-            for place in waiting.extract_if(.., is_ready).take(room).collect::<Vec<_>>() {
-                let (step, mut own) = (&steps[place], scope.clone());
-                let earlier = |places: &[usize]| {
-                    places.iter().filter_map(|place| Some((*place, ended[*place].clone()?))).collect::<Vec<_>>()
-                };
-                let (guarded, mut dependencies) = (earlier(&graph.guarded[place]), earlier(&graph.dependencies[place]));
-                dependencies.retain(|(other, _)| !graph.guarded[place].contains(other));
-                own.inputs.extend(
-                    dependencies
-                        .iter()
-                        .chain(&guarded)
-                        .map(|(other, (record, _))| (steps[*other].id.value.clone(), record.clone())),
-                );
-                let obstacle = obstacle(step, &own, &guarded, &dependencies);
-                running.push(self.run_step(step, (place, steps.len()), own, obstacle).map(move |ran| (place, ran)));
+            for index in schedule.take_ready(concurrency - running.len()) {
+                let position = Position { index, total: steps.len() };
+                let step_scope = schedule.scope_for(index, &scope);
+                let skip = schedule.reason_to_skip(index, &scope);
+                running.push(self.run_step(&steps[index], position, step_scope, skip).map(move |end| (index, end)));
             }
-            let Some((place, ran)) = running.next().await else { break };
-            let (record, way) = ran?;
-            if way == Way::Blocked && options.on_step_failure == OnFailure::Abort {
+
+            let Some((index, result)) = running.next().await else { break };
+            let ended = match result {
+                Ok(ended) => ended,
+                Err(error) => {
+                    // Dropping the steps in flight would leave their outcomes unknown.
+                    while running.next().await.is_some() {}
+                    return Err(error);
+                }
+            };
+            if ended.branch == Branch::Blocked && options.on_step_failure == OnFailure::Abort {
                 scope.cancel.cancel();
             }
-            let record = Arc::new(record);
-            scope.steps.insert(steps[place].id.value.clone(), record.clone());
-            ended[place] = Some((record, way));
+            scope.steps.insert(steps[index].id.value.clone(), VisibleStep::new(&ended.outcome));
+            schedule.ended[index] = Some(ended);
         }
-        let records: Vec<_> = ended.into_iter().flatten().map(|(record, _)| record).collect();
-        Ok((sum_up(&records, &graph), Scope { cancel: outer.cancel.clone(), ..scope }))
+        Ok((schedule.summarize(), Scope { cancel: outer.cancel.clone(), ..scope }))
     }
 
     async fn run_step(
         &self,
         step: &Step,
-        place: (usize, usize),
+        position: Position,
         scope: Scope<'_>,
-        obstacle: Option<Obstacle>,
-    ) -> Result<(StepRecord, Way)> {
+        mut skip: Option<Skip>,
+    ) -> Result<EndedStep> {
+        if skip.is_none()
+            && let Some(condition) = &step.condition
+        {
+            skip = match scope.is_true(&condition.value).await {
+                Ok(true) => None,
+                Ok(false) => Some(Skip::new(RunState::Skipped, "its condition is false", Branch::Open)),
+                Err(error) => Some(Skip::new(RunState::Failed, format!("{error:#}"), Branch::Blocked)),
+            };
+        }
+
         let work = match (&step.include, &step.repetition) {
             (Some(name), _) => Work::Include(&scope.workflow.included[&name.value]),
             (_, Some(repetition)) => Work::Loop(step, &repetition.value),
             _ => Work::Single(step),
         };
-        let task = Task { id: format!("{}{}", scope.prefix, step.id.value), work, step: Some(step), place };
-        let obstacle = match (obstacle, &step.condition) {
-            (None, Some(condition)) => match scope.holds(&condition.value).await {
-                Ok(true) => None,
-                Ok(false) => Some((RunState::Skipped, "its condition is false".into(), Way::Open)),
-                Err(error) => Some((RunState::Failed, format!("{error:#}"), Way::Blocked)),
-            },
-            (obstacle, _) => obstacle,
+        let task = Task { id: format!("{}{}", scope.prefix, step.id.value), work, step: Some(step), position };
+        let branch = skip.as_ref().map_or(Branch::Open, |skip| skip.branch);
+        let outcome = match skip {
+            None => self.run_task(&task, &scope).await?,
+            Some(skip) => self.skip_task(&task, &scope, skip.status, skip.reason).await?,
         };
-        let (record, way) = match obstacle {
-            None => (self.perform(&task, &scope).await?, Way::Open),
-            Some((status, why, way)) => (self.pass_over(&task, &scope, status, why).await?, way),
+
+        let branch = match outcome.record.status {
+            RunState::Failed if step.on_error.is_some() => Branch::NotTaken,
+            RunState::Failed | RunState::Cancelled => Branch::Blocked,
+            _ => branch,
         };
-        let way = match record.status {
-            RunState::Failed if step.on_error.is_some() => Way::NotTaken,
-            RunState::Failed | RunState::Cancelled => Way::Blocked,
-            _ => way,
-        };
-        Ok((record, way))
+        Ok(EndedStep { outcome, branch })
     }
 }
 
-/// Why a step does not run: its state, the reason, and what that means for those after it.
-type Obstacle = (RunState, String, Way);
-type Ended = (usize, (Arc<StepRecord>, Way));
-
-fn obstacle(step: &Step, scope: &Scope, guarded: &[Ended], dependencies: &[Ended]) -> Option<Obstacle> {
-    let because_of = |wanted: Way| {
-        let (_, (record, _)) = dependencies.iter().find(|(_, (_, way))| *way == wanted)?;
-        Some(format!(
-            "it depends on {}, which {}",
-            record.id,
-            if record.status == RunState::Failed { "failed" } else { "did not run" }
-        ))
-    };
-    if scope.cancel.is_cancelled() {
-        return Some((RunState::Cancelled, "the run was stopped".into(), Way::Blocked));
+impl Skip {
+    fn new(status: RunState, reason: impl Into<String>, branch: Branch) -> Self {
+        Self { status, reason: reason.into(), branch }
     }
-    if !guarded.is_empty() && guarded.iter().all(|(_, (record, _))| record.status != RunState::Failed) {
-        return Some((RunState::Skipped, "there was no failure for it to handle".into(), Way::NotTaken));
-    }
-    if let Some(why) = because_of(Way::Blocked) {
-        let skips = scope.workflow.document.options.on_step_failure == OnFailure::SkipDependents;
-        return Some((if skips { RunState::Skipped } else { RunState::Cancelled }, why, Way::Blocked));
-    }
-    // A step with a condition decides for itself, so that two ways can join again.
-    let why = because_of(Way::NotTaken).filter(|_| step.condition.is_none() && guarded.is_empty())?;
-    Some((RunState::Skipped, why, Way::NotTaken))
 }
 
-/// The output of a list of steps is that of the last ones to have completed.
-fn sum_up(records: &[Arc<StepRecord>], graph: &Graph) -> StepRecord {
-    let completed = || (0..records.len()).filter(|place| records[*place].status == RunState::Completed);
-    let passed_on: Vec<_> = completed().flat_map(|place| graph.ancestors(place)).collect();
-    let last: Vec<_> = completed().filter(|place| !passed_on.contains(place)).map(|place| &records[place]).collect();
-    let is_handled = |record: &StepRecord| {
-        let has_run = |handler: &StepRecord| matches!(handler.status, RunState::Completed | RunState::Failed);
-        records.iter().any(|handler| Some(&handler.id) == record.on_error.as_ref() && has_run(handler))
-    };
-    let with = |status| records.iter().find(|record| record.status == status && !is_handled(record));
-    let error = match (with(RunState::Failed), with(RunState::Cancelled)) {
-        (Some(failed), _) => Some(format!("the step {} failed", failed.id)),
-        (None, cancelled) => cancelled.map(|_| "the run was stopped".into()),
-    };
-    let contents: Vec<_> = last.iter().map(|record| &*record.content).filter(|content| !content.is_empty()).collect();
-    let mut whole = StepRecord {
-        status: if error.is_some() { RunState::Failed } else { RunState::Completed },
-        content: contents.join("\n\n"),
-        result: last.last().map(|record| record.result.clone()).unwrap_or_default(),
-        outcome_unknown: records.iter().any(|record| record.outcome_unknown),
-        error,
-        ..StepRecord::default()
-    };
-    records.iter().for_each(|record| whole.tokens += record.tokens);
-    whole
+impl<'a> Schedule<'a> {
+    fn new(steps: &'a [Step]) -> Self {
+        let ended = steps.iter().map(|_| None).collect();
+        Self { steps, graph: Graph::of(steps), waiting: (0..steps.len()).collect(), ended }
+    }
+
+    fn take_ready(&mut self, limit: usize) -> Vec<usize> {
+        let is_ready = |index: &mut usize| self.graph.before(*index).all(|earlier| self.ended[earlier].is_some());
+        self.waiting.extract_if(.., is_ready).take(limit).collect()
+    }
+
+    /// A step's dependencies, except those whose failure it handles.
+    fn dependencies(&self, index: usize) -> impl Iterator<Item = usize> {
+        let guarded = &self.graph.guarded[index];
+        self.graph.dependencies[index].iter().copied().filter(move |other| !guarded.contains(other))
+    }
+
+    fn scope_for<'s>(&self, index: usize, outer: &Scope<'s>) -> Scope<'s> {
+        let mut scope = outer.clone();
+        for other in self.dependencies(index).chain(self.graph.guarded[index].iter().copied()) {
+            let id = &self.steps[other].id.value;
+            scope.inputs.push((id.clone(), outer.steps[id].clone()));
+        }
+        scope
+    }
+
+    fn reason_to_skip(&self, index: usize, scope: &Scope) -> Option<Skip> {
+        if scope.cancel.is_cancelled() {
+            return Some(Skip::new(RunState::Cancelled, RUN_STOPPED, Branch::Blocked));
+        }
+
+        let guarded = &self.graph.guarded[index];
+        if !guarded.is_empty() && !guarded.iter().any(|other| self.has_status(*other, RunState::Failed)) {
+            return Some(Skip::new(RunState::Skipped, "there was no failure for it to handle", Branch::NotTaken));
+        }
+
+        if let Some(reason) = self.describe_dependency(index, Branch::Blocked) {
+            let status = match scope.workflow.document.options.on_step_failure {
+                OnFailure::SkipDependents => RunState::Skipped,
+                OnFailure::Cascade | OnFailure::Abort => RunState::Cancelled,
+            };
+            return Some(Skip::new(status, reason, Branch::Blocked));
+        }
+
+        // A step with a condition decides for itself, so that two branches can join again.
+        if self.steps[index].condition.is_some() || !guarded.is_empty() {
+            return None;
+        }
+        let reason = self.describe_dependency(index, Branch::NotTaken)?;
+        Some(Skip::new(RunState::Skipped, reason, Branch::NotTaken))
+    }
+
+    /// Describes the first dependency of a step that ended with this branch.
+    fn describe_dependency(&self, index: usize, branch: Branch) -> Option<String> {
+        let mut dependencies = self.dependencies(index).filter_map(|other| self.ended[other].as_ref());
+        let record = &dependencies.find(|ended| ended.branch == branch)?.outcome.record;
+        let what_happened = if record.status == RunState::Failed { "failed" } else { "did not run" };
+        Some(format!("it depends on {}, which {what_happened}", record.id))
+    }
+
+    fn has_status(&self, index: usize, status: RunState) -> bool {
+        self.ended[index].as_ref().is_some_and(|ended| ended.outcome.record.status == status)
+    }
+
+    fn records(&self) -> impl Iterator<Item = &StepRecord> {
+        self.ended.iter().flatten().map(|ended| &ended.outcome.record)
+    }
+
+    /// The output of the list is that of the completed steps that no other completed step follows.
+    fn summarize(&self) -> Summary {
+        let indexes = 0..self.steps.len();
+        let completed: BTreeSet<_> = indexes.filter(|index| self.has_status(*index, RunState::Completed)).collect();
+        let followed: BTreeSet<_> = completed.iter().flat_map(|index| self.graph.ancestors(*index)).collect();
+        let last = completed.difference(&followed).filter_map(|index| self.ended[*index].as_ref());
+
+        let parts = last.map(|ended| ended.outcome.to_part()).collect();
+        let mut summary = Summary { parts, error: self.unhandled_error(), ..Summary::default() };
+        for record in self.records() {
+            summary.tokens += record.tokens;
+            summary.outcome_unknown |= record.outcome_unknown;
+        }
+        summary
+    }
+
+    fn unhandled_error(&self) -> Option<String> {
+        let is_handled = |record: &StepRecord| {
+            let handler = self.records().find(|handler| Some(&handler.id) == record.on_error.as_ref());
+            handler.is_some_and(|handler| matches!(handler.status, RunState::Completed | RunState::Failed))
+        };
+        let unhandled = |status| self.records().find(|record| record.status == status && !is_handled(record));
+
+        if let Some(failed) = unhandled(RunState::Failed) {
+            return Some(format!("the step {} failed", failed.id));
+        }
+        unhandled(RunState::Cancelled).map(|_| RUN_STOPPED.into())
+    }
 }

@@ -1,173 +1,154 @@
-//! What a run has done. Each step is on the disk before it starts, and again when it ends.
+//! What a run has done. Each step is saved to disk before it starts, and again when it ends.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use clotho_gateway_base::journal::{self, Journal};
-use clotho_shared::wire::{IfUnknown, RunInfo, RunState, StepRecord, Tokens};
+use clotho_shared::wire::{RunInfo, RunState};
 use clotho_shared::{Home, bail_usage};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
 use super::load::Workflow;
-
-#[derive(Serialize, Deserialize)]
-struct Header {
-    workflow: String,
-    file: PathBuf,
-    started: String,
-}
-
-/// A later line about a step replaces an earlier one.
-#[derive(Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Line<S> {
-    Step(S),
-    End { status: RunState, duration_ms: u64 },
-}
+use super::output::StepOutcome;
+use super::stored::{Header, Line, StoredRun, VERSION};
 
 pub(crate) struct Record {
     pub id: String,
-    /// A gateway without a home keeps none.
+    /// A gateway without a home keeps no file.
     journal: Option<Journal>,
-    /// What was recorded before this run was resumed.
-    earlier: Mutex<HashMap<String, StepRecord>>,
+    version: u32,
+    /// The steps that were recorded before this run was resumed.
+    previous: Mutex<HashMap<String, StepOutcome>>,
+}
+
+/// The run's file cannot be written. This ends the run, since a step's effect may have gone unrecorded.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub(super) struct SaveError(anyhow::Error);
+
+/// What an earlier attempt at the run recorded about a step.
+pub(super) enum Previous {
+    Finished(StepOutcome),
+    Unfinished(StepOutcome),
 }
 
 impl Record {
     pub(super) fn begin(home: Option<&Home>, workflow: &Workflow) -> Result<Self> {
+        let id = journal::new_id();
         let started = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-        let (id, header) =
-            (journal::new_id(), Header { workflow: workflow.name().into(), file: workflow.path.clone(), started });
+        let header = Header { workflow: workflow.name().into(), file: workflow.path.clone(), started };
+
         let path = home.and_then(|home| journal::path_of(&home.runs(), &id));
-        Ok(Self {
-            id,
-            journal: path.map(|path| Journal::create(&path, &header)).transpose()?,
-            earlier: Mutex::default(),
-        })
+        let journal = path.map(|path| Journal::create_versioned(&path, VERSION, &header)).transpose()?;
+        Ok(Self { id, journal, version: VERSION, previous: Mutex::default() })
     }
 
-    /// Opens a run to go on with it. This blocks.
+    /// Opens a run to resume it, and describes it without its steps. This blocks.
     pub(crate) fn resume(home: &Home, id_prefix: &str) -> Result<(Self, RunInfo)> {
-        let found = find(home, id_prefix)?;
-        let journal = Journal::open(&found.path)?.with_context(|| format!("the run {} is still going", found.id))?;
-        let run = read(&found.id, &found.path, false)?;
-        let earlier = run.steps.iter().map(|step| (step.id.clone(), step.clone())).collect();
-        Ok((Self { id: found.id, journal: Some(journal), earlier: Mutex::new(earlier) }, run))
+        let file = find(home, id_prefix)?;
+        let journal = Journal::open(&file.path)?.with_context(|| format!("the run {} is still going", file.id))?;
+        let run = StoredRun::read(&file.id, &file.path, false)?;
+
+        let previous = run.steps.into_iter().map(|step| (step.record.id.clone(), step)).collect();
+        let record = Self { id: file.id, journal: Some(journal), version: run.version, previous: Mutex::new(previous) };
+        Ok((record, run.info))
     }
 
-    /// The latest runs first, without their steps. This blocks.
+    /// The latest runs first, without their steps. One damaged file does not hide the rest. This blocks.
     pub(crate) fn list(home: &Home, limit: usize) -> Vec<RunInfo> {
-        let found = journal::latest(&home.runs(), "").into_iter();
-        let runs = found.filter_map(|found| read(&found.id, &found.path, journal::has_writer(&found.path)).ok());
-        runs.map(|run| RunInfo { steps: Vec::new(), ..run }).take(limit).collect()
+        let files = journal::latest(&home.runs(), "");
+        let runs = files.iter().filter_map(|file| match read(file) {
+            Ok(run) => Some(run.info),
+            Err(error) => {
+                tracing::warn!("cannot list the run {}: {error:#}", file.id);
+                None
+            }
+        });
+        runs.take(limit).collect()
     }
 
     /// This blocks.
     pub(crate) fn show(home: &Home, id_prefix: &str) -> Result<RunInfo> {
-        let found = find(home, id_prefix)?;
-        read(&found.id, &found.path, journal::has_writer(&found.path))
+        let run = read(&find(home, id_prefix)?)?;
+        Ok(RunInfo { steps: run.steps.iter().map(StepOutcome::to_full_record).collect(), ..run.info })
     }
 
     /// The steps that would run again, though they may have had their effect.
     pub(crate) fn unknown_outcomes(&self) -> Vec<String> {
-        let earlier = self.earlier.lock();
-        let is_settled = |id: &str| {
+        let previous = self.previous.lock();
+        let will_run_again = |id: &str| {
             let enclosing = id.match_indices(['[', '.']).map(|(end, _)| &id[..end]);
-            enclosing.chain([id]).any(|id| is_finished(&earlier, id))
+            !enclosing.chain([id]).any(|id| is_finished(&previous, id))
         };
-        let unknown = earlier.values().filter(|step| step.outcome_unknown && !step.is_group && !is_settled(&step.id));
+
+        let records = previous.values().map(|step| &step.record);
+        let unknown = records.filter(|step| step.outcome_unknown && !step.is_group && will_run_again(&step.id));
         let mut ids: Vec<_> = unknown.map(|step| step.id.clone()).collect();
         ids.sort();
         ids
     }
 
-    pub(super) async fn settle_unknown(&self, choice: IfUnknown) -> Result<()> {
-        for id in self.unknown_outcomes().into_iter().filter(|_| choice == IfUnknown::Skip) {
-            let step = self.earlier.lock().remove(&id).unwrap_or_default();
-            let step = StepRecord { status: RunState::Completed, error: None, ..step };
-            self.note(&step).await?;
-            self.earlier.lock().insert(id, step);
+    /// Records each step whose outcome is unknown as completed.
+    pub(super) async fn skip_unknown(&self) -> Result<()> {
+        for id in self.unknown_outcomes() {
+            let mut step = self.previous.lock()[&id].clone();
+            step.record.status = RunState::Completed;
+            step.record.error = None;
+            self.save_step(&step).await?;
+            self.previous.lock().insert(id, step);
         }
         Ok(())
     }
 
-    /// What an earlier try recorded of a step. It is given only once, so that a retry starts afresh.
-    pub(super) fn take_earlier(&self, id: &str) -> Option<(StepRecord, bool)> {
-        let mut earlier = self.earlier.lock();
-        let is_finished = is_finished(&earlier, id);
-        Some((earlier.remove(id)?, is_finished))
+    /// Each step is returned only once, so that a retry starts afresh.
+    pub(super) fn take_previous(&self, id: &str) -> Option<Previous> {
+        let mut previous = self.previous.lock();
+        let is_finished = is_finished(&previous, id);
+        let step = previous.remove(id)?;
+        Some(if is_finished { Previous::Finished(step) } else { Previous::Unfinished(step) })
     }
 
     pub(super) fn forget_iterations_of(&self, id: &str) {
-        self.earlier.lock().retain(|other, _| !other.strip_prefix(id).is_some_and(|rest| rest.starts_with('[')));
+        let prefix = format!("{id}[");
+        self.previous.lock().retain(|other, _| !other.starts_with(&prefix));
     }
 
-    pub(super) async fn note(&self, step: &StepRecord) -> Result<()> {
-        self.append(&Line::Step(step)).await
+    pub(super) async fn save_step(&self, step: &StepOutcome) -> Result<()> {
+        self.append(|| Line::of_step(step, self.version)).await
     }
 
-    pub(super) async fn end(&self, status: RunState, duration_ms: u64) -> Result<()> {
-        self.append(&Line::End { status, duration_ms }).await
+    pub(super) async fn save_end(&self, status: RunState, duration_ms: u64) -> Result<()> {
+        self.append(|| Line::End { status, duration_ms }).await
     }
 
-    async fn append(&self, line: &Line<&StepRecord>) -> Result<()> {
-        match &self.journal {
-            Some(journal) => journal.append(line)?.await,
-            None => Ok(()),
-        }
+    async fn append(&self, line: impl FnOnce() -> Line) -> Result<()> {
+        let Some(journal) = &self.journal else { return Ok(()) };
+        let synced = journal.append(&line()).map_err(SaveError)?;
+        Ok(synced.await.map_err(SaveError)?)
     }
 }
 
-/// A failure that has been handled is finished too.
-fn is_finished(steps: &HashMap<String, StepRecord>, id: &str) -> bool {
-    let handler = |step: &&StepRecord| steps.get(step.on_error.as_ref().filter(|_| step.status == RunState::Failed)?);
-    std::iter::successors(steps.get(id), handler).take(steps.len()).any(|step| step.status == RunState::Completed)
+/// A failed step counts as finished once its `onError` step has finished.
+fn is_finished(steps: &HashMap<String, StepOutcome>, id: &str) -> bool {
+    let handler_of = |step: &&StepOutcome| match step.record.status {
+        RunState::Failed => steps.get(step.record.on_error.as_ref()?),
+        _ => None,
+    };
+    // The limit stops a cycle of handlers in a damaged file.
+    let mut chain = std::iter::successors(steps.get(id), handler_of).take(steps.len());
+    chain.any(|step| step.record.status == RunState::Completed)
 }
 
 fn find(home: &Home, id_prefix: &str) -> Result<journal::Listed> {
-    let mut found = journal::latest(&home.runs(), id_prefix);
-    match found.len() {
+    let mut files = journal::latest(&home.runs(), id_prefix);
+    match files.len() {
         0 => bail_usage!("there is no run {id_prefix}; `clotho runs` lists them"),
-        1 => Ok(found.remove(0)),
+        1 => Ok(files.remove(0)),
         _ => bail_usage!("more than one run's id starts with {id_prefix}; type more of it"),
     }
 }
 
-fn read(id: &str, path: &Path, is_going: bool) -> Result<RunInfo> {
-    let (Header { workflow, file, started }, lines) = journal::read::<_, Line<StepRecord>>(path)?;
-    let unended = if is_going { RunState::Running } else { RunState::Interrupted };
-    let mut run = RunInfo {
-        id: id.into(),
-        workflow,
-        file,
-        started,
-        status: unended,
-        duration_ms: 0,
-        tokens: Tokens::default(),
-        steps: Vec::new(),
-    };
-    let mut places = HashMap::new();
-    for line in lines {
-        match line? {
-            Line::End { status, duration_ms } => {
-                (run.status, run.duration_ms) = (status, run.duration_ms + duration_ms)
-            }
-            Line::Step(mut step) => {
-                run.status = unended;
-                if step.status == RunState::Running {
-                    (step.status, step.outcome_unknown) = (unended, !is_going);
-                } else if !step.is_group {
-                    run.tokens += step.tokens;
-                }
-                match *places.entry(step.id.clone()).or_insert(run.steps.len()) {
-                    place if place == run.steps.len() => run.steps.push(step),
-                    place => run.steps[place] = step,
-                }
-            }
-        }
-    }
-    Ok(run)
+fn read(file: &journal::Listed) -> Result<StoredRun> {
+    StoredRun::read(&file.id, &file.path, journal::has_writer(&file.path))
 }

@@ -1,28 +1,33 @@
-//! A run from its checks to its end.
+//! A run, from its checks to its end.
 
 use std::sync::atomic::AtomicUsize;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clotho_gateway_base::caller::Caller;
+use clotho_gateway_base::timeouts::timeout;
 use clotho_gateway_core::Session;
 use clotho_shared::blocking::run_blocking;
-use clotho_shared::wire::{EventKind, IfUnknown, RunEnding, RunEvent, StepRecord};
+use clotho_shared::wire::{EventKind, IfUnknown, RunEnding, RunEvent, RunState};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::Host;
 use super::document::Span;
 use super::load::Workflow;
+use super::output::Summary;
 use super::preflight::preflight;
 use super::record::Record;
 use super::scope::Scope;
+
+pub(super) const RUN_STOPPED: &str = "the run was stopped";
 
 pub(crate) struct Runner<'a> {
     pub(super) session: &'a Session,
     pub(super) record: Record,
     pub(super) host: &'a dyn Host,
     pub(super) attempts: AtomicUsize,
+    pub(super) iterations: AtomicUsize,
 }
 
 impl<'a> Runner<'a> {
@@ -33,27 +38,29 @@ impl<'a> Runner<'a> {
         workflow: Workflow,
         resumed: Option<(Record, IfUnknown)>,
     ) -> Result<RunEnding> {
-        let (_busy, began) = (session.gateway.busy(), Instant::now());
+        let _busy = session.gateway.busy();
+        let started = Instant::now();
         let workflow = &run_blocking(|| workflow.with_files(session))?;
-        let warnings = [workflow.warnings.clone(), preflight(workflow, session, host).await?].concat();
+        let tool_warnings = preflight(workflow, session, host).await?;
+
         let record = match resumed {
-            Some((record, choice)) => record.settle_unknown(choice).await.map(|()| record)?,
+            Some((record, IfUnknown::Repeat)) => record,
+            Some((record, IfUnknown::Skip)) => {
+                record.skip_unknown().await?;
+                record
+            }
             None => Record::begin(session.gateway.home.as_ref(), workflow)?,
         };
-        let runner = Self { session, host, record, attempts: AtomicUsize::new(0) };
+        let runner = Self { session, host, record, attempts: AtomicUsize::new(0), iterations: AtomicUsize::new(0) };
+
         let start = RunEvent::new(EventKind::WorkflowStart, json!({"total": workflow.step_count()}));
         runner.show("", RunEvent { message: Some(workflow.name().into()), ..start });
-        warnings.into_iter().for_each(|warning| runner.show("", RunEvent::message(warning)));
+        for warning in workflow.warnings.iter().chain(&tool_warnings) {
+            runner.show("", RunEvent::message(warning));
+        }
 
-        let (whole, _) = runner.run_workflow(&Scope::new(workflow)).await?;
-        runner.record.end(whole.status, millis(began.elapsed())).await?;
-        let end = RunEvent::new(
-            EventKind::WorkflowEnd,
-            json!({"status": whole.status, "answer": whole.content, "result": whole.result}),
-        );
-        runner
-            .show("", RunEvent { tokens: Some(whole.tokens), error: whole.error.clone(), ..end.took(began.elapsed()) });
-        Ok(RunEnding { id: runner.record.id, answer: whole.content, result: whole.result, error: whole.error })
+        let summary = runner.run_workflow(&Scope::new(workflow)).await?;
+        runner.finish(summary, started.elapsed()).await
     }
 
     pub(super) fn show(&self, step: &str, event: RunEvent) {
@@ -64,31 +71,56 @@ impl<'a> Runner<'a> {
         self.host.caller(format!("run {} {step}", self.record.id))
     }
 
-    pub(super) async fn run_workflow<'s>(&'s self, scope: &Scope<'s>) -> Result<(StepRecord, Scope<'s>)> {
-        let (document, scope) =
-            (&scope.workflow.document, Scope { cancel: scope.cancel.child_token(), ..scope.clone() });
-        let (ran, late) =
-            within(document.options.timeout, &scope.cancel, self.run_steps(&document.steps.value, &scope)).await;
-        let (whole, scope) = ran?;
-        Ok((StepRecord { error: whole.error.map(|error| late.unwrap_or(error)), ..whole }, scope))
+    pub(super) async fn run_workflow<'s>(&'s self, outer: &Scope<'s>) -> Result<Summary> {
+        let document = &outer.workflow.document;
+        let scope = outer.child();
+        let steps = self.run_steps(&document.steps.value, &scope);
+        let (result, timeout_error) = with_timeout(document.options.timeout, &scope.cancel, steps).await;
+
+        let (mut summary, _) = result?;
+        if summary.error.is_some() && timeout_error.is_some() {
+            summary.error = timeout_error;
+        }
+        Ok(summary)
+    }
+
+    /// The last event and the reply each have a copy of the output, so each waits until the one before has been sent.
+    async fn finish(self, summary: Summary, elapsed: Duration) -> Result<RunEnding> {
+        let status = if summary.error.is_some() { RunState::Failed } else { RunState::Completed };
+        self.record.save_end(status, millis(elapsed)).await?;
+        let output = summary.output();
+
+        self.host.ready().await;
+        output.run_sized(|| {
+            let mut data = json!({"status": status});
+            data["answer"] = output.content().into();
+            data["result"] = output.result();
+            let end = RunEvent::new(EventKind::WorkflowEnd, data).took(elapsed);
+            self.show("", RunEvent { tokens: Some(summary.tokens), error: summary.error.clone(), ..end });
+        });
+
+        self.host.ready().await;
+        Ok(RunEnding { id: self.record.id, answer: output.content(), result: output.result(), error: summary.error })
     }
 }
 
-/// At the limit, work is told to stop rather than dropped, so that each step records how it ended.
-pub(super) async fn within<T>(
+/// Returns the work's output, and an error message if it timed out. At the limit, the work is cancelled and awaited
+/// rather than dropped, so that each step records how it ended.
+pub(super) async fn with_timeout<T>(
     limit: Option<Span>,
     cancel: &CancellationToken,
     work: impl Future<Output = T>,
 ) -> (T, Option<String>) {
-    let (limit, mut work) = (limit.map(|limit| limit.0).filter(|limit| !limit.is_zero()), std::pin::pin!(work));
-    let Some(limit) = limit else { return (work.await, None) };
-    if let Ok(done) = tokio::time::timeout(limit, &mut work).await {
-        return (done, None);
+    let mut work = std::pin::pin!(work);
+    let Some(Span(limit)) = limit.filter(|limit| !limit.0.is_zero()) else { return (work.await, None) };
+    if let Ok(output) = timeout(limit, &mut work).await {
+        return (output, None);
     }
+
     cancel.cancel();
     (work.await, Some(format!("it timed out after {}", humantime::format_duration(limit))))
 }
 
-pub(super) fn millis(time: Duration) -> u64 {
-    time.as_millis().try_into().unwrap_or(u64::MAX)
+pub(super) fn millis(duration: Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
 }

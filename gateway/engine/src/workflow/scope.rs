@@ -1,32 +1,66 @@
-//! What a step can see from where it stands.
+//! What a step can see: earlier steps, loop variables and notes for a model.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clotho_shared::text::one_line;
-use clotho_shared::wire::{RunState, StepRecord};
-use serde_json::{Map, Value, json};
+use clotho_shared::wire::RunState;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::expression::Expression;
 use super::load::Workflow;
+use super::output::{Output, StepOutcome};
+use super::runner::RUN_STOPPED;
 use super::template;
+use super::variable::{Variable, Variables};
 
+/// Each expression has a memory limit, and this keeps a `forEach` from multiplying it.
+const MAX_CONCURRENT_EVALUATIONS: usize = 2;
+
+/// Every iteration clones its scope, so all the data in it is shared.
 #[derive(Clone)]
 pub(super) struct Scope<'a> {
     pub(super) workflow: &'a Workflow,
-    /// Goes before each step's id.
+    /// Goes before each step's id in the record.
     pub(super) prefix: String,
-    /// The steps that have ended, under the ids that the document has for them.
-    pub(super) steps: BTreeMap<String, Arc<StepRecord>>,
-    /// The output that is passed on: that of the step's dependencies, after that of its loop's or include's.
-    pub(super) inputs: Vec<(String, Arc<StepRecord>)>,
+    /// The steps that have ended, by their ids in the document.
+    pub(super) steps: BTreeMap<String, Arc<VisibleStep>>,
+    /// The dependencies of the enclosing loop or include, and then those of the step itself.
+    pub(super) inputs: Vec<(String, Arc<VisibleStep>)>,
     /// Such as `item` and `iteration`.
-    pub(super) variables: Map<String, Value>,
+    pub(super) variables: Variables,
     /// What else a model is told, such as how the last iteration went.
-    pub(super) notes: Vec<String>,
+    pub(super) notes: Vec<Arc<str>>,
     pub(super) cancel: CancellationToken,
+    /// Shared by the whole run.
+    pub(super) evaluations: Arc<Semaphore>,
+}
+
+/// A step that has ended, as later steps see it.
+pub(super) struct VisibleStep {
+    status: RunState,
+    pub(super) output: Arc<Output>,
+    /// `content`, `result`, `status` and `error`, for expressions.
+    pub(super) fields: Variables,
+}
+
+impl VisibleStep {
+    pub(super) fn new(step: &StepOutcome) -> Arc<Self> {
+        let from_output = |read: fn(&Output) -> Value| {
+            let output = step.output.clone();
+            Variable::lazy(move || read(&output))
+        };
+        let fields = Variables::from([
+            ("content", from_output(|output| output.content().into())),
+            ("result", from_output(Output::result)),
+            ("status", Variable::new(json!(step.record.status))),
+            ("error", Variable::new(step.record.error.clone().unwrap_or_default().into())),
+        ]);
+        Arc::new(Self { status: step.record.status, output: step.output.clone(), fields })
+    }
 }
 
 impl<'a> Scope<'a> {
@@ -36,22 +70,49 @@ impl<'a> Scope<'a> {
             prefix: String::new(),
             steps: BTreeMap::new(),
             inputs: Vec::new(),
-            variables: Map::from_iter([("content".into(), "".into())]),
+            variables: Variables::from([("content", Variable::new("".into()))]),
             notes: Vec::new(),
             cancel: CancellationToken::new(),
+            evaluations: Arc::new(Semaphore::new(MAX_CONCURRENT_EVALUATIONS)),
         }
     }
 
-    pub(super) async fn evaluate(&self, source: &str) -> Result<Value> {
-        let (expression, mut variables) = (Expression::new(source), self.variables.clone());
-        let used = self.steps.iter().filter(|(id, _)| expression.may_use_any_step || expression.steps.contains(id));
-        variables.insert("steps".into(), used.map(|(id, step)| (id, Value::from(variables_of(step)))).collect());
-        let evaluating = tokio::task::spawn_blocking(move || expression.evaluate(&variables));
-        let value = self.cancel.run_until_cancelled(evaluating).await.context("it was stopped")??;
-        value.with_context(|| format!("cannot work out `{}`", one_line(source, 200)))
+    /// A copy that can be cancelled without cancelling this one.
+    pub(super) fn child(&self) -> Self {
+        Self { cancel: self.cancel.child_token(), ..self.clone() }
     }
 
-    pub(super) async fn holds(&self, condition: &str) -> Result<bool> {
+    pub(super) fn for_include(&self, id: &str, workflow: &'a Workflow) -> Self {
+        Self { workflow, prefix: format!("{id}."), steps: BTreeMap::new(), ..self.clone() }
+    }
+
+    pub(super) fn set_variable(&mut self, name: &'static str, value: Value) {
+        self.variables.insert(name, Variable::new(value));
+    }
+
+    /// The evaluation stops when the scope is cancelled, or when this future is dropped.
+    pub(super) async fn evaluate(&self, source: &str) -> Result<Value> {
+        let expression = Expression::new(source);
+        let variables = self.variables.clone();
+        let used_steps = self.steps.iter().filter(|(id, _)| expression.may_use_step(id));
+        let steps: Vec<_> = used_steps.map(|(id, step)| (id.clone(), step.fields.clone())).collect();
+
+        let cancel = self.cancel.child_token();
+        let _cancel_on_drop = cancel.clone().drop_guard();
+        let evaluation = async {
+            let permit = self.evaluations.clone().acquire_owned().await?;
+            let evaluate = move || {
+                let _permit = permit;
+                expression.evaluate(variables, steps, cancel)
+            };
+            tokio::task::spawn_blocking(evaluate).await?
+        };
+
+        let value = self.cancel.run_until_cancelled(evaluation).await.context(RUN_STOPPED)?;
+        value.with_context(|| format!("cannot evaluate `{}`", one_line(source, 200)))
+    }
+
+    pub(super) async fn is_true(&self, condition: &str) -> Result<bool> {
         let value = self.evaluate(condition).await?;
         value.as_bool().with_context(|| format!("`{}` is neither true nor false", one_line(condition, 200)))
     }
@@ -64,45 +125,24 @@ impl<'a> Scope<'a> {
         template::fill(arguments, schema, &mut values.into_iter())
     }
 
-    /// A pipeline's first value: the loop's item, else the one dependency's output, else each by its id.
-    pub(super) fn input(&self) -> Value {
-        match (self.variables.get("item"), self.inputs.as_slice()) {
-            (Some(item), _) => item.clone(),
-            (None, []) => Value::Null,
-            (None, [(_, only)]) => value_of(only),
-            (None, inputs) => inputs.iter().map(|(id, step)| (id, value_of(step))).collect(),
+    /// A pipeline's first value: the loop's item, else the only dependency's output, else each output by its id.
+    pub(super) fn pipeline_input(&self) -> Value {
+        if let Some(item) = self.variables.get("item") {
+            return item.to_json();
+        }
+        match self.inputs.as_slice() {
+            [] => Value::Null,
+            [(_, only)] => only.output.value(),
+            inputs => inputs.iter().map(|(id, step)| (id, step.output.value())).collect(),
         }
     }
 
-    /// The same, for a model. It is told that a step failed, and never in a server's words.
-    pub(super) fn sections(&self) -> impl Iterator<Item = String> {
+    /// The inputs and notes, for a model. It is told that a step failed, but never sees the server's error.
+    pub(super) fn prompt_sections(&self) -> impl Iterator<Item = String> {
         let inputs = self.inputs.iter().map(|(id, step)| match step.status {
-            RunState::Completed => format!("## Output of the step {id}\n{}", describe(step)),
+            RunState::Completed => format!("## Output of the step {id}\n{}", step.output.describe()),
             status => format!("## The step {id} has no output\nIts status is {status}."),
         });
-        inputs.chain(self.notes.iter().cloned())
+        inputs.chain(self.notes.iter().map(ToString::to_string))
     }
-}
-
-pub(super) fn variables_of(step: &StepRecord) -> Map<String, Value> {
-    let error = step.error.as_deref().unwrap_or_default();
-    let fields = [
-        ("content", json!(step.content)),
-        ("status", json!(step.status)),
-        ("result", step.result.clone()),
-        ("error", json!(error)),
-    ];
-    fields.into_iter().map(|(name, value)| (name.into(), value)).collect()
-}
-
-pub(super) fn value_of(step: &StepRecord) -> Value {
-    if step.result.is_null() { step.content.as_str().into() } else { step.result.clone() }
-}
-
-/// Its content, and its result if that says more.
-pub(super) fn describe(step: &StepRecord) -> String {
-    let says_more = !step.result.is_null()
-        && step.result != step.content
-        && serde_json::from_str::<Value>(&step.content).ok().as_ref() != Some(&step.result);
-    if says_more { format!("{}\nResult: {}", step.content, step.result) } else { step.content.clone() }
 }

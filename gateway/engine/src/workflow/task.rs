@@ -1,33 +1,43 @@
-//! One task's life: its record, its time limit and its retries.
+//! Running one task, with its record, its timeout and its retries.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Result, anyhow, bail, ensure};
-use clotho_shared::wire::{EventKind, RunEvent, RunState, StepRecord};
+use anyhow::{Result, bail, ensure};
+use clotho_gateway_base::backoff::Backoff;
+use clotho_shared::wire::{EventKind, RunEvent, RunState, StepRecord, Tokens};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::document::{Loop, Step};
+use super::document::{Loop, Span, Step};
 use super::load::Workflow;
-use super::loops::NEVER_MET;
-use super::runner::{Runner, millis, within};
+use super::loops::IterationLimit;
+use super::output::{Output, StepOutcome, Summary};
+use super::record::{Previous, SaveError};
+use super::runner::{RUN_STOPPED, Runner, millis, with_timeout};
 use super::scope::Scope;
 
-/// Loops in includes in loops multiply.
+/// Loops inside includes inside loops multiply, so the whole run has a limit.
 const MAX_ATTEMPTS: usize = 20_000;
 const FIRST_RETRY_BACKOFF: Duration = Duration::from_millis(200);
+const MAX_RETRY_BACKOFF: Duration = Duration::from_millis(12_800);
 
-/// One thing that gets a record of its own.
+/// Anything that gets a record of its own: a step, an iteration or a judge's turn.
 pub(super) struct Task<'a> {
     pub(super) id: String,
     pub(super) work: Work<'a>,
-    /// The step whose `timeout`, `retries` and `onError` hold. An iteration has none.
+    /// The step whose `timeout`, `retries` and `onError` apply. An iteration has none.
     pub(super) step: Option<&'a Step>,
-    /// Its place among so many.
-    pub(super) place: (usize, usize),
+    pub(super) position: Position,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Position {
+    pub(super) index: usize,
+    pub(super) total: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -39,147 +49,205 @@ pub(super) enum Work<'a> {
 }
 
 impl Runner<'_> {
-    pub(super) async fn pass_over(
+    /// Records why a task does not run. What an earlier attempt did, or may have done, stays on record.
+    pub(super) async fn skip_task(
         &self,
         task: &Task<'_>,
         scope: &Scope<'_>,
         status: RunState,
-        why: String,
-    ) -> Result<StepRecord> {
-        // What an earlier try did, or may have done, stays on record.
-        match self.record.take_earlier(&task.id) {
-            Some((earlier, true)) => Ok(earlier),
-            earlier => {
-                let outcome_unknown = earlier.is_some_and(|(earlier, _)| earlier.outcome_unknown);
-                self.conclude(StepRecord { status, error: Some(why), outcome_unknown, ..task.blank(scope) }).await
+        reason: String,
+    ) -> Result<StepOutcome> {
+        let mut step = StepOutcome::new(StepRecord { status, error: Some(reason), ..task.new_record(scope) });
+        match self.record.take_previous(&task.id) {
+            Some(Previous::Finished(previous)) => return Ok(previous),
+            Some(Previous::Unfinished(previous)) => {
+                step.record.outcome_unknown = previous.record.outcome_unknown;
+                step.hit_iteration_limit = previous.hit_iteration_limit;
             }
+            None => {}
         }
+        self.end_task(step, scope).await
     }
 
-    /// Does a task within its time limit and its retries. Only a record that cannot be written is an error.
-    pub(super) fn perform<'s>(&'s self, task: &'s Task<'s>, scope: &'s Scope<'s>) -> BoxFuture<'s, Result<StepRecord>> {
+    /// A task's failure is in its outcome. The only error is a record that cannot be written.
+    pub(super) fn run_task<'s>(
+        &'s self,
+        task: &'s Task<'s>,
+        scope: &'s Scope<'s>,
+    ) -> BoxFuture<'s, Result<StepOutcome>> {
         async move {
-            match self.record.take_earlier(&task.id) {
-                Some((earlier, true)) => {
-                    self.show(
-                        &task.id,
-                        RunEvent::new(EventKind::StepSkipped, json!({"reason": "it finished in an earlier try"})),
-                    );
-                    return Ok(StepRecord { tokens: Default::default(), ..earlier });
+            match self.record.take_previous(&task.id) {
+                Some(Previous::Finished(mut previous)) => {
+                    let data = json!({"reason": "it finished in an earlier try"});
+                    self.show(&task.id, RunEvent::new(EventKind::StepSkipped, data));
+                    previous.record.tokens = Tokens::default();
+                    return Ok(previous);
                 }
-                Some((earlier, false)) if earlier.error.as_deref() == Some(NEVER_MET) => {
-                    self.record.forget_iterations_of(&task.id)
+                Some(Previous::Unfinished(previous)) if previous.hit_iteration_limit => {
+                    self.record.forget_iterations_of(&task.id);
                 }
                 _ => {}
             }
-            let (began, started) = (Instant::now(), humantime::format_rfc3339_millis(SystemTime::now()).to_string());
-            let record = StepRecord { started: Some(started), ..task.blank(scope) };
-            self.record.note(&record).await?;
-            let start = RunEvent::new(EventKind::StepStart, json!({"index": task.place.0, "total": task.place.1}));
-            self.show(&task.id, RunEvent { agent: record.agent.clone(), ..start });
 
-            let default_limit = scope.workflow.document.options.step_timeout.filter(|_| !record.is_group);
-            let limit = task.step.and_then(|step| step.timeout).or(default_limit);
-            let (own, record) = (Scope { cancel: scope.cancel.child_token(), ..scope.clone() }, Mutex::new(record));
-            let (outcome, late) = within(limit, &own.cancel, self.run_with_retries(task, &own, &record)).await;
-            let record = StepRecord { duration_ms: millis(began.elapsed()), ..record.into_inner() };
-            self.conclude(match outcome {
-                Ok(()) => StepRecord { status: RunState::Completed, ..record },
-                Err(error) => StepRecord {
-                    status: if scope.cancel.is_cancelled() { RunState::Cancelled } else { RunState::Failed },
-                    error: Some(late.unwrap_or_else(|| self.session.redact(&format!("{error:#}")))),
-                    content: if matches!(task.work, Work::Judge(_)) { record.content } else { String::new() },
-                    result: Value::Null,
-                    ..record
-                },
-            })
-            .await
+            let started = Instant::now();
+            let record = Mutex::new(self.begin_task(task, scope).await?);
+            let task_scope = scope.child();
+            let attempts = self.run_with_retries(task, &task_scope, &record);
+            let (result, timeout_error) = with_timeout(task.timeout(scope), &task_scope.cancel, attempts).await;
+
+            let mut record = StepRecord { duration_ms: millis(started.elapsed()), ..record.into_inner() };
+            let step = match result {
+                Ok(group_output) => {
+                    record.status = RunState::Completed;
+                    match group_output {
+                        Some(output) => StepOutcome { record, output: Arc::new(output), hit_iteration_limit: false },
+                        None => StepOutcome::new(record),
+                    }
+                }
+                Err(error) if error.is::<SaveError>() => return Err(error),
+                Err(error) => {
+                    record.status = if scope.cancel.is_cancelled() { RunState::Cancelled } else { RunState::Failed };
+                    record.error = Some(timeout_error.unwrap_or_else(|| self.session.redact(&format!("{error:#}"))));
+                    record.result = Value::Null;
+                    // What a judge said is passed to the next iteration even if it gave no verdict.
+                    if !matches!(task.work, Work::Judge(_)) {
+                        record.content = String::new();
+                    }
+                    StepOutcome { hit_iteration_limit: error.is::<IterationLimit>(), ..StepOutcome::new(record) }
+                }
+            };
+            self.end_task(step, scope).await
         }
         .boxed()
     }
 
-    async fn run_with_retries(&self, task: &Task<'_>, scope: &Scope<'_>, record: &Mutex<StepRecord>) -> Result<()> {
-        let retries = task.step.and_then(|step| step.retries).map_or(0, |retries| retries.0);
-        for retry in 0.. {
-            ensure!(
-                self.attempts.fetch_add(1, Ordering::Relaxed) < MAX_ATTEMPTS,
-                "the run passed its limit of {MAX_ATTEMPTS} steps"
-            );
-            record.lock().attempts += 1;
-            let Err(error) = self.attempt(task, scope, record).await else { break };
-            if retry == retries || record.lock().outcome_unknown || scope.cancel.is_cancelled() {
-                return Err(error);
-            }
-            self.show(
-                &task.id,
-                RunEvent::message(format!("it failed, and is tried again ({} of {retries})", retry + 1)),
-            );
-            let pause = tokio::time::sleep(FIRST_RETRY_BACKOFF * (1 << retry.min(6)));
-            scope.cancel.run_until_cancelled(pause).await.ok_or(error)?;
-        }
-        Ok(())
+    async fn begin_task(&self, task: &Task<'_>, scope: &Scope<'_>) -> Result<StepRecord> {
+        let started = humantime::format_rfc3339_millis(SystemTime::now()).to_string();
+        let step = StepOutcome::new(StepRecord { started: Some(started), ..task.new_record(scope) });
+        self.record.save_step(&step).await?;
+
+        let Position { index, total } = task.position;
+        let event = RunEvent::new(EventKind::StepStart, json!({"index": index, "total": total}));
+        self.show(&task.id, RunEvent { agent: step.record.agent.clone(), ..event });
+        Ok(step.record)
     }
 
-    async fn attempt(&self, task: &Task<'_>, scope: &Scope<'_>, record: &Mutex<StepRecord>) -> Result<()> {
-        let single = match task.work {
-            Work::Loop(step, repetition) => return self.run_loop(&task.id, step, repetition, scope, record).await,
+    async fn run_with_retries(
+        &self,
+        task: &Task<'_>,
+        scope: &Scope<'_>,
+        record: &Mutex<StepRecord>,
+    ) -> Result<Option<Output>> {
+        let max_retries = task.step.and_then(|step| step.retries).map_or(0, |retries| retries.0);
+        let mut backoff = Backoff::new(FIRST_RETRY_BACKOFF, MAX_RETRY_BACKOFF);
+        let mut retries = 0;
+        loop {
+            let attempts = self.attempts.fetch_add(1, Ordering::Relaxed);
+            ensure!(attempts < MAX_ATTEMPTS, "the run passed its limit of {MAX_ATTEMPTS} steps");
+            record.lock().attempts += 1;
+            let error = match self.attempt(task, scope, record).await {
+                Ok(output) => return Ok(output),
+                Err(error) => error,
+            };
+
+            let may_have_run = record.lock().outcome_unknown || error.is::<SaveError>();
+            if retries == max_retries || may_have_run || scope.cancel.is_cancelled() {
+                return Err(error);
+            }
+            retries += 1;
+            self.show(
+                &task.id,
+                RunEvent::message(format!("it failed, and is tried again ({retries} of {max_retries})")),
+            );
+            if scope.cancel.run_until_cancelled(backoff.wait()).await.is_none() {
+                return Err(error);
+            }
+        }
+    }
+
+    /// Returns the output of a loop or an include. Any other task leaves its output in `record`.
+    async fn attempt(&self, task: &Task<'_>, scope: &Scope<'_>, record: &Mutex<StepRecord>) -> Result<Option<Output>> {
+        let work = match task.work {
+            Work::Loop(step, repetition) => {
+                return self.run_loop(&task.id, step, repetition, scope, record).await.map(Some);
+            }
             Work::Include(workflow) => {
-                let inner =
-                    Scope { workflow, prefix: format!("{}.", task.id), steps: Default::default(), ..scope.clone() };
-                let (whole, _) = self.run_workflow(&inner).await?;
-                return absorb(&mut record.lock(), &whole);
+                let summary = self.run_workflow(&scope.for_include(&task.id, workflow)).await?;
+                add_to_group(record, &summary)?;
+                return Ok(Some(summary.output()));
             }
             Work::Judge(agent) => self.ask_a_model(&task.id, Some(agent), None, scope, record).boxed(),
             Work::Single(step) => self.do_step(&task.id, step, scope, record).boxed(),
         };
-        ensure!(!scope.cancel.is_cancelled(), "the run was stopped");
-        scope.cancel.run_until_cancelled(single).await.unwrap_or_else(|| {
+
+        ensure!(!scope.cancel.is_cancelled(), RUN_STOPPED);
+        let Some(result) = scope.cancel.run_until_cancelled(work).await else {
             let mut record = record.lock();
-            record.outcome_unknown = !record.called.is_empty();
-            Err(anyhow!("the run was stopped"))
-        })
+            record.outcome_unknown |= !record.called.is_empty();
+            bail!(RUN_STOPPED);
+        };
+        result.map(|()| None)
     }
 
-    async fn conclude(&self, record: StepRecord) -> Result<StepRecord> {
-        self.record.note(&record).await?;
-        let data = json!({"status": record.status, "onError": record.on_error});
-        let event = match record.status {
-            RunState::Completed => {
-                RunEvent::new(EventKind::StepEnd, json!({"content": record.content, "result": record.result}))
-            }
-            RunState::Skipped => RunEvent::new(EventKind::StepSkipped, json!({"reason": record.error})),
-            _ => RunEvent { error: record.error.clone(), ..RunEvent::new(EventKind::Error, data) },
-        };
-        let event = RunEvent { agent: record.agent.clone(), tokens: Some(record.tokens), ..event };
-        self.show(&record.id, event.took(Duration::from_millis(record.duration_ms)));
-        Ok(record)
+    async fn end_task(&self, step: StepOutcome, scope: &Scope<'_>) -> Result<StepOutcome> {
+        self.record.save_step(&step).await?;
+        // Without a file to wait for, steps that never wait would keep timers and cancellation from running.
+        tokio::task::yield_now().await;
+
+        // The event has a copy of the output, and those must not pile up for a slow reader.
+        scope.cancel.run_until_cancelled(self.host.ready()).await;
+        step.output.run_sized(|| self.show(&step.record.id, end_event(&step)));
+        Ok(step)
     }
 }
 
 impl Task<'_> {
-    fn blank(&self, scope: &Scope) -> StepRecord {
+    fn is_group(&self) -> bool {
+        matches!(self.work, Work::Loop(..) | Work::Include(_))
+    }
+
+    fn timeout(&self, scope: &Scope) -> Option<Span> {
+        let default = scope.workflow.document.options.step_timeout.filter(|_| !self.is_group());
+        self.step.and_then(|step| step.timeout).or(default)
+    }
+
+    fn new_record(&self, scope: &Scope) -> StepRecord {
         let agent = match self.work {
             Work::Single(step) => step.agent.as_ref().map(|name| name.value.clone()),
             Work::Judge(name) => Some(name.into()),
             Work::Loop(..) | Work::Include(_) => None,
         };
-        let on_error = self
-            .step
-            .and_then(|step| step.on_error.as_ref())
-            .map(|handler| format!("{}{}", scope.prefix, handler.value));
-        let is_group = matches!(self.work, Work::Loop(..) | Work::Include(_));
-        StepRecord { id: self.id.clone(), agent, on_error, is_group, ..StepRecord::default() }
+        let handler = self.step.and_then(|step| step.on_error.as_ref());
+        let on_error = handler.map(|handler| format!("{}{}", scope.prefix, handler.value));
+        StepRecord { id: self.id.clone(), agent, on_error, is_group: self.is_group(), ..StepRecord::default() }
     }
 }
 
-/// Makes what a part of a loop or an include came to the group's own.
-pub(super) fn absorb(group: &mut StepRecord, part: &StepRecord) -> Result<()> {
-    group.tokens += part.tokens;
-    group.outcome_unknown |= part.outcome_unknown;
-    (group.content, group.result) = (part.content.clone(), part.result.clone());
-    match &part.error {
-        Some(error) if part.id.is_empty() => bail!("{error}"),
-        Some(error) => bail!("{}: {error}", part.id),
+/// Counts an iteration, or an included workflow, in the record of its group, and returns its error.
+pub(super) fn add_to_group(group: &Mutex<StepRecord>, summary: &Summary) -> Result<()> {
+    let mut group = group.lock();
+    group.tokens += summary.tokens;
+    group.outcome_unknown |= summary.outcome_unknown;
+    match &summary.error {
+        Some(error) => bail!("{error}"),
         None => Ok(()),
     }
+}
+
+fn end_event(step: &StepOutcome) -> RunEvent {
+    let record = &step.record;
+    let event = match record.status {
+        RunState::Completed => {
+            // `json!` would copy these.
+            let fields = [("content", step.output.content().into()), ("result", step.output.result())];
+            RunEvent::new(EventKind::StepEnd, Value::from_iter(fields))
+        }
+        RunState::Skipped => RunEvent::new(EventKind::StepSkipped, json!({"reason": record.error})),
+        status => {
+            let data = json!({"status": status, "onError": record.on_error});
+            RunEvent { error: record.error.clone(), ..RunEvent::new(EventKind::Error, data) }
+        }
+    };
+    let event = event.took(Duration::from_millis(record.duration_ms));
+    RunEvent { agent: record.agent.clone(), tokens: Some(record.tokens), ..event }
 }

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::time::Instant;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 use clotho_gateway_base::caller::Caller;
+use clotho_gateway_base::error::Describe;
 use clotho_gateway_base::redact::replace_text;
 use clotho_gateway_core::door::{self, Request};
 use clotho_gateway_core::{Access, ApprovalMode, Grant, Session, meta_tools};
 use clotho_shared::Selector;
-use clotho_shared::blocking::run_blocking;
+use clotho_shared::blocking::{run_blocking, run_blocking_if_large};
 use clotho_shared::config::Toolset;
 use clotho_shared::json::Json;
 use clotho_shared::wire::{EventKind, RunEvent, SessionOptions, StepRecord};
@@ -47,9 +48,14 @@ impl Runner<'_> {
                     .await;
             }
         };
-        let result = replace_text(&result, |text| self.session.redact(text)).to_value_lossy();
-        let mut record = record.lock();
-        (record.content, record.result) = (self.session.redact(&content.unwrap_or_else(|| as_text(&result))), result);
+        let size = result.as_bytes().len() + content.as_ref().map_or(0, String::len);
+        run_blocking_if_large(size, || {
+            let result = replace_text(&result, |text| self.session.redact(text)).to_value_lossy();
+            let content = self.session.redact(&content.unwrap_or_else(|| as_text(&result)));
+            let mut record = record.lock();
+            record.content = content;
+            record.result = result;
+        });
         Ok(())
     }
 
@@ -63,12 +69,20 @@ impl Runner<'_> {
     ) -> Result<(Option<String>, Json)> {
         let caller = self.caller(id);
         let access = Access { session: self.session, grant: &grant_of(None), caller: &*caller };
-        let tool =
-            door::find_tool(access, name).await.inspect_err(|cause| record.lock().lacked = vec![cause.to_string()])?;
+        let style = self.session.client.command_style;
+        let tool = door::find_tool(access, name).await.map_err(|error| {
+            let message = error.describe(style);
+            record.lock().lacked = vec![message.clone()];
+            anyhow!(message)
+        })?;
         let arguments = Json::of(&scope.fill(arguments, &tool.definition.input_schema.to_value_lossy()).await?);
         record.lock().called.push(tool.identity.exposed.clone());
-        let called = door::send(access, Request::tool(&tool.id(), arguments)).await;
-        let reply = called.inspect_err(|error| record.lock().outcome_unknown = error.may_have_run())?.succeeded()?;
+        let reply = door::send(access, Request::tool(&tool.id(), arguments)).await.map_err(|error| {
+            record.lock().outcome_unknown |= error.may_have_run();
+            anyhow!(error.describe(style))
+        })?;
+
+        let reply = reply.succeeded()?;
         Ok((reply.text(), value_of(&reply)))
     }
 
@@ -82,14 +96,14 @@ impl Runner<'_> {
     ) -> Result<(Option<String>, Json)> {
         let input = match arguments {
             Some(arguments) => scope.fill(arguments, &Value::Null).await?,
-            None => scope.input(),
+            None => scope.pipeline_input(),
         };
         record.lock().called.push(meta_tools::PIPELINE.into());
         let caller = self.caller(id);
         let grant = grant_of(None);
         let pipeline = Pipeline::new(Access { session: self.session, grant: &grant, caller: &*caller });
         let outcome = pipeline.run(script, Json::of(&input), None).await;
-        record.lock().outcome_unknown = outcome.is_unknown;
+        record.lock().outcome_unknown |= outcome.is_unknown;
         outcome.error.map_or(Ok((None, outcome.value)), |error| bail!(error))
     }
 
@@ -117,7 +131,7 @@ impl Runner<'_> {
             step.and_then(|step| step.instructions.as_ref()).map(|text| format!("## Task\n{}", workflow.text(text)));
         let files = step.into_iter().flat_map(|step| step.context_files.iter().flatten());
         let files = files.map(|path| format!("## The file {}\n{}", path.value, workflow.attachment(&path.value)));
-        let message: Vec<_> = task.into_iter().chain(files).chain(scope.sections()).collect();
+        let message: Vec<_> = task.into_iter().chain(files).chain(scope.prompt_sections()).collect();
 
         let model = &model_for(session, self.host, workflow, agent, step)?;
         record.lock().content.clear();
@@ -131,7 +145,8 @@ impl Runner<'_> {
         let mut record = record.lock();
         record.content = record.content.trim().into();
         match (turn_options.submission.as_ref().map(Submission::result), ending) {
-            (Some(Some(result)), _) => record.result = result,
+            // A result that is nested too deeply could not be read back from the record.
+            (Some(Some(result)), _) => record.result = Json::of(&result).to_value_lossy(),
             (_, Ending::OutOfTokens) => {
                 bail!("the answer was cut at the model's limit; the profile's max_output_tokens sets it")
             }

@@ -1,0 +1,166 @@
+//! The format of a run's file.
+//!
+//! In version 1, every step has its whole content and result. In version 2, a loop or an include names the steps
+//! that its output is made of, and a result that repeats the content is left out.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use clotho_gateway_base::journal::{self, Versioned};
+use clotho_shared::wire::{RunInfo, RunState, StepRecord, Tokens};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::output::{Group, Output, Part, StepOutcome};
+
+pub(super) const VERSION: u32 = 2;
+/// In version 1, this error is the only sign that a loop used up its iterations.
+const VERSION_1_ITERATION_LIMIT: &str = "the loop reached `maxIterations` before it was done";
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Header {
+    pub(super) workflow: String,
+    pub(super) file: PathBuf,
+    pub(super) started: String,
+}
+
+/// A later line about a step replaces an earlier one.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Line {
+    Step(Box<StoredStep>),
+    End { status: RunState, duration_ms: u64 },
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct StoredStep {
+    #[serde(flatten)]
+    record: StepRecord,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    derived: Option<Derived>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    hit_iteration_limit: bool,
+}
+
+/// How to rebuild the part of a step's output that was left out.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Derived {
+    ResultIsContent,
+    ResultIsParsedContent,
+    /// Each id refers to the latest line about that step so far.
+    FromSteps(Group<String>),
+}
+
+pub(super) struct StoredRun {
+    pub(super) version: u32,
+    /// Its `steps` are empty.
+    pub(super) info: RunInfo,
+    /// In the order in which they were first recorded.
+    pub(super) steps: Vec<StepOutcome>,
+    positions: HashMap<String, usize>,
+}
+
+impl Line {
+    /// A file keeps its version, so that the release that began a run can still read it.
+    pub(super) fn of_step(step: &StepOutcome, version: u32) -> Self {
+        let with_content = |content: &String| StepRecord { content: content.clone(), ..step.record.clone() };
+        let (record, derived) = match &*step.output {
+            _ if version == 1 => (step.to_full_record(), None),
+            Output::Separate { .. } => (step.to_full_record(), None),
+            Output::Text(content) => (with_content(content), Some(Derived::ResultIsContent)),
+            Output::Json(content) => (with_content(content), Some(Derived::ResultIsParsedContent)),
+            Output::Group(group) => {
+                let ids = |parts: &Vec<Part>| parts.iter().map(|part| part.id.clone()).collect();
+                let iterations = group.iterations.iter().map(ids).collect();
+                let group = Group { iterations, is_cumulative: group.is_cumulative, is_for_each: group.is_for_each };
+                (step.record.clone(), Some(Derived::FromSteps(group)))
+            }
+        };
+        Self::Step(Box::new(StoredStep { record, derived, hit_iteration_limit: step.hit_iteration_limit }))
+    }
+}
+
+impl StoredRun {
+    /// This blocks.
+    pub(super) fn read(id: &str, path: &Path, is_running: bool) -> Result<Self> {
+        let (Versioned { version, header }, lines) = journal::read_versioned::<Header, Line>(path, VERSION)?;
+        let unfinished = if is_running { RunState::Running } else { RunState::Interrupted };
+        let info = RunInfo {
+            id: id.into(),
+            workflow: header.workflow,
+            file: header.file,
+            started: header.started,
+            status: unfinished,
+            duration_ms: 0,
+            tokens: Tokens::default(),
+            steps: Vec::new(),
+        };
+
+        let mut run = Self { version, info, steps: Vec::new(), positions: HashMap::new() };
+        for line in lines {
+            match line? {
+                Line::End { status, duration_ms } => {
+                    run.info.status = status;
+                    run.info.duration_ms = run.info.duration_ms.saturating_add(duration_ms);
+                }
+                Line::Step(stored) => {
+                    let damaged = || format!("{} lacks a step's output; fix the file, or move it away", path.display());
+                    let step = run.restore(*stored).with_context(damaged)?;
+                    run.add(step, unfinished);
+                }
+            }
+        }
+        Ok(run)
+    }
+
+    fn add(&mut self, mut step: StepOutcome, unfinished: RunState) {
+        self.info.status = unfinished;
+        if step.record.status == RunState::Running {
+            step.record.status = unfinished;
+            step.record.outcome_unknown = unfinished == RunState::Interrupted;
+        } else if !step.record.is_group {
+            self.info.tokens += step.record.tokens;
+        }
+
+        if let Some(&position) = self.positions.get(&step.record.id) {
+            self.steps[position] = step;
+        } else {
+            self.positions.insert(step.record.id.clone(), self.steps.len());
+            self.steps.push(step);
+        }
+    }
+
+    fn restore(&self, stored: StoredStep) -> Option<StepOutcome> {
+        let StoredStep { mut record, derived, mut hit_iteration_limit } = stored;
+        if self.version == 1 && record.error.as_deref() == Some(VERSION_1_ITERATION_LIMIT) {
+            hit_iteration_limit = true;
+        }
+
+        let content = std::mem::take(&mut record.content);
+        let result = record.result.take();
+        let output = match derived {
+            None => Output::Separate { content, result },
+            Some(Derived::ResultIsContent) => Output::Text(content),
+            Some(Derived::ResultIsParsedContent) => {
+                serde_json::from_str::<Value>(&content).ok()?;
+                Output::Json(content)
+            }
+            Some(Derived::FromSteps(Group { iterations, is_cumulative, is_for_each })) => {
+                let parts = |ids: &Vec<String>| ids.iter().map(|id| self.part_of(&record.id, id)).collect();
+                let iterations = iterations.iter().map(parts).collect::<Option<_>>()?;
+                Output::Group(Group { iterations, is_cumulative, is_for_each })
+            }
+        };
+        Some(StepOutcome { record, output: Arc::new(output), hit_iteration_limit })
+    }
+
+    /// A group can only refer to the steps inside it, whose ids start with its own.
+    fn part_of(&self, group_id: &str, id: &str) -> Option<Part> {
+        let is_inside = id.strip_prefix(group_id)?.starts_with(['[', '.']);
+        let position = self.positions.get(id).filter(|_| is_inside)?;
+        Some(self.steps[*position].to_part())
+    }
+}
