@@ -94,7 +94,7 @@ fn the_first_failure_ends_it_and_the_trace_says_where() {
 }
 
 #[test]
-fn a_slip_anywhere_is_found_before_any_step_runs() {
+fn a_typo_anywhere_is_found_before_any_step_runs() {
     let world = World::with_servers(json!({"s": fixture(json!({})), "down": {"command": "false"}}));
     for (rest, expected) in [
         ("tee s.ecoh", "column 36: Unknown verb: s.ecoh (did you mean s.echo"),
@@ -121,7 +121,8 @@ fn each_runs_eight_at_once() {
 #[test]
 fn a_jq_program_that_runs_away_fails_alone() {
     let world = with_fixture(json!({}));
-    let daemon = (world.ok("mcp --wait"), world.daemon_pid()).1;
+    world.ok("mcp --wait");
+    let daemon = world.daemon_pid();
     std::thread::scope(|threads| {
         for (program, expected) in [
             ("def f: f; f", "time limit"),
@@ -206,7 +207,9 @@ fn an_mcp_client_has_only_what_its_toolset_grants_and_only_in_its_folder() {
         ] {
             has(flow(&mut files, script), &["outside this client's folder"]);
         }
-        ["s.get", "bash {}"].iter().for_each(|script| has(flow(&mut files, script), &["Unknown verb"]));
+        for script in ["s.get", "bash {}"] {
+            has(flow(&mut files, script), &["Unknown verb"]);
+        }
     }
     let mut client = McpClient::start(&world, "--expose pipeline", Era::Initialize);
     let id = client.begin_call("toolflow", json!({"flow": "s.ask |> jq '.action'"}), json!({}));
@@ -215,7 +218,7 @@ fn an_mcp_client_has_only_what_its_toolset_grants_and_only_in_its_folder() {
 }
 
 #[test]
-fn a_models_pipeline_needs_leave_for_each_step_and_shows_it_only_the_end() {
+fn a_models_pipeline_needs_permission_for_each_step_and_shows_it_only_the_end() {
     let world = with_fixture(json!({}));
     let script = json!({"flow": "s.big {\"bytes\": 90000} |> jq length"});
     let model = Model::start(
@@ -227,10 +230,9 @@ fn a_models_pipeline_needs_leave_for_each_step_and_shows_it_only_the_end() {
     has(model.last_message(1), &[r#""value":90000"#]);
     assert!(model.last_message(1).len() < 600);
     has(model.last_message(2), &["write needs permission", "--allow write"]);
-    assert_eq!(
-        world.json("calls --json").as_array().unwrap().iter().map(|call| call["outcome"].clone()).collect::<Value>(),
-        json!(["ok", "denied"])
-    );
+    let calls = world.json("calls --json");
+    let outcomes: Vec<_> = calls.as_array().unwrap().iter().map(|call| &call["outcome"]).collect();
+    assert_eq!(outcomes, ["ok", "denied"]);
     world.ok("-p go --deny toolflow");
     lacks(model.body(3), &["toolflow"]);
 }
@@ -239,10 +241,8 @@ fn a_models_pipeline_needs_leave_for_each_step_and_shows_it_only_the_end() {
 fn a_plugin_without_a_runtime_or_a_module_says_so_in_the_doctor() {
     let plugins = json!([{"name": "a", "module": "a.js"}, {"name": "b", "module": "gone.js"}, {"name": "c"}, {"name": "d", "module": "a.js", "enabled": false}]);
     let world = World::with_config(json!({"plugins": plugins}));
-    let world = {
-        let path = world.path("bin").display().to_string();
-        world.setting("PATH", &path)
-    };
+    let empty_path = world.path("bin").display().to_string();
+    let world = world.setting("PATH", &empty_path);
     world.write("home/a.js", "");
     world
         .run("doctor")

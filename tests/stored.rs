@@ -1,25 +1,22 @@
-//! What earlier releases stored must open, whole, in every later one. `samples/` is only ever added to.
+//! Everything that a release stores must open in every later one. Files in `samples/` are added, and never changed.
 
 use crate::support::model::Model;
 use crate::support::remote::{Remote, Script};
 use crate::support::*;
 
-/// A world whose home is a copy of a sample, with its remote server at the stand-in's address.
+/// A world whose home is a copy of a sample, with its remote server at the mock's address.
 fn world_from(sample: &str) -> (Remote, World) {
     let remote = Remote::guarded(Script {
         refresh_tokens: [("stored-refresh".into(), "read".into())].into(),
         ..Script::default()
     });
-    let (world, root) = (World::new(), format!("{}/tests/samples/{sample}", env!("CARGO_MANIFEST_DIR")));
-    let files =
-        std::process::Command::new("find").args([".", "-type", "f"]).current_dir(&root).output().unwrap().stdout;
-    for file in String::from_utf8(files).unwrap().lines() {
-        world.write(
-            &format!("home/{file}"),
-            std::fs::read_to_string(format!("{root}/{file}"))
-                .unwrap()
-                .replace("http://sample.invalid", &remote.web.url("")),
-        );
+    let world = World::new();
+    let root = format!("{}/tests/samples/{sample}", env!("CARGO_MANIFEST_DIR"));
+
+    let found = std::process::Command::new("find").args([".", "-type", "f"]).current_dir(&root).output().unwrap();
+    for file in String::from_utf8(found.stdout).unwrap().lines() {
+        let text = std::fs::read_to_string(format!("{root}/{file}")).unwrap();
+        world.write(&format!("home/{file}"), text.replace("http://sample.invalid", &remote.web.url("")));
     }
     (remote, world)
 }

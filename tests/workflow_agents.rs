@@ -21,9 +21,9 @@ fn an_agent_gets_its_files_its_dependencies_and_only_its_tools() {
          steps:\n- {id: fetch, tool: s.echo, arguments: {fact: 7}}\n\
          - {id: sum, agent: reader, instructions: '@i.md', contextFiles: [c.txt], dependsOn: [fetch]}",
     );
-    [("p.md", "Be brief."), ("i.md", "Sum up."), ("c.txt", "Context.")]
-        .iter()
-        .for_each(|(name, text)| world.write(&format!("work/{name}"), text));
+    world.write("work/p.md", "Be brief.");
+    world.write("work/i.md", "Sum up.");
+    world.write("work/c.txt", "Context.");
     let model =
         Model::start(&world, "openai", [call("s__set", json!({})), call("s__echo", json!({})), Step::Say("Seven.")]);
     assert_eq!(world.ok("flow w.yaml"), "Seven.");
@@ -67,7 +67,7 @@ fn files_tools_and_models_are_checked_before_any_model_call() {
 }
 
 #[test]
-fn a_result_is_held_to_its_schema_and_steers_conditions_and_loops() {
+fn a_result_is_validated_against_its_schema_and_drives_conditions_and_loops() {
     let world = world(
         "agents:\n  a: {description: d, resultSchema: {type: object, required: [tags], properties: {tags: {type: array, items: {type: string}}}}}\n\
          steps:\n- {id: find-tags, agent: a}\n- {id: never, dependsOn: [find-tags], condition: size(steps.find-tags.result.tags) > 1}\n\
@@ -84,7 +84,7 @@ fn a_result_is_held_to_its_schema_and_steers_conditions_and_loops() {
 }
 
 #[test]
-fn the_review_example_drafts_until_its_judge_is_content() {
+fn the_review_example_drafts_until_its_judge_says_it_is_done() {
     let world = World::new();
     let steps = [
         Step::Say("First."),
@@ -104,7 +104,7 @@ fn the_review_example_drafts_until_its_judge_is_content() {
 }
 
 #[test]
-fn a_handler_that_is_a_model_is_not_told_the_servers_words() {
+fn a_handler_that_is_a_model_does_not_see_the_servers_error() {
     let world = world(
         "agents: {a: {description: d, tools: [], maxTurns: 1}}\nsteps: [{id: t, tool: down.x, onError: sorry}, {id: sorry, agent: a}]",
     );

@@ -15,7 +15,7 @@ fn the_repl_finds_a_file_under_a_tilde() {
 }
 
 #[test]
-fn each_fault_is_named_with_its_line_and_column() {
+fn each_error_is_reported_with_its_line_and_column() {
     let world = World::new();
     let long = format!("- {{id: a, instructions: {}}}", "x".repeat(2001));
     let deep = format!("- {{id: a, condition: '{}1{}'}}", "(".repeat(900), ")".repeat(900));
@@ -36,7 +36,7 @@ fn each_fault_is_named_with_its_line_and_column() {
         ("- {id: a, agent: b}", "there is no agent \"b\""),
         ("- {id: a, condition: 'a &&'}", "w.yaml:3:22: this is not CEL"),
         ("- {id: a, condition: '[1].map(a, a).map(a, a).map(a, a).all(a, true)'}", "limit of 3"),
-        ("- {id: a, tool: t, instructions: i}", "`tool` cannot go with `instructions`"),
+        ("- {id: a, tool: t, instructions: i}", "`tool` cannot be used with `instructions`"),
         ("- {id: a, arguments: {}}", "`arguments` needs a `tool`"),
         ("- {id: a, tool: t, arguments: {x: '{{ steps.b.content }}'}}\n- id: b", "add it to `dependsOn`"),
         ("- {id: a, tool: t, arguments: {x: '{{ 1'}}", "is not closed"),
@@ -66,33 +66,33 @@ fn each_fault_is_named_with_its_line_and_column() {
 }
 
 #[test]
-fn a_key_that_is_not_acted_on_gets_a_warning_however_the_file_was_saved() {
+fn an_ignored_key_gets_a_warning_however_the_file_was_saved() {
     let text = "name: café\noptions: {isolation: worktree-per-step, scheduler: round-robin}\nsteps:\n  - id: a\n";
     for saved in [text.to_owned(), format!("\u{feff}{}", text.replace('\n', "  \r\n"))] {
         check(&World::new(), &saved)
-            .ends(0, &["café is valid", "w.yaml:2:22: `isolation` is not acted on", "`scheduler` is not"]);
+            .ends(0, &["café is valid", "w.yaml:2:22: `isolation` is ignored", "`scheduler` is ignored"]);
     }
 }
 
 #[test]
 #[ignore = "needs ZENFLOW_CASES, a folder with zenflow's valid/ and invalid/"]
-fn zenflows_own_cases_each_get_their_verdict() {
+fn zenflows_own_cases_are_accepted_or_refused_as_it_expects() {
     let world = World::new();
     for (kind, code) in [("valid", 0), ("invalid", 2)] {
         let cases = std::fs::read_dir(format!("{}/{kind}", std::env::var("ZENFLOW_CASES").unwrap())).unwrap();
-        let checked = cases.map(|case| {
-            let path = case.unwrap().path();
+        let paths: Vec<_> = cases.map(|case| case.unwrap().path()).collect();
+        assert!(!paths.is_empty());
+
+        for path in paths {
             let case: Value = clotho_shared::yaml::parse(&path, &std::fs::read_to_string(&path).unwrap()).unwrap();
             world.write("work/w.yaml", case["input"].as_str().unwrap());
             let outcome = world.run("flow w.yaml --check --json");
             println!("{}: {}", path.display(), outcome.stderr.trim());
             assert_eq!(outcome.code, Some(code));
-            assert!(
-                code != 0
-                    || serde_json::from_str::<Value>(&outcome.stdout).unwrap()["steps"]
-                        == case["expected"]["step_count"]
-            );
-        });
-        assert!(checked.count() > 0);
+            if code == 0 {
+                let checked: Value = serde_json::from_str(&outcome.stdout).unwrap();
+                assert_eq!(checked["steps"], case["expected"]["step_count"]);
+            }
+        }
     }
 }

@@ -34,7 +34,7 @@ fn resume(world: &World, flags: &str) -> Outcome {
 }
 
 #[test]
-fn the_example_without_a_model_runs_and_so_does_its_way_out() {
+fn the_example_without_a_model_runs_and_so_does_its_error_handler() {
     let world = World::new();
     world.write("work/a.md", "one\ntwo\n");
     world.write("work/b.md", "one\n");
@@ -63,7 +63,7 @@ fn templates_fill_values_and_never_change_the_shape() {
 }
 
 #[test]
-fn an_unreachable_server_takes_the_error_step_and_its_words_stay_out_of_the_answer() {
+fn an_unreachable_server_takes_the_error_step_and_its_error_stays_out_of_the_answer() {
     let text = |tool: &str| {
         format!(
             r#"steps:
@@ -87,7 +87,7 @@ fn an_unreachable_server_takes_the_error_step_and_its_words_stay_out_of_the_answ
 }
 
 #[test]
-fn each_failure_strategy_treats_the_other_steps_in_its_way() {
+fn each_failure_strategy_decides_the_state_of_the_other_steps() {
     for (strategy, expected) in [
         ("cascade", "a=failed b=cancelled c=cancelled other=completed"),
         ("skip-dependents", "a=failed b=skipped c=skipped other=completed"),
@@ -156,7 +156,7 @@ fn includes_are_relative_to_their_file_and_bounded() {
 }
 
 #[test]
-fn a_run_goes_on_after_a_killed_daemon_and_repeats_nothing_unasked() {
+fn a_run_resumes_after_a_killed_daemon_and_repeats_nothing_without_asking() {
     let world = world(
         "steps:\n- {id: a, tool: bash, arguments: {command: echo -n a | tee -a log}}\n\
          - {id: b, dependsOn: [a], tool: bash, arguments: {command: 'echo -n b >> log; [ -e go ] || sleep 600'}}\n\
@@ -165,7 +165,7 @@ fn a_run_goes_on_after_a_killed_daemon_and_repeats_nothing_unasked() {
     let interrupt = |line: &str, log: &str| {
         let running = world.spawn(line);
         eventually(|| world.read("work/log"), |seen| seen == log);
-        resume(&world, "").ends(1, &["still going"]);
+        resume(&world, "").ends(1, &["still running"]);
         signal(&world.daemon_pid(), Signal::KILL);
         running.finish().ends(1, &["outcome is unknown"]);
     };
@@ -181,7 +181,7 @@ fn a_run_goes_on_after_a_killed_daemon_and_repeats_nothing_unasked() {
 }
 
 #[test]
-fn a_failed_run_goes_on_from_its_failure_also_inside_a_loop() {
+fn a_failed_run_resumes_from_its_failure_also_inside_a_loop() {
     let world = world(
         "steps:\n- {id: each, loop: {forEach: [a, b]}, tool: bash, arguments: {command: 'cat {{ item }} >> log'}}",
     );
@@ -206,9 +206,9 @@ fn a_program_embeds_the_gateway_with_no_daemon() {
         .env_clear()
         .envs(&world.env)
         .current_dir(world.path("work"));
-    let said =
+    let expected =
         [r#"["files", "s"]"#, "without hung", "no answer within 5s", "{\"lines\":2}\n{\"lines\":1}", "[s] hello"];
-    Running::of(&mut command).finish().ends(0, &said);
+    Running::of(&mut command).finish().ends(0, &expected);
     assert_eq!(world.journal("initialize")[0]["params"]["clientInfo"]["name"], "embed-example");
     assert_eq!((world.journal("input closed").len(), world.path("home").exists()), (1, false));
 }

@@ -1,4 +1,4 @@
-//! A file of JSON lines that only grows, each synced as it is added. Chats and runs are kept so.
+//! An append-only file of JSON lines, each synced as it is added. Chats and runs are stored this way.
 
 use std::fs::{File, TryLockError};
 use std::io::{BufRead, BufReader, Write};
@@ -25,7 +25,7 @@ pub struct Versioned<H> {
     pub header: H,
 }
 
-/// It holds a lock, so that two writers cannot weave their lines together.
+/// A journal that is open for writing. It holds a lock, so that two writers cannot interleave their lines.
 pub struct Journal {
     path: PathBuf,
     file: Arc<File>,
@@ -50,7 +50,7 @@ impl Journal {
         })
     }
 
-    /// `None` if it has a writer already.
+    /// Returns `None` if the file already has a writer.
     pub fn open(path: &Path) -> Result<Option<Self>> {
         // Opening a FIFO for writing could wait for ever, so anything but a regular file is refused first.
         open_to_read(path)?;
@@ -66,16 +66,26 @@ impl Journal {
         Ok(Some(Self { path: path.into(), file: Arc::new(file) }))
     }
 
-    /// Writes the line at once, and returns what waits for it to be on the disk.
+    /// Writes the line at once, and returns a future that waits until it is on the disk.
     pub fn append<T: Serialize>(&self, entry: &T) -> Result<impl Future<Output = Result<()>> + use<T>> {
+        run_blocking(|| self.write_line(entry)).with_context(|| format!("cannot write {}", self.path.display()))?;
+
         let file = self.file.clone();
-        let write = || {
-            let length = file.metadata()?.len();
-            // A full disk takes half a line, which would swallow the next.
-            anyhow::Ok((&*file).write_all(line_of(entry)?.as_bytes()).inspect_err(|_| _ = file.set_len(length))?)
-        };
-        run_blocking(write).with_context(|| format!("cannot write {}", self.path.display()))?;
-        Ok(async move { Ok(tokio::task::spawn_blocking(move || file.sync_data()).await??) })
+        Ok(async move {
+            tokio::task::spawn_blocking(move || file.sync_data()).await??;
+            Ok(())
+        })
+    }
+
+    fn write_line(&self, entry: &impl Serialize) -> Result<()> {
+        let mut file = &*self.file;
+        let length = file.metadata()?.len();
+        if let Err(error) = file.write_all(line_of(entry)?.as_bytes()) {
+            // A full disk may have taken part of the line, which would corrupt the next one.
+            _ = file.set_len(length);
+            return Err(error.into());
+        }
+        Ok(())
     }
 }
 
@@ -83,7 +93,7 @@ pub fn new_id() -> String {
     uuid::Uuid::new_v4().simple().to_string()[..12].into()
 }
 
-/// `None` if `id` could not be one.
+/// Returns `None` if `id` is not a valid id.
 pub fn path_of(folder: &Path, id: &str) -> Option<PathBuf> {
     let is_plain = id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
     (is_plain && (1..=64).contains(&id.len())).then(|| folder.join(format!("{id}.jsonl")))
@@ -95,16 +105,20 @@ pub fn has_writer(path: &Path) -> bool {
 
 /// The journals in a folder, the latest first. None is opened.
 pub fn latest(folder: &Path, id_prefix: &str) -> Vec<Listed> {
-    let found = std::fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|file| {
-        let id = file.file_name().to_str()?.strip_suffix(".jsonl").filter(|id| id.starts_with(id_prefix))?.to_owned();
-        Some(Listed { updated: file.metadata().ok()?.modified().ok()?, id, path: file.path() })
+    let files = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let journals = files.filter_map(|file| {
+        let name = file.file_name();
+        let id = name.to_str()?.strip_suffix(".jsonl").filter(|id| id.starts_with(id_prefix))?;
+        let updated = file.metadata().ok()?.modified().ok()?;
+        Some(Listed { updated, id: id.into(), path: file.path() })
     });
-    let mut found: Vec<_> = found.collect();
-    found.sort_by(|a, b| (b.updated, &b.id).cmp(&(a.updated, &a.id)));
-    found
+
+    let mut journals: Vec<_> = journals.collect();
+    journals.sort_by(|a, b| (b.updated, &b.id).cmp(&(a.updated, &a.id)));
+    journals
 }
 
-/// The header, and the entries as they are asked for.
+/// Returns the header, and an iterator that reads the entries lazily.
 pub fn read<H: DeserializeOwned, E: DeserializeOwned>(
     path: &Path,
 ) -> Result<(H, impl Iterator<Item = Result<E>> + use<H, E>)> {
@@ -128,6 +142,7 @@ pub fn read_versioned<H: DeserializeOwned, E: DeserializeOwned>(
 
 /// The entries from the latest to the first.
 pub fn read_backwards<E: DeserializeOwned>(path: &Path) -> Result<impl Iterator<Item = Result<E>>> {
+    // This checks the header and its version.
     drop(read::<IgnoredAny, IgnoredAny>(path)?);
     let mut lines = ReversedLines::new(open_to_read(path)?)?;
     let after_header = std::iter::from_fn(move || lines.next().filter(|_| !lines.is_at_start()));
@@ -145,11 +160,11 @@ fn parse_entry<E: DeserializeOwned>(line: std::io::Result<Vec<u8>>, path: &Path)
     };
     match serde_json::from_slice(&line) {
         Ok(entry) => Some(Ok(entry)),
-        // Whole JSON was not torn, even if it is nested too deeply to read. serde's message may quote the line.
+        // Complete JSON was not cut short, even if it is nested too deeply to read. serde's message may quote the line.
         Err(error) if error.is_data() || serde_json::from_slice::<IgnoredAny>(&line).is_ok() => {
             Some(Err(anyhow!("{} has a line that clotho did not write; fix the file, or move it away", path.display())))
         }
-        // A line that a crash tore was never acknowledged.
+        // A line that was cut short by a crash was never acknowledged, so it is skipped.
         Err(_) => None,
     }
 }

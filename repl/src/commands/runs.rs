@@ -11,56 +11,66 @@ use crate::cli::Format;
 use crate::terminal::{self, Table};
 
 pub(super) async fn show(app: &mut App, id: Option<String>, limit: usize, format: Format) -> Result<()> {
-    let is_one = id.is_some();
-    match app.request(ListRuns { id, limit }).await?.runs.as_slice() {
-        [run] if is_one && format.json => terminal::print_json(run),
-        [run] if is_one => describe(run),
-        runs => Table::new(&["RUN", "STARTED", "STATE", ">TOOK", ">TOKENS", "WORKFLOW"]).list(
-            runs,
-            format,
-            "No runs yet.",
-            |run| {
-                vec![
-                    run.id.clone(),
-                    run.started.clone(),
-                    run.status.to_string(),
-                    took(run.duration_ms),
-                    run.tokens.total.to_string(),
-                    run.workflow.clone(),
-                ]
-            },
-        ),
+    let has_id = id.is_some();
+    let runs = app.request(ListRuns { id, limit }).await?.runs;
+    match runs.as_slice() {
+        [run] if has_id && format.json => terminal::print_json(run),
+        [run] if has_id => print_run(run),
+        runs => {
+            let table = Table::new(&["RUN", "STARTED", "STATE", ">TOOK", ">TOKENS", "WORKFLOW"]);
+            table.list(runs, format, "No runs yet.", run_row);
+        }
     }
     Ok(())
 }
 
-fn describe(run: &RunInfo) {
+fn run_row(run: &RunInfo) -> Vec<String> {
+    vec![
+        run.id.clone(),
+        run.started.clone(),
+        run.status.to_string(),
+        format_duration(run.duration_ms),
+        run.tokens.total.to_string(),
+        run.workflow.clone(),
+    ]
+}
+
+fn print_run(run: &RunInfo) {
     terminal::print(&format!("Run {} of {} ({}): {}", run.id, run.workflow, run.file.display(), run.status));
+
     let mut table = Table::new(&["STEP", "STATE", ">TOOK", ">TOKENS", "DETAIL"]);
     for step in &run.steps {
+        let state = step.status.to_string();
+        let duration = format_duration(step.duration_ms);
+        let tokens = step.tokens.total.to_string();
         let mut details = details(step).into_iter();
-        let (state, tokens) = (step.status.to_string(), step.tokens.total.to_string());
-        table.row(&[&step.id, &state, &took(step.duration_ms), &tokens, &details.next().unwrap_or_default()]);
-        details.for_each(|detail| table.row(&["", "", "", "", &detail]));
+        table.row(&[&step.id, &state, &duration, &tokens, &details.next().unwrap_or_default()]);
+        for detail in details {
+            table.row(&["", "", "", "", &detail]);
+        }
     }
     table.print();
 }
 
 fn details(step: &StepRecord) -> Vec<String> {
-    let lists = [("offered", &step.offered), ("lacked", &step.lacked), ("called", &step.called)];
-    let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
-    let notes = [
-        step.error.clone(),
-        step.outcome_unknown.then(|| "its outcome is unknown".into()),
-        (step.attempts > 1).then(|| format!("tried {} times", step.attempts)),
-    ];
-    notes
-        .into_iter()
-        .flatten()
-        .chain(lists.map(|(label, names)| format!("{label}: {}", one_line(&names.join(", "), 400))))
-        .collect()
+    let mut details = Vec::new();
+    if let Some(error) = &step.error {
+        details.push(error.clone());
+    }
+    if step.outcome_unknown {
+        details.push("its outcome is unknown".into());
+    }
+    if step.attempts > 1 {
+        details.push(format!("tried {} times", step.attempts));
+    }
+    for (label, names) in [("offered", &step.offered), ("lacked", &step.lacked), ("called", &step.called)] {
+        if !names.is_empty() {
+            details.push(format!("{label}: {}", one_line(&names.join(", "), 400)));
+        }
+    }
+    details
 }
 
-fn took(millis: u64) -> String {
+fn format_duration(millis: u64) -> String {
     terminal::duration(Duration::from_millis(millis))
 }

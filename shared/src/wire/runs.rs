@@ -76,8 +76,8 @@ impl RunEvent {
         Self { delta: Some(delta.into()), done: Some(delta.is_empty()), ..Self::new(EventKind::Output, Value::Null) }
     }
 
-    pub fn took(self, time: Duration) -> Self {
-        Self { duration: Some(format!("{:.3}s", time.as_secs_f64())), ..self }
+    pub fn took(self, duration: Duration) -> Self {
+        Self { duration: Some(format!("{:.3}s", duration.as_secs_f64())), ..self }
     }
 }
 
@@ -120,7 +120,7 @@ impl std::fmt::Display for RunState {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StepRecord {
-    /// With those of the steps around it, as in `deploy[0].verify`.
+    /// It includes the ids of the enclosing steps, as in `deploy[0].verify`.
     pub id: String,
     pub status: RunState,
     pub agent: Option<String>,
@@ -136,7 +136,7 @@ pub struct StepRecord {
     pub error: Option<String>,
     /// The step that takes over if it fails.
     pub on_error: Option<String>,
-    /// Whether a call may have had its effect without our hearing of it.
+    /// Whether a call that got no reply may have had its effect.
     pub outcome_unknown: bool,
     pub offered: Vec<String>,
     /// Each granted server whose tools were missing, with the reason.

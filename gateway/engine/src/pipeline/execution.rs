@@ -114,7 +114,7 @@ impl<'a> Execution<'a> {
     /// Waits for every item that has started, even after an error, since dropping a call leaves its outcome unknown.
     async fn apply_to_each(&self, wrappers: &[Wrapper], plan: &Plan<'_>, input: Json) -> Result<Json> {
         let items = input.items().context("each needs the current value to be an array")?;
-        ensure!(items.len() <= MAX_ITEMS, "each takes a limit of {MAX_ITEMS} items, not {}", items.len());
+        ensure!(items.len() <= MAX_ITEMS, "each has a limit of {MAX_ITEMS} items, and this array has {}", items.len());
 
         let runs = futures::stream::iter(items).map(|item| self.apply(wrappers, plan, item));
         let mut results = runs.buffered(MAX_CONCURRENCY).enumerate();

@@ -1,7 +1,7 @@
-//! The `jq` verb. A program can loop, recurse or allocate without end, so it runs in a process of its own.
+//! The `jq` verb. A program can loop, recurse or allocate without end, so it runs in a separate process.
 
 use std::io::{Read, Write};
-use std::process::Stdio;
+use std::process::{Output, Stdio};
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -26,41 +26,57 @@ const MAX_SECONDS: u64 = 10;
 const MAX_MEMORY: u64 = 1 << 30;
 
 pub(super) async fn run(program: &str, input: &Json, context: &UpstreamContext) -> Result<Json> {
-    let (program, is_path) = (program.trim(), program.trim().chars().all(is_path_char) && !program.contains(".."));
+    let program = program.trim();
+    let is_path = program.chars().all(is_path_char) && !program.contains("..");
     if is_path && program.starts_with('.') {
-        let picked = select(input, program);
-        if picked.is_ok() || program.split('.').any(|key| key.parse::<usize>().is_ok()) {
-            return picked;
+        let selected = select(input, program);
+        let has_index = program.split('.').any(|key| key.parse::<usize>().is_ok());
+        if selected.is_ok() || has_index {
+            return selected;
         }
     }
-    let late = |_| anyhow!("jq passed its time limit of {MAX_SECONDS} s");
-    match timeout(Duration::from_secs(MAX_SECONDS), in_a_process(program, input, context)).await.map_err(late)? {
-        // toolflow also takes `name` and `.content-type`, which are not jq.
+
+    let Ok(result) = timeout(Duration::from_secs(MAX_SECONDS), run_in_process(program, input, context)).await else {
+        bail!("jq passed its time limit of {MAX_SECONDS} s");
+    };
+    match result {
+        // toolflow also accepts `name` and `.content-type`, which are not jq.
         Err(error) if is_path && error.is::<UsageError>() => select(input, program).map_err(|_| error),
-        outcome => outcome,
+        result => result,
     }
 }
 
-async fn in_a_process(program: &str, input: &Json, context: &UpstreamContext) -> Result<Json> {
+async fn run_in_process(program: &str, input: &Json, context: &UpstreamContext) -> Result<Json> {
     let executable = context.executable.as_deref().context("jq needs the path of the clotho executable")?;
     let mut command = tokio::process::Command::new(executable);
     command.arg("run-jq").env_clear().stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let (mut child, _group) = ProcessGroup::spawn(&mut command, &context.reaper).context("cannot start jq")?;
+
     let job = [Json::of(program).as_bytes(), b"\n", input.as_bytes()].concat();
-    child.stdin.take().context("no pipe")?.write_all(&job).await?;
-    let ended = output_of(child, MAX_VALUE).await.context("jq was stopped")?;
-    let said = String::from_utf8_lossy(&ended.stderr);
-    let complaint = || format!("jq: {}", said.trim().trim_start_matches("error: "));
-    match ended.status.code() {
-        Some(0) => {}
-        Some(2) => bail!(UsageError(complaint())),
-        Some(1) if input.as_bytes().starts_with(b"\"") => bail!("{}; its input was text, not JSON", complaint()),
-        Some(1) => bail!(complaint()),
-        _ if said.contains("overflowed its stack") => bail!("jq recursed too deeply"),
+    child.stdin.take().context("jq has no stdin")?.write_all(&job).await?;
+    let output = output_of(child, MAX_VALUE).await.context("jq was stopped")?;
+
+    check_exit(&output, input)?;
+    parse_outputs(&output.stdout)
+}
+
+fn check_exit(output: &Output, input: &Json) -> Result<()> {
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    let message = || format!("jq: {}", stderr.trim().trim_start_matches("error: "));
+    match output.status.code() {
+        Some(0) => Ok(()),
+        Some(2) => bail!(UsageError(message())),
+        Some(1) if input.as_bytes().starts_with(b"\"") => bail!("{}; its input was text, not JSON", message()),
+        Some(1) => bail!(message()),
+        _ if stderr.contains("overflowed its stack") => bail!("jq recursed too deeply"),
         _ => bail!("jq passed its limit of {} MiB of memory, or {MAX_SECONDS} s", MAX_MEMORY >> 20),
     }
-    let lines = ended.stdout.trim_ascii_end();
-    let text = match lines.split(|byte| *byte == b'\n').collect::<Vec<_>>().as_slice() {
+}
+
+/// No output is null, and several are an array.
+fn parse_outputs(stdout: &[u8]) -> Result<Json> {
+    let lines: Vec<_> = stdout.trim_ascii_end().split(|byte| *byte == b'\n').collect();
+    let text = match lines.as_slice() {
         [[]] => return Ok(Json::NULL),
         [only] => only.to_vec(),
         many => [b"[", many.join(&b',').as_slice(), b"]"].concat(),
@@ -68,30 +84,21 @@ async fn in_a_process(program: &str, input: &Json, context: &UpstreamContext) ->
     Json::parse(text).ok().context("jq gave a value that JSON lacks, such as NaN")
 }
 
-/// The main function of that process: a program and a value on stdin, and one line for each output.
+/// The main function of the jq process. It reads a program and a value from stdin, and prints a line for each output.
 pub fn run_jq() -> Result<()> {
-    // macOS refuses to limit memory; the time limit still holds there.
+    // macOS refuses to limit memory, but the time limit still applies there.
     for (resource, limit) in [(Resource::As, MAX_MEMORY), (Resource::Cpu, MAX_SECONDS + 1), (Resource::Core, 0)] {
         _ = setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) });
     }
+
     let mut job = String::new();
     std::io::stdin().read_to_string(&mut job)?;
     let (program, input) = job.split_once('\n').context("no input")?;
     let code = &*with_brackets(&serde_json::from_str::<String>(program)?);
 
-    let expected = |what: &str, rest: &str| match rest {
-        "" => format!("expected {what} at the end"),
-        rest => format!("expected {what} at `{}`", one_line(rest, 40)),
-    };
-    let (arena, loader) =
-        (Arena::default(), Loader::new(jaq_core::defs().chain(jaq_std::defs()).chain(jaq_json::defs())));
-    let modules = loader.load(&arena, File { code, path: () }).map_err(|errors| {
-        UsageError(match &errors[0].1 {
-            Error::Io(_) => "a program cannot import modules".into(),
-            Error::Lex(slips) => expected(slips[0].0.as_str(), slips[0].1),
-            Error::Parse(slips) => expected(slips[0].0.as_str(), slips[0].1),
-        })
-    })?;
+    let arena = Arena::default();
+    let loader = Loader::new(jaq_core::defs().chain(jaq_std::defs()).chain(jaq_json::defs()));
+    let modules = loader.load(&arena, File { code, path: () }).map_err(|errors| syntax_error(&errors[0].1))?;
     let functions = jaq_core::funs().chain(jaq_std::funs()).chain(jaq_json::funs());
     let filter = Compiler::default().with_funs(functions).compile(modules).map_err(|errors| {
         let (name, kind) = &errors[0].1[0];
@@ -100,7 +107,8 @@ pub fn run_jq() -> Result<()> {
 
     let input = jaq_json::read::parse_single(input.as_bytes()).map_err(|error| anyhow!("{error}"))?;
     let mut stdout = std::io::BufWriter::new(std::io::stdout().lock());
-    for output in filter.id.run((Ctx::<data::JustLut<Val>>::new(&filter.lut, Vars::new([])), input)) {
+    let context = Ctx::<data::JustLut<Val>>::new(&filter.lut, Vars::new([]));
+    for output in filter.id.run((context, input)) {
         match output.map_err(|exception| exception.get_err()) {
             Ok(value) => writeln!(stdout, "{value}")?,
             Err(Ok(error)) => bail!(one_line(&error.to_string(), 1000)),
@@ -110,7 +118,19 @@ pub fn run_jq() -> Result<()> {
     Ok(stdout.flush()?)
 }
 
-/// `.items.0` as jq spells it. The first choice passes over strings.
+fn syntax_error(error: &Error<&str>) -> UsageError {
+    let (expected, rest) = match error {
+        Error::Io(_) => return UsageError("a program cannot import modules".into()),
+        Error::Lex(errors) => (errors[0].0.as_str(), errors[0].1),
+        Error::Parse(errors) => (errors[0].0.as_str(), errors[0].1),
+    };
+    if rest.is_empty() {
+        return UsageError(format!("expected {expected} at the end"));
+    }
+    UsageError(format!("expected {expected} at `{}`", one_line(rest, 40)))
+}
+
+/// Rewrites `.items.0` as `.items[0]`. The pattern's first alternative skips string literals.
 fn with_brackets(program: &str) -> String {
     static INDEXED: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#""(?:[^"\\]|\\.)*"|(\.[A-Za-z_]\w*|\])((?:\.\d+\b)+)"#).expect("the pattern is valid")

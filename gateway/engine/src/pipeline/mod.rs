@@ -1,7 +1,8 @@
-//! Pipelines: `verb args |> verb args`, in the language of toolflow-mcp, over a view's tools.
+//! Pipelines: `verb args |> verb args`, in the language of toolflow-mcp, over a session's tools.
 //!
-//! `syntax` reads a script, `plan` finds every verb before any runs, and `run` takes each step
-//! through the one door with its caller's rights.
+//! `syntax` parses a script, and `plan` resolves every verb before any runs. `run` goes through the steps,
+//! `execution` applies the limits, and `verbs` does the work. Every call goes through the door with the caller's
+//! permissions.
 
 mod execution;
 mod jq;

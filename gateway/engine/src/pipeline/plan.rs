@@ -1,14 +1,14 @@
-//! What each step will do. Every verb is found before any step runs.
+//! What each step will do. Every verb is resolved before any step runs.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use clotho_gateway_base::error::Describe;
-use clotho_gateway_core::{CallError, Tool, door};
+use clotho_gateway_core::{CallError, SessionServer, Tool, door};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::text::{did_you_mean, one_line};
 
-use super::registry::{CORE, verb_hints, verbs};
+use super::registry::{core_verb, verb_hints, verbs};
 use super::run::Pipeline;
 use super::syntax::{MAX_NESTING, SyntaxError, Word};
 
@@ -36,35 +36,27 @@ pub(super) enum Verb {
     Tool(Arc<Tool>),
 }
 
+impl Wrapper {
+    fn of(word: &Word) -> Option<Self> {
+        match word.as_text().as_str() {
+            "tee" => Some(Self::Tee),
+            "each" => Some(Self::Each),
+            _ => None,
+        }
+    }
+}
+
 impl Pipeline<'_> {
     pub(super) async fn plan<'w>(&self, words: &[Word<'w>]) -> Result<Plan<'w>, SyntaxError> {
-        let wrapper = |word: &Word| match word.as_text().as_str() {
-            "tee" => Some(Wrapper::Tee),
-            "each" => Some(Wrapper::Each),
-            _ => None,
-        };
-        let wrappers: Vec<_> = words.iter().map_while(wrapper).collect();
-        let Some((word, args)) = words[wrappers.len()..].split_first().filter(|_| wrappers.len() <= MAX_NESTING) else {
-            return Err(SyntaxError::at(
-                words[0].offset,
-                format!("tee and each need a verb after them, and nest to a limit of {MAX_NESTING}"),
-            ));
-        };
-        let name = word.as_text();
-        let verb = self.find_verb(&name).await.map_err(|problem| SyntaxError::at(word.offset, problem))?;
-        let args = match (&verb, args) {
-            (Verb::Tool(_), [arguments]) => vec![arguments.as_arguments()?],
-            (Verb::Tool(_), [first, extra, ..]) => {
-                first.as_arguments()?;
-                return Err(SyntaxError::at(extra.offset, "a tool takes only one JSON object"));
-            }
-            (Verb::Get | Verb::Jq | Verb::Read | Verb::Write, [])
-            | (Verb::Jq | Verb::Read | Verb::Write, [_, _, ..]) => {
-                let hint = CORE.iter().find(|(core, ..)| *core == name).map_or("", |(_, hints, _)| hints[0]);
-                return Err(SyntaxError::at(word.offset, format!("{name} takes one {hint}, in single quotes")));
-            }
-            _ => args.to_vec(),
-        };
+        let wrappers: Vec<_> = words.iter().map_while(Wrapper::of).collect();
+        if wrappers.len() == words.len() || wrappers.len() > MAX_NESTING {
+            let message = format!("tee and each need a verb after them, and nest to a limit of {MAX_NESTING}");
+            return Err(SyntaxError::at(words[0].offset, message));
+        }
+
+        let word = &words[wrappers.len()];
+        let verb = self.find_verb(&word.as_text()).await.map_err(|message| SyntaxError::at(word.offset, message))?;
+        let args = check_args(&verb, word, &words[wrappers.len() + 1..])?;
         Ok(Plan { wrappers, verb, args })
     }
 
@@ -80,47 +72,69 @@ impl Pipeline<'_> {
             "json" => Ok(Verb::Json),
             "read" => Ok(Verb::Read),
             "write" => Ok(Verb::Write),
-            _ => self
-                .find_tool(name)
-                .await
-                .map(|tool| if verb_hints(&tool).is_some() { Verb::Plugin(tool) } else { Verb::Tool(tool) }),
+            _ => {
+                let tool = self.find_tool(name).await?;
+                Ok(if verb_hints(&tool).is_some() { Verb::Plugin(tool) } else { Verb::Tool(tool) })
+            }
         }
     }
 
     async fn find_tool(&self, name: &str) -> Result<Arc<Tool>, String> {
-        // A plugin's verb has no prefix to say which plugin to wait for.
+        // A plugin's verb has no prefix that says which plugin to wait for.
         let is_unknown = || self.session.catalog().get(name).is_none() && self.plugin_verb(name).is_none();
-        self.session
-            .wait_for_startup(
-                Duration::MAX,
-                |member| member.is_plugin() && is_unknown(),
-                |names| self.caller.waiting_for(names),
-            )
-            .await;
+        let may_provide = |server: &SessionServer| server.is_plugin() && is_unknown();
+        self.session.wait_for_startup(Duration::MAX, may_provide, |names| self.caller.waiting_for(names)).await;
         if let Some(tool) = self.plugin_verb(name) {
             return Ok(tool);
         }
-        let style = self.session.client.command_style;
-        door::find_tool(self.access(), name).await.map_err(|error| {
-            let CallError::NoSuchTool { .. } = error else { return error.describe(style) };
-            let known = run_blocking(|| verbs(self.session, self.grant, None));
-            let hint = run_blocking(|| did_you_mean(name, known.iter().map(|verb| verb.name.as_str())));
-            let servers = self.session.servers();
-            let plugins = servers.iter().filter(|server| server.is_plugin() && server.may_be_granted(self.grant));
-            let hint = if hint.is_empty() { " (the registry lists the verbs)".into() } else { hint };
-            let unknown = format!("Unknown verb: {}{hint}", one_line(name, 200));
-            [unknown]
-                .into_iter()
-                .chain(plugins.filter_map(|server| Some(server.problem()?.describe(style))))
-                .collect::<Vec<_>>()
-                .join("; ")
+
+        door::find_tool(self.access(), name).await.map_err(|error| match error {
+            CallError::NoSuchTool { .. } => run_blocking(|| self.describe_unknown_verb(name)),
+            error => error.describe(self.session.client.command_style),
         })
     }
 
+    /// Suggests similar verbs, and names the plugins that are down, since one of them may have this verb.
+    fn describe_unknown_verb(&self, name: &str) -> String {
+        let known = verbs(self.session, self.grant, None);
+        let mut hint = did_you_mean(name, known.iter().map(|verb| verb.name.as_str()));
+        if hint.is_empty() {
+            hint = " (the registry lists the verbs)".into();
+        }
+
+        let mut messages = vec![format!("Unknown verb: {}{hint}", one_line(name, 200))];
+        for server in self.session.servers().iter() {
+            if server.is_plugin()
+                && server.may_be_granted(self.grant)
+                && let Some(problem) = server.problem()
+            {
+                messages.push(problem.describe(self.session.client.command_style));
+            }
+        }
+        messages.join("; ")
+    }
+
     fn plugin_verb(&self, name: &str) -> Option<Arc<Tool>> {
-        let is_it = |tool: &&Arc<Tool>| {
+        let is_match = |tool: &&Arc<Tool>| {
             tool.identity.own == name && self.grant.covers(&tool.identity) && verb_hints(tool).is_some()
         };
-        self.session.catalog().tools.iter().find(is_it).cloned()
+        self.session.catalog().tools.iter().find(is_match).cloned()
+    }
+}
+
+/// `word` is the one that names the verb.
+fn check_args<'w>(verb: &Verb, word: &Word, args: &[Word<'w>]) -> Result<Vec<Word<'w>>, SyntaxError> {
+    match (verb, args) {
+        (Verb::Tool(_), [arguments]) => Ok(vec![arguments.as_arguments()?]),
+        (Verb::Tool(_), [first, extra, ..]) => {
+            first.as_arguments()?;
+            Err(SyntaxError::at(extra.offset, "a tool takes only one JSON object"))
+        }
+        (Verb::Get | Verb::Jq | Verb::Read | Verb::Write, []) | (Verb::Jq | Verb::Read | Verb::Write, [_, _, ..]) => {
+            let name = word.as_text();
+            let expected = core_verb(&name).map_or("", |verb| verb.args[0]);
+            Err(SyntaxError::at(word.offset, format!("{name} takes one {expected}, in single quotes")))
+        }
+        _ => Ok(args.to_vec()),
     }
 }

@@ -1,4 +1,4 @@
-//! The verbs that a caller has.
+//! The verbs that a caller can use.
 
 use std::sync::Arc;
 
@@ -8,18 +8,23 @@ use clotho_shared::wire::VerbInfo;
 use serde::Deserialize;
 use serde_json::Value;
 
-const MAX_FOUND: usize = 10;
+const MAX_SEARCH_RESULTS: usize = 10;
 
-/// Each one's name, its arguments and what it does.
-pub(super) const CORE: [(&str, &[&str], &str); 8] = [
-    ("each", &["verb", "...args"], "Runs a verb on each item of an array, and keeps their order"),
-    ("echo", &["value?"], "Gives its argument, or else the current value"),
-    ("get", &["url", "headers?"], "Fetches a URL, and parses the reply if it is JSON"),
-    ("jq", &["program"], "Runs a jq program, or picks a dotted path such as .items.0"),
-    ("json", &[], "Parses the current string as JSON"),
-    ("read", &["path"], "Reads a text file"),
-    ("tee", &["verb", "...args"], "Runs a verb for its effect, and keeps the current value"),
-    ("write", &["path"], "Writes the current value to a file, and passes it on"),
+pub(super) struct CoreVerb {
+    name: &'static str,
+    pub(super) args: &'static [&'static str],
+    description: &'static str,
+}
+
+static CORE_VERBS: [CoreVerb; 8] = [
+    CoreVerb::new("each", &["verb", "...args"], "Runs a verb on each item of an array, and keeps their order"),
+    CoreVerb::new("echo", &["value?"], "Gives its argument, or else the current value"),
+    CoreVerb::new("get", &["url", "headers?"], "Fetches a URL, and parses the reply if it is JSON"),
+    CoreVerb::new("jq", &["program"], "Runs a jq program, or picks a dotted path such as .items.0"),
+    CoreVerb::new("json", &[], "Parses the current string as JSON"),
+    CoreVerb::new("read", &["path"], "Reads a text file"),
+    CoreVerb::new("tee", &["verb", "...args"], "Runs a verb for its effect, and keeps the current value"),
+    CoreVerb::new("write", &["path"], "Writes the current value to a file, and passes it on"),
 ];
 
 #[derive(Default, Deserialize)]
@@ -29,63 +34,83 @@ pub(super) struct Hints {
     input_hint: Option<String>,
 }
 
-/// What a plugin says of a verb; `None` for a plain tool.
+impl CoreVerb {
+    const fn new(name: &'static str, args: &'static [&'static str], description: &'static str) -> Self {
+        Self { name, args, description }
+    }
+
+    fn info(&self) -> VerbInfo {
+        VerbInfo {
+            name: self.name.into(),
+            plugin: "core".into(),
+            description: self.description.into(),
+            args_hint: self.args.iter().map(ToString::to_string).collect(),
+            input_hint: "any".into(),
+            input_schema: None,
+        }
+    }
+}
+
+pub(super) fn core_verb(name: &str) -> Option<&'static CoreVerb> {
+    CORE_VERBS.iter().find(|verb| verb.name == name)
+}
+
+/// What a plugin says about a verb, or `None` for a plain tool.
 pub(super) fn verb_hints(tool: &Tool) -> Option<Hints> {
     if !tool.is_from_plugin {
         return None;
     }
     let hints = tool.definition.json.object()?.take("_meta")?.object()?.take("clotho/verb")?;
+    // Hints are only displayed, so a verb whose hints are malformed still works.
     Some(hints.read().unwrap_or_default())
 }
 
-/// Every verb in brief, or the best few for a query with their schemas.
+/// Lists every verb briefly or, for a query, the best matches with their schemas.
 pub(crate) fn verbs(session: &Session, grant: &Grant, query: Option<&str>) -> Vec<VerbInfo> {
-    let (catalog, query) = (session.catalog(), query.map(str::trim).filter(|query| !query.is_empty()));
+    let catalog = session.catalog();
+    let query = query.map(str::trim).filter(|query| !query.is_empty());
+
     let is_named =
         |name: &str| query.is_none_or(|query| query.split_whitespace().any(|word| word.eq_ignore_ascii_case(name)));
     let is_usable = |name: &str| catalog.get(name).is_none_or(|tool| !tool.is_builtin() || session.shows(tool, grant));
-    let core =
-        CORE.into_iter().filter(|(name, ..)| is_named(name) && is_usable(name)).map(|(name, hints, description)| {
-            VerbInfo {
-                name: name.into(),
-                plugin: "core".into(),
-                description: description.into(),
-                args_hint: hints.iter().map(ToString::to_string).collect(),
-                input_hint: "any".into(),
-                input_schema: None,
-            }
-        });
-    let (tools, limit): (Vec<_>, _) = match query {
-        Some(query) => (catalog.search(query).collect(), MAX_FOUND),
-        None => (catalog.tools.iter().collect(), usize::MAX),
+    let core = CORE_VERBS.iter().filter(|verb| is_named(verb.name) && is_usable(verb.name));
+
+    let is_listed = |tool: &&Arc<Tool>| core_verb(&tool.identity.qualified).is_none() && session.shows(tool, grant);
+    let tools: Vec<_> = match query {
+        Some(query) => catalog.search(query).filter(is_listed).take(MAX_SEARCH_RESULTS).collect(),
+        None => catalog.tools.iter().filter(is_listed).collect(),
     };
-    let tools =
-        tools.into_iter().filter(|tool| !is_core(&tool.identity.qualified) && session.shows(tool, grant)).take(limit);
-    core.chain(tools.map(|tool| describe(tool, &catalog, query.is_some()))).collect()
+    let tools = tools.into_iter().map(|tool| tool_info(tool, &catalog, query.is_some()));
+    core.map(CoreVerb::info).chain(tools).collect()
 }
 
-fn is_core(name: &str) -> bool {
-    CORE.iter().any(|(core, ..)| *core == name)
-}
+fn tool_info(tool: &Arc<Tool>, catalog: &Catalog, is_detailed: bool) -> VerbInfo {
+    let identity = &tool.identity;
+    let hints = verb_hints(tool);
+    let name = if hints.is_some() && core_verb(&identity.own).is_none() {
+        &identity.own
+    } else if catalog.get(&identity.dotted).is_some_and(|named| Arc::ptr_eq(named, tool)) {
+        &identity.dotted
+    } else {
+        &identity.exposed
+    };
 
-fn describe(tool: &Arc<Tool>, catalog: &Catalog, in_full: bool) -> VerbInfo {
-    let is_dotted_name_unique = catalog.get(&tool.identity.dotted).is_some_and(|named| Arc::ptr_eq(named, tool));
-    let full_name = if is_dotted_name_unique { &tool.identity.dotted } else { &tool.identity.exposed };
-    let (identity, description) = (&tool.identity, &tool.definition.description);
-    let (hints, schema) = (verb_hints(tool), tool.definition.input_schema.to_value_lossy());
+    let description = &tool.definition.description;
+    let schema = tool.definition.input_schema.to_value_lossy();
     VerbInfo {
-        name: if hints.is_some() && !is_core(&identity.own) { &identity.own } else { full_name }.clone(),
+        name: name.clone(),
         plugin: identity.server.clone().unwrap_or_else(|| "core".into()),
-        description: if in_full { description.clone() } else { one_line(description, 160) },
+        description: if is_detailed { description.clone() } else { one_line(description, 160) },
         args_hint: hints.as_ref().map_or_else(|| vec![outline(&schema)], |hints| hints.args_hint.clone()),
-        input_schema: (in_full && hints.is_none()).then_some(schema),
+        input_schema: (is_detailed && hints.is_none()).then_some(schema),
         input_hint: hints.and_then(|hints| hints.input_hint).unwrap_or_else(|| "any".into()),
     }
 }
 
-/// `{owner, repo, state?}`.
+/// A schema's properties in brief, as in `{owner, repo, state?}`.
 pub(crate) fn outline(schema: &Value) -> String {
-    let names = clotho_shared::properties_of(schema)
-        .map(|(name, _, is_required)| format!("{name}{}", if is_required { "" } else { "?" }));
-    format!("{{{}}}", names.collect::<Vec<_>>().join(", "))
+    let names: Vec<_> = clotho_shared::properties_of(schema)
+        .map(|(name, _, is_required)| format!("{name}{}", if is_required { "" } else { "?" }))
+        .collect();
+    format!("{{{}}}", names.join(", "))
 }

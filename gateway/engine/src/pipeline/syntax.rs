@@ -1,4 +1,4 @@
-//! From a script to its steps.
+//! Parsing a script into its steps.
 
 use anyhow::Result;
 use clotho_shared::json::{Json, string_length};
@@ -14,6 +14,7 @@ const PIPE: &str = "|>";
 
 #[derive(Debug)]
 pub(crate) struct Step<'a> {
+    /// The step as it is written. toolflow's trace has this name for it.
     pub(super) station: &'a str,
     /// The verb, and then its arguments.
     pub(super) words: Vec<Word<'a>>,
@@ -23,7 +24,7 @@ pub(crate) struct Step<'a> {
 pub(super) struct Word<'a> {
     pub(super) offset: usize,
     pub(super) written: &'a str,
-    /// Joined, they are JSON.
+    /// Together they form JSON, once the selectors are filled in.
     pieces: Vec<Piece>,
 }
 
@@ -61,7 +62,9 @@ pub(crate) fn parse(script: &str) -> Result<Vec<Step<'_>>, SyntaxError> {
     if script.len() > MAX_SCRIPT {
         return Err(SyntaxError::at(0, format!("the script is longer than the limit of {} MiB", MAX_SCRIPT >> 20)));
     }
-    let (mut steps, mut words, mut rest) = (Vec::new(), Vec::<Word>::new(), script.trim_start_matches('\u{feff}'));
+    let mut steps = Vec::new();
+    let mut words: Vec<Word> = Vec::new();
+    let mut rest = script.trim_start_matches('\u{feff}');
     loop {
         rest = rest.trim_start();
         let offset = script.len() - rest.len();
@@ -71,60 +74,40 @@ pub(crate) fn parse(script: &str) -> Result<Vec<Step<'_>>, SyntaxError> {
             words.push(word);
             continue;
         }
+
         if let Some(first) = words.first() {
             steps.push(Step { station: script[first.offset..offset].trim_end(), words: std::mem::take(&mut words) });
         }
-        match (rest.strip_prefix(PIPE), steps.len()) {
-            (_, count) if count > MAX_STEPS => {
-                return Err(SyntaxError::at(offset, format!("more than the limit of {MAX_STEPS} steps")));
-            }
-            (Some(next), _) => rest = next,
-            (None, 0) => return Err(SyntaxError::at(0, "the pipeline is empty; write verb args |> verb args")),
-            (None, _) => return Ok(steps),
+        if steps.len() > MAX_STEPS {
+            return Err(SyntaxError::at(offset, format!("more than the limit of {MAX_STEPS} steps")));
         }
+        let Some(next) = rest.strip_prefix(PIPE) else { break };
+        rest = next;
     }
+
+    if steps.is_empty() {
+        return Err(SyntaxError::at(0, "the pipeline is empty; write verb args |> verb args"));
+    }
+    Ok(steps)
 }
 
 impl<'a> Word<'a> {
+    /// Reads the word that `rest` starts with. `offset` is where that is in the script.
     fn read(rest: &'a str, offset: usize) -> Result<Self, SyntaxError> {
-        let text = |json: &dyn ToString| vec![Piece::Text(json.to_string())];
-        let unclosed = || SyntaxError::at(offset, "this string is not closed");
         let (length, pieces) = match rest.as_bytes()[0] {
-            b'\'' => {
-                let mut quotes = rest.match_indices('\'').skip(1).map(|(index, _)| index);
-                let end = quotes.find(|index| !rest[..*index].ends_with('\\')).ok_or_else(unclosed)?;
-                (end + 1, text(&Json::of(&rest[1..end].replace("\\'", "'"))))
-            }
-            b'"' => {
-                let length = string_length(rest.as_bytes()).ok_or_else(unclosed)?;
-                check_json(&rest[..length], offset)?;
-                (length, text(&&rest[..length]))
-            }
-            b'{' | b'[' => literal(rest, offset)?,
+            b'\'' => read_single_quoted(rest, offset)?,
+            b'"' => read_double_quoted(rest, offset)?,
+            b'{' | b'[' => read_literal(rest, offset)?,
             b'}' | b']' => return Err(SyntaxError::at(offset, "this bracket closes nothing")),
-            _ => {
-                let is_end = |(index, c): &(usize, char)| c.is_whitespace() || rest[*index..].starts_with(PIPE);
-                let word = &rest[..rest.char_indices().find(is_end).map_or(rest.len(), |(index, _)| index)];
-                let pieces = match word.strip_prefix('$') {
-                    Some(path) => vec![Piece::Selector(path.into())],
-                    None if word == "|" => {
-                        return Err(SyntaxError::at(
-                            offset,
-                            "steps are joined with |>; put a jq program in single quotes",
-                        ));
-                    }
-                    None => text(&Json::parse(word.to_owned()).unwrap_or_else(|_| Json::of(word))),
-                };
-                (word.len(), pieces)
-            }
+            _ => read_bare_word(rest, offset)?,
         };
-        if rest[length..].starts_with(|c: char| !c.is_whitespace()) && !rest[length..].starts_with(PIPE) {
-            return Err(SyntaxError::at(
-                offset + length,
-                r"expected a space or |>; inside single quotes, write a quote as \'",
-            ));
+
+        let (written, after) = rest.split_at(length);
+        if after.starts_with(|c: char| !c.is_whitespace()) && !after.starts_with(PIPE) {
+            let message = r"expected a space or |>; inside single quotes, write a quote as \'";
+            return Err(SyntaxError::at(offset + length, message));
         }
-        Ok(Self { offset, written: &rest[..length], pieces })
+        Ok(Self { offset, written, pieces })
     }
 
     pub(super) fn value(&self, current: &Json) -> Result<Json> {
@@ -142,81 +125,142 @@ impl<'a> Word<'a> {
         Ok(Json::parse(text)?)
     }
 
-    /// Its value if that needs no current one, and else its own text.
+    /// The word's value if that does not depend on the current one, and else its source text.
     pub(super) fn shown(&self) -> Json {
-        let is_fixed = self.pieces.iter().all(|piece| !matches!(piece, Piece::Selector(_)));
-        is_fixed.then(|| self.value(&Json::NULL).ok()).flatten().unwrap_or_else(|| Json::of(self.written))
+        let has_selector = self.pieces.iter().any(|piece| matches!(piece, Piece::Selector(_)));
+        if !has_selector && let Ok(value) = self.value(&Json::NULL) {
+            return value;
+        }
+        Json::of(self.written)
     }
 
     pub(super) fn as_text(&self) -> String {
         self.shown().read().unwrap_or_else(|_| self.written.into())
     }
 
-    /// A tool's arguments may be written in quotes.
+    /// Reads the word as a tool's arguments, which may be written in quotes.
     pub(super) fn as_arguments(&self) -> Result<Self, SyntaxError> {
-        let text = self.as_text();
-        let start = self.offset + 1 + text.len() - text.trim_start().len();
-        match (self.written.as_bytes()[0], text.trim()) {
-            (b'{' | b'$', _) => Ok(self.clone()),
-            (_, text) if text.starts_with('{') => match literal(text, start)? {
-                (length, pieces) if length == text.len() => Ok(Self { pieces, ..self.clone() }),
-                (length, _) => Err(SyntaxError::at(start + length, "there is text after the arguments")),
-            },
-            _ => Err(SyntaxError::at(self.offset, r#"a tool takes one JSON object, such as {"name": $user.name}"#)),
+        if self.written.starts_with(['{', '$']) {
+            return Ok(self.clone());
         }
+
+        let unquoted = self.as_text();
+        let start = self.offset + 1 + unquoted.len() - unquoted.trim_start().len();
+        let text = unquoted.trim();
+        if !text.starts_with('{') {
+            return Err(SyntaxError::at(self.offset, r#"a tool takes one JSON object, such as {"name": $user.name}"#));
+        }
+        let (length, pieces) = read_literal(text, start)?;
+        if length < text.len() {
+            return Err(SyntaxError::at(start + length, "there is text after the arguments"));
+        }
+        Ok(Self { pieces, ..self.clone() })
     }
 }
 
-/// The object or array that `rest` starts with, and its length.
-fn literal(rest: &str, offset: usize) -> Result<(usize, Vec<Piece>), SyntaxError> {
-    // In `blanked`, each selector is a number of the same length, so that serde can point at a slip.
-    let (mut pieces, mut blanked, mut depth) = (Vec::new(), String::new(), 0);
+/// The length of a word in the script, and its pieces.
+type ReadResult = Result<(usize, Vec<Piece>), SyntaxError>;
+
+fn read_single_quoted(rest: &str, offset: usize) -> ReadResult {
+    let mut quotes = rest.match_indices('\'').skip(1).map(|(index, _)| index);
+    let end = quotes.find(|index| !rest[..*index].ends_with('\\')).ok_or_else(|| unclosed_string(offset))?;
+    let text = rest[1..end].replace("\\'", "'");
+    Ok((end + 1, vec![Piece::Text(Json::of(&text).to_string())]))
+}
+
+fn read_double_quoted(rest: &str, offset: usize) -> ReadResult {
+    let length = string_length(rest.as_bytes()).ok_or_else(|| unclosed_string(offset))?;
+    check_json(&rest[..length], offset)?;
+    Ok((length, vec![Piece::Text(rest[..length].into())]))
+}
+
+/// A selector, a JSON scalar, or else text.
+fn read_bare_word(rest: &str, offset: usize) -> ReadResult {
+    let is_end = |(index, c): &(usize, char)| c.is_whitespace() || rest[*index..].starts_with(PIPE);
+    let length = rest.char_indices().find(is_end).map_or(rest.len(), |(index, _)| index);
+    let word = &rest[..length];
+    if word == "|" {
+        return Err(SyntaxError::at(offset, "steps are joined with |>; put a jq program in single quotes"));
+    }
+
+    let piece = match word.strip_prefix('$') {
+        Some(path) => Piece::Selector(path.into()),
+        None => Piece::Text(Json::parse(word.to_owned()).unwrap_or_else(|_| Json::of(word)).to_string()),
+    };
+    Ok((length, vec![piece]))
+}
+
+/// An object or an array, which may have selectors in it.
+fn read_literal(rest: &str, offset: usize) -> ReadResult {
+    let mut pieces = Vec::new();
+    // This has a number of the same length in place of each selector, so that serde can locate a syntax error.
+    let mut plain_json = String::new();
+    let mut depth = 0;
     loop {
-        let (tail, here) = (&rest[blanked.len()..], offset + blanked.len());
+        let tail = &rest[plain_json.len()..];
+        let token_offset = offset + plain_json.len();
         let length = match tail.chars().next() {
             None => return Err(SyntaxError::at(offset, "this bracket is not closed")),
-            Some('"') => {
-                string_length(tail.as_bytes()).ok_or_else(|| SyntaxError::at(here, "this string is not closed"))?
-            }
+            Some('"') => string_length(tail.as_bytes()).ok_or_else(|| unclosed_string(token_offset))?,
             Some('$') => tail[1..].find(|c| !is_path_char(c)).map_or(tail.len(), |length| length + 1),
             Some(other) => other.len_utf8(),
         };
+
         let (token, after) = tail.split_at(length);
         match token {
             "{" | "[" if depth == MAX_NESTING => {
-                return Err(SyntaxError::at(here, format!("nested deeper than the limit of {MAX_NESTING}")));
+                return Err(SyntaxError::at(token_offset, format!("nested deeper than the limit of {MAX_NESTING}")));
             }
             "{" | "[" => depth += 1,
             "}" | "]" => depth -= 1,
             _ => {}
         }
-        let quoted = token.strip_prefix("\"$").and_then(|inner| inner.strip_suffix('"'));
-        let quoted = quoted
-            .filter(|path| !path.is_empty() && path.chars().all(is_path_char) && !after.trim_start().starts_with(':'));
-        match (token.strip_prefix('$'), quoted, pieces.last_mut()) {
-            (Some(path), ..) => pieces.push(Piece::Selector(path.into())),
-            (_, Some(path), _) => pieces.push(Piece::QuotedSelector(path.into())),
-            (.., Some(Piece::Text(text))) => text.push_str(token),
-            _ => pieces.push(Piece::Text(token.into())),
-        }
+
+        push_token(&mut pieces, token, after);
         if token.starts_with('$') {
-            blanked.extend(['0'].into_iter().chain(std::iter::repeat_n(' ', length - 1)));
+            plain_json.push('0');
+            plain_json.extend(std::iter::repeat_n(' ', length - 1));
         } else {
-            blanked.push_str(token);
+            plain_json.push_str(token);
         }
         if depth == 0 {
-            return check_json(&blanked, offset).map(|()| (blanked.len(), pieces));
+            check_json(&plain_json, offset)?;
+            return Ok((plain_json.len(), pieces));
         }
     }
 }
 
+fn push_token(pieces: &mut Vec<Piece>, token: &str, after: &str) {
+    if let Some(path) = token.strip_prefix('$') {
+        pieces.push(Piece::Selector(path.into()));
+    } else if let Some(path) = quoted_selector(token, after) {
+        pieces.push(Piece::QuotedSelector(path.into()));
+    } else if let Some(Piece::Text(text)) = pieces.last_mut() {
+        text.push_str(token);
+    } else {
+        pieces.push(Piece::Text(token.into()));
+    }
+}
+
+/// The path in a `"$path"` that is not an object's key.
+fn quoted_selector<'a>(token: &'a str, after: &str) -> Option<&'a str> {
+    let path = token.strip_prefix("\"$")?.strip_suffix('"')?;
+    let is_key = after.trim_start().starts_with(':');
+    (!path.is_empty() && path.chars().all(is_path_char) && !is_key).then_some(path)
+}
+
+fn unclosed_string(offset: usize) -> SyntaxError {
+    SyntaxError::at(offset, "this string is not closed")
+}
+
 fn check_json(text: &str, offset: usize) -> Result<(), SyntaxError> {
-    serde_json::from_str::<IgnoredAny>(text).map(drop).map_err(|error| {
-        let line_start: usize = text.split_inclusive('\n').take(error.line() - 1).map(str::len).sum();
-        let cause = error.to_string();
-        let cause = cause.split(" at line ").next().unwrap_or_default();
-        SyntaxError::at(offset + line_start + error.column().saturating_sub(1), format!("this is not JSON: {cause}"))
-    })
+    let Err(error) = serde_json::from_str::<IgnoredAny>(text) else { return Ok(()) };
+    let line_start: usize = text.split_inclusive('\n').take(error.line() - 1).map(str::len).sum();
+    let error_offset = offset + line_start + error.column().saturating_sub(1);
+
+    let message = error.to_string();
+    let cause = message.split(" at line ").next().unwrap_or_default();
+    Err(SyntaxError::at(error_offset, format!("this is not JSON: {cause}")))
 }
 
 #[cfg(test)]
@@ -227,7 +271,7 @@ mod tests {
 
     use super::*;
 
-    /// Values whose text has the signs that a script gives a meaning to.
+    /// Values whose text has the characters that are special in a script.
     fn any_value() -> impl Strategy<Value = Value> {
         let text = r#"[a'"\\|>{}\[\]$ é\n]{0,8}"#.prop_map(Value::from);
         let leaf = prop_oneof![Just(Value::Null), any::<i64>().prop_map(Value::from), text];
@@ -255,7 +299,7 @@ mod tests {
     }
 
     #[test]
-    fn a_slip_is_pointed_at() {
+    fn a_syntax_error_has_its_location() {
         for (script, expected) in [
             ("é 'open", "column 3: this string is not closed"),
             (r#"a {"k": 1"#, "column 3: this bracket is not closed"),
@@ -265,8 +309,8 @@ mod tests {
             (" |> ", "column 1: the pipeline is empty"),
             (&format!("a {}", "[".repeat(100_000)), "column 67: nested deeper"),
         ] {
-            let said = parse(script).unwrap_err().located_in(script);
-            assert!(said.starts_with(expected), "{said}");
+            let message = parse(script).unwrap_err().located_in(script);
+            assert!(message.starts_with(expected), "{message}");
         }
     }
 
@@ -276,11 +320,13 @@ mod tests {
         #[test]
         fn any_text_is_read_or_refused_with_a_place(script in r#"[a0.'"\\|>{}\[\]$:, é\n]{0,24}"#) {
             match parse(&script) {
-                Ok(steps) => steps.iter().flat_map(|step| &step.words).for_each(|word| {
-                    assert!(script[word.offset..].starts_with(word.written));
-                    drop((word.shown(), word.as_arguments()));
-                }),
-                Err(slip) => prop_assert!(slip.offset <= script.len() && slip.located_in(&script).contains("column")),
+                Ok(steps) => {
+                    for word in steps.iter().flat_map(|step| &step.words) {
+                        prop_assert!(script[word.offset..].starts_with(word.written));
+                        drop((word.shown(), word.as_arguments()));
+                    }
+                }
+                Err(error) => prop_assert!(error.offset <= script.len() && error.located_in(&script).contains("column")),
             }
         }
 

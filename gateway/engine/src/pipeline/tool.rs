@@ -1,4 +1,4 @@
-//! Pipelines as two tools, for a model or an MCP client. Like search, they only lead to the door.
+//! Pipelines as two tools, for a model or an MCP client. Each call in a pipeline needs its own permission.
 
 use clotho_gateway_core::meta_tools::{PIPELINE, PIPELINE_REGISTRY};
 use clotho_gateway_core::{Output, STARTUP_TIMEOUT, diagnostics};

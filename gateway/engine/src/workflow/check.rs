@@ -1,4 +1,4 @@
-//! The rules that a document must keep, whatever files and tools there are.
+//! The checks that need only the document, and no other file or tool.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -16,15 +16,28 @@ use crate::agent::Submission;
 use crate::pipeline;
 
 const MAX_STEPS: usize = 100;
-const MAX_TEXT: usize = 2000;
-const NAME_RULE: &str = "must be a small letter and then up to 63 small letters, digits, `-` and `_`";
+const MAX_TEXT_LENGTH: usize = 2000;
+const NAME_RULE: &str = "must be a lowercase letter followed by up to 63 lowercase letters, digits, `-` and `_`";
+
+/// A key's name, and whether the document has it.
+type Key = (&'static str, bool);
+
+/// How to report an expression that names a step which may not have ended.
+#[derive(Clone, Copy)]
+enum Severity {
+    /// zenflow lets a condition name any step.
+    Warning,
+    Error,
+}
 
 /// Returns the warnings.
 pub(super) fn check(path: &Path, document: &Document) -> Result<Vec<String>, UsageError> {
     let mut checker = Checker { document, findings: Findings::new(path) };
-    checker.top_level();
-    document.agents.iter().for_each(|(name, agent)| checker.agent(name, agent));
-    checker.steps(&document.steps, None);
+    checker.check_top_level();
+    for (name, agent) in &document.agents {
+        checker.check_agent(name, agent);
+    }
+    checker.check_steps(&document.steps, None);
     checker.findings.verdict()
 }
 
@@ -34,225 +47,295 @@ struct Checker<'a> {
 }
 
 impl Checker<'_> {
-    fn top_level(&mut self) {
+    fn check_top_level(&mut self) {
         let Document { name, description, version, options, .. } = self.document;
         if name.value.trim().is_empty() {
             self.findings.error(name, "`name` is empty");
         }
-        if let Some(version) = version.as_ref().filter(|version| version.value != 1) {
+        if let Some(version) = version
+            && version.value != 1
+        {
             self.findings.error(version, "the only `version` is 1");
         }
-        self.length("description", description.as_ref());
-        if let Some(isolation) =
-            options.isolation.as_ref().filter(|isolation| !["", "none"].contains(&&*isolation.value))
+        self.check_length("description", description.as_ref());
+
+        if let Some(isolation) = &options.isolation
+            && !matches!(isolation.value.as_str(), "" | "none")
         {
-            self.findings.warn(isolation, "`isolation` is not acted on: every step works in the same folder");
+            self.findings.warn(isolation, "`isolation` is ignored: every step works in the same folder");
         }
-        if let Some(scheduler) =
-            options.scheduler.as_ref().filter(|scheduler| scheduler.value != Scheduler::DependencyFirst)
+        if let Some(scheduler) = &options.scheduler
+            && scheduler.value != Scheduler::DependencyFirst
         {
-            self.findings
-                .warn(scheduler, "`scheduler` is not acted on: steps that are ready start in the file's order");
+            self.findings.warn(scheduler, "`scheduler` is ignored: steps that are ready start in the file's order");
         }
     }
 
-    fn agent(&mut self, name: &str, agent: &Spanned<Agent>) {
+    fn check_agent(&mut self, name: &str, agent: &Spanned<Agent>) {
         let Agent { description, temperature, top_p, result_schema, .. } = &agent.value;
-        if !is_name(name) {
+        if !is_valid_name(name) {
             self.findings.error(agent, format!("the agent's name {name:?} {NAME_RULE}"));
         }
         if description.value.trim().is_empty() {
             self.findings.error(description, "`description` is empty");
         }
-        for (key, number, most) in [("temperature", temperature, 2.0), ("topP", top_p, 1.0)] {
-            if let Some(number) = number.as_ref().filter(|number| !(0.0..=most).contains(&number.value)) {
-                self.findings.error(number, format!("`{key}` must be from 0 to {most}"));
+        for (key, number, max) in [("temperature", temperature, 2.0), ("topP", top_p, 1.0)] {
+            if let Some(number) = number
+                && !(0.0..=max).contains(&number.value)
+            {
+                self.findings.error(number, format!("`{key}` must be from 0 to {max}"));
             }
         }
-        match result_schema.as_ref().map(|schema| (schema, Submission::new(&schema.value))) {
-            Some((schema, _)) if !schema.value.is_object() => {
-                self.findings.error(schema, "`resultSchema` must be a mapping")
-            }
-            Some((schema, Err(error))) => self.findings.error(schema, format!("this is not a JSON Schema: {error}")),
-            _ => {}
+
+        let Some(schema) = result_schema else { return };
+        if !schema.value.is_object() {
+            self.findings.error(schema, "`resultSchema` must be a mapping");
+        } else if let Err(error) = Submission::new(&schema.value) {
+            self.findings.error(schema, format!("this is not a JSON Schema: {error}"));
         }
     }
 
-    /// `outer` is what has ended before the loop that these are in, if they are in one.
-    fn steps(&mut self, list: &Spanned<Vec<Step>>, outer: Option<&[&str]>) {
+    /// If the steps are in a loop, `ended_before_loop` has the ids of the steps that end before it starts.
+    fn check_steps(&mut self, list: &Spanned<Vec<Step>>, ended_before_loop: Option<&[&str]>) {
         let steps = &list.value;
         if !(1..=MAX_STEPS).contains(&steps.len()) {
-            return self.findings.error(list, format!("`steps` must have from 1 to a limit of {MAX_STEPS} steps"));
+            self.findings.error(list, format!("`steps` must have at least 1 step, and has a limit of {MAX_STEPS}"));
+            return;
         }
-        let (graph, ids, mut seen) = (Graph::of(steps), ids_of(steps), HashSet::new());
-        for (place, step) in steps.iter().enumerate() {
-            let (id, ancestors) = (&step.id.value, graph.ancestors(place));
-            if !is_name(id) {
+
+        let graph = Graph::of(steps);
+        let ids = ids_of(steps);
+        let mut seen = HashSet::new();
+        for (index, step) in steps.iter().enumerate() {
+            let id = &step.id.value;
+            if !is_valid_name(id) {
                 self.findings.error(&step.id, format!("the id {id:?} {NAME_RULE}"));
             } else if !seen.insert(id) {
                 self.findings.error(&step.id, format!("two steps have the id {id:?}; rename one"));
             }
-            for other in step.depends_on.iter().chain(&step.on_error).filter(|other| !ids.contains(&&*other.value)) {
-                let hint = did_you_mean(&other.value, ids.iter().copied());
-                self.findings.error(other, format!("step {id:?} references unknown step {:?}{hint}", other.value));
+            self.check_references(step, &ids);
+
+            // A cycle is reported once, at its first step.
+            let cycle: Vec<_> = graph.cycle_through(index).into_iter().map(|other| ids[other]).collect();
+            if cycle.first() == Some(&id.as_str()) {
+                self.findings.error(&step.id, format!("a cycle: these wait for each other: {}", cycle.join(", ")));
             }
-            if ancestors.contains(&place) {
-                let members = ancestors.iter().filter(|other| graph.ancestors(**other).contains(&place));
-                let members: Vec<_> = members.map(|other| ids[*other]).collect();
-                if members[0] == id {
-                    self.findings
-                        .error(&step.id, format!("a cycle: these wait for each other: {}", members.join(", ")));
-                }
-            }
-            let ended: Vec<_> =
-                ancestors.iter().map(|other| ids[*other]).chain(outer.unwrap_or_default().iter().copied()).collect();
-            self.step(step, &ended);
-            match &step.repetition {
-                Some(nested) if outer.is_some() => {
-                    self.findings.error(nested, "a loop cannot be inside a loop; use `include`")
-                }
-                Some(repetition) => self.repetition(step, repetition, &ended),
-                None => {}
+
+            let mut ended: Vec<_> = graph.ancestors(index).into_iter().map(|other| ids[other]).collect();
+            ended.extend(ended_before_loop.unwrap_or_default());
+            self.check_step(step, &ended);
+
+            let Some(repetition) = &step.repetition else { continue };
+            if ended_before_loop.is_some() {
+                self.findings.error(repetition, "a loop cannot be inside a loop; use `include`");
+            } else {
+                self.check_loop(step, repetition, &ended);
             }
         }
     }
 
-    fn step(&mut self, step: &Step, ended: &[&str]) {
-        let for_a_model = [
+    fn check_references(&mut self, step: &Step, ids: &[&str]) {
+        for other in step.depends_on.iter().chain(&step.on_error) {
+            if !ids.contains(&other.value.as_str()) {
+                let hint = did_you_mean(&other.value, ids.iter().copied());
+                let message = format!("step {:?} references unknown step {:?}{hint}", step.id.value, other.value);
+                self.findings.error(other, message);
+            }
+        }
+    }
+
+    /// `ended` has the ids of the steps that end before this one starts.
+    fn check_step(&mut self, step: &Step, ended: &[&str]) {
+        self.check_keys(step);
+        for name in step.tool.iter().chain(&step.include) {
+            if name.value.trim().is_empty() {
+                self.findings.error(name, "this name is empty");
+            }
+        }
+        self.check_length("instructions", step.instructions.as_ref());
+
+        if let Some(name) = &step.agent {
+            self.require_agent(name);
+        }
+        if let Some(condition) = &step.condition {
+            self.check_expression(condition, &condition.value, ended, Severity::Warning);
+        }
+        if let Some(script) = &step.pipe {
+            self.check_pipeline(script);
+        }
+        if let Some(arguments) = &step.arguments {
+            self.check_arguments(step, arguments, ended);
+        }
+    }
+
+    /// Reports the keys that conflict, and those that have no effect.
+    fn check_keys(&mut self, step: &Step) {
+        let model_keys = [
             ("agent", step.agent.is_some()),
             ("instructions", step.instructions.is_some()),
             ("contextFiles", step.context_files.is_some()),
             ("model", step.model.is_some()),
         ];
-        let (tool, pipe) = (("tool", step.tool.is_some()), ("pipe", step.pipe.is_some()));
-        let (inner, include) = (("loop.steps", step.inner().is_some()), ("include", step.include.is_some()));
-        let wrappers = [("loop", step.repetition.is_some()), ("condition", step.condition.is_some())];
-        self.exclusive(&step.id, include, &[&for_a_model[..], &wrappers, &[tool, pipe]].concat());
-        self.exclusive(&step.id, tool, &[&for_a_model[..], &[pipe, inner]].concat());
-        self.exclusive(&step.id, pipe, &[&for_a_model[..], &[inner]].concat());
-        let idle = for_a_model
-            .into_iter()
-            .filter(|_| inner.1)
-            .chain([("maxRetries", step.max_retries.is_some() && !step.asks_a_model())]);
-        for (key, _) in idle.filter(|(_, is_given)| *is_given) {
-            self.findings.warn(&step.id, format!("`{key}` is not acted on: this step asks no model itself"));
+        let tool = ("tool", step.tool.is_some());
+        let pipe = ("pipe", step.pipe.is_some());
+        let inner_steps = ("loop.steps", step.inner_steps().is_some());
+        let include = ("include", step.include.is_some());
+        let repetition = ("loop", step.repetition.is_some());
+        let condition = ("condition", step.condition.is_some());
+        self.check_exclusive(&step.id, include, &[model_keys, [repetition, condition, tool, pipe]].concat());
+        self.check_exclusive(&step.id, tool, &[&model_keys[..], &[pipe, inner_steps]].concat());
+        self.check_exclusive(&step.id, pipe, &[&model_keys[..], &[inner_steps]].concat());
+
+        let mut ignored = Vec::new();
+        if step.inner_steps().is_some() {
+            ignored.extend(model_keys);
         }
-        for empty in step.tool.iter().chain(&step.include).filter(|name| name.value.trim().is_empty()) {
-            self.findings.error(empty, "this name is empty");
+        if !step.uses_model() {
+            ignored.push(("maxRetries", step.max_retries.is_some()));
         }
-        self.length("instructions", step.instructions.as_ref());
-        step.agent.iter().for_each(|name| _ = self.agent_named(name));
-        step.condition.iter().for_each(|condition| self.expression(condition, &condition.value, ended, false));
-        if let Some(script) = &step.pipe {
-            match pipeline::parse(&script.value) {
-                _ if script.value.contains("{{ steps.") => {
-                    self.findings
-                        .error(script, "a pipeline takes no template; put it in `arguments`, and write $name here");
-                }
-                Err(slip) => {
-                    self.findings.error(script, format!("in this pipeline, {}", slip.located_in(&script.value)))
-                }
-                Ok(_) => {}
-            }
-        }
-        match step.arguments.as_ref().map(|arguments| (arguments, template::expressions(&arguments.value))) {
-            Some((arguments, _)) if !tool.1 && !pipe.1 => self.findings.error(arguments, "`arguments` needs a `tool`"),
-            Some((arguments, _)) if !arguments.value.is_object() => {
-                self.findings.error(arguments, "`arguments` must be a mapping")
-            }
-            Some((arguments, Err(slip))) => self.findings.error(arguments, slip),
-            Some((arguments, Ok(sources))) => {
-                sources.iter().for_each(|source| self.expression(arguments, source, ended, true))
-            }
-            None => {}
+        for key in given(&ignored) {
+            self.findings.warn(&step.id, format!("`{key}` is ignored: this step does not use a model itself"));
         }
     }
 
-    fn repetition(&mut self, step: &Step, at: &Spanned<Loop>, ended: &[&str]) {
-        let Loop { max_iterations, until, until_agent, delay, for_each, max_concurrency, steps, output_mode } =
-            &at.value;
-        let for_repeating = [
+    fn check_pipeline(&mut self, script: &Text) {
+        if script.value.contains("{{ steps.") {
+            self.findings.error(script, "a pipeline takes no template; put it in `arguments`, and write $name here");
+        } else if let Err(error) = pipeline::parse(&script.value) {
+            self.findings.error(script, format!("in this pipeline, {}", error.located_in(&script.value)));
+        }
+    }
+
+    fn check_arguments(&mut self, step: &Step, arguments: &Spanned<Value>, ended: &[&str]) {
+        if step.tool.is_none() && step.pipe.is_none() {
+            self.findings.error(arguments, "`arguments` needs a `tool`");
+            return;
+        }
+        if !arguments.value.is_object() {
+            self.findings.error(arguments, "`arguments` must be a mapping");
+            return;
+        }
+        match template::expressions(&arguments.value) {
+            Ok(sources) => {
+                for source in sources {
+                    self.check_expression(arguments, source, ended, Severity::Error);
+                }
+            }
+            Err(error) => self.findings.error(arguments, error),
+        }
+    }
+
+    fn check_loop(&mut self, step: &Step, repetition: &Spanned<Loop>, ended: &[&str]) {
+        let Loop { until, until_agent, steps, output_mode, .. } = &repetition.value;
+        self.check_loop_bounds(repetition, ended);
+        if let Some(mode) = output_mode
+            && !matches!(mode.value.as_str(), "" | "last" | "cumulative")
+        {
+            self.findings.error(mode, "`outputMode` must be last or cumulative");
+        }
+
+        if let Some(until) = until {
+            let own_ids = step.inner_steps().map_or_else(|| vec![step.id.value.as_str()], ids_of);
+            self.check_expression(until, &until.value, &[ended, &own_ids].concat(), Severity::Warning);
+        }
+        if let Some(judge) = until_agent
+            && self.require_agent(judge).is_some_and(|agent| !can_judge(agent))
+        {
+            self.findings.error(judge, "an `untilAgent` needs a `resultSchema` with `done` as a required boolean");
+        }
+        if let Some(steps) = steps {
+            self.check_steps(steps, Some(ended));
+        }
+    }
+
+    /// A loop needs either items or a number of iterations.
+    fn check_loop_bounds(&mut self, repetition: &Spanned<Loop>, ended: &[&str]) {
+        let Loop { max_iterations, until, until_agent, delay, for_each, max_concurrency, .. } = &repetition.value;
+        let repeat_keys = [
             ("maxIterations", max_iterations.is_some()),
             ("until", until.is_some()),
             ("untilAgent", until_agent.is_some()),
             ("delay", delay.is_some()),
         ];
-        self.exclusive(at, ("forEach", for_each.is_some()), &for_repeating);
-        match for_each.as_ref().map(|items| (items, &items.value)) {
-            Some((items, Value::String(source))) => self.expression(items, source, ended, false),
-            Some((_, Value::Array(items))) if !items.is_empty() => {}
-            Some((items, _)) => {
-                self.findings.error(items, "`forEach` must be an expression, or a list that is not empty")
+        self.check_exclusive(repetition, ("forEach", for_each.is_some()), &repeat_keys);
+
+        if let Some(items) = for_each {
+            match &items.value {
+                Value::String(source) => self.check_expression(items, source, ended, Severity::Warning),
+                Value::Array(list) if !list.is_empty() => {}
+                _ => self.findings.error(items, "`forEach` must be an expression, or a list that is not empty"),
             }
-            None if Count::if_set(*max_iterations).is_none() => {
-                self.findings.error(at, "a loop needs `forEach`, or `maxIterations` of 1 or more");
-            }
-            None if max_concurrency.is_some() => {
-                self.findings.warn(at, "`maxConcurrency` is not acted on without `forEach`")
-            }
-            None => {}
+        } else if Count::if_set(*max_iterations).is_none() {
+            self.findings.error(repetition, "a loop needs `forEach`, or `maxIterations` of 1 or more");
+        } else if max_concurrency.is_some() {
+            self.findings.warn(repetition, "`maxConcurrency` is ignored without `forEach`");
         }
-        if let Some(mode) = output_mode.as_ref().filter(|mode| !["", "last", "cumulative"].contains(&&*mode.value)) {
-            self.findings.error(mode, "`outputMode` must be last or cumulative");
-        }
-        let in_reach = [ended, &step.inner().map_or_else(|| vec![&*step.id.value], ids_of)].concat();
-        until.iter().for_each(|until| self.expression(until, &until.value, &in_reach, false));
-        if let Some(judge) =
-            until_agent.as_ref().filter(|name| self.agent_named(name).is_some_and(|agent| !can_judge(agent)))
-        {
-            self.findings.error(judge, "an `untilAgent` needs a `resultSchema` with `done` as a required boolean");
-        }
-        steps.iter().for_each(|steps| self.steps(steps, Some(ended)));
     }
 
-    /// zenflow lets a condition name any step, so only a template is held strictly to those that have `ended`.
-    fn expression<T>(&mut self, at: &Spanned<T>, source: &str, ended: &[&str], is_strict: bool) {
+    fn check_expression<T>(&mut self, at: &Spanned<T>, source: &str, ended: &[&str], severity: Severity) {
         let expression = Expression::new(source);
-        expression.check().unwrap_or_else(|slip| self.findings.error(at, slip));
-        expression.warnings().for_each(|doubt| self.findings.warn(at, doubt));
+        if let Err(error) = expression.check() {
+            self.findings.error(at, error);
+        }
+        for warning in expression.warnings() {
+            self.findings.warn(at, warning);
+        }
+
         for id in expression.steps.iter().filter(|id| !ended.contains(&id.as_str())) {
             let hint = did_you_mean(id, ended.iter().copied());
-            let problem = format!("`steps.{id}` is not a step that this one waits for{hint}; add it to `dependsOn`");
-            if is_strict { self.findings.error(at, problem) } else { self.findings.warn(at, problem) }
+            let message = format!("`steps.{id}` is not a step that this one waits for{hint}; add it to `dependsOn`");
+            match severity {
+                Severity::Error => self.findings.error(at, message),
+                Severity::Warning => self.findings.warn(at, message),
+            }
         }
     }
 
-    fn exclusive<T>(&mut self, at: &Spanned<T>, (key, is_given): (&str, bool), others: &[(&str, bool)]) {
-        for (other, _) in others.iter().filter(|(_, is_also_given)| is_given && *is_also_given) {
-            self.findings.error(at, format!("`{key}` cannot go with `{other}`; keep one"));
+    fn check_exclusive<T>(&mut self, at: &Spanned<T>, (key, is_given): Key, others: &[Key]) {
+        if !is_given {
+            return;
+        }
+        for other in given(others) {
+            self.findings.error(at, format!("`{key}` cannot be used with `{other}`; keep one"));
         }
     }
 
-    fn agent_named(&mut self, name: &Text) -> Option<&Agent> {
+    fn require_agent(&mut self, name: &Text) -> Option<&Agent> {
         let agents = &self.document.agents;
-        if !agents.contains_key(&name.value) {
+        let Some(agent) = agents.get(&name.value) else {
             let hint = did_you_mean(&name.value, agents.keys().map(String::as_str));
             self.findings.error(name, format!("there is no agent {:?}{hint}; add it under `agents`", name.value));
-        }
-        agents.get(&name.value).map(|agent| &agent.value)
+            return None;
+        };
+        Some(&agent.value)
     }
 
-    fn length(&mut self, key: &str, text: Option<&Text>) {
-        if let Some(text) = text.filter(|text| text.value.chars().count() > MAX_TEXT) {
+    fn check_length(&mut self, key: &str, text: Option<&Text>) {
+        if let Some(text) = text
+            && text.value.chars().count() > MAX_TEXT_LENGTH
+        {
             let remedy = if key == "instructions" { "; put them in a file, and write @PATH" } else { "" };
-            self.findings.error(text, format!("`{key}` is longer than the limit of {MAX_TEXT} characters{remedy}"));
+            let message = format!("`{key}` is longer than the limit of {MAX_TEXT_LENGTH} characters{remedy}");
+            self.findings.error(text, message);
         }
     }
+}
+
+fn given(keys: &[Key]) -> impl Iterator<Item = &'static str> {
+    keys.iter().filter(|(_, is_given)| *is_given).map(|(name, _)| *name)
 }
 
 fn ids_of(steps: &[Step]) -> Vec<&str> {
-    steps.iter().map(|step| &*step.id.value).collect()
+    steps.iter().map(|step| step.id.value.as_str()).collect()
 }
 
-fn is_name(text: &str) -> bool {
-    let is_legal = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_');
-    text.starts_with(|c: char| c.is_ascii_lowercase()) && text.len() <= 64 && text.bytes().all(is_legal)
+fn is_valid_name(text: &str) -> bool {
+    let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_');
+    text.starts_with(|c: char| c.is_ascii_lowercase()) && text.len() <= 64 && text.bytes().all(is_allowed)
 }
 
 fn can_judge(agent: &Agent) -> bool {
-    agent.result_schema.as_ref().is_some_and(|schema| {
-        let required = schema.value["required"].as_array();
-        schema.value["properties"]["done"]["type"] == "boolean"
-            && required.is_some_and(|names| names.contains(&"done".into()))
-    })
+    let Some(schema) = &agent.result_schema else { return false };
+    let is_required = schema.value["required"].as_array().is_some_and(|names| names.contains(&"done".into()));
+    is_required && schema.value["properties"]["done"]["type"] == "boolean"
 }

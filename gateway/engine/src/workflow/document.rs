@@ -119,24 +119,25 @@ pub(super) struct Count(pub(super) usize);
 pub(super) struct Span(pub(super) Duration);
 
 impl Document {
-    /// The steps inside loops too.
+    /// Includes the steps inside loops.
     pub(super) fn all_steps(&self) -> impl Iterator<Item = &Step> {
-        self.steps.value.iter().flat_map(|step| [step].into_iter().chain(step.inner().unwrap_or_default()))
+        self.steps.value.iter().flat_map(|step| std::iter::once(step).chain(step.inner_steps().unwrap_or_default()))
     }
 }
 
 impl Step {
-    pub(super) fn inner(&self) -> Option<&[Self]> {
+    /// The steps inside its loop, if it has any.
+    pub(super) fn inner_steps(&self) -> Option<&[Self]> {
         Some(&self.repetition.as_ref()?.value.steps.as_ref()?.value)
     }
 
-    pub(super) fn asks_a_model(&self) -> bool {
-        self.tool.is_none() && self.pipe.is_none() && self.include.is_none() && self.inner().is_none()
+    pub(super) fn uses_model(&self) -> bool {
+        self.tool.is_none() && self.pipe.is_none() && self.include.is_none() && self.inner_steps().is_none()
     }
 }
 
 impl Count {
-    /// For the keys where 0 means the default.
+    /// Treats 0 as unset, for the keys where it means the default.
     pub(super) fn if_set(count: Option<Self>) -> Option<usize> {
         count.map(|count| count.0).filter(|count| *count > 0)
     }

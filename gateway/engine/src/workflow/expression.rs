@@ -125,7 +125,7 @@ impl Expression {
         ensure!(self.source.len() <= MAX_LENGTH, "the expression is longer than the limit of {MAX_LENGTH} characters");
         ensure!(
             MACRO.find_iter(&self.source).count() <= MAX_MACROS,
-            "an expression may use all, exists, filter and map a limit of {MAX_MACROS} times"
+            "an expression has a limit of {MAX_MACROS} uses of all, exists, filter and map"
         );
 
         Parser::new().parse(&self.source).map_err(|failure| {

@@ -1,5 +1,8 @@
 //! `goal`: a model writes the workflow.
 
+use std::collections::HashSet;
+use std::path::Path;
+
 use anyhow::{Context, Result, bail};
 use clotho_gateway_base::caller::Caller;
 use clotho_gateway_base::journal;
@@ -13,68 +16,78 @@ use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use super::Host;
+use super::agent_step::grant_of;
 use super::load::Workflow;
 use super::preflight::preflight;
-use super::work::grant_of;
 use crate::agent::{Chat, Model, Part, ToolUse, Turn, TurnObserver, TurnOptions, Update};
+use crate::pipeline::outline;
 
 const MAX_DRAFTS: usize = 3;
 const MAX_TOOLS: usize = 60;
 const FORMAT: &str = include_str!("format.md");
 
-/// Has a workflow written until it passes every check, and saves it in the home.
+/// Asks the model for a workflow until one passes every check, and saves it in the home.
 pub(crate) async fn plan(session: &Session, host: &dyn Host, goal: &str) -> Result<Plan> {
     let home = session.gateway.home.as_ref().context("this gateway has no home to save a workflow in")?;
-    let (model, path) =
-        (&Model::require(session, &host.model_options())?, home.goals().join(format!("{}.yaml", journal::new_id())));
+    let model = &Model::require(session, &host.model_options())?;
+    let path = home.goals().join(format!("{}.yaml", journal::new_id()));
+
     let caller = host.caller("goal".into());
     session.wait_for_startup(STARTUP_TIMEOUT, |_| true, |names| caller.waiting_for(names)).await;
-    let turn_options = &TurnOptions {
-        role: Some(format!("{FORMAT}\n{}", run_blocking(|| tools_for(session, goal)))),
-        ..TurnOptions::default()
-    };
-    let grant = &Grant { toolset: Toolset { tools: Some(Vec::new()), ..Toolset::default() }, ..grant_of(None) };
+    let tools = run_blocking(|| describe_tools(session, goal));
+    let turn_options = &TurnOptions { role: Some(format!("{FORMAT}\n{tools}")), ..TurnOptions::default() };
+    let no_tools = Toolset { tools: Some(Vec::new()), ..Toolset::default() };
+    let grant = &Grant { toolset: no_tools, ..grant_of(None) };
     let turn = Turn { session, grant, model, observer: &Planner(host), turn_options };
-    let (mut chat, mut message) = (Chat::open(None, "", &session.client.folder).await?, goal.to_owned());
-    let mut fault = String::new();
+
+    let mut chat = Chat::open(None, "", &session.client.folder).await?;
+    let mut message = goal.to_owned();
+    let mut last_error = String::new();
     for _ in 0..MAX_DRAFTS {
         turn.run(&mut chat, vec![Part::text(message)], &CancellationToken::new()).await?;
-        let text = unfenced(chat.last_answer());
-        let checked = async {
-            preflight(&run_blocking(|| Workflow::parse(&path, &text)?.with_files(session))?, session, host).await
+        let text = strip_code_fence(chat.last_answer());
+        let Err(error) = check_draft(session, host, &path, &text).await else {
+            run_blocking(|| files::write_atomically(&path, text.as_bytes()))?;
+            return Ok(Plan { workflow: clotho_shared::yaml::parse(&path, &text)?, path, text });
         };
-        match checked.await {
-            Ok(_) => {
-                run_blocking(|| files::write_atomically(&path, text.as_bytes()))?;
-                return Ok(Plan { workflow: clotho_shared::yaml::parse(&path, &text)?, path, text });
-            }
-            Err(error) => fault = format!("{error:#}").replace(&*path.to_string_lossy(), "workflow"),
-        }
-        message = format!("That is not valid. Write all of it again.\n{fault}");
+        last_error = format!("{error:#}").replace(&*path.to_string_lossy(), "workflow");
+        message = format!("That is not valid. Write all of it again.\n{last_error}");
     }
-    bail!("the model wrote no valid workflow in {MAX_DRAFTS} tries; the last had this fault:\n{fault}")
+    bail!("the model wrote no valid workflow in {MAX_DRAFTS} tries; the last had this error:\n{last_error}")
 }
 
-/// Those that fit the goal come first, in case there are too many.
-fn tools_for(session: &Session, goal: &str) -> String {
-    let (catalog, grant, mut seen) = (session.catalog(), grant_of(None), std::collections::HashSet::new());
-    let usable = catalog
+async fn check_draft(session: &Session, host: &dyn Host, path: &Path, text: &str) -> Result<()> {
+    let workflow = run_blocking(|| Workflow::parse(path, text)?.with_files(session))?;
+    preflight(&workflow, session, host).await?;
+    Ok(())
+}
+
+/// The tools that match the goal come first, in case there are too many to list.
+fn describe_tools(session: &Session, goal: &str) -> String {
+    let catalog = session.catalog();
+    let mut seen = HashSet::new();
+    let tools = catalog
         .search(goal)
         .chain(&catalog.tools)
-        .filter(|tool| session.is_available(tool) && !session.always_denies(&tool.identity));
-    let lines = usable.filter(|tool| seen.insert(&tool.identity.exposed)).take(MAX_TOOLS).map(|tool| {
-        let (description, schema) = (&tool.definition.description, tool.definition.input_schema.to_value_lossy());
-        format!("- {} {}: {}", tool.identity.exposed, crate::pipeline::outline(&schema), one_line(description, 200))
-    });
-    lines.chain(diagnostics::unavailable_servers(session, &grant)).collect::<Vec<_>>().join("\n")
+        .filter(|tool| session.is_available(tool) && !session.always_denies(&tool.identity))
+        .filter(|tool| seen.insert(&tool.identity.exposed));
+
+    let mut lines = Vec::new();
+    for tool in tools.take(MAX_TOOLS) {
+        let parameters = outline(&tool.definition.input_schema.to_value_lossy());
+        let description = one_line(&tool.definition.description, 200);
+        lines.push(format!("- {} {parameters}: {description}", tool.identity.exposed));
+    }
+    lines.extend(diagnostics::unavailable_servers(session, &grant_of(None)));
+    lines.join("\n")
 }
 
-/// Models put a fence round code, whatever they are told.
-fn unfenced(answer: &str) -> String {
-    let is_fence = |line: &&str| line.starts_with("```");
-    let fenced: Vec<_> =
-        answer.lines().skip_while(|line| !is_fence(line)).skip(1).take_while(|line| !is_fence(line)).collect();
-    if fenced.is_empty() { answer.trim_end().to_owned() + "\n" } else { fenced.join("\n") + "\n" }
+/// Models put code in a Markdown fence even when they are told not to.
+fn strip_code_fence(answer: &str) -> String {
+    let is_not_fence = |line: &&str| !line.starts_with("```");
+    let fenced: Vec<_> = answer.lines().skip_while(is_not_fence).skip(1).take_while(is_not_fence).collect();
+    let text = if fenced.is_empty() { answer.trim_end().to_owned() } else { fenced.join("\n") };
+    text + "\n"
 }
 
 struct Planner<'a>(&'a dyn Host);

@@ -1,4 +1,4 @@
-//! What each step of one list waits for. Steps are named by their place in that list.
+//! What each step of one list waits for. A step is identified by its index in that list.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -6,34 +6,53 @@ use super::document::{Step, Text};
 
 pub(super) struct Graph {
     pub(super) dependencies: Vec<Vec<usize>>,
-    /// The steps whose `onError` it is.
+    /// For each step, the steps that name it as their `onError`.
     pub(super) guarded: Vec<Vec<usize>>,
 }
 
 impl Graph {
-    /// A name that is no step's is left out.
+    /// References to unknown steps are left out.
     pub(super) fn of(steps: &[Step]) -> Self {
-        let places: HashMap<_, _> = steps.iter().enumerate().map(|(place, step)| (&step.id.value, place)).collect();
-        let place_of = |id: &Text| places.get(&id.value).copied();
+        let indexes: HashMap<_, _> = steps.iter().enumerate().map(|(index, step)| (&step.id.value, index)).collect();
+        let index_of = |id: &Text| indexes.get(&id.value).copied();
+
+        let mut dependencies = Vec::new();
         let mut guarded = vec![Vec::new(); steps.len()];
-        for (place, step) in steps.iter().enumerate() {
-            step.on_error.iter().filter_map(place_of).for_each(|handler| guarded[handler].push(place));
+        for (index, step) in steps.iter().enumerate() {
+            let unique: BTreeSet<_> = step.depends_on.iter().filter_map(index_of).collect();
+            dependencies.push(Vec::from_iter(unique));
+            if let Some(handler) = step.on_error.as_ref().and_then(index_of) {
+                guarded[handler].push(index);
+            }
         }
-        let dependencies =
-            |step: &Step| Vec::from_iter(BTreeSet::from_iter(step.depends_on.iter().filter_map(place_of)));
-        Self { dependencies: steps.iter().map(dependencies).collect(), guarded }
+        Self { dependencies, guarded }
     }
 
-    pub(super) fn before(&self, place: usize) -> impl Iterator<Item = usize> {
-        self.dependencies[place].iter().chain(&self.guarded[place]).copied()
+    /// The steps that this one waits for directly.
+    pub(super) fn before(&self, index: usize) -> impl Iterator<Item = usize> {
+        self.dependencies[index].iter().chain(&self.guarded[index]).copied()
     }
 
-    /// Every step that has ended by the time this one starts. In a cycle, it is among them.
-    pub(super) fn ancestors(&self, place: usize) -> BTreeSet<usize> {
-        let (mut found, mut unvisited) = (BTreeSet::new(), vec![place]);
+    /// Every step that has ended by the time this one starts. In a cycle, that includes the step itself.
+    pub(super) fn ancestors(&self, index: usize) -> BTreeSet<usize> {
+        let mut found = BTreeSet::new();
+        let mut unvisited = vec![index];
         while let Some(next) = unvisited.pop() {
-            unvisited.extend(self.before(next).filter(|earlier| found.insert(*earlier)));
+            for earlier in self.before(next) {
+                if found.insert(earlier) {
+                    unvisited.push(earlier);
+                }
+            }
         }
         found
+    }
+
+    /// The steps that are in a cycle with this one, in order. It is empty if there is no such cycle.
+    pub(super) fn cycle_through(&self, index: usize) -> Vec<usize> {
+        let ancestors = self.ancestors(index);
+        if !ancestors.contains(&index) {
+            return Vec::new();
+        }
+        ancestors.into_iter().filter(|other| self.ancestors(*other).contains(&index)).collect()
     }
 }

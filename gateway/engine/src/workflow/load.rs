@@ -20,7 +20,7 @@ pub(crate) struct Workflow {
     pub path: PathBuf,
     pub warnings: Vec<String>,
     pub(super) document: Document,
-    /// Both are under the names that the document has for them.
+    /// Both maps are keyed by the names in the document.
     pub(super) included: HashMap<String, Self>,
     attachments: HashMap<String, String>,
 }
@@ -29,7 +29,8 @@ impl Workflow {
     /// Reads and checks the document alone.
     pub(crate) fn read(path: &Path) -> Result<Self> {
         let text = files::read_text_or_pipe(path)?;
-        Self::parse(path, &text.ok_or_else(|| UsageError(format!("{}: no such workflow file", path.display())))?)
+        let text = text.ok_or_else(|| UsageError(format!("{}: no such workflow file", path.display())))?;
+        Self::parse(path, &text)
     }
 
     pub(super) fn parse(path: &Path, text: &str) -> Result<Self> {
@@ -41,9 +42,9 @@ impl Workflow {
         Ok(Self { path: path.into(), warnings, document, included: HashMap::new(), attachments: HashMap::new() })
     }
 
-    /// Reads everything that it names, so that a run does not stop halfway for want of a file.
+    /// Reads everything that it names, so that a run does not stop halfway because a file is missing.
     pub(super) fn with_files(self, session: &Session) -> Result<Self> {
-        self.gather(session, &[], &mut 0)
+        self.load_files(session, &[], &mut 0)
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -54,7 +55,7 @@ impl Workflow {
         self.document.steps.value.len()
     }
 
-    /// The text itself, or after an `@`, that file's.
+    /// The text as it is written or, for `@PATH`, the text of that file.
     pub(super) fn text<'a>(&'a self, written: &'a Text) -> &'a str {
         written.value.strip_prefix('@').map_or(&written.value, |path| self.attachment(path))
     }
@@ -63,62 +64,76 @@ impl Workflow {
         &self.attachments[path]
     }
 
-    /// Itself, and everything that it includes.
-    pub(super) fn family(&self) -> Vec<&Self> {
-        [self].into_iter().chain(self.included.values().flat_map(Self::family)).collect()
+    /// This workflow, and every one that it includes at any depth.
+    pub(super) fn with_includes(&self) -> Vec<&Self> {
+        std::iter::once(self).chain(self.included.values().flat_map(Self::with_includes)).collect()
     }
 
-    fn gather(mut self, session: &Session, including: &[&Document], count: &mut usize) -> Result<Self> {
-        let (document, folder) = (&self.document, self.path.parent().unwrap_or(&self.path));
+    /// `parents` are the documents that include this one, outermost first.
+    fn load_files(mut self, session: &Session, parents: &[&Document], file_count: &mut usize) -> Result<Self> {
+        let document = &self.document;
+        let folder = self.path.parent().unwrap_or(&self.path);
         let mut findings = Findings::new(&self.path);
-        let prompts = document.agents.values().filter_map(|agent| agent.value.prompt.as_ref());
-        let texts = prompts.chain(document.all_steps().filter_map(|step| step.instructions.as_ref()));
-        let context_files = document.all_steps().flat_map(|step| step.context_files.iter().flatten());
-        let named = texts.filter_map(|text| Some((text, text.value.strip_prefix('@')?)));
-        for (at, path) in named.chain(context_files.map(|file| (file, &*file.value))) {
-            if !self.attachments.contains_key(path) {
-                match tally(count).and_then(|()| read_attachment(session, folder, path.trim())) {
-                    Ok(text) => _ = self.attachments.insert(path.into(), text),
-                    Err(error) => findings.error(at, format!("{error:#}")),
-                }
+        for (at, path) in attachment_paths(document) {
+            if self.attachments.contains_key(path) {
+                continue;
+            }
+            match count_file(file_count).and_then(|()| read_attachment(session, folder, path.trim())) {
+                Ok(text) => _ = self.attachments.insert(path.into(), text),
+                Err(error) => findings.error(at, format!("{error:#}")),
             }
         }
-        for (name, agent) in
-            document.agents.iter().filter(|(name, _)| including.iter().any(|outer| outer.agents.contains_key(*name)))
-        {
-            findings.error(agent, format!("a workflow that includes this one has an agent {name:?} too; rename one"));
+        for (name, agent) in &document.agents {
+            if parents.iter().any(|parent| parent.agents.contains_key(name)) {
+                let message = format!("a workflow that includes this one has an agent {name:?} too; rename one");
+                findings.error(agent, message);
+            }
         }
         let mut warnings = findings.verdict()?;
+
         for name in document.all_steps().filter_map(|step| step.include.as_ref()) {
             if self.included.contains_key(&name.value) {
                 continue;
             }
             let path = folder.join(document.includes.get(&name.value).unwrap_or(&name.value));
-            let is_within_limits = tally(count).and_then(|()| {
-                ensure!(
-                    including.len() < MAX_INCLUDE_DEPTH,
-                    "includes nest deeper than the limit of {MAX_INCLUDE_DEPTH}"
-                );
-                ensure!(path.is_file(), "there is no workflow file {}", path.display());
-                Ok(())
-            });
-            is_within_limits.map_err(|error| UsageError(yaml::fault(&self.path, name, error)))?;
-            let mut inner = Self::read(&path)?.gather(session, &[including, &[document]].concat(), count)?;
-            warnings.append(&mut inner.warnings);
-            self.included.insert(name.value.clone(), inner);
+            if let Err(error) = check_include(&path, parents.len(), file_count) {
+                return Err(UsageError(yaml::fault(&self.path, name, error)).into());
+            }
+
+            let parents = [parents, &[document]].concat();
+            let mut included = Self::read(&path)?.load_files(session, &parents, file_count)?;
+            warnings.append(&mut included.warnings);
+            self.included.insert(name.value.clone(), included);
         }
         self.warnings.append(&mut warnings);
         Ok(self)
     }
 }
 
-fn tally(count: &mut usize) -> Result<()> {
-    *count += 1;
-    ensure!(*count <= MAX_FILES, "a workflow may name a limit of {MAX_FILES} files");
+/// Each `@PATH` and each of the `contextFiles`, with the place where it is written.
+fn attachment_paths(document: &Document) -> impl Iterator<Item = (&Text, &str)> {
+    let prompts = document.agents.values().filter_map(|agent| agent.value.prompt.as_ref());
+    let instructions = document.all_steps().filter_map(|step| step.instructions.as_ref());
+    let references = prompts.chain(instructions).filter_map(|text| Some((text, text.value.strip_prefix('@')?)));
+
+    let context_files = document.all_steps().flat_map(|step| step.context_files.iter().flatten());
+    references.chain(context_files.map(|file| (file, file.value.as_str())))
+}
+
+fn check_include(path: &Path, depth: usize, file_count: &mut usize) -> Result<()> {
+    count_file(file_count)?;
+    ensure!(depth < MAX_INCLUDE_DEPTH, "includes nest deeper than the limit of {MAX_INCLUDE_DEPTH}");
+    ensure!(path.is_file(), "there is no workflow file {}", path.display());
     Ok(())
 }
 
-/// A file goes to a model unasked, so a workflow that came with a project must not name a private one.
+fn count_file(count: &mut usize) -> Result<()> {
+    *count += 1;
+    ensure!(*count <= MAX_FILES, "the workflow names more than the limit of {MAX_FILES} files");
+    Ok(())
+}
+
+/// The file is sent to a model without asking, so a workflow that came with a project must not name a private one.
 fn read_attachment(session: &Session, folder: &Path, written: &str) -> Result<String> {
     let path = folder.join(written);
     ensure!(path.is_file(), "there is no file {}", path.display());
@@ -126,7 +141,7 @@ fn read_attachment(session: &Session, folder: &Path, written: &str) -> Result<St
         [folder, &session.client.folder].into_iter().any(|folder| session.is_in_folder(&path, folder)),
         "{written} is outside the workflow's folder and the working one; copy it there"
     );
-    files::read_text(&path)?.context("it is gone")
+    files::read_text(&path)?.with_context(|| format!("there is no file {}", path.display()))
 }
 
 #[cfg(test)]
@@ -143,9 +158,9 @@ mod tests {
         fn a_damaged_document_loads_or_is_located(at in 0..120usize, cut in 0..9usize, junk in "[{}\\[\\]'\":,&*é\n\t-]{0,3}") {
             let mut text = "name: w\nsteps:\n  - {id: a, pipe: echo 1}\n  - id: b\n    tool: t\n    dependsOn: [a]\n    arguments: {k: '{{ steps.a.content }}'}\n    timeout: 1s\n".to_owned();
             text.replace_range(at..at + cut, &junk);
-            if let Err(fault) = Workflow::parse(Path::new("w.yaml"), &text) {
-                let place = regex::Regex::new(r"^w\.yaml:\d+:\d+: \S").unwrap();
-                prop_assert!(place.is_match(&fault.to_string()), "{}", fault);
+            if let Err(error) = Workflow::parse(Path::new("w.yaml"), &text) {
+                let location = regex::Regex::new(r"^w\.yaml:\d+:\d+: \S").unwrap();
+                prop_assert!(location.is_match(&error.to_string()), "{}", error);
             }
         }
     }

@@ -67,7 +67,7 @@ impl<'a> LoopRun<'a> {
         };
         let Value::Array(items) = items else { bail!("the value of `forEach` is not a list") };
         let total = items.len();
-        ensure!(total <= MAX_ITEMS, "`forEach` takes a limit of {MAX_ITEMS} items, not {total}");
+        ensure!(total <= MAX_ITEMS, "`forEach` has a limit of {MAX_ITEMS} items, and this list has {total}");
 
         let runs = futures::stream::iter(items.into_iter().enumerate())
             .take_while(|_| ready(!self.scope.cancel.is_cancelled()))
@@ -154,7 +154,7 @@ impl<'a> LoopRun<'a> {
     /// Returns the scope with the iteration's steps in it. The only error is a record that cannot be written.
     async fn run_iteration(&self, position: Position, scope: Scope<'a>) -> Result<(Summary, Scope<'a>)> {
         let id = format!("{}[{}]", self.id, position.index);
-        let Some(steps) = self.step.inner() else {
+        let Some(steps) = self.step.inner_steps() else {
             let task = Task { id, work: Work::Single(self.step), step: None, position };
             let step = self.runner.run_task(&task, &scope).await?;
             return Ok((Summary::of_step(&step), scope));
@@ -168,7 +168,7 @@ impl<'a> LoopRun<'a> {
     }
 
     fn describe_iteration(&self, output: &Output, scope: &Scope) -> String {
-        let Some(steps) = self.step.inner() else { return output.describe() };
+        let Some(steps) = self.step.inner_steps() else { return output.describe() };
         let ids = steps.iter().map(|step| &step.id.value);
         ids.map(|id| format!("### {id}\n{}\n", scope.steps[id].output.describe())).collect()
     }

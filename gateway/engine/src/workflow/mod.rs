@@ -1,9 +1,14 @@
-//! Workflows in zenflow's format, with steps of our own that call a tool or run a pipeline.
+//! Workflows in zenflow's format, with extra kinds of step that call a tool or run a pipeline.
 //!
-//! `document` is the file, and `check` judges it alone. `load` adds the files that it names and
-//! `preflight` checks its tools. Then `runner` runs it: `order` starts each step, `task` gives it
-//! its time and its retries, `loops` repeats it, `work` does it, and `record` keeps what happened.
+//! `document` describes the file, and `check` validates it alone. `load` reads the files that it names, and
+//! `preflight` checks its tools and models.
+//!
+//! `runner` then runs it: `order` starts each step, `task` applies its timeout and retries, `loops` repeats it, and
+//! `work` or `agent_step` does it. `output` holds what a step produced, and `record` saves it in the format of `stored`.
+//!
+//! `scope` is what a step can see. `expression` evaluates CEL over its `variable`s, within a `budget`.
 
+mod agent_step;
 mod budget;
 mod check;
 mod document;
@@ -39,7 +44,7 @@ pub(crate) trait Host: Send + Sync {
     /// Returns once it can take more events.
     fn ready(&self) -> BoxFuture<'_, ()>;
 
-    /// The profile and the model that it has chosen.
+    /// The profile and the model that were chosen for the run.
     fn model_options(&self) -> SessionOptions;
 
     /// The caller that a step's calls report to, under this name in the call log.

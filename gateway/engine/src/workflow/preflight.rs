@@ -9,37 +9,38 @@ use clotho_shared::yaml::{Findings, Spanned};
 use clotho_shared::{Selector, UsageError};
 
 use super::Host;
-use super::document::Step;
+use super::agent_step::{grant_of, model_for};
+use super::document::{Step, Text};
 use super::load::Workflow;
-use super::work::{grant_of, model_for};
 use crate::pipeline::Pipeline;
 
-/// Waits for the servers that it names, and returns the warnings.
+/// Waits for the servers that the workflow names, and returns the warnings.
 pub(super) async fn preflight(workflow: &Workflow, session: &Session, host: &dyn Host) -> Result<Vec<String>> {
     let caller = &*host.caller("flow".into());
-    let (mut errors, mut warnings, mut is_a_server_down) = (Vec::new(), Vec::new(), false);
-    for workflow in workflow.family() {
-        let mut check = Preflight {
-            workflow,
-            session,
-            host,
-            caller,
-            findings: Findings::new(&workflow.path),
-            is_a_server_down: false,
-        };
-        check.agents().await;
+    let mut errors = Vec::new();
+    let mut warnings = Vec::new();
+    let mut is_a_server_down = false;
+    for workflow in workflow.with_includes() {
+        let findings = Findings::new(&workflow.path);
+        let mut preflight = Preflight { workflow, session, host, caller, findings, is_a_server_down: false };
+        preflight.check_agents().await;
         for step in workflow.document.all_steps() {
-            check.step(step).await;
+            preflight.check_tools(step).await;
+            preflight.check_models(step).await;
         }
-        is_a_server_down |= check.is_a_server_down;
-        errors.append(&mut check.findings.errors);
-        warnings.append(&mut check.findings.warnings);
+
+        is_a_server_down |= preflight.is_a_server_down;
+        errors.append(&mut preflight.findings.errors);
+        warnings.append(&mut preflight.findings.warnings);
     }
-    match errors.join("\n") {
-        errors if errors.is_empty() => Ok(warnings),
-        errors if is_a_server_down => bail!(errors),
-        errors => bail!(UsageError(errors)),
+
+    if errors.is_empty() {
+        return Ok(warnings);
     }
+    if is_a_server_down {
+        bail!(errors.join("\n"));
+    }
+    bail!(UsageError(errors.join("\n")))
 }
 
 struct Preflight<'a> {
@@ -52,35 +53,29 @@ struct Preflight<'a> {
 }
 
 impl Preflight<'_> {
-    async fn agents(&mut self) {
+    async fn check_agents(&mut self) {
         for (name, agent) in &self.workflow.document.agents {
             for selector in agent.value.tools.iter().flatten() {
-                self.granted(name, selector).await;
+                self.check_granted(name, selector).await;
             }
             for selector in &agent.value.disallowed_tools {
-                let owners = self.owners(&selector.value).await;
-                if owners.iter().all(|owner| owner.state().works()) && !self.picks_a_tool(&selector.value) {
-                    let hint = diagnostics::hint_for(self.session, &selector.value);
-                    self.findings.warn(
-                        selector,
-                        format!("agent {name:?} disallows unknown tool {:?}{hint}", selector.value.as_str()),
-                    );
-                }
+                self.check_disallowed(name, selector).await;
             }
         }
     }
 
-    async fn granted(&mut self, agent: &str, at: &Spanned<Selector>) {
-        let (selector, owners) = (&at.value, self.owners(&at.value).await);
-        if self.picks_a_tool(selector)
-            || owners.iter().any(|owner| owner.name == selector.as_str() && owner.state().works())
-        {
+    async fn check_granted(&mut self, agent: &str, at: &Spanned<Selector>) {
+        let selector = &at.value;
+        let servers = self.wait_for_servers(selector).await;
+        let names_a_server = servers.iter().any(|server| server.name == selector.as_str() && server.state().works());
+        if names_a_server || self.matches_a_tool(selector) {
             return;
         }
+
         let unknown = format!("agent {agent:?} references unknown tool {:?}", selector.as_str());
-        match owners.iter().find_map(|owner| Some((owner, owner.why_unusable()?))) {
-            Some((owner, cause)) if self.expects_failure_of(owner) => {
-                self.findings.warn(at, format!("agent {agent:?} lacks {selector}, since {cause}"))
+        match servers.iter().find_map(|server| Some((server, server.why_unusable()?))) {
+            Some((server, cause)) if self.handles_failure_of(server) => {
+                self.findings.warn(at, format!("agent {agent:?} lacks {selector}, since {cause}"));
             }
             Some((_, cause)) => {
                 self.is_a_server_down = true;
@@ -90,62 +85,81 @@ impl Preflight<'_> {
         }
     }
 
-    /// A server that is down is no fault of the file's: the step fails when its time comes.
-    async fn step(&mut self, step: &Step) {
-        let (session, caller, id, grant) = (self.session, self.caller, &step.id.value, &grant_of(None));
-        let access = Access { session, grant, caller };
+    async fn check_disallowed(&mut self, agent: &str, at: &Spanned<Selector>) {
+        let selector = &at.value;
+        let servers = self.wait_for_servers(selector).await;
+        if servers.iter().all(|server| server.state().works()) && !self.matches_a_tool(selector) {
+            let hint = diagnostics::hint_for(self.session, selector);
+            self.findings.warn(at, format!("agent {agent:?} disallows unknown tool {:?}{hint}", selector.as_str()));
+        }
+    }
+
+    /// A server that is down is not an error in the file. Its step fails when it runs.
+    async fn check_tools(&mut self, step: &Step) {
+        let grant = &grant_of(None);
+        let access = Access { session: self.session, grant, caller: self.caller };
         if let Some(tool) = &step.tool
-            && let Err(problem @ (CallError::NoSuchTool { .. } | CallError::Ambiguous { .. })) =
+            && let Err(error @ (CallError::NoSuchTool { .. } | CallError::Ambiguous { .. })) =
                 door::find_tool(access, &tool.value).await
         {
-            self.findings.error(tool, format!("step {id:?} references unknown tool {:?}: {problem}", tool.value));
+            let message = format!("step {:?} references unknown tool {:?}: {error}", step.id.value, tool.value);
+            self.findings.error(tool, message);
         }
         if let Some(script) = &step.pipe
-            && let Err(slip) = Pipeline::new(access).check(&script.value).await
-            && diagnostics::unavailable_servers(session, grant).is_empty()
+            && let Err(error) = Pipeline::new(access).check(&script.value).await
+            && diagnostics::unavailable_servers(self.session, grant).is_empty()
         {
-            self.findings.error(script, format!("in this pipeline, {slip}"));
-        }
-        let judge = step.repetition.as_ref().and_then(|repetition| repetition.value.until_agent.as_ref());
-        let own = step.asks_a_model().then_some((step.agent.as_ref(), Some(step)));
-        for (agent, step_itself) in own.into_iter().chain(judge.map(|judge| (Some(judge), None))) {
-            let agent = agent.map(|name| &self.workflow.document.agents[&name.value].value);
-            if let Err(error) = model_for(session, self.host, self.workflow, agent, step_itself) {
-                let problem = format!("{error:#}");
-                if !self.findings.errors.iter().any(|known| known.ends_with(&problem)) {
-                    self.findings.error(&step.id, problem);
-                }
-            }
-            let grant = grant_of(agent);
-            if let Err(problem) = session.wait_for_required(&grant, caller).await {
-                self.is_a_server_down = true;
-                self.findings.error(&step.id, problem);
-            }
+            self.findings.error(script, format!("in this pipeline, {error}"));
         }
     }
 
-    /// The servers whose tools it may pick, once they have started or failed to.
-    async fn owners(&self, selector: &Selector) -> Vec<SessionServer> {
-        let is_built_in = self.session.catalog().get(selector.as_str()).is_some_and(|tool| tool.is_builtin());
-        let may_own = |member: &SessionServer| !is_built_in && selector.may_match_server(&member.name, member.prefix());
-        self.session.wait_for_startup(Duration::MAX, may_own, |names| self.caller.waiting_for(names)).await;
-        self.session.servers().iter().filter(|server| may_own(server)).cloned().collect()
+    async fn check_models(&mut self, step: &Step) {
+        if step.uses_model() {
+            self.check_model(&step.id, step.agent.as_ref(), Some(step)).await;
+        }
+        if let Some(repetition) = &step.repetition
+            && let Some(judge) = &repetition.value.until_agent
+        {
+            self.check_model(&step.id, Some(judge), None).await;
+        }
     }
 
-    fn picks_a_tool(&self, selector: &Selector) -> bool {
+    /// A judge has no `step`, since the step's own model settings do not apply to it.
+    async fn check_model(&mut self, at: &Text, agent: Option<&Text>, step: Option<&Step>) {
+        let agent = agent.map(|name| &self.workflow.document.agents[&name.value].value);
+        if let Err(error) = model_for(self.session, self.host, self.workflow, agent, step) {
+            let message = format!("{error:#}");
+            let is_reported = self.findings.errors.iter().any(|reported| reported.ends_with(&message));
+            if !is_reported {
+                self.findings.error(at, message);
+            }
+        }
+
+        if let Err(error) = self.session.wait_for_required(&grant_of(agent), self.caller).await {
+            self.is_a_server_down = true;
+            self.findings.error(at, error);
+        }
+    }
+
+    /// Returns the servers whose tools the selector may match, once each has started or failed.
+    async fn wait_for_servers(&self, selector: &Selector) -> Vec<SessionServer> {
+        let is_builtin = self.session.catalog().get(selector.as_str()).is_some_and(|tool| tool.is_builtin());
+        let may_match =
+            |server: &SessionServer| !is_builtin && selector.may_match_server(&server.name, server.prefix());
+        self.session.wait_for_startup(Duration::MAX, may_match, |names| self.caller.waiting_for(names)).await;
+        self.session.servers().iter().filter(|server| may_match(server)).cloned().collect()
+    }
+
+    fn matches_a_tool(&self, selector: &Selector) -> bool {
+        let catalog = self.session.catalog();
         selector.matches_name(meta_tools::PIPELINE)
-            || self
-                .session
-                .catalog()
-                .tools
-                .iter()
-                .any(|tool| selector.matches(&tool.identity) && self.session.is_available(tool))
+            || catalog.tools.iter().any(|tool| selector.matches(&tool.identity) && self.session.is_available(tool))
     }
 
-    fn expects_failure_of(&self, server: &SessionServer) -> bool {
-        let mut guarded = self.workflow.document.all_steps().filter(|step| step.on_error.is_some());
-        guarded.any(|step| {
-            step.tool.as_ref().is_some_and(|tool| server.may_own(&tool.value, self.session.client.max_name_length))
-        })
+    /// Whether a step that calls this server has an `onError`.
+    fn handles_failure_of(&self, server: &SessionServer) -> bool {
+        let guarded_steps = self.workflow.document.all_steps().filter(|step| step.on_error.is_some());
+        let mut tools = guarded_steps.filter_map(|step| step.tool.as_ref());
+        tools.any(|tool| server.may_own(&tool.value, self.session.client.max_name_length))
     }
 }

@@ -47,7 +47,7 @@ impl Record {
     /// Opens a run to resume it, and describes it without its steps. This blocks.
     pub(crate) fn resume(home: &Home, id_prefix: &str) -> Result<(Self, RunInfo)> {
         let file = find(home, id_prefix)?;
-        let journal = Journal::open(&file.path)?.with_context(|| format!("the run {} is still going", file.id))?;
+        let journal = Journal::open(&file.path)?.with_context(|| format!("the run {} is still running", file.id))?;
         let run = StoredRun::read(&file.id, &file.path, false)?;
 
         let previous = run.steps.into_iter().map(|step| (step.record.id.clone(), step)).collect();

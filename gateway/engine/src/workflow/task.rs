@@ -78,7 +78,7 @@ impl Runner<'_> {
         async move {
             match self.record.take_previous(&task.id) {
                 Some(Previous::Finished(mut previous)) => {
-                    let data = json!({"reason": "it finished in an earlier try"});
+                    let data = json!({"reason": "it finished before the run was resumed"});
                     self.show(&task.id, RunEvent::new(EventKind::StepSkipped, data));
                     previous.record.tokens = Tokens::default();
                     return Ok(previous);
@@ -157,7 +157,7 @@ impl Runner<'_> {
             retries += 1;
             self.show(
                 &task.id,
-                RunEvent::message(format!("it failed, and is tried again ({retries} of {max_retries})")),
+                RunEvent::message(format!("it failed, and is being retried ({retries} of {max_retries})")),
             );
             if scope.cancel.run_until_cancelled(backoff.wait()).await.is_none() {
                 return Err(error);
@@ -176,8 +176,8 @@ impl Runner<'_> {
                 add_to_group(record, &summary)?;
                 return Ok(Some(summary.output()));
             }
-            Work::Judge(agent) => self.ask_a_model(&task.id, Some(agent), None, scope, record).boxed(),
-            Work::Single(step) => self.do_step(&task.id, step, scope, record).boxed(),
+            Work::Judge(agent) => self.run_agent(&task.id, Some(agent), None, scope, record).boxed(),
+            Work::Single(step) => self.run_single(&task.id, step, scope, record).boxed(),
         };
 
         ensure!(!scope.cancel.is_cancelled(), RUN_STOPPED);

@@ -1,48 +1,70 @@
-//! `{{ expression }}` in a step's arguments. It fills in a value, and what it fills in is never read again.
+//! `{{ expression }}` in a step's arguments. The value that it fills in is never expanded again.
 
-use anyhow::{Context, Result, bail};
-use serde_json::Value;
+use anyhow::{Context, Result, ensure};
+use serde_json::{Map, Value};
 
 enum Piece<'a> {
     Text(&'a str),
     Expression(&'a str),
 }
 
-/// Every expression in the arguments, in the order in which [`fill`] wants their values.
+/// Every expression in the arguments, in the order in which [`fill`] takes their values.
 pub(super) fn expressions(arguments: &Value) -> Result<Vec<&str>> {
-    let nested = |values: Vec<_>| Ok(values.into_iter().map(expressions).collect::<Result<Vec<_>>>()?.concat());
+    let mut sources = Vec::new();
     match arguments {
-        Value::Array(items) => nested(items.iter().collect()),
-        Value::Object(members) if members.keys().any(|key| key.contains("{{")) => bail!("a key cannot be a template"),
-        Value::Object(members) => nested(members.values().collect()),
-        Value::String(text) => {
-            let source = |piece| if let Piece::Expression(source) = piece { Some(source) } else { None };
-            Ok(pieces(text)?.into_iter().filter_map(source).collect())
+        Value::Array(items) => {
+            for item in items {
+                sources.extend(expressions(item)?);
+            }
         }
-        _ => Ok(Vec::new()),
+        Value::Object(members) => {
+            ensure!(!members.keys().any(|key| key.contains("{{")), "a key cannot be a template");
+            for member in members.values() {
+                sources.extend(expressions(member)?);
+            }
+        }
+        Value::String(text) => {
+            for piece in split(text)? {
+                if let Piece::Expression(source) = piece {
+                    sources.push(source);
+                }
+            }
+        }
+        _ => {}
+    }
+    Ok(sources)
+}
+
+pub(super) fn fill(arguments: &Value, schema: &Value, values: &mut impl Iterator<Item = Value>) -> Result<Value> {
+    match arguments {
+        Value::Array(items) => items.iter().map(|item| fill(item, &schema["items"], values)).collect(),
+        Value::Object(members) => {
+            let mut filled = Map::new();
+            for (key, member) in members {
+                filled.insert(key.clone(), fill(member, &schema["properties"][key], values)?);
+            }
+            Ok(filled.into())
+        }
+        Value::String(text) => fill_string(text, schema, values),
+        other => Ok(other.clone()),
     }
 }
 
-/// A template that is a whole string keeps its value's type, unless the schema asks for text there.
-pub(super) fn fill(arguments: &Value, schema: &Value, values: &mut impl Iterator<Item = Value>) -> Result<Value> {
-    Ok(match arguments {
-        Value::Array(items) => items.iter().map(|item| fill(item, &schema["items"], values)).collect::<Result<_>>()?,
-        Value::Object(members) => members
-            .iter()
-            .map(|(key, member)| Ok((key, fill(member, &schema["properties"][key], values)?)))
-            .collect::<Result<_>>()?,
-        Value::String(text) => match pieces(text)?.as_slice() {
-            [Piece::Expression(_)] if schema["type"] != "string" => values.next().unwrap_or_default(),
-            pieces => {
-                let text = pieces.iter().map(|piece| match piece {
-                    Piece::Text(text) => (*text).to_owned(),
-                    Piece::Expression(_) => as_text(&values.next().unwrap_or_default()),
-                });
-                text.collect::<String>().into()
-            }
-        },
-        other => other.clone(),
-    })
+/// A template that is a whole string keeps its value's type, unless the schema asks for a string there.
+fn fill_string(text: &str, schema: &Value, values: &mut impl Iterator<Item = Value>) -> Result<Value> {
+    let pieces = split(text)?;
+    if matches!(pieces[..], [Piece::Expression(_)]) && schema["type"] != "string" {
+        return Ok(values.next().unwrap_or_default());
+    }
+
+    let mut filled = String::new();
+    for piece in pieces {
+        match piece {
+            Piece::Text(text) => filled.push_str(text),
+            Piece::Expression(_) => filled.push_str(&as_text(&values.next().unwrap_or_default())),
+        }
+    }
+    Ok(filled.into())
 }
 
 pub(super) fn as_text(value: &Value) -> String {
@@ -53,16 +75,20 @@ pub(super) fn as_text(value: &Value) -> String {
     }
 }
 
-fn pieces(mut rest: &str) -> Result<Vec<Piece<'_>>> {
+fn split(mut rest: &str) -> Result<Vec<Piece<'_>>> {
     let mut pieces = Vec::new();
     while let Some((text, opened)) = rest.split_once("{{") {
         let (source, after) =
             opened.split_once("}}").context("a `{{` is not closed; write {{ '{{' }} for the braces themselves")?;
-        pieces.extend((!text.is_empty()).then_some(Piece::Text(text)));
+        if !text.is_empty() {
+            pieces.push(Piece::Text(text));
+        }
         pieces.push(Piece::Expression(source.trim()));
         rest = after;
     }
-    pieces.extend((!rest.is_empty()).then_some(Piece::Text(rest)));
+    if !rest.is_empty() {
+        pieces.push(Piece::Text(rest));
+    }
     Ok(pieces)
 }
 
