@@ -232,7 +232,8 @@ fn a_models_pipeline_needs_permission_for_each_step_and_shows_it_only_the_end() 
     has(model.last_message(2), &["write needs permission", "--allow write"]);
     let calls = world.json("calls --json");
     let outcomes: Vec<_> = calls.as_array().unwrap().iter().map(|call| &call["outcome"]).collect();
-    assert_eq!(outcomes, ["ok", "denied"]);
+    // Each `toolflow` call is logged after the call that it makes.
+    assert_eq!(outcomes, ["ok", "ok", "denied", "error"]);
     world.ok("-p go --deny toolflow");
     lacks(model.body(3), &["toolflow"]);
 }
