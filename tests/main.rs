@@ -45,4 +45,5 @@ mod support;
 mod transports;
 mod workflow_agents;
 mod workflow_checks;
+mod workflow_limits;
 mod workflows;

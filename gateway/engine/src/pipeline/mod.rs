@@ -1,8 +1,10 @@
-//! Pipelines: `verb args |> verb args`, in the language of toolflow-mcp, over a view's tools.
+//! Pipelines: `verb args |> verb args`, in the language of toolflow-mcp, over a session's tools.
 //!
-//! `syntax` reads a script, `plan` finds every verb before any runs, and `run` takes each step
-//! through the one door with its caller's rights.
+//! `syntax` parses a script, and `plan` resolves every verb before any runs. `run` goes through the steps,
+//! `execution` applies the limits, and `verbs` does the work. Every call goes through the door with the caller's
+//! permissions.
 
+mod execution;
 mod jq;
 mod plan;
 mod registry;
@@ -10,12 +12,14 @@ mod run;
 mod select;
 mod syntax;
 mod tool;
+mod verbs;
 
 pub use jq::run_jq;
 pub(crate) use registry::{outline, verbs};
-pub use run::{Pipeline, value_of};
+pub use run::Pipeline;
 pub(crate) use syntax::parse;
 pub use tool::definitions;
+pub use verbs::value_of;
 
 const MAX_VALUE: usize = 16 << 20;
 
