@@ -83,8 +83,12 @@ fn an_entry_stays_on_unless_clotho_would_give_the_same_tools() {
         "permissions": {"tool_overrides": {"d__echo": "deny"}},
     }));
     world.write("user/.cursor/mcp.json", json!({"mcpServers": merged(shared, json!({"a": entry("of-work")}))}));
-    let said =
-        ["does not serve a", "b stays on there: clotho's b is not ready", "withholds c__echo", "withholds d__echo"];
+    let said = [
+        "does not serve a",
+        "b stays enabled there: clotho's b is not ready",
+        "withholds c__echo",
+        "withholds d__echo",
+    ];
     world.run("mcp connect cursor --replace --toolset few").ends(0, &said);
     let left = world.read_json("user/.cursor/mcp.json")["mcpServers"].clone();
     assert_eq!(Vec::from_iter(left.as_object().unwrap().keys()), ["a", "b", "c", "d", "clotho"]);

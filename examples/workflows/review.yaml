@@ -1,4 +1,4 @@
-# A writer drafts until an editor is content:
+# A writer revises a draft until an editor accepts it:
 #   clotho flow examples/workflows/review.yaml --allow write
 name: review
 agents:

@@ -16,16 +16,16 @@ pub const TOKEN_VARIABLE: &str = "CLOTHO_TOKEN";
 pub enum BundleCommand {
     /// Check a bundle's manifest.yaml
     Validate(Inspection),
-    /// Look for what makes a bundle riskier than it need be
+    /// Check a bundle for security risks
     Audit(Inspection),
     /// Write a bundle's archive, dist/NAME-VERSION.zil
     Pack {
         #[command(flatten)]
         project: ProjectFolder,
-        /// Where to write it, in place of dist
+        /// Where to write it, instead of dist
         #[arg(long, short, alias = "output-dir", value_name = "DIR")]
         out: Option<PathBuf>,
-        /// Accepted for Zil's sake; clotho runs no evals
+        /// Accepted for compatibility with Zil; clotho runs no evals
         #[arg(long)]
         skip_evals: bool,
     },
@@ -55,7 +55,7 @@ pub struct ProjectFolder {
     /// The folder with manifest.yaml [default: .]
     #[arg(value_name = "DIR")]
     folder: Option<PathBuf>,
-    /// Zil's spelling
+    /// The same folder, as the flag that Zil uses
     #[arg(long, hide = true, conflicts_with = "folder")]
     project_dir: Option<PathBuf>,
 }
@@ -84,13 +84,13 @@ pub struct ServeArgs {
     /// [default: the variable PORT, else 8080]
     #[arg(long)]
     pub port: Option<u16>,
-    /// Ask for no bearer token; only on loopback
+    /// Do not require a bearer token; allowed only on loopback
     #[arg(long, conflicts_with = "docker")]
     pub http_no_auth: bool,
-    /// Build its image, and run that
+    /// Build the bundle's Docker image and run it
     #[arg(long)]
     pub docker: bool,
-    /// The Linux build of clotho for the image, in place of this one
+    /// The Linux build of clotho for the image, instead of this one
     #[arg(long, value_name = "PATH", requires = "docker")]
     pub binary: Option<PathBuf>,
 }
@@ -99,7 +99,7 @@ pub struct ServeArgs {
 pub struct DeployArgs {
     #[command(flatten)]
     pub folder: ProjectFolder,
-    /// Deploy this in place of a folder
+    /// Deploy this archive or registry reference instead of a folder
     #[arg(long, value_name = "ARCHIVE | REF", conflicts_with_all = ["folder", "project_dir"])]
     pub from: Option<String>,
     #[arg(long, value_enum, default_value_t)]
@@ -116,13 +116,13 @@ pub struct DeployArgs {
     /// The image that Kubernetes runs
     #[arg(long, value_name = "REF", required_if_eq("target", "kubernetes"))]
     pub image: Option<String>,
-    /// Values for the manifest's variables and CLOTHO_TOKEN, before those of the environment
+    /// Values for the manifest's variables and CLOTHO_TOKEN; they override the environment
     #[arg(long, value_name = "FILE")]
     pub env_file: Option<PathBuf>,
-    /// The Linux build of clotho for the image, in place of this one
+    /// The Linux build of clotho for the image, instead of this one
     #[arg(long, value_name = "PATH")]
     pub binary: Option<PathBuf>,
-    /// Print the Dockerfile and the commands, and run none
+    /// Print the Dockerfile and the commands without running them
     #[arg(long)]
     pub dry_run: bool,
     /// Keep the build context in this new folder

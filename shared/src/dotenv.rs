@@ -107,7 +107,7 @@ impl Dotenv {
                 Err(format!("its variables expand past the limit of {} MiB", files::MAX_TEXT_MIB))
             }
             Err(ExpandError::Unset(_) | ExpandError::EditorInput(_)) => {
-                Err("the variable in its ${…} is not set; if that is plain text, put single quotes round the value"
+                Err("the variable in its ${…} is not set; if that is plain text, put single quotes around the value"
                     .into())
             }
             Ok(text) => Ok(text),

@@ -61,7 +61,7 @@ pub struct DaemonOptions {
     /// Also serve MCP over HTTP, at /mcp on this address or loopback port
     #[arg(long, value_name = "ADDR")]
     pub http: Option<config::ListenAddress>,
-    /// Ask for no bearer token there; only on loopback
+    /// Do not require a bearer token over HTTP; allowed only on loopback
     #[arg(long)]
     pub http_no_auth: bool,
     /// A client started it, and it must outlive that client's terminal

@@ -25,16 +25,16 @@ impl Stored for InstalledService {
 pub enum ServiceCommand {
     /// Install the service, with this shell's PATH, and start it
     Install {
-        /// Only print the unit or the agent
+        /// Only print the systemd unit or the launchd agent
         #[arg(long)]
         print: bool,
-        /// Which one to print; this system's by default
+        /// Which service manager to print it for; this system's by default
         #[arg(long, requires = "print")]
         manager: Option<Manager>,
     },
     /// Stop the service and remove it
     Uninstall,
-    /// Say whether the service is installed and running
+    /// Show whether the service is installed and running
     Status {
         /// Print JSON
         #[arg(long)]

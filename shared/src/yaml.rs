@@ -27,7 +27,7 @@ fn explain<'a>(cause: &'a str, line: &str) -> &'a str {
             "this line has a no-break space, as text from a web page may; type a plain one"
         }
         _ if line.starts_with("```") => "this is a Markdown fence; remove it, and the one at the end",
-        "expected string scalar" if line.contains(": {{") => "put quotes round this template",
+        "expected string scalar" if line.contains(": {{") => "put quotes around this template",
         "invalid i64" | "invalid u64" => "expected a whole number, without quotes",
         "expected mapping start" => "expected `key: value` lines here",
         "null is not allowed here" => "this needs a value",

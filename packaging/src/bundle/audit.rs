@@ -13,7 +13,7 @@ const LONG_TIMEOUT: f64 = 60.0;
 const RISKY_PACKAGES: [(&str, &str); 4] = [
     ("git", "it can fetch code and push data"),
     ("docker", "it can start anything"),
-    ("sudo", "it can raise a server's rights"),
+    ("sudo", "it can raise a server's privileges"),
     ("ssh", "it can reach other machines"),
 ];
 

@@ -88,7 +88,7 @@ fn measure(trees: &[Tree]) -> Result<(usize, u64)> {
         }
         ensure!(
             entry_count <= MAX_ENTRIES && size <= MAX_SIZE,
-            "it passes the limit of {MAX_ENTRIES} files or {}; list what is not needed in .bundleignore",
+            "it exceeds the limit of {MAX_ENTRIES} files or {}; list what is not needed in .bundleignore",
             HumanBytes(MAX_SIZE)
         );
     }
@@ -107,7 +107,7 @@ fn append(archive: &mut tar::Builder<impl Write>, path: &Path, name: &Path, bar:
         header.set_size(metadata.len());
         let mut content = File::open(path)?.take(metadata.len());
         archive.append_data(&mut header, name, bar.wrap_read(&mut content))?;
-        ensure!(content.limit() == 0, "it changed meanwhile");
+        ensure!(content.limit() == 0, "it changed while it was being packed");
     } else if metadata.is_dir() {
         header.set_entry_type(EntryType::Directory);
         archive.append_data(&mut header, name, std::io::empty())?;

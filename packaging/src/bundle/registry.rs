@@ -138,7 +138,7 @@ impl Remote {
     /// As with Docker, a registry on loopback speaks plain HTTP, unless a scheme says otherwise.
     fn at(written: &str) -> Result<Self> {
         let (scheme, name) = written.trim().split_once("://").unwrap_or(("", written.trim()));
-        let invalid = |_| UsageError(format!("{name} is not like HOST/PATH/NAME:VERSION, in small letters"));
+        let invalid = |_| UsageError(format!("{name} is not like HOST/PATH/NAME:VERSION, in lowercase"));
         let reference: Reference = name.parse().map_err(invalid)?;
         let host = reference.registry().split(':').next().unwrap_or_default();
         let is_loopback =

@@ -50,7 +50,7 @@ fn write_entries(file: File, folder: &Path, manifest_only: bool) -> Result<()> {
         size = size.saturating_add(entry.size());
         ensure!(
             count < MAX_ENTRIES && size <= MAX_SIZE,
-            "it passes the limit of {MAX_ENTRIES} files or {}",
+            "it exceeds the limit of {MAX_ENTRIES} files or {}",
             HumanBytes(MAX_SIZE)
         );
         allowance.set(entry.size() + MAX_HEADERS);
@@ -84,7 +84,7 @@ impl<R: Read> Read for LimitedReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.inner.read(buffer)?;
         let left = self.allowance.get().checked_sub(length as u64);
-        self.allowance.set(left.ok_or_else(|| io::Error::other("an entry's header passes the limit of 1 MiB"))?);
+        self.allowance.set(left.ok_or_else(|| io::Error::other("an entry's header exceeds the limit of 1 MiB"))?);
         Ok(length)
     }
 }

@@ -21,7 +21,7 @@ const API_VERSION: Rule = Rule { pattern: "zil/v1", message: "`apiVersion` must 
 const KIND: Rule = Rule { pattern: "Agent", message: "`kind` must be Agent" };
 const BUNDLE_NAME: Rule = Rule {
     pattern: "[a-z][a-z0-9-]{1,62}[a-z0-9]",
-    message: "a name is 3 to 64 small letters, digits and `-`, as in my-tools",
+    message: "a name is 3 to 64 lowercase letters, digits and `-`, as in my-tools",
 };
 const BUNDLE_VERSION: Rule = Rule {
     pattern: r"[0-9]+\.[0-9]+\.[0-9]+(-[A-Za-z0-9.-]+)?(\+[A-Za-z0-9.-]+)?",
@@ -33,7 +33,7 @@ const PACKAGE_VERSION: Rule =
     Rule { pattern: "[A-Za-z0-9^~<>=!*][A-Za-z0-9^~<>=!*.,+:_-]*", message: "this cannot be a package's version" };
 const SERVER_NAME: Rule = Rule {
     pattern: "[a-z][a-z0-9_-]{0,63}",
-    message: "a server's name is small letters, digits and `-`, as in my-server",
+    message: "a server's name is lowercase letters, digits and `-`, as in my-server",
 };
 
 /// A pattern that a whole value must match, and the error if it does not.

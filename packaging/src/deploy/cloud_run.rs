@@ -75,7 +75,7 @@ pub(super) fn deploy(context: &BuildContext, args: &DeployArgs) -> Result<()> {
     gcloud.run(&mut deploy)?;
     if !args.allow_unauthenticated {
         report::note(
-            "A new service also asks callers for a Google identity; --allow-unauthenticated leaves the bearer token alone.",
+            "A new service also asks callers for a Google identity; with --allow-unauthenticated, only the bearer token is required.",
         );
     }
     Ok(())
@@ -124,7 +124,7 @@ impl Gcloud<'_> {
         // Any secret that Secret Manager takes fits in a pipe.
         ensure!(value.len() <= 16 << 10, "{secret} is longer than the limit of 16 KiB");
         let (input, mut writer) = std::io::pipe()?;
-        writer.write_all(value.as_bytes()).context("cannot pass a secret on")?;
+        writer.write_all(value.as_bytes()).context("cannot pass a secret to gcloud")?;
         drop(writer);
         self.run(command.stdin(input))?;
         let Some(service_account) = service_account else {

@@ -70,7 +70,7 @@ fn run(command: &mut Command) -> Result<()> {
     report::note(format_args!("+ {}", command_line(command)));
     let program = command.get_program().display().to_string();
     let status = command.status().with_context(|| format!("cannot run {program}; install it, and put it on PATH"))?;
-    ensure!(status.success(), "{program} failed ({status}); its own words are above");
+    ensure!(status.success(), "{program} failed ({status}); its output is above");
     Ok(())
 }
 

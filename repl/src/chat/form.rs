@@ -23,7 +23,7 @@ pub(super) async fn fill(request: &Value, input: &mut Input) -> Value {
 
     if let Some(url) = request["url"].as_str() {
         terminal::note(&format!("  {url}"));
-        let is_done = input.confirm("Open that address yourself if you trust it. Have you?").await;
+        let is_done = input.confirm("Open that address yourself if you trust it. Have you opened it?").await;
         return json!({"action": if is_done { "accept" } else { "decline" }});
     }
 

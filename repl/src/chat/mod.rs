@@ -141,7 +141,7 @@ fn explain(reason: StopReason) -> Result<()> {
         StopReason::MaxTokens => {
             bail!("the answer was cut at the model's limit; the profile's max_output_tokens sets it")
         }
-        StopReason::MaxTurnRequests => bail!("the turn reached its limit of steps; send another message to go on"),
+        StopReason::MaxTurnRequests => bail!("the turn reached its limit of steps; send another message to continue"),
         StopReason::Refusal => bail!("the model refused to answer"),
         StopReason::Cancelled => Err(Exit::INTERRUPTED.into()),
         _ => Ok(()),

@@ -10,7 +10,7 @@ use crate::clients::OtherClient;
 
 #[derive(Debug, Clone, Copy, Default, Args)]
 pub struct ListArgs {
-    /// Return once no server is starting
+    /// Wait until every server has finished starting
     #[arg(long)]
     pub(crate) wait: bool,
     /// Wait, and exit with 1 unless every enabled server works
@@ -30,7 +30,7 @@ pub enum McpCommand {
         /// The address of a remote server
         #[arg(required_unless_present = "command", conflicts_with = "command")]
         url: Option<String>,
-        /// A variable for the command
+        /// An environment variable for the command
         #[arg(long, short, value_name = "KEY=VALUE", conflicts_with = "url")]
         env: Vec<String>,
         /// A header for the remote server
@@ -42,11 +42,11 @@ pub enum McpCommand {
     },
     /// Remove a server from the config
     Remove { name: String },
-    /// Switch a server on
+    /// Enable a server
     Enable { name: String },
-    /// Switch a server off, and keep its entry
+    /// Disable a server, and keep its config entry
     Disable { name: String },
-    /// Start a server afresh, with this shell's variables
+    /// Restart a server, with this shell's environment variables
     Restart(Target),
     /// Log in to a server
     #[command(alias = "login")]
@@ -58,14 +58,14 @@ pub enum McpCommand {
     },
     /// Revoke a login, and delete it
     Logout { name: String },
-    /// Copy in the servers of other MCP clients, or of one file
+    /// Import servers from other MCP clients, or from one file
     Import {
         #[arg(value_parser = typed_path())]
         file: Option<PathBuf>,
         /// Only show what would be added
         #[arg(long)]
         dry_run: bool,
-        /// Do not ask first
+        /// Do not ask for confirmation
         #[arg(long, short)]
         yes: bool,
     },
@@ -86,7 +86,7 @@ pub enum McpCommand {
         /// Serve as if started in this folder
         #[arg(long, value_name = "DIR")]
         project: Option<PathBuf>,
-        /// Leave out the servers of a project file that the client reads by itself
+        /// Skip the servers in this project file, because the client loads them itself
         #[arg(long, value_name = "FILE")]
         skip: Vec<String>,
     },
@@ -96,7 +96,7 @@ pub enum McpCommand {
     Disconnect {
         #[arg(ignore_case = true)]
         client: OtherClient,
-        /// Do not ask first
+        /// Do not ask for confirmation
         #[arg(long, short)]
         yes: bool,
     },
@@ -112,7 +112,7 @@ pub struct ServeOptions {
     /// Serve only this toolset
     #[arg(long, value_name = "NAME")]
     pub(crate) toolset: Option<String>,
-    /// What the client is shown
+    /// Which tools the client sees
     #[arg(long, value_enum, default_value_t)]
     pub(crate) expose: Expose,
 }
@@ -126,10 +126,10 @@ pub struct ConnectArgs {
     /// Only print the entry
     #[arg(long)]
     pub(crate) print: bool,
-    /// Switch off the client's own entries for servers that clotho serves
+    /// Disable the client's own entries for servers that clotho serves
     #[arg(long)]
     pub(crate) replace: bool,
-    /// Do not ask first
+    /// Do not ask for confirmation
     #[arg(long, short)]
     pub(crate) yes: bool,
 }
@@ -138,14 +138,14 @@ pub struct ConnectArgs {
 #[group(required = true, multiple = false)]
 pub struct Target {
     pub(crate) name: Option<String>,
-    /// Every server that needs it
+    /// Every server that this applies to
     #[arg(long)]
     pub(crate) all: bool,
 }
 
 #[derive(Debug, Clone, Copy, Args)]
 pub struct LoginOptions {
-    /// Only print the address; you may paste the one that the browser ends on
+    /// Print the login URL instead of opening it; you can paste back the URL that the browser is redirected to
     #[arg(long)]
     pub(crate) no_browser: bool,
     /// Enter a short code on any device

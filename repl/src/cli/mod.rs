@@ -24,7 +24,7 @@ pub(crate) use suggestions::with_remedy;
 pub struct Cli {
     #[command(subcommand)]
     pub command: Option<Command>,
-    /// Take one turn, print the answer and exit
+    /// Send one prompt, print the answer and exit
     #[arg(short, long)]
     pub(crate) print: bool,
     #[command(flatten)]
@@ -40,10 +40,10 @@ pub struct Cli {
 pub struct TurnArgs {
     /// The first message
     pub(crate) prompt: Vec<String>,
-    /// Go on with a stored chat
+    /// Resume a saved chat
     #[arg(long, value_name = "ID")]
     pub(crate) chat: Option<String>,
-    /// Give up on a turn after this many seconds
+    /// Cancel a turn after this many seconds
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub(crate) timeout: Option<Duration>,
     #[command(flatten)]
@@ -55,7 +55,7 @@ pub struct Reporting {
     /// Show the servers and each tool call on stderr
     #[arg(long)]
     pub(crate) verbose: bool,
-    /// Print events as JSON, one to a line
+    /// Print events as JSON, one per line
     #[arg(long)]
     pub(crate) json: bool,
 }
@@ -64,13 +64,13 @@ pub struct Reporting {
 pub struct FlowArgs {
     #[arg(required_unless_present = "resume", value_parser = typed_path())]
     pub(crate) file: Option<PathBuf>,
-    /// Only check the document
+    /// Check the workflow file without running it
     #[arg(long, conflicts_with = "resume")]
     pub(crate) check: bool,
-    /// Go on with a run that failed or was interrupted
+    /// Resume a run that failed or was interrupted
     #[arg(long, value_name = "ID")]
     pub(crate) resume: Option<String>,
-    /// What to do about a step whose outcome is unknown, rather than ask
+    /// What to do about a step whose outcome is unknown, instead of asking
     #[arg(long, requires = "resume", value_name = "CHOICE")]
     pub(crate) if_unknown: Option<IfUnknown>,
     #[command(flatten)]
@@ -124,7 +124,7 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// List the verbs of pipelines, or search them
+    /// List or search the verbs (steps) that a pipeline can use
     Registry {
         query: Vec<String>,
         #[command(flatten)]
@@ -136,13 +136,13 @@ pub enum Command {
     Goal {
         #[arg(required = true)]
         text: Vec<String>,
-        /// Only show it and save it
+        /// Show and save the workflow without running it
         #[arg(long)]
         dry_run: bool,
         #[command(flatten)]
         reporting: Reporting,
     },
-    /// List the runs of workflows, or show one step by step
+    /// List workflow runs, or show the steps of one run
     Runs {
         id: Option<String>,
         #[arg(long, value_name = "N", default_value_t = 20)]
@@ -150,18 +150,18 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// List the servers' prompts, which a chat takes as /server:name
+    /// List the servers' prompts; use one in a chat as /server:name
     Prompts(Format),
-    /// List the servers' resources, or print one; a chat takes them as @server:uri
+    /// List the servers' resources, or print one; attach one in a chat as @server:uri
     Resources {
         #[arg(value_name = "SERVER:URI")]
         resource: Option<String>,
         #[command(flatten)]
         format: Format,
     },
-    /// Take one turn, print the answer and exit, as -p does
+    /// Send one prompt, print the answer and exit, as -p does
     Agent(TurnArgs),
-    /// List stored chats, the latest first
+    /// List saved chats, newest first
     Chats {
         #[arg(long, value_name = "N", default_value_t = 20)]
         limit: usize,
@@ -173,12 +173,12 @@ pub enum Command {
     /// Add or remove a model profile, or switch to one
     #[command(subcommand)]
     Profile(ProfileCommand),
-    /// Show what tools may do unasked
+    /// Show what tools may do without asking
     Permissions(Format),
-    /// Change what tools may do unasked
+    /// Change what tools may do without asking
     #[command(subcommand)]
     Permission(PermissionCommand),
-    /// Store variables for servers and models
+    /// Store secrets for servers and models
     #[command(subcommand)]
     Secret(SecretCommand),
     /// Print a new bearer token for the HTTP endpoint
@@ -186,25 +186,25 @@ pub enum Command {
     Token {
         #[command(subcommand)]
         command: Option<TokenCommand>,
-        /// Let it use only this toolset
+        /// Limit the token to this toolset
         #[arg(long, value_name = "NAME")]
         toolset: Option<String>,
     },
     /// Let this project's servers run, and print them
     Trust {
-        /// Take that back, which stops them
+        /// Stop trusting the project, which stops its servers
         #[arg(long)]
         revoke: bool,
     },
-    /// Say whether the daemon is running
+    /// Show whether the daemon is running
     Status(Format),
     /// Stop the daemon and its servers
     Stop,
     /// Stop the daemon and start it again
     Restart,
-    /// Read the config again now, and say what is wrong with it
+    /// Reload the config, and report any problems in it
     Reload,
-    /// Check the config, servers, logins, files and service, and say how to mend what is wrong
+    /// Check the config, servers, logins, files and service, and suggest fixes
     Doctor(Format),
     /// Have systemd or launchd keep the daemon running
     #[command(subcommand)]
@@ -238,7 +238,7 @@ pub enum Command {
     Schema,
     /// List the commands, or explain one
     Help { command: Vec<String> },
-    /// Leave the REPL
+    /// Exit the REPL
     #[command(alias = "quit", hide = true)]
     Exit,
     #[command(hide = true)]
@@ -251,15 +251,15 @@ pub enum Command {
 pub enum TokenCommand {
     /// List the tokens by their ids
     List(Format),
-    /// End a token, and its sessions
+    /// Revoke a token, and end its sessions
     Revoke { id: String },
 }
 
 #[derive(Debug, Subcommand)]
 pub enum ProfileCommand {
-    /// Add a profile, asking for what is not given
+    /// Add a profile, prompting for any missing values
     Add(NewProfile),
-    /// List them
+    /// List the profiles
     List(Format),
     /// Switch this REPL to a profile
     Use { name: String },
@@ -301,7 +301,7 @@ pub enum PermissionCommand {
 
 #[derive(Debug, Subcommand)]
 pub enum SecretCommand {
-    /// Store a value, typed unseen or piped in
+    /// Store a value, read from a hidden prompt or from stdin
     Set { name: String },
     /// List the names, never the values
     List(Format),
@@ -313,12 +313,12 @@ pub enum SecretCommand {
 #[derive(Debug, Parser)]
 #[command(name = "/", multicall = true, disable_help_subcommand = true)]
 pub(crate) enum Slash {
-    /// Start a new chat, or go back to a stored one
+    /// Start a new chat, or resume a saved one
     Chat {
         #[arg(value_name = "new | ID")]
         which: Option<String>,
     },
-    /// Show what fills the model's window
+    /// Show what is using the model's context window
     Context(Format),
     /// Replace the chat so far with a summary
     Compact,

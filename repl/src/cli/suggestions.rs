@@ -79,7 +79,7 @@ pub(crate) fn with_remedy(error: clap::Error) -> clap::Error {
     let is_repl = !usage.contains("clotho");
 
     let remedy = if is_global_flag && is_repl {
-        "that flag holds for a whole session, so give it when you start clotho; /permission and /profile work here"
+        "that flag applies to a whole session, so give it when you start clotho; /permission and /profile work here"
     } else if usage.contains("secret set") {
         "give only the name; the value is asked for, or read from stdin"
     } else if error.get(ContextKind::SuggestedArg).is_some() {

@@ -18,7 +18,7 @@ pub(super) async fn run(app: &mut App) -> Result<()> {
     if !forwarding.is_finished() || forwarding.await?.is_err() {
         bail!(
             "the daemon has stopped, or a message was past the limit of {} MiB (`clotho logs` says which); \
-             start this agent again, and load the session to go on",
+             start this agent again, and load the session to continue",
             MAX_ACP_MESSAGE >> 20
         );
     }

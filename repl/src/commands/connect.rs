@@ -51,7 +51,7 @@ pub(super) async fn connect(app: &mut App, args: ConnectArgs) -> Result<()> {
 
     let (mut served, unserved) = partition_entries(app, &args, present).await?;
     if !served.is_empty() && !args.replace && !confirm_switch_off(app, &args, &served).await {
-        terminal::note("They stay on; --replace switches them off.");
+        terminal::note("They stay enabled; --replace disables them.");
         served.clear();
     }
 
@@ -74,7 +74,7 @@ pub(super) async fn connect(app: &mut App, args: ConnectArgs) -> Result<()> {
         client.label()
     ));
     if !unserved.is_empty() {
-        terminal::note(&format!("clotho does not serve {}; `clotho mcp import` brings them in.", names(&unserved)));
+        terminal::note(&format!("clotho does not serve {}; `clotho mcp import` imports them.", names(&unserved)));
     }
     Ok(())
 }
@@ -84,7 +84,7 @@ async fn confirm_switch_off(app: &mut App, args: &ConnectArgs, served: &Entries)
     let client = args.client.label();
     terminal::note(&format!("clotho also serves these, so {client} would get their tools twice: {}", names(served)));
     let can_ask = terminal::has_person() && !args.yes;
-    can_ask && app.input.confirm("Switch them off there? `disconnect` puts them back.").await
+    can_ask && app.input.confirm("Disable them there? `disconnect` restores them.").await
 }
 
 pub(super) async fn disconnect(app: &mut App, client: OtherClient, assume_yes: bool) -> Result<()> {
@@ -158,7 +158,7 @@ async fn partition_entries(app: &mut App, args: &ConnectArgs, present: &Value) -
             continue;
         };
         if let Some(reason) = reason_to_keep(app, args, &config, &ours.name, &theirs.denied_tools).await? {
-            terminal::note(&format!("{name} stays on there: {reason}."));
+            terminal::note(&format!("{name} stays enabled there: {reason}."));
         } else {
             served.insert(name.clone(), entry.clone());
         }

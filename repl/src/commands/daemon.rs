@@ -90,7 +90,7 @@ pub(super) async fn reload(app: &mut App) -> Result<()> {
     }
 
     super::servers::print_warnings(&servers);
-    terminal::print("The config is in force.");
+    terminal::print("The config is in effect.");
     Ok(())
 }
 

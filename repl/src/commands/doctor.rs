@@ -88,15 +88,15 @@ impl Report {
                 let servers = terminal::count(config.servers.len(), "server");
                 self.ok("config", format!("{} has {servers}", config.path.display()));
             }
-            Err(error) => self.problem("config", error.to_string(), "mend the file there"),
+            Err(error) => self.problem("config", error.to_string(), "fix that file"),
         }
 
         for error in Dotenv::read(&app.home.dotenv()).faults {
-            self.problem("config", error, "mend the file there");
+            self.problem("config", error, "fix that file");
         }
 
         if let Err(error) = Profiles::load(&app.home.profiles()) {
-            self.problem("config", format!("{error:#}"), "mend the file there");
+            self.problem("config", format!("{error:#}"), "fix that file");
         }
         config.is_ok()
     }
@@ -115,7 +115,7 @@ impl Report {
         }
 
         if open.is_empty() {
-            self.ok("files", "the home, its logins and its secrets are private");
+            self.ok("files", "clotho's home folder, logins and secrets are private");
         }
     }
 
@@ -134,7 +134,7 @@ impl Report {
         let servers = app.request(ListServers { wait_seconds: 20.0, wait_for: None }).await?;
         for warning in servers.warnings {
             if self.0.iter().all(|known| !warning.starts_with(&known.finding)) {
-                self.warning("config", warning, "mend it, or remove it; `clotho schema` lists every key");
+                self.warning("config", warning, "fix it, or remove it; `clotho schema` lists every key");
             }
         }
 
@@ -180,7 +180,7 @@ impl Report {
                 self.problem(
                     subject,
                     error,
-                    format!("see `clotho logs {name}`; once it is mended, `clotho mcp restart {name}`"),
+                    format!("see `clotho logs {name}`; once it is fixed, `clotho mcp restart {name}`"),
                 );
             }
         }

@@ -31,7 +31,7 @@ pub(super) fn export(app: &App) -> Result<()> {
     if !names.is_empty() {
         terminal::note(&format!("Set these variables for the other client: {}", names.join(", ")));
     }
-    terminal::note("Secrets are told by their names and prefixes, so read this before you share it.");
+    terminal::note("Secrets are detected by their names and prefixes, so read this before you share it.");
     Ok(())
 }
 

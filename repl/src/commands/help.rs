@@ -10,7 +10,7 @@ use crate::cli::{Cli, Slash};
 use crate::terminal::{self, Table};
 
 const REPL_HELP: &str = "\nAnything else goes to the model. /server:prompt runs a prompt, and @server:uri attaches a resource.\n\
-                    Tab completes. Alt-Enter, or a \\ at the end, starts a new line. Ctrl-C cancels; Ctrl-D leaves.";
+                    Tab completes. Alt-Enter, or a \\ at the end, starts a new line. Ctrl-C cancels; Ctrl-D exits.";
 
 pub(super) fn print(app: &App, path: &[String]) -> Result<()> {
     let mut root = if app.is_repl { Slash::described() } else { Cli::command() };

@@ -63,7 +63,7 @@ pub(super) async fn import(app: &mut App, file: Option<PathBuf>, is_dry_run: boo
     } else if !is_dry_run && (assume_yes || !terminal::has_person() || app.input.confirm("Add these?").await) {
         add(app, &import.new).await?;
         let servers = terminal::count(import.new.len(), "server");
-        terminal::print(&format!("Imported {servers}. The other clients' files are as they were."));
+        terminal::print(&format!("Imported {servers}. The other clients' files are unchanged."));
     }
     if import.has_skipped { Err(Exit::FAILED.into()) } else { Ok(()) }
 }

@@ -38,7 +38,7 @@ fn create(app: &App, toolset: Option<String>) -> Result<()> {
     })?;
 
     terminal::print(&token);
-    terminal::note(&format!("It is shown only this once. `clotho token revoke {id}` ends it."));
+    terminal::note(&format!("It is shown only once. `clotho token revoke {id}` revokes it."));
     Ok(())
 }
 

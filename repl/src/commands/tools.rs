@@ -126,7 +126,7 @@ fn parse_pair(word: &str) -> Result<(String, String)> {
     match word.split_once('=').filter(|(key, _)| !key.is_empty()) {
         Some((key, value)) => Ok((key.into(), value.into())),
         None => {
-            bail_usage!("expected key=value or one JSON object, not {word:?}; put quotes round a value with spaces")
+            bail_usage!("expected key=value or one JSON object, not {word:?}; put quotes around a value with spaces")
         }
     }
 }

@@ -30,7 +30,7 @@ pub(super) fn grant_all(app: &App) -> Result<()> {
 pub(super) fn revoke_all(app: &App) -> Result<()> {
     let files = ProjectFile::around(&std::env::current_dir()?, &app.home);
     let count = Trust::revoke(&app.home, files.iter().map(|file| &*file.path))?;
-    terminal::print(&format!("Took back the trust in {}.", terminal::count(count, "server")));
+    terminal::print(&format!("No longer trusting {}.", terminal::count(count, "server")));
     Ok(())
 }
 
@@ -46,7 +46,7 @@ pub(crate) async fn offer(app: &mut App) -> Result<()> {
     }
 
     terminal::note(&format!(
-        "This project wants to run servers, with your rights and variables:\n{}",
+        "This project wants to run servers, with your permissions and environment variables:\n{}",
         describe(&entries)
     ));
     if app.input.confirm("Trust them?").await { grant(app, &entries) } else { Ok(()) }

@@ -89,9 +89,9 @@ impl Callback {
             }
             let (responder, answer) = oneshot::channel();
             _ = request_sender.try_send((Secret::new(url), responder));
-            answer
-                .await
-                .unwrap_or_else(|_| page(StatusCode::GONE, "This login is over", "The terminal says how it went."))
+            answer.await.unwrap_or_else(|_| {
+                page(StatusCode::GONE, "This login has finished", "See the terminal for the result.")
+            })
         };
 
         let router = Router::new().fallback(handler);

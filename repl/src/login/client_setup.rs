@@ -92,7 +92,7 @@ async fn ask_browser_app(app: &mut App, server: &str, is_github: bool) -> Result
     let question = "Client secret (not shown; leave empty if it has none):";
     match ask_secret(app, server, "CLIENT_SECRET", question).await? {
         Some(variable) => settings["client_secret_env"] = variable.into(),
-        None => ensure!(!is_github, "GitHub needs the client secret for this way; the device code needs none"),
+        None => ensure!(!is_github, "GitHub needs the client secret for this method; the device code needs none"),
     }
     Ok(settings)
 }
@@ -121,7 +121,7 @@ fn describe(method: Method, setup: &Setup, github: Option<&Url>) -> String {
 
 async fn choose(app: &mut App, methods: &[Method]) -> Result<Method> {
     let manual_hint = format!(
-        r#"no way was picked; to set one up by hand, give the server "auth": {{"type": "oauth", "client_id": "…", "redirect_uri": "{REDIRECT_URI}"}}"#
+        r#"no login method was chosen; to set one up by hand, give the server "auth": {{"type": "oauth", "client_id": "…", "redirect_uri": "{REDIRECT_URI}"}}"#
     );
     loop {
         let answer =

@@ -114,7 +114,7 @@ async fn log_in_with_browser(
     let state = state.into_owned();
     let mut callback = listener.map(|listener| Callback::serve(listener, state.clone()));
     terminal::note(&format!(
-        "Open this address in a browser:\n\n  {url}\n\nIf that browser is on another machine, paste here the address that it ends on."
+        "Open this address in a browser:\n\n  {url}\n\nIf that browser is on another machine, paste here the address that it is redirected to."
     ));
     if !login_options.no_browser {
         open_browser(url);
@@ -150,14 +150,14 @@ async fn read_pasted_url(input: &mut Input, state: &str) -> Secret {
         match Url::parse(line.trim().trim_matches(['"', '\''])).ok().filter(|url| url.has_host()) {
             Some(url) if url.query_pairs().any(|(key, _)| key == "redirect_uri") => {
                 terminal::warning(
-                    "that is the address to open; paste the one that the browser ends on, though its page does not load",
+                    "that is the address to open; paste the one that the browser is redirected to, even if its page does not load",
                 );
             }
             Some(url) if callback::has_state(&url, state) => return Secret::new(url),
             Some(_) => terminal::warning("that address is not from this login: its `state` is wrong or missing"),
             None if line.trim().is_empty() => {}
             None if terminal::has_person() => {
-                terminal::warning("that is not an address; paste all of it, from http on")
+                terminal::warning("that is not an address; paste all of it, starting with http")
             }
             None => {
                 input.unread(&line);

@@ -88,7 +88,7 @@ async fn read_interactively(app: &mut App, editor: &mut LineEditor) -> Result<Op
                 Some(_) => {}
                 None => {
                     app.link = None;
-                    editor.print_above("The daemon has stopped. Your next line starts it again, and the chat goes on.");
+                    editor.print_above("The daemon has stopped. Your next line starts it again, and the chat continues.");
                 }
             },
         }

@@ -75,9 +75,9 @@ impl<'a> Document<'a> {
             _ if self.text.get(at..).is_some_and(|rest| rest.starts_with(['“', '”', '‘', '’'])) => {
                 r#"this is a curly quote; JSON needs the straight one, ""#
             }
-            _ if self.text.trim_start().starts_with('"') => "the file must be one object; put { and } round it",
+            _ if self.text.trim_start().starts_with('"') => "the file must be one object; put { and } around it",
             ParseErrorKind::MultipleRootJsonValues => {
-                "the file's object has ended before this; join the two, or mend the braces"
+                "the file's object has ended before this; join the two, or fix the braces"
             }
             other => return self.error(at, other),
         };

@@ -74,7 +74,7 @@ impl Editor {
         let sections = SERVER_SECTIONS.into_iter().filter_map(|section| self.object(section));
         let server_count: usize = sections.map(|servers| servers.properties().len()).sum();
         if server_count >= MAX_SERVERS {
-            bail_usage!("{} has the limit of {MAX_SERVERS} servers; remove one first", self.path.display());
+            bail_usage!("{} has reached the limit of {MAX_SERVERS} servers; remove one first", self.path.display());
         }
 
         let in_use = SERVER_SECTIONS.into_iter().find(|section| self.object(section).is_some());

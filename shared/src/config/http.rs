@@ -13,11 +13,11 @@ pub struct HttpSettings {
     /// An address and port, or a port on loopback. The endpoint is off without it.
     #[schemars(with = "Option<String>")]
     pub listen: Option<ListenAddress>,
-    /// Names that clients may reach it by, besides `localhost` and addresses.
+    /// Host names that clients may use, besides `localhost` and IP addresses.
     pub allowed_hosts: Vec<String>,
     /// Origins that requests may carry, besides its own.
     pub allowed_origins: Vec<String>,
-    /// Seconds after which a session that is not used ends.
+    /// Seconds after which an idle session ends.
     pub session_timeout: f64,
 }
 

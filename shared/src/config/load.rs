@@ -329,7 +329,7 @@ mod tests {
         for (text, cause) in [
             ("{“servers”: {}}", "c.json:1:2: this is a curly quote"),
             (r#"{"a": “b”}"#, "c.json:1:7: this is a curly quote"),
-            (r#""servers": {}"#, "put { and } round it"),
+            (r#""servers": {}"#, "put { and } around it"),
             ("{}\n{}", "c.json:2:1: the file's object has ended"),
         ] {
             let error = parse(text).unwrap_err().0;

@@ -89,7 +89,7 @@ impl Toolset {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct NetworkSettings {
-    /// Private, loopback and link-local addresses. When absent, servers may be there and `get` may not go there.
+    /// Private, loopback and link-local addresses. By default, servers may use them and `get` may not.
     pub private: Option<Reach>,
 }
 

@@ -13,7 +13,7 @@ use crate::{Home, Selector};
 #[serde(default)]
 pub struct Permissions {
     pub mode: Option<Mode>,
-    /// Rules for the tools that a selector picks. They come before the mode.
+    /// Rules for the tools that a selector matches. They take precedence over the mode.
     pub tool_overrides: BTreeMap<Selector, Rule>,
 }
 

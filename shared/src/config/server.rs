@@ -47,7 +47,7 @@ pub struct ServerEntry {
     pub required: bool,
     /// What happens when a tool's definition changes.
     pub pin: Pin,
-    /// Speak only this era of MCP to it, rather than find out.
+    /// Use only these MCP protocol versions, instead of detecting what the server supports.
     pub era: Option<Era>,
     /// Set for an entry that comes from `plugins`.
     #[serde(skip_deserializing)]

@@ -40,7 +40,7 @@ pub fn save_edit(path: &Path, text: &str) -> Result<()> {
         bail_usage!("{} is read-only, so it was not changed", path.display());
     }
     if text.len() as u64 > MAX_TEXT_MIB << 20 {
-        bail_usage!("{} would pass the limit of {MAX_TEXT_MIB} MiB, so it was not changed", path.display());
+        bail_usage!("{} would exceed the limit of {MAX_TEXT_MIB} MiB, so it was not changed", path.display());
     }
     write_atomically(path, text.as_bytes())
 }
@@ -101,7 +101,7 @@ pub trait Stored: Serialize + DeserializeOwned {
         let damaged = |error: serde_json::Error| {
             let line = error.line();
             let column = error.column();
-            anyhow::anyhow!("{}:{line}:{column}: the file is damaged; mend it or move it away", path.display())
+            anyhow::anyhow!("{}:{line}:{column}: the file is damaged; fix it or move it away", path.display())
         };
 
         let Header { version } = serde_json::from_slice(bytes).map_err(damaged)?;

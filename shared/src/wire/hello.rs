@@ -30,7 +30,7 @@ pub enum Protocol {
 #[serde(default)]
 #[command(next_help_heading = "Session options")]
 pub struct SessionOptions {
-    /// Use this file's servers in place of the home's and the project's
+    /// Use this file's servers instead of those in your user and project configs
     #[arg(long, global = true, value_name = "PATH", conflicts_with = "no_mcp")]
     pub mcp_config: Option<PathBuf>,
     /// Use only the built-in tools
@@ -48,7 +48,7 @@ pub struct SessionOptions {
     /// Allow a server, a tool or a glob without asking
     #[arg(long, global = true, value_name = "SELECTOR")]
     pub allow: Vec<Selector>,
-    /// Refuse a server, a tool or a glob
+    /// Deny a server, a tool or a glob
     #[arg(long, global = true, value_name = "SELECTOR")]
     pub deny: Vec<Selector>,
     /// Confine the built-in tools to the working folder and a temporary one, with no network

@@ -27,7 +27,7 @@ pub(super) async fn compact(
     let question = [Entry::User { parts: vec![Part::text(text)] }];
     let completion = client.ask(Question { system: SUMMARY_PROMPT, entries: &question, tools: &[] }, &|_| {}).await?;
     let summary = completion.answer.text;
-    ensure!(!summary.trim().is_empty(), "the model gave no summary, so the chat is as it was");
+    ensure!(!summary.trim().is_empty(), "the model gave no summary, so the chat is unchanged");
     let kept = entries.len() - cut;
     chat.push(Entry::Summary { text: summary, kept }).await?;
     Ok(true)

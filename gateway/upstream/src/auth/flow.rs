@@ -52,7 +52,9 @@ impl PendingLogin {
         let uses_device = device || settings.oauth.flow == Flow::Device;
         let device_endpoint = if uses_device { discovered.device_endpoint() } else { None };
         if uses_device && device_endpoint.is_none() {
-            bail!("this issuer has no device flow; use --no-browser, and paste the address that the browser ends on");
+            bail!(
+                "this issuer has no device flow; use --no-browser, and paste the address that the browser is redirected to"
+            );
         }
 
         let redirect_uri = settings.oauth.redirect_uri.as_deref().unwrap_or(redirect_uri);
@@ -86,7 +88,7 @@ impl PendingLogin {
         requires_issuer: bool,
     ) -> Result<String> {
         let Some(url) = callback_url.and_then(|url| Url::parse(url.expose().trim()).ok()) else {
-            bail_usage!("that is not an address; paste all of the one that the browser ended on");
+            bail_usage!("that is not an address; paste the whole address that the browser was redirected to");
         };
 
         let mut query: HashMap<_, _> = url.query_pairs().into_owned().collect();

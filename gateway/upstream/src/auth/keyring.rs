@@ -26,7 +26,7 @@ pub(super) async fn fetch_cipher(name: String, may_create: bool) -> Result<XChaC
             bail!("the keyring no longer has clotho's key; restore it, or log out and in again")
         }
         Some(Err(keyring::Error::NoStorageAccess(_))) | None => {
-            bail!("the keyring is locked; unlock it, and clotho will go on")
+            bail!("the keyring is locked; unlock it, and clotho will continue")
         }
         Some(Err(error)) => bail!(
             "no keyring can be reached ({error}); run `clotho restart` in a desktop session, or set `credential_store` to \"file\""

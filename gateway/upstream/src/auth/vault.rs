@@ -29,7 +29,7 @@ const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(5);
 const RESERVED_BYTES: usize = 64 << 10;
 const NONCE_LENGTH: usize = 24;
 const NO_KEYRING_SUPPORT: &str = "this build of clotho has no keyring support; use a build with the `keyring` feature, \
-    or set `credential_store` to \"file\" and move away any files that the keyring has sealed";
+    or set `credential_store` to \"file\" and move away any files that were encrypted with the keyring";
 
 pub struct Vault {
     home: Home,
@@ -214,7 +214,7 @@ fn has_sealed_field(text: &str) -> bool {
 /// Returns the nonce and the ciphertext, in Base64.
 fn seal(cipher: &XChaCha20Poly1305, bytes: &[u8]) -> Result<String> {
     let nonce = XChaCha20Poly1305::generate_nonce(&mut OsRng);
-    let ciphertext = cipher.encrypt(&nonce, bytes).map_err(|_| anyhow!("cannot seal it"))?;
+    let ciphertext = cipher.encrypt(&nonce, bytes).map_err(|_| anyhow!("cannot encrypt it"))?;
     Ok(BASE64_STANDARD.encode([nonce.as_slice(), &ciphertext].concat()))
 }
 

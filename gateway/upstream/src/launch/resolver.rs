@@ -59,7 +59,7 @@ impl Resolver<'_> {
         let entry = &self.spec.entry;
         let relative_cwd = self.expand_path(entry.cwd.as_deref().unwrap_or_default())?;
         let cwd = self.base_folder().join(relative_cwd);
-        ensure!(cwd.is_dir(), "its folder {} does not exist; mend `cwd`", cwd.display());
+        ensure!(cwd.is_dir(), "its folder {} does not exist; fix `cwd`", cwd.display());
 
         let mut env = self.inherited_env();
         if let Some(module) = &entry.plugin {

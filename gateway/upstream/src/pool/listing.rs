@@ -222,7 +222,7 @@ async fn list_pages(
         }
     }
     Err(UpstreamError::Unusable(format!(
-        "its {key} pass the limit of {MAX_ITEMS} items, {MAX_PAGES} pages or {} MiB",
+        "its {key} exceed the limit of {MAX_ITEMS} items, {MAX_PAGES} pages or {} MiB",
         MAX_MESSAGE >> 20
     )))
 }

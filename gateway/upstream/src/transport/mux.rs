@@ -106,7 +106,7 @@ impl Mux {
         }
         if state.waiting.len() >= MAX_IN_FLIGHT {
             return Err(UpstreamError::Unusable(format!(
-                "it has the limit of {MAX_IN_FLIGHT} calls in flight; try again later"
+                "it has reached the limit of {MAX_IN_FLIGHT} calls in flight; try again later"
             )));
         }
         state.last_id += 1;

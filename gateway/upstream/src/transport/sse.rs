@@ -43,7 +43,7 @@ impl SseTransport {
         };
         let reason = match self.remote.send(post).await {
             Ok(response) if response.status().is_success() => return Ok(()),
-            Ok(response) if response.status() == StatusCode::NOT_FOUND => "it has forgotten our session".into(),
+            Ok(response) if response.status() == StatusCode::NOT_FOUND => "it no longer recognises the session".into(),
             Ok(response) => return Err(self.remote.response_error(response).await),
             Err(UpstreamError::NotSent(reason)) => reason,
             Err(error) => return Err(error),

@@ -197,7 +197,7 @@ impl StreamableTransport {
                 let status = response.status();
                 let error = self.remote.response_error(response).await;
                 if self.session.get().is_some() && is_unknown_session(status, &error) {
-                    UpstreamError::NotSent("it has forgotten our session".into())
+                    UpstreamError::NotSent("it no longer recognises the session".into())
                 } else {
                     error
                 }

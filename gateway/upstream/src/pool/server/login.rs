@@ -32,7 +32,7 @@ impl Server {
             AuthMethod::Token(_) => {
                 bail!(r#"{name} uses a fixed token; set its `auth` to {{"type": "oauth"}} to log in"#)
             }
-            AuthMethod::OAuth(_) => bail!("this gateway has no home to keep a login in"),
+            AuthMethod::OAuth(_) => bail!("this gateway has no home folder to store a login in"),
         }
     }
 
