@@ -47,7 +47,7 @@ impl App {
         })
     }
 
-    /// What goes before a command that we suggest.
+    /// The prefix for a command that a message suggests.
     pub(crate) fn lead(&self) -> &'static str {
         if self.is_repl { "/" } else { "clotho " }
     }
@@ -59,14 +59,14 @@ impl App {
 
     /// Fails if any config file of this session is broken.
     pub(crate) fn check_config(&self) -> Result<()> {
-        let projects = ProjectFile::around(&std::env::current_dir()?, &self.home).into_iter().map(|file| file.path);
-        for path in projects.chain([self.servers_file()]) {
-            Config::load(&path)?;
+        for file in ProjectFile::around(&std::env::current_dir()?, &self.home) {
+            Config::load(&file.path)?;
         }
+        Config::load(&self.servers_file())?;
         Ok(())
     }
 
-    /// The link to the daemon, which is started if need be, also after it has gone away.
+    /// Returns the link to the daemon, and starts the daemon if it is not running.
     pub(crate) async fn link(&mut self) -> Result<&mut Link> {
         let link = match self.link.take().filter(|link| !link.is_closed()) {
             Some(link) => link,
@@ -91,11 +91,12 @@ impl App {
                 () = self.screen.tick() => {}
             }
         };
-        // What came before the reply is shown before it.
+
+        // Messages that arrived before the reply are shown before it.
         while let Some(incoming) = link.try_next_incoming() {
             self.screen.handle(incoming, &mut self.input).await;
         }
-        self.screen.settle();
+        self.screen.reset();
         reply
     }
 
@@ -107,7 +108,7 @@ impl App {
         }
     }
 
-    /// A stream to the daemon on which the hello has been said, for a bridge to pass bytes over.
+    /// Opens a stream to the daemon and sends the hello, so that a bridge can relay bytes over it.
     pub(crate) async fn raw_stream(&mut self, protocol: Protocol) -> Result<UnixStream> {
         let mut stream = if self.is_private {
             self.start_private()?
@@ -116,7 +117,9 @@ impl App {
             drop(self.connect().await?);
             socket::find_or_start(&self.home).await?
         };
-        socket::say_hello(&mut stream, protocol, &self.options).await.map(|()| stream)
+
+        socket::say_hello(&mut stream, protocol, &self.options).await?;
+        Ok(stream)
     }
 
     fn start_private(&mut self) -> Result<UnixStream> {
@@ -129,13 +132,15 @@ impl App {
         if let Some(path) = &self.options.mcp_config {
             Config::load_named(path)?;
         }
+
         self.is_chat_open = false;
+        let has_user = terminal::has_person();
         if self.is_private {
-            return Link::open(self.start_private()?, &self.options, terminal::has_person()).await;
+            return Link::open(self.start_private()?, &self.options, has_user).await;
         }
-        let open =
-            async || Link::open(socket::find_or_start(&self.home).await?, &self.options, terminal::has_person()).await;
-        // A daemon that is just stopping takes a connection and then drops it.
+
+        let open = async || Link::open(socket::find_or_start(&self.home).await?, &self.options, has_user).await;
+        // A daemon that is stopping accepts a connection and then drops it.
         let link = match open().await {
             Ok(link) => link,
             Err(_) => open().await?,
@@ -143,13 +148,16 @@ impl App {
         if !is_older(&link.daemon_version, VERSION) {
             return Ok(link);
         }
-        if link.request(Stop { only_if_idle: true }).await.is_ok_and(|reply| !reply.stopping) {
+
+        let is_busy = link.request(Stop { only_if_idle: true }).await.is_ok_and(|reply| !reply.stopping);
+        if is_busy {
             terminal::warning(&format!(
                 "the daemon is still version {}; it will be replaced once it is idle",
                 link.daemon_version
             ));
             return Ok(link);
         }
+
         await_close(link, &self.home).await?;
         open().await
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::UsageError;
 
-const GLOB_SIGNS: [char; 4] = ['*', '?', '[', '{'];
+const GLOB_CHARS: [char; 4] = ['*', '?', '[', '{'];
 
 /// Every name that one tool goes by.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -19,17 +19,17 @@ pub struct ToolIdentity {
     pub server: Option<String>,
     /// The server's own name for the tool.
     pub own: String,
-    /// `key__name`, whatever prefix or cut the exposed name has.
+    /// `key__name`, however the exposed name is prefixed or truncated.
     pub qualified: String,
     /// `key.name`, as commands and pipelines may spell it.
     pub dotted: String,
-    /// The exposed name before it was cut, or suffixed for a clash. That happens differently in each view.
+    /// The exposed name before it was truncated, or given a suffix for a clash. That differs between sessions.
     pub preferred: String,
 }
 
 impl ToolIdentity {
     pub fn new(exposed: String, server: Option<&str>, own: &str) -> Self {
-        let joined = |sign| server.map_or_else(|| own.to_owned(), |server| format!("{server}{sign}{own}"));
+        let joined = |separator| server.map_or_else(|| own.to_owned(), |server| format!("{server}{separator}{own}"));
         Self {
             preferred: exposed.clone(),
             exposed,
@@ -51,10 +51,12 @@ pub struct Selector {
 
 impl Selector {
     pub fn matches(&self, tool: &ToolIdentity) -> bool {
-        let other_names =
-            [&tool.qualified, &tool.dotted, &tool.preferred].into_iter().filter(|name| **name != tool.exposed);
-        tool.server.as_ref() == Some(&self.text)
-            || [&tool.exposed].into_iter().chain(other_names).any(|name| self.matches_name(name))
+        if tool.server.as_ref() == Some(&self.text) || self.matches_name(&tool.exposed) {
+            return true;
+        }
+
+        let other_names = [&tool.qualified, &tool.dotted, &tool.preferred];
+        other_names.into_iter().any(|name| *name != tool.exposed && self.matches_name(name))
     }
 
     pub fn matches_name(&self, name: &str) -> bool {
@@ -63,18 +65,20 @@ impl Selector {
 
     /// Whether this could pick a tool of a server whose tools are not known yet.
     pub fn may_match_server(&self, key: &str, prefix: &str) -> bool {
-        let literal = self.text.split(GLOB_SIGNS).next().unwrap_or_default();
-        let could_start_with =
-            |start: String| literal.starts_with(&start) || (self.glob.is_some() && start.starts_with(literal));
-        self.text == key
-            || prefix.is_empty()
-            || [format!("{key}__"), format!("{key}."), format!("{prefix}__")].into_iter().any(could_start_with)
+        if self.text == key || prefix.is_empty() {
+            return true;
+        }
+
+        let literal = self.text.split(GLOB_CHARS).next().unwrap_or_default();
+        let starts = [format!("{key}__"), format!("{key}."), format!("{prefix}__")];
+        starts.iter().any(|start| literal.starts_with(start) || (self.glob.is_some() && start.starts_with(literal)))
     }
 
-    /// Of two selectors that match one tool, the greater says more about it.
+    /// Ranks selectors that match the same tool: the greater one is more specific.
     pub fn precision(&self, tool: &ToolIdentity) -> (bool, usize) {
         let names_the_tool = self.glob.is_none() && tool.server.as_ref() != Some(&self.text);
-        (names_the_tool, self.text.chars().filter(|c| !GLOB_SIGNS.contains(c)).count())
+        let literal_length = self.text.chars().filter(|c| !GLOB_CHARS.contains(c)).count();
+        (names_the_tool, literal_length)
     }
 
     pub fn as_str(&self) -> &str {
@@ -87,9 +91,12 @@ impl FromStr for Selector {
 
     fn from_str(text: &str) -> Result<Self, UsageError> {
         let text = text.trim();
-        let glob = text.contains(GLOB_SIGNS).then(|| Glob::new(text)).transpose();
-        let glob = glob.map_err(|error| UsageError(error.to_string()))?;
-        Ok(Self { text: text.into(), glob: glob.map(|glob| glob.compile_matcher()) })
+        if !text.contains(GLOB_CHARS) {
+            return Ok(Self { text: text.into(), glob: None });
+        }
+
+        let glob = Glob::new(text).map_err(|error| UsageError(error.to_string()))?;
+        Ok(Self { text: text.into(), glob: Some(glob.compile_matcher()) })
     }
 }
 

@@ -28,6 +28,7 @@ pub(crate) async fn print(app: &mut App, args: &TurnArgs) -> Result<()> {
     if typed.trim().is_empty() && piped.trim().is_empty() {
         bail_usage!("give a prompt, as in `clotho -p 'What is in this folder?'`, or pipe one in");
     }
+
     if !args.reporting.verbose && !std::io::stderr().is_terminal() {
         app.screen.showing = Showing::AnswerAndFailures;
     }
@@ -38,15 +39,18 @@ pub(crate) async fn print(app: &mut App, args: &TurnArgs) -> Result<()> {
         commands::servers::note_loaded(app).await?;
         terminal::note(&format!("chat {}", open(app).await?));
     }
+
     if !args.reporting.json {
         return take_turn(app, &[&typed, &piped], args.timeout).await;
     }
+
     app.screen.showing = Showing::Events;
     let outcome = take_turn(app, &[&typed, &piped], args.timeout).await;
-    terminal::print_event(&match &outcome {
+    let last_event = match &outcome {
         Ok(()) => RunEvent::output(""),
         Err(error) => RunEvent { error: Some(format!("{error:#}")), ..RunEvent::new(EventKind::Error, Value::Null) },
-    });
+    };
+    terminal::print_event(&last_event);
     outcome
 }
 
@@ -67,13 +71,14 @@ pub(crate) async fn take_turn(app: &mut App, texts: &[&str], limit: Option<Durat
     let mut reply = Box::pin(app.link().await?.send::<PromptResponse>("session/prompt", &params));
 
     app.screen.begin_turn();
-    let why = tokio::select! {
-        reply = app.run_until_reply(&mut reply) => return explain(reply?.stop_reason),
+    let cancellation = tokio::select! {
+        reply = app.run_until_reply(&mut reply) => return check_stop_reason(reply?.stop_reason),
         _ = tokio::signal::ctrl_c() => Exit::INTERRUPTED.into(),
         () = tokio::time::sleep(limit.unwrap_or(Duration::MAX)) => {
             anyhow!("the turn timed out after {}", terminal::duration(limit.unwrap_or_default()))
         }
     };
+
     app.screen.interrupt();
     if let Some(link) = &app.link {
         link.cancel_turn(&chat);
@@ -82,15 +87,18 @@ pub(crate) async fn take_turn(app: &mut App, texts: &[&str], limit: Option<Durat
         _ = app.run_until_reply(reply) => terminal::note("Cancelled."),
         _ = tokio::signal::ctrl_c() => {}
     }
-    Err(why)
+    Err(cancellation)
 }
 
-/// The id of the current chat, which the daemon is told of if it has not been.
+/// Returns the id of the current chat, and opens that chat in the daemon if it is not open yet.
 pub(crate) async fn open(app: &mut App) -> Result<String> {
     app.link().await?;
     match app.chat.clone() {
         Some(id) if app.is_chat_open => Ok(id),
-        Some(id) => load(app, &id, Showing::Nothing).await.map(|()| id),
+        Some(id) => {
+            load(app, &id, Showing::Nothing).await?;
+            Ok(id)
+        }
         None => {
             let reply = app.link().await?.send::<NewSessionResponse>("session/new", &session_params()?);
             let id = app.run_until_reply(reply).await?.session_id.to_string();
@@ -101,7 +109,7 @@ pub(crate) async fn open(app: &mut App) -> Result<String> {
     }
 }
 
-/// Goes back to a stored chat, and shows it.
+/// Resumes a saved chat, and shows its history.
 pub(crate) async fn resume(app: &mut App, id_prefix: &str) -> Result<()> {
     let id = find(app, id_prefix).await?;
     load(app, &id, Showing::History).await
@@ -112,6 +120,7 @@ async fn load(app: &mut App, id: &str, showing: Showing) -> Result<()> {
     params["sessionId"] = id.into();
     params["_meta"] = json!({REPLAY_HISTORY: showing != Showing::Nothing});
     let reply = app.link().await?.send::<Value>("session/load", &params);
+
     let before = std::mem::replace(&mut app.screen.showing, showing);
     let loaded = app.run_until_reply(reply).await;
     app.screen.showing = before;
@@ -136,7 +145,7 @@ fn session_params() -> Result<Value> {
     Ok(json!({"cwd": folder, "mcpServers": []}))
 }
 
-fn explain(reason: StopReason) -> Result<()> {
+fn check_stop_reason(reason: StopReason) -> Result<()> {
     match reason {
         StopReason::MaxTokens => {
             bail!("the answer was cut at the model's limit; the profile's max_output_tokens sets it")

@@ -14,9 +14,10 @@ pub(super) async fn ask(request: &Json, input: &mut Input) -> Result<Value, RpcE
     if !terminal::has_person() {
         return Err(RpcError::new(RpcError::METHOD_NOT_FOUND, "there is no terminal to ask on"));
     }
+
     let offers_always = request.options.iter().any(|option| option.option_id.to_string() == "always");
-    let question =
-        format!("Allow? [y] once  [c] this chat  {}[n] no:", if offers_always { "[a] always  " } else { "" });
+    let always_choice = if offers_always { "[a] always  " } else { "" };
+    let question = format!("Allow? [y] once  [c] this chat  {always_choice}[n] no:");
 
     let call = request.tool_call.fields;
     terminal::aside(style(visible(&call.title.unwrap_or_default())).for_stderr().bold());
@@ -24,8 +25,9 @@ pub(super) async fn ask(request: &Json, input: &mut Input) -> Result<Value, RpcE
         Some(ToolCallContent::Diff(diff)) => show_diff(diff),
         _ => show_arguments(&call.raw_input.unwrap_or_default()),
     }
+
     loop {
-        // Ctrl-D is a no.
+        // Ctrl-D counts as no.
         let answer = input.ask(&question).await.unwrap_or_default();
         let choice = match answer.to_lowercase().as_str() {
             "y" | "yes" | "o" | "once" => "once",
@@ -43,6 +45,7 @@ fn show_arguments(arguments: &Value) {
         let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
         text.split('\n').map(visible).collect::<Vec<_>>().join("\n    ")
     };
+
     let Some(members) = arguments.as_object() else {
         return terminal::aside(format_args!("  {}", indented(arguments)));
     };
@@ -52,10 +55,10 @@ fn show_arguments(arguments: &Value) {
 }
 
 fn show_diff(diff: &Diff) {
-    terminal::aside(format_args!(
-        "  {}{}",
-        visible(&diff.path.display().to_string()),
-        if diff.old_text.is_none() { " (new)" } else { "" }
-    ));
-    terminal::aside(terminal::diff(diff.old_text.as_deref().unwrap_or_default(), &diff.new_text).trim_end());
+    let path = diff.path.display().to_string();
+    let label = if diff.old_text.is_none() { " (new)" } else { "" };
+    terminal::aside(format_args!("  {}{label}", visible(&path)));
+
+    let old_text = diff.old_text.as_deref().unwrap_or_default();
+    terminal::aside(terminal::diff(old_text, &diff.new_text).trim_end());
 }

@@ -27,6 +27,7 @@ impl Progress {
         if self.reporting.json {
             return terminal::print_event(event);
         }
+
         let step = one_line(&event.step_id, 200);
         let data = &event.data;
         match event.kind {
@@ -34,9 +35,12 @@ impl Progress {
             EventKind::StepEnd | EventKind::Error => self.running.retain(|other| *other != step),
             _ => {}
         }
+
         let text = |value: &serde_json::Value| one_line(value.as_str().unwrap_or_default(), 300);
         let message = event.message.as_deref().unwrap_or_default();
         let error = event.error.as_deref().unwrap_or_default();
+        let is_handled = data["onError"].is_string() && data["status"] == "failed";
+
         let (mark, line) = match event.kind {
             EventKind::WorkflowStart => return terminal::note(&format!("Run {} of {message}", event.run_id)),
             EventKind::Message if step.is_empty() => return terminal::warning(message),
@@ -45,18 +49,11 @@ impl Progress {
             EventKind::StepStart if !terminal::has_person() => (style("…").dim(), step),
             EventKind::StepEnd => (style("✓").green(), format!("{step} ({})", cost(event))),
             EventKind::StepSkipped => (style("-").dim(), format!("{step}: {}", text(&data["reason"]))),
-            // What the server said is for the author, and a failure that is handled may be watched by anyone.
-            EventKind::Error
-                if data["onError"].is_string() && data["status"] == "failed" && !self.reporting.verbose =>
-            {
-                (
-                    style("!").yellow(),
-                    format!(
-                        "{step} failed, so {} takes over (`clotho runs {}` says why)",
-                        text(&data["onError"]),
-                        event.run_id
-                    ),
-                )
+            // The server's error text is meant for the workflow's author, so a handled failure hides it.
+            EventKind::Error if is_handled && !self.reporting.verbose => {
+                let handler = text(&data["onError"]);
+                let line = format!("{step} failed, so {handler} takes over (`clotho runs {}` says why)", event.run_id);
+                (style("!").yellow(), line)
             }
             EventKind::Error => (style("✗").red(), format!("{step}: {}", one_line(error, 600))),
             EventKind::ToolCall if self.reporting.verbose && data["phase"] == "start" => {
@@ -89,5 +86,6 @@ pub(super) fn as_event(update: &SessionUpdate) -> Option<RunEvent> {
 fn cost(event: &RunEvent) -> String {
     let seconds = event.duration.as_ref().and_then(|text| text.trim_end_matches('s').parse().ok()).unwrap_or_default();
     let tokens = event.tokens.filter(|tokens| tokens.total > 0).map(|tokens| format!(", {} tokens", tokens.total));
-    terminal::duration(Duration::try_from_secs_f64(seconds).unwrap_or_default()) + &tokens.unwrap_or_default()
+    let duration = Duration::try_from_secs_f64(seconds).unwrap_or_default();
+    terminal::duration(duration) + &tokens.unwrap_or_default()
 }

@@ -57,6 +57,7 @@ impl Screen {
         if let Some(responder) = responder {
             return self.ask(&method, &params, responder, input).await;
         }
+
         let shown = match method.as_str() {
             NOTICE => params.read().map(|notice| self.show_notice(&notice)),
             RUN_EVENT => params.read().map(|event| self.show_progress(&event)),
@@ -66,7 +67,7 @@ impl Screen {
             _ => Ok(()),
         };
         if let Err(error) = shown {
-            self.make_room();
+            self.start_line();
             terminal::warning(&format!("cannot show a {method} from the daemon: {error}"));
         }
     }
@@ -80,13 +81,13 @@ impl Screen {
             };
             Ok(Json::of(&answer))
         };
-        self.make_room();
+        self.start_line();
 
         // The call that asked may be over before the user answers.
         let asked = Instant::now();
         responder.respond_with(question).await;
-        for (_, began) in self.calls.values_mut() {
-            *began += asked.elapsed();
+        for (_, started) in self.calls.values_mut() {
+            *started += asked.elapsed();
         }
     }
 
@@ -95,11 +96,11 @@ impl Screen {
             NoticeKind::Progress => self.wait_for(&notice.text),
             NoticeKind::Event if !self.shows_events => {}
             NoticeKind::Event => {
-                self.make_room();
+                self.start_line();
                 terminal::note(&notice.text);
             }
             NoticeKind::Warning => {
-                self.make_room();
+                self.start_line();
                 terminal::warning(&notice.text);
             }
         }
@@ -125,16 +126,16 @@ impl Screen {
     /// Ends the line on which the terminal has echoed `^C`.
     pub(crate) fn interrupt(&mut self) {
         let has_own_line = self.answer.is_mid_line() || self.spinner.is_some();
-        self.settle();
+        self.reset();
         if !has_own_line && terminal::has_person() {
             terminal::aside("");
         }
     }
 
     /// Leaves the cursor at the start of a clean line, with nothing spinning.
-    pub(crate) fn settle(&mut self) {
+    pub(crate) fn reset(&mut self) {
         self.waiting = None;
-        self.make_room();
+        self.start_line();
         self.answer = Markdown::default();
     }
 
@@ -143,7 +144,7 @@ impl Screen {
         self.waiting = Some((one_line(what, 200), since));
     }
 
-    fn make_room(&mut self) {
+    fn start_line(&mut self) {
         self.hide_spinner();
         terminal::write(self.answer.end_line());
     }
@@ -156,7 +157,7 @@ impl Screen {
 
     fn show_progress(&mut self, event: &RunEvent) {
         if event.delta.is_none() || self.progress.reporting.json {
-            self.make_room();
+            self.start_line();
         }
         self.progress.show(event);
         if !self.progress.running.is_empty() {
@@ -166,12 +167,13 @@ impl Screen {
 
     fn show(&mut self, update: SessionUpdate) {
         if self.showing == Showing::Events {
-            self.make_room();
+            self.start_line();
             if let Some(event) = as_event(&update) {
                 terminal::print_event(&event);
             }
             return;
         }
+
         match update {
             SessionUpdate::AgentMessageChunk(chunk) => {
                 self.waiting = None;
@@ -179,14 +181,12 @@ impl Screen {
                 terminal::write(self.answer.push(text_in(&chunk.content)));
             }
             SessionUpdate::UserMessageChunk(chunk) => {
-                self.settle();
-                terminal::write(format_args!(
-                    "{}\n",
-                    style(format!("> {}", one_line(text_in(&chunk.content), 400))).bold()
-                ));
+                self.reset();
+                let message = one_line(text_in(&chunk.content), 400);
+                terminal::write(format_args!("{}\n", style(format!("> {message}")).bold()));
             }
             SessionUpdate::ToolCall(call) => {
-                self.settle();
+                self.reset();
                 let line = format!("{} {}", one_line(&call.title, 64), summarise(&call.raw_input.unwrap_or_default()));
                 self.wait_for(&line);
                 self.calls.insert(call.tool_call_id.to_string(), (line.trim_end().into(), Instant::now()));
@@ -198,30 +198,29 @@ impl Screen {
 
     fn show_call(&mut self, update: &ToolCallUpdate) {
         let id = update.tool_call_id.to_string();
-        let Some((line, began)) = self.calls.get(&id).cloned() else { return };
-        let said = output_of(update);
+        let Some((line, started)) = self.calls.get(&id).cloned() else { return };
+        let output = output_of(update).unwrap_or_default();
         let time = if self.showing == Showing::History {
             String::new()
         } else {
-            format!(" ({})", terminal::duration(began.elapsed()))
+            format!(" ({})", terminal::duration(started.elapsed()))
         };
         let time = style(time).for_stderr().dim();
+
         match update.fields.status {
             Some(ToolCallStatus::Completed) if self.showing == Showing::AnswerAndFailures => {}
             Some(ToolCallStatus::Completed) => {
-                self.make_room();
+                self.start_line();
                 terminal::aside(format_args!("{} {line}{time}", style("✓").for_stderr().green()));
             }
             Some(ToolCallStatus::Failed) => {
-                self.make_room();
-                terminal::aside(format_args!(
-                    "{} {line}{time}: {}",
-                    style("✗").for_stderr().red(),
-                    one_line(said.unwrap_or_default(), 300)
-                ));
+                self.start_line();
+                let mark = style("✗").for_stderr().red();
+                terminal::aside(format_args!("{mark} {line}{time}: {}", one_line(output, 300)));
             }
-            _ => return self.wait_for(&format!("{line}: {}", said.unwrap_or_default())),
+            _ => return self.wait_for(&format!("{line}: {output}")),
         }
+
         self.calls.remove(&id);
         let next = self.calls.values().next().map_or("thinking".into(), |(line, _)| line.clone());
         self.wait_for(&next);
@@ -236,7 +235,8 @@ fn summarise(arguments: &Value) -> String {
     let pair = |(name, value): (&String, &Value)| {
         format!("{name}={}", value.as_str().map_or_else(|| value.to_string(), printable))
     };
-    one_line(&arguments.as_object().into_iter().flatten().map(pair).collect::<Vec<_>>().join(" "), 60)
+    let pairs: Vec<_> = arguments.as_object().into_iter().flatten().map(pair).collect();
+    one_line(&pairs.join(" "), 60)
 }
 
 pub(super) fn output_of(update: &ToolCallUpdate) -> Option<&str> {

@@ -19,20 +19,24 @@ use crate::commands::{self, chats, interruptible};
 use crate::{Exit, report, terminal};
 
 enum Next {
-    GoOn,
-    Leave,
+    Continue,
+    Exit,
 }
 
 pub(crate) async fn run(app: &mut App, args: &TurnArgs) -> Result<()> {
-    (app.is_repl, app.screen.shows_events) = (true, true);
+    app.is_repl = true;
+    app.screen.shows_events = true;
     let is_interactive = std::io::stdin().is_terminal();
+
     commands::trust::offer(app).await?;
     greet(app, is_interactive).await?;
     if let Some(id) = &args.chat {
         chat::resume(app, id).await?;
     }
-    let mut editor = is_interactive.then(|| LineEditor::start(&app.home)).transpose()?;
-    let (mut first, mut ending) = (Some(args.prompt.join(" ")), Ok(()));
+
+    let mut editor = if is_interactive { Some(LineEditor::start(&app.home)?) } else { None };
+    let mut first = Some(args.prompt.join(" "));
+    let mut outcome = Ok(());
     loop {
         let is_from_arguments = first.is_some();
         let line = match (first.take(), &mut editor) {
@@ -43,12 +47,13 @@ pub(crate) async fn run(app: &mut App, args: &TurnArgs) -> Result<()> {
                 _ = tokio::signal::ctrl_c() => return Err(Exit::INTERRUPTED.into()),
             },
         };
-        let Some(line) = line else { return ending };
+        let Some(line) = line else { return outcome };
+
         match handle(app, line.trim(), args).await {
-            Ok(Next::GoOn) => {}
-            Ok(Next::Leave) => return Ok(()),
+            Ok(Next::Continue) => {}
+            Ok(Next::Exit) => return Ok(()),
             Err(error) if report(&error) == Exit::INTERRUPTED.0 && !is_interactive => return Err(error),
-            Err(_) if is_from_arguments && !is_interactive => ending = Err(Exit::FAILED.into()),
+            Err(_) if is_from_arguments && !is_interactive => outcome = Err(Exit::FAILED.into()),
             Err(_) => app.screen.showing = Showing::Everything,
         }
     }
@@ -67,7 +72,7 @@ async fn greet(app: &mut App, is_interactive: bool) -> Result<()> {
     Ok(())
 }
 
-/// While the person types, news is printed above the prompt and completion is kept up to date.
+/// While the user types, notifications are printed above the prompt and completion is kept up to date.
 async fn read_interactively(app: &mut App, editor: &mut LineEditor) -> Result<Option<String>> {
     editor.prompt();
     editor.learn_from(app.link.as_ref());
@@ -96,64 +101,96 @@ async fn read_interactively(app: &mut App, editor: &mut LineEditor) -> Result<Op
 }
 
 async fn handle(app: &mut App, line: &str, args: &TurnArgs) -> Result<Next> {
-    // Messages spell commands for a shell, and people paste them here.
-    let pasted = line.strip_prefix("clotho ").filter(|rest| {
-        rest.split_whitespace().next().is_some_and(|name| Slash::described().find_subcommand(name).is_some())
-    });
-    // `/etc/hosts is odd` and `/server:prompt` are not commands.
-    let command =
-        line.strip_prefix('/').filter(|rest| !rest.split_whitespace().next().unwrap_or_default().contains(['/', ':']));
-    let leaving = Some(line).filter(|line| matches!(*line, "exit" | "quit"));
-    let Some(command) = command.or(pasted).or(leaving) else {
-        return if line.is_empty() { Ok(()) } else { chat::take_turn(app, &[line], args.timeout).await }
-            .map(|()| Next::GoOn);
+    let Some(command) = command_in(line) else {
+        if !line.is_empty() {
+            chat::take_turn(app, &[line], args.timeout).await?;
+        }
+        return Ok(Next::Continue);
     };
+
     match parse(command)? {
-        None => Ok(()),
-        Some(Slash::Command(Command::Exit)) => return Ok(Next::Leave),
-        Some(Slash::Command(command)) => commands::run(app, command).await,
-        Some(Slash::Chat { which }) => interruptible(app, async |app| chats::switch(app, which.as_deref()).await).await,
-        Some(Slash::Context(format)) => interruptible(app, async |app| chats::context(app, format).await).await,
-        Some(Slash::Compact) => interruptible(app, chats::compact).await,
+        None => {}
+        Some(Slash::Command(Command::Exit)) => return Ok(Next::Exit),
+        Some(Slash::Command(command)) => commands::run(app, command).await?,
+        Some(Slash::Chat { which }) => {
+            interruptible(app, async |app| chats::switch(app, which.as_deref()).await).await?
+        }
+        Some(Slash::Context(format)) => interruptible(app, async |app| chats::context(app, format).await).await?,
+        Some(Slash::Compact) => interruptible(app, chats::compact).await?,
     }
-    .map(|()| Next::GoOn)
+    Ok(Next::Continue)
 }
 
-/// `None` if clap has said all there is to say, as with `--help`.
+/// Returns the command in a line without its prefix, or `None` if the line is a message for the model.
+fn command_in(line: &str) -> Option<&str> {
+    if let Some(rest) = line.strip_prefix('/') {
+        // `/etc/hosts is odd` and `/server:prompt` are not commands.
+        let name = rest.split_whitespace().next().unwrap_or_default();
+        return (!name.contains(['/', ':'])).then_some(rest);
+    }
+
+    // Messages suggest commands in their shell form, and users paste them here.
+    if let Some(rest) = line.strip_prefix("clotho ") {
+        let name = rest.split_whitespace().next()?;
+        return Slash::described().find_subcommand(name).is_some().then_some(rest);
+    }
+
+    matches!(line, "exit" | "quit").then_some(line)
+}
+
+/// Returns `None` if clap has already printed the response, as it does for `--help`.
 fn parse(command: &str) -> Result<Option<Slash>> {
-    let Some(mut words) = split(command) else { bail_usage!("a quote is not closed") };
-    let name = words.first().map_or("help".into(), |name| name.to_lowercase());
+    let Some(words) = split(command) else { bail_usage!("a quote is not closed") };
+    let mut words = words.into_iter();
+    let name = words.next().map_or("help".into(), |name| name.to_lowercase());
+
     let known = Slash::described();
     if known.find_subcommand(&name).is_none() {
-        let hint = did_you_mean(
-            &name,
-            known.get_subcommands().filter(|command| !command.is_hide_set()).map(clap::Command::get_name),
-        );
+        let visible = known.get_subcommands().filter(|command| !command.is_hide_set());
+        let hint = did_you_mean(&name, visible.map(clap::Command::get_name));
         bail_usage!("there is no command /{name}{hint}; /help lists them");
     }
-    words.splice(..words.len().min(1), [name]).for_each(drop);
-    Ok(Slash::try_parse_from(words).map_err(with_remedy).inspect_err(|error| _ = error.print()).ok())
-}
 
-/// Splits as a shell would, except that a JSON object needs no quotes round it.
-fn split(command: &str) -> Option<Vec<String>> {
-    // A pipeline has quotes of its own, so it is taken as it is typed, unless it is wrapped for a shell.
-    if let Some(rest) = command.strip_prefix("pipe ").map(str::trim) {
-        let script = rest.trim_start_matches("--json ").trim_end_matches(" --json").trim();
-        if !script.starts_with(['"', '\'', '-']) {
-            return Some(
-                ["pipe", script].into_iter().chain((script != rest).then_some("--json")).map(Into::into).collect(),
-            );
+    match Slash::try_parse_from(std::iter::once(name).chain(words)) {
+        Ok(command) => Ok(Some(command)),
+        Err(error) => {
+            _ = with_remedy(error).print();
+            Ok(None)
         }
     }
-    let before_json =
-        command.find(" {").and_then(|start| Some((shlex::split(&command[..start])?, command[start..].trim())));
-    let Some((mut words, rest)) = before_json else { return shlex::split(command) };
+}
+
+/// Splits as a shell would, except that a JSON object needs no quotes around it.
+fn split(command: &str) -> Option<Vec<String>> {
+    if let Some(words) = split_pipeline(command) {
+        return Some(words);
+    }
+
+    let Some(json_start) = command.find(" {") else { return shlex::split(command) };
+    let Some(mut words) = shlex::split(&command[..json_start]) else { return shlex::split(command) };
+
+    let rest = command[json_start..].trim();
     let mut values = serde_json::Deserializer::from_str(rest).into_iter::<serde::de::IgnoredAny>();
-    let (json, after) =
-        rest.split_at(if matches!(values.next(), Some(Ok(_))) { values.byte_offset() } else { rest.len() });
+    let json_length = if matches!(values.next(), Some(Ok(_))) { values.byte_offset() } else { rest.len() };
+    let (json, after) = rest.split_at(json_length);
+
     words.push(json.into());
     words.extend(shlex::split(after)?);
+    Some(words)
+}
+
+/// A pipeline has quotes of its own, so it is taken as typed, unless it is quoted for a shell.
+fn split_pipeline(command: &str) -> Option<Vec<String>> {
+    let rest = command.strip_prefix("pipe ")?.trim();
+    let script = rest.trim_start_matches("--json ").trim_end_matches(" --json").trim();
+    if script.starts_with(['"', '\'', '-']) {
+        return None;
+    }
+
+    let mut words = vec!["pipe".into(), script.into()];
+    if script != rest {
+        words.push("--json".into());
+    }
     Some(words)
 }
 

@@ -98,7 +98,7 @@ pub struct Status {
 /// Like the hello, this never changes.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Stop {
-    /// Stay if a call or a turn is in flight.
+    /// Keep running if a call or a turn is in flight.
     #[serde(default)]
     pub only_if_idle: bool,
 }
@@ -185,7 +185,7 @@ pub struct CallResult {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ListCalls {
-    /// How many of the latest.
+    /// How many of the latest calls to return.
     pub limit: usize,
 }
 
@@ -212,7 +212,7 @@ pub enum LoginStep {
     Device { url: String, user_code: String, scopes: Vec<String> },
     /// The issuer registers no clients, and none is configured.
     NeedsClient { issuer: String, server_url: String, has_device_flow: bool },
-    /// Nothing: no user is needed.
+    /// The login needs nothing from the user.
     Unattended,
 }
 
@@ -261,6 +261,7 @@ pub enum ChangeSecrets {
 /// Asks under which names these values can be stored without replacing a different one.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct NameSecrets {
+    /// Each value, with its preferred name.
     pub wishes: Vec<(String, Secret)>,
 }
 
@@ -354,7 +355,7 @@ pub struct Checked {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct RunWorkflow {
-    /// When absent, the file that the resumed run was of.
+    /// When absent, the resumed run's own workflow file is used.
     pub path: Option<PathBuf>,
     pub resume: Option<String>,
     pub if_unknown: Option<IfUnknown>,

@@ -15,7 +15,7 @@ pub enum ServerState {
     /// Stopped until its next use.
     Idle,
     NeedsAuth,
-    /// Also while it is retried.
+    /// A server stays in this state while it is being retried.
     Failed,
     Disabled,
 }
@@ -59,7 +59,7 @@ pub struct ServerStatus {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LoginStatus {
     pub scopes: Vec<String>,
-    /// When the access token ends, in seconds since 1970.
+    /// When the access token expires, in seconds since 1970.
     pub expires_at: Option<u64>,
     pub renews: bool,
     /// Scopes that a tool asked for and the login lacks.

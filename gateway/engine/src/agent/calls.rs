@@ -7,7 +7,7 @@ use clotho_gateway_upstream::Reply;
 use clotho_shared::json::Json;
 use futures::StreamExt;
 
-use super::content::{Page, blank_secrets, parts_of_result};
+use super::content::{Page, parts_of_result, redact_secrets};
 use super::toolbox::{Action, Resolved, Toolbox};
 use super::{Chat, Entry, Part, ToolUse, Turn, Update, text_of};
 use crate::pipeline::Pipeline;
@@ -63,7 +63,7 @@ impl Turn<'_> {
                 (vec![Part::text(error.to_string())], true)
             }
         };
-        let had_secrets = blank_secrets(&mut parts, self.session);
+        let had_secrets = redact_secrets(&mut parts, self.session);
         let mut parts = self.fit(&format!("the result of {}", call.name), parts, self.result_budget());
         if had_secrets {
             parts.push(Part::text(REDACTED));

@@ -19,7 +19,7 @@ struct Header {
 }
 
 pub(crate) struct Chat {
-    /// What the model is sent: nothing from before the last summary but what that kept.
+    /// What the model is sent: the last summary, the entries that it kept, and everything after it.
     entries: Vec<Entry>,
     folder: PathBuf,
     path: Option<PathBuf>,
@@ -31,16 +31,20 @@ impl Chat {
     pub(crate) async fn open(home: Option<&Home>, id: &str, folder: &Path) -> Result<Self> {
         let path = home.map(|home| path_of(home, id)).transpose()?;
         let mut chat = Self { entries: Vec::new(), folder: folder.into(), path, journal: None };
-        if let Some(path) = chat.path.clone().filter(|path| run_blocking(|| path.exists())) {
+        let Some(path) = chat.path.clone().filter(|path| run_blocking(|| path.exists())) else { return Ok(chat) };
+
+        let open = move || {
             let busy = "this chat is in the middle of another turn; wait for that, or start a new one";
-            let open = move || anyhow::Ok((Journal::open(&path)?.context(busy)?, read_tail(&path)?));
-            let (journal, stored) = tokio::task::spawn_blocking(open).await??;
-            chat.journal = Some(journal);
-            for entry in stored {
-                chat.remember(entry);
-            }
-            chat.answer_open_calls("clotho stopped during this call, so its outcome is unknown.").await?;
+            let journal = Journal::open(&path)?.context(busy)?;
+            anyhow::Ok((journal, read_tail(&path)?))
+        };
+        let (journal, stored) = tokio::task::spawn_blocking(open).await??;
+        chat.journal = Some(journal);
+        for entry in stored {
+            chat.remember(entry);
         }
+
+        chat.answer_open_calls("clotho stopped during this call, so its outcome is unknown.").await?;
         Ok(chat)
     }
 
@@ -86,17 +90,19 @@ impl Chat {
             Some(journal) => journal,
             None => self.journal.insert(self.create(&path, &entry)?),
         };
-        // Memory and file change with no await between them, so a cancelled turn leaves them alike.
+
+        // Memory and file change with no await between them, so a cancelled turn keeps them consistent.
         let synced = journal.append(&entry)?;
         self.remember(entry);
         synced.await
     }
 
-    /// Gives each call that lacks a result one, since providers refuse a chat with a call left open.
+    /// Adds a failed result for each call that has none, since providers refuse a chat with an unanswered call.
     pub(super) async fn answer_open_calls(&mut self, why: &str) -> Result<Vec<String>> {
-        let results = self.entries.iter().rev().take_while(|entry| matches!(entry, Entry::Result { .. })).count();
-        let (earlier, results) = self.entries.split_at(self.entries.len() - results);
+        let result_count = self.entries.iter().rev().take_while(|entry| matches!(entry, Entry::Result { .. })).count();
+        let (earlier, results) = self.entries.split_at(self.entries.len() - result_count);
         let Some(Entry::Assistant(answer)) = earlier.last() else { return Ok(Vec::new()) };
+
         let is_answered =
             |call: &String| results.iter().any(|entry| matches!(entry, Entry::Result { id, .. } if id == call));
         let open: Vec<_> = answer.calls.iter().map(|call| call.id.clone()).filter(|id| !is_answered(id)).collect();
@@ -108,7 +114,10 @@ impl Chat {
 
     fn remember(&mut self, entry: Entry) {
         match entry {
-            Entry::Summary { kept, .. } => _ = self.entries.splice(..self.entries.len().saturating_sub(kept), [entry]),
+            Entry::Summary { kept, .. } => {
+                let summarised = self.entries.len().saturating_sub(kept);
+                self.entries.splice(..summarised, [entry]);
+            }
             entry => self.entries.push(entry),
         }
     }
@@ -120,8 +129,8 @@ impl Chat {
 }
 
 fn path_of(home: &Home, id: &str) -> Result<PathBuf> {
-    let wrong = || UsageError(format!("{id:?} is not a chat's id; `clotho chats` lists them"));
-    Ok(journal::path_of(&home.chats(), id).ok_or_else(wrong)?)
+    let invalid_id = || UsageError(format!("{id:?} is not a chat's id; `clotho chats` lists them"));
+    Ok(journal::path_of(&home.chats(), id).ok_or_else(invalid_id)?)
 }
 
 /// The last summary with what it kept and what follows it, which is all that the model is sent. This blocks.
@@ -140,6 +149,7 @@ fn read_tail(path: &Path) -> Result<Vec<Entry>> {
             break;
         }
     }
+
     tail.reverse();
     Ok(tail)
 }

@@ -22,7 +22,7 @@ const SIGNATURES: [(&[u8], &str); 4] =
     [(b"\x89PNG", "image/png"), (b"\xFF\xD8\xFF", "image/jpeg"), (b"GIF8", "image/gif"), (b"RIFF", "image/webp")];
 
 /// Redacts the secrets in the text parts, and returns whether there were any.
-pub(super) fn blank_secrets(parts: &mut [Part], session: &Session) -> bool {
+pub(super) fn redact_secrets(parts: &mut [Part], session: &Session) -> bool {
     let redactor = session.redactor();
     let mut had_any = false;
     for part in parts {

@@ -8,7 +8,7 @@ use clotho_shared::text::did_you_mean;
 use clotho_shared::wire::PromptInfo;
 use serde_json::{Map, Value};
 
-use super::content::{blank_secrets, parts_of_block, parts_of_resource};
+use super::content::{parts_of_block, parts_of_resource, redact_secrets};
 use super::{Part, text_of};
 
 const MAX_MENTIONS: usize = 20;
@@ -16,13 +16,15 @@ const MAX_MENTIONS: usize = 20;
 pub(crate) async fn expand_mentions(access: Access<'_>, typed: &str) -> Result<Vec<Part>> {
     let servers = access.session.servers();
     let split_server = |text| -> Option<(&str, &str)> {
-        servers
-            .iter()
-            .find_map(|server| Some((&*server.name, str::strip_prefix(text, &server.name)?.strip_prefix(':')?)))
+        servers.iter().find_map(|server| {
+            let rest = str::strip_prefix(text, &server.name)?.strip_prefix(':')?;
+            Some((&*server.name, rest))
+        })
     };
+
     if let Some((server, rest)) = typed.trim().strip_prefix('/').and_then(split_server) {
         let mut parts = expand_prompt(access, server, rest).await?;
-        blank_secrets(&mut parts, access.session);
+        redact_secrets(&mut parts, access.session);
         return Ok(parts);
     }
 
@@ -37,9 +39,11 @@ pub(crate) async fn expand_mentions(access: Access<'_>, typed: &str) -> Result<V
     for (server, uri) in mentions {
         let uri = uri.trim_end_matches([',', '.', ';', ':', '?', '!', ')']);
         let result = read_resource(access, server, uri).await?.to_value_lossy();
-        parts.extend(result["contents"].as_array().into_iter().flatten().flat_map(parts_of_resource));
+        for resource in result["contents"].as_array().into_iter().flatten() {
+            parts.extend(parts_of_resource(resource));
+        }
     }
-    blank_secrets(&mut parts[1..], access.session);
+    redact_secrets(&mut parts[1..], access.session);
     Ok(parts)
 }
 
@@ -59,14 +63,20 @@ async fn expand_prompt(access: Access<'_>, server: &str, typed: &str) -> Result<
     };
 
     let result = get_prompt(access, server, name, &arguments(prompt, words)?).await?.to_value_lossy();
-    let of_message = |message: &Value| match (message["role"] == "assistant", parts_of_block(&message["content"])) {
-        (true, parts) => vec![Part::text(format!("An earlier answer of yours:\n{}", text_of(&parts)))],
-        (false, parts) => parts,
-    };
-    Ok(result["messages"].as_array().into_iter().flatten().flat_map(of_message).collect())
+    let messages = result["messages"].as_array().into_iter().flatten();
+    Ok(messages.flat_map(parts_of_message).collect())
 }
 
-/// `name=value` words go by name, and the others fill the rest in order. The last takes what is left.
+fn parts_of_message(message: &Value) -> Vec<Part> {
+    let parts = parts_of_block(&message["content"]);
+    if message["role"] == "assistant" {
+        return vec![Part::text(format!("An earlier answer of yours:\n{}", text_of(&parts)))];
+    }
+    parts
+}
+
+/// `name=value` words set arguments by name, and other words fill the remaining arguments in order.
+/// The last argument takes any extra words.
 fn arguments(prompt: &PromptInfo, typed: &str) -> Result<Value> {
     let words = shlex::split(typed).unwrap_or_else(|| typed.split_whitespace().map(Into::into).collect());
     let mut given = Map::new();
@@ -77,8 +87,9 @@ fn arguments(prompt: &PromptInfo, typed: &str) -> Result<Value> {
             None => positional.push(word),
         }
     }
-    let open: Vec<_> = prompt.arguments.iter().filter(|name| !given.contains_key(*name)).cloned().collect();
-    if open.is_empty() && !positional.is_empty() {
+
+    let unset: Vec<_> = prompt.arguments.iter().filter(|name| !given.contains_key(*name)).cloned().collect();
+    if unset.is_empty() && !positional.is_empty() {
         let known = if prompt.arguments.is_empty() {
             "no arguments".into()
         } else {
@@ -86,10 +97,13 @@ fn arguments(prompt: &PromptInfo, typed: &str) -> Result<Value> {
         };
         bail_usage!("/{}:{} takes {known}", prompt.server, prompt.name);
     }
-    if positional.len() > open.len() {
-        let last = positional.split_off(open.len() - 1).join(" ");
+
+    if positional.len() > unset.len() {
+        let last = positional.split_off(unset.len() - 1).join(" ");
         positional.push(last);
     }
-    given.extend(open.into_iter().zip(positional.into_iter().map(Value::from)));
+    for (name, value) in unset.into_iter().zip(positional) {
+        given.insert(name, value.into());
+    }
     Ok(given.into())
 }

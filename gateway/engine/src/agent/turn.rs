@@ -1,4 +1,4 @@
-//! One turn: the model answers, its calls run, and it goes on with their results until it is done.
+//! One turn: the model answers, its calls run, and it continues with their results until it is done.
 
 use anyhow::{Result, anyhow};
 use clotho_gateway_core::{Grant, STARTUP_TIMEOUT, Session, SessionServer, diagnostics};
@@ -36,15 +36,17 @@ pub(crate) struct Turn<'a> {
 }
 
 impl Turn<'_> {
-    /// However it ends, it leaves a chat that the next turn can go on with.
+    /// However it ends, it leaves the chat in a state that the next turn can continue from.
     pub(crate) async fn run(&self, chat: &mut Chat, message: Vec<Part>, cancel: &CancellationToken) -> Result<Ending> {
         let _busy = self.session.gateway.busy();
         let unsaved = Mutex::new(String::new());
         let outcome = cancel.run_until_cancelled(self.take_steps(chat, message, &unsaved)).await;
-        let why = "The call was cancelled before it returned.";
-        for id in chat.answer_open_calls(why).await? {
-            self.observer.show(Update::CallEnded { id: &id, is_error: true, text: why });
+
+        let reason = "The call was cancelled before it returned.";
+        for id in chat.answer_open_calls(reason).await? {
+            self.observer.show(Update::CallEnded { id: &id, is_error: true, text: reason });
         }
+
         let text = unsaved.into_inner();
         if !text.trim().is_empty() {
             chat.push(Entry::Assistant(Answer { text: text + " [cut off]", ..Answer::default() })).await?;
@@ -54,7 +56,9 @@ impl Turn<'_> {
 
     pub(crate) async fn compact(&self, chat: &mut Chat) -> Result<()> {
         let _busy = self.session.gateway.busy();
-        compact(chat, &ModelClient::new(self.model).await?, self.model.window, 0).await.map(drop)
+        let client = ModelClient::new(self.model).await?;
+        compact(chat, &client, self.model.window, 0).await?;
+        Ok(())
     }
 
     pub(crate) fn measure(&self, chat: &Chat) -> ContextUse {
@@ -64,12 +68,12 @@ impl Turn<'_> {
 
         let (results, messages): (Vec<_>, Vec<_>) =
             chat.entries().iter().partition(|entry| matches!(entry, Entry::Result { .. }));
-        let said = [("messages", messages), ("tool results", results)]
+        let history = [("messages", messages), ("tool results", results)]
             .map(|(label, entries)| (label.into(), entries.into_iter().map(Entry::tokens).sum()));
         ContextUse {
             model: self.model.label(),
             window: self.model.window,
-            parts: system_prompt.chain(tools).chain(said).collect(),
+            parts: system_prompt.chain(tools).chain(history).collect(),
         }
     }
 
@@ -78,32 +82,28 @@ impl Turn<'_> {
         let system_prompt = run_blocking(|| SystemPrompt::new(self.session, self.grant));
         let toolbox = Toolbox::new(self);
 
-        let tools = toolbox.specs.iter().map(|spec| spec.name.clone()).collect();
-        let lacked = diagnostics::unavailable_servers(self.session, self.grant);
-        self.observer.show(Update::Offered { tools, lacked });
-        for warning in &system_prompt.warnings {
-            self.warn(TurnWarning::Setup(warning));
-        }
-        if toolbox.searched > 0 && chat.entries().is_empty() {
-            self.warn(TurnWarning::TooManyTools(toolbox.searched));
-        }
-        // Two bytes to a token of the window is about half of it.
+        self.report_setup(chat, &system_prompt, &toolbox);
+
+        // A budget of two bytes for each token of the window is about half of the window.
         chat.push(Entry::User { parts: self.fit("your message", message, self.model.window * 2) }).await?;
 
         let system = system_prompt.text(self.turn_options);
         let client = ModelClient::new(self.model).await?;
         let fixed_tokens = estimate_tokens(&system) + toolbox.costs.values().sum::<usize>();
         let estimate = |chat: &Chat| fixed_tokens + chat.entries().iter().map(Entry::tokens).sum::<usize>();
-        // By how much the provider's last count passed our estimate.
+
+        // By how much the provider's last token count exceeded our estimate.
         let mut undercount = 0;
         for _ in 0..self.turn_options.max_steps.unwrap_or(MAX_STEPS) {
             self.observer.ready().await;
             if estimate(chat) + undercount > self.model.window * 4 / 5 {
-                self.make_room(chat, &client).await?;
+                self.compact_older_part(chat, &client).await?;
             }
+
             let Completion { answer, tokens, is_cut_short, is_refused } =
                 self.ask(chat, &client, &system, &toolbox, unsaved).await?;
             unsaved.lock().clear();
+
             // The arguments of a call that was cut short cannot be trusted.
             let answer = if is_cut_short { Answer { calls: Vec::new(), native: None, ..answer } } else { answer };
             let calls = answer.calls.clone();
@@ -112,21 +112,42 @@ impl Turn<'_> {
             } else if !is_cut_short && !is_refused {
                 self.warn(TurnWarning::EmptyAnswer);
             }
+
             let counted = tokens.and_then(|tokens| usize::try_from(tokens.total).ok());
             undercount = counted.unwrap_or_default().saturating_sub(estimate(chat));
             let used = counted.unwrap_or_else(|| estimate(chat));
             self.observer.show(Update::Usage { used, window: self.model.window, spent: tokens.unwrap_or_default() });
-            match (is_cut_short, is_refused) {
-                (true, _) => return Ok(Ending::OutOfTokens),
-                (_, true) => return Ok(Ending::Refused),
-                _ if calls.is_empty() => return Ok(Ending::Done),
-                _ => self.run_calls(chat, &toolbox, &calls).await?,
+
+            if is_cut_short {
+                return Ok(Ending::OutOfTokens);
             }
+            if is_refused {
+                return Ok(Ending::Refused);
+            }
+            if calls.is_empty() {
+                return Ok(Ending::Done);
+            }
+
+            self.run_calls(chat, &toolbox, &calls).await?;
             if self.turn_options.submission.as_ref().is_some_and(|submission| submission.result().is_some()) {
                 return Ok(Ending::Done);
             }
         }
         Ok(Ending::OutOfSteps)
+    }
+
+    /// Tells the observer which tools the model gets, and warns of any problems with the setup.
+    fn report_setup(&self, chat: &Chat, system_prompt: &SystemPrompt, toolbox: &Toolbox<'_>) {
+        let tools = toolbox.specs.iter().map(|spec| spec.name.clone()).collect();
+        let lacked = diagnostics::unavailable_servers(self.session, self.grant);
+        self.observer.show(Update::Offered { tools, lacked });
+
+        for warning in &system_prompt.warnings {
+            self.warn(TurnWarning::Setup(warning));
+        }
+        if toolbox.searched > 0 && chat.entries().is_empty() {
+            self.warn(TurnWarning::TooManyTools(toolbox.searched));
+        }
     }
 
     async fn wait_for_servers(&self) -> Result<()> {
@@ -152,11 +173,13 @@ impl Turn<'_> {
             }
             self.observer.show(update);
         };
+
         let tools = &toolbox.specs;
         match client.ask(Question { system, entries: chat.entries(), tools }, &show).await {
             Err(error) if error.kind == ErrorKind::TooLong => {
                 // The window is smaller than the profile says, so as little as possible is kept.
-                if !compact(chat, client, chat.entries().iter().map(Entry::tokens).sum::<usize>().max(1000), 0).await? {
+                let chat_tokens: usize = chat.entries().iter().map(Entry::tokens).sum();
+                if !compact(chat, client, chat_tokens.max(1000), 0).await? {
                     return Err(error.into());
                 }
                 self.warn(TurnWarning::SummarisedAll);
@@ -166,14 +189,14 @@ impl Turn<'_> {
         }
     }
 
-    async fn make_room(&self, chat: &mut Chat, client: &ModelClient<'_>) -> Result<()> {
+    async fn compact_older_part(&self, chat: &mut Chat, client: &ModelClient<'_>) -> Result<()> {
         if compact(chat, client, self.model.window, self.model.window / 4).await? {
             self.warn(TurnWarning::SummarisedOlderPart);
         }
         Ok(())
     }
 
-    /// Cuts what does not fit, and says so.
+    /// Truncates parts that exceed the budget, with a warning.
     pub(super) fn fit(&self, what: &str, parts: Vec<Part>, budget: usize) -> Vec<Part> {
         let (parts, note) = fit(parts, budget, self.session.gateway.home.as_ref());
         if let Some(note) = note {
