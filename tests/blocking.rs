@@ -1,4 +1,4 @@
-//! Files, locks and peers that would make a careless reader wait for ever.
+//! Files, locks and peers that would make a careless reader wait forever.
 
 use std::fs::File;
 use std::os::unix::fs::symlink;
@@ -20,8 +20,9 @@ fn a_config_that_links_to_dev_null_is_empty() {
 }
 
 #[test]
-fn a_locked_pins_folder_holds_up_nobody() {
+fn a_locked_pins_folder_does_not_block_calls() {
     let world = World::with_servers(json!({"s": fixture(json!({}))}));
+
     world.ok("call s.echo");
     world.ok("stop");
 

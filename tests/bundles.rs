@@ -45,7 +45,8 @@ fn contents(world: &World) -> Vec<String> {
 fn validate_fails_on_what_cannot_run_and_warns_of_what_may_not() {
     let world = World::new();
     world.write("work/elsewhere/a", "");
-    for (server, more, code, said) in [
+
+    for (server, more, code, messages) in [
         ("name: a, transport: stdio", "", 2, &["manifest.yaml:7:16: a: a stdio server needs a `command`"][..]),
         ("name: a, transport: sse", "", 2, &["needs a `url`"]),
         ("name: a, command: x, source: gone", "", 2, &["its `source`, gone, is not a folder"]),
@@ -74,8 +75,9 @@ fn validate_fails_on_what_cannot_run_and_warns_of_what_may_not() {
         ),
     ] {
         world.write("work/manifest.yaml", manifest(server, more));
-        world.run("validate").ends(code, said);
+        world.run("validate").ends(code, messages);
     }
+
     let clean = manifest("name: a, command: npx, tool_filter: [x], env: {PORT: 80}", "    host_dependencies: [nodejs]");
     world.write("work/manifest.yaml", format!("\u{feff}{}", clean.replace('\n', " \r\n")));
     assert_eq!(world.json("validate --json"), json!({"valid": true, "errors": [], "warnings": []}));
@@ -86,6 +88,7 @@ fn validate_fails_on_what_cannot_run_and_warns_of_what_may_not() {
 fn audit_flags_risks_and_a_literal_secret_is_neither_shown_nor_packed() {
     let world = World::new();
     world.write("work/manifest.yaml", manifest("name: a, command: x, timeout: 300", "    host_dependencies: [git]"));
+
     world.run("audit").ends(0, &["no `tool_filter`", "long `timeout`", "git is a dependency"]);
     for (server, more) in [
         ("name: a, url: 'https://h.invalid', headers: {Authorization: Bearer planted}", ""),
@@ -98,16 +101,21 @@ fn audit_flags_risks_and_a_literal_secret_is_neither_shown_nor_packed() {
             lacks(outcome.stdout + &outcome.stderr, &["planted"]);
         }
     }
+
     assert!(!world.path("work").join(ARCHIVE).exists());
 }
 
 #[test]
-fn an_archive_has_what_runs_and_no_more_and_is_the_same_each_time() {
+fn an_archive_has_only_the_needed_files_and_is_reproducible() {
     let world = project("");
     let kept = ".env.example node_modules/@p/test/package.json node_modules/p/docs/a node_modules/p/src/a";
     let left_out = "src/a .git/a test/a dist/tests/a .env dist/.env.local __pycache__/a docs/a dist/a.map";
-    format!("{kept} {left_out}").split(' ').for_each(|name| world.write(&format!("work/ledger/{name}"), ""));
-    ["notes.md", "src/agent.py", ".env.local"].iter().for_each(|name| world.write(&format!("work/{name}"), ""));
+    for name in format!("{kept} {left_out}").split(' ') {
+        world.write(&format!("work/ledger/{name}"), "");
+    }
+    for name in ["notes.md", "src/agent.py", ".env.local"] {
+        world.write(&format!("work/{name}"), "");
+    }
     world.write("work/ledger/.bundleignore", "\u{feff}# notes\r\ndocs \r\n*.map\r\n!.env\r\n.bundleignore\r\n");
     symlink("dist/run.sh", world.path("work/ledger/link")).unwrap();
     fs::set_permissions(world.path("work/ledger/dist/run.sh"), PermissionsExt::from_mode(0o700)).unwrap();
@@ -117,6 +125,7 @@ fn an_archive_has_what_runs_and_no_more_and_is_the_same_each_time() {
                     node_modules/@p/test/package.json, node_modules/p/docs/a, node_modules/p/src/a";
     assert_eq!(contents(&world).join(", ").replace("tools/ledger/", ""), expected);
     has(contents(&world).join(" "), &["tools/ledger/dist/run.sh"]);
+
     let first = fs::read(world.path("work").join(ARCHIVE)).unwrap();
     File::open(world.path("work/notes.md")).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
     world.ok("pack");
@@ -127,6 +136,7 @@ fn an_archive_has_what_runs_and_no_more_and_is_the_same_each_time() {
         world.read("work/manifest.yaml").replace("entry_point: dist/run.sh", "entry_point: src/a"),
     );
     world.run("pack").ends(2, &["put the line !src in"]);
+
     world.write("work/ledger/.bundleignore", "!src");
     world.ok("pack");
 }
@@ -137,7 +147,9 @@ fn unpacking_writes_nothing_outside_its_folder_and_has_a_limit() {
     let world = World::new();
     world.write("outside/kept", "as it was");
     let outside = world.path("outside").display().to_string();
-    let (kept, absolute) = (format!("{outside}/kept"), format!("{outside}/new"));
+    let kept = format!("{outside}/kept");
+    let absolute = format!("{outside}/new");
+
     for (entries, complaint) in [
         (vec![(Regular, "../../outside/new", "", 0)], "leads outside"),
         (vec![(Regular, &*absolute, "", 0)], "leads outside"),
@@ -151,8 +163,10 @@ fn unpacking_writes_nothing_outside_its_folder_and_has_a_limit() {
     ] {
         let file = File::create(world.path("work/a.zil")).unwrap();
         let mut archive = tar::Builder::new(GzEncoder::new(file, flate2::Compression::fast()));
+
         for (kind, name, target, size) in entries {
             let mut header = Header::new_gnu();
+
             header.as_old_mut().name[..name.len()].copy_from_slice(name.as_bytes());
             header.set_link_name_literal(target).unwrap();
             header.set_entry_type(kind);
@@ -161,37 +175,47 @@ fn unpacking_writes_nothing_outside_its_folder_and_has_a_limit() {
             header.set_cksum();
             archive.append(&header, &*vec![b'a'; size.min(2 << 20) as usize]).unwrap();
         }
+
         archive.into_inner().unwrap().finish().unwrap();
         world.run("serve a.zil --http-no-auth").ends(1, &[complaint]);
-        assert_eq!((fs::read_dir(&outside).unwrap().count(), world.read("outside/kept")), (1, "as it was".into()));
+        assert_eq!(fs::read_dir(&outside).unwrap().count(), 1);
+        assert_eq!(world.read("outside/kept"), "as it was");
     }
 }
 
 #[test]
-fn a_pull_whose_bytes_are_not_those_of_the_digest_leaves_nothing() {
+fn a_pull_with_a_digest_mismatch_leaves_no_file() {
     let layer = json!({"mediaType": "a/b", "size": 4, "digest": format!("sha256:{}", "0".repeat(64)), "annotations": {"org.opencontainers.image.title": "../a.zil"}});
     let kind = "application/vnd.oci.image.manifest.v1+json";
     let listing = json!({"schemaVersion": 2, "mediaType": kind, "config": layer, "layers": [layer]});
-    let registry = web::Web::start(move |request| match request.path.contains("/manifests/") {
-        true => web::respond(200, &[("content-type", kind)], listing.to_string()),
-        false => web::respond(200, &[], "fake"),
+    let registry = web::Web::start(move |request| {
+        if request.path.contains("/manifests/") {
+            web::respond(200, &[("content-type", kind)], listing.to_string())
+        } else {
+            web::respond(200, &[], "fake")
+        }
     });
     let world = World::new();
+
     world.run(&format!("pull {}", registry.url("/books:1"))).ends(1, &["digest"]);
     assert_eq!(fs::read_dir(world.path("work")).unwrap().count(), 0);
 }
 
 #[test]
-fn a_file_of_variables_and_an_earlier_build_context_are_not_packed() {
+fn env_files_and_earlier_build_contexts_are_not_packed() {
     let world = World::new();
     world.write(
         "work/manifest.yaml",
         "apiVersion: zil/v1\nkind: Agent\nmetadata: {name: abc, version: 0.1.0}\nspec: {}",
     );
-    ["prod.env", "example.env"].iter().for_each(|name| world.write(&format!("work/{name}"), "A=1"));
+    for name in ["prod.env", "example.env"] {
+        world.write(&format!("work/{name}"), "A=1");
+    }
+
     for out in ["first", "second"] {
         world.ok(&format!("deploy --target kubernetes --image i --binary /bin/sh --out {out}"));
     }
+
     let is_packed = |name| world.path("work/second/app").join(name).exists();
     assert_eq!(["example.env", "prod.env", "first"].map(is_packed), [true, false, false]);
     world.run("validate manifest.yaml").ends(2, &["name the folder"]);

@@ -13,13 +13,16 @@ fn prefix_and_filter_shape_the_names() {
         "short": {"command": "srv", "tool_prefix": "s", "tool_filter": ["s[el]*", "typo"]},
         "bare": {"command": "srv", "tool_prefix": "", "tool_filter": ["big"]},
     }));
+
     assert_eq!(world.tool_names(""), ["big", "plain__echo", "s__set", "s__sleep"]);
     let all = world.json("tools --json");
     let built_in: Vec<_> =
         all.as_array().unwrap().iter().filter(|tool| tool["server"].is_null()).map(|tool| &tool["name"]).collect();
     assert_eq!(built_in, ["bash", "edit", "get", "glob", "grep", "read", "write"]);
+
     let expected = json!({"name": "s__set", "server": "short", "tool": "set", "description": "The set tool.", "inputSchema": {"type": "object"}});
     assert_eq!(world.json("tools s__set --json")[0], expected);
+
     world.run("call short.echo").ends(1, &["no tool `short.echo`"]);
     world.run("mcp").ends(0, &["`typo` in its tool_filter matches none"]);
 }
@@ -32,14 +35,22 @@ fn odd_and_clashing_names_are_legal_stable_and_reach_their_own_tool() {
         json!({"one": entry("one"), "two": entry("two"), "pre": fixture(json!({"TOOLS": "@/tools", "NAME": "pre"}))}),
     );
     world.write("tools", tools(&["a.b", "bash", "bash", &long]));
-    let (listed, legal) = (world.json("tools --json"), regex::Regex::new("^[A-Za-z0-9_-]{1,64}$").unwrap());
+
+    let listed = world.json("tools --json");
+    let legal = regex::Regex::new("^[A-Za-z0-9_-]{1,64}$").unwrap();
+
     for tool in listed.as_array().unwrap().iter().filter(|tool| !tool["server"].is_null()) {
-        let [name, server, own] = ["name", "server", "tool"].map(|key| tool[key].as_str().unwrap());
+        let name = tool["name"].as_str().unwrap();
+        let server = tool["server"].as_str().unwrap();
+        let own = tool["tool"].as_str().unwrap();
+
         assert!(legal.is_match(name), "{name}");
         assert_eq!(world.ok(&format!("call {name}")), format!("{own} of {server} got {{}}"));
     }
+
     assert_eq!(world.tool_names("").len(), 9);
     assert_eq!(world.ok("call bash 'command=echo mine'"), "mine");
+
     world.run("mcp").ends(0, &["more than one tool would be called bash", "lists `bash` twice"]);
     world.ok("restart");
     assert_eq!(world.json("tools --json"), listed);
@@ -49,21 +60,25 @@ fn odd_and_clashing_names_are_legal_stable_and_reach_their_own_tool() {
 fn a_malformed_tool_is_dropped_alone_and_by_name() {
     let world = World::with_servers(json!({"s": fixture(json!({"TOOLS": "@/tools"}))}));
     world.write("tools", json!([{"name": "list", "inputSchema": {"type": "array"}}, 7, {"name": "bare"}, {"name": "untyped", "inputSchema": {"anyOf": []}}]));
+
     assert_eq!(world.tool_names(""), ["s__bare", "s__untyped"]);
     assert_eq!(world.json("tools s__untyped --json")[0]["inputSchema"], json!({"anyOf": [], "type": "object"}));
     world.run("mcp").ends(0, &["its tool `list` was dropped"]);
 }
 
 #[test]
-fn arguments_and_results_cross_whole() {
+fn arguments_and_results_are_relayed_unchanged() {
     let world = World::with_servers(json!({"s": fixture(json!({}))}));
+
     assert_eq!(
         world.pipe("{\"id\":\n123456789012345678901234567890,\r\n\"x\":1.10}", "call s.echo -").ok(),
         r#"{"id":123456789012345678901234567890,"x":1.10}"#
     );
     let result = r#"{"content":[{"type":"hologram","z":1}],"later":9007199254740993123456,"isError":true}"#;
     let outcome = world.run(&format!("call s.raw --json '{}'", json!({"result": result})));
-    assert_eq!((outcome.code, outcome.stdout.trim_end()), (Some(1), result));
+
+    assert_eq!(outcome.code, Some(1));
+    assert_eq!(outcome.stdout.trim_end(), result);
     assert_eq!(
         world.ok(r#"call s.raw '{"result": "{\"content\":[],\"structuredContent\":{\"a\":1}}"}'"#),
         r#"{"a":1}"#
@@ -74,6 +89,7 @@ fn arguments_and_results_cross_whole() {
 #[test]
 fn wrong_usage_of_call_is_explained() {
     let world = World::with_servers(json!({"s": fixture(json!({})), "off": {"command": "srv", "enabled": false}}));
+
     world.run("call s__ehco").ends(1, &["did you mean s__echo"]);
     world.run("call off__echo").ends(1, &["clotho mcp enable off"]);
     world.run("call s.echo '{oops'").ends(2, &["not valid JSON"]);
@@ -87,13 +103,14 @@ fn wrong_usage_of_call_is_explained() {
 #[test]
 fn a_servers_text_cannot_drive_the_terminal() {
     let world = World::with_servers(json!({"s": fixture(json!({"TOOLS": "@/tools"})), "bad": {"command": "rude"}}));
-    let nasty = "a\u{1b}[2J\u{1b}]0;title\u{7}\u{9b}31mb";
+    let escapes = "a\u{1b}[2J\u{1b}]0;title\u{7}\u{9b}31mb";
     world.script("rude", r"printf 'x\033[2Jy\n' >&2; exit 1");
-    world.write("tools", json!([{"name": "raw", "description": nasty}]));
+    world.write("tools", json!([{"name": "raw", "description": escapes}]));
     let call = format!(
         "call s.raw '{}'",
-        json!({"result": json!({"content": [{"type": "text", "text": nasty}]}).to_string()})
+        json!({"result": json!({"content": [{"type": "text", "text": escapes}]}).to_string()})
     );
+
     for line in ["mcp --wait", "tools", "tools s__raw", "tools --json", "logs", &call, &format!("{call} --json")] {
         let outcome = world.run(line);
         lacks(outcome.ok() + &outcome.stderr, &["\u{1b}", "\u{7}", "\u{9b}"]);
@@ -101,15 +118,17 @@ fn a_servers_text_cannot_drive_the_terminal() {
 }
 
 #[test]
-fn a_typed_call_needs_no_leave_but_deny_holds_under_any_name() {
+fn a_typed_call_needs_no_permission_but_deny_applies_under_any_name() {
     let world = World::with_config(json!({
         "mcpServers": {"github": merged(fixture(json!({})), json!({"tool_prefix": "gh"}))},
         "permissions": {"tool_overrides": {"github__s*": "deny", "gh__echo": "ask"}},
     }));
+
     world.ok("call gh__echo");
     for line in ["call gh__set", "call github.set", "call github__set --yolo", "call gh__set --allow gh__set"] {
         world.run(line).ends(1, &["gh__set was not run", "`github__s*`"]);
     }
+
     world.run("call gh__echo --deny github").ends(1, &["--deny github"]);
     assert_eq!(world.journal("tools/call").len(), 1);
 }
@@ -121,9 +140,11 @@ fn readonly_allows_only_reading_in_the_clients_folder() {
     world.write("work/in.txt", "inside");
     world.write("user/out.txt", "outside");
     std::os::unix::fs::symlink(world.path("user"), world.path("work/link")).unwrap();
+
     world.ok("permission mode readonly");
     assert_eq!(world.ok("call read path=in.txt"), "inside");
     assert_eq!(world.ok("call grep pattern=side"), "in.txt:1:inside");
+
     for line in [
         "read path=../user/out.txt",
         "read path=link/out.txt",
@@ -134,6 +155,7 @@ fn readonly_allows_only_reading_in_the_clients_folder() {
     ] {
         world.run(&format!("call {line}")).ends(1, &["readonly"]);
     }
+
     // From the folder above, the home's own files are still out of bounds.
     world
         .run_with("call read path=home/config.json", |command| command.current_dir(world.path("")))

@@ -19,13 +19,9 @@ fn latest_chat(world: &World) -> String {
 }
 
 fn roles(body: &Value) -> String {
-    body["messages"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|message| message["role"].as_str().unwrap())
-        .collect::<Vec<_>>()
-        .join(" ")
+    let messages = body["messages"].as_array().unwrap();
+    let roles: Vec<_> = messages.iter().map(|message| message["role"].as_str().unwrap()).collect();
+    roles.join(" ")
 }
 
 #[test]
@@ -36,19 +32,23 @@ fn print_puts_only_the_answer_on_stdout_and_takes_stdin() {
         "openai",
         [call("s__echo", json!({"id": 9007199254740993u64})), Step::Say("It is **so**.")],
     );
+
     let outcome = world.pipe("piped @s:memo://today", "-p explain this");
-    assert_eq!((outcome.ok().as_str(), outcome.stderr.as_str()), ("It is **so**.", ""));
+    assert_eq!(outcome.ok(), "It is **so**.");
+    assert_eq!(outcome.stderr, "");
     assert_eq!(model.last_message(0), "explain this\npiped @s:memo://today");
     assert_eq!(model.last_message(1), r#"{"id":9007199254740993}"#);
+
     world.run("agent again --verbose").ends(0, &["MCP loaded 12 tool(s) from server(s) [s]"]);
     world.run("-p").ends(2, &["give a prompt"]);
 }
 
 #[test]
-fn the_model_hears_of_the_project_of_instructions_and_of_what_is_missing() {
+fn the_system_prompt_has_project_notes_instructions_and_missing_servers() {
     let world = World::with_servers(json!({"s": {"command": "srv"}, "db": {"command": "absent"}}));
     world.write("work/AGENTS.md", "\u{feff}Use tabs.");
     let model = Model::start(&world, "openai", []);
+
     world.run("-p go").ends(0, &["warning: db is unavailable"]);
     has(
         &model.body(0)["messages"][0],
@@ -66,7 +66,7 @@ fn the_model_hears_of_the_project_of_instructions_and_of_what_is_missing() {
 }
 
 #[test]
-fn with_nobody_to_ask_ask_is_a_refusal_unless_a_flag_allows() {
+fn without_a_terminal_an_ask_rule_refuses_unless_a_flag_allows() {
     let world = World::with_servers(json!({"s": fixture(json!({}))}));
     for (flags, runs) in [("", 0), ("--allow s__e*", 1), ("--yolo", 2), ("--yolo --deny s", 2)] {
         let _model = Model::start(&world, "openai", [call("s__echo", json!({}))]);
@@ -84,72 +84,87 @@ fn with_nobody_to_ask_ask_is_a_refusal_unless_a_flag_allows() {
 }
 
 #[test]
-fn leave_is_given_once_for_this_chat_or_always() {
+fn permission_is_given_once_for_this_chat_or_always() {
     let world = World::with_servers(json!({"s": fixture(json!({}))}));
     let twice = |answer| [call("s__echo", json!({})), call("s__echo", json!({})), Step::Say(answer)];
     let _model = Model::start(&world, "openai", [twice("First."), twice("Second."), twice("Third.")].concat());
     let mut repl = Terminal::repl(&world);
+
     repl.press("one\r");
     repl.answer("[n] no:", "y");
     repl.await_text("✓");
+
     repl.answer("[n] no:", "c");
     repl.await_text("First.");
     repl.await_prompt();
+
     repl.enter("/chat new", "This is chat");
     repl.press("two\r");
     repl.answer("[n] no:", "a");
+
     repl.await_text("Second.");
     assert_eq!(world.json("permissions --json")["tool_overrides"], json!({"s__echo": "allow"}));
-    assert_eq!((world.ok("-p three"), world.journal("tools/call").len()), ("Third.".into(), 6));
+    assert_eq!(world.ok("-p three"), "Third.");
+    assert_eq!(world.journal("tools/call").len(), 6);
 }
 
 #[test]
-fn always_can_be_taken_back_in_the_same_chat_and_ctrl_d_is_a_no() {
+fn always_can_be_revoked_in_the_same_chat_and_ctrl_d_means_no() {
     let world = World::with_servers(json!({"s": fixture(json!({}))}));
     let once = |answer| [call("s__echo", json!({})), Step::Say(answer)];
     let model = Model::start(&world, "openai", [once("First."), once("Second.")].concat());
     let mut repl = Terminal::repl(&world);
+
     repl.press("one\r");
     repl.answer("[n] no:", "a");
     repl.await_text("First.");
     repl.await_prompt();
+
     world.ok("permission clear s__echo");
     repl.press("two\r");
     eventually(|| repl.text(), |screen| screen.trim_end().ends_with("[n] no:"));
+
     repl.press("\u{4}");
     repl.await_text("Second.");
     assert_eq!(model.last_message(3), "Error: s__echo was not run: the user said no");
 }
 
 #[test]
-fn a_secret_that_a_built_in_comes_across_does_not_reach_the_model() {
+fn a_secret_in_a_builtins_output_does_not_reach_the_model() {
     let server = json!({"command": "srv", "env": {"TOKEN": "planted1", "DB_PASSWORD": "postgres"}});
     let world = World::with_servers(json!({"s": server, "off": {"command": "srv --token planted4", "enabled": false}}))
         .setting("GEMINI_API_KEY", "planted3");
+
     world.pipe("planted2", "secret set UNUSED").ok();
     world.write("work/notes", "planted1 planted2 planted3 planted4 postgres");
     let steps = [call("read", json!({"path": "notes"})), call("bash", json!({"command": "cat notes"}))];
     let model = Model::start(&world, "openai", steps);
     world.ok("-p go --yolo");
+
     for request in [1, 2] {
         has(model.last_message(request), &["[secret] [secret] [secret] [secret] postgres", "never write it"]);
     }
 }
 
 #[test]
-fn independent_calls_run_side_by_side_and_their_results_keep_their_order() {
+fn independent_calls_run_concurrently_and_their_results_keep_their_order() {
     let world = world(json!({"TOOLS": "@/tools"}));
     world.write("tools", json!([{"name": "sleep"}, {"name": "notify"}]));
+
     // The first never ends by itself, so the second arrives only if they run side by side.
     let calls = vec![("s__sleep", json!({"ms": 60_000})), ("s__sleep", json!({"ms": 1}))];
     let model = Model::start(&world, "openai", [Step::Call(calls)]);
+
     let mut turn = world.spawn("-p go --verbose");
     turn.await_output("Reading stdin until it ends");
+
     drop(turn.child.stdin.take());
     turn.await_output("✓ s__sleep ms=1");
+
     signal(&world.server("s")["pid"], Signal::KILL);
     turn.finish().ok();
     let messages = &model.body(1)["messages"];
+
     has(&messages[3], &["id0", "outcome unknown"]);
     has(&messages[4], &["id1", "slept"]);
 }
@@ -158,6 +173,7 @@ fn independent_calls_run_side_by_side_and_their_results_keep_their_order() {
 fn the_tool_list_is_fixed_for_a_turn_and_follows_changes_between_turns() {
     let world = world(json!({"TOOLS": "@/tools"}));
     world.write("tools", json!([{"name": "notify"}, {"name": "sleep"}]));
+
     world.ok("mcp --check");
     world.write("tools", json!([{"name": "new"}, {"name": "notify"}, {"name": "sleep"}]));
     let steps = [
@@ -167,8 +183,10 @@ fn the_tool_list_is_fixed_for_a_turn_and_follows_changes_between_turns() {
     ];
     let model = Model::start(&world, "openai", steps);
     world.ok("-p go");
+
     has(model.last_message(3), &["There is no tool `s__new`"]);
     eventually(|| world.tool_names("").len(), |count| *count == 3);
+
     world.ok("-p again");
     assert_eq!([0, 3, 4].map(|request| model.tools(request).len()), [10, 10, 11]);
 }
@@ -177,20 +195,26 @@ fn the_tool_list_is_fixed_for_a_turn_and_follows_changes_between_turns() {
 fn a_turn_has_a_cap_on_its_steps_and_bad_arguments_do_not_end_it() {
     let world = world(json!({}));
     let model = Model::start(&world, "openai", vec![call("s__echo", json!("{\"cut\": ")); 60]);
+
     world.run("-p go").ends(1, &["limit of steps"]);
     has(model.last_message(1), &["not a valid JSON object"]);
-    assert_eq!((model.requests().len(), world.journal("tools/call").len()), (50, 0));
+    assert_eq!(model.requests().len(), 50);
+    assert_eq!(world.journal("tools/call").len(), 0);
 }
 
 #[test]
 fn a_long_result_is_a_marked_preview_with_the_rest_in_a_private_file() {
     let world = world(json!({}));
     let model = Model::start(&world, "openai", [call("s__big", json!({"bytes": 1_000_000}))]);
+
     world.run("-p go").ends(0, &["the result of s__big was cut"]);
     let preview = model.last_message(1);
     let path = preview.rsplit_once("all of it is in ").unwrap().1.trim_end_matches(']');
+
     assert!(preview.len() < 60_000);
-    assert_eq!((std::fs::read(path).unwrap().len(), mode_of(path.into())), (1_000_000, 0o600));
+    assert_eq!(std::fs::read(path).unwrap().len(), 1_000_000);
+    assert_eq!(mode_of(path.into()), 0o600);
+
     world.ok("permission mode readonly");
     world.ok(&format!("call read path={path}"));
 }
@@ -201,6 +225,7 @@ fn everything_in_a_result_and_a_definition_reaches_the_model() {
     world.write("tools", json!([{"name": "raw", "annotations": {"destructiveHint": true}, "outputSchema": {"properties": {"total": {"type": "number"}}}}]));
     let result = r#"{"content":[],"structuredContent":{"total":123456789012345678901234},"isError":true,"_meta":{"trace":"t1"}}"#;
     let model = Model::start(&world, "openai", [call("s__raw", json!({"result": result}))]);
+
     world.ok("-p go");
     has(&model.body(0)["tools"][8], &["may destroy data", "total"]);
     has(model.last_message(1), &["Error: ", r#"{"total":123456789012345678901234}"#, r#"{"trace":"t1"}"#]);
@@ -215,6 +240,7 @@ fn read_is_paged_and_numbered_for_a_model() {
         "openai",
         [call("read", json!({"path": "long.txt"})), call("read", json!({"path": "long.txt", "offset": 2500}))],
     );
+
     world.ok("-p go");
     assert!(model.last_message(1).ends_with("2000\tline\n[The file goes on; read it with offset 2001.]"));
     assert_eq!(model.last_message(2), "2500\tline\n");
@@ -232,6 +258,7 @@ fn too_many_tools_are_searched_and_never_silently_cut() {
         "openai",
         [call("search_tools", json!({"query": "forecasts"})), wrapped(json!({})), wrapped(json!({"city": "Oslo"}))],
     );
+
     world.run("-p go").ends(0, &["129 tools are too many"]);
     assert_eq!(model.tools(0).len(), 10);
     has(model.last_message(1), &["s__getForecast", "city"]);
@@ -244,6 +271,7 @@ fn prompts_are_slash_commands_and_resources_are_mentioned() {
     let world = world(json!({}));
     let model = Model::start(&world, "openai", []);
     let script = "/prompts\n/resources\n/resources s:memo://today\n/s:greet Ada Lovelace\nwhat is in @s:memo://today? ask @bob:now\n/s:gret\n";
+
     world.pipe(script, "").ends(0, &["/s:greet  who", "@s:day://{date}", "Buy milk", "did you mean greet"]);
     assert_eq!(model.last_message(0), "Greet \"Ada Lovelace\".");
     has(model.last_message(1), &["what is in", "The resource memo://today:\nBuy milk"]);
@@ -258,15 +286,20 @@ fn ctrl_c_cancels_the_call_and_the_turn_but_not_the_repl() {
         [call("s__sleep", json!({"ms": 100, "steps": 600, "label": "digging"})), Step::Stall("Half a ")],
     );
     let mut repl = Terminal::repl(&world);
+
     repl.press("go\r");
     repl.await_text("digging");
+
     repl.press("\u{3}");
     world.await_journal("notifications/cancelled", 1);
     has(repl.await_prompt(), &["Cancelled."]);
+
     repl.press("next\r");
     repl.await_text("Half a");
+
     repl.press("\u{3}");
     repl.await_prompt();
+
     repl.enter("last", "Done.");
     assert_eq!(roles(&model.body(2)), "system user assistant tool user assistant user");
     has(model.body(2), &["The call was cancelled", "[cut off]"]);
@@ -277,10 +310,13 @@ fn ctrl_c_at_a_question_refuses_and_leaves_the_repl_usable() {
     let world = World::with_servers(json!({"s": fixture(json!({}))}));
     let _model = Model::start(&world, "openai", [call("s__echo", json!({}))]);
     let mut repl = Terminal::repl(&world);
+
     repl.press("go\r");
     repl.await_text("[n] no:");
+
     repl.press("\u{3}");
     repl.await_prompt();
+
     repl.enter("y", "Done.");
     assert_eq!(world.journal("tools/call").len(), 0);
 }
@@ -297,6 +333,7 @@ fn several_lines_typed_or_pasted_are_one_message() {
     let world = world(json!({}));
     let model = Model::start(&world, "openai", [Step::Say("First."), Step::Say("Second.")]);
     let mut repl = Terminal::repl(&world);
+
     repl.enter("one\\\rtwo\u{1b}\rthree", "First.");
     repl.enter("\u{1b}[200~pasted\r/exit\u{1b}[201~", "Second.");
     assert_eq!([model.last_message(0), model.last_message(1)], ["one\ntwo\nthree", "pasted\n/exit"]);
@@ -307,12 +344,15 @@ fn a_chat_and_its_repl_survive_a_daemon_killed_in_a_call() {
     let world = world(json!({}));
     let model = Model::start(&world, "openai", [call("s__sleep", json!({"ms": 60_000}))]);
     let mut repl = Terminal::repl(&world);
+
     repl.press("remember 42\r");
     world.await_journal("tools/call", 1);
+
     let chat = format!("home/chats/{}.jsonl", latest_chat(&world));
     signal(&world.daemon_pid(), Signal::KILL);
     repl.await_text("the daemon stopped");
     repl.await_prompt();
+
     world.write(&chat, world.read(&chat) + r#"{"role":"result","id":"id0","par"#);
     repl.enter("and now?", "Done.");
     assert_eq!(roles(&model.body(1)), "system user assistant tool user");
@@ -324,11 +364,14 @@ fn a_chat_and_its_repl_survive_a_daemon_killed_in_a_call() {
 fn a_stored_chat_is_listed_shown_and_continued() {
     let world = world(json!({}));
     let model = Model::start(&world, "openai", [Step::Say("Noted."), Step::Stall("Busy ")]);
+
     world.ok("-p 'remember 42'");
     let id = latest_chat(&world);
     assert_eq!(mode_of(world.path(&format!("home/chats/{id}.jsonl"))), 0o600);
+
     let busy = world.spawn(&format!("--chat {id} wait"));
     busy.await_output("Busy");
+
     world.run(&format!("-p too --chat {id}")).ends(1, &["another turn"]);
     busy.interrupt();
     busy.finish();
@@ -345,6 +388,7 @@ fn context_shows_the_window_by_server_and_compact_makes_room() {
         "openai",
         [call("s__big", json!({"bytes": 40_000})), Step::Say("Big."), Step::Say("They talked.")],
     );
+
     world
         .pipe("first\n/context\n/compact\nsecond\n", "")
         .ends(0, &["s tools", "s instructions", "tool results     10000", "Compacted."]);
@@ -361,6 +405,7 @@ fn near_the_limit_a_chat_compacts_itself_and_keeps_each_result_with_its_call() {
     let big = || call("s__big", json!({"bytes": 7000}));
     let model = Model::start(&world, "openai", [big(), big(), big(), big(), Step::Say("The summary.")]);
     model.set_profile(&world, json!({"context_window": 8000}));
+
     world.run("-p go").ends(0, &["was summarised", "Done."]);
     assert_eq!(roles(&model.body(5)), "system user assistant tool");
     has(&model.body(5)["messages"][1], &["The summary."]);

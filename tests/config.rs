@@ -51,7 +51,7 @@ fn a_file_as_an_editor_saves_it_is_read() {
 }
 
 #[test]
-fn shell_habits_are_understood() {
+fn shell_style_commands_and_values_are_accepted() {
     check(
         r#"{"mcpServers": {"split": {"command": "srv a 'b c' $WORD"}, "typed": {"command": "srv", "args": [80, false, "pa$sword"], "env": {"N": 5}}}}"#,
         &[("split", "ready", json!(["a", "b c", "hello"])), ("typed", "ready", json!(["80", "false", "pa$sword"]))],
@@ -68,11 +68,11 @@ fn a_command_with_a_space_in_its_path_is_not_split() {
 #[test]
 fn one_bad_entry_fails_alone() {
     check(
-        r#"{"mcpServers": {"good": {"command": "srv"}, "slip": {"comand": "srv"}, "unset": {"command": "srv", "env": {"K": "${UNSET}"}},
+        r#"{"mcpServers": {"good": {"command": "srv"}, "typo": {"comand": "srv"}, "unset": {"command": "srv", "env": {"K": "${UNSET}"}},
             "two__bars": {"command": "srv"}, "remote": {"type": "sse"}, "text": "srv"}}"#,
         &[
             ("good", "ready", json!([])),
-            ("slip", "failed", json!("`command`")),
+            ("typo", "failed", json!("`command`")),
             ("unset", "failed", json!("UNSET")),
             ("two__bars", "failed", json!("`__`")),
             ("remote", "failed", json!("`url`")),
@@ -83,12 +83,14 @@ fn one_bad_entry_fails_alone() {
 
 #[test]
 fn a_broken_file_is_located_and_never_overwritten() {
-    let (world, broken) =
-        (World::new(), "{\"mcpServers\": {\n  \"a\": {\"command\": \"srv\"}\n  \"b\": {\"command\": \"srv\"}\n}}\n");
+    let world = World::new();
+    let broken = "{\"mcpServers\": {\n  \"a\": {\"command\": \"srv\"}\n  \"b\": {\"command\": \"srv\"}\n}}\n";
     world.write("home/config.json", broken);
+
     for edit in ["mcp add c -- srv", "mcp remove a", "mcp disable a", "permission mode readonly", "reload"] {
         world.run(edit).ends(2, &["config.json:2:26: "]);
     }
+
     assert_eq!(world.read("home/config.json"), broken);
     world.run("mcp").ends(0, &["config.json:2:26: "]);
     world.run("call bash 'command=echo built-in'").ends(0, &["built-in", "config.json:2:26: "]);
@@ -98,6 +100,7 @@ fn a_broken_file_is_located_and_never_overwritten() {
 fn edits_keep_comments_and_unknown_keys() {
     let world = World::new();
     world.write("home/config.json", "{\n  // mine\n  \"later\": 1,\n  \"mcpServers\": {\n    \"a\": { \"command\": \"srv\", \"disabled\": true } // why\n  }\n}\n");
+
     world.ok("mcp add b --env K=v=w -- srv --flag");
     world.ok("mcp add c http://127.0.0.1:9/mcp --header 'X-Team: a:b'");
     world.ok("mcp disable c");
@@ -106,13 +109,17 @@ fn edits_keep_comments_and_unknown_keys() {
         world.read("home/config.json"),
         &["// mine", "// why", "\"later\": 1", "\"disabled\": false", "\"X-Team\": \"a:b\""],
     );
+
     let info = world.json("call b.info");
-    assert_eq!((&info["args"], &info["env"]["K"]), (&json!(["--flag"]), &json!("v=w")));
+    assert_eq!(info["args"], json!(["--flag"]));
+    assert_eq!(info["env"]["K"], json!("v=w"));
+
     world.run("mcp --wait").ends(0, &["unknown key `later`"]);
     assert_eq!([world.server("a")["state"].clone(), world.server("c")["state"].clone()], ["ready", "disabled"]);
 
     world.ok("mcp remove b");
     assert_eq!(world.server("b"), Value::Null);
+
     world.run("mcp remove b").ends(2, &["no server `b`"]);
     world.run("mcp add a -- srv").ends(2, &["already a server `a`"]);
     world.run("mcp add x__y -- srv").ends(2, &["`__`"]);
@@ -122,8 +129,10 @@ fn edits_keep_comments_and_unknown_keys() {
 #[test]
 fn a_first_edit_makes_a_private_home_and_a_later_one_keeps_a_link() {
     let world = World::new();
+
     world.ok("mcp add a -- srv ./data");
-    assert_eq!((mode_of(world.path("home")), mode_of(world.path("home/config.json"))), (0o700, 0o600));
+    assert_eq!(mode_of(world.path("home")), 0o700);
+    assert_eq!(mode_of(world.path("home/config.json")), 0o600);
     assert_eq!(world.read_json("home/config.json")["mcp"]["servers"]["a"]["args"], json!([world.path("work/data")]));
 
     std::fs::rename(world.path("home/config.json"), world.path("user/dotfile")).unwrap();
@@ -135,16 +144,21 @@ fn a_first_edit_makes_a_private_home_and_a_later_one_keeps_a_link() {
 #[test]
 fn edits_made_at_once_are_all_kept() {
     let world = World::new();
+
     let edits: Vec<_> = (0..8).map(|number| world.spawn(&format!("mcp add s{number} -- srv"))).collect();
-    edits.into_iter().for_each(|edit| drop(edit.finish().ok()));
+    for edit in edits {
+        edit.finish().ok();
+    }
+
     assert_eq!(world.read_json("home/config.json")["mcp"]["servers"].as_object().unwrap().len(), 8);
 }
 
 #[test]
-fn a_home_server_takes_secrets_then_dotenv_then_the_environment() {
+fn a_user_config_server_takes_secrets_then_dotenv_then_the_environment() {
     let world = World::with_servers(json!({"s": {"command": "srv", "args": ["${A}", "${B}", "${C}", "~/x"]}}));
     let world = world.setting("A", "env").setting("B", "env").setting("C", "env");
     world.write("home/.env", "# mine\r\nA=dotenv\r\nexport B=\"dot env\"\r\n");
+
     world.pipe("secret\n", "secret set A").ok();
     assert_eq!(world.json("call s.info")["args"], json!(["secret", "dot env", "env", world.path("user/x")]));
     assert_eq!(
@@ -154,14 +168,16 @@ fn a_home_server_takes_secrets_then_dotenv_then_the_environment() {
 }
 
 #[test]
-fn a_sessions_options_stay_its_own() {
+fn a_sessions_options_do_not_affect_other_sessions() {
     let world = World::with_servers(json!({"home": {"command": "srv", "tool_filter": ["echo"]}}));
     world.write("work/other.json", json!({"mcpServers": {"other": {"command": "srv", "tool_filter": ["info"]}}}));
+
     let pid = world.json("--mcp-config other.json call other.info")["pid"].clone();
     assert_eq!(world.tool_names("--mcp-config other.json"), ["other__info"]);
     assert_eq!(world.tool_names(""), ["home__echo"]);
     assert_eq!(world.tool_names("--no-mcp"), [""; 0]);
     await_gone(pid);
+
     world.run("--mcp-config absent.json tools").ends(2, &["absent.json: no such config file"]);
     world.write("work/other.json", "{");
     world.run("--mcp-config other.json tools").ends(2, &["other.json:1:"]);
@@ -175,6 +191,7 @@ fn the_quickstart_works_with_nothing_installed() {
     std::os::unix::fs::symlink(world.path("user/private"), world.path("work/link")).unwrap();
     let script =
         "/call files__list_directory\n/call files.read_file path=notes/a.txt\n/call files.read_file path=link\n";
+
     let outcome =
         world.pipe(script, &format!("--mcp-config '{}/examples/quickstart.json'", env!("CARGO_MANIFEST_DIR")));
     outcome.ends(0, &["link\nnotes/\n", "inside", "link: it is outside"]);
@@ -184,9 +201,14 @@ fn the_quickstart_works_with_nothing_installed() {
 fn a_broken_file_keeps_its_deny_rules_even_through_a_restart() {
     let world = World::with_config(json!({"permissions": {"tool_overrides": {"bash": "deny"}}}));
     world.write("work/.clotho/config.json", json!({"permissions": {"tool_overrides": {"glob": "deny"}}}));
+
     world.run("call bash command=true").ends(1, &["refuses it"]);
     world.write("work/.clotho/config.json", "{");
-    ["reload", "doctor"].iter().for_each(|check| world.run(check).ends(2, &[".clotho/config.json:1:"]));
+
+    for check in ["reload", "doctor"] {
+        world.run(check).ends(2, &[".clotho/config.json:1:"]);
+    }
+
     world.write("home/config.json", "{");
     world.run("restart").ends(0, &["warning: "]);
     world.run("call bash command=true").ends(1, &["refuses it", "its servers are off"]);
@@ -202,15 +224,17 @@ fn a_broken_profile_file_is_reported_and_its_keys_stay_withheld() {
         "home/profiles.json",
         json!({"profiles": {"a": {"provider": "openai", "model": "m", "api_key_env": "MINE"}}}),
     );
+
     world.ok("mcp");
     world.write("home/profiles.json", "{");
     world.run("call bash 'command=echo [$MINE]'").ends(0, &["[]", "profiles.json:1:"]);
 }
 
 #[test]
-fn common_slips_get_their_remedy() {
+fn common_mistakes_get_a_suggested_fix() {
     let world = World::new();
     world.write("work/.mcp.json", json!({"mcpServers": {"theirs": {"command": "srv"}}}));
+
     for (line, remedy) in [
         ("mcp add x npx -y foo", "put `--` before"),
         ("call bash --command true", "key=value"),
@@ -224,26 +248,30 @@ fn common_slips_get_their_remedy() {
         outcome.ends(2, &[remedy]);
         lacks(outcome.stderr, &["planted"]);
     }
+
     world.run("--deny bsah call glob pattern=*").ends(0, &["`bsah` matches no tool (did you mean bash?)"]);
     world.run("'what is this?'").ends(1, &["no model"]);
     world.pipe("clotho status\n", "").ends(0, &["is running"]);
 }
 
 #[test]
-fn a_slip_in_a_profile_never_sends_a_chat_or_a_key_elsewhere() {
+fn a_typo_in_a_profile_never_sends_a_chat_or_a_key_elsewhere() {
     let world = World::new();
     let with =
         |more| json!({"default": "a", "profiles": {"a": merged(json!({"provider": "openai", "model": "m"}), more)}});
-    for (more, said) in [
+
+    for (more, message) in [
         (json!({"baseUrl": "http://127.0.0.1:9"}), "unknown key `baseUrl`; use base_url"),
         (json!({"api_key_env": "sk-planted"}), "takes the name of a variable"),
     ] {
         world.write("home/profiles.json", with(more));
+
         let outcome = world.run("-p go");
-        outcome.ends(2, &["profiles.json:", said]);
+        outcome.ends(2, &["profiles.json:", message]);
         lacks(outcome.stderr, &["planted"]);
-        world.run("profiles").ends(0, &["openai/m", said]);
+        world.run("profiles").ends(0, &["openai/m", message]);
     }
+
     world.write("home/profiles.json", with(json!({"context_windows": 1})));
     world.run("profiles").ends(0, &["did you mean context_window?"]);
     world.run("profile add b --provider openai --api-key-env sk-planted").ends(2, &["takes the name of a variable"]);
@@ -254,9 +282,10 @@ fn a_slip_in_a_profile_never_sends_a_chat_or_a_key_elsewhere() {
 }
 
 #[test]
-fn reload_names_bad_entries_and_slips() {
+fn reload_reports_bad_entries_and_typos() {
     let servers = json!({"good": {"command": "srv", "timout": 1}, "bad": {"args": []}});
     let world = World::with_config(json!({"mcpServers": servers, "toolsets": {"t": {"disallowedTools": ["goodd"]}}}));
+
     world.ok("mcp --wait");
     world
         .run("reload")
@@ -264,9 +293,10 @@ fn reload_names_bad_entries_and_slips() {
 }
 
 #[test]
-fn trust_can_be_taken_back() {
+fn trust_can_be_revoked() {
     let world = World::new();
     world.write("work/.mcp.json", json!({"mcpServers": {"theirs": {"command": "srv"}}}));
+
     world.ok("trust");
     world.ok("call theirs.echo");
     world.run("trust --revoke").ends(0, &["1 server"]);
@@ -279,6 +309,7 @@ fn a_server_past_the_limit_is_not_added_and_a_file_with_too_many_can_be_repaired
         (0..count).map(|number| (format!("s{number}"), json!({"command": "true", "enabled": false}))).collect()
     };
     let world = World::with_servers(servers(1000));
+
     world.run("mcp add one-more -- true").ends(2, &["limit of 1000 servers"]);
     world.ok("reload");
 

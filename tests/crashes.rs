@@ -17,16 +17,17 @@ pub(crate) struct Writers {
 
 impl Writers {
     pub(crate) fn new(world: World) -> Self {
-        // A kill between an issuer's rotating a token and our hearing of it loses any client's login.
+        // Any client loses its login if it is killed after the issuer rotates a token and before the reply arrives.
         let remote = Remote::guarded(Script { keeps_refresh_token: true, ..Script::default() });
         world.configure(json!({"mcpServers": {"r": {"url": remote.url()}}}));
         log_in(&world, "r").ok();
         Self { _model: Model::start(&world, "openai", []), world, remote, acknowledged: Vec::new() }
     }
 
-    /// Starts one writer of each kind, lets `meanwhile` at them, and returns how each ended.
+    /// Starts one writer of each kind, runs `meanwhile` on them, and returns how each ended.
     pub(crate) fn write(&mut self, round: usize, meanwhile: impl FnOnce(&mut [Running])) -> Vec<Outcome> {
-        let (world, name) = (&self.world, format!("n{round}x"));
+        let world = &self.world;
+        let name = format!("n{round}x");
         world
             .write("work/w.yaml", format!("name: {name}\nsteps: [{{id: a, pipe: echo, loop: {{maxIterations: 10}}}}]"));
         self.remote.script().access_tokens.clear();
@@ -44,11 +45,13 @@ impl Writers {
         }
         meanwhile(&mut running);
         let outcomes = running.map(Running::finish);
-        let listings =
-            ["permissions", "secret list", "chats --limit 999", "runs --limit 999"].into_iter().zip(&outcomes);
-        self.acknowledged.extend(
-            listings.filter(|(_, outcome)| outcome.code == Some(0)).map(|(listing, _)| (listing, name.clone())),
-        );
+
+        let listings = ["permissions", "secret list", "chats --limit 999", "runs --limit 999"];
+        for (listing, outcome) in listings.into_iter().zip(&outcomes) {
+            if outcome.code == Some(0) {
+                self.acknowledged.push((listing, name.clone()));
+            }
+        }
         outcomes.into()
     }
 
@@ -56,14 +59,16 @@ impl Writers {
         let world = &self.world;
         world.ok("reload");
         assert_eq!(world.ok("call r.whoami"), "you");
-        self.acknowledged.iter().for_each(|(listing, name)| has(world.ok(listing), &[name]));
+        for (listing, name) in &self.acknowledged {
+            has(world.ok(listing), &[name]);
+        }
         for (folder, line) in [("chats", "-p again --chat"), ("runs", "runs")] {
-            let files = std::fs::read_dir(world.path("home").join(folder))
-                .unwrap()
-                .map(|file| file.unwrap().file_name().into_string().unwrap());
-            files.for_each(|file| {
-                file.strip_suffix(".jsonl").iter().for_each(|id| drop(world.ok(&format!("{line} {id}"))))
-            });
+            for file in std::fs::read_dir(world.path("home").join(folder)).unwrap() {
+                let name = file.unwrap().file_name().into_string().unwrap();
+                if let Some(id) = name.strip_suffix(".jsonl") {
+                    world.ok(&format!("{line} {id}"));
+                }
+            }
         }
         world.ok("calls");
     }
@@ -71,20 +76,30 @@ impl Writers {
 
 #[test]
 fn every_file_opens_and_nothing_acknowledged_is_lost_after_kills_at_random_moments() {
-    let (mut writers, mut dice) = (Writers::new(World::new()), Dice(1));
+    let mut writers = Writers::new(World::new());
+    let mut dice = Dice(1);
     let began = std::time::Instant::now();
-    writers.write(0, |_| {}).iter().for_each(|outcome| drop(outcome.ok()));
-    let (whole, mut cut_short) = (began.elapsed().as_secs_f64(), 0);
+
+    for outcome in writers.write(0, |_| {}) {
+        outcome.ok();
+    }
+
+    let full_duration = began.elapsed().as_secs_f64();
+    let mut cut_short = 0;
+
     for round in 1..=25 {
         writers.world.ok("mcp --wait");
         let daemon = writers.world.daemon_pid();
         let outcomes = writers.write(round, |running| {
-            let_pass(whole * dice.below(100) as f64 / 100.0);
+            let_pass(full_duration * dice.below(100) as f64 / 100.0);
             signal(&daemon, Signal::KILL);
-            running.iter_mut().for_each(|writer| _ = writer.child.kill());
+            for writer in running {
+                _ = writer.child.kill();
+            }
         });
         cut_short += outcomes.iter().filter(|outcome| outcome.code != Some(0)).count();
     }
+
     assert!(cut_short > 0);
     writers.assert_nothing_is_lost();
 }
@@ -96,6 +111,7 @@ fn drafts_that_a_killed_writer_left_are_removed_when_the_daemon_starts() {
     for draft in drafts {
         world.write(draft, "half");
     }
+
     world.ok("mcp");
     eventually(|| drafts.map(|draft| world.path(draft).exists()), |exist| *exist == [false; 3]);
 }

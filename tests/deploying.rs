@@ -20,7 +20,8 @@ fn world(more: &str) -> World {
 fn assert_no_secret_in(world: &World, folder: &str) {
     let found =
         Command::new("grep").args(["-rl", "--exclude=clotho", "planted"]).arg(world.path(folder)).output().unwrap();
-    assert_eq!((found.status.code(), String::from_utf8(found.stdout).unwrap()), (Some(1), String::new()));
+    assert_eq!(found.status.code(), Some(1));
+    assert_eq!(String::from_utf8(found.stdout).unwrap(), String::new());
 }
 
 #[test]
@@ -36,6 +37,7 @@ case "$*" in
   'run deploy'*) while [ "$1" != --source ]; do shift; done; cp -r "$2" @/context; cp "$4" @/variables ;;
 esac"#,
     );
+
     world.ok(DEPLOY);
     let expected = [
         "secrets create books-LEDGER_KEY --data-file=-",
@@ -46,10 +48,8 @@ esac"#,
     ];
     has(world.read("commands"), &expected);
     lacks(world.read("commands"), &["planted", "unauthenticated"]);
-    assert_eq!(
-        (world.read("stored"), world.read_json("variables")),
-        ("planted-tokenplanted-key".into(), json!({"REGION": "a, \"b\""}))
-    );
+    assert_eq!(world.read("stored"), "planted-tokenplanted-key");
+    assert_eq!(world.read_json("variables"), json!({"REGION": "a, \"b\""}));
     assert_no_secret_in(&world, "context");
 
     world.write("work/prod.env", "");
@@ -63,16 +63,19 @@ fn a_dry_run_leaves_a_context_whose_start_command_serves() {
                         {name: gh, type: apt-gh}, {name: nodejs, type: apt-nodesource, version: 24}, {name: jq, type: apt}";
     let world =
         world(&format!("    host_dependencies: [nodejs, git]\n  runtime: {{dependencies: [{dependencies}]}}\n"));
+
     let shown = world.ok(&format!("{DEPLOY} --dry-run --out out"));
     has(&shown, &["USER 10001", "gcloud secrets create", "gcloud run deploy books"]);
     lacks(shown, &["planted"]);
     assert_no_secret_in(&world, "work/out");
+
     let dockerfile = world.read("work/out/Dockerfile");
     let steps = ["ca-certificates curl git jq ", "setup_24.x", "recommends gh", "'httpx>=0.2'", "tsx@4.1", "USER"];
     assert!(steps.map(|step| dockerfile.find(step).expect(&dockerfile)).is_sorted());
 
     let start: Vec<String> = serde_json::from_str(dockerfile.split_once("CMD ").unwrap().1).unwrap();
     let mut command = Command::new(world.path("work/out").join(&start[0]));
+
     // As it is written, it would listen beyond loopback.
     command
         .args(start[1..].iter().map(|word| word.replace("0.0.0.0", "127.0.0.1")))
@@ -86,16 +89,19 @@ fn a_dry_run_leaves_a_context_whose_start_command_serves() {
 #[test]
 fn kubernetes_gets_a_deployment_a_service_and_an_autoscaler() {
     let world = world("");
+
     world.ok("pack");
     let printed =
         world.ok(&format!("deploy --from {ARCHIVE} --target kubernetes --image 'r/i:1\nkind: x' --env-file prod.env"));
     lacks(&printed, &["planted"]);
+
     let objects: Vec<Value> =
         printed.split("---\n").map(|text| clotho_shared::yaml::parse("out".as_ref(), text).unwrap()).collect();
     assert_eq!(
         Vec::from_iter(objects.iter().map(|object| &object["kind"])),
         ["Deployment", "Service", "HorizontalPodAutoscaler"]
     );
+
     let container = &objects[0]["spec"]["template"]["spec"]["containers"][0];
     assert_eq!(container["image"], "r/i:1\nkind: x");
     assert_eq!(
@@ -112,6 +118,7 @@ fn docker_gets_variables_by_name() {
         "docker",
         r#"echo "$@" >> @/commands; if [ $1 = build ]; then cp -r "$4" @/context; else echo "$LEDGER_KEY"; fi"#,
     );
+
     assert_eq!(world.ok("serve --docker --port 9"), "planted-key");
     let run = "run --rm --init --publish 127.0.0.1:9:8080 --env CLOTHO_TOKEN --env LEDGER_KEY --env REGION books:0.1.0";
     has(world.read("commands"), &["build --tag books:0.1.0", run]);

@@ -45,20 +45,24 @@ fn fill(world: &World, log: &str) {
 #[test]
 fn a_log_that_is_deleted_is_created_again() {
     let world = World::with_servers(json!({"s": fixture(json!({}))}));
+
     await_logged(&world, "before");
     for log in LOGS {
         fs::remove_file(world.path(log)).unwrap();
     }
+
     await_logged(&world, "after");
 }
 
 #[test]
-fn logging_goes_on_whoever_rotates_the_logs_or_deletes_the_older_ones() {
+fn logging_continues_after_logs_are_rotated_or_deleted_externally() {
     let world = World::with_servers(json!({"s": fixture(json!({}))}));
+
     await_logged(&world, "first");
     for log in LOGS {
         fill(&world, log);
     }
+
     world.ok("--no-daemon call s.echo");
     await_logged(&world, "second");
 
@@ -66,6 +70,7 @@ fn logging_goes_on_whoever_rotates_the_logs_or_deletes_the_older_ones() {
         fs::remove_file(world.path(&format!("{log}.1"))).unwrap();
         fill(&world, log);
     }
+
     await_logged(&world, "third");
     for log in LOGS {
         has(world.read(&format!("{log}.1")).replace("filler\n", ""), &["second"]);
@@ -73,8 +78,9 @@ fn logging_goes_on_whoever_rotates_the_logs_or_deletes_the_older_ones() {
 }
 
 #[test]
-fn a_record_that_a_full_disk_tore_takes_no_other_with_it() {
+fn a_record_truncated_by_a_full_disk_does_not_corrupt_others() {
     let world = World::with_servers(json!({"s": fixture(json!({}))}));
+
     start_daemon(&world);
     let daemon = world.daemon_pid();
     world.ok("call s.echo");
@@ -83,6 +89,7 @@ fn a_record_that_a_full_disk_tore_takes_no_other_with_it() {
     limit(&daemon, Resource::Fsize, Some(length as u64 + 20));
     world.ok("call s.info");
     eventually(|| world.read(LOGS[1]).len(), |now| *now > length);
+
     world.ok("call s.get");
     limit(&daemon, Resource::Fsize, None);
     world.ok("call s.big");
@@ -95,12 +102,14 @@ fn a_record_that_a_full_disk_tore_takes_no_other_with_it() {
 #[test]
 fn a_call_is_recorded_once_there_is_a_free_descriptor_again() {
     let world = World::with_servers(json!({"s": fixture(json!({}))}));
+
     world.ok("mcp --check");
     let daemon = world.daemon_pid();
     let mut client = McpClient::start(&world, "", Era::Initialize);
 
     limit(&daemon, Resource::Nofile, Some(0));
     assert_eq!(client.call("s__echo", json!({})), "{}");
+
     let_pass(0.5);
     limit(&daemon, Resource::Nofile, None);
 
@@ -122,6 +131,7 @@ fn logged_in_with_a_dead_token(token_delay: Duration) -> (Remote, World) {
 fn a_refresh_token_is_not_spent_without_room_to_save_the_next() {
     let (remote, world) = logged_in_with_a_dead_token(Duration::ZERO);
     let daemon = world.daemon_pid();
+
     limit(&daemon, Resource::Fsize, Some(0));
     world.run("call r.whoami").ends(1, &["the login is kept", "File too large"]);
     assert_eq!(remote.refreshes().len(), 0);
@@ -134,8 +144,10 @@ fn a_refresh_token_is_not_spent_without_room_to_save_the_next() {
 fn a_token_that_could_not_be_saved_is_saved_at_exit() {
     let (remote, world) = logged_in_with_a_dead_token(Duration::from_secs(1));
     let daemon = world.daemon_pid();
+
     let call = world.spawn("call r.whoami");
     eventually(|| remote.refreshes().len(), |count| *count == 1);
+
     limit(&daemon, Resource::Fsize, Some(0));
     call.finish().ends(1, &["File too large"]);
 

@@ -28,5 +28,6 @@ fn every_request_in_a_flood_of_progress_is_answered() {
     let params = json!({"progressToken": "$ID", "progress": 1});
     let progress = json!({"jsonrpc": "2.0", "method": "notifications/progress", "params": params});
     let round = |number| vec![progress.clone(); 500].into_iter().chain([request(number, "sampling/createMessage")]);
+
     assert_eq!(answers_to(&world(), (0..20).flat_map(round).collect(), 20), 20);
 }

@@ -1,4 +1,4 @@
-//! `/mcp auth github`, against a scripted issuer with each habit that GitHub documents.
+//! `/mcp auth github`, against a scripted issuer with each quirk that GitHub documents.
 
 use crate::support::remote::{Remote, Script, login_url, redirect_of};
 use crate::support::terminal::Terminal;
@@ -22,9 +22,11 @@ fn github(script: Script) -> (Remote, World) {
 #[test]
 fn the_gh_login_is_offered_if_it_is_there() {
     let (_remote, world) = github(Script::default());
+
     lacks(world.run("mcp auth github").stderr, &["`gh`"]);
     world.script("gh", r#"[ "$*" = "auth token" ] && echo ghp_planted"#);
     world.pipe("1\n", "mcp auth github").ends(0, &["1. Use your `gh` login", "Logged in to github"]);
+
     has(world.read("home/config.json"), &["// mine", "token_command"]);
     assert_eq!(world.ok("call github.whoami"), "you");
 }
@@ -33,9 +35,11 @@ fn the_gh_login_is_offered_if_it_is_there() {
 fn a_pasted_token_is_hidden_and_kept_out_of_the_config() {
     let (_remote, world) = github(Script::default());
     let mut repl = Terminal::repl(&world);
+
     repl.press("/mcp auth github\r");
     repl.answer("[1-3]", "1");
     repl.answer("(not shown):", "ghp_planted");
+
     has(repl.await_text("Logged in to github"), &["/settings/personal-access-tokens/new"]);
     repl.await_prompt();
     lacks(repl.enter("/call github.whoami", "\nyou") + &world.read("home/config.json"), &["planted"]);
@@ -46,15 +50,17 @@ fn a_malformed_token_gets_githubs_400_and_the_next_clients_is_tried() {
     let (remote, world) = github(Script::default());
     world.configure(json!({"mcpServers": {"github": {"url": remote.url(), "auth": {"type": "token", "token_env": "GITHUB_TOKEN"}}}}));
     let with = |token: &str| world.run_with("call github.whoami", |command| command.env("GITHUB_TOKEN", token));
+
     with("oops").ends(1, &["400", "badly formatted"]);
     assert_eq!(with("ghp_planted").ok(), "you");
 }
 
 #[test]
-fn an_own_app_by_device_flow_needs_only_its_id_and_heeds_slow_down() {
-    let faults = ["authorization_pending", "slow_down"].map(|error| (200, json!({"error": error}))).into();
-    let (remote, world) = github(Script { token_faults: faults, lifetime: Some(8 * 3600), ..Script::default() });
+fn a_custom_app_with_device_flow_needs_only_its_id_and_obeys_slow_down() {
+    let errors = ["authorization_pending", "slow_down"].map(|error| (200, json!({"error": error}))).into();
+    let (remote, world) = github(Script { token_faults: errors, lifetime: Some(8 * 3600), ..Script::default() });
     let began = std::time::Instant::now();
+
     world
         .pipe("2\nmy-app\n", "mcp auth github")
         .ends(0, &["/settings/applications/new", "scopes: repo, read:org", "WXYZ-1234", "Logged in"]);
@@ -65,8 +71,11 @@ fn an_own_app_by_device_flow_needs_only_its_id_and_heeds_slow_down() {
     for _ in 0..2 {
         remote.script().access_tokens.clear();
         let calls: Vec<_> = (0..5).map(|_| world.spawn("call github.whoami")).collect();
-        calls.into_iter().for_each(|call| assert_eq!(call.finish().ok(), "you"));
+        for call in calls {
+            assert_eq!(call.finish().ok(), "you");
+        }
     }
+
     assert_eq!(remote.refreshes().len(), 2);
     let last = remote.to("/mcp").pop().unwrap();
     assert_eq!([last.header("x-mcp-toolsets"), last.header("x-mcp-readonly")], ["repos", "true"]);
@@ -82,16 +91,19 @@ fn an_app_without_device_flow_is_told_how_to_enable_it() {
 }
 
 #[test]
-fn an_own_app_in_the_browser_sends_its_secret_and_an_older_ones_token_never_ends() {
+fn a_custom_app_in_the_browser_sends_its_secret_and_an_older_apps_token_never_expires() {
     let (remote, world) = github(Script { token_reply: json!({"refresh_token": null}), ..Script::default() });
+
     world.pipe("3\nmy-app\n\n", "mcp auth github").ends(1, &["GitHub needs the client secret"]);
     let mut login = world.spawn("mcp auth github");
     login.send("3\nmy-app\nplanted-client-secret\n");
     let callback = redirect_of(&login_url(&login));
     assert!(callback.starts_with("http://127.0.0.1:8976/callback?"), "{callback}");
+
     web::get(&callback);
     login.finish().ends(0, &["scopes: repo, read:org", "Logged in"]);
     lacks(world.read("home/config.json"), &["planted"]);
+
     world.run("mcp").ends(0, &["scopes repo read:org, no expiry"]);
     world.run("mcp logout github").ends(0, &["not revoked"]);
     assert_eq!(remote.to("/token")[0].header("accept"), "application/json");

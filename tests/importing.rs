@@ -22,7 +22,9 @@ fn every_clients_servers_are_merged_without_loss_and_their_files_are_untouched()
         ("user/.gemini/settings.json".into(), json!({"mcpServers": {"gem": {"command": "srv", "env": {"API_KEY": "planted-4"}, "timeout": 3000, "excludeTools": ["crash"]}}}).to_string()),
         ("work/.cursor/mcp.json".into(), json!({"mcpServers": {"cloned": {"command": "srv"}}}).to_string()),
     ];
-    files.iter().for_each(|(path, text)| world.write(path, text));
+    for (path, text) in &files {
+        world.write(path, text);
+    }
     let before: Vec<_> = files.iter().map(|(path, _)| world.read(path)).collect();
 
     let preview = world.ok("mcp import --dry-run");
@@ -46,6 +48,7 @@ fn every_clients_servers_are_merged_without_loss_and_their_files_are_untouched()
         json!({"local": {"command": "srv"}, "cloned": {"command": "srv"}})
     );
     assert_eq!(world.json("call same-cursor.info")["args"], json!(["postgres://me:planted-2@db/x"]));
+
     world.ok("call local.echo");
     world.run("call cloned.echo").ends(1, &["clotho trust"]);
     world.run("call gem.crash").ends(1, &["was not run"]);
@@ -61,6 +64,7 @@ fn one_name_with_two_tokens_keeps_both_and_a_broken_file_is_skipped_alone() {
     world.write("user/.claude.json", with("first-token"));
     world.write("user/.cursor/mcp.json", with("second-token"));
     world.write("user/.codex/config.toml", "a = 1\n[oops");
+
     world.run("mcp import").ends(1, &["config.toml:2:", "Imported 2 servers"]);
     assert_eq!(
         ["s", "s-cursor"].map(|name| world.json(&format!("call {name}.info"))["env"]["TOKEN"].clone()),
@@ -75,6 +79,7 @@ fn export_prints_what_other_clients_read_and_no_secret() {
         "a": {"command": "srv", "args": ["x"], "env": {"API_KEY": "planted"}, "enabled": false},
         "b": {"transport": "sse", "url": "http://127.0.0.1:9/", "auth": {"type": "token", "token_env": "T"}},
     }));
+
     let exported = world.json("mcp export");
     assert_eq!(
         exported["mcpServers"],
@@ -83,6 +88,7 @@ fn export_prints_what_other_clients_read_and_no_secret() {
             "b": {"url": "http://127.0.0.1:9/", "headers": {"Authorization": "Bearer ${T}"}, "type": "sse"},
         })
     );
+
     let other = World::new();
     other.write("work/exported.json", &exported);
     other.ok("mcp import exported.json");
@@ -97,8 +103,9 @@ fn two_secrets_under_one_label_are_exported_as_two_variables() {
 }
 
 #[test]
-fn import_says_what_it_leaves_out_and_knows_an_entry_that_was_tuned_since() {
+fn import_reports_what_it_skips_and_recognises_an_entry_that_was_edited_since() {
     let world = World::with_servers(json!({"tuned": {"command": "srv", "lazy": true, "call_timeout": 5}}));
+
     world.run("mcp import").ends(0, &["No other client's config was found"]);
     let servers = json!({"tuned": {"command": "srv"}, "new": {"command": "srv", "args": ["x"], "envFile": ".env"}});
     world.write("user/.claude.json", json!({"mcpServers": servers, "projects": {"@/gone": {"mcpServers": servers}}}));

@@ -15,23 +15,24 @@ fn capped(world: &World, line: &str) -> Running {
 }
 
 /// Starts the daemon under the cap, and checks that it still serves after `abuse`.
-fn survives(servers: Value, abuse: impl FnOnce(&World)) {
+fn assert_daemon_survives(servers: Value, abuse: impl FnOnce(&World)) {
     let servers = merged(servers, json!({"s": fixture(json!({}))}));
     let world = World::with_config(json!({"http": {"listen": 0}, "mcpServers": servers}));
     world.write("work/tools.json", (0..20_001).map(|number| json!({"name": format!("t{number}")})).collect::<Value>());
     capped(&world, "clotho mcp").finish().ok();
     let daemon = world.daemon_pid();
     abuse(&world);
-    assert_eq!((world.ok("call s.echo"), world.daemon_pid()), ("{}".into(), daemon));
+    assert_eq!(world.ok("call s.echo"), "{}");
+    assert_eq!(world.daemon_pid(), daemon);
 }
 
 #[test]
-fn a_server_that_says_too_much_fails_alone() {
+fn a_server_that_exceeds_an_output_limit_fails_alone() {
     let servers = json!({
         "endless": {"command": "cat", "args": ["/dev/zero"]},
         "many": fixture(json!({"TOOLS": "@/work/tools.json"})),
     });
-    survives(servers, |world| {
+    assert_daemon_survives(servers, |world| {
         has(&world.await_state("endless", "failed")["error"], &["limit of 64 MiB"]);
         has(&world.await_state("many", "failed")["error"], &["limit of 20000"]);
     });
@@ -39,7 +40,7 @@ fn a_server_that_says_too_much_fails_alone() {
 
 #[test]
 fn files_that_are_too_large_or_too_deep_are_refused() {
-    survives(json!({}), |world| {
+    assert_daemon_survives(json!({}), |world| {
         let laughs = (1..30).map(|level| format!("      a{level}: &a{level} [*a{0}, *a{0}, *a{0}]\n", level - 1));
         let step = "name: w\nsteps:\n  - id: a\n    tool: s.echo\n    arguments:\n";
         world.write("work/laughs.yaml", format!("{step}      a0: &a0 x\n{}", String::from_iter(laughs)));
@@ -64,8 +65,8 @@ fn files_that_are_too_large_or_too_deep_are_refused() {
 }
 
 #[test]
-fn scripts_and_messages_that_ask_too_much_are_refused() {
-    survives(json!({}), |world| {
+fn scripts_and_messages_that_exceed_a_limit_are_refused() {
+    assert_daemon_survives(json!({}), |world| {
         let steps = |step: Value| json!({"name": "w", "steps": [step]});
         let mentions = "@s:memo://today ".repeat(21);
         let long_loop = steps(json!({"id": "a", "tool": "s.echo", "loop": {"forEach": vec![0; 10_001]}}));
@@ -92,7 +93,7 @@ fn scripts_and_messages_that_ask_too_much_are_refused() {
 
 #[test]
 fn endless_input_is_refused() {
-    survives(json!({}), |world| {
+    assert_daemon_survives(json!({}), |world| {
         for (line, code, limit) in [
             ("pipe -", 1, "limit of 64 MiB"),
             ("call s.echo -", 1, "limit of 64 MiB"),
@@ -108,13 +109,13 @@ fn endless_input_is_refused() {
 }
 
 #[test]
-fn a_client_that_asks_too_much_is_told_so() {
-    survives(json!({"waits": fixture(json!({"GATE": "@/never"}))}), |world| {
+fn a_client_that_exceeds_a_limit_gets_an_error() {
+    assert_daemon_survives(json!({"waits": fixture(json!({"GATE": "@/never"}))}), |world| {
         let mut client = McpClient::start(world, "", Era::Initialize);
         let calls: Vec<_> = (0..=1024).map(|_| client.begin_call("waits__echo", json!({}), json!({}))).collect();
         has(client.rpc.reply_to(calls[1024]), &["1024 requests in flight"]);
     });
-    survives(json!({}), |world| {
+    assert_daemon_survives(json!({}), |world| {
         let http = Http::of(world);
         let address = http.url.split('/').nth(2).unwrap();
         let mut stream = std::net::TcpStream::connect(address).unwrap();
@@ -123,15 +124,17 @@ fn a_client_that_asks_too_much_is_told_so() {
         let taken = (0..1024).take_while(|_| stream.write_all(&vec![b' '; 1 << 20]).is_ok()).count();
         assert!((16..64).contains(&taken), "it took {taken} MiB");
 
-        (0..2048).for_each(|_| drop(http.open_session()));
+        for _ in 0..2048 {
+            http.open_session();
+        }
         let (status, _, body) = http.post("initialize", initialize_params(), &[]);
         assert!(status == 503 && body.contains("2048 sessions"), "{body}");
     });
 }
 
 #[test]
-fn a_pipe_in_place_of_a_file_holds_up_nobody_else() {
-    survives(
+fn a_pipe_in_place_of_a_file_does_not_block_other_servers() {
+    assert_daemon_survives(
         json!({"r": {"url": "http://127.0.0.1:1", "auth": {"type": "token", "token_file": "@/work/token"}}}),
         |world| {
             capped(world, "mkfifo .mcp.json token").finish().ok();

@@ -21,18 +21,22 @@ fn oauth(settings: Value) -> Value {
 }
 
 #[test]
-fn a_login_is_asked_for_made_stored_shown_and_ended() {
+fn a_login_is_requested_completed_stored_shown_and_revoked() {
     let remote = Remote::guarded(Script { lifetime: Some(3600), ..Script::default() });
     let world = remote.world(json!({}));
+
     has(&world.await_state("r", "needs_auth")["error"], &["/mcp auth r"]);
     world.run("call r.whoami").ends(1, &["/mcp auth r"]);
     assert_eq!(remote.to("/register").len(), 0);
 
     log_in(&world, "r").ends(0, &["scopes: read", "it has 3 tools"]);
     assert_eq!(remote.to("/authorize")[0].field("code_challenge_method"), "S256");
-    assert_eq!((mode_of(world.path(LOGIN)), mode_of(world.path("home/mcp/tokens"))), (0o600, 0o700));
+    assert_eq!(mode_of(world.path(LOGIN)), 0o600);
+    assert_eq!(mode_of(world.path("home/mcp/tokens")), 0o700);
+
     world.ok("restart");
     assert_eq!(world.ok("call r.whoami"), "you");
+
     world.run("mcp").ends(0, &["scopes read, expires in 59 min (renews)"]);
 
     world.run("mcp logout r").ends(0, &["revoked and deleted"]);
@@ -41,8 +45,9 @@ fn a_login_is_asked_for_made_stored_shown_and_ended() {
 }
 
 #[test]
-fn the_login_of_a_removed_server_can_still_be_ended() {
+fn the_login_of_a_removed_server_can_still_be_revoked() {
     let (remote, world) = logged_in(Script::default());
+
     world.run("mcp remove r").ends(0, &["mcp logout r"]);
     world.write("work/other.json", json!({"mcpServers": {"r": {"url": remote.url(), "enabled": false}}}));
     world.run("mcp logout r --mcp-config other.json").ends(1, &["disabled"]);
@@ -55,6 +60,7 @@ fn the_login_of_a_removed_server_can_still_be_ended() {
 fn a_refusal_or_ctrl_c_leaves_the_earlier_login_as_it_was() {
     let (remote, world) = logged_in(Script::default());
     let stored = world.read(LOGIN);
+
     let interrupted = world.spawn("mcp auth r");
     login_url(&interrupted);
     interrupted.interrupt();
@@ -63,20 +69,24 @@ fn a_refusal_or_ctrl_c_leaves_the_earlier_login_as_it_was() {
     remote.script().denies = true;
     let refused = world.spawn("mcp auth r");
     let (_, headers, page) = web::get(&redirect_of(&login_url(&refused)));
+
     has(&page, &["Not logged in to r", "access_denied", "&lt;script&gt;"]);
     has(headers["content-security-policy"].to_str().unwrap(), &["default-src 'none'"]);
     refused.finish().ends(1, &["access_denied"]);
-    assert_eq!((world.read(LOGIN), world.ok("call r.whoami")), (stored, "you".into()));
+    assert_eq!(world.read(LOGIN), stored);
+    assert_eq!(world.ok("call r.whoami"), "you");
 }
 
 #[test]
-fn the_callback_ignores_strays_and_a_wrong_state_even_with_stdin_closed() {
+fn the_callback_ignores_stray_requests_and_a_wrong_state_even_with_stdin_closed() {
     let remote = Remote::guarded(Script::default());
     let world = remote.world(json!({}));
+
     let mut login = world.spawn("mcp auth r");
     drop(login.child.stdin.take());
     let callback = redirect_of(&login_url(&login));
     let (base, _) = callback.split_once("/callback").unwrap();
+
     for (stray, status) in [
         (format!("{base}/favicon.ico"), 404),
         (format!("{base}/callback?error=x"), 400),
@@ -84,6 +94,7 @@ fn the_callback_ignores_strays_and_a_wrong_state_even_with_stdin_closed() {
     ] {
         assert_eq!(web::get(&stray).0, status);
     }
+
     has(web::get(&callback).2, &["Logged in to r"]);
     login.finish().ok();
     assert_eq!(remote.to("/token").len(), 1);
@@ -96,6 +107,7 @@ fn over_ssh_a_pasted_redirect_is_accepted_and_its_state_checked() {
     world.script("browser", "touch @/opened");
     let mut login = Running::of(world.command("mcp auth r --no-browser").env("BROWSER", "browser"));
     let callback = redirect_of(&login_url(&login));
+
     login.send(&format!("{}\n  {callback} \r\n", callback.replace("state=", "state=x")));
     login.finish().ends(0, &["`state` is wrong", "Logged in to r"]);
     assert!(!world.path("opened").exists());
@@ -108,6 +120,7 @@ fn fifty_calls_on_a_dead_token_cause_one_refresh_saved_before_use() {
     script.access_tokens.clear();
     script.token_delay = Duration::from_millis(500);
     drop(script);
+
     let calls: Vec<_> = (0..50).map(|_| world.spawn("call r.whoami")).collect();
     let used = |request: &web::Request| {
         request.json["method"] == "tools/call" && request.header("authorization") != "Bearer access-planted-2"
@@ -115,7 +128,11 @@ fn fifty_calls_on_a_dead_token_cause_one_refresh_saved_before_use() {
     let first_use =
         eventually(|| remote.web.requests(|request| used(request)), |requests| !requests.is_empty()).remove(0);
     has(world.read(LOGIN), &[first_use.header("authorization").trim_start_matches("Bearer ")]);
-    calls.into_iter().for_each(|call| assert_eq!(call.finish().ok(), "you"));
+
+    for call in calls {
+        assert_eq!(call.finish().ok(), "you");
+    }
+
     assert_eq!(remote.refreshes().len(), 1);
 }
 
@@ -124,11 +141,14 @@ fn a_refresh_is_finished_though_its_caller_leaves_and_the_daemon_stops() {
     let (remote, world) = logged_in(Script::default());
     remote.script().access_tokens.clear();
     remote.script().token_delay = Duration::from_secs(1);
+
     let call = world.spawn("call r.whoami");
     eventually(|| remote.refreshes().len(), |count| *count == 1);
+
     drop(call);
     world.ok("stop");
-    assert_eq!((world.ok("call r.whoami"), remote.refreshes().len()), ("you".into(), 1));
+    assert_eq!(world.ok("call r.whoami"), "you");
+    assert_eq!(remote.refreshes().len(), 1);
 }
 
 #[test]
@@ -136,6 +156,7 @@ fn two_gateways_on_one_login_never_send_a_refresh_token_twice() {
     let (remote, world) = logged_in(Script::default());
     remote.script().access_tokens.clear();
     remote.script().token_delay = Duration::from_millis(300);
+
     let calls =
         ["call r.whoami", "--no-daemon call r.whoami", "--no-daemon call r.whoami"].map(|line| world.spawn(line));
     assert_eq!(calls.map(|call| call.finish().ok()), ["you"; 3]);
@@ -143,7 +164,7 @@ fn two_gateways_on_one_login_never_send_a_refresh_token_twice() {
 }
 
 #[test]
-fn a_token_is_renewed_ahead_of_its_end_with_no_call_to_prompt_it() {
+fn a_token_is_renewed_before_it_expires_without_any_call() {
     let (remote, _world) = logged_in(Script { lifetime: Some(1), ..Script::default() });
     eventually(|| remote.refreshes().len(), |count| *count >= 2);
 }
@@ -162,17 +183,20 @@ fn a_refresh_reply_without_a_refresh_token_keeps_the_old_one() {
 #[test]
 fn a_token_that_expired_while_stopped_is_refreshed_before_the_handshake() {
     let (remote, world) = logged_in(Script { lifetime: Some(1), ..Script::default() });
+
     world.ok("stop");
     remote.script().lifetime = None;
     let_pass(1.1);
     let before = remote.web.requests(|_| true).len();
+
     assert_eq!(world.ok("call r.whoami"), "you");
     assert_eq!(remote.web.requests(|_| true)[before].field("grant_type"), "refresh_token");
 
     // The new one has no expiry, so it is used until it is refused.
     let refreshes = remote.refreshes().len();
     world.ok("restart");
-    assert_eq!((world.ok("call r.whoami"), remote.refreshes().len()), ("you".into(), refreshes));
+    assert_eq!(world.ok("call r.whoami"), "you");
+    assert_eq!(remote.refreshes().len(), refreshes);
 }
 
 #[test]
@@ -181,6 +205,7 @@ fn an_issuer_that_is_down_does_not_end_the_login() {
     remote.script().access_tokens.clear();
     remote.script().token_faults =
         vec![(503, json!({"error": "invalid_grant"})), (400, json!({"error": "temporarily_unavailable"}))];
+
     world.run("call r.whoami").ends(1, &["the login is kept", "503"]);
     assert_eq!(world.server("r")["state"], "ready");
     eventually(|| world.run("call r.whoami").code, |code| *code == Some(0));
@@ -190,17 +215,20 @@ fn an_issuer_that_is_down_does_not_end_the_login() {
     remote.web.go_down();
     world.ok("restart");
     world.await_state("r", "failed");
+
     remote.web.come_back();
     world.await_state("r", "ready");
 }
 
 #[test]
-fn only_a_definite_refusal_ends_a_login_and_open_repls_are_told() {
+fn only_a_definite_refusal_ends_a_login_and_open_repls_are_notified() {
     let (remote, world) = logged_in(Script { lifetime: Some(1), ..Script::default() });
     let mut repl = Terminal::repl(&world);
     remote.script().refresh_tokens.clear();
+
     has(repl.await_text("its login has ended").replace('\n', ""), &["invalid_grant", "/mcp auth r"]);
     assert_eq!(world.server("r")["state"], "needs_auth");
+
     let refreshes = remote.refreshes().len();
     world.ok("restart");
     world.await_state("r", "needs_auth");
@@ -209,8 +237,8 @@ fn only_a_definite_refusal_ends_a_login_and_open_repls_are_told() {
 
 #[test]
 fn the_client_is_the_configured_one_then_a_metadata_document_then_a_registered_one() {
-    let (document, supports) =
-        ("https://example.invalid/client.json", json!({"client_id_metadata_document_supported": true}));
+    let document = "https://example.invalid/client.json";
+    let supports = json!({"client_id_metadata_document_supported": true});
     for (settings, metadata, expected) in [
         (json!({"client_id": "mine", "client_metadata_url": document}), supports.clone(), "mine"),
         (json!({"client_metadata_url": document}), supports, document),
@@ -240,6 +268,7 @@ fn the_resource_is_sent_byte_for_byte_overridden_or_left_out() {
         let origin = remote.web.url("");
         remote.script().resource_metadata = json!({"resource": origin});
         let world = remote.world(oauth(json!({"resource": configured})));
+
         log_in(&world, "r").ok();
         remote.script().access_tokens.clear();
         world.ok("call r.whoami");
@@ -274,19 +303,24 @@ fn scopes_come_from_the_config_then_the_challenge_then_the_metadata() {
 #[test]
 fn a_tool_that_needs_another_scope_names_it_and_the_next_login_adds_it() {
     let (remote, world) = logged_in(Script::default());
+
     world.run("call r.admin").ends(1, &["scope `admin`", "/mcp auth r"]);
     assert_eq!(world.ok("call r.whoami"), "you");
+
     world.run("mcp").ends(0, &["ready", "lacks admin"]);
     log_in(&world, "--all").ok();
-    assert_eq!((remote.to("/authorize")[1].field("scope"), world.ok("call r.admin").as_str()), ("read admin", "you"));
+    assert_eq!(remote.to("/authorize")[1].field("scope"), "read admin");
+    assert_eq!(world.ok("call r.admin"), "you");
 }
 
 #[test]
 fn a_registered_redirect_uri_is_used_exactly_and_a_busy_port_is_explained() {
-    let (remote, busy) = (Remote::guarded(Script::default()), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let remote = Remote::guarded(Script::default());
+    let busy = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let port = busy.local_addr().unwrap().port();
     let redirect_uri = format!("http://localhost:{port}/back");
     let world = remote.world(oauth(json!({"client_id": "mine", "redirect_uri": redirect_uri})));
+
     world.run("mcp auth r").ends(1, &[&format!("cannot listen on port {port}"), "in use"]);
     drop(busy);
     log_in(&world, "r").ok();
@@ -297,39 +331,47 @@ fn a_registered_redirect_uri_is_used_exactly_and_a_busy_port_is_explained() {
 fn a_server_that_refuses_only_calls_still_gets_a_real_login() {
     let remote = Remote::guarded(Script { listing_is_open: true, ..Script::default() });
     let world = remote.world(json!({}));
+
     world.run("call r.whoami").ends(1, &["/mcp auth r"]);
     assert_eq!(world.server("r")["state"], "needs_auth");
+
     log_in(&world, "r").ok();
     assert_eq!(world.ok("call r.whoami"), "you");
 }
 
 #[test]
-fn an_expired_token_in_a_header_is_said_to_be_so_and_starts_no_oauth() {
+fn an_expired_token_in_a_header_is_reported_and_starts_no_oauth() {
     let remote = Remote::guarded(Script::default());
     let world = remote.world(json!({"headers": {"Authorization": "Bearer planted-old"}}));
+
     has(&world.await_state("r", "failed")["error"], &["`Authorization` header", "expired"]);
     world.run("mcp auth r").ends(1, &["`Authorization` header"]);
     assert_eq!(remote.web.requests(|request| request.path != "/mcp").len(), 0);
 }
 
 #[test]
-fn two_entries_with_one_url_have_two_logins_which_all_walks_through() {
+fn two_entries_with_one_url_have_separate_logins_and_auth_all_does_both() {
     let remote = Remote::guarded(Script::default());
     let world = World::with_servers(json!({"at work": {"url": remote.url()}, "home": {"url": remote.url()}}));
+
     let mut login = world.spawn("mcp auth --all");
     web::get(&redirect_of(&login_url(&login)));
     eventually(|| login.await_output("").matches("paste here").count(), |count| *count == 2);
     assert_eq!(world.server("home")["state"], "needs_auth");
+
     login.send(&format!("{}\n", redirect_of(&login_url(&login))));
     login.finish().ends(0, &["Logged in to at work", "Logged in to home"]);
+
     let token = |file: &str| world.read_json(&format!("home/mcp/tokens/{file}"))["tokens"]["access_token"].clone();
     assert_ne!(token("at%20work.json"), token("home.json"));
 }
 
 #[test]
-fn a_login_is_sent_to_no_other_url_and_lent_to_no_namesake() {
-    let ((remote, world), other) = (logged_in(Script::default()), Remote::guarded(Script::default()));
+fn a_login_is_not_used_for_another_url_or_another_server_of_the_same_name() {
+    let (remote, world) = logged_in(Script::default());
+    let other = Remote::guarded(Script::default());
     world.write("work/mine.json", json!({"mcpServers": {"r": {"url": remote.url()}}}));
+
     world.run("--mcp-config mine.json call r.whoami").ends(1, &["needs a login"]);
     world.configure(json!({"mcpServers": {"r": {"url": other.url()}}}));
     world.run("call r.whoami").ends(1, &["needs a login"]);
@@ -337,13 +379,15 @@ fn a_login_is_sent_to_no_other_url_and_lent_to_no_namesake() {
 }
 
 #[test]
-fn client_credentials_need_no_person() {
+fn client_credentials_need_no_user() {
     let remote = Remote::guarded(Script::default());
     let settings = json!({"flow": "client_credentials", "client_id": "robot", "client_secret_env": "ROBOT"});
     let world = remote.world(oauth(settings)).setting("ROBOT", "planted-client-secret");
+
     assert_eq!(world.ok("call r.whoami"), "you");
     remote.script().access_tokens.clear();
-    assert_eq!((world.ok("call r.whoami"), remote.to("/token").len()), ("you".into(), 2));
+    assert_eq!(world.ok("call r.whoami"), "you");
+    assert_eq!(remote.to("/token").len(), 2);
 }
 
 #[test]
@@ -353,6 +397,7 @@ fn the_device_flow_shows_a_code_and_waits() {
         ..Script::default()
     });
     let world = remote.world(json!({}));
+
     world.run("mcp auth r --device").ends(0, &["/enter", "WXYZ-1234", "Logged in"]);
     has(&remote.to("/register")[0].json["grant_types"], &["device_code"]);
 }
@@ -363,6 +408,7 @@ fn a_keyring_that_is_absent_is_not_mistaken_for_a_missing_login_or_another_store
     let servers = json!({"r": {"url": remote.url()}, "local": {"command": "srv"}});
     world.configure(json!({"credential_store": "keyring", "mcpServers": servers}));
     let world = world.setting("DBUS_SESSION_BUS_ADDRESS", "unix:path=/nowhere");
+
     world.ok("restart");
     if cfg!(target_os = "linux") {
         world.run("mcp --check").ends(0, &["credentials stay in their old store", "no keyring can be reached"]);
@@ -377,19 +423,26 @@ fn a_keyring_that_is_absent_is_not_mistaken_for_a_missing_login_or_another_store
 #[test]
 fn a_secret_is_set_listed_used_and_removed() {
     let world = World::with_servers(json!({"s": {"command": "srv", "args": ["${PIN}"]}}));
+
     has(&world.await_state("s", "failed")["error"], &["clotho secret set PIN"]);
     let mut terminal = Terminal::start(&world, "secret set PIN");
     terminal.answer("(not shown):", "planted-pin");
+
     lacks(terminal.await_text("Stored PIN"), &["planted"]);
-    assert_eq!((world.json("secret list --json"), mode_of(world.path("home/secrets.json"))), (json!(["PIN"]), 0o600));
+    assert_eq!(world.json("secret list --json"), json!(["PIN"]));
+    assert_eq!(mode_of(world.path("home/secrets.json")), 0o600);
+
     let info = world.json("call s.info");
-    assert_eq!((&info["args"], &info["env"]["PIN"]), (&json!(["planted-pin"]), &Value::Null));
+    assert_eq!(info["args"], json!(["planted-pin"]));
+    assert_eq!(info["env"]["PIN"], Value::Null);
+
     world.ok("secret remove PIN");
     world.await_state("s", "failed");
+
     world.run("secret remove PIN").ends(2, &["no secret"]);
-    let slip = world.run("secret set PIN=planted");
-    slip.ends(2, &["only a variable's name"]);
-    lacks(slip.stderr, &["planted"]);
+    let mistake = world.run("secret set PIN=planted");
+    mistake.ends(2, &["only a variable's name"]);
+    lacks(mistake.stderr, &["planted"]);
 }
 
 #[test]
@@ -411,7 +464,9 @@ fn no_secret_reaches_a_log_a_transcript_an_error_or_json() {
     .setting("STALE", "planted-stale");
     let model =
         Model::start(&world, "openai", [call("open__info", json!({})), call("bash", json!({"command": "env"}))]);
+
     let mut outputs = vec![world.pipe("planted-stored", "secret set STORED")];
+
     // A failed exchange and a failed refresh: this issuer repeats each request in its refusal.
     let login = world.spawn("mcp auth r");
     let callback = redirect_of(&login_url(&login));
@@ -442,6 +497,7 @@ fn no_secret_reaches_a_log_a_transcript_an_error_or_json() {
         std::fs::read_to_string(chat).unwrap(),
         model.body(2)
     );
+
     has(&everything, &["invalid_grant", "bad key [secret]", "DB_PASSWORD"]);
     lacks(everything, &["planted"]);
 }
@@ -451,9 +507,11 @@ fn an_issuer_at_a_private_address_is_not_contacted_once_those_are_denied() {
     let (remote, world) = logged_in(Script::default());
     let denied = json!({"private": "deny"});
     world.configure(json!({"network": denied, "mcpServers": {"r": {"url": remote.url()}}}));
+
     world.await_state("r", "failed");
     world.run("mcp auth r").ends(1, &["private, loopback or link-local"]);
     world.run("mcp logout r").ends(0, &["private, loopback or link-local"]);
+
     assert_eq!(remote.to("/register").len(), 1);
     assert_eq!(remote.to("/revoke").len(), 0);
 }

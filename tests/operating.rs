@@ -8,14 +8,16 @@ use crate::support::terminal::Terminal;
 use crate::support::*;
 
 #[test]
-fn doctor_gives_each_finding_its_remedy() {
+fn doctor_suggests_a_fix_for_each_problem() {
     let world = World::with_servers(
         json!({"good": {"command": "srv", "args": ["${FROM_FILE}"], "lazzy": true}, "gone": {"command": "absent"}}),
     );
     world.write("home/.env", "FROM_FILE=1");
+
     let outcome = world.run("doctor --json");
     let findings: Vec<Value> = serde_json::from_str(&outcome.stdout).unwrap();
     assert!(findings.iter().all(|finding| (finding["level"] == "ok") == finding["remedy"].is_null()), "{findings:#?}");
+
     world.run("doctor").ends(
         1,
         &[
@@ -38,13 +40,16 @@ fn doctor_gives_each_finding_its_remedy() {
 fn logs_are_rotated_filtered_and_followed_across_a_rotation() {
     let world = World::with_servers(json!({"a": {"command": "srv"}, "b": {"command": "srv"}}));
     world.write("home/gateway.log", format!("{}\n", "x".repeat(99)).repeat(83_880) + "old server=\"a\"\n");
+
     let follower = world.spawn("logs a -f");
     follower.await_output("old");
+
     let rotated = || {
         world.ok("mcp restart --all");
         world.path("home/gateway.log.1").exists()
     };
     eventually(rotated, |is_rotated| *is_rotated);
+
     world.configure(json!({"mcpServers": {"a": {"command": "absent"}, "b": {"command": "missing"}}}));
     lacks(follower.await_output("`absent`"), &["missing", "xxx"]);
     assert_eq!(mode_of(world.path("home/gateway.log")), 0o600);
@@ -53,19 +58,22 @@ fn logs_are_rotated_filtered_and_followed_across_a_rotation() {
 }
 
 #[test]
-fn calls_are_recorded_and_their_payloads_only_by_choice() {
+fn calls_are_recorded_and_payloads_are_opt_in() {
     let config = |payloads: bool| json!({"mcpServers": {"s": {"command": "srv"}}, "call_log": {"payloads": payloads}});
     let world = World::with_config(config(false));
+
     for line in
         ["s.echo word=private", "bash command=false", "s.echo --deny s", "nothing", "s.sleep ms=9000 --timeout 0.1"]
     {
         world.run(&format!("call {line}"));
     }
+
     world.ok("restart");
     let calls = world.json("calls --json");
     let row = |call: &Value| {
         format!("{} {} {} {}", call["caller"], call["tool"], call["server"], call["outcome"]).replace('"', "")
     };
+
     assert_eq!(
         calls.as_array().unwrap().iter().map(row).collect::<Vec<_>>(),
         [
@@ -81,7 +89,9 @@ fn calls_are_recorded_and_their_payloads_only_by_choice() {
     world.configure(config(true));
     world.ok("call s.echo word=public");
     let last = world.json("calls --json --limit 1");
-    assert_eq!((last.as_array().unwrap().len(), &last[0]["arguments"]), (1, &json!({"word": "public"})));
+
+    assert_eq!(last.as_array().unwrap().len(), 1);
+    assert_eq!(last[0]["arguments"], json!({"word": "public"}));
     has(&last[0]["result"], &["public"]);
 }
 
@@ -89,6 +99,7 @@ fn calls_are_recorded_and_their_payloads_only_by_choice() {
 fn a_long_wait_shows_a_spinner_with_the_servers_name() {
     let world = World::with_servers(json!({"sluggish": fixture(json!({"GATE": "@/gate"}))}));
     let mut terminal = Terminal::start(&world, "call sluggish.echo");
+
     terminal.await_text("waiting for sluggish");
     world.write("gate", "");
     eventually(|| terminal.text(), |screen| screen == "{}");
@@ -98,24 +109,25 @@ fn a_long_wait_shows_a_spinner_with_the_servers_name() {
 fn a_client_replaces_an_older_daemon() {
     let world = World::new();
     world.write("home/config.json", "");
-    let (socket, old_daemon) =
-        (world.path("home/gateway.sock"), UnixListener::bind(world.path("home/gateway.sock")).unwrap());
+    let socket = world.path("home/gateway.sock");
+    let old_daemon = UnixListener::bind(&socket).unwrap();
+
     let client = world.spawn("call bash 'command=echo new'");
     let (mut stream, _) = old_daemon.accept().unwrap();
+
     for line in BufReader::new(stream.try_clone().unwrap()).lines().skip(1).take(2) {
         let request: Value = serde_json::from_str(&line.unwrap()).unwrap();
         let result = match request["method"].as_str().unwrap() {
             "initialize" => json!({"protocolVersion": 1, "agentInfo": {"name": "clotho", "version": "0.0.9"}}),
             method => {
-                (
-                    assert_eq!((method, &request["params"]), ("_clotho/stop", &json!({"only_if_idle": true}))),
-                    json!({"stopping": true}),
-                )
-                    .1
+                assert_eq!(method, "_clotho/stop");
+                assert_eq!(request["params"], json!({"only_if_idle": true}));
+                json!({"stopping": true})
             }
         };
         writeln!(stream, "{}", json!({"jsonrpc": "2.0", "id": request["id"], "result": result})).unwrap();
     }
+
     std::fs::remove_file(socket).unwrap();
     drop(stream);
     assert_eq!(client.finish().ok(), "new");
@@ -124,25 +136,30 @@ fn a_client_replaces_an_older_daemon() {
 #[test]
 fn a_daemon_is_not_replaced_while_a_call_is_in_flight() {
     let world = World::with_servers(json!({"s": fixture(json!({}))}));
+
     let call = world.spawn("call s.sleep ms=60000");
     world.await_journal("tools/call", 1);
+
     let mut newer = Rpc::start(world.command("acp"));
     newer.request("initialize", json!({"protocolVersion": 1}));
     assert_eq!(newer.request("_clotho/stop", json!({"only_if_idle": true})), json!({"stopping": false}));
+
     drop(call);
     world.await_journal("notifications/cancelled", 1);
+
     newer.begin("_clotho/stop", json!({"only_if_idle": true}));
     world.await_journal("input closed", 1);
 }
 
 #[test]
-fn the_schema_in_the_docs_is_the_one_that_the_types_give_and_completions_name_the_commands() {
+fn the_published_schema_is_current_and_completions_name_the_commands() {
     let world = World::new();
     let published: Value = serde_json::from_str(include_str!("../docs/config.schema.json")).unwrap();
+
     assert_eq!(world.json("schema"), published, "run `clotho schema > docs/config.schema.json`");
-    ["bash", "zsh", "fish"]
-        .iter()
-        .for_each(|shell| has(world.ok(&format!("completions {shell}")), &["doctor", "logout"]));
+    for shell in ["bash", "zsh", "fish"] {
+        has(world.ok(&format!("completions {shell}")), &["doctor", "logout"]);
+    }
 }
 
 #[cfg(target_os = "linux")]
@@ -153,6 +170,7 @@ mod systemd {
     fn the_daemon_says_when_its_socket_answers() {
         let world = World::new();
         let manager = std::os::unix::net::UnixDatagram::bind(world.path("notify")).unwrap();
+
         manager.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
         let _daemon = Running::of(world.command("daemon").env("NOTIFY_SOCKET", world.path("notify")));
         let mut message = [0; 64];
@@ -167,15 +185,16 @@ mod systemd {
         let world = world.setting("CLOTHO_HOME", "");
         std::os::unix::fs::symlink(executable(), world.path("bin/clotho")).unwrap();
         world.script("systemctl", r#"echo "$*" >> @/systemctl; case $2 in start) clotho daemon >/dev/null 2>&1 & ;; is-active) clotho status ;; esac"#);
+
         world.run("service status").ends(1, &["not installed"]);
         world.ok("mcp");
         world.run("service install").ends(0, &["enable-linger"]);
+
         let unit = "user/.config/systemd/user/clotho.service";
-        let (program, path) = (
-            format!("ExecStart=\"{}\" daemon", world.path("bin/clotho").display()),
-            format!("\"PATH={}\"", world.env["PATH"]),
-        );
+        let program = format!("ExecStart=\"{}\" daemon", world.path("bin/clotho").display());
+        let path = format!("\"PATH={}\"", world.env["PATH"]);
         has(world.read(unit), &[&program, &path, "Type=notify", "Restart=on-failure"]);
+
         world.run("status").ends(1, &[]);
 
         world.ok("mcp");
@@ -183,6 +202,7 @@ mod systemd {
             world.read("systemctl"),
             &["--user daemon-reload\n", "--user enable --now clotho.service\n", "--user start clotho.service\n"],
         );
+
         world.run("service status").ends(0, &["is running"]);
         world.run("doctor").ends(0, &["✓ service: running"]);
 

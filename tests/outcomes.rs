@@ -14,6 +14,7 @@ fn a_step_is_not_retried_after_a_5xx_and_is_after_a_4xx() {
         let remote = Remote::start(Script { call_status: Some((status, body)), ..Script::default() });
         let world = remote.world(json!({}));
         world.write("work/w.yaml", "name: w\nsteps: [{id: a, tool: r.whoami, retries: 2}]");
+
         world.run("flow --yolo w.yaml").ends(1, &["the step a failed"]);
 
         let calls = remote.web.requests(|request| request.json["method"] == "tools/call").len();
@@ -26,6 +27,7 @@ fn a_step_is_not_retried_after_a_5xx_and_is_after_a_4xx() {
 #[test]
 fn a_reply_that_came_while_the_daemon_was_stopped_is_no_timeout() {
     let world = World::with_servers(json!({"s": merged(fixture(json!({})), json!({"call_timeout": 2}))}));
+
     world.ok("mcp --check");
     let daemon = world.daemon_pid();
     let calls = ["call s.sleep ms=700", "call --timeout 2s s.sleep ms=700"].map(|line| world.spawn(line));

@@ -1,4 +1,4 @@
-//! What each provider's API is sent, and how its failures are told.
+//! What each provider's API is sent, and how its failures are reported.
 
 use crate::chat::{raw, world};
 use crate::support::model::{Model, PROVIDERS, Step, call};
@@ -16,7 +16,9 @@ pub(crate) fn assert_legal(provider: &str, name: &str, schema: &Value) {
         assert!(required.all(|key| schema["properties"].get(key.as_str().unwrap()).is_some()), "{name}: {schema}");
         let properties = schema["properties"].as_object().into_iter().flat_map(|properties| properties.values());
         let branches = ["anyOf", "oneOf", "allOf"].into_iter().flat_map(|key| schema[key].as_array()).flatten();
-        properties.chain(branches).chain(schema.get("items")).for_each(|inner| walk(inner, name));
+        for inner in properties.chain(branches).chain(schema.get("items")) {
+            walk(inner, name);
+        }
     }
     let is_word = |text: &str, extra: &str| {
         (1..=64).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || extra.contains(c))
@@ -40,10 +42,12 @@ fn each_provider_is_sent_a_call_an_error_and_an_image_in_its_own_form() {
     for provider in PROVIDERS {
         let world = world(json!({"TOOLS": "@/tools"}));
         world.write("tools", json!([{"name": "raw", "description": "Returns it."}]));
+
         // The stated type is wrong, as it often is.
         let result = json!({"content": [{"type": "text", "text": "oh"}, {"type": "image", "data": PNG, "mimeType": "image/jpeg"}], "isError": true});
         let model = Model::start(&world, provider, [raw(result), Step::Say("I see it.")]);
         model.set_profile(&world, json!({"max_output_tokens": 777}));
+
         assert_eq!(world.ok("-p look"), "I see it.", "{provider}");
 
         let request = model.requests().remove(1);
@@ -53,10 +57,9 @@ fn each_provider_is_sent_a_call_an_error_and_an_image_in_its_own_form() {
             "gemini" => ("/v1beta/models/m:streamGenerateContent", "x-goog-api-key"),
             _ => ("/api/chat", "authorization"),
         };
-        assert_eq!(
-            (request.path.as_str(), request.header(header).trim_start_matches("Bearer ")),
-            (path, "planted-model-key")
-        );
+        assert_eq!(request.path, path);
+        assert_eq!(request.header(header).trim_start_matches("Bearer "), "planted-model-key");
+
         let mut body = request.json;
         let tools =
             body["tools"][0].get_mut("functionDeclarations").map(Value::take).unwrap_or_else(|| body["tools"].take());
@@ -77,12 +80,16 @@ fn awkward_schemas_make_a_legal_request_for_each_provider() {
         {"name": "tree", "inputSchema": {"$schema": "draft-07", "properties": {"root": {"$ref": "#/$defs/node"}}, "$defs": {"node": node}}},
     ]);
     world.write("tools", &definitions);
+
     for provider in PROVIDERS {
         let model = Model::start(&world, provider, []);
         world.ok("-p go");
         assert_eq!(model.tools(0).len(), 12);
-        model.tools(0).iter().for_each(|(name, schema)| assert_legal(provider, name, schema));
+        for (name, schema) in model.tools(0) {
+            assert_legal(provider, &name, &schema);
+        }
     }
+
     assert_eq!(world.json("tools s__tree --json")[0]["inputSchema"]["$defs"], definitions[3]["inputSchema"]["$defs"]);
 
     // A parameter that had to be renamed gets its own name back.
@@ -108,25 +115,32 @@ fn a_data_set_of_real_tools_makes_legal_requests() {
     }
     let mut tools =
         collect(&serde_json::from_slice(&std::fs::read(std::env::var("TOOL_DEFINITIONS").unwrap()).unwrap()).unwrap());
-    tools
-        .iter_mut()
-        .enumerate()
-        .for_each(|(index, tool)| tool["name"] = format!("{}{index}", tool["name"].as_str().unwrap()).into());
+
+    for (index, tool) in tools.iter_mut().enumerate() {
+        tool["name"] = format!("{}{index}", tool["name"].as_str().unwrap()).into();
+    }
+
     for (batch, provider) in tools.chunks(120).flat_map(|batch| PROVIDERS.map(|provider| (batch, provider))) {
         let world = world(json!({"TOOLS": "@/tools"}));
         world.write("tools", json!(batch));
         let model = Model::start(&world, provider, []);
         model.set_profile(&world, json!({"context_window": 10_000_000}));
+
         world.ok("-p go");
         assert_eq!(model.tools(0).len(), batch.len() + 8);
-        model.tools(0).iter().for_each(|(name, schema)| assert_legal(provider, name, schema));
+
+        for (name, schema) in model.tools(0) {
+            assert_legal(provider, &name, &schema);
+        }
     }
+
     println!("{} tools", tools.len());
 }
 
 #[test]
-fn a_busy_provider_is_asked_again_as_it_says() {
+fn a_busy_provider_is_retried_after_the_delay_it_gives() {
     let world = world(json!({}));
+
     for provider in PROVIDERS {
         let limited = match provider {
             "gemini" => {
@@ -142,6 +156,7 @@ fn a_busy_provider_is_asked_again_as_it_says() {
         world.run("-p go").ends(0, &["is busy (Overloaded); trying again", "Done."]);
         assert_eq!(model.requests().len(), 3);
     }
+
     let model = Model::start(
         &world,
         "openai",
@@ -158,6 +173,7 @@ fn a_busy_provider_is_asked_again_as_it_says() {
 #[test]
 fn a_wrong_key_an_unknown_model_or_a_broken_stream_is_plain_and_leaves_the_chat_usable() {
     let world = world(json!({}));
+
     for provider in PROVIDERS {
         let failure = |status, message: &str| Step::Fail(status, &[], json!({"error": {"message": message}}));
         let _model = Model::start(
@@ -176,6 +192,7 @@ fn a_wrong_key_an_unknown_model_or_a_broken_stream_is_plain_and_leaves_the_chat_
             ],
         );
     }
+
     world.write(
         "home/profiles.json",
         json!({"profiles": {"p": {"provider": "Ollama", "model": "m", "base_url": "127.0.0.1:9"}}}),
@@ -189,6 +206,7 @@ fn an_image_that_a_model_cannot_take_becomes_a_note() {
     let image = |data: &str, kind: &str| raw(json!({"content": [{"type": "image", "data": data, "mimeType": kind}]}));
     let refusal = Step::Fail(400, &[], json!({"error": {"message": "image input is not supported"}}));
     let model = Model::start(&world, "openai", [image("PHN2Zy8+", "image/svg+xml"), image(PNG, "image/png"), refusal]);
+
     world.run("-p go").ends(0, &["refused an image", "Done."]);
     has(model.last_message(1), &["image/svg+xml, which you cannot be given"]);
     has(model.last_message(3), &["does not take it"]);
@@ -199,6 +217,7 @@ fn an_image_that_a_model_cannot_take_becomes_a_note() {
 fn signed_thinking_is_dropped_after_a_switch_of_model() {
     let world = world(json!({}));
     let model = Model::start(&world, "anthropic", [call("s__echo", json!({}))]);
+
     world.ok("-p go");
     world.ok(&format!("-p again --model anthropic/other --chat {}", world.json("chats --json")[0]["id"]));
     has(model.body(1), &["signed"]);
@@ -212,12 +231,14 @@ fn a_providers_usual_variable_is_enough_and_the_clients_comes_first() {
     let model = Model::start(&world, "anthropic", []);
     std::fs::remove_file(world.path("home/profiles.json")).unwrap();
     let world = world.setting("ANTHROPIC_BASE_URL", &model.url());
+
     world.ok("-p go");
     world.run_with("-p go", |command| command.env("ANTHROPIC_API_KEY", "the-clients")).ok();
     assert_eq!(
         model.requests().iter().map(|request| request.header("x-api-key")).collect::<Vec<_>>(),
         ["the-daemons", "the-clients"]
     );
+
     world.run_with("-p go", |command| command.env_remove("ANTHROPIC_API_KEY")).ends(1, &["no model is set up"]);
     world.run("-p go --model gemini/x").ends(1, &["export GEMINI_API_KEY"]);
     world.run("-p go --profile nope").ends(2, &["no profile `nope`"]);
@@ -228,6 +249,7 @@ fn the_key_of_the_shell_that_started_the_daemon_does_not_go_to_another_shells_ad
     let world = World::new();
     let model = Model::start(&world, "openai", []);
     std::fs::remove_file(world.path("home/profiles.json")).unwrap();
+
     world.run_with("mcp", |command| command.env("OPENAI_API_KEY", "the-first-shells")).ok();
 
     world.run_with("-p go --model openai/m", |command| command.env("OPENAI_BASE_URL", model.url())).ok();
@@ -237,9 +259,10 @@ fn the_key_of_the_shell_that_started_the_daemon_does_not_go_to_another_shells_ad
 #[test]
 fn profile_add_asks_and_hides_the_key() {
     let world = World::new();
-    let (_first, second) =
-        (Model::start(&world, "openai", []), Model::start(&World::new(), "gemini", [Step::Say("From the second.")]));
+    let _first = Model::start(&world, "openai", []);
+    let second = Model::start(&World::new(), "gemini", [Step::Say("From the second.")]);
     let mut repl = Terminal::repl(&world);
+
     repl.press("/profile add\r");
     for (question, answer) in [
         ("[anthropic]:", "Google"),
@@ -250,12 +273,15 @@ fn profile_add_asks_and_hides_the_key() {
     ] {
         repl.answer(question, answer);
     }
+
     repl.await_text("Added the profile mine");
     repl.await_prompt();
+
     repl.enter("/profile use mine", "Now using gemini/g");
     repl.enter("hello", "From the second.");
     lacks(repl.enter("/profiles", "in use") + &world.read("home/profiles.json"), &["planted-typed"]);
     assert_eq!(second.requests()[0].header("x-goog-api-key"), "planted-typed");
+
     world.ok("profile default mine");
     assert_eq!(world.json("profiles --json")[0]["default"], true);
 }

@@ -79,7 +79,7 @@ fn with_one_arena(config: Value) -> World {
 }
 
 /// A client that asks for a lot, and reads none of it.
-fn deaf_client(world: &World) -> Child {
+fn stalled_client(world: &World) -> Child {
     let mut child = world.command("mcp serve").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let request =
         |id: usize, method: &str, params| json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
@@ -95,24 +95,33 @@ fn deaf_client(world: &World) -> Child {
 }
 
 #[test]
-fn no_call_goes_astray_or_runs_twice_and_nothing_leaks() {
-    let (length, seed) = (Duration::from_secs(setting("SOAK_SECONDS", 12)), setting("SOAK_SEED", 1));
+fn no_call_is_misrouted_or_runs_twice_and_nothing_leaks() {
+    let length = Duration::from_secs(setting("SOAK_SECONDS", 12));
+    let seed = setting("SOAK_SEED", 1);
     let remote = Remote::guarded(Script { lifetime: Some(3), ..Script::default() });
     let world = with_one_arena(config(&remote, 0));
+
     log_in(&world, "remote").ok();
     world.ok("mcp --check");
     let daemon = world.daemon_pid();
     let descriptors = || std::fs::read_dir(format!("/proc/{daemon}/fd")).unwrap().count();
-    let (began, at_first, calls, failures) = (Instant::now(), descriptors(), AtomicUsize::new(0), AtomicUsize::new(0));
+    let began = Instant::now();
+    let initial_descriptors = descriptors();
+    let calls = AtomicUsize::new(0);
+    let failures = AtomicUsize::new(0);
     let mut samples = Vec::new();
 
     std::thread::scope(|threads| {
         for kind in 0..CLIENTS {
-            let (world, calls, failures) = (&world, &calls, &failures);
+            let world = &world;
+            let calls = &calls;
+            let failures = &failures;
             threads.spawn(move || {
-                let (mut call, mut dice) = (client(world, kind), Dice(seed + 1 + kind as u64));
+                let mut call = client(world, kind);
+                let mut dice = Dice(seed + 1 + kind as u64);
                 while began.elapsed() < length {
-                    let (server, mark) = (dice.below(SERVERS.len()), format!("mark-{}-", calls.fetch_add(1, Relaxed)));
+                    let server = dice.below(SERVERS.len());
+                    let mark = format!("mark-{}-", calls.fetch_add(1, Relaxed));
                     let (tool, expected) =
                         if SERVERS[server] == "remote" { ("whoami", "you") } else { ("echo", &*mark) };
                     let reply = call(&format!("{}__{tool}", SERVERS[server]), json!({"mark": mark}));
@@ -127,71 +136,86 @@ fn no_call_goes_astray_or_runs_twice_and_nothing_leaks() {
                 }
             });
         }
-        let (mut dice, mut deaf) = (Dice(seed), None::<Child>);
-        let end = |child: Option<Child>| {
-            child.into_iter().for_each(|mut child| drop(child.kill().and_then(|()| child.wait())))
+        let mut dice = Dice(seed);
+        let mut stalled = None::<Child>;
+        let stop = |child: Option<Child>| {
+            if let Some(mut child) = child {
+                _ = child.kill().and_then(|()| child.wait());
+            }
         };
-        // Each fault comes once before chance takes over, so that a short run has them all.
+
+        // Each disruption happens once before they are picked at random, so that a short run has them all.
         for round in (0..).take_while(|_| began.elapsed() < length) {
             let pid_of = |name| Some(world.server(name)["pid"].clone()).filter(Value::is_number);
-            match if round < 6 { round } else { dice.below(6) } {
-                0 => pid_of("killed").iter().for_each(|pid| signal(pid, Signal::KILL)),
-                1 => pid_of("hung").iter().for_each(|pid| {
-                    signal(pid, Signal::STOP);
-                    let_pass(0.6);
-                    signal(pid, Signal::CONT);
-                }),
-                // Early, but never at birth: a token that is refused as soon as it is issued rightly fails a call.
+            let disruption = if round < 6 { round } else { dice.below(6) };
+            match disruption {
+                0 => {
+                    if let Some(pid) = pid_of("killed") {
+                        signal(&pid, Signal::KILL);
+                    }
+                }
+                1 => {
+                    if let Some(pid) = pid_of("hung") {
+                        signal(&pid, Signal::STOP);
+                        let_pass(0.6);
+                        signal(&pid, Signal::CONT);
+                    }
+                }
+                // Only older tokens are revoked: a token that is refused as soon as it is issued rightly fails a call.
                 2 => {
-                    let aging = remote.script().access_tokens.clone();
+                    let old_tokens = remote.script().access_tokens.clone();
                     let_pass(1.0);
-                    remote.script().access_tokens.retain(|token, _| !aging.contains_key(token));
+                    remote.script().access_tokens.retain(|token, _| !old_tokens.contains_key(token));
                 }
                 3 => world.configure(config(&remote, round)),
-                4 => end(deaf.replace(deaf_client(&world))),
+                4 => stop(stalled.replace(stalled_client(&world))),
                 _ => {
-                    _ = McpClient::start(&world, "", Era::Initialize).begin_call(
-                        "steady__sleep",
-                        json!({"ms": 500}),
-                        json!({}),
-                    )
+                    let mut departing = McpClient::start(&world, "", Era::Initialize);
+                    departing.begin_call("steady__sleep", json!({"ms": 500}), json!({}));
                 }
             }
+
             let_pass(0.1 + dice.below(400) as f64 / 1000.0);
             samples.push((anonymous_memory(&daemon), descriptors()));
         }
-        end(deaf);
+        stop(stalled);
     });
 
-    let (mut marks, journal) = (HashSet::new(), BufReader::new(std::fs::File::open(world.path("journal")).unwrap()));
+    let mut marks = HashSet::new();
+    let journal = BufReader::new(std::fs::File::open(world.path("journal")).unwrap());
+
     for line in journal.lines().map(Result::unwrap) {
-        assert!(
-            line.split("mark-").nth(1).is_none_or(|rest| marks.insert(rest.split('-').next().unwrap().to_owned())),
-            "twice: {line}"
-        );
+        if let Some(rest) = line.split("mark-").nth(1) {
+            let mark = rest.split('-').next().unwrap();
+            assert!(marks.insert(mark.to_owned()), "twice: {line}");
+        }
     }
+
     assert!(marks.len() > 100 && !remote.refreshes().is_empty());
+
     // What is left are pooled connections to the remote server.
-    eventually(descriptors, |count| *count <= at_first + CLIENTS);
+    eventually(descriptors, |count| *count <= initial_descriptors + CLIENTS);
     let thirds = samples.chunks(samples.len().div_ceil(3));
     let peaks: Vec<_> = thirds
         .map(|third| (third.iter().max().unwrap().0, third.iter().map(|sample| sample.1).max().unwrap()))
         .collect();
     println!(
-        "{calls:?} calls, {failures:?} of them to a server that was down; {} faults; peak KiB and descriptors by thirds: {peaks:?}",
+        "{calls:?} calls, {failures:?} of them to a server that was down; {} disruptions; peak KiB and descriptors by thirds: {peaks:?}",
         samples.len()
     );
+
     // One client that does not read holds 3 MB, and may first do so in the last third.
     assert!(peaks[2].0 <= peaks[1].0 + (5 << 10), "{peaks:?}");
 }
 
-/// The soak's faults make too much noise to show a small leak, so this counts calls instead of seconds.
+/// The soak's disruptions make too much noise to show a small leak, so this counts calls instead of seconds.
 #[test]
-fn calls_leave_no_memory_behind() {
+fn calls_do_not_leak_memory() {
     const CALLS: usize = 1000;
     const MAX_BYTES_PER_CALL: usize = 100;
 
     let world = with_one_arena(json!({"http": {"listen": 0}, "mcpServers": {"s": {"command": "srv"}}}));
+
     world.ok("mcp --check");
     let daemon = world.daemon_pid();
     let mut clients: Vec<_> = (0..CLIENTS).map(|kind| client(&world, kind)).collect();

@@ -1,16 +1,14 @@
-//! Each transport in each protocol era, and fixed tokens.
+//! Each transport in each protocol version, and fixed tokens.
 
 use crate::support::remote::{Remote, Script};
 use crate::support::web::{Web, respond};
 use crate::support::*;
 
 #[test]
-fn every_transport_works_in_its_eras_and_relays_results_whole() {
-    let (old, new, sse) = (
-        Remote::start(Script::default()),
-        Remote::start(Script { is_stateless: true, ..Script::default() }),
-        Remote::start(Script::default()),
-    );
+fn every_transport_works_in_its_protocol_versions_and_relays_results_unchanged() {
+    let old = Remote::start(Script::default());
+    let new = Remote::start(Script { is_stateless: true, ..Script::default() });
+    let sse = Remote::start(Script::default());
     let world = World::with_servers(json!({
         "a": fixture(json!({})),
         "b": fixture(json!({"HABITS": "stateless"})),
@@ -18,6 +16,7 @@ fn every_transport_works_in_its_eras_and_relays_results_whole() {
         "d": {"type": "http", "url": new.url()},
         "e": {"url": sse.web.url("/sse")},
     }));
+
     let servers = world.json("mcp --check --json");
     let seen: Vec<_> = servers
         .as_array()
@@ -40,12 +39,14 @@ fn every_transport_works_in_its_eras_and_relays_results_whole() {
     for server in ["a", "b", "c", "d", "e"] {
         assert_eq!(world.ok(&format!("call {server}.raw --json '{}'", json!({"result": result}))), result);
     }
+
     let call = &new.web.requests(|request| request.json["method"] == "tools/call")[0];
     assert_eq!(
         ["mcp-protocol-version", "mcp-method", "mcp-name"].map(|name| call.header(name)),
         ["2026-07-28", "tools/call", "raw"]
     );
     assert_eq!(call.json["params"]["_meta"]["io.modelcontextprotocol/protocolVersion"], "2026-07-28");
+
     world.ok("stop");
     assert_eq!(old.web.requests(|request| request.method == "DELETE").len(), 1);
 }
@@ -62,6 +63,7 @@ fn a_token_comes_from_a_variable_a_file_or_a_command() {
     }))
     .setting("TOKEN", "planted");
     world.write("user/token", "planted\r\n");
+
     world.ok("mcp --check");
 
     // A file or a command is read again when its token is refused.
@@ -78,9 +80,11 @@ fn a_missing_or_empty_token_fails_that_server_and_names_the_variable() {
     let header = json!({"url": remote.url(), "headers": {"authorization": "Bearer ${EMPTY}"}});
     let world =
         World::with_servers(json!({"a": entry("UNSET"), "b": entry("EMPTY"), "c": header})).setting("EMPTY", "");
+
     for (server, variable) in [("a", "UNSET"), ("b", "EMPTY"), ("c", "EMPTY")] {
         has(&world.await_state(server, "failed")["error"], &[variable]);
     }
+
     assert_eq!(remote.to("/mcp").len(), 0);
 }
 
@@ -94,6 +98,7 @@ fn a_credential_over_cleartext_gets_a_warning() {
         "near": {"url": proxy.url(), "headers": {"X-Api-Key": "k"}},
     }))
     .setting("HTTP_PROXY", &proxy.web.url(""));
+
     let outcome = world.run("mcp --check");
     outcome.ends(0, &["far: its credential travels in cleartext"]);
     lacks(outcome.stderr, &["open:", "near:"]);
@@ -106,14 +111,16 @@ fn a_credential_does_not_follow_a_redirect_to_another_origin() {
     let target = elsewhere.url();
     let redirecting = Web::start(move |_| respond(307, &[("location", &target)], ""));
     let world = World::with_servers(json!({"r": {"url": redirecting.url("/mcp"), "headers": {"X-Api-Key": "k"}}}));
+
     has(&world.await_state("r", "failed")["error"], &["307", &elsewhere.web.url("")]);
     assert_eq!(elsewhere.to("/mcp").len(), 0);
 }
 
 #[test]
-fn a_url_that_is_no_mcp_server_says_so() {
+fn a_url_that_is_not_an_mcp_server_is_reported() {
     let site = Web::start(|_| respond(200, &[("content-type", "text/html")], "<html>Welcome</html>"));
     let world = World::with_servers(json!({"r": {"url": site.url("/")}, "typo": {"url": "example.invalid/mcp"}}));
+
     has(&world.await_state("r", "failed")["error"], &["not MCP; check its `url`"]);
     has(&world.await_state("typo", "failed")["error"], &["must be like https://"]);
 }
@@ -128,6 +135,7 @@ fn a_proxy_carries_mcp_oauth_and_model_traffic_alike() {
         "home/profiles.json",
         json!({"profiles": {"p": {"provider": "openai", "model": "m", "base_url": "model.example.invalid"}}}),
     );
+
     assert_eq!(world.ok("call r.whoami"), "you");
     world.run("-p go").ends(1, &["404"]);
     assert_eq!(
@@ -143,7 +151,7 @@ fn a_result_that_wants_input_but_asks_nothing_is_not_called_again() {
     assert_eq!(world.journal("tools/call").len(), 1);
 }
 
-/// An old-era server whose calls are answered by `call`, which gets each one's number.
+/// A server on the legacy protocol, whose calls are answered by `call`, which gets each one's number.
 fn scripted(call: impl Fn(usize) -> (u16, Value) + Send + Sync + 'static) -> Web {
     let calls = std::sync::atomic::AtomicUsize::new(0);
     Web::start(move |request| {
@@ -174,8 +182,10 @@ fn a_refusal_is_not_replayed_leaks_no_token_and_does_not_outlast_a_success() {
         json!({"url": server.url("/mcp"), "era": "initialize", "auth": {"type": "token", "token_env": "TOKEN"}});
     let world = World::with_servers(json!({"s": entry})).setting("TOKEN", "planted-token");
     let mut client = mcp::McpClient::start(&world, "", mcp::Era::Initialize);
+
     assert_eq!(client.request("tools/call", json!({"name": "s__t"}))["data"], json!(["[secret]"]));
     has(world.server("s")["warnings"].clone(), &["Bearer [secret]"]);
+
     world.run("call s.t").ends(1, &["refused the token"]);
     world.ok("call s.t");
     assert_eq!(world.server("s")["state"], "ready");
@@ -186,6 +196,7 @@ fn a_question_outlives_the_callers_other_call() {
     let world = World::with_servers(json!({"s": fixture(json!({}))}));
     let mut client = mcp::McpClient::start(&world, "", mcp::Era::Initialize);
     let asking = client.begin_call("s__ask", json!({"after_ms": 300}), json!({}));
+
     world.await_journal("tools/call", 1);
     client.call("s__sleep", json!({"ms": 900}));
     client.rpc.expect("elicitation/create");

@@ -45,9 +45,12 @@ fn registry(world: &World) -> (Running, String) {
 fn a_node_server_is_packed_pushed_pulled_and_served() {
     let world = project("");
     let (_registry, host) = registry(&world);
+
     world.spawn("pack").finish_within(300).ok();
-    let (push, reference) = (format!("push {ARCHIVE} --registry {host}/team"), format!("{host}/team/books:0.1.0"));
+    let push = format!("push {ARCHIVE} --registry {host}/team");
+    let reference = format!("{host}/team/books:0.1.0");
     world.run(&push).ends(1, &["docker login"]);
+
     world.write(
         "user/.docker/config.json",
         json!({"auths": {&host: {"auth": BASE64_STANDARD.encode("me:planted-password")}}}),
@@ -67,6 +70,7 @@ fn a_node_server_is_packed_pushed_pulled_and_served() {
         r#"cat > /dev/null; echo '{"Username": "me", "Secret": "planted-password"}'"#,
     );
     assert_eq!(world.ok(&format!("pull {reference}")), "books-0.1.0.zil");
+
     run(&world, &format!("cmp books-0.1.0.zil {ARCHIVE}")).ok();
     world.run(&format!("pull {host}/team/books:9")).ends(1, &["manifest unknown"]);
     world.run(&format!("deploy --from {reference} --target kubernetes --image i")).ends(0, &["kind: Deployment"]);
@@ -79,6 +83,7 @@ fn a_node_server_is_packed_pushed_pulled_and_served() {
 fn an_archive_that_zil_made_is_served() {
     let world = project("  runtime: {framework: adk, language: python, llm: {adapter: ./adapters/llm.yaml}}");
     world.write("work/adapters/llm.yaml", "provider: none");
+
     run(&world, &format!("{} pack --skip-evals", installed("zil/bin/zil"))).ok();
     run(&world, "rm -r node").ok();
     assert_serves(&world, ARCHIVE);
@@ -87,7 +92,9 @@ fn an_archive_that_zil_made_is_served() {
 #[test]
 #[ignore = "interop"]
 fn no_call_is_lost_when_one_of_two_replicas_behind_nginx_is_stopped() {
-    let (world, port) = (project(""), free_port());
+    let world = project("");
+    let port = free_port();
+
     let replicas = [(); 2].map(|()| world.spawn("serve"));
     let endpoints = replicas.each_ref().map(await_ready);
     let upstreams =
@@ -105,16 +112,22 @@ fn no_call_is_lost_when_one_of_two_replicas_behind_nginx_is_stopped() {
     let client =
         |mode| format!("node {} {mode} http://127.0.0.1:{port}/mcp planted-token", installed("steady-client.mjs"));
     let clients = ["auto", "legacy"].map(|mode| Running::of(&mut outside(&world, &client(mode))));
-    clients.iter().for_each(|client| drop(client.await_output("call 100\n")));
+
+    for client in &clients {
+        client.await_output("call 100\n");
+    }
+
     for http in &endpoints {
         has(
             web::send(web::client().get(http.url.replace("/mcp", "/metrics")).bearer_auth(&http.token)).2,
             &[r#"outcome="ok""#],
         );
     }
+
     let [stopped, _other] = replicas;
     signal(&stopped.child.id().into(), Signal::TERM);
     stopped.finish().ok();
+
     for (client, revision) in clients.into_iter().zip(["2026-07-28", "2025-11-25"]) {
         let hundreds = client.await_output("").lines().count();
         client.await_output(&format!("call {}00\n", hundreds + 2));

@@ -11,6 +11,7 @@ fn the_inspector_and_both_sdks_list_and_call_over_both_transports() {
     world.configure(
         json!({"http": {"listen": 0}, "mcpServers": {"guarded": {"url": url}, "time": {"command": "mcp-server-time"}}}),
     );
+
     log_in(&world, "guarded");
     let Http { url, token } = Http::of(&world);
 
@@ -22,6 +23,7 @@ fn the_inspector_and_both_sdks_list_and_call_over_both_transports() {
             }
         }
     }
+
     world.script("serve", &format!("CLOTHO_HOME=@/home exec '{}' mcp serve", executable()));
     for target in [format!("{url} --header 'Authorization: Bearer {token}'"), "@/bin/serve".into()] {
         run(&world, &format!("mcp-inspector --cli {target} --method tools/list")).ends(0, &["time__convert_time"]);

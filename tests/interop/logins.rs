@@ -7,13 +7,16 @@ use super::*;
 fn a_login_outlives_the_daemon_and_its_tokens_expiry() {
     let world = world(json!({}));
     let (issuer, url) = oauth_server(&world, "--auto --ttl 2");
+
     world.ok(&format!("mcp add r {url}"));
     world.await_state("r", "needs_auth");
+
     log_in(&world, "r");
     let user = world.ok("call r.whoami");
     world.ok("stop");
     let_pass(2.5);
     assert_eq!(world.ok("call r.whoami"), user);
+
     world.run("mcp logout r").ends(0, &["revoked and deleted"]);
     let log = issuer.await_output("refresh_token ok");
     assert_eq!(log.matches("authorization_code ok").count(), 1);
@@ -25,6 +28,7 @@ fn a_login_outlives_the_daemon_and_its_tokens_expiry() {
 fn the_callback_page_says_what_happened_in_a_real_browser() {
     let world = world(json!({}));
     let (_issuer, url) = oauth_server(&world, "");
+
     world.ok(&format!("mcp add '<b>tracker</b>' {url}"));
     for (choice, code, page) in [
         ("refuse", 1, ["Not logged in to <b>tracker</b>", "access_denied"]),
@@ -36,6 +40,7 @@ fn the_callback_page_says_what_happened_in_a_real_browser() {
             .ends(0, &page);
         login.finish().ends(code, &[]);
     }
+
     assert_eq!(world.ok("call '<b>tracker</b>.whoami'"), "tester");
 }
 
@@ -59,25 +64,31 @@ fn switching_to_a_real_keyring_and_back_loses_no_login() {
         world.ok("call r.whoami");
         assert_eq!(world.json("call s.info")["args"], json!(["planted"]));
     };
+
     use_store("file");
     log_in(&world, "r");
     world.pipe("planted", "secret set PIN").ok();
 
     use_store("keyring");
     eventually(files, |files| !files.contains("access_token") && !files.contains("planted"));
+
     world.ok("restart");
     all_works();
     use_store("file");
     eventually(files, |files| files.contains("access_token") && files.contains("planted"));
+
     all_works();
 
     use_store("keyring");
     eventually(files, |files| !files.contains("access_token") && !files.contains("planted"));
+
     let lock = "/org/freedesktop/secrets org.freedesktop.Secret.Service.Lock array:objpath:/org/freedesktop/secrets/collection/login";
     run(&world, &format!("dbus-send --session --print-reply --dest=org.freedesktop.secrets {lock}")).ok();
     world.ok("restart");
+
     has(&world.await_state("r", "failed")["error"], &["keyring is locked"]);
     lacks(files(), &["access_token"]);
+
     drop(keyring.child.stdin.take());
     keyring.finish();
 }

@@ -23,6 +23,7 @@ fn plugins_run_under_node_and_bun_as_supervised_servers() {
         let world = world(
             json!({"plugins": [{"name": "probe", "module": "probe.mjs", "config": {"type": "Kept", "n": null}}]}),
         );
+
         if is_bun {
             world.script("bun", &format!("exec {} \"$@\"", installed("bun/bin/bun")));
         }
@@ -33,6 +34,7 @@ fn plugins_run_under_node_and_bun_as_supervised_servers() {
         );
         let mut seen = value(&world, "echo 1 |> look 'a' $");
         lacks(seen["env"].take(), &["planted"]);
+
         let expected = json!({
             "input": 1, "args": ["a", 1], "config": {"type": "Kept", "n": null}, "secrets": {"token": "planted-own"},
             "cwd": world.path("work"), "isBun": is_bun, "env": null,
@@ -41,6 +43,7 @@ fn plugins_run_under_node_and_bun_as_supervised_servers() {
         assert_eq!(value(&world, r#"probe.add {"a": 1}"#), json!({"sum": 3}));
         assert_eq!(world.json("tools probe.add --json")[0]["inputSchema"]["required"], json!(["a"]));
         has(&pipe(&world, "fail")["error"], &["no luck"]);
+
         world.run("logs probe").ends(0, &["loading"]);
         let pid = world.server("probe")["pid"].clone();
         signal(&pid, Signal::KILL);
@@ -49,9 +52,12 @@ fn plugins_run_under_node_and_bun_as_supervised_servers() {
         let example = concat!(env!("CARGO_MANIFEST_DIR"), "/examples/plugin");
         run(&world, &format!("cp -r {example}/. .")).ok();
         has(&pipe(&world, "shout")["error"], &["clotho trust"]);
+
         world.run("trust").ends(0, &["text.ts"]);
         let result = pipe(&world, "echo 'two words' |> shout |> words");
-        assert_eq!((&result["value"], &result["meta"]["pluginCount"]), (&json!(["TWO", "WORDS!"]), &json!(3)));
+        assert_eq!(result["value"], json!(["TWO", "WORDS!"]));
+        assert_eq!(result["meta"]["pluginCount"], json!(3));
+
         world.run("registry").ends(0, &["separator?", "probe.add"]);
 
         world.write(
@@ -62,6 +68,7 @@ fn plugins_run_under_node_and_bun_as_supervised_servers() {
         world.write("work/s.json", json!({"p": {"token": "named"}}));
         let world = world.setting("TOOLFLOW_CONFIG", "../elsewhere/c.json").setting("TOOLFLOW_SECRETS", "s.json");
         assert_eq!(value(&world, "p.look |> jq .secrets.token"), "named");
+
         world.run("doctor").ends(1, &["clotho mcp add NAME"]);
         assert_eq!(world.server("text"), Value::Null);
     }
@@ -75,6 +82,7 @@ fn three_calls_to_real_servers_cost_a_model_far_fewer_bytes_as_a_pipeline() {
         "fs": {"command": "mcp-server-filesystem", "args": ["@/work"]},
         "memory": {"command": "mcp-server-memory", "env": {"MEMORY_FILE_PATH": "@/memory.jsonl"}},
     }}));
+
     run(&world, &format!("cp {} lock.json", installed("package-lock.json"))).ok();
     let script = r#"fs.read_text_file {"path": "lock.json"} |> jq '.content | fromjson | .packages | to_entries
         | {entities: map(select(.key | contains("@modelcontextprotocol/")) | {name: .key, entityType: "package", observations: [.value.version]})}'
@@ -82,6 +90,7 @@ fn three_calls_to_real_servers_cost_a_model_far_fewer_bytes_as_a_pipeline() {
     let arguments = json!({"flow": script});
     let answer = McpClient::start(&world, "--expose pipeline", Era::Initialize).call("toolflow", arguments.clone());
     has(&answer, &[r#""value":"2026.8.31""#]);
+
     let with = arguments.to_string().len() + answer.len();
 
     let entities = value(&world, "memory.read_graph |> jq '{entities}'");

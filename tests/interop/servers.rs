@@ -9,6 +9,7 @@ fn official_servers_work_beside_one_that_crashes_and_one_that_hangs() {
     let world = world(json!({}));
     let (_http, http_port) = serve(&world, "mcp-server-everything streamableHttp");
     let (_sse, sse_port) = serve(&world, "mcp-server-everything sse");
+
     run(&world, "git init -q -b trunk").ok();
     world.write("work/hello.txt", "hi there");
     world.configure(json!({"mcpServers": {
@@ -19,6 +20,7 @@ fn official_servers_work_beside_one_that_crashes_and_one_that_hangs() {
         "http": {"url": format!("http://127.0.0.1:{http_port}/mcp")},
         "sse": {"url": format!("http://127.0.0.1:{sse_port}/sse")},
     }}));
+
     assert_eq!(world.ok("call fs__read_text_file path=@/work/hello.txt"), "hi there");
     has(world.ok("call git.git_status repo_path=@/work"), &["On branch trunk", "hello.txt"]);
     assert_eq!(world.ok("call http.get-sum a=2 b=40"), "The sum of 2 and 40 is 42.");
@@ -49,10 +51,12 @@ fn server_everything_may_restart_between_two_calls() {
         let world = world(json!({}));
         let (first, port) = serve(&world, &format!("mcp-server-everything {mode}"));
         world.configure(json!({"mcpServers": {"s": {"url": format!("http://127.0.0.1:{port}/{path}")}}}));
+
         world.ok("call s.echo message=one");
         drop(first);
         let _second =
             Running::of(outside(&world, &format!("mcp-server-everything {mode}")).env("PORT", port.to_string()));
+
         eventually(|| TcpStream::connect(("127.0.0.1", port)).is_ok(), |is_up| *is_up);
         assert_eq!(world.ok("call s.echo message=two"), "Echo: two");
     }
@@ -68,6 +72,7 @@ fn the_official_acp_sdk_takes_a_turn_and_loads_it_again() {
         [call("time__get_current_time", json!({"timezone": "Asia/Tokyo"})), Step::Say("Late.")],
     );
     let outcome = run(&world, &format!("node {} {}", installed("editor.mjs"), executable()));
+
     outcome.ends(
         0,
         &[

@@ -20,6 +20,7 @@ fn caller(world: &World) -> impl FnMut(&str) -> Value + use<> {
 fn two_hundred_refreshes_under_sixteen_callers_and_restarts_lose_nothing() {
     let world = world(json!({}));
     let (issuer, url) = oauth_server(&world, "--auto --ttl 3600");
+
     world.ok(&format!("mcp add r {url}"));
     log_in(&world, "r");
     let refreshes = || issuer.await_output("").matches("refresh_token ok").count();
@@ -28,7 +29,8 @@ fn two_hundred_refreshes_under_sixteen_callers_and_restarts_lose_nothing() {
         let is_over = AtomicBool::new(false);
         std::thread::scope(|threads| {
             for mut call in (0..16).map(|_| caller(&world)) {
-                let (calls, is_over) = (&calls, &is_over);
+                let calls = &calls;
+                let is_over = &is_over;
                 threads.spawn(move || {
                     while !is_over.load(Relaxed) {
                         let reply = call("r.whoami");
@@ -41,7 +43,8 @@ fn two_hundred_refreshes_under_sixteen_callers_and_restarts_lose_nothing() {
             for _ in 0..10 {
                 let before = refreshes();
                 web::get(&url.replace("/mcp", "/expire"));
-                let mark = (eventually(refreshes, |count| *count > before), calls.load(Relaxed)).1;
+                eventually(refreshes, |count| *count > before);
+                let mark = calls.load(Relaxed);
                 eventually(|| calls.load(Relaxed), |count| *count > mark + 48);
             }
             is_over.store(true, Relaxed);
@@ -60,16 +63,24 @@ fn thirty_servers_are_killed_at_random_for_two_minutes_while_the_config_is_edite
         json!({"mcpServers": servers.chain([("edited".into(), json!({"command": "srv", "args": [edition]}))]).collect::<Value>()})
     };
     let world = world(config(0));
+
     world.ok("mcp --check");
     let daemon = world.daemon_pid();
     let descriptors = || std::fs::read_dir(format!("/proc/{daemon}/fd")).unwrap().count();
-    let (at_first, is_over, calls) = (descriptors(), AtomicBool::new(false), AtomicUsize::new(0));
+    let at_first = descriptors();
+    let is_over = AtomicBool::new(false);
+    let calls = AtomicUsize::new(0);
+
     // Odd while a server is being killed and is not back yet.
     let phases: Vec<_> = (0..30).map(|_| AtomicUsize::new(0)).collect();
-    let (mut pids, mut slowest, mut dice) = (Vec::new(), Duration::ZERO, Dice(1));
+    let mut pids = Vec::new();
+    let mut slowest = Duration::ZERO;
+    let mut dice = Dice(1);
     std::thread::scope(|threads| {
         for mut call in (0..3).map(|_| caller(&world)) {
-            let (phases, is_over, calls) = (&phases, &is_over, &calls);
+            let phases = &phases;
+            let is_over = &is_over;
+            let calls = &calls;
             threads.spawn(move || {
                 for (index, phase) in phases.iter().enumerate().cycle().take_while(|_| !is_over.load(Relaxed)) {
                     let before = phase.load(Relaxed);
@@ -80,8 +91,10 @@ fn thirty_servers_are_killed_at_random_for_two_minutes_while_the_config_is_edite
             });
         }
         for second in 1..=120 {
-            let (index, began) = (dice.below(30), Instant::now());
-            let (name, edited) = (format!("s{index}"), world.server("edited")["pid"].clone());
+            let index = dice.below(30);
+            let began = Instant::now();
+            let name = format!("s{index}");
+            let edited = world.server("edited")["pid"].clone();
             let pid = world.server(&name)["pid"].clone();
             phases[index].fetch_add(1, Relaxed);
             let killed = Instant::now();
@@ -97,6 +110,7 @@ fn thirty_servers_are_killed_at_random_for_two_minutes_while_the_config_is_edite
     });
     world.ok("mcp --check");
     eventually(descriptors, |count| *count <= at_first + 1);
+
     world.ok("stop");
     assert!(!pids.iter().filter(|pid| !pid.is_null()).any(is_running));
     println!("{} calls; the slowest server was back in {slowest:?}; {at_first} descriptors", calls.into_inner());
@@ -117,15 +131,18 @@ fn a_real_model_calls_a_real_servers_tool_over_each_api_and_in_a_workflow() {
         beside("smollm-tools.jinja")
     );
     let (_llama, port) = serve(&world, &format!("llama-server {flags} --port PORT"));
+
     eventually(|| web::get(&format!("http://127.0.0.1:{port}/health")).0, |status| *status == 200);
     for (provider, path) in [("openai", ""), ("openai", "/v1/responses"), ("anthropic", "")] {
         let profile = json!({"provider": provider, "model": "smol", "base_url": format!("http://127.0.0.1:{port}{path}"), "max_output_tokens": 100});
         world.write("home/profiles.json", json!({"profiles": {"local": profile}}));
         let flags = format!("--allow echo {WITHOUT_BUILT_INS} --verbose");
+
         let turn = world.spawn(&format!("-p 'Use echo with message hello.' {flags}")).finish_within(300);
         turn.ends(0, &["✓ echo message=hello", "The result is: "]);
         has(turn.stdout, &["hello"]);
     }
+
     world.write(
         "work/w.yaml",
         "name: w
@@ -135,8 +152,10 @@ steps:
 - {id: again, tool: echo, arguments: {message: '{{ steps.ask.content }}'}, dependsOn: [ask]}",
     );
     world.spawn("flow w.yaml --allow everything").finish_within(300).ends(0, &["Echo: The result is: ", "hello"]);
+
     let step = &crate::workflows::last_run(&world)["steps"][0];
-    assert_eq!((&step["called"], step["tokens"]["total"].as_u64() > Some(0)), (&json!(["echo"]), true));
+    assert_eq!(step["called"], json!(["echo"]));
+    assert!(step["tokens"]["total"].as_u64() > Some(0));
 }
 
 #[test]
@@ -144,10 +163,14 @@ steps:
 fn the_archive_and_the_deb_each_give_a_clotho_that_works_outside_the_checkout() {
     let world = world(json!({}));
     let mut build = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/packaging/release.sh"));
+
     Running::of(build.arg(world.path("dist"))).finish_within(1800).ok();
-    ["root/var/lib/dpkg/status", "root/var/lib/dpkg/updates/.keep"].iter().for_each(|path| world.write(path, ""));
+    for path in ["root/var/lib/dpkg/status", "root/var/lib/dpkg/updates/.keep"] {
+        world.write(path, "");
+    }
     run(&world, "sh -c 'dpkg --root=@/root --force-depends --log=/dev/null -i @/dist/*.deb'").ok();
     run(&world, "sh -c 'tar xf @/dist/*.tar.gz --strip-components=1'").ok();
+
     for (clotho, quickstart) in
         [("@/root/usr/bin/clotho", "@/root/usr/share/doc/clotho/examples"), ("./clotho", "examples")]
     {

@@ -8,7 +8,9 @@ use crate::support::remote::{Remote, Script};
 #[ignore = "interop"]
 fn a_private_ca_is_trusted_for_mcp_oauth_and_models_alike() {
     let world = world(json!({}));
-    let (remote, model) = (Remote::guarded(Script::default()), Model::start(&world, "openai", []));
+    let remote = Remote::guarded(Script::default());
+    let model = Model::start(&world, "openai", []);
+
     run(&world, "openssl req -x509 -newkey rsa:2048 -nodes -keyout ca.key -out ca.pem -subj /CN=ca").ok();
     let extensions = "-addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE";
     run(&world, &format!("openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=localhost -CA ca.pem -CAkey ca.key {extensions}")).ok();
@@ -17,7 +19,8 @@ fn a_private_ca_is_trusted_for_mcp_oauth_and_models_alike() {
         let (relay, port) = serve(&world, &format!("socat {listen} TCP:{}", url.trim_start_matches("http://")));
         (relay, format!("https://localhost:{port}"))
     };
-    let ((_first, remote_url), (_second, model_url)) = (behind_tls(remote.web.url("")), behind_tls(model.url()));
+    let (_first, remote_url) = behind_tls(remote.web.url(""));
+    let (_second, model_url) = behind_tls(model.url());
     remote.script().base = Some(remote_url.clone());
     let auth = json!({"type": "oauth", "flow": "client_credentials", "client_id": "robot", "client_secret": "planted-client-secret"});
     world.configure(json!({"mcpServers": {"open": {"url": format!("{remote_url}/mcp")}, "r": {"url": format!("{remote_url}/mcp"), "auth": auth}}}));
@@ -36,6 +39,7 @@ fn a_private_ca_is_trusted_for_mcp_oauth_and_models_alike() {
 fn after_the_machine_sleeps_a_login_is_renewed_and_a_connection_checked_before_a_call() {
     let remote = Remote::guarded(Script { lifetime: Some(3600), ..Script::default() });
     let world = world(json!({"mcpServers": {"r": {"url": remote.url()}}}));
+
     // Only the wall clock moves, as in a suspend.
     let library = run(&world, "sh -c 'ls /usr/lib/*/faketime/libfaketimeMT.so.1'").ok();
     let clock = [("LD_PRELOAD", library), ("FAKETIME_TIMESTAMP_FILE", world.path("clock").display().to_string())];
@@ -43,6 +47,7 @@ fn after_the_machine_sleeps_a_login_is_renewed_and_a_connection_checked_before_a
     let _daemon = Running::of(
         world.command("daemon").envs(clock).envs([("FAKETIME_NO_CACHE", "1"), ("FAKETIME_DONT_FAKE_MONOTONIC", "1")]),
     );
+
     eventually(|| world.run("status").code, |code| *code == Some(0));
     remote::log_in(&world, "r").ok();
 
@@ -63,6 +68,7 @@ fn systemd_and_pythons_plistlib_accept_the_service_files_whatever_the_path() {
         let world = world(json!({}));
         let copy = world.path(folder).join("clotho");
         std::fs::create_dir(world.path(folder)).unwrap();
+
         assert!(Command::new("cp").arg(executable()).arg(&copy).status().unwrap().success());
         let print = |manager: &str| {
             let mut command = Command::new(&copy);
@@ -75,6 +81,7 @@ fn systemd_and_pythons_plistlib_accept_the_service_files_whatever_the_path() {
                 .env("SYSTEMD_LOG_LEVEL", "debug"),
         )
         .finish();
+
         verdict.ends(0, &[&format!("Environment: PATH={}:/usr/bin", world.path(folder).display())]);
         lacks(verdict.stderr, &["clotho.service:1", "Unknown key", "is not executable"]);
 
@@ -92,17 +99,29 @@ fn systemd_and_pythons_plistlib_accept_the_service_files_whatever_the_path() {
 #[ignore = "interop"]
 fn a_full_disk_is_named_and_loses_nothing() {
     let world = world(json!({}));
+
     run(&world, "mount --mkdir -t tmpfs -o size=1m none @/home").ok();
     let mut writers = crate::crashes::Writers::new(world);
-    writers.write(0, |_| {}).iter().for_each(|outcome| drop(outcome.ok()));
+
+    for outcome in writers.write(0, |_| {}) {
+        outcome.ok();
+    }
+
     run(&writers.world, "sh -c 'cat /dev/zero > @/home/filler'").ends(1, &["No space left"]);
     for round in 1..3 {
         // The call fails too, since a renewed token is saved before it is used.
-        writers.write(round, |_| {}).iter().for_each(|outcome| outcome.ends(1, &["No space left"]));
+        for outcome in writers.write(round, |_| {}) {
+            outcome.ends(1, &["No space left"]);
+        }
     }
+
     run(&writers.world, "rm @/home/filler").ok();
     eventually(|| writers.world.run("call r.whoami").code, |code| *code == Some(0));
-    writers.write(3, |_| {}).iter().for_each(|outcome| drop(outcome.ok()));
+
+    for outcome in writers.write(3, |_| {}) {
+        outcome.ok();
+    }
+
     writers.world.ok("restart");
     writers.assert_nothing_is_lost();
     writers.world.ok("stop");

@@ -1,4 +1,4 @@
-//! An MCP client of either era, on `clotho mcp serve`.
+//! An MCP client for either protocol version, connected to `clotho mcp serve`.
 
 use serde_json::{Value, json};
 
@@ -47,12 +47,9 @@ impl McpClient {
     }
 
     pub(crate) fn tool_names(&mut self) -> Vec<String> {
-        self.request("tools/list", json!({}))["tools"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|tool| tool["name"].as_str().unwrap().into())
-            .collect()
+        let listing = self.request("tools/list", json!({}));
+        let tools = listing["tools"].as_array().unwrap();
+        tools.iter().map(|tool| tool["name"].as_str().unwrap().into()).collect()
     }
 
     pub(crate) fn begin_call(&mut self, tool: &str, arguments: Value, meta: Value) -> u64 {
@@ -64,7 +61,7 @@ impl McpClient {
         text_of(&self.request("tools/call", json!({"name": tool, "arguments": arguments})))
     }
 
-    /// Makes a call that asks one question, and answers that in the era's way.
+    /// Makes a call that asks one question, and answers it as the protocol version requires.
     #[track_caller]
     pub(crate) fn call_answering(&mut self, tool: &str, method: &str, answer: Value) -> String {
         let id = self.begin_call(tool, json!({}), json!({}));
@@ -75,19 +72,21 @@ impl McpClient {
         let asked = self.rpc.reply_to(id);
         let (key, question) =
             asked["inputRequests"].as_object().and_then(|all| all.iter().next()).unwrap_or_else(|| panic!("{asked}"));
-        assert_eq!((&asked["resultType"], &question["method"]), (&json!("input_required"), &json!(method)));
+        assert_eq!(asked["resultType"], json!("input_required"));
+        assert_eq!(question["method"], json!(method));
         text_of(&self.request(
             "tools/call",
             json!({"name": tool, "inputResponses": {key: answer}, "requestState": asked["requestState"]}),
         ))
     }
 
-    /// Asks for news of the tool list and of these resources.
+    /// Subscribes to changes in the tool list and in these resources.
     pub(crate) fn listen(&mut self, uris: &[&str]) {
         if self.era == Era::Initialize {
-            return uris
-                .iter()
-                .for_each(|uri| assert_eq!(self.request("resources/subscribe", json!({"uri": uri})), json!({})));
+            for uri in uris {
+                assert_eq!(self.request("resources/subscribe", json!({"uri": uri})), json!({}));
+            }
+            return;
         }
         self.begin(
             "subscriptions/listen",

@@ -21,7 +21,7 @@ pub(crate) use serde_json::{Value, json};
 /// Only a test that is about to fail waits this long.
 pub(crate) const WAIT_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// A person's machine: their own folder, clotho's home and a folder to work in.
+/// A user's machine: their home folder, clotho's home and a working folder.
 pub(crate) struct World {
     root: PathBuf,
     pub(crate) env: BTreeMap<String, String>,
@@ -32,7 +32,9 @@ impl World {
     pub(crate) fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
-        ["user", "work", "bin"].iter().for_each(|name| fs::create_dir(root.join(name)).unwrap());
+        for name in ["user", "work", "bin"] {
+            fs::create_dir(root.join(name)).unwrap();
+        }
         let fixture = Path::new(env!("CARGO_BIN_EXE_clotho")).with_file_name("examples/fixture");
         assert!(fixture.exists(), "the fixture is not built; run `cargo test` without --test");
         std::os::unix::fs::symlink(fixture, root.join("bin/srv")).unwrap();
@@ -67,7 +69,8 @@ impl World {
 
     /// `@/` in the text stands for this world's folder.
     pub(crate) fn write(&self, relative: &str, text: impl ToString) {
-        let (path, draft) = (self.path(relative), self.path(relative).with_added_extension("draft"));
+        let path = self.path(relative);
+        let draft = self.path(relative).with_added_extension("draft");
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&draft, text.to_string().replace("@/", &format!("{}/", self.root.display()))).unwrap();
         fs::rename(draft, path).unwrap();
@@ -85,14 +88,8 @@ impl World {
     /// hold it open for writing while it is run.
     pub(crate) fn script(&self, name: &str, body: &str) {
         self.write("script", format!("#!/bin/sh\n{body}\n"));
-        assert!(
-            Command::new("install")
-                .arg(self.path("script"))
-                .arg(self.path("bin").join(name))
-                .status()
-                .unwrap()
-                .success()
-        );
+        let status = Command::new("install").arg(self.path("script")).arg(self.path("bin").join(name)).status();
+        assert!(status.unwrap().success());
     }
 
     pub(crate) fn configure(&self, config: Value) {
@@ -245,7 +242,7 @@ impl Running {
         self.finish_within(0)
     }
 
-    /// For what takes longer than the usual patience.
+    /// For a command that takes longer than [`WAIT_TIMEOUT`].
     #[track_caller]
     pub(crate) fn finish_within(mut self, seconds: u64) -> Outcome {
         drop(self.child.stdin.take());
@@ -294,21 +291,25 @@ impl Outcome {
 #[track_caller]
 pub(crate) fn has(text: impl ToString, needles: &[&str]) {
     let text = text.to_string();
-    needles.iter().for_each(|needle| assert!(text.contains(needle), "{needle:?} is not in:\n{text}"));
+    for needle in needles {
+        assert!(text.contains(needle), "{needle:?} is not in:\n{text}");
+    }
 }
 
 #[track_caller]
 pub(crate) fn lacks(text: impl ToString, needles: &[&str]) {
     let text = text.to_string();
-    needles.iter().for_each(|needle| assert!(!text.contains(needle), "{needle:?} is in:\n{text}"));
+    for needle in needles {
+        assert!(!text.contains(needle), "{needle:?} is in:\n{text}");
+    }
 }
 
-/// Looks until what it sees passes the test, and returns that.
+/// Polls until the value passes the test, and returns that value.
 #[track_caller]
-pub(crate) fn eventually<T: Debug>(mut look: impl FnMut() -> T, passes: impl Fn(&T) -> bool) -> T {
+pub(crate) fn eventually<T: Debug>(mut poll: impl FnMut() -> T, passes: impl Fn(&T) -> bool) -> T {
     let began = Instant::now();
     loop {
-        let seen = look();
+        let seen = poll();
         if passes(&seen) {
             return seen;
         }

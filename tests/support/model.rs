@@ -33,7 +33,8 @@ pub(crate) struct Model {
 impl Model {
     /// Makes it the world's default model. Once its steps are used up, it says "Done."
     pub(crate) fn start(world: &World, provider: &'static str, steps: impl IntoIterator<Item = Step>) -> Self {
-        let (steps, stalled) = (Mutex::new(VecDeque::from_iter(steps)), Mutex::new(Vec::new()));
+        let steps = Mutex::new(VecDeque::from_iter(steps));
+        let stalled = Mutex::new(Vec::new());
         let web = Web::start(move |_| match steps.lock().unwrap().pop_front().unwrap_or(Step::Say("Done.")) {
             Step::Say(text) => stream(provider, &events(provider, text, &[])),
             Step::Call(calls) => stream(provider, &events(provider, "", &calls)),
@@ -92,7 +93,8 @@ impl Model {
 }
 
 fn events(provider: &str, text: &str, calls: &[(&str, Value)]) -> Vec<Value> {
-    let (words, calls) = (text.split_inclusive(' '), calls.iter().enumerate());
+    let words = text.split_inclusive(' ');
+    let calls = calls.iter().enumerate();
     let has_calls = calls.len() > 0;
     match provider {
         "openai" => {

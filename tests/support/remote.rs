@@ -58,11 +58,14 @@ impl Remote {
         let script = Arc::new(Mutex::new(script));
         let shared = script.clone();
         let web = Web::start(move |request| {
-            let (response, delay) = {
-                let mut script = shared.lock().unwrap();
-                (script.handle(request), script.token_delay)
-            };
-            std::thread::sleep(if request.path == "/token" { delay } else { Duration::ZERO });
+            let mut script = shared.lock().unwrap();
+            let response = script.handle(request);
+            let delay = script.token_delay;
+            drop(script);
+
+            if request.path == "/token" {
+                std::thread::sleep(delay);
+            }
             response
         });
         Self { web, script }
@@ -121,8 +124,9 @@ pub(crate) fn log_in(world: &World, server: &str) -> Outcome {
 impl Script {
     fn handle(&mut self, request: &Request) -> Response {
         let base = self.base.clone().unwrap_or_else(|| format!("http://{}", request.header("host")));
-        let (issuer, suffix) =
-            if self.is_github { (format!("{base}/login/oauth"), "/login/oauth") } else { (base.clone(), "") };
+        let suffix = if self.is_github { "/login/oauth" } else { "" };
+        let issuer = format!("{base}{suffix}");
+
         match request.path.as_str() {
             "/mcp" | "/sse" | "/messages" => self.guard(request, &base).unwrap_or_else(|| self.serve_mcp(request)),
             "/.well-known/oauth-protected-resource/mcp" | "/.well-known/oauth-protected-resource/mcp/"
@@ -168,7 +172,7 @@ impl Script {
         }
     }
 
-    /// The refusal, if the request's token will not do.
+    /// Returns the refusal if the request's token is missing or not valid.
     fn guard(&self, request: &Request, base: &str) -> Option<Response> {
         let token = request.header("authorization").strip_prefix("Bearer ");
         let is_open = self.listing_is_open && request.json["method"] != "tools/call";
@@ -201,7 +205,8 @@ impl Script {
     }
 
     fn authorize(&mut self, request: &Request) -> Response {
-        let (mut target, code) = (url::Url::parse(request.field("redirect_uri")).unwrap(), self.next("code"));
+        let mut target = url::Url::parse(request.field("redirect_uri")).unwrap();
+        let code = self.next("code");
         let answer = if self.denies {
             [("error", "access_denied"), ("error_description", "<script>alert(1)</script>")]
         } else {
@@ -255,21 +260,24 @@ impl Script {
             self.access_tokens.clear();
         }
         let access = self.next("access");
-        self.access_tokens.insert(
-            access.clone(),
-            (self.lifetime.map(|seconds| Instant::now() + Duration::from_secs(seconds)), scope.clone()),
-        );
+        let expiry = self.lifetime.map(|seconds| Instant::now() + Duration::from_secs(seconds));
+        self.access_tokens.insert(access.clone(), (expiry, scope.clone()));
+
         let gives_refresh = request.field("grant_type") != "client_credentials"
             && !(self.keeps_refresh_token && request.field("grant_type") == "refresh_token");
         let refresh = gives_refresh.then(|| self.next("refresh"));
-        self.refresh_tokens.extend(refresh.clone().map(|token| (token, scope.clone())));
+        if let Some(token) = &refresh {
+            self.refresh_tokens.insert(token.clone(), scope.clone());
+        }
+
         let scope = if self.is_github { scope.replace(' ', ",") } else { scope };
         let standard = json!({"access_token": access, "token_type": "bearer", "refresh_token": refresh, "expires_in": self.lifetime, "scope": scope});
         (200, overlaid(standard, &self.token_reply))
     }
 
     fn serve_mcp(&mut self, request: &Request) -> Response {
-        let (method, id) = (request.json["method"].as_str().unwrap_or_default(), &request.json["id"]);
+        let method = request.json["method"].as_str().unwrap_or_default();
+        let id = &request.json["id"];
         match (request.method.as_str(), request.path.as_str()) {
             ("GET", "/sse") => {
                 let (stream, response) = open_stream();
@@ -302,17 +310,18 @@ impl Script {
                     .filter(|_| method == "initialize")
                     .map(|session| ("mcp-session-id", session.as_str()));
                 let headers: Vec<_> = session.into_iter().chain([("content-type", "text/event-stream")]).collect();
-                self.reply(request).map_or_else(
-                    || respond(202, &[], ""),
-                    |reply| respond(200, &headers, format!(": hi\n\ndata: {reply}\n\n")),
-                )
+                match self.reply(request) {
+                    Some(reply) => respond(200, &headers, format!(": hi\n\ndata: {reply}\n\n")),
+                    None => respond(202, &[], ""),
+                }
             }
             _ => respond(405, &[], ""),
         }
     }
 
     fn reply(&self, request: &Request) -> Option<String> {
-        let (id, params) = (request.json.get("id")?, &request.json["params"]);
+        let id = request.json.get("id")?;
+        let params = &request.json["params"];
         let tools = ["admin", "raw", "whoami"].map(|name| json!({"name": name, "inputSchema": {"type": "object"}}));
         let result = match request.json["method"].as_str()? {
             "server/discover" if self.is_stateless => {

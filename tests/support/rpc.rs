@@ -11,7 +11,7 @@ use super::WAIT_TIMEOUT;
 pub(crate) struct Rpc {
     child: Child,
     lines: mpsc::Receiver<String>,
-    /// What has come and has not been asked for yet.
+    /// Messages that have arrived, and that the test has not asked for yet.
     pub(crate) unread: Vec<Value>,
     last_id: u64,
 }
@@ -19,8 +19,15 @@ pub(crate) struct Rpc {
 impl Rpc {
     pub(crate) fn start(mut command: Command) -> Self {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        let (stdout, (sender, lines)) = (BufReader::new(child.stdout.take().unwrap()), mpsc::channel());
-        std::thread::spawn(move || stdout.lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        let stdout = BufReader::new(child.stdout.take().unwrap());
+        let (sender, lines) = mpsc::channel();
+        std::thread::spawn(move || {
+            for line in stdout.lines().map_while(Result::ok) {
+                if sender.send(line).is_err() {
+                    break;
+                }
+            }
+        });
         Self { child, lines, unread: Vec::new(), last_id: 0 }
     }
 

@@ -1,4 +1,4 @@
-//! clotho in a pseudo-terminal, and the screen that a person would see.
+//! clotho in a pseudo-terminal, and the screen that a user would see.
 
 use std::io::Write;
 
@@ -6,7 +6,8 @@ use expectrl::session::OsSession;
 
 use super::{World, eventually};
 
-const SIZE: (u16, u16) = (50, 110);
+const ROWS: u16 = 50;
+const COLUMNS: u16 = 110;
 
 pub(crate) struct Terminal {
     session: OsSession,
@@ -18,9 +19,9 @@ impl Terminal {
         let mut command = world.command(line);
         command.env("TERM", "xterm");
         let mut session = expectrl::Session::spawn(command).unwrap();
-        session.get_process_mut().set_window_size(SIZE.1, SIZE.0).unwrap();
+        session.get_process_mut().set_window_size(COLUMNS, ROWS).unwrap();
         session.get_process_mut().set_echo(true, None).unwrap();
-        Self { session, screen: vt100::Parser::new(SIZE.0.try_into().unwrap(), SIZE.1.try_into().unwrap(), 0) }
+        Self { session, screen: vt100::Parser::new(ROWS.try_into().unwrap(), COLUMNS.try_into().unwrap(), 0) }
     }
 
     /// The REPL, at its first prompt.

@@ -67,11 +67,14 @@ impl Web {
     }
 
     pub(crate) fn go_down(&mut self) {
-        self.runtime.take().into_iter().for_each(|runtime| runtime.shutdown_timeout(std::time::Duration::from_secs(1)));
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+        }
     }
 
     pub(crate) fn come_back(&mut self) {
-        let (handler, requests) = (self.handler.clone(), self.requests.clone());
+        let handler = self.handler.clone();
+        let requests = self.requests.clone();
         let route = async move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| {
             let json = serde_json::from_slice(&body).unwrap_or_default();
             let form = [uri.query().unwrap_or_default().as_bytes(), if json == Value::Null { &body } else { b"" }];
@@ -100,16 +103,18 @@ impl Drop for Web {
 
 fn bound(address: SocketAddr) -> tokio::net::TcpSocket {
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
-    socket.set_reuseaddr(true).and_then(|()| socket.set_reuseport(true)).and_then(|()| socket.bind(address)).unwrap();
+    socket.set_reuseaddr(true).unwrap();
+    socket.set_reuseport(true).unwrap();
+    socket.bind(address).unwrap();
     socket
 }
 
 pub(crate) fn respond(status: u16, headers: &[(&str, &str)], body: impl Into<Body>) -> Response {
-    headers
-        .iter()
-        .fold(Response::builder().status(status), |response, (name, value)| response.header(*name, *value))
-        .body(body.into())
-        .unwrap()
+    let mut response = Response::builder().status(status);
+    for (name, value) in headers {
+        response = response.header(*name, *value);
+    }
+    response.body(body.into()).unwrap()
 }
 
 pub(crate) fn json_response(status: u16, body: Value) -> Response {
