@@ -160,7 +160,7 @@ impl StepObserver<'_> {
                 record.outcome_unknown = true;
                 None
             }
-            Update::Warning(text) => Some(RunEvent::message(text)),
+            Update::Warning(warning) => Some(RunEvent::message(warning.to_string())),
             Update::Text(text) => {
                 record.content.push_str(text);
                 Some(RunEvent::output(text))
