@@ -50,7 +50,7 @@ fn each_error_is_reported_with_its_line_and_column() {
         ("- id:\u{a0}a", "w.yaml:3:3: this line has a no-break space"),
         ("- id: a\n```", "w.yaml:4:1: this is a Markdown fence"),
         ("- id:", "this needs a value"),
-        ("- id: a\n  tool: t\n  arguments:\n    x: {{ 1 }}", "put quotes round this template"),
+        ("- id: a\n  tool: t\n  arguments:\n    x: {{ 1 }}", "put quotes around this template"),
         ("- {id: a, loop: {forEach: '{{ [1] }}'}}", "drop the braces"),
         (&long, "limit of 2000"),
         (&deep, "not CEL"),

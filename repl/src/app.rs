@@ -118,7 +118,7 @@ impl App {
             socket::find_or_start(&self.home).await?
         };
 
-        socket::say_hello(&mut stream, protocol, &self.options).await?;
+        socket::send_hello(&mut stream, protocol, &self.options).await?;
         Ok(stream)
     }
 
@@ -134,7 +134,7 @@ impl App {
         }
 
         self.is_chat_open = false;
-        let has_user = terminal::has_person();
+        let has_user = terminal::has_user();
         if self.is_private {
             return Link::open(self.start_private()?, &self.options, has_user).await;
         }

@@ -33,7 +33,7 @@ pub(crate) struct Link {
 impl Link {
     /// `can_ask` says whether a user is there to fill in a server's form.
     pub(crate) async fn open(mut stream: UnixStream, options: &SessionOptions, can_ask: bool) -> Result<Self> {
-        socket::say_hello(&mut stream, Protocol::Acp, options).await?;
+        socket::send_hello(&mut stream, Protocol::Acp, options).await?;
         let (input, output) = stream.into_split();
         // A reply is as large as what was asked for, such as a whole run.
         let (connection, reader) = Connection::new(BufReader::new(input), u64::MAX);

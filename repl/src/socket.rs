@@ -71,7 +71,7 @@ pub(crate) fn start_private() -> Result<(UnixStream, Child)> {
     Ok((UnixStream::from_std(ours)?, child))
 }
 
-pub(crate) async fn say_hello(stream: &mut UnixStream, protocol: Protocol, options: &SessionOptions) -> Result<()> {
+pub(crate) async fn send_hello(stream: &mut UnixStream, protocol: Protocol, options: &SessionOptions) -> Result<()> {
     let cwd = std::env::current_dir().context("the working folder is gone; change to another")?;
     let hello = Hello { version: VERSION.into(), protocol, cwd, env: Environment::current(), options: options.clone() };
     let line = serde_json::to_string(&hello).context("the working folder's name is not UTF-8; change to another")?;

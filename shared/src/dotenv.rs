@@ -14,7 +14,7 @@ const MAX_ERRORS: usize = 10;
 pub struct Dotenv {
     pub variables: Environment,
     /// The errors in the lines that were left out. None quotes its line, which may hold a secret.
-    pub faults: Vec<String>,
+    pub errors: Vec<String>,
     /// How many bytes references have added. Each line could double the one before it.
     expanded: u64,
 }
@@ -36,13 +36,13 @@ impl Dotenv {
     pub fn reread(path: &Path, last_good: &Environment) -> Self {
         match files::read_text_or_pipe(path) {
             Ok(text) => Self::parse(path, &text.unwrap_or_default(), last_good),
-            Err(error) => Self { variables: last_good.clone(), faults: vec![error.0], expanded: 0 },
+            Err(error) => Self { variables: last_good.clone(), errors: vec![error.0], expanded: 0 },
         }
     }
 
     /// The variables, if every line is good.
     pub fn whole(self) -> Result<Environment, UsageError> {
-        if self.faults.is_empty() { Ok(self.variables) } else { Err(UsageError(self.faults.join("\n"))) }
+        if self.errors.is_empty() { Ok(self.variables) } else { Err(UsageError(self.errors.join("\n"))) }
     }
 
     fn parse(path: &Path, text: &str, last_good: &Environment) -> Self {
@@ -65,8 +65,8 @@ impl Dotenv {
                 match value {
                     Ok(value) => dotenv.variables.set(name, value),
                     Err(error) => {
-                        if dotenv.faults.len() < MAX_ERRORS {
-                            dotenv.faults.push(format!("{}:{number}:1: {error}", path.display()));
+                        if dotenv.errors.len() < MAX_ERRORS {
+                            dotenv.errors.push(format!("{}:{number}:1: {error}", path.display()));
                         }
                         if let Some(value) = last_good.get(name) {
                             dotenv.variables.set(name, value);
@@ -201,7 +201,7 @@ mod tests {
         for bad in ["hunter2", "A: hunter2=", "A='hunter2", "A=\"hunter2", "A='a' hunter2", "A=\"${hunter2}\nIN=x\""] {
             let read = parse(&format!("# hunter2\nB='1\n2'\n{bad}\nZ=\"1\"\n"));
             assert_eq!(Vec::from_iter(read.variables.iter()), [("B", "1\n2"), ("Z", "1")], "{bad}");
-            assert!(matches!(&*read.faults, [error] if error.starts_with("f:4:1: ") && !error.contains("hunter2")));
+            assert!(matches!(&*read.errors, [error] if error.starts_with("f:4:1: ") && !error.contains("hunter2")));
         }
     }
 

@@ -23,7 +23,7 @@ pub struct Profiles {
     pub warnings: Vec<String>,
     /// Why a profile cannot be used, by its name.
     #[serde(skip)]
-    pub faults: BTreeMap<String, String>,
+    pub errors: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,7 +117,7 @@ impl Profiles {
                 && let Err(message) = check_names_a_variable("api_key_env", variable)
             {
                 let error = document.error_at(&["profiles", name, "api_key_env"], message);
-                loaded.faults.insert(name.clone(), error.0);
+                loaded.errors.insert(name.clone(), error.0);
             }
         }
         Ok(loaded)
@@ -135,7 +135,7 @@ impl Profiles {
             && means_address_or_key(key)
         {
             let message = format!("unknown key `{key}`; use base_url, api_key or api_key_env");
-            self.faults.insert(name.into(), document.error_at(&keys, message).0);
+            self.errors.insert(name.into(), document.error_at(&keys, message).0);
         } else {
             let message = format!("the unknown key `{key}` is ignored{}", text::did_you_mean(key, KEYS));
             self.warnings.push(document.error_at(&keys, message).0);
@@ -143,7 +143,7 @@ impl Profiles {
     }
 
     pub fn named(&self, name: &str) -> Result<&Profile> {
-        if let Some(error) = self.faults.get(name) {
+        if let Some(error) = self.errors.get(name) {
             bail_usage!("{error}");
         }
         let Some(profile) = self.profiles.get(name) else {

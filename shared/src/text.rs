@@ -3,11 +3,11 @@
 /// Text from a server or a model, made safe for a terminal: no escape sequence, control character
 /// or change of writing direction is left. Line breaks and tabs stay.
 pub fn printable(text: &str) -> String {
-    console::strip_ansi_codes(text).chars().filter(|c| matches!(c, '\n' | '\t') || !drives_terminal(*c)).collect()
+    console::strip_ansi_codes(text).chars().filter(|c| matches!(c, '\n' | '\t') || !is_terminal_control(*c)).collect()
 }
 
 /// Whether it is a control character, or changes the direction of writing.
-pub fn drives_terminal(c: char) -> bool {
+pub fn is_terminal_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
 }
 

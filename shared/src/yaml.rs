@@ -52,24 +52,24 @@ impl<'a> Findings<'a> {
 
     pub fn error<T>(&mut self, at: &Spanned<T>, message: impl Display) {
         if self.errors.len() < Self::MAX {
-            self.errors.push(fault(self.path, at, message));
+            self.errors.push(error_at(self.path, at, message));
         }
     }
 
     pub fn warn<T>(&mut self, at: &Spanned<T>, message: impl Display) {
         if self.warnings.len() < Self::MAX {
-            self.warnings.push(fault(self.path, at, message));
+            self.warnings.push(error_at(self.path, at, message));
         }
     }
 
     /// The warnings, if there are no errors.
-    pub fn verdict(self) -> Result<Vec<String>, UsageError> {
+    pub fn into_result(self) -> Result<Vec<String>, UsageError> {
         if self.errors.is_empty() { Ok(self.warnings) } else { Err(UsageError(self.errors.join("\n"))) }
     }
 }
 
 /// `PATH:LINE:COL: message`.
-pub fn fault<T>(path: &Path, at: &Spanned<T>, message: impl Display) -> String {
+pub fn error_at<T>(path: &Path, at: &Spanned<T>, message: impl Display) -> String {
     located(path, at.referenced, message)
 }
 

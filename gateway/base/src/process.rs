@@ -117,7 +117,7 @@ impl Reaper {
     }
 
     /// Lets the reaper exit, once no group is left to guard.
-    pub fn dismiss(&self) {
+    pub fn shut_down(&self) {
         let Some(mut process) = self.state.lock().process.take() else { return };
         drop(process.stdin.take());
         let deadline = Instant::now() + 2 * TERM_TIMEOUT;

@@ -24,7 +24,7 @@ struct Known {
 
 impl Redactor {
     /// For text from elsewhere, such as a file. There, the password `postgres` is more likely a word.
-    pub fn of_unmistakable<'a>(others: impl Iterator<Item = &'a Self>, more: impl Iterator<Item = &'a str>) -> Self {
+    pub fn for_external_text<'a>(others: impl Iterator<Item = &'a Self>, more: impl Iterator<Item = &'a str>) -> Self {
         let joined = Self::default();
         for secret in more {
             joined.hide(secret);
@@ -53,7 +53,7 @@ impl Redactor {
     }
 
     /// Hides a token that will be replaced by others.
-    pub fn hide_for_now(&self, secret: &str) {
+    pub fn hide_rotating(&self, secret: &str) {
         let mut known = self.0.lock();
         if secret.len() >= MIN_LENGTH && !known.rotating.iter().any(|old| old == secret) {
             known.rotating.push_front(secret.into());
@@ -145,7 +145,7 @@ mod tests {
     fn a_secret_that_could_be_ordinary_text_is_left_in_text_from_elsewhere() {
         let left = ["postgres", "eu-west-1", r#""type": "service_account","#, "/dev/null"];
         let hidden = ["hunter2", "/K7MDENG+bPx"];
-        let redactor = Redactor::of_unmistakable([].into_iter(), left.into_iter().chain(hidden));
+        let redactor = Redactor::for_external_text([].into_iter(), left.into_iter().chain(hidden));
         assert_eq!(left.map(|text| redactor.apply(text)), left);
         assert_eq!(hidden.map(|text| redactor.apply(text)), ["[secret]"; 2]);
     }

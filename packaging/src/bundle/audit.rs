@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use clotho_shared::bundle::Inspection;
 use clotho_shared::config::replace_literals;
-use clotho_shared::yaml::{Findings, fault};
+use clotho_shared::yaml::{Findings, error_at};
 use serde_json::json;
 
 use super::manifest::{Bundle, Text};
@@ -44,7 +44,7 @@ impl Bundle {
                     "{}: `{label}` is a literal secret; write ${{NAME}}, and declare NAME in `spec.env`",
                     server.name.value
                 );
-                found.push(fault(&self.tools_path, &server.name, problem));
+                found.push(error_at(&self.tools_path, &server.name, problem));
                 String::new()
             });
         }
@@ -53,7 +53,7 @@ impl Bundle {
             let has_default = variable.default.as_ref().is_some_and(|text| !text.expose().is_empty());
             if variable.secret && has_default {
                 let problem = format!("the `default` of {} is a literal secret; remove it", variable.name.value);
-                found.push(fault(&self.path, &variable.name, problem));
+                found.push(error_at(&self.path, &variable.name, problem));
             }
         }
         found

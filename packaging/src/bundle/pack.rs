@@ -138,7 +138,7 @@ fn check_entry_points(bundle: &Bundle, trees: &[Tree]) -> Result<()> {
                 "{part} is left out of the archive, and the `entry_point` with it; put the line !{part} in {}",
                 file.display()
             );
-            bail!(UsageError(yaml::fault(&bundle.tools_path, entry_point, problem)));
+            bail!(UsageError(yaml::error_at(&bundle.tools_path, entry_point, problem)));
         }
     }
     Ok(())

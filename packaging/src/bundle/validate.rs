@@ -99,7 +99,7 @@ impl Bundle {
         }
 
         findings.errors.extend(self.tools_errors());
-        findings.verdict()?;
+        findings.into_result()?;
         Ok(())
     }
 

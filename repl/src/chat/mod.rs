@@ -36,7 +36,7 @@ pub(crate) async fn print(app: &mut App, args: &TurnArgs) -> Result<()> {
         app.chat = Some(find(app, id).await?);
     }
     if args.reporting.verbose {
-        commands::servers::note_loaded(app).await?;
+        commands::servers::print_loaded(app).await?;
         terminal::note(&format!("chat {}", open(app).await?));
     }
 

@@ -11,7 +11,7 @@ use crate::terminal::{self, Input, visible};
 pub(super) async fn ask(request: &Json, input: &mut Input) -> Result<Value, RpcError> {
     let request: RequestPermissionRequest =
         request.read().map_err(|error| RpcError::invalid_params(error.to_string()))?;
-    if !terminal::has_person() {
+    if !terminal::has_user() {
         return Err(RpcError::new(RpcError::METHOD_NOT_FOUND, "there is no terminal to ask on"));
     }
 
@@ -20,7 +20,7 @@ pub(super) async fn ask(request: &Json, input: &mut Input) -> Result<Value, RpcE
     let question = format!("Allow? [y] once  [c] this chat  {always_choice}[n] no:");
 
     let call = request.tool_call.fields;
-    terminal::aside(style(visible(&call.title.unwrap_or_default())).for_stderr().bold());
+    terminal::write_stderr(style(visible(&call.title.unwrap_or_default())).for_stderr().bold());
     match call.content.unwrap_or_default().first() {
         Some(ToolCallContent::Diff(diff)) => show_diff(diff),
         _ => show_arguments(&call.raw_input.unwrap_or_default()),
@@ -47,18 +47,18 @@ fn show_arguments(arguments: &Value) {
     };
 
     let Some(members) = arguments.as_object() else {
-        return terminal::aside(format_args!("  {}", indented(arguments)));
+        return terminal::write_stderr(format_args!("  {}", indented(arguments)));
     };
     for (name, value) in members {
-        terminal::aside(format_args!("  {}: {}", visible(name), indented(value)));
+        terminal::write_stderr(format_args!("  {}: {}", visible(name), indented(value)));
     }
 }
 
 fn show_diff(diff: &Diff) {
     let path = diff.path.display().to_string();
     let label = if diff.old_text.is_none() { " (new)" } else { "" };
-    terminal::aside(format_args!("  {}{label}", visible(&path)));
+    terminal::write_stderr(format_args!("  {}{label}", visible(&path)));
 
     let old_text = diff.old_text.as_deref().unwrap_or_default();
-    terminal::aside(terminal::diff(old_text, &diff.new_text).trim_end());
+    terminal::write_stderr(terminal::diff(old_text, &diff.new_text).trim_end());
 }

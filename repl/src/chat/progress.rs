@@ -46,7 +46,7 @@ impl Progress {
             EventKind::Message if step.is_empty() => return terminal::warning(message),
             EventKind::Message => return terminal::warning(&format!("{step}: {message}")),
             // A terminal has the spinner for this.
-            EventKind::StepStart if !terminal::has_person() => (style("…").dim(), step),
+            EventKind::StepStart if !terminal::has_user() => (style("…").dim(), step),
             EventKind::StepEnd => (style("✓").green(), format!("{step} ({})", cost(event))),
             EventKind::StepSkipped => (style("-").dim(), format!("{step}: {}", text(&data["reason"]))),
             // The server's error text is meant for the workflow's author, so a handled failure hides it.
@@ -61,7 +61,7 @@ impl Progress {
             }
             _ => return,
         };
-        terminal::aside(format_args!("{} {line}", mark.for_stderr()));
+        terminal::write_stderr(format_args!("{} {line}", mark.for_stderr()));
     }
 }
 

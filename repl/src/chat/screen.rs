@@ -127,8 +127,8 @@ impl Screen {
     pub(crate) fn interrupt(&mut self) {
         let has_own_line = self.answer.is_mid_line() || self.spinner.is_some();
         self.reset();
-        if !has_own_line && terminal::has_person() {
-            terminal::aside("");
+        if !has_own_line && terminal::has_user() {
+            terminal::write_stderr("");
         }
     }
 
@@ -211,12 +211,12 @@ impl Screen {
             Some(ToolCallStatus::Completed) if self.showing == Showing::AnswerAndFailures => {}
             Some(ToolCallStatus::Completed) => {
                 self.start_line();
-                terminal::aside(format_args!("{} {line}{time}", style("✓").for_stderr().green()));
+                terminal::write_stderr(format_args!("{} {line}{time}", style("✓").for_stderr().green()));
             }
             Some(ToolCallStatus::Failed) => {
                 self.start_line();
                 let mark = style("✗").for_stderr().red();
-                terminal::aside(format_args!("{mark} {line}{time}: {}", one_line(output, 300)));
+                terminal::write_stderr(format_args!("{mark} {line}{time}: {}", one_line(output, 300)));
             }
             _ => return self.wait_for(&format!("{line}: {output}")),
         }

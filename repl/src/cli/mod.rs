@@ -16,7 +16,7 @@ use clotho_shared::wire::{IfUnknown, SessionOptions};
 use clotho_shared::{DaemonOptions, Selector, files};
 pub use mcp::McpCommand;
 pub(crate) use mcp::{ConnectArgs, ListArgs, LoginOptions, ServeOptions, Target};
-pub(crate) use suggestions::with_remedy;
+pub(crate) use suggestions::with_suggestion;
 
 /// One daemon for your MCP servers and logins, and a REPL to chat with their tools
 #[derive(Debug, Parser)]

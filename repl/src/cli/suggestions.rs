@@ -8,7 +8,7 @@ use super::{Cli, TurnArgs};
 impl Cli {
     /// Parses the command line, or exits with help or an error.
     pub fn from_arguments() -> Self {
-        let cli = Self::try_parse().unwrap_or_else(|error| with_remedy(error).exit());
+        let cli = Self::try_parse().unwrap_or_else(|error| with_suggestion(error).exit());
         if let Err(error) = cli.check_usage() {
             error.exit();
         }
@@ -66,7 +66,7 @@ fn similar_command(word: &str) -> Option<String> {
 }
 
 /// Replaces clap's own advice where that would mislead, or would print a secret.
-pub(crate) fn with_remedy(error: clap::Error) -> clap::Error {
+pub(crate) fn with_suggestion(error: clap::Error) -> clap::Error {
     if error.kind() != ErrorKind::UnknownArgument {
         return error;
     }

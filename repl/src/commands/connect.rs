@@ -83,7 +83,7 @@ pub(super) async fn connect(app: &mut App, args: ConnectArgs) -> Result<()> {
 async fn confirm_switch_off(app: &mut App, args: &ConnectArgs, served: &Entries) -> bool {
     let client = args.client.label();
     terminal::note(&format!("clotho also serves these, so {client} would get their tools twice: {}", names(served)));
-    let can_ask = terminal::has_person() && !args.yes;
+    let can_ask = terminal::has_user() && !args.yes;
     can_ask && app.input.confirm("Disable them there? `disconnect` restores them.").await
 }
 
@@ -213,7 +213,7 @@ async fn confirm_change(app: &mut App, file: &ClientFile, values: &Value, assume
 
     terminal::print(&file.path.display().to_string());
     terminal::write(terminal::diff(&old, &new));
-    assume_yes || !terminal::has_person() || app.input.confirm("Make this change?").await
+    assume_yes || !terminal::has_user() || app.input.confirm("Make this change?").await
 }
 
 /// Saves the file, after making a backup that never replaces an earlier one.

@@ -56,7 +56,7 @@ impl Converter {
         });
 
         if self.pending_secrets.len() > earlier {
-            let named = app.request(NameSecrets { wishes: self.pending_secrets.clone() }).await?;
+            let named = app.request(NameSecrets { proposals: self.pending_secrets.clone() }).await?;
             let mut names = named.names.into_iter().skip(earlier);
             replace_literals(entry, &mut |_, value| {
                 let name = names.next().unwrap_or_default();

@@ -91,7 +91,7 @@ impl Report {
             Err(error) => self.problem("config", error.to_string(), "fix that file"),
         }
 
-        for error in Dotenv::read(&app.home.dotenv()).faults {
+        for error in Dotenv::read(&app.home.dotenv()).errors {
             self.problem("config", error, "fix that file");
         }
 

@@ -55,7 +55,7 @@ async fn check_file(app: &mut App, path: PathBuf, reporting: Reporting) -> Resul
 
 async fn run(app: &mut App, mut request: RunWorkflow, reporting: Reporting) -> Result<()> {
     if reporting.verbose {
-        super::servers::note_loaded(app).await?;
+        super::servers::print_loaded(app).await?;
     }
     app.screen.progress = Progress::new(reporting);
     let ending = loop {
@@ -78,7 +78,7 @@ async fn run(app: &mut App, mut request: RunWorkflow, reporting: Reporting) -> R
 
 async fn ask_if_unknown(app: &mut App, steps: &[String]) -> Result<IfUnknown> {
     let problem = format!("the outcome of {} is unknown: it may have had its effect", steps.join(", "));
-    if !terminal::has_person() {
+    if !terminal::has_user() {
         bail!("{problem}; pass --if-unknown repeat, or --if-unknown skip");
     }
     terminal::warning(&problem);

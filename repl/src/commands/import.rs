@@ -60,7 +60,7 @@ pub(super) async fn import(app: &mut App, file: Option<PathBuf>, is_dry_run: boo
     } else if import.new.is_empty() {
         let files: Vec<_> = sources.iter().map(|source| source.file.display().to_string()).collect();
         terminal::note(&format!("There is nothing new to import in {}.", files.join(", ")));
-    } else if !is_dry_run && (assume_yes || !terminal::has_person() || app.input.confirm("Add these?").await) {
+    } else if !is_dry_run && (assume_yes || !terminal::has_user() || app.input.confirm("Add these?").await) {
         add(app, &import.new).await?;
         let servers = terminal::count(import.new.len(), "server");
         terminal::print(&format!("Imported {servers}. The other clients' files are unchanged."));

@@ -25,8 +25,8 @@ pub(super) fn list(app: &App, format: Format) -> Result<()> {
         default: bool,
     }
 
-    let Profiles { default, profiles, warnings, faults } = Profiles::load(&app.home.profiles())?;
-    for warning in faults.values().chain(&warnings) {
+    let Profiles { default, profiles, warnings, errors } = Profiles::load(&app.home.profiles())?;
+    for warning in errors.values().chain(&warnings) {
         terminal::warning(warning);
     }
 
@@ -107,7 +107,7 @@ async fn add(app: &mut App, new: NewProfile, profiles: &Profiles) -> Result<()> 
         check_names_a_variable("--api-key-env", variable).map_err(UsageError)?;
     }
 
-    let is_scripted = provider.is_some() && !terminal::has_person();
+    let is_scripted = provider.is_some() && !terminal::has_user();
     let provider = match provider {
         Some(provider) => provider,
         None => {

@@ -42,7 +42,7 @@ pub(super) async fn run(app: &mut App, command: SecretCommand) -> Result<()> {
 
 /// Stores a value under a name made from `preferred`, without replacing another, and returns that name.
 pub(crate) async fn store_under_new_name(app: &mut App, preferred: &str, value: Secret) -> Result<String> {
-    let request = NameSecrets { wishes: vec![(as_variable(preferred), value.clone())] };
+    let request = NameSecrets { proposals: vec![(as_variable(preferred), value.clone())] };
     let name = app.request(request).await?.names.pop().context("the daemon gave no name for the secret")?;
     app.request(ChangeSecrets::Set { name: name.clone(), value }).await?;
     Ok(name)

@@ -32,7 +32,7 @@ pub(super) async fn list(app: &mut App, wait: bool, check: bool, json: bool) -> 
     if check && !passes() { Err(Exit::FAILED.into()) } else { Ok(()) }
 }
 
-pub(crate) async fn note_loaded(app: &mut App) -> Result<()> {
+pub(crate) async fn print_loaded(app: &mut App) -> Result<()> {
     let mut servers = app.request(ListServers { wait_seconds: 10.0, wait_for: None }).await?.servers;
     servers.retain(|server| server.state.works());
     let tools: usize = servers.iter().map(|server| server.tools).sum();

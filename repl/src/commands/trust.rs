@@ -35,7 +35,7 @@ pub(super) fn revoke_all(app: &App) -> Result<()> {
 }
 
 pub(crate) async fn offer(app: &mut App) -> Result<()> {
-    if !terminal::has_person() || app.options.no_mcp || app.options.mcp_config.is_some() {
+    if !terminal::has_user() || app.options.no_mcp || app.options.mcp_config.is_some() {
         return Ok(());
     }
 

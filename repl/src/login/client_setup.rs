@@ -128,7 +128,7 @@ async fn choose(app: &mut App, methods: &[Method]) -> Result<Method> {
             app.input.ask(&format!("\nWhich one? [1-{}]", methods.len())).await.ok().context(manual_hint.clone())?;
         match answer.parse::<usize>().ok().and_then(|number| methods.get(number.checked_sub(1)?)) {
             Some(method) => return Ok(*method),
-            None if terminal::has_person() => {}
+            None if terminal::has_user() => {}
             None => {
                 app.input.unread(&answer);
                 bail!(manual_hint);

@@ -156,7 +156,7 @@ async fn read_pasted_url(input: &mut Input, state: &str) -> Secret {
             Some(url) if callback::has_state(&url, state) => return Secret::new(url),
             Some(_) => terminal::warning("that address is not from this login: its `state` is wrong or missing"),
             None if line.trim().is_empty() => {}
-            None if terminal::has_person() => {
+            None if terminal::has_user() => {
                 terminal::warning("that is not an address; paste all of it, starting with http")
             }
             None => {

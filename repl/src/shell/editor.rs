@@ -77,7 +77,7 @@ impl LineEditor {
     }
 
     /// Brings completion up to date in the background.
-    pub(super) fn learn_from(&mut self, link: Option<&Link>) {
+    pub(super) fn refresh_completions(&mut self, link: Option<&Link>) {
         self.refresh_task =
             link.map(|link| AbortOnDropHandle::new(tokio::spawn(Completions::refresh(link, self.completions.clone()))));
     }

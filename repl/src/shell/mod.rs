@@ -14,7 +14,7 @@ use clotho_shared::{VERSION, bail_usage};
 use self::editor::LineEditor;
 use crate::app::App;
 use crate::chat::{self, Showing};
-use crate::cli::{Command, Slash, TurnArgs, with_remedy};
+use crate::cli::{Command, Slash, TurnArgs, with_suggestion};
 use crate::commands::{self, chats, interruptible};
 use crate::{Exit, report, terminal};
 
@@ -75,7 +75,7 @@ async fn greet(app: &mut App, is_interactive: bool) -> Result<()> {
 /// While the user types, notifications are printed above the prompt and completion is kept up to date.
 async fn read_interactively(app: &mut App, editor: &mut LineEditor) -> Result<Option<String>> {
     editor.prompt();
-    editor.learn_from(app.link.as_ref());
+    editor.refresh_completions(app.link.as_ref());
     loop {
         let incoming = async {
             match &app.link {
@@ -88,7 +88,7 @@ async fn read_interactively(app: &mut App, editor: &mut LineEditor) -> Result<Op
             incoming = incoming => match incoming.map(|incoming| chat::notice_in(&incoming)) {
                 Some(Some(notice)) if notice.kind == NoticeKind::Event => {
                     editor.print_above(&notice.text);
-                    editor.learn_from(app.link.as_ref());
+                    editor.refresh_completions(app.link.as_ref());
                 }
                 Some(_) => {}
                 None => {
@@ -154,7 +154,7 @@ fn parse(command: &str) -> Result<Option<Slash>> {
     match Slash::try_parse_from(std::iter::once(name).chain(words)) {
         Ok(command) => Ok(Some(command)),
         Err(error) => {
-            _ = with_remedy(error).print();
+            _ = with_suggestion(error).print();
             Ok(None)
         }
     }

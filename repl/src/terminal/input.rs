@@ -54,7 +54,7 @@ impl Input {
         _ = write!(std::io::stderr(), "{} ", printable(question));
         let answer = self.line().await?;
         if !stdin().is_terminal() || answer.is_none() {
-            super::aside("");
+            super::write_stderr("");
         }
         Ok(answer.context("the input ended before that was answered")?.trim().to_owned())
     }

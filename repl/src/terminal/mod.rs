@@ -8,7 +8,7 @@ use std::fmt::Display;
 use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
-use clotho_shared::text::{drives_terminal, printable};
+use clotho_shared::text::{is_terminal_control, printable};
 use clotho_shared::wire::RunEvent;
 use console::{Term, style};
 pub(crate) use input::Input;
@@ -17,7 +17,7 @@ use similar::{ChangeTag, TextDiff};
 pub(crate) use table::Table;
 
 /// Whether a question would be seen and could be answered.
-pub(crate) fn has_person() -> bool {
+pub(crate) fn has_user() -> bool {
     std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
 }
 
@@ -58,7 +58,7 @@ pub(crate) fn print_event(event: &RunEvent) {
 pub(crate) fn print_raw_json(json: &str) {
     let mut safe = String::with_capacity(json.len() + 1);
     for c in json.chars() {
-        if c >= '\u{7f}' && drives_terminal(c) {
+        if c >= '\u{7f}' && is_terminal_control(c) {
             safe.push_str(&format!("\\u{:04x}", u32::from(c)));
         } else {
             safe.push(c);
@@ -68,20 +68,20 @@ pub(crate) fn print_raw_json(json: &str) {
 }
 
 /// Writes a line that is already safe to stderr.
-pub(crate) fn aside(safe: impl Display) {
+pub(crate) fn write_stderr(safe: impl Display) {
     _ = writeln!(std::io::stderr(), "{safe}");
 }
 
 pub(crate) fn note(text: &str) {
-    aside(printable(text));
+    write_stderr(printable(text));
 }
 
 pub(crate) fn warning(text: &str) {
-    aside(format_args!("{} {}", style("warning:").for_stderr().yellow(), printable(text)));
+    write_stderr(format_args!("{} {}", style("warning:").for_stderr().yellow(), printable(text)));
 }
 
 pub(crate) fn error(text: &str) {
-    aside(format_args!("{} {}", style("error:").for_stderr().red().bold(), printable(text)));
+    write_stderr(format_args!("{} {}", style("error:").for_stderr().red().bold(), printable(text)));
 }
 
 /// Formats a duration, rounded for reading.
@@ -99,7 +99,7 @@ pub(crate) fn duration(time: Duration) -> String {
 /// Formats one line of what the user is asked to approve. Nothing in it may be hidden, so control
 /// characters are spelt out rather than dropped.
 pub(crate) fn visible(line: &str) -> String {
-    let is_hidden = |c: char| c != '\t' && drives_terminal(c);
+    let is_hidden = |c: char| c != '\t' && is_terminal_control(c);
     line.chars().map(|c| if is_hidden(c) { c.escape_default().to_string() } else { c.into() }).collect()
 }
 

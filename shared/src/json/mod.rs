@@ -53,7 +53,7 @@ impl Json {
     }
 
     /// This object with a member put first, which `member` spells out. Nothing is parsed.
-    pub fn led_by(&self, member: &str) -> Self {
+    pub fn with_first_member(&self, member: &str) -> Self {
         let Some(rest) = self.0.strip_prefix(b"{") else { return self.clone() };
         let comma: &[u8] = if rest.trim_ascii_start().starts_with(b"}") { b"" } else { b"," };
         Self([b"{", member.as_bytes(), comma, rest].concat().into())

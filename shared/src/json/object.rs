@@ -48,7 +48,7 @@ impl Object {
         self.0.extract_if(.., |(name, _)| name == key).last().map(|(_, value)| value)
     }
 
-    pub fn followed_by(mut self, more: Self) -> Self {
+    pub fn chain(mut self, more: Self) -> Self {
         self.0.extend(more.0);
         self
     }

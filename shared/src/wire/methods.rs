@@ -262,7 +262,9 @@ pub enum ChangeSecrets {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct NameSecrets {
     /// Each value, with its preferred name.
-    pub wishes: Vec<(String, Secret)>,
+    /// Each value, with the name that is preferred for it.
+    #[serde(rename = "wishes")]
+    pub proposals: Vec<(String, Secret)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -54,7 +54,7 @@ async fn call_tool(
     }
     // A server that has only now started may have changed the tool since it was listed from the cache.
     if server.spec.entry.pin == Pin::Hold {
-        Box::pin(server.reach()).await.map_err(|error| CallError::from_server(server, error))?;
+        Box::pin(server.wait_until_ready()).await.map_err(|error| CallError::from_server(server, error))?;
         if holds_tool(server, |held| held == tool.identity.own) {
             return Err(CallError::Held { tool: tool.identity.exposed.clone(), server: server.name().into() });
         }

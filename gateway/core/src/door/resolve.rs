@@ -110,7 +110,7 @@ async fn wait_for_tool(access: Access<'_>, wanted: Wanted<'_>) -> Result<Arc<Too
     for server in owners.iter().filter_map(SessionServer::running) {
         if server.state() != ServerState::Ready {
             caller.waiting_for(server.name());
-            starting.push(server.reach());
+            starting.push(server.wait_until_ready());
         }
     }
     tokio::select! {

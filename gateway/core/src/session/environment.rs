@@ -32,7 +32,7 @@ impl Session {
 
         let literals = config.literal_secrets.get_or_init(|| literal_secrets(&config.servers));
         let of_servers = config.servers.iter().filter_map(SessionServer::running).map(|server| &server.redactor);
-        Redactor::of_unmistakable(of_servers.chain([literals]), secrets.chain(model_keys).chain(withheld))
+        Redactor::for_external_text(of_servers.chain([literals]), secrets.chain(model_keys).chain(withheld))
     }
 
     /// Whether a path is in a folder, and not among the home's private files, once its links are followed.

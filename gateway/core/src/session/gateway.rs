@@ -157,7 +157,7 @@ impl GatewayState {
         for session in self.sessions() {
             session.reload();
         }
-        self.upstream().outdate_catalogs();
+        self.upstream().invalidate_catalogs();
     }
 
     fn report_new_problems(&self, own: &OwnConfig) {

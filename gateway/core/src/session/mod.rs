@@ -165,7 +165,7 @@ impl Session {
         for server in self.servers().iter().filter(|server| server.may_be_granted(grant) && !server.state().works()) {
             let Some(required) = server.running().filter(|running| running.spec.entry.required) else { continue };
             caller.waiting_for(&server.name);
-            _ = required.reach().await;
+            _ = required.wait_until_ready().await;
             if let Some(problem) = server.problem() {
                 return Err(format!("{problem}; it is `required`"));
             }

@@ -81,7 +81,7 @@ impl GatewayState {
         for session in stale {
             session.reload();
         }
-        self.upstream().outdate_catalogs();
+        self.upstream().invalidate_catalogs();
     }
 
     /// Applies the home's files if they have changed, or if `is_forced`.
@@ -166,7 +166,7 @@ impl GatewayState {
         let config = loaded.unwrap_or_else(|error| {
             let last_good = &self.own.load().config;
             if last_good.path == home.config() {
-                problems.push(format!("{error} (the last good config stays in force)"));
+                problems.push(format!("{error} (the last good config is still used)"));
                 return last_good.clone();
             }
             problems.push(format!("{error} (its servers are off until it is fixed; its last good permissions hold)"));
@@ -175,7 +175,7 @@ impl GatewayState {
 
         let dotenv = Dotenv::reread(&home.dotenv(), &stored.dotenv);
         stored.dotenv = dotenv.variables;
-        problems.extend(dotenv.faults);
+        problems.extend(dotenv.errors);
 
         match Profiles::load(&home.profiles()) {
             Ok(profiles) => {

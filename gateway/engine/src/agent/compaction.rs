@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::provider::{ModelClient, Question};
+use super::provider::{ModelClient, ModelRequest};
 use super::{Chat, Entry, Part, text_of};
 
 const SUMMARY_PROMPT: &str = "Summarise the conversation below for an assistant who will carry it on without having seen it. Keep the user's \
@@ -25,7 +25,8 @@ pub(super) async fn compact(
     let rendered: Vec<_> = entries[..cut].iter().map(render).collect();
     let text = shorten(&rendered.join("\n\n"), window * 2);
     let question = [Entry::User { parts: vec![Part::text(text)] }];
-    let completion = client.ask(Question { system: SUMMARY_PROMPT, entries: &question, tools: &[] }, &|_| {}).await?;
+    let completion =
+        client.ask(ModelRequest { system: SUMMARY_PROMPT, entries: &question, tools: &[] }, &|_| {}).await?;
     let summary = completion.answer.text;
     ensure!(!summary.trim().is_empty(), "the model gave no summary, so the chat is unchanged");
     let kept = entries.len() - cut;

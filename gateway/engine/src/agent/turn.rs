@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::compaction::compact;
 use super::content::fit;
-use super::provider::{Completion, ErrorKind, ModelClient, Question};
+use super::provider::{Completion, ErrorKind, ModelClient, ModelRequest};
 use super::system_prompt::SystemPrompt;
 use super::toolbox::Toolbox;
 use super::transcript::{Answer, estimate_tokens};
@@ -100,16 +100,16 @@ impl Turn<'_> {
                 self.compact_older_part(chat, &client).await?;
             }
 
-            let Completion { answer, tokens, is_cut_short, is_refused } =
+            let Completion { answer, tokens, is_truncated, is_refused } =
                 self.ask(chat, &client, &system, &toolbox, unsaved).await?;
             unsaved.lock().clear();
 
             // The arguments of a call that was cut short cannot be trusted.
-            let answer = if is_cut_short { Answer { calls: Vec::new(), native: None, ..answer } } else { answer };
+            let answer = if is_truncated { Answer { calls: Vec::new(), native: None, ..answer } } else { answer };
             let calls = answer.calls.clone();
             if !calls.is_empty() || !answer.text.trim().is_empty() {
                 chat.push(Entry::Assistant(answer)).await?;
-            } else if !is_cut_short && !is_refused {
+            } else if !is_truncated && !is_refused {
                 self.warn(TurnWarning::EmptyAnswer);
             }
 
@@ -118,7 +118,7 @@ impl Turn<'_> {
             let used = counted.unwrap_or_else(|| estimate(chat));
             self.observer.show(Update::Usage { used, window: self.model.window, spent: tokens.unwrap_or_default() });
 
-            if is_cut_short {
+            if is_truncated {
                 return Ok(Ending::OutOfTokens);
             }
             if is_refused {
@@ -175,7 +175,7 @@ impl Turn<'_> {
         };
 
         let tools = &toolbox.specs;
-        match client.ask(Question { system, entries: chat.entries(), tools }, &show).await {
+        match client.ask(ModelRequest { system, entries: chat.entries(), tools }, &show).await {
             Err(error) if error.kind == ErrorKind::TooLong => {
                 // The window is smaller than the profile says, so as little as possible is kept.
                 let chat_tokens: usize = chat.entries().iter().map(Entry::tokens).sum();
@@ -183,7 +183,7 @@ impl Turn<'_> {
                     return Err(error.into());
                 }
                 self.warn(TurnWarning::SummarisedAll);
-                Ok(client.ask(Question { system, entries: chat.entries(), tools }, &show).await?)
+                Ok(client.ask(ModelRequest { system, entries: chat.entries(), tools }, &show).await?)
             }
             outcome => Ok(outcome?),
         }

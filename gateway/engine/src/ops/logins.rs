@@ -61,7 +61,7 @@ impl Operations {
 
     pub async fn name_secrets(&self, request: NameSecrets) -> Result<SecretNames> {
         let mut stored = Secrets::read(self.vault()?).await?.secrets;
-        let names = request.wishes.iter().map(|(preferred, value)| stored.reserve(preferred, value.expose()));
+        let names = request.proposals.iter().map(|(preferred, value)| stored.reserve(preferred, value.expose()));
         Ok(SecretNames { names: names.collect() })
     }
 
@@ -86,7 +86,7 @@ impl Operations {
         }
         let private = self.gateway.own.load().config.settings.network.private;
         let network = NetworkPolicy::allowing_private(private != Some(Reach::Deny));
-        Login::left_behind(name, self.vault()?, network, self.gateway.upstream().shutdown()).await
+        Login::load_orphaned(name, self.vault()?, network, self.gateway.upstream().shutdown()).await
     }
 
     /// One login can serve several connections, such as one for each session.

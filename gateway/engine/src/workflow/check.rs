@@ -38,7 +38,7 @@ pub(super) fn check(path: &Path, document: &Document) -> Result<Vec<String>, Usa
         checker.check_agent(name, agent);
     }
     checker.check_steps(&document.steps, None);
-    checker.findings.verdict()
+    checker.findings.into_result()
 }
 
 struct Checker<'a> {

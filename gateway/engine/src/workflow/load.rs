@@ -89,7 +89,7 @@ impl Workflow {
                 findings.error(agent, message);
             }
         }
-        let mut warnings = findings.verdict()?;
+        let mut warnings = findings.into_result()?;
 
         for name in document.all_steps().filter_map(|step| step.include.as_ref()) {
             if self.included.contains_key(&name.value) {
@@ -97,7 +97,7 @@ impl Workflow {
             }
             let path = folder.join(document.includes.get(&name.value).unwrap_or(&name.value));
             if let Err(error) = check_include(&path, parents.len(), file_count) {
-                return Err(UsageError(yaml::fault(&self.path, name, error)).into());
+                return Err(UsageError(yaml::error_at(&self.path, name, error)).into());
             }
 
             let parents = [parents, &[document]].concat();

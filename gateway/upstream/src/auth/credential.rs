@@ -137,7 +137,7 @@ impl TokenProvider {
             self.describe()
         );
 
-        redactor.hide_for_now(token);
+        redactor.hide_rotating(token);
         Ok(Secret::new(token))
     }
 

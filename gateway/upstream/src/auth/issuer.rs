@@ -75,8 +75,8 @@ impl IssuerClient {
         verifier: &Secret,
         redirect_uri: &str,
     ) -> Result<Tokens, IssuerError> {
-        self.redactor.hide_for_now(code);
-        self.redactor.hide_for_now(verifier.expose());
+        self.redactor.hide_rotating(code);
+        self.redactor.hide_rotating(verifier.expose());
 
         let request = self
             .oauth
@@ -111,7 +111,7 @@ impl IssuerClient {
         &self,
         device: &StandardDeviceAuthorizationResponse,
     ) -> Result<Tokens, IssuerError> {
-        self.redactor.hide_for_now(device.device_code().secret());
+        self.redactor.hide_rotating(device.device_code().secret());
         let wait_between_polls = |interval: Duration| tokio::time::sleep(interval.max(MIN_POLL_INTERVAL));
         let request = self.oauth.exchange_device_access_token(device);
         self.tokens(request.request_async(&self.http, wait_between_polls, None).await)

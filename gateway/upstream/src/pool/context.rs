@@ -82,7 +82,7 @@ impl UpstreamContext {
         self.generation.load(Ordering::Acquire)
     }
 
-    pub fn outdate_catalogs(&self) {
+    pub fn invalidate_catalogs(&self) {
         self.generation.fetch_add(1, Ordering::Release);
         self.changes.send_replace(());
     }

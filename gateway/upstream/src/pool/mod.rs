@@ -80,6 +80,6 @@ impl Pool {
         self.context.tasks.close();
         self.context.tasks.wait().await;
         let reaper = self.context.reaper.clone();
-        _ = tokio::task::spawn_blocking(move || reaper.dismiss()).await;
+        _ = tokio::task::spawn_blocking(move || reaper.shut_down()).await;
     }
 }

@@ -52,6 +52,6 @@ impl Reply {
 
     /// The result with the `resultType` that the stateless protocol requires.
     pub fn typed(self) -> Json {
-        if self.has_type { self.json } else { self.json.led_by(r#""resultType":"complete""#) }
+        if self.has_type { self.json } else { self.json.with_first_member(r#""resultType":"complete""#) }
     }
 }

@@ -29,7 +29,7 @@ impl<'a> Request<'a> {
 
     pub fn passthrough(method: &'a str, params: Object, passthrough: Passthrough) -> Self {
         let Passthrough { params: extra_params, meta, log_level } = passthrough;
-        let params = params.followed_by(extra_params);
+        let params = params.chain(extra_params);
         Self { method, params, meta, log_level, mirrors: &[], caller: None, limit: None }
     }
 }

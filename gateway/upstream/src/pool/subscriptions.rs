@@ -42,7 +42,10 @@ impl Watch {
         });
         let watch = Self { server: server.clone(), uri: uri.into() };
         if is_first {
-            _ = tokio::time::timeout(SUBSCRIBE_TIMEOUT, async { tokio::join!(server.reach(), acknowledged) }).await;
+            _ = tokio::time::timeout(SUBSCRIBE_TIMEOUT, async {
+                tokio::join!(server.wait_until_ready(), acknowledged)
+            })
+            .await;
         }
         watch
     }

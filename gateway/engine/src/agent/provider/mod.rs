@@ -39,7 +39,7 @@ impl ToolSpec {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Question<'a> {
+pub(super) struct ModelRequest<'a> {
     pub(super) system: &'a str,
     pub(super) entries: &'a [Entry],
     pub(super) tools: &'a [ToolSpec],
@@ -49,7 +49,7 @@ pub(super) struct Completion {
     pub(super) answer: Answer,
     /// What the request cost, if the provider says.
     pub(super) tokens: Option<Tokens>,
-    pub(super) is_cut_short: bool,
+    pub(super) is_truncated: bool,
     pub(super) is_refused: bool,
 }
 
@@ -70,7 +70,7 @@ impl<'a> ModelClient<'a> {
     /// Streams an answer to `show`. A busy provider is asked again, unless it has begun to answer.
     pub(super) async fn ask(
         &self,
-        question: Question<'_>,
+        question: ModelRequest<'_>,
         show: &(dyn Fn(Update) + Sync),
     ) -> Result<Completion, ModelError> {
         match self.ask_with_retries(question, show).await {
@@ -84,7 +84,7 @@ impl<'a> ModelClient<'a> {
 
     async fn ask_with_retries(
         &self,
-        question: Question<'_>,
+        question: ModelRequest<'_>,
         show: &(dyn Fn(Update) + Sync),
     ) -> Result<Completion, ModelError> {
         let retries = self.model.tuning.retries.unwrap_or(MAX_RETRIES);
@@ -106,7 +106,11 @@ impl<'a> ModelClient<'a> {
         attempt.retry(backoff).when(is_retryable).adjust(delay).notify(warn).await
     }
 
-    async fn ask_once(&self, question: Question<'_>, show: &(dyn Fn(Update) + Sync)) -> Result<Completion, ModelError> {
+    async fn ask_once(
+        &self,
+        question: ModelRequest<'_>,
+        show: &(dyn Fn(Update) + Sync),
+    ) -> Result<Completion, ModelError> {
         let started = self.client.exec_chat_stream(self.target(), self.request(question), Some(&self.options())).await;
         let mut stream = started.map_err(|error| self.classify_error(&error))?.stream;
         let mut shown = 0;
@@ -180,7 +184,7 @@ impl<'a> ModelClient<'a> {
         Completion {
             answer,
             tokens,
-            is_cut_short: matches!(end.captured_stop_reason, Some(StopReason::MaxTokens(_))),
+            is_truncated: matches!(end.captured_stop_reason, Some(StopReason::MaxTokens(_))),
             is_refused: matches!(end.captured_stop_reason, Some(StopReason::ContentFilter(_))),
         }
     }

@@ -12,7 +12,7 @@ use genai::resolver::{AuthData, Endpoint};
 use genai::{ModelIden, ServiceTarget};
 use serde_json::json;
 
-use super::{ModelClient, Question, ToolSpec};
+use super::{ModelClient, ModelRequest, ToolSpec};
 use crate::agent::transcript::Answer;
 use crate::agent::{Entry, Part, ToolUse, text_of};
 
@@ -59,7 +59,7 @@ impl ModelClient<'_> {
         }
     }
 
-    pub(super) fn request(&self, question: Question) -> ChatRequest {
+    pub(super) fn request(&self, question: ModelRequest) -> ChatRequest {
         let mut messages = Vec::new();
         for group in question.entries.chunk_by(|_, next| matches!(next, Entry::Result { .. })) {
             match &group[0] {

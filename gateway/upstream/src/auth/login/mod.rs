@@ -74,7 +74,7 @@ impl Login {
     }
 
     /// The stored login of a home server that no longer uses it.
-    pub async fn left_behind(
+    pub async fn load_orphaned(
         server: &str,
         vault: &Arc<Vault>,
         network: NetworkPolicy,

@@ -124,9 +124,9 @@ impl Login {
     fn set_record(&self, record: Option<Record>) {
         if let Some(Record { tokens: Some(tokens), .. }) = &record {
             if let Some(refresh_token) = &tokens.refresh_token {
-                self.redactor.hide_for_now(refresh_token.expose());
+                self.redactor.hide_rotating(refresh_token.expose());
             }
-            self.redactor.hide_for_now(tokens.access_token.expose());
+            self.redactor.hide_rotating(tokens.access_token.expose());
         }
         self.state.lock().record = record;
     }

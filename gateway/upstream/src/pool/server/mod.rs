@@ -177,7 +177,7 @@ impl Server {
             let listing = Arc::new(pins.review(unreviewed(server)));
             server.status.send_modify(|status| status.listing = listing);
         }
-        self.context.outdate_catalogs();
+        self.context.invalidate_catalogs();
         Ok(())
     }
 

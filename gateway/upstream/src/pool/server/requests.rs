@@ -49,7 +49,7 @@ impl Server {
     }
 
     /// Waits until the server works, starting or retrying it at once if need be.
-    pub async fn reach(&self) -> Result<(), UpstreamError> {
+    pub async fn wait_until_ready(&self) -> Result<(), UpstreamError> {
         self.connection().await.map(drop)
     }
 

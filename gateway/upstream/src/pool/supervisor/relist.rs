@@ -88,7 +88,7 @@ impl Supervisor {
                 tracing::warn!(server = self.server.name(), "{warning}");
             }
             self.server.status.send_modify(|status| status.listing = Arc::new(listing));
-            self.server.context.outdate_catalogs();
+            self.server.context.invalidate_catalogs();
         }
         has_changed
     }

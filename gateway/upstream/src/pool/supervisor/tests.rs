@@ -76,7 +76,7 @@ async fn a_call_cuts_the_delay_short_and_a_healthy_run_resets_it() {
     fixture.fake.script().refuses_to_start = true;
     sleep_seconds(60).await;
     fixture.fake.script().refuses_to_start = false;
-    timeout(MIN_BACKOFF_ON_DEMAND, fixture.server().reach()).await.unwrap().unwrap();
+    timeout(MIN_BACKOFF_ON_DEMAND, fixture.server().wait_until_ready()).await.unwrap().unwrap();
 
     sleep_seconds(11).await;
     fixture.fake.exit();
@@ -134,7 +134,7 @@ async fn an_idle_server_stops_and_the_next_call_starts_it() {
     assert_eq!(fixture.server().state(), ServerState::Idle);
     assert_eq!(fixture.fake.script().starts.len(), 1);
 
-    fixture.server().reach().await.unwrap();
+    fixture.server().wait_until_ready().await.unwrap();
     assert_eq!(fixture.fake.script().starts.len(), 2);
 }
 
@@ -142,7 +142,7 @@ async fn an_idle_server_stops_and_the_next_call_starts_it() {
 async fn a_panic_fails_the_waiting_call_and_the_server_is_tried_again() {
     let fixture = Fixture::new(json!({}));
     fixture.fake.script().panics_at_start = true;
-    let error = timeout(Duration::from_secs(1), fixture.server().reach()).await.unwrap().unwrap_err();
+    let error = timeout(Duration::from_secs(1), fixture.server().wait_until_ready()).await.unwrap().unwrap_err();
     assert!(error.to_string().contains("internal error"), "{error}");
 
     fixture.fake.script().panics_at_start = false;
