@@ -5,6 +5,7 @@ use std::process::Command;
 
 use crate::endpoint_http::Http;
 use crate::support::mcp::{Era, McpClient, initialize_params};
+use crate::support::model::Model;
 use crate::support::*;
 
 /// Runs a shell line, in which `clotho` and all that it starts may each have 512 MiB.
@@ -68,7 +69,6 @@ fn files_that_are_too_large_or_too_deep_are_refused() {
 fn scripts_and_messages_that_exceed_a_limit_are_refused() {
     assert_daemon_survives(json!({}), |world| {
         let steps = |step: Value| json!({"name": "w", "steps": [step]});
-        let mentions = "@s:memo://today ".repeat(21);
         let long_loop = steps(json!({"id": "a", "tool": "s.echo", "loop": {"forEach": vec![0; 10_001]}}));
         let long_condition = steps(json!({"id": "a", "condition": "1+".repeat(1000) + "1"}));
         for (input, command, code, cause) in [
@@ -80,11 +80,17 @@ fn scripts_and_messages_that_exceed_a_limit_are_refused() {
             (r#"{"bytes": 68000000}"#.into(), "call s.big - <", 1, "limit of 64 MiB"),
             (long_loop.to_string(), "flow --yolo", 1, "limit of 10000 items"),
             (long_condition.to_string(), "flow", 2, "2000 characters"),
-            (mentions, "-p --model ollama/m <", 2, "at most 20"),
         ] {
             world.write("work/input", input);
             capped(world, &format!("clotho {command} input")).finish().ends(code, &[cause]);
         }
+
+        // Mentions count only in what is typed, not in what is piped.
+        let model = Model::start(world, "openai", []);
+        let mentions = "@s:memo://today ".repeat(21);
+        capped(world, &format!("clotho -p '{mentions}'")).finish().ends(2, &["at most 20"]);
+        assert_eq!(model.requests().len(), 0);
+
         world.write("home/.env", format!("A=x\n{}", "A=$A$A\n".repeat(100)));
         world.run("reload").ends(2, &["limit of 10 MiB"]);
         world.write("home/.env", "");
