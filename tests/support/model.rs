@@ -94,12 +94,13 @@ impl Model {
 
 fn events(provider: &str, text: &str, calls: &[(&str, Value)]) -> Vec<Value> {
     let words = text.split_inclusive(' ');
-    let calls = calls.iter().enumerate();
-    let has_calls = calls.len() > 0;
+    let has_calls = !calls.is_empty();
+    let calls = calls.iter();
+
     match provider {
         "openai" => {
             let delta = |delta: Value, reason: Value| json!({"choices": [{"index": 0, "delta": delta, "finish_reason": reason}]});
-            let calls = calls.map(|(index, (name, arguments))| {
+            let calls = calls.enumerate().map(|(index, (name, arguments))| {
                 let arguments = arguments.as_str().map_or_else(|| arguments.to_string(), Into::into);
                 json!({"tool_calls": [{"index": index, "id": format!("id{index}"), "type": "function", "function": {"name": name, "arguments": arguments}}]})
             });
@@ -131,7 +132,7 @@ fn events(provider: &str, text: &str, calls: &[(&str, Value)]) -> Vec<Value> {
                 json!({"type": "text", "text": ""}),
                 words.map(|word| json!({"type": "text_delta", "text": word})).collect(),
             ));
-            for (index, (name, arguments)) in calls {
+            for (index, (name, arguments)) in calls.enumerate() {
                 let start = json!({"type": "tool_use", "id": format!("id{index}"), "name": name, "input": {}});
                 events.extend(block(
                     index + 2,
@@ -147,7 +148,7 @@ fn events(provider: &str, text: &str, calls: &[(&str, Value)]) -> Vec<Value> {
             events
         }
         "gemini" => {
-            let calls = calls.map(|(_, (name, arguments))| json!({"functionCall": {"name": name, "args": arguments}, "thoughtSignature": "signed"}));
+            let calls = calls.map(|(name, arguments)| json!({"functionCall": {"name": name, "args": arguments}, "thoughtSignature": "signed"}));
             let parts = words
                 .map(|word| json!({"text": word}))
                 .chain(calls)
@@ -155,7 +156,7 @@ fn events(provider: &str, text: &str, calls: &[(&str, Value)]) -> Vec<Value> {
             parts.chain([json!({"candidates": [{"content": {"role": "model", "parts": [{"text": ""}]}, "finishReason": "STOP"}]})]).collect()
         }
         _ => {
-            let calls = calls.map(|(_, (name, arguments))| json!({"content": "", "tool_calls": [{"function": {"name": name, "arguments": arguments}}]}));
+            let calls = calls.map(|(name, arguments)| json!({"content": "", "tool_calls": [{"function": {"name": name, "arguments": arguments}}]}));
             let messages = words
                 .map(|word| json!({"content": word}))
                 .chain(calls)
