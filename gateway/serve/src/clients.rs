@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clotho_shared::wire::{Hello, Protocol, is_same_user};
-use rustix::process::{Resource, getrlimit};
+
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::Semaphore;
@@ -14,7 +14,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::daemon_state::{Daemon, TooManyClients};
-use crate::{acp, mcp};
+use crate::{acp, lifecycle, mcp};
 
 const MAX_CLIENTS: usize = 4096;
 /// Clients over the limit are kept for a moment, to be told so or to stop the daemon. A new one replaces the oldest.
@@ -25,7 +25,7 @@ const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 
 pub(crate) async fn accept(listener: &UnixListener, daemon: &Arc<Daemon>) {
-    let limit = client_limit();
+    let limit = limit();
     let permits = Arc::new(Semaphore::new(limit));
     let mut over_limit = VecDeque::new();
     loop {
@@ -60,9 +60,8 @@ pub(crate) async fn accept(listener: &UnixListener, daemon: &Arc<Daemon>) {
 }
 
 /// Clients must not take every file descriptor, or no server could start and `stop` could not connect.
-fn client_limit() -> usize {
-    let descriptors = getrlimit(Resource::Nofile).current.and_then(|limit| usize::try_from(limit).ok());
-    descriptors.map_or(MAX_CLIENTS, |descriptors| MAX_CLIENTS.min(descriptors / 4 * 3))
+pub(crate) fn limit() -> usize {
+    MAX_CLIENTS.min(lifecycle::descriptor_limit() / 4 * 3)
 }
 
 pub(crate) async fn serve(

@@ -27,8 +27,6 @@ const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(10);
 const SOCKET_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const HTTP_BACKOFF: Duration = Duration::from_secs(1);
 const MAX_HTTP_CONNECTIONS: usize = 8192;
-/// The most clients that the socket admits.
-const MAX_SOCKET_CLIENTS: usize = 4096;
 
 /// `clotho daemon`.
 pub fn run_daemon(options: &DaemonOptions) -> Result<()> {
@@ -136,9 +134,7 @@ fn inode(path: &Path) -> Option<u64> {
 /// The socket's clients may take three quarters of the file descriptors. HTTP gets half of what they leave, so that
 /// servers can still start when both are full.
 fn http_connection_limit() -> usize {
-    let descriptors = lifecycle::descriptor_limit();
-    let for_socket = MAX_SOCKET_CLIENTS.min(descriptors / 4 * 3);
-    MAX_HTTP_CONNECTIONS.min((descriptors - for_socket) / 2)
+    MAX_HTTP_CONNECTIONS.min((lifecycle::descriptor_limit() - clients::limit()) / 2)
 }
 
 /// Serves HTTP at the address from the flag, or else from the config. An address from the flag must work. If one from

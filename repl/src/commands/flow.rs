@@ -15,7 +15,7 @@ pub(super) async fn flow(app: &mut App, args: FlowArgs) -> Result<()> {
     let FlowArgs { file, check, resume, if_unknown, reporting } = args;
     match file {
         Some(path) if check => check_file(app, path, reporting).await,
-        path => run(app, RunWorkflow { path, resume, if_unknown }, reporting).await,
+        path => run(app, RunWorkflow { path, resume, if_unknown, omit_outputs: !reporting.json }, reporting).await,
     }
 }
 
@@ -35,7 +35,8 @@ pub(super) async fn goal(app: &mut App, goal: String, dry_run: bool, reporting: 
     if dry_run {
         return Ok(());
     }
-    run(app, RunWorkflow { path: Some(plan.path), resume: None, if_unknown: None }, reporting).await
+    let request = RunWorkflow { path: Some(plan.path), resume: None, if_unknown: None, omit_outputs: !reporting.json };
+    run(app, request, reporting).await
 }
 
 async fn check_file(app: &mut App, path: PathBuf, reporting: Reporting) -> Result<()> {

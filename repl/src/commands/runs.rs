@@ -12,7 +12,7 @@ use crate::terminal::{self, Table};
 
 pub(super) async fn show(app: &mut App, id: Option<String>, limit: usize, format: Format) -> Result<()> {
     let has_id = id.is_some();
-    let runs = app.request(ListRuns { id, limit }).await?.runs;
+    let runs = app.request(ListRuns { id, limit, omit_outputs: !format.json }).await?.runs;
     match runs.as_slice() {
         [run] if has_id && format.json => terminal::print_json(run),
         [run] if has_id => print_run(run),

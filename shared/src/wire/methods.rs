@@ -361,6 +361,9 @@ pub struct RunWorkflow {
     pub path: Option<PathBuf>,
     pub resume: Option<String>,
     pub if_unknown: Option<IfUnknown>,
+    /// Send the run's answer, but not its result or the output of each step.
+    #[serde(default)]
+    pub omit_outputs: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -397,6 +400,9 @@ pub struct Plan {
 pub struct ListRuns {
     /// This run alone, with its steps.
     pub id: Option<String>,
+    /// Send the steps without their content and results.
+    #[serde(default)]
+    pub omit_outputs: bool,
     pub limit: usize,
 }
 

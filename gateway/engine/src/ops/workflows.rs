@@ -27,9 +27,10 @@ impl Operations {
 
     /// Starts a run, or resumes one.
     pub async fn run_workflow(self: &Arc<Self>, request: RunWorkflow) -> Result<RunReply> {
+        let omit_outputs = request.omit_outputs;
         let Some(id) = request.resume else {
-            let path = request.path.context("no workflow was named")?;
-            return self.run_workflow_file(&path).await.map(RunReply::Ended);
+            let workflow = self.read_workflow(&request.path.context("no workflow was named")?).await?;
+            return self.run(workflow, None, omit_outputs).await.map(RunReply::Ended);
         };
         let home = self.home()?;
         let (record, run) = spawn_blocking(move || Record::resume(&home, &id)).await??;
@@ -48,11 +49,11 @@ impl Operations {
             return Ok(RunReply::Unsure { steps });
         }
         let resumed = (record, request.if_unknown.unwrap_or(IfUnknown::Repeat));
-        self.run(workflow, Some(resumed)).await.map(RunReply::Ended)
+        self.run(workflow, Some(resumed), omit_outputs).await.map(RunReply::Ended)
     }
 
     pub async fn run_workflow_file(self: &Arc<Self>, path: &Path) -> Result<RunEnding> {
-        self.run(self.read_workflow(path).await?, None).await
+        self.run(self.read_workflow(path).await?, None, false).await
     }
 
     pub async fn plan_goal(self: &Arc<Self>, request: PlanGoal) -> Result<Plan> {
@@ -63,14 +64,19 @@ impl Operations {
     pub async fn list_runs(&self, request: ListRuns) -> Result<Runs> {
         let home = self.home()?;
         let read = move || match request.id {
-            Some(id) => Record::show(&home, &id).map(|run| vec![run]),
+            Some(id) => Record::show(&home, &id, request.omit_outputs).map(|run| vec![run]),
             None => Ok(Record::list(&home, request.limit)),
         };
         Ok(Runs { runs: spawn_blocking(read).await?? })
     }
 
-    async fn run(self: &Arc<Self>, workflow: Workflow, resumed: Option<(Record, IfUnknown)>) -> Result<RunEnding> {
-        let host = self.host().await?;
+    async fn run(
+        self: &Arc<Self>,
+        workflow: Workflow,
+        resumed: Option<(Record, IfUnknown)>,
+        omit_outputs: bool,
+    ) -> Result<RunEnding> {
+        let host = FrontendHost { omit_outputs, ..self.host().await? };
         let session = host.conversation.session.clone();
         self.show_config_errors(&session);
         Run::start(session, host, workflow, resumed).wait().await
@@ -83,7 +89,7 @@ impl Operations {
 
     async fn host(self: &Arc<Self>) -> Result<FrontendHost> {
         let conversation = Conversation::new(journal::new_id(), self.session().await?.clone());
-        Ok(FrontendHost { operations: self.clone(), conversation })
+        Ok(FrontendHost { operations: self.clone(), conversation, omit_outputs: false })
     }
 }
 
@@ -91,6 +97,7 @@ impl Operations {
 struct FrontendHost {
     operations: Arc<Operations>,
     conversation: Arc<Conversation>,
+    omit_outputs: bool,
 }
 
 impl Host for FrontendHost {
@@ -100,6 +107,10 @@ impl Host for FrontendHost {
 
     fn ready(&self) -> BoxFuture<'_, ()> {
         self.operations.frontend.ready()
+    }
+
+    fn omits_outputs(&self) -> bool {
+        self.omit_outputs
     }
 
     fn model_options(&self) -> SessionOptions {

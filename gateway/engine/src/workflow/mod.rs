@@ -44,6 +44,9 @@ pub(crate) trait Host: Send + Sync {
     /// Returns once it can take more events.
     fn ready(&self) -> BoxFuture<'_, ()>;
 
+    /// Whether it wants only the run's answer. Each output in an event is another copy of it in memory.
+    fn omits_outputs(&self) -> bool;
+
     /// The profile and the model that were chosen for the run.
     fn model_options(&self) -> SessionOptions;
 

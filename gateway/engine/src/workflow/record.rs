@@ -69,9 +69,10 @@ impl Record {
     }
 
     /// This blocks.
-    pub(crate) fn show(home: &Home, id_prefix: &str) -> Result<RunInfo> {
+    pub(crate) fn show(home: &Home, id_prefix: &str, omit_outputs: bool) -> Result<RunInfo> {
         let run = read(&find(home, id_prefix)?)?;
-        Ok(RunInfo { steps: run.steps.iter().map(StepOutcome::to_full_record).collect(), ..run.info })
+        let describe = |step: StepOutcome| if omit_outputs { step.record } else { step.to_full_record() };
+        Ok(RunInfo { steps: run.steps.into_iter().map(describe).collect(), ..run.info })
     }
 
     /// The steps that would run again, though they may have had their effect.

@@ -9,7 +9,7 @@ use clotho_gateway_base::timeouts::timeout;
 use clotho_gateway_core::Session;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::wire::{EventKind, IfUnknown, RunEnding, RunEvent, RunState};
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::Host;
@@ -93,14 +93,17 @@ impl<'a> Runner<'a> {
         self.host.ready().await;
         output.run_sized(|| {
             let mut data = json!({"status": status});
-            data["answer"] = output.content().into();
-            data["result"] = output.result();
+            if !self.host.omits_outputs() {
+                data["answer"] = output.content().into();
+                data["result"] = output.result();
+            }
             let end = RunEvent::new(EventKind::WorkflowEnd, data).took(elapsed);
             self.show("", RunEvent { tokens: Some(summary.tokens), error: summary.error.clone(), ..end });
         });
 
         self.host.ready().await;
-        Ok(RunEnding { id: self.record.id, answer: output.content(), result: output.result(), error: summary.error })
+        let result = if self.host.omits_outputs() { Value::Null } else { output.result() };
+        Ok(RunEnding { id: self.record.id, answer: output.content(), result, error: summary.error })
     }
 }
 

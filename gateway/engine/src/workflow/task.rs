@@ -196,7 +196,7 @@ impl Runner<'_> {
 
         // The event has a copy of the output, and those must not pile up for a slow reader.
         scope.cancel.run_until_cancelled(self.host.ready()).await;
-        step.output.run_sized(|| self.show(&step.record.id, end_event(&step)));
+        step.output.run_sized(|| self.show(&step.record.id, end_event(&step, self.host.omits_outputs())));
         Ok(step)
     }
 }
@@ -234,9 +234,10 @@ pub(super) fn add_to_group(group: &Mutex<StepRecord>, summary: &Summary) -> Resu
     }
 }
 
-fn end_event(step: &StepOutcome) -> RunEvent {
+fn end_event(step: &StepOutcome, omit_output: bool) -> RunEvent {
     let record = &step.record;
     let event = match record.status {
+        RunState::Completed if omit_output => RunEvent::new(EventKind::StepEnd, json!({})),
         RunState::Completed => {
             // `json!` would copy these.
             let fields = [("content", step.output.content().into()), ("result", step.output.result())];
