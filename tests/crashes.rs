@@ -77,7 +77,7 @@ impl Writers {
 #[test]
 fn every_file_opens_and_nothing_acknowledged_is_lost_after_kills_at_random_moments() {
     let mut writers = Writers::new(World::new());
-    let mut dice = Dice(1);
+    let mut rng = TestRng(1);
     let began = std::time::Instant::now();
 
     for outcome in writers.write(0, |_| {}) {
@@ -91,7 +91,7 @@ fn every_file_opens_and_nothing_acknowledged_is_lost_after_kills_at_random_momen
         writers.world.ok("mcp --wait");
         let daemon = writers.world.daemon_pid();
         let outcomes = writers.write(round, |running| {
-            let_pass(full_duration * dice.below(100) as f64 / 100.0);
+            sleep_seconds(full_duration * rng.below(100) as f64 / 100.0);
             signal(&daemon, Signal::KILL);
             for writer in running {
                 _ = writer.child.kill();

@@ -110,7 +110,7 @@ fn a_call_is_recorded_once_there_is_a_free_descriptor_again() {
     limit(&daemon, Resource::Nofile, Some(0));
     assert_eq!(client.call("s__echo", json!({})), "{}");
 
-    let_pass(0.5);
+    sleep_seconds(0.5);
     limit(&daemon, Resource::Nofile, None);
 
     assert_eq!(world.json("calls --json")[0]["tool"], "s__echo");

@@ -142,7 +142,7 @@ fn only_real_changes_to_a_list_are_relayed() {
         world.write("tools", json!([{"description": "d", "name": "notify"}]));
         client.call("s__notify", announce.clone());
         world.await_journal("tools/list", 2);
-        let_pass(0.3);
+        sleep_seconds(0.3);
         world.write("tools", json!([{"name": "notify", "description": "d"}, {"name": "new"}]));
         assert_eq!(client.tool_names().len(), 1);
         assert_eq!(client.rpc.unread.len(), 0);

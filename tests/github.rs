@@ -58,7 +58,7 @@ fn a_malformed_token_gets_githubs_400_and_the_next_clients_is_tried() {
 #[test]
 fn a_custom_app_with_device_flow_needs_only_its_id_and_obeys_slow_down() {
     let errors = ["authorization_pending", "slow_down"].map(|error| (200, json!({"error": error}))).into();
-    let (remote, world) = github(Script { token_faults: errors, lifetime: Some(8 * 3600), ..Script::default() });
+    let (remote, world) = github(Script { token_errors: errors, lifetime: Some(8 * 3600), ..Script::default() });
     let began = std::time::Instant::now();
 
     world

@@ -186,7 +186,7 @@ fn a_token_that_expired_while_stopped_is_refreshed_before_the_handshake() {
 
     world.ok("stop");
     remote.script().lifetime = None;
-    let_pass(1.1);
+    sleep_seconds(1.1);
     let before = remote.web.requests(|_| true).len();
 
     assert_eq!(world.ok("call r.whoami"), "you");
@@ -203,7 +203,7 @@ fn a_token_that_expired_while_stopped_is_refreshed_before_the_handshake() {
 fn an_issuer_that_is_down_does_not_end_the_login() {
     let (mut remote, world) = logged_in(Script::default());
     remote.script().access_tokens.clear();
-    remote.script().token_faults =
+    remote.script().token_errors =
         vec![(503, json!({"error": "invalid_grant"})), (400, json!({"error": "temporarily_unavailable"}))];
 
     world.run("call r.whoami").ends(1, &["the login is kept", "503"]);
@@ -393,7 +393,7 @@ fn client_credentials_need_no_user() {
 #[test]
 fn the_device_flow_shows_a_code_and_waits() {
     let remote = Remote::guarded(Script {
-        token_faults: vec![(400, json!({"error": "authorization_pending"}))],
+        token_errors: vec![(400, json!({"error": "authorization_pending"}))],
         ..Script::default()
     });
     let world = remote.world(json!({}));

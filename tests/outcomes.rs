@@ -34,7 +34,7 @@ fn a_reply_that_came_while_the_daemon_was_stopped_is_no_timeout() {
     world.await_journal("tools/call", 2);
 
     signal(&daemon, Signal::STOP);
-    let_pass(2.5);
+    sleep_seconds(2.5);
     signal(&daemon, Signal::CONT);
     assert_eq!(calls.map(|call| call.finish().ok()), ["slept"; 2]);
 }

@@ -54,7 +54,7 @@ fn tab_completes_commands_servers_tools_and_parameters() {
         // The names are fetched in the background.
         let try_keys = || {
             repl.press(&format!("\u{15}{keys}"));
-            let_pass(0.1);
+            sleep_seconds(0.1);
             repl.text()
         };
         eventually(try_keys, |screen| screen.ends_with(completed));

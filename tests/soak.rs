@@ -118,9 +118,9 @@ fn no_call_is_misrouted_or_runs_twice_and_nothing_leaks() {
             let failures = &failures;
             threads.spawn(move || {
                 let mut call = client(world, kind);
-                let mut dice = Dice(seed + 1 + kind as u64);
+                let mut rng = TestRng(seed + 1 + kind as u64);
                 while began.elapsed() < length {
-                    let server = dice.below(SERVERS.len());
+                    let server = rng.below(SERVERS.len());
                     let mark = format!("mark-{}-", calls.fetch_add(1, Relaxed));
                     let (tool, expected) =
                         if SERVERS[server] == "remote" { ("whoami", "you") } else { ("echo", &*mark) };
@@ -132,11 +132,11 @@ fn no_call_is_misrouted_or_runs_twice_and_nothing_leaks() {
                         SERVERS[server]
                     );
                     failures.fetch_add(usize::from(!has_worked), Relaxed);
-                    let_pass(0.004);
+                    sleep_seconds(0.004);
                 }
             });
         }
-        let mut dice = Dice(seed);
+        let mut rng = TestRng(seed);
         let mut stalled = None::<Child>;
         let stop = |child: Option<Child>| {
             if let Some(mut child) = child {
@@ -147,7 +147,7 @@ fn no_call_is_misrouted_or_runs_twice_and_nothing_leaks() {
         // Each disruption happens once before they are picked at random, so that a short run has them all.
         for round in (0..).take_while(|_| began.elapsed() < length) {
             let pid_of = |name| Some(world.server(name)["pid"].clone()).filter(Value::is_number);
-            let disruption = if round < 6 { round } else { dice.below(6) };
+            let disruption = if round < 6 { round } else { rng.below(6) };
             match disruption {
                 0 => {
                     if let Some(pid) = pid_of("killed") {
@@ -157,14 +157,14 @@ fn no_call_is_misrouted_or_runs_twice_and_nothing_leaks() {
                 1 => {
                     if let Some(pid) = pid_of("hung") {
                         signal(&pid, Signal::STOP);
-                        let_pass(0.6);
+                        sleep_seconds(0.6);
                         signal(&pid, Signal::CONT);
                     }
                 }
                 // Only older tokens are revoked: a token that is refused as soon as it is issued rightly fails a call.
                 2 => {
                     let old_tokens = remote.script().access_tokens.clone();
-                    let_pass(1.0);
+                    sleep_seconds(1.0);
                     remote.script().access_tokens.retain(|token, _| !old_tokens.contains_key(token));
                 }
                 3 => world.configure(config(&remote, round)),
@@ -175,7 +175,7 @@ fn no_call_is_misrouted_or_runs_twice_and_nothing_leaks() {
                 }
             }
 
-            let_pass(0.1 + dice.below(400) as f64 / 1000.0);
+            sleep_seconds(0.1 + rng.below(400) as f64 / 1000.0);
             samples.push((anonymous_memory(&daemon), descriptors()));
         }
         stop(stalled);

@@ -49,7 +49,7 @@ fn a_slow_server_is_starting_and_nothing_else_waits_for_it() {
     world.ok("call bash command=true");
 
     // Long enough for the probe to be followed by `initialize`, which this server refuses.
-    let_pass(3.5);
+    sleep_seconds(3.5);
     assert_eq!(world.server("slow")["state"], "starting");
 
     world.write("gate", "");
@@ -170,7 +170,7 @@ fn a_refused_optional_stream_is_neither_fatal_nor_retried() {
     );
 
     world.ok("mcp --check");
-    let_pass(1.5);
+    sleep_seconds(1.5);
 
     for (index, remote) in remotes.iter().enumerate() {
         world.ok(&format!("call r{index}.whoami"));
@@ -212,7 +212,7 @@ fn a_calls_timeout_is_paused_while_the_user_answers_its_form() {
         let mut terminal = Terminal::start(&world, "call s.ask");
 
         terminal.answer("[Y/n]", "");
-        let_pass(1.5);
+        sleep_seconds(1.5);
         terminal.answer("age:", "0");
         terminal.await_text("Expected at least 1");
 
@@ -301,7 +301,7 @@ fn list_changed_after_every_listing_causes_no_loop() {
     let world = one_server(json!({"HABITS": "echoes-list-changed"}), json!({}));
 
     world.ok("mcp --check");
-    let_pass(2.5);
+    sleep_seconds(2.5);
     assert!(world.journal("tools/list").len() <= 3, "{}", world.journal("tools/list").len());
 }
 

@@ -152,7 +152,7 @@ mod resources {
 
         let daemon = world.daemon_pid();
         let before = cpu_time(&daemon);
-        let_pass(3.0);
+        sleep_seconds(3.0);
         let used = cpu_time(&daemon) - before;
         assert!(used < 15, "the daemon used {used} ticks after the run");
     }

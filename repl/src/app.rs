@@ -48,7 +48,7 @@ impl App {
     }
 
     /// The prefix for a command that a message suggests.
-    pub(crate) fn lead(&self) -> &'static str {
+    pub(crate) fn command_prefix(&self) -> &'static str {
         if self.is_repl { "/" } else { "clotho " }
     }
 

@@ -14,7 +14,7 @@ fn a_login_outlives_the_daemon_and_its_tokens_expiry() {
     log_in(&world, "r");
     let user = world.ok("call r.whoami");
     world.ok("stop");
-    let_pass(2.5);
+    sleep_seconds(2.5);
     assert_eq!(world.ok("call r.whoami"), user);
 
     world.run("mcp logout r").ends(0, &["revoked and deleted"]);

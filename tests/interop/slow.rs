@@ -75,7 +75,7 @@ fn thirty_servers_are_killed_at_random_for_two_minutes_while_the_config_is_edite
     let phases: Vec<_> = (0..30).map(|_| AtomicUsize::new(0)).collect();
     let mut pids = Vec::new();
     let mut slowest = Duration::ZERO;
-    let mut dice = Dice(1);
+    let mut rng = TestRng(1);
     std::thread::scope(|threads| {
         for mut call in (0..3).map(|_| caller(&world)) {
             let phases = &phases;
@@ -91,7 +91,7 @@ fn thirty_servers_are_killed_at_random_for_two_minutes_while_the_config_is_edite
             });
         }
         for second in 1..=120 {
-            let index = dice.below(30);
+            let index = rng.below(30);
             let began = Instant::now();
             let name = format!("s{index}");
             let edited = world.server("edited")["pid"].clone();

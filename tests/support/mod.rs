@@ -248,7 +248,7 @@ impl Running {
         drop(self.child.stdin.take());
         let began = Instant::now();
         while began.elapsed().as_secs() < seconds && self.child.try_wait().unwrap().is_none() {
-            let_pass(0.02);
+            sleep_seconds(0.02);
         }
         let (status, _) = eventually(|| (self.child.try_wait().unwrap(), self.text(1)), |(status, _)| status.is_some());
         Outcome { code: status.and_then(|status| status.code()), stdout: self.text(0), stderr: self.text(1) }
@@ -323,7 +323,7 @@ pub(crate) fn eventually<T: Debug>(mut poll: impl FnMut() -> T, passes: impl Fn(
 }
 
 /// For showing that something does not happen, or letting a scaled-down time pass.
-pub(crate) fn let_pass(seconds: f64) {
+pub(crate) fn sleep_seconds(seconds: f64) {
     std::thread::sleep(Duration::from_secs_f64(seconds));
 }
 
@@ -347,9 +347,9 @@ pub(crate) fn mode_of(path: PathBuf) -> u32 {
 }
 
 /// Numbers that look random, and are the same for the same seed.
-pub(crate) struct Dice(pub(crate) u64);
+pub(crate) struct TestRng(pub(crate) u64);
 
-impl Dice {
+impl TestRng {
     pub(crate) fn below(&mut self, bound: usize) -> usize {
         self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         (self.0 >> 33) as usize % bound

@@ -38,7 +38,7 @@ pub(crate) struct Script {
     pub(crate) keeps_refresh_token: bool,
     pub(crate) token_delay: Duration,
     /// Answers that the token and device endpoints give before they work again.
-    pub(crate) token_faults: Vec<(u16, Value)>,
+    pub(crate) token_errors: Vec<(u16, Value)>,
     pub(crate) denies: bool,
     pub(crate) access_tokens: HashMap<String, (Option<Instant>, String)>,
     pub(crate) refresh_tokens: HashMap<String, String>,
@@ -229,8 +229,8 @@ impl Script {
                 200,
                 json!({"device_code": code, "user_code": "WXYZ-1234", "verification_uri": format!("{base}/enter"), "expires_in": 900, "interval": 1}),
             );
-        } else if !self.token_faults.is_empty() {
-            return self.token_faults.remove(0);
+        } else if !self.token_errors.is_empty() {
+            return self.token_errors.remove(0);
         }
         let scope = match request.field("grant_type") {
             "authorization_code" if self.is_github && request.field("client_secret") != "planted-client-secret" => {

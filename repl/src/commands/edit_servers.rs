@@ -41,7 +41,7 @@ pub(super) fn add(
     }
     edit(app, |editor| editor.add_server(name, &entry))?;
     let place = app.options.mcp_config.as_ref().map(|path| format!(" to {}", path.display())).unwrap_or_default();
-    terminal::print(&format!("Added {name}{place}. `{}mcp` shows its state.", app.lead()));
+    terminal::print(&format!("Added {name}{place}. `{}mcp` shows its state.", app.command_prefix()));
     Ok(())
 }
 
@@ -50,7 +50,7 @@ pub(super) fn remove(app: &App, name: &str) -> Result<()> {
     edit(app, |editor| editor.remove_server(name))?;
     terminal::print(&format!("Removed {name}."));
     if app.options.mcp_config.is_none() && app.home.login(name, None).exists() {
-        terminal::note(&format!("Its login is kept; `{}mcp logout {}` ends it.", app.lead(), quoted(name)));
+        terminal::note(&format!("Its login is kept; `{}mcp logout {}` ends it.", app.command_prefix(), quoted(name)));
     }
     Ok(())
 }

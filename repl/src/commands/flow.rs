@@ -69,7 +69,7 @@ async fn run(app: &mut App, mut request: RunWorkflow, reporting: Reporting) -> R
         terminal::print(&ending.answer);
     }
     let Some(error) = ending.error else { return Ok(()) };
-    let prefix = app.lead();
+    let prefix = app.command_prefix();
     let id = ending.id;
     terminal::error(&format!(
         "{error}; `{prefix}runs {id}` shows the run, and `{prefix}flow --resume {id}` resumes it"

@@ -58,7 +58,7 @@ pub(super) fn change(app: &App, command: PermissionCommand) -> Result<()> {
         }
         PermissionCommand::Clear { selector } => {
             if !editor.remove(&["permissions", "tool_overrides", selector]) {
-                bail_usage!("there is no override `{selector}`; `{}permissions` lists them", app.lead());
+                bail_usage!("there is no override `{selector}`; `{}permissions` lists them", app.command_prefix());
             }
         }
     }

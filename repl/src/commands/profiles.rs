@@ -38,7 +38,7 @@ pub(super) fn list(app: &App, format: Format) -> Result<()> {
         default: default.as_ref() == Some(name),
     });
 
-    let empty_note = format!("No profiles yet. Add one with `{}profile add`.", app.lead());
+    let empty_note = format!("No profiles yet. Add one with `{}profile add`.", app.command_prefix());
     Table::new(&["PROFILE", "MODEL", "DETAIL"]).list(&rows.collect::<Vec<_>>(), format, &empty_note, |row| {
         let in_use = app.options.profile.as_deref() == Some(row.name);
         let detail = [row.default.then_some("default"), in_use.then_some("in use"), row.base_url].into_iter().flatten();

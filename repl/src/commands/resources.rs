@@ -20,7 +20,7 @@ pub(super) async fn list(app: &mut App, format: Format) -> Result<()> {
 
 pub(super) async fn read(app: &mut App, resource: &str, format: Format) -> Result<()> {
     let Some((server, uri)) = resource.trim_start_matches('@').split_once(':') else {
-        bail_usage!("name a resource as server:uri; `{}resources` lists them", app.lead());
+        bail_usage!("name a resource as server:uri; `{}resources` lists them", app.command_prefix());
     };
     let json = app.request(ReadResource { server: server.into(), uri: uri.into() }).await?.json;
     if format.json {

@@ -56,7 +56,7 @@ pub(crate) fn print_table(app: &App, servers: &Servers) {
     } else if app.check_config().is_ok() {
         terminal::note(&format!(
             "No servers yet. Add one with `{0}mcp add NAME URL` or `{0}mcp add NAME -- COMMAND`.",
-            app.lead()
+            app.command_prefix()
         ));
     }
     print_warnings(servers);
@@ -93,7 +93,7 @@ fn detail(app: &App, server: &ServerStatus) -> String {
     if let Some(error) = &server.error {
         let error = error.trim_start_matches("it needs a login; ").replace('\n', " | ");
         let has_log = server.state == ServerState::Failed && server.transport.is_some() && !error.contains("`clotho ");
-        let hint = if has_log { format!(" ({}logs {name})", app.lead()) } else { String::new() };
+        let hint = if has_log { format!(" ({}logs {name})", app.command_prefix()) } else { String::new() };
         return format!("{}{hint}", one_line(&error, 1000));
     }
 
