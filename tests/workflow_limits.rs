@@ -159,10 +159,10 @@ mod resources {
 
     #[test]
     fn a_large_run_is_held_and_stored_once() {
-        const DATA_MIB: u64 = 19;
+        const DATA_MIB: u64 = 67;
         let world = world(&format!(
             "steps:\n- {{id: each, tool: s.big, arguments: {{bytes: '{{{{ item + 0 }}}}'}}, loop: {{forEach: {}}}}}",
-            json!(vec![100_000; 200]).to_string().replace(']', ",LAST]")
+            json!(vec![100_000; 700]).to_string().replace(']', ",LAST]")
         ));
         let template = world.read("work/w.yaml");
         let daemon = start_daemon(&world);
@@ -170,18 +170,18 @@ mod resources {
 
         // The last item fails, so nothing needs the loop's whole output.
         world.write("work/w.yaml", template.replace("LAST", "null"));
-        world.spawn("flow w.yaml").finish_within(300).ends(1, &["each[200]"]);
+        world.spawn("flow w.yaml").finish_within(300).ends(1, &["each[700]"]);
         let growth = peak_memory(&daemon) - before;
         assert!(growth < DATA_MIB * 2, "{DATA_MIB} MiB of results took {growth} MiB");
 
         world.write("work/w.yaml", template.replace("LAST", "1"));
         let id = world.json("runs --json")[0]["id"].as_str().unwrap().to_owned();
         let answer = world.spawn(&format!("flow --resume {id}")).finish_within(300).ok();
-        assert_eq!(answer.matches('x').count(), 20_000_001);
+        assert_eq!(answer.matches('x').count(), 70_000_001);
 
         let stored = world.path(&format!("home/runs/{id}.jsonl")).metadata().unwrap().len() >> 20;
         assert!(stored <= DATA_MIB + 1, "{DATA_MIB} MiB of results are stored in {stored} MiB");
-        world.spawn(&format!("runs {id}")).finish_within(300).ends(0, &["each[200]", "completed"]);
+        world.spawn(&format!("runs {id}")).finish_within(300).ends(0, &["each[700]", "completed"]);
 
         let growth = peak_memory(&daemon) - before;
         assert!(growth < DATA_MIB * 5, "an answer of {DATA_MIB} MiB took {growth} MiB");
