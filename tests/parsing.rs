@@ -110,13 +110,13 @@ fn a_tool_list_that_is_not_a_list_is_an_error() {
 }
 
 #[test]
-fn a_sealed_file_that_is_damaged_is_an_error_and_is_not_overwritten() {
-    let world = World::new();
-    let damaged = r#"{"version": 1, "sealed": "AAAA", "key": 7}"#;
-    world.write("home/secrets.json", damaged);
+fn a_sealed_login_that_is_damaged_is_an_error_and_not_an_empty_login() {
+    let remote = remote::Remote::guarded(remote::Script::default());
+    let world = remote.world(json!({}));
+    world.write("home/mcp/tokens/r.json", r#"{"version": 1, "sealed": "AAAA", "key": 7}"#);
 
-    world.pipe("value", "secret set A").ends(1, &["secrets.json"]);
-    assert_eq!(world.read("home/secrets.json"), damaged);
+    let server = eventually(|| world.server("r"), |server| server["state"] != "starting");
+    has(&server["error"], &["r.json"]);
 }
 
 #[test]

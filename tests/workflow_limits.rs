@@ -70,6 +70,10 @@ fn an_agent_or_a_judge_is_not_retried_after_a_call_whose_outcome_is_unknown() {
 
 #[test]
 fn steps_that_never_wait_stop_at_the_time_limit() {
+    // Each of these steps is done before a timer is looked at, and together they take many times the limit.
+    let quick_steps = format!("echo {}{}", json!({"a": vec![1; 200_000]}), r#" |> echo {"a": $a}"#.repeat(900));
+    World::new().pipe(&quick_steps, "pipe - --timeout 50ms").ends(1, &["time limit of 50ms"]);
+
     // Without a limit, this takes minutes.
     let script =
         format!("echo {}{}", json!(vec![[1]; 10_000]), " |> each each echo [$] |> each each jq '.0'".repeat(450));
