@@ -34,6 +34,7 @@ pub enum CallError {
     /// `subject` is the tool's name or, for a prompt or a resource, its server's.
     Denied {
         subject: String,
+        is_tool: bool,
         denial: Denial,
     },
     Server {
@@ -55,8 +56,12 @@ pub enum Denial {
 }
 
 impl CallError {
-    pub(super) fn denied(subject: &str, denial: Denial) -> Self {
-        Self::Denied { subject: subject.into(), denial }
+    pub(super) fn denied(tool: &str, denial: Denial) -> Self {
+        Self::Denied { subject: tool.into(), is_tool: true, denial }
+    }
+
+    pub(super) fn item_denied(server: &str, denial: Denial) -> Self {
+        Self::Denied { subject: server.into(), is_tool: false, denial }
     }
 
     pub(super) fn from_server(server: &Server, error: UpstreamError) -> Self {
@@ -94,7 +99,7 @@ impl Describe for CallError {
             Self::Unavailable { tool: Some(tool), problem } => format!("cannot call {tool}: {}", problem.cause()),
             Self::Unavailable { tool: None, problem } => problem.cause(),
             Self::Held { tool, .. } => format!("cannot call {tool}: it is new or has changed, and is held"),
-            Self::Denied { subject, denial } => describe_denial(subject, denial),
+            Self::Denied { subject, is_tool, denial } => describe_denial(subject, *is_tool, denial),
             Self::Server { server, error } => describe_server_error(&quoted(server), error),
         }
     }
@@ -104,7 +109,7 @@ impl Describe for CallError {
             Self::NoSuchTool { .. } | Self::Ambiguous { .. } => None,
             Self::Unavailable { problem, .. } => problem.remedy(),
             Self::Held { server, .. } => Some(Remedy::ApproveTools { server: server.clone() }),
-            Self::Denied { subject, denial } => match denial {
+            Self::Denied { subject, denial, .. } => match denial {
                 Denial::NoTerminal | Denial::Rule(DenyRule::ReadOnlyMode) => {
                     Some(Remedy::PassAllow { selector: subject.clone() })
                 }
@@ -123,7 +128,7 @@ display_with_remedy!(CallError);
 
 impl std::error::Error for CallError {}
 
-fn describe_denial(subject: &str, denial: &Denial) -> String {
+fn describe_denial(subject: &str, is_tool: bool, denial: &Denial) -> String {
     let reason = match denial {
         Denial::NoTerminal => return format!("{subject} needs permission, and there is no terminal to ask on"),
         Denial::ClientCannotAsk => return format!("{subject} needs permission, and this client has no user to ask"),
@@ -138,7 +143,11 @@ fn describe_denial(subject: &str, denial: &Denial) -> String {
         Denial::NoFolder => "a client over HTTP has no folder to use it in".into(),
         Denial::OutsideFolder(folder) => format!("the path is outside this client's folder, {}", folder.display()),
     };
-    format!("{subject} was not run: {reason}")
+    if is_tool {
+        format!("{subject} was not run: {reason}")
+    } else {
+        format!("nothing was sent to {subject}: {reason}")
+    }
 }
 
 fn describe_server_error(server: &str, error: &UpstreamError) -> String {

@@ -27,12 +27,13 @@ pub(super) async fn check(
             Verdict::NoUser => Denial::NoTerminal,
         },
     };
-    let subject = match destination {
-        Destination::ServerTool { tool, .. } | Destination::LocalTool { tool, .. } => &*tool.identity.exposed,
-        Destination::MetaTool { name, .. } => name,
-        Destination::Item { owner, .. } => &owner.name,
-    };
-    Err(CallError::denied(subject, denial))
+    Err(match destination {
+        Destination::ServerTool { tool, .. } | Destination::LocalTool { tool, .. } => {
+            CallError::denied(&tool.identity.exposed, denial)
+        }
+        Destination::MetaTool { name, .. } => CallError::denied(name, denial),
+        Destination::Item { owner, .. } => CallError::item_denied(&owner.name, denial),
+    })
 }
 
 fn decide(access: Access, destination: &Destination, arguments: &Json) -> Result<Decision, CallError> {

@@ -36,7 +36,7 @@ pub(super) async fn resolve<'a>(access: Access<'a>, target: Target<'a>) -> Resul
         Target::MetaTool { name, work } => return Ok(Destination::MetaTool { name, work: work.into() }),
         Target::Item { server: owner, method, name } => {
             if !owner.is_granted_whole(access.grant) {
-                return Err(CallError::denied(&owner.name, Denial::NotGranted));
+                return Err(CallError::item_denied(&owner.name, Denial::NotGranted));
             }
             let server = owner
                 .require_running()
