@@ -189,3 +189,15 @@ fn a_typo_does_not_wait_for_a_server_that_could_not_have_the_tool() {
     world.write("gate", "");
     assert_eq!(waiting.finish().ok(), "{}");
 }
+
+#[test]
+fn a_call_waits_for_a_server_that_its_toolset_names_only_by_an_exposed_name() {
+    let servers = json!({"slow.one": fixture(json!({"GATE": "@/gate"}))});
+    let world = World::with_config(json!({"mcpServers": servers, "toolsets": {"one": {"tools": ["slow_one__echo"]}}}));
+    let mut client = McpClient::start(&world, "--toolset one", Era::Initialize);
+    let waiting = client.begin_call("slow_one__echo", json!({"n": 7}), json!({}));
+    client.request("ping", json!({}));
+
+    world.write("gate", "");
+    assert_eq!(client.rpc.reply_to(waiting)["content"][0]["text"], r#"{"n":7}"#);
+}

@@ -58,6 +58,11 @@ pub(crate) fn could_assign(name: &str, prefix: &str, tool: Option<&str>, max_len
     }
 }
 
+/// A prefix as it appears in exposed names.
+pub(crate) fn legal_prefix(prefix: &str) -> String {
+    Preferred::of("", prefix).legal
+}
+
 /// As much of a name as leaves room for a suffix.
 fn stem(legal: &str, max_length: usize) -> &str {
     &legal[..legal.len().min(max_length - SUFFIX_LENGTH - 1)]

@@ -210,6 +210,7 @@ impl SessionServer {
     /// Whether a grant could cover any of its tools, even before it has listed them.
     pub fn may_be_granted(&self, grant: &Grant) -> bool {
         grant.may_cover_server(&self.name, self.prefix())
+            || grant.may_cover_server(&self.name, &names::legal_prefix(self.prefix()))
     }
 
     /// Whether the grant covers all of it. Only then does it cover its prompts and resources: a grant of a few
