@@ -9,9 +9,14 @@ use crate::support::*;
 
 /// The most that the daemon has had in memory so far, in MiB.
 pub(crate) fn peak_memory(pid: &Value) -> u64 {
+    status_kib(pid, "VmHWM:") as u64 >> 10
+}
+
+/// One size from a process's `/proc` status.
+pub(crate) fn status_kib(pid: &Value, label: &str) -> usize {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    line.trim().trim_end_matches(" kB").parse::<u64>().unwrap() >> 10
+    let line = status.lines().find_map(|line| line.strip_prefix(label)).unwrap();
+    line.trim().trim_end_matches(" kB").parse().unwrap()
 }
 
 /// An ACP client on the socket that reads only when the test does.

@@ -68,9 +68,7 @@ fn client(world: &World, kind: usize) -> Call {
 
 /// The daemon's heap and stacks, in KiB. Its code is left out, since that is paged in as it is first used.
 fn anonymous_memory(daemon: &Value) -> usize {
-    let status = std::fs::read_to_string(format!("/proc/{daemon}/status")).unwrap();
-    let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
-    line.trim().trim_end_matches(" kB").parse().unwrap()
+    crate::memory::status_kib(daemon, "RssAnon:")
 }
 
 /// With an arena for each thread, glibc's own growth would hide a leak.

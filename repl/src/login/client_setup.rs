@@ -173,7 +173,7 @@ async fn write_auth(app: &mut App, server: &str, settings: &Value) -> Result<()>
         Trust::grant(&app.home, entry.map(|entry| (&*config.path, server, entry)))?;
     }
 
-    // A new session reads every file afresh, and offers the server this shell's PATH.
+    // A new session reads every file again, and offers the server this shell's PATH.
     app.disconnect().await;
     Ok(())
 }

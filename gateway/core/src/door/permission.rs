@@ -49,12 +49,7 @@ fn decide(access: Access, destination: &Destination, arguments: &Json) -> Result
             let path = implementation.only_reads(arguments, workspace);
             Ok(session.decide(&tool.identity, path.is_some_and(|path| workspace.contains(&path))))
         })?,
-        Destination::MetaTool { name, .. } => {
-            match session.decide(&ToolIdentity::new((*name).into(), None, name), true) {
-                Decision::Ask { .. } => Decision::Allow,
-                decision => decision,
-            }
-        }
+        Destination::MetaTool { name, .. } => session.decide_meta_tool(name),
         // The user attaches these by name, so only an override stands in the way. An MCP client's model may not.
         Destination::Item { owner, .. } => session.decide(&owner.any_tool(), !is_mcp_client),
     })

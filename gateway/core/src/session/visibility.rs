@@ -48,7 +48,15 @@ impl Session {
     }
 
     pub fn denies_meta_tool(&self, name: &str) -> bool {
-        self.always_denies(&ToolIdentity::new(name.into(), None, name))
+        matches!(self.decide_meta_tool(name), Decision::Deny(_))
+    }
+
+    /// A meta tool never asks, since each call that it makes does.
+    pub(crate) fn decide_meta_tool(&self, name: &str) -> Decision {
+        match self.decide(&ToolIdentity::new(name.into(), None, name), true) {
+            Decision::Ask { .. } => Decision::Allow,
+            decision => decision,
+        }
     }
 
     pub(crate) fn decide(&self, tool: &ToolIdentity, is_harmless: bool) -> Decision {

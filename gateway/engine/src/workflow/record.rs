@@ -102,7 +102,7 @@ impl Record {
         Ok(())
     }
 
-    /// Each step is returned only once, so that a retry starts afresh.
+    /// Each step is returned only once, so that a retry starts from scratch.
     pub(super) fn take_previous(&self, id: &str) -> Option<Previous> {
         let mut previous = self.previous.lock();
         let is_finished = is_finished(&previous, id);

@@ -122,7 +122,7 @@ impl Server {
         self.status.borrow().state
     }
 
-    /// Starts the server afresh, with its caller's variables if they are given.
+    /// Restarts the server, with its caller's variables if they are given.
     pub fn restart(&self, env: Option<Arc<Environment>>) {
         if env.is_some() {
             *self.client.lock() = ClientVariables { env, takes_priority: !self.spec.is_home };
