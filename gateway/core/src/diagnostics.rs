@@ -9,7 +9,7 @@ use clotho_shared::config::ServerEntry;
 use clotho_shared::text::did_you_mean;
 use clotho_shared::wire::ServerStatus;
 
-use crate::policy::Grant;
+use crate::grant::Grant;
 use crate::session::{Session, SessionServer};
 use crate::tool::meta_tools;
 

@@ -11,7 +11,10 @@ mod search;
 // Immutable snapshots of tools, prompts and resources, and the names in them.
 mod catalog;
 
-// What a caller was granted, and what the rules decide.
+// What a caller was granted.
+mod grant;
+
+// What the rules decide.
 mod policy;
 
 // The interface of tools that run inside the gateway.
@@ -45,8 +48,8 @@ pub use arguments::{from_client as arguments_from_client, from_pairs};
 pub use builtin::run_confined;
 pub use catalog::{Catalog, INSTRUCTIONS_URI, Item};
 pub use door::{Access, CallError};
+pub use grant::{ApprovalMode, Grant};
 pub use local::{LocalTool, Output, Workspace};
-pub use policy::{ApprovalMode, Grant};
 pub use search_tools::{Found, SearchTools};
 pub use session::{Client, GatewayOptions, GatewayState, STARTUP_TIMEOUT, ServerProblem, Session, SessionServer};
 pub use tool::{Tool, ToolId, meta_tools};

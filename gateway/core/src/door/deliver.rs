@@ -11,8 +11,8 @@ use super::elicitations::TrackedCaller;
 use super::request::ItemMethod;
 use super::resolve::{Destination, holds_tool};
 use super::{Access, CallError, links};
+use crate::grant::ApprovalMode;
 use crate::local::Output;
-use crate::policy::ApprovalMode;
 use crate::tool::Tool;
 
 pub(super) async fn deliver(

@@ -16,7 +16,7 @@ pub use self::error::{CallError, Denial};
 use self::record::Record;
 pub use self::request::{ItemMethod, Request};
 pub use self::resolve::find_tool;
-use crate::policy::Grant;
+use crate::grant::Grant;
 use crate::session::Session;
 
 /// Who makes a request, in which session, and what they were granted.

@@ -7,8 +7,9 @@ use clotho_shared::json::Json;
 
 use super::resolve::Destination;
 use super::{Access, CallError, Denial};
+use crate::grant::ApprovalMode;
 use crate::local::Workspace;
-use crate::policy::{ApprovalMode, Decision};
+use crate::policy::Decision;
 
 pub(super) async fn check(
     access: Access<'_>,

@@ -31,7 +31,7 @@ use self::origins::Origins;
 pub use self::server::{ServerProblem, SessionServer};
 use crate::builtin::Sandbox;
 use crate::catalog::{Catalog, CatalogKey};
-use crate::policy::Grant;
+use crate::grant::Grant;
 use crate::tool::Tool;
 
 /// How long a listing or a turn waits for servers that are starting.

@@ -13,7 +13,7 @@ use clotho_shared::wire::ServerState;
 
 use super::Client;
 use crate::catalog::{Source, names};
-use crate::policy::Grant;
+use crate::grant::Grant;
 
 const UNTRUSTED: &str = "it is from this project; run `clotho trust` to use it";
 const MAX_ERROR_LENGTH: usize = 600;

@@ -7,7 +7,8 @@ use clotho_shared::json::Json;
 
 use super::{Session, SessionServer};
 use crate::catalog::Catalog;
-use crate::policy::{Decision, Grant};
+use crate::grant::Grant;
+use crate::policy::Decision;
 use crate::tool::Tool;
 
 /// Which tools the last listing had. Asking the rules about each one costs more than sending them all.
