@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use clotho_gateway_base::error::Describe;
 use clotho_shared::Selector;
 use clotho_shared::blocking::run_blocking;
-use clotho_shared::config::ServerEntry;
+use clotho_shared::config::{ServerEntry, Transport};
 use clotho_shared::text::did_you_mean;
-use clotho_shared::wire::ServerStatus;
+use clotho_shared::wire::{SandboxStatus, ServerStatus};
 
 use crate::grant::Grant;
 use crate::session::{Session, SessionServer};
@@ -31,6 +31,7 @@ pub fn statuses(session: &Session) -> Vec<ServerStatus> {
 /// `tools` and `warnings` are the catalog's part of the answer.
 fn status(server: &SessionServer, tools: usize, warnings: Vec<String>) -> ServerStatus {
     let has_target = |entry: &&ServerEntry| entry.command.is_some() || entry.url.is_some() || entry.plugin.is_some();
+    let stdio_entry = server.entry.as_ref().filter(|entry| entry.first_transport() == Transport::Stdio);
     let mut status = ServerStatus {
         name: server.name.clone(),
         state: server.state(),
@@ -42,6 +43,7 @@ fn status(server: &SessionServer, tools: usize, warnings: Vec<String>) -> Server
         protocol: None,
         source: server.source.display().to_string(),
         login: None,
+        sandbox: stdio_entry.map(|entry| SandboxStatus::before_start(entry.sandbox.clone().unwrap_or_default())),
         variables: Default::default(),
         warnings,
     };

@@ -11,7 +11,7 @@ use serde_json::{Map, Value};
 
 use super::document::{Document, offset_of};
 use super::plugin::PluginEntry;
-use super::{Config, OAuth, ServerConfig, ServerEntry, Settings, TokenSource, check_server_name};
+use super::{Config, OAuth, Sandbox, ServerConfig, ServerEntry, Settings, TokenSource, check_server_name};
 use crate::{UsageError, files, text};
 
 /// Where clotho and other clients keep their servers. A new file gets the first.
@@ -26,7 +26,7 @@ const MAX_LIKELY_TIMEOUT: f64 = 3600.0;
 const FOREIGN_KEYS: [&str; 5] = ["$schema", "api_token", "sandbox", "resources", "prompts"];
 
 /// Keys that are suggested for a typo, besides the fields of [`Settings`].
-const EXTRA_SUGGESTIONS: [&str; 6] = ["mcp", "mcpServers", "servers", "plugins", "tool_overrides", "mode"];
+const EXTRA_SUGGESTIONS: [&str; 7] = ["mcp", "mcpServers", "servers", "plugins", "sandbox", "tool_overrides", "mode"];
 
 type Members = Map<String, Value>;
 
@@ -56,6 +56,7 @@ impl Config {
 
         config.settings = config.read_settings(&document, root)?;
         config.servers = config.read_servers(&document, root, max_servers)?;
+        config.read_default_sandbox(&document, root);
         Ok(config)
     }
 
@@ -68,7 +69,7 @@ impl Config {
 
         if let Some(mcp) = root.get_object("mcp") {
             let keys = mcp.properties.iter().map(|property| property.name.as_str());
-            unknown.extend(keys.filter(|key| *key != "servers").map(|key| format!("mcp.{key}")));
+            unknown.extend(keys.filter(|key| !matches!(*key, "servers" | "sandbox")).map(|key| format!("mcp.{key}")));
         }
         self.warn_of_unknown_keys::<Settings>(document, root, unknown, &EXTRA_SUGGESTIONS);
         Ok(settings)
@@ -125,6 +126,8 @@ impl Config {
         #[derive(JsonSchema)]
         #[expect(dead_code, reason = "only its schema is used")]
         struct Mcp {
+            /// The sandbox of each stdio server and plugin that has none of its own.
+            sandbox: Option<Sandbox>,
             servers: Option<BTreeMap<String, ServerEntry>>,
         }
         schemars::schema_for!(File).into()
@@ -135,7 +138,8 @@ impl Config {
         let Some(object) = property.value.as_object() else {
             return Err(error("expected an object with a `command` or a `url`".into()));
         };
-        let members = normalize_aliases(document.members(&object.properties, false)?).map_err(error)?;
+        let mut members = normalize_aliases(document.members(&object.properties, false)?).map_err(error)?;
+        self.drop_foreign_sandbox(document, object, &mut members);
         let is_disabled = members.get("enabled") == Some(&Value::Bool(false));
 
         let checked = self.check_auth(document, object, &members).and_then(|()| {
@@ -196,6 +200,7 @@ impl Config {
         let mut entry: PluginEntry = self.read_known(document, object, document.members(ours, false)?)?;
         entry.config = object.get("config").map(|config| config.value.clone().into()).unwrap_or_default();
         check_server_name(&entry.name).map_err(error)?;
+        entry.sandbox.as_ref().map_or(Ok(()), Sandbox::check).map_err(error)?;
         Ok(entry.into())
     }
 

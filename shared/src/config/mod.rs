@@ -3,12 +3,15 @@
 mod auth;
 mod document;
 mod edit;
+mod host_pattern;
 mod http;
 mod literals;
 mod load;
+mod load_sandbox;
 mod permissions;
 mod plugin;
 mod project;
+mod sandbox;
 mod server;
 
 use std::collections::BTreeMap;
@@ -17,11 +20,14 @@ use std::path::PathBuf;
 pub use auth::{Auth, Flow, OAuth, TokenSource};
 pub use document::{Document, MARKDOWN_FENCE, NO_BREAK_SPACE};
 pub use edit::Editor;
+pub use host_pattern::HostPattern;
 pub use http::{HttpSettings, ListenAddress};
 pub use literals::replace_literals;
+pub use load_sandbox::{DefaultSandbox, is_vs_code_form};
 pub use permissions::{LastPermissions, Mode, Permissions, Rule};
 pub use plugin::{Plugin, TOOLFLOW_FILE, TOOLFLOW_SECRETS_FILE};
 pub use project::{ProjectFile, Trust};
+pub use sandbox::{Network, Sandbox, SandboxLimits};
 use schemars::JsonSchema;
 use serde::Deserialize;
 pub use server::{Era, Pin, Scope, ServerEntry, Transport, check_server_name};
@@ -33,6 +39,8 @@ pub struct Config {
     /// In order of name, so that nothing depends on the order in the file.
     pub servers: Vec<ServerConfig>,
     pub settings: Settings,
+    /// Its own servers have been given this already.
+    pub default_sandbox: DefaultSandbox,
     pub warnings: Vec<String>,
 }
 

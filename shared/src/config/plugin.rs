@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::ServerEntry;
+use super::{Sandbox, ServerEntry};
 
 pub const TOOLFLOW_FILE: &str = "toolflow.config.json";
 pub const TOOLFLOW_SECRETS_FILE: &str = "toolflow.secrets.json";
@@ -21,13 +21,15 @@ pub(super) struct PluginEntry {
     /// A JavaScript or TypeScript file, relative to this one.
     module: String,
     enabled: Option<bool>,
+    /// Confines the plugin. When absent, `mcp.sandbox` applies.
+    pub(super) sandbox: Option<Sandbox>,
     /// Given to the plugin as it is.
     #[serde(default)]
     pub(super) config: Value,
 }
 
 impl From<PluginEntry> for ServerEntry {
-    fn from(PluginEntry { module, enabled, config, .. }: PluginEntry) -> Self {
-        Self { plugin: Some(Plugin { module, config }), enabled, ..Self::default() }
+    fn from(PluginEntry { module, enabled, sandbox, config, .. }: PluginEntry) -> Self {
+        Self { plugin: Some(Plugin { module, config }), enabled, sandbox, ..Self::default() }
     }
 }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Auth, OAuth, Plugin};
+use super::{Auth, OAuth, Plugin, Sandbox, SandboxLimits};
 use crate::variables::{is_credential_name, referenced_by};
 use crate::{Secret, Selector};
 
@@ -27,6 +27,8 @@ pub struct ServerEntry {
     pub cwd: Option<String>,
     /// With `false`, the child gets only `env` and a small base such as `PATH`.
     pub inherit_env: Option<bool>,
+    /// Confines the child. When absent, `mcp.sandbox` applies.
+    pub sandbox: Option<Sandbox>,
     pub url: Option<String>,
     pub headers: BTreeMap<String, Secret>,
     pub auth: Option<Auth>,
@@ -141,6 +143,8 @@ impl ServerEntry {
         texts.extend(singles.into_iter().flatten().chain(&self.args).map(String::as_str));
         texts.extend(self.env.values().chain(self.headers.values()).map(Secret::expose));
         texts.extend(self.auth.iter().flat_map(Auth::templates));
+        texts
+            .extend(self.sandbox.iter().filter_map(Sandbox::limits).flat_map(SandboxLimits::paths).map(String::as_str));
 
         let mut names: Vec<_> =
             texts.into_iter().flat_map(referenced_by).chain(self.auth_variable().cloned()).collect();
@@ -167,6 +171,7 @@ impl ServerEntry {
     pub fn check(&self) -> Result<(), String> {
         self.check_target()?;
         self.check_timeouts()?;
+        self.sandbox.as_ref().map_or(Ok(()), Sandbox::check)?;
         self.check_auth()
     }
 

@@ -9,8 +9,8 @@ pub use hello::{Expose, Hello, Protocol, SessionOptions};
 pub use methods::*;
 pub use runs::{EventKind, IfUnknown, RUN_EVENT, RunEvent, RunInfo, RunState, StepRecord, Tokens};
 pub use status::{
-    CallOutcome, CallRecord, ChatInfo, ContextUse, LoginStatus, PromptInfo, ResourceInfo, ServerState, ServerStatus,
-    ToolChange, ToolInfo, VerbInfo,
+    CallOutcome, CallRecord, ChatInfo, ContextUse, LoginStatus, PromptInfo, ResourceInfo, SandboxMode, SandboxStatus,
+    ServerState, ServerStatus, ToolChange, ToolInfo, VerbInfo,
 };
 use tokio::net::UnixStream;
 

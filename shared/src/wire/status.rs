@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::config::Transport;
+use crate::config::{Sandbox, Transport};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -51,9 +51,41 @@ pub struct ServerStatus {
     /// The config file that the entry is in.
     pub source: String,
     pub login: Option<LoginStatus>,
+    /// `None` unless it is a stdio server or a plugin.
+    pub sandbox: Option<SandboxStatus>,
     /// Where each variable that the entry reads comes from; `None` if it is not set.
     pub variables: BTreeMap<String, Option<String>>,
     pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SandboxStatus {
+    /// What the config asks for.
+    pub config: Sandbox,
+    pub mode: SandboxMode,
+    /// What the sandbox leaves open on this system.
+    pub warnings: Vec<String>,
+}
+
+impl SandboxStatus {
+    pub fn before_start(config: Sandbox) -> Self {
+        let mode = if config.is_on() { SandboxMode::Pending } else { SandboxMode::Off };
+        Self { config, mode, warnings: Vec::new() }
+    }
+}
+
+/// How a server is confined.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SandboxMode {
+    Off,
+    /// The server has not started yet.
+    Pending,
+    Namespace,
+    Landlock,
+    Seatbelt,
+    /// A sandbox is asked for, but this system has none.
+    Unconfined,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -155,6 +155,10 @@ impl Session {
             for server in &config.servers {
                 let name = &server.name;
                 let is_trusted = server.entry.as_ref().is_ok_and(|entry| trust.covers(&config.path, name, entry));
+                if is_trusted && server.entry.as_ref().is_ok_and(|entry| home.default_sandbox.is_loosened_by(entry)) {
+                    let path = config.path.display();
+                    warnings.push(format!("{path} gives `{name}` a looser sandbox than your `mcp.sandbox`"));
+                }
                 if is_trusted || !chosen.contains_key(name) {
                     chosen.insert(name, Chosen { server, origin, is_trusted });
                 } else {
@@ -170,6 +174,7 @@ impl Session {
         }
 
         let start = |Chosen { server, origin, is_trusted }| {
+            let server = if origin.is_home { server } else { &*home.default_sandbox.applied_to(server) };
             // A broken entry starts nothing, and its own error says more.
             if is_trusted || server.entry.is_err() {
                 SessionServer::start(&self.gateway.pool, server, origin, Some(client))
