@@ -11,6 +11,10 @@ fn main() -> ExitCode {
         gateway::reap();
         return ExitCode::SUCCESS;
     }
+    // Defining them would also slow the start of each sandboxed server.
+    if std::env::args_os().skip(1).eq([gateway::LAUNCH_SERVER]) {
+        return clotho_repl::exit_code(gateway::launch_server());
+    }
     let cli = Cli::from_arguments();
     let done = match &cli.command {
         Some(Command::Daemon(options)) => gateway::run_daemon(options),

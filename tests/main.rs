@@ -51,6 +51,12 @@ mod repairs;
 mod repl;
 mod replicas;
 #[cfg(target_os = "linux")]
+mod sandbox;
+#[cfg(target_os = "linux")]
+mod sandbox_files;
+#[cfg(target_os = "linux")]
+mod sandbox_network;
+#[cfg(target_os = "linux")]
 mod slow_clients;
 #[cfg(target_os = "linux")]
 mod soak;

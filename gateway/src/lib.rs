@@ -28,6 +28,12 @@ pub mod commands {
         clotho_gateway_base::process::reap();
     }
 
+    pub const LAUNCH_SERVER: &str = clotho_gateway_base::launcher::SUBCOMMAND;
+
+    pub fn launch_server() -> anyhow::Result<()> {
+        clotho_gateway_base::launcher::run()
+    }
+
     pub fn run_jq() -> anyhow::Result<()> {
         clotho_gateway_engine::run_jq()
     }

@@ -93,7 +93,8 @@ impl Builder {
         self
     }
 
-    /// The `clotho` executable. Pipelines need it for `jq`, and with it servers end even if this program is killed.
+    /// The `clotho` executable. Pipelines need it for `jq`, and servers for their `sandbox`. With it, servers end even
+    /// if this program is killed.
     pub fn executable(mut self, path: impl Into<PathBuf>) -> Self {
         self.options.executable = Some(path.into().into());
         self

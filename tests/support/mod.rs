@@ -5,6 +5,8 @@ pub(crate) mod model;
 pub(crate) mod model_events;
 pub(crate) mod remote;
 pub(crate) mod rpc;
+#[cfg(target_os = "linux")]
+pub(crate) mod sandbox;
 pub(crate) mod sloppy;
 pub(crate) mod terminal;
 pub(crate) mod web;
@@ -13,6 +15,7 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::fs;
 use std::io::Write;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -27,6 +30,9 @@ pub(crate) const WAIT_TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) struct World {
     root: PathBuf,
     pub(crate) env: BTreeMap<String, String>,
+    executable: String,
+    /// Who runs its commands and owns its files, if not the user of the tests.
+    user: Option<u32>,
     _folder: tempfile::TempDir,
 }
 
@@ -47,7 +53,8 @@ impl World {
             ("PATH", at("bin") + ":/usr/bin:/bin"),
             ("BROWSER", "true".into()),
         ];
-        Self { env: env.map(|(name, value)| (name.into(), value)).into(), root, _folder: folder }
+        let env = env.map(|(name, value)| (name.into(), value)).into();
+        Self { env, root, executable: executable(), user: None, _folder: folder }
     }
 
     pub(crate) fn with_config(config: Value) -> Self {
@@ -75,6 +82,11 @@ impl World {
         let draft = self.path(relative).with_added_extension("draft");
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&draft, text.to_string().replace("@/", &format!("{}/", self.root.display()))).unwrap();
+        if self.user.is_some() {
+            for made in draft.ancestors().take_while(|made| made.starts_with(&self.root)) {
+                std::os::unix::fs::chown(made, self.user, self.user).unwrap();
+            }
+        }
         fs::rename(draft, path).unwrap();
     }
 
@@ -101,8 +113,18 @@ impl World {
     /// `line` is split at spaces, except inside single quotes.
     pub(crate) fn command(&self, line: &str) -> Command {
         let line = line.replace("@/", &format!("{}/", self.root.display()));
-        let mut command = Command::new(executable());
-        command.args(shlex::split(&line).unwrap()).env_clear().envs(&self.env).current_dir(self.path("work"));
+        let mut command = self.program(&self.executable);
+        command.args(shlex::split(&line).unwrap());
+        command
+    }
+
+    /// Any program, as this world's user would run it.
+    pub(crate) fn program(&self, name: &str) -> Command {
+        let mut command = Command::new(name);
+        command.env_clear().envs(&self.env).current_dir(self.path("work"));
+        if let Some(user) = self.user {
+            command.uid(user).gid(user);
+        }
         command
     }
 

@@ -23,8 +23,14 @@ pub mod net;
 // Child processes and the reaper.
 pub mod process;
 
+// What a server's sandbox is to enforce.
+pub mod sandbox;
+
 // What differs between Linux and macOS.
 pub mod platform;
+
+// The process that confines itself and becomes a server.
+pub mod launcher;
 
 // Files of lines, read from their end.
 pub mod lines;

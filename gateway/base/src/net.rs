@@ -115,7 +115,7 @@ pub fn is_this_machine(url: &Url) -> bool {
 }
 
 /// Anything but a host on the public internet, also where an IPv6 address wraps an IPv4 one.
-fn is_private(address: IpAddr) -> bool {
+pub fn is_private(address: IpAddr) -> bool {
     let wrapped = |high: u16, low: u16| is_private(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into());
     match address {
         IpAddr::V4(address) => matches!(

@@ -59,6 +59,10 @@ fn status(server: &SessionServer, tools: usize, warnings: Vec<String>) -> Server
     status.login = running.current_login().and_then(|login| login.status());
     status.variables =
         running.variable_sources().into_iter().map(|(name, place)| (name, place.map(Into::into))).collect();
+    if let (Some(sandbox), Some(enforcement)) = (&mut status.sandbox, now.enforcement) {
+        sandbox.mode = enforcement.mode;
+        sandbox.warnings = enforcement.warnings;
+    }
     status.warnings.extend(now.warning.iter().chain(&now.listing.warnings).cloned());
     status
 }

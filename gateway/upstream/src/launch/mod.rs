@@ -2,6 +2,7 @@
 
 mod plugin;
 mod resolver;
+mod sandbox;
 mod spec;
 mod variables;
 
@@ -15,6 +16,7 @@ use http::HeaderMap;
 use url::Url;
 
 pub(crate) use self::resolver::Resolver;
+pub(crate) use self::sandbox::{Advice, Confined};
 pub use self::spec::ServerSpec;
 pub use self::variables::StoredVariables;
 pub(crate) use self::variables::{ClientVariables, Variables};
@@ -25,7 +27,12 @@ pub(crate) enum Launch {
     Remote(Box<Endpoint>),
 }
 
-pub(crate) struct Child {
+pub(crate) enum Child {
+    Unconfined(CommandLine),
+    Confined(Box<Confined>),
+}
+
+pub(crate) struct CommandLine {
     pub(crate) program: PathBuf,
     pub(crate) args: Vec<String>,
     pub(crate) env: Environment,

@@ -10,7 +10,7 @@ use clotho_shared::files;
 use clotho_shared::variables::Environment;
 use serde_json::{Value, json};
 
-use super::{Child, ServerSpec, Variables};
+use super::{CommandLine, ServerSpec, Variables};
 
 const HOST_SCRIPT: &str = include_str!("plugin-host.mjs");
 const SECRETS_VARIABLE: &str = "TOOLFLOW_SECRETS";
@@ -21,8 +21,8 @@ pub(crate) fn host_command(
     secrets: Value,
     mut env: Environment,
     cwd: PathBuf,
-) -> Result<Child> {
-    let module = folder_of(&spec.source).join(&plugin.module);
+) -> Result<CommandLine> {
+    let module = module_path(plugin, spec);
     ensure!(module.is_file(), "its module {} does not exist", module.display());
 
     let find = |runtime| which::which_in(runtime, env.get("PATH"), &cwd).ok();
@@ -44,7 +44,11 @@ pub(crate) fn host_command(
     });
     env.set("CLOTHO_PLUGIN", job.to_string());
     env.remove(SECRETS_VARIABLE);
-    Ok(Child { program, args: vec![flag.into(), "--eval".into(), HOST_SCRIPT.into()], env, cwd })
+    Ok(CommandLine { program, args: vec![flag.into(), "--eval".into(), HOST_SCRIPT.into()], env, cwd })
+}
+
+pub(crate) fn module_path(plugin: &Plugin, spec: &ServerSpec) -> PathBuf {
+    folder_of(&spec.source).join(&plugin.module)
 }
 
 /// This plugin's own part of the secrets file.

@@ -9,38 +9,22 @@ use clotho_gateway_base::redact::Redactor;
 use clotho_shared::config::{Auth, OAuth, TokenSource, Transport};
 use clotho_shared::dotenv::Dotenv;
 use clotho_shared::variables::{Environment, ExpandError, as_optional, expand, is_credential_name};
-use clotho_shared::{Secret, files};
+use clotho_shared::wire::UPSTREAM_OF;
+use clotho_shared::{Home, Secret, files};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
-use super::{AuthMethod, Child, Endpoint, Launch, ServerSpec, Variables, plugin};
+use super::variables::is_base_variable;
+use super::{AuthMethod, Child, CommandLine, Endpoint, Launch, ServerSpec, Variables, plugin};
 use crate::auth::TokenProvider;
-
-/// What a child keeps under `inherit_env: false`.
-const BASE_VARIABLES: [&str; 15] = [
-    "HOME",
-    "LANG",
-    "LOGNAME",
-    "PATH",
-    "SHELL",
-    "TERM",
-    "TMPDIR",
-    "USER",
-    "ALL_PROXY",
-    "HTTP_PROXY",
-    "HTTPS_PROXY",
-    "NO_PROXY",
-    "NODE_EXTRA_CA_CERTS",
-    "SSL_CERT_DIR",
-    "SSL_CERT_FILE",
-];
 
 pub(crate) struct Resolver<'a> {
     pub(crate) spec: &'a ServerSpec,
     pub(crate) variables: &'a Variables,
     /// What the command `clotho` means.
     pub(crate) executable: Option<&'a Path>,
+    pub(crate) home: Option<&'a Home>,
     pub(crate) reaper: &'a Arc<Reaper>,
     pub(crate) redactor: &'a Redactor,
 }
@@ -57,13 +41,21 @@ impl Resolver<'_> {
     }
 
     fn child(&self) -> Result<Child> {
+        match &self.spec.entry.sandbox {
+            Some(sandbox) if sandbox.is_on() => self.confined(sandbox).map(Box::new).map(Child::Confined),
+            _ => self.command(self.inherited_env()).map(Child::Unconfined),
+        }
+    }
+
+    /// `env` is what the child inherits.
+    pub(super) fn command(&self, mut env: Environment) -> Result<CommandLine> {
         let entry = &self.spec.entry;
         let relative_cwd = self.expand_path(entry.cwd.as_deref().unwrap_or_default())?;
         let cwd = self.base_folder().join(relative_cwd);
         ensure!(cwd.is_dir(), "its folder {} does not exist; fix `cwd`", cwd.display());
 
-        let mut env = self.inherited_env();
         if let Some(module) = &entry.plugin {
+            self.mark_as_upstream(&mut env);
             let secrets = plugin::read_secrets(self.spec, self.variables)?;
             plugin::hide_secrets(&secrets, self.redactor);
             return plugin::host_command(module, self.spec, secrets, env, cwd);
@@ -78,8 +70,18 @@ impl Resolver<'_> {
             env.set(name, self.expand_named(name, &with_user_folder(value.expose()))?);
         }
 
-        let (program, args) = self.command_line(&env, &cwd)?;
-        Ok(Child { program, args, env, cwd })
+        self.mark_as_upstream(&mut env);
+        let (program, args) = self.program_and_args(&env, &cwd)?;
+        Ok(CommandLine { program, args, env, cwd })
+    }
+
+    /// Lets a child that is `clotho mcp serve` notice that it would call back into this gateway.
+    fn mark_as_upstream(&self, env: &mut Environment) {
+        let Some(home) = self.home else { return };
+        let outer_homes = env.get(UPSTREAM_OF).into_iter().flat_map(std::env::split_paths);
+        if let Ok(homes) = std::env::join_paths(outer_homes.chain([home.path().into()])) {
+            env.set(UPSTREAM_OF, homes.to_string_lossy());
+        }
     }
 
     fn apply_env_file(&self, written: &str, env: &mut Environment) -> Result<()> {
@@ -95,8 +97,8 @@ impl Resolver<'_> {
         Ok(())
     }
 
-    /// The program and its arguments. A `command` that names no program may hold both, if there are no `args`.
-    fn command_line(&self, env: &Environment, cwd: &Path) -> Result<(PathBuf, Vec<String>)> {
+    /// A `command` that names no program may hold both, if there are no `args`.
+    fn program_and_args(&self, env: &Environment, cwd: &Path) -> Result<(PathBuf, Vec<String>)> {
         let entry = &self.spec.entry;
         let command = entry.command.as_deref().unwrap_or_default().trim();
         let args = self.expand_paths(&entry.args)?;
@@ -200,14 +202,14 @@ impl Resolver<'_> {
         self.expand(&format!("${{{name}}}")).map(Secret::new)
     }
 
-    fn inherited_env(&self) -> Environment {
+    pub(super) fn inherited_env(&self) -> Environment {
         let own = self.spec.entry.credential_variables();
         let is_withheld = |name: &str| {
             let mut withheld = self.variables.stored.withheld.iter().chain(self.spec.withheld.iter());
             withheld.any(|other| other == name) && !own.iter().any(|mine| mine == name)
         };
         let is_wanted = |name: &str| match self.spec.entry.inherit_env {
-            Some(false) => BASE_VARIABLES.contains(&name.to_ascii_uppercase().as_str()),
+            Some(false) => is_base_variable(name),
             _ => !is_withheld(name),
         };
 
@@ -239,7 +241,7 @@ impl Resolver<'_> {
         }
     }
 
-    fn base_folder(&self) -> PathBuf {
+    pub(super) fn base_folder(&self) -> PathBuf {
         let folder = self.spec.folder.clone().or_else(files::user_folder);
         folder.filter(|folder| folder.is_dir()).unwrap_or_else(|| "/".into())
     }
@@ -258,7 +260,7 @@ impl Resolver<'_> {
     }
 
     /// Expands a leading `~` as well as variables.
-    fn expand_path(&self, written: &str) -> Result<String> {
+    pub(super) fn expand_path(&self, written: &str) -> Result<String> {
         self.expand(&with_user_folder(written))
     }
 

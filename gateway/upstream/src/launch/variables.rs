@@ -5,6 +5,29 @@ use std::sync::Arc;
 use clotho_shared::Secret;
 use clotho_shared::variables::Environment;
 
+/// What a child keeps under `inherit_env: false`.
+const BASE_VARIABLES: [&str; 15] = [
+    "HOME",
+    "LANG",
+    "LOGNAME",
+    "PATH",
+    "SHELL",
+    "TERM",
+    "TMPDIR",
+    "USER",
+    "ALL_PROXY",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    "NODE_EXTRA_CA_CERTS",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+];
+
+pub(super) fn is_base_variable(name: &str) -> bool {
+    BASE_VARIABLES.contains(&name.to_ascii_uppercase().as_str())
+}
+
 /// The variables that the home keeps on disk.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct StoredVariables {
@@ -54,9 +77,14 @@ impl Variables {
         sources.into_iter().find_map(|(source, env)| Some((source, env?.get(name)?)))
     }
 
+    /// The client's environment, or else the daemon's.
+    pub(crate) fn of_process(&self) -> &Environment {
+        self.client.env.as_deref().unwrap_or(&self.daemon)
+    }
+
     /// What a child starts from. Stored secrets are not in it: they go only where an entry names them.
     pub(crate) fn inheritable(&self) -> Environment {
-        let process = self.client.env.as_deref().unwrap_or(&self.daemon);
+        let process = self.of_process();
         let dotenv = &self.stored.dotenv;
         // Of two values for one name, the later is kept.
         if self.client.takes_priority {

@@ -15,7 +15,7 @@ use tokio_util::task::TaskTracker;
 use super::{Announcement, Broadcast};
 use crate::auth::{Shutdown, Vault};
 use crate::launch::{ClientVariables, ServerSpec, StoredVariables, Variables};
-use crate::transport::{SpawnContext, StderrSink};
+use crate::transport::StderrSink;
 
 const EVENT_CAPACITY: usize = 64;
 const BROADCAST_CAPACITY: usize = 256;
@@ -85,10 +85,6 @@ impl UpstreamContext {
     pub fn invalidate_catalogs(&self) {
         self.generation.fetch_add(1, Ordering::Release);
         self.changes.send_replace(());
-    }
-
-    pub(crate) fn spawn_context(&self) -> SpawnContext<'_> {
-        SpawnContext { home: self.vault.as_deref().map(Vault::home), reaper: &self.reaper, tasks: &self.tasks }
     }
 
     pub(crate) fn variables(&self, spec: &ServerSpec, client: ClientVariables) -> Variables {

@@ -5,6 +5,7 @@
 
 mod body;
 mod channel;
+mod child;
 mod cookies;
 mod events;
 #[cfg(test)]
@@ -14,6 +15,7 @@ pub mod headers;
 mod lines;
 mod mux;
 mod output_log;
+mod proxy;
 mod redirects;
 mod remote;
 mod session;
@@ -22,9 +24,10 @@ mod stdio;
 mod streamable;
 
 pub(crate) use channel::{Channel, Exchange, Transport};
+pub(crate) use child::Process;
 pub(crate) use mux::{Mux, NotificationHandler};
 pub(crate) use output_log::{OutputLog, StderrSink};
 pub(crate) use remote::Remote;
 pub(crate) use sse::SseTransport;
-pub(crate) use stdio::{SpawnContext, StdioTransport};
+pub(crate) use stdio::StdioTransport;
 pub(crate) use streamable::StreamableTransport;

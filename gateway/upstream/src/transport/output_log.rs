@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 use clotho_gateway_base::redact::Redactor;
 use parking_lot::Mutex;
 
+use crate::launch::Advice;
+
 const TAIL_LINES: usize = 10;
 const MAX_LOG_LINES_PER_SECOND: u32 = 200;
 
@@ -18,6 +20,8 @@ pub(crate) struct OutputLog {
     server: String,
     redactor: Redactor,
     sink: Option<StderrSink>,
+    /// Set if the child runs in a sandbox.
+    pub(crate) advice: Option<Arc<Advice>>,
     state: Mutex<State>,
 }
 
@@ -30,13 +34,17 @@ struct State {
 impl OutputLog {
     pub(crate) fn new(server: &str, redactor: Redactor, sink: Option<StderrSink>) -> Self {
         let state = State { tail: VecDeque::new(), second_started: Instant::now(), lines_this_second: 0 };
-        Self { server: server.into(), redactor, sink, state: Mutex::new(state) }
+        Self { server: server.into(), redactor, sink, advice: None, state: Mutex::new(state) }
     }
 
-    /// A colon and the last lines, or an empty string if the child has printed nothing.
+    /// A colon and the last lines, if the child has printed any, and then a hint about its sandbox, if it has one.
     pub(crate) fn output_tail(&self) -> String {
         let lines: Vec<_> = self.state.lock().tail.iter().map(|line| self.clean(line)).collect();
-        if lines.is_empty() { String::new() } else { format!(": {}", lines.join("\n")) }
+        let tail = if lines.is_empty() { String::new() } else { format!(": {}", lines.join("\n")) };
+        match &self.advice {
+            Some(advice) => format!("{tail}\n{}", advice.for_failure(&tail)),
+            None => tail,
+        }
     }
 
     pub(crate) fn record(&self, pipe: &str, line: &[u8]) {

@@ -4,31 +4,28 @@ use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::os::unix::process::ExitStatusExt;
 use std::pin::Pin;
-use std::process::{ExitStatus, Stdio};
+use std::process::ExitStatus;
 use std::sync::Arc;
 use std::task;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use bytes::Bytes;
-use clotho_gateway_base::process::{ProcessGroup, Reaper};
-use clotho_shared::Home;
 use clotho_shared::json::Json;
 use clotho_shared::rpc::Message;
-use clotho_shared::wire::UPSTREAM_OF;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+use super::child::Process;
 use super::frames::{Frame, Framer, starts_message};
 use super::lines::{LineEnding, Lines};
 use super::mux::{CloseOnDrop, Mux};
 use super::output_log::OutputLog;
 use crate::error::UpstreamError;
-use crate::launch;
 
 const QUEUE_CAPACITY: usize = 256;
 /// How many lines that are waiting go out in one write.
@@ -52,23 +49,9 @@ pub(crate) struct StdioTransport {
     exited: CancellationToken,
 }
 
-/// What starting a child needs from the gateway.
-pub(crate) struct SpawnContext<'a> {
-    pub(crate) home: Option<&'a Home>,
-    pub(crate) reaper: &'a Arc<Reaper>,
-    pub(crate) tasks: &'a TaskTracker,
-}
-
 impl StdioTransport {
-    pub(crate) fn spawn(
-        launch: &launch::Child,
-        output_log: OutputLog,
-        mux: Arc<Mux>,
-        context: SpawnContext<'_>,
-    ) -> Result<Self> {
-        let mut command = build_command(launch, context.home);
-        let (mut child, group) = ProcessGroup::spawn(&mut command, context.reaper)
-            .with_context(|| format!("cannot start {}", launch.program.display()))?;
+    pub(crate) fn attach(process: Process, output_log: OutputLog, mux: Arc<Mux>, tasks: &TaskTracker) -> Result<Self> {
+        let Process { mut child, group, proxy, .. } = process;
         let (Some(stdin), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
             bail!("the child has no pipes");
@@ -86,7 +69,8 @@ impl StdioTransport {
             exited: exited.clone(),
         };
 
-        context.tasks.spawn(async move {
+        tasks.spawn(async move {
+            let _proxy = proxy;
             let _exited = exited.drop_guard();
             let _close = CloseOnDrop(mux.clone());
             let writer = AbortOnDropHandle::new(tokio::spawn(write_lines(stdin, queued, mux.clone())));
@@ -117,20 +101,6 @@ impl StdioTransport {
         self.stop.token().cancel();
         self.exited.cancelled().await;
     }
-}
-
-fn build_command(launch: &launch::Child, home: Option<&Home>) -> Command {
-    let mut command = Command::new(&launch.program);
-    command.args(&launch.args).env_clear().envs(launch.env.iter()).current_dir(&launch.cwd);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-
-    if let Some(home) = home {
-        let outer_homes = launch.env.get(UPSTREAM_OF).into_iter().flat_map(std::env::split_paths);
-        if let Ok(homes) = std::env::join_paths(outer_homes.chain([home.path().into()])) {
-            command.env(UPSTREAM_OF, homes);
-        }
-    }
-    command
 }
 
 async fn write_lines(mut stdin: ChildStdin, mut queued: mpsc::Receiver<QueuedLine>, mux: Arc<Mux>) {

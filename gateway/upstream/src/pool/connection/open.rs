@@ -7,6 +7,7 @@ use clotho_gateway_base::timeouts::timeout_at;
 use clotho_shared::config::{Era, Transport as TransportKind};
 use clotho_shared::json::{Json, Object};
 use clotho_shared::rpc::meta;
+use clotho_shared::wire::SandboxMode;
 use http::StatusCode;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -18,7 +19,8 @@ use crate::error::UpstreamError;
 use crate::pool::handshake::{self, Negotiated};
 use crate::pool::{Broadcast, Server};
 use crate::transport::{
-    Channel, Mux, NotificationHandler, OutputLog, Remote, SseTransport, StdioTransport, StreamableTransport, Transport,
+    Channel, Mux, NotificationHandler, OutputLog, Process, Remote, SseTransport, StdioTransport, StreamableTransport,
+    Transport,
 };
 use crate::{launch, repair};
 
@@ -110,13 +112,7 @@ async fn start_transport(
     deadline: Deadline,
 ) -> Result<Transport, UpstreamError> {
     match target {
-        Target::Child(child) => {
-            let context = &server.context;
-            let output_log = OutputLog::new(server.name(), server.redactor.clone(), context.options.stderr.clone());
-            let transport = StdioTransport::spawn(child, output_log, mux.clone(), context.spawn_context())?;
-            server.set_pid(transport.pid);
-            Ok(Transport::Stdio(transport))
-        }
+        Target::Child(child) => start_child(server, child, mux, deadline).await.map(Transport::Stdio),
         Target::Remote(remote) if kind == TransportKind::Sse => {
             match timeout_at(deadline.at, SseTransport::open(remote.clone(), mux.clone())).await {
                 Ok(opened) => opened.map(Transport::Sse),
@@ -130,6 +126,27 @@ async fn start_transport(
             Ok(Transport::Fake(fake.clone()))
         }
     }
+}
+
+async fn start_child(
+    server: &Server,
+    child: &launch::Child,
+    mux: &Arc<Mux>,
+    deadline: Deadline,
+) -> Result<StdioTransport, UpstreamError> {
+    let context = &server.context;
+    let starting = Process::start(server.name(), child, &context.reaper, &server.redactor);
+    let process = timeout_at(deadline.at, starting).await.map_err(|_| UpstreamError::TimedOut(deadline.timeout))??;
+
+    let mut output_log = OutputLog::new(server.name(), server.redactor.clone(), context.options.stderr.clone());
+    if let (launch::Child::Confined(confined), Some(enforcement)) = (child, &process.enforcement) {
+        output_log.advice = (enforcement.mode != SandboxMode::Unconfined).then(|| confined.advice.clone());
+        server.set_enforcement(enforcement.clone());
+    }
+
+    let transport = StdioTransport::attach(process, output_log, mux.clone(), &context.tasks)?;
+    server.set_pid(transport.pid);
+    Ok(transport)
 }
 
 async fn run_handshake(

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clotho_gateway_base::redact::Redactor;
+use clotho_gateway_base::sandbox::Enforcement;
 use clotho_shared::config::Transport;
 use clotho_shared::variables::Environment;
 use clotho_shared::wire::ServerState;
@@ -19,7 +20,7 @@ use super::connection::Connection;
 use super::pins::Pins;
 use super::subscriptions::Watched;
 use super::{Announcement, Event, Listing, UpstreamContext};
-use crate::auth::Login;
+use crate::auth::{Login, Vault};
 use crate::error::UpstreamError;
 use crate::launch::{ClientVariables, Launch, Resolver, ServerSpec};
 
@@ -49,6 +50,8 @@ pub struct Status {
     pub protocol: Option<String>,
     pub pid: Option<u32>,
     pub warning: Option<String>,
+    /// How it was confined when it last started.
+    pub enforcement: Option<Enforcement>,
     pub(crate) connection: Option<Arc<Connection>>,
     pub(crate) start_failure: Option<StartFailure>,
     /// Goes up with each restart that is asked for, which outdates whatever the supervisor is doing.
@@ -90,6 +93,7 @@ impl Server {
             protocol: None,
             pid: None,
             warning: None,
+            enforcement: None,
             connection: None,
             start_failure: None,
             restarts: 0,
@@ -199,6 +203,7 @@ impl Server {
             spec: &self.spec,
             variables,
             executable: self.context.executable.as_deref(),
+            home: self.context.vault.as_deref().map(Vault::home),
             reaper: &self.context.reaper,
             redactor: &self.redactor,
         };
@@ -215,6 +220,14 @@ impl Server {
 
     pub(crate) fn set_pid(&self, pid: Option<u32>) {
         self.status.send_modify(|status| status.pid = pid);
+    }
+
+    pub(crate) fn set_enforcement(&self, enforcement: Enforcement) {
+        let logged = self.status().enforcement.map(|earlier| earlier.warnings).unwrap_or_default();
+        for warning in enforcement.warnings.iter().filter(|warning| !logged.contains(warning)) {
+            tracing::warn!(server = self.name(), "{warning}");
+        }
+        self.status.send_modify(|status| status.enforcement = Some(enforcement));
     }
 
     pub(crate) fn announce(self: &Arc<Self>, event: Event) {

@@ -1,0 +1,80 @@
+//! What the user is told when the sandbox has stopped a server from doing something.
+
+use std::sync::Arc;
+
+use clotho_gateway_base::sandbox::{Network, Plan};
+use clotho_shared::config::HostPattern;
+use clotho_shared::text::quoted;
+use parking_lot::Mutex;
+
+const MAX_REFUSED_HOSTS: usize = 64;
+
+pub(crate) struct Advice {
+    /// The start of the command that edits this server's sandbox.
+    command: String,
+    limits_files: bool,
+    network: Network,
+    listed: Arc<[HostPattern]>,
+    /// The variables that it would have inherited without the sandbox.
+    withheld: Vec<String>,
+    refused: Mutex<Vec<HostPattern>>,
+}
+
+impl Advice {
+    pub(super) fn new(server: &str, plan: &Plan, listed: Arc<[HostPattern]>, withheld: Vec<String>) -> Self {
+        Self {
+            command: format!("clotho mcp sandbox {}", quoted(server)),
+            limits_files: plan.files.is_some(),
+            network: plan.network,
+            listed,
+            withheld,
+            refused: Mutex::default(),
+        }
+    }
+
+    /// Notes a host that the list lacks. Returns what to log about it, which is nothing the second time.
+    pub(crate) fn for_refusal(&self, what: &str, missing: HostPattern) -> Option<String> {
+        let mut refused = self.refused.lock();
+        if refused.contains(&missing) || refused.len() == MAX_REFUSED_HOSTS {
+            return None;
+        }
+
+        let mut text = format!("the sandbox refused {what}; to allow it, run: {}", self.command_allowing(&missing));
+        refused.push(missing);
+        if refused.len() == MAX_REFUSED_HOSTS {
+            text.push_str(" (no more refused hosts will be logged)");
+        }
+        Some(text)
+    }
+
+    /// A hint to follow the error of a server whose last words were `output`.
+    pub(crate) fn for_failure(&self, output: &str) -> String {
+        let command = &self.command;
+        if let Some(host) = self.refused.lock().last() {
+            return format!("Its sandbox refused {host}; to allow it, run: {}", self.command_allowing(host));
+        }
+
+        let mut words = output.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        if let Some(name) = words.find(|word| self.withheld.iter().any(|name| name == word)) {
+            return format!(r#"Its sandbox withholds {name}; to pass it, add "{name}": "${{{name}}}" to its `env`"#);
+        }
+
+        let mut remedies = Vec::new();
+        if self.limits_files {
+            remedies.push(format!("allow a path with `{command} --read PATH` or `--write PATH`"));
+        }
+        if self.network == Network::None {
+            remedies.push(format!("allow a host with `{command} --network HOST`"));
+        }
+        remedies.push(format!(r#"set "sandbox": false with `{command} --off`"#));
+        format!("It runs in a sandbox; if that is the cause, {}", remedies.join(", or "))
+    }
+
+    fn command_allowing(&self, host: &HostPattern) -> String {
+        let hosts: Vec<_> = self.listed.iter().chain([host]).map(ToString::to_string).collect();
+        let list = hosts.join(",");
+        // A pattern has no quote in it, and only these mean something to a shell.
+        let quote = if list.contains(['*', '[']) { "'" } else { "" };
+        format!("{} --network {quote}{list}{quote}", self.command)
+    }
+}

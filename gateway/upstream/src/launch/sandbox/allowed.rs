@@ -1,0 +1,94 @@
+//! The allow-list: the paths in `read` and `write`, and what the server needs in order to run.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use clotho_gateway_base::sandbox::{AllowList, Plan};
+
+use super::{check_is_visible, installs};
+
+/// Under the user's folder. npm, git and uv fail on settings that exist but cannot be read.
+const TOOL_SETTINGS: [&str; 7] = [
+    ".npmrc",
+    ".gitconfig",
+    ".config/git/config",
+    ".config/git/ignore",
+    ".config/git/attributes",
+    ".config/uv",
+    ".local/share/uv/python",
+];
+/// Variables that name the certificates of a company's own authority.
+const CERTIFICATES: [&str; 4] = ["NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "SSL_CERT_DIR", "SSL_CERT_FILE"];
+
+/// The entry's paths, made absolute.
+pub(super) struct Listed {
+    pub(super) read: Vec<PathBuf>,
+    pub(super) write: Vec<PathBuf>,
+}
+
+/// Gives the plan its allow-list. `module` is that of a plugin.
+pub(super) fn apply(plan: &mut Plan, listed: &Listed, own_folder: PathBuf, module: Option<&Path>) -> Result<()> {
+    let real_paths = |paths: &[PathBuf]| paths.iter().map(|path| real_path(plan, path)).collect::<Result<Vec<_>>>();
+    let mut read = real_paths(&listed.read)?;
+    let mut write = real_paths(&listed.write)?;
+
+    plan.listed_above_hidden = read.iter().chain(&write).find_map(|path| {
+        let hidden = plan.hidden_folders.iter().find(|hidden| hidden.starts_with(path))?;
+        Some((path.clone(), hidden.clone()))
+    });
+
+    write.push(own_folder);
+    for path in listed.read.iter().chain(&listed.write) {
+        if let Some(folder) = writable_folder_left_by(path, &write) {
+            bail!(
+                "{} in its sandbox is a link out of {}, where the server could change it; list its target instead",
+                path.display(),
+                folder.display()
+            );
+        }
+    }
+
+    let needed = needed_to_run(plan, module).into_iter().filter(|path| writable_folder_left_by(path, &write).is_none());
+    read.extend(needed.filter_map(|path| path.canonicalize().ok()));
+
+    // What is inside a writable folder needs no rule, and could become a link before the launcher opens it.
+    let roots = write.clone();
+    let is_inside = |path: &PathBuf| roots.iter().any(|root| path != root && path.starts_with(root));
+    read.retain(|path| !is_inside(path));
+    write.retain(|path| !is_inside(path));
+    plan.files = Some(AllowList { read, write });
+    Ok(())
+}
+
+fn real_path(plan: &Plan, listed: &Path) -> Result<PathBuf> {
+    check_is_visible(plan, "the listed path", listed)?;
+    listed.canonicalize().with_context(|| format!("its sandbox lists {}; create it or remove it", listed.display()))
+}
+
+/// The writable folder that a path enters and then leaves by a link. A server could make such a link to widen the
+/// sandbox of its next start.
+fn writable_folder_left_by<'a>(path: &Path, writable: &'a [PathBuf]) -> Option<&'a PathBuf> {
+    path.ancestors().find_map(|step| {
+        let written = step.read_link().ok()?;
+        // This fails for a loop of links, so the recursion ends.
+        let target = step.canonicalize().ok()?;
+        let place = step.parent()?.canonicalize().ok()?;
+
+        let left = writable.iter().find(|folder| place.starts_with(folder) && !target.starts_with(folder));
+        left.or_else(|| writable_folder_left_by(&place.join(written), writable))
+    })
+}
+
+fn needed_to_run(plan: &Plan, module: Option<&Path>) -> Vec<PathBuf> {
+    let mut paths = installs::of_program(&plan.program, &plan.env);
+    paths.extend(module.into_iter().flat_map(installs::of_module));
+
+    let search_path = std::env::split_paths(plan.env.get("PATH").unwrap_or_default());
+    paths.extend(search_path.filter(|folder| folder.ends_with("bin")));
+    paths.extend(CERTIFICATES.iter().filter_map(|name| plan.env.get(name)).map(PathBuf::from));
+    if let Some(user_folder) = plan.env.get("HOME").map(Path::new) {
+        paths.extend(TOOL_SETTINGS.map(|name| user_folder.join(name)));
+    }
+    paths.retain(|path| path.is_absolute());
+    paths
+}

@@ -1,0 +1,54 @@
+//! What every sandbox hides: the places that hold clotho's logins, and its socket.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use clotho_shared::config::TOOLFLOW_SECRETS_FILE;
+use clotho_shared::{Home, files};
+
+/// Real paths, of which none is inside another. `own` is the gateway's home, if it has one.
+pub(super) fn paths(own: Option<&Home>) -> Result<Vec<PathBuf>> {
+    let mut found = BTreeSet::new();
+    if let Some(home) = own {
+        let socket = home.socket()?;
+        for folder in [home.path()].into_iter().chain(socket.parent()) {
+            found.insert(folder.canonicalize().with_context(|| format!("cannot hide {}", folder.display()))?);
+        }
+    }
+
+    // A gateway with another home, or with none, may run beside the user's usual one.
+    let usual = files::user_folder().and_then(|folder| Home::at(folder.join(".clotho")).ok());
+    for home in own.into_iter().chain(&usual).chain(&Home::locate().ok()) {
+        found.extend(private_paths(home).filter_map(|path| path.canonicalize().ok()));
+    }
+
+    let is_outermost = |path: &&PathBuf| !path.ancestors().skip(1).any(|above| found.contains(above));
+    Ok(found.iter().filter(is_outermost).cloned().collect())
+}
+
+/// A home, and those of its files that people link to elsewhere, such as to their dotfiles.
+fn private_paths(home: &Home) -> impl Iterator<Item = PathBuf> {
+    let logins = home.logins().read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let known = [
+        home.path().into(),
+        home.config(),
+        home.dotenv(),
+        home.profiles(),
+        home.secrets(),
+        home.access_tokens(),
+        home.switched_off(),
+        home.history(),
+        home.calls(),
+        home.chats(),
+        home.runs(),
+        home.logins(),
+        home.path().join(TOOLFLOW_SECRETS_FILE),
+    ];
+    known.into_iter().chain(logins).filter(|path| holds_data(path))
+}
+
+/// A link to `/dev/null` is a way to keep no history.
+fn holds_data(path: &Path) -> bool {
+    path.is_dir() || path.is_file()
+}

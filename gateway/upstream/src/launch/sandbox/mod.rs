@@ -1,0 +1,137 @@
+//! From an entry's `sandbox` to the plan that the launcher enforces.
+
+mod advice;
+mod allowed;
+mod bus;
+mod environment;
+mod hidden;
+mod installs;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use clotho_gateway_base::sandbox::{Network, Plan};
+use clotho_shared::config::{self, HostPattern, Sandbox, SandboxLimits};
+use clotho_shared::variables::Environment;
+use clotho_shared::{digest, files};
+
+pub(crate) use self::advice::Advice;
+use super::{CommandLine, Resolver, plugin};
+
+/// A child that is started through the launcher.
+pub(crate) struct Confined {
+    pub(crate) launcher: PathBuf,
+    pub(crate) plan: Plan,
+    /// What the proxy lets it reach.
+    pub(crate) hosts: Arc<[HostPattern]>,
+    pub(crate) advice: Arc<Advice>,
+}
+
+impl Resolver<'_> {
+    pub(super) fn confined(&self, sandbox: &Sandbox) -> Result<Confined> {
+        let entry = &self.spec.entry;
+        let launcher = self.executable.context("its sandbox needs the path of the clotho executable")?;
+        let limits = sandbox.limits().cloned().unwrap_or_default();
+
+        let mut inherited = self.inherited_env();
+        let withheld = environment::withhold_credentials(&mut inherited, entry, self.variables.of_process());
+        let CommandLine { program, args, env, cwd } = self.command(inherited)?;
+        let (hidden_folders, hidden_files) = hidden::paths(self.home)?.into_iter().partition(|path| path.is_dir());
+
+        let mut plan = Plan {
+            bus: bus::locate([&env, self.variables.of_process(), &self.variables.daemon]),
+            allows_bus: limits.bus,
+            allows_sockets: limits.allows_sockets(),
+            is_strict: sandbox.limits().is_some(),
+            network: match limits.network {
+                config::Network::All => Network::All,
+                config::Network::None => Network::None,
+                config::Network::Hosts(_) => Network::Proxied,
+            },
+            program,
+            args,
+            env,
+            cwd,
+            hidden_folders,
+            hidden_files,
+            ..Plan::default()
+        };
+        self.plan_files(&mut plan, &limits)?;
+        environment::prepare_for_network(&mut plan, entry);
+
+        let hosts: Arc<[HostPattern]> = limits.network.hosts().into();
+        let advice = Arc::new(Advice::new(&self.spec.name, &plan, hosts.clone(), withheld));
+        Ok(Confined { launcher: launcher.into(), plan, hosts, advice })
+    }
+
+    fn plan_files(&self, plan: &mut Plan, limits: &SandboxLimits) -> Result<()> {
+        let entry = &self.spec.entry;
+        let module = entry.plugin.as_ref().map(|module| plugin::module_path(module, self.spec));
+        check_is_visible(plan, "its program", &plan.program)?;
+        check_is_visible(plan, "its folder", &plan.cwd)?;
+        if let Some(module) = &module {
+            check_is_visible(plan, "its module", module)?;
+        }
+
+        if limits.limits_files() {
+            let own_folder = self.own_folder(plan)?;
+            environment::move_caches(plan, entry, &own_folder)?;
+            let listed = allowed::Listed {
+                read: self.listed_paths(limits.read_paths())?,
+                write: self.listed_paths(limits.write_paths())?,
+            };
+            allowed::apply(plan, &listed, own_folder, module.as_deref())?;
+        } else if is_above_hidden(plan, plan.env.get("TMPDIR").unwrap_or("/tmp").as_ref()) {
+            // Landlock lets nothing be added to such a folder.
+            let own_folder = self.own_folder(plan)?;
+            environment::move_temporary_files(&mut plan.env, entry, &own_folder)?;
+        }
+        Ok(())
+    }
+
+    fn listed_paths(&self, written: &[String]) -> Result<Vec<PathBuf>> {
+        let folder = self.spec.workspace.clone().unwrap_or_else(|| self.base_folder());
+        let locate = |written: &String| match self.expand_path(written)?.as_str() {
+            // Joined to the folder, it would allow all of that.
+            "" => bail!("{written} in its sandbox is empty; set the variable"),
+            path => Ok(folder.join(path)),
+        };
+        written.iter().map(locate).collect()
+    }
+
+    /// A folder for this server alone. With a shared cache, it could change the code of other servers.
+    fn own_folder(&self, plan: &Plan) -> Result<PathBuf> {
+        let caches = cache_folder(&self.variables.daemon).context("its sandbox needs a cache folder; set HOME")?;
+        let owner = format!("{:?}", (&self.spec.name, &self.spec.source, &self.spec.folder));
+        // The name is short, since programs make sockets in here.
+        let label: String = self.spec.name.chars().filter(char::is_ascii_alphanumeric).take(12).collect();
+        let folder = caches.join("clotho-servers").join(format!("{label}-{}", &digest(owner)[..16]));
+
+        files::create_private_folder(&folder)?;
+        check_is_visible(plan, "its cache", &folder)?;
+        Ok(folder.canonicalize()?)
+    }
+}
+
+fn cache_folder(env: &Environment) -> Option<PathBuf> {
+    let chosen = env.get("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
+    chosen.or_else(|| Some(files::user_folder()?.join(".cache")))
+}
+
+fn is_above_hidden(plan: &Plan, folder: &Path) -> bool {
+    folder.canonicalize().is_ok_and(|folder| plan.hidden().any(|hidden| hidden.starts_with(&folder)))
+}
+
+/// A path is out of reach if it, or a link on the way to it, is in a hidden folder.
+fn check_is_visible(plan: &Plan, what: &str, path: &Path) -> Result<()> {
+    let mut steps = path.ancestors().filter_map(|step| step.canonicalize().ok());
+    match steps.find_map(|step| plan.hidden().find(|hidden| step.starts_with(hidden))) {
+        Some(hidden) => bail!(
+            r#"{what} {} is in {}, which the sandbox hides; move it out, or set "sandbox": false"#,
+            path.display(),
+            hidden.display()
+        ),
+        None => Ok(()),
+    }
+}
