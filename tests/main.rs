@@ -63,6 +63,7 @@ mod soak;
 mod stored;
 mod supervision;
 mod support;
+mod toolsets;
 mod transports;
 mod workflow_agents;
 mod workflow_checks;

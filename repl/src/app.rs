@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::pin::pin;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clotho_shared::config::{Config, ProjectFile};
 use clotho_shared::wire::{Method, Protocol, SessionOptions, Stop};
 use clotho_shared::{Home, VERSION};
@@ -114,7 +114,10 @@ impl App {
             self.start_private()?
         } else {
             // This replaces a daemon that is too old.
-            drop(self.connect().await?);
+            let is_outdated = is_older(&self.connect().await?.daemon_version, VERSION);
+            if is_outdated && self.options.read_only {
+                bail!("the daemon is an older version, which may ignore --read-only; run `clotho restart`");
+            }
             socket::find_or_start(&self.home).await?
         };
 

@@ -118,7 +118,7 @@ pub fn hint_for(session: &Session, selector: &Selector) -> String {
 
 /// Says that a selector matches nothing. One in the config may well be meant for another
 /// project's servers, so it counts only if a name is near.
-fn typo_in(session: &Session, selector: &Selector, is_for_this_session: bool) -> Option<String> {
+pub(crate) fn typo_in(session: &Session, selector: &Selector, is_for_this_session: bool) -> Option<String> {
     let servers = session.servers();
     let mut unlisted = servers.iter().filter(|server| !server.state().works());
     let may_match = meta_tools::ALL.iter().any(|name| selector.matches_name(name))

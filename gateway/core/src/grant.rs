@@ -1,5 +1,7 @@
 //! Which tools a caller has.
 
+use std::fmt;
+
 use clotho_shared::config::Toolset;
 use clotho_shared::{Selector, ToolIdentity};
 
@@ -26,24 +28,54 @@ pub enum ApprovalMode {
     ClientAsks,
 }
 
+/// Why a grant does not cover a tool.
+#[derive(Clone, Copy)]
+pub(crate) enum Exclusion<'a> {
+    NotSelected,
+    Disallowed(&'a Selector),
+    Builtin,
+    AppOnly,
+    NotReadOnly,
+}
+
 impl Grant {
     pub fn all(approval: ApprovalMode) -> Self {
         Self { toolset: Toolset::default(), approval }
     }
 
-    /// Only a user who types the call has a tool that its server keeps from models.
     pub fn covers_tool(&self, tool: &Tool) -> bool {
-        (!tool.is_app_only || self.approval == ApprovalMode::Preapproved) && self.covers(&tool.identity)
+        self.exclusion_of_tool(tool).is_none()
     }
 
-    /// Whether it covers a name, such as a meta tool's. For a tool of the catalog, use [`Self::covers_tool`].
+    /// Whether it covers a name, such as a meta tool's, or a server's prompts and resources. `read_only` leaves those
+    /// alone. For a tool of the catalog, use [`Self::covers_tool`].
     pub fn covers(&self, tool: &ToolIdentity) -> bool {
+        self.exclusion_of(tool).is_none()
+    }
+
+    pub(crate) fn exclusion_of_tool(&self, tool: &Tool) -> Option<Exclusion<'_>> {
+        if let Some(exclusion) = self.exclusion_of(&tool.identity) {
+            return Some(exclusion);
+        }
+        // Only a user who types the call has a tool that its server keeps from models.
+        if tool.is_app_only && self.approval != ApprovalMode::Preapproved {
+            return Some(Exclusion::AppOnly);
+        }
+        (self.toolset.read_only && !tool.is_read_only).then_some(Exclusion::NotReadOnly)
+    }
+
+    pub(crate) fn exclusion_of(&self, tool: &ToolIdentity) -> Option<Exclusion<'_>> {
+        if !self.toolset.covers(tool) {
+            let disallowing = self.toolset.disallowed_tools.iter().find(|selector| selector.matches(tool));
+            return Some(disallowing.map_or(Exclusion::NotSelected, Exclusion::Disallowed));
+        }
+
         let needs_naming = tool.server.is_none() && self.approval == ApprovalMode::ClientAsks;
         let is_named = || {
             GRANTABLE_BUILTINS.contains(&tool.own.as_str())
                 && self.toolset.tools.iter().flatten().any(|name| name.as_str() == tool.own)
         };
-        (!needs_naming || is_named()) && self.toolset.covers(tool)
+        (needs_naming && !is_named()).then_some(Exclusion::Builtin)
     }
 
     /// Whether it may cover tools of a server that has not listed them.
@@ -51,5 +83,19 @@ impl Grant {
         let picks = |selectors: &[Selector]| selectors.iter().any(|selector| selector.may_match_server(name, prefix));
         self.toolset.tools.as_deref().is_none_or(picks)
             && !self.toolset.disallowed_tools.iter().any(|selector| selector.as_str() == name)
+    }
+}
+
+impl fmt::Display for Exclusion<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotSelected => formatter.write_str("not among its tools"),
+            Self::Disallowed(selector) => write!(formatter, "disallowedTools has {selector}"),
+            Self::Builtin => {
+                formatter.write_str("a built-in; a client gets only get, read and write, and only by name")
+            }
+            Self::AppOnly => formatter.write_str("only for its server's app"),
+            Self::NotReadOnly => formatter.write_str("not marked read-only"),
+        }
     }
 }

@@ -35,6 +35,9 @@ mod session;
 // What is wrong with a session's servers and rules.
 pub mod diagnostics;
 
+// What a toolset grants.
+pub mod toolsets;
+
 // Resolves, permits, sends and records every request.
 pub mod door;
 

@@ -109,7 +109,7 @@ impl SearchTools<'_> {
         let tools = best.take(limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT)).map(|tool| Hit {
             name: &tool.identity.exposed,
             description: &tool.definition.description,
-            read_only: tool.is_read_only(),
+            read_only: tool.is_read_only,
             input_schema: &tool.definition.input_schema,
         });
         let hits = Hits { tools: tools.collect(), unavailable: unavailable_servers(self.session, self.grant) };
@@ -124,7 +124,7 @@ impl SearchTools<'_> {
             .get(&name)
             .filter(|tool| self.grant.covers_tool(tool))
             .ok_or_else(|| self.no_such_tool(&name))?;
-        if must_be_read_only && !tool.is_read_only() {
+        if must_be_read_only && !tool.is_read_only {
             return Err(format!("{name} is not marked read-only; use call_tool"));
         }
         let arguments = arguments::from_client(call.take("arguments"));

@@ -18,6 +18,9 @@ pub mod meta_tools {
     pub(crate) const ALL: [&str; 5] = [PIPELINE, PIPELINE_REGISTRY, SEARCH, CALL, CALL_READ_ONLY];
 }
 
+/// The built-ins that change nothing.
+const READ_ONLY_BUILTINS: [&str; 4] = ["get", "glob", "grep", "read"];
+
 /// Which tool is meant. A name can be ambiguous or pass to another tool, and this cannot.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct ToolId {
@@ -51,16 +54,25 @@ pub struct Tool {
     pub is_from_plugin: bool,
     /// Whether it is for its server's own user interface, an MCP App, and must not reach a model.
     pub(crate) is_app_only: bool,
+    /// Whether its server says that it only reads.
+    pub(crate) is_read_only: bool,
 }
 
 impl Tool {
     pub(crate) fn new(identity: ToolIdentity, definition: Arc<ToolDefinition>, is_from_plugin: bool) -> Self {
-        Self { identity, is_app_only: is_app_only(&definition.json), definition, is_from_plugin }
+        Self {
+            identity,
+            is_app_only: is_app_only(&definition.json),
+            is_read_only: is_read_only(&definition.json),
+            definition,
+            is_from_plugin,
+        }
     }
 
     pub(crate) fn builtin(definition: Arc<ToolDefinition>) -> Self {
         let identity = ToolIdentity::new(definition.name.clone(), None, &definition.name);
-        Self::new(identity, definition, false)
+        let is_read_only = READ_ONLY_BUILTINS.contains(&definition.name.as_str());
+        Self { is_read_only, ..Self::new(identity, definition, false) }
     }
 
     pub fn id(&self) -> ToolId {
@@ -69,12 +81,6 @@ impl Tool {
 
     pub fn is_builtin(&self) -> bool {
         self.identity.server.is_none()
-    }
-
-    /// Whether its server says that it only reads.
-    pub(crate) fn is_read_only(&self) -> bool {
-        let annotations = self.definition.json.get("annotations");
-        annotations.and_then(|annotations| annotations.get("readOnlyHint")) == Some(Json::literal("true"))
     }
 
     pub(crate) fn exposed_definition(&self, is_stateless: bool) -> Json {
@@ -98,8 +104,14 @@ impl Tool {
             tool: self.identity.own.clone(),
             description: self.definition.description.clone(),
             input_schema: self.definition.input_schema.to_value_lossy(),
+            read_only: self.is_read_only,
         }
     }
+}
+
+fn is_read_only(definition: &Json) -> bool {
+    let hint = definition.get("annotations").and_then(|annotations| annotations.get("readOnlyHint"));
+    hint == Some(Json::literal("true"))
 }
 
 fn is_app_only(definition: &Json) -> bool {

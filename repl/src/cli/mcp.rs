@@ -112,6 +112,9 @@ pub struct ServeOptions {
     /// Serve only this toolset
     #[arg(long, value_name = "NAME")]
     pub(crate) toolset: Option<String>,
+    /// Serve only tools that their server marks as read-only
+    #[arg(long)]
+    pub(crate) read_only: bool,
     /// Which tools the client sees
     #[arg(long, value_enum, default_value_t)]
     pub(crate) expose: Expose,

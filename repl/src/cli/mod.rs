@@ -2,6 +2,7 @@
 
 mod mcp;
 mod suggestions;
+mod toolset;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -17,6 +18,7 @@ use clotho_shared::{DaemonOptions, Selector, files};
 pub use mcp::McpCommand;
 pub(crate) use mcp::{ConnectArgs, ListArgs, LoginOptions, ServeOptions, Target};
 pub(crate) use suggestions::with_suggestion;
+pub(crate) use toolset::ToolsetCommand;
 
 /// One daemon for your MCP servers and logins, and a REPL to chat with their tools
 #[derive(Debug, Parser)]
@@ -189,6 +191,13 @@ pub enum Command {
         /// Limit the token to this toolset
         #[arg(long, value_name = "NAME")]
         toolset: Option<String>,
+    },
+    /// List, preview and edit toolsets, the selections of tools for other MCP clients
+    Toolset {
+        #[command(subcommand)]
+        command: Option<ToolsetCommand>,
+        #[command(flatten)]
+        format: Format,
     },
     /// Let this project's servers run, and print them
     Trust {

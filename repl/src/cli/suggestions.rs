@@ -1,18 +1,32 @@
 //! Suggestions for a command line that is nearly right.
 
 use clap::error::{ContextKind, ErrorKind};
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use super::{Cli, TurnArgs};
+
+/// Commands whose names were once ordinary words in a prompt. With `-p` they still are.
+const NEWER_COMMANDS: [&str; 1] = ["toolset"];
 
 impl Cli {
     /// Parses the command line, or exits with help or an error.
     pub fn from_arguments() -> Self {
-        let cli = Self::try_parse().unwrap_or_else(|error| with_suggestion(error).exit());
+        let cli =
+            Self::as_prompt().map_or_else(Self::try_parse, Ok).unwrap_or_else(|error| with_suggestion(error).exit());
         if let Err(error) = cli.check_usage() {
             error.exit();
         }
         cli
+    }
+
+    /// The command line as a prompt for `-p`, if one of the [`NEWER_COMMANDS`] could capture it.
+    fn as_prompt() -> Option<Self> {
+        std::env::args_os().find(|word| NEWER_COMMANDS.iter().any(|name| word == name))?;
+
+        // clap cannot remove a command, so each gets a name that no argument can have.
+        let unnamed = |root: clap::Command, name| root.mut_subcommand(name, |command| command.name("\0"));
+        let matches = NEWER_COMMANDS.into_iter().fold(Self::command(), unnamed).try_get_matches().ok()?;
+        Self::from_arg_matches(&matches).ok().filter(|cli| cli.print)
     }
 
     /// Finds the mistakes that clap accepts, because any words may be a prompt.

@@ -25,6 +25,7 @@ mod serve_batches;
 pub(crate) mod servers;
 mod tokens;
 mod tools;
+mod toolsets;
 pub(crate) mod trust;
 
 use anyhow::Result;
@@ -75,6 +76,7 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         Command::Permission(command) => permissions::change(app, command),
         Command::Secret(command) => secrets::run(app, command).await,
         Command::Token { command, toolset } => tokens::run(app, command, toolset).await,
+        Command::Toolset { command, format } => toolsets::run(app, command, format).await,
         Command::Trust { revoke: false } => trust::grant_all(app),
         Command::Trust { revoke: true } => trust::revoke_all(app),
         Command::Status(format) => daemon::status(app, format).await,

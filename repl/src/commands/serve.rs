@@ -52,6 +52,7 @@ pub(super) async fn run(
     skipped_files: Vec<String>,
 ) -> Result<()> {
     app.options.toolset = serve_options.toolset;
+    app.options.read_only = serve_options.read_only;
     app.options.expose = serve_options.expose;
     app.options.skipped_files = skipped_files;
     if let Some(folder) = project

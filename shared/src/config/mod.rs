@@ -87,9 +87,13 @@ pub struct Toolset {
     pub tools: Option<Vec<crate::Selector>>,
     #[serde(rename = "disallowedTools", alias = "disallowed_tools")]
     pub disallowed_tools: Vec<crate::Selector>,
+    /// Of those tools, grant only the ones that their server marks `readOnlyHint`.
+    #[serde(alias = "readOnly")]
+    pub read_only: bool,
 }
 
 impl Toolset {
+    /// Whether its selectors pick a tool. `read_only` may still leave it out.
     pub fn covers(&self, tool: &crate::ToolIdentity) -> bool {
         let any_matches = |selectors: &[crate::Selector]| selectors.iter().any(|selector| selector.matches(tool));
         self.tools.as_deref().is_none_or(any_matches) && !any_matches(&self.disallowed_tools)

@@ -56,6 +56,9 @@ pub struct SessionOptions {
     pub sandbox: bool,
     #[arg(skip)]
     pub toolset: Option<String>,
+    /// Narrows an MCP client's tools to those that only read.
+    #[arg(skip)]
+    pub read_only: bool,
     #[arg(skip)]
     pub expose: Expose,
     /// Project files whose servers the client runs by itself.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::runs::{IfUnknown, RunInfo};
+use super::toolsets::{PreviewToolset, ToolsetPreview};
 use super::{CallRecord, ChatInfo, ContextUse, PromptInfo, ResourceInfo, ServerStatus, ToolChange, ToolInfo, VerbInfo};
 use crate::Secret;
 
@@ -33,6 +34,7 @@ methods! {
     "_clotho/servers/restart": RestartServers => Done;
     "_clotho/tools": ListTools => Tools;
     "_clotho/tools/review": ReviewTools => ToolChanges;
+    "_clotho/toolset": PreviewToolset => ToolsetPreview;
     "_clotho/call": CallTool => CallResult;
     "_clotho/pipe": RunPipeline => CallResult;
     "_clotho/verbs": ListVerbs => Verbs;

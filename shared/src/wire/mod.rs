@@ -4,6 +4,7 @@ mod hello;
 mod methods;
 mod runs;
 mod status;
+mod toolsets;
 
 pub use hello::{Expose, Hello, Protocol, SessionOptions};
 pub use methods::*;
@@ -13,6 +14,7 @@ pub use status::{
     ServerState, ServerStatus, ToolChange, ToolInfo, VerbInfo,
 };
 use tokio::net::UnixStream;
+pub use toolsets::{LeftOutTool, PreviewToolset, ToolsetPreview};
 
 /// The largest message to or from a server.
 pub const MAX_MESSAGE: usize = 64 << 20;

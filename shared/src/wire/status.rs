@@ -108,6 +108,9 @@ pub struct ToolInfo {
     pub tool: String,
     pub description: String,
     pub input_schema: Value,
+    /// Whether its server says that it only reads.
+    #[serde(default)]
+    pub read_only: bool,
 }
 
 /// One line of the call log.

@@ -6,12 +6,13 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use clotho_gateway_base::timeouts::timeout;
 use clotho_gateway_core::door::{self, Request};
-use clotho_gateway_core::{Access, ApprovalMode, Grant, diagnostics, from_pairs, prompts_and_resources};
+use clotho_gateway_core::{Access, ApprovalMode, Grant, diagnostics, from_pairs, prompts_and_resources, toolsets};
 use clotho_shared::bail_usage;
+use clotho_shared::blocking::run_blocking;
 use clotho_shared::json::Json;
 use clotho_shared::wire::{
-    Arguments, CallResult, CallTool, Calls, ListCalls, ListOffers, ListTools, ListVerbs, Offers, ReadResource,
-    RunPipeline, Tools, Verbs,
+    Arguments, CallResult, CallTool, Calls, ListCalls, ListOffers, ListTools, ListVerbs, Offers, PreviewToolset,
+    ReadResource, RunPipeline, Tools, ToolsetPreview, Verbs,
 };
 use tokio::task::spawn_blocking;
 
@@ -36,6 +37,16 @@ impl Operations {
         let available = found.into_iter().filter(|tool| session.is_available(tool));
         let tools = available.take(request.limit.unwrap_or(default_limit)).map(|tool| tool.info()).collect();
         Ok(Tools { tools, missing: diagnostics::problems(session, &PREAPPROVED) })
+    }
+
+    pub async fn preview_toolset(&self, request: PreviewToolset) -> Result<ToolsetPreview> {
+        let session = self.session().await?;
+        self.show_config_errors(session);
+        let Some(toolset) = session.toolset(&request.name) else {
+            bail_usage!("there is no toolset `{}`; `clotho toolset` lists them", request.name);
+        };
+        self.wait_for_servers(session).await;
+        Ok(run_blocking(|| toolsets::preview(session, toolset)))
     }
 
     pub async fn call_tool(self: &Arc<Self>, request: CallTool) -> Result<CallResult> {

@@ -60,6 +60,7 @@ pub(super) fn grant_of(agent: Option<&Agent>) -> Grant {
     let toolset = agent.map(|agent| Toolset {
         tools: agent.tools.as_ref().map(selectors),
         disallowed_tools: selectors(&agent.disallowed_tools),
+        read_only: false,
     });
     Grant { toolset: toolset.unwrap_or_default(), approval: ApprovalMode::AskUser }
 }

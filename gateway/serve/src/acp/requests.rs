@@ -28,6 +28,7 @@ impl AcpConnection {
             RestartServers::NAME => encode(ops.restart_servers(decode(params)?).await?),
             ListTools::NAME => encode(ops.list_tools(decode(params)?).await?),
             ReviewTools::NAME => encode(ops.review_tools(decode(params)?).await?),
+            PreviewToolset::NAME => encode(ops.preview_toolset(decode(params)?).await?),
             CallTool::NAME => encode(ops.call_tool(decode(params)?).await?),
             RunPipeline::NAME => encode(ops.run_pipeline(decode(params)?).await?),
             ListVerbs::NAME => encode(ops.list_verbs(decode(params)?).await?),

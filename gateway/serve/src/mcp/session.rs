@@ -83,7 +83,7 @@ impl McpSession {
         if let Some(name) = &session.client.options.toolset
             && session.toolset(name).is_none()
         {
-            bail_usage!("there is no toolset `{name}`; add it under `toolsets` in the config");
+            bail_usage!("there is no toolset `{name}`; `clotho toolset add` creates one");
         }
 
         Ok(Arc::new(Self {
@@ -108,10 +108,11 @@ impl McpSession {
     /// What the client may use at this moment. A toolset that has been deleted grants nothing.
     pub(super) fn grant(&self) -> Grant {
         let empty = || Toolset { tools: Some(Vec::new()), ..Toolset::default() };
-        let toolset = match &self.client().options.toolset {
+        let mut toolset = match &self.client().options.toolset {
             Some(name) => self.session.toolset(name).unwrap_or_else(empty),
             None => Toolset::default(),
         };
+        toolset.read_only |= self.client().options.read_only;
         Grant { toolset, approval: ApprovalMode::ClientAsks }
     }
 

@@ -54,6 +54,10 @@ fn arguments(app: &App, args: &ConnectArgs) -> Result<Vec<String>> {
         words.extend(["--toolset".into(), name.clone()]);
     }
 
+    if args.serve_options.read_only {
+        words.push("--read-only".into());
+    }
+
     if args.serve_options.expose != Default::default()
         && let Some(value) = args.serve_options.expose.to_possible_value()
     {

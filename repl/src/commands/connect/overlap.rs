@@ -95,6 +95,7 @@ async fn reason_to_keep(
 
     let toolset =
         args.serve_options.toolset.as_ref().and_then(|toolset| configs.last()?.settings.toolsets.get(toolset));
+    let is_read_only = args.serve_options.read_only || toolset.is_some_and(|toolset| toolset.read_only);
     let overrides = || configs.iter().flat_map(|config| &config.settings.permissions.tool_overrides);
     let is_withheld = |tool: &ToolIdentity| {
         let is_denied = overrides().any(|(selector, rule)| *rule == Rule::Deny && selector.matches(tool));
@@ -103,6 +104,9 @@ async fn reason_to_keep(
     for tool in app.request(ListTools::default()).await?.tools {
         if tool.server.as_deref() != Some(name) || denied_tools.contains(&tool.tool) {
             continue;
+        }
+        if is_read_only && !tool.read_only {
+            return Ok(Some(format!("{} is not marked read-only, so clotho would withhold it", tool.name)));
         }
         let identity = ToolIdentity::new(tool.name, Some(name), &tool.tool);
         if is_withheld(&identity) {
