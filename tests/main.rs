@@ -60,6 +60,7 @@ mod sandbox_network;
 mod slow_clients;
 #[cfg(target_os = "linux")]
 mod soak;
+mod socket_key;
 mod stored;
 mod supervision;
 mod support;

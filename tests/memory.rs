@@ -23,8 +23,9 @@ pub(crate) fn status_kib(pid: &Value, label: &str) -> usize {
 fn connect(world: &World) -> BufReader<UnixStream> {
     let mut stream = UnixStream::connect(world.path("home/gateway.sock")).unwrap();
     stream.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
-    writeln!(stream, "{}", json!({"version": "0.1.0", "protocol": "acp", "cwd": world.path("work"), "env": {}}))
-        .unwrap();
+    let key = world.read("home/gateway.key");
+    let hello = json!({"version": "0.1.0", "protocol": "acp", "cwd": world.path("work"), "env": {}, "key": key});
+    writeln!(stream, "{hello}").unwrap();
     BufReader::new(stream)
 }
 

@@ -32,7 +32,9 @@ impl SocketClient {
     fn connect(world: &World) -> Self {
         let mut stream = UnixStream::connect(world.path("home/gateway.sock")).unwrap();
         stream.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
-        let hello = json!({"version": env!("CARGO_PKG_VERSION"), "protocol": "mcp", "cwd": world.path("work")});
+        let key = world.read("home/gateway.key");
+        let hello =
+            json!({"version": env!("CARGO_PKG_VERSION"), "protocol": "mcp", "cwd": world.path("work"), "key": key});
         writeln!(stream, "{hello}").unwrap();
 
         let mut client = Self(BufReader::new(stream));

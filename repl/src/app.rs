@@ -121,7 +121,7 @@ impl App {
             socket::find_or_start(&self.home).await?
         };
 
-        socket::send_hello(&mut stream, protocol, &self.options).await?;
+        socket::send_hello(&mut stream, &self.home, protocol, &self.options).await?;
         Ok(stream)
     }
 
@@ -139,10 +139,11 @@ impl App {
         self.is_chat_open = false;
         let has_user = terminal::has_user();
         if self.is_private {
-            return Link::open(self.start_private()?, &self.options, has_user).await;
+            return Link::open(self.start_private()?, &self.home, &self.options, has_user).await;
         }
 
-        let open = async || Link::open(socket::find_or_start(&self.home).await?, &self.options, has_user).await;
+        let open =
+            async || Link::open(socket::find_or_start(&self.home).await?, &self.home, &self.options, has_user).await;
         // A daemon that is stopping accepts a connection and then drops it.
         let link = match open().await {
             Ok(link) => link,

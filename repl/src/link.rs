@@ -10,7 +10,7 @@ use clotho_shared::json::Json;
 use clotho_shared::rpc::RpcError;
 use clotho_shared::rpc::connection::{Connection, Incoming, Reader, RequestError};
 use clotho_shared::wire::{Method, NOTICE, Protocol, SessionOptions};
-use clotho_shared::{UsageError, VERSION};
+use clotho_shared::{Home, UsageError, VERSION};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufRead, BufReader};
@@ -32,8 +32,13 @@ pub(crate) struct Link {
 
 impl Link {
     /// `can_ask` says whether a user is there to fill in a server's form.
-    pub(crate) async fn open(mut stream: UnixStream, options: &SessionOptions, can_ask: bool) -> Result<Self> {
-        socket::send_hello(&mut stream, Protocol::Acp, options).await?;
+    pub(crate) async fn open(
+        mut stream: UnixStream,
+        home: &Home,
+        options: &SessionOptions,
+        can_ask: bool,
+    ) -> Result<Self> {
+        socket::send_hello(&mut stream, home, Protocol::Acp, options).await?;
         let (input, output) = stream.into_split();
         // A reply is as large as what was asked for, such as a whole run.
         let (connection, reader) = Connection::new(BufReader::new(input), u64::MAX);

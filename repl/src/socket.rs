@@ -9,7 +9,7 @@ use clotho_shared::files::{self, Stored};
 use clotho_shared::service::InstalledService;
 use clotho_shared::variables::Environment;
 use clotho_shared::wire::{Hello, Protocol, SessionOptions, is_same_user};
-use clotho_shared::{Home, VERSION};
+use clotho_shared::{Home, Secret, VERSION};
 use tokio::io::AsyncWriteExt;
 use tokio::net::UnixStream;
 use tokio::process::{Child, Command};
@@ -71,9 +71,17 @@ pub(crate) fn start_private() -> Result<(UnixStream, Child)> {
     Ok((UnixStream::from_std(ours)?, child))
 }
 
-pub(crate) async fn send_hello(stream: &mut UnixStream, protocol: Protocol, options: &SessionOptions) -> Result<()> {
+pub(crate) async fn send_hello(
+    stream: &mut UnixStream,
+    home: &Home,
+    protocol: Protocol,
+    options: &SessionOptions,
+) -> Result<()> {
     let cwd = std::env::current_dir().context("the working folder is gone; change to another")?;
-    let hello = Hello { version: VERSION.into(), protocol, cwd, env: Environment::current(), options: options.clone() };
+    // An older daemon has no key, and any daemon can be stopped without one. So it is for the daemon to object.
+    let key = files::read_text(&home.socket_key()).ok().flatten().map(Secret::new);
+    let hello =
+        Hello { version: VERSION.into(), protocol, cwd, env: Environment::current(), options: options.clone(), key };
     let line = serde_json::to_string(&hello).context("the working folder's name is not UTF-8; change to another")?;
     Ok(stream.write_all((line + "\n").as_bytes()).await?)
 }

@@ -95,6 +95,11 @@ impl Home {
         self.0.join("gateway.lock")
     }
 
+    /// What a client must show to the running daemon.
+    pub fn socket_key(&self) -> PathBuf {
+        self.0.join("gateway.key")
+    }
+
     pub fn calls(&self) -> PathBuf {
         self.0.join("calls.jsonl")
     }

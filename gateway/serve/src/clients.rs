@@ -13,18 +13,19 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::daemon_state::{Daemon, TooManyClients};
+use crate::daemon_state::{Daemon, Refusal};
+use crate::socket_key::SocketKey;
 use crate::{acp, lifecycle, mcp};
 
 const MAX_CLIENTS: usize = 4096;
 /// Clients over the limit are kept for a moment, to be told so or to stop the daemon. A new one replaces the oldest.
 const MAX_OVER_LIMIT: usize = 16;
-const OVER_LIMIT_TIMEOUT: Duration = Duration::from_secs(10);
+const REFUSED_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_HELLO: u64 = 4 << 20;
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 
-pub(crate) async fn accept(listener: &UnixListener, daemon: &Arc<Daemon>) {
+pub(crate) async fn accept(listener: &UnixListener, key: &Arc<SocketKey>, daemon: &Arc<Daemon>) {
     let limit = limit();
     let permits = Arc::new(Semaphore::new(limit));
     let mut over_limit = VecDeque::new();
@@ -44,12 +45,12 @@ pub(crate) async fn accept(listener: &UnixListener, daemon: &Arc<Daemon>) {
 
         let Ok(permit) = permits.clone().try_acquire_owned() else {
             tracing::warn!("refused a client: there are {limit} already");
-            let client = serve(daemon.clone(), stream, Err(TooManyClients(limit)));
-            over_limit.push_front(AbortOnDropHandle::new(tokio::spawn(timeout(OVER_LIMIT_TIMEOUT, client))));
+            let client = serve(daemon.clone(), stream, Some(key.clone()), Err(Refusal::TooManyClients(limit)));
+            over_limit.push_front(AbortOnDropHandle::new(tokio::spawn(timeout(REFUSED_TIMEOUT, client))));
             over_limit.truncate(MAX_OVER_LIMIT);
             continue;
         };
-        let client = serve(daemon.clone(), stream, Ok(()));
+        let client = serve(daemon.clone(), stream, Some(key.clone()), Ok(()));
         tokio::spawn(async move {
             if let Err(error) = client.await {
                 tracing::info!("a client was cut off: {error:#}");
@@ -64,10 +65,12 @@ pub(crate) fn limit() -> usize {
     MAX_CLIENTS.min(lifecycle::descriptor_limit() / 4 * 3)
 }
 
+/// A private daemon has no `key`, since nothing else can reach its stream.
 pub(crate) async fn serve(
     daemon: Arc<Daemon>,
     stream: UnixStream,
-    admission: Result<(), TooManyClients>,
+    key: Option<Arc<SocketKey>>,
+    admission: Result<(), Refusal>,
 ) -> Result<()> {
     let (reader, writer) = stream.into_split();
     let mut reader = BufReader::new(reader);
@@ -80,8 +83,23 @@ pub(crate) async fn serve(
     // serde's message could quote the client's environment.
     let hello: Hello = serde_json::from_slice(&line).ok().context("its first line is not a hello")?;
 
-    match hello.protocol {
-        Protocol::Acp => acp::serve(daemon, hello, admission, reader, writer).await,
-        Protocol::Mcp => mcp::serve_socket(&daemon.gateway, hello, admission, reader, writer).await,
+    let shown = key.map_or(Ok(()), |key| key.check(hello.key.as_ref()));
+    let admission = shown.clone().and(admission);
+    let serving = async {
+        match hello.protocol {
+            Protocol::Acp => acp::serve(daemon, hello, admission, reader, writer).await,
+            Protocol::Mcp => mcp::serve_socket(&daemon.gateway, hello, admission, reader, writer).await,
+        }
+    };
+    let cut_off = async {
+        if shown.is_ok() {
+            return std::future::pending().await;
+        }
+        tracing::warn!("refused a client that does not have the daemon's key");
+        sleep(REFUSED_TIMEOUT).await;
+    };
+    tokio::select! {
+        outcome = serving => outcome,
+        () = cut_off => Ok(()),
     }
 }

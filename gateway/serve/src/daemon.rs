@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -19,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::daemon_state::Daemon;
 use crate::mcp::{self, HttpOptions};
+use crate::socket_key::SocketKey;
 use crate::{clients, lifecycle, logging};
 
 /// How long the previous daemon may take to stop its servers and release the home's lock.
@@ -46,7 +48,7 @@ pub fn run_daemon(options: &DaemonOptions) -> Result<()> {
 async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result<()> {
     let mut signals = lifecycle::Signals::new()?;
     let socket = home.socket()?;
-    let listener = if options.private { None } else { Some(bind(&socket)?) };
+    let listener = if options.private { None } else { Some((Arc::new(SocketKey::create(&home)?), bind(&socket)?)) };
     let socket_inode = inode(&socket);
     tracing::info!("clotho {VERSION} started as process {}", std::process::id());
 
@@ -60,8 +62,8 @@ async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result
     let daemon = Daemon::new(gateway, home);
 
     let clients = async {
-        let Some(listener) = &listener else {
-            return clients::serve(daemon.clone(), stdin_as_socket()?, Ok(())).await;
+        let Some((key, listener)) = &listener else {
+            return clients::serve(daemon.clone(), stdin_as_socket()?, None, Ok(())).await;
         };
         platform::announce_ready();
         let home = daemon.home.clone();
@@ -69,7 +71,7 @@ async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result
         tokio::select! {
             biased;
             outcome = supervise_http(&daemon, options) => outcome,
-            () = clients::accept(listener, &daemon) => Ok(()),
+            () = clients::accept(listener, key, &daemon) => Ok(()),
             () = wait_until_removed(&socket, socket_inode) => {
                 bail!("the socket {} was removed, so no client could reach this daemon", socket.display())
             }

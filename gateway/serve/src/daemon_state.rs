@@ -1,6 +1,7 @@
 //! What the daemon's connections share.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -19,9 +20,19 @@ pub(crate) struct Daemon {
     started: Instant,
 }
 
-#[derive(Debug, Clone, Copy, thiserror::Error)]
-#[error("the daemon has reached its limit of {0} clients; close some, or run `clotho restart`")]
-pub(crate) struct TooManyClients(pub(crate) usize);
+/// Why a client is not served. It may still stop the daemon, so that any version can replace any other.
+#[derive(Debug, Clone, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error("the daemon has reached its limit of {0} clients; close some, or run `clotho restart`")]
+    TooManyClients(usize),
+    #[error(
+        "this client did not send the daemon's key; if {0} is missing or unreadable, run `clotho restart`; \
+         if the client is an older clotho, start it again with the new one"
+    )]
+    NoKey(PathBuf),
+    #[error("this client's key is not the daemon's, as when {0} has been replaced; run `clotho restart`")]
+    WrongKey(PathBuf),
+}
 
 impl Daemon {
     pub(crate) fn new(gateway: Arc<GatewayState>, home: Home) -> Arc<Self> {

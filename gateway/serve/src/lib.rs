@@ -11,6 +11,9 @@ mod lifecycle;
 // What the daemon's connections share.
 mod daemon_state;
 
+// The key that a client of the socket must have.
+mod socket_key;
+
 // For people and editors.
 mod acp;
 

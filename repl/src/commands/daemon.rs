@@ -83,7 +83,7 @@ pub(super) async fn reload(app: &mut App) -> Result<()> {
         && app.link.is_none()
         && let Some(stream) = socket::find(&app.home).await?
     {
-        app.link = Link::open(stream, &app.options, terminal::has_user()).await.ok();
+        app.link = Link::open(stream, &app.home, &app.options, terminal::has_user()).await.ok();
     }
 
     app.request(Reload {}).await?;
@@ -113,7 +113,7 @@ async fn stop_if_running(app: &App) -> Result<bool> {
 /// Connects to the daemon if it is running, and never starts it.
 pub(super) async fn connect_if_running(app: &App) -> Result<Option<Link>> {
     match socket::find(&app.home).await? {
-        Some(stream) => Link::open(stream, &Default::default(), false).await.map(Some),
+        Some(stream) => Link::open(stream, &app.home, &Default::default(), false).await.map(Some),
         None => Ok(None),
     }
 }

@@ -3,10 +3,10 @@ use std::path::PathBuf;
 use clap::Args;
 use serde::{Deserialize, Serialize};
 
-use crate::Selector;
 use crate::variables::Environment;
+use crate::{Secret, Selector};
 
-/// The first line on the socket. Its shape never changes, so any version can replace any other.
+/// The first line on the socket. It only ever gains optional keys, so any version can replace any other.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Hello {
     pub version: String,
@@ -16,6 +16,9 @@ pub struct Hello {
     pub env: Environment,
     #[serde(default)]
     pub options: SessionOptions,
+    /// From [`crate::Home::socket_key`]. Without it, a client can only learn the daemon's version and stop it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<Secret>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -17,13 +17,13 @@ use clotho_shared::UsageError;
 use clotho_shared::json::Json;
 use clotho_shared::rpc::RpcError;
 use clotho_shared::rpc::connection::{Connection, Incoming, Reader};
-use clotho_shared::wire::{Hello, MAX_ACP_MESSAGE};
+use clotho_shared::wire::{GetStatus, Hello, MAX_ACP_MESSAGE, Method, Stop};
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufRead, AsyncWrite};
 use tokio::task::JoinSet;
 
 use self::frontend::AcpFrontend;
-use crate::daemon_state::{Daemon, TooManyClients};
+use crate::daemon_state::{Daemon, Refusal};
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REQUESTS_IN_FLIGHT: usize = 1024;
@@ -32,14 +32,13 @@ struct AcpConnection {
     daemon: Arc<Daemon>,
     frontend: Arc<AcpFrontend>,
     operations: Arc<Operations>,
-    /// A client over the limit can only ask for the status, and stop the daemon.
-    admission: Result<(), TooManyClients>,
+    admission: Result<(), Refusal>,
 }
 
 pub(crate) async fn serve(
     daemon: Arc<Daemon>,
     hello: Hello,
-    admission: Result<(), TooManyClients>,
+    admission: Result<(), Refusal>,
     input: impl AsyncBufRead + Unpin,
     output: impl AsyncWrite + Unpin,
 ) -> Result<()> {
@@ -82,11 +81,22 @@ impl AcpConnection {
         Ok(())
     }
 
+    /// Any client may stop the daemon, and one that is only over the limit may ask for the status too.
+    fn admit(&self, method: &str) -> Result<(), Refusal> {
+        match &self.admission {
+            Err(_) if method == Stop::NAME => Ok(()),
+            Err(Refusal::TooManyClients(_)) if method == GetStatus::NAME => Ok(()),
+            admission => admission.clone(),
+        }
+    }
+
     fn answer(self: &Arc<Self>, method: String, params: Json) -> impl Future<Output = Result<Json, RpcError>> + use<> {
+        let admitted = self.admit(&method);
         // Now, in order of arrival, so that a cancel which follows at once finds its turn.
-        let turn = (method == "session/prompt").then(|| self.queue_turn(&params));
+        let turn = (admitted.is_ok() && method == "session/prompt").then(|| self.queue_turn(&params));
         let connection = self.clone();
         let work = Box::pin(async move {
+            admitted?;
             match turn {
                 Some(turn) => connection.prompt(turn?).await,
                 None => connection.dispatch(&method, &params).await,

@@ -14,9 +14,6 @@ pub(super) struct UnknownMethod(String);
 
 impl AcpConnection {
     pub(super) async fn dispatch(&self, method: &str, params: &Json) -> Result<Json> {
-        if ![GetStatus::NAME, Stop::NAME].contains(&method) {
-            self.admission?;
-        }
         let ops = &self.operations;
         match method {
             "session/new" => encode(self.new_session(decode(params)?).await?),

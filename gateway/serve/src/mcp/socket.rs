@@ -15,14 +15,14 @@ use tokio::task::JoinSet;
 use super::outbox::{Outbox, new_outbox, with_write_timeout};
 use super::request::Request;
 use super::session::{McpSession, Sharing};
-use crate::daemon_state::TooManyClients;
+use crate::daemon_state::Refusal;
 
 const MAX_IN_FLIGHT: usize = 1024;
 
 pub(crate) async fn serve(
     gateway: &Arc<GatewayState>,
     hello: Hello,
-    admission: Result<(), TooManyClients>,
+    admission: Result<(), Refusal>,
     reader: impl AsyncBufRead + Unpin,
     writer: impl AsyncWrite + Unpin,
 ) -> Result<()> {
