@@ -89,14 +89,14 @@ fn glob_and_grep_skip_files_that_git_ignores() {
 
 /// Asks the kernel itself, so that a sandbox which wrongly refuses to run fails its test.
 #[cfg(target_os = "linux")]
-fn kernel_can_confine() -> bool {
+pub(crate) fn kernel_can_confine() -> bool {
     use landlock::{ABI, Access, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr};
     let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
     ruleset.handle_access(AccessFs::from_all(ABI::V3)).and_then(Ruleset::create).is_ok()
 }
 
 #[cfg(not(target_os = "linux"))]
-fn kernel_can_confine() -> bool {
+pub(crate) fn kernel_can_confine() -> bool {
     false
 }
 

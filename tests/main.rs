@@ -52,6 +52,7 @@ mod repl;
 mod replicas;
 #[cfg(target_os = "linux")]
 mod sandbox;
+mod sandbox_builtins;
 #[cfg(target_os = "linux")]
 mod sandbox_files;
 #[cfg(target_os = "linux")]

@@ -23,7 +23,7 @@ const ALIASES: [(&str, &str); 4] =
 /// Nobody waits longer for a server to start, so a larger `timeout` was meant for another client.
 const MAX_LIKELY_TIMEOUT: f64 = 3600.0;
 /// Keys that editors and Python Clotho write. They are not typos, so they get no warning.
-const FOREIGN_KEYS: [&str; 5] = ["$schema", "api_token", "sandbox", "resources", "prompts"];
+const FOREIGN_KEYS: [&str; 4] = ["$schema", "api_token", "resources", "prompts"];
 
 /// Keys that are suggested for a typo, besides the fields of [`Settings`].
 const EXTRA_SUGGESTIONS: [&str; 7] = ["mcp", "mcpServers", "servers", "plugins", "sandbox", "tool_overrides", "mode"];
@@ -65,7 +65,11 @@ impl Config {
             .properties
             .iter()
             .filter(|property| !is_server_section(property) && property.name.as_str() != "plugins");
-        let (settings, mut unknown) = document.deserialize(root, document.members(properties, false)?)?;
+        let mut members = document.members(properties, false)?;
+        if let Some(sandbox) = members.remove("sandbox") {
+            self.read_builtin_sandbox(document, &sandbox);
+        }
+        let (settings, mut unknown) = document.deserialize(root, members)?;
 
         if let Some(mcp) = root.get_object("mcp") {
             let keys = mcp.properties.iter().map(|property| property.name.as_str());

@@ -1,15 +1,18 @@
 //! Reads the `sandbox` keys of a file, and gives each stdio server the sandbox that it runs in.
 
 use std::borrow::Cow;
+use std::path::Path;
 
 use jsonc_parser::ast;
 use jsonc_parser::common::Ranged;
+use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
+use super::builtin_sandbox::BuiltinSandbox;
 use super::document::{Document, offset_of};
 use super::{Config, Sandbox, ServerConfig, ServerEntry, Transport};
-use crate::UsageError;
+use crate::{UsageError, files};
 
 /// A file's `mcp.sandbox`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -58,6 +61,26 @@ impl DefaultSandbox {
 }
 
 impl Config {
+    /// Makes this stand in for a file that has never loaded. A typo elsewhere in it must not switch its sandboxes off,
+    /// so they are guessed from its text, on the safe side.
+    pub fn assume_sandboxes_of(&mut self, broken: &Path) {
+        let text = files::read_text(broken).ok().map(Option::unwrap_or_default);
+        if text.as_ref().is_none_or(|text| text.contains("sandbox")) {
+            let reason = format!("fix {}, which may ask for a sandbox for it", broken.display());
+            self.default_sandbox = DefaultSandbox::Unreadable(reason);
+        }
+
+        let enabled = Regex::new(r#"sandbox"?[ :]*\{[^}]*enabled"?[ :"]*true"#).expect("the pattern is valid");
+        let is_enabled = text.is_some_and(|text| enabled.is_match(&text.replace(['\t', '\r', '\n'], " ")));
+        self.confines_builtins = is_enabled.then(|| broken.into());
+    }
+
+    pub(super) fn read_builtin_sandbox(&mut self, document: &Document, written: &Value) {
+        let BuiltinSandbox { is_enabled, warnings } = BuiltinSandbox::read(written);
+        self.confines_builtins = is_enabled.then(|| self.path.clone());
+        self.warnings.extend(warnings.into_iter().map(|warning| document.error_at(&["sandbox"], warning).0));
+    }
+
     /// Reads `mcp.sandbox`, and gives it to the servers that have no `sandbox` of their own.
     pub(super) fn read_default_sandbox(&mut self, document: &Document, root: &ast::Object) {
         self.default_sandbox = match read_default(document, root) {
@@ -119,8 +142,6 @@ pub fn is_vs_code_form(sandbox: &Value) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use std::path::Path;
-
     use serde_json::json;
 
     use super::*;

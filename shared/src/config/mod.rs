@@ -1,6 +1,7 @@
 //! The config model, and how it is read and edited.
 
 mod auth;
+mod builtin_sandbox;
 mod document;
 mod edit;
 mod host_pattern;
@@ -41,6 +42,8 @@ pub struct Config {
     pub settings: Settings,
     /// Its own servers have been given this already.
     pub default_sandbox: DefaultSandbox,
+    /// The file's path, if it has `sandbox.enabled`. A stand-in for a broken file has no `path` of its own.
+    pub confines_builtins: Option<PathBuf>,
     pub warnings: Vec<String>,
 }
 

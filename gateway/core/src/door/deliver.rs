@@ -24,9 +24,10 @@ pub(super) async fn deliver(
     match destination {
         Destination::ServerTool { tool, server } => call_tool(access, &tool, &server, arguments, passthrough).await,
         Destination::LocalTool { tool, implementation, workspace } => {
-            let output = match &access.session.sandbox {
-                Some(sandbox) => Box::pin(sandbox.call(&tool.identity.own, arguments, &workspace)).await,
-                None => implementation.call(arguments, &workspace).await,
+            let output = match access.session.sandbox_for(&tool.identity.own).await {
+                Ok(Some(sandbox)) => Box::pin(sandbox.call(&tool.identity.own, arguments, &workspace)).await,
+                Ok(None) => implementation.call(arguments, &workspace).await,
+                Err(error) => Err(error),
             };
             Ok(output.unwrap_or_else(|error| Output::failure(format!("{error:#}"))).into())
         }

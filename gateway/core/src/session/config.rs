@@ -26,6 +26,8 @@ pub(crate) struct SessionConfig {
     /// Files that do not load.
     pub(crate) errors: Vec<String>,
     pub(crate) warnings: Vec<String>,
+    /// The file whose `sandbox.enabled` confines the built-ins.
+    pub(super) confined_by: Option<PathBuf>,
     pub(super) private_addresses: Option<Reach>,
     pub(super) last_listing: Mutex<Option<LastListing>>,
     pub(super) literal_secrets: OnceLock<Redactor>,
@@ -84,6 +86,9 @@ impl Session {
         let of_users = users.iter().filter_map(|settings| settings.network.private);
         config.private_addresses = of_users.chain(of_projects.filter(|reach| *reach == Reach::Deny)).max();
 
+        let others = layers.projects.iter().map(|(project, _)| project).chain(&layers.named);
+        config.confined_by = others.chain([home]).find_map(|file| file.confines_builtins.clone());
+
         config.toolsets = users.iter().flat_map(|settings| settings.toolsets.clone()).collect();
         self.config.store(Arc::new(config));
     }
@@ -112,14 +117,19 @@ impl Session {
     fn read_file(&self, path: &Path, files: &mut Files, config: &mut SessionConfig) -> Config {
         let backup = &self.gateway.permission_backup;
         // A sandboxed tool can write these files, and must not start a server or lift a rule that way.
-        let is_frozen = self.sandbox.is_some() && files.contains_key(path);
+        let is_frozen = self.confines_builtins() && files.contains_key(path);
 
         let (last_stamp, last_good) = files.entry(path.into()).or_insert_with(|| (None, backup.fallback(path)));
         *last_stamp = stamp(path);
         if !is_frozen {
             match backup.load(path) {
                 Ok(loaded) => *last_good = loaded,
-                Err(error) => config.errors.push(error.0),
+                Err(error) => {
+                    config.errors.push(error.0);
+                    if last_good.path != path {
+                        last_good.assume_sandboxes_of(path);
+                    }
+                }
             }
         }
         config.warnings.extend(last_good.warnings.iter().cloned());

@@ -2,6 +2,7 @@
 
 mod client;
 mod config;
+mod confinement;
 mod environment;
 mod gateway;
 mod origins;
@@ -23,6 +24,7 @@ use clotho_shared::config::{Config, Toolset};
 use clotho_shared::text::did_you_mean;
 use clotho_shared::wire::ServerState;
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 
 pub use self::client::Client;
 use self::config::{Files, SessionConfig};
@@ -42,7 +44,7 @@ pub struct Session {
     pub client: Client,
     pub origins: Origins,
     pub(crate) config: ArcSwap<SessionConfig>,
-    pub(crate) sandbox: Option<Sandbox>,
+    sandbox: OnceCell<Sandbox>,
     catalog: ArcSwapOption<CurrentCatalog>,
     files: Mutex<Files>,
 }
@@ -58,23 +60,21 @@ impl Session {
         if let Some(path) = &client.options.mcp_config {
             run_blocking(|| Config::load_named(&client.folder.join(path)))?;
         }
-        let sandbox = if client.options.sandbox {
-            Some(Sandbox::prepare(gateway.upstream(), gateway.home.as_ref(), &client.folder).await?)
-        } else {
-            None
-        };
         // A command that follows an edit must see it, however soon.
         gateway.refresh(false).await;
 
         let session = Arc::new(Self {
             gateway: gateway.clone(),
             client,
-            sandbox,
+            sandbox: OnceCell::new(),
             origins: Origins::default(),
             config: ArcSwap::default(),
             catalog: ArcSwapOption::empty(),
             files: Mutex::default(),
         });
+        if session.client.options.sandbox {
+            session.prepared_sandbox().await?;
+        }
         gateway.register(&session);
 
         let opening = session.clone();

@@ -170,7 +170,9 @@ impl GatewayState {
                 return last_good.clone();
             }
             problems.push(format!("{error} (its servers are off until it is fixed; its last good permissions hold)"));
-            self.permission_backup.fallback(&home.config())
+            let mut fallback = self.permission_backup.fallback(&home.config());
+            fallback.assume_sandboxes_of(&home.config());
+            fallback
         });
 
         let dotenv = Dotenv::reread(&home.dotenv(), &stored.dotenv);
