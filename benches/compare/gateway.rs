@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
@@ -21,8 +21,14 @@ pub(crate) enum Program {
 /// The servers behind a gateway.
 #[derive(Clone, Copy)]
 pub(crate) enum Upstream<'a> {
-    Stdio { servers: usize, tools: usize, delay_ms: u64 },
+    Stdio {
+        servers: usize,
+        tools: usize,
+        delay_ms: u64,
+    },
     Http(&'a str),
+    /// One stdio server with one tool, and this JSON as its `sandbox`.
+    Sandboxed(&'a str),
 }
 
 impl Upstream<'_> {
@@ -33,7 +39,7 @@ impl Upstream<'_> {
     fn server_names(self) -> impl Iterator<Item = String> {
         let count = match self {
             Self::Stdio { servers, .. } => servers,
-            Self::Http(_) => 1,
+            Self::Http(_) | Self::Sandboxed(_) => 1,
         };
         (0..count).map(|number| format!("s{number}"))
     }
@@ -41,7 +47,7 @@ impl Upstream<'_> {
     fn total_tools(self) -> usize {
         match self {
             Self::Stdio { servers, tools, .. } => servers * tools,
-            Self::Http(_) => 1,
+            Self::Http(_) | Self::Sandboxed(_) => 1,
         }
     }
 
@@ -49,6 +55,10 @@ impl Upstream<'_> {
         let entry = match self {
             Self::Stdio { tools, delay_ms, .. } => {
                 json!({"command": std::env::current_exe()?, "args": stdio_args(tools, delay_ms)})
+            }
+            Self::Sandboxed(sandbox) => {
+                let sandbox: Value = serde_json::from_str(sandbox)?;
+                json!({"command": std::env::current_exe()?, "args": stdio_args(1, 0), "sandbox": sandbox})
             }
             Self::Http(url) => json!({"url": url, "headers": {"Authorization": format!("Bearer {TOKEN}")}}),
         };
@@ -63,6 +73,7 @@ impl Upstream<'_> {
                 let server = std::env::current_exe()?;
                 format!("transport = 'stdio'\ncommand = {server:?}\nargs = {}", stdio_args(tools, delay_ms))
             }
+            Self::Sandboxed(_) => bail!("the peer has no sandbox"),
             Self::Http(url) => format!("transport = 'http'\nurl = '{url}'\nbearer_token = '{TOKEN}'"),
         };
 
@@ -89,6 +100,8 @@ pub(crate) struct Gateway {
     pub(crate) startup_time: Duration,
     executable: PathBuf,
     child: Child,
+    /// Where a sandboxed server gets its own folder, in place of the user's cache.
+    _cache: tempfile::TempDir,
 }
 
 impl Program {
@@ -109,7 +122,8 @@ impl Program {
         let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
         let (Self::Clotho(executable) | Self::Peer(executable)) = self;
         let mut command = Command::new(executable);
-        command.env("CLOTHO_HOME", home.path()).current_dir(&home);
+        let cache = tempfile::tempdir()?;
+        command.env("CLOTHO_HOME", home.path()).env("XDG_CACHE_HOME", cache.path()).current_dir(&home);
 
         let head = if let Self::Clotho(_) = self {
             fs::write(home.path().join("config.json"), upstream.clotho_config()?)?;
@@ -124,8 +138,15 @@ impl Program {
 
         let started = Instant::now();
         let child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-        let mut gateway =
-            Gateway { port, head, home, startup_time: Duration::ZERO, executable: executable.clone(), child };
+        let mut gateway = Gateway {
+            port,
+            head,
+            home,
+            startup_time: Duration::ZERO,
+            executable: executable.clone(),
+            child,
+            _cache: cache,
+        };
         while !gateway.is_ready(upstream)? {
             let is_starting = started.elapsed().as_secs() < 120 && gateway.child.try_wait()?.is_none();
             ensure!(is_starting, "{} did not start", executable.display());

@@ -3,6 +3,7 @@
 mod client;
 mod gateway;
 mod report;
+mod sandbox;
 mod scale;
 mod server;
 mod speed;
@@ -20,13 +21,17 @@ fn main() -> Result<()> {
     drop_from_page_cache(clotho)?;
     drop_from_page_cache(peer)?;
     let programs = [Program::Clotho(clotho.into()), Program::at(peer.into())];
-    if part != Some("scale") {
-        speed::run(&programs)?;
+    match part {
+        Some("speed") => speed::run(&programs),
+        Some("scale") => scale::run(&programs),
+        Some("sandbox") => sandbox::run(&programs[0]),
+        Some(other) => bail!("there is no part {other}; the parts are speed, scale and sandbox"),
+        None => {
+            speed::run(&programs)?;
+            scale::run(&programs)?;
+            sandbox::run(&programs[0])
+        }
     }
-    if part != Some("speed") {
-        scale::run(&programs)?;
-    }
-    Ok(())
 }
 
 /// A file that has just been written is cached in huge pages, each of which is mapped whole and counts as memory.

@@ -8,15 +8,15 @@ use anyhow::Result;
 pub(crate) const ROUNDS: usize = 9;
 
 /// Measures each subject in each round, by turns, and gives every figure's median for each subject.
-pub(crate) fn measure_alternately<S, const FIGURES: usize>(
-    subjects: &[S; 2],
+pub(crate) fn measure_alternately<S, const SUBJECTS: usize, const FIGURES: usize>(
+    subjects: &[S; SUBJECTS],
     rounds: usize,
     measure: impl Fn(&S) -> Result<[f64; FIGURES]>,
-) -> Result<[[f64; 2]; FIGURES]> {
-    let mut seen = [Vec::new(), Vec::new()];
-    for turn in 0..2 * rounds {
-        // Each goes first in every other round.
-        let subject = (turn + turn / 2) % 2;
+) -> Result<[[f64; SUBJECTS]; FIGURES]> {
+    let mut seen = [const { Vec::new() }; SUBJECTS];
+    for turn in 0..SUBJECTS * rounds {
+        // Each round starts with the next subject.
+        let subject = (turn + turn / SUBJECTS) % SUBJECTS;
         seen[subject].push(measure(&subjects[subject])?);
     }
 

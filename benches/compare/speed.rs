@@ -75,7 +75,7 @@ fn compare(label: &str, [ours, theirs]: [f64; 2]) -> f64 {
     ratio
 }
 
-fn under_load(gateway: &Gateway, protocol: Protocol) -> Result<[f64; 2]> {
+pub(crate) fn under_load(gateway: &Gateway, protocol: Protocol) -> Result<[f64; 2]> {
     let mut clients = (0..16).map(|_| Client::open(gateway, protocol)).collect::<Result<Vec<_>>>()?;
     Client::saturate(&mut clients, Duration::from_millis(200))?;
     let started = Instant::now();
@@ -97,7 +97,7 @@ fn memory_and_large_result(program: &Program, protocol: Protocol) -> Result<[f64
     Ok([idle_memory, percentile(times, 50)])
 }
 
-fn latency(gateway: &Gateway, protocol: Protocol) -> Result<[f64; 2]> {
+pub(crate) fn latency(gateway: &Gateway, protocol: Protocol) -> Result<[f64; 2]> {
     let mut client = Client::open(gateway, protocol)?;
     percentiles(|| client.call(0))
 }
@@ -145,7 +145,7 @@ fn percentiles(call: impl FnMut() -> Result<Duration>) -> Result<[f64; 2]> {
 }
 
 /// On several cores, latency mostly measures the waking of an idle one. What is started meanwhile inherits this.
-fn on_one_core<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+pub(crate) fn on_one_core<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     let all = sched_getaffinity(None)?;
     let mut one = CpuSet::new();
     one.set(sched_getcpu());
