@@ -53,10 +53,12 @@ mod replicas;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod sandbox_builtins;
+mod sandbox_commands;
 #[cfg(target_os = "linux")]
 mod sandbox_files;
 #[cfg(target_os = "linux")]
 mod sandbox_network;
+mod sandbox_offers;
 #[cfg(target_os = "linux")]
 mod slow_clients;
 #[cfg(target_os = "linux")]

@@ -67,7 +67,7 @@ fn history_is_kept_privately_for_the_next_repl() {
     let mut first = Terminal::repl(&world);
 
     first.enter("/call bash command='echo $((6*7))'", "42");
-    first.enter("/mcp add x --env KEY=planted -- srv", "Added");
+    first.enter("/mcp add x --env KEY=planted --no-sandbox -- srv", "Added");
     let mut second = Terminal::repl(&world);
     second.enter("\u{1b}[A", "42");
 

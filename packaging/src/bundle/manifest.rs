@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clotho_shared::bundle::TOKEN_VARIABLE;
-use clotho_shared::config::{ServerEntry, Transport};
+use clotho_shared::config::{Sandbox, ServerEntry, Transport};
 use clotho_shared::variables::{Environment, is_credential_name};
 use clotho_shared::yaml::{self, Spanned};
 use clotho_shared::{Secret, Selector, UsageError, files};
@@ -73,6 +73,7 @@ pub(super) struct Server {
     env: BTreeMap<String, Secret>,
     tool_filter: Option<Vec<Selector>>,
     timeout: Option<f64>,
+    sandbox: Option<Sandbox>,
     pub(super) source: Option<Text>,
     pub(super) entry_point: Option<Text>,
 }
@@ -243,6 +244,7 @@ impl Server {
             // To Zil, an empty filter is none.
             tool_filter: self.tool_filter.clone().filter(|filter| !filter.is_empty()),
             timeout: self.timeout.or(Some(10.0)),
+            sandbox: self.sandbox.clone(),
             ..ServerEntry::default()
         }
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use clotho_shared::wire::Expose;
 
-use super::{Format, typed_path};
+use super::{Format, SandboxArgs, SandboxChoice, typed_path};
 use crate::clients::OtherClient;
 
 #[derive(Debug, Clone, Copy, Default, Args)]
@@ -25,27 +25,15 @@ pub enum McpCommand {
     /// Show each server's state
     List(ListArgs),
     /// Add a server to the config
-    Add {
-        name: String,
-        /// The address of a remote server
-        #[arg(required_unless_present = "command", conflicts_with = "command")]
-        url: Option<String>,
-        /// An environment variable for the command
-        #[arg(long, short, value_name = "KEY=VALUE", conflicts_with = "url")]
-        env: Vec<String>,
-        /// A header for the remote server
-        #[arg(long, short = 'H', value_name = "NAME: VALUE", conflicts_with = "command")]
-        header: Vec<String>,
-        /// The command that runs a local server
-        #[arg(last = true)]
-        command: Vec<String>,
-    },
+    Add(AddArgs),
     /// Remove a server from the config
     Remove { name: String },
     /// Enable a server
     Enable { name: String },
     /// Disable a server, and keep its config entry
     Disable { name: String },
+    /// Confine a local server, or add to what its sandbox allows
+    Sandbox(SandboxArgs),
     /// Restart a server, with this shell's environment variables
     Restart(Target),
     /// Log in to a server
@@ -59,16 +47,7 @@ pub enum McpCommand {
     /// Revoke a login, and delete it
     Logout { name: String },
     /// Import servers from other MCP clients, or from one file
-    Import {
-        #[arg(value_parser = typed_path())]
-        file: Option<PathBuf>,
-        /// Only show what would be added
-        #[arg(long)]
-        dry_run: bool,
-        /// Do not ask for confirmation
-        #[arg(long, short)]
-        yes: bool,
-    },
+    Import(ImportArgs),
     /// Print the servers as mcpServers JSON, without their secrets
     Export,
     /// Show how tools' definitions have changed since they were first seen or approved
@@ -105,6 +84,39 @@ pub enum McpCommand {
         #[arg(default_value = ".", value_name = "DIR")]
         folder: PathBuf,
     },
+}
+
+#[derive(Debug, Args)]
+pub struct AddArgs {
+    pub(crate) name: String,
+    /// The address of a remote server
+    #[arg(required_unless_present = "command", conflicts_with = "command")]
+    pub(crate) url: Option<String>,
+    /// An environment variable for the command
+    #[arg(long, short, value_name = "KEY=VALUE", conflicts_with = "url")]
+    pub(crate) env: Vec<String>,
+    /// A header for the remote server
+    #[arg(long, short = 'H', value_name = "NAME: VALUE", conflicts_with = "command")]
+    pub(crate) header: Vec<String>,
+    #[command(flatten)]
+    pub(crate) sandbox: SandboxChoice,
+    /// The command that runs a local server
+    #[arg(last = true)]
+    pub(crate) command: Vec<String>,
+}
+
+#[derive(Debug, Args)]
+pub struct ImportArgs {
+    #[arg(value_parser = typed_path())]
+    pub(crate) file: Option<PathBuf>,
+    /// Only show what would be added
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+    /// Do not ask for confirmation
+    #[arg(long, short)]
+    pub(crate) yes: bool,
+    #[command(flatten)]
+    pub(crate) sandbox: SandboxChoice,
 }
 
 #[derive(Debug, Args)]

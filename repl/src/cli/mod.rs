@@ -1,6 +1,7 @@
 //! Every command, defined once. The shell, the REPL, help and completion all come from here.
 
 mod mcp;
+mod sandbox;
 mod suggestions;
 mod toolset;
 
@@ -16,7 +17,8 @@ use clotho_shared::service::ServiceCommand;
 use clotho_shared::wire::{IfUnknown, SessionOptions};
 use clotho_shared::{DaemonOptions, Selector, files};
 pub use mcp::McpCommand;
-pub(crate) use mcp::{ConnectArgs, ListArgs, LoginOptions, ServeOptions, Target};
+pub(crate) use mcp::{AddArgs, ConnectArgs, ImportArgs, ListArgs, LoginOptions, ServeOptions, Target};
+pub(crate) use sandbox::{SandboxArgs, SandboxChoice, path as sandbox_path};
 pub(crate) use suggestions::with_suggestion;
 pub(crate) use toolset::ToolsetCommand;
 

@@ -201,7 +201,7 @@ fn has_other_settings(source: &Source, client: Option<OtherClient>) -> bool {
 
 /// Whether a member of `mcp` is something other than a server.
 fn is_mcp_setting(name: &str, member: &Value) -> bool {
-    !member.is_object() || (matches!(name, "servers" | "timeout") && !shape::looks_like_server(member))
+    !member.is_object() || (matches!(name, "servers" | "sandbox" | "timeout") && !shape::looks_like_server(member))
 }
 
 /// Why an entry that is in order for its client is no server that clotho could run.

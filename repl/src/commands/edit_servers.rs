@@ -8,20 +8,48 @@ use clotho_shared::config::{Config, Editor, ProjectFile, check_server_name};
 use clotho_shared::text::quoted;
 use serde_json::{Map, Value, json};
 
+use super::sandbox::{Offer, take_choice};
 use crate::app::App;
+use crate::cli::AddArgs;
 use crate::terminal;
 
-pub(super) fn add(
-    app: &App,
-    name: &str,
-    url: Option<String>,
-    command: &[String],
-    env: &[String],
-    headers: &[String],
-) -> Result<()> {
+pub(super) async fn add(app: &mut App, args: &AddArgs) -> Result<()> {
+    let name = &args.name;
     check_server_name(name).map_err(clotho_shared::UsageError)?;
-    let mut entry = match (url, command) {
-        (Some(url), _) if may_be_http_url(&url) => {
+    let mut entry = new_entry(args)?;
+    if let Some(is_on) = choose_sandbox(app, args).await? {
+        entry["sandbox"] = is_on.into();
+    }
+
+    edit(app, |editor| editor.add_server(name, &entry))?;
+    let place = app.options.mcp_config.as_ref().map(|path| format!(" to {}", path.display())).unwrap_or_default();
+    let sandbox = if entry["sandbox"] == true { ", in a sandbox" } else { "" };
+    terminal::print(&format!("Added {name}{place}{sandbox}. `{}mcp` shows its state.", app.command_prefix()));
+    Ok(())
+}
+
+/// The entry's `sandbox`, unless it is to have none.
+async fn choose_sandbox(app: &mut App, args: &AddArgs) -> Result<Option<bool>> {
+    let mut choice = take_choice(app, args.sandbox);
+    if args.url.is_some() {
+        if choice == Some(true) {
+            terminal::warning("--sandbox is ignored, since a remote server does not run on this machine");
+        }
+        return Ok(None);
+    }
+
+    let offer = Offer::in_file(app, &app.servers_file());
+    if choice.is_none() && offer.is_open() {
+        // A name that is taken is refused before the question. Nothing is saved.
+        Editor::config(&app.servers_file())?.add_server(&args.name, &json!({}))?;
+        choice = Some(Offer::ask(app, &args.name).await?);
+    }
+    Ok(choice.and_then(|is_wanted| offer.value_for(is_wanted)))
+}
+
+fn new_entry(AddArgs { name, url, env, header: headers, command, .. }: &AddArgs) -> Result<Value> {
+    let mut entry = match (url, command.as_slice()) {
+        (Some(url), _) if may_be_http_url(url) => {
             let headers = parse_pairs(headers, &[':', '='], "a header as 'Name: value'")?;
             json!({"url": url, "headers": headers})
         }
@@ -39,10 +67,7 @@ pub(super) fn add(
     if let Some(members) = entry.as_object_mut() {
         members.retain(|_, value| *value != json!([]) && *value != json!({}));
     }
-    edit(app, |editor| editor.add_server(name, &entry))?;
-    let place = app.options.mcp_config.as_ref().map(|path| format!(" to {}", path.display())).unwrap_or_default();
-    terminal::print(&format!("Added {name}{place}. `{}mcp` shows its state.", app.command_prefix()));
-    Ok(())
+    Ok(entry)
 }
 
 pub(super) fn remove(app: &App, name: &str) -> Result<()> {
@@ -63,7 +88,7 @@ pub(super) fn set_enabled(app: &App, name: &str, enabled: bool) -> Result<()> {
 }
 
 /// A project's file is shared with others, so it is edited only when it is named.
-fn ensure_not_in_project(app: &App, name: &str) -> Result<()> {
+pub(super) fn ensure_not_in_project(app: &App, name: &str) -> Result<()> {
     let has_server = |path: &Path| Config::load(path).is_ok_and(|config| config.server(name).is_some());
     let files = ProjectFile::around(&std::env::current_dir()?, &app.home);
     if let Some(file) = files.iter().rfind(|file| has_server(&file.path))

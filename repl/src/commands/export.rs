@@ -1,7 +1,7 @@
 //! `mcp export`.
 
 use anyhow::Result;
-use clotho_shared::config::{Config, ServerConfig, ServerEntry, replace_literals};
+use clotho_shared::config::{Config, Sandbox, ServerConfig, ServerEntry, replace_literals};
 use clotho_shared::variables::{Environment, as_optional};
 use serde_json::{Map, Value, json};
 
@@ -12,11 +12,15 @@ use crate::terminal;
 pub(super) fn export(app: &App) -> Result<()> {
     let mut servers = Map::new();
     let mut withheld = Environment::default();
+    let mut sandboxed = Vec::new();
     for ServerConfig { name, entry } in Config::load(&app.servers_file())?.servers {
         match entry {
             Err(error) => terminal::warning(&format!("{name} is left out: {error}")),
             Ok(entry) if entry.plugin.is_some() => terminal::warning(&format!("{name} is left out: it is a plugin")),
             Ok(entry) => {
+                if entry.sandbox.as_ref().is_some_and(Sandbox::is_on) {
+                    sandboxed.push(name.clone());
+                }
                 let mut written = entry.to_json();
                 replace_literals(&mut written, &mut |label, value| {
                     withheld.reserve(&secrets::name_for(&name, label), value)
@@ -27,6 +31,12 @@ pub(super) fn export(app: &App) -> Result<()> {
     }
 
     terminal::print_json(&json!({"mcpServers": servers}));
+    if !sandboxed.is_empty() {
+        let names = sandboxed.join(", ");
+        let remedy = "to keep it, use `clotho mcp connect`";
+        terminal::warning(&format!("only clotho reads `sandbox`, so another client runs {names} without; {remedy}"));
+    }
+
     let names: Vec<_> = withheld.iter().map(|(name, _)| name).collect();
     if !names.is_empty() {
         terminal::note(&format!("Set these variables for the other client: {}", names.join(", ")));

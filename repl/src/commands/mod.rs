@@ -19,6 +19,7 @@ mod profiles;
 mod prompts;
 mod resources;
 mod runs;
+mod sandbox;
 pub(crate) mod secrets;
 mod serve;
 mod serve_batches;
@@ -118,19 +119,18 @@ async fn mcp(app: &mut App, command: McpCommand, outer: ListArgs) -> Result<()> 
             let json = list.format.json || outer.format.json;
             servers::list(app, wait, check, json).await
         }
-        McpCommand::Add { name, url, env, header, command } => {
-            edit_servers::add(app, &name, url, &command, &env, &header)
-        }
+        McpCommand::Add(args) => edit_servers::add(app, &args).await,
         McpCommand::Remove { name } => edit_servers::remove(app, &name),
         McpCommand::Enable { name } => edit_servers::set_enabled(app, &name, true),
         McpCommand::Disable { name } => edit_servers::set_enabled(app, &name, false),
+        McpCommand::Sandbox(args) => sandbox::run(app, &args).await,
         McpCommand::Restart(target) => servers::restart(app, target.name).await,
         McpCommand::Auth { target: Target { name: Some(name), .. }, login_options } => {
             login::log_in(app, &name, login_options).await
         }
         McpCommand::Auth { login_options, .. } => login::log_in_to_all(app, login_options).await,
         McpCommand::Logout { name } => login::log_out(app, &name).await,
-        McpCommand::Import { file, dry_run, yes } => import::import(app, file, dry_run, yes).await,
+        McpCommand::Import(args) => import::import(app, args).await,
         McpCommand::Export => export::export(app),
         McpCommand::Diff { name, format } => pins::review(app, name, false, format).await,
         McpCommand::Approve(target) => pins::review(app, target.name, true, Default::default()).await,

@@ -12,7 +12,7 @@ use crate::app::App;
 use crate::terminal::{self, Table};
 
 /// Longer than any server's own `timeout` is likely to be.
-const STARTUP_WAIT_SECONDS: f64 = 1e9;
+pub(super) const STARTUP_WAIT_SECONDS: f64 = 1e9;
 
 pub(super) async fn list(app: &mut App, wait: bool, check: bool, json: bool) -> Result<()> {
     let wait_seconds = if wait || check { STARTUP_WAIT_SECONDS } else { 0.0 };
@@ -101,6 +101,7 @@ fn detail(app: &App, server: &ServerStatus) -> String {
     if let Some(transport) = server.transport {
         details.push(terminal::word(transport));
     }
+    details.extend(server.sandbox.as_ref().and_then(super::sandbox::summary));
     if server.prefix.is_empty() {
         details.push("no prefix".into());
     } else if server.prefix != server.name {

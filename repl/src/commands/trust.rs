@@ -21,7 +21,7 @@ pub(super) fn grant_all(app: &App) -> Result<()> {
         return Ok(());
     }
 
-    terminal::print(&describe(&entries));
+    terminal::print(&describe(app, &entries));
     grant(app, &entries)?;
     terminal::print(&format!("Trusted {}.", terminal::count(entries.len(), "server")));
     Ok(())
@@ -47,7 +47,7 @@ pub(crate) async fn offer(app: &mut App) -> Result<()> {
 
     terminal::note(&format!(
         "This project wants to run servers, with your permissions and environment variables:\n{}",
-        describe(&entries)
+        describe(app, &entries)
     ));
     if app.input.confirm("Trust them?").await { grant(app, &entries) } else { Ok(()) }
 }
@@ -73,13 +73,17 @@ fn untrusted(app: &App, skips_broken_files: bool) -> Result<Vec<Untrusted>> {
 }
 
 /// Shows each entry in full, because any of its keys may decide what runs.
-fn describe(entries: &[Untrusted]) -> String {
+fn describe(app: &App, entries: &[Untrusted]) -> String {
+    let users_sandbox = Config::load(&app.home.config()).unwrap_or_default().default_sandbox;
     let mut lines = Vec::new();
     for servers in entries.chunk_by(|a, b| a.file == b.file) {
         lines.push(visible(&servers[0].file.display().to_string()));
         for server in servers {
             let entry = server.entry.to_json().to_string();
             lines.push(format!("  {}: {}", visible(&server.name), visible(&entry)));
+            if users_sandbox.is_loosened_by(&server.entry) {
+                lines.push("    Its sandbox is looser than your `mcp.sandbox`.".into());
+            }
         }
     }
     lines.join("\n")

@@ -69,6 +69,17 @@ impl Input {
         answer.is_ok_and(|answer| matches!(answer.to_lowercase().as_str(), "y" | "yes"))
     }
 
+    /// Enter means yes. Only a clear no is one, and the end of the input is an error.
+    pub(crate) async fn confirm_by_default(&mut self, question: &str) -> Result<bool> {
+        loop {
+            match self.ask(&format!("{question} [Y/n]")).await?.to_lowercase().as_str() {
+                "" | "y" | "yes" => return Ok(true),
+                "n" | "no" => return Ok(false),
+                _ => {}
+            }
+        }
+    }
+
     pub(crate) async fn ask_hidden(&mut self, question: &str) -> Result<Secret> {
         let _echo = tcgetattr(stdin()).ok().map(EchoOff::new);
         self.ask(question).await.map(Secret::new)

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
-use serde_json::Value;
+use jsonc_parser::cst::{CstArray, CstInputValue, CstObject, CstRootNode};
+use serde_json::{Map, Value};
 
 use super::Config;
 use super::document::{Document, syntax};
@@ -97,6 +97,31 @@ impl Editor {
         Ok(())
     }
 
+    /// A server's or a plugin's entry, as it is written.
+    pub fn entry(&self, name: &str) -> Result<Value> {
+        Ok(self.entry_object(name)?.to_serde_value().unwrap_or_default())
+    }
+
+    /// Sets a key of a server's or a plugin's entry. What is the same inside its value stays, with its comments.
+    pub fn update_in_entry(&self, name: &str, key: &str, value: &Value) -> Result<()> {
+        update_member(&self.entry_object(name)?, key, value);
+        Ok(())
+    }
+
+    fn entry_object(&self, name: &str) -> Result<CstObject> {
+        let plugins = self.object(&[]).and_then(|root| root.array_value("plugins"));
+        let mut plugins = plugins.iter().flat_map(CstArray::elements).filter_map(|plugin| plugin.as_object());
+        if let Some(plugin) = plugins.find(|plugin| plugin.to_serde_value().is_some_and(|value| value["name"] == name))
+        {
+            return Ok(plugin);
+        }
+
+        match self.object(&[self.section_of(name)?, &[name]].concat()) {
+            Some(entry) => Ok(entry),
+            None => bail_usage!("the entry `{name}` in {} is not an object; fix it", self.path.display()),
+        }
+    }
+
     /// Switches a server on or off, in the spelling that its entry already uses.
     pub fn set_enabled(&self, name: &str, enabled: bool) -> Result<()> {
         let entry = self.object(&[self.section_of(name)?, &[name]].concat());
@@ -125,6 +150,41 @@ impl Editor {
 
     fn object(&self, keys: &[&str]) -> Option<CstObject> {
         keys.iter().try_fold(self.root.object_value()?, |object, key| object.object_value(key))
+    }
+}
+
+fn update_member(object: &CstObject, key: &str, value: &Value) {
+    match (value, object.object_value(key), object.array_value(key), object.get(key)) {
+        (Value::Object(members), Some(present), ..) => update_object(&present, members),
+        (Value::Array(items), _, Some(present), _) => update_list(&present, items),
+        (.., Some(property)) => property.set_value(to_input(value)),
+        (.., None) => _ = object.append(key, to_input(value)),
+    }
+}
+
+fn update_object(object: &CstObject, members: &Map<String, Value>) {
+    for property in object.properties() {
+        let key = property.name().and_then(|name| name.decoded_value().ok());
+        if !key.is_some_and(|key| members.contains_key(&key)) {
+            property.remove();
+        }
+    }
+    for (key, value) in members {
+        update_member(object, key, value);
+    }
+}
+
+/// The order of the items is not kept: new ones go last.
+fn update_list(list: &CstArray, items: &[Value]) {
+    let mut missing = items.to_vec();
+    for element in list.elements() {
+        match missing.iter().position(|item| element.to_serde_value().as_ref() == Some(item)) {
+            Some(index) => _ = missing.remove(index),
+            None => element.remove(),
+        }
+    }
+    for item in &missing {
+        list.append(to_input(item));
     }
 }
 

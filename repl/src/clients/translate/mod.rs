@@ -4,6 +4,7 @@
 mod auth;
 mod folder;
 mod mcp_remote;
+mod sandbox;
 mod target;
 mod timeouts;
 mod variables;
@@ -112,11 +113,14 @@ pub(super) fn translate(name: &str, original: &Value, origin: &Origin) -> Transl
     mcp_remote::unwrap(&mut server);
     auth::translate(&mut server, origin.client);
     target::drop_other_kinds_keys(&mut server);
+    sandbox::translate(&mut server, name);
     folder::translate(&mut server, origin);
 
     server.entry.retain(|key, value| !is_redundant(key, value));
     for key in WITHOUT_EQUIVALENT {
-        server.drop_key(key);
+        if key != "sandbox" || !sandbox::is_ours(&server) {
+            server.drop_key(key);
+        }
     }
     server
 }
@@ -252,7 +256,7 @@ mod tests {
 
     const KEYS: &str = "command cmd args env envs envFile env_vars env_keys env_http_headers cwd url uri httpUrl baseUrl \
         headers http_headers headersHelper oauth auth scopes oauth_resource bearerToken bearer_token_env_var \
-        oauthRedirectUrl excludeTools includeTools tools description settings other";
+        oauthRedirectUrl excludeTools includeTools tools description settings sandbox sandboxEnabled other";
 
     fn translated(entry: &Value, client: OtherClient) -> Translated {
         let origin =

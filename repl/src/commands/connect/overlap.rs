@@ -45,6 +45,11 @@ pub(super) async fn overlap(app: &mut App, args: &ConnectArgs, section: &Section
             continue;
         };
 
+        if theirs.sandbox_missing_from(ours).is_some() {
+            terminal::note(&format!("{} stays enabled there: clotho's {} has no sandbox.", server.name, ours.name));
+            continue;
+        }
+
         if let (Place::Project(folder), None) = (&section.place, &in_project) {
             in_project = Some(session_in(app, folder).await?);
         }

@@ -1,6 +1,7 @@
 //! `mcp import`. Other clients' files are only read.
 
 mod earlier;
+mod sandboxes;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::ValueEnum;
 use clotho_shared::config::{Config, Editor, Rule, Scope, ServerConfig, ServerEntry, Trust};
+use clotho_shared::text::quoted;
 use clotho_shared::wire::ChangeSecrets;
 use clotho_shared::{ToolIdentity, bail_usage};
 use serde_json::json;
@@ -15,6 +17,7 @@ use serde_json::json;
 use super::convert::{ConvertedServer, Converter};
 use crate::Exit;
 use crate::app::App;
+use crate::cli::ImportArgs;
 use crate::clients::{self, Contents, OtherClient, Place, Section, Source, TheirServer};
 use crate::terminal::{self, visible};
 
@@ -38,7 +41,9 @@ struct Import {
     has_left_out: bool,
 }
 
-pub(super) async fn import(app: &mut App, file: Option<PathBuf>, is_dry_run: bool, assume_yes: bool) -> Result<()> {
+pub(super) async fn import(app: &mut App, args: ImportArgs) -> Result<()> {
+    let ImportArgs { file, dry_run, yes, sandbox } = args;
+    let wants_sandbox = super::sandbox::take_choice(app, sandbox);
     Config::load(&app.servers_file())?;
     let is_named = file.is_some();
     let sources = sources(app, file)?;
@@ -52,6 +57,9 @@ pub(super) async fn import(app: &mut App, file: Option<PathBuf>, is_dry_run: boo
         }
     }
 
+    if let Some(is_wanted) = wants_sandbox {
+        sandboxes::choose(app, &mut import.new, is_wanted);
+    }
     for addition in &import.new {
         show(app, addition);
     }
@@ -65,7 +73,10 @@ pub(super) async fn import(app: &mut App, file: Option<PathBuf>, is_dry_run: boo
     } else if import.new.is_empty() {
         let files: Vec<_> = sources.iter().map(|source| source.file.display().to_string()).collect();
         terminal::note(&format!("There is nothing new to import in {}.", files.join(", ")));
-    } else if !is_dry_run && (assume_yes || !terminal::has_user() || app.input.confirm("Add these?").await) {
+    } else if !dry_run && (yes || !terminal::has_user() || app.input.confirm("Add these?").await) {
+        if !yes {
+            sandboxes::offer(app, &mut import.new).await?;
+        }
         add(app, &import.new).await?;
         let servers = terminal::count(import.new.len(), "server");
         terminal::print(&format!("Imported {servers}. The other clients' files are unchanged."));
@@ -211,7 +222,13 @@ impl Import {
         let client = source.label();
         let pending = self.new.iter_mut().find(|new| new.target == target && new.server.name == our_name);
         let Some(Addition { server: first, .. }) = pending else {
-            let overrides = &self.config(&target)?.settings.permissions.tool_overrides;
+            let config = self.config(&target)?;
+            if config.server(our_name).is_some_and(|ours| second.sandbox_missing_from(ours).is_some()) {
+                let remedy = format!("run `clotho mcp sandbox {}`", quoted(our_name));
+                terminal::warning(&visible(&format!("{our_name} has a sandbox in {client}, but not here; {remedy}")));
+            }
+
+            let overrides = &config.settings.permissions.tool_overrides;
             for tool in &second.denied_tools {
                 let identity = ToolIdentity::new(format!("{our_name}__{tool}"), Some(our_name), tool);
                 if !overrides.iter().any(|(selector, rule)| *rule == Rule::Deny && selector.matches(&identity)) {
@@ -230,6 +247,10 @@ impl Import {
             if ours.scope.is_none() && theirs.scope == Some(Scope::Project) {
                 first.written["scope"] = "project".into();
             }
+        }
+        let pending = ServerConfig { name: first.name.clone(), entry: first.entry.clone() };
+        if let Some(sandbox) = second.sandbox_missing_from(&pending) {
+            first.set_sandbox(sandbox.clone());
         }
         first.notes.extend(second.notes.into_iter().map(|note| format!("in {client}: {note}")));
         first.denied_tools.extend(second.denied_tools);

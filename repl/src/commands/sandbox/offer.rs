@@ -1,0 +1,45 @@
+//! Offering the sandbox for servers that are being added.
+
+use std::path::Path;
+
+use anyhow::Result;
+use clotho_shared::config::{Config, DefaultSandbox, Sandbox};
+
+use crate::app::App;
+use crate::cli::SandboxChoice;
+use crate::terminal;
+
+/// The sandbox that a new entry in one file gets if it says nothing.
+pub(crate) struct Offer(DefaultSandbox);
+
+/// What the flags ask for. `--sandbox` is also a session's option, but here it is about the new servers.
+pub(crate) fn take_choice(app: &mut App, choice: SandboxChoice) -> Option<bool> {
+    if !app.is_repl {
+        app.options.sandbox = false;
+    }
+    choice.given()
+}
+
+impl Offer {
+    pub(crate) fn in_file(app: &App, file: &Path) -> Self {
+        // A file that does not load is reported when it is edited.
+        let defaults = [file, &app.home.config()].map(|path| Config::load(path).unwrap_or_default().default_sandbox);
+        Self(defaults.into_iter().find(|default| *default != DefaultSandbox::default()).unwrap_or_default())
+    }
+
+    /// There is nothing to ask once `mcp.sandbox` is set.
+    pub(crate) fn is_open(&self) -> bool {
+        self.0 == DefaultSandbox::default() && terminal::has_user()
+    }
+
+    pub(crate) async fn ask(app: &mut App, servers: &str) -> Result<bool> {
+        terminal::note("A sandbox hides your logins and secrets from a server. sudo and snaps do not work in it.");
+        app.input.confirm_by_default(&format!("Run {servers} in a sandbox?")).await
+    }
+
+    /// The `sandbox` to write for an answer. `true` would replace a default that has limits with none.
+    pub(crate) fn value_for(&self, is_wanted: bool) -> Option<bool> {
+        let has_no_limits = matches!(self.0, DefaultSandbox::Known(Sandbox::Off | Sandbox::On));
+        (has_no_limits || !is_wanted).then_some(is_wanted)
+    }
+}
