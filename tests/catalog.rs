@@ -20,7 +20,7 @@ fn prefix_and_filter_shape_the_names() {
         all.as_array().unwrap().iter().filter(|tool| tool["server"].is_null()).map(|tool| &tool["name"]).collect();
     assert_eq!(built_in, ["bash", "edit", "get", "glob", "grep", "read", "write"]);
 
-    let expected = json!({"name": "s__set", "server": "short", "tool": "set", "description": "The set tool.", "inputSchema": {"type": "object"}});
+    let expected = json!({"name": "s__set", "server": "short", "tool": "set", "description": "The set tool.", "inputSchema": {"type": "object"}, "readOnly": false});
     assert_eq!(world.json("tools s__set --json")[0], expected);
 
     world.run("call short.echo").ends(1, &["no tool `short.echo`"]);

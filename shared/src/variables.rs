@@ -61,7 +61,7 @@ pub fn is_credential_name(name: &str) -> bool {
 }
 
 /// Whether a text begins as some widely used tokens do.
-pub(crate) fn has_token_prefix(text: &str) -> bool {
+pub fn has_token_prefix(text: &str) -> bool {
     const PREFIXES: [&str; 8] = ["ghp_", "gho_", "github_pat_", "glpat-", "sk-", "sk_live_", "xoxb-", "xoxp-"];
     text.len() >= 16 && PREFIXES.iter().any(|prefix| text.starts_with(prefix))
 }

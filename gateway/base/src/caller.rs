@@ -42,12 +42,22 @@ pub enum Verdict {
     NoUser,
 }
 
+/// The chat or the workflow run that a request is part of, by its id.
+pub enum Activity {
+    Chat(String),
+    Run(String),
+}
+
 #[async_trait]
 pub trait Caller: Send + Sync {
     fn id(&self) -> CallerId;
 
     /// Who this is, for the call log.
     fn name(&self) -> &str;
+
+    fn activity(&self) -> Option<&Activity> {
+        None
+    }
 
     async fn approve(&self, _approval: Approval<'_>) -> Verdict {
         Verdict::NoUser

@@ -17,6 +17,9 @@ pub mod backoff;
 // Keeping secrets out of text.
 pub mod redact;
 
+// Credentials that are recognised by their place in a command or a URL.
+pub mod credentials;
+
 // HTTP clients, each built from a network policy.
 pub mod net;
 

@@ -31,6 +31,11 @@ impl ReversedLines {
         Ok(Self { offset: file.metadata()?.len(), file, buffer: Vec::new() })
     }
 
+    /// Where the lines that have not been returned end.
+    pub fn position(&self) -> u64 {
+        self.offset + self.buffer.len() as u64
+    }
+
     /// Whether the line that was returned last was the file's first.
     pub fn is_at_start(&self) -> bool {
         self.offset == 0 && self.buffer.is_empty()

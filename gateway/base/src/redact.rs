@@ -3,6 +3,7 @@
 use std::collections::{HashSet, VecDeque};
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use clotho_shared::json::{Json, string_length};
 use parking_lot::Mutex;
@@ -11,6 +12,13 @@ use parking_lot::Mutex;
 const MIN_LENGTH: usize = 6;
 /// Tokens rotate, and a server has no reason to repeat one from long ago.
 const MAX_ROTATING: usize = 8;
+
+static GENERATION: AtomicU64 = AtomicU64::new(0);
+
+/// It grows whenever any redactor learns a secret, so a redactor that was joined from others can be kept until then.
+pub fn generation() -> u64 {
+    GENERATION.load(Ordering::Acquire)
+}
 
 /// Redacts known secrets in text from a server or an issuer, before it is logged or shown.
 #[derive(Clone, Default)]
@@ -27,12 +35,12 @@ impl Redactor {
     pub fn for_external_text<'a>(others: impl Iterator<Item = &'a Self>, more: impl Iterator<Item = &'a str>) -> Self {
         let joined = Self::default();
         for secret in more {
-            joined.hide(secret);
+            joined.insert(secret);
         }
         for other in others {
             let known = other.0.lock();
             for secret in known.fixed.iter().chain(&known.rotating) {
-                joined.hide(secret);
+                joined.insert(secret);
             }
         }
         joined.0.lock().fixed.retain(|secret| !could_be_ordinary(secret));
@@ -40,9 +48,17 @@ impl Redactor {
     }
 
     pub fn hide(&self, secret: &str) {
+        if self.insert(secret) {
+            GENERATION.fetch_add(1, Ordering::Release);
+        }
+    }
+
+    /// Returns whether the secret is new.
+    fn insert(&self, secret: &str) -> bool {
         // A secret of several lines is logged one line at a time.
         let lines = secret.lines().map(str::trim).filter(|line| line.len() >= MIN_LENGTH);
         let mut known = self.0.lock();
+        let count = known.fixed.len();
         for line in lines {
             // Text is often JSON, where a quote or a backslash in the secret is escaped.
             let quoted = Json::of(line).to_string();
@@ -50,6 +66,7 @@ impl Redactor {
             known.fixed.insert(line.into());
             known.fixed.insert(escaped.into());
         }
+        known.fixed.len() > count
     }
 
     /// Hides a token that will be replaced by others.
@@ -58,12 +75,14 @@ impl Redactor {
         if secret.len() >= MIN_LENGTH && !known.rotating.iter().any(|old| old == secret) {
             known.rotating.push_front(secret.into());
             known.rotating.truncate(MAX_ROTATING);
+            GENERATION.fetch_add(1, Ordering::Release);
         }
     }
 
     pub fn apply(&self, text: &str) -> String {
         let known = self.0.lock();
-        let mut secrets: Vec<_> = known.fixed.iter().chain(&known.rotating).collect();
+        let mut secrets: Vec<_> =
+            known.fixed.iter().chain(&known.rotating).filter(|secret| text.contains(*secret)).collect();
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
 
         let mut redacted = text.to_owned();

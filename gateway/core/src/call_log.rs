@@ -2,15 +2,20 @@
 //! because waking a writer for each call would cost more than relaying it.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
+use clotho_gateway_base::caller::Activity;
 use clotho_gateway_base::lines::ReversedLines;
 use clotho_gateway_base::log_file::LogFile;
+use clotho_shared::config::CallLogSettings;
+use clotho_shared::files;
 use clotho_shared::json::Json;
-use clotho_shared::wire::{CallOutcome, CallRecord};
+use clotho_shared::wire::{CallFilter, CallOutcome, CallRecord, Calls, LogPosition};
 use parking_lot::Mutex;
 use serde::Serialize;
 
@@ -19,6 +24,7 @@ const FLUSH_EVERY: Duration = Duration::from_millis(100);
 pub struct CallLog {
     file: Option<LogFile>,
     totals: Mutex<BTreeMap<String, Vec<(CallOutcome, Total)>>>,
+    keeps_summaries: AtomicBool,
     keeps_payloads: AtomicBool,
 }
 
@@ -31,29 +37,52 @@ pub struct Total {
 /// One request that has ended.
 pub(crate) struct Entry<'a> {
     pub(crate) began: SystemTime,
+    /// Without `approval`.
     pub(crate) duration: Duration,
+    /// How long it waited for a user's answer.
+    pub(crate) approval: Duration,
     pub(crate) caller: &'a str,
+    pub(crate) activity: Option<&'a Activity>,
     /// The MCP method, unless it is a tool call.
     pub(crate) method: Option<&'a str>,
     /// The name of a tool or a prompt, or the URI of a resource.
     pub(crate) name: &'a str,
     pub(crate) server: Option<&'a str>,
+    pub(crate) own_name: Option<&'a str>,
+    pub(crate) summary: Option<String>,
     pub(crate) outcome: CallOutcome,
+    pub(crate) rule: Option<&'a str>,
+    pub(crate) reason: Option<&'a str>,
     pub(crate) arguments: Option<Json>,
     pub(crate) result: Option<Json>,
 }
 
+/// What is read back as a [`CallRecord`].
 #[derive(Serialize)]
 struct Line<'a> {
     version: u32,
     time: std::fmt::Arguments<'a>,
     caller: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
+    chat: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    run: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     method: Option<&'a str>,
     tool: &'a str,
     server: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    own_name: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    summary: Option<String>,
     duration_ms: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    approval_ms: Option<f64>,
     outcome: CallOutcome,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rule: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reason: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     arguments: Option<Json>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -63,11 +92,16 @@ struct Line<'a> {
 impl CallLog {
     pub(crate) fn new(path: Option<PathBuf>) -> Arc<Self> {
         let file = path.map(|path| LogFile::new(path, FLUSH_EVERY));
-        Arc::new(Self { file, totals: Mutex::default(), keeps_payloads: AtomicBool::new(false) })
+        Arc::new(Self { file, totals: Mutex::default(), keeps_summaries: true.into(), keeps_payloads: false.into() })
     }
 
-    pub(crate) fn keep_payloads(&self, keep: bool) {
-        self.keeps_payloads.store(keep, Ordering::Relaxed);
+    pub(crate) fn configure(&self, settings: CallLogSettings) {
+        self.keeps_summaries.store(settings.summaries != Some(false), Ordering::Relaxed);
+        self.keeps_payloads.store(settings.payloads, Ordering::Relaxed);
+    }
+
+    pub(crate) fn keeps_summaries(&self) -> bool {
+        self.file.is_some() && self.keeps_summaries.load(Ordering::Relaxed)
     }
 
     pub(crate) fn keeps_payloads(&self) -> bool {
@@ -81,15 +115,28 @@ impl CallLog {
         let Some(file) = &self.file else { return };
 
         let time = humantime::format_rfc3339_millis(entry.began);
+        let milliseconds = |time: Duration| time.as_micros() as f64 / 1000.0;
+        let (chat, run) = match entry.activity {
+            Some(Activity::Chat(id)) => (Some(id.as_str()), None),
+            Some(Activity::Run(id)) => (None, Some(id.as_str())),
+            None => (None, None),
+        };
         let line = Line {
-            version: 1,
+            version: 2,
             time: format_args!("{time}"),
             caller: entry.caller,
+            chat,
+            run,
             method: entry.method,
             tool: entry.name,
             server: entry.server,
-            duration_ms: entry.duration.as_micros() as f64 / 1000.0,
+            own_name: entry.own_name,
+            summary: entry.summary,
+            duration_ms: milliseconds(entry.duration),
+            approval_ms: (!entry.approval.is_zero()).then(|| milliseconds(entry.approval)),
             outcome: entry.outcome,
+            rule: entry.rule,
+            reason: entry.reason,
             arguments: entry.arguments,
             result: entry.result,
         };
@@ -125,17 +172,27 @@ impl CallLog {
         }
     }
 
-    /// The latest records, oldest first. This blocks.
-    pub fn latest(&self, limit: usize) -> Vec<CallRecord> {
+    /// The latest records that pass the filter, oldest first. This blocks.
+    pub fn latest(&self, limit: usize, filter: &CallFilter) -> Calls {
         self.flush();
-        let paths = self.file.iter().flat_map(|file| clotho_shared::files::generations(file.path()));
-        let files =
-            paths.filter_map(|path| clotho_shared::files::open_regular(&path).and_then(ReversedLines::new).ok());
-        let lines = files.flat_map(|lines| lines.map_while(Result::ok));
-        // A line that does not parse was torn by a crash or a full disk.
-        let parse = |line: Vec<u8>| serde_json::from_value(Json::parse(line).ok()?.to_value_lossy()).ok();
-        let mut records: Vec<_> = lines.filter_map(parse).take(limit).collect();
-        records.reverse();
-        records
+        let paths = self.file.iter().flat_map(|file| files::generations(file.path()));
+        let generations: Vec<_> = paths.filter_map(|path| open_at_end(&path).ok()).collect();
+        let end = generations.first().map(|(end, _)| *end);
+
+        let lines = generations.into_iter().flat_map(|(_, lines)| lines.map_while(Result::ok));
+        let records = lines.filter_map(CallRecord::parse).filter(|record| filter.matches(record));
+        let mut calls: Vec<_> = records.take(limit).collect();
+        calls.reverse();
+        Calls { calls, end }
     }
+}
+
+/// A file's whole lines, and where they end. A line after that is still being written.
+fn open_at_end(path: &Path) -> io::Result<(LogPosition, impl Iterator<Item = io::Result<Vec<u8>>> + use<>)> {
+    let file = files::open_regular(path)?;
+    let inode = file.metadata()?.ino();
+    let mut lines = ReversedLines::new(file)?;
+    let last = lines.next().transpose()?.filter(|line| line.ends_with(b"\n"));
+    let offset = lines.position() + last.as_ref().map_or(0, Vec::len) as u64;
+    Ok((LogPosition { inode, offset }, last.map(Ok).into_iter().chain(lines)))
 }

@@ -2,6 +2,9 @@
 //!
 //! A module uses only those that are declared before it.
 
+// A tool's description and arguments, as the config changes them.
+mod shape;
+
 // One tool, as data.
 mod tool;
 
@@ -53,6 +56,6 @@ pub use catalog::{Catalog, INSTRUCTIONS_URI, Item};
 pub use door::{Access, CallError};
 pub use grant::{ApprovalMode, Grant};
 pub use local::{LocalTool, Output, Workspace};
-pub use search_tools::{Found, SearchTools};
+pub use search_tools::{Found, SearchTools, UnknownTool};
 pub use session::{Client, GatewayOptions, GatewayState, STARTUP_TIMEOUT, ServerProblem, Session, SessionServer};
 pub use tool::{Tool, ToolId, meta_tools};

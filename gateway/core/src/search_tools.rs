@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use clotho_gateway_upstream::Reply;
 use clotho_shared::json::Json;
 use clotho_shared::text::{nearest, one_line};
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,7 @@ use serde_json::{Value, json};
 use crate::arguments;
 use crate::catalog::Catalog;
 use crate::diagnostics::unavailable_servers;
+use crate::door::{self, Access};
 use crate::grant::Grant;
 use crate::local::Output;
 use crate::session::Session;
@@ -30,6 +32,23 @@ pub enum Found {
     Answer(Output),
     /// This call, which has yet to go through the door.
     Call(Arc<Tool>, Json),
+    Unknown(UnknownTool),
+}
+
+/// A call to a name that its caller was not offered.
+pub struct UnknownTool {
+    pub name: String,
+    pub arguments: Json,
+    /// What the caller is told.
+    pub message: String,
+}
+
+impl UnknownTool {
+    /// Records the call, and answers it.
+    pub fn reject(&self, access: Access) -> Reply {
+        door::record_unknown_tool(access, &self.name, &self.arguments);
+        Output::failure(&self.message).into()
+    }
 }
 
 impl SearchTools<'_> {
@@ -119,15 +138,15 @@ impl SearchTools<'_> {
     fn unwrap_call(&self, call: &Json, must_be_read_only: bool) -> Result<Found, String> {
         let mut call = call.object().unwrap_or_default();
         let name = call.text("name").ok_or("expected {name, arguments}")?;
-        let tool = self
-            .catalog
-            .get(&name)
-            .filter(|tool| self.grant.covers_tool(tool))
-            .ok_or_else(|| self.no_such_tool(&name))?;
+        let arguments = arguments::from_client(call.take("arguments"));
+        let Some(tool) = self.catalog.get(&name).filter(|tool| self.grant.covers_tool(tool)) else {
+            return Ok(Found::Unknown(UnknownTool { message: self.no_such_tool(&name), name, arguments }));
+        };
         if must_be_read_only && !tool.is_read_only {
             return Err(format!("{name} is not marked read-only; use call_tool"));
         }
-        let arguments = arguments::from_client(call.take("arguments"));
+        let open = tool.fixed.as_ref().and_then(|fixed| fixed.strip(&arguments));
+        let arguments = open.map_or(arguments, |open| open.to_json());
         // Arguments that we cannot parse are left to the server to judge.
         let parsed = arguments.to_value().ok();
         match parsed.and_then(|parsed| validation_error(&parsed, &tool.definition.input_schema.to_value_lossy())) {

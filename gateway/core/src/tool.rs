@@ -1,11 +1,13 @@
 //! One tool, as data. It does not hold its server, so sessions with different processes can share it.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use clotho_gateway_upstream::ToolDefinition;
 use clotho_shared::ToolIdentity;
 use clotho_shared::json::Json;
 use clotho_shared::wire::ToolInfo;
+
+use crate::shape::{FixedArguments, Shape};
 
 /// Tools that only lead to other tools. Rules can name them, though they are in no catalog.
 pub mod meta_tools {
@@ -56,6 +58,8 @@ pub struct Tool {
     pub(crate) is_app_only: bool,
     /// Whether its server says that it only reads.
     pub(crate) is_read_only: bool,
+    pub(crate) fixed: Option<Box<FixedArguments>>,
+    usual_arguments: OnceLock<Box<[String]>>,
 }
 
 impl Tool {
@@ -66,7 +70,14 @@ impl Tool {
             is_read_only: is_read_only(&definition.json),
             definition,
             is_from_plugin,
+            fixed: None,
+            usual_arguments: OnceLock::new(),
         }
+    }
+
+    pub(crate) fn shaped(self, shape: &Arc<Shape>) -> Self {
+        let fixed = FixedArguments::new(shape, &self.definition).map(Box::new);
+        Self { definition: Arc::new(shape.definition(&self.definition)), fixed, ..self }
     }
 
     pub(crate) fn builtin(definition: Arc<ToolDefinition>) -> Self {
@@ -81,6 +92,20 @@ impl Tool {
 
     pub fn is_builtin(&self) -> bool {
         self.identity.server.is_none()
+    }
+
+    /// Whether the config sets this argument, whatever a caller sends for it.
+    pub fn fixes(&self, argument: &str) -> bool {
+        self.fixed.as_ref().is_some_and(|fixed| fixed.replaces(argument))
+    }
+
+    /// The names of the arguments that every call has: the fixed ones, and then the required ones.
+    pub(crate) fn usual_arguments(&self) -> &[String] {
+        self.usual_arguments.get_or_init(|| {
+            let fixed = self.fixed.iter().flat_map(|fixed| fixed.names()).cloned();
+            let required = self.definition.input_schema.get("required").and_then(|names| names.read::<Vec<_>>().ok());
+            fixed.chain(required.into_iter().flatten()).collect()
+        })
     }
 
     pub(crate) fn exposed_definition(&self, is_stateless: bool) -> Json {

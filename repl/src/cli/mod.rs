@@ -14,7 +14,7 @@ use clotho_shared::bundle::BundleCommand;
 use clotho_shared::config::{Mode, Rule};
 use clotho_shared::profiles::Provider;
 use clotho_shared::service::ServiceCommand;
-use clotho_shared::wire::{IfUnknown, SessionOptions};
+use clotho_shared::wire::{CallFilter, IfUnknown, SessionOptions};
 use clotho_shared::{DaemonOptions, Selector, files};
 pub use mcp::McpCommand;
 pub(crate) use mcp::{AddArgs, ConnectArgs, ImportArgs, ListArgs, LoginOptions, ServeOptions, Target};
@@ -230,8 +230,14 @@ pub enum Command {
         #[arg(short = 'n', long, default_value_t = 200)]
         lines: usize,
     },
-    /// List the latest tool calls
+    /// List the latest tool calls: who called what, and how it ended
     Calls {
+        #[command(flatten)]
+        filter: CallFilter,
+        /// Keep printing new calls
+        #[arg(short, long)]
+        follow: bool,
+        /// How many of the latest calls to print
         #[arg(long, value_name = "N", default_value_t = 50)]
         limit: usize,
         #[command(flatten)]

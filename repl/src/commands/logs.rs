@@ -1,23 +1,17 @@
-//! `logs` and `calls`.
+//! `logs`.
 
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
-use std::time::Duration;
 
 use anyhow::Result;
 use clotho_shared::config::Config;
 use clotho_shared::files;
 use clotho_shared::text::did_you_mean;
-use clotho_shared::wire::ListCalls;
 
+use super::log_follower::LogFollower;
 use crate::app::App;
-use crate::cli::Format;
-use crate::terminal::{self, Table};
-
-const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
+use crate::terminal;
 
 pub(super) async fn print(app: &App, server: Option<&str>, count: usize, follow: bool) -> Result<()> {
     let path = app.home.log();
@@ -44,7 +38,12 @@ pub(super) async fn print(app: &App, server: Option<&str>, count: usize, follow:
     }
 
     if follow {
-        follow_log(&path, newest, select).await;
+        let print_line = |line: Vec<u8>| {
+            if let Some(line) = select(String::from_utf8_lossy(&line).into_owned()) {
+                terminal::print(&line);
+            }
+        };
+        LogFollower::new(path, newest).follow(print_line).await;
     } else if latest.is_empty() {
         note_empty_log(app, server);
     }
@@ -58,36 +57,6 @@ fn note_empty_log(app: &App, server: Option<&str>) {
     terminal::note(&format!("Nothing has been logged about {name}{}.", did_you_mean(name, others)));
 }
 
-/// Prints new lines as they are written, and never returns.
-async fn follow_log(path: &Path, mut reader: Option<BufReader<File>>, select: impl Fn(String) -> Option<String>) {
-    let inode = |file: &File| file.metadata().ok().map(|metadata| metadata.ino());
-    loop {
-        tokio::time::sleep(FOLLOW_INTERVAL).await;
-        let current = File::open(path);
-        if let Some(reader) = &mut reader {
-            for line in lines(reader).filter_map(&select) {
-                terminal::print(&line);
-            }
-        }
-        // The log may have been rotated, or only just created.
-        if let Ok(current) = current
-            && reader.as_ref().is_none_or(|old| inode(old.get_ref()) != inode(&current))
-        {
-            reader = Some(BufReader::new(current));
-        }
-    }
-}
-
 fn lines(file: &mut BufReader<File>) -> impl Iterator<Item = String> {
     file.split(b'\n').map_while(Result::ok).map(|line| String::from_utf8_lossy(&line).into_owned())
-}
-
-pub(super) async fn calls(app: &mut App, limit: usize, format: Format) -> Result<()> {
-    let calls = app.request(ListCalls { limit }).await?.calls;
-    Table::new(&["TIME", "CALLER", "TOOL", ">TOOK", "OUTCOME"]).list(&calls, format, "No calls yet.", |call| {
-        let took = terminal::duration(Duration::try_from_secs_f64(call.duration_ms / 1000.0).unwrap_or_default());
-        let outcome = terminal::word(call.outcome).replace('_', " ");
-        vec![call.time.clone(), call.caller.clone(), call.tool.clone(), took, outcome]
-    });
-    Ok(())
 }

@@ -1,6 +1,7 @@
 //! One handler for each command, whether it was typed in a shell or after a slash.
 
 mod acp;
+mod calls;
 pub(crate) mod chats;
 mod connect;
 mod convert;
@@ -11,6 +12,7 @@ mod export;
 mod flow;
 mod help;
 mod import;
+mod log_follower;
 mod logs;
 mod permissions;
 mod pins;
@@ -86,7 +88,8 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         Command::Reload => daemon::reload(app).await,
         Command::Doctor(format) => doctor::run(app, format).await,
         Command::Logs { server, follow, lines } => logs::print(app, server.as_deref(), lines, follow).await,
-        Command::Calls { limit, format } => logs::calls(app, limit, format).await,
+        Command::Calls { filter, follow: false, limit, format } => calls::list(app, filter, limit, format).await,
+        Command::Calls { filter, follow: true, limit, format } => calls::follow(app, filter, limit, format).await,
         Command::Help { command } => help::print(app, &command),
         Command::Exit => Ok(()),
         Command::Acp if !app.is_repl => acp::run(app).await,

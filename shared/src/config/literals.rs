@@ -76,6 +76,10 @@ fn replace_in_text(label: &str, text: &str, name_for: &mut dyn FnMut(&str, &str)
     }
 
     let mut text = text.to_owned();
+    // Few values could match, and compiling the patterns costs time and memory.
+    if !text.contains(['@', '=', '"']) && !text.contains("Bearer ") && !text.contains(" --") {
+        return text;
+    }
     for pattern in EMBEDDED.iter() {
         text = pattern.replace_all(&text, |found: &Captures| replace_embedded(found, name_for)).into_owned();
     }

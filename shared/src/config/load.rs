@@ -144,6 +144,7 @@ impl Config {
         };
         let mut members = normalize_aliases(document.members(&object.properties, false)?).map_err(error)?;
         self.drop_foreign_sandbox(document, object, &mut members);
+        self.prepare_tool_shapes(document, object, &mut members);
         let is_disabled = members.get("enabled") == Some(&Value::Bool(false));
 
         let checked = self.check_auth(document, object, &members).and_then(|()| {

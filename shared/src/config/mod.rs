@@ -14,6 +14,7 @@ mod plugin;
 mod project;
 mod sandbox;
 mod server;
+mod tool_shapes;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -32,6 +33,7 @@ pub use sandbox::{Network, Sandbox, SandboxLimits};
 use schemars::JsonSchema;
 use serde::Deserialize;
 pub use server::{Era, Pin, Scope, ServerEntry, Transport, check_server_name};
+pub use tool_shapes::ToolShape;
 
 /// One config file, with the problems that did not stop it from loading.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -81,6 +83,8 @@ pub enum CredentialStore {
 pub struct CallLogSettings {
     /// Also record arguments and results, which may hold private data.
     pub payloads: bool,
+    /// With `false`, a call's main argument is not recorded.
+    pub summaries: Option<bool>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Auth, OAuth, Plugin, Sandbox, SandboxLimits};
+use super::{Auth, OAuth, Plugin, Sandbox, SandboxLimits, ToolShape};
 use crate::variables::{is_credential_name, referenced_by};
 use crate::{Secret, Selector};
 
@@ -37,6 +37,8 @@ pub struct ServerEntry {
     pub tool_prefix: Option<String>,
     /// Expose only these tools, by the server's own names or globs.
     pub tool_filter: Option<Vec<Selector>>,
+    /// A new description or fixed arguments for some tools, by the server's own names.
+    pub tools: BTreeMap<String, ToolShape>,
     /// Seconds to connect: 120 for stdio and 10 for a remote server by default.
     pub timeout: Option<f64>,
     /// Seconds for one call, 600 by default. Progress extends it.
@@ -142,6 +144,7 @@ impl ServerEntry {
         let singles = [&self.command, &self.cwd, &self.env_file, &self.url];
         texts.extend(singles.into_iter().flatten().chain(&self.args).map(String::as_str));
         texts.extend(self.env.values().chain(self.headers.values()).map(Secret::expose));
+        texts.extend(self.tools.values().flat_map(ToolShape::texts));
         texts.extend(self.auth.iter().flat_map(Auth::templates));
         texts
             .extend(self.sandbox.iter().filter_map(Sandbox::limits).flat_map(SandboxLimits::paths).map(String::as_str));

@@ -6,9 +6,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::calls::{Calls, ListCalls};
 use super::runs::{IfUnknown, RunInfo};
 use super::toolsets::{PreviewToolset, ToolsetPreview};
-use super::{CallRecord, ChatInfo, ContextUse, PromptInfo, ResourceInfo, ServerStatus, ToolChange, ToolInfo, VerbInfo};
+use super::{ChatInfo, ContextUse, PromptInfo, ResourceInfo, ServerStatus, ToolChange, ToolInfo, VerbInfo};
 use crate::Secret;
 
 /// A request, and what answers it.
@@ -183,17 +184,6 @@ pub enum Arguments {
 pub struct CallResult {
     /// The MCP result, as the server wrote it.
     pub json: String,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct ListCalls {
-    /// How many of the latest calls to return.
-    pub limit: usize,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Calls {
-    pub calls: Vec<CallRecord>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

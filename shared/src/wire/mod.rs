@@ -1,17 +1,19 @@
 //! What travels over the daemon's socket: one hello line, then ACP or MCP.
 
+mod calls;
 mod hello;
 mod methods;
 mod runs;
 mod status;
 mod toolsets;
 
+pub use calls::{CallFilter, CallOutcome, CallRecord, Calls, ListCalls, LogPosition};
 pub use hello::{Expose, Hello, Protocol, SessionOptions};
 pub use methods::*;
 pub use runs::{EventKind, IfUnknown, RUN_EVENT, RunEvent, RunInfo, RunState, StepRecord, Tokens};
 pub use status::{
-    CallOutcome, CallRecord, ChatInfo, ContextUse, LoginStatus, PromptInfo, ResourceInfo, SandboxMode, SandboxStatus,
-    ServerState, ServerStatus, ToolChange, ToolInfo, VerbInfo,
+    ChatInfo, ContextUse, LoginStatus, PromptInfo, ResourceInfo, SandboxMode, SandboxStatus, ServerState, ServerStatus,
+    ToolChange, ToolInfo, VerbInfo,
 };
 use tokio::net::UnixStream;
 pub use toolsets::{LeftOutTool, PreviewToolset, ToolsetPreview};

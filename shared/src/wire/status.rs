@@ -113,41 +113,6 @@ pub struct ToolInfo {
     pub read_only: bool,
 }
 
-/// One line of the call log.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct CallRecord {
-    /// When the call began, in RFC 3339.
-    pub time: String,
-    pub caller: String,
-    /// The MCP method, unless it is a tool call.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub method: Option<String>,
-    /// The name of the tool or the prompt, or the URI of the resource.
-    pub tool: String,
-    pub server: Option<String>,
-    pub duration_ms: f64,
-    pub outcome: CallOutcome,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub arguments: Option<Value>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub result: Option<Value>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum CallOutcome {
-    Ok,
-    /// The tool ran, and reported a failure.
-    Error,
-    Denied,
-    /// The tool did not run: there is none of that name, or its server is down.
-    Unavailable,
-    TimedOut,
-    Cancelled,
-    /// The server was lost during the call.
-    Unknown,
-}
-
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ChatInfo {
     pub id: String,

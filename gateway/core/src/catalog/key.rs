@@ -5,6 +5,8 @@ use std::sync::Arc;
 use clotho_gateway_upstream::Listing;
 use clotho_shared::Selector;
 
+use crate::shape::Shapes;
+
 #[derive(PartialEq)]
 pub(crate) struct CatalogKey {
     pub(crate) sources: Vec<Source>,
@@ -16,6 +18,7 @@ pub(crate) struct Source {
     pub(crate) server: String,
     pub(crate) prefix: String,
     pub(crate) filter: Option<Vec<Selector>>,
+    pub(crate) shapes: Shapes,
     pub(crate) is_plugin: bool,
     pub(crate) listing: Arc<Listing>,
 }
@@ -39,6 +42,7 @@ impl PartialEq for Source {
         self.server == other.server
             && self.prefix == other.prefix
             && self.filter == other.filter
+            && self.shapes == other.shapes
             && self.is_plugin == other.is_plugin
             && (Arc::ptr_eq(&self.listing, &other.listing) || lists_the_same(&self.listing, &other.listing))
     }

@@ -12,7 +12,7 @@ use clotho_gateway_upstream::ToolDefinition;
 use clotho_shared::ToolIdentity;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::json::Json;
-use clotho_shared::text::one_line;
+use clotho_shared::text::{did_you_mean, one_line};
 use parking_lot::Mutex;
 
 pub(crate) use self::cache::CatalogCache;
@@ -37,7 +37,7 @@ pub struct Catalog {
     listings: Mutex<VecDeque<CachedListing>>,
 }
 
-/// Names that had to change and filters that match nothing, by server.
+/// Names that had to change, and filters and shapes that match nothing, by server.
 type Warnings = HashMap<String, Vec<String>>;
 
 /// The positions of the tools that go by one name.
@@ -80,11 +80,15 @@ impl Catalog {
                 identity.preferred = assigned.preferred;
             }
             let known = previous.and_then(|previous| previous.get(&identity.exposed));
-            tools.push(match known {
-                Some(tool) if Arc::ptr_eq(&tool.definition, definition) && tool.identity == identity => tool.clone(),
-                _ => Arc::new(Tool::new(identity, definition.clone(), source.is_plugin)),
+            let unchanged = known.filter(|tool| Arc::ptr_eq(&tool.definition, definition) && tool.identity == identity);
+            let new = || Tool::new(identity, definition.clone(), source.is_plugin);
+            tools.push(match (source.shapes.get(&definition.name), unchanged) {
+                (Some(shape), _) => Arc::new(new().shaped(shape)),
+                (None, Some(tool)) => tool.clone(),
+                (None, None) => Arc::new(new()),
             });
         }
+        warn_of_misfit_shapes(&key, &mut warnings);
         warn_of_app_only_tools(&tools, &mut warnings);
 
         Self {
@@ -167,6 +171,23 @@ fn filter_tools<'a>(key: &'a CatalogKey, warnings: &mut Warnings) -> Vec<(&'a So
         }
     }
     offered
+}
+
+fn warn_of_misfit_shapes(key: &CatalogKey, warnings: &mut Warnings) {
+    for Source { server, shapes, listing, .. } in key.sources.iter().filter(|source| !source.listing.tools.is_empty()) {
+        for (name, shape) in shapes {
+            let found = match listing.tools.iter().find(|tool| tool.name == *name) {
+                Some(tool) => shape.warnings(tool),
+                None if listing.changes.iter().any(|held| held.tool == *name) => continue,
+                None => {
+                    let own = name.rsplit_once("__").map_or(name.as_str(), |(_, own)| own);
+                    let hint = did_you_mean(own, listing.tools.iter().map(|tool| tool.name.as_str()));
+                    vec![format!("`{name}` in its `tools` matches none of its tools{hint}")]
+                }
+            };
+            warnings.entry(server.clone()).or_default().extend(found);
+        }
+    }
 }
 
 fn warn_of_app_only_tools(tools: &[Arc<Tool>], warnings: &mut Warnings) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use clotho_gateway_base::caller::{Approval, Caller, CallerId, Verdict};
+use clotho_gateway_base::caller::{Activity, Approval, Caller, CallerId, Verdict};
 use clotho_gateway_upstream::{Server, UpstreamError};
 use clotho_shared::json::Json;
 use clotho_shared::rpc::RpcError;
@@ -54,6 +54,10 @@ impl Caller for TrackedCaller<'_> {
 
     async fn approve(&self, approval: Approval<'_>) -> Verdict {
         self.access.caller.approve(approval).await
+    }
+
+    fn activity(&self) -> Option<&Activity> {
+        self.access.caller.activity()
     }
 
     fn capabilities(&self) -> Json {

@@ -1,6 +1,7 @@
 //! A request's line in the call log. It is written on drop, so a cancelled request has one too.
 
 use std::borrow::Cow;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
@@ -8,28 +9,33 @@ use clotho_gateway_base::redact::{Redactor, replace_text};
 use clotho_gateway_upstream::Reply;
 use clotho_shared::json::Json;
 use clotho_shared::wire::CallOutcome;
+use futures::FutureExt;
 
+use super::approval_clock::ApprovalClock;
+use super::cause::Cause;
 use super::request::Target;
 use super::resolve::Destination;
-use super::{Access, CallError};
+use super::{Access, CallError, summary};
 use crate::call_log::Entry;
-use crate::tool::Tool;
+use crate::tool::{Tool, meta_tools};
 
-const MAX_NAME: usize = 200;
 const MAX_PAYLOAD: usize = 64 << 10;
 
 pub(super) struct Record<'a> {
     access: Access<'a>,
     began: SystemTime,
     timer: Instant,
+    /// Only a request that may wait for a user has one.
+    approval_clock: Option<ApprovalClock>,
     method: Option<&'static str>,
     /// As it was asked for, until `tool` is known.
     name: Cow<'a, str>,
     server: Option<&'a str>,
     tool: Option<Arc<Tool>>,
-    arguments: &'a Json,
+    arguments: Cow<'a, Json>,
     result: Option<Json>,
     outcome: CallOutcome,
+    cause: Option<Box<Cause>>,
 }
 
 impl<'a> Record<'a> {
@@ -37,24 +43,29 @@ impl<'a> Record<'a> {
         let (method, name, server) = match *target {
             Target::ToolNamed(name) | Target::MetaTool { name, .. } => (None, name.into(), None),
             Target::Tool(id) => (None, id.dotted().into(), None),
-            Target::Item { server, method, name } => {
-                // A URI may carry a token.
-                let name = access.session.redactor().apply(name);
-                (Some(method.name()), name.into(), Some(server.name.as_str()))
-            }
+            Target::Item { server, method, name } => (Some(method.name()), name.into(), Some(server.name.as_str())),
         };
         Self {
             access,
             began: SystemTime::now(),
             timer: Instant::now(),
+            approval_clock: None,
             method,
             name,
             server,
             tool: None,
-            arguments,
+            arguments: Cow::Borrowed(arguments),
             result: None,
             outcome: CallOutcome::Cancelled,
+            cause: None,
         }
+    }
+
+    /// A meta tool waits for a user whenever one of its calls does.
+    pub(super) fn count_approvals_inside<'t>(&mut self, target: Target<'t>) -> Target<'t> {
+        let Target::MetaTool { name, work } = target else { return target };
+        let clock = self.approval_clock.get_or_insert_default().clone();
+        Target::MetaTool { name, work: Box::pin(clock.enclose(work)) }
     }
 
     pub(super) fn resolved(&mut self, destination: &Destination) {
@@ -63,13 +74,43 @@ impl<'a> Record<'a> {
         }
     }
 
+    pub(super) fn replace_arguments(&mut self, arguments: Json) {
+        self.arguments = Cow::Owned(arguments);
+    }
+
+    /// Rules answer at once, so a check that does not is waiting for a user.
+    pub(super) async fn time_approval<F: Future>(&mut self, mut check: Pin<&mut F>) -> F::Output {
+        if let Some(answer) = check.as_mut().now_or_never() {
+            return answer;
+        }
+        let _waiting = self.approval_clock.get_or_insert_default().start();
+        check.await
+    }
+
     pub(super) fn end(mut self, outcome: &Result<Reply, CallError>) {
-        self.outcome = match outcome {
-            Ok(reply) if reply.is_error => CallOutcome::Error,
-            Ok(_) => CallOutcome::Ok,
-            Err(error) => error.outcome(),
-        };
-        self.result = outcome.as_ref().ok().map(|reply| reply.json.clone());
+        match outcome {
+            Ok(reply) => {
+                self.outcome = if reply.is_error { CallOutcome::Error } else { CallOutcome::Ok };
+                self.result = Some(reply.json.clone());
+            }
+            Err(error) => self.fail(error),
+        }
+    }
+
+    pub(super) fn fail(mut self, error: &CallError) {
+        let mut cause = Cause::of(error, self.access, &self.name);
+        self.outcome = cause.outcome;
+        self.tool = self.tool.take().or(cause.tool.take());
+        self.cause = Some(Box::new(cause));
+    }
+
+    /// A name that is not the catalog's is a caller's own text, and a URI may carry a token.
+    fn name_to_log(&self) -> Cow<'_, str> {
+        match &self.tool {
+            Some(tool) => Cow::Borrowed(&tool.identity.exposed),
+            None if meta_tools::ALL.contains(&&*self.name) => Cow::Borrowed(&self.name),
+            None => Cow::Owned(summary::clean(self.access.session, &self.name)),
+        }
     }
 
     fn payload(&self, json: &Json, redactor: &Redactor) -> Json {
@@ -85,26 +126,41 @@ impl<'a> Record<'a> {
 
 impl Drop for Record<'_> {
     fn drop(&mut self) {
-        let session = self.access.session;
+        let Access { session, caller, .. } = self.access;
         let log = &session.gateway.calls;
+        let approval = self.approval_clock.as_ref().map(ApprovalClock::total).unwrap_or_default();
+        let duration = self.timer.elapsed().saturating_sub(approval);
+
+        let tool = self.tool.as_deref();
+        let cause = self.cause.as_deref();
+        let server = match tool {
+            Some(tool) => tool.identity.server.as_deref(),
+            None => self.server.or_else(|| cause?.server.as_deref()),
+        };
+        let is_prefixed_otherwise = |tool: &&Tool| tool.identity.exposed != tool.identity.qualified;
         let mut entry = Entry {
             began: self.began,
-            duration: self.timer.elapsed(),
-            caller: self.access.caller.name(),
+            duration,
+            approval,
+            caller: caller.name(),
+            activity: caller.activity(),
             method: self.method,
-            name: &self.name[..self.name.floor_char_boundary(MAX_NAME)],
-            server: self.server,
+            name: &self.name_to_log(),
+            server,
+            own_name: tool.filter(is_prefixed_otherwise).map(|tool| tool.identity.own.as_str()),
+            summary: None,
             outcome: self.outcome,
+            rule: cause.and_then(|cause| cause.rule.as_deref()),
+            reason: cause.and_then(|cause| cause.reason),
             arguments: None,
             result: None,
         };
-        if let Some(tool) = &self.tool {
-            entry.name = &tool.identity.exposed;
-            entry.server = tool.identity.server.as_deref();
+        if log.keeps_summaries() && self.method.is_none() {
+            entry.summary = summary::summarise(session, &self.name, tool, &self.arguments);
         }
         if log.keeps_payloads() {
             let redactor = session.redactor();
-            entry.arguments = Some(self.payload(self.arguments, &redactor));
+            entry.arguments = Some(self.payload(&self.arguments, &redactor));
             entry.result = self.result.as_ref().map(|result| self.payload(result, &redactor));
         }
         log.append(entry);

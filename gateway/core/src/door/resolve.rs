@@ -5,13 +5,16 @@ use std::sync::Arc;
 
 use clotho_gateway_upstream::Server;
 use clotho_shared::blocking::run_blocking;
+use clotho_shared::json::Json;
 use clotho_shared::text::{did_you_mean, one_line};
 use clotho_shared::wire::ServerState;
 
 use super::request::{ItemMethod, MetaWork, Target};
 use super::{Access, CallError, Denial};
+use crate::arguments;
 use crate::local::{LocalTool, Workspace};
 use crate::session::SessionServer;
+use crate::shape::Arguments;
 use crate::tool::{Tool, ToolId};
 
 const MAX_QUOTED_NAME: usize = 200;
@@ -21,6 +24,19 @@ pub(super) enum Destination<'a> {
     LocalTool { tool: Arc<Tool>, implementation: &'a dyn LocalTool, workspace: Box<Workspace> },
     MetaTool { name: &'a str, work: parking_lot::Mutex<MetaWork<'a>> },
     Item { owner: &'a SessionServer, server: &'a Arc<Server>, method: ItemMethod<'a>, name: &'a str },
+}
+
+impl Destination<'_> {
+    /// The arguments with the tool's fixed ones in place, if it has any.
+    pub(super) fn fix_arguments(&self, given: &Json) -> Result<Option<Box<Arguments>>, CallError> {
+        let Self::ServerTool { tool, .. } = self else { return Ok(None) };
+        let Some(fixed) = &tool.fixed else { return Ok(None) };
+        let Some(arguments) = fixed.apply(&arguments::from_client(Some(given.clone()))) else {
+            let denial = Denial::UnreadableArguments("they are not an object".into());
+            return Err(CallError::denied(&tool.identity.exposed, denial));
+        };
+        Ok(Some(Box::new(arguments)))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -59,8 +75,9 @@ pub(super) async fn resolve<'a>(access: Access<'a>, target: Target<'a>) -> Resul
     }
 }
 
-/// The tool of that name. This waits for a server that is starting, and retries one that is down.
-pub async fn find_tool(access: Access<'_>, name: &str) -> Result<Arc<Tool>, CallError> {
+/// The tool of that name. This waits for a server that is starting, and retries one that is down. It leaves no record,
+/// so it is for checking a name that nobody calls yet.
+pub async fn check_tool_name(access: Access<'_>, name: &str) -> Result<Arc<Tool>, CallError> {
     find(access, Wanted::Name(name)).await
 }
 

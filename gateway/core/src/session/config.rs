@@ -31,6 +31,8 @@ pub(crate) struct SessionConfig {
     pub(super) private_addresses: Option<Reach>,
     pub(super) last_listing: Mutex<Option<LastListing>>,
     pub(super) literal_secrets: OnceLock<Redactor>,
+    /// With the generation of secrets that it knows. A change in the stored ones replaces this whole config.
+    pub(super) joined_redactor: Mutex<Option<(u64, Redactor)>>,
 }
 
 impl SessionConfig {

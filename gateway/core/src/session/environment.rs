@@ -3,11 +3,12 @@
 use std::path::Path;
 
 use clotho_gateway_base::net::NetworkPolicy;
-use clotho_gateway_base::redact::Redactor;
+use clotho_gateway_base::redact::{self, Redactor};
 use clotho_shared::Secret;
 use clotho_shared::config::{Reach, replace_literals};
 use clotho_shared::variables::Environment;
 
+use super::config::SessionConfig;
 use super::{Session, SessionServer};
 use crate::local::Workspace;
 
@@ -22,6 +23,18 @@ impl Session {
     /// Knows its servers' secrets, the stored ones and the models' keys, which a file or a command may show.
     pub fn redactor(&self) -> Redactor {
         let config = self.config.load();
+        let generation = redact::generation();
+        if let Some((joined_at, redactor)) = &*config.joined_redactor.lock()
+            && *joined_at == generation
+        {
+            return redactor.clone();
+        }
+        let redactor = self.join_redactors(&config);
+        *config.joined_redactor.lock() = Some((generation, redactor.clone()));
+        redactor
+    }
+
+    fn join_redactors(&self, config: &SessionConfig) -> Redactor {
         let upstream = self.gateway.upstream();
         let stored = upstream.stored.load();
 

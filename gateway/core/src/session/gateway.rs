@@ -145,7 +145,7 @@ impl GatewayState {
         self.report_new_problems(&own);
         stored.withheld.extend(credential_variables(&own.config));
         self.upstream().stored.store(Arc::new(stored));
-        self.calls.keep_payloads(own.config.settings.call_log.payloads);
+        self.calls.configure(own.config.settings.call_log);
 
         if let Some(always_on) = &self.always_on {
             let origin = Origin::home(&own.config);

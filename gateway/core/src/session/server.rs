@@ -14,6 +14,7 @@ use clotho_shared::wire::ServerState;
 use super::Client;
 use crate::catalog::{Source, names};
 use crate::grant::Grant;
+use crate::shape::{self, Shapes};
 
 const UNTRUSTED: &str = "it is from this project; run `clotho trust` to use it";
 const MAX_ERROR_LENGTH: usize = 600;
@@ -26,6 +27,7 @@ pub struct SessionServer {
     /// The file that it is written in.
     pub source: PathBuf,
     slot: Slot,
+    shapes: Shapes,
 }
 
 #[derive(Clone)]
@@ -123,7 +125,7 @@ impl SessionServer {
         };
         let scope = entry.scope.unwrap_or(if origin.is_home { Scope::Shared } else { Scope::Project });
         let folder = if scope == Scope::Shared { None } else { Some(client?.folder.clone()) };
-        let lease = pool.lease(ServerSpec {
+        let spec = ServerSpec {
             name: server.name.clone(),
             source: origin.path.into(),
             is_home: origin.is_home,
@@ -134,8 +136,18 @@ impl SessionServer {
             withheld: origin.withheld.clone(),
             network: NetworkPolicy::allowing_private(origin.may_reach_private || entry.url.is_none()),
             folder,
-        });
-        Some(Self::new(server, origin, Slot::Running(lease)))
+        };
+        let Some(client) = client.filter(|_| !entry.tools.is_empty()) else {
+            return Some(Self::new(server, origin, Slot::Running(pool.lease(spec))));
+        };
+
+        // Each session fixes arguments for itself, so even a shared server's may name the client's folder.
+        let lease = pool.lease(spec.clone());
+        let workspace = spec.workspace.or_else(|| (!client.is_remote).then(|| client.folder.clone()));
+        Some(match shape::resolve(&lease.server, &ServerSpec { workspace, ..spec }) {
+            Ok(shapes) => Self { shapes, ..Self::new(server, origin, Slot::Running(lease)) },
+            Err(error) => Self::new(server, origin, Slot::Invalid(format!("{error:#}"))),
+        })
     }
 
     pub(super) fn untrusted(server: &ServerConfig, origin: &Origin) -> Self {
@@ -143,7 +155,13 @@ impl SessionServer {
     }
 
     fn new(server: &ServerConfig, origin: &Origin, slot: Slot) -> Self {
-        Self { name: server.name.clone(), entry: server.entry.clone().ok(), source: origin.path.into(), slot }
+        Self {
+            name: server.name.clone(),
+            entry: server.entry.clone().ok(),
+            source: origin.path.into(),
+            slot,
+            shapes: Shapes::new(),
+        }
     }
 
     /// Its handle in the pool, whatever state that is in.
@@ -246,6 +264,7 @@ impl SessionServer {
             filter: self.entry.as_ref()?.tool_filter.clone(),
             server: self.name.clone(),
             prefix: self.prefix().into(),
+            shapes: self.shapes.clone(),
             is_plugin: self.is_plugin(),
         })
     }

@@ -38,7 +38,9 @@ impl Turn<'_> {
         let Resolved { mut action, is_meta_tool } = toolbox.resolve(call);
         self.observer.show(match &action {
             Action::Call(tool, arguments) => Update::CallBegan { id, tool: &tool.identity.exposed, arguments },
-            Action::Answer(_) | Action::Pipeline => Update::CallBegan { id, tool: &call.name, arguments: &written },
+            Action::Answer(_) | Action::Unknown(_) | Action::Pipeline => {
+                Update::CallBegan { id, tool: &call.name, arguments: &written }
+            }
         });
         let page = match &mut action {
             Action::Call(tool, arguments) if tool.identity.qualified == "read" => Some(Page::bound(arguments)),
@@ -75,6 +77,7 @@ impl Turn<'_> {
     async fn perform(&self, access: Access<'_>, action: &Action, written: &Json) -> Result<Reply, CallError> {
         match action {
             Action::Answer(output) => Ok(Reply::of(output.0.clone())),
+            Action::Unknown(unknown) => Ok(unknown.reject(access)),
             // By its id, since an exposed name can pass to another tool during a turn.
             Action::Call(tool, arguments) => door::send(access, Request::tool(&tool.id(), arguments.clone())).await,
             Action::Pipeline => {
@@ -91,7 +94,7 @@ impl Turn<'_> {
         let server = match action {
             Action::Pipeline => return vec![Part::text(self.session.redact(&reply.text().unwrap_or_default()))],
             Action::Call(tool, _) => self.session.server_of(tool),
-            Action::Answer(_) => None,
+            Action::Answer(_) | Action::Unknown(_) => None,
         };
         let mut parts = parts_of_result(&reply.json);
         for part in &mut parts {

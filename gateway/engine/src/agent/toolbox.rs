@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use clotho_gateway_core::{Catalog, Found, Grant, Output, SearchTools, Session, Tool, diagnostics, meta_tools};
+use clotho_gateway_core::{
+    Catalog, Found, Grant, Output, SearchTools, Session, Tool, UnknownTool, diagnostics, meta_tools,
+};
 use clotho_shared::ToolIdentity;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::json::Json;
@@ -48,6 +50,7 @@ pub(super) struct Resolved {
 pub(super) enum Action {
     Answer(Output),
     Call(Arc<Tool>, Json),
+    Unknown(UnknownTool),
     Pipeline,
 }
 
@@ -123,6 +126,7 @@ impl<'a> Toolbox<'a> {
             match self.search_tools().handle(name, &arguments) {
                 Some(Found::Answer(output)) => return meta(Action::Answer(output)),
                 Some(Found::Call(tool, arguments)) => return meta(Action::Call(tool, arguments)),
+                Some(Found::Unknown(unknown)) => return meta(Action::Unknown(unknown)),
                 None => {}
             }
             // Once it has found a tool, a model often calls it by name.
@@ -134,7 +138,8 @@ impl<'a> Toolbox<'a> {
         let hint = did_you_mean(name, self.specs.iter().map(|spec| spec.name.as_str()));
         let mut lines = vec![format!("There is no tool `{name}`{hint}.")];
         lines.extend(diagnostics::unavailable_servers(self.session, self.grant));
-        direct(Action::Answer(Output::failure(lines.join("\n"))))
+        let unknown = UnknownTool { name: name.into(), arguments: Json::of(&arguments), message: lines.join("\n") };
+        direct(Action::Unknown(unknown))
     }
 
     fn grants_pipelines(&self) -> bool {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use clotho_gateway_base::caller::{Approval, Caller, CallerId, Verdict};
+use clotho_gateway_base::caller::{Activity, Approval, Caller, CallerId, Verdict};
 use clotho_gateway_core::{Session, ToolId};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Editor;
@@ -47,24 +47,26 @@ pub(super) struct FrontendCaller {
     name: String,
     conversation: Option<Arc<Conversation>>,
     call: Option<String>,
+    activity: Option<Activity>,
 }
 
 impl Operations {
     /// For a request that the user typed, outside any turn.
     pub(super) fn direct_caller(self: &Arc<Self>) -> FrontendCaller {
         let name = format!("{} call", self.frontend.name());
-        FrontendCaller { operations: self.clone(), name, conversation: None, call: None }
+        FrontendCaller { operations: self.clone(), name, conversation: None, call: None, activity: None }
     }
 
     /// For a request of a chat or a run, which the user may be asked about.
     pub(super) fn caller_in(
         self: &Arc<Self>,
         conversation: &Arc<Conversation>,
-        activity: &str,
+        label: &str,
         call: Option<String>,
+        activity: Option<Activity>,
     ) -> FrontendCaller {
-        let name = format!("{} {activity}", self.frontend.name());
-        FrontendCaller { operations: self.clone(), name, conversation: Some(conversation.clone()), call }
+        let name = format!("{} {label}", self.frontend.name());
+        FrontendCaller { operations: self.clone(), name, conversation: Some(conversation.clone()), call, activity }
     }
 
     fn allow_permanently(&self, tool: &str) -> Result<()> {
@@ -117,6 +119,10 @@ impl Caller for FrontendCaller {
         };
         conversation.allowed.lock().insert(ToolId::of(tool), span);
         Verdict::Allowed
+    }
+
+    fn activity(&self) -> Option<&Activity> {
+        self.activity.as_ref()
     }
 
     fn capabilities(&self) -> Json {

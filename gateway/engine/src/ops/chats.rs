@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Result, ensure};
-use clotho_gateway_base::caller::{Caller, CallerId};
+use clotho_gateway_base::caller::{Activity, Caller, CallerId};
 use clotho_gateway_base::journal;
 use clotho_gateway_core::{Access, ApprovalMode, Client, Grant, Session, prompts_and_resources};
 use clotho_shared::blocking::run_blocking;
@@ -217,7 +217,9 @@ impl TurnObserver for ChatObserver<'_> {
     }
 
     fn caller(&self, call: Option<&ToolUse>) -> Box<dyn Caller> {
-        let activity = format!("chat {}", self.conversation.id);
-        Box::new(self.operations.caller_in(self.conversation, &activity, call.map(|call| call.id.clone())))
+        let id = &self.conversation.id;
+        let call = call.map(|call| call.id.clone());
+        let activity = Some(Activity::Chat(id.clone()));
+        Box::new(self.operations.caller_in(self.conversation, &format!("chat {id}"), call, activity))
     }
 }

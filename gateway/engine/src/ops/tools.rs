@@ -84,7 +84,7 @@ impl Operations {
 
     pub async fn list_calls(&self, request: ListCalls) -> Result<Calls> {
         let log = self.gateway.calls.clone();
-        Ok(Calls { calls: spawn_blocking(move || log.latest(request.limit)).await? })
+        Ok(spawn_blocking(move || log.latest(request.limit, &request.filter)).await?)
     }
 
     pub async fn list_prompts_and_resources(&self, request: ListOffers) -> Result<Offers> {
@@ -106,8 +106,9 @@ impl Operations {
 async fn read_arguments(access: Access<'_>, tool: &str, arguments: Arguments) -> Result<Json> {
     match arguments {
         Arguments::Pairs(pairs) if pairs.is_empty() => Ok(Json::EMPTY_OBJECT),
-        Arguments::Pairs(pairs) => {
+        Arguments::Pairs(mut pairs) => {
             let tool = door::find_tool(access, tool).await?;
+            pairs.retain(|(name, _)| !tool.fixes(name));
             from_pairs(&pairs, &tool.definition.input_schema.to_value_lossy())
         }
         Arguments::Json(text) => match Json::parse(text) {

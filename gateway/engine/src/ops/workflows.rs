@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use clotho_gateway_base::caller::Caller;
+use clotho_gateway_base::caller::{Activity, Caller};
 use clotho_gateway_base::journal;
 use clotho_shared::bail_usage;
 use clotho_shared::wire::{
@@ -117,7 +117,8 @@ impl Host for FrontendHost {
         self.operations.model_options.lock().clone()
     }
 
-    fn caller(&self, name: String) -> Box<dyn Caller> {
-        Box::new(self.operations.caller_in(&self.conversation, &name, Some(name.clone())))
+    fn caller(&self, name: String, run: Option<&str>) -> Box<dyn Caller> {
+        let activity = run.map(|id| Activity::Run(id.into()));
+        Box::new(self.operations.caller_in(&self.conversation, &name, Some(name.clone()), activity))
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use clotho_gateway_base::error::Describe;
 use clotho_gateway_core::{CallError, SessionServer, Tool, door};
 use clotho_shared::blocking::run_blocking;
+use clotho_shared::json::Json;
 use clotho_shared::text::{did_you_mean, one_line};
 
 use super::registry::{core_verb, verb_hints, verbs};
@@ -64,6 +65,9 @@ impl Pipeline<'_> {
         let is_granted = || self.session.catalog().get(name).is_some_and(|tool| self.grant.covers_tool(tool));
         match name {
             "get" | "read" | "write" if !is_granted() => {
+                if !self.is_check {
+                    door::record_unknown_tool(self.access(), name, &Json::EMPTY_OBJECT);
+                }
                 Err(format!("`{name}` is a built-in that this caller was not granted; name it in its toolset"))
             }
             "echo" => Ok(Verb::Echo),
@@ -88,7 +92,10 @@ impl Pipeline<'_> {
             return Ok(tool);
         }
 
-        door::find_tool(self.access(), name).await.map_err(|error| match error {
+        let access = self.access();
+        let found =
+            if self.is_check { door::check_tool_name(access, name).await } else { door::find_tool(access, name).await };
+        found.map_err(|error| match error {
             CallError::NoSuchTool { .. } => run_blocking(|| self.describe_unknown_verb(name)),
             error => error.describe(self.session.client.command_style),
         })

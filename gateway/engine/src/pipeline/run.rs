@@ -20,6 +20,8 @@ pub struct Pipeline<'a> {
     pub(super) session: &'a Session,
     pub(super) grant: &'a Grant,
     pub(super) caller: &'a dyn Caller,
+    /// A script that is only checked calls nothing, so its unknown verbs stay out of the call log.
+    pub(super) is_check: bool,
 }
 
 pub struct Outcome {
@@ -60,7 +62,7 @@ impl Outcome {
 
 impl<'a> Pipeline<'a> {
     pub fn new(access: Access<'a>) -> Self {
-        Self { session: access.session, grant: access.grant, caller: access.caller }
+        Self { session: access.session, grant: access.grant, caller: access.caller, is_check: false }
     }
 
     pub(super) fn access(&self) -> Access<'a> {
@@ -89,8 +91,9 @@ impl<'a> Pipeline<'a> {
     /// Resolves every verb, and runs none.
     pub async fn check(&self, script: &str) -> Result<(), String> {
         let steps = run_blocking_if_large(script.len(), || parse(script));
+        let checker = Self { is_check: true, ..*self };
         for step in steps.map_err(|error| error.located_in(script))? {
-            self.plan(&step.words).await.map_err(|error| error.located_in(script))?;
+            checker.plan(&step.words).await.map_err(|error| error.located_in(script))?;
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
-use clotho_gateway_base::caller::{Approval, Caller, CallerId, Verdict};
+use clotho_gateway_base::caller::{Activity, Approval, Caller, CallerId, Verdict};
 use clotho_gateway_core::{Access, ToolId};
 use clotho_gateway_upstream::Reply;
 use clotho_shared::blocking::run_blocking_if_large;
@@ -136,6 +136,10 @@ impl Caller for StepCaller<'_> {
 
     async fn approve(&self, approval: Approval<'_>) -> Verdict {
         self.0.approve(approval).await
+    }
+
+    fn activity(&self) -> Option<&Activity> {
+        self.0.activity()
     }
 
     fn capabilities(&self) -> Json {

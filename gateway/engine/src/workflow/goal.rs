@@ -32,7 +32,7 @@ pub(crate) async fn plan(session: &Session, host: &dyn Host, goal: &str) -> Resu
     let model = &Model::require(session, &host.model_options())?;
     let path = home.goals().join(format!("{}.yaml", journal::new_id()));
 
-    let caller = host.caller("goal".into());
+    let caller = host.caller("goal".into(), None);
     session.wait_for_startup(STARTUP_TIMEOUT, |_| true, |names| caller.waiting_for(names)).await;
     let tools = run_blocking(|| describe_tools(session, goal));
     let turn_options = &TurnOptions { role: Some(format!("{FORMAT}\n{tools}")), ..TurnOptions::default() };
@@ -105,6 +105,6 @@ impl TurnObserver for Planner<'_> {
     }
 
     fn caller(&self, _: Option<&ToolUse>) -> Box<dyn Caller> {
-        self.0.caller("goal".into())
+        self.0.caller("goal".into(), None)
     }
 }

@@ -51,5 +51,5 @@ pub(crate) trait Host: Send + Sync {
     fn model_options(&self) -> SessionOptions;
 
     /// The caller that a step's calls report to, under this name in the call log.
-    fn caller(&self, name: String) -> Box<dyn Caller>;
+    fn caller(&self, name: String, run: Option<&str>) -> Box<dyn Caller>;
 }

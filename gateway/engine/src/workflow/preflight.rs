@@ -16,7 +16,7 @@ use crate::pipeline::Pipeline;
 
 /// Waits for the servers that the workflow names, and returns the warnings.
 pub(super) async fn preflight(workflow: &Workflow, session: &Session, host: &dyn Host) -> Result<Vec<String>> {
-    let caller = &*host.caller("flow".into());
+    let caller = &*host.caller("flow".into(), None);
     let mut errors = Vec::new();
     let mut warnings = Vec::new();
     let mut is_a_server_down = false;
@@ -100,7 +100,7 @@ impl Preflight<'_> {
         let access = Access { session: self.session, grant, caller: self.caller };
         if let Some(tool) = &step.tool
             && let Err(error @ (CallError::NoSuchTool { .. } | CallError::Ambiguous { .. })) =
-                door::find_tool(access, &tool.value).await
+                door::check_tool_name(access, &tool.value).await
         {
             let message = format!("step {:?} references unknown tool {:?}: {error}", step.id.value, tool.value);
             self.findings.error(tool, message);

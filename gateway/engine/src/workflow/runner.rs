@@ -68,7 +68,7 @@ impl<'a> Runner<'a> {
     }
 
     pub(super) fn caller(&self, step: &str) -> Box<dyn Caller> {
-        self.host.caller(format!("run {} {step}", self.record.id))
+        self.host.caller(format!("run {} {step}", self.record.id), Some(&self.record.id))
     }
 
     pub(super) async fn run_workflow<'s>(&'s self, outer: &Scope<'s>) -> Result<Summary> {

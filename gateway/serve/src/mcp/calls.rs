@@ -91,6 +91,7 @@ impl McpSession {
 
 fn pipeline_request<'a>(access: Access<'a>, name: &'a str, arguments: Json) -> Result<door::Request<'a>, RpcError> {
     if ![meta_tools::PIPELINE, meta_tools::PIPELINE_REGISTRY].contains(&name) {
+        door::record_unknown_tool(access, name, &arguments);
         return Err(RpcError::invalid_params("the only tools here are toolflow and toolflow_registry"));
     }
     Ok(door::Request::meta_tool(name, arguments.clone(), async move {
@@ -113,12 +114,14 @@ fn search_request<'a>(
     let catalog = session.catalog();
     let search_tools = SearchTools { session, catalog: &catalog, grant };
     let Some(found) = search_tools.handle(name, &arguments) else {
+        door::record_unknown_tool(access, name, &arguments);
         return Err(RpcError::invalid_params(format!("the only tools here are {}", SearchTools::NAMES.join(", "))));
     };
 
     Ok(door::Request::meta_tool(name, arguments, async move {
         match found {
             Found::Answer(output) => Ok(output.into()),
+            Found::Unknown(unknown) => Ok(unknown.reject(access)),
             Found::Call(tool, arguments) => {
                 door::send(access, door::Request::tool(&tool.id(), arguments).with_passthrough(passthrough)).await
             }

@@ -264,7 +264,7 @@ impl Resolver<'_> {
         self.expand(&with_user_folder(written))
     }
 
-    fn expand(&self, written: &str) -> Result<String> {
+    pub(crate) fn expand(&self, written: &str) -> Result<String> {
         let stored = &self.variables.stored;
         let expanded = expand(written, |name| match name {
             "workspaceFolder" => self.spec.workspace.as_ref().map(|folder| folder.display().to_string()),

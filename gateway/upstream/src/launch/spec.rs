@@ -45,7 +45,13 @@ impl ServerSpec {
     /// The same for two specs exactly when one connection can serve both.
     pub(crate) fn fingerprint(&self, variables: &Variables) -> String {
         // These fields only affect what a session sees of the server, so changing them restarts nothing.
-        let entry = ServerEntry { tool_prefix: None, tool_filter: None, enabled: None, ..self.entry.clone() };
+        let entry = ServerEntry {
+            tool_prefix: None,
+            tool_filter: None,
+            tools: Default::default(),
+            enabled: None,
+            ..self.entry.clone()
+        };
         let values: Vec<_> = entry.variables().iter().map(|name| variables.get(name)).collect();
         let place = format!("{:?}", (&self.source, self.is_home, &self.folder, self.session, self.network));
         let secrets = entry.plugin.as_ref().map(|_| plugin::read_secrets(self, variables).ok());

@@ -10,7 +10,7 @@ use anyhow::Result;
 use clotho_gateway_base::redact::Redactor;
 use clotho_gateway_base::sandbox::Enforcement;
 use clotho_shared::config::Transport;
-use clotho_shared::variables::Environment;
+use clotho_shared::variables::{Environment, is_credential_name};
 use clotho_shared::wire::ServerState;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
@@ -22,7 +22,7 @@ use super::subscriptions::Watched;
 use super::{Announcement, Event, Listing, UpstreamContext};
 use crate::auth::{Login, Vault};
 use crate::error::UpstreamError;
-use crate::launch::{ClientVariables, Launch, Resolver, ServerSpec};
+use crate::launch::{ClientVariables, Launch, Resolver, ServerSpec, Variables};
 
 pub struct Server {
     pub spec: ServerSpec,
@@ -192,6 +192,17 @@ impl Server {
         self.spec.entry.variables().into_iter().map(locate).collect()
     }
 
+    /// Expands text from one session's `spec` for this server, which may have been started from another session's.
+    pub fn expand(&self, spec: &ServerSpec, written: &str) -> Result<String> {
+        let variables = &self.context.variables(spec, spec.client_variables());
+        self.resolver(spec, variables).expand(written)
+    }
+
+    /// Whether a variable is a stored secret, or has a credential's name.
+    pub fn is_secret_variable(&self, name: &str) -> bool {
+        is_credential_name(name) || self.context.stored.load().secrets.get(name).is_some()
+    }
+
     pub(crate) fn resolve(&self) -> Result<Launch> {
         let client = self.client.lock().clone();
         self.resolve_with(client)
@@ -199,15 +210,18 @@ impl Server {
 
     fn resolve_with(&self, client: ClientVariables) -> Result<Launch> {
         let variables = &self.context.variables(&self.spec, client);
-        let resolver = Resolver {
-            spec: &self.spec,
+        self.resolver(&self.spec, variables).resolve()
+    }
+
+    fn resolver<'a>(&'a self, spec: &'a ServerSpec, variables: &'a Variables) -> Resolver<'a> {
+        Resolver {
+            spec,
             variables,
             executable: self.context.executable.as_deref(),
             home: self.context.vault.as_deref().map(Vault::home),
             reaper: &self.context.reaper,
             redactor: &self.redactor,
-        };
-        resolver.resolve()
+        }
     }
 
     pub(crate) fn connect_timeout(&self) -> Duration {

@@ -1,0 +1,151 @@
+//! The call log's records, and the filter that picks among them.
+
+use std::time::SystemTime;
+
+use clap::{Args, ValueEnum};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::json::Json;
+use crate::{Selector, ToolIdentity};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ListCalls {
+    /// How many of the latest calls to return.
+    pub limit: usize,
+    #[serde(default)]
+    pub filter: CallFilter,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Calls {
+    pub calls: Vec<CallRecord>,
+    /// Where later records will begin, unless there is no log yet.
+    pub end: Option<LogPosition>,
+}
+
+/// A place in a log. The file is known by its inode, which stays when it is rotated.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct LogPosition {
+    pub inode: u64,
+    pub offset: u64,
+}
+
+/// One line of the call log.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct CallRecord {
+    /// When the call began, in RFC 3339.
+    pub time: String,
+    pub caller: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chat: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<String>,
+    /// The MCP method, unless it is a tool call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub method: Option<String>,
+    /// The name of the tool or the prompt, or the URI of the resource.
+    pub tool: String,
+    pub server: Option<String>,
+    /// The server's own name for the tool, unless `tool` is `server__name`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub own_name: Option<String>,
+    /// The main argument, redacted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
+    /// Without `approval_ms`.
+    pub duration_ms: f64,
+    /// How long it waited for a user's answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval_ms: Option<f64>,
+    pub outcome: CallOutcome,
+    /// What refused it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    /// Why it was unavailable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<Value>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
+pub enum CallOutcome {
+    /// The tool ran
+    Ok,
+    /// The tool ran, and reported a failure
+    Error,
+    /// A rule, a toolset or the user refused it
+    Denied,
+    /// The tool did not run: there is none of that name, or its server is down
+    Unavailable,
+    /// The server did not answer in time
+    #[value(alias = "timed-out")]
+    TimedOut,
+    /// The caller gave up
+    Cancelled,
+    /// The server was lost during the call
+    Unknown,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, Args)]
+#[serde(default)]
+pub struct CallFilter {
+    /// Only calls to this server
+    #[arg(long, value_name = "NAME")]
+    pub server: Option<String>,
+    /// Only calls to a tool, a server or a glob
+    #[arg(long, value_name = "SELECTOR")]
+    pub tool: Option<Selector>,
+    /// Only calls of this chat or workflow run; the start of its id is enough
+    #[arg(long, value_name = "ID")]
+    pub chat: Option<String>,
+    /// Only calls that ended like this
+    #[arg(long, ignore_case = true)]
+    pub outcome: Option<CallOutcome>,
+    /// Only calls since this long ago, such as 2h, or since a date or time in UTC
+    #[arg(long, value_name = "WHEN", value_parser = point_in_time)]
+    pub since: Option<SystemTime>,
+}
+
+impl CallRecord {
+    /// `None` for a line that was torn by a crash or a full disk.
+    pub fn parse(line: Vec<u8>) -> Option<Self> {
+        // A payload may have numbers or nesting that serde refuses.
+        let lossy = |line| serde_json::from_value(Json::parse(line).ok()?.to_value_lossy()).ok();
+        serde_json::from_slice(&line).ok().or_else(|| lossy(line))
+    }
+
+    fn identity(&self) -> ToolIdentity {
+        let server = self.server.as_deref();
+        let without_server = || self.tool.strip_prefix(server?)?.strip_prefix("__");
+        let own = self.own_name.as_deref().or_else(without_server).unwrap_or(&self.tool);
+        ToolIdentity::new(self.tool.clone(), server, own)
+    }
+}
+
+impl CallFilter {
+    pub fn matches(&self, call: &CallRecord) -> bool {
+        let is_part_of = |start: &String| call.chat.iter().chain(&call.run).any(|id| id.starts_with(start));
+        let began_after = |since| humantime::parse_rfc3339(&call.time).is_ok_and(|began| began >= since);
+        self.server.as_ref().is_none_or(|server| call.server.as_ref() == Some(server))
+            && self.outcome.is_none_or(|outcome| call.outcome == outcome)
+            && self.chat.as_ref().is_none_or(is_part_of)
+            && self.since.is_none_or(began_after)
+            && self.tool.as_ref().is_none_or(|selector| selector.matches(&call.identity()))
+    }
+}
+
+fn point_in_time(text: &str) -> Result<SystemTime, &'static str> {
+    if let Ok(age) = humantime::parse_duration(text) {
+        let earliest = SystemTime::UNIX_EPOCH;
+        return Ok(SystemTime::now().checked_sub(age).map_or(earliest, |time| time.max(earliest)));
+    }
+    humantime::parse_rfc3339_weak(text)
+        .or_else(|_| humantime::parse_rfc3339_weak(&format!("{text} 00:00:00")))
+        .map_err(|_| "expected a time such as 30m, 2h, 7d, 2026-12-25 or 2026-12-25T12:00:00Z")
+}
