@@ -52,6 +52,8 @@ mod remote_quirks;
 mod repairs;
 mod repl;
 mod replicas;
+mod rules;
+mod rules_prompts;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod sandbox_builtins;

@@ -16,7 +16,7 @@ use clotho_gateway_engine::value_of;
 use clotho_shared::json::Json;
 use clotho_shared::variables::Environment;
 use clotho_shared::wire::SessionOptions;
-use clotho_shared::{Home, Selector};
+use clotho_shared::{CallPattern, Home};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -87,7 +87,8 @@ impl Builder {
         self
     }
 
-    /// Lets workflows use a server, a tool or a glob. There is no user to ask, so what needs permission is refused.
+    /// Lets workflows use a server, a tool, a glob or calls like `bash(git status*)`. There is no user to ask, so what
+    /// needs permission is refused.
     pub fn allow(mut self, selector: impl Into<String>) -> Self {
         self.allowed.push(selector.into());
         self
@@ -122,7 +123,7 @@ impl Builder {
     /// in the background.
     pub async fn connect(self) -> Result<Gateway, Error> {
         let Config { file, home } = self.config;
-        let allow = self.allowed.iter().map(|selector| selector.parse::<Selector>());
+        let allow = self.allowed.iter().map(|selector| selector.parse::<CallPattern>());
         let allow = allow.collect::<Result<_, _>>().map_err(error)?;
         let session_options = SessionOptions { model: self.model, allow, ..SessionOptions::default() };
         let client = Client::new(std::env::current_dir().map_err(error)?, Environment::current(), session_options);

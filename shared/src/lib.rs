@@ -12,6 +12,7 @@ pub mod files;
 pub mod json;
 pub mod profiles;
 pub mod rpc;
+pub mod rules;
 pub mod service;
 pub mod text;
 pub mod variables;
@@ -25,6 +26,7 @@ mod selector;
 use std::collections::HashSet;
 
 pub use home::Home;
+pub use rules::CallPattern;
 pub use secret::Secret;
 pub use selector::{Selector, ToolIdentity};
 use serde_json::Value;

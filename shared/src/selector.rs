@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::UsageError;
 
-const GLOB_CHARS: [char; 4] = ['*', '?', '[', '{'];
+pub(crate) const GLOB_CHARS: [char; 4] = ['*', '?', '[', '{'];
 
 /// Every name that one tool goes by.
 #[derive(Debug, Clone, PartialEq, Eq)]

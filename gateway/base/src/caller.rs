@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
-use clotho_shared::ToolIdentity;
 use clotho_shared::json::Json;
 use clotho_shared::rpc::RpcError;
+use clotho_shared::{CallPattern, ToolIdentity};
 
 /// Tells one client's calls from another's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -22,10 +22,23 @@ impl CallerId {
 /// A request that needs the user's permission.
 pub struct Approval<'a> {
     pub tool: &'a ToolIdentity,
-    /// If not, `tool` stands for its server's prompts and resources, which no rule can allow on their own.
-    pub is_tool: bool,
     pub arguments: &'a Json,
     pub change: Option<FileChange>,
+    /// Why it needs permission, where that may be a surprise.
+    pub reason: Option<String>,
+    pub offer: Offer,
+    /// Whether rules that the user agreed to earlier cover it.
+    pub is_answered_by: &'a (dyn Fn(&[CallPattern]) -> bool + Sync),
+}
+
+/// What the user can allow besides this one request.
+pub enum Offer {
+    /// `can_be_saved` is false if another rule would still ask.
+    Rules { rules: Vec<CallPattern>, can_be_saved: bool },
+    /// The same call again, since no narrow rule covers it.
+    ThisCall,
+    /// The server's prompts and resources, which no rule can allow on their own.
+    Server,
 }
 
 /// What a call would do to a file.
@@ -35,10 +48,13 @@ pub struct FileChange {
     pub new: String,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Verdict {
     Allowed,
-    Refused,
+    /// `message` is what the user said besides no, for the model.
+    Refused {
+        message: Option<String>,
+    },
     NoUser,
 }
 

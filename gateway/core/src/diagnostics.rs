@@ -1,15 +1,16 @@
 //! What is wrong with a session's servers and rules.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use clotho_gateway_base::error::Describe;
-use clotho_shared::Selector;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::{ServerEntry, Transport};
 use clotho_shared::text::did_you_mean;
 use clotho_shared::wire::{SandboxStatus, ServerStatus};
+use clotho_shared::{CallPattern, Selector, properties_of};
 
 use crate::grant::Grant;
+use crate::policy::Policy;
 use crate::session::{Session, SessionServer};
 use crate::tool::meta_tools;
 
@@ -78,12 +79,9 @@ pub fn unavailable_servers(session: &Session, grant: &Grant) -> Vec<String> {
 pub fn config_errors(session: &Session) -> Vec<String> {
     let config = session.config.load_full();
     let options = &session.client.options;
-    let in_flags = options.deny.iter().chain(&options.allow).filter_map(|selector| typo_in(session, selector, true));
-    let in_overrides =
-        config.policy.home.tool_overrides.keys().filter_map(|selector| typo_in(session, selector, false));
-
-    let typos = in_flags.chain(in_overrides).map(|typo| format!("the rule for {typo}"));
-    config.errors.iter().cloned().chain(typos).collect()
+    let in_flags = options.deny.iter().chain(&options.allow).filter_map(|rule| problem_in(session, rule, true));
+    let in_overrides = overrides(&config.policy).filter_map(|rule| problem_in(session, rule, false));
+    config.errors.iter().cloned().chain(in_flags).chain(in_overrides).collect()
 }
 
 /// Every reason why a caller may lack a tool that it expects.
@@ -95,6 +93,11 @@ pub fn problems(session: &Session, grant: &Grant) -> Vec<String> {
 pub fn warnings(session: &Session) -> Vec<String> {
     let config = session.config.load_full();
     let mut warnings = config_errors(session);
+    for problem in overrides(&config.policy).filter_map(|rule| problem_in(session, rule, true)) {
+        if !warnings.contains(&problem) {
+            warnings.push(problem);
+        }
+    }
     for (name, toolset) in &config.toolsets {
         for selector in toolset.tools.iter().flatten().chain(&toolset.disallowed_tools) {
             if let Some(typo) = typo_in(session, selector, false) {
@@ -109,11 +112,46 @@ pub fn warnings(session: &Session) -> Vec<String> {
 
 /// ` (did you mean …?)`, with the tools and servers that a selector is near.
 pub fn hint_for(session: &Session, selector: &Selector) -> String {
+    if selector.has_arguments() {
+        return " (only a permission can have a pattern for arguments)".into();
+    }
     let catalog = session.catalog();
     let servers = session.servers();
     let tool_names = catalog.tools.iter().map(|tool| tool.identity.exposed.as_str());
     let server_names = servers.iter().map(|server| server.name.as_str());
     run_blocking(|| did_you_mean(selector.as_str(), tool_names.chain(server_names)))
+}
+
+fn overrides(policy: &Policy) -> impl Iterator<Item = &CallPattern> {
+    policy.files().flat_map(|permissions| permissions.tool_overrides.keys())
+}
+
+/// Says that a rule is malformed, or that no call can match it.
+fn problem_in(session: &Session, rule: &CallPattern, is_for_this_session: bool) -> Option<String> {
+    let catalog = session.catalog();
+    if let Some(error) = rule.error() {
+        let is_a_name = session.servers().iter().any(|server| server.name == rule.as_str())
+            || catalog.tools.iter().any(|tool| rule.covers_every_call(&tool.identity));
+        let effect = "Until it is fixed it allows nothing, and a deny or an ask holds for every call of its tool";
+        return (!is_a_name).then(|| format!("the rule `{rule}` is malformed: {error}. {effect}"));
+    }
+    if let Some(typo) = typo_in(session, rule.selector(), is_for_this_session) {
+        return Some(format!("the rule for {typo}"));
+    }
+    if rule.conditions().is_empty() {
+        return None;
+    }
+
+    let tools = catalog.tools.iter().filter(|tool| rule.selector().matches(&tool.identity));
+    let mut known = BTreeSet::new();
+    for tool in tools {
+        let schema = tool.definition.input_schema.to_value_lossy();
+        known.extend(properties_of(&schema).map(|(name, ..)| name.clone()));
+    }
+    let mut arguments = rule.conditions().iter().map(|condition| &condition.argument);
+    let unknown = arguments.find(|argument| !known.is_empty() && !known.contains(*argument))?;
+    let hint = did_you_mean(unknown, known.iter().map(String::as_str));
+    Some(format!("the rule `{rule}` names the argument `{unknown}`, which none of its tools has{hint}"))
 }
 
 /// Says that a selector matches nothing. One in the config may well be meant for another

@@ -17,11 +17,17 @@ mod catalog;
 // What a caller was granted.
 mod grant;
 
+// Which commands a bash command line runs.
+mod shell;
+
 // What the rules decide.
 mod policy;
 
 // The interface of tools that run inside the gateway.
 mod local;
+
+// Which files hold secrets.
+mod secret_files;
 
 // bash, read, edit and the others.
 mod builtin;

@@ -10,10 +10,12 @@ use clotho_gateway_base::net::NetworkPolicy;
 use clotho_gateway_base::process::Reaper;
 use clotho_gateway_upstream::{Reply, ToolDefinition};
 use clotho_shared::json::Json;
+use clotho_shared::rules::{Folders, ValuePattern, resolve_links};
 use clotho_shared::variables::Environment;
-use clotho_shared::{Home, files};
+use clotho_shared::{CallPattern, Home};
 use serde_json::{Value, json};
 
+use crate::policy::restricting_tools;
 use crate::tool::Tool;
 
 #[async_trait]
@@ -72,25 +74,34 @@ pub struct Workspace {
     pub env: Environment,
     /// It holds credentials, so searches skip it.
     pub home: Option<Home>,
+    /// The rules that deny or ask. The door cannot know which files a search finds, or where a page redirects to.
+    pub restrictions: Vec<CallPattern>,
     pub reaper: Arc<Reaper>,
     pub network: NetworkPolicy,
 }
 
 impl Workspace {
     pub fn path(&self, typed: &str) -> PathBuf {
-        if let Ok(rest) = Path::new(typed).strip_prefix("~")
-            && let Some(user_folder) = self.env.get("HOME").map(PathBuf::from).or_else(files::user_folder)
-        {
-            return user_folder.join(rest);
-        }
-        self.folder.join(typed)
+        self.folders().absolute(typed)
+    }
+
+    pub(crate) fn folders(&self) -> Folders<'_> {
+        Folders { working: &self.folder, env: &self.env }
+    }
+
+    /// The rules that restrict one argument of a built-in, each with its pattern.
+    pub(crate) fn restrictions_on(&self, builtin: &str) -> impl Iterator<Item = (&CallPattern, &ValuePattern)> {
+        let names_it =
+            move |rule: &&CallPattern| restricting_tools(builtin).any(|tool| rule.selector().matches_name(tool));
+        self.restrictions.iter().filter(names_it).filter_map(|rule| match rule.conditions() {
+            [only] if matches!(only.argument.as_str(), "path" | "url") => Some((rule, &only.pattern)),
+            _ => None,
+        })
     }
 
     /// Whether a path is in the client's folder once its links are followed. This blocks.
     pub(crate) fn contains(&self, path: &Path) -> bool {
-        let is_missing = |path: &&Path| path.symlink_metadata().is_err() && path.file_name().is_some();
-        let nearest_existing = path.ancestors().find(|path| !is_missing(path));
-        let Some(real) = nearest_existing.and_then(|path| path.canonicalize().ok()) else { return false };
+        let Some(real) = resolve_links(path) else { return false };
 
         let is_inside = |folder: &Path| folder.canonicalize().is_ok_and(|folder| real.starts_with(folder));
         match &self.home {

@@ -3,6 +3,7 @@
 use agent_client_protocol_schema::v1::{Diff, RequestPermissionRequest, ToolCallContent};
 use clotho_shared::json::Json;
 use clotho_shared::rpc::RpcError;
+use clotho_shared::wire::REFUSAL_MESSAGE;
 use console::style;
 use serde_json::{Value, json};
 
@@ -15,7 +16,8 @@ pub(super) async fn ask(request: &Json, input: &mut Input) -> Result<Value, RpcE
         return Err(RpcError::new(RpcError::METHOD_NOT_FOUND, "there is no terminal to ask on"));
     }
 
-    let offers_always = request.options.iter().any(|option| option.option_id.to_string() == "always");
+    let option = |id: &str| request.options.iter().find(|option| option.option_id.to_string() == id);
+    let offers_always = option("always").is_some();
     let always_choice = if offers_always { "[a] always  " } else { "" };
     let question = format!("Allow? [y] once  [c] this chat  {always_choice}[n] no:");
 
@@ -26,17 +28,43 @@ pub(super) async fn ask(request: &Json, input: &mut Input) -> Result<Value, RpcE
         _ => show_arguments(&call.raw_input.unwrap_or_default()),
     }
 
+    for (key, id) in [('c', "chat"), ('a', "always")] {
+        if let Some(option) = option(id) {
+            terminal::write_stderr(format_args!("[{key}] {}", visible(&option.name)));
+        }
+    }
+    terminal::write_stderr("[n] Refuse, or type a sentence to tell the model what to do instead");
+
     loop {
         // Ctrl-D counts as no.
         let answer = input.ask(&question).await.unwrap_or_default();
-        let choice = match answer.to_lowercase().as_str() {
-            "y" | "yes" | "o" | "once" => "once",
-            "c" | "chat" | "this chat" => "chat",
-            "a" | "always" if offers_always => "always",
-            "n" | "no" | "" => "no",
-            _ => continue,
+        let Some((choice, message)) = read_answer(&answer).filter(|(choice, _)| option(choice).is_some()) else {
+            continue;
         };
-        return Ok(json!({"outcome": {"outcome": "selected", "optionId": choice}}));
+        return Ok(
+            json!({"outcome": {"outcome": "selected", "optionId": choice}, "_meta": {REFUSAL_MESSAGE: message}}),
+        );
+    }
+}
+
+/// The option's id and, for a refusal, the sentence for the model. `None` for a typo, and for a yes with conditions.
+fn read_answer(answer: &str) -> Option<(&'static str, Option<&str>)> {
+    let choice_of = |word: &str| match word.to_lowercase().as_str() {
+        "y" | "yes" | "o" | "once" => Some("once"),
+        "c" | "chat" | "this chat" => Some("chat"),
+        "a" | "always" => Some("always"),
+        "n" | "no" | "" => Some("no"),
+        _ => None,
+    };
+    if let Some(choice) = choice_of(answer) {
+        return Some((choice, None));
+    }
+
+    let (first, rest) = answer.split_once([' ', ',', ':'])?;
+    match first.to_lowercase().as_str() {
+        "y" | "yes" => None,
+        "n" => Some(("no", Some(rest.trim()).filter(|rest| !rest.is_empty()))),
+        _ => Some(("no", Some(answer))),
     }
 }
 

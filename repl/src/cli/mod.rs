@@ -15,7 +15,7 @@ use clotho_shared::config::{Mode, Rule};
 use clotho_shared::profiles::Provider;
 use clotho_shared::service::ServiceCommand;
 use clotho_shared::wire::{CallFilter, IfUnknown, SessionOptions};
-use clotho_shared::{DaemonOptions, Selector, files};
+use clotho_shared::{CallPattern, DaemonOptions, files};
 pub use mcp::McpCommand;
 pub(crate) use mcp::{AddArgs, ConnectArgs, ImportArgs, ListArgs, LoginOptions, ServeOptions, Target};
 pub(crate) use sandbox::{SandboxArgs, SandboxChoice, path as sandbox_path};
@@ -306,9 +306,9 @@ pub enum PermissionCommand {
         #[arg(ignore_case = true)]
         mode: Mode,
     },
-    /// Add an override for a server, a tool or a glob
+    /// Add an override for a server, a tool, a glob or calls like 'bash(git status*)'
     Set {
-        selector: Selector,
+        selector: CallPattern,
         #[arg(ignore_case = true)]
         rule: Rule,
     },

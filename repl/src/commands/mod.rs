@@ -76,7 +76,7 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         Command::Profiles(format) => profiles::list(app, format),
         Command::Profile(command) => profiles::change(app, command).await,
         Command::Permissions(format) => permissions::show(app, format),
-        Command::Permission(command) => permissions::change(app, command),
+        Command::Permission(command) => permissions::change(app, command).await,
         Command::Secret(command) => secrets::run(app, command).await,
         Command::Token { command, toolset } => tokens::run(app, command, toolset).await,
         Command::Toolset { command, format } => toolsets::run(app, command, format).await,

@@ -1,8 +1,9 @@
 //! `permissions` and `permission`.
 
 use anyhow::Result;
-use clotho_shared::bail_usage;
-use clotho_shared::config::{Config, Editor, LastPermissions};
+use clotho_shared::config::{Config, Editor, LastPermissions, Permissions, Rule};
+use clotho_shared::wire::ListServers;
+use clotho_shared::{CallPattern, bail_usage};
 use serde_json::json;
 
 use crate::app::App;
@@ -34,11 +35,12 @@ pub(super) fn show(app: &App, format: Format) -> Result<()> {
     }
 
     for (selector, rule) in &permissions.tool_overrides {
-        table.row(&[selector.as_str(), &word(rule), "an override"]);
+        let from = selector.error().map_or("an override".into(), |error| format!("a malformed override: {error}"));
+        table.row(&[selector.as_str(), &word(rule), &from]);
     }
 
     let from = format!("the mode, {}", word(mode));
-    table.row(&["reading in this folder", "allow", &from]);
+    table.row(&["reading in this folder, but no secrets", "allow", &from]);
     if app.options.yolo {
         table.row(&["all else", "allow", "--yolo"]);
     } else {
@@ -49,7 +51,7 @@ pub(super) fn show(app: &App, format: Format) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn change(app: &App, command: PermissionCommand) -> Result<()> {
+pub(super) async fn change(app: &mut App, command: PermissionCommand) -> Result<()> {
     let editor = Editor::config(&app.home.config())?;
     match &command {
         PermissionCommand::Mode { mode } => editor.set(&["permissions", "mode"], &json!(mode)),
@@ -64,5 +66,33 @@ pub(super) fn change(app: &App, command: PermissionCommand) -> Result<()> {
     }
 
     editor.save()?;
-    show(app, Format::default())
+    show(app, Format::default())?;
+    if let PermissionCommand::Set { selector, rule } = &command {
+        warn_if_denied_anyway(&Config::load(&app.home.config())?.settings.permissions, selector, *rule);
+        warn_if_unmatched(app, selector).await;
+    }
+    Ok(())
+}
+
+fn warn_if_denied_anyway(permissions: &Permissions, added: &CallPattern, rule: Rule) {
+    let is_whole_tool = |other: &CallPattern| other.as_str() == added.selector().as_str();
+    let mut denied = permissions.tool_overrides.iter().filter(|(_, rule)| **rule == Rule::Deny);
+    if let Some((whole, _)) = denied.find(|(other, _)| is_whole_tool(other)).filter(|_| rule != Rule::Deny) {
+        terminal::warning(&format!("the deny for `{whole}` comes first, so this has no effect; set `{whole}` to ask"));
+    }
+}
+
+/// Only the daemon knows the servers' tools. The rule is saved whether it answers or not.
+async fn warn_if_unmatched(app: &mut App, added: &CallPattern) {
+    if added.is_for_builtin() {
+        return;
+    }
+    let warnings = match app.request(ListServers { wait_seconds: 3.0, wait_for: None }).await {
+        Ok(listed) => listed.warnings,
+        Err(error) => return terminal::warning(&format!("cannot check that the rule matches a tool: {error:#}")),
+    };
+    let starts = [format!("the rule `{added}`"), format!("the rule for `{}`", added.selector())];
+    for warning in warnings.iter().filter(|warning| starts.iter().any(|start| warning.starts_with(start))) {
+        terminal::warning(warning);
+    }
 }

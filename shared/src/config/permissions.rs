@@ -7,14 +7,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::files::Stored;
-use crate::{Home, Selector};
+use crate::{CallPattern, Home};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Permissions {
     pub mode: Option<Mode>,
-    /// Rules for the tools that a selector matches. They take precedence over the mode.
-    pub tool_overrides: BTreeMap<Selector, Rule>,
+    /// Rules for tools, such as `github`, or for some of their calls, such as `bash(git status*)`. They take
+    /// precedence over the mode.
+    pub tool_overrides: BTreeMap<CallPattern, Rule>,
 }
 
 /// What happens to a call that no override covers. Reading in the client's folder is always allowed.

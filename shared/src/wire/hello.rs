@@ -4,7 +4,7 @@ use clap::Args;
 use serde::{Deserialize, Serialize};
 
 use crate::variables::Environment;
-use crate::{Secret, Selector};
+use crate::{CallPattern, Secret};
 
 /// The first line on the socket. It only ever gains optional keys, so any version can replace any other.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -48,12 +48,12 @@ pub struct SessionOptions {
     /// Allow every tool that is not denied
     #[arg(long, global = true)]
     pub yolo: bool,
-    /// Allow a server, a tool or a glob without asking
+    /// Allow a server, a tool, a glob or calls like 'bash(git status*)' without asking
     #[arg(long, global = true, value_name = "SELECTOR")]
-    pub allow: Vec<Selector>,
-    /// Deny a server, a tool or a glob
+    pub allow: Vec<CallPattern>,
+    /// Deny a server, a tool, a glob or calls like 'bash(rm *)'
     #[arg(long, global = true, value_name = "SELECTOR")]
-    pub deny: Vec<Selector>,
+    pub deny: Vec<CallPattern>,
     /// Confine the built-in tools to the working folder and a temporary one, with no network
     #[arg(long, global = true)]
     pub sandbox: bool,

@@ -57,6 +57,9 @@ methods! {
     "_clotho/resource": ReadResource => CallResult;
 }
 
+/// The key in the `_meta` of a refused permission request that has the user's sentence for the model.
+pub const REFUSAL_MESSAGE: &str = "clotho/message";
+
 /// The method of a [`Notice`].
 pub const NOTICE: &str = "_clotho/notice";
 

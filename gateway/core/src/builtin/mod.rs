@@ -82,7 +82,8 @@ impl<T: Builtin> LocalTool for Typed<T> {
 
 /// Through a `Value`, so that the last of two keys wins, as it does where the arguments are checked.
 fn parse<T: Builtin>(arguments: &Json) -> serde_json::Result<T> {
-    serde_json::from_value(arguments.to_value()?)
+    // serde would also fill the fields from a list, which no check of a named argument would see.
+    serde_json::from_value(Value::Object(serde_json::from_value(arguments.to_value()?)?))
 }
 
 async fn blocking(work: impl FnOnce() -> Result<Output> + Send + 'static) -> Result<Output> {

@@ -10,9 +10,9 @@ use clotho_gateway_base::net::NetworkPolicy;
 use clotho_gateway_base::platform;
 use clotho_gateway_base::process::{ProcessGroup, Reaper};
 use clotho_gateway_upstream::UpstreamContext;
-use clotho_shared::Home;
 use clotho_shared::json::Json;
 use clotho_shared::variables::Environment;
+use clotho_shared::{CallPattern, Home};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Command;
@@ -31,6 +31,7 @@ struct Job {
     folder: PathBuf,
     scratch: PathBuf,
     results: Option<PathBuf>,
+    restrictions: Vec<CallPattern>,
 }
 
 impl Sandbox {
@@ -50,6 +51,7 @@ impl Sandbox {
             folder: folder.into(),
             env,
             home: None,
+            restrictions: Vec::new(),
             reaper: upstream.reaper.clone(),
             network: NetworkPolicy::PublicOnly,
         };
@@ -71,6 +73,7 @@ impl Sandbox {
             folder: workspace.folder.clone(),
             scratch: self.scratch.path().into(),
             results: workspace.home.as_ref().map(Home::results),
+            restrictions: workspace.restrictions.clone(),
         };
         child.stdin.take().context("no pipe")?.write_all(Json::of(&job).as_bytes()).await?;
         let mut result = Vec::new();
@@ -98,6 +101,7 @@ pub fn run_confined() -> Result<()> {
         folder: job.folder,
         env,
         home: None,
+        restrictions: job.restrictions,
         reaper: Arc::new(Reaper::inherited()),
         network: NetworkPolicy::PublicOnly,
     };

@@ -94,13 +94,13 @@ impl Cause {
 
 fn rule_of(denial: &Denial, access: Access) -> String {
     match denial {
-        Denial::Rule(DenyRule::Flag { selector }) => format!("--deny {selector}"),
-        Denial::Rule(DenyRule::Override { selector }) => format!("override {selector}"),
+        Denial::Rule(DenyRule::Flag { selector, .. }) => format!("--deny {selector}"),
+        Denial::Rule(DenyRule::Override { selector, .. }) => format!("override {selector}"),
         Denial::Rule(DenyRule::ReadOnlyMode) => "mode readonly".into(),
         Denial::NotGranted => rule_of_exclusion(Exclusion::NotSelected, access),
-        Denial::UserRefused => "user refused".into(),
-        Denial::NoTerminal => "no terminal".into(),
-        Denial::ClientCannotAsk => "client cannot ask".into(),
+        Denial::UserRefused { .. } => "user refused".into(),
+        Denial::NoTerminal { .. } => "no terminal".into(),
+        Denial::ClientCannotAsk { .. } => "client cannot ask".into(),
         Denial::UnreadableArguments(_) => "unreadable arguments".into(),
         Denial::NoFolder | Denial::OutsideFolder(_) => "outside the client's folder".into(),
     }

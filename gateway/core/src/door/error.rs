@@ -47,9 +47,17 @@ pub enum CallError {
 pub enum Denial {
     Rule(DenyRule),
     NotGranted,
-    UserRefused,
-    NoTerminal,
-    ClientCannotAsk,
+    /// `message` is what the user said besides no.
+    UserRefused {
+        message: Option<String>,
+    },
+    /// `reason` says why it needs permission, where that may be a surprise.
+    NoTerminal {
+        reason: Option<String>,
+    },
+    ClientCannotAsk {
+        reason: Option<String>,
+    },
     UnreadableArguments(String),
     NoFolder,
     OutsideFolder(PathBuf),
@@ -110,10 +118,10 @@ impl Describe for CallError {
             Self::Unavailable { problem, .. } => problem.remedy(),
             Self::Held { server, .. } => Some(Remedy::ApproveTools { server: server.clone() }),
             Self::Denied { subject, denial, .. } => match denial {
-                Denial::NoTerminal | Denial::Rule(DenyRule::ReadOnlyMode) => {
+                Denial::NoTerminal { .. } | Denial::Rule(DenyRule::ReadOnlyMode) => {
                     Some(Remedy::PassAllow { selector: subject.clone() })
                 }
-                Denial::ClientCannotAsk => Some(Remedy::SetPermission { selector: subject.clone() }),
+                Denial::ClientCannotAsk { reason: None } => Some(Remedy::SetPermission { selector: subject.clone() }),
                 _ => None,
             },
             Self::Server { server, error } => {
@@ -130,15 +138,18 @@ impl std::error::Error for CallError {}
 
 fn describe_denial(subject: &str, is_tool: bool, denial: &Denial) -> String {
     let reason = match denial {
-        Denial::NoTerminal => return format!("{subject} needs permission, and there is no terminal to ask on"),
-        Denial::ClientCannotAsk => return format!("{subject} needs permission, and this client has no user to ask"),
-        Denial::Rule(DenyRule::Flag { selector }) => format!("--deny {selector} refuses it"),
-        Denial::Rule(DenyRule::Override { selector }) => {
-            format!("the override `{selector}` in the config's permissions refuses it")
+        Denial::NoTerminal { reason } => return needs_permission(subject, reason, "there is no terminal to ask on"),
+        Denial::ClientCannotAsk { reason } => {
+            return needs_permission(subject, reason, "this client has no user to ask");
+        }
+        Denial::Rule(DenyRule::Flag { selector, doubt }) => refuses(&format!("--deny {selector}"), *doubt),
+        Denial::Rule(DenyRule::Override { selector, doubt }) => {
+            refuses(&format!("the override `{selector}` in the config's permissions"), *doubt)
         }
         Denial::Rule(DenyRule::ReadOnlyMode) => "the permission mode is readonly".into(),
         Denial::NotGranted => "the toolset does not name the whole server".into(),
-        Denial::UserRefused => "the user said no".into(),
+        Denial::UserRefused { message: None } => "the user said no".into(),
+        Denial::UserRefused { message: Some(message) } => format!("the user said no, and added: {message}"),
         Denial::UnreadableArguments(error) => format!("its arguments cannot be read: {error}"),
         Denial::NoFolder => "a client over HTTP has no folder to use it in".into(),
         Denial::OutsideFolder(folder) => format!("the path is outside this client's folder, {}", folder.display()),
@@ -147,6 +158,18 @@ fn describe_denial(subject: &str, is_tool: bool, denial: &Denial) -> String {
         format!("{subject} was not run: {reason}")
     } else {
         format!("nothing was sent to {subject}: {reason}")
+    }
+}
+
+fn needs_permission(subject: &str, reason: &Option<String>, obstacle: &str) -> String {
+    let reason = reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+    format!("{subject} needs permission, and {obstacle}{reason}")
+}
+
+fn refuses(rule: &str, doubt: Option<&str>) -> String {
+    match doubt {
+        Some(doubt) => format!("{rule} refuses it, since it may match: {doubt}"),
+        None => format!("{rule} refuses it"),
     }
 }
 

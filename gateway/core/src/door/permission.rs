@@ -1,34 +1,31 @@
 //! Whether a request may go on: what the rules decide and, where they say `ask`, what the user answers.
 
-use clotho_gateway_base::caller::{Approval, Verdict};
-use clotho_shared::ToolIdentity;
+use clotho_gateway_base::caller::{Approval, Offer, Verdict};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::json::Json;
+use clotho_shared::{CallPattern, ToolIdentity};
 
 use super::resolve::Destination;
 use super::{Access, CallError, Denial};
 use crate::grant::ApprovalMode;
 use crate::local::Workspace;
-use crate::policy::Decision;
+use crate::policy::{Decision, Question};
+use crate::secret_files::is_secret_file;
+
+/// What a built-in's call reads, if that is all it does.
+#[derive(Clone, Copy, PartialEq)]
+enum Reads {
+    InFolder,
+    SecretFile,
+    Other,
+}
 
 pub(super) async fn check(
     access: Access<'_>,
     destination: &Destination<'_>,
     arguments: &Json,
 ) -> Result<(), CallError> {
-    let denial = match (decide(access, destination, arguments)?, access.grant.approval) {
-        (Decision::Deny(rule), _) => Denial::Rule(rule),
-        (Decision::Allow, _)
-        | (Decision::Ask { .. }, ApprovalMode::Preapproved)
-        | (Decision::Ask { by_override: false }, ApprovalMode::ClientAsks) => return Ok(()),
-        (Decision::Ask { .. }, mode) => match Box::pin(ask(access, destination, arguments)).await {
-            Verdict::Allowed => return Ok(()),
-            Verdict::Refused => Denial::UserRefused,
-            Verdict::NoUser if mode == ApprovalMode::ClientAsks => Denial::ClientCannotAsk,
-            Verdict::NoUser => Denial::NoTerminal,
-        },
-    };
-    Err(match destination {
+    permit(access, destination, arguments).await.map_err(|denial| match destination {
         Destination::ServerTool { tool, .. } | Destination::LocalTool { tool, .. } => {
             CallError::denied(&tool.identity.exposed, denial)
         }
@@ -37,22 +34,43 @@ pub(super) async fn check(
     })
 }
 
-fn decide(access: Access, destination: &Destination, arguments: &Json) -> Result<Decision, CallError> {
+async fn permit(access: Access<'_>, destination: &Destination<'_>, arguments: &Json) -> Result<(), Denial> {
     let session = access.session;
-    let is_mcp_client = access.grant.approval == ApprovalMode::ClientAsks;
-    Ok(match destination {
-        Destination::ServerTool { tool, .. } => session.decide(&tool.identity, false),
-        Destination::LocalTool { tool, implementation, workspace } => run_blocking(|| {
-            if is_mcp_client {
-                check_folder(access, arguments, workspace)
-                    .map_err(|denial| CallError::denied(&tool.identity.exposed, denial))?;
-            }
-            let path = implementation.only_reads(arguments, workspace);
-            Ok(session.decide(&tool.identity, path.is_some_and(|path| workspace.contains(&path))))
-        })?,
-        Destination::MetaTool { name, .. } => session.decide_meta_tool(name),
+    let mode = access.grant.approval;
+    let reads = what_it_reads(access, destination, arguments)?;
+
+    let decision = match destination {
+        Destination::ServerTool { tool, .. } | Destination::LocalTool { tool, .. } => {
+            session.decide(&session.call(&tool.identity, arguments.clone(), reads == Reads::InFolder))
+        }
+        Destination::MetaTool { name, .. } => session.decide_meta_tool(name, arguments.clone()),
         // The user attaches these by name, so only an override stands in the way. An MCP client's model may not.
-        Destination::Item { owner, .. } => session.decide(&owner.any_tool(), !is_mcp_client),
+        Destination::Item { owner, .. } => {
+            session.decide(&session.call(&owner.any_tool(), Json::NULL, mode != ApprovalMode::ClientAsks))
+        }
+    };
+    match (decision, mode) {
+        (Decision::Deny(rule), _) => Err(Denial::Rule(rule)),
+        (Decision::Allow, _)
+        | (Decision::Ask { .. }, ApprovalMode::Preapproved)
+        | (Decision::Ask { by_override: false }, ApprovalMode::ClientAsks) => Ok(()),
+        (Decision::Ask { .. }, _) => Box::pin(ask(access, destination, arguments, reads)).await,
+    }
+}
+
+fn what_it_reads(access: Access, destination: &Destination, arguments: &Json) -> Result<Reads, Denial> {
+    let Destination::LocalTool { tool, implementation, workspace } = destination else { return Ok(Reads::Other) };
+    run_blocking(|| {
+        if access.grant.approval == ApprovalMode::ClientAsks {
+            check_folder(access, arguments, workspace)?;
+        }
+        // `grep` leaves secret files out by itself, and `glob` shows only names.
+        let shows_a_model = tool.identity.own == "read" && access.grant.approval != ApprovalMode::Preapproved;
+        Ok(match implementation.only_reads(arguments, workspace) {
+            Some(path) if shows_a_model && is_secret_file(&path) => Reads::SecretFile,
+            Some(path) if workspace.contains(&path) => Reads::InFolder,
+            _ => Reads::Other,
+        })
     })
 }
 
@@ -68,20 +86,44 @@ fn check_folder(access: Access, arguments: &Json, workspace: &Workspace) -> Resu
     }
 }
 
-async fn ask(access: Access<'_>, destination: &Destination<'_>, arguments: &Json) -> Verdict {
-    let approval = match destination {
-        Destination::ServerTool { tool, .. } => {
-            Approval { tool: &tool.identity, is_tool: true, arguments, change: None }
-        }
+async fn ask(access: Access<'_>, destination: &Destination<'_>, arguments: &Json, reads: Reads) -> Result<(), Denial> {
+    let (tool, change) = match destination {
+        Destination::ServerTool { tool, .. } => (&tool.identity, None),
         Destination::LocalTool { tool, implementation, workspace } => {
-            let change = run_blocking(|| implementation.preview(arguments, workspace));
-            Approval { tool: &tool.identity, is_tool: true, arguments, change }
+            (&tool.identity, run_blocking(|| implementation.preview(arguments, workspace)))
         }
         Destination::Item { owner, method, .. } => {
-            let title = format!("{} on {}", method.name(), owner.name);
-            Approval { tool: &ToolIdentity::new(title, Some(&owner.name), ""), is_tool: false, arguments, change: None }
+            let tool = &ToolIdentity::new(format!("{} on {}", method.name(), owner.name), Some(&owner.name), "");
+            let approval = Approval {
+                tool,
+                arguments,
+                change: None,
+                reason: None,
+                offer: Offer::Server,
+                is_answered_by: &|_| false,
+            };
+            return put_to_user(access, approval).await;
         }
-        Destination::MetaTool { .. } => return Verdict::Allowed,
+        Destination::MetaTool { .. } => return Ok(()),
     };
-    access.caller.approve(approval).await
+
+    let session = access.session;
+    let config = session.config.load_full();
+    let call = session.call(tool, arguments.clone(), reads == Reads::InFolder);
+    let question = Question::new(&config.policy, &session.client.options, &call);
+    let (offer, reason) = run_blocking(|| (question.offer(), question.reason()));
+
+    let reason = reason.or_else(|| (reads == Reads::SecretFile).then(|| "the file may hold secrets".into()));
+    let is_answered_by = &|rules: &[CallPattern]| run_blocking(|| question.is_answered_by(rules));
+    put_to_user(access, Approval { tool, arguments, change, reason, offer, is_answered_by }).await
+}
+
+async fn put_to_user(access: Access<'_>, approval: Approval<'_>) -> Result<(), Denial> {
+    let reason = approval.reason.clone();
+    match access.caller.approve(approval).await {
+        Verdict::Allowed => Ok(()),
+        Verdict::Refused { message } => Err(Denial::UserRefused { message }),
+        Verdict::NoUser if access.grant.approval == ApprovalMode::ClientAsks => Err(Denial::ClientCannotAsk { reason }),
+        Verdict::NoUser => Err(Denial::NoTerminal { reason }),
+    }
 }

@@ -69,6 +69,7 @@ impl Session {
             folder: self.client.folder.clone(),
             env: variables.filter(|(name, _)| !stored.withheld.iter().any(|withheld| withheld == name)).collect(),
             home: self.gateway.home.clone(),
+            restrictions: self.config.load().policy.restrictions(&self.client.options),
             reaper: self.gateway.upstream().reaper.clone(),
             network: NetworkPolicy::allowing_private(self.config.load().private_addresses == Some(Reach::Allow)),
         }

@@ -4,11 +4,12 @@ use std::sync::{Arc, Weak};
 
 use clotho_shared::ToolIdentity;
 use clotho_shared::json::Json;
+use clotho_shared::rules::Folders;
 
 use super::{Session, SessionServer};
 use crate::catalog::Catalog;
 use crate::grant::Grant;
-use crate::policy::Decision;
+use crate::policy::{Call, Decision, DenyRule};
 use crate::tool::Tool;
 
 /// Which tools the last listing had. Asking the rules about each one costs more than sending them all.
@@ -41,31 +42,44 @@ impl Session {
     /// Whether a server's prompts and resources are shown.
     pub fn shows_whole(&self, server: &SessionServer, grant: &Grant) -> bool {
         let any_tool = server.any_tool();
-        grant.covers(&any_tool) && !self.hides(&any_tool)
+        grant.covers(&any_tool) && !matches!(self.decide_by_name(&any_tool, false), Decision::Deny(_))
     }
 
     /// Whether a rule refuses the tool whatever its arguments are.
     pub fn always_denies(&self, tool: &ToolIdentity) -> bool {
-        matches!(self.decide(tool, true), Decision::Deny(_))
+        matches!(self.decide_by_name(tool, true), Decision::Deny(_))
     }
 
     pub fn denies_meta_tool(&self, name: &str) -> bool {
-        matches!(self.decide_meta_tool(name), Decision::Deny(_))
+        matches!(self.decide_meta_tool(name, Json::NULL), Decision::Deny(_))
     }
 
     /// A meta tool never asks, since each call that it makes does.
-    pub(crate) fn decide_meta_tool(&self, name: &str) -> Decision {
-        match self.decide(&ToolIdentity::new(name.into(), None, name), true) {
+    pub(crate) fn decide_meta_tool(&self, name: &str, arguments: Json) -> Decision {
+        match self.decide(&self.call(&ToolIdentity::new(name.into(), None, name), arguments, true)) {
             Decision::Ask { .. } => Decision::Allow,
             decision => decision,
         }
     }
 
-    pub(crate) fn decide(&self, tool: &ToolIdentity, is_harmless: bool) -> Decision {
-        self.config.load().policy.decide(tool, is_harmless, &self.client.options)
+    pub(crate) fn call<'a>(&'a self, tool: &'a ToolIdentity, arguments: Json, is_harmless: bool) -> Call<'a> {
+        Call::new(tool, arguments, Folders { working: &self.client.folder, env: &self.client.env }, is_harmless)
+    }
+
+    pub(crate) fn decide(&self, call: &Call) -> Decision {
+        self.config.load().policy.decide(call, &self.client.options)
+    }
+
+    fn decide_by_name(&self, tool: &ToolIdentity, is_harmless: bool) -> Decision {
+        self.decide(&self.call(tool, Json::NULL, is_harmless))
     }
 
     fn hides(&self, tool: &ToolIdentity) -> bool {
-        matches!(self.decide(tool, false), Decision::Deny(_))
+        match self.decide_by_name(tool, false) {
+            Decision::Deny(DenyRule::ReadOnlyMode) => {
+                !self.config.load().policy.has_argument_rules(tool, &self.client.options)
+            }
+            decision => matches!(decision, Decision::Deny(_)),
+        }
     }
 }

@@ -1,12 +1,11 @@
-//! A frontend as the caller of a request, and what its user has allowed.
+//! A frontend as the caller of a request.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use async_trait::async_trait;
-use clotho_gateway_base::caller::{Activity, Approval, Caller, CallerId, Verdict};
-use clotho_gateway_core::{Session, ToolId};
+use clotho_gateway_base::caller::{Activity, Approval, Caller, CallerId, Offer, Verdict};
+use clotho_gateway_core::Session;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Editor;
 use clotho_shared::json::Json;
@@ -14,6 +13,7 @@ use clotho_shared::rpc::RpcError;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::allowances::{Allowances, Span};
 use super::{Choice, Event, Operations, PermissionQuestion};
 
 /// A chat or a run: the span for which a user can allow a tool.
@@ -22,14 +22,7 @@ pub(super) struct Conversation {
     pub(super) session: Arc<Session>,
     /// Cancels the turns that have been asked for so far.
     pub(super) cancel: Mutex<CancellationToken>,
-    allowed: Mutex<HashMap<ToolId, AllowedFor>>,
-}
-
-#[derive(PartialEq)]
-enum AllowedFor {
-    Conversation,
-    /// From the next turn on the config decides, so that a rule can be taken back there.
-    Turn,
+    allowed: Mutex<Allowances>,
 }
 
 impl Conversation {
@@ -38,7 +31,7 @@ impl Conversation {
     }
 
     pub(super) fn begin_turn(&self) {
-        self.allowed.lock().retain(|_, span| *span == AllowedFor::Conversation);
+        self.allowed.lock().begin_turn();
     }
 }
 
@@ -69,9 +62,12 @@ impl Operations {
         FrontendCaller { operations: self.clone(), name, conversation: Some(conversation.clone()), call, activity }
     }
 
-    fn allow_permanently(&self, tool: &str) -> Result<()> {
+    fn allow_permanently(&self, offer: &Offer) -> Result<()> {
+        let Offer::Rules { rules, .. } = offer else { bail!("no rule covers this call") };
         let editor = Editor::config(&self.home()?.config())?;
-        editor.set(&["permissions", "tool_overrides", &globset::escape(tool)], &"allow".into());
+        for rule in rules {
+            editor.set(&["permissions", "tool_overrides", rule.as_str()], &"allow".into());
+        }
         editor.save()
     }
 }
@@ -89,35 +85,29 @@ impl Caller for FrontendCaller {
     async fn approve(&self, approval: Approval<'_>) -> Verdict {
         let Some(conversation) = &self.conversation else { return Verdict::NoUser };
         let operations = &self.operations;
-        let tool = approval.tool;
 
         // The answer to an earlier question may cover this one.
         let _one_at_a_time = operations.question_lock.lock().await;
-        if conversation.allowed.lock().contains_key(&ToolId::of(tool)) {
+        if conversation.allowed.lock().cover(&approval) {
             return Verdict::Allowed;
         }
 
-        let choices: &[Choice] = if approval.is_tool {
-            &[Choice::Once, Choice::Chat, Choice::Always, Choice::Refuse]
-        } else {
-            &[Choice::Once, Choice::Chat, Choice::Refuse]
-        };
         let call = self.call.as_deref().unwrap_or("attachment");
-        let question = PermissionQuestion { conversation: &conversation.id, call, approval, choices };
+        let question = PermissionQuestion { conversation: &conversation.id, call, approval: &approval };
         let span = match operations.frontend.ask_permission(question).await {
             None => return Verdict::NoUser,
-            Some(Choice::Refuse) => return Verdict::Refused,
+            Some(Choice::Refuse { message }) => return Verdict::Refused { message },
             Some(Choice::Once) => return Verdict::Allowed,
-            Some(Choice::Chat) => AllowedFor::Conversation,
-            Some(Choice::Always) => match run_blocking(|| operations.allow_permanently(&tool.qualified)) {
-                Ok(()) => AllowedFor::Turn,
+            Some(Choice::Chat) => Span::Conversation,
+            Some(Choice::Always) => match run_blocking(|| operations.allow_permanently(&approval.offer)) {
+                Ok(()) => Span::Turn,
                 Err(error) => {
                     operations.frontend.show(Event::RuleNotSaved(&error));
-                    AllowedFor::Conversation
+                    Span::Conversation
                 }
             },
         };
-        conversation.allowed.lock().insert(ToolId::of(tool), span);
+        conversation.allowed.lock().add(&approval, span);
         Verdict::Allowed
     }
 

@@ -44,16 +44,19 @@ pub struct PermissionQuestion<'a> {
     /// The id of the chat, or of the run's stand-alone conversation.
     pub conversation: &'a str,
     pub call: &'a str,
-    pub approval: Approval<'a>,
-    pub choices: &'a [Choice],
+    pub approval: &'a Approval<'a>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Choice {
     Once,
+    /// What the approval offers, for this chat.
     Chat,
+    /// Saves the rules that the approval offers.
     Always,
-    Refuse,
+    Refuse {
+        message: Option<String>,
+    },
 }
 
 #[async_trait]

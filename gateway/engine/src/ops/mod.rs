@@ -3,6 +3,7 @@
 //! A way in decodes its request, calls one of these, and encodes the result. What happens meanwhile, and
 //! any question for the user, reaches it through its [`Frontend`].
 
+mod allowances;
 mod caller;
 mod chats;
 mod frontend;

@@ -12,7 +12,7 @@ use clotho_shared::rpc::connection::{Connection, RequestError};
 use clotho_shared::wire::{NOTICE, Notice, NoticeKind, PromptInfo, RUN_EVENT};
 use serde_json::json;
 
-use super::{decode, wording};
+use super::{decode, permission, wording};
 
 const SESSION_UPDATE: &str = "session/update";
 
@@ -121,28 +121,9 @@ impl Frontend for AcpFrontend {
     }
 
     async fn ask_permission(&self, question: PermissionQuestion<'_>) -> Option<Choice> {
-        let PermissionQuestion { conversation, call, approval, choices } = question;
-        let diff = approval.change.map(|change| {
-            vec![Diff::new(change.path.to_string_lossy().into_owned(), change.new).old_text(change.old).into()]
-        });
-        let fields = ToolCallUpdateFields::new()
-            .title(approval.tool.exposed.clone())
-            .raw_input(approval.arguments.to_display_value())
-            .content(diff);
-        let options = choices.iter().copied().map(option_for).collect();
-        let request = RequestPermissionRequest::new(
-            conversation.to_owned(),
-            ToolCallUpdate::new(call.to_owned(), fields),
-            options,
-        );
-
+        let request = permission::request(&question);
         let reply = self.rpc.request("session/request_permission", Json::of(&request)).await.ok()?;
-        let RequestPermissionOutcome::Selected(selected) = decode::<RequestPermissionResponse>(&reply).ok()?.outcome
-        else {
-            return Some(Choice::Refuse);
-        };
-        let chosen = choices.iter().copied().find(|choice| option_for(*choice).option_id == selected.option_id);
-        Some(chosen.unwrap_or(Choice::Refuse))
+        Some(permission::choice(&request, decode(&reply).ok()?))
     }
 
     fn capabilities(&self) -> Json {
@@ -163,15 +144,6 @@ impl Frontend for AcpFrontend {
             RequestError::Answered(error) => RpcError::new(RpcError::INTERNAL, error.message),
             RequestError::Closed => RpcError::new(RpcError::INTERNAL, "the client has gone"),
         }))
-    }
-}
-
-fn option_for(choice: Choice) -> PermissionOption {
-    match choice {
-        Choice::Once => PermissionOption::new("once", "Allow once", PermissionOptionKind::AllowOnce),
-        Choice::Chat => PermissionOption::new("chat", "Allow for this chat", PermissionOptionKind::AllowAlways),
-        Choice::Always => PermissionOption::new("always", "Always allow", PermissionOptionKind::AllowAlways),
-        Choice::Refuse => PermissionOption::new("no", "Refuse", PermissionOptionKind::RejectOnce),
     }
 }
 

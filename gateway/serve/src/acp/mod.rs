@@ -2,6 +2,7 @@
 //! encodes their results.
 
 mod frontend;
+mod permission;
 mod requests;
 mod sessions;
 mod wording;

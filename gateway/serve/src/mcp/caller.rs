@@ -122,7 +122,7 @@ impl Caller for McpCaller {
         let question = json!({"message": message, "requestedSchema": {"type": "object", "properties": {}}});
         match self.answer("elicitation/create", Json::of(&question)).await {
             Ok(answer) if answer.to_value_lossy()["action"] == "accept" => Verdict::Allowed,
-            Ok(_) => Verdict::Refused,
+            Ok(_) => Verdict::Refused { message: None },
             Err(_) => Verdict::NoUser,
         }
     }

@@ -103,7 +103,7 @@ async fn reason_to_keep(
     let is_read_only = args.serve_options.read_only || toolset.is_some_and(|toolset| toolset.read_only);
     let overrides = || configs.iter().flat_map(|config| &config.settings.permissions.tool_overrides);
     let is_withheld = |tool: &ToolIdentity| {
-        let is_denied = overrides().any(|(selector, rule)| *rule == Rule::Deny && selector.matches(tool));
+        let is_denied = overrides().any(|(selector, rule)| *rule == Rule::Deny && selector.covers_every_call(tool));
         is_denied || toolset.is_some_and(|toolset| !toolset.covers(tool))
     };
     for tool in app.request(ListTools::default()).await?.tools {

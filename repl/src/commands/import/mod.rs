@@ -231,7 +231,10 @@ impl Import {
             let overrides = &config.settings.permissions.tool_overrides;
             for tool in &second.denied_tools {
                 let identity = ToolIdentity::new(format!("{our_name}__{tool}"), Some(our_name), tool);
-                if !overrides.iter().any(|(selector, rule)| *rule == Rule::Deny && selector.matches(&identity)) {
+                if !overrides
+                    .iter()
+                    .any(|(selector, rule)| *rule == Rule::Deny && selector.covers_every_call(&identity))
+                {
                     let remedy = format!(r#"add "{our_name}__{tool}": "deny" to permissions.tool_overrides"#);
                     terminal::warning(&visible(&format!("{client} leaves out a tool that is on here; {remedy}")));
                 }

@@ -1,0 +1,195 @@
+//! Whether a rule matches a call.
+
+use std::borrow::Cow;
+use std::sync::OnceLock;
+
+use clotho_shared::blocking::{run_blocking, run_blocking_if_large};
+use clotho_shared::json::Json;
+use clotho_shared::rules::{Calls, Condition, Folders, Match, ValuePattern};
+use clotho_shared::{CallPattern, ToolIdentity};
+
+use crate::shell::CommandLine;
+
+const COMMAND: &str = "command";
+/// For the items of a list in one argument.
+const MAX_VALUES: usize = 1000;
+
+pub(crate) struct Call<'a> {
+    pub(super) tool: &'a ToolIdentity,
+    /// `null` where only the rules for a whole tool count.
+    pub(super) arguments: Json,
+    pub(super) folders: Folders<'a>,
+    /// It only reads, only in the client's folder, and no secret.
+    pub(super) is_harmless: bool,
+    line: OnceLock<Option<CommandLine>>,
+}
+
+impl<'a> Call<'a> {
+    pub(crate) fn new(tool: &'a ToolIdentity, arguments: Json, folders: Folders<'a>, is_harmless: bool) -> Self {
+        Self { tool, arguments, folders, is_harmless, line: OnceLock::new() }
+    }
+
+    /// One call for each command of a plain command line that has several. Otherwise none.
+    pub(super) fn parts(&self) -> Vec<Self> {
+        let commands = self.line().and_then(CommandLine::plain_commands).filter(|commands| commands.len() > 1);
+        let (Some(commands), Some(arguments)) = (commands, self.arguments.object()) else { return Vec::new() };
+        let part = |command: &crate::shell::Command| Self {
+            arguments: arguments.clone().with(COMMAND, Json::of(&command.source)).to_json(),
+            line: Some(CommandLine::of(command.clone())).into(),
+            ..*self
+        };
+        commands.iter().map(part).collect()
+    }
+
+    /// Its `command`, if that is one string.
+    pub(super) fn line(&self) -> Option<&CommandLine> {
+        let parse = || match self.members_named(COMMAND).as_slice() {
+            [(name, value)] if name == COMMAND => Some(CommandLine::parse(&value.as_str()?)),
+            _ => None,
+        };
+        self.line.get_or_init(parse).as_ref()
+    }
+
+    pub(super) fn is_allowed_by(&self, rule: &CallPattern) -> bool {
+        match rule.calls_of(self.tool) {
+            Calls::All => true,
+            Calls::Matching(conditions) => conditions.iter().all(|condition| self.satisfies(condition)),
+            Calls::None | Calls::Unknown => false,
+        }
+    }
+
+    pub(super) fn is_restricted_by(&self, rule: &CallPattern) -> Match {
+        let conditions = match rule.calls_of(self.tool) {
+            Calls::All => return Match::Yes,
+            Calls::Unknown if self.arguments == Json::NULL => return Match::No,
+            Calls::Unknown => return Match::Unknown("the rule is malformed"),
+            Calls::Matching(conditions) => conditions,
+            Calls::None if self.is_path_rule_of_twin(rule) => rule.conditions(),
+            Calls::None => return Match::No,
+        };
+        if !self.arguments.is_object() && self.arguments != Json::NULL {
+            return Match::Unknown("the arguments are not an object");
+        }
+        conditions.iter().map(|condition| self.may_satisfy(condition)).min().unwrap_or(Match::No)
+    }
+
+    fn is_path_rule_of_twin(&self, rule: &CallPattern) -> bool {
+        self.tool.server.is_none()
+            && matches!(rule.conditions(), [only] if only.argument == "path")
+            && restricting_tools(&self.tool.own).any(|tool| rule.selector().matches_name(tool))
+    }
+
+    /// Every value that a server could take for the argument must match: servers differ in which of two equal keys
+    /// they read, and in whether letter case counts.
+    fn satisfies(&self, condition: &Condition) -> bool {
+        let members = self.members_named(&condition.argument);
+        let allows = |value: &Json| match value.items() {
+            Some(items) if items.len() > MAX_VALUES || matches!(condition.pattern, ValuePattern::Command(_)) => false,
+            Some(items) => !items.is_empty() && items.iter().all(|item| self.allows_value(condition, item)),
+            None => self.allows_value(condition, value),
+        };
+        members.iter().any(|(name, _)| *name == condition.argument) && members.iter().all(|(_, value)| allows(value))
+    }
+
+    fn allows_value(&self, condition: &Condition, value: &Json) -> bool {
+        let Some(text) = text_of(value) else { return false };
+        match &condition.pattern {
+            ValuePattern::Command(pattern) => self.with_line(condition, &text, |line| line.is_allowed_by(pattern)),
+            ValuePattern::Path(pattern) => {
+                self.is_known_path(&text)
+                    && run_blocking(|| pattern.allows(&self.folders.absolute(&*text), self.folders))
+            }
+            ValuePattern::Url(pattern) => pattern.allows(&text),
+            ValuePattern::Text(pattern) => run_blocking_if_large(text.len(), || pattern.allows(&text)),
+        }
+    }
+
+    fn may_satisfy(&self, condition: &Condition) -> Match {
+        let mut values = Vec::new();
+        for (_, value) in self.members_named(&condition.argument) {
+            // Some servers read a list out of a string.
+            let items = value.clone().unquoted().items();
+            if items.is_some() && matches!(condition.pattern, ValuePattern::Command(_)) {
+                return Match::Unknown("the command is a list");
+            }
+            if items.is_none() || value.is_string() {
+                values.push(value);
+            }
+            values.extend(items.into_iter().flatten());
+        }
+        if values.len() > MAX_VALUES {
+            return Match::Unknown("the argument has too many values");
+        }
+        values.iter().map(|value| self.restricts_value(condition, value)).max().unwrap_or(Match::No)
+    }
+
+    fn restricts_value(&self, condition: &Condition, value: &Json) -> Match {
+        let Some(text) = text_of(value) else { return Match::Unknown("the argument is not text or a number") };
+        match &condition.pattern {
+            ValuePattern::Command(pattern) => self.with_line(condition, &text, |line| line.is_restricted_by(pattern)),
+            ValuePattern::Path(_) if !self.is_known_path(&text) => Match::Unknown("the path is not absolute"),
+            ValuePattern::Path(pattern) => {
+                run_blocking(|| pattern.restricts(&self.folders.absolute(&*text), self.folders))
+            }
+            ValuePattern::Url(pattern) => pattern.restricts(&text),
+            ValuePattern::Text(pattern) => run_blocking_if_large(text.len(), || pattern.restricts(&text)).into(),
+        }
+    }
+
+    fn with_line<T>(&self, condition: &Condition, text: &str, check: impl FnOnce(&CommandLine) -> T) -> T {
+        match self.line().filter(|_| condition.argument == COMMAND) {
+            Some(line) => check(line),
+            None => check(&CommandLine::parse(text)),
+        }
+    }
+
+    /// Only a server knows what its relative paths start from.
+    fn is_known_path(&self, path: &str) -> bool {
+        self.tool.server.is_none() || path.starts_with('/') || path.starts_with("~/")
+    }
+
+    /// The members of that name in any letter case. `null` counts as left out.
+    pub(super) fn members_named(&self, argument: &str) -> Vec<(String, Json)> {
+        let fold = |name: &str| name.to_uppercase().to_lowercase();
+        let is_named =
+            |name: &str| name.eq_ignore_ascii_case(argument) || (!name.is_ascii() && fold(name) == fold(argument));
+        let find = || -> Vec<_> {
+            let named = self.arguments.members().filter(|(name, _)| is_named(name));
+            named.map(|(name, value)| (name.into_owned(), value)).collect()
+        };
+        let mut members = run_blocking_if_large(self.arguments.as_bytes().len(), find);
+        if members.iter().all(|(_, value)| *value == Json::NULL) {
+            members.clear();
+        }
+
+        let searches_folder = self.tool.server.is_none() && matches!(self.tool.own.as_str(), "glob" | "grep");
+        if searches_folder
+            && argument == "path"
+            && self.arguments.is_object()
+            && self.arguments.get("path").is_none_or(|path| path == Json::NULL)
+        {
+            members.push(("path".into(), Json::literal("\".\"")));
+        }
+        members
+    }
+}
+
+/// The built-ins whose `deny` and `ask` on a path hold for this one, since it can do the same to the file.
+pub(crate) fn restricting_tools(builtin: &str) -> impl Iterator<Item = &str> {
+    let twin = match builtin {
+        "grep" => Some("read"),
+        "edit" => Some("write"),
+        "write" => Some("edit"),
+        _ => None,
+    };
+    [builtin].into_iter().chain(twin)
+}
+
+/// A string's text, or a number or a boolean as it is written.
+fn text_of(value: &Json) -> Option<Cow<'_, str>> {
+    match value.as_bytes().first()? {
+        b'"' => value.as_str(),
+        b'{' | b'[' => None,
+        _ => Some(value.to_string().into()),
+    }
+}
