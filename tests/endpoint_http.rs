@@ -18,6 +18,11 @@ impl Http {
         Self { url: url.as_str().unwrap().into(), token: world.ok("token") }
     }
 
+    /// The same endpoint, with another token.
+    pub(crate) fn with(&self, token: String) -> Self {
+        Self { url: self.url.clone(), token }
+    }
+
     pub(crate) fn post(
         &self,
         method: &str,

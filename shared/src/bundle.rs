@@ -145,7 +145,7 @@ pub struct Replica {
     pub config: Config,
     pub env: Environment,
     pub address: SocketAddr,
-    /// With `None`, requests need no token.
+    /// Without this or the config's `http.oauth`, requests need no token.
     pub token: Option<Secret>,
 }
 

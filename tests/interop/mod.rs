@@ -9,6 +9,7 @@ mod pipelines;
 mod servers;
 mod slow;
 mod system;
+mod team;
 
 use std::net::{TcpListener, TcpStream};
 use std::process::Command;

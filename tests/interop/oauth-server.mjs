@@ -1,8 +1,9 @@
 #!/usr/bin/env node
 // A real OAuth issuer (oidc-provider) and an MCP server that accepts only its tokens.
-// Usage: oauth-server.mjs [--port 4000] [--ttl SECONDS] [--auto]
+// Usage: oauth-server.mjs [--port 4000] [--ttl SECONDS] [--auto] [--jwt-for RESOURCE]
 // MCP is on PORT and the issuer on PORT + 1, both on loopback. State is in memory.
 // --auto skips login and consent. Without it, the form takes any name and password.
+// --jwt-for also issues tokens for that resource, as JWTs.
 import { createServer } from 'node:http';
 import { parseArgs } from 'node:util';
 import { toNodeHandler } from '@modelcontextprotocol/node';
@@ -14,6 +15,7 @@ const { values: flags } = parseArgs({
     port: { type: 'string', default: '4000' },
     ttl: { type: 'string', default: '60' },
     auto: { type: 'boolean' },
+    'jwt-for': { type: 'string' },
   },
 });
 const port = Number(flags.port);
@@ -36,6 +38,7 @@ const provider = new Provider(issuer, {
     devInteractions: { enabled: !flags.auto },
     resourceIndicators: {
       getResourceServerInfo(_, requested) {
+        if (requested === flags['jwt-for']) return { scope, audience: requested, accessTokenFormat: 'jwt' };
         if (requested !== resource) throw new errors.InvalidTarget();
         return { scope, audience: resource };
       },
@@ -54,6 +57,7 @@ provider.use(async (ctx, next) => {
   const grant = new provider.Grant({ accountId: 'tester', clientId: params.client_id });
   grant.addOIDCScope(params.scope ?? '');
   grant.addResourceScope(resource, scope);
+  if (flags['jwt-for']) grant.addResourceScope(flags['jwt-for'], scope);
   const result = { login: { accountId: 'tester' }, consent: { grantId: await grant.save() } };
   ctx.redirect(await provider.interactionResult(ctx.req, ctx.res, result));
 });

@@ -14,6 +14,8 @@ const GRANTABLE_BUILTINS: [&str; 3] = ["get", "read", "write"];
 #[derive(Clone, PartialEq)]
 pub struct Grant {
     pub toolset: Toolset,
+    /// A login with several scopes also has what any one of these covers by itself.
+    pub extra_toolsets: Vec<Toolset>,
     pub approval: ApprovalMode,
 }
 
@@ -40,7 +42,7 @@ pub(crate) enum Exclusion<'a> {
 
 impl Grant {
     pub fn all(approval: ApprovalMode) -> Self {
-        Self { toolset: Toolset::default(), approval }
+        Self { toolset: Toolset::default(), extra_toolsets: Vec::new(), approval }
     }
 
     pub fn covers_tool(&self, tool: &Tool) -> bool {
@@ -54,26 +56,37 @@ impl Grant {
     }
 
     pub(crate) fn exclusion_of_tool(&self, tool: &Tool) -> Option<Exclusion<'_>> {
-        if let Some(exclusion) = self.exclusion_of(&tool.identity) {
-            return Some(exclusion);
-        }
-        // Only a user who types the call has a tool that its server keeps from models.
-        if tool.is_app_only && self.approval != ApprovalMode::Preapproved {
-            return Some(Exclusion::AppOnly);
-        }
-        (self.toolset.read_only && !tool.is_read_only).then_some(Exclusion::NotReadOnly)
+        self.excluded_by_all(|toolset| {
+            if let Some(exclusion) = self.exclusion_in(toolset, &tool.identity) {
+                return Some(exclusion);
+            }
+            // Only a user who types the call has a tool that its server keeps from models.
+            if tool.is_app_only && self.approval != ApprovalMode::Preapproved {
+                return Some(Exclusion::AppOnly);
+            }
+            (toolset.read_only && !tool.is_read_only).then_some(Exclusion::NotReadOnly)
+        })
     }
 
     pub(crate) fn exclusion_of(&self, tool: &ToolIdentity) -> Option<Exclusion<'_>> {
-        if !self.toolset.covers(tool) {
-            let disallowing = self.toolset.disallowed_tools.iter().find(|selector| selector.matches(tool));
+        self.excluded_by_all(|toolset| self.exclusion_in(toolset, tool))
+    }
+
+    /// The first toolset's reason, if each of them has one.
+    fn excluded_by_all<'a>(&'a self, reason: impl Fn(&'a Toolset) -> Option<Exclusion<'a>>) -> Option<Exclusion<'a>> {
+        reason(&self.toolset).filter(|_| self.extra_toolsets.iter().all(|toolset| reason(toolset).is_some()))
+    }
+
+    fn exclusion_in<'a>(&self, toolset: &'a Toolset, tool: &ToolIdentity) -> Option<Exclusion<'a>> {
+        if !toolset.covers(tool) {
+            let disallowing = toolset.disallowed_tools.iter().find(|selector| selector.matches(tool));
             return Some(disallowing.map_or(Exclusion::NotSelected, Exclusion::Disallowed));
         }
 
         let needs_naming = tool.server.is_none() && self.approval == ApprovalMode::ClientAsks;
         let is_named = || {
             GRANTABLE_BUILTINS.contains(&tool.own.as_str())
-                && self.toolset.tools.iter().flatten().any(|name| name.as_str() == tool.own)
+                && toolset.tools.iter().flatten().any(|name| name.as_str() == tool.own)
         };
         (needs_naming && !is_named()).then_some(Exclusion::Builtin)
     }
@@ -81,8 +94,10 @@ impl Grant {
     /// Whether it may cover tools of a server that has not listed them.
     pub fn may_cover_server(&self, name: &str, prefix: &str) -> bool {
         let picks = |selectors: &[Selector]| selectors.iter().any(|selector| selector.may_match_server(name, prefix));
-        self.toolset.tools.as_deref().is_none_or(picks)
-            && !self.toolset.disallowed_tools.iter().any(|selector| selector.as_str() == name)
+        [&self.toolset].into_iter().chain(&self.extra_toolsets).any(|toolset| {
+            toolset.tools.as_deref().is_none_or(picks)
+                && !toolset.disallowed_tools.iter().any(|selector| selector.as_str() == name)
+        })
     }
 }
 

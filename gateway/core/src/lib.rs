@@ -63,5 +63,7 @@ pub use door::{Access, CallError};
 pub use grant::{ApprovalMode, Grant};
 pub use local::{LocalTool, Output, Workspace};
 pub use search_tools::{Found, SearchTools, UnknownTool};
-pub use session::{Client, GatewayOptions, GatewayState, STARTUP_TIMEOUT, ServerProblem, Session, SessionServer};
+pub use session::{
+    Client, GatewayOptions, GatewayState, OwnConfig, STARTUP_TIMEOUT, ServerProblem, Session, SessionServer,
+};
 pub use tool::{Tool, ToolId, meta_tools};

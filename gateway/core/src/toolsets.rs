@@ -9,7 +9,7 @@ use crate::grant::{ApprovalMode, Grant};
 use crate::session::{Session, SessionServer};
 
 pub fn preview(session: &Session, toolset: Toolset) -> ToolsetPreview {
-    let grant = Grant { toolset, approval: ApprovalMode::ClientAsks };
+    let grant = Grant { toolset, ..Grant::all(ApprovalMode::ClientAsks) };
     let servers = session.servers();
     let served_whole = servers.iter().filter(|server| server.state().works() && session.shows_whole(server, &grant));
     let mut preview = ToolsetPreview {

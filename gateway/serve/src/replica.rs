@@ -26,9 +26,10 @@ pub fn serve_replica(replica: Replica) -> Result<()> {
 
 async fn serve(Replica { mut config, env, address, token }: Replica) -> Result<()> {
     let signals = lifecycle::Signals::new()?;
+    let needs_token = token.is_some() || config.settings.http.oauth.is_some();
     let options = HttpOptions {
         address,
-        needs_token: token.is_some(),
+        needs_token,
         // The last quarter of the file descriptors is kept for servers.
         max_connections: MAX_CONNECTIONS.min(lifecycle::descriptor_limit() / 4 * 3),
         is_replica: true,
@@ -38,7 +39,9 @@ async fn serve(Replica { mut config, env, address, token }: Replica) -> Result<(
     let mut tokens = Vec::new();
     if let Some(token) = token {
         let sha256 = digest(token.expose());
-        tokens.push(AccessToken { id: TOKEN_VARIABLE.into(), sha256, toolset: None, created: String::new() });
+        tokens.push(Arc::new(AccessToken { id: TOKEN_VARIABLE.into(), sha256, ..AccessToken::default() }));
+    }
+    if needs_token {
         // A load balancer has host names of its own, and a web page that borrows one still lacks the token.
         config.settings.http.allowed_hosts.push("*".into());
     }

@@ -12,6 +12,8 @@ use clotho_shared::{Secret, Selector, UsageError, files};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::oauth::{ACCESS_VARIABLES, OAUTH_VARIABLE};
+
 pub(super) const MANIFEST: &str = "manifest.yaml";
 
 pub(super) type Text = Spanned<String>;
@@ -196,7 +198,8 @@ impl Bundle {
 
     /// A variable that is not declared could hold anything, so it counts as a secret.
     pub(crate) fn is_secret(&self, name: &str) -> bool {
-        self.declaration(name).is_none_or(|variable| variable.secret || is_credential_name(name))
+        !ACCESS_VARIABLES.contains(&name)
+            && self.declaration(name).is_none_or(|variable| variable.secret || is_credential_name(name))
     }
 
     pub(super) fn declaration(&self, name: &str) -> Option<&Variable> {
@@ -222,8 +225,8 @@ impl Bundle {
             }
         }
 
-        if needs_token && is_unset(env, TOKEN_VARIABLE) {
-            missing.push(format!("{TOKEN_VARIABLE} (the bearer token that clients must send)"));
+        if needs_token && is_unset(env, TOKEN_VARIABLE) && is_unset(env, OAUTH_VARIABLE) {
+            missing.push(format!("{TOKEN_VARIABLE} (the bearer token that clients must send) or {OAUTH_VARIABLE}"));
         }
         if !missing.is_empty() {
             bail!(UsageError(format!("these variables are not set: {}; {remedy}", missing.join(", "))));

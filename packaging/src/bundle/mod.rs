@@ -4,6 +4,7 @@ mod audit;
 #[cfg(feature = "registry")]
 mod docker_login;
 mod manifest;
+mod oauth;
 mod pack;
 #[cfg(feature = "registry")]
 mod registry;
@@ -17,6 +18,7 @@ mod validate;
 
 pub(crate) use audit::audit;
 pub(crate) use manifest::{Bundle, DependencyKind};
+pub(crate) use oauth::{ACCESS_VARIABLES, OAUTH_VARIABLE, access_settings};
 pub(crate) use pack::{pack, write_archive};
 pub(crate) use registry::{pull, push};
 pub(crate) use serve::{listen_address, local_variables, serve};

@@ -11,6 +11,7 @@ use clotho_shared::variables::Environment;
 use clotho_shared::{Secret, UsageError};
 
 use super::manifest::{Bundle, Server};
+use super::oauth::access_settings;
 use super::unpack::unpack;
 
 const DEFAULT_PORT: u16 = 8080;
@@ -23,8 +24,14 @@ pub(crate) fn serve(args: &ServeArgs, run: fn(Replica) -> Result<()>) -> Result<
         None => Bundle::open(&args.bundle)?,
     };
     let mut env = local_variables(&bundle, args)?;
-    let token = env.get(TOKEN_VARIABLE).filter(|_| !args.http_no_auth).map(|token| Secret::new(token.trim()));
+    let mut settings = access_settings(&env)?;
+    let mut token = env.get(TOKEN_VARIABLE).map(str::trim).filter(|token| !token.is_empty()).map(Secret::new);
     env.remove(TOKEN_VARIABLE);
+    if args.http_no_auth {
+        token = None;
+        settings.http.oauth = None;
+    }
+
     let mut servers = Vec::new();
     for server in &bundle.tools.mcp_servers {
         servers.push(ServerConfig { name: server.name.value.clone(), entry: Ok(packed_entry(&bundle.root, server)) });
@@ -32,7 +39,7 @@ pub(crate) fn serve(args: &ServeArgs, run: fn(Replica) -> Result<()>) -> Result<
 
     servers.sort_by(|a, b| a.name.cmp(&b.name));
     run(Replica {
-        config: Config { path: bundle.path.clone(), servers, ..Config::default() },
+        config: Config { path: bundle.path.clone(), servers, settings, ..Config::default() },
         address: listen_address(args, &env)?,
         env,
         token,

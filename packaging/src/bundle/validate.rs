@@ -13,6 +13,7 @@ use regex::Regex;
 use serde_json::json;
 
 use super::manifest::{Bundle, DependencyKind, Server, Text};
+use super::oauth::ACCESS_VARIABLES;
 use crate::report;
 
 const MAX_SERVERS: usize = 1000;
@@ -95,6 +96,9 @@ impl Bundle {
         for variable in &manifest.spec.env {
             if !is_variable_name(&variable.name.value) {
                 findings.error(&variable.name, "a variable's name is like API_KEY");
+            }
+            if variable.default.is_some() && ACCESS_VARIABLES.contains(&variable.name.value.as_str()) {
+                findings.error(&variable.name, "a bundle cannot choose who may log in; remove this `default`");
             }
         }
 

@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::context::BuildContext;
 use super::dockerfile::PORT;
 use super::{check_name_length, command_line, deployed_variables, run};
+use crate::bundle::OAUTH_VARIABLE;
 use crate::report;
 
 const MAX_NAME: usize = 49;
@@ -62,14 +63,19 @@ pub(super) fn deploy(context: &BuildContext, args: &DeployArgs) -> Result<()> {
         "3600",
     ]);
     deploy.arg("--source").arg(&context.folder).arg("--env-vars-file").arg(variables).args(PROBES);
-    if !references.is_empty() {
+    if references.is_empty() {
+        // Or the token of an earlier deployment would stay valid.
+        deploy.arg("--clear-secrets");
+    } else {
         deploy.arg(format!("--set-secrets={}", references.join(",")));
     }
     if args.allow_unauthenticated {
         deploy.arg("--allow-unauthenticated");
     }
     gcloud.run(&mut deploy)?;
-    if !args.allow_unauthenticated {
+    if !args.allow_unauthenticated && env.get(OAUTH_VARIABLE).is_some() {
+        report::warning("a new service turns OAuth clients away before they can log in; pass --allow-unauthenticated");
+    } else if !args.allow_unauthenticated {
         report::note(
             "A new service also asks callers for a Google identity, which goes in X-Serverless-Authorization; \
              with --allow-unauthenticated, only the bearer token is required.",

@@ -18,7 +18,7 @@ use clotho_shared::variables::Environment;
 use context::BuildContext;
 use dockerfile::PORT;
 
-use crate::bundle::{self, Bundle};
+use crate::bundle::{self, ACCESS_VARIABLES, Bundle};
 use crate::report;
 
 pub(crate) fn deploy(args: &DeployArgs) -> Result<()> {
@@ -51,6 +51,7 @@ pub(crate) fn deploy(args: &DeployArgs) -> Result<()> {
 pub(crate) fn run_in_docker(args: &ServeArgs) -> Result<()> {
     let context = BuildContext::new(&args.bundle, None, None, args.binary.as_deref())?;
     let env = bundle::local_variables(&context.bundle, args)?;
+    bundle::access_settings(&env)?;
     let image = context.bundle.tagged_name();
     run(Command::new("docker").args(["build", "--tag", &image]).args(context.platform_flag()).arg(&context.folder))?;
     let address = bundle::listen_address(args, &env)?;
@@ -77,6 +78,7 @@ fn deployed_variables(bundle: &Bundle, args: &DeployArgs) -> Result<Environment>
         Err(missing) if args.dry_run => report::warning(missing),
         completed => completed?,
     }
+    bundle::access_settings(&env)?;
     Ok(needed_variables(bundle, &env))
 }
 
@@ -90,7 +92,8 @@ fn check_name_length(bundle: &Bundle, platform: &str, limit: usize) -> Result<()
 
 /// The variables that the bundle needs. The platform sets `PORT` itself.
 fn needed_variables(bundle: &Bundle, env: &Environment) -> Environment {
-    let names = bundle.variable_names();
+    let mut names = bundle.variable_names();
+    names.extend(ACCESS_VARIABLES.map(Into::into));
     env.iter().filter(|(name, value)| names.contains(*name) && *name != "PORT" && !value.is_empty()).collect()
 }
 

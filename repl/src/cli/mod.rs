@@ -193,6 +193,9 @@ pub enum Command {
         /// Limit the token to this toolset
         #[arg(long, value_name = "NAME")]
         toolset: Option<String>,
+        /// Refuse the token after this time, such as 12h or 30d
+        #[arg(long, value_name = "DURATION", value_parser = parse_lifetime)]
+        expires: Option<std::time::Duration>,
     },
     /// List, preview and edit toolsets, the selections of tools for other MCP clients
     Toolset {
@@ -262,6 +265,11 @@ pub enum Command {
     Confined,
     #[command(hide = true)]
     RunJq,
+}
+
+fn parse_lifetime(text: &str) -> Result<std::time::Duration, &'static str> {
+    let lifetime = humantime::parse_duration(text).ok().filter(|lifetime| !lifetime.is_zero());
+    lifetime.ok_or("expected a time above 0 with its unit, such as 12h or 30d")
 }
 
 #[derive(Debug, Subcommand)]

@@ -1,14 +1,14 @@
 //! `token`: bearer tokens for the HTTP endpoint.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
-use clotho_shared::access::{AccessToken, AccessTokens};
+use clotho_shared::access::{AccessToken, AccessTokens, Expiry};
 use clotho_shared::config::Config;
 use clotho_shared::text::did_you_mean;
 use clotho_shared::wire::Reload;
 use clotho_shared::{bail_usage, digest};
-use serde_json::json;
+use serde::Serialize;
 use uuid::Uuid;
 
 use super::daemon::connect_if_running;
@@ -16,15 +16,20 @@ use crate::app::App;
 use crate::cli::{Format, TokenCommand};
 use crate::terminal::{self, Table};
 
-pub(super) async fn run(app: &App, command: Option<TokenCommand>, toolset: Option<String>) -> Result<()> {
+pub(super) async fn run(
+    app: &App,
+    command: Option<TokenCommand>,
+    toolset: Option<String>,
+    lifetime: Option<Duration>,
+) -> Result<()> {
     match command {
-        None => create(app, toolset),
+        None => create(app, toolset, lifetime.map(Expiry::after)),
         Some(TokenCommand::List(format)) => list(app, format),
         Some(TokenCommand::Revoke { id }) => revoke(app, &id).await,
     }
 }
 
-fn create(app: &App, toolset: Option<String>) -> Result<()> {
+fn create(app: &App, toolset: Option<String>, expires: Option<Expiry>) -> Result<()> {
     if let Some(name) = &toolset {
         check_toolset(app, name)?;
     }
@@ -33,31 +38,52 @@ fn create(app: &App, toolset: Option<String>) -> Result<()> {
     let token = format!("clotho_{id}_{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
     let created = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
     AccessTokens::change(&app.home, |tokens| {
-        tokens.push(AccessToken { id: id.clone(), sha256: digest(&token), toolset, created });
+        tokens.push(AccessToken { id: id.clone(), sha256: digest(&token), toolset, created, expires }.into());
         Ok(())
     })?;
 
     terminal::print(&token);
-    terminal::note(&format!("It is shown only once. `clotho token revoke {id}` revokes it."));
+    let expiry = expires.map(|expiry| format!(", and expires at {expiry}")).unwrap_or_default();
+    terminal::note(&format!("It is shown only once{expiry}. `clotho token revoke {id}` revokes it."));
     Ok(())
 }
 
 fn list(app: &App, format: Format) -> Result<()> {
     let tokens = AccessTokens::read(&app.home)?.tokens;
-    let shown: Vec<_> = tokens
-        .iter()
-        .map(|token| json!({"id": token.id, "toolset": token.toolset, "created": token.created}))
-        .collect();
-    Table::new(&["TOKEN", "CREATED", "TOOLSET"]).list(&shown, format, "No tokens yet.", |token| {
-        ["id", "created", "toolset"].map(|key| token[key].as_str().unwrap_or("every tool").into()).into()
-    });
+    let listed: Vec<_> = tokens.iter().map(|token| Listed::of(token)).collect();
+    Table::new(&["TOKEN", "CREATED", "EXPIRES", "TOOLSET"]).list(&listed, format, "No tokens yet.", Listed::cells);
     Ok(())
+}
+
+/// A token without its digest.
+#[derive(Serialize)]
+struct Listed<'a> {
+    id: &'a str,
+    toolset: Option<&'a str>,
+    created: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expires: Option<Expiry>,
+}
+
+impl<'a> Listed<'a> {
+    fn of(token: &'a AccessToken) -> Self {
+        Self { id: &token.id, toolset: token.toolset.as_deref(), created: &token.created, expires: token.expires }
+    }
+
+    fn cells(&self) -> Vec<String> {
+        let expires = match self.expires {
+            Some(expiry) if expiry.has_passed() => format!("{expiry} (expired)"),
+            Some(expiry) => expiry.to_string(),
+            None => "never".into(),
+        };
+        vec![self.id.into(), self.created.into(), expires, self.toolset.unwrap_or("every tool").into()]
+    }
 }
 
 async fn revoke(app: &App, id_or_token: &str) -> Result<()> {
     AccessTokens::change(&app.home, |tokens| {
         let is_named = |token: &AccessToken| token.id == id_or_token || token.sha256 == digest(id_or_token);
-        let Some(index) = tokens.iter().position(is_named) else {
+        let Some(index) = tokens.iter().position(|token| is_named(token)) else {
             bail_usage!("there is no such token; `clotho token list` shows their ids");
         };
         tokens.remove(index);

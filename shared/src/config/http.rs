@@ -2,9 +2,12 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::str::FromStr;
+use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+
+use super::HttpOAuth;
 
 /// The MCP endpoint over HTTP.
 #[derive(Debug, Clone, PartialEq, Deserialize, JsonSchema)]
@@ -19,11 +22,18 @@ pub struct HttpSettings {
     pub allowed_origins: Vec<String>,
     /// Seconds after which an idle session ends.
     pub session_timeout: f64,
+    pub oauth: Option<Arc<HttpOAuth>>,
 }
 
 impl Default for HttpSettings {
     fn default() -> Self {
-        Self { listen: None, allowed_hosts: Vec::new(), allowed_origins: Vec::new(), session_timeout: 1800.0 }
+        Self {
+            listen: None,
+            allowed_hosts: Vec::new(),
+            allowed_origins: Vec::new(),
+            session_timeout: 1800.0,
+            oauth: None,
+        }
     }
 }
 

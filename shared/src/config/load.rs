@@ -55,6 +55,7 @@ impl Config {
         let Some(root) = &document.root else { return Ok(config) };
 
         config.settings = config.read_settings(&document, root)?;
+        config.warn_of_missing_toolsets(&document);
         config.servers = config.read_servers(&document, root, max_servers)?;
         config.read_default_sandbox(&document, root);
         Ok(config)
@@ -77,6 +78,13 @@ impl Config {
         }
         self.warn_of_unknown_keys::<Settings>(document, root, unknown, &EXTRA_SUGGESTIONS);
         Ok(settings)
+    }
+
+    fn warn_of_missing_toolsets(&mut self, document: &Document) {
+        let Some(oauth) = &self.settings.http.oauth else { return };
+        for problem in oauth.missing_toolsets(&self.settings.toolsets) {
+            self.warnings.push(document.error_at(&["http", "oauth", "toolsets"], problem).0);
+        }
     }
 
     /// The servers and the plugins, in order of name.

@@ -76,6 +76,11 @@ pub fn remove_if_present(path: &Path) -> Result<()> {
 pub trait Stored: Serialize + DeserializeOwned {
     const VERSION: u32;
 
+    /// The version to save it as. An older one keeps it readable for an older release that still runs.
+    fn version(&self) -> u32 {
+        Self::VERSION
+    }
+
     fn load(path: &Path) -> Result<Option<Self>> {
         let mut bytes = Vec::new();
         match open_regular(path).and_then(|mut file| file.read_to_end(&mut bytes)) {
@@ -116,7 +121,7 @@ pub trait Stored: Serialize + DeserializeOwned {
             #[serde(flatten)]
             body: &'a T,
         }
-        Ok(serde_json::to_vec_pretty(&Versioned { version: Self::VERSION, body: self })?)
+        Ok(serde_json::to_vec_pretty(&Versioned { version: self.version(), body: self })?)
     }
 }
 

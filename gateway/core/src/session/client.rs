@@ -1,5 +1,6 @@
 //! Who a session is for.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -24,6 +25,10 @@ pub struct Client {
     pub command_style: CommandStyle,
     /// A client over HTTP has no folder of its own, so no project either.
     pub is_remote: bool,
+    /// Who has logged in through `http.oauth`, in the issuer's words.
+    pub subject: Option<String>,
+    /// The toolsets that such a login's scopes grant. They replace the one in `options`.
+    pub login_toolsets: Option<BTreeSet<String>>,
 }
 
 impl Client {
@@ -37,6 +42,8 @@ impl Client {
             max_name_length: 64,
             command_style: CommandStyle::Repl,
             is_remote: false,
+            subject: None,
+            login_toolsets: None,
         }
     }
 

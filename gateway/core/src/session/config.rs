@@ -135,6 +135,9 @@ impl Session {
             }
         }
         config.warnings.extend(last_good.warnings.iter().cloned());
+        if last_good.settings.http.oauth.is_some() && path != self.gateway.own.load().config.path {
+            config.warnings.push(format!("{}: `http.oauth` is ignored outside your user config", path.display()));
+        }
         last_good.clone()
     }
 

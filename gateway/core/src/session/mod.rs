@@ -28,7 +28,7 @@ use tokio::sync::OnceCell;
 
 pub use self::client::Client;
 use self::config::{Files, SessionConfig};
-pub use self::gateway::{GatewayOptions, GatewayState};
+pub use self::gateway::{GatewayOptions, GatewayState, OwnConfig};
 use self::origins::Origins;
 pub use self::server::{ServerProblem, SessionServer};
 use crate::builtin::Sandbox;

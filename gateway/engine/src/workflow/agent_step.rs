@@ -62,7 +62,7 @@ pub(super) fn grant_of(agent: Option<&Agent>) -> Grant {
         disallowed_tools: selectors(&agent.disallowed_tools),
         read_only: false,
     });
-    Grant { toolset: toolset.unwrap_or_default(), approval: ApprovalMode::AskUser }
+    Grant { toolset: toolset.unwrap_or_default(), ..Grant::all(ApprovalMode::AskUser) }
 }
 
 /// `--model` takes precedence, so that a user can run a file that names a model they do not have.

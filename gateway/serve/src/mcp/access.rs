@@ -1,13 +1,12 @@
-//! Who may use the HTTP endpoint, and whether a request's headers agree with its body.
+//! Which hosts and origins may use the HTTP endpoint, and whether a request's headers agree with its body.
 
 use std::net::IpAddr;
 
 use clotho_gateway_upstream::headers;
-use clotho_shared::access::AccessToken;
-use clotho_shared::config::HttpSettings;
+use clotho_shared::config::{HttpSettings, Identifier};
 use clotho_shared::json::Json;
 use clotho_shared::rpc::{RpcError, STATELESS_VERSION, meta};
-use http::header::{AUTHORIZATION, HOST, ORIGIN};
+use http::header::{HOST, ORIGIN};
 use http::{HeaderMap, HeaderName};
 
 use super::request::{Request, is_legacy_version, unsupported_version};
@@ -18,17 +17,24 @@ pub(super) fn header_text<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Opti
 }
 
 /// A web page can make a browser call a local address under the page's own host name. So the config must list the
-/// host name, and the page must come from that same host or be listed too.
-pub(super) fn check_host_and_origin(headers: &HeaderMap, settings: &HttpSettings) -> Result<(), &'static str> {
+/// host name, and the page must come from that same host or be listed too. The endpoint's public URL counts as listed.
+pub(super) fn check_host_and_origin(
+    headers: &HeaderMap,
+    settings: &HttpSettings,
+    public_url: Option<&Identifier>,
+) -> Result<(), &'static str> {
     let authority = header_text(headers, &HOST).unwrap_or_default();
     let host = without_port(authority);
     let is_address = host.trim_start_matches('[').trim_end_matches(']').parse::<IpAddr>().is_ok();
-    if !is_address && !host.eq_ignore_ascii_case("localhost") && !is_listed(&settings.allowed_hosts, host) {
+    let own_names = [Some("localhost"), public_url.and_then(|public| public.url().host_str())];
+    let is_own_name = own_names.into_iter().flatten().any(|name| host.eq_ignore_ascii_case(name));
+    if !is_address && !is_own_name && !is_listed(&settings.allowed_hosts, host) {
         return Err("this host name is not in the config's http.allowed_hosts");
     }
 
     let Some(origin) = header_text(headers, &ORIGIN) else { return Ok(()) };
-    let is_same_origin = origin.split_once("://").is_some_and(|(_, rest)| rest == authority);
+    let is_same_origin = origin.split_once("://").is_some_and(|(_, rest)| rest == authority)
+        || public_url.is_some_and(|public| public.origin() == origin);
     if !is_same_origin && !is_listed(&settings.allowed_origins, origin) {
         return Err("this origin is not in the config's http.allowed_origins");
     }
@@ -44,16 +50,6 @@ fn without_port(authority: &str) -> &str {
 
 fn is_listed(list: &[String], value: &str) -> bool {
     list.iter().any(|listed| listed == "*" || listed.eq_ignore_ascii_case(value))
-}
-
-/// It compares digests, so its timing reveals nothing about a token.
-pub(super) fn find_token<'a>(headers: &HeaderMap, tokens: &'a [AccessToken]) -> Option<&'a AccessToken> {
-    let (scheme, token) = header_text(headers, &AUTHORIZATION)?.split_once(' ')?;
-    if !scheme.eq_ignore_ascii_case("bearer") {
-        return None;
-    }
-    let digest = clotho_shared::digest(token.trim());
-    tokens.iter().find(|known| known.sha256 == digest)
 }
 
 pub(super) fn parse_request(
@@ -117,7 +113,7 @@ mod tests {
         if let Some(origin) = origin {
             headers.insert(ORIGIN, origin.parse().unwrap());
         }
-        check_host_and_origin(&headers, &settings).is_ok()
+        check_host_and_origin(&headers, &settings, None).is_ok()
     }
 
     #[test]

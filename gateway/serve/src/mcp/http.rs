@@ -10,13 +10,12 @@ use axum::response::{IntoResponse, Response};
 use clotho_gateway_base::error::catch_panic;
 use clotho_gateway_core::GatewayState;
 use clotho_gateway_upstream::headers::{SESSION, VIA};
-use clotho_shared::access::AccessToken;
 use clotho_shared::bail_usage;
 use clotho_shared::rpc::batch::Batch;
 use clotho_shared::rpc::{Message, RpcError};
 use clotho_shared::wire::ServerState;
 use futures::FutureExt;
-use futures::future::OptionFuture;
+use futures::future::{BoxFuture, OptionFuture};
 use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
@@ -28,7 +27,9 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::access::{self, header_text};
+use super::authentication::Authenticator;
 use super::http_sessions::{HttpSession, HttpSessions};
+use super::identity::Identity;
 use super::outbox::new_outbox;
 use super::responses::{self, Accepts, HttpError};
 use super::{batches, connections, metrics};
@@ -50,6 +51,7 @@ pub(crate) struct HttpOptions {
 struct Endpoint {
     gateway: Arc<GatewayState>,
     options: HttpOptions,
+    authenticator: Authenticator,
     sessions: HttpSessions,
     request_permits: Arc<Semaphore>,
 }
@@ -71,6 +73,7 @@ pub(crate) async fn serve(
     let address = listener.local_addr()?;
 
     let endpoint = Arc::new(Endpoint {
+        authenticator: Authenticator::new(gateway.clone(), needs_token),
         sessions: HttpSessions::new(gateway.clone(), options.is_replica),
         gateway,
         options,
@@ -88,6 +91,7 @@ impl Endpoint {
         tokio::select! {
             () = connections::serve(listener, self.options.max_connections, &self.options.draining, handler) => {}
             () = self.sessions.expire_periodically() => {}
+            () = self.authenticator.follow_issuer() => {}
         }
     }
 
@@ -131,28 +135,28 @@ impl Endpoint {
             let message = "this entry leads back to the same clotho; remove it";
             return Err(HttpError::new(StatusCode::LOOP_DETECTED, message));
         }
-        let mut loaded = self.gateway.own.load_full();
-        access::check_host_and_origin(&head.headers, &loaded.config.settings.http)
+        let own = self.gateway.own.load_full();
+        let public_url = self.authenticator.oauth(&own).map(|oauth| &oauth.resource);
+        access::check_host_and_origin(&head.headers, &own.config.settings.http, public_url)
             .map_err(|message| HttpError::new(StatusCode::FORBIDDEN, message))?;
-
-        let mut token = access::find_token(&head.headers, &loaded.access.tokens);
-        if token.is_none() && self.options.needs_token {
-            // The token may have been created a moment ago.
-            Box::pin(self.gateway.refresh(false)).await;
-            loaded = self.gateway.own.load_full();
-            token = Some(access::find_token(&head.headers, &loaded.access.tokens).ok_or_else(unauthorized)?);
+        if let Some(metadata) = self.authenticator.metadata(path, &own) {
+            return Ok(metadata);
         }
+        let identity = &match self.authenticator.identify(&head.headers, &own).await {
+            Ok(identity) => identity,
+            Err(refusal) => return Ok(self.authenticator.refuse(&refusal)),
+        };
 
         match path {
-            "/metrics" => return self.metrics(token),
+            "/metrics" => return self.metrics(identity),
             "/mcp" | "/mcp/" => {}
             _ => return Err(HttpError::new(StatusCode::NOT_FOUND, "the endpoint is /mcp")),
         }
         if head.method == Method::POST {
-            return self.post(head, read_body(head, body).await?, token).await;
+            return self.post(head, read_body(head, body).await?, identity).await;
         }
-        match (&head.method, self.session_of(head, token)?) {
-            (&Method::GET, Some(session)) => Ok(stream_notifications(session)),
+        match (&head.method, self.session_of(head, identity)?) {
+            (&Method::GET, Some(session)) => Ok(session.stream_notifications(identity.clone())),
             (&Method::DELETE, Some(session)) => {
                 self.sessions.end(&session);
                 Ok(StatusCode::OK.into_response())
@@ -161,9 +165,9 @@ impl Endpoint {
         }
     }
 
-    fn session_of(&self, head: &Parts, token: Option<&AccessToken>) -> Result<Option<Arc<HttpSession>>, HttpError> {
+    fn session_of(&self, head: &Parts, identity: &Identity) -> Result<Option<Arc<HttpSession>>, HttpError> {
         let id = header_text(&head.headers, &SESSION).filter(|id| !id.is_empty() && !self.options.is_replica);
-        id.map(|id| self.sessions.find(id, token)).transpose()
+        id.map(|id| self.sessions.find(id, identity)).transpose()
     }
 
     /// One broken server does not affect the others, but a gateway is of no use if none works.
@@ -173,27 +177,27 @@ impl Endpoint {
         is_useful && !states.contains(&ServerState::Starting) && !self.options.draining.is_cancelled()
     }
 
-    fn metrics(&self, token: Option<&AccessToken>) -> Result<Response, HttpError> {
-        if token.is_some_and(|token| token.toolset.is_some()) {
-            let message = "metrics name every server, so they need a token without a toolset";
+    fn metrics(&self, identity: &Identity) -> Result<Response, HttpError> {
+        if !identity.may_read_metrics() {
+            let message = "metrics name every server, so they need a token without a toolset, and not an OAuth login";
             return Err(HttpError::new(StatusCode::FORBIDDEN, message));
         }
         Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4")], metrics::render(&self.gateway)).into_response())
     }
 
-    async fn post(&self, head: &Parts, body: Bytes, token: Option<&AccessToken>) -> Result<Response, HttpError> {
+    async fn post(&self, head: &Parts, body: Bytes, identity: &Identity) -> Result<Response, HttpError> {
         let (id, method, params) = match Message::parse(&body) {
             Some(Message::Request { id, method, params }) => (id, method, params),
             Some(message) => {
-                if let Some(session) = self.session_of(head, token)? {
+                if let Some(session) = self.session_of(head, identity)? {
                     session.mcp.handle(message);
                 }
                 return Ok(StatusCode::ACCEPTED.into_response());
             }
-            None => return Box::pin(self.post_batch(head, &body, token)).await,
+            None => return Box::pin(self.post_batch(head, &body, identity)).await,
         };
         // A client that begins again may still send the id of the session that it lost.
-        let session = if method == "initialize" { None } else { self.session_of(head, token)? };
+        let session = if method == "initialize" { None } else { self.session_of(head, identity)? };
         let request = match access::parse_request(&head.headers, id.clone(), method, &params, session.is_some()) {
             Ok(request) => request,
             Err(error) => {
@@ -208,13 +212,14 @@ impl Endpoint {
         let session = match session {
             Some(session) => session,
             None => {
-                self.sessions.get_or_open(new_session_id.clone(), token, head.uri.query().unwrap_or_default()).await?
+                self.sessions
+                    .get_or_open(new_session_id.clone(), identity, head.uri.query().unwrap_or_default())
+                    .await?
             }
         };
 
-        // A subscription never ends by itself, so a drain does not wait for it.
-        let draining = (request.method == "subscriptions/listen").then(|| self.options.draining.clone());
-        let accepts = if draining.is_some() { Accepts::Both } else { Accepts::of(&head.headers) };
+        let stream_end = (request.method == "subscriptions/listen").then(|| self.subscription_end(identity));
+        let accepts = if stream_end.is_some() { Accepts::Both } else { Accepts::of(&head.headers) };
         let outbox = new_outbox();
         let side_messages = outbox.clone();
         let work = Box::pin(async move {
@@ -225,7 +230,7 @@ impl Endpoint {
                 outcome = session.mcp.answer(request, outbox) => Some(Message::Response { id, outcome }),
                 () = in_flight.cancelled.cancelled() => None,
                 () = session.ended.cancelled() => None,
-                Some(()) = OptionFuture::from(draining.as_ref().map(CancellationToken::cancelled)) => None,
+                Some(()) = OptionFuture::from(stream_end) => None,
             }
         });
 
@@ -238,15 +243,20 @@ impl Endpoint {
         Ok(response)
     }
 
-    async fn post_batch(&self, head: &Parts, body: &Bytes, token: Option<&AccessToken>) -> Result<Response, HttpError> {
+    /// A subscription never ends by itself, so a drain does not wait for it, and it does not outlast its token.
+    fn subscription_end(&self, identity: &Identity) -> BoxFuture<'static, ()> {
+        self.options.draining.clone().run_until_cancelled_owned(identity.clone().login_expired()).map(drop).boxed()
+    }
+
+    async fn post_batch(&self, head: &Parts, body: &Bytes, identity: &Identity) -> Result<Response, HttpError> {
         let batch = Batch::parse(body).unwrap_or_else(|| Err(RpcError::not_a_message()));
         let batch = batch.map_err(|error| HttpError { status: StatusCode::BAD_REQUEST, error })?;
 
         let count = u32::try_from(batch.messages.len()).unwrap_or(u32::MAX);
         let permits = self.request_permits.clone().try_acquire_many_owned(count).map_err(|_| too_many_requests())?;
-        let session = match self.session_of(head, token)? {
+        let session = match self.session_of(head, identity)? {
             Some(session) => session,
-            None => self.sessions.get_or_open(None, token, head.uri.query().unwrap_or_default()).await?,
+            None => self.sessions.get_or_open(None, identity, head.uri.query().unwrap_or_default()).await?,
         };
         Ok(batches::run(batch, &head.headers, &session, permits))
     }
@@ -264,24 +274,6 @@ async fn read_body(head: &Parts, body: Incoming) -> Result<Bytes, HttpError> {
         Ok(Err(_)) => Err(HttpError::new(StatusCode::BAD_REQUEST, "the request's body is incomplete or malformed")),
         Err(_) => Err(HttpError::new(StatusCode::REQUEST_TIMEOUT, "timed out reading the request's body")),
     }
-}
-
-fn stream_notifications(session: Arc<HttpSession>) -> Response {
-    let ended = session.ended.child_token();
-    *session.notification_stream.lock() = Some(ended.clone().drop_guard());
-
-    let outbox = new_outbox();
-    let notifications = outbox.clone();
-    let work = async move {
-        ended.run_until_cancelled(session.mcp.send_legacy_notifications(&outbox)).await;
-        None
-    };
-    responses::event_stream(None, notifications, work.boxed())
-}
-
-fn unauthorized() -> HttpError {
-    let message = "send `Authorization: Bearer TOKEN`, with a token from `clotho token`, or a bundle's CLOTHO_TOKEN";
-    HttpError::new(StatusCode::UNAUTHORIZED, message)
 }
 
 fn too_many_requests() -> HttpError {

@@ -4,23 +4,28 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use clotho_gateway_core::{Client, GatewayState};
-use clotho_shared::access::AccessToken;
+use axum::response::Response;
+use clotho_gateway_core::GatewayState;
 use clotho_shared::wire::{Expose, SessionOptions};
+use futures::FutureExt;
 use http::StatusCode;
 use parking_lot::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::responses::HttpError;
+use super::identity::Identity;
+use super::outbox::new_outbox;
+use super::responses::{self, HttpError};
 use super::session::{McpSession, Sharing};
 
 const MAX_SESSIONS: usize = 2048;
+/// One member of a team must not lock the others out.
+const MAX_SESSIONS_OF_SUBJECT: usize = 256;
 const EXPIRY_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(super) struct HttpSessions {
     gateway: Arc<GatewayState>,
     is_replica: bool,
-    /// The key is the session id or, for clients without one, their token and query.
+    /// The key is the session id or, for clients without one, [`Identity::sharing_key`].
     by_key: Mutex<HashMap<String, Arc<HttpSession>>>,
     pub(super) closed: CancellationToken,
 }
@@ -29,8 +34,8 @@ pub(super) struct HttpSession {
     pub(super) mcp: Arc<McpSession>,
     pub(super) ended: CancellationToken,
     /// Ends the stream of notifications when the client opens another.
-    pub(super) notification_stream: Mutex<Option<DropGuard>>,
-    token_id: Option<String>,
+    notification_stream: Mutex<Option<DropGuard>>,
+    opened_by: Identity,
     last_used: Mutex<Instant>,
 }
 
@@ -39,23 +44,28 @@ impl HttpSessions {
         Self { gateway, is_replica, by_key: Mutex::default(), closed: CancellationToken::new() }
     }
 
-    /// The session with this id, if it belongs to this token.
-    pub(super) fn find(&self, id: &str, token: Option<&AccessToken>) -> Result<Arc<HttpSession>, HttpError> {
+    /// The session with this id, if it is this holder's. A session's rights never change, so a token with others ends it.
+    pub(super) fn find(&self, id: &str, identity: &Identity) -> Result<Arc<HttpSession>, HttpError> {
         let session = self.by_key.lock().get(id).cloned();
-        match session {
-            Some(session) if !session.mcp.is_shared() && session.belongs_to(token) => {
-                session.mark_used();
-                Ok(session)
-            }
-            _ => Err(HttpError::new(StatusCode::NOT_FOUND, "that session has ended; send initialize again")),
+        let session = session.filter(|session| !session.mcp.is_shared() && session.opened_by.has_same_holder(identity));
+        let Some(session) = session else {
+            return Err(HttpError::new(StatusCode::NOT_FOUND, "that session has ended; send initialize again"));
+        };
+
+        if session.opened_by.login_toolsets() != identity.login_toolsets() {
+            self.end(&session);
+            let message = "this token grants other toolsets, so that session has ended; send initialize again";
+            return Err(HttpError::new(StatusCode::NOT_FOUND, message));
         }
+        session.mark_used();
+        Ok(session)
     }
 
     /// A new session under `new_id`, or else the one that clients without a session share.
     pub(super) async fn get_or_open(
         &self,
         new_id: Option<String>,
-        token: Option<&AccessToken>,
+        identity: &Identity,
         query: &str,
     ) -> Result<Arc<HttpSession>, HttpError> {
         let sharing = match new_id {
@@ -63,14 +73,14 @@ impl HttpSessions {
             None => Sharing::ByToken,
             Some(_) => Sharing::None,
         };
-        let key = new_id.unwrap_or_else(|| [token.map_or("", |token| &token.id), "?", query].concat());
+        let key = new_id.unwrap_or_else(|| identity.sharing_key(query));
 
         let existing = self.by_key.lock().get(&key).cloned();
         if let Some(session) = existing {
             session.mark_used();
             return Ok(session);
         }
-        Box::pin(self.open(key, token, parse_query(query)?, sharing)).await
+        Box::pin(self.open(key, identity, parse_query(query)?, sharing)).await
     }
 
     pub(super) fn end(&self, session: &HttpSession) {
@@ -78,7 +88,7 @@ impl HttpSessions {
         self.remove_ended(|_| false);
     }
 
-    /// Ends the sessions that are unused, and those whose token has been revoked. It never returns.
+    /// Ends the sessions that are unused, and those whose token or login no longer counts. It never returns.
     pub(super) async fn expire_periodically(&self) {
         loop {
             tokio::time::sleep(EXPIRY_INTERVAL).await;
@@ -89,7 +99,7 @@ impl HttpSessions {
                 if Arc::strong_count(session) > 1 {
                     session.mark_used();
                 }
-                session.is_revoked(&loaded.access.tokens)
+                !session.opened_by.keeps_session(&loaded)
                     || session.last_used.lock().elapsed().as_secs_f64() > session_timeout
             });
         }
@@ -98,15 +108,11 @@ impl HttpSessions {
     async fn open(
         &self,
         key: String,
-        token: Option<&AccessToken>,
-        mut options: SessionOptions,
+        identity: &Identity,
+        options: SessionOptions,
         sharing: Sharing,
     ) -> Result<Arc<HttpSession>, HttpError> {
-        // A token's own toolset cannot be swapped for another.
-        options.toolset = token.and_then(|token| token.toolset.clone()).or(options.toolset);
-        let client = Client::remote(&self.gateway, options);
-        let label = token.map_or("http".into(), |token| format!("http {}", token.id));
-        let mcp = McpSession::open(&self.gateway, client, label, sharing)
+        let mcp = McpSession::open(&self.gateway, identity.client(&self.gateway, options), identity.label(), sharing)
             .await
             .map_err(|error| HttpError::new(StatusCode::FORBIDDEN, format!("{error:#}")))?;
 
@@ -115,11 +121,16 @@ impl HttpSessions {
             let message = format!("the endpoint has reached its limit of {MAX_SESSIONS} sessions; end one with DELETE");
             return Err(HttpError::new(StatusCode::SERVICE_UNAVAILABLE, message));
         }
+        let of_holder = by_key.values().filter(|session| session.opened_by.has_same_holder(identity));
+        if matches!(identity, Identity::Login(_)) && of_holder.count() >= MAX_SESSIONS_OF_SUBJECT {
+            let message = format!("one user may have {MAX_SESSIONS_OF_SUBJECT} sessions; end one with DELETE");
+            return Err(HttpError::new(StatusCode::TOO_MANY_REQUESTS, message));
+        }
         let session = HttpSession {
             mcp,
             ended: self.closed.child_token(),
             notification_stream: Mutex::default(),
-            token_id: token.map(|token| token.id.clone()),
+            opened_by: identity.clone(),
             last_used: Mutex::new(Instant::now()),
         };
         Ok(by_key.entry(key).or_insert_with(|| Arc::new(session)).clone())
@@ -137,16 +148,25 @@ impl HttpSessions {
 }
 
 impl HttpSession {
+    /// The answer to a GET, which does not outlast the token that it was sent with.
+    pub(super) fn stream_notifications(self: Arc<Self>, identity: Identity) -> Response {
+        let ended = self.ended.child_token();
+        *self.notification_stream.lock() = Some(ended.clone().drop_guard());
+
+        let outbox = new_outbox();
+        let notifications = outbox.clone();
+        let work = async move {
+            tokio::select! {
+                () = self.mcp.send_legacy_notifications(&outbox) => None,
+                () = ended.cancelled() => None,
+                () = identity.login_expired() => None,
+            }
+        };
+        responses::event_stream(None, notifications, work.boxed())
+    }
+
     fn mark_used(&self) {
         *self.last_used.lock() = Instant::now();
-    }
-
-    fn belongs_to(&self, token: Option<&AccessToken>) -> bool {
-        self.token_id.as_ref() == token.map(|token| &token.id)
-    }
-
-    fn is_revoked(&self, tokens: &[AccessToken]) -> bool {
-        self.token_id.as_ref().is_some_and(|id| tokens.iter().all(|token| token.id != *id))
     }
 }
 

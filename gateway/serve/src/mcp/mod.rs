@@ -5,17 +5,20 @@
 //! caller unchanged.
 
 mod access;
+mod authentication;
 mod batches;
 mod caller;
 mod calls;
 mod connections;
 mod http;
 mod http_sessions;
+mod identity;
 mod instructions;
 mod legacy;
 mod listings;
 mod metrics;
 mod notifications;
+mod oauth;
 mod outbox;
 mod prompts_and_resources;
 mod request;

@@ -34,7 +34,7 @@ pub(super) type Watches = Mutex<HashMap<String, Watch>>;
 
 pub(super) struct McpSession {
     pub(super) session: Arc<Session>,
-    /// How the client is connected: `mcp`, or `http` with the token's id.
+    /// How the client is connected: `mcp`, or `http` with the token's id or the login's subject.
     label: String,
     pub(super) sharing: Sharing,
     pub(super) initialize_info: OnceLock<InitializeInfo>,
@@ -108,12 +108,18 @@ impl McpSession {
     /// What the client may use at this moment. A toolset that has been deleted grants nothing.
     pub(super) fn grant(&self) -> Grant {
         let empty = || Toolset { tools: Some(Vec::new()), ..Toolset::default() };
+        if let Some(names) = &self.client().login_toolsets {
+            let mut toolsets = names.iter().filter_map(|name| self.session.toolset(name));
+            let toolset = toolsets.next().unwrap_or_else(empty);
+            return Grant { toolset, extra_toolsets: toolsets.collect(), approval: ApprovalMode::ClientAsks };
+        }
+
         let mut toolset = match &self.client().options.toolset {
             Some(name) => self.session.toolset(name).unwrap_or_else(empty),
             None => Toolset::default(),
         };
         toolset.read_only |= self.client().options.read_only;
-        Grant { toolset, approval: ApprovalMode::ClientAsks }
+        Grant { toolset, ..Grant::all(ApprovalMode::ClientAsks) }
     }
 
     pub(super) fn is_shared(&self) -> bool {
