@@ -14,6 +14,7 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
+use clotho_shared::wire::SandboxMode;
 use rustix::io::FdFlags;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
@@ -23,9 +24,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 use tokio::process::{Child, ChildStdin};
 
-use crate::platform;
 use crate::process::{ProcessGroup, Reaper};
 use crate::sandbox::{Enforcement, Network, NoNamespaces, Plan};
+use crate::{platform, seatbelt};
 
 pub const SUBCOMMAND: &str = "launch-server";
 const PROXY_VARIABLES: [&str; 3] = ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY"];
@@ -120,7 +121,7 @@ pub fn run() -> Result<()> {
         Err(error) => return send(&Report::Refused(format!("{error:#}")), &[]),
     };
 
-    let mut command = Command::new(&plan.program);
+    let mut command = confined.command;
     command.args(&plan.args).envs(plan.env.iter()).stdin(confined.input);
     let mut descriptors = vec![confined.input_writer];
     if let Some(proxy) = confined.proxy {
@@ -137,6 +138,8 @@ pub fn run() -> Result<()> {
 
 /// What this process has once it is confined.
 struct Confined {
+    /// Runs the server's program, and has no arguments for it yet.
+    command: Command,
     enforcement: Enforcement,
     input: PipeReader,
     input_writer: OwnedFd,
@@ -152,7 +155,14 @@ impl Confined {
         std::env::set_current_dir(&plan.cwd).with_context(|| format!("cannot enter {}", plan.cwd.display()))?;
         let (input, input_writer) = io::pipe()?;
         let proxy = (plan.network == Network::Proxied).then(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)));
-        Ok(Self { enforcement, input, input_writer: input_writer.into(), proxy: proxy.transpose()? })
+        let proxy = proxy.transpose()?;
+
+        let proxy_address = proxy.as_ref().map(TcpListener::local_addr).transpose()?;
+        let command = match enforcement.mode {
+            SandboxMode::Seatbelt => seatbelt::command(plan, proxy_address.map(|address| address.port()))?,
+            _ => Command::new(&plan.program),
+        };
+        Ok(Self { command, enforcement, input, input_writer: input_writer.into(), proxy })
     }
 }
 

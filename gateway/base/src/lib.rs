@@ -29,6 +29,9 @@ pub mod process;
 // What a server's sandbox is to enforce.
 pub mod sandbox;
 
+// The same as a profile for macOS.
+pub mod seatbelt;
+
 // What differs between Linux and macOS.
 pub mod platform;
 
