@@ -103,6 +103,20 @@ fn doctor_names_the_servers_without_one_and_still_passes() {
     assert!(matches!(rows[..], [row] if row.trim_start().starts_with("a ")), "{table}");
 }
 
+/// No mode closes a bus that listens on TCP. Nothing connects to this one.
+#[cfg(target_os = "linux")]
+#[test]
+fn status_and_doctor_say_what_a_sandbox_leaves_open() {
+    let world = World::with_servers(json!({"s": {"command": "srv"}}));
+    let world = world.setting("DBUS_SESSION_BUS_ADDRESS", "tcp:host=127.0.0.1,port=1");
+    let edited = world.run("mcp sandbox s");
+
+    let warning = format!("s: {}", world.server("s")["sandbox"]["warnings"][0].as_str().unwrap());
+    for outcome in [edited, world.run("status"), world.run("status --json"), world.run("doctor")] {
+        outcome.ends(0, &[&warning]);
+    }
+}
+
 #[test]
 fn a_server_that_does_not_start_is_reported_and_the_edit_stays() {
     let world = World::with_servers(json!({"s": {"command": "missing"}}));

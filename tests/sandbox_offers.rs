@@ -1,5 +1,7 @@
-//! The sandbox of a server that is added, imported or exported.
+//! The sandbox of a server that is added, imported, exported or bundled.
 
+use crate::bundles::{ARCHIVE, manifest};
+use crate::replicas::{await_ready, call};
 use crate::support::terminal::Terminal;
 use crate::support::*;
 
@@ -109,4 +111,23 @@ fn an_export_keeps_each_sandbox_for_clotho_and_warns_of_other_clients() {
     world.write("work/a.json", &exported.stdout);
     world.ok("mcp import a.json");
     assert_eq!(sandboxes(&world), json!({"a": true, "b": limits}));
+}
+
+#[test]
+fn a_bundles_server_keeps_its_sandbox_in_the_archive() {
+    let world = World::new().setting("PORT", "0").setting("CLOTHO_TOKEN", "planted-token");
+    world.write("user/.clotho/secrets.json", "dummy");
+    world.script("peek", r#"exec srv "$(cat "$HOME/.clotho/secrets.json")""#);
+    let with_sandbox = |sandbox| manifest(&format!("name: s, command: peek, sandbox: {sandbox}"), "");
+
+    for (sandbox, read) in [("false", "dummy"), ("true", "")] {
+        world.write("work/manifest.yaml", with_sandbox(sandbox));
+        world.ok("pack");
+        let replica = world.spawn(&format!("serve {ARCHIVE}"));
+        let info: Value = serde_json::from_str(&call(&await_ready(&replica), "s__info", json!({}))).unwrap();
+        assert_eq!(info["args"], json!([read]));
+    }
+
+    world.write("work/manifest.yaml", with_sandbox("{raed: []}"));
+    world.run("validate").ends(2, &["raed"]);
 }

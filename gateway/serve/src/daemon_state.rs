@@ -1,5 +1,6 @@
 //! What the daemon's connections share.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -47,6 +48,13 @@ impl Daemon {
 
     pub(crate) fn status(&self) -> Status {
         let servers = self.gateway.pool.servers();
+        // Each session may have its own process of one server.
+        let mut sandbox_warnings = BTreeSet::new();
+        for server in &servers {
+            let warnings = server.status().enforcement.into_iter().flat_map(|enforcement| enforcement.warnings);
+            sandbox_warnings.extend(warnings.map(|warning| format!("{}: {warning}", server.name())));
+        }
+
         Status {
             pid: std::process::id(),
             version: VERSION.into(),
@@ -56,6 +64,7 @@ impl Daemon {
             http: self.http.lock().map(|address| format!("http://{address}/mcp")),
             servers: servers.len(),
             servers_working: servers.iter().filter(|server| server.state().works()).count(),
+            sandbox_warnings: sandbox_warnings.into_iter().collect(),
         }
     }
 

@@ -40,6 +40,9 @@ fn print_status(status: &Status) {
     if let Some(url) = &status.http {
         terminal::print(&format!("It serves MCP at {url}"));
     }
+    for warning in &status.sandbox_warnings {
+        terminal::warning(warning);
+    }
 }
 
 pub(super) async fn current_status(app: &App) -> Result<Option<Status>> {

@@ -99,6 +99,9 @@ pub struct Status {
     pub servers_working: usize,
     /// The URL of the MCP endpoint, if it is on.
     pub http: Option<String>,
+    /// What the sandboxes of the running servers leave open, each after its server's name.
+    #[serde(default)]
+    pub sandbox_warnings: Vec<String>,
 }
 
 /// Like the hello, this never changes.
