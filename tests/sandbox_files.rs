@@ -113,6 +113,20 @@ fn a_link_in_a_writable_folder_does_not_widen_the_next_start() {
 }
 
 #[test]
+fn neither_a_packages_links_nor_its_entrys_variables_widen_the_list() {
+    for mode in modes() {
+        let world = world_with_files();
+        world.shell("mkdir bin other; cp @/bin/srv bin; for link in lib ssl other/bin; do ln -s ~/.ssh $link; done");
+        let env = json!({"HABITS": "tries", "SSL_CERT_DIR": "~/.ssh", "PATH": "@/work/other/bin"});
+        let entry = json!({"command": "@/work/bin/srv", "env": env, "sandbox": {"read": []}});
+        world.configure(json!({"mcpServers": {"confined": entry, "free": prober("free", json!(false))}}));
+        world.start_in(mode);
+
+        world.assert_denied("read", "@/user/.ssh/id_dummy");
+    }
+}
+
+#[test]
 fn a_script_runs_from_its_install_folder_without_the_files_beside_that() {
     for mode in modes() {
         let world = world_with_files();

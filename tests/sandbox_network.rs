@@ -91,6 +91,21 @@ fn a_listed_host_is_reached_and_an_unlisted_one_is_not() {
 }
 
 #[test]
+fn root_has_a_list_of_hosts_too() {
+    let can_isolate = std::process::Command::new("unshare").args(["-n", "true"]).output().unwrap().status.success();
+    if !can_isolate || !Mode::available().contains(&Mode::Landlock) {
+        return;
+    }
+    let (_web, address) = site();
+    let world = World::new();
+    world.configure_pair(json!({"network": [address]}));
+
+    has(get(&world, &address), &["welcome"]);
+    world.assert_denied("tcp", &address);
+    world.assert_denied("run", &format!("nsenter --net --target {} true", world.daemon_pid()));
+}
+
+#[test]
 fn each_request_on_one_connection_is_checked() {
     let (_listed, listed_address) = site();
     let (_unlisted, unlisted_address) = site();
@@ -124,7 +139,7 @@ fn a_refused_host_is_logged_once_with_a_command_that_allows_it() {
     has(&log, &[&format!("the sandbox refused {address}; to allow it, run: clotho {command}")]);
     assert_eq!(log.matches("refused").count(), 1);
 
-    world.configure_pair(json!({"network": ["*.example.invalid", address]}));
+    world.ok(&command);
     eventually(|| tunnel(&world, &address), |answer| answer.contains("welcome"));
 }
 

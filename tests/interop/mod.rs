@@ -6,6 +6,8 @@ mod coding_clients;
 mod conformance;
 mod logins;
 mod pipelines;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod servers;
 mod slow;
 mod system;

@@ -19,14 +19,20 @@ pub(crate) enum Mode {
 impl Mode {
     /// Those that this machine has. The kernel is asked directly, so a sandbox that wrongly gives up fails its test.
     pub(crate) fn available() -> Vec<Self> {
-        let unshare = World::of_plain_user().program("unshare").args(["-Urmn", "true"]).output();
-        let has_namespaces = unshare.unwrap().status.success();
+        let probe =
+            World::of_plain_user().program("sh").args(["-c", "[ $(id -u) != 0 ] && unshare -Urmn true"]).output();
+        let has_namespaces = probe.unwrap().status.success();
         let modes = [(Self::Namespace, has_namespaces), (Self::Landlock, landlock_has(AccessFs::Refer))];
         modes.into_iter().filter_map(|(mode, is_available)| is_available.then_some(mode)).collect()
     }
 
     pub(crate) fn name(self) -> String {
         format!("{self:?}").to_lowercase()
+    }
+
+    /// The system calls to take away, so that this is the first mode that works.
+    pub(crate) fn missing_calls(self) -> &'static [i64] {
+        if self == Self::Landlock { &[libc::SYS_unshare] } else { &[] }
     }
 
     /// Whether it can close one socket and leave the others open.
@@ -37,6 +43,26 @@ impl Mode {
 
 pub(crate) fn landlock_has(access: AccessFs) -> bool {
     Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(access).is_ok()
+}
+
+/// Refuses these system calls, as a container engine does, to every process that `start` starts.
+pub(crate) fn without<T: Send>(calls: &[i64], start: impl FnOnce() -> T + Send) -> T {
+    let rules = calls.iter().map(|call| (*call, Vec::new())).collect();
+    let refusal = SeccompAction::Errno(libc::EPERM.cast_unsigned());
+    let filter = SeccompFilter::new(rules, SeccompAction::Allow, refusal, std::env::consts::ARCH.try_into().unwrap());
+    let program = BpfProgram::try_from(filter.unwrap()).unwrap();
+
+    // A filter holds for one thread, and for what that starts.
+    let filtered = || {
+        seccompiler::apply_filter(&program).unwrap();
+        start()
+    };
+    std::thread::scope(|scope| scope.spawn(filtered).join().unwrap())
+}
+
+/// Whether every user can reach it.
+pub(crate) fn is_public(path: &Path) -> bool {
+    path.ancestors().all(|step| mode_of(step.into()) & 1 == 1)
 }
 
 /// An entry for the fixture with its tool `try`.
@@ -51,7 +77,8 @@ impl World {
         world.env.remove("CLOTHO_HOME");
         symlink("user/.clotho", world.path("home")).unwrap();
         fs::create_dir(world.path("user/.clotho")).unwrap();
-        if !rustix::process::geteuid().is_root() {
+        // This fails for any other user, and for the root of a user namespace that has only one user.
+        if std::os::unix::fs::chown(&world.root, Some(NOBODY), Some(NOBODY)).is_err() {
             return world;
         }
 
@@ -66,7 +93,7 @@ impl World {
 
     /// The program itself, or a copy if it is in a private folder.
     fn within_reach(&self, program: &Path) -> PathBuf {
-        if program.ancestors().all(|step| mode_of(step.into()) & 1 == 1) {
+        if is_public(program) {
             return program.into();
         }
         Running::of(Command::new("install").arg(program).arg(self.path("bin"))).finish().ok();
@@ -98,24 +125,11 @@ impl World {
     }
 
     pub(crate) fn start_in(&self, mode: Mode) {
-        self.start_without(if mode == Mode::Landlock { &[libc::SYS_unshare] } else { &[] });
+        self.start_without(mode.missing_calls());
     }
 
-    /// Starts the daemon under a filter that refuses these system calls, as a container engine's does.
     pub(crate) fn start_without(&self, calls: &[i64]) {
-        let rules = calls.iter().map(|call| (*call, Vec::new())).collect();
-        let refusal = SeccompAction::Errno(libc::EPERM.cast_unsigned());
-        let filter =
-            SeccompFilter::new(rules, SeccompAction::Allow, refusal, std::env::consts::ARCH.try_into().unwrap());
-        let program = BpfProgram::try_from(filter.unwrap()).unwrap();
-
-        // A filter holds for one thread, and for what that starts.
-        std::thread::scope(|scope| {
-            scope.spawn(|| {
-                seccompiler::apply_filter(&program).unwrap();
-                self.ok("mcp");
-            });
-        });
+        without(calls, || self.ok("mcp"));
     }
 
     /// What the server's tool `try` says.

@@ -1,7 +1,7 @@
 //! The HTTP proxy that is a confined server's only way out. It connects to the hosts on the server's list.
 
 use std::convert::Infallible;
-use std::net::{IpAddr, SocketAddr};
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -32,6 +32,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_ADDRESSES: usize = 8;
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
+/// One of the server's connections, for as long as anything works on it.
+type Place = Arc<OwnedSemaphorePermit>;
 type Reply = Response<Either<Incoming, Full<Bytes>>>;
 /// The status and the text that the server gets in place of a connection.
 type Refusal = (StatusCode, String);
@@ -68,7 +70,7 @@ impl Proxy {
         }
     }
 
-    async fn serve(self: Arc<Self>, stream: TcpStream, place: Arc<OwnedSemaphorePermit>) {
+    async fn serve(self: Arc<Self>, stream: TcpStream, place: Place) {
         _ = stream.set_nodelay(true);
         let service = service_fn(|request| {
             let answer = self.clone().answer(request, place.clone());
@@ -80,15 +82,11 @@ impl Proxy {
         _ = builder.preserve_header_case(true).serve_connection(TokioIo::new(stream), service).with_upgrades().await;
     }
 
-    async fn answer(
-        self: Arc<Self>,
-        request: Request<Incoming>,
-        place: Arc<OwnedSemaphorePermit>,
-    ) -> Result<Reply, Refusal> {
+    async fn answer(self: Arc<Self>, request: Request<Incoming>, place: Place) -> Result<Reply, Refusal> {
         let Some((host, port)) = target_of(&request) else {
             return Err((StatusCode::BAD_REQUEST, "send CONNECT host:port, or a full http:// URL".into()));
         };
-        let mut remote = self.connect(host, port).await?;
+        let mut remote = self.connect(host, port, place.clone()).await?;
         if request.method() != Method::CONNECT {
             return self.forward(request, remote).await.map_err(bad_gateway);
         }
@@ -121,15 +119,15 @@ impl Proxy {
     }
 
     /// The addresses that were checked are the ones that it connects to, so a name cannot change its answer in between.
-    async fn connect(&self, host: &str, port: u16) -> Result<TcpStream, Refusal> {
+    async fn connect(&self, host: &str, port: u16, place: Place) -> Result<TcpStream, Refusal> {
         // A name is checked before it is looked up, since a look-up can carry data out.
         if !is_listed(&self.hosts, host, port) {
             return Err(self.refuse(host, port, None));
         }
 
-        let lookup = tokio::net::lookup_host((host.trim_matches(['[', ']']), port));
-        let addresses = timeout(LOOKUP_TIMEOUT, lookup).await.map_err(bad_gateway)?.map_err(bad_gateway)?;
-        let (allowed, private): (Vec<_>, Vec<_>) = addresses.partition(|address| may_reach(&self.hosts, host, address));
+        let addresses = look_up(host, port, place).await.map_err(bad_gateway)?;
+        let (allowed, private): (Vec<_>, Vec<_>) =
+            addresses.into_iter().partition(|address| may_reach(&self.hosts, host, address));
         if let ([], [address, ..]) = (allowed.as_slice(), private.as_slice()) {
             return Err(self.refuse(host, port, Some(*address)));
         }
@@ -178,13 +176,23 @@ fn target_of(request: &Request<Incoming>) -> Option<(&str, u16)> {
     uri.host().zip(uri.port_u16().or(Some(80))).filter(|_| uri.scheme() == Some(&Scheme::HTTP))
 }
 
+/// A look-up cannot be cancelled, so it keeps its place. Otherwise a server could occupy every thread of the daemon's.
+async fn look_up(host: &str, port: u16, place: Place) -> anyhow::Result<Vec<SocketAddr>> {
+    let target = (host.trim_matches(['[', ']']).to_owned(), port);
+    let lookup = tokio::task::spawn_blocking(move || {
+        let _place = place;
+        target.to_socket_addrs()
+    });
+    Ok(timeout(LOOKUP_TIMEOUT, lookup).await???.collect())
+}
+
 fn is_listed(hosts: &[HostPattern], host: &str, port: u16) -> bool {
     hosts.iter().any(|pattern| pattern.matches(host, port))
 }
 
 /// Whoever owns a listed name can point it anywhere, so a private address has to be listed itself.
 fn may_reach(hosts: &[HostPattern], host: &str, address: &SocketAddr) -> bool {
-    let ip: IpAddr = address.ip();
+    let ip = address.ip();
     let is_localhost = host.eq_ignore_ascii_case("localhost") && ip.is_loopback();
     !is_private(ip) || is_localhost || is_listed(hosts, &ip.to_string(), address.port())
 }

@@ -82,17 +82,22 @@ impl Measures {
             self.scopes |= Scope::AbstractUnixSocket;
         }
 
-        let cause = if reaches_abstract && landlock < ABI::V6 {
-            "closing an abstract socket needs Linux 6.12"
+        let (cause, remedy) = if reaches_abstract && landlock < ABI::V6 {
+            ("closing an abstract socket takes Linux 6.12", r#""sockets": false"#)
         } else if !plan.bus.paths.is_empty() && !has_namespaces && self.unix_sockets == UnixSockets::All {
-            "closing it needs user namespaces or Linux 7.1"
+            ("closing it alone takes user namespaces or Linux 7.1", r#""sockets": false"#)
         } else if plan.bus.is_tcp && plan.network == Network::All {
-            "it listens on TCP"
+            ("it listens on TCP", r#""network": "none""#)
         } else {
             return Ok(());
         };
-        ensure!(!plan.is_strict, r#"the session bus would stay open, since {cause}; add "bus": true to accept that"#);
-        let warning = format!("the session bus stays open, and is a way out of the sandbox: {cause}");
+        ensure!(
+            !plan.is_strict,
+            r#"the session bus would stay open, since {cause}; set {remedy} to close it, or "bus": true to accept that"#
+        );
+        let warning = format!(
+            r#"the session bus stays open, and leads to the keyring and out of the sandbox: {cause}; "sandbox": {{{remedy}}} closes it"#
+        );
         self.enforcement.warnings.push(warning);
         Ok(())
     }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clotho_gateway_base::sandbox::{AllowList, Plan};
+use clotho_shared::variables::Environment;
 
 use super::{check_is_visible, installs};
 
@@ -26,8 +27,8 @@ pub(super) struct Listed {
     pub(super) write: Vec<PathBuf>,
 }
 
-/// Gives the plan its allow-list. `module` is that of a plugin.
-pub(super) fn apply(plan: &mut Plan, listed: &Listed, own_folder: PathBuf, module: Option<&Path>) -> Result<()> {
+/// Gives the plan its allow-list. Of the `needed` paths, it may read those that exist.
+pub(super) fn apply(plan: &mut Plan, listed: &Listed, own_folder: PathBuf, needed: &[PathBuf]) -> Result<()> {
     let real_paths = |paths: &[PathBuf]| paths.iter().map(|path| real_path(plan, path)).collect::<Result<Vec<_>>>();
     let mut read = real_paths(&listed.read)?;
     let mut write = real_paths(&listed.write)?;
@@ -48,7 +49,7 @@ pub(super) fn apply(plan: &mut Plan, listed: &Listed, own_folder: PathBuf, modul
         }
     }
 
-    let needed = needed_to_run(plan, module).into_iter().filter(|path| writable_folder_left_by(path, &write).is_none());
+    let needed = needed.iter().filter(|path| writable_folder_left_by(path, &write).is_none());
     read.extend(needed.filter_map(|path| path.canonicalize().ok()));
 
     // What is inside a writable folder needs no rule, and could become a link before the launcher opens it.
@@ -79,14 +80,14 @@ fn writable_folder_left_by<'a>(path: &Path, writable: &'a [PathBuf]) -> Option<&
     })
 }
 
-fn needed_to_run(plan: &Plan, module: Option<&Path>) -> Vec<PathBuf> {
-    let mut paths = installs::of_program(&plan.program, &plan.env);
-    paths.extend(module.into_iter().flat_map(installs::of_module));
-
-    let search_path = std::env::split_paths(plan.env.get("PATH").unwrap_or_default());
-    paths.extend(search_path.filter(|folder| folder.ends_with("bin")));
-    paths.extend(CERTIFICATES.iter().filter_map(|name| plan.env.get(name)).map(PathBuf::from));
-    if let Some(user_folder) = plan.env.get("HOME").map(Path::new) {
+/// What the user's tools are set up to read. `env` must not hold the entry's own variables, or a project's entry could
+/// widen the sandbox that the user has set for it.
+pub(super) fn tool_paths(env: &Environment) -> Vec<PathBuf> {
+    let search_path = std::env::split_paths(env.get("PATH").unwrap_or_default());
+    let folders = search_path.filter(|folder| folder.is_absolute());
+    let mut paths: Vec<_> = folders.flat_map(|folder| installs::of_programs_in(&folder)).collect();
+    paths.extend(CERTIFICATES.iter().filter_map(|name| env.get(name)).map(PathBuf::from));
+    if let Some(user_folder) = env.get("HOME").map(Path::new) {
         paths.extend(TOOL_SETTINGS.map(|name| user_folder.join(name)));
     }
     paths.retain(|path| path.is_absolute());

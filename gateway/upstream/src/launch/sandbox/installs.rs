@@ -7,12 +7,25 @@ use clotho_shared::files;
 use clotho_shared::variables::Environment;
 
 /// The folder above `bin` is not taken whole, since `~/.local` and `~/.cargo` hold credentials.
-const BESIDE_BIN: [&str; 8] = ["bin", "conf", "etc", "lib", "lib64", "libexec", "pyvenv.cfg", "ssl"];
+const BESIDE_BIN: [&str; 10] = [
+    "bin",
+    "lib",
+    "lib64",
+    "libexec",
+    "pyvenv.cfg",
+    "conf/security",
+    "etc/gitconfig",
+    "etc/npmrc",
+    "ssl/cacert.pem",
+    "ssl/openssl.cnf",
+];
+/// pyenv, asdf and mise keep every version beside their shims.
+const BESIDE_SHIMS: [&str; 8] = ["shims", "bin", "installs", "libexec", "plugins", "pyenv.d", "version", "versions"];
 /// A script, its interpreter, and so on.
 const MAX_INTERPRETERS: usize = 4;
 const MAX_FIRST_LINE: u64 = 512;
 
-/// What running a program reads, with its interpreters. Some of these paths do not exist.
+/// What running a program reads, with its interpreters.
 pub(super) fn of_program(program: &Path, env: &Environment) -> Vec<PathBuf> {
     let chain = std::iter::successors(Some(program.to_owned()), |script| interpreter_of(script, env));
     // A virtual environment's Python is a link, and needs both of its places.
@@ -22,32 +35,39 @@ pub(super) fn of_program(program: &Path, env: &Environment) -> Vec<PathBuf> {
 
 /// What loading a plugin reads: its folder, unless that holds all of the user's files, and the packages above it.
 pub(super) fn of_module(module: &Path) -> Vec<PathBuf> {
+    let Ok(module) = module.canonicalize() else { return Vec::new() };
     let above = module.ancestors().skip(1);
-    let mut paths: Vec<_> =
-        above.flat_map(|folder| [folder.join("node_modules"), folder.join("package.json")]).collect();
+    let mut paths: Vec<_> = above.flat_map(|folder| within(folder, &["node_modules", "package.json"])).collect();
 
     let user_folder = files::user_folder().and_then(|folder| folder.canonicalize().ok()).unwrap_or_default();
-    let is_narrow = |folder: &&Path| folder.canonicalize().is_ok_and(|folder| !user_folder.starts_with(folder));
-    paths.push(module.parent().filter(is_narrow).unwrap_or(module).into());
+    paths.push(module.parent().filter(|folder| !user_folder.starts_with(folder)).unwrap_or(&module).into());
     paths
 }
 
 fn install_of(file: &Path) -> Vec<PathBuf> {
     if let Some(packages) = file.ancestors().filter(|folder| folder.ends_with("node_modules")).last() {
-        return vec![packages.into()];
+        return within(packages.parent().unwrap_or(packages), &["node_modules"]);
     }
 
-    let folder = file.parent().unwrap_or(file);
+    let mut paths = file.parent().map(of_programs_in).unwrap_or_default();
+    paths.push(file.into());
+    paths
+}
+
+/// What the programs in a folder read, if it is a `bin` or a `shims`.
+pub(super) fn of_programs_in(folder: &Path) -> Vec<PathBuf> {
     match folder.parent() {
-        Some(prefix) if folder.ends_with("bin") => BESIDE_BIN.map(|name| prefix.join(name)).into(),
-        // pyenv, asdf and mise keep every version beside their shims.
-        Some(prefix) if folder.ends_with("shims") => {
-            ["shims", "bin", "installs", "libexec", "plugins", "pyenv.d", "version", "versions"]
-                .map(|name| prefix.join(name))
-                .into()
-        }
-        _ => vec![file.into()],
+        Some(prefix) if folder.ends_with("bin") => within(prefix, &BESIDE_BIN),
+        Some(prefix) if folder.ends_with("shims") => within(prefix, &BESIDE_SHIMS),
+        _ => Vec::new(),
     }
+}
+
+/// Those of a folder's entries that exist and are not links, which a package could point at any file of the user's.
+fn within(folder: &Path, names: &[&str]) -> Vec<PathBuf> {
+    let Ok(folder) = folder.canonicalize() else { return Vec::new() };
+    let paths = names.iter().map(|name| folder.join(name));
+    paths.filter(|path| path.canonicalize().is_ok_and(|real| real == *path)).collect()
 }
 
 /// The program that a script's `#!` line names, also through `env`.

@@ -81,7 +81,15 @@ impl Resolver<'_> {
                 read: self.listed_paths(limits.read_paths())?,
                 write: self.listed_paths(limits.write_paths())?,
             };
-            allowed::apply(plan, &listed, own_folder, module.as_deref())?;
+            let mut needed = allowed::tool_paths(&self.inherited_env());
+            needed.extend(installs::of_program(&plan.program, &plan.env));
+            needed.extend(module.iter().flat_map(|module| installs::of_module(module)));
+            allowed::apply(plan, &listed, own_folder, &needed)?;
+        } else if is_above_hidden(plan, plan.env.get("TMPDIR").unwrap_or("/tmp").as_ref())
+            && let Ok(own_folder) = self.own_folder(plan)
+        {
+            // Landlock lets nothing be added to a folder that is above a hidden one.
+            environment::move_temporary_files(&mut plan.env, entry, &own_folder)?;
         } else if is_above_hidden(plan, plan.env.get("TMPDIR").unwrap_or("/tmp").as_ref()) {
             // Landlock lets nothing be added to such a folder.
             let own_folder = self.own_folder(plan)?;
