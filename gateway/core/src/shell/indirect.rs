@@ -34,7 +34,7 @@ fn restricts_command(pattern: &CommandPattern, command: &ShellCommand, nesting: 
                 strictest.max(pattern.restricts(&ShellCommand { assignments: command.assignments.clone(), words }));
         }
         if let Some(script) = script_of(words) {
-            strictest = strictest.max(restricts_script(pattern, &script, nesting));
+            return strictest.max(restricts_script(pattern, &script, nesting));
         }
     }
     strictest

@@ -16,7 +16,7 @@ use clotho_shared::rules::{CommandPattern, Match, ShellCommand};
 
 pub(crate) use self::prefix::narrow_pattern;
 
-const NOT_UNDERSTOOD: &str = "the command line cannot be parsed";
+const NOT_UNDERSTOOD: &str = "the command line cannot be parsed; write it more simply";
 
 #[derive(Debug, Clone)]
 pub(crate) struct Command {

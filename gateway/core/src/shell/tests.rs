@@ -152,6 +152,7 @@ fn a_restriction_leaves_everyday_commands_alone() {
         "while read -r line; do [[ $line =~ ^a ]] || echo $((1 + 2)); done < file",
         "\"$VENV/bin/python\" -c 'print(1)'",
         "timeout 5 cargo test $flags; find $dir -name '*.o' | xargs grep \"$text\"",
+        "cd app && python - <<'END'\nprint(1)\nEND",
         "cat > notes.md <<'END'\nRun `rm x` or $(rm y).\nEND",
         "git commit -m \"$(cat <<'END'\nDo not rm\nEND\n)\"",
         "mkdir -p src/{a,b}; bash build.sh $target; printf $'a\\n'",
@@ -205,11 +206,11 @@ fn effects_of(line: &str) -> Vec<String> {
     let mut bash = Command::new("/bin/bash");
     bash.args(["--norc", "-c", line]).current_dir(&folder).env_clear().env("PATH", &bin).stdin(Stdio::null());
     bash.env("HOME", &folder).env("FUNCNEST", "5");
-    bash.env("BASH_FUNC_command_not_found_handle%%", format!("() {{ echo \"$1\" >> {}; }}", log.display()));
+    bash.env("BASH_FUNC_command_not_found_handle%%", format!("() {{ printf '%s\\0' \"$1\" >> {}; }}", log.display()));
     bash.output().unwrap();
 
     let files = fs::read_dir(&folder).unwrap().map(|file| format!("the file {:?}", file.unwrap().file_name()));
-    fs::read_to_string(log).unwrap_or_default().split_terminator('\n').map(String::from).chain(files).collect()
+    fs::read_to_string(log).unwrap_or_default().split_terminator('\0').map(String::from).chain(files).collect()
 }
 
 /// Lines that start as an allowed command, and go on with every way to chain, quote, substitute and redirect.

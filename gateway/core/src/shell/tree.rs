@@ -53,7 +53,9 @@ fn parse(source: &str) -> Option<Tree> {
     // To bash these are all parts of words. The grammar takes some for spaces, and its scanner reads outside a table
     // for a large code point.
     let is_ordinary = |byte: u8| byte.is_ascii_graphic() || matches!(byte, b' ' | b'\t' | b'\n');
-    let ascii: Vec<_> = source.bytes().map(|byte| if is_ordinary(byte) { byte } else { b'.' }).collect();
+    // It also loses the `-` of `python - <<END`.
+    let without_dash = source.replace(" - <<", " . <<");
+    let ascii: Vec<_> = without_dash.bytes().map(|byte| if is_ordinary(byte) { byte } else { b'.' }).collect();
 
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
