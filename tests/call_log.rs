@@ -36,6 +36,14 @@ fn a_record_has_the_main_argument_and_neither_content_nor_a_credential() {
 }
 
 #[test]
+fn an_argument_that_the_tool_ignores_cannot_pose_as_the_main_one() {
+    let world = World::new();
+    world.ok(r#"call bash '{"command": ": real", "COMMAND": "decoy"}'"#);
+    world.ok(r#"call write '{"path": "real", "content": "", "command": "decoy", "url": "decoy"}'"#);
+    assert_eq!(logged(&world, "", &["summary"]), [": real", "real"]);
+}
+
+#[test]
 fn a_summary_is_redacted_before_it_is_cut() {
     let world = world(json!({}));
     world.ok("call bash command=true");

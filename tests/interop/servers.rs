@@ -1,6 +1,7 @@
 //! The official servers and SDKs.
 
 use super::*;
+use crate::support::mcp::{Era, McpClient};
 use crate::support::model::{Model, Step, call};
 
 #[test]
@@ -84,4 +85,35 @@ fn the_official_acp_sdk_takes_a_turn_and_loads_it_again() {
     );
     assert_eq!(outcome.stderr, "");
     has(model.last_message(1), &["+09:00"]);
+}
+
+#[test]
+#[ignore = "interop"]
+fn the_official_filesystem_server_is_shared_read_only() {
+    let world = world(json!({"mcpServers": {"fs": {"command": "mcp-server-filesystem", "args": ["@/work"]}}}));
+    world.write("work/hello.txt", "hi there");
+    let path = world.path("work/hello.txt");
+    world.ok("mcp --check");
+
+    let preview = world.json("toolset --json add reading fs --read-only");
+    let left_out: Vec<_> = preview["left_out"].as_array().unwrap().iter().map(|tool| &tool["name"]).collect();
+    assert_eq!(left_out, ["fs__create_directory", "fs__edit_file", "fs__move_file", "fs__write_file"]);
+
+    let mut client = McpClient::start(&world, "--toolset reading", Era::Initialize);
+    client.request("tools/call", json!({"name": "fs__write_file", "arguments": {"path": path, "content": "lost"}}));
+    assert_eq!(client.call("fs__read_text_file", json!({"path": path})), "hi there");
+    let refused = world.json("calls --json --outcome denied");
+    assert_eq!([&refused[0]["summary"], &refused[0]["rule"]], [&json!(path), &json!("read-only")]);
+}
+
+#[test]
+#[ignore = "interop"]
+fn the_official_git_server_works_in_the_repository_that_is_fixed_for_it() {
+    let tools = json!({"git_status": {"arguments": {"repo_path": "${workspaceFolder}"}}});
+    let world = world(json!({"mcpServers": {"git": {"command": "mcp-server-git", "tools": tools}}}));
+    run(&world, "git init -q -b fixed").ok();
+    run(&world, "git init -q -b other @/other").ok();
+
+    has(world.ok("call git.git_status repo_path=@/other"), &["On branch fixed"]);
+    has(world.ok("tools git.git_status"), &["It takes no parameters."]);
 }

@@ -157,7 +157,7 @@ mod tests {
             r#"curl -H "Authorization: Bearer «abc»" -H 'X-Api-Key: «abc»' -u me:«abc» http://h"#,
             "curl -H 'Authorization: Basic «bWU6eA==»' -H 'Cookie: «id=1»'",
             "srv --token «abc» --api-key=«abc» --password \"«a b»\" --verbose",
-            "psql postgres://me:«p@ss/1»@db/x?sslmode=require",
+            "psql postgres://me:«p@ss»@db/x?sslmode=require redis://:«p/ss»@db https://me:«abc»@h/@scope",
             "git clone https://«0123456789abcdef0123»@h/r.git",
             "https://h/a?page=2&access_token=«abc»&sig=«a%2Fb»&x=1",
             "mysql -u root -p«abc» db; sshpass -p «abc» ssh h",

@@ -5,6 +5,9 @@
 // A tool's description and arguments, as the config changes them.
 mod shape;
 
+// The argument that says what a call is about.
+mod main_argument;
+
 // One tool, as data.
 mod tool;
 

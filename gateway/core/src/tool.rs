@@ -7,6 +7,7 @@ use clotho_shared::ToolIdentity;
 use clotho_shared::json::Json;
 use clotho_shared::wire::ToolInfo;
 
+use crate::main_argument::MainArgument;
 use crate::shape::{FixedArguments, Shape};
 
 /// Tools that only lead to other tools. Rules can name them, though they are in no catalog.
@@ -59,7 +60,7 @@ pub struct Tool {
     /// Whether its server says that it only reads.
     pub(crate) is_read_only: bool,
     pub(crate) fixed: Option<Box<FixedArguments>>,
-    usual_arguments: OnceLock<Box<[String]>>,
+    main_argument: OnceLock<Box<MainArgument>>,
 }
 
 impl Tool {
@@ -71,7 +72,7 @@ impl Tool {
             definition,
             is_from_plugin,
             fixed: None,
-            usual_arguments: OnceLock::new(),
+            main_argument: OnceLock::new(),
         }
     }
 
@@ -99,12 +100,10 @@ impl Tool {
         self.fixed.as_ref().is_some_and(|fixed| fixed.replaces(argument))
     }
 
-    /// The names of the arguments that every call has: the fixed ones, and then the required ones.
-    pub(crate) fn usual_arguments(&self) -> &[String] {
-        self.usual_arguments.get_or_init(|| {
+    pub(crate) fn main_argument(&self) -> &MainArgument {
+        self.main_argument.get_or_init(|| {
             let fixed = self.fixed.iter().flat_map(|fixed| fixed.names()).cloned();
-            let required = self.definition.input_schema.get("required").and_then(|names| names.read::<Vec<_>>().ok());
-            fixed.chain(required.into_iter().flatten()).collect()
+            Box::new(MainArgument::of(&self.definition.input_schema, fixed.collect()))
         })
     }
 
