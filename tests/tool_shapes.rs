@@ -1,5 +1,6 @@
 //! A server's `tools`: replaced descriptions, and arguments that no caller can change.
 
+use crate::call_log::logged;
 use crate::editors::{editor, new_session, prompt};
 use crate::support::mcp::{ERAS, Era, McpClient};
 use crate::support::model::{Model, call};
@@ -129,6 +130,17 @@ fn a_fixed_value_is_sent_as_it_was_written() {
     let arguments = json!({"args": [1, true], "mode": "ReadOnly", "nothing": null, "type": {"scope": " A "}});
     let world = world(json!({"echo": {"arguments": arguments}}));
     assert_eq!(world.json("call s.echo"), arguments);
+}
+
+#[test]
+fn a_rule_on_arguments_judges_the_fixed_value_and_not_the_callers() {
+    let world = world(fixed_owner());
+    let call = r#"call s.echo '{"owner": "other"}'"#;
+    world.run(&format!("{call} --deny 's__echo(owner=acme)'")).ends(1, &["refuses it"]);
+    world.ok(&format!("{call} --deny 's__echo(owner=other)'"));
+
+    assert_eq!(sent_arguments(&world), [json!({"owner": "acme"})]);
+    assert_eq!(logged(&world, "", &["summary", "rule"]), ["owner=acme | --deny s__echo(owner=acme)", "owner=acme | -"]);
 }
 
 #[test]

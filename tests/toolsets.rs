@@ -64,6 +64,33 @@ fn read_only_holds_for_search_and_pipelines_and_for_built_ins() {
 }
 
 #[test]
+fn read_only_narrows_a_toolset_and_a_token_cannot_shed_it() {
+    let toolsets = json!({"some": {"tools": ["a__look", "a__change"]}, "all": {}});
+    let world = world(json!({"toolsets": toolsets, "http": {"listen": 0}}));
+    assert_eq!(McpClient::start(&world, "--toolset some --read-only", Era::Initialize).tool_names(), ["a__look"]);
+
+    let url = format!("{}?toolset=all", Http::of(&world).url);
+    let narrow = Http { token: world.ok("token --toolset some --read-only"), url: url.clone() };
+    assert_eq!(names(&listed_over(&narrow)), ["a__look"]);
+    let wide = Http { token: world.ok("token --read-only"), url };
+    assert_eq!(names(&listed_over(&wide)), ["a__look", "a__peek", "b__look", "b__peek"]);
+    has(wide.post("tools/call", json!({"name": "a__change"}), &[]).2, &["there is no tool"]);
+    has(world.ok("token list"), &["some, read-only", "every tool, read-only"]);
+}
+
+#[test]
+fn a_stored_read_only_token_stays_read_only_and_an_older_release_refuses_its_file() {
+    let world = world(json!({"http": {"listen": 0}}));
+    let http = Http { token: "clotho_0123abcd_sample".into(), ..Http::of(&world) };
+    world.ok("token --read-only");
+    assert_eq!(world.read_json("home/access-tokens.json")["version"], 2);
+
+    world.write("home/access-tokens.json", include_str!("samples/version-2/read-only-tokens.json"));
+    assert_eq!(names(&listed_over(&http)), ["a__look", "a__peek", "b__look", "b__peek"]);
+    assert_eq!(world.json("token list --json")[0]["read_only"], true);
+}
+
+#[test]
 fn a_misspelt_read_only_serves_nothing() {
     let world = world(json!({"toolsets": {"t": {"readonly": true}}}));
     world.run("toolset").ends(2, &["unknown field `readonly`"]);
@@ -140,6 +167,14 @@ fn removing_a_toolset_leaves_its_tokens_and_clients_with_nothing_and_says_so() {
     has(body, &["no toolset `t`"]);
 
     world.run("toolset add t b").ends(0, &["work again", &id]);
+}
+
+#[test]
+fn removing_a_toolset_names_the_oauth_scope_that_grants_it() {
+    let oauth =
+        json!({"issuer": "http://127.0.0.1:1", "resource": "http://127.0.0.1:1/mcp", "toolsets": {"look": "t"}});
+    let world = World::with_config(json!({"toolsets": {"t": {}}, "http": {"oauth": oauth}}));
+    world.run("toolset remove t").ends(0, &["the scope `look` grants nothing"]);
 }
 
 #[test]

@@ -22,6 +22,9 @@ pub struct AccessToken {
     /// A token is long and random, so a plain SHA-256 cannot be reversed.
     pub sha256: String,
     pub toolset: Option<String>,
+    /// Whether it has only tools that their server marks as read-only.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub read_only: bool,
     /// In RFC 3339.
     pub created: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -38,7 +41,7 @@ impl Stored for AccessTokens {
 
     /// A release that knows only version 1 would ignore a token's limits, so it must refuse such a file.
     fn version(&self) -> u32 {
-        if self.tokens.iter().any(|token| token.expires.is_some()) { Self::VERSION } else { 1 }
+        if self.tokens.iter().any(|token| token.expires.is_some() || token.read_only) { Self::VERSION } else { 1 }
     }
 }
 

@@ -193,6 +193,9 @@ pub enum Command {
         /// Limit the token to this toolset
         #[arg(long, value_name = "NAME")]
         toolset: Option<String>,
+        /// Limit the token to tools that their server marks as read-only
+        #[arg(long)]
+        read_only: bool,
         /// Refuse the token after this time, such as 12h or 30d
         #[arg(long, value_name = "DURATION", value_parser = parse_lifetime)]
         expires: Option<std::time::Duration>,

@@ -78,7 +78,9 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         Command::Permissions(format) => permissions::show(app, format),
         Command::Permission(command) => permissions::change(app, command).await,
         Command::Secret(command) => secrets::run(app, command).await,
-        Command::Token { command, toolset, expires } => tokens::run(app, command, toolset, expires).await,
+        Command::Token { command, toolset, read_only, expires } => {
+            tokens::run(app, command, toolset, read_only, expires).await
+        }
         Command::Toolset { command, format } => toolsets::run(app, command, format).await,
         Command::Trust { revoke: false } => trust::grant_all(app),
         Command::Trust { revoke: true } => trust::revoke_all(app),

@@ -20,16 +20,17 @@ pub(super) async fn run(
     app: &App,
     command: Option<TokenCommand>,
     toolset: Option<String>,
+    read_only: bool,
     lifetime: Option<Duration>,
 ) -> Result<()> {
     match command {
-        None => create(app, toolset, lifetime.map(Expiry::after)),
+        None => create(app, toolset, read_only, lifetime.map(Expiry::after)),
         Some(TokenCommand::List(format)) => list(app, format),
         Some(TokenCommand::Revoke { id }) => revoke(app, &id).await,
     }
 }
 
-fn create(app: &App, toolset: Option<String>, expires: Option<Expiry>) -> Result<()> {
+fn create(app: &App, toolset: Option<String>, read_only: bool, expires: Option<Expiry>) -> Result<()> {
     if let Some(name) = &toolset {
         check_toolset(app, name)?;
     }
@@ -38,7 +39,8 @@ fn create(app: &App, toolset: Option<String>, expires: Option<Expiry>) -> Result
     let token = format!("clotho_{id}_{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
     let created = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
     AccessTokens::change(&app.home, |tokens| {
-        tokens.push(AccessToken { id: id.clone(), sha256: digest(&token), toolset, created, expires }.into());
+        tokens
+            .push(AccessToken { id: id.clone(), sha256: digest(&token), toolset, read_only, created, expires }.into());
         Ok(())
     })?;
 
@@ -60,6 +62,8 @@ fn list(app: &App, format: Format) -> Result<()> {
 struct Listed<'a> {
     id: &'a str,
     toolset: Option<&'a str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    read_only: bool,
     created: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     expires: Option<Expiry>,
@@ -67,7 +71,13 @@ struct Listed<'a> {
 
 impl<'a> Listed<'a> {
     fn of(token: &'a AccessToken) -> Self {
-        Self { id: &token.id, toolset: token.toolset.as_deref(), created: &token.created, expires: token.expires }
+        Self {
+            id: &token.id,
+            toolset: token.toolset.as_deref(),
+            read_only: token.read_only,
+            created: &token.created,
+            expires: token.expires,
+        }
     }
 
     fn cells(&self) -> Vec<String> {
@@ -76,7 +86,9 @@ impl<'a> Listed<'a> {
             Some(expiry) => expiry.to_string(),
             None => "never".into(),
         };
-        vec![self.id.into(), self.created.into(), expires, self.toolset.unwrap_or("every tool").into()]
+        let limit = if self.read_only { ", read-only" } else { "" };
+        let tools = format!("{}{limit}", self.toolset.unwrap_or("every tool"));
+        vec![self.id.into(), self.created.into(), expires, tools]
     }
 }
 
@@ -105,7 +117,7 @@ pub(super) fn check_toolset(app: &App, name: &str) -> Result<()> {
     let names: Vec<_> = configs.iter().flat_map(|config| config.settings.toolsets.keys()).map(String::as_str).collect();
     if !names.contains(&name) {
         let hint = did_you_mean(name, names);
-        bail_usage!("there is no toolset `{name}`{hint}; add it under `toolsets` in {}", files[0].display());
+        bail_usage!("there is no toolset `{name}`{hint}; `{}toolset add` creates one", app.command_prefix());
     }
     Ok(())
 }

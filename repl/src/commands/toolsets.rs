@@ -145,6 +145,7 @@ async fn remove(app: &App, name: &str) -> Result<()> {
         let hint = did_you_mean(name, toolsets.keys().map(String::as_str));
         bail_usage!("there is no toolset `{name}` in {}{hint}", path.display());
     }
+    let settings = Config::parse(&path, &editor.text()).unwrap_or_default().settings;
     editor.save()?;
 
     // Once this command returns, the toolset must grant nothing, whatever else is wrong with the config.
@@ -153,6 +154,9 @@ async fn remove(app: &App, name: &str) -> Result<()> {
     }
     terminal::print(&format!("Removed the toolset {name}. A client that uses it now gets no tools."));
 
+    for problem in settings.http.oauth.iter().flat_map(|oauth| oauth.missing_toolsets(&settings.toolsets)) {
+        terminal::warning(&problem);
+    }
     for id in tokens_using(app, name)? {
         let revoke = format!("{}token revoke {id}", app.command_prefix());
         terminal::warning(&format!(

@@ -106,7 +106,10 @@ impl Identity {
         let mut client = Client::remote(gateway, options);
         match self {
             Self::Anonymous => {}
-            Self::Token(token) => client.options.toolset = token.toolset.clone().or(client.options.toolset),
+            Self::Token(token) => {
+                client.options.toolset = token.toolset.clone().or(client.options.toolset);
+                client.options.read_only |= token.read_only;
+            }
             Self::Login(login) => {
                 client.subject = Some(login.claims.subject.clone());
                 client.login_toolsets = login.toolsets.clone();
