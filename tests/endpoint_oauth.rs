@@ -144,6 +144,7 @@ fn scopes_grant_the_union_of_their_toolsets_and_nothing_else() {
     assert_eq!(call(&with_scope("a b"), "s__echo", json!({})), "{}");
     has(with_scope("a b").post("tools/call", json!({"name": "s__sleep"}), &[]).2, &["error"]);
     assert_eq!(world.journal("tools/call").len(), 1);
+    assert_eq!(world.json("calls --outcome denied --json")[0]["rule"], "toolset echo + most");
     assert_eq!(tool_names(&Http { url: format!("{}?toolset=all", http.url), ..with_scope("b") }, &[]), ["s__info"]);
 
     for scope in ["", "openid", "A", "ab"] {
@@ -192,12 +193,20 @@ fn the_subject_is_logged_as_text_and_the_token_goes_nowhere() {
     assert_eq!(call(&http, "r__whoami", json!({})), "you");
 
     let calls = eventually(|| world.json("calls --json"), |calls| calls[0].is_object());
+    assert_eq!(calls[0]["subject"], subject);
     assert_eq!(calls[0]["caller"], r#"http oauth "ada\u{1b}[2J\nroot""#);
     lacks(world.ok("calls"), &["\u{1b}"]);
 
     let sent = format!("{:?}", [remote.web.requests(|_| true), issuer.web.requests(|_| true)]);
     let signature = http.token.rsplit('.').next().unwrap();
     lacks(sent + &world.read("home/calls.jsonl") + &world.read("home/gateway.log"), &[signature, "authorization\""]);
+}
+
+#[test]
+fn a_stored_call_keeps_its_subject() {
+    let world = World::new();
+    world.write("home/calls.jsonl", include_str!("samples/version-2/calls-of-a-login.jsonl"));
+    assert_eq!(world.json("calls --json")[0]["subject"], "ada");
 }
 
 #[test]
@@ -241,6 +250,8 @@ fn replicas_take_logins_with_or_without_a_fixed_token() {
     let oauth = issuer.settings(json!({"toolsets": {"a": "look"}}));
     let world = project("").setting("PORT", "0").setting("LEDGER_KEY", "k");
     world.write("work/.env.local", format!("CLOTHO_OAUTH='{oauth}'\nCLOTHO_TOKEN=\n"));
+    let manifest = world.read("work/manifest.yaml");
+    world.write("work/manifest.yaml", format!("{manifest}    - {{name: CLOTHO_TOKEN, default: planted-token}}\n"));
     world.run("serve").ends(2, &["there is no toolset `look`", "CLOTHO_TOOLSETS"]);
 
     let world = world.setting("CLOTHO_TOOLSETS", r#"{"look": {"tools": ["ledger__info"]}}"#);
@@ -249,14 +260,17 @@ fn replicas_take_logins_with_or_without_a_fixed_token() {
     let both = world.spawn("serve");
     for (replica, fixed_status) in [(only_logins, 401), (both, 200)] {
         let http = await_ready(&replica);
-        assert_eq!(tool_names(&http.with(issuer.token(json!({"scope": "a"}))), &[]), ["ledger__info"]);
+        let login = http.with(issuer.token(json!({"scope": "a", "sub": "ada\n"})));
+        assert_eq!(tool_names(&login, &[]), ["ledger__info"]);
+        lacks(call(&login, "ledger__info", json!({})), &["planted-token"]);
+        replica.await_output(r#"call subject="ada\n" name="ledger__info" outcome="ok""#);
         assert_eq!(http.with(issuer.token(json!({}))).status(&[]), 403);
         assert_eq!([http.status(&[]), http.with(String::new()).status(&[])], [fixed_status, 401]);
     }
 
     let world = world.setting("CLOTHO_OAUTH", r#"{"isuer": "x"}"#);
     world.run("serve").ends(2, &["CLOTHO_OAUTH:1:", "unknown field `isuer`"]);
-    world.write("work/manifest.yaml", world.read("work/manifest.yaml").replace("REGION", "CLOTHO_OAUTH"));
+    world.write("work/manifest.yaml", manifest.replace("REGION", "CLOTHO_OAUTH"));
     world.run("serve").ends(2, &["a bundle cannot choose who may log in"]);
 }
 

@@ -12,29 +12,25 @@ use crate::support::*;
 #[test]
 fn metadata_is_found_wherever_an_issuer_keeps_it_and_an_edit_replaces_the_issuer() {
     let (world, http) = endpoint(Value::Null);
-    let mut earlier_token = None;
-    for (path, metadata_path) in [
+    let issuers = [
         ("/", "/.well-known/openid-configuration"),
         ("/realm", "/.well-known/oauth-authorization-server/realm"),
         ("/realm", "/.well-known/openid-configuration/realm"),
         ("/realm", "/realm/.well-known/oauth-authorization-server"),
         ("/realm/", "/realm/.well-known/openid-configuration"),
-    ] {
-        let issuer = Issuer::at(path, metadata_path);
+    ]
+    .map(|(path, metadata_path)| Issuer::at(path, metadata_path));
+    let tokens = issuers.each_ref().map(|issuer| issuer.token(json!({})));
+
+    for (issuer, token) in issuers.iter().zip(&tokens) {
         world.configure(config(issuer.settings(json!({"issuer": issuer.name.trim_end_matches('/')}))));
         world.ok("reload");
-        let token = issuer.token(json!({}));
-        assert_eq!(http.with(token.clone()).status(&[]), 200, "{metadata_path}");
+        assert_eq!(http.with(token.clone()).status(&[]), 200, "{:?}", issuer.web.requests(|_| true));
 
         let (_, _, metadata) = web::get(&http.url.replace("/mcp", "/.well-known/oauth-protected-resource"));
         has(metadata, &[&json!([issuer.name]).to_string()]);
-        if path.ends_with('/')
-            && let Some(earlier) = earlier_token
-        {
-            assert_eq!(http.with(earlier).status(&[]), 401);
-        }
-        earlier_token = Some(token);
     }
+    assert_eq!(http.with(tokens[0].clone()).status(&[]), 401);
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn each_client_logs_in_and_refreshes(world: &World, issuer: &Running, url: &str)
 
 #[test]
 #[ignore = "interop"]
-fn both_sdks_log_in_to_the_daemon() {
+fn both_sdks_and_another_clotho_log_in_to_the_daemon() {
     let world = world(json!({}));
     let port = free_port();
     let (issuer, oauth) = issuer_for(&world, port);
@@ -45,9 +45,15 @@ fn both_sdks_log_in_to_the_daemon() {
         "mcpServers": {"ledger": fixture(json!({}))},
     }));
 
-    each_client_logs_in_and_refreshes(&world, &issuer, &Http::of(&world).url);
-    let calls = eventually(|| world.json("calls --json"), |calls| calls[7].is_object());
-    assert!(calls.as_array().unwrap().iter().all(|call| call["caller"].to_string().contains("tester")), "{calls}");
+    let url = Http::of(&world).url;
+    each_client_logs_in_and_refreshes(&world, &issuer, &url);
+
+    let member = super::world(json!({"mcpServers": {"team": {"url": url}}}));
+    log_in(&member, "team");
+    has(member.ok("call team.ledger__info"), &["pid"]);
+
+    let calls = eventually(|| world.json("calls --json"), |calls| calls[8].is_object());
+    assert!(calls.as_array().unwrap().iter().all(|call| call["subject"] == "tester"), "{calls}");
 }
 
 #[test]

@@ -42,6 +42,7 @@ pub(crate) struct Entry<'a> {
     /// How long it waited for a user's answer.
     pub(crate) approval: Duration,
     pub(crate) caller: &'a str,
+    pub(crate) subject: Option<&'a str>,
     pub(crate) activity: Option<&'a Activity>,
     /// The MCP method, unless it is a tool call.
     pub(crate) method: Option<&'a str>,
@@ -63,6 +64,8 @@ struct Line<'a> {
     version: u32,
     time: std::fmt::Arguments<'a>,
     caller: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    subject: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     chat: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -112,7 +115,13 @@ impl CallLog {
         if entry.method.is_none() {
             self.count(entry.server.unwrap_or_default(), entry.outcome, entry.duration);
         }
-        let Some(file) = &self.file else { return };
+        let Some(file) = &self.file else {
+            // A replica has no file, and its owner still needs to know what each user did.
+            if let Some(subject) = entry.subject {
+                tracing::info!(subject, name = entry.name, outcome = %Json::of(&entry.outcome), "call");
+            }
+            return;
+        };
 
         let time = humantime::format_rfc3339_millis(entry.began);
         let milliseconds = |time: Duration| time.as_micros() as f64 / 1000.0;
@@ -125,6 +134,7 @@ impl CallLog {
             version: 2,
             time: format_args!("{time}"),
             caller: entry.caller,
+            subject: entry.subject,
             chat,
             run,
             method: entry.method,

@@ -209,9 +209,11 @@ impl Bundle {
     /// Fills in defaults, or names every required variable that has no value.
     pub(crate) fn complete_variables(&self, env: &mut Environment, needs_token: bool, remedy: &str) -> Result<()> {
         let is_unset = |env: &Environment, name: &str| env.get(name).is_none_or(|value| value.trim().is_empty());
+        let has_oauth = !is_unset(env, OAUTH_VARIABLE);
         let mut missing = Vec::new();
         for Variable { name, description, required, default, .. } in &self.manifest.spec.env {
-            if !is_unset(env, &name.value) {
+            // A token from the manifest would be a way around the login.
+            if !is_unset(env, &name.value) || (has_oauth && name.value == TOKEN_VARIABLE) {
                 continue;
             }
             if let Some(default) = default {
@@ -225,7 +227,7 @@ impl Bundle {
             }
         }
 
-        if needs_token && is_unset(env, TOKEN_VARIABLE) && is_unset(env, OAUTH_VARIABLE) {
+        if needs_token && !has_oauth && is_unset(env, TOKEN_VARIABLE) {
             missing.push(format!("{TOKEN_VARIABLE} (the bearer token that clients must send) or {OAUTH_VARIABLE}"));
         }
         if !missing.is_empty() {

@@ -37,6 +37,9 @@ pub struct CallRecord {
     /// When the call began, in RFC 3339.
     pub time: String,
     pub caller: String,
+    /// The `sub` of the caller's OAuth token, as the issuer wrote it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub chat: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -107,10 +107,10 @@ fn rule_of(denial: &Denial, access: Access) -> String {
 }
 
 fn rule_of_exclusion(exclusion: Exclusion, access: Access) -> String {
-    let toolset = match &access.session.client.options.toolset {
-        Some(name) => format!("toolset {name}"),
-        None => "toolset".into(),
-    };
+    let client = &access.session.client;
+    let names = client.options.toolset.iter().chain(client.login_toolsets.iter().flatten());
+    let toolset =
+        format!("toolset {}", names.map(String::as_str).collect::<Vec<_>>().join(" + ")).trim_end().to_owned();
     match exclusion {
         Exclusion::NotSelected => toolset,
         Exclusion::Disallowed(selector) => format!("{toolset}, disallowedTools {selector}"),

@@ -143,6 +143,7 @@ impl Drop for Record<'_> {
             duration,
             approval,
             caller: caller.name(),
+            subject: session.client.subject.as_deref(),
             activity: caller.activity(),
             method: self.method,
             name: &self.name_to_log(),
