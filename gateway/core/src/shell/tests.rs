@@ -136,6 +136,7 @@ fn a_restriction_may_hold_for_what_is_known_only_when_it_runs() {
         "echo cm0= | base64 -d | sh",
         "cat <<END\n`rm x`\nEND",
         "echo `echo \\`rm x\\``",
+        "echo `}` a ` rm x `{",
         "echo 'unclosed",
     ] {
         assert!(matches!(restricts("rm *", line), Match::Unknown(_)), "{line}: {:?}", CommandLine::parse(line));

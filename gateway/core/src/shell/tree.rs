@@ -174,8 +174,8 @@ impl<'a> Reader<'a> {
             // In a string, the grammar counts the blanks before it as its own.
             let text = self.text(node.byte_range());
             found.push(node.end_byte() - text.trim_ascii_start().len()..node.end_byte());
-            // Backticks nest by escaping, which the grammar does not follow.
-            if text.trim_ascii_start().starts_with('`') && text.contains('\\') {
+            // bash ends these at the next backtick, and nests them by escaping. The grammar does neither.
+            if text.trim_ascii_start().starts_with('`') && (text.contains('\\') || text.matches('`').count() != 2) {
                 self.give_up();
             }
             self.visit(node, &[], depth);
