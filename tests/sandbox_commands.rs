@@ -112,7 +112,8 @@ fn status_and_doctor_say_what_a_sandbox_leaves_open() {
     let edited = world.run("mcp sandbox s");
 
     let warning = format!("s: {}", world.server("s")["sandbox"]["warnings"][0].as_str().unwrap());
-    for outcome in [edited, world.run("status"), world.run("status --json"), world.run("doctor")] {
+    assert_eq!(world.json("status --json")["sandbox_warnings"], json!([warning]));
+    for outcome in [edited, world.run("status"), world.run("doctor")] {
         outcome.ends(0, &[&warning]);
     }
 }

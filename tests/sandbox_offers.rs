@@ -1,5 +1,6 @@
 //! The sandbox of a server that is added, imported, exported or bundled.
 
+use crate::builtins::kernel_can_confine;
 use crate::bundles::{ARCHIVE, manifest};
 use crate::replicas::{await_ready, call};
 use crate::support::terminal::Terminal;
@@ -120,7 +121,8 @@ fn a_bundles_server_keeps_its_sandbox_in_the_archive() {
     world.script("peek", r#"exec srv "$(cat "$HOME/.clotho/secrets.json")""#);
     let with_sandbox = |sandbox| manifest(&format!("name: s, command: peek, sandbox: {sandbox}"), "");
 
-    for (sandbox, read) in [("false", "dummy"), ("true", "")] {
+    let confined = kernel_can_confine().then_some(("true", ""));
+    for (sandbox, read) in [("false", "dummy")].into_iter().chain(confined) {
         world.write("work/manifest.yaml", with_sandbox(sandbox));
         world.ok("pack");
         let replica = world.spawn(&format!("serve {ARCHIVE}"));

@@ -39,7 +39,7 @@ async fn choose_sandbox(app: &mut App, args: &AddArgs) -> Result<Option<bool>> {
     }
 
     let offer = Offer::in_file(app, &app.servers_file());
-    if choice.is_none() && offer.is_open() {
+    if choice.is_none() && offer.is_open() && terminal::has_user() {
         // A name that is taken is refused before the question. Nothing is saved.
         Editor::config(&app.servers_file())?.add_server(&args.name, &json!({}))?;
         choice = Some(Offer::ask(app, &args.name).await?);

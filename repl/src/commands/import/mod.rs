@@ -74,7 +74,7 @@ pub(super) async fn import(app: &mut App, args: ImportArgs) -> Result<()> {
         let files: Vec<_> = sources.iter().map(|source| source.file.display().to_string()).collect();
         terminal::note(&format!("There is nothing new to import in {}.", files.join(", ")));
     } else if !dry_run && (yes || !terminal::has_user() || app.input.confirm("Add these?").await) {
-        if !yes {
+        if !yes && terminal::has_user() {
             sandboxes::offer(app, &mut import.new).await?;
         }
         add(app, &import.new).await?;

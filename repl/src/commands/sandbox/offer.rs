@@ -29,7 +29,7 @@ impl Offer {
 
     /// There is nothing to ask once `mcp.sandbox` is set.
     pub(crate) fn is_open(&self) -> bool {
-        self.0 == DefaultSandbox::default() && terminal::has_user()
+        self.0 == DefaultSandbox::default()
     }
 
     pub(crate) async fn ask(app: &mut App, servers: &str) -> Result<bool> {

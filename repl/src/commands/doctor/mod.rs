@@ -1,6 +1,7 @@
 //! `doctor`: everything that can be checked, with the remedy for each thing that is wrong.
 
-use std::collections::BTreeMap;
+mod sandboxes;
+
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -11,7 +12,7 @@ use clotho_shared::files::Stored;
 use clotho_shared::profiles::Profiles;
 use clotho_shared::service::{InstalledService, RUNS_OUTSIDE, RUNS_OUTSIDE_REMEDY};
 use clotho_shared::text::{one_line, quoted};
-use clotho_shared::wire::{ChooseModel, GetStatus, ListServers, LoginStatus, SandboxMode, ServerState, ServerStatus};
+use clotho_shared::wire::{ChooseModel, GetStatus, ListServers, LoginStatus, ServerState, ServerStatus};
 use clotho_shared::{Home, VERSION};
 use console::style;
 use serde::Serialize;
@@ -161,30 +162,6 @@ impl Report {
 
         if let Some(login) = &server.login {
             self.check_login(&server.name, login);
-        }
-    }
-
-    /// A missing sandbox is only a warning, since the servers work as they always have.
-    fn check_sandboxes(&mut self, app: &App, servers: &[ServerStatus]) {
-        let mut unconfined: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
-        for server in servers.iter().filter(|server| server.state != ServerState::Disabled) {
-            let Some(sandbox) = &server.sandbox else { continue };
-            if sandbox.mode == SandboxMode::Off {
-                unconfined.entry(&server.source).or_default().push(&server.name);
-            } else if sandbox.warnings.is_empty() && server.state.works() {
-                self.ok(&server.name, super::sandbox::summary(sandbox).unwrap_or_default());
-            }
-            for warning in &sandbox.warnings {
-                self.warning(&server.name, warning, "docs/sandbox.md says what each system can enforce");
-            }
-        }
-
-        for (source, names) in unconfined {
-            let target = if let [only] = names[..] { quoted(only) } else { "--all".into() };
-            let is_users = Path::new(source) == app.home.config();
-            let file = if is_users { String::new() } else { format!(" --mcp-config {}", quoted(source)) };
-            let finding = format!("without one, {} can read your logins and secrets", names.join(", "));
-            self.warning("sandbox", finding, format!("clotho mcp sandbox {target}{file}"));
         }
     }
 
