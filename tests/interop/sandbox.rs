@@ -133,17 +133,22 @@ fn npx_and_uvx_install_into_an_empty_home_and_then_run_with_no_network() {
 
 #[test]
 #[ignore = "interop"]
-fn a_plugin_runs_inside_and_its_fetch_goes_through_the_proxy() {
+fn a_plugin_runs_inside_under_node_and_bun_and_its_fetch_goes_through_the_proxy() {
     const PLUGIN: &str = r#"
         import { readFileSync } from "node:fs";
         const read = ({ path }) => readFileSync(path, "utf8");
         const get = async ({ url }) => (await fetch(url)).text();
+        const where = () => process.cwd();
         const tool = (run) => ({ name: run.name, description: "Tries.", inputSchema: { type: "object" }, run });
-        export default ({ name }) => ({ name, tools: [tool(read), tool(get)] });"#;
+        export default ({ name }) => ({ name, tools: [read, get, where].map(tool) });"#;
     let listed = Web::start(|_| respond(200, &[], "welcome"));
     let unlisted = Web::start(|_| respond(200, &[], "welcome"));
 
-    for (world, mode) in worlds() {
+    let under_bun = worlds().into_iter().map(|(world, mode)| {
+        let path = format!("{}:{}", installed("bun/bin"), world.env["PATH"]);
+        (world.setting("PATH", &path), mode)
+    });
+    for (world, mode) in worlds().into_iter().chain(under_bun) {
         let host = listed.url("").replace("http://", "");
         let network = if mode == Mode::Namespace { json!([host]) } else { json!("all") };
         world.write("work/plugin.mjs", PLUGIN);
@@ -153,6 +158,7 @@ fn a_plugin_runs_inside_and_its_fetch_goes_through_the_proxy() {
         ]}));
         world.start_in(mode);
 
+        assert_eq!(world.ok("call confined.where"), world.ok("call free.where"));
         has(world.ok("call free.read path=@/home/config.json"), &["plugins"]);
         assert_eq!(world.run("call confined.read path=@/home/config.json").code, Some(1));
         has(world.ok(&format!("call confined.get url={}", listed.url("/"))), &["welcome"]);

@@ -6,6 +6,8 @@ import { pathToFileURL } from "node:url";
 /** @type {{name: string, module: string, config: unknown, secrets: unknown, configPath: string}} */
 const { name, module, config, secrets, configPath } = JSON.parse(process.env.CLOTHO_PLUGIN ?? "");
 delete process.env.CLOTHO_PLUGIN;
+if (process.env.CLOTHO_PLUGIN_FOLDER) process.chdir(process.env.CLOTHO_PLUGIN_FOLDER);
+delete process.env.CLOTHO_PLUGIN_FOLDER;
 process.title = `clotho plugin ${name}`;
 
 // What a plugin prints goes to the log, not into the protocol.

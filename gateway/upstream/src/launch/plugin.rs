@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clotho_gateway_base::redact::Redactor;
+use clotho_gateway_base::sandbox::Plan;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::{Document, Plugin, TOOLFLOW_SECRETS_FILE};
 use clotho_shared::files;
@@ -45,6 +46,13 @@ pub(crate) fn host_command(
     env.set("CLOTHO_PLUGIN", job.to_string());
     env.remove(SECRETS_VARIABLE);
     Ok(CommandLine { program, args: vec![flag.into(), "--eval".into(), HOST_SCRIPT.into()], env, cwd })
+}
+
+/// Bun 1.3.11 loses its variables if it cannot list each folder on the way to its own. So under an allow-list the host
+/// starts in a system folder, and then changes to the plugin's.
+pub(crate) fn start_in_system_folder(plan: &mut Plan) {
+    plan.env.set("CLOTHO_PLUGIN_FOLDER", plan.cwd.to_string_lossy());
+    plan.cwd = "/usr".into();
 }
 
 pub(crate) fn module_path(plugin: &Plugin, spec: &ServerSpec) -> PathBuf {

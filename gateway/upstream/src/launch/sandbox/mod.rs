@@ -83,7 +83,10 @@ impl Resolver<'_> {
             };
             let mut needed = allowed::tool_paths(&self.inherited_env());
             needed.extend(installs::of_program(&plan.program, &plan.env));
-            needed.extend(module.iter().flat_map(|module| installs::of_module(module)));
+            if let Some(module) = &module {
+                needed.extend(installs::of_module(module));
+                plugin::start_in_system_folder(plan);
+            }
             allowed::apply(plan, &listed, own_folder, &needed)?;
         } else if is_above_hidden(plan, plan.env.get("TMPDIR").unwrap_or("/tmp").as_ref())
             && let Ok(own_folder) = self.own_folder(plan)
@@ -112,9 +115,8 @@ impl Resolver<'_> {
     fn own_folder(&self, plan: &Plan) -> Result<PathBuf> {
         let caches = cache_folder(&self.variables.daemon).context("its sandbox needs a cache folder; set HOME")?;
         let owner = format!("{:?}", (&self.spec.name, &self.spec.source, &self.spec.folder));
-        // The name is short, since programs make sockets in here.
-        let label: String = self.spec.name.chars().filter(char::is_ascii_alphanumeric).take(12).collect();
-        let folder = caches.join("clotho-servers").join(format!("{label}-{}", &digest(owner)[..16]));
+        // Chromium makes a socket in here, and has room for only 62 bytes of `TMPDIR`.
+        let folder = caches.join("clotho").join(&digest(owner)[..16]);
 
         files::create_private_folder(&folder)?;
         check_is_visible(plan, "its cache", &folder)?;
