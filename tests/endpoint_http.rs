@@ -73,6 +73,7 @@ fn it_is_off_unless_asked_for_and_open_only_on_loopback() {
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     world.configure(json!({"http": {"listen": taken.local_addr().unwrap()}}));
     eventually(|| world.run("mcp").stderr, |stderr| stderr.contains("the HTTP endpoint is off"));
+    world.run("status").ends(0, &["the HTTP endpoint is off", "change `http.listen`"]);
     drop(taken);
     eventually(|| world.json("status --json")["http"].is_string(), |is_on| *is_on);
 

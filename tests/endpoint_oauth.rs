@@ -103,6 +103,9 @@ fn a_token_that_is_wrong_in_one_way_gets_401_beside_one_that_passes() {
         (signed(&Key::new("RS256"), "RS256"), "none of the issuer's keys"),
         (good.replace(good.split('.').nth(1).unwrap(), &other_claims), "none of the issuer's keys"),
         (issuer.key.sign(json!({"alg": "RS256", "crit": ["x"], "x": 1}), &claims), "malformed"),
+        (issuer.key.sign(json!({"alg": "RS256", "typ": "logout+jwt"}), &claims), "of another kind"),
+        (issuer.token(json!({"typ": "ID"})), "of another kind"),
+        (issuer.token(json!({"token_use": "id"})), "of another kind"),
         ("opaque".into(), "is not a JWT"),
         ("clotho_00000000_0".into(), "has been revoked"),
     ] {
@@ -127,9 +130,74 @@ fn claims_pass_in_the_forms_that_issuers_give_them() {
         json!({"scope": "a", "aud": format!("{RESOURCE}/"), "iss": format!("{}/", issuer.name)}),
         json!({"scope": "a", "nbf": now() + 20, "exp": now() as f64 + 600.5, "sub": 42}),
         json!({"scope": "a", "exp": u64::MAX}),
+        json!({"scope": "a", "typ": "Bearer", "token_use": "access"}),
     ] {
         assert_eq!(tool_names(&http.with(issuer.token(changes.clone())), &[]), ["s__ask", "s__echo"], "{changes}");
     }
+}
+
+#[test]
+fn a_token_may_have_an_applications_id_as_its_audience_and_scopes_without_the_resource() {
+    let issuer = Issuer::start();
+    let toolsets =
+        json!({format!("{RESOURCE}/a"): "echo", "https://other.invalid/b": "all", format!("{RESOURCE}/"): "all"});
+    let (world, http) = endpoint(issuer.settings(json!({"audience": "0a1b", "toolsets": toolsets})));
+    let login = |audience: &str| http.with(issuer.token(json!({"aud": audience, "scp": "a  b"})));
+
+    let of_application = login("0a1b");
+    assert_eq!(tool_names(&of_application, &[]), ["s__ask", "s__echo"]);
+    assert_eq!([login(RESOURCE).status(&[]), login("0a1c").status(&[])], [200, 401]);
+
+    world.configure(config(issuer.settings(json!({"toolsets": toolsets}))));
+    world.ok("reload");
+    assert_eq!(of_application.status(&[]), 401);
+}
+
+#[test]
+fn the_query_narrows_a_login_and_never_widens_it() {
+    let issuer = Issuer::start();
+    let (world, http) = endpoint(issuer.settings(json!({"toolsets": {"a": "echo", "b": "most"}})));
+    let login = || http.with(issuer.token(json!({"scope": "a b"})));
+    let choosing = |toolset: &str, http: Http| Http { url: format!("{}?toolset={toolset}", http.url), ..http };
+    assert_eq!(tool_names(&choosing("most", login()), &[]), ["s__info"]);
+    assert_eq!(tool_names(&choosing("all", login()), &[]), ["s__ask", "s__echo", "s__info"]);
+
+    let mut unmapped = config(issuer.settings(json!({})));
+    unmapped["toolsets"]["files"] = json!({"tools": ["s__echo", "read"]});
+    world.configure(unmapped);
+    world.ok("reload");
+    assert_eq!(tool_names(&choosing("files", http.with(http.token.clone())), &[]), ["read", "s__echo"]);
+    assert_eq!(tool_names(&choosing("files", login()), &[]), ["s__echo"]);
+    let read = json!({"name": "read", "arguments": {"path": "a"}});
+    has(choosing("files", login()).post("tools/call", read, &[]).2, &["there is no tool"]);
+}
+
+#[test]
+fn a_broken_config_keeps_the_last_scopes_and_at_a_start_lets_no_login_in() {
+    let issuer = Issuer::start();
+    let (world, http) = endpoint(issuer.settings(json!({"toolsets": {"a": "echo"}})));
+    let token = issuer.token(json!({"scope": "a"}));
+
+    world.configure(config(issuer.settings(json!({"toolset": {"a": "echo"}}))));
+    world.run("reload").ends(2, &["unknown field `toolset`"]);
+    assert_eq!(tool_names(&http.with(token.clone()), &[]), ["s__ask", "s__echo"]);
+
+    world.ok("stop");
+    let _daemon = world.spawn("daemon --http 0");
+    eventually(|| world.run("status").code, |code| *code == Some(0));
+    let url = eventually(|| world.json("status --json")["http"].clone(), Value::is_string);
+    assert_eq!(Http { url: url.as_str().unwrap().into(), token }.status(&[]), 401);
+}
+
+#[test]
+fn doctor_warns_of_logins_without_an_endpoint_or_without_a_limit() {
+    let issuer = Issuer::start();
+    let warnings = ["`http.oauth` has no effect", "has every server's tools"];
+    let world = World::with_config(json!({"http": {"oauth": issuer.settings(json!({}))}}));
+    has(world.run("doctor").stdout, &warnings);
+
+    world.configure(config(issuer.settings(json!({"toolsets": {"a": "echo"}}))));
+    lacks(eventually(|| world.run("doctor").stdout, |report| report.contains("it serves MCP at")), &warnings);
 }
 
 #[test]
@@ -267,6 +335,8 @@ fn replicas_take_logins_with_or_without_a_fixed_token() {
         assert_eq!(http.with(issuer.token(json!({}))).status(&[]), 403);
         assert_eq!([http.status(&[]), http.with(String::new()).status(&[])], [fixed_status, 401]);
     }
+
+    world.spawn("serve --http-no-auth").await_output("CLOTHO_OAUTH is ignored, since --http-no-auth");
 
     let world = world.setting("CLOTHO_OAUTH", r#"{"isuer": "x"}"#);
     world.run("serve").ends(2, &["CLOTHO_OAUTH:1:", "unknown field `isuer`"]);

@@ -4,8 +4,11 @@ use std::time::Instant;
 
 use base64::prelude::*;
 
+use crate::bundles::project;
+use crate::endpoint_http::Http;
 use crate::endpoint_oauth::{answer, config, endpoint};
-use crate::support::jwt::{Issuer, Key, RESOURCE};
+use crate::replicas::await_ready;
+use crate::support::jwt::{Issuer, Key, RESOURCE, now};
 use crate::support::web::{Web, json_response, respond};
 use crate::support::*;
 
@@ -101,17 +104,57 @@ fn an_issuer_that_is_down_is_reported_and_stops_only_what_needs_its_keys() {
     let (status, challenge, body) = answer(&login);
     assert_eq!((status, &*challenge), (503, ""));
     has(body, &["the issuer's keys cannot be fetched"]);
-    has(world.run("doctor").stdout, &[&format!("the issuer {} in `http.oauth`: it cannot be reached", issuer.name)]);
+    let cause = format!("the OAuth issuer {}: it cannot be reached", issuer.name);
+    let report = world.run("doctor").stdout;
+    has(&report, &[&cause, "→ check `issuer` and that it is up", "nobody can log in"]);
+    lacks(report, &["fix it, or remove it"]);
+    world.run("status").ends(0, &[&cause, "check `issuer`"]);
     assert_eq!(http.status(&[]), 200);
 
     issuer.web.come_back();
     assert_eq!(login.status(&[]), 200);
-    lacks(world.run("doctor").stdout, &["the issuer"]);
+    lacks(world.run("doctor").stdout, &["issuer"]);
+    assert_eq!(world.json("status --json")["http_problem"], Value::Null);
 
     issuer.web.go_down();
     let of_unknown_key = issuer.key.sign(json!({"alg": "RS256", "kid": "second"}), &issuer.claims(json!({})));
     assert_eq!(http.with(of_unknown_key).status(&[]), 503);
     assert_eq!(http.with(issuer.token(json!({"sub": "bob"}))).status(&[]), 200);
+    has(world.json("status --json")["http_problem"]["remedy"].as_str().unwrap(), &["its last keys stay in use"]);
+}
+
+#[test]
+fn a_token_that_no_key_could_make_valid_gets_401_without_the_issuer() {
+    let [mut issuer, other] = [Issuer::start(), Issuer::start()];
+    issuer.web.go_down();
+    let (_world, http) = endpoint(issuer.settings(json!({})));
+    for (token, reason) in
+        [(other.token(json!({})), "`iss` is not"), (issuer.token(json!({"exp": now() - 1})), "has expired")]
+    {
+        let (status, _, body) = answer(&http.with(token));
+        assert_eq!(status, 401);
+        has(body, &[reason]);
+    }
+}
+
+#[test]
+fn a_replica_that_takes_only_logins_is_ready_once_it_has_keys() {
+    let mut issuer = Issuer::start();
+    issuer.web.go_down();
+    let oauth = issuer.settings(json!({})).to_string();
+    let world = project("").setting("PORT", "0").setting("LEDGER_KEY", "k").setting("CLOTHO_OAUTH", &oauth);
+    let only_logins = world.spawn("serve");
+    let output = only_logins.await_output("nobody can log in");
+    has(&output, &["everyone who can log in has every tool"]);
+    let url = output.split_whitespace().find(|word| word.ends_with("/mcp")).unwrap();
+
+    let world = world.setting("CLOTHO_TOKEN", "planted-token");
+    await_ready(&world.spawn("serve"));
+    assert_eq!(web::get(&url.replace("/mcp", "/ready")).0, 503);
+
+    issuer.web.come_back();
+    assert_eq!(Http { url: url.into(), token: issuer.token(json!({})) }.status(&[]), 200);
+    await_ready(&only_logins);
 }
 
 #[test]

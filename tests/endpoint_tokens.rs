@@ -67,6 +67,25 @@ fn revoking_a_token_ends_its_stream() {
 }
 
 #[test]
+fn a_request_whose_body_comes_after_the_revocation_is_refused() {
+    let world = World::with_config(json!({"http": {"listen": 0}}));
+    let http = Http::of(&world);
+    let body = json!({"jsonrpc": "2.0", "id": 1, "method": "ping"}).to_string();
+    let mut stream = http.connect();
+    write!(stream, "{}", http.head("POST", &format!("expect: 100-continue\r\ncontent-length: {}", body.len())))
+        .unwrap();
+    let mut go_on = [0; 25];
+    stream.read_exact(&mut go_on).unwrap();
+    assert_eq!(&go_on, b"HTTP/1.1 100 Continue\r\n\r\n");
+
+    world.ok(&format!("token revoke {}", http.token));
+    write!(stream, "{body}").unwrap();
+    let mut status_line = [0; 12];
+    stream.read_exact(&mut status_line).unwrap();
+    assert_eq!(&status_line, b"HTTP/1.1 401");
+}
+
+#[test]
 fn a_lifetime_needs_a_unit_and_may_be_very_long() {
     let world = World::new();
     for lifetime in ["30", "0s", "soon", "''"] {

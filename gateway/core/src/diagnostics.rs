@@ -106,7 +106,7 @@ pub fn warnings(session: &Session) -> Vec<String> {
         }
     }
     warnings.extend(config.warnings.iter().cloned());
-    warnings.extend(session.gateway.endpoint_error.lock().clone());
+    warnings.extend(session.gateway.http_problem().map(|problem| problem.to_string()));
     warnings
 }
 

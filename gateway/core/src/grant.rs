@@ -45,6 +45,13 @@ impl Grant {
         Self { toolset: Toolset::default(), extra_toolsets: Vec::new(), approval }
     }
 
+    /// Takes the built-ins out of a toolset that an MCP client has picked for itself.
+    pub fn remove_builtins(toolset: &mut Toolset) {
+        if let Some(selectors) = &mut toolset.tools {
+            selectors.retain(|selector| !GRANTABLE_BUILTINS.contains(&selector.as_str()));
+        }
+    }
+
     pub fn covers_tool(&self, tool: &Tool) -> bool {
         self.exclusion_of_tool(tool).is_none()
     }

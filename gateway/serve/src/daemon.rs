@@ -13,6 +13,7 @@ use anyhow::{Context, Result, bail};
 use clotho_gateway_base::platform;
 use clotho_gateway_core::{GatewayOptions, GatewayState};
 use clotho_shared::config::Config;
+use clotho_shared::wire::HttpProblem;
 use clotho_shared::{DaemonOptions, Home, VERSION, files};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::time::sleep;
@@ -165,10 +166,11 @@ async fn supervise_http(daemon: &Daemon, options: &DaemonOptions) -> Result<()> 
         match outcome {
             Err(error) if options.http.is_some() || options.http_no_auth => return Err(error),
             Err(error) => {
-                gateway.set_endpoint_error(Some(format!("the HTTP endpoint is off: {error:#}; change `http.listen`")));
+                let cause = format!("the HTTP endpoint is off: {error:#}");
+                gateway.set_http_problem(Some(HttpProblem { cause, remedy: "change `http.listen`".into() }));
                 sleep(HTTP_BACKOFF).await;
             }
-            Ok(()) => gateway.set_endpoint_error(None),
+            Ok(()) => gateway.set_http_problem(None),
         }
     }
 }
@@ -186,7 +188,7 @@ async fn serve_http(daemon: &Daemon, options: &DaemonOptions, address: Option<So
     let (address, serving) = mcp::serve_http(daemon.gateway.clone(), http_options).await?;
 
     tracing::info!("serving MCP at http://{address}/mcp");
-    daemon.gateway.set_endpoint_error(None);
+    daemon.gateway.set_http_problem(None);
     *daemon.http.lock() = Some(address);
     serving.await;
     Ok(())

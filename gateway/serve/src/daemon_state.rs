@@ -62,6 +62,7 @@ impl Daemon {
             uptime_seconds: self.started.elapsed().as_secs(),
             sessions: self.gateway.sessions().len(),
             http: self.http.lock().map(|address| format!("http://{address}/mcp")),
+            http_problem: self.gateway.http_problem(),
             servers: servers.len(),
             servers_working: servers.iter().filter(|server| server.state().works()).count(),
             sandbox_warnings: sandbox_warnings.into_iter().collect(),

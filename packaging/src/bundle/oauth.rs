@@ -9,6 +9,8 @@ use clotho_shared::config::{Document, Settings};
 use clotho_shared::variables::Environment;
 use serde::de::DeserializeOwned;
 
+use crate::report;
+
 /// It holds what a config has under `http.oauth`.
 pub(crate) const OAUTH_VARIABLE: &str = "CLOTHO_OAUTH";
 /// It holds what a config has under `toolsets`.
@@ -23,6 +25,11 @@ pub(crate) fn access_settings(env: &Environment) -> Result<Settings> {
     let mut missing = settings.http.oauth.iter().flat_map(|oauth| oauth.missing_toolsets(&settings.toolsets));
     if let Some(problem) = missing.next() {
         bail_usage!("{OAUTH_VARIABLE}: {problem}; add it to {TOOLSETS_VARIABLE}");
+    }
+    if settings.http.oauth.as_ref().is_some_and(|oauth| oauth.toolsets.is_none()) {
+        report::warning(format_args!(
+            "everyone who can log in has every tool; to limit that, map scopes in the `toolsets` of {OAUTH_VARIABLE}"
+        ));
     }
     Ok(settings)
 }

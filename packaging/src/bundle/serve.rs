@@ -11,8 +11,9 @@ use clotho_shared::variables::Environment;
 use clotho_shared::{Secret, UsageError};
 
 use super::manifest::{Bundle, Server};
-use super::oauth::access_settings;
+use super::oauth::{OAUTH_VARIABLE, access_settings};
 use super::unpack::unpack;
+use crate::report;
 
 const DEFAULT_PORT: u16 = 8080;
 
@@ -29,7 +30,11 @@ pub(crate) fn serve(args: &ServeArgs, run: fn(Replica) -> Result<()>) -> Result<
     env.remove(TOKEN_VARIABLE);
     if args.http_no_auth {
         token = None;
-        settings.http.oauth = None;
+        if settings.http.oauth.take().is_some() {
+            report::warning(format_args!(
+                "{OAUTH_VARIABLE} is ignored, since --http-no-auth lets in every local client; drop that flag to use it"
+            ));
+        }
     }
 
     let mut servers = Vec::new();

@@ -40,6 +40,9 @@ fn print_status(status: &Status) {
     if let Some(url) = &status.http {
         terminal::print(&format!("It serves MCP at {url}"));
     }
+    if let Some(problem) = &status.http_problem {
+        terminal::warning(&problem.to_string());
+    }
     for warning in &status.sandbox_warnings {
         terminal::warning(warning);
     }

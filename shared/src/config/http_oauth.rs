@@ -21,6 +21,8 @@ pub struct HttpOAuth {
     /// The URL at which clients reach `/mcp`. Tokens must have it in `aud`.
     #[schemars(with = "String")]
     pub resource: Identifier,
+    /// What tokens may have in `aud` instead, for an issuer that cannot put `resource` there.
+    pub audience: Option<String>,
     /// The toolset that each scope grants. Without it, every valid token has every tool.
     #[schemars(with = "Option<BTreeMap<String, String>>")]
     pub toolsets: Option<BTreeMap<Scope, String>>,
@@ -29,13 +31,27 @@ pub struct HttpOAuth {
 impl HttpOAuth {
     /// Whether both take the same tokens, whatever they then grant.
     pub fn accepts_same_tokens(&self, other: &Self) -> bool {
-        self.issuer == other.issuer && self.resource == other.resource
+        self.issuer == other.issuer && self.resource == other.resource && self.audience == other.audience
+    }
+
+    /// A token must have one of these in `aud`.
+    pub fn audiences(&self) -> Vec<String> {
+        let mut audiences = self.resource.spellings();
+        audiences.extend(self.audience.clone().filter(|audience| !audience.is_empty()));
+        audiences
     }
 
     /// The names of the toolsets that these scopes grant. `None` stands for every tool.
     pub fn toolsets_for(&self, scopes: &[String]) -> Option<BTreeSet<String>> {
-        let granted = self.toolsets.as_ref()?.iter().filter(|(scope, _)| scopes.contains(&scope.0));
+        let is_held = |scope: &Scope| scopes.iter().any(|held| *held == scope.0 || held == self.short_name(scope));
+        let granted = self.toolsets.as_ref()?.iter().filter(|(scope, _)| is_held(scope));
         Some(granted.map(|(_, toolset)| toolset.clone()).collect())
+    }
+
+    /// Microsoft Entra is asked for `RESOURCE/NAME`, and puts only the name in the token.
+    fn short_name<'a>(&self, scope: &'a Scope) -> &'a str {
+        let rest = scope.0.strip_prefix(self.resource.text.trim_end_matches('/'));
+        rest.and_then(|rest| rest.strip_prefix('/')).filter(|name| !name.is_empty()).unwrap_or(&scope.0)
     }
 
     /// The scopes that clients are told to ask for. Whether it needs a refresh token is a client's own choice.

@@ -99,9 +99,24 @@ pub struct Status {
     pub servers_working: usize,
     /// The URL of the MCP endpoint, if it is on.
     pub http: Option<String>,
+    #[serde(default)]
+    pub http_problem: Option<HttpProblem>,
     /// What the sandboxes of the running servers leave open, each after its server's name.
     #[serde(default)]
     pub sandbox_warnings: Vec<String>,
+}
+
+/// What is wrong with the HTTP endpoint, such as a port that is taken or an issuer that is down.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HttpProblem {
+    pub cause: String,
+    pub remedy: String,
+}
+
+impl std::fmt::Display for HttpProblem {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{}; {}", self.cause, self.remedy)
+    }
 }
 
 /// Like the hello, this never changes.

@@ -12,6 +12,7 @@ use clotho_shared::Home;
 use clotho_shared::access::AccessTokens;
 use clotho_shared::config::Config;
 use clotho_shared::variables::Environment;
+use clotho_shared::wire::HttpProblem;
 use parking_lot::Mutex;
 
 use super::Session;
@@ -45,8 +46,7 @@ pub struct GatewayState {
     pub calls: Arc<CallLog>,
     pub own: ArcSwap<OwnConfig>,
     pub(crate) local_tools: LocalTools,
-    /// What is wrong with an endpoint, such as a port that is taken.
-    pub(crate) endpoint_error: Mutex<Option<String>>,
+    http_problem: Mutex<Option<HttpProblem>>,
     pub(super) catalogs: CatalogCache,
     pub(super) reload_state: Arc<tokio::sync::Mutex<ReloadState>>,
     pub(super) permission_backup: PermissionBackup,
@@ -91,7 +91,7 @@ impl GatewayState {
             sessions: Mutex::default(),
             always_on: (!options.on_demand).then(Mutex::default),
             busy: AtomicUsize::new(0),
-            endpoint_error: Mutex::default(),
+            http_problem: Mutex::default(),
         });
 
         if gateway.home.is_some() {
@@ -116,12 +116,16 @@ impl GatewayState {
         self.busy.load(Ordering::Relaxed) == 0
     }
 
-    pub fn set_endpoint_error(&self, error: Option<String>) {
-        let previous = std::mem::replace(&mut *self.endpoint_error.lock(), error.clone());
-        if previous != error
-            && let Some(error) = error
+    pub fn http_problem(&self) -> Option<HttpProblem> {
+        self.http_problem.lock().clone()
+    }
+
+    pub fn set_http_problem(&self, problem: Option<HttpProblem>) {
+        let previous = std::mem::replace(&mut *self.http_problem.lock(), problem.clone());
+        if previous != problem
+            && let Some(problem) = problem
         {
-            tracing::warn!("{error}");
+            tracing::warn!("{problem}");
         }
     }
 

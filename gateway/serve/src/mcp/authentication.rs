@@ -7,6 +7,7 @@ use clotho_gateway_core::{GatewayState, OwnConfig};
 use clotho_shared::access::Expiry;
 use clotho_shared::config::HttpOAuth;
 use clotho_shared::digest;
+use clotho_shared::wire::HttpProblem;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use parking_lot::Mutex;
@@ -15,8 +16,6 @@ use super::access::header_text;
 use super::identity::{Identity, Login};
 use super::oauth::{Claims, TokenError, Verifier, resource};
 use super::responses::HttpError;
-
-const OAUTH_IS_OFF: &str = "`http.oauth` is ignored, since --http-no-auth lets in every local client";
 
 pub(super) struct Authenticator {
     gateway: Arc<GatewayState>,
@@ -38,7 +37,7 @@ pub(super) enum Refusal {
     Jwt(#[from] TokenError),
     #[error("the token has none of the scopes that grant tools here; log in again, or ask the issuer's owner for one")]
     NoScope,
-    #[error("the token's scopes are mapped to toolsets that do not exist; `clotho doctor` names them")]
+    #[error("the token's scopes are mapped to toolsets that do not exist; `clotho doctor` names them for the owner")]
     NoToolset,
 }
 
@@ -57,10 +56,12 @@ impl Authenticator {
         if let Some(outcome) = token.and_then(|token| self.identify_known(token, own)) {
             return outcome;
         }
-        if !self.needs_token {
-            return Ok(Identity::Anonymous);
+        match (token, self.oauth(own)) {
+            _ if !self.needs_token => Ok(Identity::Anonymous),
+            (None, None) => Err(Refusal::NoToken),
+            (None, Some(_)) => Err(Refusal::NoLogin),
+            (Some(token), _) => Box::pin(self.identify_new(token, own)).await,
         }
-        Box::pin(self.identify_new(token)).await
     }
 
     /// It compares digests, so its timing reveals nothing about a token.
@@ -77,23 +78,24 @@ impl Authenticator {
         Some(log_in(claims, settings, own))
     }
 
-    async fn identify_new(&self, token: Option<&str>) -> Result<Identity, Refusal> {
-        // The token may have been created, or the config edited, a moment ago.
-        self.gateway.refresh(false).await;
-        let own = self.gateway.own.load_full();
-        if let Some(outcome) = token.and_then(|token| self.identify_known(token, &own)) {
-            return outcome;
+    async fn identify_new(&self, token: &str, own: &OwnConfig) -> Result<Identity, Refusal> {
+        if let Some(settings) = self.oauth(own)
+            && !token.starts_with("clotho_")
+        {
+            let verifier = self.verifier_for(settings).ok_or(TokenError::IssuerUnavailable)?;
+            return log_in(verifier.verify(token).await?, settings, own);
         }
 
-        match (token, self.oauth(&own)) {
-            (None, None) => Err(Refusal::NoToken),
-            (None, Some(_)) => Err(Refusal::NoLogin),
-            (Some(token), Some(settings)) if !token.starts_with("clotho_") => {
-                let verifier = self.verifier_for(settings).ok_or(TokenError::IssuerUnavailable)?;
-                log_in(verifier.verify(token).await?, settings, &own)
-            }
-            (Some(_), _) => Err(Refusal::Unknown),
-        }
+        // The token may have been created a moment ago.
+        self.gateway.refresh(false).await;
+        self.identify_known(token, &self.gateway.own.load()).unwrap_or(Err(Refusal::Unknown))
+    }
+
+    /// Whether logins are the only way in, and none can be checked yet.
+    pub(super) fn lacks_its_only_keys(&self) -> bool {
+        self.needs_token
+            && self.gateway.own.load().access.tokens.is_empty()
+            && self.verifier().is_some_and(|verifier| !verifier.has_keys())
     }
 
     pub(super) fn refuse(&self, refusal: &Refusal) -> Response {
@@ -143,12 +145,15 @@ impl Authenticator {
                     () = replaced => {}
                 },
                 Some(_) => {
-                    self.gateway.set_endpoint_error(Some(OAUTH_IS_OFF.into()));
+                    self.gateway.set_http_problem(Some(HttpProblem {
+                        cause: "`http.oauth` is ignored, since --http-no-auth lets in every local client".into(),
+                        remedy: "start the daemon without that flag".into(),
+                    }));
                     replaced.await;
                 }
                 None => replaced.await,
             }
-            self.gateway.set_endpoint_error(None);
+            self.gateway.set_http_problem(None);
         }
     }
 

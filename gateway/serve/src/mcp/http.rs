@@ -174,7 +174,10 @@ impl Endpoint {
     fn is_ready(&self) -> bool {
         let states: Vec<_> = self.gateway.pool.servers().iter().map(|server| server.state()).collect();
         let is_useful = states.is_empty() || states.iter().any(|state| state.works());
-        is_useful && !states.contains(&ServerState::Starting) && !self.options.draining.is_cancelled()
+        is_useful
+            && !states.contains(&ServerState::Starting)
+            && !self.options.draining.is_cancelled()
+            && !self.authenticator.lacks_its_only_keys()
     }
 
     fn metrics(&self, identity: &Identity) -> Result<Response, HttpError> {

@@ -112,6 +112,11 @@ impl HttpSessions {
         options: SessionOptions,
         sharing: Sharing,
     ) -> Result<Arc<HttpSession>, HttpError> {
+        // A request's body may arrive long after its token was checked.
+        if !identity.keeps_session(&self.gateway.own.load()) {
+            let message = "the token's rights ended or changed during this request; send it again";
+            return Err(HttpError::new(StatusCode::UNAUTHORIZED, message));
+        }
         let mcp = McpSession::open(&self.gateway, identity.client(&self.gateway, options), identity.label(), sharing)
             .await
             .map_err(|error| HttpError::new(StatusCode::FORBIDDEN, format!("{error:#}")))?;
@@ -123,7 +128,9 @@ impl HttpSessions {
         }
         let of_holder = by_key.values().filter(|session| session.opened_by.has_same_holder(identity));
         if matches!(identity, Identity::Login(_)) && of_holder.count() >= MAX_SESSIONS_OF_SUBJECT {
-            let message = format!("one user may have {MAX_SESSIONS_OF_SUBJECT} sessions; end one with DELETE");
+            let message = format!(
+                "one user may have {MAX_SESSIONS_OF_SUBJECT} sessions; end one with DELETE, or wait until one times out"
+            );
             return Err(HttpError::new(StatusCode::TOO_MANY_REQUESTS, message));
         }
         let session = HttpSession {

@@ -23,7 +23,7 @@ pub(super) enum Identity {
 pub(super) struct Login {
     pub(super) settings: Arc<HttpOAuth>,
     pub(super) claims: Arc<Claims>,
-    /// `None` stands for every tool.
+    /// `None` stands for every server's tools.
     pub(super) toolsets: Option<BTreeSet<String>>,
 }
 
@@ -113,7 +113,13 @@ impl Identity {
             Self::Login(login) => {
                 client.subject = Some(login.claims.subject.clone());
                 client.login_toolsets = login.toolsets.clone();
-                client.options.toolset.take_if(|_| login.toolsets.is_some());
+                // Clients ask for every scope, so the query is how a user gives one of them less.
+                if let Some(granted) = &mut client.login_toolsets
+                    && let Some(chosen) = client.options.toolset.take()
+                    && granted.contains(&chosen)
+                {
+                    *granted = BTreeSet::from([chosen]);
+                }
             }
         }
         client

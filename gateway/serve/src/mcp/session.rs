@@ -119,6 +119,10 @@ impl McpSession {
             None => Toolset::default(),
         };
         toolset.read_only |= self.client().options.read_only;
+        if self.client().subject.is_some() {
+            // No scope has granted this toolset, so it must not add to what a login has without it.
+            Grant::remove_builtins(&mut toolset);
+        }
         Grant { toolset, ..Grant::all(ApprovalMode::ClientAsks) }
     }
 

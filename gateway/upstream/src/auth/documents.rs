@@ -44,7 +44,7 @@ const ENDPOINT_FIELDS: [&str; 6] = [
 const DEVICE_CODE_SECONDS: u64 = 900;
 
 /// The metadata of a server or an issuer, which was fetched from `url`. `None` if the body is not a JSON object.
-pub(super) fn read_metadata(body: &[u8], url: &Url) -> Option<Fields> {
+pub fn read_metadata(body: &[u8], url: &Url) -> Option<Fields> {
     let mut fields: Fields = serde_json::from_str(&text_of(body)).ok()?;
     convert(&mut fields, &["authorization_server", "issuer", "resource"], as_text);
     convert(&mut fields, &LIST_FIELDS, |value| Some(words(value)?.into()));

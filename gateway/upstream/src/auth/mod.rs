@@ -16,6 +16,7 @@ mod vault;
 mod vendors;
 
 pub use credential::{Credential, TokenProvider};
+pub use documents::read_metadata;
 pub use flow::PendingLogin;
 pub use login::{Login, LoginSettings, Shutdown};
 pub use secrets::Secrets;

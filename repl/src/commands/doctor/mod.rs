@@ -1,5 +1,6 @@
 //! `doctor`: everything that can be checked, with the remedy for each thing that is wrong.
 
+mod endpoint;
 mod sandboxes;
 
 use std::os::unix::fs::MetadataExt;
@@ -134,6 +135,8 @@ impl Report {
         }
 
         let servers = app.request(ListServers { wait_seconds: 20.0, wait_for: None }).await?;
+        // A daemon that has just started has now had time to listen.
+        self.check_endpoint(app.request(GetStatus {}).await?, &app.home);
         for warning in servers.warnings {
             if self.0.iter().all(|known| !warning.starts_with(&known.finding)) {
                 self.warning("config", warning, "fix it, or remove it; `clotho schema` lists every key");

@@ -20,27 +20,29 @@ pub(crate) struct Claims {
 pub(crate) enum TokenError {
     #[error("the token is unknown here, and is not a JWT; the issuer must sign JWT access tokens for this resource")]
     NotAJwt,
-    #[error("the token is longer than the limit of {0} KiB")]
+    #[error("the token is longer than the limit of {0} KiB; have the issuer put fewer claims in it")]
     TooLong(usize),
-    #[error("the token is not signed with RSA, ES256, ES384 or EdDSA")]
+    #[error("the token is not signed with RSA, ES256, ES384 or EdDSA; have the issuer use one of them")]
     Algorithm,
-    #[error("none of the issuer's keys has signed the token")]
+    #[error("none of the issuer's keys has signed the token; log in again")]
     UnknownSigner,
+    #[error("the token is of another kind, such as an ID token; send the access token")]
+    OtherKind,
     #[error("the issuer's keys cannot be fetched, so the token cannot be checked; try again later")]
     IssuerUnavailable,
-    #[error("the token is malformed")]
+    #[error("the token is malformed; log in again")]
     Malformed,
-    #[error("the token has no valid `{0}`")]
+    #[error("the token has no valid `{0}`; have the issuer put one in its access tokens")]
     Claim(String),
-    #[error("the token's `iss` is not {0}")]
+    #[error("the token's `iss` is not {0}; log in there")]
     Issuer(String),
-    #[error("the token is for another resource: its `aud` lacks {0}")]
+    #[error("the token is for another resource: its `aud` lacks {0}; have the issuer add it, or set `audience`")]
     Audience(String),
     #[error("the token has expired; refresh it, or log in again")]
     Expired,
     #[error("the token is not valid yet; check the clocks of the issuer and of this endpoint")]
     Early,
-    #[error("the token is bound to a key by `cnf`, and only bearer tokens are accepted")]
+    #[error("the token is bound to a key by `cnf`, and only bearer tokens are accepted; turn DPoP off for this client")]
     Bound,
 }
 
@@ -57,7 +59,7 @@ impl Claims {
         // Unless it is required, a claim that is absent is not checked at all.
         validation.set_required_spec_claims(&["iss", "aud", "exp"]);
         validation.set_issuer(&settings.issuer.spellings());
-        validation.set_audience(&settings.resource.spellings());
+        validation.set_audience(&settings.audiences());
         validation.validate_nbf = true;
 
         let decoded = jsonwebtoken::decode(token, key, &validation).map_err(|error| match error.into_kind() {
@@ -76,6 +78,10 @@ impl Claims {
         if !claims["cnf"].is_null() {
             return Err(TokenError::Bound);
         }
+        // This is how Keycloak and Cognito mark an ID token, which may well have the right audience.
+        if claims["typ"] == "ID" || claims["token_use"] == "id" {
+            return Err(TokenError::OtherKind);
+        }
         let subject = match &claims["sub"] {
             Value::String(text) if (1..=MAX_SUBJECT).contains(&text.len()) => text.clone(),
             Value::Number(number) if !number.is_f64() => number.to_string(),
@@ -85,6 +91,19 @@ impl Claims {
         let scopes = [&claims["scope"], &claims["scp"]].into_iter().flat_map(words).map(Into::into).collect();
         Ok(Self { subject, scopes, expires: Expiry::at(expires) })
     }
+}
+
+/// A token that has expired, or is another issuer's, is not worth a fetch of the keys. Its signature has not been
+/// checked, so its claims can only refuse it.
+pub(super) fn refuse_whatever_the_key(token: &str, settings: &HttpOAuth) -> Result<(), TokenError> {
+    let claims: Value = jsonwebtoken::dangerous::insecure_decode_claims(token).map_err(|_| TokenError::Malformed)?;
+    if !settings.issuer.spellings().iter().any(|name| claims["iss"] == *name) {
+        return Err(TokenError::Issuer(settings.issuer.to_string()));
+    }
+    if Claims::read(&claims)?.expires.has_passed() {
+        return Err(TokenError::Expired);
+    }
+    Ok(())
 }
 
 /// The strings of a list, or the words of a string.

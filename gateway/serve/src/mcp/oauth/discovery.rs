@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clotho_gateway_base::net::{self, NetworkPolicy};
+use clotho_gateway_upstream::auth::read_metadata;
 use clotho_shared::config::Identifier;
 use clotho_shared::text::one_line;
 use http::StatusCode;
@@ -88,7 +89,7 @@ fn metadata_addresses(issuer: &Identifier) -> Vec<String> {
 }
 
 async fn keys_at(metadata: &Metadata, issuer: &Identifier, network: NetworkPolicy) -> Result<KeySet> {
-    let url = issuer.url().join(&metadata.jwks_uri).context("its `jwks_uri` is not a URL")?;
+    let url = Url::parse(&metadata.jwks_uri).context("its `jwks_uri` is not a URL")?;
     ensure!(is_safe_for_keys(&url, issuer.url()), "its `jwks_uri` does not start with https://");
     let document: KeyDocument = get(&url, network).await?;
     Ok(KeySet::new(document.keys))
@@ -106,9 +107,8 @@ async fn get<T: DeserializeOwned>(url: &Url, network: NetworkPolicy) -> Result<T
     let status = response.status();
     ensure!(status == StatusCode::OK, NotThere(format!("{path} answers {status}")));
     let body = net::read_body(response, MAX_DOCUMENT).await?;
-    let text = String::from_utf8_lossy(&body);
-    let document = serde_json::from_str(text.trim_start_matches('\u{feff}'));
-    Ok(document.map_err(|_| NotThere(format!("{path} is not the JSON that is expected there")))?)
+    let document = read_metadata(&body, url).and_then(|fields| serde_json::from_value(fields.into()).ok());
+    Ok(document.ok_or_else(|| NotThere(format!("{path} is not the JSON that is expected there")))?)
 }
 
 #[cfg(test)]

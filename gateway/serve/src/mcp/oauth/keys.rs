@@ -96,7 +96,14 @@ fn read_header(token: &str) -> Result<Header, TokenError> {
         return Err(TokenError::NotAJwt);
     }
     let header = jsonwebtoken::decode_header(token).ok();
-    header.filter(|header| ALGORITHMS.contains(&header.alg)).ok_or(TokenError::Algorithm)
+    let header = header.filter(|header| ALGORITHMS.contains(&header.alg)).ok_or(TokenError::Algorithm)?;
+
+    // Most issuers say only `JWT`. One that names a kind, such as `logout+jwt`, must name that of RFC 9068.
+    let kind = header.typ.as_deref().unwrap_or_default().to_ascii_lowercase();
+    if kind.ends_with("+jwt") && kind.trim_start_matches("application/") != "at+jwt" {
+        return Err(TokenError::OtherKind);
+    }
+    Ok(header)
 }
 
 impl Key {

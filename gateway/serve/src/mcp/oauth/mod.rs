@@ -8,9 +8,11 @@ pub(super) mod resource;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use anyhow::{Result, ensure};
 use clotho_gateway_base::net::NetworkPolicy;
 use clotho_gateway_core::GatewayState;
 use clotho_shared::config::{HttpOAuth, Reach};
+use clotho_shared::wire::HttpProblem;
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
@@ -26,7 +28,7 @@ const MIN_FETCH_INTERVAL: Duration = Duration::from_secs(3);
 /// For the fetch that is under way, the pause, and the next fetch.
 const KEY_WAIT: Duration = FETCH_TIMEOUT.saturating_mul(2).saturating_add(MIN_FETCH_INTERVAL);
 
-/// It lasts for as long as the config names the same issuer and resource.
+/// It lasts for as long as the config accepts the same tokens.
 pub(super) struct Verifier {
     pub(super) settings: Arc<HttpOAuth>,
     state: watch::Sender<State>,
@@ -54,6 +56,10 @@ impl Verifier {
         self.state.borrow().issuer_name.clone().unwrap_or_else(|| self.settings.issuer.to_string())
     }
 
+    pub(super) fn has_keys(&self) -> bool {
+        !self.state.borrow().keys.is_empty()
+    }
+
     /// The claims of a token whose signature has been checked against the current keys. It may have expired since.
     pub(super) fn verified(&self, digest: &str) -> Option<Arc<Claims>> {
         self.state.borrow().keys.verified(digest)
@@ -74,10 +80,13 @@ impl Verifier {
                 (state.keys.clone(), state.attempted >= Some(asked), state.has_failed)
             };
             match keys.verify(token, &self.settings) {
-                Err(TokenError::UnknownSigner) if !is_final => self.fetch_wanted.notify_one(),
-                Err(TokenError::UnknownSigner) if has_failed => return Err(TokenError::IssuerUnavailable),
+                Err(TokenError::UnknownSigner) => claims::refuse_whatever_the_key(token, &self.settings)?,
                 outcome => return outcome,
             }
+            if is_final {
+                return Err(if has_failed { TokenError::IssuerUnavailable } else { TokenError::UnknownSigner });
+            }
+            self.fetch_wanted.notify_one();
             _ = states.changed().await;
         }
     }
@@ -87,37 +96,43 @@ impl Verifier {
         let mut metadata = None;
         loop {
             let allows_private = gateway.own.load().config.settings.network.private != Some(Reach::Deny);
-            let problem = self.refresh(&mut metadata, NetworkPolicy::allowing_private(allows_private)).await.err();
-            let interval = if problem.is_some() { RETRY_INTERVAL } else { REFRESH_INTERVAL };
-            gateway.set_endpoint_error(problem);
+            let error = self.refresh(&mut metadata, NetworkPolicy::allowing_private(allows_private)).await.err();
+            let interval = if error.is_some() { RETRY_INTERVAL } else { REFRESH_INTERVAL };
+            gateway.set_http_problem(error.map(|error| self.describe(&error)));
 
             sleep(MIN_FETCH_INTERVAL).await;
             _ = timeout(interval - MIN_FETCH_INTERVAL, self.fetch_wanted.notified()).await;
         }
     }
 
-    async fn refresh(&self, metadata: &mut Option<Metadata>, network: NetworkPolicy) -> Result<(), String> {
-        let issuer = &self.settings.issuer;
-        let began = Instant::now();
-        let fetched = discovery::fetch_keys(issuer, metadata.take(), network).await;
-
-        let mut state = State { attempted: Some(began), ..State::default() };
-        let outcome = match fetched {
+    async fn refresh(&self, metadata: &mut Option<Metadata>, network: NetworkPolicy) -> Result<()> {
+        let attempted = Some(Instant::now());
+        match discovery::fetch_keys(&self.settings.issuer, metadata.take(), network).await {
             Ok((found, keys)) => {
-                let has_keys = !keys.is_empty();
-                state.keys = Arc::new(keys);
-                state.issuer_name = Some(found.issuer.clone());
+                let issuer_name = Some(found.issuer.clone());
+                self.state.send_replace(State { keys: Arc::new(keys), issuer_name, attempted, has_failed: false });
                 *metadata = Some(found);
-                if has_keys { Ok(()) } else { Err("it publishes no RSA, P-256, P-384 or Ed25519 signing key".into()) }
+                ensure!(self.has_keys(), "it publishes no RSA, P-256, P-384 or Ed25519 signing key");
+                Ok(())
             }
             Err(error) => {
-                let last = self.state.borrow();
-                state =
-                    State { keys: last.keys.clone(), issuer_name: last.issuer_name.clone(), has_failed: true, ..state };
-                Err(format!("{error:#}"))
+                self.state.send_modify(|state| {
+                    state.attempted = attempted;
+                    state.has_failed = true;
+                });
+                Err(error)
             }
-        };
-        self.state.send_replace(state);
-        outcome.map_err(|cause| format!("cannot get the keys of the issuer {issuer} in `http.oauth`: {cause}"))
+        }
+    }
+
+    fn describe(&self, error: &anyhow::Error) -> HttpProblem {
+        let effect = if self.has_keys() { "its last keys stay in use" } else { "nobody can log in" };
+        let seconds = RETRY_INTERVAL.as_secs();
+        HttpProblem {
+            cause: format!("cannot get the keys of the OAuth issuer {}: {error:#}", self.settings.issuer),
+            remedy: format!(
+                "check `issuer` and that it is up; clotho tries every {seconds} s, and until then {effect}"
+            ),
+        }
     }
 }
