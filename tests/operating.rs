@@ -1,7 +1,7 @@
 //! Looking after the daemon: doctor, logs, the call log, upgrades and the service.
 
 use std::io::{BufRead, BufReader, Write};
-use std::os::unix::net::UnixListener;
+use std::os::unix::net::{UnixListener, UnixStream};
 
 use crate::support::rpc::Rpc;
 use crate::support::terminal::Terminal;
@@ -105,6 +105,24 @@ fn a_long_wait_shows_a_spinner_with_the_servers_name() {
     eventually(|| terminal.text(), |screen| screen == "{}");
 }
 
+/// Plays a daemon of the first release, up to its answer to the request to stop.
+fn answer_as_older_daemon(listener: &UnixListener, is_idle: bool) -> UnixStream {
+    let (mut stream, _) = listener.accept().unwrap();
+    for line in BufReader::new(stream.try_clone().unwrap()).lines().skip(1).take(2) {
+        let request: Value = serde_json::from_str(&line.unwrap()).unwrap();
+        let result = match request["method"].as_str().unwrap() {
+            "initialize" => json!({"protocolVersion": 1, "agentInfo": {"name": "clotho", "version": "0.1.0"}}),
+            method => {
+                assert_eq!(method, "_clotho/stop");
+                assert_eq!(request["params"], json!({"only_if_idle": true}));
+                json!({"stopping": is_idle})
+            }
+        };
+        writeln!(stream, "{}", json!({"jsonrpc": "2.0", "id": request["id"], "result": result})).unwrap();
+    }
+    stream
+}
+
 #[test]
 fn a_client_replaces_an_older_daemon() {
     let world = World::new();
@@ -113,24 +131,23 @@ fn a_client_replaces_an_older_daemon() {
     let old_daemon = UnixListener::bind(&socket).unwrap();
 
     let client = world.spawn("call bash 'command=echo new'");
-    let (mut stream, _) = old_daemon.accept().unwrap();
-
-    for line in BufReader::new(stream.try_clone().unwrap()).lines().skip(1).take(2) {
-        let request: Value = serde_json::from_str(&line.unwrap()).unwrap();
-        let result = match request["method"].as_str().unwrap() {
-            "initialize" => json!({"protocolVersion": 1, "agentInfo": {"name": "clotho", "version": "0.0.9"}}),
-            method => {
-                assert_eq!(method, "_clotho/stop");
-                assert_eq!(request["params"], json!({"only_if_idle": true}));
-                json!({"stopping": true})
-            }
-        };
-        writeln!(stream, "{}", json!({"jsonrpc": "2.0", "id": request["id"], "result": result})).unwrap();
-    }
-
+    let stream = answer_as_older_daemon(&old_daemon, true);
     std::fs::remove_file(socket).unwrap();
     drop(stream);
     assert_eq!(client.finish().ok(), "new");
+}
+
+#[test]
+fn nothing_is_served_read_only_through_a_busy_older_daemon() {
+    for flags in ["--read-only", "--toolset t"] {
+        let world = World::new();
+        world.write("home/config.json", json!({"toolsets": {"t": {"read_only": true}}}));
+        let old_daemon = UnixListener::bind(world.path("home/gateway.sock")).unwrap();
+
+        let client = world.spawn(&format!("mcp serve {flags}"));
+        let _stream = answer_as_older_daemon(&old_daemon, false);
+        client.finish().ends(1, &["may ignore read-only; run `clotho restart`"]);
+    }
 }
 
 #[test]

@@ -115,14 +115,24 @@ impl App {
         } else {
             // This replaces a daemon that is too old.
             let is_outdated = is_older(&self.connect().await?.daemon_version, VERSION);
-            if is_outdated && self.options.read_only {
-                bail!("the daemon is an older version, which may ignore --read-only; run `clotho restart`");
+            if is_outdated && self.is_read_only() {
+                bail!("the daemon is an older version, which may ignore read-only; run `clotho restart`");
             }
             socket::find_or_start(&self.home).await?
         };
 
         socket::send_hello(&mut stream, &self.home, protocol, &self.options).await?;
         Ok(stream)
+    }
+
+    /// By the flag, or by the session's toolset. A file that cannot be read may say so too.
+    fn is_read_only(&self) -> bool {
+        let marks_it = |path: PathBuf, name: &str| match Config::load(&path) {
+            Ok(config) => config.settings.toolsets.get(name).is_some_and(|toolset| toolset.read_only),
+            Err(_) => true,
+        };
+        let is_marked = |name: &str| marks_it(self.servers_file(), name) || marks_it(self.home.config(), name);
+        self.options.read_only || self.options.toolset.as_deref().is_some_and(is_marked)
     }
 
     fn start_private(&mut self) -> Result<UnixStream> {
@@ -156,7 +166,8 @@ impl App {
         let is_busy = link.request(Stop { only_if_idle: true }).await.is_ok_and(|reply| !reply.stopping);
         if is_busy {
             terminal::warning(&format!(
-                "the daemon is still version {}; it will be replaced once it is idle",
+                "the daemon is still version {}, and may ignore newer settings; it will be replaced once it is idle, \
+                 or by `clotho restart`",
                 link.daemon_version
             ));
             return Ok(link);
