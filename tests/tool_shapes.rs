@@ -237,3 +237,29 @@ fn another_clients_tools_are_ignored_and_only_ours_need_trust_again() {
     write(fixed_owner());
     world.run("call s.echo").ends(1, &["clotho trust"]);
 }
+
+#[test]
+fn shapes_survive_an_export_and_an_import() {
+    let tools = json!({"echo": {"description": "Mine.", "arguments": {"owner": "acme", "nothing": null}}});
+    let exporting = world(tools.clone());
+    exporting.run("mcp export").ends(0, &["another client fixes no argument of s"]);
+    let exported = exporting.json("mcp export");
+
+    let importing = World::new();
+    importing.write("work/exported.json", &exported);
+    importing.ok("mcp import exported.json");
+    assert_eq!(importing.json("call s.echo owner=other"), tools["echo"]["arguments"]);
+    assert_eq!(importing.json("mcp export"), exported);
+
+    configure(&exporting, json!({}), json!({}));
+    exporting.write("work/exported.json", &exported);
+    exporting.run("mcp import exported.json").ends(0, &["differs in `tools`"]);
+}
+
+#[test]
+fn an_import_skips_a_server_whose_fixed_arguments_cannot_be_read() {
+    let world = World::new();
+    let entry = json!({"command": "srv", "tools": {"echo": {"arguments": ["owner"]}}});
+    world.write("work/a.json", json!({"mcpServers": {"s": entry}}));
+    world.run("mcp import a.json").ends(1, &["is skipped", "tools.echo.arguments"]);
+}

@@ -102,6 +102,7 @@ impl ConvertedServer {
                 && theirs.url == ours.url
                 && theirs.headers == ours.headers
                 && theirs.tool_filter == ours.tool_filter
+                && (theirs.tools.is_empty() || theirs.tools == ours.tools)
                 && (theirs.auth.is_none() || theirs.auth == ours.auth)
         })
     }

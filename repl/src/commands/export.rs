@@ -13,6 +13,7 @@ pub(super) fn export(app: &App) -> Result<()> {
     let mut servers = Map::new();
     let mut withheld = Environment::default();
     let mut sandboxed = Vec::new();
+    let mut with_fixed_arguments = Vec::new();
     for ServerConfig { name, entry } in Config::load(&app.servers_file())?.servers {
         match entry {
             Err(error) => terminal::warning(&format!("{name} is left out: {error}")),
@@ -20,6 +21,9 @@ pub(super) fn export(app: &App) -> Result<()> {
             Ok(entry) => {
                 if entry.sandbox.as_ref().is_some_and(Sandbox::is_on) {
                     sandboxed.push(name.clone());
+                }
+                if entry.tools.values().any(|shape| !shape.arguments.is_empty()) {
+                    with_fixed_arguments.push(name.clone());
                 }
                 let mut written = entry.to_json();
                 replace_literals(&mut written, &mut |label, value| {
@@ -31,10 +35,16 @@ pub(super) fn export(app: &App) -> Result<()> {
     }
 
     terminal::print_json(&json!({"mcpServers": servers}));
+    let remedy = "to keep it, use `clotho mcp connect`";
     if !sandboxed.is_empty() {
         let names = sandboxed.join(", ");
-        let remedy = "to keep it, use `clotho mcp connect`";
         terminal::warning(&format!("only clotho reads `sandbox`, so another client runs {names} without; {remedy}"));
+    }
+    if !with_fixed_arguments.is_empty() {
+        let names = with_fixed_arguments.join(", ");
+        terminal::warning(&format!(
+            "only clotho reads `tools`, so another client fixes no argument of {names}; {remedy}"
+        ));
     }
 
     let names: Vec<_> = withheld.iter().map(|(name, _)| name).collect();

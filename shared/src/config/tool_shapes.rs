@@ -23,6 +23,13 @@ pub struct ToolShape {
 }
 
 impl ToolShape {
+    /// Whether an entry's `tools` are shapes, or were meant to fix an argument, and so must not be dropped.
+    pub fn is_meant_by(tools: &Value) -> bool {
+        let Value::Object(shapes) = tools else { return false };
+        let is_shape = |shape: &Value| shape.is_object() && Self::deserialize(shape).is_ok();
+        shapes.values().any(|shape| shape.get("arguments").is_some()) || shapes.values().all(is_shape)
+    }
+
     /// Every text in its arguments, at any depth.
     pub(super) fn texts(&self) -> Vec<&str> {
         let mut texts = Vec::new();

@@ -12,6 +12,7 @@ mod variables;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use clotho_shared::config::ToolShape;
 use serde_json::{Map, Value, json};
 
 use super::{OtherClient, Place};
@@ -118,7 +119,12 @@ pub(super) fn translate(name: &str, original: &Value, origin: &Origin) -> Transl
 
     server.entry.retain(|key, value| !is_redundant(key, value));
     for key in WITHOUT_EQUIVALENT {
-        if key != "sandbox" || !sandbox::is_ours(&server) {
+        let is_ours = match key {
+            "sandbox" => sandbox::is_ours(&server),
+            "tools" => server.entry.get(key).is_some_and(ToolShape::is_meant_by),
+            _ => false,
+        };
+        if !is_ours {
             server.drop_key(key);
         }
     }

@@ -24,7 +24,7 @@ pub(super) fn outdated_keys(ours: &ServerEntry, new: &ServerEntry, theirs: &Thei
         && (ours.tool_filter.is_none() || ours.tool_filter == new.tool_filter);
 
     let (ours, new) = (ours.to_json(), new.to_json());
-    let keys = ["command", "args", "env", "env_file", "cwd", "url", "headers", "auth", "tool_filter"];
+    let keys = ["command", "args", "env", "env_file", "cwd", "url", "headers", "auth", "tool_filter", "tools"];
     is_same_server.then(|| keys.into_iter().filter(|key| !new[key].is_null() && ours[key] != new[key]).collect())
 }
 
