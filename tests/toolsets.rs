@@ -2,7 +2,7 @@
 
 use crate::endpoint_http::Http;
 use crate::support::mcp::{ERAS, Era, McpClient};
-use crate::support::model::Model;
+use crate::support::model::{Model, call};
 use crate::support::rpc::Rpc;
 use crate::support::*;
 
@@ -149,6 +149,40 @@ fn a_toolset_is_added_once_listed_and_removed() {
     world.ok("toolset remove review");
     assert_eq!(world.json("toolset --json"), json!([]));
     has(world.read("home/config.json"), &["// mine"]);
+}
+
+#[test]
+fn a_pattern_for_arguments_is_refused_in_a_new_toolset_unless_it_is_a_servers_name() {
+    let world = World::with_servers(json!({"a(work)": fixture(json!({}))}));
+    world.run("toolset add t 'read(src/**)'").ends(2, &["name `read` here", "permissions.tool_overrides"]);
+    assert_eq!(world.json("toolset --json"), json!([]));
+    world.run("toolset add t 'a(work)' 'a(work)__e*'").ends(0, &["echo"]);
+}
+
+#[test]
+fn a_stored_pattern_for_arguments_grants_nothing_and_disallows_its_whole_tool() {
+    let disallowed = ["Read(secrets/**)", "a__change(owner=acme)", "a__peek(oops", "a(work)"];
+    let toolset = json!({"tools": ["a", "a(work)", "read", "write(out/**)"], "disallowedTools": disallowed});
+    let world = world(json!({"toolsets": {"t": toolset}}));
+    let mut config = world.read_json("home/config.json");
+    config["mcpServers"]["a(work)"] = fixture(json!({}));
+    world.configure(config);
+
+    assert_eq!(McpClient::start(&world, "--toolset t", Era::Initialize).tool_names(), ["a__look", "a__unmarked"]);
+    for command in ["mcp --wait", "toolset show t"] {
+        world.run(command).ends(0, &["`Read(secrets/**)`", "`write(out/**)`", "it leaves out the whole tool"]);
+    }
+}
+
+#[test]
+fn a_pattern_in_a_workflow_agents_disallowed_tools_leaves_out_its_whole_tool() {
+    let world = World::new();
+    world.write("work/kept", "");
+    let agents = "agents: {a: {description: A., disallowedTools: ['bash(rm *)']}}";
+    world.write("work/w.yaml", format!("name: w\n{agents}\nsteps: [{{id: s, agent: a, instructions: Go.}}]"));
+    let _model = Model::start(&world, "openai", [call("bash", json!({"command": "rm kept"}))]);
+    world.run("flow --yolo w.yaml").ends(0, &["it leaves out the whole tool"]);
+    assert!(world.path("work/kept").exists());
 }
 
 #[test]

@@ -113,7 +113,8 @@ pub fn warnings(session: &Session) -> Vec<String> {
 /// ` (did you mean …?)`, with the tools and servers that a selector is near.
 pub fn hint_for(session: &Session, selector: &Selector) -> String {
     if selector.has_arguments() {
-        return " (only a permission can have a pattern for arguments)".into();
+        let effect = "in `tools` it grants nothing, and in `disallowedTools` it leaves out the whole tool";
+        return format!(" (only a permission can have a pattern for arguments; {effect})");
     }
     let catalog = session.catalog();
     let servers = session.servers();

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clotho_shared::access::AccessTokens;
-use clotho_shared::config::{Config, Editor, Toolset};
+use clotho_shared::config::{Config, Editor, ProjectFile, Toolset};
 use clotho_shared::text::{did_you_mean, quoted};
 use clotho_shared::wire::{PreviewToolset, Reload, ToolsetPreview};
 use clotho_shared::{Selector, bail_usage};
@@ -114,7 +114,9 @@ fn print_preview(preview: &ToolsetPreview) {
 fn add(app: &App, name: &str, selectors: &[Selector], read_only: bool) -> Result<()> {
     let path = app.servers_file();
     let editor = Editor::config(&path)?;
-    if Config::parse(&path, &editor.text())?.settings.toolsets.contains_key(name) {
+    let config = Config::parse(&path, &editor.text())?;
+    refuse_patterns(app, &config, selectors)?;
+    if config.settings.toolsets.contains_key(name) {
         let remove = format!("{}toolset remove {}", app.command_prefix(), quoted(name));
         bail_usage!("there is already a toolset `{name}`; pick another name, or run `{remove}`");
     }
@@ -133,6 +135,22 @@ fn add(app: &App, name: &str, selectors: &[Selector], read_only: bool) -> Result
     terminal::note(&format!("Added the toolset {name} to {}.", path.display()));
     if !tokens.is_empty() {
         terminal::warning(&format!("these older tokens name it, and work again: {}", tokens.join(", ")));
+    }
+    Ok(())
+}
+
+fn refuse_patterns(app: &App, config: &Config, selectors: &[Selector]) -> Result<()> {
+    let project_files = ProjectFile::around(&std::env::current_dir()?, &app.home);
+    let projects: Vec<_> = project_files.iter().filter_map(|file| Config::load(&file.path).ok()).collect();
+    let servers = projects.iter().chain([config]).flat_map(|config| &config.servers);
+    let servers: Vec<_> = servers.map(|server| server.name.as_str()).collect();
+    for selector in selectors {
+        if let Some(tool) = Toolset::tool_of_pattern(selector, &servers) {
+            bail_usage!(
+                "`{selector}` has a pattern for arguments, which a toolset cannot have; name `{tool}` here, and limit \
+                 its arguments in permissions.tool_overrides"
+            );
+        }
     }
     Ok(())
 }

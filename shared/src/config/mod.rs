@@ -107,6 +107,21 @@ impl Toolset {
         let any_matches = |selectors: &[crate::Selector]| selectors.iter().any(|selector| selector.matches(tool));
         self.tools.as_deref().is_none_or(any_matches) && !any_matches(&self.disallowed_tools)
     }
+
+    /// A toolset cannot judge arguments, so a pattern in `disallowedTools` must leave out its whole tool.
+    pub fn with_patterns_widened(mut self, servers: &[&str]) -> Self {
+        let whole_tools = self.disallowed_tools.iter().filter_map(|selector| Self::tool_of_pattern(selector, servers));
+        self.disallowed_tools.extend(whole_tools.collect::<Vec<_>>());
+        self
+    }
+
+    /// `read` for `read(src/**)`; `None` for a plain selector, and for a server with brackets in its name.
+    pub fn tool_of_pattern(selector: &crate::Selector, servers: &[&str]) -> Option<crate::Selector> {
+        if !selector.has_arguments() || servers.iter().any(|server| selector.matches_name(server)) {
+            return None;
+        }
+        Some(crate::CallPattern::try_from(selector.to_string()).ok()?.selector().clone())
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -91,7 +91,9 @@ impl Session {
         let others = layers.projects.iter().map(|(project, _)| project).chain(&layers.named);
         config.confined_by = others.chain([home]).find_map(|file| file.confines_builtins.clone());
 
-        config.toolsets = users.iter().flat_map(|settings| settings.toolsets.clone()).collect();
+        let servers: Vec<_> = config.servers.iter().map(|server| server.name.as_str()).collect();
+        let toolsets = users.iter().flat_map(|settings| settings.toolsets.clone());
+        config.toolsets = toolsets.map(|(name, toolset)| (name, toolset.with_patterns_widened(&servers))).collect();
         self.config.store(Arc::new(config));
     }
 

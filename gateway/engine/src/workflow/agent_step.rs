@@ -43,7 +43,11 @@ impl Runner<'_> {
 
         record.lock().content.clear();
         let observer = &StepObserver { runner: self, id, model, record, calls: Mutex::default() };
-        let turn = Turn { session, grant: &grant_of(agent), model, observer, turn_options };
+        let servers = session.servers();
+        let servers: Vec<_> = servers.iter().map(|server| server.name.as_str()).collect();
+        let mut grant = grant_of(agent);
+        grant.toolset = grant.toolset.with_patterns_widened(&servers);
+        let turn = Turn { session, grant: &grant, model, observer, turn_options };
         let mut chat = Chat::open(None, "", &session.client.folder).await?;
         let ending = turn.run(&mut chat, vec![Part::text(message)], &CancellationToken::new()).await?;
         observer.send(RunEvent::output(""));

@@ -100,6 +100,9 @@ async fn reason_to_keep(
 
     let toolset =
         args.serve_options.toolset.as_ref().and_then(|toolset| configs.last()?.settings.toolsets.get(toolset));
+    let servers: Vec<_> = listed.iter().map(|server| server.name.as_str()).collect();
+    let toolset = toolset.map(|toolset| toolset.clone().with_patterns_widened(&servers));
+    let toolset = toolset.as_ref();
     let is_read_only = args.serve_options.read_only || toolset.is_some_and(|toolset| toolset.read_only);
     let overrides = || configs.iter().flat_map(|config| &config.settings.permissions.tool_overrides);
     let is_withheld = |tool: &ToolIdentity| {
