@@ -30,7 +30,7 @@ fn a_record_has_the_main_argument_and_neither_content_nor_a_credential() {
     world.ok(r#"call s.file '{"query": "second", "paths": ["a", "b"], "owner": "acme"}'"#);
     world.ok(r#"call s.file '{"api_key": "private"}'"#);
 
-    let expected = [r"echo one\n echo two", "notes.txt", "needle", "owner=acme number=7", "a b", "-"];
+    let expected = [r"echo one\n echo two", "notes.txt", "needle", "owner=acme number=7", "a b query=second", "-"];
     assert_eq!(logged(&world, "", &["summary"]), expected);
     lacks(world.read("home/calls.jsonl"), &["private"]);
 }
@@ -41,6 +41,49 @@ fn an_argument_that_the_tool_ignores_cannot_pose_as_the_main_one() {
     world.ok(r#"call bash '{"command": ": real", "COMMAND": "decoy"}'"#);
     world.ok(r#"call write '{"path": "real", "content": "", "command": "decoy", "url": "decoy"}'"#);
     assert_eq!(logged(&world, "", &["summary"]), [": real", "real"]);
+}
+
+#[test]
+fn a_harmless_argument_does_not_hide_another_that_the_tool_may_act_on() {
+    let world = World::with_servers(json!({"s": fixture(json!({"TOOLS": "@/tools.json"}))}));
+    let run = json!({"name": "run", "inputSchema": {"properties": {"command": {}, "sql": {}}}});
+    world.write("tools.json", json!([run, {"name": "drop", "inputSchema": {"required": ["database"]}}]));
+
+    world.ok("call grep pattern=needle path=.");
+    world.ok(r#"call s.run '{"COMMAND": "real", "command": "decoy"}'"#);
+    world.ok(r#"call s.run '{"command": false, "sql": "real"}'"#);
+    world.ok(r#"call s.drop '{"database": "prod"}'"#);
+    assert_eq!(logged(&world, "", &["summary"]), [". pattern=needle", "decoy COMMAND=real", "real", "database=prod"]);
+}
+
+#[test]
+fn padding_does_not_keep_a_command_out_of_the_log() {
+    let world = World::new();
+    let paddings = [format!(": {};", "x".repeat(300)), " ".repeat(100_000), "true\n".repeat(5000)];
+    for padding in &paddings {
+        world.pipe(&json!({"command": format!("{padding}TOKEN=hunter2 touch made")}).to_string(), "call bash -").ok();
+    }
+    world.ok("call bash command=true");
+    world.run(&format!("call read path={}", "x".repeat(300)));
+
+    let whole = paddings.map(|padding| format!("{padding}TOKEN=[secret] touch made"));
+    assert_eq!(logged(&world, "", &["command"]), [&whole[..], &["-".into(), "-".into()]].concat());
+    world.run("calls").ends(0, &["--json has the whole of it"]);
+}
+
+#[test]
+fn a_credentials_label_does_not_hide_a_command_that_runs() {
+    let world = World::new();
+    for (index, wording) in
+        ["# token=\"x\nRUN", r#": '\"' token=\"x; RUN; : \""#, r#"echo "token='x$(RUN)'""#, "bash -c token='x RUN'"]
+            .into_iter()
+            .enumerate()
+    {
+        let command = format!("touch made{index}");
+        world.pipe(&json!({"command": wording.replace("RUN", &command)}).to_string(), "call bash -").ok();
+        assert!(world.path(&format!("work/made{index}")).exists(), "{wording}");
+        has(&logged(&world, "", &["summary"])[index], &[&command]);
+    }
 }
 
 #[test]

@@ -21,7 +21,8 @@ fn line(tool: &str) -> String {
 #[test]
 fn a_log_of_either_version_opens_whole() {
     let world = world_with_samples();
-    let stored = world.read("home/calls.jsonl.1") + &world.read("home/calls.jsonl");
+    world.write("home/calls.jsonl.2", include_str!("samples/version-2/calls-of-a-long-command.jsonl"));
+    let stored = world.read("home/calls.jsonl.2") + &world.read("home/calls.jsonl.1") + &world.read("home/calls.jsonl");
     let without_version = |line: &str| {
         let mut record: Value = serde_json::from_str(line).unwrap();
         record.as_object_mut().unwrap().remove("version");
@@ -65,6 +66,15 @@ fn the_table_shows_the_rule_and_the_summary_and_says_when_it_is_cut() {
     has(&table, &["denied: user refused", "rm -rf build", "4.2 s", "unavailable: no such tool"]);
     world.run("calls --limit 2").ends(0, &["the latest 2; --limit shows more"]);
     world.run("calls --server nobody").ends(0, &["No call matches"]);
+    world.run("calls --tool 'bash(rm *)'").ends(0, &["--tool takes no pattern for arguments"]);
+}
+
+#[test]
+fn a_file_that_is_seen_under_two_names_during_a_rotation_is_read_once() {
+    let world = World::new();
+    world.write("home/calls.jsonl", line("once"));
+    fs::hard_link(world.path("home/calls.jsonl"), world.path("home/calls.jsonl.1")).unwrap();
+    assert_eq!(logged(&world, "", &["tool"]), ["once"]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 //!
 //! It is one pass over the words of a short text, since it runs for most calls.
 
+use std::cell::LazyCell;
 use std::ops::Range;
 
 use clotho_shared::variables::{has_token_prefix, is_credential_name};
@@ -11,16 +12,29 @@ const HIDDEN: &str = "[secret]";
 const MORE_LABELS: [&str; 7] = ["auth", "jwt", "pass", "pwd", "sig", "signature", "x-amz-signature"];
 /// After one of these words, `-p` gives a password.
 const TAKE_PASSWORD: [&str; 6] = ["login", "mariadb", "mongosh", "mysql", "mysqldump", "sshpass"];
+/// Programs that run quoted text as a command.
+const SHELLS: [&str; 5] = ["bash", "dash", "eval", "sh", "zsh"];
+/// What ends a command, or redirects it.
+const OPERATORS: [char; 6] = [';', '&', '|', '<', '>', '\n'];
+/// The end of a secret is looked for this far, so that a long text takes time in proportion to its length.
+const MAX_SECRET_BYTES: usize = 4096;
 
 pub fn hide_credentials(text: &str) -> String {
+    let may_run_quoted_text = LazyCell::new(|| names_a_shell(text));
     let mut hidden = String::with_capacity(text.len());
     let mut done = 0;
     let mut takes_password = false;
     while let Some(start) = text[done..].find(is_word_char).map(|offset| done + offset) {
         let end = text[start..].find(|c| !is_word_char(c)).map_or(text.len(), |length| start + length);
-        takes_password |= TAKE_PASSWORD.contains(&&text[start..end]);
+        takes_password =
+            TAKE_PASSWORD.contains(&&text[start..end]) || (takes_password && !ends_command(&text[done..start]));
 
-        match secret_at(text, start..end, takes_password).filter(|secret| !secret.is_empty()) {
+        let nearby = &text[..text.floor_char_boundary(end + MAX_SECRET_BYTES)];
+        let secret = secret_at(nearby, start..end, takes_password).map(|secret| {
+            let length = length_before_command(text.get(secret.clone()).unwrap_or_default(), *may_run_quoted_text);
+            secret.start..secret.start + length
+        });
+        match secret.filter(|secret| !secret.is_empty()) {
             Some(secret) => {
                 hidden.push_str(&text[done..secret.start]);
                 hidden.push_str(HIDDEN);
@@ -33,6 +47,24 @@ pub fn hide_credentials(text: &str) -> String {
         }
     }
     hidden + &text[done..]
+}
+
+/// How much of a supposed secret may be hidden. Its author chose the label and the quotes, so what a shell could take
+/// for a command with arguments stays in sight.
+fn length_before_command(value: &str, may_be_run: bool) -> usize {
+    let may_have_words = value.contains(|c: char| c.is_whitespace() || matches!(c, '$' | '{'));
+    let operator = value.find(OPERATORS).filter(|_| may_have_words);
+    let second_word = value.find(char::is_whitespace).filter(|position| may_be_run || *position == 0);
+    [value.find("$("), value.find('`'), operator, second_word].into_iter().flatten().min().unwrap_or(value.len())
+}
+
+fn names_a_shell(text: &str) -> bool {
+    text.split(|c: char| ends_word(c) || matches!(c, '/' | '(')).any(|word| SHELLS.contains(&word))
+}
+
+/// `gap` is the text between two words.
+fn ends_command(gap: &str) -> bool {
+    gap.contains([';', '&', '|']) || (gap.contains('\n') && !gap.contains("\\\n"))
 }
 
 /// The secret that a word is, or that it announces.
@@ -50,7 +82,9 @@ fn secret_at(text: &str, word: Range<usize>, takes_password: bool) -> Option<Ran
         }
         "-p" if takes_password && after.starts_with(' ') => value_at(text, end + 1),
         word if takes_password && word.starts_with("-p") => value_at(text, start + "-p".len()),
-        "BY" | "by" if text[..start].to_ascii_lowercase().ends_with("identified ") => {
+        "BY" | "by"
+            if ["IDENTIFIED ", "Identified ", "identified "].iter().any(|word| text[..start].ends_with(word)) =>
+        {
             value_at(text, skip_spaces(text, end))
         }
         label => labelled_value(text, label, end),
@@ -80,13 +114,12 @@ fn labelled_value(text: &str, label: &str, label_end: usize) -> Option<Range<usi
     value_at(text, text.len() - without_scheme.unwrap_or(value).len())
 }
 
-/// The quoted text or the word that begins here. A variable or a command in its place is no secret, and stays in sight.
+/// The quoted text or the word that begins here. A variable in its place is no secret, and stays in sight.
 fn value_at(text: &str, start: usize) -> Option<Range<usize>> {
     let rest = &text[start..];
     let value = match ["\\\"", "\"", "'"].into_iter().find(|quote| rest.starts_with(quote)) {
         Some(quote) => {
-            let closes_a_string = text[..start].matches(quote).count() % 2 == 1;
-            let inside = Some(start + quote.len()).filter(|_| !closes_a_string)?;
+            let inside = start + quote.len();
             let value = inside..text[inside..].find(quote).map_or(text.len(), |length| inside + length);
             if quote == "'" {
                 return Some(value);
@@ -96,10 +129,8 @@ fn value_at(text: &str, start: usize) -> Option<Range<usize>> {
         None => start..start + rest.find(ends_word).unwrap_or(rest.len()),
     };
 
-    let written = &text[value.clone()];
-    let is_variable = written.strip_prefix('$').is_some_and(|name| !name.contains(char::is_lowercase));
-    let is_computed = is_variable || written.contains("$(") || written.contains('`');
-    (!is_computed).then_some(value)
+    let is_variable = text[value.clone()].strip_prefix('$').is_some_and(|name| !name.contains(char::is_lowercase));
+    (!is_variable).then_some(value)
 }
 
 /// The password in `user:password@host`, or a long user's name, which is a token.
@@ -139,7 +170,7 @@ fn is_word_char(c: char) -> bool {
 }
 
 fn ends_word(c: char) -> bool {
-    c.is_whitespace() || matches!(c, '"' | '\'' | ';' | '&' | '|' | '<' | '>')
+    c.is_whitespace() || matches!(c, '"' | '\'') || OPERATORS.contains(&c)
 }
 
 #[cfg(test)]
@@ -166,6 +197,12 @@ mod tests {
             "aws configure set aws_secret_access_key «abc/def»",
             "echo «ghp_0123456789abcdef» «eyJhbGciOiJIUzI1NiJ9.e30.c2ln» https://h/T1/«Zx81KqPw93LmVb27TyHn44Rd»",
             "PASSWORD=\"«never closed»",
+            "echo \"it's\" && PASSWORD='«a&b;c»' ./deploy.sh --token '«a b»'",
+            "mysql -u root \\\n  -p«abc» db",
+            "# token=\"«x»\nrm -rf build",
+            r#"echo \'token='«x»; rm -rf build; echo \'"#,
+            r#"echo "token='«x»$(rm -rf build)'" x://a:«b»;rm${IFS}build;@h"#,
+            "bash -c token='«x» rm -rf build'",
         ] {
             let text = marked.replace(['«', '»'], "");
             let parts = marked.split(['«', '»']).enumerate();
@@ -183,6 +220,7 @@ mod tests {
             r#"echo "token:"; rm -rf build; echo "done""#,
             "TOKEN= rm -rf build; docker login --password-stdin -u me",
             "http://localhost:3000/@me ssh://git@h/r https://h/a:b@c",
+            r#"cd login && cargo test -p web; grep "token=" src/a.rs "b""#,
         ] {
             assert_eq!(hide_credentials(text), text);
         }

@@ -1,7 +1,7 @@
 //! Who sent which request, when, and how it ended. Lines are buffered and written on a timer,
 //! because waking a writer for each call would cost more than relaying it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -51,6 +51,7 @@ pub(crate) struct Entry<'a> {
     pub(crate) server: Option<&'a str>,
     pub(crate) own_name: Option<&'a str>,
     pub(crate) summary: Option<String>,
+    pub(crate) command: Option<String>,
     pub(crate) outcome: CallOutcome,
     pub(crate) rule: Option<&'a str>,
     pub(crate) reason: Option<&'a str>,
@@ -78,6 +79,8 @@ struct Line<'a> {
     own_name: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     summary: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    command: Option<String>,
     duration_ms: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
     approval_ms: Option<f64>,
@@ -142,6 +145,7 @@ impl CallLog {
             server: entry.server,
             own_name: entry.own_name,
             summary: entry.summary,
+            command: entry.command,
             duration_ms: milliseconds(entry.duration),
             approval_ms: (!entry.approval.is_zero()).then(|| milliseconds(entry.approval)),
             outcome: entry.outcome,
@@ -186,7 +190,10 @@ impl CallLog {
     pub fn latest(&self, limit: usize, filter: &CallFilter) -> Calls {
         self.flush();
         let paths = self.file.iter().flat_map(|file| files::generations(file.path()));
-        let generations: Vec<_> = paths.filter_map(|path| open_at_end(&path).ok()).collect();
+        let mut generations: Vec<_> = paths.filter_map(|path| open_at_end(&path).ok()).collect();
+        // A file that is rotated meanwhile is opened under both its names.
+        let mut inodes = BTreeSet::new();
+        generations.retain(|(end, _)| inodes.insert(end.inode));
         let end = generations.first().map(|(end, _)| *end);
 
         let lines = generations.into_iter().flat_map(|(_, lines)| lines.map_while(Result::ok));

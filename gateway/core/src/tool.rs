@@ -103,7 +103,7 @@ impl Tool {
     pub(crate) fn main_argument(&self) -> &MainArgument {
         self.main_argument.get_or_init(|| {
             let fixed = self.fixed.iter().flat_map(|fixed| fixed.names()).cloned();
-            Box::new(MainArgument::of(&self.definition.input_schema, fixed.collect()))
+            Box::new(MainArgument::of(&self.definition.input_schema, fixed.collect(), !self.is_builtin()))
         })
     }
 

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use clotho_shared::Selector;
 use clotho_shared::text::one_line;
 use clotho_shared::wire::{CallFilter, CallRecord, Calls, ListCalls};
 
@@ -22,10 +23,23 @@ pub(super) async fn list(app: &mut App, filter: CallFilter, limit: usize, format
         calls.remove(0);
     }
 
-    let empty_note = if filter == CallFilter::default() { "No calls yet." } else { "No call matches that." };
-    Table::new(&HEADINGS).list(&calls, format, empty_note, |call| cells(call).into());
-    if has_more && !format.json {
+    if format.json {
+        terminal::print_json(&calls);
+        return Ok(());
+    }
+
+    if limit > 0 {
+        let empty_note = if filter == CallFilter::default() { "No calls yet." } else { "No call matches that." };
+        Table::new(&HEADINGS).list(&calls, format, empty_note, |call| cells(call).into());
+    }
+    if has_more {
         terminal::note(&format!("These are the latest {limit}; --limit shows more."));
+    }
+    if calls.iter().any(|call| call.command.is_some()) {
+        terminal::note("A command that ends in … is cut; --json has the whole of it.");
+    }
+    if calls.is_empty() && filter.tool.as_ref().is_some_and(Selector::has_arguments) {
+        terminal::note("--tool takes no pattern for arguments; name only the tool.");
     }
     Ok(())
 }

@@ -56,6 +56,9 @@ pub struct CallRecord {
     /// The main argument, redacted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub summary: Option<String>,
+    /// The whole of a command whose summary is cut, redacted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
     /// Without `approval_ms`.
     pub duration_ms: f64,
     /// How long it waited for a user's answer.

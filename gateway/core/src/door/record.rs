@@ -150,6 +150,7 @@ impl Drop for Record<'_> {
             server,
             own_name: tool.filter(is_prefixed_otherwise).map(|tool| tool.identity.own.as_str()),
             summary: None,
+            command: None,
             outcome: self.outcome,
             rule: cause.and_then(|cause| cause.rule.as_deref()),
             reason: cause.and_then(|cause| cause.reason),
@@ -158,6 +159,9 @@ impl Drop for Record<'_> {
         };
         if log.keeps_summaries() && self.method.is_none() {
             entry.summary = summary::summarise(session, &self.name, tool, &self.arguments);
+            if let (Some(tool), Some(summary)) = (tool, &entry.summary) {
+                entry.command = summary::whole_command(session, tool, &self.arguments, summary);
+            }
         }
         if log.keeps_payloads() {
             let redactor = session.redactor();
