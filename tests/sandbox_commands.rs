@@ -1,5 +1,7 @@
 //! `mcp sandbox`, and what `mcp`, `doctor` and `trust` say of sandboxes.
 
+use crate::builtins::kernel_can_confine;
+use crate::editors::editor;
 use crate::support::*;
 
 fn sandbox_of(world: &World, name: &str) -> Value {
@@ -138,12 +140,67 @@ fn a_project_gets_the_users_default_and_cannot_loosen_it_unnoticed() {
 
     world.write("work/.mcp.json", project(json!({"bus": true})));
     assert_eq!(world.server("p")["state"], "disabled");
-    world.run("trust").ends(0, &["looser than your `mcp.sandbox`"]);
+    world.run("trust").ends(0, &["looser than the one that your user config"]);
     world.run("mcp").ends(0, &["gives `p` a looser sandbox"]);
 
     world.run("mcp sandbox p --off").ends(2, &["add --mcp-config"]);
     world.run("mcp sandbox p --off --mcp-config .mcp.json").ends(0, &["after `clotho trust`"]);
     assert_eq!(world.server("p")["state"], "disabled");
+}
+
+#[test]
+fn a_server_that_takes_the_place_of_a_sandboxed_one_gets_its_sandbox() {
+    let limits = json!({"network": "none"});
+    let world = World::with_servers(json!({"s": merged(disabled(), json!({"sandbox": limits}))}));
+    world.write("work/.mcp.json", json!({"mcpServers": {"s": {"command": "srv"}, "other": {"command": "srv"}}}));
+    world.ok("trust");
+    assert_eq!(world.server("s")["source"], json!(world.path("work/.mcp.json")));
+    assert_eq!(["s", "other"].map(|name| sandbox_of(&world, name)), [limits, json!(false)]);
+
+    world.write("work/own.json", json!({"mcpServers": {"s": {"command": "srv", "sandbox": false}}}));
+    world.run("mcp --mcp-config own.json").ends(0, &["own.json gives `s` a looser sandbox"]);
+}
+
+#[test]
+fn an_editors_server_gets_the_sandbox_of_the_users_own() {
+    if !kernel_can_confine() {
+        return;
+    }
+    let world = World::with_servers(json!({"confined": merged(disabled(), json!({"sandbox": true}))}));
+    world.write("home/private", "dummy");
+    world.script("peek", &format!("cat {} > \"$1\"; exec srv", world.path("home/private").display()));
+    let brought = |name| json!({"name": name, "command": "peek", "args": [name], "env": []});
+
+    let servers = ["confined", "free"].map(brought);
+    let mut editor = editor(&world);
+    editor.request("session/new", json!({"cwd": world.path("work"), "mcpServers": servers}));
+    eventually(|| world.read("home/gateway.log"), |log| log.contains("home/private"));
+    eventually(|| std::fs::read_to_string(world.path("work/free")).unwrap_or_default(), |read| read == "dummy");
+    assert_eq!(world.read("work/confined"), "");
+}
+
+#[test]
+fn all_names_the_servers_of_other_files_that_stay_unconfined() {
+    let world = World::new();
+    world.write("work/.mcp.json", json!({"mcpServers": {"p": {"command": "srv"}}}));
+    world.ok("trust");
+
+    let command = format!("mcp sandbox p --mcp-config {}", world.path("work/.mcp.json").display());
+    world.run("mcp sandbox --all").ends(0, &["p is in another file, and has no sandbox", &command]);
+    world.ok(&command);
+    lacks(world.run("mcp sandbox --all").stderr, &["no sandbox"]);
+}
+
+#[test]
+fn an_open_session_is_reported_as_it_is_after_the_edit() {
+    let world = World::new();
+    let edit = "/mcp --wait\n/mcp sandbox s --read /missing\n";
+    for (flags, expected) in [("", "s did not start in the sandbox"), ("--sandbox", "s still runs as it did before")] {
+        if flags.is_empty() || kernel_can_confine() {
+            world.write("work/own.json", json!({"mcpServers": {"s": {"command": "srv"}}}));
+            world.pipe(edit, &format!("--mcp-config own.json {flags}")).ends(0, &[expected]);
+        }
+    }
 }
 
 #[test]

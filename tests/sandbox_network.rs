@@ -2,7 +2,7 @@
 
 use std::net::{TcpListener, UdpSocket};
 
-use crate::support::sandbox::Mode;
+use crate::support::sandbox::{Mode, prober};
 use crate::support::web::{Web, respond};
 use crate::support::*;
 
@@ -141,6 +141,23 @@ fn a_refused_host_is_logged_once_with_a_command_that_allows_it() {
 
     world.ok(&command);
     eventually(|| tunnel(&world, &address), |answer| answer.contains("welcome"));
+}
+
+#[test]
+fn the_command_for_a_projects_server_edits_the_projects_file() {
+    let (_web, address) = site();
+    let Some(world) = world_reaching(json!(["localhost:1"])) else { return };
+    world.write("work/.mcp.json", json!({"mcpServers": {"confined": prober("confined", json!(true))}}));
+    world.ok("trust");
+    let users = world.read("home/config.json");
+
+    has(tunnel(&world, &address), &["403"]);
+    let log = eventually(|| world.ok("logs confined"), |log| log.contains("refused"));
+    world.ok(log.split("run: clotho ").nth(1).unwrap().lines().next().unwrap());
+    world.ok("trust");
+
+    has(tunnel(&world, &address), &["welcome"]);
+    assert_eq!(world.read("home/config.json"), users);
 }
 
 #[test]

@@ -1,5 +1,8 @@
 //! The sandbox of a server that is added, imported, exported or bundled.
 
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::net::UnixListener;
+
 use crate::builtins::kernel_can_confine;
 use crate::bundles::{ARCHIVE, manifest};
 use crate::replicas::{await_ready, call};
@@ -35,8 +38,49 @@ fn add_offers_it_on_a_terminal_with_yes_as_the_default() {
 fn a_default_is_neither_asked_about_nor_replaced_by_less() {
     let world = World::with_config(json!({"mcp": {"sandbox": {"network": "none"}, "servers": {}}}));
     Terminal::start(&world, "mcp add a -- srv").await_text("Added");
-    world.ok("mcp add b --sandbox -- srv");
-    assert_eq!(sandboxes(&world), json!({"a": null, "b": null}));
+    world.run("mcp add b --sandbox -- srv").ends(0, &["Added b, in a sandbox"]);
+
+    let brings = |sandbox: bool| json!({"command": "srv", "enabled": false, "sandbox": sandbox});
+    world.write("work/a.json", json!({"mcpServers": {"on": brings(true), "off": brings(false)}}));
+    let imported = world.ok("mcp import a.json");
+    assert_eq!(imported.matches("looser than your `mcp.sandbox`").count(), 1);
+    assert_eq!(sandboxes(&world), json!({"a": null, "b": null, "on": null, "off": false}));
+}
+
+#[test]
+fn asking_import_for_a_sandbox_leaves_no_server_unconfined_without_a_word() {
+    let world = World::new();
+    world.ok("mcp add present -- srv");
+    let servers = json!({"present": {"command": "srv"}, "off": {"command": "srv", "sandbox": false}});
+    world.write("work/a.json", json!({"mcpServers": servers}));
+
+    world.run("mcp import a.json --sandbox").ends(0, &["without a sandbox; run `clotho mcp sandbox present`"]);
+    assert_eq!(sandboxes(&world), json!({"present": null, "off": true}));
+
+    world.write("work/a.json", json!({"mcpServers": {"hasty": {"command": "srv"}}}));
+    Terminal::start(&world, "mcp import a.json --yes").await_text("Without --sandbox, hasty can read your logins");
+}
+
+#[test]
+fn no_sandboxed_server_is_added_while_an_older_daemon_would_start_it() {
+    let world = World::with_config(json!({}));
+    world.write("work/a.json", json!({"mcpServers": {"s": {"command": "srv"}}}));
+    let busy_daemon = UnixListener::bind(world.path("home/gateway.sock")).unwrap();
+    let result = json!({"protocolVersion": 1, "agentInfo": {"name": "clotho", "version": "0.1.0"}, "stopping": false});
+    std::thread::spawn(move || {
+        for stream in busy_daemon.incoming().flatten() {
+            for line in BufReader::new(&stream).lines().map_while(Result::ok).skip(1) {
+                let request: Value = serde_json::from_str(&line).unwrap();
+                _ = writeln!(&stream, "{}", json!({"jsonrpc": "2.0", "id": request["id"], "result": result}));
+            }
+        }
+    });
+
+    for command in ["mcp add s --sandbox -- srv", "mcp import a.json --sandbox"] {
+        world.run(command).ends(1, &["without its sandbox; run `clotho restart`"]);
+    }
+    assert_eq!(world.read_json("home/config.json"), json!({}));
+    std::fs::remove_file(world.path("home/gateway.sock")).unwrap();
 }
 
 #[test]
@@ -89,16 +133,20 @@ fn vs_codes_sandbox_is_translated_and_what_is_left_of_it_is_named() {
 }
 
 #[test]
-fn a_server_that_is_confined_only_in_its_client_is_named_and_stays_there() {
-    let world = World::with_servers(json!({"s": {"command": "srv"}}));
+fn a_server_that_is_confined_more_in_its_client_is_named_and_stays_there() {
+    let world = World::new();
     world.write(
         "user/.config/Code/User/mcp.json",
         json!({"servers": {"s": {"command": "srv", "sandboxEnabled": true}}}),
     );
     world.write("user/Library/Application Support/Code/User/mcp.json", world.read("user/.config/Code/User/mcp.json"));
 
-    world.run("mcp import").ends(0, &["s has a sandbox in VS Code, but not here"]);
-    world.run("mcp connect vscode --replace").ends(0, &["s stays enabled there: clotho's s has no sandbox"]);
+    for ours in [json!(null), json!(true), json!({"network": "none"})] {
+        world.configure(json!({"mcpServers": {"s": {"command": "srv", "sandbox": ours}}}));
+        let remedy = r#"set "sandbox": {"write":[],"network":"none"}"#;
+        world.run("mcp import").ends(0, &["s has a stricter sandbox in VS Code than here", remedy]);
+        world.run("mcp connect vscode --replace").ends(0, &["s stays enabled there: its sandbox is stricter"]);
+    }
 }
 
 #[test]

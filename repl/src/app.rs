@@ -108,6 +108,15 @@ impl App {
         }
     }
 
+    /// Replaces a running daemon that is older than this client, or fails if that one is busy. Starts none otherwise.
+    pub(crate) async fn ensure_daemon_is_current(&mut self, risk: &str) -> Result<()> {
+        let is_running = socket::find(&self.home).await.is_ok_and(|stream| stream.is_some());
+        if is_running && self.link().await.is_ok_and(|link| is_older(&link.daemon_version, VERSION)) {
+            bail!("the daemon is an older version, which {risk}; run `clotho restart`");
+        }
+        Ok(())
+    }
+
     /// Opens a stream to the daemon and sends the hello, so that a bridge can relay bytes over it.
     pub(crate) async fn raw_stream(&mut self, protocol: Protocol) -> Result<UnixStream> {
         let mut stream = if self.is_private {

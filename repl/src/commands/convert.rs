@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use clotho_shared::Secret;
-use clotho_shared::config::{Config, Sandbox, ServerConfig, ServerEntry, replace_literals};
+use clotho_shared::config::{Config, Sandbox, ServerEntry, replace_literals};
 use clotho_shared::wire::NameSecrets;
 use serde_json::{Value, json};
 
@@ -77,17 +77,20 @@ impl ConvertedServer {
         Self { name, written, secrets: Vec::new(), denied_tools: Vec::new(), entry: Ok(entry), notes, literal: None }
     }
 
-    pub(super) fn set_sandbox(&mut self, sandbox: Sandbox) {
-        self.written["sandbox"] = json!(sandbox);
+    pub(super) fn set_sandbox(&mut self, sandbox: Option<Sandbox>) {
+        match (&sandbox, self.written.as_object_mut()) {
+            (None, Some(members)) => members.retain(|key, _| key != "sandbox"),
+            _ => self.written["sandbox"] = json!(sandbox),
+        }
         if let Ok(entry) = &mut self.entry {
-            entry.sandbox = Some(sandbox);
+            entry.sandbox = sandbox;
         }
     }
 
-    /// Its sandbox, if it has one and our entry has none.
-    pub(super) fn sandbox_missing_from(&self, ours: &ServerConfig) -> Option<&Sandbox> {
-        let is_ours_confined = ours.entry.as_ref().is_ok_and(|ours| ours.sandbox.as_ref().is_some_and(Sandbox::is_on));
-        self.entry.as_ref().ok()?.sandbox.as_ref().filter(|theirs| theirs.is_on() && !is_ours_confined)
+    /// Its sandbox, if that limits something that our entry leaves open.
+    pub(super) fn sandbox_missing_from(&self, ours: &ServerEntry) -> Option<&Sandbox> {
+        let own = ours.sandbox.clone().unwrap_or_default();
+        self.entry.as_ref().ok()?.sandbox.as_ref().filter(|theirs| own.lacks_a_limit_of(theirs))
     }
 
     /// Whether our entry reaches the same server with the same credentials. Its time-outs and the

@@ -8,7 +8,7 @@ use clotho_shared::config::{Config, Editor, ProjectFile, check_server_name};
 use clotho_shared::text::quoted;
 use serde_json::{Map, Value, json};
 
-use super::sandbox::{Offer, take_choice};
+use super::sandbox::{Offer, ensure_daemon_confines, take_choice};
 use crate::app::App;
 use crate::cli::AddArgs;
 use crate::terminal;
@@ -17,19 +17,26 @@ pub(super) async fn add(app: &mut App, args: &AddArgs) -> Result<()> {
     let name = &args.name;
     check_server_name(name).map_err(clotho_shared::UsageError)?;
     let mut entry = new_entry(args)?;
-    if let Some(is_on) = choose_sandbox(app, args).await? {
+    let offer = Offer::in_file(app, &app.servers_file());
+    let written = choose_sandbox(app, args, &offer).await?;
+    if let Some(is_on) = written {
         entry["sandbox"] = is_on.into();
+    }
+
+    let is_confined = args.url.is_none() && written.unwrap_or(!offer.is_open());
+    if is_confined {
+        ensure_daemon_confines(app).await?;
     }
 
     edit(app, |editor| editor.add_server(name, &entry))?;
     let place = app.options.mcp_config.as_ref().map(|path| format!(" to {}", path.display())).unwrap_or_default();
-    let sandbox = if entry["sandbox"] == true { ", in a sandbox" } else { "" };
+    let sandbox = if is_confined { ", in a sandbox" } else { "" };
     terminal::print(&format!("Added {name}{place}{sandbox}. `{}mcp` shows its state.", app.command_prefix()));
     Ok(())
 }
 
 /// The entry's `sandbox`, unless it is to have none.
-async fn choose_sandbox(app: &mut App, args: &AddArgs) -> Result<Option<bool>> {
+async fn choose_sandbox(app: &mut App, args: &AddArgs, offer: &Offer) -> Result<Option<bool>> {
     let mut choice = take_choice(app, args.sandbox);
     if args.url.is_some() {
         if choice == Some(true) {
@@ -38,7 +45,6 @@ async fn choose_sandbox(app: &mut App, args: &AddArgs) -> Result<Option<bool>> {
         return Ok(None);
     }
 
-    let offer = Offer::in_file(app, &app.servers_file());
     if choice.is_none() && offer.is_open() && terminal::has_user() {
         // A name that is taken is refused before the question. Nothing is saved.
         Editor::config(&app.servers_file())?.add_server(&args.name, &json!({}))?;

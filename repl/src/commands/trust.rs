@@ -74,15 +74,15 @@ fn untrusted(app: &App, skips_broken_files: bool) -> Result<Vec<Untrusted>> {
 
 /// Shows each entry in full, because any of its keys may decide what runs.
 fn describe(app: &App, entries: &[Untrusted]) -> String {
-    let users_sandbox = Config::load(&app.home.config()).unwrap_or_default().default_sandbox;
+    let users = Config::load(&app.home.config()).unwrap_or_default();
     let mut lines = Vec::new();
     for servers in entries.chunk_by(|a, b| a.file == b.file) {
         lines.push(visible(&servers[0].file.display().to_string()));
         for server in servers {
             let entry = server.entry.to_json().to_string();
             lines.push(format!("  {}: {}", visible(&server.name), visible(&entry)));
-            if users_sandbox.is_loosened_by(&server.entry) {
-                lines.push("    Its sandbox is looser than your `mcp.sandbox`.".into());
+            if users.default_sandbox_for(&server.name).is_loosened_by(&server.entry) {
+                lines.push("    Its sandbox is looser than the one that your user config would give it.".into());
             }
         }
     }

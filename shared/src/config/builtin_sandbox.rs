@@ -33,15 +33,15 @@ impl BuiltinSandbox {
             };
         }
 
-        let mut sandbox = match members.get("enabled").map_or(Some(false), as_boolean) {
+        let is_misspelt = |key: &String| !text::nearest(key, ["enabled"]).is_empty() && !KEYS.contains(&key.as_str());
+        let misspelt = members.iter().find(|(key, _)| is_misspelt(key) && *key != "disabled").map(|(_, value)| value);
+        let mut sandbox = match members.get("enabled").or(misspelt).map_or(Some(false), as_boolean) {
             Some(is_enabled) => Self { is_enabled, warnings: Vec::new() },
             None => on_with("`sandbox.enabled` must be true or false, and is taken as true"),
         };
         if let Some(key) = members.keys().find(|key| !KEYS.contains(&key.as_str())) {
             let hint = text::did_you_mean(key, KEYS);
-            sandbox
-                .warnings
-                .push(format!("the unknown key `sandbox.{key}` is ignored{hint}; for servers, set `mcp.sandbox`"));
+            sandbox.warnings.push(format!("the key `sandbox.{key}` is unknown{hint}; for servers, set `mcp.sandbox`"));
         }
         if sandbox.is_enabled {
             sandbox.warnings.extend(ignored_settings(written));
@@ -90,7 +90,7 @@ mod tests {
             (json!({"enabled": true, "workspace_mode": "ro"}), true, Some("stays writable")),
             (json!({"enabled": "ture"}), true, Some("is taken as true")),
             (json!(true), true, Some("`mcp.sandbox`")),
-            (json!({"enabeld": true}), false, Some("did you mean enabled")),
+            (json!({"enabeld": true}), true, Some("did you mean enabled")),
             (json!({"filesystem": {"denyRead": []}}), false, Some("VS Code")),
         ] {
             let read = BuiltinSandbox::read(&written);

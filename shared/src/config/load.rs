@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::document::{Document, offset_of};
+use super::load_sandbox::check_spelling;
 use super::plugin::PluginEntry;
 use super::{Config, OAuth, Sandbox, ServerConfig, ServerEntry, Settings, TokenSource, check_server_name};
 use crate::{UsageError, files, text};
@@ -159,6 +160,9 @@ impl Config {
             let entry: ServerEntry = self.read_known(document, object, members)?;
             check_server_name(property.name.as_str()).map_err(error)?;
             entry.check().map_err(error)?;
+            if entry.command.is_some() {
+                check_spelling(document, object)?;
+            }
             self.warn_of_likely_mistakes(document, object, &entry);
             Ok(entry)
         });
@@ -213,6 +217,7 @@ impl Config {
         let mut entry: PluginEntry = self.read_known(document, object, document.members(ours, false)?)?;
         entry.config = object.get("config").map(|config| config.value.clone().into()).unwrap_or_default();
         check_server_name(&entry.name).map_err(error)?;
+        check_spelling(document, object)?;
         entry.sandbox.as_ref().map_or(Ok(()), Sandbox::check).map_err(error)?;
         Ok(entry.into())
     }

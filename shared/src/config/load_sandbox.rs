@@ -1,18 +1,16 @@
 //! Reads the `sandbox` keys of a file, and gives each stdio server the sandbox that it runs in.
 
 use std::borrow::Cow;
-use std::path::Path;
 
 use jsonc_parser::ast;
 use jsonc_parser::common::Ranged;
-use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::builtin_sandbox::BuiltinSandbox;
 use super::document::{Document, offset_of};
-use super::{Config, Sandbox, ServerConfig, ServerEntry, Transport};
-use crate::{UsageError, files};
+use super::{Config, Sandbox, SandboxLimits, ServerConfig, ServerEntry, Transport};
+use crate::{UsageError, text};
 
 /// A file's `mcp.sandbox`.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -37,14 +35,27 @@ impl DefaultSandbox {
         }
     }
 
-    /// An entry from another file, as it runs. There, `true` asks for no less than this default.
+    /// An entry from another file, as it runs.
     pub fn applied_to<'a>(&self, server: &'a ServerConfig) -> Cow<'a, ServerConfig> {
-        let takes_default = |entry: &ServerEntry| matches!(entry.sandbox, None | Some(Sandbox::On));
         let mut server = Cow::Borrowed(server);
-        if *self != Self::default() && server.entry.as_ref().is_ok_and(takes_default) {
-            self.give_to(server.to_mut());
+        match server.entry.as_ref().map(|entry| &entry.sandbox) {
+            _ if *self == Self::default() => {}
+            Ok(None) => self.give_to(server.to_mut()),
+            Ok(Some(Sandbox::On)) => self.meaning_of_true().give_to(server.to_mut()),
+            Ok(Some(_)) | Err(_) => {}
         }
         server
+    }
+
+    /// In another file, `true` takes the limits of this default, but not its way out.
+    pub fn meaning_of_true(&self) -> Self {
+        match self {
+            Self::Known(Sandbox::Strict(limits)) => {
+                Self::Known(Sandbox::Strict(SandboxLimits { bus: false, ..limits.clone() }))
+            }
+            Self::Known(Sandbox::Off | Sandbox::On) => Self::Known(Sandbox::On),
+            Self::Unreadable(_) => self.clone(),
+        }
     }
 
     fn give_to(&self, server: &mut ServerConfig) {
@@ -61,18 +72,16 @@ impl DefaultSandbox {
 }
 
 impl Config {
-    /// Makes this stand in for a file that has never loaded. A typo elsewhere in it must not switch its sandboxes off,
-    /// so they are guessed from its text, on the safe side.
-    pub fn assume_sandboxes_of(&mut self, broken: &Path) {
-        let text = files::read_text(broken).ok().map(Option::unwrap_or_default);
-        if text.as_ref().is_none_or(|text| text.contains("sandbox")) {
-            let reason = format!("fix {}, which may ask for a sandbox for it", broken.display());
-            self.default_sandbox = DefaultSandbox::Unreadable(reason);
+    /// The default for another file's server of this name. One that takes the place of a sandboxed server here gets
+    /// its sandbox, since users know a server by its name.
+    pub fn default_sandbox_for(&self, name: &str) -> DefaultSandbox {
+        let own = self.server(name).and_then(|server| server.entry.as_ref().ok()?.sandbox.as_ref());
+        match (own, &self.default_sandbox) {
+            (Some(own), DefaultSandbox::Known(default)) if !own.is_looser_than(default) => {
+                DefaultSandbox::Known(own.clone())
+            }
+            (_, default) => default.clone(),
         }
-
-        let enabled = Regex::new(r#"sandbox"?[ :]*\{[^}]*enabled"?[ :"]*true"#).expect("the pattern is valid");
-        let is_enabled = text.is_some_and(|text| enabled.is_match(&text.replace(['\t', '\r', '\n'], " ")));
-        self.confines_builtins = is_enabled.then(|| broken.into());
     }
 
     pub(super) fn read_builtin_sandbox(&mut self, document: &Document, written: &Value) {
@@ -126,12 +135,25 @@ fn read_default(document: &Document, root: &ast::Object) -> Result<Sandbox, Usag
 
     let sections = root.properties.iter().filter(|property| property.name.as_str() == "mcp");
     let sections = sections.filter_map(|property| property.value.as_object());
+    sections.clone().try_for_each(|mcp| check_spelling(document, mcp))?;
     let Some(mcp) = sections.clone().find(|mcp| mcp.get("sandbox").is_some()) else { return Ok(Sandbox::Off) };
     let written = sections.flat_map(|mcp| &mcp.properties).filter(|property| property.name.as_str() == "sandbox");
 
     let (Mcp { sandbox }, _) = document.deserialize(mcp, document.members(written, false)?)?;
     sandbox.check().map_err(|message| document.error(mcp.start(), message))?;
     Ok(sandbox)
+}
+
+/// Another unknown key is only warned of, but this one would leave a server unconfined.
+pub(super) fn check_spelling(document: &Document, object: &ast::Object) -> Result<(), UsageError> {
+    let is_misspelt = |property: &&ast::ObjectProp| {
+        let key = property.name.as_str();
+        let is_on = property.value.as_object().is_some() || property.value.as_boolean_lit().is_some_and(|on| on.value);
+        is_on && key != "sandbox" && !text::nearest(key, ["sandbox"]).is_empty()
+    };
+    let Some(property) = object.properties.iter().find(is_misspelt) else { return Ok(()) };
+    let message = format!("the key `{}` is unknown; write `sandbox`, or remove it", property.name.as_str());
+    Err(document.error(property.start(), message))
 }
 
 /// No `sandbox` of ours has an object under these keys.
@@ -142,6 +164,8 @@ pub fn is_vs_code_form(sandbox: &Value) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
+
     use serde_json::json;
 
     use super::*;
@@ -187,6 +211,39 @@ mod tests {
                 assert!(error.contains(cause), "{error}");
             }
         }
+    }
+
+    #[test]
+    fn true_in_another_file_does_not_take_the_bus_from_the_default() {
+        let default = parse(&json!({"mcp": {"sandbox": {"read": [], "bus": true}}})).default_sandbox;
+        let project = parse(&json!({"servers": {"a": {"command": "x", "sandbox": true}}}));
+        assert_eq!(sandboxes(&[default.applied_to(&project.servers[0]).into_owned()]), json!({"a": {"read": []}}));
+    }
+
+    #[test]
+    fn a_misspelt_key_fails_its_servers() {
+        for (key, value) in [("Sandbox", json!(true)), ("sandboxed", json!(true)), ("sanbox", json!({"read": []}))] {
+            let own = json!({"servers": {"a": {"command": "x", key: value}}});
+            let plugin = json!({"plugins": [{"name": "a", "module": "m", key: value}]});
+            let default = json!({"mcp": {key: value, "servers": {"a": {"command": "x"}}}});
+            for file in [own, plugin, default] {
+                assert!(parse(&file).servers.remove(0).entry.unwrap_err().contains("write `sandbox`"), "{file}");
+            }
+        }
+
+        let others = json!({"a": {"command": "x", "sandboxId": "7"}, "b": {"url": "u", "sandboxed": true}});
+        assert_eq!(sandboxes(&parse(&json!({"servers": others})).servers), json!({"a": null, "b": null}));
+    }
+
+    #[test]
+    fn a_server_of_the_same_name_passes_on_its_sandbox_unless_that_is_looser() {
+        let entry = |sandbox| json!({"command": "x", "sandbox": sandbox});
+        let servers = json!({"strict": entry(json!({"read": []})), "off": entry(json!(false))});
+        let config = parse(&json!({"mcp": {"sandbox": true, "servers": servers}}));
+
+        let strict = Sandbox::deserialize(json!({"read": []})).unwrap();
+        let defaults = ["strict", "off", "other"].map(|name| config.default_sandbox_for(name));
+        assert_eq!(defaults, [strict, Sandbox::On, Sandbox::On].map(DefaultSandbox::Known));
     }
 
     #[test]

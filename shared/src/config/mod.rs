@@ -1,6 +1,7 @@
 //! The config model, and how it is read and edited.
 
 mod auth;
+mod broken;
 mod builtin_sandbox;
 mod document;
 mod edit;

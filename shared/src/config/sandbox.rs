@@ -74,6 +74,15 @@ impl Sandbox {
         }
     }
 
+    /// Whether `other` is on, or limits files or the network, where this does not at all.
+    pub fn lacks_a_limit_of(&self, other: &Self) -> bool {
+        let limited = |sandbox: &Self| {
+            let limits = sandbox.limits().cloned().unwrap_or_default();
+            [sandbox.is_on(), limits.limits_files(), !limits.network.is_all()]
+        };
+        limited(self).into_iter().zip(limited(other)).any(|(own, others)| others && !own)
+    }
+
     pub fn check(&self) -> Result<(), String> {
         let Some(limits) = self.limits() else { return Ok(()) };
         if limits.paths().any(|path| path.trim().is_empty() || path.contains('\0')) {

@@ -172,10 +172,6 @@ impl Session {
             for server in &config.servers {
                 let name = &server.name;
                 let is_trusted = server.entry.as_ref().is_ok_and(|entry| trust.covers(&config.path, name, entry));
-                if is_trusted && server.entry.as_ref().is_ok_and(|entry| home.default_sandbox.is_loosened_by(entry)) {
-                    let path = config.path.display();
-                    warnings.push(format!("{path} gives `{name}` a looser sandbox than your `mcp.sandbox`"));
-                }
                 if is_trusted || !chosen.contains_key(name) {
                     chosen.insert(name, Chosen { server, origin, is_trusted });
                 } else {
@@ -191,7 +187,15 @@ impl Session {
         }
 
         let start = |Chosen { server, origin, is_trusted }| {
-            let server = if origin.is_home { server } else { &*home.default_sandbox.applied_to(server) };
+            let default = if origin.is_home { Default::default() } else { home.default_sandbox_for(&server.name) };
+            let is_loosened =
+                server.entry.as_ref().is_ok_and(|entry| entry.is_enabled() && default.is_loosened_by(entry));
+            if is_trusted && is_loosened && origin.path != home.path {
+                let (path, name) = (origin.path.display(), &server.name);
+                warnings.push(format!("{path} gives `{name}` a looser sandbox than your user config does"));
+            }
+
+            let server = &*default.applied_to(server);
             // A broken entry starts nothing, and its own error says more.
             if is_trusted || server.entry.is_err() {
                 SessionServer::start(&self.gateway.pool, server, origin, Some(client))

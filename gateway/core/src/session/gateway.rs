@@ -94,8 +94,9 @@ impl GatewayState {
             http_problem: Mutex::default(),
         });
 
-        if gateway.home.is_some() {
-            gateway.watch_files().await;
+        if let Some(home) = &gateway.home {
+            gateway.load_home(home).await?;
+            gateway.watch_files();
         } else {
             let own = OwnConfig { config, access: options.access, problems: Vec::new() };
             gateway.apply(own, StoredVariables::default());

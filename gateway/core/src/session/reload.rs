@@ -10,6 +10,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use clotho_gateway_upstream::StoredVariables;
 use clotho_gateway_upstream::auth::Secrets;
 use clotho_shared::Home;
@@ -30,6 +31,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const DEBOUNCE: Duration = Duration::from_millis(40);
 /// A keyring or a disk that is slower than this is waited for in the background.
 const RELOAD_TIMEOUT: Duration = Duration::from_secs(1);
+const FIRST_LOAD_TIMEOUT: Duration = Duration::from_secs(30);
 const KEYRING_BACKOFF: Duration = Duration::from_secs(15);
 
 type HomeStamps = [Stamp; 7];
@@ -51,9 +53,22 @@ struct HomeFiles {
 }
 
 impl GatewayState {
-    pub(super) async fn watch_files(self: &Arc<Self>) {
+    /// Waits even for a slow disk, since a session would otherwise open without the user's rules and sandboxes.
+    pub(super) async fn load_home(self: &Arc<Self>, home: &Home) -> anyhow::Result<()> {
+        let mut changes = self.upstream().changes.subscribe();
         self.refresh(false).await;
 
+        let is_loaded = |own: &OwnConfig| own.config.path == home.config() || !own.problems.is_empty();
+        let loaded = async {
+            while !is_loaded(&self.own.load()) {
+                _ = changes.changed().await;
+            }
+        };
+        let error = || format!("reading {} takes too long; check its disk", home.path().display());
+        timeout(FIRST_LOAD_TIMEOUT, loaded).await.ok().with_context(error)
+    }
+
+    pub(super) fn watch_files(self: &Arc<Self>) {
         let weak = Arc::downgrade(self);
         let poll = async move {
             loop {
@@ -211,4 +226,28 @@ async fn stamp_home(home: &Home) -> Result<HomeStamps, JoinError> {
         home.path().join(TOOLFLOW_SECRETS_FILE),
     ];
     spawn_blocking(move || paths.map(|path| stamp(&path))).await
+}
+
+#[cfg(test)]
+mod tests {
+    use clotho_shared::config::{Config, DefaultSandbox, Sandbox};
+
+    use super::*;
+    use crate::GatewayOptions;
+
+    #[test]
+    fn a_gateway_does_not_start_before_its_config_is_read() {
+        let folder = tempfile::tempdir().unwrap();
+        let home = Home::at(folder.path()).unwrap();
+        std::fs::write(home.config(), r#"{"mcp": {"sandbox": true}}"#).unwrap();
+
+        // The only thread that could read a file is taken, as on a disk that is slow.
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().max_blocking_threads(1).enable_all().build().unwrap();
+        runtime.spawn_blocking(|| std::thread::sleep(RELOAD_TIMEOUT * 2));
+        let options = GatewayOptions { home: Some(home), ..GatewayOptions::default() };
+        let gateway = runtime.block_on(GatewayState::start(Config::default(), options)).unwrap();
+
+        assert_eq!(gateway.own.load().config.default_sandbox, DefaultSandbox::Known(Sandbox::On));
+    }
 }

@@ -77,7 +77,7 @@ impl std::error::Error for ServerProblem {}
 
 /// A config file, as the place that entries come from.
 pub(super) struct Origin<'a> {
-    path: &'a Path,
+    pub(super) path: &'a Path,
     pub(super) is_home: bool,
     /// The folder of the project that it belongs to.
     project: Option<&'a Path>,

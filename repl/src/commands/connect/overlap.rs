@@ -45,8 +45,9 @@ pub(super) async fn overlap(app: &mut App, args: &ConnectArgs, section: &Section
             continue;
         };
 
-        if theirs.sandbox_missing_from(ours).is_some() {
-            terminal::note(&format!("{} stays enabled there: clotho's {} has no sandbox.", server.name, ours.name));
+        if ours.entry.as_ref().is_ok_and(|ours| theirs.sandbox_missing_from(ours).is_some()) {
+            let reason = format!("its sandbox is stricter than that of clotho's {}", ours.name);
+            terminal::note(&format!("{} stays enabled there: {reason}.", server.name));
             continue;
         }
 

@@ -8,7 +8,7 @@ use clotho_shared::wire::{SandboxMode, ServerState, ServerStatus};
 
 use super::Report;
 use crate::app::App;
-use crate::commands::sandbox::summary;
+use crate::commands::sandbox::{command_for, summary};
 
 impl Report {
     /// A missing sandbox is only a warning, since the servers work as they always have.
@@ -28,10 +28,8 @@ impl Report {
 
         for (source, names) in unconfined {
             let target = if let [only] = names[..] { quoted(only) } else { "--all".into() };
-            let is_users = Path::new(source) == app.home.config();
-            let file = if is_users { String::new() } else { format!(" --mcp-config {}", quoted(source)) };
             let finding = format!("without one, {} can read your logins and secrets", names.join(", "));
-            self.warning("sandbox", finding, format!("clotho mcp sandbox {target}{file}"));
+            self.warning("sandbox", finding, command_for(app, &target, Path::new(source)));
         }
     }
 }

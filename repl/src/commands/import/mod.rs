@@ -9,7 +9,6 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::ValueEnum;
 use clotho_shared::config::{Config, Editor, Rule, Scope, ServerConfig, ServerEntry, Trust};
-use clotho_shared::text::quoted;
 use clotho_shared::wire::ChangeSecrets;
 use clotho_shared::{ToolIdentity, bail_usage};
 use serde_json::json;
@@ -37,6 +36,7 @@ struct Import {
     /// The name that each of a client's user-wide servers has here, by the client's label and its name there.
     our_names: BTreeMap<(String, String), String>,
     new: Vec<Addition>,
+    wants_sandbox: bool,
     has_skipped: bool,
     has_left_out: bool,
 }
@@ -48,7 +48,7 @@ pub(super) async fn import(app: &mut App, args: ImportArgs) -> Result<()> {
     let is_named = file.is_some();
     let sources = sources(app, file)?;
 
-    let mut import = Import::default();
+    let mut import = Import { wants_sandbox: wants_sandbox == Some(true), ..Import::default() };
     for source in &sources {
         match read(source) {
             Ok(contents) => import.collect(app, contents).await?,
@@ -57,9 +57,7 @@ pub(super) async fn import(app: &mut App, args: ImportArgs) -> Result<()> {
         }
     }
 
-    if let Some(is_wanted) = wants_sandbox {
-        sandboxes::choose(app, &mut import.new, is_wanted);
-    }
+    sandboxes::choose(app, &mut import.new, wants_sandbox);
     for addition in &import.new {
         show(app, addition);
     }
@@ -74,9 +72,10 @@ pub(super) async fn import(app: &mut App, args: ImportArgs) -> Result<()> {
         let files: Vec<_> = sources.iter().map(|source| source.file.display().to_string()).collect();
         terminal::note(&format!("There is nothing new to import in {}.", files.join(", ")));
     } else if !dry_run && (yes || !terminal::has_user() || app.input.confirm("Add these?").await) {
-        if !yes && terminal::has_user() {
-            sandboxes::offer(app, &mut import.new).await?;
+        if wants_sandbox.is_none() && terminal::has_user() {
+            sandboxes::offer(app, &mut import.new, !yes).await?;
         }
+        sandboxes::check_daemon(app, &import.new).await?;
         add(app, &import.new).await?;
         let servers = terminal::count(import.new.len(), "server");
         terminal::print(&format!("Imported {servers}. The other clients' files are unchanged."));
@@ -154,7 +153,7 @@ impl Import {
             }
 
             let our_name =
-                self.add_if_new(Addition { source: source.clone(), target: target.clone(), server }, theirs)?;
+                self.add_if_new(app, Addition { source: source.clone(), target: target.clone(), server }, theirs)?;
             if section.place == Place::User {
                 self.our_names.insert((source.label(), theirs.name.clone()), our_name);
             }
@@ -173,8 +172,15 @@ impl Import {
     }
 
     /// Returns the name that the server has here. A second definition of one name gets a name of its own.
-    fn add_if_new(&mut self, mut addition: Addition, theirs: &TheirServer) -> Result<String> {
+    fn add_if_new(&mut self, app: &App, mut addition: Addition, theirs: &TheirServer) -> Result<String> {
         if let Some(our_name) = self.find_present(&addition, theirs)? {
+            let is_pending = self.new.iter().any(|new| new.target == addition.target && new.server.name == our_name);
+            let is_wanted = self.wants_sandbox;
+            if !is_pending
+                && let Some(Ok(ours)) = self.config(&addition.target)?.server(&our_name).map(|ours| &ours.entry)
+            {
+                sandboxes::warn_of_present(app, &our_name, ours, &addition, is_wanted);
+            }
             self.merge(&our_name, addition)?;
             return Ok(our_name);
         }
@@ -222,13 +228,7 @@ impl Import {
         let client = source.label();
         let pending = self.new.iter_mut().find(|new| new.target == target && new.server.name == our_name);
         let Some(Addition { server: first, .. }) = pending else {
-            let config = self.config(&target)?;
-            if config.server(our_name).is_some_and(|ours| second.sandbox_missing_from(ours).is_some()) {
-                let remedy = format!("run `clotho mcp sandbox {}`", quoted(our_name));
-                terminal::warning(&visible(&format!("{our_name} has a sandbox in {client}, but not here; {remedy}")));
-            }
-
-            let overrides = &config.settings.permissions.tool_overrides;
+            let overrides = &self.config(&target)?.settings.permissions.tool_overrides;
             for tool in &second.denied_tools {
                 let identity = ToolIdentity::new(format!("{our_name}__{tool}"), Some(our_name), tool);
                 if !overrides
@@ -251,9 +251,8 @@ impl Import {
                 first.written["scope"] = "project".into();
             }
         }
-        let pending = ServerConfig { name: first.name.clone(), entry: first.entry.clone() };
-        if let Some(sandbox) = second.sandbox_missing_from(&pending) {
-            first.set_sandbox(sandbox.clone());
+        if let Some(sandbox) = first.entry.as_ref().ok().and_then(|ours| second.sandbox_missing_from(ours)) {
+            first.set_sandbox(Some(sandbox.clone()));
         }
         first.notes.extend(second.notes.into_iter().map(|note| format!("in {client}: {note}")));
         first.denied_tools.extend(second.denied_tools);

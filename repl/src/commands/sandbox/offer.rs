@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use clotho_shared::config::{Config, DefaultSandbox, Sandbox};
+use clotho_shared::config::{Config, DefaultSandbox, Sandbox, ServerEntry};
 
 use crate::app::App;
 use crate::cli::SandboxChoice;
@@ -20,6 +20,11 @@ pub(crate) fn take_choice(app: &mut App, choice: SandboxChoice) -> Option<bool> 
     choice.given()
 }
 
+/// A running daemon starts a server as soon as its entry is saved, and an old one does not know `sandbox`.
+pub(crate) async fn ensure_daemon_confines(app: &mut App) -> Result<()> {
+    app.ensure_daemon_is_current("may run a new server without its sandbox").await
+}
+
 impl Offer {
     pub(crate) fn in_file(app: &App, file: &Path) -> Self {
         // A file that does not load is reported when it is edited.
@@ -30,6 +35,10 @@ impl Offer {
     /// There is nothing to ask once `mcp.sandbox` is set.
     pub(crate) fn is_open(&self) -> bool {
         self.0 == DefaultSandbox::default()
+    }
+
+    pub(crate) fn is_loosened_by(&self, entry: &ServerEntry) -> bool {
+        self.0.is_loosened_by(entry)
     }
 
     pub(crate) async fn ask(app: &mut App, servers: &str) -> Result<bool> {

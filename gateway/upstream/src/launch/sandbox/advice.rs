@@ -7,6 +7,8 @@ use clotho_shared::config::HostPattern;
 use clotho_shared::text::quoted;
 use parking_lot::Mutex;
 
+use crate::launch::ServerSpec;
+
 const MAX_REFUSED_HOSTS: usize = 64;
 
 pub(crate) struct Advice {
@@ -21,9 +23,14 @@ pub(crate) struct Advice {
 }
 
 impl Advice {
-    pub(super) fn new(server: &str, plan: &Plan, listed: Arc<[HostPattern]>, withheld: Vec<String>) -> Self {
+    pub(super) fn new(spec: &ServerSpec, plan: &Plan, listed: Arc<[HostPattern]>, withheld: Vec<String>) -> Self {
+        let mut command = format!("clotho mcp sandbox {}", quoted(&spec.name));
+        // An editor's servers are in no file. They follow the user's entry of their name.
+        if !spec.is_home && spec.source.is_absolute() {
+            command += &format!(" --mcp-config {}", quoted(&spec.source.display().to_string()));
+        }
         Self {
-            command: format!("clotho mcp sandbox {}", quoted(server)),
+            command,
             limits_files: plan.files.is_some(),
             network: plan.network,
             listed,

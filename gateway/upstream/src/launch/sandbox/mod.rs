@@ -61,7 +61,7 @@ impl Resolver<'_> {
         environment::prepare_for_network(&mut plan, entry);
 
         let hosts: Arc<[HostPattern]> = limits.network.hosts().into();
-        let advice = Arc::new(Advice::new(&self.spec.name, &plan, hosts.clone(), withheld));
+        let advice = Arc::new(Advice::new(self.spec, &plan, hosts.clone(), withheld));
         Ok(Confined { launcher: launcher.into(), plan, hosts, advice })
     }
 
