@@ -152,14 +152,15 @@ fn a_server_that_is_confined_more_in_its_client_is_named_and_stays_there() {
 #[test]
 fn an_export_keeps_each_sandbox_for_clotho_and_warns_of_other_clients() {
     let limits = json!({"read": [], "network": ["example.com"]});
-    let servers = json!({"a": {"command": "srv"}, "b": {"command": "srv", "sandbox": limits}});
+    let with = |sandbox: &Value| json!({"command": "srv", "sandbox": sandbox});
+    let servers = json!({"a": {"command": "srv"}, "b": with(&limits), "c": with(&json!({}))});
     let exported = World::with_config(json!({"mcp": {"sandbox": true, "servers": servers}})).run("mcp export");
-    exported.ends(0, &["another client runs a, b without"]);
+    exported.ends(0, &["another client runs a, b, c without"]);
 
     let world = World::new();
     world.write("work/a.json", &exported.stdout);
     world.ok("mcp import a.json");
-    assert_eq!(sandboxes(&world), json!({"a": true, "b": limits}));
+    assert_eq!(sandboxes(&world), json!({"a": true, "b": limits, "c": {"network": "all"}}));
 }
 
 #[test]

@@ -15,6 +15,9 @@ pub(super) fn translate(server: &mut Translated, name: &str) {
     let is_enabled = server.entry.get("sandboxEnabled").and_then(Value::as_bool);
     if is_enabled.is_some() {
         server.take("sandboxEnabled");
+    } else if server.entry.get("sandbox") == Some(&json!({})) {
+        // This one is ours. Left empty, it would be dropped as redundant.
+        server.entry.insert("sandbox".into(), json!({"network": "all"}));
     }
     if is_enabled != Some(true) || is_ours(server) {
         return;

@@ -47,7 +47,7 @@ fn rows(limits: &SandboxLimits) -> Vec<(&'static str, String)> {
         rows.push(("read", listed("the system's folders", limits.read_paths())));
         rows.push(("write", listed("a folder of its own", limits.write_paths())));
     } else {
-        rows.push(("files", "all your other files".into()));
+        rows.push(("files", "all but clotho's own".into()));
     }
 
     let network = match &limits.network {
