@@ -58,6 +58,7 @@ mod repl;
 mod replicas;
 mod rules;
 mod rules_prompts;
+mod rules_secret_files;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod sandbox_builtins;

@@ -11,7 +11,7 @@ pub(crate) fn bash(command: &str) -> Step {
     call("bash", json!({"command": command}))
 }
 
-fn world_with(mode: &str, overrides: Value) -> World {
+pub(crate) fn world_with(mode: &str, overrides: Value) -> World {
     let permissions = json!({"mode": mode, "tool_overrides": overrides});
     let world = World::with_config(json!({"mcpServers": {"s": fixture(json!({}))}, "permissions": permissions}));
     world.write("work/build/kept", "");
@@ -19,11 +19,18 @@ fn world_with(mode: &str, overrides: Value) -> World {
 }
 
 /// What a model with no user to ask is told of each call.
-fn results(world: &World, flags: &str, calls: Vec<Step>) -> Vec<String> {
+pub(crate) fn results(world: &World, flags: &str, calls: Vec<Step>) -> Vec<String> {
     let count = calls.len();
     let model = Model::start(world, "openai", calls.into_iter().chain([Step::Say("Done.")]));
     assert_eq!(world.ok(&format!("-p {flags} go")), "Done.");
     (1..=count).map(|request| model.last_message(request)).collect()
+}
+
+/// What an MCP client that takes no questions is told.
+pub(crate) fn call_with_no_user(world: &World, flags: &str, tool: &str, arguments: Value) -> String {
+    let params = json!({"name": tool, "arguments": arguments});
+    let request = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
+    world.pipe(&request.to_string(), &format!("mcp serve {flags}")).stdout
 }
 
 #[test]
@@ -133,6 +140,9 @@ fn a_malformed_rule_in_a_file_refuses_its_tool_and_costs_no_server() {
         .run("call bash 'command=rm -r build'")
         .ends(1, &["the rule `bash(rm *` is malformed: it must end", "was not run"]);
     world.run("call s.echo text=hi").ends(0, &["is malformed"]);
+    let doctor = world.run("doctor");
+    doctor.ends(1, &[]);
+    has(doctor.stdout, &["✗ permissions: the rule `bash(rm *` is malformed"]);
     world.ok("permission clear 'bash(rm *'");
     world.ok("call bash command=ls");
 }
@@ -153,46 +163,31 @@ fn a_rule_that_can_have_no_effect_gets_a_warning() {
     world.run("--deny 's__ehco(text=a)' call s.echo text=b").ends(0, &["`s__ehco` matches no tool"]);
 }
 
-fn world_with_secret_files(mode: &str) -> World {
-    let world = world_with(mode, json!({}));
-    world.write("work/.env", "TOKEN=planted");
-    world.write("work/.env.example", "TOKEN=");
-    world.write("work/deploy", format!("-----BEGIN {}-----\nTOKENplanted", "PRIVATE KEY"));
-    symlink(".env", world.path("work/notes")).unwrap();
-    world
-}
-
-fn read(path: &str) -> Step {
-    call("read", json!({"path": path}))
+#[test]
+fn a_rule_sees_a_fixed_argument() {
+    let shaped = json!({"tools": {"echo": {"arguments": {"text": "prod"}}}});
+    let world = World::with_servers(json!({"s": merged(fixture(json!({"TOOLS": "@/tools"})), shaped)}));
+    let schema = json!({"type": "object", "properties": {"text": {}, "other": {}}});
+    world.write("tools", json!([{"name": "echo", "inputSchema": schema}]));
+    assert_eq!(world.run("permission set 's__echo(text=prod)' deny").stderr, "");
+    world.run("call s.echo other=a").ends(1, &["the override `s__echo(text=prod)`"]);
 }
 
 #[test]
-fn a_model_needs_permission_for_env_files_and_private_keys() {
-    let world = world_with_secret_files("interactive");
-    let told = results(&world, "", [".env", "notes", "deploy", ".env.example"].map(read).into());
-    for refusal in &told[..3] {
-        has(refusal, &["read needs permission", "the file may hold secrets"]);
-    }
-    has(&told[3], &["TOKEN="]);
+fn an_ask_that_cannot_be_put_names_the_rule_to_allow() {
+    let world = world_with("autonomous", json!({"s__echo(text=prod)": "ask", "bash(ls *)": "ask"}));
+    let refusal = call_with_no_user(&world, "", "s__echo", json!({"text": "prod"}));
+    has(refusal, &["permission set 's__echo(text=prod)' allow"]);
 
-    let in_pipeline = call("toolflow", json!({"flow": "read .env"}));
-    has(&results(&world, "", vec![in_pipeline])[0], &["read needs permission"]);
-    has(&results(&world, "--allow 'read(.env)'", vec![read(".env")])[0], &["planted"]);
-    has(world.ok("call read path=.env"), &["planted"]);
+    let told = results(&world, "", vec![bash("ls -l"), bash("ls $HOME")]);
+    has(&told[0], &["Pass --allow 'bash(ls *)'."]);
+    has(&told[1], &["Pass --allow bash."]);
 }
 
 #[test]
-fn readonly_refuses_secret_files_and_autonomous_reads_them() {
-    has(&results(&world_with_secret_files("readonly"), "", vec![read(".env")])[0], &["mode is readonly"]);
-    has(&results(&world_with_secret_files("autonomous"), "", vec![read(".env")])[0], &["planted"]);
-}
-
-#[test]
-fn grep_leaves_secret_files_out_and_says_so() {
-    let world = world_with_secret_files("interactive");
-    let grep = |path: &str| call("grep", json!({"pattern": "TOKEN", "path": path}));
-    let told = results(&world, "", [".", ".env", "notes"].map(grep).into());
-    assert_eq!(told[0], ".env.example:1:TOKEN=\n[not searched, since they may hold secrets: .env, deploy]\n");
-    assert_eq!(told[1], "No matches.\n[not searched, since they may hold secrets: .env]\n");
-    assert_eq!(told[2], told[1]);
+fn a_rule_in_a_filter_is_reported() {
+    let world = World::with_servers(json!({"s": merged(fixture(json!({})), json!({"tool_filter": ["echo(text=a)"]}))}));
+    let only = "only a permission can have a pattern for arguments";
+    has(&world.await_state("s", "ready")["warnings"], &[only]);
+    world.run("calls --tool 'bash(rm *)'").ends(2, &[only, "write `bash` here"]);
 }

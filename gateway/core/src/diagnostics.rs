@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use clotho_gateway_base::error::Describe;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::{ServerEntry, Transport};
+use clotho_shared::rules::ONLY_IN_PERMISSIONS;
 use clotho_shared::text::did_you_mean;
 use clotho_shared::wire::{SandboxStatus, ServerStatus};
 use clotho_shared::{CallPattern, Selector, properties_of};
@@ -114,7 +115,7 @@ pub fn warnings(session: &Session) -> Vec<String> {
 pub fn hint_for(session: &Session, selector: &Selector) -> String {
     if selector.has_arguments() {
         let effect = "in `tools` it grants nothing, and in `disallowedTools` it leaves out the whole tool";
-        return format!(" (only a permission can have a pattern for arguments; {effect})");
+        return format!(" ({ONLY_IN_PERMISSIONS}; {effect})");
     }
     let catalog = session.catalog();
     let servers = session.servers();
@@ -130,11 +131,10 @@ fn overrides(policy: &Policy) -> impl Iterator<Item = &CallPattern> {
 /// Says that a rule is malformed, or that no call can match it.
 fn problem_in(session: &Session, rule: &CallPattern, is_for_this_session: bool) -> Option<String> {
     let catalog = session.catalog();
-    if let Some(error) = rule.error() {
+    if let Some(warning) = rule.malformed_warning() {
         let is_a_name = session.servers().iter().any(|server| server.name == rule.as_str())
             || catalog.tools.iter().any(|tool| rule.covers_every_call(&tool.identity));
-        let effect = "Until it is fixed it allows nothing, and a deny or an ask holds for every call of its tool";
-        return (!is_a_name).then(|| format!("the rule `{rule}` is malformed: {error}. {effect}"));
+        return (!is_a_name).then_some(warning);
     }
     if let Some(typo) = typo_in(session, rule.selector(), is_for_this_session) {
         return Some(format!("the rule for {typo}"));
@@ -148,6 +148,7 @@ fn problem_in(session: &Session, rule: &CallPattern, is_for_this_session: bool) 
     for tool in tools {
         let schema = tool.definition.input_schema.to_value_lossy();
         known.extend(properties_of(&schema).map(|(name, ..)| name.clone()));
+        known.extend(tool.fixed.iter().flat_map(|fixed| fixed.names().cloned()));
     }
     let mut arguments = rule.conditions().iter().map(|condition| &condition.argument);
     let unknown = arguments.find(|argument| !known.is_empty() && !known.contains(*argument))?;

@@ -23,14 +23,14 @@ mod grant;
 // Which commands a bash command line runs.
 mod shell;
 
+// Which files hold secrets.
+mod secret_files;
+
 // What the rules decide.
 mod policy;
 
 // The interface of tools that run inside the gateway.
 mod local;
-
-// Which files hold secrets.
-mod secret_files;
 
 // bash, read, edit and the others.
 mod builtin;
@@ -66,6 +66,7 @@ pub use door::{Access, CallError};
 pub use grant::{ApprovalMode, Grant};
 pub use local::{LocalTool, Output, Workspace};
 pub use search_tools::{Found, SearchTools, UnknownTool};
+pub use secret_files::is_secret_file;
 pub use session::{
     Client, GatewayOptions, GatewayState, OwnConfig, STARTUP_TIMEOUT, ServerProblem, Session, SessionServer,
 };

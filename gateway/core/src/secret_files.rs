@@ -13,7 +13,7 @@ const KEY_EXTENSIONS: [&str; 5] = ["jks", "key", "p12", "pfx", "ppk"];
 const TEMPLATE_WORDS: [&str; 4] = ["dist", "example", "sample", "template"];
 
 /// Judges by its name, the name of the file that it links to, and its text. This blocks.
-pub(crate) fn is_secret_file(path: &Path) -> bool {
+pub fn is_secret_file(path: &Path) -> bool {
     let start = || {
         let mut start = Vec::new();
         files::open_regular(path).ok()?.take(SEARCHED_BYTES as u64).read_to_end(&mut start).ok()?;
@@ -28,12 +28,11 @@ pub(crate) fn has_secret_name(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
     let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
 
-    let has_env_name = extension == "env"
-        || name == ".envrc"
-        || name.starts_with(".env") && !name[4..].starts_with(char::is_alphabetic);
+    let is_env_variant = name.strip_prefix(".env").is_some_and(|rest| !rest.starts_with(char::is_alphabetic));
+    let has_env_name = extension == "env" || name == ".envrc" || is_env_variant;
     let is_template = name.split(['.', '-', '_']).any(|word| TEMPLATE_WORDS.contains(&word));
-    let has_secret_name =
-        (has_env_name && !is_template) || KEY_NAMES.contains(&name.as_str()) || KEY_EXTENSIONS.contains(&extension);
+    let has_key_name = KEY_NAMES.contains(&name.as_str()) || KEY_EXTENSIONS.contains(&extension);
+    let has_secret_name = (has_env_name && !is_template) || has_key_name;
     // A Python environment is often a folder of such a name.
     has_secret_name && !path.is_dir()
 }

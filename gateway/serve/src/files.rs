@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use clotho_gateway_core::is_secret_file;
 use clotho_shared::{UsageError, VERSION, files};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
@@ -105,5 +106,6 @@ fn list(folder: &Path) -> Result<String> {
 
 fn read(file: &Path) -> Result<String> {
     ensure!(file.is_file(), "it is not a file");
+    ensure!(!is_secret_file(file), "it may hold secrets, so it is not served; use the `read` tool, which can ask");
     files::read_text(file)?.context("it does not exist")
 }

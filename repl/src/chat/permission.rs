@@ -60,7 +60,11 @@ fn read_answer(answer: &str) -> Option<(&'static str, Option<&str>)> {
         return Some((choice, None));
     }
 
-    let (first, rest) = answer.split_once([' ', ',', ':'])?;
+    let Some((first, rest)) = answer.split_once([' ', ',', ':']) else {
+        // Chinese and Japanese have no spaces.
+        let is_sentence = !answer.is_ascii() && answer.chars().count() > 3;
+        return is_sentence.then_some(("no", Some(answer)));
+    };
     match first.to_lowercase().as_str() {
         "y" | "yes" => None,
         "n" => Some(("no", Some(rest.trim()).filter(|rest| !rest.is_empty()))),
@@ -89,4 +93,23 @@ fn show_diff(diff: &Diff) {
 
     let old_text = diff.old_text.as_deref().unwrap_or_default();
     terminal::write_stderr(terminal::diff(old_text, &diff.new_text).trim_end());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_sentence_is_a_refusal_and_a_typo_is_no_answer() {
+        for (answer, expected) in [
+            ("A", Some(("always", None))),
+            ("a test comes first", Some(("no", Some("a test comes first")))),
+            ("n, use git", Some(("no", Some("use git")))),
+            ("不要删除它", Some(("no", Some("不要删除它")))),
+            ("yy", None),
+            ("yes but quietly", None),
+        ] {
+            assert_eq!(read_answer(answer), expected, "{answer}");
+        }
+    }
 }

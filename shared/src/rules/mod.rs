@@ -4,6 +4,7 @@
 //! `deny` and `ask`, takes in other spellings too, and says when it cannot tell.
 
 mod command;
+mod misplaced;
 mod path;
 mod syntax;
 mod text;
@@ -19,10 +20,14 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
 pub use self::command::{CommandPattern, ShellCommand, UNKNOWN_TEXT, is_assignment};
+pub use self::misplaced::ONLY_IN_PERMISSIONS;
 pub use self::path::{Folders, PathFilter, PathPattern, resolve_links};
 pub use self::text::TextPattern;
 pub use self::url::UrlPattern;
 use crate::{Selector, ToolIdentity, UsageError};
+
+const EFFECT_OF_MALFORMED: &str =
+    "Until it is fixed it allows nothing, and a deny or an ask holds for every call of its tool";
 
 /// `github`, `bash(git status*)` or `github__create_issue(owner=acme, repo=web-*)`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -120,6 +125,15 @@ impl CallPattern {
         }
     }
 
+    pub fn malformed_warning(&self) -> Option<String> {
+        self.error().map(|error| format!("the rule `{self}` is malformed: {error}. {EFFECT_OF_MALFORMED}"))
+    }
+
+    /// Whether a warning is from [`Self::malformed_warning`].
+    pub fn is_malformed_warning(warning: &str) -> bool {
+        warning.ends_with(EFFECT_OF_MALFORMED)
+    }
+
     /// Ranks patterns that match the same call: the greater one says more about its arguments.
     pub fn argument_precision(&self) -> usize {
         self.conditions().iter().map(|condition| 1 + condition.literal_length).sum()
@@ -161,13 +175,6 @@ impl TryFrom<String> for CallPattern {
             Err(error) => Arguments::Malformed(error),
         };
         Ok(Self { text: text.into(), selector: tool.parse()?, arguments })
-    }
-}
-
-impl Selector {
-    /// Whether it is written as a rule on arguments, which only a permission can be.
-    pub fn has_arguments(&self) -> bool {
-        syntax::split(self.as_str()).is_some()
     }
 }
 

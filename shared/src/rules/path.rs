@@ -65,12 +65,17 @@ impl PathPattern {
 
     /// Whether the file that the path leads to is one that the pattern names.
     pub fn allows(&self, path: &Path, folders: Folders) -> bool {
-        let (Some(real), Some(start)) = (resolve_links(path), self.trusted_start(folders)) else { return false };
-        real.strip_prefix(start).is_ok_and(|rest| match &self.glob {
-            Some(glob) if rest.as_os_str().is_empty() => glob.glob().glob() == "**",
-            Some(glob) => glob.is_match(rest),
-            None => rest.as_os_str().is_empty(),
-        })
+        self.matched_by_glob(path, folders).is_some()
+    }
+
+    /// A wildcard does not cover `.git`, whose hooks and config name programs that git runs.
+    pub fn allows_change(&self, path: &Path, folders: Folders) -> bool {
+        let matched = self.matched_by_glob(path, folders);
+        matched.is_some_and(|parts| !parts.iter().any(|part| part.eq_ignore_ascii_case(".git")))
+    }
+
+    pub fn ends_with_wildcard(&self) -> bool {
+        self.glob.as_ref().is_some_and(|glob| glob.glob().glob().ends_with('*'))
     }
 
     /// Whether the path, as it is written or as it resolves, is or is under one that the pattern names.
@@ -84,6 +89,18 @@ impl PathPattern {
     pub fn filter(&self, folders: Folders) -> PathFilter<'_> {
         let start = folders.absolute(&self.start);
         PathFilter { starts: [without_dots(&start)].into_iter().chain(resolve_links(&start)).collect(), pattern: self }
+    }
+
+    /// The real path's parts after the pattern's start, if the pattern names it.
+    fn matched_by_glob(&self, path: &Path, folders: Folders) -> Option<PathBuf> {
+        let real = resolve_links(path)?;
+        let rest = real.strip_prefix(self.trusted_start(folders)?).ok()?;
+        let is_match = match &self.glob {
+            Some(glob) if rest.as_os_str().is_empty() => glob.glob().glob() == "**",
+            Some(glob) => glob.is_match(rest),
+            None => rest.as_os_str().is_empty(),
+        };
+        is_match.then(|| rest.into())
     }
 
     /// A link in the working folder may have come with a stranger's repository, and the file that a rule names may
@@ -134,8 +151,17 @@ pub fn resolve_links(path: &Path) -> Option<PathBuf> {
         return None;
     }
     let mut links_left = MAX_LINKS;
-    // Where a file system ignores letter case, only `canonicalize` gives the stored spelling.
-    follow(PathBuf::new(), path, &mut links_left).map(|real| real.canonicalize().unwrap_or(real))
+    follow(PathBuf::new(), path, &mut links_left).map(with_stored_case)
+}
+
+/// Where a file system ignores letter case, only `canonicalize` gives the stored spelling, and only of what exists.
+fn with_stored_case(real: PathBuf) -> PathBuf {
+    let respelt = real.ancestors().find(|ancestor| ancestor.exists()).and_then(|existing| {
+        let mut stored = existing.canonicalize().ok()?;
+        stored.extend(real.strip_prefix(existing).ok()?);
+        Some(stored)
+    });
+    respelt.unwrap_or(real)
 }
 
 fn without_dots(path: &Path) -> PathBuf {

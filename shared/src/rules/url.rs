@@ -73,7 +73,9 @@ impl UrlPattern {
             while path.contains("//") && !pattern.contains("//") {
                 path = path.replace("//", "/");
             }
-            wildcard::matches(&pattern, '*', &path)
+            // Most servers take `/admin` and `/admin/` for one page.
+            let bare = path.strip_suffix('/').unwrap_or(&path);
+            [bare, &format!("{bare}/")].iter().any(|path| wildcard::matches(&pattern, '*', path))
         };
         Match::from(
             wildcard::matches(&self.host, '*', host_of(&url))
@@ -133,6 +135,8 @@ mod tests {
         for address in ["http://me@EXAMPLE.com.:8080//Admin?x", " https://example.com/a/../%61dmin#b"] {
             assert_eq!(pattern.restricts(address), Match::Yes, "{address}");
         }
+        assert_eq!(pattern.restricts("https://example.com/admin/"), Match::Yes);
+        assert_eq!(UrlPattern::parse("a.b/admin/*").unwrap().restricts("https://a.b/admin?x"), Match::Yes);
         assert_eq!(pattern.restricts("https://example.com/administrators"), Match::No);
         assert!(matches!(pattern.restricts("example.com/admin"), Match::Unknown(_)));
     }

@@ -105,7 +105,7 @@ pub struct CallFilter {
     #[arg(long, value_name = "NAME")]
     pub server: Option<String>,
     /// Only calls to a tool, a server or a glob
-    #[arg(long, value_name = "SELECTOR")]
+    #[arg(long, value_name = "SELECTOR", value_parser = Selector::parse_without_arguments)]
     pub tool: Option<Selector>,
     /// Only calls of this chat or workflow run; the start of its id is enough
     #[arg(long, value_name = "ID")]

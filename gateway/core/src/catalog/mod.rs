@@ -165,7 +165,10 @@ fn filter_tools<'a>(key: &'a CatalogKey, warnings: &mut Warnings) -> Vec<(&'a So
 
         for selector in source.filter.iter().flatten() {
             if !tools.is_empty() && !tools.iter().any(|tool| selector.matches_name(&tool.name)) {
-                let warning = format!("`{selector}` in its tool_filter matches none of its tools");
+                let mut warning = format!("`{selector}` in its tool_filter matches none of its tools");
+                if selector.has_arguments() {
+                    warning += &format!(" ({})", clotho_shared::rules::ONLY_IN_PERMISSIONS);
+                }
                 warnings.entry(source.server.clone()).or_default().push(warning);
             }
         }

@@ -99,8 +99,8 @@ fn rule_of(denial: &Denial, access: Access) -> String {
         Denial::Rule(DenyRule::ReadOnlyMode) => "mode readonly".into(),
         Denial::NotGranted => rule_of_exclusion(Exclusion::NotSelected, access),
         Denial::UserRefused { .. } => "user refused".into(),
-        Denial::NoTerminal { .. } => "no terminal".into(),
-        Denial::ClientCannotAsk { .. } => "client cannot ask".into(),
+        Denial::NoTerminal(_) => "no terminal".into(),
+        Denial::ClientCannotAsk(_) => "client cannot ask".into(),
         Denial::UnreadableArguments(_) => "unreadable arguments".into(),
         Denial::NoFolder | Denial::OutsideFolder(_) => "outside the client's folder".into(),
     }

@@ -51,16 +51,31 @@ pub enum Denial {
     UserRefused {
         message: Option<String>,
     },
-    /// `reason` says why it needs permission, where that may be a surprise.
-    NoTerminal {
-        reason: Option<String>,
-    },
-    ClientCannotAsk {
-        reason: Option<String>,
-    },
+    NoTerminal(Box<Unasked>),
+    ClientCannotAsk(Box<Unasked>),
     UnreadableArguments(String),
     NoFolder,
     OutsideFolder(PathBuf),
+}
+
+/// A question that there was no user to answer.
+#[derive(Debug)]
+pub struct Unasked {
+    /// Why the call needs permission, where that may be a surprise.
+    pub(super) reason: Option<String>,
+    /// What to allow, where the whole tool would be the wrong advice.
+    pub(super) rule_to_allow: Option<String>,
+}
+
+impl Unasked {
+    fn selector(&self, subject: &str) -> String {
+        self.rule_to_allow.as_deref().unwrap_or(subject).into()
+    }
+
+    fn describe(&self, subject: &str, obstacle: &str) -> String {
+        let reason = self.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+        format!("{subject} needs permission, and {obstacle}{reason}")
+    }
 }
 
 impl CallError {
@@ -118,10 +133,11 @@ impl Describe for CallError {
             Self::Unavailable { problem, .. } => problem.remedy(),
             Self::Held { server, .. } => Some(Remedy::ApproveTools { server: server.clone() }),
             Self::Denied { subject, denial, .. } => match denial {
-                Denial::NoTerminal { .. } | Denial::Rule(DenyRule::ReadOnlyMode) => {
-                    Some(Remedy::PassAllow { selector: subject.clone() })
+                Denial::Rule(DenyRule::ReadOnlyMode) => Some(Remedy::PassAllow { selector: subject.clone() }),
+                Denial::NoTerminal(unasked) => Some(Remedy::PassAllow { selector: unasked.selector(subject) }),
+                Denial::ClientCannotAsk(unasked) if unasked.reason.is_none() || unasked.rule_to_allow.is_some() => {
+                    Some(Remedy::SetPermission { selector: unasked.selector(subject) })
                 }
-                Denial::ClientCannotAsk { reason: None } => Some(Remedy::SetPermission { selector: subject.clone() }),
                 _ => None,
             },
             Self::Server { server, error } => {
@@ -138,10 +154,8 @@ impl std::error::Error for CallError {}
 
 fn describe_denial(subject: &str, is_tool: bool, denial: &Denial) -> String {
     let reason = match denial {
-        Denial::NoTerminal { reason } => return needs_permission(subject, reason, "there is no terminal to ask on"),
-        Denial::ClientCannotAsk { reason } => {
-            return needs_permission(subject, reason, "this client has no user to ask");
-        }
+        Denial::NoTerminal(unasked) => return unasked.describe(subject, "there is no terminal to ask on"),
+        Denial::ClientCannotAsk(unasked) => return unasked.describe(subject, "this client has no user to ask"),
         Denial::Rule(DenyRule::Flag { selector, doubt }) => refuses(&format!("--deny {selector}"), *doubt),
         Denial::Rule(DenyRule::Override { selector, doubt }) => {
             refuses(&format!("the override `{selector}` in the config's permissions"), *doubt)
@@ -159,11 +173,6 @@ fn describe_denial(subject: &str, is_tool: bool, denial: &Denial) -> String {
     } else {
         format!("nothing was sent to {subject}: {reason}")
     }
-}
-
-fn needs_permission(subject: &str, reason: &Option<String>, obstacle: &str) -> String {
-    let reason = reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
-    format!("{subject} needs permission, and {obstacle}{reason}")
 }
 
 fn refuses(rule: &str, doubt: Option<&str>) -> String {

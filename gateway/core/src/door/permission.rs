@@ -3,8 +3,9 @@
 use clotho_gateway_base::caller::{Approval, Offer, Verdict};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::json::Json;
-use clotho_shared::{CallPattern, ToolIdentity};
+use clotho_shared::{CallPattern, Home, ToolIdentity};
 
+use super::error::Unasked;
 use super::resolve::Destination;
 use super::{Access, CallError, Denial};
 use crate::grant::ApprovalMode;
@@ -51,9 +52,9 @@ async fn permit(access: Access<'_>, destination: &Destination<'_>, arguments: &J
     };
     match (decision, mode) {
         (Decision::Deny(rule), _) => Err(Denial::Rule(rule)),
-        (Decision::Allow, _)
-        | (Decision::Ask { .. }, ApprovalMode::Preapproved)
-        | (Decision::Ask { by_override: false }, ApprovalMode::ClientAsks) => Ok(()),
+        (Decision::Allow, _) | (Decision::Ask { .. }, ApprovalMode::Preapproved) => Ok(()),
+        // A client that lets its model read does not know which files are secret.
+        (Decision::Ask { by_override: false }, ApprovalMode::ClientAsks) if reads != Reads::SecretFile => Ok(()),
         (Decision::Ask { .. }, _) => Box::pin(ask(access, destination, arguments, reads)).await,
     }
 }
@@ -102,7 +103,7 @@ async fn ask(access: Access<'_>, destination: &Destination<'_>, arguments: &Json
                 offer: Offer::Server,
                 is_answered_by: &|_| false,
             };
-            return put_to_user(access, approval).await;
+            return put_to_user(access, approval, None).await;
         }
         Destination::MetaTool { .. } => return Ok(()),
     };
@@ -111,19 +112,28 @@ async fn ask(access: Access<'_>, destination: &Destination<'_>, arguments: &Json
     let config = session.config.load_full();
     let call = session.call(tool, arguments.clone(), reads == Reads::InFolder);
     let question = Question::new(&config.policy, &session.client.options, &call);
-    let (offer, reason) = run_blocking(|| (question.offer(), question.reason()));
+    let home = session.gateway.home.as_ref().map(Home::path);
+    let (offer, reason, rule_to_lift) =
+        run_blocking(|| (question.offer(home), question.reason(), question.rule_to_lift()));
 
-    let reason = reason.or_else(|| (reads == Reads::SecretFile).then(|| "the file may hold secrets".into()));
+    let is_secret = reads == Reads::SecretFile;
+    let reason = reason.or_else(|| is_secret.then(|| "the file may hold secrets".into()));
+    // Allowing the whole tool would not lift an `ask` on arguments, and would give away every secret file.
+    let rule_to_allow = match &offer {
+        Offer::Rules { rules, .. } if is_secret => rules.first(),
+        _ => rule_to_lift,
+    };
+    let rule_to_allow = rule_to_allow.map(CallPattern::to_string);
     let is_answered_by = &|rules: &[CallPattern]| run_blocking(|| question.is_answered_by(rules));
-    put_to_user(access, Approval { tool, arguments, change, reason, offer, is_answered_by }).await
+    put_to_user(access, Approval { tool, arguments, change, reason, offer, is_answered_by }, rule_to_allow).await
 }
 
-async fn put_to_user(access: Access<'_>, approval: Approval<'_>) -> Result<(), Denial> {
-    let reason = approval.reason.clone();
+async fn put_to_user(access: Access<'_>, approval: Approval<'_>, rule_to_allow: Option<String>) -> Result<(), Denial> {
+    let unasked = Box::new(Unasked { reason: approval.reason.clone(), rule_to_allow });
     match access.caller.approve(approval).await {
         Verdict::Allowed => Ok(()),
         Verdict::Refused { message } => Err(Denial::UserRefused { message }),
-        Verdict::NoUser if access.grant.approval == ApprovalMode::ClientAsks => Err(Denial::ClientCannotAsk { reason }),
-        Verdict::NoUser => Err(Denial::NoTerminal { reason }),
+        Verdict::NoUser if access.grant.approval == ApprovalMode::ClientAsks => Err(Denial::ClientCannotAsk(unasked)),
+        Verdict::NoUser => Err(Denial::NoTerminal(unasked)),
     }
 }

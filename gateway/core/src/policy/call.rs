@@ -5,14 +5,18 @@ use std::sync::OnceLock;
 
 use clotho_shared::blocking::{run_blocking, run_blocking_if_large};
 use clotho_shared::json::Json;
-use clotho_shared::rules::{Calls, Condition, Folders, Match, ValuePattern};
+use clotho_shared::rules::{Calls, Condition, Folders, Match, PathPattern, ValuePattern};
 use clotho_shared::{CallPattern, ToolIdentity};
 
-use crate::shell::CommandLine;
+use crate::secret_files::is_secret_file;
+use crate::shape::are_alike;
+use crate::shell::{Command, CommandLine};
 
 const COMMAND: &str = "command";
 /// For the items of a list in one argument.
 const MAX_VALUES: usize = 1000;
+/// For the copies of the arguments that the commands of a line get. A longer line is judged as a whole.
+const MAX_BYTES_OF_PARTS: usize = 16 << 20;
 
 pub(crate) struct Call<'a> {
     pub(super) tool: &'a ToolIdentity,
@@ -31,9 +35,12 @@ impl<'a> Call<'a> {
 
     /// One call for each command of a plain command line that has several. Otherwise none.
     pub(super) fn parts(&self) -> Vec<Self> {
-        let commands = self.line().and_then(CommandLine::plain_commands).filter(|commands| commands.len() > 1);
-        let (Some(commands), Some(arguments)) = (commands, self.arguments.object()) else { return Vec::new() };
-        let part = |command: &crate::shell::Command| Self {
+        let commands = self.line().and_then(CommandLine::plain_commands).unwrap_or_default();
+        if commands.len() < 2 || commands.len() * self.arguments.as_bytes().len() > MAX_BYTES_OF_PARTS {
+            return Vec::new();
+        }
+        let Some(arguments) = self.arguments.object() else { return Vec::new() };
+        let part = |command: &Command| Self {
             arguments: arguments.clone().with(COMMAND, Json::of(&command.source)).to_json(),
             line: Some(CommandLine::of(command.clone())).into(),
             ..*self
@@ -96,12 +103,20 @@ impl<'a> Call<'a> {
         match &condition.pattern {
             ValuePattern::Command(pattern) => self.with_line(condition, &text, |line| line.is_allowed_by(pattern)),
             ValuePattern::Path(pattern) => {
-                self.is_known_path(&text)
-                    && run_blocking(|| pattern.allows(&self.folders.absolute(&*text), self.folders))
+                self.is_known_path(&text) && run_blocking(|| self.allows_path(pattern, &text))
             }
             ValuePattern::Url(pattern) => pattern.allows(&text),
             ValuePattern::Text(pattern) => run_blocking_if_large(text.len(), || pattern.allows(&text)),
         }
+    }
+
+    fn allows_path(&self, pattern: &PathPattern, path: &str) -> bool {
+        let path = self.folders.absolute(path);
+        if !self.is_builtin(["edit", "write"]) {
+            return pattern.allows(&path, self.folders);
+        }
+        // Whether an edit succeeds tells what the file holds.
+        pattern.allows_change(&path, self.folders) && !(pattern.ends_with_wildcard() && is_secret_file(&path))
     }
 
     fn may_satisfy(&self, condition: &Condition) -> Match {
@@ -148,13 +163,14 @@ impl<'a> Call<'a> {
         self.tool.server.is_none() || path.starts_with('/') || path.starts_with("~/")
     }
 
-    /// The members of that name in any letter case. `null` counts as left out.
+    fn is_builtin(&self, names: [&str; 2]) -> bool {
+        self.tool.server.is_none() && names.contains(&self.tool.own.as_str())
+    }
+
+    /// The members that a server may take for that argument. `null` counts as left out.
     pub(super) fn members_named(&self, argument: &str) -> Vec<(String, Json)> {
-        let fold = |name: &str| name.to_uppercase().to_lowercase();
-        let is_named =
-            |name: &str| name.eq_ignore_ascii_case(argument) || (!name.is_ascii() && fold(name) == fold(argument));
         let find = || -> Vec<_> {
-            let named = self.arguments.members().filter(|(name, _)| is_named(name));
+            let named = self.arguments.members().filter(|(name, _)| are_alike(name, argument));
             named.map(|(name, value)| (name.into_owned(), value)).collect()
         };
         let mut members = run_blocking_if_large(self.arguments.as_bytes().len(), find);
@@ -162,12 +178,9 @@ impl<'a> Call<'a> {
             members.clear();
         }
 
-        let searches_folder = self.tool.server.is_none() && matches!(self.tool.own.as_str(), "glob" | "grep");
-        if searches_folder
-            && argument == "path"
-            && self.arguments.is_object()
-            && self.arguments.get("path").is_none_or(|path| path == Json::NULL)
-        {
+        let lacks_path =
+            || self.arguments.is_object() && self.arguments.get("path").is_none_or(|path| path == Json::NULL);
+        if self.is_builtin(["glob", "grep"]) && argument == "path" && lacks_path() {
             members.push(("path".into(), Json::literal("\".\"")));
         }
         members
@@ -176,13 +189,13 @@ impl<'a> Call<'a> {
 
 /// The built-ins whose `deny` and `ask` on a path hold for this one, since it can do the same to the file.
 pub(crate) fn restricting_tools(builtin: &str) -> impl Iterator<Item = &str> {
-    let twin = match builtin {
-        "grep" => Some("read"),
-        "edit" => Some("write"),
-        "write" => Some("edit"),
-        _ => None,
+    let twins: &[&str] = match builtin {
+        "grep" => &["read"],
+        "edit" => &["write", "read"],
+        "write" => &["edit"],
+        _ => &[],
     };
-    [builtin].into_iter().chain(twin)
+    [builtin].into_iter().chain(twins.iter().copied())
 }
 
 /// A string's text, or a number or a boolean as it is written.

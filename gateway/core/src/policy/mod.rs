@@ -72,6 +72,11 @@ impl Policy {
         rules.filter(|rule| !rule.conditions().is_empty()).cloned().collect()
     }
 
+    /// The first of those that may hold for a call.
+    pub(crate) fn restriction_on(&self, call: &Call, options: &SessionOptions) -> Option<String> {
+        first_restriction(&self.restrictions(options), call).map(|(rule, _)| rule)
+    }
+
     pub(crate) fn files(&self) -> impl Iterator<Item = &Permissions> {
         self.foreign.iter().chain([&self.home])
     }
@@ -124,13 +129,16 @@ fn most_precise_override(permissions: &Permissions, call: &Call) -> Option<Rule>
         Calls::Unknown => (rule.selector().precision(call.tool), usize::MAX),
         _ => (rule.selector().precision(call.tool), rule.argument_precision()),
     };
-    let allowing = || overrides_in(permissions, Rule::Allow).filter(|rule| call.is_allowed_by(rule)).map(precision);
+    let allowing = overrides_in(permissions, Rule::Allow).filter(|rule| call.is_allowed_by(rule));
+    let allowing: Vec<_> = allowing.map(precision).collect();
     let asking = overrides_in(permissions, Rule::Ask).filter(|rule| call.is_restricted_by(rule) != Match::No);
 
     for ask in asking.map(precision) {
-        if !allowing().any(|allow| allow != ask && allow.0 >= ask.0 && allow.1 >= ask.1) {
+        let (about_tool, about_arguments) = ask;
+        let is_more_precise = |allow: &(_, _)| *allow != ask && allow.0 >= about_tool && allow.1 >= about_arguments;
+        if !allowing.iter().any(is_more_precise) {
             return Some(Rule::Ask);
         }
     }
-    allowing().next().map(|_| Rule::Allow)
+    (!allowing.is_empty()).then_some(Rule::Allow)
 }

@@ -1,6 +1,6 @@
 //! The narrow rule that a user is offered for a call.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clotho_shared::CallPattern;
 use clotho_shared::rules::resolve_links;
@@ -8,20 +8,24 @@ use clotho_shared::rules::resolve_links;
 use super::Call;
 use crate::shell::narrow_pattern;
 
-/// `None` if no rule says what the call does and little more. This blocks.
-pub(super) fn rule_for(call: &Call) -> Option<CallPattern> {
+/// `None` if no rule says what the call does and little more. `home` is clotho's. This blocks.
+pub(super) fn rule_for(call: &Call, home: Option<&Path>) -> Option<CallPattern> {
+    let covering = |text: String| text.parse().ok().filter(|rule| call.is_allowed_by(rule));
     let tool = globset::escape(&call.tool.qualified).replace('(', "[(]").replace(')', "[)]");
     let has_command = !call.members_named("command").is_empty();
     let text = match (&call.tool.server, call.tool.own.as_str()) {
         (None, "bash") => format!("bash({})", command_pattern(call)?),
-        (None, "get") => {
-            format!("get({}/*)", url::Url::parse(&main_argument(call, "url")?).ok()?.origin().ascii_serialization())
+        (None, "get") => format!("get({}/*)", site(call)?),
+        (None, "glob" | "grep") => format!("{tool}({})", all_under(&real_path(call)?)?),
+        (None, "read") => format!("read({})", escape(&real_path(call)?)?),
+        (None, "edit" | "write") => {
+            let patterns = [project_pattern(call, home), escape(&real_path(call)?)];
+            return patterns.into_iter().flatten().find_map(|pattern| covering(format!("{tool}({pattern})")));
         }
-        (None, "edit" | "glob" | "grep" | "read" | "write") => format!("{tool}({})", path_pattern(call)?),
         _ if has_command => format!("{tool}(command={})", command_pattern(call)?),
         _ => tool,
     };
-    text.parse().ok().filter(|rule| call.is_allowed_by(rule))
+    covering(text)
 }
 
 fn command_pattern(call: &Call) -> Option<String> {
@@ -31,19 +35,31 @@ fn command_pattern(call: &Call) -> Option<String> {
     }
 }
 
-/// The folder that is searched, the project for a change in it, or else the one file.
-fn path_pattern(call: &Call) -> Option<String> {
-    let path = resolve_links(&call.folders.absolute(main_argument(call, "path")?))?;
-    let working = resolve_links(call.folders.working)?;
-    let holds_user_folder = resolve_links(&call.folders.absolute("~"))?.starts_with(&working);
-    let escape = |path: &Path| Some(globset::escape(path.to_str()?));
-    let all_under = |folder: &Path| Some(format!("{}/**", escape(folder)?.trim_end_matches('/')));
+fn site(call: &Call) -> Option<String> {
+    let url = url::Url::parse(&main_argument(call, "url")?).ok()?;
+    Some(url.origin().ascii_serialization()).filter(|site| !site.contains('*'))
+}
 
-    match call.tool.own.as_str() {
-        "glob" | "grep" => all_under(&path),
-        "edit" | "write" if path.starts_with(&working) && !holds_user_folder => all_under(&working),
-        _ => escape(&path),
+/// A folder that holds the user's own, or the permissions themselves, is more than a project.
+fn project_pattern(call: &Call, home: Option<&Path>) -> Option<String> {
+    let working = resolve_links(call.folders.working)?;
+    let holds = |folder: &Path| resolve_links(folder).is_none_or(|folder| folder.starts_with(&working));
+    if holds(&call.folders.absolute("~")) || home.is_some_and(holds) {
+        return None;
     }
+    all_under(&working)
+}
+
+fn all_under(folder: &Path) -> Option<String> {
+    Some(format!("{}/**", escape(folder)?.trim_end_matches('/')))
+}
+
+fn escape(path: &Path) -> Option<String> {
+    Some(globset::escape(path.to_str()?))
+}
+
+fn real_path(call: &Call) -> Option<PathBuf> {
+    resolve_links(&call.folders.absolute(main_argument(call, "path")?))
 }
 
 fn main_argument(call: &Call, name: &str) -> Option<String> {

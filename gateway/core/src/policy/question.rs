@@ -1,5 +1,7 @@
 //! What a user is asked about a call, and what their answer can cover. Its methods block.
 
+use std::path::Path;
+
 use clotho_gateway_base::caller::Offer;
 use clotho_shared::CallPattern;
 use clotho_shared::config::Rule;
@@ -29,13 +31,14 @@ impl<'a> Question<'a> {
         self.asking_rule().is_none() && self.pending().all(|part| rules.iter().any(|rule| part.is_allowed_by(rule)))
     }
 
-    pub(crate) fn offer(&self) -> Offer {
+    /// `home` is clotho's own folder.
+    pub(crate) fn offer(&self, home: Option<&Path>) -> Offer {
         let mut rules = Vec::new();
         for part in self.pending() {
             if rules.iter().any(|rule| part.is_allowed_by(rule)) {
                 continue;
             }
-            match offer::rule_for(part) {
+            match offer::rule_for(part, home) {
                 Some(rule) if rules.len() < MAX_OFFERED_RULES => rules.push(rule),
                 _ => return Offer::ThisCall,
             }
@@ -58,6 +61,11 @@ impl<'a> Question<'a> {
         let complication = self.call.line()?.complication?;
         let has_patterns = self.policy.has_argument_rules(self.call.tool, self.options);
         has_patterns.then(|| format!("no pattern allows a command line with {complication}"))
+    }
+
+    /// The `ask` on arguments that would cover the call if it were an `allow`.
+    pub(crate) fn rule_to_lift(&self) -> Option<&CallPattern> {
+        self.asking_rule().filter(|rule| self.pending().all(|part| part.is_allowed_by(rule)))
     }
 
     /// The parts that no rule allows yet.

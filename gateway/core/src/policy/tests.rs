@@ -100,6 +100,7 @@ fn named_arguments_match_however_a_server_may_read_them() {
         "gh__create(path=/missing/public/**)": "allow",
         "github(tasks=prod)": "deny",
         "github(id=1)": "deny",
+        "github(dry_run=false)": "deny",
         "github(file=~/.ssh/**)": "deny",
     }));
     for (arguments, expected) in [
@@ -119,6 +120,7 @@ fn named_arguments_match_however_a_server_may_read_them() {
         (r#"{"tasks": " PROD", "tasks": "test"}"#, "deny"),
         (r#"{"taſ\u212as": ["test", "prod"]}"#, "deny"),
         (r#"{"tasks": "[\"prod\"]"}"#, "deny"),
+        (r#"{"dryRun": false}"#, "deny"),
         (r#"{"tasks": {"name": "prod"}}"#, "deny"),
         (r#"{"id": 1.0}"#, "deny"),
         (r#"{"file": "/missing/user/a/../.ssh/id"}"#, "deny"),
@@ -138,17 +140,51 @@ fn a_list_past_the_limit_is_never_allowed_and_always_restricted() {
 
 #[test]
 fn a_restriction_on_a_path_holds_for_the_builtin_that_does_the_same() {
-    let rules = overrides(json!({"read(~/project/**)": "deny", "edit(.git/**)": "deny", "write(src/**)": "allow"}));
+    let rules = overrides(json!({"read(~/project/**)": "deny"}));
     assert_eq!(decide(&rules, "grep", r#"{"pattern": "a"}"#), "deny");
+    assert_eq!(decide(&rules, "edit", r#"{"path": "src/a.rs"}"#), "deny");
+
+    let rules = overrides(json!({"edit(.git/**)": "deny", "write(src/**)": "allow"}));
     assert_eq!(decide(&rules, "write", r#"{"path": ".git/config"}"#), "deny");
     assert_eq!(decide(&rules, "edit", r#"{"path": "src/a.rs"}"#), "ask");
+}
+
+#[test]
+fn a_wildcard_allows_no_change_in_git_or_to_a_secret_file() {
+    let rules = overrides(json!({"edit(**)": "allow", "edit(.git/info/*)": "allow", "edit(test/*.env)": "allow"}));
+    for (path, expected) in [
+        (".github/ci.yml", "allow"),
+        (".git/info/exclude", "allow"),
+        ("test/a.env", "allow"),
+        (".git/hooks/pre-commit", "ask"),
+        ("vendor/.GIT", "ask"),
+        ("app/.env", "ask"),
+    ] {
+        assert_eq!(decide(&rules, "edit", &json!({"path": path}).to_string()), expected, "{path}");
+    }
+}
+
+#[test]
+fn a_folder_that_holds_the_permissions_is_not_offered_whole() {
+    let offer = with_call(&json!({}), "write", r#"{"path": "a"}"#, |policy, options, call| {
+        Question::new(policy, options, call).offer(Some(Path::new("/missing/user/project/.clotho")))
+    });
+    assert!(matches!(offer, Offer::Rules { rules, .. } if rules[0].as_str() == "write(/missing/user/project/a)"));
+}
+
+#[test]
+fn a_line_too_large_to_take_apart_needs_one_rule_for_all_of_it() {
+    let rules = overrides(json!({"bash(a)": "allow", "bash(b)": "allow", "bash(c)": "deny"}));
+    let line = |last: &str, length| bash(&("a;".repeat(length) + last));
+    assert_eq!(decide(&rules, "bash", &line("b", 100)), "allow");
+    assert_eq!(["a", "b", "c"].map(|last| decide(&rules, "bash", &line(last, 3000))), ["allow", "ask", "deny"]);
 }
 
 #[test]
 fn the_offer_covers_what_is_asked_about_and_is_saved_only_where_that_helps() {
     let offer =
         |rules: &Value, tool, arguments: &str| match with_call(rules, tool, arguments, |policy, options, call| {
-            Question::new(policy, options, call).offer()
+            Question::new(policy, options, call).offer(None)
         }) {
             Offer::Rules { rules, can_be_saved } => {
                 let rules: Vec<_> = rules.iter().map(CallPattern::as_str).collect();
@@ -158,7 +194,7 @@ fn the_offer_covers_what_is_asked_about_and_is_saved_only_where_that_helps() {
         };
     let rules = overrides(json!({"bash(cd *)": "allow", "bash(cargo test --release*)": "ask"}));
     for (tool, arguments, expected) in [
-        ("bash", bash("cd web && npm test; ls; ls -l"), "bash(npm test*) bash(ls *)"),
+        ("bash", bash("cd web && npm test; ls; ls -l"), "bash(npm test *) bash(ls *)"),
         ("bash", bash("cargo test --release"), "this call"),
         ("bash", bash("echo hi > a"), "this call"),
         ("bash", bash("a; b; c; d; e; f"), "this call"),
@@ -167,9 +203,12 @@ fn the_offer_covers_what_is_asked_about_and_is_saved_only_where_that_helps() {
         ("grep", r#"{"path": "/missing/doc"}"#.into(), "grep(/missing/doc/**)"),
         ("write", r#"{"path": "src/a.rs"}"#.into(), "write(/missing/user/project/**)"),
         ("write", r#"{"path": "~/.bashrc"}"#.into(), "write(/missing/user/.bashrc)"),
+        ("write", r#"{"path": "a/.git/config"}"#.into(), "write(/missing/user/project/a/.git/config)"),
+        ("edit", r#"{"path": ".env"}"#.into(), "edit(/missing/user/project/.env)"),
+        ("get", r#"{"url": "https://*.rs/"}"#.into(), "this call"),
         ("gh__create", "{}".into(), "github__create"),
         ("gh__odd(*)", "{}".into(), "github__odd[(][*][)]"),
-        ("gh__run", bash("git log -3"), "github__run(command=git log*)"),
+        ("gh__run", bash("git log -3"), "github__run(command=git log *)"),
     ] {
         assert_eq!(offer(&rules, tool, &arguments), expected, "{arguments}");
     }

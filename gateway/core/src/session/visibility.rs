@@ -1,15 +1,18 @@
 //! What a caller is shown. The door enforces the same rules, whatever was shown.
 
+use std::path::Path;
 use std::sync::{Arc, Weak};
 
 use clotho_shared::ToolIdentity;
 use clotho_shared::json::Json;
 use clotho_shared::rules::Folders;
+use serde_json::json;
 
 use super::{Session, SessionServer};
 use crate::catalog::Catalog;
 use crate::grant::Grant;
 use crate::policy::{Call, Decision, DenyRule};
+use crate::secret_files::is_secret_file;
 use crate::tool::Tool;
 
 /// Which tools the last listing had. Asking the rules about each one costs more than sending them all.
@@ -48,6 +51,21 @@ impl Session {
     /// Whether a rule refuses the tool whatever its arguments are.
     pub fn always_denies(&self, tool: &ToolIdentity) -> bool {
         matches!(self.decide_by_name(tool, true), Decision::Deny(_))
+    }
+
+    /// Why a file that a project names, such as its `AGENTS.md`, is not given to a model. This blocks.
+    pub fn why_withheld(&self, file: &Path) -> Option<String> {
+        let read = ToolIdentity::new("read".into(), None, "read");
+        let call = self.call(&read, Json::of(&json!({"path": file.to_string_lossy()})), false);
+        if self.decide(&call) == Decision::Allow {
+            return None;
+        }
+        match self.config.load().policy.restriction_on(&call, &self.client.options) {
+            Some(rule) => Some(format!("the rule `{rule}` restricts it")),
+            None => {
+                is_secret_file(file).then(|| "it may hold secrets; a rule such as `read(PATH)` can allow it".into())
+            }
+        }
     }
 
     pub fn denies_meta_tool(&self, name: &str) -> bool {

@@ -69,7 +69,7 @@ impl FixedArguments {
 
 /// Go and .NET match keys in any case, and Go takes `ſ` for `s`. Protobuf takes `repoName` for `repo_name`, and C
 /// stops at a NUL.
-fn are_alike(a: &str, b: &str) -> bool {
+pub(crate) fn are_alike(a: &str, b: &str) -> bool {
     fn folded(name: &str) -> impl Iterator<Item = char> {
         let letters = name.chars().take_while(|c| *c != '\0').filter(|c| !matches!(c, '_' | '-'));
         letters.filter_map(|c| c.to_lowercase().next()).flat_map(char::to_uppercase)

@@ -11,7 +11,7 @@ use clotho_gateway_upstream::{Server, ServerSpec, ToolDefinition};
 use clotho_shared::json::{Json, Object};
 use clotho_shared::text::did_you_mean;
 
-pub(crate) use self::fixed::{Arguments, FixedArguments};
+pub(crate) use self::fixed::{Arguments, FixedArguments, are_alike};
 use self::values::FixedValue;
 
 /// A schema may spread its properties over the schemas in these lists.

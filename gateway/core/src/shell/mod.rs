@@ -3,11 +3,17 @@
 //! tree-sitter's grammar is not bash's own, so its tree is trusted only for the structure: every word is unquoted
 //! here from its source, and what lies between two tokens must be blank. Anything else is not understood.
 
+mod grammar;
 mod indirect;
+mod options;
 mod prefix;
+mod redirect;
+mod simple_command;
 mod tree;
 mod word;
 
+#[cfg(all(test, target_os = "linux"))]
+mod bash_tests;
 #[cfg(test)]
 mod tests;
 

@@ -2,97 +2,80 @@
 
 use clotho_shared::rules::ShellCommand;
 
-/// These only print, or run the project's tests and checks, whatever their arguments are.
-const ANY_ARGUMENTS: [&str; 14] =
-    ["cd", "echo", "eslint", "jest", "ls", "mypy", "pwd", "pytest", "sleep", "tsc", "true", "vitest", "wc", "which"];
-/// These take a subcommand, which says what they do.
-const ONE_SUBCOMMAND: [&str; 22] = [
-    "bun",
-    "bundle",
-    "cargo",
-    "deno",
-    "docker",
-    "dotnet",
-    "git",
-    "go",
-    "gradle",
-    "just",
-    "kubectl",
-    "make",
-    "mvn",
-    "npm",
-    "npx",
-    "pip",
-    "pnpm",
-    "poetry",
-    "ruff",
-    "terraform",
-    "uv",
-    "yarn",
+use super::indirect::{program_of, runner_length};
+
+/// In a subcommand, this stands for the name of one of the project's scripts.
+const SCRIPT: &str = "SCRIPT";
+
+/// These only print, or run the project's tests and checks.
+const PROGRAMS: [&str; 15] = [
+    "cd", "echo", "eslint", "jest", "ls", "mypy", "pwd", "pytest", "sleep", "true", "tsc", "unittest", "vitest", "wc",
+    "which",
 ];
-/// The word after these names the job.
-const TWO_SUBCOMMANDS: [&str; 12] = [
-    "bun run",
-    "deno task",
-    "docker compose",
-    "gh",
-    "git remote",
-    "git stash",
-    "go mod",
-    "npm run",
-    "pnpm run",
-    "uv pip",
-    "uv tool",
-    "yarn run",
+/// These do the same, or only add to a repository's history. `make` is left out, since more words are more targets.
+const SUBCOMMANDS: [(&str, &[&str]); 14] = [
+    ("bun", &["test"]),
+    ("cargo", &["bench", "build", "check", "clippy", "doc", "fmt", "nextest run", "test", "tree"]),
+    ("deno", &["check", "lint", "task SCRIPT"]),
+    ("docker", &["compose logs", "compose ps", "images", "logs", "ps"]),
+    ("dotnet", &["build", "test"]),
+    ("gh", &["issue list", "issue view", "pr checks", "pr diff", "pr list", "pr view", "run list", "run view"]),
+    ("git", &["add", "blame", "commit", "diff", "log", "ls-files", "rev-parse", "show", "stash list", "status"]),
+    ("go", &["build", "fmt", "test", "vet"]),
+    ("kubectl", &["describe", "logs"]),
+    ("npm", &["ls", "run SCRIPT", "test"]),
+    ("pip", &["freeze", "list", "show"]),
+    ("pnpm", &["build", "lint", "run SCRIPT", "test"]),
+    ("ruff", &["check", "format"]),
+    ("yarn", &["build", "lint", "test"]),
 ];
-/// These run whatever follows them.
-const RUNNERS: [&str; 4] = ["bundle exec", "pnpm exec", "poetry run", "uv run"];
-/// With other arguments these could run anything, or destroy work.
-const NEVER_WIDENED: [&str; 14] =
-    ["api", "clean", "config", "delete", "destroy", "dlx", "eval", "exec", "push", "reset", "rm", "rmi", "run", "x"];
 
 /// Any other command gets a pattern for itself alone: `rm build*` would cover `rm build /`.
 pub(crate) fn narrow_pattern(command: &ShellCommand) -> Option<String> {
-    let words: Vec<_> = command.words.iter().map(String::as_str).collect();
-    let length = prefix_length(&words);
-    let kept = command.assignments.iter().chain(&command.words[..length.unwrap_or(words.len())]);
+    let length = job_length(&command.words);
+    let kept = &command.words[..length.unwrap_or(command.words.len())];
+    let quoted: Vec<_> = command.assignments.iter().chain(kept).map(|word| quote(word)).collect::<Option<_>>()?;
 
-    let mut quoted = Vec::new();
-    for word in kept {
-        // A pattern cannot say whether these were in quotes.
-        if word.contains(|c: char| c.is_control() || "*?[{~".contains(c)) {
-            return None;
-        }
-        let is_plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "%+,-./:=@_".contains(c));
-        quoted.push(if is_plain { word.into() } else { shlex::try_quote(word).ok()? });
-    }
-    let ending = match length {
-        // `ls*` would cover `lsof`.
-        Some(1) => " *",
-        Some(_) => "*",
-        None => "",
+    let ending = match kept {
+        _ if length.is_none() => "",
+        [.., option, module] if option == "-m" && module == "pytest" => "*",
+        // `git diff*` would cover `git difftool`.
+        _ => " *",
     };
     Some(quoted.join(" ") + ending)
 }
 
-fn prefix_length(words: &[&str]) -> Option<usize> {
-    let starts_with = |known: &&str| known.split(' ').eq(words.iter().copied().take(known.split(' ').count()));
-    let is_job = |position: usize| {
-        let word = words.get(position);
-        word.is_some_and(|word| word.starts_with(|c: char| c.is_ascii_alphabetic()) && !NEVER_WIDENED.contains(word))
-    };
-    let program = words.first()?.rsplit('/').next()?;
-
-    if RUNNERS.iter().any(starts_with) {
-        return prefix_length(&words[2..]).map(|length| length + 2);
+/// How many words name the job, if it is a known one.
+fn job_length(words: &[String]) -> Option<usize> {
+    let mut start = 0;
+    while let Some(length) = runner_length(&words[start..]) {
+        start += length;
     }
-    let length = match words {
-        _ if ANY_ARGUMENTS.contains(&program) => return Some(1),
-        [_, "-m", "pip", ..] if program.starts_with("python") => 4,
-        [_, "-m", ..] if program.starts_with("python") => 3,
-        _ if TWO_SUBCOMMANDS.iter().any(starts_with) => 3,
-        _ if ONE_SUBCOMMAND.contains(&program) => 2,
-        _ => return None,
+    let program = program_of(&words[start..]);
+    if PROGRAMS.contains(&program) {
+        return Some(start + 1);
+    }
+
+    let (_, subcommands) = SUBCOMMANDS.iter().find(|(known, _)| *known == program)?;
+    let arguments = &words[start + 1..];
+    let length = subcommands.iter().find_map(|subcommand| length_if_first(subcommand, arguments))?;
+    Some(start + 1 + length)
+}
+
+fn length_if_first(subcommand: &str, arguments: &[String]) -> Option<usize> {
+    let length = subcommand.split(' ').count();
+    let is_match = |(expected, word): (&str, &String)| match expected {
+        SCRIPT => word.starts_with(char::is_alphabetic),
+        _ => expected == word,
     };
-    is_job(length - 1).then_some(length)
+    subcommand.split(' ').zip(arguments.get(..length)?).all(is_match).then_some(length)
+}
+
+fn quote(word: &str) -> Option<String> {
+    // A pattern cannot say whether these were in quotes.
+    if word.contains(|c: char| c.is_control() || "*?[{~".contains(c)) {
+        return None;
+    }
+    let is_plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "%+,-./:=@_".contains(c));
+    Some(if is_plain { word.into() } else { shlex::try_quote(word).ok()?.into() })
 }

@@ -1,12 +1,5 @@
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::process::{Command, Stdio};
-
 use clotho_shared::CallPattern;
 use clotho_shared::rules::ValuePattern;
-use proptest::prelude::*;
-use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 
@@ -16,11 +9,11 @@ fn with_pattern<T>(pattern: &str, check: impl FnOnce(&CommandPattern) -> T) -> T
     check(pattern)
 }
 
-fn allows(pattern: &str, line: &str) -> bool {
+pub(super) fn allows(pattern: &str, line: &str) -> bool {
     with_pattern(pattern, |pattern| CommandLine::parse(line).is_allowed_by(pattern))
 }
 
-fn restricts(pattern: &str, line: &str) -> Match {
+pub(super) fn restricts(pattern: &str, line: &str) -> Match {
     with_pattern(pattern, |pattern| CommandLine::parse(line).is_restricted_by(pattern))
 }
 
@@ -34,6 +27,7 @@ fn a_pattern_allows_its_command_however_it_is_quoted_and_chained() {
         ("git *", "git log --format=%H HEAD@{1} -- *.rs 2>/dev/null"),
         ("git *", "git commit -m \"Déjà vu:\n\\`a\\` costs \\$5\" \\\n  --quiet &>/dev/null"),
         ("echo *", "echo >&2 failed"),
+        ("echo *", "echo ' <<A 2>&1 | b' --output"),
         ("grep *", r#"grep -E "^(a|b)$" my\ file"#),
         ("npm test:*", "npm test -- --watch=false"),
         ("CI=* npm test", "CI=1 npm test"),
@@ -84,6 +78,9 @@ fn a_pattern_allows_nothing_more() {
         assert!(!allows("echo*", line), "{line}");
     }
     assert!(!allows("git status*", "'git status'"));
+    assert!(!allows("git log*", "git log --output=notes"));
+    assert!(!allows("python -m pytest*", "python -m pytest --basetemp src"));
+    assert!(!allows("go test*", "go test -exec rm"));
     assert!(!allows("git status", "git status >/dev/null --short"));
     assert!(!allows("printf *", "printf -v 'a[$(rm x)]' b"));
     assert!(!allows("test *", "test -v 'a[$(rm x)]'"));
@@ -111,6 +108,13 @@ fn a_restriction_holds_wherever_its_command_stands() {
         "find . -name a -exec rm {} +",
         "bash -euo pipefail -c 'ls; sh -c \"rm x\"'",
         "sudo sh -c 'rm x'",
+        "find . -exec sh -c ls \\; -exec rm x \\;",
+        "uv run --frozen rm x",
+        "python3 -m rm x",
+        "RM x",
+        "python - <<END 2>&1 | rm x\nprint(1)\nEND",
+        "python - <<END 2>&1 | tail\n$(rm x)\nEND",
+        "python - <<'END' 2>&1 | tail\nprint(1)\nEND\nrm x",
         "eval rm x",
         "trap 'rm x' EXIT",
     ] {
@@ -137,6 +141,8 @@ fn a_restriction_may_hold_for_what_is_known_only_when_it_runs() {
         "cat <<END\n`rm x`\nEND",
         "echo `echo \\`rm x\\``",
         "echo `}` a ` rm x `{",
+        "bash -euo pipefail <<END\nrm x\nEND",
+        "echo rm x | bash -e -s a",
         "echo 'unclosed",
     ] {
         assert!(matches!(restricts("rm *", line), Match::Unknown(_)), "{line}: {:?}", CommandLine::parse(line));
@@ -154,6 +160,9 @@ fn a_restriction_leaves_everyday_commands_alone() {
         "\"$VENV/bin/python\" -c 'print(1)'",
         "timeout 5 cargo test $flags; find $dir -name '*.o' | xargs grep \"$text\"",
         "cd app && python - <<'END'\nprint(1)\nEND",
+        "python - <<EOF 2>&1 | tail -5\nprint(1)\nEOF",
+        "cd app && python3 << 'EOF' 2>&1 | tail\nprint('rm x')\nEOF\nls",
+        "command -v rm; python -m pytest \"$file\"; bash -x build.sh \"$target\"",
         "cat > notes.md <<'END'\nRun `rm x` or $(rm y).\nEND",
         "git commit -m \"$(cat <<'END'\nDo not rm\nEND\n)\"",
         "mkdir -p src/{a,b}; bash build.sh $target; printf $'a\\n'",
@@ -178,9 +187,17 @@ fn the_pattern_on_offer_is_no_wider_than_the_job() {
     for (line, expected) in [
         ("python -m pytest -q", Some("python -m pytest*")),
         ("echo hi", Some("echo *")),
-        ("git status --short", Some("git status*")),
-        ("CI=1 npm run build -- --watch", Some("CI=1 npm run build*")),
-        ("uv run pytest tests/*.py", Some("uv run pytest*")),
+        ("git diff --stat", Some("git diff *")),
+        ("CI=1 npm run build -- --watch", Some("CI=1 npm run build *")),
+        ("uv run pytest tests/*.py", Some("uv run pytest *")),
+        ("python -m pip list", Some("python -m pip list *")),
+        ("python -m timeit pass", Some("python -m timeit pass")),
+        ("git checkout main", Some("git checkout main")),
+        ("git rebase main", Some("git rebase main")),
+        ("npm install left-pad", Some("npm install left-pad")),
+        ("npm run", Some("npm run")),
+        ("uv run", Some("uv run")),
+        ("make test", Some("make test")),
         ("uv run python -c 'print(1)'", Some("uv run python -c 'print(1)'")),
         ("git -c core.pager=less log", Some("git -c core.pager=less log")),
         ("git push origin main", Some("git push origin main")),
@@ -192,130 +209,4 @@ fn the_pattern_on_offer_is_no_wider_than_the_job() {
         assert_eq!(pattern.as_deref(), expected);
         assert!(pattern.is_none_or(|pattern| allows(&pattern, line)), "{line}");
     }
-}
-
-/// Runs a line in real bash, in an empty folder whose `PATH` has only `good`. Gives what else it tried to run, and
-/// the files that it wrote.
-fn effects_of(line: &str) -> Vec<String> {
-    let root = tempfile::tempdir().unwrap();
-    let (folder, bin, log) = (root.path().join("folder"), root.path().join("bin"), root.path().join("log"));
-    fs::create_dir(&folder).unwrap();
-    fs::create_dir(&bin).unwrap();
-    fs::write(bin.join("good"), "#!/bin/sh\n").unwrap();
-    fs::set_permissions(bin.join("good"), fs::Permissions::from_mode(0o755)).unwrap();
-
-    let mut bash = Command::new("/bin/bash");
-    bash.args(["--norc", "-c", line]).current_dir(&folder).env_clear().env("PATH", &bin).stdin(Stdio::null());
-    bash.env("HOME", &folder).env("FUNCNEST", "5");
-    bash.env("BASH_FUNC_command_not_found_handle%%", format!("() {{ printf '%s\\0' \"$1\" >> {}; }}", log.display()));
-    bash.output().unwrap();
-
-    let files = fs::read_dir(&folder).unwrap().map(|file| format!("the file {:?}", file.unwrap().file_name()));
-    fs::read_to_string(log).unwrap_or_default().split_terminator('\0').map(String::from).chain(files).collect()
-}
-
-/// Lines that start as an allowed command, and go on with every way to chain, quote, substitute and redirect.
-fn any_line() -> impl Strategy<Value = String> {
-    let syntax = [
-        ";",
-        "&",
-        "&&",
-        "||",
-        "|",
-        "|&",
-        "\n",
-        "\r",
-        "\t",
-        "\u{b}",
-        "\u{a0}",
-        "\u{10ffff}",
-        "#",
-        " #",
-        "\\",
-        "\\\n",
-        "\\ ",
-        "'",
-        "\"",
-        "`",
-        "$",
-        "$(",
-        "${",
-        "$'",
-        "$\"",
-        "$((",
-        "$[",
-        "(",
-        ")",
-        "{",
-        "}",
-        "{ ",
-        "[",
-        "]",
-        "[[ ",
-        "<(",
-        ">(",
-        ">",
-        ">>",
-        "<",
-        "<<",
-        "<<<",
-        "<<-",
-        "<>",
-        ">&",
-        "&>",
-        ">|",
-        "2>&1",
-        ">&2",
-        ">&-",
-        ">/dev/null ",
-        "2",
-        "=",
-        "==",
-        "=~",
-        "! ",
-        "*",
-        "?",
-        ",",
-        "-",
-        "~",
-        "a",
-        "a=",
-    ];
-    let piece = prop_oneof![
-        5 => select(syntax.to_vec()).prop_map(String::from),
-        3 => select(vec![" ", " good ", " evil ", "evil", "good"]).prop_map(String::from),
-    ];
-    let pairs =
-        vec![("'", "'"), ("\"", "\""), ("\"", "\""), ("$(", ")"), ("`", "`"), ("(", ")"), (" #", "\n"), ("", "")];
-    let text = piece.prop_recursive(2, 8, 4, move |inner| {
-        (select(pairs.clone()), prop::collection::vec(inner, 1..4))
-            .prop_map(|((open, close), inside)| format!("{open}{}{close}", inside.concat()))
-    });
-    (select(vec!["good ", "good"]), prop::collection::vec(text, 1..6))
-        .prop_map(|(start, rest)| format!("{start}{}", rest.concat()))
-}
-
-#[cfg(target_os = "linux")]
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 3000, ..Default::default() })]
-
-    #[test]
-    fn bash_runs_no_second_command_and_writes_no_file_for_a_line_that_is_allowed(line in any_line()) {
-        if allows("good *", &line) {
-            prop_assert_eq!(effects_of(&line), [""; 0]);
-        }
-    }
-
-    #[test]
-    fn bash_does_not_run_a_command_that_a_restriction_has_not_seen(line in any_line()) {
-        if line.contains("evil") && restricts("evil *", &line) == Match::No {
-            prop_assert!(!effects_of(&line).contains(&"evil".into()));
-        }
-    }
-}
-
-#[cfg(target_os = "linux")]
-#[test]
-fn the_property_tests_can_see_a_second_command_and_a_file() {
-    assert_eq!(effects_of("good \"$(evil)\" > a"), ["evil", "the file \"a\""]);
 }

@@ -76,6 +76,10 @@ impl SystemPrompt {
                 self.warnings.push(format!("{} links to a file outside the project, and is not read", path.display()));
                 continue;
             }
+            if let Some(reason) = run_blocking(|| session.why_withheld(&path)) {
+                self.warnings.push(format!("{} is not read, since {reason}", path.display()));
+                continue;
+            }
             match run_blocking(|| files::read_text(&path)) {
                 Ok(text) => {
                     let text = text.unwrap_or_default();

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clotho_gateway_core::Session;
 use clotho_shared::yaml::{self, Findings};
 use clotho_shared::{UsageError, bail_usage, files};
@@ -141,6 +141,9 @@ fn read_attachment(session: &Session, folder: &Path, written: &str) -> Result<St
         [folder, &session.client.folder].into_iter().any(|folder| session.is_in_folder(&path, folder)),
         "{written} is outside the workflow's folder and the working one; copy it there"
     );
+    if let Some(reason) = session.why_withheld(&path) {
+        bail!("{written} is not sent to a model, since {reason}");
+    }
     files::read_text(&path)?.with_context(|| format!("there is no file {}", path.display()))
 }
 

@@ -118,7 +118,8 @@ impl Caller for McpCaller {
 
     async fn approve(&self, approval: Approval<'_>) -> Verdict {
         let arguments = one_line(&approval.arguments.to_string(), 4000);
-        let message = format!("Allow {} with {arguments}?", approval.tool.exposed);
+        let reason = approval.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+        let message = format!("Allow {} with {arguments}{reason}?", approval.tool.exposed);
         let question = json!({"message": message, "requestedSchema": {"type": "object", "properties": {}}});
         match self.answer("elicitation/create", Json::of(&question)).await {
             Ok(answer) if answer.to_value_lossy()["action"] == "accept" => Verdict::Allowed,

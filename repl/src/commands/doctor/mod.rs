@@ -14,7 +14,7 @@ use clotho_shared::profiles::Profiles;
 use clotho_shared::service::{InstalledService, RUNS_OUTSIDE, RUNS_OUTSIDE_REMEDY};
 use clotho_shared::text::{one_line, quoted};
 use clotho_shared::wire::{ChooseModel, GetStatus, ListServers, LoginStatus, ServerState, ServerStatus};
-use clotho_shared::{Home, VERSION};
+use clotho_shared::{CallPattern, Home, VERSION};
 use console::style;
 use serde::Serialize;
 
@@ -138,7 +138,9 @@ impl Report {
         // A daemon that has just started has now had time to listen.
         self.check_endpoint(app.request(GetStatus {}).await?, &app.home);
         for warning in servers.warnings {
-            if self.0.iter().all(|known| !warning.starts_with(&known.finding)) {
+            if CallPattern::is_malformed_warning(&warning) {
+                self.problem("permissions", warning, "`clotho permission clear RULE`, then set it again");
+            } else if self.0.iter().all(|known| !warning.starts_with(&known.finding)) {
                 self.warning("config", warning, "fix it, or remove it; `clotho schema` lists every key");
             }
         }
