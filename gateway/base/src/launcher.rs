@@ -12,6 +12,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, bail};
 use clotho_shared::wire::SandboxMode;
@@ -25,7 +26,7 @@ use tokio::net::UnixStream;
 use tokio::process::{Child, ChildStdin};
 
 use crate::process::{ProcessGroup, Reaper};
-use crate::sandbox::{Enforcement, Network, NoNamespaces, Plan};
+use crate::sandbox::{Enforcement, Network, Plan, UnusableNamespaces};
 use crate::{platform, seatbelt};
 
 pub const SUBCOMMAND: &str = "launch-server";
@@ -36,7 +37,7 @@ const DESCRIPTOR_SPACE: usize = rustix::cmsg_space!(ScmRights(2));
 #[derive(Serialize, Deserialize)]
 enum Report {
     Confined(Enforcement),
-    NoNamespaces,
+    UnusableNamespaces,
     Refused(String),
 }
 
@@ -51,27 +52,35 @@ pub struct Launched {
 
 /// Starts a server through the launcher.
 pub async fn launch(executable: &Path, plan: &Plan, reaper: &Arc<Reaper>) -> Result<Launched> {
-    // The only sure test of namespaces is to enter them, and a launcher that got halfway cannot go back.
-    for tries_namespaces in [true, false] {
-        let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-        let (mut child, group) = spawn(executable, theirs.into(), reaper)?;
-        let plan = Plan { tries_namespaces, ..plan.clone() };
-        let (report, descriptors) = exchange(ours, &plan)
-            .await
-            .context("the launcher did not answer; if clotho was upgraded, run `clotho restart`")?;
+    // The only sure test of namespaces is to enter them. If they are unusable that costs a launcher, so it is remembered.
+    static ARE_UNUSABLE: AtomicBool = AtomicBool::new(false);
 
-        match report {
-            Report::NoNamespaces => {}
-            Report::Refused(cause) => bail!(cause),
-            Report::Confined(enforcement) => {
-                let mut descriptors = descriptors.into_iter();
-                let input = descriptors.next().context("too many files are open")?;
-                child.stdin = Some(ChildStdin::from_std(input.into())?);
-                return Ok(Launched { child, group, enforcement, proxy: descriptors.next().map(Into::into) });
-            }
+    if !ARE_UNUSABLE.load(Ordering::Relaxed) {
+        match launch_once(executable, Plan { tries_namespaces: true, ..plan.clone() }, reaper).await {
+            Err(error) if error.is::<UnusableNamespaces>() => ARE_UNUSABLE.store(true, Ordering::Relaxed),
+            outcome => return outcome,
         }
     }
-    bail!(NoNamespaces)
+    launch_once(executable, Plan { tries_namespaces: false, ..plan.clone() }, reaper).await
+}
+
+async fn launch_once(executable: &Path, plan: Plan, reaper: &Arc<Reaper>) -> Result<Launched> {
+    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+    let (mut child, group) = spawn(executable, theirs.into(), reaper)?;
+    let (report, descriptors) = exchange(ours, &plan)
+        .await
+        .context("the launcher did not answer; if clotho was upgraded, run `clotho restart`")?;
+
+    match report {
+        Report::UnusableNamespaces => bail!(UnusableNamespaces),
+        Report::Refused(cause) => bail!(cause),
+        Report::Confined(enforcement) => {
+            let mut descriptors = descriptors.into_iter();
+            let input = descriptors.next().context("too many files are open")?;
+            child.stdin = Some(ChildStdin::from_std(input.into())?);
+            Ok(Launched { child, group, enforcement, proxy: descriptors.next().map(Into::into) })
+        }
+    }
 }
 
 fn spawn(executable: &Path, input: OwnedFd, reaper: &Arc<Reaper>) -> Result<(Child, ProcessGroup)> {
@@ -117,7 +126,7 @@ pub fn run() -> Result<()> {
     let plan: Plan = serde_json::from_str(&io::read_to_string(io::stdin())?)?;
     let confined = match Confined::enter(&plan) {
         Ok(confined) => confined,
-        Err(error) if error.is::<NoNamespaces>() => return send(&Report::NoNamespaces, &[]),
+        Err(error) if error.is::<UnusableNamespaces>() => return send(&Report::UnusableNamespaces, &[]),
         Err(error) => return send(&Report::Refused(format!("{error:#}")), &[]),
     };
 

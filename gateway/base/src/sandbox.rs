@@ -30,7 +30,7 @@ pub struct Plan {
     pub allows_sockets: bool,
     pub allows_bus: bool,
     pub bus: Bus,
-    /// Off for a second launcher, after the first has failed with [`NoNamespaces`].
+    /// Off once a launcher has failed with [`UnusableNamespaces`].
     pub tries_namespaces: bool,
 }
 
@@ -68,9 +68,10 @@ pub struct Enforcement {
     pub warnings: Vec<String>,
 }
 
+/// The launcher has entered namespaces in which it may do nothing, as under AppArmor. It cannot leave them.
 #[derive(Debug, thiserror::Error)]
-#[error("this system does not allow user namespaces")]
-pub struct NoNamespaces;
+#[error("this system does not allow the use of user namespaces")]
+pub struct UnusableNamespaces;
 
 impl Plan {
     pub fn hidden(&self) -> impl Iterator<Item = &PathBuf> {

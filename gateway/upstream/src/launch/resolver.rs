@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clotho_gateway_base::process::Reaper;
 use clotho_gateway_base::redact::Redactor;
+use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::{Auth, OAuth, TokenSource, Transport};
 use clotho_shared::dotenv::Dotenv;
 use clotho_shared::variables::{Environment, ExpandError, as_optional, expand, is_credential_name};
@@ -42,7 +43,10 @@ impl Resolver<'_> {
 
     fn child(&self) -> Result<Child> {
         match &self.spec.entry.sandbox {
-            Some(sandbox) if sandbox.is_on() => self.confined(sandbox).map(Box::new).map(Child::Confined),
+            Some(sandbox) if sandbox.is_on() => {
+                let confined = run_blocking(|| self.confined(sandbox))?;
+                Ok(Child::Confined(Box::new(confined)))
+            }
             _ => self.command(self.inherited_env()).map(Child::Unconfined),
         }
     }

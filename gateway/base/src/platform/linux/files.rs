@@ -16,7 +16,7 @@ use crate::sandbox::AllowList;
 /// What programs need in order to run at all.
 const SYSTEM: [&str; 11] =
     ["/bin", "/etc", "/lib", "/lib32", "/lib64", "/nix", "/opt", "/sbin", "/usr", "/dev/random", "/dev/urandom"];
-const DEVICES: [&str; 2] = ["/dev/null", "/dev/zero"];
+const DEVICES: [&str; 3] = ["/dev/full", "/dev/null", "/dev/zero"];
 
 /// The right to connect to a Unix socket by its path.
 pub(super) const CONNECT: AccessFs = AccessFs::ResolveUnix;

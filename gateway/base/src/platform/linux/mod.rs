@@ -14,10 +14,11 @@ use rustix::thread::CapabilitySet;
 
 use self::files::Rules;
 use self::measures::{Measures, UnixSockets};
-use crate::sandbox::{AllowList, Enforcement, Network, NoNamespaces, Plan};
+use crate::sandbox::{AllowList, Enforcement, Network, Plan, UnusableNamespaces};
 
-/// What a server may read besides what a built-in may. `/etc/resolv.conf` is often a link into `/run`.
-const SERVER_SYSTEM: [&str; 9] = [
+/// What a server may read besides what a built-in may. `/etc/resolv.conf` is often a link into `/run`, and on
+/// openSUSE the certificates are links into `/var`.
+const SERVER_SYSTEM: [&str; 10] = [
     "/proc",
     "/sys/devices/system/cpu",
     "/sys/fs/cgroup",
@@ -27,6 +28,7 @@ const SERVER_SYSTEM: [&str; 9] = [
     "/run/systemd/resolve",
     "/home/linuxbrew/.linuxbrew",
     "/var/cache/fontconfig",
+    "/var/lib/ca-certificates",
 ];
 
 /// Programs make these in the user's folder on first use.
@@ -59,14 +61,13 @@ pub fn confine(writable: &[&Path], readable: &[PathBuf]) -> Result<()> {
 pub fn confine_server(plan: &Plan) -> Result<Enforcement> {
     // In a user namespace, root could remove the covers, and would lose other users' files.
     let is_root = rustix::process::geteuid().is_root();
-    let has_namespaces = plan.tries_namespaces && !is_root;
+    let has_namespaces = plan.tries_namespaces && !is_root && namespaces::enter().context(UnusableNamespaces)?;
     let measures = Measures::choose(plan, has_namespaces, files::landlock_version())?;
     if measures.enforcement.mode == SandboxMode::Unconfined {
         return Ok(measures.enforcement);
     }
 
     if has_namespaces {
-        namespaces::enter().context(NoNamespaces)?;
         namespaces::cover(plan)?;
     }
     if plan.network == Network::Proxied {

@@ -16,17 +16,21 @@ use crate::sandbox::Plan;
 const SSH_INCLUDES: &str = "/etc/ssh/ssh_config.d";
 const NONE: Option<&str> = None;
 
-/// Enters a user and a mount namespace, as the same user. AppArmor may refuse any of these steps.
-pub(super) fn enter() -> Result<()> {
+/// Enters a user and a mount namespace, as the same user. Returns false, with nothing changed, if the system has none.
+/// AppArmor allows the first step, and refuses a later one.
+pub(super) fn enter() -> Result<bool> {
     let user = rustix::process::geteuid().as_raw();
     let group = rustix::process::getegid().as_raw();
-    unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)?;
+    if unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS).is_err() {
+        return Ok(false);
+    }
 
     fs::write("/proc/self/setgroups", "deny")?;
     fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
     fs::write("/proc/self/gid_map", format!("{group} {group} 1"))?;
     // Disks that are mounted later still appear.
-    Ok(mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE)?)
+    mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_SLAVE, NONE)?;
+    Ok(true)
 }
 
 /// Puts an empty folder or `/dev/null` over each path that the server must not reach.

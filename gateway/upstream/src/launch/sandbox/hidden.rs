@@ -1,6 +1,6 @@
 //! What every sandbox hides: the places that hold clotho's logins, and its socket.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -19,7 +19,9 @@ pub(super) fn paths(own: Option<&Home>) -> Result<Vec<PathBuf>> {
 
     // A gateway with another home, or with none, may run beside the user's usual one.
     let usual = files::user_folder().and_then(|folder| Home::at(folder.join(".clotho")).ok());
-    for home in own.into_iter().chain(&usual).chain(&Home::locate().ok()) {
+    let located = Home::locate().ok();
+    let homes: BTreeMap<_, _> = own.into_iter().chain(&usual).chain(&located).map(|home| (home.path(), home)).collect();
+    for home in homes.into_values() {
         found.extend(private_paths(home).filter_map(|path| path.canonicalize().ok()));
     }
 

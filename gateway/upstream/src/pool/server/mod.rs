@@ -141,23 +141,22 @@ impl Server {
 
     /// Lets a server that lacks a variable, a command or a good token try a new client's environment.
     pub fn retry_with_env(&self, env: &Arc<Environment>) {
-        let Some(failure) = self.start_failure() else { return };
-        let takes_priority = failure == StartFailure::BadToken || !self.spec.is_home;
+        let failure = self.status.borrow().start_failure;
+        if failure.is_none() && self.state() != ServerState::Starting {
+            return;
+        }
+        let takes_priority = failure == Some(StartFailure::BadToken) || !self.spec.is_home;
         let offered = ClientVariables { env: Some(env.clone()), takes_priority };
+        if !self.would_change_variables(offered.clone()) {
+            return;
+        }
 
-        if self.would_change_variables(offered.clone()) && self.resolve_with(offered.clone()).is_ok() {
+        // A server that has only just been leased has not found out yet.
+        let cannot_start = failure.is_some() || self.resolve().is_err();
+        if cannot_start && self.resolve_with(offered.clone()).is_ok() {
             *self.client.lock() = offered;
             self.restart(None);
         }
-    }
-
-    fn start_failure(&self) -> Option<StartFailure> {
-        let known = self.status.borrow().start_failure;
-        // A server that has only just been leased has not found out yet.
-        if known.is_none() && self.state() == ServerState::Starting && self.resolve().is_err() {
-            return Some(StartFailure::MissingVariableOrCommand);
-        }
-        known
     }
 
     /// Whether `PATH` or a variable that the entry reads has another value with this client.
