@@ -11,7 +11,7 @@ use clotho_gateway_base::redact::Redactor;
 use clotho_shared::config::HostPattern;
 use http::header::{CONNECTION, HOST, PROXY_AUTHORIZATION};
 use http::uri::Scheme;
-use http::{HeaderValue, Method, Request, Response, StatusCode, Uri};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, Version};
 use http_body_util::{Either, Full};
 use hyper::body::Incoming;
 use hyper::service::service_fn;
@@ -84,7 +84,8 @@ impl Proxy {
 
     async fn answer(self: Arc<Self>, request: Request<Incoming>, place: Place) -> Result<Reply, Refusal> {
         let Some((host, port)) = target_of(&request) else {
-            return Err((StatusCode::BAD_REQUEST, "send CONNECT host:port, or a full http:// URL".into()));
+            let remedy = "clotho's sandbox takes CONNECT host:port, which https needs, or a full http:// URL";
+            return Err((StatusCode::BAD_REQUEST, remedy.into()));
         };
         let mut remote = self.connect(host, port, place.clone()).await?;
         if request.method() != Method::CONNECT {
@@ -115,7 +116,13 @@ impl Proxy {
         let mut builder = hyper::client::conn::http1::Builder::new();
         let (mut sender, connection) = builder.preserve_header_case(true).handshake(TokioIo::new(remote)).await?;
         self.spawn(connection);
-        Ok(sender.send_request(request).await?.map(Either::Left))
+        let mut reply = sender.send_request(request).await?;
+
+        // These are about the connection to the host. The server's connection to the proxy can stay open.
+        *reply.version_mut() = Version::HTTP_11;
+        reply.headers_mut().remove(CONNECTION);
+        reply.headers_mut().remove("keep-alive");
+        Ok(reply.map(Either::Left))
     }
 
     /// The addresses that were checked are the ones that it connects to, so a name cannot change its answer in between.
