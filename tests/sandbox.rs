@@ -235,6 +235,18 @@ fn a_server_that_lives_in_the_home_is_told_to_move() {
 }
 
 #[test]
+fn a_path_that_only_passes_through_the_home_is_not_in_it() {
+    for mode in Mode::available() {
+        let world = World::of_plain_user();
+        world.shell("cp @/bin/srv ~/server");
+        world.configure(json!({"mcpServers": {"confined": {"command": "~/.clotho/../server", "sandbox": true}}}));
+        world.start_in(mode);
+
+        assert_eq!(world.await_state("confined", "ready")["sandbox"]["mode"], mode.name());
+    }
+}
+
+#[test]
 fn namespaces_that_allow_no_mounts_lead_to_landlock() {
     if Mode::available().contains(&Mode::Landlock) {
         let world = World::of_plain_user();
@@ -242,6 +254,10 @@ fn namespaces_that_allow_no_mounts_lead_to_landlock() {
         world.start_without(&[libc::SYS_mount]);
 
         assert_eq!(world.await_state("confined", "ready")["sandbox"]["mode"], "landlock");
+        world.assert_denied("read", "@/home/config.json");
+
+        // This start does not try namespaces again.
+        world.ok("mcp restart confined");
         world.assert_denied("read", "@/home/config.json");
     }
 }
@@ -272,6 +288,27 @@ fn a_failure_inside_gets_a_hint() {
 
         world.configure(json!({"mcpServers": {"confined": entry("echo DUMMY_TOKEN is not set >&2")}}));
         world.assert_refused(&[r#"withholds DUMMY_TOKEN; to pass it, add "DUMMY_TOKEN": "${DUMMY_TOKEN}""#]);
+
+        // A plugin has no `env`.
+        world.write("bin/bun", "#!/bin/sh\necho DUMMY_TOKEN is not set >&2");
+        world.shell("chmod +x @/bin/bun; touch plugin.js");
+        world.configure(json!({"plugins": [{"name": "confined", "module": "@/work/plugin.js", "sandbox": true}]}));
+        world.assert_refused(&["withholds DUMMY_TOKEN; a plugin gets its secrets from"]);
+    }
+}
+
+#[test]
+fn many_servers_start_at_once() {
+    for mode in Mode::available() {
+        let world = World::of_plain_user();
+        let names: Vec<_> = (0..16).map(|number| format!("s{number}")).collect();
+        let servers: Value = names.iter().map(|name| (name, prober(name, json!(true)))).collect();
+        world.configure(json!({"mcpServers": servers}));
+        world.start_in(mode);
+
+        for name in &names {
+            assert_eq!(world.await_state(name, "ready")["sandbox"]["mode"], mode.name());
+        }
     }
 }
 

@@ -27,7 +27,7 @@ fn only_the_listed_paths_can_be_read_or_written() {
         let world = world_with_files();
         world.start_pair(mode, json!({"read": ["~/manuals"], "write": ["${HOME}/notes"]}));
 
-        world.assert_allowed("run", "cat manuals/page .gitconfig /etc/passwd /proc/self/status");
+        world.assert_allowed("run", "cat manuals/page .gitconfig /etc/passwd /proc/self/status; head -c0 /dev/full");
         world.assert_allowed("run", "cd notes; mkdir b; ln a/today b/today; echo more >> b/today; rm a/today");
         for line in [
             "cat .ssh/id_dummy",
@@ -84,7 +84,7 @@ fn a_path_that_cannot_be_allowed_stops_the_server() {
     let world = world_with_files().setting("EMPTY", "");
     world.shell("ln -s ../.ssh ~/notes/drafts; ln -s notes/drafts ~/shortcut");
     for (sandbox, cause) in [
-        (json!({"read": ["~/missing"]}), "its sandbox lists @/user/missing; create it or remove it"),
+        (json!({"read": ["~/missing"]}), "its sandbox lists @/user/missing, which does not exist; create it"),
         (json!({"read": ["~/.clotho/config.json"]}), "which the sandbox hides"),
         (json!({"write": ["${EMPTY}"]}), "${EMPTY} in its sandbox is empty"),
         (
@@ -123,6 +123,70 @@ fn neither_a_packages_links_nor_its_entrys_variables_widen_the_list() {
         world.start_in(mode);
 
         world.assert_denied("read", "@/user/.ssh/id_dummy");
+    }
+}
+
+#[test]
+fn a_scripts_first_line_does_not_widen_the_list() {
+    for mode in modes() {
+        for named in ["@/user/.ssh/id_dummy", "id_dummy"] {
+            let world = world_with_files();
+            world.write("work/start", world.expand(&format!("#!/usr/bin/env -S -u {named} sh\nexec srv")));
+            world.shell("chmod +x start ~/.ssh/id_dummy");
+            let env = json!({"HABITS": "tries", "PATH": "@/user/.ssh:${PATH}"});
+            let sandbox = json!({"read": ["@/bin/srv"]});
+            let entry = json!({"command": "@/work/start", "env": env, "sandbox": sandbox});
+            world.configure(json!({"mcpServers": {"confined": entry, "free": prober("free", json!(false))}}));
+            world.start_in(mode);
+
+            world.assert_denied("read", "@/user/.ssh/id_dummy");
+        }
+    }
+}
+
+#[test]
+fn a_cache_that_was_replaced_by_a_link_stops_the_server() {
+    for mode in modes() {
+        let world = world_with_files();
+        world.shell("mkdir ~/.cache");
+        world.start_pair(mode, json!({"write": ["~/.cache"]}));
+        world.assert_allowed("run", "mv $XDG_RUNTIME_DIR ~/.cache/old; ln -s ~/.ssh $XDG_RUNTIME_DIR");
+
+        world.configure_pair(json!({"write": []}));
+        world.assert_refused(&["its cache @/user/.cache/clotho/", "is a link; remove it"]);
+    }
+}
+
+#[test]
+fn clotho_itself_and_a_relative_command_run_under_a_list() {
+    for mode in modes() {
+        let world = world_with_files();
+        world.shell("mkdir ~/project; cp @/bin/srv ~/project/server");
+        world.configure(json!({"mcp": {"sandbox": {"read": ["~/manuals"]}}, "mcpServers": {
+            "files": {"command": "clotho", "args": ["mcp", "files", "~/manuals"]},
+            "relative": {"command": "./server", "cwd": "project"},
+        }}));
+        world.start_in(mode);
+
+        for name in ["files", "relative"] {
+            assert_eq!(world.await_state(name, "ready")["sandbox"]["mode"], mode.name());
+        }
+    }
+}
+
+#[test]
+fn the_certificates_and_tool_versions_that_the_user_has_set_up_can_be_read() {
+    for mode in modes() {
+        let world = world_with_files();
+        for path in ["user/company/authority.pem", "user/company/other", "user/.tool-versions"] {
+            world.write(path, "text");
+        }
+        let authority = world.expand("@/user/company/authority.pem");
+        let world = world.setting("CURL_CA_BUNDLE", &authority);
+        world.start_pair(mode, json!({"read": []}));
+
+        world.assert_allowed("run", "cat $CURL_CA_BUNDLE ~/.tool-versions");
+        world.assert_denied("read", "@/user/company/other");
     }
 }
 

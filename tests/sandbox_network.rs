@@ -1,5 +1,6 @@
 //! A sandbox's `network`. Every host here is on loopback, or is refused before it is looked up.
 
+use std::io::{Write, read_to_string};
 use std::net::{TcpListener, UdpSocket};
 
 use crate::support::sandbox::{Mode, prober};
@@ -108,11 +109,41 @@ fn root_has_a_list_of_hosts_too() {
 #[test]
 fn each_request_on_one_connection_is_checked() {
     let (_listed, listed_address) = site();
-    let (_unlisted, unlisted_address) = site();
+    let (unlisted, unlisted_address) = site();
     let Some(world) = world_reaching(json!([listed_address])) else { return };
 
-    let requests = [listed_address, unlisted_address].map(|address| format!("GET http://{address}/ HTTP/1.1\r\n\r\n"));
-    assert_eq!(world.attempt("confined", "proxy", &requests.concat()).matches("welcome").count(), 1);
+    let addresses = [&listed_address, &listed_address, &unlisted_address];
+    let requests = addresses.map(|address| format!("GET http://{address}/ HTTP/1.1\r\n\r\n"));
+    let answers = world.attempt("confined", "proxy", &requests.concat());
+    assert_eq!(answers.matches("welcome").count(), 2);
+    has(answers, &["403 Forbidden"]);
+    assert_eq!(unlisted.requests(|_| true).len(), 0);
+}
+
+#[test]
+fn a_tunnel_to_either_kind_of_address_carries_an_answer_after_a_half_close() {
+    let listeners = ["127.0.0.1:0", "[::1]:0"].into_iter().filter_map(|address| TcpListener::bind(address).ok());
+    for listener in listeners {
+        let address = listener.local_addr().unwrap();
+        let Some(world) = world_reaching(json!([address])) else { return };
+        std::thread::spawn(move || {
+            let (mut stream, _) = listener.accept().unwrap();
+            let question = read_to_string(&stream).unwrap();
+            write!(stream, "heard {question}").unwrap();
+        });
+
+        let request = format!("CONNECT {address} HTTP/1.1\r\n\r\nall of it");
+        has(world.attempt("confined", "half-close", &request), &["200 OK", "heard all of it"]);
+    }
+}
+
+#[test]
+fn a_failure_under_a_list_of_hosts_names_the_proxy_and_every_remedy() {
+    let Some(world) = world_reaching(json!(["localhost:1"])) else { return };
+    let sandbox = json!({"network": ["localhost:1"]});
+    world.configure(json!({"mcpServers": {"confined": {"command": "false", "sandbox": sandbox}}}));
+
+    world.assert_refused(&["only if it obeys HTTPS_PROXY", "--network all`", "--sockets`", "--off`"]);
 }
 
 #[test]

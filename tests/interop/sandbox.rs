@@ -73,6 +73,19 @@ fn the_official_servers_work_inside() {
     }
 }
 
+#[test]
+#[ignore = "interop"]
+fn a_python_of_the_users_own_finds_its_time_zones_and_certificates_under_a_list() {
+    for (world, mode) in worlds() {
+        let path = format!("{}:{}", world.env["PATH"], world.path("bin").display());
+        let world = world.setting("PATH", &path);
+        world.start_pair(mode, json!({"read": []}));
+
+        world.assert_allowed("run", r#"python -c 'import zoneinfo; zoneinfo.ZoneInfo("Europe/Paris")'"#);
+        world.assert_allowed("run", "python -c 'import ssl; assert ssl.create_default_context().get_ca_certs()'");
+    }
+}
+
 /// An npm registry with one package, `tiny`, which runs the official memory server.
 fn registry() -> Web {
     let world = World::new();

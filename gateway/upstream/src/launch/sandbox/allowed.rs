@@ -1,15 +1,17 @@
 //! The allow-list: the paths in `read` and `write`, and what the server needs in order to run.
 
+use std::collections::BTreeSet;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, anyhow, bail};
 use clotho_gateway_base::sandbox::{AllowList, Plan};
 use clotho_shared::variables::Environment;
 
 use super::{check_is_visible, installs};
 
-/// Under the user's folder. npm, git and uv fail on settings that exist but cannot be read.
-const TOOL_SETTINGS: [&str; 7] = [
+/// Under the user's folder. npm, git, uv and asdf fail on settings that exist but cannot be read.
+const TOOL_SETTINGS: [&str; 8] = [
     ".npmrc",
     ".gitconfig",
     ".config/git/config",
@@ -17,9 +19,18 @@ const TOOL_SETTINGS: [&str; 7] = [
     ".config/git/attributes",
     ".config/uv",
     ".local/share/uv/python",
+    ".tool-versions",
 ];
 /// Variables that name the certificates of a company's own authority.
-const CERTIFICATES: [&str; 4] = ["NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "SSL_CERT_DIR", "SSL_CERT_FILE"];
+const CERTIFICATES: [&str; 7] = [
+    "AWS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+];
 
 /// The entry's paths, made absolute.
 pub(super) struct Listed {
@@ -28,7 +39,7 @@ pub(super) struct Listed {
 }
 
 /// Gives the plan its allow-list. Of the `needed` paths, it may read those that exist.
-pub(super) fn apply(plan: &mut Plan, listed: &Listed, own_folder: PathBuf, needed: &[PathBuf]) -> Result<()> {
+pub(super) fn apply(plan: &mut Plan, listed: &Listed, own_folder: PathBuf, needed: &BTreeSet<PathBuf>) -> Result<()> {
     let real_paths = |paths: &[PathBuf]| paths.iter().map(|path| real_path(plan, path)).collect::<Result<Vec<_>>>();
     let mut read = real_paths(&listed.read)?;
     let mut write = real_paths(&listed.write)?;
@@ -49,7 +60,7 @@ pub(super) fn apply(plan: &mut Plan, listed: &Listed, own_folder: PathBuf, neede
         }
     }
 
-    let needed = needed.iter().filter(|path| writable_folder_left_by(path, &write).is_none());
+    let needed = needed.iter().filter(|path| path.exists() && writable_folder_left_by(path, &write).is_none());
     read.extend(needed.filter_map(|path| path.canonicalize().ok()));
 
     // What is inside a writable folder needs no rule, and could become a link before the launcher opens it.
@@ -63,7 +74,12 @@ pub(super) fn apply(plan: &mut Plan, listed: &Listed, own_folder: PathBuf, neede
 
 fn real_path(plan: &Plan, listed: &Path) -> Result<PathBuf> {
     check_is_visible(plan, "the listed path", listed)?;
-    listed.canonicalize().with_context(|| format!("its sandbox lists {}; create it or remove it", listed.display()))
+    listed.canonicalize().map_err(|error| match error.kind() {
+        ErrorKind::NotFound => {
+            anyhow!("its sandbox lists {}, which does not exist; create it, or take it off the list", listed.display())
+        }
+        _ => anyhow!("its sandbox lists {}, which cannot be reached: {error}", listed.display()),
+    })
 }
 
 /// The writable folder that a path enters and then leaves by a link. A server could make such a link to widen the

@@ -7,7 +7,7 @@ use clotho_shared::files;
 use clotho_shared::variables::Environment;
 
 /// The folder above `bin` is not taken whole, since `~/.local` and `~/.cargo` hold credentials.
-const BESIDE_BIN: [&str; 10] = [
+const BESIDE_BIN: [&str; 11] = [
     "bin",
     "lib",
     "lib64",
@@ -16,6 +16,7 @@ const BESIDE_BIN: [&str; 10] = [
     "conf/security",
     "etc/gitconfig",
     "etc/npmrc",
+    "share/zoneinfo",
     "ssl/cacert.pem",
     "ssl/openssl.cnf",
 ];
@@ -24,6 +25,8 @@ const BESIDE_SHIMS: [&str; 8] = ["shims", "bin", "installs", "libexec", "plugins
 /// A script, its interpreter, and so on.
 const MAX_INTERPRETERS: usize = 4;
 const MAX_FIRST_LINE: u64 = 512;
+/// How a script, an ELF file and the two kinds of Mach-O file begin.
+const PROGRAM_STARTS: [&[u8]; 4] = [b"#!", b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"];
 
 /// What running a program reads, with its interpreters.
 pub(super) fn of_program(program: &Path, env: &Environment) -> Vec<PathBuf> {
@@ -67,19 +70,33 @@ pub(super) fn of_programs_in(folder: &Path) -> Vec<PathBuf> {
 fn within(folder: &Path, names: &[&str]) -> Vec<PathBuf> {
     let Ok(folder) = folder.canonicalize() else { return Vec::new() };
     let paths = names.iter().map(|name| folder.join(name));
-    paths.filter(|path| path.canonicalize().is_ok_and(|real| real == *path)).collect()
+    let has_no_link = |path: &PathBuf| {
+        let mut steps = path.ancestors().take_while(|step| *step != folder);
+        steps.all(|step| step.symlink_metadata().is_ok_and(|found| !found.is_symlink()))
+    };
+    paths.filter(has_no_link).collect()
 }
 
-/// The program that a script's `#!` line names, also through `env`.
+/// The program that a script's `#!` line names, also through `env`. The server's author wrote that line, so it must not
+/// lead to a file of any other kind.
 fn interpreter_of(script: &Path, env: &Environment) -> Option<PathBuf> {
-    let mut start = Vec::new();
-    files::open_regular(script).ok()?.take(MAX_FIRST_LINE).read_to_end(&mut start).ok()?;
+    let start = start_of(script)?;
     let start = String::from_utf8_lossy(start.strip_prefix(b"#!")?);
 
     let mut words = start.lines().next()?.split_whitespace();
     let mut name = words.next()?;
     if name.ends_with("/env") {
-        name = words.find(|word| !word.starts_with('-') && !word.contains('='))?;
+        name = words.find(|word| !word.starts_with('-') && !word.contains(['=', '/']))?;
     }
-    which::which_in(name, env.get("PATH"), "/").ok()
+    which::which_in(name, env.get("PATH"), "/").ok().filter(|found| is_program(found))
+}
+
+fn is_program(file: &Path) -> bool {
+    start_of(file).is_some_and(|start| PROGRAM_STARTS.iter().any(|known| start.starts_with(known)))
+}
+
+fn start_of(file: &Path) -> Option<Vec<u8>> {
+    let mut start = Vec::new();
+    files::open_regular(file).ok()?.take(MAX_FIRST_LINE).read_to_end(&mut start).ok()?;
+    Some(start)
 }

@@ -7,10 +7,11 @@ mod environment;
 mod hidden;
 mod installs;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clotho_gateway_base::sandbox::{Network, Plan};
 use clotho_shared::config::{self, HostPattern, Sandbox, SandboxLimits};
 use clotho_shared::variables::Environment;
@@ -81,7 +82,7 @@ impl Resolver<'_> {
                 read: self.listed_paths(limits.read_paths())?,
                 write: self.listed_paths(limits.write_paths())?,
             };
-            let mut needed = allowed::tool_paths(&self.inherited_env());
+            let mut needed = BTreeSet::from_iter(allowed::tool_paths(&self.inherited_env()));
             needed.extend(installs::of_program(&plan.program, &plan.env));
             if let Some(module) = &module {
                 needed.extend(installs::of_module(module));
@@ -92,10 +93,6 @@ impl Resolver<'_> {
             && let Ok(own_folder) = self.own_folder(plan)
         {
             // Landlock lets nothing be added to a folder that is above a hidden one.
-            environment::move_temporary_files(&mut plan.env, entry, &own_folder)?;
-        } else if is_above_hidden(plan, plan.env.get("TMPDIR").unwrap_or("/tmp").as_ref()) {
-            // Landlock lets nothing be added to such a folder.
-            let own_folder = self.own_folder(plan)?;
             environment::move_temporary_files(&mut plan.env, entry, &own_folder)?;
         }
         Ok(())
@@ -119,6 +116,8 @@ impl Resolver<'_> {
         let folder = caches.join("clotho").join(&digest(owner)[..16]);
 
         files::create_private_folder(&folder)?;
+        // A server that may write to the user's caches could have made it a link to any folder.
+        ensure!(!folder.is_symlink(), "its cache {} is a link; remove it", folder.display());
         check_is_visible(plan, "its cache", &folder)?;
         Ok(folder.canonicalize()?)
     }
@@ -135,8 +134,9 @@ fn is_above_hidden(plan: &Plan, folder: &Path) -> bool {
 
 /// A path is out of reach if it, or a link on the way to it, is in a hidden folder.
 fn check_is_visible(plan: &Plan, what: &str, path: &Path) -> Result<()> {
-    let mut steps = path.ancestors().filter_map(|step| step.canonicalize().ok());
-    match steps.find_map(|step| plan.hidden().find(|hidden| step.starts_with(hidden))) {
+    let folders_of_links = path.ancestors().filter(|step| step.is_symlink()).filter_map(Path::parent);
+    let mut places = folders_of_links.chain([path]).filter_map(|place| place.canonicalize().ok());
+    match places.find_map(|place| plan.hidden().find(|hidden| place.starts_with(hidden))) {
         Some(hidden) => bail!(
             r#"{what} {} is in {}, which the sandbox hides; move it out, or set "sandbox": false"#,
             path.display(),
