@@ -52,7 +52,7 @@ pub struct Launched {
 
 /// Starts a server through the launcher.
 pub async fn launch(executable: &Path, plan: &Plan, reaper: &Arc<Reaper>) -> Result<Launched> {
-    // The only sure test of namespaces is to enter them. If they are unusable that costs a launcher, so it is remembered.
+    // The only sure test of namespaces is to enter them. A failure costs a launcher, so it is remembered.
     static ARE_UNUSABLE: AtomicBool = AtomicBool::new(false);
 
     if !ARE_UNUSABLE.load(Ordering::Relaxed) {
