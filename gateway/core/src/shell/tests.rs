@@ -143,6 +143,7 @@ fn a_restriction_may_hold_for_what_is_known_only_when_it_runs() {
         "echo `}` a ` rm x `{",
         "bash -euo pipefail <<END\nrm x\nEND",
         "echo rm x | bash -e -s a",
+        "cat <<<\\  #\n rm x",
         "echo 'unclosed",
     ] {
         assert!(matches!(restricts("rm *", line), Match::Unknown(_)), "{line}: {:?}", CommandLine::parse(line));

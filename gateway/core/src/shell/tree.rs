@@ -47,8 +47,14 @@ impl<'a> Reader<'a> {
             "file_redirect" => return self.redirect(node, depth),
             "heredoc_redirect" => return self.here_document(node, depth),
             "comment" => return self.check_comment(node),
-            "herestring_redirect" => self.complicate("a redirection"),
-            "variable_assignment" | "variable_assignments" => self.complicate("an assignment"),
+            "herestring_redirect" => {
+                self.complicate("a redirection");
+                self.check_gaps(node.byte_range(), &parts, true);
+            }
+            "variable_assignment" | "variable_assignments" => {
+                self.complicate("an assignment");
+                self.check_gaps(node.byte_range(), &parts, true);
+            }
             kind if STRUCTURE.contains(&kind) => self.check_gaps(node.byte_range(), &parts, false),
             kind if OPERATORS.contains(&kind) => {}
             _ => self.complicate("more than simple commands"),
