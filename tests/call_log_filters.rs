@@ -66,7 +66,6 @@ fn the_table_shows_the_rule_and_the_summary_and_says_when_it_is_cut() {
     has(&table, &["denied: user refused", "rm -rf build", "4.2 s", "unavailable: no such tool"]);
     world.run("calls --limit 2").ends(0, &["the latest 2; --limit shows more"]);
     world.run("calls --server nobody").ends(0, &["No call matches"]);
-    world.run("calls --tool 'bash(rm *)'").ends(0, &["--tool takes no pattern for arguments"]);
 }
 
 #[test]

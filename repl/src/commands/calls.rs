@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use clotho_shared::Selector;
 use clotho_shared::text::one_line;
 use clotho_shared::wire::{CallFilter, CallRecord, Calls, ListCalls};
 
@@ -37,9 +36,6 @@ pub(super) async fn list(app: &mut App, filter: CallFilter, limit: usize, format
     }
     if calls.iter().any(|call| call.command.is_some()) {
         terminal::note("A command that ends in … is cut; --json has the whole of it.");
-    }
-    if calls.is_empty() && filter.tool.as_ref().is_some_and(Selector::has_arguments) {
-        terminal::note("--tool takes no pattern for arguments; name only the tool.");
     }
     Ok(())
 }
