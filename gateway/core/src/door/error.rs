@@ -51,23 +51,23 @@ pub enum Denial {
     UserRefused {
         message: Option<String>,
     },
-    NoTerminal(Box<Unasked>),
-    ClientCannotAsk(Box<Unasked>),
+    NoTerminal(Box<PermissionNeeded>),
+    ClientCannotAsk(Box<PermissionNeeded>),
     UnreadableArguments(String),
     NoFolder,
     OutsideFolder(PathBuf),
 }
 
-/// A question that there was no user to answer.
+/// A call that needs permission, with no user to ask.
 #[derive(Debug)]
-pub struct Unasked {
+pub struct PermissionNeeded {
     /// Why the call needs permission, where that may be a surprise.
     pub(super) reason: Option<String>,
     /// What to allow, where the whole tool would be the wrong advice.
     pub(super) rule_to_allow: Option<String>,
 }
 
-impl Unasked {
+impl PermissionNeeded {
     fn selector(&self, subject: &str) -> String {
         self.rule_to_allow.as_deref().unwrap_or(subject).into()
     }
@@ -134,9 +134,9 @@ impl Describe for CallError {
             Self::Held { server, .. } => Some(Remedy::ApproveTools { server: server.clone() }),
             Self::Denied { subject, denial, .. } => match denial {
                 Denial::Rule(DenyRule::ReadOnlyMode) => Some(Remedy::PassAllow { selector: subject.clone() }),
-                Denial::NoTerminal(unasked) => Some(Remedy::PassAllow { selector: unasked.selector(subject) }),
-                Denial::ClientCannotAsk(unasked) if unasked.reason.is_none() || unasked.rule_to_allow.is_some() => {
-                    Some(Remedy::SetPermission { selector: unasked.selector(subject) })
+                Denial::NoTerminal(needed) => Some(Remedy::PassAllow { selector: needed.selector(subject) }),
+                Denial::ClientCannotAsk(needed) if needed.reason.is_none() || needed.rule_to_allow.is_some() => {
+                    Some(Remedy::SetPermission { selector: needed.selector(subject) })
                 }
                 _ => None,
             },
@@ -154,8 +154,8 @@ impl std::error::Error for CallError {}
 
 fn describe_denial(subject: &str, is_tool: bool, denial: &Denial) -> String {
     let reason = match denial {
-        Denial::NoTerminal(unasked) => return unasked.describe(subject, "there is no terminal to ask on"),
-        Denial::ClientCannotAsk(unasked) => return unasked.describe(subject, "this client has no user to ask"),
+        Denial::NoTerminal(needed) => return needed.describe(subject, "there is no terminal to ask on"),
+        Denial::ClientCannotAsk(needed) => return needed.describe(subject, "this client has no user to ask"),
         Denial::Rule(DenyRule::Flag { selector, doubt }) => refuses(&format!("--deny {selector}"), *doubt),
         Denial::Rule(DenyRule::Override { selector, doubt }) => {
             refuses(&format!("the override `{selector}` in the config's permissions"), *doubt)

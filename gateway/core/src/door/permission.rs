@@ -5,7 +5,7 @@ use clotho_shared::blocking::run_blocking;
 use clotho_shared::json::Json;
 use clotho_shared::{CallPattern, Home, ToolIdentity};
 
-use super::error::Unasked;
+use super::error::PermissionNeeded;
 use super::resolve::Destination;
 use super::{Access, CallError, Denial};
 use crate::grant::ApprovalMode;
@@ -113,15 +113,15 @@ async fn ask(access: Access<'_>, destination: &Destination<'_>, arguments: &Json
     let call = session.call(tool, arguments.clone(), reads == Reads::InFolder);
     let question = Question::new(&config.policy, &session.client.options, &call);
     let home = session.gateway.home.as_ref().map(Home::path);
-    let (offer, reason, rule_to_lift) =
-        run_blocking(|| (question.offer(home), question.reason(), question.rule_to_lift()));
+    let (offer, reason, covering_ask_rule) =
+        run_blocking(|| (question.offer(home), question.reason(), question.covering_ask_rule()));
 
     let is_secret = reads == Reads::SecretFile;
     let reason = reason.or_else(|| is_secret.then(|| "the file may hold secrets".into()));
-    // Allowing the whole tool would not lift an `ask` on arguments, and would give away every secret file.
+    // Allowing the whole tool would not override an `ask` on arguments, and would give away every secret file.
     let rule_to_allow = match &offer {
         Offer::Rules { rules, .. } if is_secret => rules.first(),
-        _ => rule_to_lift,
+        _ => covering_ask_rule,
     };
     let rule_to_allow = rule_to_allow.map(CallPattern::to_string);
     let is_answered_by = &|rules: &[CallPattern]| run_blocking(|| question.is_answered_by(rules));
@@ -129,11 +129,11 @@ async fn ask(access: Access<'_>, destination: &Destination<'_>, arguments: &Json
 }
 
 async fn put_to_user(access: Access<'_>, approval: Approval<'_>, rule_to_allow: Option<String>) -> Result<(), Denial> {
-    let unasked = Box::new(Unasked { reason: approval.reason.clone(), rule_to_allow });
+    let needed = Box::new(PermissionNeeded { reason: approval.reason.clone(), rule_to_allow });
     match access.caller.approve(approval).await {
         Verdict::Allowed => Ok(()),
         Verdict::Refused { message } => Err(Denial::UserRefused { message }),
-        Verdict::NoUser if access.grant.approval == ApprovalMode::ClientAsks => Err(Denial::ClientCannotAsk(unasked)),
-        Verdict::NoUser => Err(Denial::NoTerminal(unasked)),
+        Verdict::NoUser if access.grant.approval == ApprovalMode::ClientAsks => Err(Denial::ClientCannotAsk(needed)),
+        Verdict::NoUser => Err(Denial::NoTerminal(needed)),
     }
 }

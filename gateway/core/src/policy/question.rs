@@ -64,7 +64,7 @@ impl<'a> Question<'a> {
     }
 
     /// The `ask` on arguments that would cover the call if it were an `allow`.
-    pub(crate) fn rule_to_lift(&self) -> Option<&CallPattern> {
+    pub(crate) fn covering_ask_rule(&self) -> Option<&CallPattern> {
         self.asking_rule().filter(|rule| self.pending().all(|part| part.is_allowed_by(rule)))
     }
 
