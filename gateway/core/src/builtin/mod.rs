@@ -24,17 +24,25 @@ pub use self::sandbox::run_confined;
 use crate::local::{LocalTool, Output, Workspace};
 
 pub(crate) fn all() -> Vec<Box<dyn LocalTool>> {
-    fn boxed<T: Builtin>() -> Box<dyn LocalTool> {
-        Box::new(Typed::<T>(PhantomData))
+    with_names().into_iter().map(|(_, tool)| tool).collect()
+}
+
+pub(crate) fn named(name: &str) -> Option<Box<dyn LocalTool>> {
+    with_names().into_iter().find(|(known, _)| *known == name).map(|(_, tool)| tool)
+}
+
+fn with_names() -> [(&'static str, Box<dyn LocalTool>); 7] {
+    fn entry<T: Builtin>() -> (&'static str, Box<dyn LocalTool>) {
+        (T::NAME, Box::new(Typed::<T>(PhantomData)))
     }
-    vec![
-        boxed::<bash::Bash>(),
-        boxed::<edit::Edit>(),
-        boxed::<get::Get>(),
-        boxed::<search::Glob>(),
-        boxed::<search::Grep>(),
-        boxed::<read::Read>(),
-        boxed::<edit::Write>(),
+    [
+        entry::<bash::Bash>(),
+        entry::<edit::Edit>(),
+        entry::<get::Get>(),
+        entry::<search::Glob>(),
+        entry::<search::Grep>(),
+        entry::<read::Read>(),
+        entry::<edit::Write>(),
     ]
 }
 

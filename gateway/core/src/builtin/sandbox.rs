@@ -93,10 +93,7 @@ pub fn run_confined() -> Result<()> {
     let programs = std::env::split_paths(env.get("PATH").unwrap_or_default()).filter(|folder| folder.ends_with("bin"));
     platform::confine(&[&job.folder, &job.scratch], &programs.chain(job.results).collect::<Vec<_>>())?;
 
-    let tool = super::all()
-        .into_iter()
-        .find(|tool| tool.definition()["name"] == job.tool)
-        .context("only built-ins can be confined")?;
+    let tool = super::named(&job.tool).context("only built-ins can be confined")?;
     let workspace = Workspace {
         folder: job.folder,
         env,

@@ -18,7 +18,7 @@ impl Session {
         }
         let Some(file) = self.config.load().confined_by.clone() else { return Ok(None) };
         // A library user's own tools are part of their program.
-        if builtin::all().iter().all(|builtin| builtin.definition()["name"] != tool) {
+        if builtin::named(tool).is_none() {
             return Ok(None);
         }
 
