@@ -128,18 +128,6 @@ impl PartialEq for Selector {
 
 impl Eq for Selector {}
 
-impl PartialOrd for Selector {
-    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl Ord for Selector {
-    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
-        self.text.cmp(&other.text)
-    }
-}
-
 impl JsonSchema for Selector {
     fn schema_name() -> Cow<'static, str> {
         "Selector".into()

@@ -38,6 +38,6 @@ impl TextPattern {
     }
 }
 
-fn leaves_folder(text: &str) -> bool {
+pub(super) fn leaves_folder(text: &str) -> bool {
     text.split(['/', '\\']).any(|part| part == "..")
 }

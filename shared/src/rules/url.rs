@@ -4,7 +4,7 @@
 use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
-use super::{Match, wildcard};
+use super::{Match, text, wildcard};
 
 #[derive(Debug)]
 pub struct UrlPattern {
@@ -52,7 +52,7 @@ impl UrlPattern {
         // `docs.rs*` must not allow `docs.rs.example.com`.
         let is_same_host = self.host == "*" || wildcard::matches(self.host.trim_end_matches('*'), '*', host_of(&url));
         // Some servers decode `..%2f` before they resolve the path.
-        let leaves_folder = decode(url.path()).split(['/', '\\']).any(|part| part == "..");
+        let leaves_folder = text::leaves_folder(&decode(url.path()));
 
         is_same_scheme
             && is_same_host
