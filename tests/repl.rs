@@ -2,7 +2,7 @@
 
 use crate::support::model::{Model, Step, call};
 use crate::support::remote::{Remote, Script, redirect_of};
-use crate::support::terminal::{Terminal, steady};
+use crate::support::terminal::{Terminal, WIDTHS, steady};
 use crate::support::*;
 
 #[test]
@@ -26,6 +26,16 @@ fn the_repl_opens_with_a_table_of_servers() {
 
     repl.press("\u{4}");
     repl.await_exit();
+}
+
+#[test]
+fn the_first_screen_fits_the_window() {
+    let world = World::with_servers(json!({"s": fixture(json!({}))}));
+    world.ok("mcp --wait");
+    for columns in WIDTHS {
+        let screen = Terminal::repl_at(&world, columns).rows();
+        insta::assert_snapshot!(format!("first_screen_{columns}"), steady(&screen, &world));
+    }
 }
 
 #[test]

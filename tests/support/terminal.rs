@@ -6,8 +6,11 @@ use expectrl::session::OsSession;
 
 use super::{World, eventually};
 
+/// The widths at which screens are compared: a usual window, and a narrow one.
+pub(crate) const WIDTHS: [u16; 2] = [80, 40];
 const ROWS: u16 = 50;
 const COLUMNS: u16 = 110;
+const SCROLLBACK: usize = 1000;
 
 pub(crate) struct Terminal {
     session: OsSession,
@@ -16,17 +19,29 @@ pub(crate) struct Terminal {
 
 impl Terminal {
     pub(crate) fn start(world: &World, line: &str) -> Self {
-        let mut command = world.command(line);
-        command.env("TERM", "xterm");
-        let mut session = expectrl::Session::spawn(command).unwrap();
-        session.get_process_mut().set_window_size(COLUMNS, ROWS).unwrap();
-        session.get_process_mut().set_echo(true, None).unwrap();
-        Self { session, screen: vt100::Parser::new(ROWS.try_into().unwrap(), COLUMNS.try_into().unwrap(), 0) }
+        Self::start_at(world, line, COLUMNS)
+    }
+
+    /// In a window of this width. `TERM` is `xterm`, unless the world sets it.
+    pub(crate) fn start_at(world: &World, line: &str, columns: u16) -> Self {
+        // The window has its size before clotho can ask for it.
+        let script = format!(r#"/bin/stty echo rows {ROWS} cols {columns} && exec "$0" "$@""#);
+        let clotho = world.command(line);
+        let mut command = world.program("/bin/sh");
+        command.args(["-c", &script]).arg(clotho.get_program()).args(clotho.get_args());
+        command.env("TERM", world.env.get("TERM").map_or("xterm", String::as_str));
+
+        let screen = vt100::Parser::new(ROWS.try_into().unwrap(), columns.try_into().unwrap(), SCROLLBACK);
+        Self { session: expectrl::Session::spawn(command).unwrap(), screen }
     }
 
     /// The REPL, at its first prompt.
     pub(crate) fn repl(world: &World) -> Self {
-        let mut terminal = Self::start(world, "");
+        Self::repl_at(world, COLUMNS)
+    }
+
+    pub(crate) fn repl_at(world: &World, columns: u16) -> Self {
+        let mut terminal = Self::start_at(world, "", columns);
         terminal.await_prompt();
         terminal
     }
@@ -68,12 +83,33 @@ impl Terminal {
         super::signal(&self.session.get_process().pid().as_raw().into(), rustix::process::Signal::KILL);
     }
 
+    /// The text in the window. A line that the terminal wrapped is one line here.
     pub(crate) fn text(&mut self) -> String {
+        self.read_output();
+        self.screen.screen().contents().lines().map(str::trim_end).collect::<Vec<_>>().join("\n").trim_end().into()
+    }
+
+    /// Every row as the terminal shows it, also those that have scrolled away, for a snapshot.
+    pub(crate) fn rows(&mut self) -> String {
+        self.read_output();
+        let screen = self.screen.screen_mut();
+        let columns = screen.size().1.get();
+
+        let mut rows = Vec::new();
+        for offset in (1..=screen.scrollback_len()).rev() {
+            screen.set_scrollback(offset);
+            rows.extend(screen.rows(0, columns).next());
+        }
+        screen.set_scrollback(0);
+        rows.extend(screen.rows(0, columns));
+        rows.iter().map(|row| row.trim_end()).collect::<Vec<_>>().join("\n").trim_end().into()
+    }
+
+    fn read_output(&mut self) {
         let mut chunk = [0; 4096];
         while let Ok(length @ 1..) = self.session.try_read(&mut chunk) {
             self.screen.process(&chunk[..length]);
         }
-        self.screen.screen().contents().lines().map(str::trim_end).collect::<Vec<_>>().join("\n").trim_end().into()
     }
 }
 
