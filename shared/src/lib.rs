@@ -10,6 +10,7 @@ pub mod config;
 pub mod dotenv;
 pub mod files;
 pub mod json;
+mod price;
 pub mod profiles;
 pub mod rpc;
 pub mod rules;

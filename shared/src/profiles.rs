@@ -9,10 +9,11 @@ use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Document;
+pub use crate::price::Price;
 use crate::variables::{Environment, check_names_a_variable};
 use crate::{Secret, bail_usage, files, text};
 
-const KEYS: [&str; 6] = ["default", "profiles", "provider", "model", "context_window", "max_output_tokens"];
+const KEYS: &[&str] = &["default", "profiles", "provider", "model", "context_window", "max_output_tokens", "price"];
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
@@ -28,6 +29,11 @@ pub struct Profiles {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Profile {
+    /// Its key in the file.
+    #[serde(skip)]
+    pub name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub price: Option<Price>,
     pub provider: Provider,
     pub model: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -92,6 +98,8 @@ impl Profile {
     pub fn new(provider: Provider, model: impl Into<String>) -> Self {
         let model = model.into();
         Self {
+            name: None,
+            price: None,
             provider,
             model,
             base_url: None,
@@ -112,7 +120,8 @@ impl Profiles {
             loaded.report_unknown_key(&document, &key_path);
         }
 
-        for (name, profile) in &loaded.profiles {
+        for (name, profile) in &mut loaded.profiles {
+            profile.name = Some(name.clone());
             if let Some(variable) = &profile.api_key_env
                 && let Err(message) = check_names_a_variable("api_key_env", variable)
             {
@@ -137,7 +146,8 @@ impl Profiles {
             let message = format!("unknown key `{key}`; use base_url, api_key or api_key_env");
             self.errors.insert(name.into(), document.error_at(&keys, message).0);
         } else {
-            let message = format!("the unknown key `{key}` is ignored{}", text::did_you_mean(key, KEYS));
+            let message =
+                format!("the unknown key `{key}` is ignored{}", text::did_you_mean(key, KEYS.iter().copied()));
             self.warnings.push(document.error_at(&keys, message).0);
         }
     }
@@ -177,10 +187,19 @@ impl Profiles {
                 Some(chosen) if chosen.provider == provider => chosen,
                 _ => self.first_of(provider)?.unwrap_or_else(|| Profile::new(provider, model)),
             };
-            return Ok(Some(Profile { model: model.into(), ..base }));
+            return Ok(Some(self.with_model(base, model)));
         }
         let Some(base) = chosen else { bail_usage!("write the model as provider/model, such as ollama/{model}") };
-        Ok(Some(Profile { model: model.into(), ..base }))
+        Ok(Some(self.with_model(base, model)))
+    }
+
+    /// A price is for one model at one address, so another model has one only if a profile names it there.
+    fn with_model(&self, base: Profile, model: &str) -> Profile {
+        let is_same = |other: &&Profile| {
+            other.provider == base.provider && other.base_url == base.base_url && other.model == model
+        };
+        let price = [&base].into_iter().chain(self.profiles.values()).find(is_same).and_then(|other| other.price);
+        Profile { model: model.into(), price, ..base }
     }
 
     fn first_of(&self, provider: Provider) -> Result<Option<Profile>> {

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail, ensure};
 
 use super::provider::{ModelClient, ModelRequest, Stop};
-use super::{Chat, Entry, Part, text_of};
+use super::{Chat, Entry, Part, TurnObserver, Update, text_of};
 
 const SUMMARY_PROMPT: &str = "Summarise the conversation below for an assistant who will carry it on without having seen it. Keep the user's \
                     goals and latest request, decisions, names, paths, ids and what is left to do. Answer with the summary alone.";
@@ -12,6 +12,7 @@ const SUMMARY_PROMPT: &str = "Summarise the conversation below for an assistant 
 pub(super) async fn compact(
     chat: &mut Chat,
     client: &ModelClient<'_>,
+    observer: &dyn TurnObserver,
     window: usize,
     kept_tokens: usize,
 ) -> Result<bool> {
@@ -25,8 +26,13 @@ pub(super) async fn compact(
     let rendered: Vec<_> = entries[..cut].iter().map(render).collect();
     let text = shorten(&rendered.join("\n\n"), window * 2);
     let question = [Entry::User { parts: vec![Part::text(text)] }];
+    let show_spending = |update: Update| {
+        if matches!(update, Update::Spent { .. }) {
+            observer.show(update);
+        }
+    };
     let completion =
-        client.ask(ModelRequest { system: SUMMARY_PROMPT, entries: &question, tools: &[] }, &|_| {}).await?;
+        client.ask(ModelRequest { system: SUMMARY_PROMPT, entries: &question, tools: &[] }, &show_spending).await?;
     let summary = match completion.stop {
         Stop::Done => completion.answer.text,
         Stop::Truncated => {

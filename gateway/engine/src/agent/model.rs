@@ -10,7 +10,7 @@ use url::Url;
 
 use super::transcript::Api;
 
-pub(crate) struct Model {
+pub struct Model {
     pub(super) provider: Provider,
     pub(super) name: String,
     /// Ends in a slash.
@@ -21,7 +21,7 @@ pub(crate) struct Model {
     pub(super) key_source: String,
     pub(super) window: usize,
     pub(super) max_output_tokens: Option<u32>,
-    pub tuning: Tuning,
+    pub(crate) tuning: Tuning,
 }
 
 /// What a workflow may set. Where it does not, the defaults hold.

@@ -57,7 +57,7 @@ impl Turn<'_> {
     pub(crate) async fn compact(&self, chat: &mut Chat) -> Result<()> {
         let _busy = self.session.gateway.busy();
         let client = ModelClient::new(self.model).await?;
-        compact(chat, &client, self.model.window, 0).await?;
+        compact(chat, &client, self.observer, self.model.window, 0).await?;
         Ok(())
     }
 
@@ -115,7 +115,7 @@ impl Turn<'_> {
             let counted = tokens.and_then(|tokens| usize::try_from(tokens.total).ok());
             undercount = counted.unwrap_or_default().saturating_sub(estimate(chat));
             let used = counted.unwrap_or_else(|| estimate(chat));
-            self.observer.show(Update::Usage { used, window: self.model.window, spent: tokens.unwrap_or_default() });
+            self.observer.show(Update::Usage { used, window: self.model.window });
 
             match stop {
                 Stop::Truncated => return Ok(Ending::OutOfTokens),
@@ -180,7 +180,7 @@ impl Turn<'_> {
             Err(error) if error.kind == ErrorKind::TooLong => {
                 // The window is smaller than the profile says, so as little as possible is kept.
                 let chat_tokens: usize = chat.entries().iter().map(Entry::tokens).sum();
-                if !compact(chat, client, chat_tokens.max(1000), 0).await? {
+                if !compact(chat, client, self.observer, chat_tokens.max(1000), 0).await? {
                     return Err(error.into());
                 }
                 self.warn(TurnWarning::SummarisedAll);
@@ -191,7 +191,7 @@ impl Turn<'_> {
     }
 
     async fn compact_older_part(&self, chat: &mut Chat, client: &ModelClient<'_>) -> Result<()> {
-        if compact(chat, client, self.model.window, self.model.window / 4).await? {
+        if compact(chat, client, self.observer, self.model.window, self.model.window / 4).await? {
             self.warn(TurnWarning::SummarisedOlderPart);
         }
         Ok(())

@@ -4,10 +4,9 @@ use std::time::Duration;
 
 use clotho_gateway_base::caller::Caller;
 use clotho_shared::json::Json;
-use clotho_shared::wire::Tokens;
 use futures::future::BoxFuture;
 
-use super::ToolUse;
+use super::{Model, TokenCounts, ToolUse};
 
 pub(crate) trait TurnObserver: Send + Sync {
     fn show(&self, update: Update);
@@ -39,10 +38,15 @@ pub enum Update<'a> {
     },
     /// A call failed, but may have had its effect.
     OutcomeUnknown,
+    /// One request to a model has ended, even if it was cut off. A summary is such a request too.
+    Spent {
+        model: &'a Model,
+        tokens: TokenCounts,
+    },
+    /// How full the window is, after each answer.
     Usage {
         used: usize,
         window: usize,
-        spent: Tokens,
     },
 }
 

@@ -42,7 +42,7 @@ impl Runner<'_> {
         let message = session.redactor().apply(&user_message(step, scope));
 
         record.lock().content.clear();
-        let observer = &StepObserver { runner: self, id, model, record, calls: Mutex::default() };
+        let observer = &StepObserver { runner: self, id, record, calls: Mutex::default() };
         let servers = session.servers();
         let servers: Vec<_> = servers.iter().map(|server| server.name.as_str()).collect();
         let mut grant = grant_of(agent);
@@ -139,7 +139,6 @@ fn result_of_turn(submission: Option<&Submission>, ending: Ending) -> Result<Val
 struct StepObserver<'a> {
     runner: &'a Runner<'a>,
     id: &'a str,
-    model: &'a Model,
     record: &'a Mutex<StepRecord>,
     /// For each call in flight, the data of its start event and its start time.
     calls: Mutex<HashMap<String, (Value, Instant)>>,
@@ -170,13 +169,16 @@ impl StepObserver<'_> {
                 record.content.push_str(text);
                 Some(RunEvent::output(text))
             }
-            Update::Usage { spent, .. } => {
-                record.tokens += spent;
+            Update::Usage { .. } => {
                 if !record.content.is_empty() && !record.content.ends_with('\n') {
                     record.content.push('\n');
                 }
-                let data = json!({"phase": "response", "model": self.model.label()});
-                Some(RunEvent { tokens: Some(spent), ..RunEvent::new(EventKind::AgentTurn, data) })
+                None
+            }
+            Update::Spent { model, tokens } => {
+                record.tokens += tokens.into();
+                let data = json!({"phase": "response", "model": model.label()});
+                Some(RunEvent { tokens: Some(tokens.into()), ..RunEvent::new(EventKind::AgentTurn, data) })
             }
             Update::CallBegan { id, tool, arguments } => {
                 record.called.push(tool.into());

@@ -53,7 +53,7 @@ impl AcpFrontend {
 
     fn show_turn(&self, chat: &str, update: Update) {
         let update = match update {
-            Update::Text("") | Update::Offered { .. } | Update::OutcomeUnknown => return,
+            Update::Text("") | Update::Offered { .. } | Update::OutcomeUnknown | Update::Spent { .. } => return,
             Update::Text(text) => SessionUpdate::AgentMessageChunk(chunk(text)),
             Update::Thought(text) => SessionUpdate::AgentThoughtChunk(chunk(text)),
             Update::Warning(warning) if self.is_ours() => return self.notice(NoticeKind::Warning, warning.to_string()),
@@ -65,9 +65,7 @@ impl AcpFrontend {
             Update::CallEnded { id, is_error, text } => {
                 call_update(id, if is_error { ToolCallStatus::Failed } else { ToolCallStatus::Completed }, text)
             }
-            Update::Usage { used, window, .. } => {
-                SessionUpdate::UsageUpdate(UsageUpdate::new(used as u64, window as u64))
-            }
+            Update::Usage { used, window } => SessionUpdate::UsageUpdate(UsageUpdate::new(used as u64, window as u64)),
         };
         self.update(chat, update);
     }

@@ -4,20 +4,19 @@ use std::collections::HashMap;
 
 use clotho_gateway_base::journal;
 use clotho_shared::json::Json;
-use clotho_shared::wire::Tokens;
 use serde_json::{Value, json};
 
 use super::errors::Failure;
 use super::{Completion, Show, Stop};
 use crate::agent::transcript::{Answer, RawAnswer};
-use crate::agent::{Model, ToolUse, Update};
+use crate::agent::{Model, TokenCounts, ToolUse, Update};
 
 pub(super) const MAX_ANSWER: usize = 8 << 20;
 /// About what a member or an item costs in memory, besides its text.
 const NODE_SIZE: usize = 64;
 
 pub(super) struct Draft<'a> {
-    pub(super) tokens: Option<Tokens>,
+    pub(super) tokens: TokenCounts,
     pub(super) stop: Option<Stop>,
     /// Nothing follows, even if the server leaves the connection open.
     pub(super) is_complete: bool,
@@ -33,7 +32,7 @@ pub(super) struct Draft<'a> {
 impl<'a> Draft<'a> {
     pub(super) fn new(show: Show<'a>) -> Self {
         Self {
-            tokens: None,
+            tokens: TokenCounts::default(),
             stop: None,
             is_complete: false,
             show,
@@ -55,6 +54,10 @@ impl<'a> Draft<'a> {
 
     pub(super) fn has_calls(&self) -> bool {
         !self.calls.is_empty()
+    }
+
+    pub(super) fn has_begun(&self) -> bool {
+        self.shown_bytes > 0 || self.kept_bytes > 0 || self.tokens.total() > 0
     }
 
     pub(super) fn add_text(&mut self, text: &str) {
@@ -90,12 +93,9 @@ impl<'a> Draft<'a> {
     }
 
     /// Does nothing unless the provider gave a count.
-    pub(super) fn set_tokens(&mut self, prompt: Option<u64>, completion: Option<u64>) {
-        let prompt = prompt.unwrap_or(0);
-        let completion = completion.unwrap_or(0);
-        let total = prompt.saturating_add(completion);
-        if total > 0 {
-            self.tokens = Some(Tokens { prompt, completion, total });
+    pub(super) fn set_tokens(&mut self, tokens: TokenCounts) {
+        if tokens.total() > 0 {
+            self.tokens = tokens;
         }
     }
 
@@ -114,9 +114,11 @@ impl<'a> Draft<'a> {
         if self.shown_bytes.max(self.kept_bytes) > MAX_ANSWER { Err(Failure::TooLarge) } else { Ok(()) }
     }
 
-    pub(super) fn into_completion(self, model: &Model, raw: Option<RawAnswer>, stop: Stop) -> Completion {
-        let answer = Answer { text: self.text, calls: self.calls, model: model.label(), raw, ..Answer::default() };
-        Completion { answer, tokens: self.tokens, stop }
+    pub(super) fn take_completion(&mut self, model: &Model, raw: Option<RawAnswer>, stop: Stop) -> Completion {
+        let text = std::mem::take(&mut self.text);
+        let calls = std::mem::take(&mut self.calls);
+        let answer = Answer { text, calls, model: model.label(), raw, ..Answer::default() };
+        Completion { answer, tokens: (self.tokens.total() > 0).then(|| self.tokens.into()), stop }
     }
 }
 

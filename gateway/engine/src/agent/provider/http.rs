@@ -11,6 +11,7 @@ use super::adapters::{self, Adapter};
 use super::draft::Draft;
 use super::errors::{ErrorReply, Failure, ModelError, quote};
 use super::events::{Event, EventParser};
+use super::meter::Meter;
 use super::prompt::Prompt;
 use super::{Completion, Show, Stop};
 use crate::agent::Model;
@@ -24,13 +25,23 @@ const MAX_ERROR_BODY: usize = 1 << 20;
 const ANTHROPIC_VERSION: &str = "2023-06-01";
 
 pub(super) async fn ask(http: &reqwest::Client, prompt: &Prompt<'_>, show: Show<'_>) -> Result<Completion, ModelError> {
+    let mut meter = Meter::new(prompt.model, show);
+    let outcome = ask_into(&mut meter.draft, http, prompt).await;
+    meter.finish(outcome.is_ok());
+    outcome
+}
+
+async fn ask_into(
+    draft: &mut Draft<'_>,
+    http: &reqwest::Client,
+    prompt: &Prompt<'_>,
+) -> Result<Completion, ModelError> {
     let model = prompt.model;
     let mut adapter = adapters::new(model.api);
     let request = authorize(http.post(adapter.url(model)), model).json(&adapter.body(prompt));
     let response = send(request).await.map_err(|failure| ModelError::new(failure, model))?;
 
-    let mut draft = Draft::new(show);
-    match read_stream(response, &mut *adapter, &mut draft).await {
+    match read_stream(response, &mut *adapter, draft).await {
         Ok(()) => {}
         // The answer is whole, and only its token counts can be missing.
         Err(Failure::Connection(_) | Failure::Timeout) if draft.stop.is_some() => {}
@@ -38,12 +49,12 @@ pub(super) async fn ask(http: &reqwest::Client, prompt: &Prompt<'_>, show: Show<
         Err(failure) => return Err(ModelError::new(failure, model)),
     }
 
-    let raw = adapter.finish(&mut draft);
+    let raw = adapter.finish(draft);
     match draft.stop.take() {
         Some(Stop::Refused(Some(reason))) => {
-            Ok(draft.into_completion(model, raw, Stop::Refused(Some(quote(&reason, model)))))
+            Ok(draft.take_completion(model, raw, Stop::Refused(Some(quote(&reason, model)))))
         }
-        Some(stop) => Ok(draft.into_completion(model, raw, stop)),
+        Some(stop) => Ok(draft.take_completion(model, raw, stop)),
         None if draft.has_text() || draft.has_calls() => Err(ModelError::interrupted(None, model)),
         None => Err(ModelError::new(Failure::EndedEarly, model)),
     }

@@ -6,6 +6,7 @@ mod errors;
 mod events;
 mod features;
 mod http;
+mod meter;
 mod prompt;
 
 use std::time::Duration;

@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::{Adapter, Fields, append, endpoint, non_empty, without_nulls};
+use crate::agent::TokenCounts;
 use crate::agent::provider::Stop;
 use crate::agent::provider::draft::{Draft, as_object};
 use crate::agent::provider::errors::Failure;
@@ -159,7 +160,11 @@ impl Anthropic {
             *count = given(key).unwrap_or(*count);
         }
         self.output_count = given("output_tokens").unwrap_or(self.output_count);
-        draft.set_tokens(self.input_counts.into_iter().reduce(u64::saturating_add), Some(self.output_count));
+
+        // Anthropic counts what it reads from its cache, and what it writes there, apart from the rest of the input.
+        let [_, written, read] = self.input_counts.map(Some);
+        let input = self.input_counts.into_iter().reduce(u64::saturating_add);
+        draft.set_tokens(TokenCounts::new(input, Some(self.output_count)).with_cache(read, written));
     }
 }
 

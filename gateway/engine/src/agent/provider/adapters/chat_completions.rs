@@ -9,6 +9,7 @@ use url::Url;
 use super::attached_fields::AttachedFields;
 use super::call_fragments::CallFragments;
 use super::{Adapter, Fields, append, endpoint, non_empty, without_nulls};
+use crate::agent::TokenCounts;
 use crate::agent::provider::draft::Draft;
 use crate::agent::provider::errors::{ErrorReply, Failure};
 use crate::agent::provider::features::Feature;
@@ -68,7 +69,7 @@ impl Adapter for ChatCompletions {
 
     fn read(&mut self, event: &Value, draft: &mut Draft) -> Result<(), Failure> {
         for usage in [&event["usage"], &event["x_groq"]["usage"], &event["choices"][0]["usage"]] {
-            draft.set_tokens(usage.number("prompt_tokens"), usage.number("completion_tokens"));
+            draft.set_tokens(tokens_of(usage));
         }
 
         // Only one answer is asked for, but some servers give its text and its calls as separate choices.
@@ -225,4 +226,15 @@ fn user_message(parts: &[Part]) -> Value {
 pub(super) fn tool_of(tool: &ToolSpec) -> Value {
     let function = json!({"name": tool.name, "description": tool.description, "parameters": tool.schema});
     json!({"type": "function", "function": function})
+}
+
+fn tokens_of(usage: &Value) -> TokenCounts {
+    let input = usage.number("prompt_tokens");
+    // Some servers, such as xAI's, count thinking only in the total.
+    let rest_of_total = usage.number("total_tokens").zip(input).map(|(total, input)| total.saturating_sub(input));
+    let output = usage.number("completion_tokens").max(rest_of_total);
+
+    let details = &usage["prompt_tokens_details"];
+    let cached = details.number("cached_tokens").or_else(|| usage.number("prompt_cache_hit_tokens"));
+    TokenCounts::new(input, output).with_cache(cached, details.number("cache_write_tokens"))
 }

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::{Adapter, Fields, append, endpoint, non_empty, without_nulls};
+use crate::agent::TokenCounts;
 use crate::agent::provider::draft::{Draft, as_object};
 use crate::agent::provider::errors::{ErrorReply, Failure};
 use crate::agent::provider::prompt::{Call, Message, Prompt, Step};
@@ -54,10 +55,9 @@ impl Adapter for Gemini {
     fn read(&mut self, event: &Value, draft: &mut Draft) -> Result<(), Failure> {
         let usage = &event["usageMetadata"];
         let output_counts = ["candidatesTokenCount", "thoughtsTokenCount"].map(|key| usage.number(key));
-        draft.set_tokens(
-            usage.number("promptTokenCount"),
-            output_counts.into_iter().flatten().reduce(u64::saturating_add),
-        );
+        let output = output_counts.into_iter().flatten().reduce(u64::saturating_add);
+        let tokens = TokenCounts::new(usage.number("promptTokenCount"), output);
+        draft.set_tokens(tokens.with_cache(usage.number("cachedContentTokenCount"), None));
 
         let feedback = &event["promptFeedback"];
         if !matches!(feedback.text("blockReason"), "" | "BLOCK_REASON_UNSPECIFIED") {

@@ -5,6 +5,7 @@ use url::Url;
 
 use super::chat_completions::tool_of;
 use super::{Adapter, Fields, endpoint, non_empty, without_nulls};
+use crate::agent::TokenCounts;
 use crate::agent::provider::Stop;
 use crate::agent::provider::draft::Draft;
 use crate::agent::provider::errors::Failure;
@@ -63,7 +64,8 @@ impl Adapter for Ollama {
         }
 
         if event["done"] == true {
-            draft.set_tokens(event.number("prompt_eval_count"), event.number("eval_count"));
+            let tokens = TokenCounts::new(event.number("prompt_eval_count"), event.number("eval_count"));
+            draft.set_tokens(tokens.with_cache(event.number("prompt_eval_cached_count"), None));
             if event["done_reason"] == "length" {
                 draft.stop = Some(Stop::Truncated);
             }

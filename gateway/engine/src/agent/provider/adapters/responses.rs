@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::{Adapter, Fields, append, endpoint, non_empty, without_nulls};
+use crate::agent::TokenCounts;
 use crate::agent::provider::draft::{Draft, as_object};
 use crate::agent::provider::errors::{ErrorReply, Failure};
 use crate::agent::provider::features::Feature;
@@ -167,7 +168,10 @@ impl Responses {
         }
         self.read_messages(draft);
 
-        draft.set_tokens(response["usage"].number("input_tokens"), response["usage"].number("output_tokens"));
+        let usage = &response["usage"];
+        let details = &usage["input_tokens_details"];
+        let tokens = TokenCounts::new(usage.number("input_tokens"), usage.number("output_tokens"));
+        draft.set_tokens(tokens.with_cache(details.number("cached_tokens"), details.number("cache_write_tokens")));
         draft.stop = Some(match (status, response["incomplete_details"].text("reason")) {
             ("incomplete", "content_filter") => Stop::Refused(Some("content_filter".into())),
             ("incomplete", "" | "max_output_tokens" | "max_tokens") => Stop::Truncated,
