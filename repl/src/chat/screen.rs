@@ -45,6 +45,7 @@ pub(crate) struct Screen {
     calls: BTreeMap<String, (String, Instant)>,
     waiting: Option<(String, Instant)>,
     spinner: Option<ProgressBar>,
+    typed: String,
 }
 
 pub(crate) fn notice_in(incoming: &Incoming) -> Option<Notice> {
@@ -113,9 +114,15 @@ impl Screen {
         if since.elapsed() > SPINNER_DELAY && !self.answer.is_mid_line() {
             let style = ProgressStyle::with_template("{spinner} {wide_msg:.dim}").expect("the template is valid");
             let spinner = self.spinner.get_or_insert_with(|| ProgressBar::new_spinner().with_style(style));
-            spinner.set_message(text);
+            spinner.set_message(if self.typed.is_empty() { text } else { format!("{text} > {}", self.typed) });
             spinner.tick();
         }
+    }
+
+    /// Shows what the user has typed ahead during a turn. An empty text removes it.
+    #[allow(dead_code)]
+    pub(crate) fn set_typed(&mut self, text: &str) {
+        self.typed = one_line(text, 200);
     }
 
     pub(crate) fn begin_turn(&mut self) {
