@@ -196,7 +196,7 @@ fn a_turn_has_a_cap_on_its_steps_and_bad_arguments_do_not_end_it() {
     let world = world(json!({}));
     let model = Model::start(&world, "openai", vec![call("s__echo", json!("{\"cut\": ")); 60]);
 
-    world.run("-p go").ends(1, &["limit of steps"]);
+    world.run("-p go").ends(1, &["limit of steps, 50;"]);
     has(model.last_message(1), &["not a valid JSON object"]);
     assert_eq!(model.requests().len(), 50);
     assert_eq!(world.journal("tools/call").len(), 0);

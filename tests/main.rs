@@ -76,6 +76,7 @@ mod socket_key;
 mod stored;
 mod supervision;
 mod support;
+mod thinking;
 mod tool_shapes;
 mod toolsets;
 mod transports;

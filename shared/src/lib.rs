@@ -23,6 +23,7 @@ pub mod yaml;
 mod home;
 mod secret;
 mod selector;
+mod thinking;
 
 use std::collections::HashSet;
 
@@ -32,6 +33,7 @@ pub use secret::Secret;
 pub use selector::{Selector, ToolIdentity};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+pub use thinking::Thinking;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 

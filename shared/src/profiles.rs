@@ -11,9 +11,10 @@ use serde::{Deserialize, Serialize};
 use crate::config::Document;
 pub use crate::price::Price;
 use crate::variables::{Environment, check_names_a_variable};
-use crate::{Secret, bail_usage, files, text};
+use crate::{Secret, Thinking, bail_usage, files, text};
 
-const KEYS: &[&str] = &["default", "profiles", "provider", "model", "context_window", "max_output_tokens", "price"];
+const KEYS: &[&str] =
+    &["default", "profiles", "provider", "model", "context_window", "max_output_tokens", "price", "thinking"];
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
@@ -46,6 +47,8 @@ pub struct Profile {
     pub context_window: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_output_tokens: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub thinking: Option<Thinking>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
@@ -107,6 +110,7 @@ impl Profile {
             api_key_env: None,
             context_window: None,
             max_output_tokens: None,
+            thinking: None,
         }
     }
 }

@@ -72,7 +72,7 @@ pub(crate) async fn take_turn(app: &mut App, texts: &[&str], limit: Option<Durat
 
     app.screen.begin_turn();
     let cancellation = tokio::select! {
-        reply = app.run_until_reply(&mut reply) => return check_stop_reason(reply?.stop_reason),
+        reply = app.run_until_reply(&mut reply) => return check_stop_reason(app, reply?.stop_reason),
         _ = tokio::signal::ctrl_c() => Exit::INTERRUPTED.into(),
         () = tokio::time::sleep(limit.unwrap_or(Duration::MAX)) => {
             anyhow!("the turn timed out after {}", terminal::duration(limit.unwrap_or_default()))
@@ -145,12 +145,12 @@ fn session_params() -> Result<Value> {
     Ok(json!({"cwd": folder, "mcpServers": []}))
 }
 
-fn check_stop_reason(reason: StopReason) -> Result<()> {
+fn check_stop_reason(app: &App, reason: StopReason) -> Result<()> {
     match reason {
         StopReason::MaxTokens => {
             bail!("the answer was cut at the model's limit; the profile's max_output_tokens sets it")
         }
-        StopReason::MaxTurnRequests => bail!("the turn reached its limit of steps; send another message to continue"),
+        StopReason::MaxTurnRequests => bail!(app.options.step_limit_message()),
         StopReason::Refusal => bail!("the model refused to answer"),
         StopReason::Cancelled => Err(Exit::INTERRUPTED.into()),
         _ => Ok(()),

@@ -1,10 +1,13 @@
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::Args;
 use serde::{Deserialize, Serialize};
 
 use crate::variables::Environment;
-use crate::{CallPattern, Secret};
+use crate::{CallPattern, Secret, Thinking};
+
+const DEFAULT_MAX_STEPS: usize = 50;
 
 /// The first line on the socket. It only ever gains optional keys, so any version can replace any other.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -45,6 +48,12 @@ pub struct SessionOptions {
     /// The model to use
     #[arg(long, global = true, value_name = "PROVIDER/MODEL")]
     pub model: Option<String>,
+    /// How much the model thinks before it answers [default: the profile's `thinking`, else the model's own]
+    #[arg(long, global = true, value_name = "LEVEL", ignore_case = true)]
+    pub thinking: Option<Thinking>,
+    /// End a turn after this many answers from the model [default: 50]
+    #[arg(long, global = true, value_name = "N", value_parser = parse_steps)]
+    pub max_steps: Option<NonZeroUsize>,
     /// Allow every tool that is not denied
     #[arg(long, global = true)]
     pub yolo: bool,
@@ -67,6 +76,22 @@ pub struct SessionOptions {
     /// Project files whose servers the client runs by itself.
     #[arg(skip)]
     pub skipped_files: Vec<String>,
+}
+
+impl SessionOptions {
+    pub fn step_limit(&self) -> usize {
+        self.max_steps.map_or(DEFAULT_MAX_STEPS, NonZeroUsize::get)
+    }
+
+    /// What the user is told when a turn of a chat ends at that limit.
+    pub fn step_limit_message(&self) -> String {
+        let limit = self.step_limit();
+        format!("the turn reached its limit of steps, {limit}; send another message to continue, or raise --max-steps")
+    }
+}
+
+fn parse_steps(text: &str) -> Result<NonZeroUsize, &'static str> {
+    text.parse().map_err(|_| "expected a whole number above 0")
 }
 
 /// What an MCP client is shown of the catalog.

@@ -5,7 +5,7 @@ use clotho_gateway_core::Session;
 use clotho_shared::profiles::{Profile, Profiles, Provider};
 use clotho_shared::variables::Environment;
 use clotho_shared::wire::SessionOptions;
-use clotho_shared::{Secret, bail_usage};
+use clotho_shared::{Secret, Thinking, bail_usage};
 use url::Url;
 
 use super::transcript::Api;
@@ -21,6 +21,8 @@ pub struct Model {
     pub(super) key_source: String,
     pub(super) window: usize,
     pub(super) max_output_tokens: Option<u32>,
+    /// `None` leaves it to the model.
+    pub(super) thinking: Option<Thinking>,
     pub(crate) tuning: Tuning,
 }
 
@@ -42,7 +44,9 @@ impl Model {
         };
         let variables = session.model_variables();
         let profile = profiles.choose(options.profile.as_deref(), options.model.as_deref(), &variables)?;
-        profile.map(|profile| Self::from_profile(profile, &variables)).transpose()
+        let Some(mut profile) = profile else { return Ok(None) };
+        profile.thinking = options.thinking.or(profile.thinking);
+        Self::from_profile(profile, &variables).map(Some)
     }
 
     pub(crate) fn require(session: &Session, options: &SessionOptions) -> Result<Self> {
@@ -89,6 +93,7 @@ impl Model {
             key: key.map(|key| Secret::new(key.trim())),
             window: profile.context_window.filter(|window| *window > 0).map_or(window, |window| window as usize),
             max_output_tokens: profile.max_output_tokens,
+            thinking: profile.thinking,
             tuning: Tuning::default(),
             name: profile.model,
             provider,

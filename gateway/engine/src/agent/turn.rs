@@ -16,8 +16,6 @@ use super::transcript::{Answer, estimate_tokens};
 use super::turn_options::TurnOptions;
 use super::{Chat, Entry, Model, Part, TurnObserver, TurnWarning, Update};
 
-const MAX_STEPS: usize = 50;
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
     Done,
@@ -52,6 +50,10 @@ impl Turn<'_> {
             chat.push(Entry::Assistant(Answer { text: text + " [cut off]", ..Answer::default() })).await?;
         }
         outcome.unwrap_or(Ok(Ending::Cancelled))
+    }
+
+    pub(crate) fn step_limit(&self) -> usize {
+        self.turn_options.max_steps.unwrap_or(self.session.client.options.step_limit())
     }
 
     pub(crate) async fn compact(&self, chat: &mut Chat) -> Result<()> {
@@ -94,7 +96,7 @@ impl Turn<'_> {
 
         // By how much the provider's last token count exceeded our estimate.
         let mut undercount = 0;
-        for _ in 0..self.turn_options.max_steps.unwrap_or(MAX_STEPS) {
+        for _ in 0..self.step_limit() {
             self.observer.ready().await;
             if estimate(chat) + undercount > self.model.window * 4 / 5 {
                 self.compact_older_part(chat, &client).await?;

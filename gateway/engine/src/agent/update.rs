@@ -57,6 +57,8 @@ pub enum TurnWarning<'a> {
     Setup(&'a str),
     #[error("{0} tools are too many to list for this model, so it searches them")]
     TooManyTools(usize),
+    #[error("{0}")]
+    OutOfSteps(&'a str),
     #[error("the model gave an empty answer")]
     EmptyAnswer,
     #[error("the model refused an image, and gets a note in its place")]

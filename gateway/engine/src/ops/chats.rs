@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 use super::caller::Conversation;
 use super::{Event, Operations};
 use crate::agent::{
-    Chat, Ending, Entry, Model, Part, ToolUse, Turn, TurnObserver, TurnOptions, Update, expand_mentions,
+    Chat, Ending, Entry, Model, Part, ToolUse, Turn, TurnObserver, TurnOptions, TurnWarning, Update, expand_mentions,
     parts_of_block, text_of,
 };
 
@@ -120,6 +120,10 @@ impl Operations {
         let turn =
             Turn { session, grant: &GRANT, model: &model, observer: &observer, turn_options: &TurnOptions::default() };
         let ending = turn.run(&mut chat, message, &cancel).await?;
+
+        if ending == Ending::OutOfSteps {
+            observer.show(Update::Warning(TurnWarning::OutOfSteps(&self.client.options.step_limit_message())));
+        }
 
         let prompts = prompts_and_resources::list(session).prompts;
         self.frontend.show(Event::Prompts { chat: &conversation.id, prompts });

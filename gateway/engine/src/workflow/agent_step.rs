@@ -37,7 +37,7 @@ impl Runner<'_> {
         let session = self.session;
         let workflow = scope.workflow;
         let agent = agent.map(|name| &workflow.document.agents[name].value);
-        let turn_options = &turn_options_for(workflow, agent)?;
+        let turn_options = &turn_options_for(session, workflow, agent)?;
         let model = &model_for(session, self.host, workflow, agent, step)?;
         let message = session.redactor().apply(&user_message(step, scope));
 
@@ -54,7 +54,7 @@ impl Runner<'_> {
 
         let mut record = record.lock();
         record.content = record.content.trim().into();
-        record.result = result_of_turn(turn_options.submission.as_ref(), ending)?;
+        record.result = result_of_turn(&turn, ending)?;
         Ok(())
     }
 }
@@ -93,13 +93,14 @@ pub(super) fn model_for(
     Ok(model)
 }
 
-fn turn_options_for(workflow: &Workflow, agent: Option<&Agent>) -> Result<TurnOptions> {
+/// `--max-steps` takes precedence, as `--model` does.
+fn turn_options_for(session: &Session, workflow: &Workflow, agent: Option<&Agent>) -> Result<TurnOptions> {
     let Some(agent) = agent else { return Ok(TurnOptions::default()) };
     let prompt = agent.prompt.as_ref().map_or("", |prompt| workflow.text(prompt));
     let submission = agent.result_schema.as_ref().map(|schema| run_blocking(|| Submission::new(&schema.value)));
     Ok(TurnOptions {
         role: Some(format!("Your role: {}\n\n{prompt}", agent.description.value)),
-        max_steps: Count::if_set(agent.max_turns),
+        max_steps: Count::if_set(agent.max_turns).filter(|_| session.client.options.max_steps.is_none()),
         submission: submission.transpose()?,
     })
 }
@@ -119,7 +120,8 @@ fn user_message(step: Option<&Step>, scope: &Scope) -> String {
 }
 
 /// The submitted result, or null if the agent has no `resultSchema`.
-fn result_of_turn(submission: Option<&Submission>, ending: Ending) -> Result<Value> {
+fn result_of_turn(turn: &Turn, ending: Ending) -> Result<Value> {
+    let submission = turn.turn_options.submission.as_ref();
     if let Some(result) = submission.and_then(Submission::result) {
         // A result that is nested too deeply could not be read back from the record.
         return Ok(Json::of(&result).to_value_lossy());
@@ -130,7 +132,10 @@ fn result_of_turn(submission: Option<&Submission>, ending: Ending) -> Result<Val
         }
         Ending::Refused => bail!("the model refused to answer"),
         _ if submission.is_some() => bail!("resultSchema defined but submit_result never called"),
-        Ending::OutOfSteps | Ending::Cancelled => bail!("the agent reached its `maxTurns` before it was done"),
+        Ending::OutOfSteps | Ending::Cancelled => bail!(
+            "the agent reached its limit of steps, {}, before it was done; raise its `maxTurns`, or --max-steps",
+            turn.step_limit()
+        ),
         Ending::Done => Ok(Value::Null),
     }
 }

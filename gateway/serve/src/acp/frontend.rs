@@ -4,8 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use agent_client_protocol_schema::v1::*;
 use async_trait::async_trait;
-use clotho_gateway_engine::Update;
 use clotho_gateway_engine::ops::{Choice, Event, Frontend, PermissionQuestion};
+use clotho_gateway_engine::{TurnWarning, Update};
 use clotho_shared::json::Json;
 use clotho_shared::rpc::RpcError;
 use clotho_shared::rpc::connection::{Connection, RequestError};
@@ -56,6 +56,8 @@ impl AcpFrontend {
             Update::Text("") | Update::Offered { .. } | Update::OutcomeUnknown | Update::Spent { .. } => return,
             Update::Text(text) => SessionUpdate::AgentMessageChunk(chunk(text)),
             Update::Thought(text) => SessionUpdate::AgentThoughtChunk(chunk(text)),
+            // Our client makes an error of the stop reason. ACP's has no room for the number.
+            Update::Warning(TurnWarning::OutOfSteps(_)) if self.is_ours() => return,
             Update::Warning(warning) if self.is_ours() => return self.notice(NoticeKind::Warning, warning.to_string()),
             Update::Warning(warning) => SessionUpdate::AgentMessageChunk(chunk(&format!("> clotho: {warning}\n\n"))),
             Update::CallBegan { id, tool, arguments } => {

@@ -52,6 +52,10 @@ impl<'a> Draft<'a> {
         !self.text.is_empty()
     }
 
+    pub(super) fn has_shown_anything(&self) -> bool {
+        self.shown_bytes > 0
+    }
+
     pub(super) fn has_calls(&self) -> bool {
         !self.calls.is_empty()
     }

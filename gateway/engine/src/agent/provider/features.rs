@@ -23,6 +23,10 @@ pub(super) enum Feature {
     Temperature,
     ReasoningSummary,
     EncryptedReasoning,
+    /// Where an API has two ways to say how much to think, the one that the model's name suggests.
+    UsualThinkingForm,
+    /// The user's level of thinking.
+    Thinking,
     /// `stream_options`, which asks for token counts.
     StreamOptions,
     /// `max_tokens`, rather than `max_completion_tokens`.
@@ -40,7 +44,7 @@ pub(super) enum Feature {
 
 impl Feature {
     /// In the order in which they are given up.
-    pub(super) const ALL: [Self; 13] = [
+    pub(super) const ALL: [Self; 15] = [
         Self::AnswersWithoutReasoning,
         Self::EarlierThinking,
         Self::TopP,
@@ -49,6 +53,8 @@ impl Feature {
         Self::ReasoningSummary,
         Self::StreamOptions,
         Self::MaxTokensField,
+        Self::UsualThinkingForm,
+        Self::Thinking,
         Self::LongAnswers,
         Self::ConsecutiveUserMessages,
         Self::UserMessageAfterResult,
@@ -57,6 +63,7 @@ impl Feature {
     ];
 
     pub(super) fn is_named_in(self, lowercase_error: &str, entries: &[Entry]) -> bool {
+        let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| lowercase_error.contains(phrase));
         let phrases: &[&str] = match self {
             Self::AnswersWithoutReasoning => {
                 &["must be passed back", "reasoning_content is missing", "missing `reasoning_content"]
@@ -69,7 +76,15 @@ impl Feature {
             Self::EncryptedReasoning => {
                 &["param=include", "'include'", "reasoning.encrypted_content", "encrypted content is"]
             }
-            Self::ReasoningSummary => &["param=reasoning", "'reasoning", "reasoning.summary", "reasoning summar"],
+            // The level is set in the same object.
+            Self::ReasoningSummary if mentions(&["effort", "level", "budget"]) => &[],
+            Self::ReasoningSummary => {
+                &["param=reasoning", "'reasoning", "reasoning.summary", "reasoning summar", "thinking", "thoughts"]
+            }
+            Self::UsualThinkingForm => {
+                &["adaptive", "thinking.type", "output_config", "thinking level", "thinking_level", "think value"]
+            }
+            Self::Thinking => &["think", "effort", "budget", "param=reasoning", "'reasoning'"],
             Self::StreamOptions => &["stream_options", "include_usage"],
             Self::MaxTokensField => &["max_completion_tokens"],
             Self::LongAnswers => &["max_tokens"],
@@ -81,7 +96,7 @@ impl Feature {
             }
             Self::AttachedFields => &[],
         };
-        phrases.iter().any(|phrase| lowercase_error.contains(phrase))
+        mentions(phrases)
     }
 
     /// The user is told when something of their own is left out.
@@ -90,13 +105,17 @@ impl Feature {
             Self::Images => Some(TurnWarning::ImageRefused),
             Self::Temperature => Some(TurnWarning::SettingRefused("temperature")),
             Self::TopP => Some(TurnWarning::SettingRefused("top_p")),
+            Self::Thinking => Some(TurnWarning::SettingRefused("thinking")),
             _ => None,
         }
     }
 
     /// Whether a refusal says something of the model. The others depend on the chat, or on the user's settings.
     fn is_lasting(self) -> bool {
-        !matches!(self, Self::EarlierThinking | Self::TopP | Self::Temperature | Self::LongAnswers | Self::Images)
+        !matches!(
+            self,
+            Self::EarlierThinking | Self::TopP | Self::Temperature | Self::Thinking | Self::LongAnswers | Self::Images
+        )
     }
 }
 

@@ -1,5 +1,6 @@
 //! A request to a model, prepared so that an adapter only has to spell it in its API's form.
 
+use clotho_shared::Thinking;
 use serde_json::Value;
 
 use super::draft::as_object;
@@ -83,6 +84,10 @@ impl<'a> Prompt<'a> {
 
     pub(super) fn top_p(&self) -> Option<f64> {
         self.model.tuning.top_p.filter(|_| self.may_use(Feature::TopP))
+    }
+
+    pub(super) fn thinking(&self) -> Option<Thinking> {
+        self.model.thinking.filter(|_| self.may_use(Feature::Thinking))
     }
 
     fn add_user_message(&mut self, parts: &[Part]) {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::{Adapter, Fields, append, endpoint, non_empty, without_nulls};
+use super::{Adapter, Fields, append, endpoint, non_empty, thinking, without_nulls};
 use crate::agent::TokenCounts;
 use crate::agent::provider::Stop;
 use crate::agent::provider::draft::{Draft, as_object};
@@ -65,13 +65,17 @@ impl Adapter for Anthropic {
             block["cache_control"] = json!({"type": "ephemeral"});
         }
 
+        let max_tokens = max_tokens(prompt);
+        let (thinking, output_config) = thinking::anthropic(prompt, max_tokens);
         without_nulls(json!({
             "model": prompt.model.name,
             "stream": true,
             "system": prompt.system,
             "tools": tools,
             "messages": messages,
-            "max_tokens": max_tokens(prompt),
+            "max_tokens": max_tokens,
+            "thinking": thinking,
+            "output_config": output_config,
             "temperature": prompt.temperature(),
             "top_p": prompt.top_p(),
         }))

@@ -3,6 +3,7 @@
 //! The raw answer holds only the fields that the server attached to its message, and under `tool_calls` to each call.
 //! Its `content` is the thinking that came as a part of the content.
 
+use clotho_shared::Thinking;
 use serde_json::{Value, json};
 use url::Url;
 
@@ -62,6 +63,7 @@ impl Adapter for ChatCompletions {
             "messages": messages,
             "stream_options": prompt.may_use(Feature::StreamOptions).then(|| json!({"include_usage": true})),
             limit_field: prompt.model.max_output_tokens,
+            "reasoning_effort": prompt.thinking().map(Thinking::effort),
             "temperature": prompt.temperature(),
             "top_p": prompt.top_p(),
         }))

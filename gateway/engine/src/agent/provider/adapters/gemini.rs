@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Adapter, Fields, append, endpoint, non_empty, without_nulls};
+use super::{Adapter, Fields, append, endpoint, non_empty, thinking, without_nulls};
 use crate::agent::TokenCounts;
 use crate::agent::provider::draft::{Draft, as_object};
 use crate::agent::provider::errors::{ErrorReply, Failure};
@@ -48,6 +48,7 @@ impl Adapter for Gemini {
                 "maxOutputTokens": prompt.model.max_output_tokens,
                 "temperature": prompt.temperature(),
                 "topP": prompt.top_p(),
+                "thinkingConfig": thinking::gemini(prompt),
             })),
         }))
     }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::chat_completions::tool_of;
-use super::{Adapter, Fields, endpoint, non_empty, without_nulls};
+use super::{Adapter, Fields, endpoint, non_empty, thinking, without_nulls};
 use crate::agent::TokenCounts;
 use crate::agent::provider::Stop;
 use crate::agent::provider::draft::Draft;
@@ -39,6 +39,7 @@ impl Adapter for Ollama {
         without_nulls(json!({
             "model": prompt.model.name,
             "stream": true,
+            "think": thinking::ollama(prompt),
             // Otherwise it silently drops the messages that do not fit, as when a model takes less than `num_ctx`.
             "truncate": false,
             "options": without_nulls(json!({

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::{Adapter, Fields, append, endpoint, non_empty, without_nulls};
+use super::{Adapter, Fields, append, endpoint, non_empty, thinking, without_nulls};
 use crate::agent::TokenCounts;
 use crate::agent::provider::draft::{Draft, as_object};
 use crate::agent::provider::errors::{ErrorReply, Failure};
@@ -49,7 +49,7 @@ impl Adapter for Responses {
             "instructions": prompt.system,
             "tools": non_empty(prompt.tools.iter().map(tool_of)),
             "input": input,
-            "reasoning": prompt.may_use(Feature::ReasoningSummary).then(|| json!({"summary": "auto"})),
+            "reasoning": thinking::responses(prompt),
             "include": prompt.may_use(Feature::EncryptedReasoning).then_some(["reasoning.encrypted_content"]),
             "max_output_tokens": prompt.model.max_output_tokens,
             "temperature": prompt.temperature(),
@@ -74,6 +74,7 @@ impl Adapter for Responses {
             }
             "output_item.done" => {
                 self.finished_items += 1;
+                show_unstreamed_thinking(std::slice::from_ref(&event["item"]), draft);
                 self.set_item(event, draft);
             }
             "function_call_arguments.delta" | "function_call_arguments.done" => self.add_arguments(event, draft),
@@ -166,6 +167,7 @@ impl Responses {
         if output.len() > self.finished_items && output.len() >= self.items.len() {
             self.items = output.iter().filter(|item| item.is_object()).cloned().collect();
         }
+        show_unstreamed_thinking(&self.items, draft);
         self.read_messages(draft);
 
         let usage = &response["usage"];
@@ -195,6 +197,19 @@ impl Responses {
             }
         }
     }
+}
+
+/// Takes the thinking from finished items, if none came in deltas. After the answer's text it is too late.
+fn show_unstreamed_thinking(items: &[Value], draft: &mut Draft) {
+    if draft.has_shown_anything() {
+        return;
+    }
+    let reasoning = items.iter().filter(|item| item["type"] == "reasoning");
+    let parts = reasoning.flat_map(|item| match item.list("summary") {
+        [] => item.list("content"),
+        summary => summary,
+    });
+    draft.add_thought(&parts.map(|part| part.text("text")).collect::<Vec<_>>().join("\n\n"));
 }
 
 /// Returns whether the item is a new call.
