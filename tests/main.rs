@@ -2,6 +2,7 @@
 
 mod architecture;
 #[cfg(target_os = "linux")]
+mod attachments;
 mod blocking;
 mod builtins;
 mod bundles;

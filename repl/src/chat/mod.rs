@@ -132,7 +132,8 @@ async fn load(app: &mut App, id: &str, showing: Showing) -> Result<()> {
 }
 
 async fn find(app: &mut App, id_prefix: &str) -> Result<String> {
-    let mut chats = app.request(ListChats { id_prefix: id_prefix.into(), limit: 2 }).await?.chats;
+    let mut chats =
+        app.request(ListChats { id_prefix: id_prefix.into(), limit: 2, ..ListChats::default() }).await?.chats;
     match chats.len() {
         0 => bail_usage!("there is no chat {id_prefix}; `clotho chats` lists them"),
         1 => Ok(chats.remove(0).id),

@@ -9,7 +9,7 @@ use crate::cli::Format;
 use crate::terminal::{self, Table};
 
 pub(super) async fn list(app: &mut App, limit: usize, format: Format) -> Result<()> {
-    let chats = app.request(ListChats { id_prefix: String::new(), limit }).await?.chats;
+    let chats = app.request(ListChats { limit, ..ListChats::default() }).await?.chats;
     Table::new(&["CHAT", "UPDATED", "FIRST MESSAGE"]).cut_to_fit().list(&chats, format, "No chats yet.", |chat| {
         vec![chat.id.clone(), time_since(&chat.updated), chat.title.clone()]
     });

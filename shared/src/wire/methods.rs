@@ -297,8 +297,10 @@ pub struct ChosenModel {
     pub model: Option<String>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct ListChats {
+    /// Only chats that were started in this folder.
+    pub folder: Option<String>,
     /// Only chats whose id starts with this.
     pub id_prefix: String,
     pub limit: usize,

@@ -26,6 +26,9 @@ pub const MAX_ACP_MESSAGE: usize = 2 * MAX_MESSAGE + 4096;
 /// In the `_meta` of `session/load`: `false` opens the chat without sending its history.
 pub const REPLAY_HISTORY: &str = "clotho/replayHistory";
 
+/// In the `_meta` of a prompt's text block: the command that the user ran, whose output the text is.
+pub const SHELL_COMMAND: &str = "clotho/shellCommand";
+
 /// Set for each child: the homes of the gateways that it serves, so that a loop can be refused.
 pub const UPSTREAM_OF: &str = "CLOTHO_UPSTREAM_OF";
 

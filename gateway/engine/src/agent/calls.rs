@@ -16,7 +16,8 @@ const MAX_PARALLEL_CALLS: usize = 8;
 const MAX_RESULT_BYTES: usize = 50_000;
 /// Later calls may depend on what these do, so each runs alone and in its place.
 const RUNS_ALONE: [&str; 4] = ["bash", "edit", "write", meta_tools::PIPELINE];
-const REDACTED: &str = "[Each [secret] above stands for a credential. Edit around it, and never write it into a file.]";
+pub(super) const REDACTED: &str =
+    "[Each [secret] above stands for a credential. Edit around it, and never write it into a file.]";
 
 impl Turn<'_> {
     pub(super) async fn run_calls(&self, chat: &mut Chat, toolbox: &Toolbox<'_>, calls: &[ToolUse]) -> Result<()> {

@@ -6,11 +6,12 @@ use anyhow::{Context, Result};
 use clotho_gateway_base::journal::{self, Journal};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::text::one_line;
-use clotho_shared::wire::ChatInfo;
+use clotho_shared::wire::{ChatInfo, ListChats};
 use clotho_shared::{Home, UsageError};
 use serde::{Deserialize, Serialize};
 
-use super::transcript::{Entry, text_of};
+use super::transcript::Entry;
+use super::typed_text;
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -60,8 +61,8 @@ impl Chat {
     }
 
     /// The latest chats first. Only those that are returned are opened.
-    pub(crate) fn list(home: &Home, id_prefix: &str, limit: usize) -> Vec<ChatInfo> {
-        let described = journal::latest(&home.chats(), id_prefix).into_iter().filter_map(|found| {
+    pub(crate) fn list(home: &Home, request: &ListChats) -> Vec<ChatInfo> {
+        let described = journal::latest(&home.chats(), &request.id_prefix).into_iter().filter_map(|found| {
             let (Header { title, folder }, _) = journal::read::<_, Entry>(&found.path).ok()?;
             Some(ChatInfo {
                 id: found.id,
@@ -70,7 +71,8 @@ impl Chat {
                 updated: humantime::format_rfc3339_seconds(found.updated).to_string(),
             })
         });
-        described.take(limit).collect()
+        let is_wanted = |chat: &ChatInfo| request.folder.as_ref().is_none_or(|folder| *folder == chat.folder);
+        described.filter(is_wanted).take(request.limit).collect()
     }
 
     pub(crate) fn last_answer(&self) -> &str {
@@ -123,7 +125,7 @@ impl Chat {
     }
 
     fn create(&self, path: &Path, first: &Entry) -> Result<Journal> {
-        let title = if let Entry::User { parts } = first { one_line(&text_of(parts), 80) } else { String::new() };
+        let title = if let Entry::User { parts } = first { one_line(&typed_text(parts), 80) } else { String::new() };
         Journal::create(path, &Header { title, folder: self.folder.display().to_string() })
     }
 }

@@ -15,7 +15,7 @@ use super::{Part, text_of};
 
 /// Anthropic's limit, which is the lowest.
 const MAX_IMAGE_BASE64: usize = 5 << 20;
-const MAX_IMAGES: usize = 8;
+pub(super) const MAX_IMAGES: usize = 8;
 const PAGE_LINES: usize = 2000;
 /// The image types that every provider accepts, with the bytes that their files start with.
 const SIGNATURES: [(&[u8], &str); 4] =
@@ -59,7 +59,7 @@ fn repeats_text(value: &Value, text: &str) -> bool {
 }
 
 /// Converts one block of MCP or ACP content, which have the same shapes.
-pub(crate) fn parts_of_block(block: &Value) -> Vec<Part> {
+pub(super) fn parts_of_block(block: &Value) -> Vec<Part> {
     let field = |key: &str| block[key].as_str().unwrap_or_default();
     match field("type") {
         "text" => vec![Part::text(field("text"))],

@@ -1,8 +1,8 @@
-//! What a typed message can pull in: `/server:prompt arguments`, and `@server:uri`.
+//! What a typed message can pull in from a server: `/server:prompt arguments`, and `@server:uri`.
 
 use anyhow::Result;
 use clotho_gateway_core::prompts_and_resources::{get_prompt, prompts_of, read_resource};
-use clotho_gateway_core::{Access, STARTUP_TIMEOUT};
+use clotho_gateway_core::{Access, STARTUP_TIMEOUT, SessionServer};
 use clotho_shared::bail_usage;
 use clotho_shared::text::did_you_mean;
 use clotho_shared::wire::PromptInfo;
@@ -13,29 +13,27 @@ use super::{Part, text_of};
 
 const MAX_MENTIONS: usize = 20;
 
-pub(crate) async fn expand_mentions(access: Access<'_>, typed: &str) -> Result<Vec<Part>> {
+/// Returns `None` unless the message is `/server:prompt arguments`.
+pub(super) async fn expand_prompt_command(access: Access<'_>, typed: &str) -> Result<Option<Vec<Part>>> {
     let servers = access.session.servers();
-    let split_server = |text| -> Option<(&str, &str)> {
-        servers.iter().find_map(|server| {
-            let rest = str::strip_prefix(text, &server.name)?.strip_prefix(':')?;
-            Some((&*server.name, rest))
-        })
-    };
+    let command = typed.trim().strip_prefix('/').and_then(|command| split_server(&servers, command));
+    let Some((server, rest)) = command else { return Ok(None) };
 
-    if let Some((server, rest)) = typed.trim().strip_prefix('/').and_then(split_server) {
-        let mut parts = expand_prompt(access, server, rest).await?;
-        redact_secrets(&mut parts, access.session);
-        return Ok(parts);
-    }
+    let mut parts = expand_prompt(access, server, rest).await?;
+    redact_secrets(&mut parts, access.session);
+    Ok(Some(parts))
+}
 
+pub(super) async fn attach_resources(access: Access<'_>, typed: &str) -> Result<Vec<Part>> {
+    let servers = access.session.servers();
     let words = typed.split_whitespace();
     let mentions: Vec<_> =
-        words.filter_map(|word| split_server(word.trim_start_matches('(').strip_prefix('@')?)).collect();
+        words.filter_map(|word| split_server(&servers, word.trim_start_matches('(').strip_prefix('@')?)).collect();
     if mentions.len() > MAX_MENTIONS {
         bail_usage!("a message can mention at most {MAX_MENTIONS} resources");
     }
 
-    let mut parts = vec![Part::text(typed)];
+    let mut parts = Vec::new();
     for (server, uri) in mentions {
         let uri = uri.trim_end_matches([',', '.', ';', ':', '?', '!', ')']);
         let result = read_resource(access, server, uri).await?.to_value_lossy();
@@ -43,8 +41,16 @@ pub(crate) async fn expand_mentions(access: Access<'_>, typed: &str) -> Result<V
             parts.extend(parts_of_resource(resource));
         }
     }
-    redact_secrets(&mut parts[1..], access.session);
+    redact_secrets(&mut parts, access.session);
     Ok(parts)
+}
+
+/// Splits `server:rest`.
+fn split_server<'a>(servers: &'a [SessionServer], text: &'a str) -> Option<(&'a str, &'a str)> {
+    servers.iter().find_map(|server| {
+        let rest = text.strip_prefix(&server.name)?.strip_prefix(':')?;
+        Some((&*server.name, rest))
+    })
 }
 
 async fn expand_prompt(access: Access<'_>, server: &str, typed: &str) -> Result<Vec<Part>> {

@@ -1,10 +1,13 @@
 //! The turn loop: a model, a stored chat, and the tools of a session.
 
+mod attachments;
 mod calls;
 mod chat;
 mod compaction;
 mod content;
+mod file_mentions;
 mod mentions;
+mod message;
 mod model;
 mod provider;
 mod schema;
@@ -18,8 +21,7 @@ mod update;
 mod validator;
 
 pub(crate) use chat::Chat;
-pub(crate) use content::parts_of_block;
-pub(crate) use mentions::expand_mentions;
+pub(crate) use message::{read_message, typed_text};
 pub(crate) use model::{Model, Tuning};
 pub(crate) use tokens::TokenCounts;
 pub(crate) use transcript::{Entry, Part, ToolUse, text_of};

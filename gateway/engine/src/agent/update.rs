@@ -59,6 +59,8 @@ pub enum TurnWarning<'a> {
     TooManyTools(usize),
     #[error("{0}")]
     OutOfSteps(&'a str),
+    #[error("there is no file {0}, so nothing is attached for it")]
+    NoSuchFile(&'a str),
     #[error("the model gave an empty answer")]
     EmptyAnswer,
     #[error("the model refused an image, and gets a note in its place")]

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use anyhow::{Result, ensure};
 use clotho_gateway_base::caller::{Activity, Caller, CallerId};
 use clotho_gateway_base::journal;
-use clotho_gateway_core::{Access, ApprovalMode, Client, Grant, Session, prompts_and_resources};
+use clotho_gateway_core::{ApprovalMode, Client, Grant, Session, prompts_and_resources};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Config;
 use clotho_shared::json::Json;
@@ -21,8 +21,8 @@ use tokio_util::sync::CancellationToken;
 use super::caller::Conversation;
 use super::{Event, Operations};
 use crate::agent::{
-    Chat, Ending, Entry, Model, Part, ToolUse, Turn, TurnObserver, TurnOptions, TurnWarning, Update, expand_mentions,
-    parts_of_block, text_of,
+    Chat, Ending, Entry, Model, ToolUse, Turn, TurnObserver, TurnOptions, TurnWarning, Update, read_message, text_of,
+    typed_text,
 };
 
 const MAX_OPEN_CHATS: usize = 1024;
@@ -113,7 +113,7 @@ impl Operations {
 
         let observer = ChatObserver { operations: self, conversation: &conversation };
         let model = self.model(session)?;
-        let message = cancel.run_until_cancelled(read_message(&observer, blocks)).await;
+        let message = cancel.run_until_cancelled(read_message(session, &GRANT, &observer, blocks)).await;
         let message = message.transpose()?.unwrap_or_default();
 
         let mut chat = Chat::open(self.gateway.home.as_ref(), &conversation.id, &session.client.folder).await?;
@@ -160,7 +160,7 @@ impl Operations {
 
     pub async fn list_chats(&self, request: ListChats) -> Result<Chats> {
         let home = self.home()?;
-        let chats = spawn_blocking(move || Chat::list(&home, &request.id_prefix, request.limit)).await?;
+        let chats = spawn_blocking(move || Chat::list(&home, &request)).await?;
         Ok(Chats { chats })
     }
 
@@ -177,7 +177,7 @@ impl Operations {
     fn show_entry(&self, chat: &str, entry: &Entry) {
         let show = |update: Update| self.frontend.show(Event::Turn { chat, update });
         match entry {
-            Entry::User { parts } => self.frontend.show(Event::UserMessage { chat, text: &text_of(parts) }),
+            Entry::User { parts } => self.frontend.show(Event::UserMessage { chat, text: &typed_text(parts) }),
             Entry::Assistant(answer) => {
                 show(Update::Text(&answer.text));
                 for call in &answer.calls {
@@ -190,20 +190,6 @@ impl Operations {
             Entry::Summary { .. } => {}
         }
     }
-}
-
-async fn read_message(observer: &ChatObserver<'_>, blocks: &[Value]) -> Result<Vec<Part>> {
-    let caller = observer.caller(None);
-    let access = Access { session: &observer.conversation.session, grant: &GRANT, caller: &*caller };
-    let mut message = Vec::new();
-    for (index, block) in blocks.iter().enumerate() {
-        match block["text"].as_str() {
-            // Only what the user typed may pull things in, not what was piped or attached.
-            Some(typed) if index == 0 => message.extend(expand_mentions(access, typed).await?),
-            _ => message.extend(parts_of_block(block)),
-        }
-    }
-    Ok(message)
 }
 
 struct ChatObserver<'a> {

@@ -1,0 +1,85 @@
+//! A user's message as the model gets it: what was typed, and then a section with what is attached to it.
+
+use anyhow::Result;
+use clotho_gateway_core::{Access, Grant, Session};
+use clotho_shared::bail_usage;
+use clotho_shared::wire::SHELL_COMMAND;
+use serde_json::Value;
+
+use super::attachments::{attach, linked_file, mentioned_files};
+use super::calls::REDACTED;
+use super::content::{MAX_IMAGES, parts_of_block, redact_secrets};
+use super::mentions::{attach_resources, expand_prompt_command};
+use super::{Part, TurnObserver, text_of};
+
+const MAX_FILES: usize = 20;
+const ATTACHMENTS_START: &str = "<attachments>";
+const ATTACHMENTS_END: &str = "</attachments>";
+
+/// `blocks` are MCP content blocks.
+pub(crate) async fn read_message(
+    session: &Session,
+    grant: &Grant,
+    observer: &dyn TurnObserver,
+    blocks: &[Value],
+) -> Result<Vec<Part>> {
+    let caller = observer.caller(None);
+    let access = Access { session, grant, caller: &*caller };
+
+    let mut message = Vec::new();
+    let mut attachments = Vec::new();
+    let mut files = Vec::new();
+    for (index, block) in blocks.iter().enumerate() {
+        let linked = block["uri"].as_str().filter(|_| block["type"] == "resource_link");
+        if let Some(file) = linked.and_then(|uri| linked_file(session, uri)) {
+            message.push(Part::text(format!("@{}", file.path)));
+            files.push(file);
+        } else if let Some(command) = block["_meta"][SHELL_COMMAND].as_str() {
+            let output = block["text"].as_str().unwrap_or_default();
+            let mut parts =
+                [Part::text(format!("Before this message, the user ran a command:\n$ {command}\n{output}"))];
+            redact_secrets(&mut parts, session);
+            attachments.extend(parts);
+        } else if let Some(typed) = block["text"].as_str().filter(|_| index == 0) {
+            // Only what the user typed may pull things in, not what was piped or attached.
+            if let Some(prompt) = expand_prompt_command(access, typed).await? {
+                message.extend(prompt);
+                continue;
+            }
+            message.push(Part::text(typed));
+            attachments.extend(attach_resources(access, typed).await?);
+            files.extend(mentioned_files(session, observer, typed));
+        } else if block["type"] == "resource" {
+            attachments.extend(parts_of_block(block));
+        } else {
+            message.extend(parts_of_block(block));
+        }
+    }
+
+    if files.len() > MAX_FILES {
+        bail_usage!("a message can attach at most {MAX_FILES} files");
+    }
+    for file in &files {
+        attachments.extend(attach(session, observer, file).await);
+    }
+    let images = message.iter().chain(&attachments).filter(|part| matches!(part, Part::Image { .. }));
+    if !files.is_empty() && images.count() > MAX_IMAGES {
+        bail_usage!("a message can attach at most {MAX_IMAGES} images");
+    }
+
+    if text_of(&attachments).contains("[secret]") {
+        attachments.push(Part::text(REDACTED));
+    }
+    if !attachments.is_empty() {
+        message.push(Part::text(ATTACHMENTS_START));
+        message.extend(attachments);
+        message.push(Part::text(ATTACHMENTS_END));
+    }
+    Ok(message)
+}
+
+/// A stored message without its attachments, for a user to read.
+pub(crate) fn typed_text(parts: &[Part]) -> String {
+    let text = text_of(parts);
+    text.split('\n').take_while(|line| *line != ATTACHMENTS_START).collect::<Vec<_>>().join("\n")
+}
