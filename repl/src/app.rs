@@ -1,5 +1,6 @@
 //! What one run of the client holds: its options, its link to the daemon, its screen and its chat.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::pin::pin;
 
@@ -26,6 +27,8 @@ pub(crate) struct App {
     pub(crate) chat: Option<String>,
     /// Whether the daemon at the other end of `link` has been told of that chat.
     pub(crate) is_chat_open: bool,
+    /// What `/model` was last given in each chat.
+    pub(crate) model_choices: HashMap<String, String>,
     pub(crate) link: Option<Link>,
     private_daemon: Option<Child>,
 }
@@ -42,6 +45,7 @@ impl App {
             is_private,
             chat: None,
             is_chat_open: false,
+            model_choices: HashMap::new(),
             link: None,
             private_daemon: None,
         })

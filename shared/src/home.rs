@@ -108,6 +108,11 @@ impl Home {
         self.0.join("chats")
     }
 
+    /// The tokens that each chat and each run has spent.
+    pub fn usage(&self) -> PathBuf {
+        self.0.join("usage")
+    }
+
     pub fn runs(&self) -> PathBuf {
         self.0.join("runs")
     }

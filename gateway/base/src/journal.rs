@@ -149,11 +149,12 @@ pub fn read_backwards<E: DeserializeOwned>(path: &Path) -> Result<impl Iterator<
     Ok(after_header.filter_map(move |line| parse_entry(line, path)))
 }
 
-fn open_to_read(path: &Path) -> Result<File> {
+pub fn open_to_read(path: &Path) -> Result<File> {
     files::open_regular(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
-fn parse_entry<E: DeserializeOwned>(line: std::io::Result<Vec<u8>>, path: &Path) -> Option<Result<E>> {
+/// Returns `None` for a line that was cut short.
+pub fn parse_entry<E: DeserializeOwned>(line: std::io::Result<Vec<u8>>, path: &Path) -> Option<Result<E>> {
     let line = match line {
         Ok(line) => line,
         Err(error) => return Some(Err(error).with_context(|| format!("cannot read {}", path.display()))),
@@ -169,6 +170,6 @@ fn parse_entry<E: DeserializeOwned>(line: std::io::Result<Vec<u8>>, path: &Path)
     }
 }
 
-fn line_of(value: &impl Serialize) -> Result<String> {
+pub fn line_of(value: &impl Serialize) -> Result<String> {
     Ok(serde_json::to_string(value)? + "\n")
 }

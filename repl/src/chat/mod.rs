@@ -50,7 +50,7 @@ pub(crate) async fn print(app: &mut App, args: &TurnArgs) -> Result<()> {
         Ok(()) => RunEvent::output(""),
         Err(error) => RunEvent { error: Some(format!("{error:#}")), ..RunEvent::new(EventKind::Error, Value::Null) },
     };
-    terminal::print_event(&last_event);
+    terminal::print_event(&commands::usage::add_to_event(app, last_event).await);
     outcome
 }
 
@@ -72,7 +72,10 @@ pub(crate) async fn take_turn(app: &mut App, texts: &[&str], limit: Option<Durat
 
     app.screen.begin_turn();
     let cancellation = tokio::select! {
-        reply = app.run_until_reply(&mut reply) => return check_stop_reason(app, reply?.stop_reason),
+        reply = app.run_until_reply(&mut reply) => {
+            commands::usage::print_turn(app).await;
+            return check_stop_reason(app, reply?.stop_reason);
+        }
         _ = tokio::signal::ctrl_c() => Exit::INTERRUPTED.into(),
         () = tokio::time::sleep(limit.unwrap_or(Duration::MAX)) => {
             anyhow!("the turn timed out after {}", terminal::duration(limit.unwrap_or_default()))
@@ -84,7 +87,10 @@ pub(crate) async fn take_turn(app: &mut App, texts: &[&str], limit: Option<Durat
         link.cancel_turn(&chat);
     }
     tokio::select! {
-        _ = app.run_until_reply(reply) => terminal::note("Cancelled."),
+        _ = app.run_until_reply(reply) => {
+            terminal::note("Cancelled.");
+            commands::usage::print_turn(app).await;
+        }
         _ = tokio::signal::ctrl_c() => {}
     }
     Err(cancellation)
@@ -112,7 +118,9 @@ pub(crate) async fn open(app: &mut App) -> Result<String> {
 /// Resumes a saved chat, and shows its history.
 pub(crate) async fn resume(app: &mut App, id_prefix: &str) -> Result<()> {
     let id = find(app, id_prefix).await?;
-    load(app, &id, Showing::History).await
+    load(app, &id, Showing::History).await?;
+    commands::model::announce(app, &id).await;
+    Ok(())
 }
 
 async fn load(app: &mut App, id: &str, showing: Showing) -> Result<()> {
@@ -128,6 +136,7 @@ async fn load(app: &mut App, id: &str, showing: Showing) -> Result<()> {
 
     app.chat = Some(id.into());
     app.is_chat_open = true;
+    commands::model::restore(app, id).await;
     Ok(())
 }
 

@@ -14,7 +14,7 @@ use clotho_shared::bundle::BundleCommand;
 use clotho_shared::config::{Mode, Rule};
 use clotho_shared::profiles::Provider;
 use clotho_shared::service::ServiceCommand;
-use clotho_shared::wire::{CallFilter, IfUnknown, SessionOptions};
+use clotho_shared::wire::{CallFilter, GetUsage, IfUnknown, SessionOptions};
 use clotho_shared::{CallPattern, DaemonOptions, files};
 pub use mcp::McpCommand;
 pub(crate) use mcp::{AddArgs, ConnectArgs, ImportArgs, ListArgs, LoginOptions, ServeOptions, Target};
@@ -169,6 +169,16 @@ pub enum Command {
     Chats {
         #[arg(long, value_name = "N", default_value_t = 20)]
         limit: usize,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show the tokens that chats and runs have spent, and their cost
+    Usage {
+        #[command(flatten)]
+        request: GetUsage,
+        /// In the REPL, show every chat and run instead of this chat
+        #[arg(long)]
+        all: bool,
         #[command(flatten)]
         format: Format,
     },
@@ -345,6 +355,13 @@ pub(crate) enum Slash {
     Chat {
         #[arg(value_name = "new | ID")]
         which: Option<String>,
+    },
+    /// Show this chat's model and the choices, or switch it to another
+    Model {
+        #[arg(value_name = "PROFILE | PROVIDER/MODEL")]
+        name: Option<String>,
+        #[command(flatten)]
+        format: Format,
     },
     /// Show what is using the model's context window
     Context(Format),

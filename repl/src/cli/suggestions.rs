@@ -6,7 +6,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use super::{Cli, TurnArgs};
 
 /// Commands whose names were once ordinary words in a prompt. With `-p` they still are.
-const NEWER_COMMANDS: [&str; 1] = ["toolset"];
+const NEWER_COMMANDS: [&str; 2] = ["toolset", "usage"];
 
 impl Cli {
     /// Parses the command line, or exits with help or an error.
@@ -24,7 +24,8 @@ impl Cli {
         std::env::args_os().find(|word| NEWER_COMMANDS.iter().any(|name| word == name))?;
 
         // clap cannot remove a command, so each gets a name that no argument can have.
-        let unnamed = |root: clap::Command, name| root.mut_subcommand(name, |command| command.name("\0"));
+        let unnamed =
+            |root: clap::Command, name| root.mut_subcommand(name, |command| command.name(&*format!("\0{name}").leak()));
         let matches = NEWER_COMMANDS.into_iter().fold(Self::command(), unnamed).try_get_matches().ok()?;
         Self::from_arg_matches(&matches).ok().filter(|cli| cli.print)
     }

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use clotho_shared::wire::{Compact, ContextUse, ListChats, MeasureContext};
 
+use super::usage::{self, short_id, total_cell};
 use crate::app::App;
 use crate::chat;
 use crate::cli::Format;
@@ -10,9 +11,12 @@ use crate::terminal::{self, Table};
 
 pub(super) async fn list(app: &mut App, limit: usize, format: Format) -> Result<()> {
     let chats = app.request(ListChats { limit, ..ListChats::default() }).await?.chats;
-    Table::new(&["CHAT", "UPDATED", "FIRST MESSAGE"]).cut_to_fit().list(&chats, format, "No chats yet.", |chat| {
-        vec![chat.id.clone(), time_since(&chat.updated), chat.title.clone()]
-    });
+    Table::new(&["CHAT", "UPDATED", ">TOKENS", "FIRST MESSAGE"]).cut_to_fit().list(
+        &chats,
+        format,
+        "No chats yet.",
+        |chat| vec![short_id(&chat.id).into(), time_since(&chat.updated), total_cell(chat.usage), chat.title.clone()],
+    );
     Ok(())
 }
 
@@ -54,8 +58,9 @@ pub(crate) async fn context(app: &mut App, format: Format) -> Result<()> {
 pub(crate) async fn compact(app: &mut App) -> Result<()> {
     let chat = chat::open(app).await?;
     app.screen.begin_turn();
-    let context = app.request(Compact { chat }).await?;
-    terminal::print(&format!("Compacted. {}", summary(&context)));
+    let outcome = app.request(Compact { chat }).await;
+    usage::print_turn(app).await;
+    terminal::print(&format!("Compacted. {}", summary(&outcome?)));
     Ok(())
 }
 

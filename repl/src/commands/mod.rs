@@ -14,6 +14,7 @@ mod help;
 mod import;
 mod log_follower;
 mod logs;
+pub(crate) mod model;
 mod permissions;
 mod pins;
 mod pipe;
@@ -30,6 +31,7 @@ mod tokens;
 mod tools;
 mod toolsets;
 pub(crate) mod trust;
+pub(crate) mod usage;
 
 use anyhow::Result;
 use clap::CommandFactory;
@@ -73,6 +75,7 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         Command::Resources { resource: None, format } => resources::list(app, format).await,
         Command::Resources { resource: Some(resource), format } => resources::read(app, &resource, format).await,
         Command::Chats { limit, format } => chats::list(app, limit, format).await,
+        Command::Usage { request, all, format } => usage::show(app, request, all, format).await,
         Command::Profiles(format) => profiles::list(app, format),
         Command::Profile(command) => profiles::change(app, command).await,
         Command::Permissions(format) => permissions::show(app, format),

@@ -58,6 +58,7 @@ pub(super) async fn change(app: &mut App, command: ProfileCommand) -> Result<()>
             let model = app.request(ChooseModel { profile: Some(name.clone()) }).await?.model;
             app.options.profile = Some(name);
             app.options.model = None;
+            app.model_choices.clear();
             terminal::print(&format!("Now using {}.", model.unwrap_or_default()));
         }
         ProfileCommand::Default { name } => {

@@ -116,6 +116,9 @@ async fn handle(app: &mut App, line: &str, args: &TurnArgs) -> Result<Next> {
             interruptible(app, async |app| chats::switch(app, which.as_deref()).await).await?
         }
         Some(Slash::Context(format)) => interruptible(app, async |app| chats::context(app, format).await).await?,
+        Some(Slash::Model { name, format }) => {
+            interruptible(app, async |app| commands::model::run(app, name, format).await).await?
+        }
         Some(Slash::Compact) => interruptible(app, chats::compact).await?,
     }
     Ok(Next::Continue)

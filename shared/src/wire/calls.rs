@@ -146,7 +146,7 @@ impl CallFilter {
     }
 }
 
-fn point_in_time(text: &str) -> Result<SystemTime, &'static str> {
+pub(super) fn point_in_time(text: &str) -> Result<SystemTime, &'static str> {
     if let Ok(age) = humantime::parse_duration(text) {
         let earliest = SystemTime::UNIX_EPOCH;
         return Ok(SystemTime::now().checked_sub(age).map_or(earliest, |time| time.max(earliest)));

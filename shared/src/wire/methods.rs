@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::calls::{Calls, ListCalls};
+use super::chats::*;
 use super::runs::{IfUnknown, RunInfo};
 use super::toolsets::{PreviewToolset, ToolsetPreview};
-use super::{ChatInfo, ContextUse, PromptInfo, ResourceInfo, ServerStatus, ToolChange, ToolInfo, VerbInfo};
+use super::usage::{GetTurnUsage, GetUsage, LastTurn, UsageReport};
+use super::{ContextUse, PromptInfo, ResourceInfo, ServerStatus, ToolChange, ToolInfo, VerbInfo};
 use crate::Secret;
 
 /// A request, and what answers it.
@@ -51,6 +53,9 @@ methods! {
     "_clotho/secrets/name": NameSecrets => SecretNames;
     "_clotho/model": ChooseModel => ChosenModel;
     "_clotho/chats": ListChats => Chats;
+    "_clotho/chats/model": ChooseChatModel => ChatModels;
+    "_clotho/usage": GetUsage => UsageReport;
+    "_clotho/usage/turn": GetTurnUsage => LastTurn;
     "_clotho/context": MeasureContext => ContextUse;
     "_clotho/compact": Compact => ContextUse;
     "_clotho/offers": ListOffers => Offers;

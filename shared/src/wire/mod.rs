@@ -1,22 +1,26 @@
 //! What travels over the daemon's socket: one hello line, then ACP or MCP.
 
 mod calls;
+mod chats;
 mod hello;
 mod methods;
 mod runs;
 mod status;
 mod toolsets;
+mod usage;
 
 pub use calls::{CallFilter, CallOutcome, CallRecord, Calls, ListCalls, LogPosition};
+pub use chats::*;
 pub use hello::{Expose, Hello, Protocol, SessionOptions};
 pub use methods::*;
 pub use runs::{EventKind, IfUnknown, RUN_EVENT, RunEvent, RunInfo, RunState, StepRecord, Tokens};
 pub use status::{
-    ChatInfo, ContextUse, LoginStatus, PromptInfo, ResourceInfo, SandboxMode, SandboxStatus, ServerState, ServerStatus,
+    ContextUse, LoginStatus, PromptInfo, ResourceInfo, SandboxMode, SandboxStatus, ServerState, ServerStatus,
     ToolChange, ToolInfo, VerbInfo,
 };
 use tokio::net::UnixStream;
 pub use toolsets::{LeftOutTool, PreviewToolset, ToolsetPreview};
+pub use usage::*;
 
 /// The largest message to or from a server.
 pub const MAX_MESSAGE: usize = 64 << 20;

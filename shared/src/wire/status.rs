@@ -113,16 +113,6 @@ pub struct ToolInfo {
     pub read_only: bool,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ChatInfo {
-    pub id: String,
-    /// The start of its first message.
-    pub title: String,
-    pub folder: String,
-    /// In RFC 3339.
-    pub updated: String,
-}
-
 /// What fills a model's window, in estimated tokens.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ContextUse {

@@ -11,7 +11,7 @@ use clotho_shared::{Home, UsageError};
 use serde::{Deserialize, Serialize};
 
 use super::transcript::Entry;
-use super::typed_text;
+use super::{UsageFile, typed_text};
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -64,7 +64,9 @@ impl Chat {
     pub(crate) fn list(home: &Home, request: &ListChats) -> Vec<ChatInfo> {
         let described = journal::latest(&home.chats(), &request.id_prefix).into_iter().filter_map(|found| {
             let (Header { title, folder }, _) = journal::read::<_, Entry>(&found.path).ok()?;
+            let spending = UsageFile::of_chat(home, &found.id).and_then(|file| file.read(None).ok());
             Some(ChatInfo {
+                usage: spending.and_then(|spending| spending.total().known()),
                 id: found.id,
                 title,
                 folder,
@@ -73,6 +75,25 @@ impl Chat {
         });
         let is_wanted = |chat: &ChatInfo| request.folder.as_ref().is_none_or(|folder| *folder == chat.folder);
         described.filter(is_wanted).take(request.limit).collect()
+    }
+
+    /// This blocks.
+    pub(crate) fn title(home: &Home, id: &str) -> Option<String> {
+        let (Header { title, .. }, _) = journal::read::<_, Entry>(&path_of(home, id).ok()?).ok()?;
+        Some(title)
+    }
+
+    /// The model that gave the last answer. This blocks.
+    pub(super) fn last_model(home: &Home, id: &str) -> Option<String> {
+        let path = path_of(home, id).ok()?;
+        journal::read_backwards(&path).ok()?.map_while(Result::ok).find_map(|entry| match entry {
+            Entry::Assistant(answer) if !answer.model.is_empty() => Some(answer.model),
+            _ => None,
+        })
+    }
+
+    pub(super) fn path(home: &Home, id: &str) -> Result<PathBuf> {
+        path_of(home, id)
     }
 
     pub(crate) fn last_answer(&self) -> &str {

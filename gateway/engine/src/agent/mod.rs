@@ -3,9 +3,11 @@
 mod attachments;
 mod calls;
 mod chat;
+mod chat_model;
 mod compaction;
 mod content;
 mod file_mentions;
+mod ledger;
 mod mentions;
 mod message;
 mod model;
@@ -21,6 +23,8 @@ mod update;
 mod validator;
 
 pub(crate) use chat::Chat;
+pub(crate) use chat_model::ChatModel;
+pub(crate) use ledger::{Ledger, UsageByModel, UsageFile};
 pub(crate) use message::{read_message, typed_text};
 pub(crate) use model::{Model, Tuning};
 pub(crate) use tokens::TokenCounts;

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, bail};
 use clotho_gateway_core::Session;
-use clotho_shared::profiles::{Profile, Profiles, Provider};
+use clotho_shared::profiles::{Price, Profile, Profiles, Provider};
 use clotho_shared::variables::Environment;
 use clotho_shared::wire::SessionOptions;
 use clotho_shared::{Secret, Thinking, bail_usage};
@@ -11,6 +11,9 @@ use url::Url;
 use super::transcript::Api;
 
 pub struct Model {
+    /// The profile that gave its address and key.
+    pub(super) profile: Option<String>,
+    pub(super) price: Option<Price>,
     pub(super) provider: Provider,
     pub(super) name: String,
     /// Ends in a slash.
@@ -95,6 +98,8 @@ impl Model {
             max_output_tokens: profile.max_output_tokens,
             thinking: profile.thinking,
             tuning: Tuning::default(),
+            profile: profile.name,
+            price: profile.price,
             name: profile.model,
             provider,
             key_source,

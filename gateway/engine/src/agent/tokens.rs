@@ -1,6 +1,9 @@
 //! What one request to a model spent.
 
-use clotho_shared::wire::Tokens;
+use clotho_shared::profiles::Price;
+use clotho_shared::wire::{Tokens, Usage};
+
+use super::Model;
 
 /// A provider's counts, with the same meaning for every provider. All are 0 if it gave none.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -29,6 +32,25 @@ impl TokenCounts {
 
     pub(crate) fn total(&self) -> u64 {
         self.input.saturating_add(self.output)
+    }
+
+    pub(crate) fn priced_for(&self, model: &Model) -> Usage {
+        Usage {
+            input: self.input,
+            output: self.output,
+            cached: self.cached,
+            cost: model.price.filter(|_| self.total() > 0).map(|price| self.cost_at(price)),
+            unpriced: 0,
+            unreported: u64::from(!self.is_final),
+        }
+    }
+
+    fn cost_at(&self, price: Price) -> f64 {
+        let uncached = self.input.saturating_sub(self.cached).saturating_sub(self.cache_write);
+        price.input.for_tokens(uncached)
+            + price.cached.unwrap_or(price.input).for_tokens(self.cached)
+            + price.cache_write.unwrap_or(price.input).for_tokens(self.cache_write)
+            + price.output.for_tokens(self.output)
     }
 }
 

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::allowances::{Allowances, Span};
+use super::chat_observer::ChatState;
 use super::{Choice, Event, Operations, PermissionQuestion};
 
 /// A chat or a run: the span for which a user can allow a tool.
@@ -22,12 +23,13 @@ pub(super) struct Conversation {
     pub(super) session: Arc<Session>,
     /// Cancels the turns that have been asked for so far.
     pub(super) cancel: Mutex<CancellationToken>,
+    pub(super) state: Mutex<ChatState>,
     allowed: Mutex<Allowances>,
 }
 
 impl Conversation {
     pub(super) fn new(id: String, session: Arc<Session>) -> Arc<Self> {
-        Arc::new(Self { id, session, cancel: Mutex::default(), allowed: Mutex::default() })
+        Arc::new(Self { id, session, cancel: Mutex::default(), state: Mutex::default(), allowed: Mutex::default() })
     }
 
     pub(super) fn begin_turn(&self) {

@@ -4,25 +4,24 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Result, ensure};
-use clotho_gateway_base::caller::{Activity, Caller, CallerId};
+use clotho_gateway_base::caller::CallerId;
 use clotho_gateway_base::journal;
 use clotho_gateway_core::{ApprovalMode, Client, Grant, Session, prompts_and_resources};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Config;
 use clotho_shared::json::Json;
-use clotho_shared::wire::{Chats, ChooseModel, ChosenModel, ContextUse, ListChats};
+use clotho_shared::wire::{Chats, ContextUse, ListChats};
 use clotho_shared::{UsageError, bail_usage};
-use futures::future::BoxFuture;
 use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::caller::Conversation;
+use super::chat_observer::ChatObserver;
 use super::{Event, Operations};
 use crate::agent::{
-    Chat, Ending, Entry, Model, ToolUse, Turn, TurnObserver, TurnOptions, TurnWarning, Update, read_message, text_of,
-    typed_text,
+    Chat, Ending, Entry, Turn, TurnObserver, TurnOptions, TurnWarning, Update, read_message, text_of, typed_text,
 };
 
 const MAX_OPEN_CHATS: usize = 1024;
@@ -39,6 +38,12 @@ pub struct ChatPlace {
 pub struct PendingTurn {
     conversation: Arc<Conversation>,
     cancel: CancellationToken,
+}
+
+impl PendingTurn {
+    pub fn chat(&self) -> &str {
+        &self.conversation.id
+    }
 }
 
 impl Operations {
@@ -111,14 +116,19 @@ impl Operations {
         self.gateway.refresh(false).await;
         conversation.begin_turn();
 
-        let observer = ChatObserver { operations: self, conversation: &conversation };
-        let model = self.model(session)?;
+        conversation.state.lock().last_turn = None;
+        let chat_model = run_blocking(|| self.model_of(&conversation))?;
+        let model = &chat_model.model;
+        let observer = ChatObserver::new(self, &conversation, &chat_model);
+        if let Some(warning) = &chat_model.warning {
+            observer.warn(warning);
+        }
+
         let message = cancel.run_until_cancelled(read_message(session, &GRANT, &observer, blocks)).await;
         let message = message.transpose()?.unwrap_or_default();
 
         let mut chat = Chat::open(self.gateway.home.as_ref(), &conversation.id, &session.client.folder).await?;
-        let turn =
-            Turn { session, grant: &GRANT, model: &model, observer: &observer, turn_options: &TurnOptions::default() };
+        let turn = Turn { session, grant: &GRANT, model, observer: &observer, turn_options: &TurnOptions::default() };
         let ending = turn.run(&mut chat, message, &cancel).await?;
 
         if ending == Ending::OutOfSteps {
@@ -135,27 +145,16 @@ impl Operations {
         let session = &*conversation.session;
         self.wait_for_servers(session).await;
 
-        let observer = ChatObserver { operations: self, conversation: &conversation };
-        let model = self.model(session)?;
+        let chat_model = run_blocking(|| self.model_of(&conversation))?;
+        let model = &chat_model.model;
+        let observer = ChatObserver::new(self, &conversation, &chat_model);
         let mut chat = Chat::open(self.gateway.home.as_ref(), chat, &session.client.folder).await?;
-        let turn =
-            Turn { session, grant: &GRANT, model: &model, observer: &observer, turn_options: &TurnOptions::default() };
+        let turn = Turn { session, grant: &GRANT, model, observer: &observer, turn_options: &TurnOptions::default() };
         if compact_first {
+            conversation.state.lock().last_turn = None;
             turn.compact(&mut chat).await?;
         }
         Ok(turn.measure(&chat))
-    }
-
-    pub async fn choose_model(&self, request: ChooseModel) -> Result<ChosenModel> {
-        let mut options = self.model_options.lock().clone();
-        if request.profile.is_some() {
-            options.profile = request.profile;
-            options.model = None;
-        }
-        let session = self.session().await?;
-        let model = run_blocking(|| Model::choose(session, &options))?;
-        *self.model_options.lock() = options;
-        Ok(ChosenModel { model: model.as_ref().map(Model::label) })
     }
 
     pub async fn list_chats(&self, request: ListChats) -> Result<Chats> {
@@ -164,12 +163,7 @@ impl Operations {
         Ok(Chats { chats })
     }
 
-    fn model(&self, session: &Session) -> Result<Model> {
-        let options = self.model_options.lock().clone();
-        run_blocking(|| Model::require(session, &options))
-    }
-
-    fn conversation(&self, id: &str) -> Result<Arc<Conversation>> {
+    pub(super) fn conversation(&self, id: &str) -> Result<Arc<Conversation>> {
         let unknown = || UsageError(format!("there is no session {id}; open one with session/new or session/load"));
         Ok(self.chats.lock().get(id).cloned().ok_or_else(unknown)?)
     }
@@ -189,27 +183,5 @@ impl Operations {
             }
             Entry::Summary { .. } => {}
         }
-    }
-}
-
-struct ChatObserver<'a> {
-    operations: &'a Arc<Operations>,
-    conversation: &'a Arc<Conversation>,
-}
-
-impl TurnObserver for ChatObserver<'_> {
-    fn show(&self, update: Update) {
-        self.operations.frontend.show(Event::Turn { chat: &self.conversation.id, update });
-    }
-
-    fn ready(&self) -> BoxFuture<'_, ()> {
-        self.operations.frontend.ready()
-    }
-
-    fn caller(&self, call: Option<&ToolUse>) -> Box<dyn Caller> {
-        let id = &self.conversation.id;
-        let call = call.map(|call| call.id.clone());
-        let activity = Some(Activity::Chat(id.clone()));
-        Box::new(self.operations.caller_in(self.conversation, &format!("chat {id}"), call, activity))
     }
 }

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use clotho_gateway_base::caller::Approval;
 use clotho_shared::json::Json;
 use clotho_shared::rpc::RpcError;
-use clotho_shared::wire::{PromptInfo, RunEvent};
+use clotho_shared::wire::{PromptInfo, RunEvent, WindowUse};
 
 use crate::agent::Update;
 
@@ -30,6 +30,12 @@ pub enum Event<'a> {
     Turn {
         chat: &'a str,
         update: Update<'a>,
+    },
+    /// After each answer. `cost` is that of the whole chat in dollars, if it is known in full.
+    Usage {
+        chat: &'a str,
+        window: WindowUse,
+        cost: Option<f64>,
     },
     /// The prompts that can be used in a chat, after each turn.
     Prompts {

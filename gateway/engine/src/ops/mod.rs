@@ -5,11 +5,14 @@
 
 mod allowances;
 mod caller;
+mod chat_models;
+mod chat_observer;
 mod chats;
 mod frontend;
 mod logins;
 mod servers;
 mod tools;
+mod usage;
 mod workflows;
 
 use std::collections::HashMap;

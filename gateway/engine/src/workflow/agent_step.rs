@@ -22,7 +22,9 @@ use super::document::{Agent, Count, Step};
 use super::load::Workflow;
 use super::runner::Runner;
 use super::scope::Scope;
-use crate::agent::{Chat, Ending, Model, Part, Submission, ToolUse, Tuning, Turn, TurnObserver, TurnOptions, Update};
+use crate::agent::{
+    Chat, Ending, Ledger, Model, Part, Submission, ToolUse, Tuning, Turn, TurnObserver, TurnOptions, Update,
+};
 
 impl Runner<'_> {
     /// A judge has no `step`. Its task is in the scope's notes.
@@ -42,7 +44,8 @@ impl Runner<'_> {
         let message = session.redactor().apply(&user_message(step, scope));
 
         record.lock().content.clear();
-        let observer = &StepObserver { runner: self, id, record, calls: Mutex::default() };
+        let ledger = Ledger::of_run(session.gateway.home.as_ref(), &self.record.id, &self.workflow_name);
+        let observer = &StepObserver { runner: self, id, ledger, record, calls: Mutex::default() };
         let servers = session.servers();
         let servers: Vec<_> = servers.iter().map(|server| server.name.as_str()).collect();
         let mut grant = grant_of(agent);
@@ -144,6 +147,7 @@ fn result_of_turn(turn: &Turn, ending: Ending) -> Result<Value> {
 struct StepObserver<'a> {
     runner: &'a Runner<'a>,
     id: &'a str,
+    ledger: Ledger,
     record: &'a Mutex<StepRecord>,
     /// For each call in flight, the data of its start event and its start time.
     calls: Mutex<HashMap<String, (Value, Instant)>>,
@@ -205,6 +209,11 @@ impl StepObserver<'_> {
 
 impl TurnObserver for StepObserver<'_> {
     fn show(&self, update: Update) {
+        if let Update::Spent { model, tokens } = update
+            && let Err(error) = self.ledger.record(model, tokens)
+        {
+            self.send(RunEvent::message(format!("{error:#}")));
+        }
         if let Some(event) = self.apply(update) {
             self.send(event);
         }

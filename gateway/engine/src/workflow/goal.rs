@@ -19,7 +19,7 @@ use super::Host;
 use super::agent_step::grant_of;
 use super::load::Workflow;
 use super::preflight::preflight;
-use crate::agent::{Chat, Model, Part, ToolUse, Turn, TurnObserver, TurnOptions, Update};
+use crate::agent::{Chat, Ledger, Model, Part, ToolUse, Turn, TurnObserver, TurnOptions, Update};
 use crate::pipeline::outline;
 
 const MAX_DRAFTS: usize = 3;
@@ -30,7 +30,8 @@ const FORMAT: &str = include_str!("format.md");
 pub(crate) async fn plan(session: &Session, host: &dyn Host, goal: &str) -> Result<Plan> {
     let home = session.gateway.home.as_ref().context("this gateway has no home to save a workflow in")?;
     let model = &Model::require(session, &host.model_options())?;
-    let path = home.goals().join(format!("{}.yaml", journal::new_id()));
+    let id = journal::new_id();
+    let path = home.goals().join(format!("{id}.yaml"));
 
     let caller = host.caller("goal".into(), None);
     session.wait_for_startup(STARTUP_TIMEOUT, |_| true, |names| caller.waiting_for(names)).await;
@@ -38,7 +39,8 @@ pub(crate) async fn plan(session: &Session, host: &dyn Host, goal: &str) -> Resu
     let turn_options = &TurnOptions { role: Some(format!("{FORMAT}\n{tools}")), ..TurnOptions::default() };
     let no_tools = Toolset { tools: Some(Vec::new()), ..Toolset::default() };
     let grant = &Grant { toolset: no_tools, ..grant_of(None) };
-    let turn = Turn { session, grant, model, observer: &Planner(host), turn_options };
+    let observer = &Planner { host, ledger: Ledger::of_run(Some(home), &id, "(planning a goal)") };
+    let turn = Turn { session, grant, model, observer, turn_options };
 
     let mut chat = Chat::open(None, "", &session.client.folder).await?;
     let mut message = goal.to_owned();
@@ -91,20 +93,29 @@ fn strip_code_fence(answer: &str) -> String {
     text + "\n"
 }
 
-struct Planner<'a>(&'a dyn Host);
+struct Planner<'a> {
+    host: &'a dyn Host,
+    ledger: Ledger,
+}
 
 impl TurnObserver for Planner<'_> {
     fn show(&self, update: Update) {
-        if let Update::Warning(warning) = update {
-            self.0.show(RunEvent::message(warning.to_string()));
+        match update {
+            Update::Warning(warning) => self.host.show(RunEvent::message(warning.to_string())),
+            Update::Spent { model, tokens } => {
+                if let Err(error) = self.ledger.record(model, tokens) {
+                    self.host.show(RunEvent::message(format!("{error:#}")));
+                }
+            }
+            _ => {}
         }
     }
 
     fn ready(&self) -> BoxFuture<'_, ()> {
-        self.0.ready()
+        self.host.ready()
     }
 
     fn caller(&self, _: Option<&ToolUse>) -> Box<dyn Caller> {
-        self.0.caller("goal".into(), None)
+        self.host.caller("goal".into(), None)
     }
 }

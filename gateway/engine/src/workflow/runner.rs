@@ -25,6 +25,7 @@ pub(super) const RUN_STOPPED: &str = "the run was stopped";
 pub(crate) struct Runner<'a> {
     pub(super) session: &'a Session,
     pub(super) record: Record,
+    pub(super) workflow_name: String,
     pub(super) host: &'a dyn Host,
     pub(super) attempts: AtomicUsize,
     pub(super) iterations: AtomicUsize,
@@ -51,7 +52,14 @@ impl<'a> Runner<'a> {
             }
             None => Record::begin(session.gateway.home.as_ref(), workflow)?,
         };
-        let runner = Self { session, host, record, attempts: AtomicUsize::new(0), iterations: AtomicUsize::new(0) };
+        let runner = Self {
+            session,
+            host,
+            record,
+            workflow_name: workflow.name().into(),
+            attempts: AtomicUsize::new(0),
+            iterations: AtomicUsize::new(0),
+        };
 
         let start = RunEvent::new(EventKind::WorkflowStart, json!({"total": workflow.step_count()}));
         runner.show("", RunEvent { message: Some(workflow.name().into()), ..start });

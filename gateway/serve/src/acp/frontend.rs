@@ -67,7 +67,8 @@ impl AcpFrontend {
             Update::CallEnded { id, is_error, text } => {
                 call_update(id, if is_error { ToolCallStatus::Failed } else { ToolCallStatus::Completed }, text)
             }
-            Update::Usage { used, window } => SessionUpdate::UsageUpdate(UsageUpdate::new(used as u64, window as u64)),
+            // A chat reports it as `Event::Usage`, with its cost.
+            Update::Usage { .. } => return,
         };
         self.update(chat, update);
     }
@@ -110,6 +111,10 @@ impl Frontend for AcpFrontend {
             }
             Event::UserMessage { chat, text } => self.update(chat, SessionUpdate::UserMessageChunk(chunk(text))),
             Event::Turn { chat, update } => self.show_turn(chat, update),
+            Event::Usage { chat, window, cost } => {
+                let update = UsageUpdate::new(window.used as u64, window.size as u64);
+                self.update(chat, SessionUpdate::UsageUpdate(update.cost(cost.map(|cost| Cost::new(cost, "USD")))));
+            }
             Event::Prompts { chat, prompts } => self.show_prompts(chat, prompts),
             Event::Run(event) => self.rpc.notify(RUN_EVENT, &event),
             Event::Gateway(event) => self.notice(NoticeKind::Event, wording::gateway_event(event)),

@@ -9,7 +9,7 @@ use clotho_gateway_engine::Ending;
 use clotho_gateway_engine::ops::{ChatPlace, PendingTurn};
 use clotho_shared::config::Config;
 use clotho_shared::json::Json;
-use clotho_shared::wire::REPLAY_HISTORY;
+use clotho_shared::wire::{GetTurnUsage, REPLAY_HISTORY};
 use clotho_shared::{VERSION, bail_usage};
 use serde_json::{Map, Value, json};
 
@@ -63,6 +63,7 @@ impl AcpConnection {
     }
 
     pub(super) async fn prompt(&self, prompt: QueuedPrompt) -> Result<Json> {
+        let chat = prompt.turn.chat().to_owned();
         let reason = match self.operations.take_turn(prompt.turn, &prompt.blocks).await? {
             Ending::Done => StopReason::EndTurn,
             Ending::Cancelled => StopReason::Cancelled,
@@ -70,7 +71,22 @@ impl AcpConnection {
             Ending::OutOfTokens => StopReason::MaxTokens,
             Ending::Refused => StopReason::Refusal,
         };
-        encode(PromptResponse::new(reason))
+        encode(self.with_usage(PromptResponse::new(reason), chat))
+    }
+
+    /// The field is not stable in ACP yet. It has no way to say that a count is partial, so such a one is left out.
+    fn with_usage(&self, response: PromptResponse, chat: String) -> Value {
+        let mut response = json!(response);
+        let turn = self.operations.turn_usage(&GetTurnUsage { chat }).ok().and_then(|last| last.turn);
+        if let Some(usage) = turn.map(|turn| turn.usage).filter(|usage| usage.unreported == 0) {
+            response["usage"] = json!({
+                "totalTokens": usage.total(),
+                "inputTokens": usage.input,
+                "outputTokens": usage.output,
+                "cachedReadTokens": usage.cached,
+            });
+        }
+        response
     }
 
     pub(super) fn cancel(&self, params: &Json) {
