@@ -117,6 +117,7 @@ fn a_turn_asks_permission_calls_the_tool_and_continues() {
         Step::Say("# Result\nIt said **hi**:\n- one `call`\n```sh\necho hi\n```"),
     ];
     let model = Model::start(&world, "openai", steps);
+    world.ok("mcp --wait");
     let mut repl = Terminal::repl(&world);
 
     repl.press("go\r");

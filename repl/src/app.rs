@@ -8,10 +8,11 @@ use anyhow::{Result, bail};
 use clotho_shared::config::{Config, ProjectFile};
 use clotho_shared::wire::{Method, Protocol, SessionOptions, Stop};
 use clotho_shared::{Home, VERSION};
+use serde_json::Value;
 use tokio::net::UnixStream;
 use tokio::process::Child;
 
-use crate::chat::Screen;
+use crate::chat::{Screen, typing};
 use crate::link::Link;
 use crate::terminal::Input;
 use crate::{socket, terminal};
@@ -29,6 +30,8 @@ pub(crate) struct App {
     pub(crate) is_chat_open: bool,
     /// What `/model` was last given in each chat.
     pub(crate) model_choices: HashMap<String, String>,
+    /// Content blocks that go with the next message: the output of the user's own commands.
+    pub(crate) unsent: Vec<Value>,
     pub(crate) link: Option<Link>,
     private_daemon: Option<Child>,
 }
@@ -46,6 +49,7 @@ impl App {
             chat: None,
             is_chat_open: false,
             model_choices: HashMap::new(),
+            unsent: Vec::new(),
             link: None,
             private_daemon: None,
         })
@@ -90,8 +94,15 @@ impl App {
         let Some(link) = &self.link else { return reply.await };
         let reply = loop {
             tokio::select! {
-                Some(incoming) = link.next_incoming() => self.screen.handle(incoming, &mut self.input).await,
+                Some(incoming) = link.next_incoming() => {
+                    if incoming.responder.is_some() {
+                        typing::wait_for_pause(&mut self.input, &mut self.screen).await;
+                    }
+                    self.screen.handle(incoming, &mut self.input).await;
+                    typing::show(&self.input, &mut self.screen);
+                }
                 reply = &mut reply => break reply,
+                typed = self.input.read_ahead() => typing::handle(typed, &mut self.input, &mut self.screen),
                 () = self.screen.tick() => {}
             }
         };
@@ -102,6 +113,12 @@ impl App {
         }
         self.screen.reset();
         reply
+    }
+
+    /// Tidies the screen after Ctrl-C or Esc.
+    pub(crate) fn show_interruption(&mut self) {
+        // A terminal that is listened to has not echoed `^C`.
+        if self.input.is_listening() { self.screen.reset() } else { self.screen.interrupt() }
     }
 
     /// Closes the link, and waits for a private daemon to end its children.

@@ -24,11 +24,15 @@ impl Terminal {
 
     /// In a window of this width. `TERM` is `xterm`, unless the world sets it.
     pub(crate) fn start_at(world: &World, line: &str, columns: u16) -> Self {
+        Self::start_program(world, &world.command(line), columns)
+    }
+
+    /// Any program, such as a shell that starts clotho as a job.
+    pub(crate) fn start_program(world: &World, program: &std::process::Command, columns: u16) -> Self {
         // The window has its size before clotho can ask for it.
         let script = format!(r#"/bin/stty echo rows {ROWS} cols {columns} && exec "$0" "$@""#);
-        let clotho = world.command(line);
         let mut command = world.program("/bin/sh");
-        command.args(["-c", &script]).arg(clotho.get_program()).args(clotho.get_args());
+        command.args(["-c", &script]).arg(program.get_program()).args(program.get_args());
         command.env("TERM", world.env.get("TERM").map_or("xterm", String::as_str));
 
         let screen = vt100::Parser::new(ROWS.try_into().unwrap(), columns.try_into().unwrap(), SCROLLBACK);
@@ -77,6 +81,12 @@ impl Terminal {
 
     pub(crate) fn await_exit(&mut self) {
         eventually(|| (self.text(), self.session.get_process().is_alive().unwrap()), |(_, is_alive)| !is_alive);
+    }
+
+    /// Whether the terminal has been told to mark pastes.
+    pub(crate) fn marks_pastes(&mut self) -> bool {
+        self.read_output();
+        self.screen.screen().bracketed_paste()
     }
 
     pub(crate) fn kill(&self) {

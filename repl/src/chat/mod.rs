@@ -5,6 +5,7 @@ mod markdown;
 mod permission;
 mod progress;
 mod screen;
+pub(crate) mod typing;
 
 use std::io::IsTerminal;
 use std::time::Duration;
@@ -32,9 +33,7 @@ pub(crate) async fn print(app: &mut App, args: &TurnArgs) -> Result<()> {
     if !args.reporting.verbose && !std::io::stderr().is_terminal() {
         app.screen.showing = Showing::AnswerAndFailures;
     }
-    if let Some(id) = &args.chat {
-        app.chat = Some(find(app, id).await?);
-    }
+    app.chat = chat_to_resume(app, args).await?;
     if args.reporting.verbose {
         commands::servers::print_loaded(app).await?;
         terminal::note(&format!("chat {}", open(app).await?));
@@ -63,26 +62,32 @@ async fn read_piped(app: &mut App) -> Result<String> {
     app.input.rest().await
 }
 
-/// Sends a message and shows the turn. Ctrl-C cancels the turn.
+/// Sends a message and shows the turn. Ctrl-C or Esc cancels the turn.
 pub(crate) async fn take_turn(app: &mut App, texts: &[&str], limit: Option<Duration>) -> Result<()> {
-    let chat = open(app).await?;
-    let prompt: Vec<_> = texts.iter().map(|text| json!({"type": "text", "text": text})).collect();
+    let chat = commands::interruptible(app, open).await?;
+    let typed = texts.iter().map(|text| json!({"type": "text", "text": text}));
+    let prompt: Vec<_> = typed.chain(app.unsent.clone()).collect();
     let params = json!({"sessionId": chat, "prompt": prompt});
     let mut reply = Box::pin(app.link().await?.send::<PromptResponse>("session/prompt", &params));
 
     app.screen.begin_turn();
+    let interruption = app.input.interruption();
     let cancellation = tokio::select! {
         reply = app.run_until_reply(&mut reply) => {
             commands::usage::print_turn(app).await;
-            return check_stop_reason(app, reply?.stop_reason);
+            // After an error the message may not have been stored, so its attachments are kept.
+            let reason = reply?.stop_reason;
+            app.unsent.clear();
+            return check_stop_reason(app, reason);
         }
-        _ = tokio::signal::ctrl_c() => Exit::INTERRUPTED.into(),
+        () = interruption => Exit::INTERRUPTED.into(),
         () = tokio::time::sleep(limit.unwrap_or(Duration::MAX)) => {
             anyhow!("the turn timed out after {}", terminal::duration(limit.unwrap_or_default()))
         }
     };
 
-    app.screen.interrupt();
+    app.unsent.clear();
+    app.show_interruption();
     if let Some(link) = &app.link {
         link.cancel_turn(&chat);
     }
@@ -121,6 +126,35 @@ pub(crate) async fn resume(app: &mut App, id_prefix: &str) -> Result<()> {
     load(app, &id, Showing::History).await?;
     commands::model::announce(app, &id).await;
     Ok(())
+}
+
+/// The chat that `--chat` or `--continue` asks for.
+pub(crate) async fn chat_to_resume(app: &mut App, args: &TurnArgs) -> Result<Option<String>> {
+    if let Some(id) = &args.chat {
+        return find(app, id).await.map(Some);
+    }
+    if !args.continues {
+        return Ok(None);
+    }
+
+    let folder = std::env::current_dir()?.display().to_string();
+    let latest = app.request(ListChats { limit: 1, folder: Some(folder.clone()), ..ListChats::default() }).await?;
+    // An older daemon ignores the folder.
+    match latest.chats.into_iter().find(|chat| chat.folder == folder) {
+        Some(chat) => Ok(Some(chat.id)),
+        None => bail_usage!("there is no chat to continue in {folder}; `clotho chats` lists those of every folder"),
+    }
+}
+
+/// The current chat's id, unless it is known to have had no message.
+pub(crate) async fn saved_id(app: &App) -> Option<String> {
+    let id = app.chat.clone()?;
+    let Some(link) = &app.link else { return Some(id) };
+    let listing = link.request(ListChats { id_prefix: id.clone(), limit: 1, ..ListChats::default() });
+    match tokio::time::timeout(Duration::from_secs(1), listing).await {
+        Ok(Ok(listing)) if listing.chats.is_empty() => None,
+        _ => Some(id),
+    }
 }
 
 async fn load(app: &mut App, id: &str, showing: Showing) -> Result<()> {

@@ -120,7 +120,6 @@ impl Screen {
     }
 
     /// Shows what the user has typed ahead during a turn. An empty text removes it.
-    #[allow(dead_code)]
     pub(crate) fn set_typed(&mut self, text: &str) {
         self.typed = one_line(text, 200);
     }
@@ -151,7 +150,7 @@ impl Screen {
         self.waiting = Some((one_line(what, 200), since));
     }
 
-    fn start_line(&mut self) {
+    pub(super) fn start_line(&mut self) {
         self.hide_spinner();
         terminal::write(self.answer.end_line());
     }

@@ -47,6 +47,9 @@ pub struct TurnArgs {
     /// Resume a saved chat
     #[arg(long, value_name = "ID")]
     pub(crate) chat: Option<String>,
+    /// Resume this folder's latest chat
+    #[arg(short = 'c', long = "continue", conflicts_with = "chat")]
+    pub(crate) continues: bool,
     /// Cancel a turn after this many seconds
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub(crate) timeout: Option<Duration>,
@@ -363,6 +366,9 @@ pub(crate) enum Slash {
         #[command(flatten)]
         format: Format,
     },
+    /// Start a new chat; the old one stays saved
+    #[command(alias = "new")]
+    Clear,
     /// Show what is using the model's context window
     Context(Format),
     /// Replace the chat so far with a summary

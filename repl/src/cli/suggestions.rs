@@ -32,10 +32,11 @@ impl Cli {
 
     /// Finds the mistakes that clap accepts, because any words may be a prompt.
     fn check_usage(&self) -> Result<(), clap::Error> {
-        let TurnArgs { prompt, chat, timeout, reporting } = &self.turn;
-        let has_turn_flag = self.print || chat.is_some() || timeout.is_some() || reporting.verbose || reporting.json;
+        let TurnArgs { prompt, chat, continues, timeout, reporting } = &self.turn;
+        let has_turn_flag =
+            self.print || *continues || chat.is_some() || timeout.is_some() || reporting.verbose || reporting.json;
         if self.command.is_some() && has_turn_flag {
-            let message = "-p, --chat, --timeout, --verbose and --json go after a command that takes them";
+            let message = "-p, -c, --chat, --timeout, --verbose and --json go after a command that takes them";
             return Err(Self::command().error(ErrorKind::ArgumentConflict, message));
         }
 

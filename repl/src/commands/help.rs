@@ -9,8 +9,20 @@ use crate::app::App;
 use crate::cli::{Cli, Slash};
 use crate::terminal::{self, Table};
 
-const REPL_HELP: &str = "\nAnything else goes to the model. /server:prompt runs a prompt, and @server:uri attaches a resource.\n\
-                    Tab completes. Alt-Enter, or a \\ at the end, starts a new line. Ctrl-C cancels; Ctrl-D exits.";
+const TYPING: [[&str; 2]; 12] = [
+    ["@FILE", "Attach a file, an image or a folder's listing"],
+    ["@FILE:10-20", "Attach those lines; put a name with spaces in quotes"],
+    ["@server:uri", "Attach a resource"],
+    ["/server:prompt", "Run a prompt"],
+    ["!COMMAND", "Run it in your shell; the model gets its output with your next message"],
+    ["Tab", "Complete a command, a name or a path"],
+    ["Alt-Enter", "Start a new line, as a \\ at the end does"],
+    ["Up, Ctrl-R", "Recall or search earlier lines"],
+    ["Esc, Ctrl-C", "Interrupt the turn"],
+    ["Enter in a turn", "Queue the line to be sent next; Up takes it back"],
+    ["Ctrl-Z", "Suspend"],
+    ["Ctrl-D", "Exit"],
+];
 
 pub(super) fn print(app: &App, path: &[String]) -> Result<()> {
     let mut root = if app.is_repl { Slash::described() } else { Cli::command() };
@@ -21,7 +33,13 @@ pub(super) fn print(app: &App, path: &[String]) -> Result<()> {
             table.row(&[&format!("/{}", command.get_name()), &about]);
         }
         table.print();
-        terminal::print(REPL_HELP);
+        terminal::print("\nAnything else goes to the model.\n\n");
+
+        let mut table = Table::new(&["TYPE", ""]);
+        for row in TYPING {
+            table.row(&row);
+        }
+        table.print();
         return Ok(());
     }
 

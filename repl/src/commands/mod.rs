@@ -49,15 +49,16 @@ pub(crate) async fn run(app: &mut App, command: Command) -> Result<()> {
     }
 }
 
-/// Ctrl-C drops the work, which cancels whatever it had asked of the daemon.
-pub(crate) async fn interruptible(app: &mut App, work: impl AsyncFnOnce(&mut App) -> Result<()>) -> Result<()> {
+/// Ctrl-C or Esc drops the work, which cancels whatever it had asked of the daemon.
+pub(crate) async fn interruptible<T>(app: &mut App, work: impl AsyncFnOnce(&mut App) -> Result<T>) -> Result<T> {
+    let interruption = app.input.interruption();
     tokio::select! {
         biased;
-        _ = tokio::signal::ctrl_c() => {}
+        () = interruption => {}
         outcome = work(app) => return outcome,
     }
 
-    app.screen.interrupt();
+    app.show_interruption();
     Err(Exit::INTERRUPTED.into())
 }
 

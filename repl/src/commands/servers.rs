@@ -12,7 +12,7 @@ use crate::app::App;
 use crate::terminal::{self, Table};
 
 /// Longer than any server's own `timeout` is likely to be.
-pub(super) const STARTUP_WAIT_SECONDS: f64 = 1e9;
+pub(crate) const STARTUP_WAIT_SECONDS: f64 = 1e9;
 
 pub(super) async fn list(app: &mut App, wait: bool, check: bool, json: bool) -> Result<()> {
     let wait_seconds = if wait || check { STARTUP_WAIT_SECONDS } else { 0.0 };
@@ -88,7 +88,7 @@ pub(super) fn print_warnings(servers: &Servers) {
     }
 }
 
-fn detail(app: &App, server: &ServerStatus) -> String {
+pub(crate) fn detail(app: &App, server: &ServerStatus) -> String {
     let name = quoted(&server.name);
     if let Some(error) = &server.error {
         let error = error.trim_start_matches("it needs a login; ").replace('\n', " | ");

@@ -1,4 +1,4 @@
-//! Tab completion of commands, servers, tools, parameters, prompts and resources.
+//! Tab completion of commands, servers, tools, parameters, prompts, resources and paths.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -12,6 +12,7 @@ use rustyline::hint::Hinter;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{Context, Helper};
 
+use super::paths;
 use crate::cli::Slash;
 use crate::link::Link;
 
@@ -116,7 +117,13 @@ impl Completer for EditorHelper {
     type Candidate = Pair;
 
     fn complete(&self, line: &str, cursor: usize, _: &Context<'_>) -> rustyline::Result<(usize, Vec<Pair>)> {
-        let (before, word) = line[..cursor].rsplit_once(char::is_whitespace).unwrap_or(("", &line[..cursor]));
+        let start = paths::word_start(&line[..cursor]);
+        let (before, word) = line[..cursor].split_at(start);
+        if line.starts_with('!') {
+            let start = start.max(1).min(cursor);
+            return Ok((start, paths::shell_words(&line[start..cursor])));
+        }
+
         let before: Vec<_> = before.split_whitespace().collect();
         let candidates = self.0.lock().map(|completions| completions.candidates(&before, word)).unwrap_or_default();
         let pairs = candidates.iter().filter(|candidate| candidate.starts_with(word)).map(|candidate| {
@@ -124,7 +131,12 @@ impl Completer for EditorHelper {
             let separator = if display.ends_with('=') { "" } else { " " };
             Pair { replacement: format!("{display}{separator}"), display }
         });
-        Ok((cursor - word.len(), pairs.collect()))
+
+        let mut pairs: Vec<_> = pairs.collect();
+        if let Some(path) = word.strip_prefix('@') {
+            pairs.extend(paths::mentions(path, pairs.is_empty()));
+        }
+        Ok((start, pairs))
     }
 }
 

@@ -1,5 +1,6 @@
 //! The line editor. rustyline blocks, so it runs on a thread of its own.
 
+use std::path::Path;
 use std::sync::{Arc, Mutex, mpsc};
 
 use anyhow::{Context, Result};
@@ -8,16 +9,36 @@ use clotho_shared::variables::is_credential_name;
 use clotho_shared::{Home, files};
 use rustyline::error::ReadlineError;
 use rustyline::history::FileHistory;
-use rustyline::{Cmd, CompletionType, Config, Editor, ExternalPrinter, KeyCode, KeyEvent, Modifiers};
+use rustyline::{
+    Cmd, CompletionType, ConditionalEventHandler, Config, Editor, Event, EventContext, EventHandler, ExternalPrinter,
+    KeyCode, KeyEvent, Modifiers, RepeatCount,
+};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::completion::{Completions, EditorHelper};
 use crate::link::Link;
-use crate::terminal;
+use crate::terminal::{self, Line, modes};
+
+const PROMPT: &str = "> ";
+/// Without a limit, an Esc that comes just after the turn has ended would take the next key for Alt and that key.
+const ESC_TIMEOUT_MS: u16 = 100;
+
+enum Request {
+    /// Read a line that starts as this one.
+    Read(Line),
+    /// Add a line to the history.
+    Remember(Line),
+}
+
+enum Outcome {
+    Entered(Line),
+    /// Ctrl-Z, with the line so far.
+    Suspended(Line),
+}
 
 pub(super) struct LineEditor {
-    prompts: mpsc::Sender<()>,
-    lines: tokio::sync::mpsc::Receiver<rustyline::Result<String>>,
+    requests: mpsc::Sender<Request>,
+    outcomes: tokio::sync::mpsc::Receiver<rustyline::Result<Outcome>>,
     /// A dumb terminal has none.
     printer: Option<Box<dyn ExternalPrinter>>,
     completions: Arc<Mutex<Completions>>,
@@ -28,45 +49,69 @@ impl LineEditor {
     pub(super) fn start(home: &Home) -> Result<Self> {
         let config =
             Config::builder().max_history_size(5000)?.history_ignore_space(true).completion_type(CompletionType::List);
+        let config = config.keyseq_timeout(Some(ESC_TIMEOUT_MS));
         let mut editor = Editor::<EditorHelper, FileHistory>::with_config(config.build())?;
         let completions = Arc::default();
         editor.set_helper(Some(EditorHelper(Arc::clone(&completions))));
         editor.bind_sequence(KeyEvent(KeyCode::Enter, Modifiers::ALT), Cmd::Newline);
+        let keys = KeyWatcher::default();
+        editor.bind_sequence(Event::Any, EventHandler::Conditional(Box::new(keys.clone())));
         let history = home.history();
         files::create_private_folder(home.path())?;
         _ = editor.load_history(&history);
         let printer =
             editor.create_external_printer().ok().map(|printer| Box::new(printer) as Box<dyn ExternalPrinter>);
 
-        let (prompts, prompt_receiver) = mpsc::channel();
-        let (line_sender, lines) = tokio::sync::mpsc::channel(1);
+        let (requests, request_receiver) = mpsc::channel();
+        let (outcome_sender, outcomes) = tokio::sync::mpsc::channel(1);
         std::thread::spawn(move || {
-            for () in prompt_receiver {
-                let line = editor.readline("> ");
-                if let Ok(line) = &line
-                    && !may_hold_secret(line)
-                    && editor.add_history_entry(line).is_ok()
-                {
-                    _ = editor.append_history(&history);
+            for request in request_receiver {
+                match request {
+                    Request::Remember(line) => remember(&mut editor, &line, &history),
+                    Request::Read(start) => {
+                        let outcome = keys.read_line(&mut editor, start);
+                        if let Ok(Outcome::Entered(line)) = &outcome {
+                            remember(&mut editor, line, &history);
+                        }
+                        _ = outcome_sender.blocking_send(outcome);
+                    }
                 }
-                _ = line_sender.blocking_send(line);
             }
         });
-        Ok(Self { prompts, lines, printer, completions, refresh_task: None })
+        Ok(Self { requests, outcomes, printer, completions, refresh_task: None })
     }
 
-    pub(super) fn prompt(&self) {
-        _ = self.prompts.send(());
+    /// Whether the terminal can do more than read whole lines.
+    pub(super) fn can_edit(&self) -> bool {
+        self.printer.is_some() && terminal::has_user()
+    }
+
+    pub(super) fn prompt(&self, start: Line) {
+        // The editor would take the modes that the shell has set for those to go back to.
+        modes::wait_for_foreground();
+        _ = self.requests.send(Request::Read(start));
     }
 
     /// Returns the line that was prompted for, or `None` after Ctrl-D.
-    pub(super) async fn line(&mut self) -> Result<Option<String>> {
-        match self.lines.recv().await.context("the line editor has stopped")? {
-            Ok(line) => Ok(Some(line.replace("\\\n", "\n"))),
-            Err(ReadlineError::Interrupted) => Ok(Some(String::new())),
-            Err(ReadlineError::Eof) => Ok(None),
-            Err(error) => Err(error).context("cannot read from the terminal"),
+    pub(super) async fn line(&mut self) -> Result<Option<Line>> {
+        loop {
+            match self.outcomes.recv().await.context("the line editor has stopped")? {
+                Ok(Outcome::Entered(line)) => return Ok(Some(Line { text: line.text.replace("\\\n", "\n"), ..line })),
+                Ok(Outcome::Suspended(line)) => {
+                    modes::suspend();
+                    self.prompt(line);
+                }
+                Err(ReadlineError::Interrupted) => return Ok(Some(Line::default())),
+                Err(ReadlineError::Eof) => return Ok(None),
+                Err(error) => return Err(error).context("cannot read from the terminal"),
+            }
         }
+    }
+
+    /// Shows and remembers a line that was typed during a turn, as if it had been entered now.
+    pub(super) fn enter(&self, line: &Line) {
+        terminal::write(format_args!("{PROMPT}{}\n", printable(&line.text)));
+        _ = self.requests.send(Request::Remember(line.clone()));
     }
 
     pub(super) fn print_above(&mut self, text: &str) {
@@ -83,8 +128,62 @@ impl LineEditor {
     }
 }
 
+/// Notes what rustyline does not report.
+#[derive(Clone, Default)]
+struct KeyWatcher(Arc<Mutex<KeysSeen>>);
+
+#[derive(Default)]
+struct KeysSeen {
+    starts_with_paste: bool,
+    suspended_at: Option<String>,
+}
+
+impl KeyWatcher {
+    fn read_line(&self, editor: &mut Editor<EditorHelper, FileHistory>, start: Line) -> rustyline::Result<Outcome> {
+        self.replace(KeysSeen { starts_with_paste: start.starts_with_paste, suspended_at: None });
+        let entered = editor.readline_with_initial(PROMPT, (&start.text, ""));
+
+        let KeysSeen { starts_with_paste, suspended_at } = self.replace(KeysSeen::default());
+        match suspended_at {
+            Some(text) => Ok(Outcome::Suspended(Line { text, starts_with_paste })),
+            None => Ok(Outcome::Entered(Line { text: entered?, starts_with_paste })),
+        }
+    }
+
+    fn replace(&self, seen: KeysSeen) -> KeysSeen {
+        self.0.lock().map(|mut old| std::mem::replace(&mut *old, seen)).unwrap_or_default()
+    }
+}
+
+impl ConditionalEventHandler for KeyWatcher {
+    fn handle(&self, event: &Event, _: RepeatCount, _: bool, context: &EventContext) -> Option<Cmd> {
+        let mut seen = self.0.lock().ok()?;
+        let key = *event.get(0)?;
+        // rustyline would stop the job from this thread, which can take the terminal again before the job has stopped.
+        if key == KeyEvent::ctrl('Z') {
+            seen.suspended_at = Some(context.line().into());
+            return Some(Cmd::Interrupt);
+        }
+
+        if key.0 == KeyCode::BracketedPasteStart {
+            seen.starts_with_paste |= context.pos() == 0;
+        } else if context.line().is_empty() {
+            seen.starts_with_paste = false;
+        }
+        None
+    }
+}
+
+fn remember(editor: &mut Editor<EditorHelper, FileHistory>, line: &Line, file: &Path) {
+    // Once recalled, it would pass for a command that was typed.
+    let is_pasted_command = line.starts_with_paste && line.text.starts_with('!');
+    if !is_pasted_command && !may_hold_secret(&line.text) && editor.add_history_entry(&line.text).is_ok() {
+        _ = editor.append_history(file);
+    }
+}
+
 fn may_hold_secret(line: &str) -> bool {
-    let command = line.trim_start_matches("clotho ").trim_start_matches('/');
+    let command = line.trim_start_matches(['!', ' ']).trim_start_matches("clotho ").trim_start_matches('/');
     let has_value = command.contains(['=', '\'', '"', '@']) || command.split(' ').any(is_credential_name);
     command.starts_with("secret set") || (command.starts_with("mcp add") && has_value)
 }

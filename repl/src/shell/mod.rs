@@ -2,20 +2,23 @@
 
 mod completion;
 mod editor;
+mod greeting;
+mod paths;
+mod slash;
+mod user_command;
 
 use std::io::IsTerminal;
 
 use anyhow::Result;
-use clap::Parser;
-use clotho_shared::text::did_you_mean;
-use clotho_shared::wire::{ChooseModel, ListServers, NoticeKind};
-use clotho_shared::{VERSION, bail_usage};
+use clotho_shared::wire::NoticeKind;
 
 use self::editor::LineEditor;
+use self::greeting::StartingServers;
 use crate::app::App;
 use crate::chat::{self, Showing};
-use crate::cli::{Command, Slash, TurnArgs, with_suggestion};
+use crate::cli::{Command, Slash, TurnArgs};
 use crate::commands::{self, chats, interruptible};
+use crate::terminal::{Line, modes};
 use crate::{Exit, report, terminal};
 
 enum Next {
@@ -23,58 +26,161 @@ enum Next {
     Exit,
 }
 
+struct Repl<'a> {
+    app: &'a mut App,
+    args: &'a TurnArgs,
+    /// `None` when stdin is not a terminal.
+    editor: Option<LineEditor>,
+    starting: StartingServers,
+}
+
 pub(crate) async fn run(app: &mut App, args: &TurnArgs) -> Result<()> {
     app.is_repl = true;
     app.screen.shows_events = true;
     let is_interactive = std::io::stdin().is_terminal();
-
-    commands::trust::offer(app).await?;
-    greet(app, is_interactive).await?;
-    if let Some(id) = &args.chat {
-        chat::resume(app, id).await?;
+    if is_interactive {
+        modes::restore_on_signals()?;
     }
 
-    let mut editor = if is_interactive { Some(LineEditor::start(&app.home)?) } else { None };
-    let mut first = Some(args.prompt.join(" "));
-    let mut outcome = Ok(());
-    loop {
-        let is_from_arguments = first.is_some();
-        let line = match (first.take(), &mut editor) {
-            (Some(line), _) => Some(line),
-            (None, Some(editor)) => read_interactively(app, editor).await?,
-            (None, None) => tokio::select! {
-                line = app.input.line() => line?,
-                _ = tokio::signal::ctrl_c() => return Err(Exit::INTERRUPTED.into()),
-            },
-        };
-        let Some(line) = line else { return outcome };
+    commands::trust::offer(app).await?;
+    let resumed = chat::chat_to_resume(app, args).await?;
+    let servers = greeting::greet(app, is_interactive).await?;
+    if let Some(id) = resumed {
+        chat::resume(app, &id).await?;
+    }
 
-        match handle(app, line.trim(), args).await {
-            Ok(Next::Continue) => {}
-            Ok(Next::Exit) => return Ok(()),
-            Err(error) if report(&error) == Exit::INTERRUPTED.0 && !is_interactive => return Err(error),
-            Err(_) if is_from_arguments && !is_interactive => outcome = Err(Exit::FAILED.into()),
-            Err(_) => app.screen.showing = Showing::Everything,
+    let editor = if is_interactive { Some(LineEditor::start(&app.home)?) } else { None };
+    let starting = if is_interactive { StartingServers::watch(app, servers) } else { StartingServers::default() };
+    Repl { app, args, editor, starting }.run().await?;
+
+    if is_interactive && let Some(id) = chat::saved_id(app).await {
+        terminal::note(&format!("To resume this chat, run `clotho -c` here, or `clotho --chat {id}`."));
+    }
+    Ok(())
+}
+
+impl Repl<'_> {
+    async fn run(mut self) -> Result<()> {
+        let is_interactive = self.editor.is_some();
+        let mut first = Some(Line { text: self.args.prompt.join(" "), starts_with_paste: false });
+        let mut outcome = Ok(());
+        loop {
+            let is_from_arguments = first.is_some();
+            let line = match first.take() {
+                Some(line) => Some(line),
+                None => self.next_line().await?,
+            };
+            let Some(line) = line else { return outcome };
+
+            let handled = self.handle(&line, is_interactive && !is_from_arguments).await;
+            self.app.screen.set_typed("");
+            self.app.input.stop_listening().await;
+            if handled.is_err() {
+                self.app.input.typeahead.unqueue();
+            }
+
+            match handled {
+                Ok(Next::Continue) => {}
+                Ok(Next::Exit) => return Ok(()),
+                Err(error) if report(&error) == Exit::INTERRUPTED.0 && !is_interactive => return Err(error),
+                Err(_) if is_from_arguments && !is_interactive => outcome = Err(Exit::FAILED.into()),
+                Err(_) => self.app.screen.showing = Showing::Everything,
+            }
+        }
+    }
+
+    /// Returns `None` at the end of the input.
+    async fn next_line(&mut self) -> Result<Option<Line>> {
+        let Some(editor) = &mut self.editor else {
+            return tokio::select! {
+                text = self.app.input.line() => Ok(text?.map(|text| Line { text, starts_with_paste: false })),
+                _ = tokio::signal::ctrl_c() => Err(Exit::INTERRUPTED.into()),
+            };
+        };
+
+        if let Some(line) = self.app.input.typeahead.take_queued() {
+            editor.enter(&line);
+            return Ok(Some(line));
+        }
+        editor.prompt(self.app.input.typeahead.take_draft());
+        read_interactively(self.app, editor, &mut self.starting).await
+    }
+
+    /// Only a line from the keyboard can be a `!command`.
+    async fn handle(&mut self, line: &Line, is_from_keyboard: bool) -> Result<Next> {
+        let text = line.text.trim();
+        if text.is_empty() {
+            return Ok(Next::Continue);
+        }
+        // From here on, whatever needs a server waits for it and reports on it.
+        self.starting = StartingServers::default();
+
+        if let Some(command) = slash::command_in(text) {
+            return match slash::parse(command)? {
+                Some(command) => self.run_command(command).await,
+                None => Ok(Next::Continue),
+            };
+        }
+
+        self.listen();
+        if let Some(command) = line.text.strip_prefix('!') {
+            if !is_from_keyboard {
+                terminal::note("A line that starts with ! is run only when it is typed; this one goes to the model.");
+            } else if user_command::is_meant(self.app, line).await? {
+                return user_command::run(self.app, command.trim()).await.map(|()| Next::Continue);
+            }
+        }
+
+        chat::take_turn(self.app, &[text], self.args.timeout).await?;
+        Ok(Next::Continue)
+    }
+
+    async fn run_command(&mut self, command: Slash) -> Result<Next> {
+        if slash::runs_like_a_turn(&command) {
+            self.listen();
+        }
+
+        let app = &mut *self.app;
+        match command {
+            Slash::Command(Command::Exit) => return Ok(Next::Exit),
+            Slash::Command(command) => commands::run(app, command).await?,
+            Slash::Chat { which } => interruptible(app, async |app| switch_chat(app, which.as_deref()).await).await?,
+            Slash::Clear => interruptible(app, async |app| switch_chat(app, Some("new")).await).await?,
+            Slash::Context(format) => interruptible(app, async |app| chats::context(app, format).await).await?,
+            Slash::Model { name, format } => {
+                interruptible(app, async |app| commands::model::run(app, name, format).await).await?
+            }
+            Slash::Compact => interruptible(app, chats::compact).await?,
+        }
+        Ok(Next::Continue)
+    }
+
+    fn listen(&mut self) {
+        if self.editor.as_ref().is_some_and(LineEditor::can_edit) {
+            self.app.input.listen();
+            chat::typing::show(&self.app.input, &mut self.app.screen);
         }
     }
 }
 
-async fn greet(app: &mut App, is_interactive: bool) -> Result<()> {
-    let servers = app.request(ListServers { wait_seconds: 1.5, wait_for: None }).await?;
-    if is_interactive {
-        let model = match app.request(ChooseModel { profile: None }).await {
-            Ok(chosen) => chosen.model.unwrap_or_else(|| "no model yet (/profile add sets one up)".into()),
-            Err(error) => format!("no model ({error})"),
-        };
-        terminal::print(&format!("clotho {VERSION}, {model}. /help lists the commands."));
+async fn switch_chat(app: &mut App, which: Option<&str>) -> Result<()> {
+    let left = chat::saved_id(app).await;
+    chats::switch(app, which).await?;
+    if which.is_some() {
+        app.unsent.clear();
     }
-    commands::servers::print_table(app, &servers);
+    if let Some(id) = left.filter(|id| app.chat.as_ref() != Some(id)) {
+        terminal::note(&format!("`/chat {id}` goes back to the one before."));
+    }
     Ok(())
 }
 
 /// While the user types, notifications are printed above the prompt and completion is kept up to date.
-async fn read_interactively(app: &mut App, editor: &mut LineEditor) -> Result<Option<String>> {
-    editor.prompt();
+async fn read_interactively(
+    app: &mut App,
+    editor: &mut LineEditor,
+    starting: &mut StartingServers,
+) -> Result<Option<Line>> {
     editor.refresh_completions(app.link.as_ref());
     loop {
         let incoming = async {
@@ -85,6 +191,10 @@ async fn read_interactively(app: &mut App, editor: &mut LineEditor) -> Result<Op
         };
         tokio::select! {
             line = editor.line() => return line,
+            report = starting.next_report(app) => {
+                editor.print_above(&report);
+                editor.refresh_completions(app.link.as_ref());
+            }
             incoming = incoming => match incoming.map(|incoming| chat::notice_in(&incoming)) {
                 Some(Some(notice)) if notice.kind == NoticeKind::Event => {
                     editor.print_above(&notice.text);
@@ -97,114 +207,5 @@ async fn read_interactively(app: &mut App, editor: &mut LineEditor) -> Result<Op
                 }
             },
         }
-    }
-}
-
-async fn handle(app: &mut App, line: &str, args: &TurnArgs) -> Result<Next> {
-    let Some(command) = command_in(line) else {
-        if !line.is_empty() {
-            chat::take_turn(app, &[line], args.timeout).await?;
-        }
-        return Ok(Next::Continue);
-    };
-
-    match parse(command)? {
-        None => {}
-        Some(Slash::Command(Command::Exit)) => return Ok(Next::Exit),
-        Some(Slash::Command(command)) => commands::run(app, command).await?,
-        Some(Slash::Chat { which }) => {
-            interruptible(app, async |app| chats::switch(app, which.as_deref()).await).await?
-        }
-        Some(Slash::Context(format)) => interruptible(app, async |app| chats::context(app, format).await).await?,
-        Some(Slash::Model { name, format }) => {
-            interruptible(app, async |app| commands::model::run(app, name, format).await).await?
-        }
-        Some(Slash::Compact) => interruptible(app, chats::compact).await?,
-    }
-    Ok(Next::Continue)
-}
-
-/// Returns the command in a line without its prefix, or `None` if the line is a message for the model.
-fn command_in(line: &str) -> Option<&str> {
-    if let Some(rest) = line.strip_prefix('/') {
-        // `/etc/hosts is odd` and `/server:prompt` are not commands.
-        let name = rest.split_whitespace().next().unwrap_or_default();
-        return (!name.contains(['/', ':'])).then_some(rest);
-    }
-
-    // Messages suggest commands in their shell form, and users paste them here.
-    if let Some(rest) = line.strip_prefix("clotho ") {
-        let name = rest.split_whitespace().next()?;
-        return Slash::described().find_subcommand(name).is_some().then_some(rest);
-    }
-
-    matches!(line, "exit" | "quit").then_some(line)
-}
-
-/// Returns `None` if clap has already printed the response, as it does for `--help`.
-fn parse(command: &str) -> Result<Option<Slash>> {
-    let Some(words) = split(command) else { bail_usage!("a quote is not closed") };
-    let mut words = words.into_iter();
-    let name = words.next().map_or("help".into(), |name| name.to_lowercase());
-
-    let known = Slash::described();
-    if known.find_subcommand(&name).is_none() {
-        let visible = known.get_subcommands().filter(|command| !command.is_hide_set());
-        let hint = did_you_mean(&name, visible.map(clap::Command::get_name));
-        bail_usage!("there is no command /{name}{hint}; /help lists them");
-    }
-
-    match Slash::try_parse_from(std::iter::once(name).chain(words)) {
-        Ok(command) => Ok(Some(command)),
-        Err(error) => {
-            _ = with_suggestion(error).print();
-            Ok(None)
-        }
-    }
-}
-
-/// Splits as a shell would, except that a JSON object needs no quotes around it.
-fn split(command: &str) -> Option<Vec<String>> {
-    if let Some(words) = split_pipeline(command) {
-        return Some(words);
-    }
-
-    let Some(json_start) = command.find(" {") else { return shlex::split(command) };
-    let Some(mut words) = shlex::split(&command[..json_start]) else { return shlex::split(command) };
-
-    let rest = command[json_start..].trim();
-    let mut values = serde_json::Deserializer::from_str(rest).into_iter::<serde::de::IgnoredAny>();
-    let json_length = if matches!(values.next(), Some(Ok(_))) { values.byte_offset() } else { rest.len() };
-    let (json, after) = rest.split_at(json_length);
-
-    words.push(json.into());
-    words.extend(shlex::split(after)?);
-    Some(words)
-}
-
-/// A pipeline has quotes of its own, so it is taken as typed, unless it is quoted for a shell.
-fn split_pipeline(command: &str) -> Option<Vec<String>> {
-    let rest = command.strip_prefix("pipe ")?.trim();
-    let script = rest.trim_start_matches("--json ").trim_end_matches(" --json").trim();
-    if script.starts_with(['"', '\'', '-']) {
-        return None;
-    }
-
-    let mut words = vec!["pipe".into(), script.into()];
-    if script != rest {
-        words.push("--json".into());
-    }
-    Some(words)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn json_is_one_word_with_or_without_quotes() {
-        assert_eq!(split(r#"call t {"a": "it's }"} --json"#).unwrap(), ["call", "t", r#"{"a": "it's }"}"#, "--json"]);
-        assert_eq!(split(r#"call t '{"a": {"b": 1}}'"#).unwrap(), ["call", "t", r#"{"a": {"b": 1}}"#]);
-        assert_eq!(split("call bash command='echo {a,b}'").unwrap(), ["call", "bash", "command=echo {a,b}"]);
     }
 }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use clotho_shared::text::{is_terminal_control, printable};
 use clotho_shared::wire::RunEvent;
 use console::{Term, style};
-pub(crate) use input::Input;
+pub(crate) use input::{Input, Line, Typing, modes};
 use serde::Serialize;
 use similar::{ChangeTag, TextDiff};
 pub(crate) use table::Table;

@@ -1,8 +1,15 @@
 //! Lines from stdin. A read can be cancelled at any moment without losing the next line,
 //! as when the browser comes back before anything is pasted.
 
+mod keyboard;
+mod keys;
+mod listening;
+pub(crate) mod modes;
+mod typeahead;
+
 use std::collections::VecDeque;
 use std::io::{IsTerminal, Write, stdin};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clotho_shared::Secret;
@@ -10,11 +17,23 @@ use clotho_shared::text::printable;
 use clotho_shared::wire::MAX_MESSAGE;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use rustix::termios::{LocalModes, OptionalActions, QueueSelector, Termios, tcflush, tcgetattr, tcsetattr};
+use rustix::termios::{LocalModes, OptionalActions, QueueSelector, tcflush, tcgetattr, tcsetattr};
+
+use self::listening::Listening;
+pub(crate) use self::listening::Typing;
+use self::modes::SavedModes;
+pub(crate) use self::typeahead::Line;
+use self::typeahead::Typeahead;
+
+/// A thread that waits for input gives up after this long, since the read may have been cancelled.
+const POLL_TIMEOUT: Duration = Duration::from_millis(200);
+const UNANSWERED: &str = "the input ended before that was answered";
 
 #[derive(Default)]
 pub(crate) struct Input {
+    pub(crate) typeahead: Typeahead,
     buffer: VecDeque<u8>,
+    listening: Option<Listening>,
 }
 
 impl Input {
@@ -50,13 +69,18 @@ impl Input {
 
     /// Asks on stderr. What was typed before the question is not an answer to it.
     pub(crate) async fn ask(&mut self, question: &str) -> Result<String> {
+        let question = format!("{} ", printable(question));
+        if self.is_listening() {
+            return Ok(self.ask_by_keys(&question).await.context(UNANSWERED)?.trim().to_owned());
+        }
+
         _ = tcflush(stdin(), QueueSelector::IFlush);
-        _ = write!(std::io::stderr(), "{} ", printable(question));
+        _ = write!(std::io::stderr(), "{question}");
         let answer = self.line().await?;
         if !stdin().is_terminal() || answer.is_none() {
             super::write_stderr("");
         }
-        Ok(answer.context("the input ended before that was answered")?.trim().to_owned())
+        Ok(answer.context(UNANSWERED)?.trim().to_owned())
     }
 
     pub(crate) async fn ask_or(&mut self, question: &str, default: &str) -> Result<String> {
@@ -81,7 +105,12 @@ impl Input {
     }
 
     pub(crate) async fn ask_hidden(&mut self, question: &str) -> Result<Secret> {
-        let _echo = tcgetattr(stdin()).ok().map(EchoOff::new);
+        ensure!(!self.is_listening(), "a secret cannot be asked for during a turn");
+        let _saved = SavedModes::new();
+        if let Ok(mut quiet) = tcgetattr(stdin()) {
+            quiet.local_modes = quiet.local_modes.difference(LocalModes::ECHO).union(LocalModes::ECHONL);
+            _ = tcsetattr(stdin(), OptionalActions::Now, &quiet);
+        }
         self.ask(question).await.map(Secret::new)
     }
 
@@ -93,11 +122,7 @@ impl Input {
     /// Reads more into the buffer. Returns `false` at the end of the input.
     async fn fill(&mut self) -> Result<bool> {
         ensure!(self.buffer.len() <= MAX_MESSAGE, "the input is larger than the limit of {} MiB", MAX_MESSAGE >> 20);
-        let is_readable = || {
-            let timeout = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
-            poll(&mut [PollFd::new(&stdin(), PollFlags::IN)], Some(&timeout)).is_ok_and(|ready| ready > 0)
-        };
-        while !tokio::task::spawn_blocking(is_readable).await? {}
+        while !tokio::task::spawn_blocking(|| is_readable(POLL_TIMEOUT)).await? {}
         let mut chunk = vec![0; 64 << 10];
         let length = match rustix::io::read(stdin(), &mut chunk[..]) {
             Ok(length) => length,
@@ -111,20 +136,7 @@ impl Input {
     }
 }
 
-/// Hides what is typed until it is dropped.
-struct EchoOff(Termios);
-
-impl EchoOff {
-    fn new(original: Termios) -> Self {
-        let mut quiet = original.clone();
-        quiet.local_modes = quiet.local_modes.difference(LocalModes::ECHO).union(LocalModes::ECHONL);
-        _ = tcsetattr(stdin(), OptionalActions::Now, &quiet);
-        Self(original)
-    }
-}
-
-impl Drop for EchoOff {
-    fn drop(&mut self) {
-        _ = tcsetattr(stdin(), OptionalActions::Now, &self.0);
-    }
+fn is_readable(timeout: Duration) -> bool {
+    let timeout = Timespec::try_from(timeout).unwrap_or_default();
+    poll(&mut [PollFd::new(&stdin(), PollFlags::IN)], Some(&timeout)).is_ok_and(|ready| ready > 0)
 }
