@@ -188,7 +188,7 @@ fn the_tool_list_is_fixed_for_a_turn_and_follows_changes_between_turns() {
     eventually(|| world.tool_names("").len(), |count| *count == 3);
 
     world.ok("-p again");
-    assert_eq!([0, 3, 4].map(|request| model.tools(request).len()), [10, 10, 11]);
+    assert_eq!([0, 3, 4].map(|request| model.tools(request).len()), [13, 13, 14]);
 }
 
 #[test]
@@ -209,7 +209,7 @@ fn a_long_result_is_a_marked_preview_with_the_rest_in_a_private_file() {
 
     world.run("-p go").ends(0, &["the result of s__big was cut"]);
     let preview = model.last_message(1);
-    let path = preview.rsplit_once("all of it is in ").unwrap().1.trim_end_matches(']');
+    let path = preview.rsplit_once("all of it is in ").unwrap().1.split_once("]\n").unwrap().0;
 
     assert!(preview.len() < 60_000);
     assert_eq!(std::fs::read(path).unwrap().len(), 1_000_000);
@@ -227,7 +227,7 @@ fn everything_in_a_result_and_a_definition_reaches_the_model() {
     let model = Model::start(&world, "openai", [call("s__raw", json!({"result": result}))]);
 
     world.ok("-p go");
-    has(&model.body(0)["tools"][8], &["may destroy data", "total"]);
+    has(&model.body(0)["tools"][11], &["may destroy data", "total"]);
     has(model.last_message(1), &["Error: ", r#"{"total":123456789012345678901234}"#, r#"{"trace":"t1"}"#]);
 }
 
@@ -260,7 +260,7 @@ fn too_many_tools_are_searched_and_never_silently_cut() {
     );
 
     world.run("-p go").ends(0, &["129 tools are too many"]);
-    assert_eq!(model.tools(0).len(), 10);
+    assert_eq!(model.tools(0).len(), 13);
     has(model.last_message(1), &["s__getForecast", "city"]);
     has(model.last_message(2), &["`city` is missing", "inputSchema"]);
     assert_eq!(model.last_message(3), r#"getForecast of fixture got {"city":"Oslo"}"#);

@@ -62,3 +62,33 @@ fn a_cancel_that_follows_its_prompt_at_once_is_not_lost() {
     assert_eq!(editor.reply_to(turn)["stopReason"], "cancelled");
     assert_eq!(editor.request("no/such/method", json!({}))["code"], -32601);
 }
+
+#[test]
+fn a_commands_output_arrives_while_it_runs_and_an_edit_has_its_diff() {
+    for sandbox in [false, crate::builtins::kernel_can_confine()] {
+        let config = json!({"sandbox": {"enabled": sandbox}, "permissions": {"tool_overrides": {"*": "allow"}}});
+        let world = World::with_config(config).setting("GEMINI_API_KEY", "planted3");
+        world.write("work/a", "planted3\n");
+        let command = "cat a; printf working; until [ -e go ]; do sleep 0.05; done; echo; seq 20000; exit 1";
+        let edit = json!({"path": "a", "old_string": "planted", "new_string": "new"});
+        let model = Model::start(&world, "openai", [call("bash", json!({"command": command})), call("edit", edit)]);
+        let mut editor = editor(&world);
+        let session = new_session(&mut editor, &world);
+
+        let turn = editor.begin("session/prompt", prompt(&session, "go"));
+        let live = eventually(
+            || editor.expect("session/update")["params"]["update"].take(),
+            |update| update["content"][0]["content"]["text"] == "[secret]\nworking",
+        );
+        assert_eq!((&live["status"], &live["_meta"]), (&json!("in_progress"), &json!({"clotho/output": true})));
+
+        world.write("work/go", "");
+        editor.reply_to(turn);
+        assert!(model.last_message(1).starts_with("[secret]\nworking\n1\n"));
+        assert!(model.last_message(1).ends_with("\n20000\n[exit status: 1]"));
+
+        let mut contents = editor.unread.iter().map(|message| &message["params"]["update"]["content"][1]);
+        let diff = contents.find(|content| content["type"] == "diff").unwrap();
+        assert_eq!((&diff["path"], &diff["newText"]), (&json!(world.path("work/a")), &json!("new3\n")));
+    }
+}

@@ -3,6 +3,7 @@
 mod architecture;
 #[cfg(target_os = "linux")]
 mod attachments;
+mod background_commands;
 mod blocking;
 mod builtins;
 mod bundles;
@@ -77,6 +78,7 @@ mod slow_clients;
 mod soak;
 mod socket_key;
 mod stored;
+mod sub_agents;
 mod supervision;
 mod support;
 mod thinking;
@@ -85,6 +87,7 @@ mod toolsets;
 mod transports;
 mod typing;
 mod typing_jobs;
+mod undo;
 mod usage;
 mod user_commands;
 mod workflow_agents;

@@ -85,7 +85,7 @@ fn awkward_schemas_make_a_legal_request_for_each_provider() {
     for provider in PROVIDERS {
         let model = Model::start(&world, provider, []);
         world.ok("-p go");
-        assert_eq!(model.tools(0).len(), 12);
+        assert_eq!(model.tools(0).len(), 15);
         for (name, schema) in model.tools(0) {
             assert_legal(provider, &name, &schema);
         }

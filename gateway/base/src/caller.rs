@@ -1,12 +1,15 @@
 //! How a call reaches back to whoever made it. A caller cancels by dropping the call's future.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use async_trait::async_trait;
 use clotho_shared::json::Json;
 use clotho_shared::rpc::RpcError;
 use clotho_shared::{CallPattern, ToolIdentity};
+
+use crate::watcher::CallWatcher;
 
 /// Tells one client's calls from another's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -59,6 +62,7 @@ pub enum Verdict {
 }
 
 /// The chat or the workflow run that a request is part of, by its id.
+#[derive(Clone)]
 pub enum Activity {
     Chat(String),
     Run(String),
@@ -104,6 +108,10 @@ pub trait Caller: Send + Sync {
 
     /// Takes progress and log messages about the call.
     fn notify(&self, _method: &str, _params: Json) {}
+
+    fn watcher(&self) -> Option<Arc<dyn CallWatcher>> {
+        None
+    }
 }
 
 /// A caller that cannot be asked anything.

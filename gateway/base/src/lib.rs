@@ -5,6 +5,9 @@
 // What the errors of every layer have in common.
 pub mod error;
 
+// What a call does while it runs.
+pub mod watcher;
+
 // How a request reaches back to whoever made it.
 pub mod caller;
 

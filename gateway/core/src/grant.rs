@@ -16,6 +16,8 @@ pub struct Grant {
     pub toolset: Toolset,
     /// A login with several scopes also has what any one of these covers by itself.
     pub extra_toolsets: Vec<Toolset>,
+    /// Each of these must cover a tool as well, so that a sub-agent never has more than its parent.
+    pub narrowed_to: Vec<Toolset>,
     pub approval: ApprovalMode,
 }
 
@@ -42,7 +44,7 @@ pub(crate) enum Exclusion<'a> {
 
 impl Grant {
     pub fn all(approval: ApprovalMode) -> Self {
-        Self { toolset: Toolset::default(), extra_toolsets: Vec::new(), approval }
+        Self { toolset: Toolset::default(), extra_toolsets: Vec::new(), narrowed_to: Vec::new(), approval }
     }
 
     /// Takes the built-ins out of a toolset that an MCP client has picked for itself.
@@ -85,6 +87,9 @@ impl Grant {
     }
 
     fn exclusion_in<'a>(&self, toolset: &'a Toolset, tool: &ToolIdentity) -> Option<Exclusion<'a>> {
+        if !self.narrowed_to.iter().all(|narrower| narrower.covers(tool)) {
+            return Some(Exclusion::NotSelected);
+        }
         if !toolset.covers(tool) {
             let disallowing = toolset.disallowed_tools.iter().find(|selector| selector.matches(tool));
             return Some(disallowing.map_or(Exclusion::NotSelected, Exclusion::Disallowed));
@@ -101,10 +106,11 @@ impl Grant {
     /// Whether it may cover tools of a server that has not listed them.
     pub fn may_cover_server(&self, name: &str, prefix: &str) -> bool {
         let picks = |selectors: &[Selector]| selectors.iter().any(|selector| selector.may_match_server(name, prefix));
-        [&self.toolset].into_iter().chain(&self.extra_toolsets).any(|toolset| {
+        let may_cover = |toolset: &Toolset| {
             toolset.tools.as_deref().is_none_or(picks)
                 && !toolset.disallowed_tools.iter().any(|selector| selector.as_str() == name)
-        })
+        };
+        [&self.toolset].into_iter().chain(&self.extra_toolsets).any(may_cover) && self.narrowed_to.iter().all(may_cover)
     }
 }
 

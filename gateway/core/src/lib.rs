@@ -60,7 +60,7 @@ mod search_tools;
 pub mod prompts_and_resources;
 
 pub use arguments::{from_client as arguments_from_client, from_pairs};
-pub use builtin::run_confined;
+pub use builtin::{HeadAndTail, Restore, run_confined};
 pub use catalog::{Catalog, INSTRUCTIONS_URI, Item};
 pub use door::{Access, CallError};
 pub use grant::{ApprovalMode, Grant};

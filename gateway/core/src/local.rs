@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use clotho_gateway_base::caller::FileChange;
 use clotho_gateway_base::net::NetworkPolicy;
 use clotho_gateway_base::process::Reaper;
+use clotho_gateway_base::watcher::CallWatcher;
 use clotho_gateway_upstream::{Reply, ToolDefinition};
 use clotho_shared::json::Json;
 use clotho_shared::rules::{Folders, ValuePattern, resolve_links};
@@ -78,6 +79,7 @@ pub struct Workspace {
     pub restrictions: Vec<CallPattern>,
     pub reaper: Arc<Reaper>,
     pub network: NetworkPolicy,
+    pub watcher: Option<Arc<dyn CallWatcher>>,
 }
 
 impl Workspace {

@@ -10,15 +10,19 @@ use clotho_shared::wire::ToolInfo;
 use crate::main_argument::MainArgument;
 use crate::shape::{FixedArguments, Shape};
 
-/// Tools that only lead to other tools. Rules can name them, though they are in no catalog.
+/// Tools that only lead to other tools, or to a call that was permitted earlier. Rules can name them, though they are in no catalog.
 pub mod meta_tools {
     pub const PIPELINE: &str = "toolflow";
     pub const PIPELINE_REGISTRY: &str = "toolflow_registry";
     pub const SEARCH: &str = "search_tools";
     pub const CALL: &str = "call_tool";
     pub const CALL_READ_ONLY: &str = "call_read_tool";
+    pub const AGENT: &str = "agent";
+    pub const BASH_OUTPUT: &str = "bash_output";
+    pub const BASH_STOP: &str = "bash_stop";
 
-    pub(crate) const ALL: [&str; 5] = [PIPELINE, PIPELINE_REGISTRY, SEARCH, CALL, CALL_READ_ONLY];
+    pub const ALL: [&str; 8] =
+        [PIPELINE, PIPELINE_REGISTRY, SEARCH, CALL, CALL_READ_ONLY, AGENT, BASH_OUTPUT, BASH_STOP];
 }
 
 /// The built-ins that change nothing.

@@ -373,6 +373,8 @@ pub(crate) enum Slash {
     Context(Format),
     /// Replace the chat so far with a summary
     Compact,
+    /// Take back the last turn's changes to files
+    Undo,
     #[command(flatten)]
     Command(Command),
 }

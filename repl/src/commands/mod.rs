@@ -31,6 +31,7 @@ mod tokens;
 mod tools;
 mod toolsets;
 pub(crate) mod trust;
+pub(crate) mod undo;
 pub(crate) mod usage;
 
 use anyhow::Result;

@@ -151,6 +151,7 @@ impl Repl<'_> {
                 interruptible(app, async |app| commands::model::run(app, name, format).await).await?
             }
             Slash::Compact => interruptible(app, chats::compact).await?,
+            Slash::Undo => commands::undo::run(app).await?,
         }
         Ok(Next::Continue)
     }

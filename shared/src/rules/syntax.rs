@@ -6,7 +6,7 @@ const MAX_LENGTH: usize = 4096;
 
 /// Each built-in's arguments. The first is its main one.
 const BUILTINS: [(&str, &[&str]); 7] = [
-    ("bash", &["command", "timeout"]),
+    ("bash", &["command", "timeout", "run_in_background"]),
     ("edit", &["path", "old_string", "new_string", "replace_all"]),
     ("get", &["url", "headers"]),
     ("glob", &["path", "pattern"]),

@@ -10,6 +10,7 @@ use super::calls::{Calls, ListCalls};
 use super::chats::*;
 use super::runs::{IfUnknown, RunInfo};
 use super::toolsets::{PreviewToolset, ToolsetPreview};
+use super::undo::{Undo, Undone};
 use super::usage::{GetTurnUsage, GetUsage, LastTurn, UsageReport};
 use super::{ContextUse, PromptInfo, ResourceInfo, ServerStatus, ToolChange, ToolInfo, VerbInfo};
 use crate::Secret;
@@ -58,6 +59,7 @@ methods! {
     "_clotho/usage/turn": GetTurnUsage => LastTurn;
     "_clotho/context": MeasureContext => ContextUse;
     "_clotho/compact": Compact => ContextUse;
+    "_clotho/undo": Undo => Undone;
     "_clotho/offers": ListOffers => Offers;
     "_clotho/resource": ReadResource => CallResult;
 }

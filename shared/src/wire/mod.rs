@@ -7,6 +7,7 @@ mod methods;
 mod runs;
 mod status;
 mod toolsets;
+mod undo;
 mod usage;
 
 pub use calls::{CallFilter, CallOutcome, CallRecord, Calls, ListCalls, LogPosition};
@@ -20,6 +21,7 @@ pub use status::{
 };
 use tokio::net::UnixStream;
 pub use toolsets::{LeftOutTool, PreviewToolset, ToolsetPreview};
+pub use undo::{Undo, Undone};
 pub use usage::*;
 
 /// The largest message to or from a server.
@@ -32,6 +34,12 @@ pub const REPLAY_HISTORY: &str = "clotho/replayHistory";
 
 /// In the `_meta` of a prompt's text block: the command that the user ran, whose output the text is.
 pub const SHELL_COMMAND: &str = "clotho/shellCommand";
+
+/// In the `_meta` of a `tool_call_update`: its text is the end of what a command has printed so far.
+pub const LIVE_OUTPUT: &str = "clotho/output";
+
+/// In the `_meta` of a sub-agent's `tool_call`: the id of the `agent` call that it is part of.
+pub const PARENT_CALL: &str = "clotho/parent";
 
 /// Set for each child: the homes of the gateways that it serves, so that a loop can be refused.
 pub const UPSTREAM_OF: &str = "CLOTHO_UPSTREAM_OF";

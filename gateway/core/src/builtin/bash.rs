@@ -1,16 +1,17 @@
-use std::collections::VecDeque;
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clotho_gateway_base::process::ProcessGroup;
-use clotho_gateway_base::timeouts::timeout;
+use clotho_gateway_base::timeouts::{NO_TIMEOUT, timeout};
+use clotho_gateway_base::watcher::CallWatcher;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 
+use super::head_and_tail::HeadAndTail;
 use super::{Builtin, Output, Workspace};
 
 const DEFAULT_SECONDS: u32 = 120;
@@ -25,69 +26,97 @@ pub(super) struct Bash {
     command: String,
     /// Seconds before it is stopped: 120 by default, at most 3600.
     timeout: Option<u32>,
+    /// For a server or other long work: returns an id at once. It has no default timeout, and ends with the chat.
+    run_in_background: Option<bool>,
 }
 
 impl Builtin for Bash {
     const NAME: &'static str = "bash";
 
     async fn run(self, workspace: Workspace) -> Result<Output> {
-        // One pipe for both streams keeps their order.
-        let (reader, writer) = std::io::pipe()?;
-        let (mut child, group) = {
-            let mut command = Command::new("bash");
-            command.arg("-c").arg(&self.command).current_dir(&workspace.folder).env_clear().envs(workspace.env.iter());
-            command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-            ProcessGroup::spawn(&mut command, &workspace.reaper)
-                .with_context(|| format!("cannot start bash in {}", workspace.folder.display()))?
+        let watcher = workspace.watcher.as_deref();
+        let stop = watcher.and_then(CallWatcher::background_stop);
+        let is_background = stop.is_some();
+        ensure!(
+            is_background || self.run_in_background != Some(true),
+            "only a model in a chat can use run_in_background, and not in a pipeline; leave it out"
+        );
+        let limit = match self.timeout {
+            None if is_background => NO_TIMEOUT,
+            seconds => Duration::from_secs(seconds.unwrap_or(DEFAULT_SECONDS).clamp(1, MAX_SECONDS).into()),
         };
-        let mut reader = pipe::Receiver::from_owned_fd(reader.into())?;
-        let mut output = HeadAndTail::default();
-        let seconds = self.timeout.unwrap_or(DEFAULT_SECONDS).clamp(1, MAX_SECONDS);
-        let finished = async {
-            tokio::select! {
-                status = child.wait() => status,
-                () = output.read_from(&mut reader) => child.wait().await,
-            }
-        };
-        let status = timeout(Duration::from_secs(seconds.into()), finished).await;
-        drop(group);
-        _ = timeout(Duration::from_millis(200), output.read_from(&mut reader)).await;
 
-        let text = output.into_text();
+        let (mut child, group, pipe) = self.spawn(&workspace)?;
+        if let Some(watcher) = watcher {
+            watcher.command_started();
+        }
+        // A background command's watcher keeps its output.
+        let kept = (!is_background).then(|| HeadAndTail::new(KEPT));
+        let mut output = CommandOutput { pipe, kept, watcher };
+
+        let finished = timeout(limit, wait_for_exit(&mut child, &mut output, is_background));
+        let Some(status) = stop.unwrap_or_default().run_until_cancelled(finished).await else {
+            _ = tokio::join!(group.end(&mut child), timeout(Duration::from_secs(2), output.read_to_end()));
+            return Ok(Output::text(""));
+        };
+        drop(group);
+        _ = timeout(Duration::from_millis(200), output.read_to_end()).await;
+
+        let text = output.kept.map(|mut kept| kept.take()).unwrap_or_default();
         let line_break = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
         Ok(match status.ok().transpose()? {
             Some(status) if status.success() => Output::text(text),
             Some(status) => Output::failure(format!("{text}{line_break}[{status}]")),
             None => {
+                let seconds = limit.as_secs();
                 Output::failure(format!("{text}{line_break}[stopped after {seconds} s; `timeout` sets that limit]"))
             }
         })
     }
 }
 
-#[derive(Default)]
-struct HeadAndTail {
-    start: Vec<u8>,
-    end: VecDeque<u8>,
-    skipped: usize,
+impl Bash {
+    fn spawn(&self, workspace: &Workspace) -> Result<(Child, ProcessGroup, pipe::Receiver)> {
+        // One pipe for both streams keeps their order.
+        let (reader, writer) = std::io::pipe()?;
+        let mut command = Command::new("bash");
+        command.arg("-c").arg(&self.command).current_dir(&workspace.folder).env_clear().envs(workspace.env.iter());
+        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+
+        let (child, group) = ProcessGroup::spawn(&mut command, &workspace.reaper)
+            .with_context(|| format!("cannot start bash in {}", workspace.folder.display()))?;
+        Ok((child, group, pipe::Receiver::from_owned_fd(reader.into())?))
+    }
 }
 
-impl HeadAndTail {
-    async fn read_from(&mut self, reader: &mut pipe::Receiver) {
-        let mut chunk = vec![0; 64 << 10];
-        while let Ok(length @ 1..) = reader.read(&mut chunk).await {
-            let (early, late) = chunk[..length].split_at(length.min(KEPT - self.start.len()));
-            self.start.extend(early);
-            self.end.extend(late);
-            self.skipped += self.end.drain(..self.end.len().saturating_sub(KEPT)).len();
-        }
+async fn wait_for_exit(
+    child: &mut Child,
+    output: &mut CommandOutput<'_>,
+    is_background: bool,
+) -> std::io::Result<ExitStatus> {
+    tokio::select! {
+        // Models add `&` to a background command, which must not end it.
+        status = child.wait(), if !is_background => status,
+        () = output.read_to_end() => child.wait().await,
     }
+}
 
-    fn into_text(mut self) -> String {
-        if self.skipped > 0 {
-            self.start.extend(format!("\n[{} bytes left out]\n", self.skipped).bytes());
+struct CommandOutput<'a> {
+    pipe: pipe::Receiver,
+    kept: Option<HeadAndTail>,
+    watcher: Option<&'a dyn CallWatcher>,
+}
+
+impl CommandOutput<'_> {
+    async fn read_to_end(&mut self) {
+        let mut chunk = vec![0; 64 << 10];
+        while let Ok(length @ 1..) = self.pipe.read(&mut chunk).await {
+            if let Some(kept) = &mut self.kept {
+                kept.push(&chunk[..length]);
+            }
+            if let Some(watcher) = self.watcher {
+                watcher.command_printed(&chunk[..length]);
+            }
         }
-        self.start.extend(self.end);
-        String::from_utf8_lossy(&self.start).into_owned()
     }
 }

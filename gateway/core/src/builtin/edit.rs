@@ -1,13 +1,14 @@
 //! The tools that change files.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use clotho_shared::files;
+use clotho_gateway_base::watcher::{OldContents, WrittenFile};
+use clotho_shared::files::Draft;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::read::read_text;
+use super::read::{read_bytes, read_text};
 use super::{Builtin, FileChange, Output, Workspace, blocking};
 
 /// Writes a whole file, making its folders if need be.
@@ -32,8 +33,9 @@ impl Builtin for Write {
 
     async fn run(self, workspace: Workspace) -> Result<Output> {
         blocking(move || {
-            save(&workspace.path(&self.path), &self.content)?;
-            Ok(Output::text(format!("Wrote {} bytes to {}", self.content.len(), self.path)))
+            let message = format!("Wrote {} bytes to {}", self.content.len(), self.path);
+            LockedFile::open(workspace.path(&self.path))?.save(self.content, &workspace)?;
+            Ok(Output::text(message))
         })
         .await
     }
@@ -51,7 +53,12 @@ impl Builtin for Edit {
     async fn run(self, workspace: Workspace) -> Result<Output> {
         blocking(move || {
             let path = workspace.path(&self.path);
-            save(&path, &self.apply(&read_text(&path)?)?)?;
+            // Otherwise it would be created.
+            path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
+
+            let file = LockedFile::open(path)?;
+            let edited = self.apply(&read_text(&file.path)?)?;
+            file.save(edited, &workspace)?;
             Ok(Output::text(format!("Edited {}", self.path)))
         })
         .await
@@ -95,15 +102,44 @@ fn with_crlf(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\n', "\r\n")
 }
 
-fn save(path: &Path, text: &str) -> Result<()> {
-    let prepare = || {
-        std::fs::create_dir_all(path.parent().unwrap_or(path))?;
-        ensure!(!path.exists() || path.is_file(), "it is not a file");
-        // This gives a new file the usual mode rather than a private one, and respects a read-only one.
-        Ok(std::fs::File::options().append(true).create(true).open(path)?)
-    };
-    prepare().with_context(|| format!("cannot write {}", path.display()))?;
-    files::write_atomically(path, text.as_bytes())
+/// A file that is about to be replaced. Other calls wait for it, so that sub-agents do not overwrite each other's edits.
+struct LockedFile {
+    path: PathBuf,
+    draft: Draft,
+    is_new: bool,
+    created_folder: Option<PathBuf>,
+}
+
+impl LockedFile {
+    fn open(path: PathBuf) -> Result<Self> {
+        let is_new = !path.exists();
+        let created_folder = path.ancestors().skip(1).take_while(|folder| !folder.exists()).last().map(PathBuf::from);
+        create_if_missing(&path).with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Self { draft: Draft::create(&path)?, path, is_new, created_folder })
+    }
+
+    fn save(self, new: String, workspace: &Workspace) -> Result<()> {
+        let Some(watcher) = &workspace.watcher else { return self.draft.commit(new.as_bytes()) };
+        let path = self.path.canonicalize()?;
+        let old = match read_bytes(&path) {
+            _ if self.is_new => OldContents::NoFile,
+            Ok(bytes) => OldContents::Bytes(bytes),
+            Err(_) => OldContents::Unknown,
+        };
+        let created_folder = self.created_folder.map(std::fs::canonicalize).transpose()?;
+
+        self.draft.commit(new.as_bytes())?;
+        watcher.file_written(WrittenFile { path, old, new, created_folder });
+        Ok(())
+    }
+}
+
+fn create_if_missing(path: &Path) -> Result<()> {
+    std::fs::create_dir_all(path.parent().unwrap_or(path))?;
+    ensure!(!path.exists() || path.is_file(), "it is not a file");
+    // This gives a new file the usual mode rather than a private one, and respects a read-only one.
+    std::fs::File::options().append(true).create(true).open(path)?;
+    Ok(())
 }
 
 #[cfg(test)]

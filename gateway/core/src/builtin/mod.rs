@@ -3,7 +3,9 @@
 mod bash;
 mod edit;
 mod get;
+mod head_and_tail;
 mod read;
+mod restore;
 mod sandbox;
 mod search;
 
@@ -19,6 +21,8 @@ use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+pub use self::head_and_tail::HeadAndTail;
+pub use self::restore::Restore;
 pub(crate) use self::sandbox::Sandbox;
 pub use self::sandbox::run_confined;
 use crate::local::{LocalTool, Output, Workspace};

@@ -34,7 +34,7 @@ impl Builtin for Read {
             let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
             match IMAGE_TYPES.iter().find(|(known, _)| extension == *known) {
                 Some((_, mime_type)) => {
-                    let data = BASE64_STANDARD.encode(read_lines(&path, 0, usize::MAX)?);
+                    let data = BASE64_STANDARD.encode(read_bytes(&path)?);
                     Ok(Output::of(json!({"type": "image", "data": data, "mimeType": mime_type}), false))
                 }
                 None => {
@@ -52,7 +52,11 @@ impl Builtin for Read {
 }
 
 pub(super) fn read_text(path: &Path) -> Result<String> {
-    as_text(read_lines(path, 0, usize::MAX)?, path)
+    as_text(read_bytes(path)?, path)
+}
+
+pub(super) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+    read_lines(path, 0, usize::MAX)
 }
 
 fn as_text(bytes: Vec<u8>, path: &Path) -> Result<String> {

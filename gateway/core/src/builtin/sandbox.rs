@@ -5,19 +5,28 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use clotho_gateway_base::net::NetworkPolicy;
 use clotho_gateway_base::platform;
 use clotho_gateway_base::process::{ProcessGroup, Reaper};
-use clotho_gateway_upstream::UpstreamContext;
+use clotho_gateway_base::watcher::{CallWatcher, WrittenFile};
+use clotho_gateway_upstream::{Reply, UpstreamContext};
+use clotho_shared::blocking::run_blocking_if_large;
 use clotho_shared::json::Json;
 use clotho_shared::variables::Environment;
 use clotho_shared::{CallPattern, Home};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::Command;
+use tokio::process::{Child, ChildStdout, Command};
+use tokio_util::sync::CancellationToken;
 
+use super::Restore;
 use crate::local::{Output, Workspace};
+
+/// The longest report is of a file's old and new contents.
+const MAX_REPORT: u64 = 256 << 20;
 
 pub(crate) struct Sandbox {
     executable: Arc<Path>,
@@ -26,12 +35,28 @@ pub(crate) struct Sandbox {
 
 #[derive(Serialize, Deserialize)]
 struct Job {
-    tool: String,
-    arguments: Json,
+    work: Work,
+    /// `None` if nobody wants reports.
+    watcher: Option<Reporter>,
     folder: PathBuf,
     scratch: PathBuf,
     results: Option<PathBuf>,
     restrictions: Vec<CallPattern>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Work {
+    Call { tool: String, arguments: Json },
+    Restore(Restore),
+}
+
+/// One line from the confined process. `Done` is the last.
+#[derive(Serialize, Deserialize)]
+enum Report {
+    CommandStarted,
+    CommandPrinted { base64: String },
+    FileWritten(WrittenFile),
+    Done(Json),
 }
 
 impl Sandbox {
@@ -54,6 +79,7 @@ impl Sandbox {
             restrictions: Vec::new(),
             reaper: upstream.reaper.clone(),
             network: NetworkPolicy::PublicOnly,
+            watcher: None,
         };
         sandbox
             .call("bash", &Json::literal(r#"{"command":":"}"#), &trial)
@@ -63,27 +89,106 @@ impl Sandbox {
     }
 
     pub(crate) async fn call(&self, tool: &str, arguments: &Json, workspace: &Workspace) -> Result<Output> {
+        self.run(Work::Call { tool: tool.into(), arguments: arguments.clone() }, workspace).await
+    }
+
+    pub(crate) async fn restore(&self, restore: Restore, workspace: &Workspace) -> Result<()> {
+        let reply = Reply::from(self.run(Work::Restore(restore), workspace).await?);
+        ensure!(!reply.is_error, reply.text().unwrap_or_default());
+        Ok(())
+    }
+
+    async fn run(&self, work: Work, workspace: &Workspace) -> Result<Output> {
+        let watcher = workspace.watcher.as_deref();
+        let stop = watcher.and_then(CallWatcher::background_stop);
+        let runs_a_command = matches!(&work, Work::Call { tool, .. } if tool == "bash");
+
         let mut command = Command::new(&*self.executable);
         command.arg("confined").env_clear().envs(workspace.env.iter()).env("TMPDIR", self.scratch.path());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let (mut child, _group) = ProcessGroup::spawn(&mut command, &workspace.reaper)?;
+        let (mut child, group) = ProcessGroup::spawn(&mut command, &workspace.reaper)?;
         let job = Job {
-            tool: tool.into(),
-            arguments: arguments.clone(),
+            work,
+            watcher: watcher.map(|_| Reporter { is_background: stop.is_some() }),
             folder: workspace.folder.clone(),
             scratch: self.scratch.path().into(),
             results: workspace.home.as_ref().map(Home::results),
             restrictions: workspace.restrictions.clone(),
         };
         child.stdin.take().context("no pipe")?.write_all(Json::of(&job).as_bytes()).await?;
-        let mut result = Vec::new();
-        let mut stderr = String::new();
-        BufReader::new(child.stdout.take().context("no pipe")?).read_until(b'\n', &mut result).await?;
-        if result.is_empty() {
-            child.stderr.take().context("no pipe")?.take(4096).read_to_string(&mut stderr).await?;
+
+        let reports = BufReader::new(child.stdout.take().context("no pipe")?);
+        match stop.unwrap_or_default().run_until_cancelled(read_reports(reports, watcher, runs_a_command)).await {
+            Some(Ok(Some(output))) => Ok(output),
+            Some(Ok(None)) => bail!(last_words(&mut child).await?),
+            Some(Err(error)) => Err(error),
+            None => {
+                group.end(&mut child).await;
+                Ok(Output::text(""))
+            }
         }
-        Json::parse(result).map(Output).ok().with_context(|| stderr.trim().trim_start_matches("error: ").to_owned())
     }
+}
+
+/// Returns `None` if the process ended without a result.
+async fn read_reports(
+    mut reports: BufReader<ChildStdout>,
+    watcher: Option<&dyn CallWatcher>,
+    runs_a_command: bool,
+) -> Result<Option<Output>> {
+    loop {
+        let mut line = Vec::new();
+        if (&mut reports).take(MAX_REPORT).read_until(b'\n', &mut line).await? == 0 {
+            return Ok(None);
+        }
+
+        let report = run_blocking_if_large(line.len(), || serde_json::from_slice(&line));
+        match (report.context("cannot read the sandbox's answer")?, watcher) {
+            (Report::Done(result), _) => return Ok(Some(Output(result))),
+            (Report::CommandStarted, Some(watcher)) => watcher.command_started(),
+            (Report::CommandPrinted { base64 }, Some(watcher)) => {
+                watcher.command_printed(&BASE64_STANDARD.decode(base64)?);
+            }
+            // A command can write to this pipe too, so it is not believed about files.
+            (Report::FileWritten(file), Some(watcher)) if !runs_a_command => watcher.file_written(file),
+            _ => {}
+        }
+    }
+}
+
+async fn last_words(child: &mut Child) -> Result<String> {
+    let mut stderr = String::new();
+    child.stderr.take().context("no pipe")?.take(4096).read_to_string(&mut stderr).await?;
+    Ok(stderr.trim().trim_start_matches("error: ").to_owned())
+}
+
+/// The confined process's watcher, which passes everything on to the gateway's.
+#[derive(Serialize, Deserialize)]
+struct Reporter {
+    is_background: bool,
+}
+
+impl CallWatcher for Reporter {
+    fn command_started(&self) {
+        _ = send(&Report::CommandStarted);
+    }
+
+    fn command_printed(&self, bytes: &[u8]) {
+        _ = send(&Report::CommandPrinted { base64: BASE64_STANDARD.encode(bytes) });
+    }
+
+    fn file_written(&self, file: WrittenFile) {
+        _ = send(&Report::FileWritten(file));
+    }
+
+    /// It is never cancelled, since the gateway signals the whole process group.
+    fn background_stop(&self) -> Option<CancellationToken> {
+        self.is_background.then(CancellationToken::new)
+    }
+}
+
+fn send(report: &Report) -> Result<()> {
+    Ok(writeln!(std::io::stdout(), "{}", serde_json::to_string(report)?)?)
 }
 
 /// The main function of the confined process. It must not have started a thread yet.
@@ -93,7 +198,6 @@ pub fn run_confined() -> Result<()> {
     let programs = std::env::split_paths(env.get("PATH").unwrap_or_default()).filter(|folder| folder.ends_with("bin"));
     platform::confine(&[&job.folder, &job.scratch], &programs.chain(job.results).collect::<Vec<_>>())?;
 
-    let tool = super::named(&job.tool).context("only built-ins can be confined")?;
     let workspace = Workspace {
         folder: job.folder,
         env,
@@ -101,9 +205,17 @@ pub fn run_confined() -> Result<()> {
         restrictions: job.restrictions,
         reaper: Arc::new(Reaper::inherited()),
         network: NetworkPolicy::PublicOnly,
+        watcher: job.watcher.map(|reporter| Arc::new(reporter) as _),
     };
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let output = runtime.block_on(tool.call(&job.arguments, &workspace));
-    let output = output.unwrap_or_else(|error| Output::failure(format!("{error:#} (the sandbox is on)")));
-    Ok(writeln!(std::io::stdout(), "{}", output.0)?)
+    let output = match job.work {
+        Work::Call { tool, arguments } => {
+            let tool = super::named(&tool).context("only built-ins can be confined")?;
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            runtime
+                .block_on(tool.call(&arguments, &workspace))
+                .map_err(|error| format!("{error:#} (the sandbox is on)"))
+        }
+        Work::Restore(restore) => restore.run().map(|()| Output::text("")).map_err(|error| format!("{error:#}")),
+    };
+    send(&Report::Done(output.unwrap_or_else(Output::failure).0))
 }

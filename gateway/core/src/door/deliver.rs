@@ -60,6 +60,9 @@ async fn call_tool(
             return Err(CallError::Held { tool: tool.identity.exposed.clone(), server: server.name().into() });
         }
     }
+    if let Some(watcher) = access.caller.watcher().filter(|_| !tool.is_read_only) {
+        watcher.server_called(&tool.identity.exposed);
+    }
     if tool.is_from_plugin {
         passthrough.meta.set("clotho/cwd", Json::of(&access.session.client.folder.to_string_lossy()));
     }

@@ -68,7 +68,8 @@ pub(super) async fn resolve<'a>(access: Access<'a>, target: Target<'a>) -> Resul
     }
     match session.gateway.local_tools.get(&tool.identity.own).filter(|_| tool.is_builtin()) {
         Some(implementation) => {
-            Ok(Destination::LocalTool { tool, implementation, workspace: Box::new(session.workspace()) })
+            let workspace = Box::new(Workspace { watcher: access.caller.watcher(), ..session.workspace() });
+            Ok(Destination::LocalTool { tool, implementation, workspace })
         }
         // Its server was removed just now.
         None => Err(CallError::NoSuchTool { name: wanted.quoted(), hint: String::new() }),

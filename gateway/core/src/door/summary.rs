@@ -24,6 +24,8 @@ pub(super) fn summarise(session: &Session, name: &str, tool: Option<&Tool>, argu
         (None, meta_tools::PIPELINE) => under(&["flow"]),
         (None, meta_tools::SEARCH | meta_tools::PIPELINE_REGISTRY) => under(&["query"]),
         (None, meta_tools::CALL | meta_tools::CALL_READ_ONLY) => under(&["name"]),
+        (None, meta_tools::AGENT) => under(&["description"]),
+        (None, meta_tools::BASH_OUTPUT | meta_tools::BASH_STOP) => under(&["id"]),
         (None, _) => under(&MAIN_ARGUMENTS),
     };
     let text = run_blocking_if_large(arguments.as_bytes().len(), choose)?;

@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow};
 
 use super::Session;
-use crate::builtin::{self, Sandbox};
+use crate::builtin::{self, Restore, Sandbox};
 
 impl Session {
     pub(super) fn confines_builtins(&self) -> bool {
@@ -29,6 +29,14 @@ impl Session {
             )
         })?;
         Ok(Some(sandbox))
+    }
+
+    /// Restores files with no more access than the `write` that replaced them had.
+    pub async fn restore(&self, restore: Restore) -> Result<()> {
+        match self.sandbox_for("write").await? {
+            Some(sandbox) => sandbox.restore(restore, &self.workspace()).await,
+            None => tokio::task::spawn_blocking(move || restore.run()).await?,
+        }
     }
 
     pub(super) async fn prepared_sandbox(&self) -> Result<&Sandbox> {

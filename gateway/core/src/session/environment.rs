@@ -72,6 +72,7 @@ impl Session {
             restrictions: self.config.load().policy.restrictions(&self.client.options),
             reaper: self.gateway.upstream().reaper.clone(),
             network: NetworkPolicy::allowing_private(self.config.load().private_addresses == Some(Reach::Allow)),
+            watcher: None,
         }
     }
 }

@@ -70,7 +70,12 @@ pub(super) async fn attach(session: &Session, observer: &dyn TurnObserver, file:
         arguments["lines"] = format!("{first}-{last}").into();
     }
     let call = ToolUse { id: format!("attach-{}", journal::new_id()), name: "attach".into(), arguments };
-    observer.show(Update::CallBegan { id: &call.id, tool: &call.name, arguments: &Json::of(&call.arguments) });
+    observer.show(Update::CallBegan {
+        id: &call.id,
+        tool: &call.name,
+        arguments: &Json::of(&call.arguments),
+        parent: None,
+    });
 
     let path = absolute(session, &file.path);
     let (is_folder, approval) = run_blocking(|| (path.is_dir(), approval_for(session, &path)));
@@ -80,7 +85,7 @@ pub(super) async fn attach(session: &Session, observer: &dyn TurnObserver, file:
 
     match outcome {
         Ok(Attached { parts, summary, is_cut }) => {
-            observer.show(Update::CallEnded { id: &call.id, is_error: false, text: &summary });
+            observer.show(Update::CallEnded { id: &call.id, is_error: false, text: &summary, change: None });
             if is_cut {
                 let how = format!("cut to {summary}; the model can read the rest");
                 observer.show(Update::Warning(TurnWarning::Truncated { what: &file.path, how: &how }));
@@ -89,7 +94,7 @@ pub(super) async fn attach(session: &Session, observer: &dyn TurnObserver, file:
         }
         Err(error) => {
             let reason = session.redactor().apply(&error.to_string());
-            observer.show(Update::CallEnded { id: &call.id, is_error: true, text: &reason });
+            observer.show(Update::CallEnded { id: &call.id, is_error: true, text: &reason, change: None });
             vec![Part::text(format!("{} is not attached: {reason}", file.path))]
         }
     }

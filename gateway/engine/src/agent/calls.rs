@@ -1,21 +1,27 @@
 //! Running the calls that a model makes, and turning their results into what it is sent.
 
-use anyhow::Result;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use clotho_gateway_base::caller::Caller;
 use clotho_gateway_core::door::{self, Request};
-use clotho_gateway_core::{Access, CallError, meta_tools};
+use clotho_gateway_core::{Access, CallError, Output, meta_tools};
 use clotho_gateway_upstream::Reply;
 use clotho_shared::json::Json;
 use futures::StreamExt;
+use futures::future::BoxFuture;
 
 use super::content::{Page, parts_of_result, redact_secrets};
-use super::toolbox::{Action, Resolved, Toolbox};
+use super::toolbox::{Action, ChatAction, Resolved, Toolbox};
+use super::watcher::{TurnWatcher, WatchedCaller};
 use super::{Chat, Entry, Part, ToolUse, Turn, Update, text_of};
 use crate::pipeline::Pipeline;
 
 const MAX_PARALLEL_CALLS: usize = 8;
 const MAX_RESULT_BYTES: usize = 50_000;
 /// Later calls may depend on what these do, so each runs alone and in its place.
-const RUNS_ALONE: [&str; 4] = ["bash", "edit", "write", meta_tools::PIPELINE];
+const RUNS_ALONE: [&str; 5] = ["bash", "edit", "write", meta_tools::PIPELINE, meta_tools::BASH_STOP];
+pub(super) const CANCELLED: &str = "The call was cancelled before it returned.";
 pub(super) const REDACTED: &str =
     "[Each [secret] above stands for a credential. Edit around it, and never write it into a file.]";
 
@@ -37,24 +43,28 @@ impl Turn<'_> {
         let id = call.id.as_str();
         let written = Json::of(&call.arguments);
         let Resolved { mut action, is_meta_tool } = toolbox.resolve(call);
-        self.observer.show(match &action {
-            Action::Call(tool, arguments) => Update::CallBegan { id, tool: &tool.identity.exposed, arguments },
-            Action::Answer(_) | Action::Unknown(_) | Action::Pipeline => {
-                Update::CallBegan { id, tool: &call.name, arguments: &written }
-            }
-        });
+        let (tool, arguments) = match &action {
+            Action::Call(tool, arguments) => (&tool.identity.exposed, arguments),
+            _ => (&call.name, &written),
+        };
+        self.observer.show(Update::CallBegan { id, tool, arguments, parent: None });
         let page = match &mut action {
             Action::Call(tool, arguments) if tool.identity.qualified == "read" => Some(Page::bound(arguments)),
             _ => None,
         };
 
-        let caller = self.observer.caller(Some(call));
-        let access = Access { session: self.session, grant: self.grant, caller: &*caller };
-        let work = Box::pin(self.perform(access, &action, &written));
-        let outcome = if is_meta_tool {
-            door::send(access, Request::meta_tool(&call.name, written.clone(), work)).await
-        } else {
-            work.await
+        let watcher = self.turn_options.chat_tools.as_ref().map(|tools| TurnWatcher::new(tools.undo.clone()));
+        let caller = self.caller_of(call, watcher.clone());
+        let mut work = Box::pin(self.perform(id, &caller, &action, &written)) as BoxFuture<_>;
+        if is_meta_tool {
+            work = Box::pin(door::send(self.access(&*caller), Request::meta_tool(&call.name, written.clone(), work)));
+        }
+        let show_output = |text: &str| {
+            self.observer.show(Update::CallOutput { id, text: &self.session.redactor().apply(text) });
+        };
+        let outcome = match &watcher {
+            Some(watcher) => watcher.follow(work, show_output).await,
+            None => work.await,
         };
 
         let (mut parts, is_error) = match outcome {
@@ -68,14 +78,34 @@ impl Turn<'_> {
         };
         let had_secrets = redact_secrets(&mut parts, self.session);
         let mut parts = self.fit(&format!("the result of {}", call.name), parts, self.result_budget());
+        let change = watcher.and_then(|watcher| watcher.take_change());
+        self.observer.show(Update::CallEnded { id, is_error, text: &text_of(&parts), change: change.as_ref() });
         if had_secrets {
             parts.push(Part::text(REDACTED));
         }
-        self.observer.show(Update::CallEnded { id, is_error, text: &text_of(&parts) });
         Entry::Result { id: id.into(), parts, is_error }
     }
 
-    async fn perform(&self, access: Access<'_>, action: &Action, written: &Json) -> Result<Reply, CallError> {
+    fn caller_of(&self, call: &ToolUse, watcher: Option<Arc<TurnWatcher>>) -> Arc<dyn Caller> {
+        let caller = self.observer.caller(Some(call));
+        match watcher {
+            Some(watcher) => Arc::new(WatchedCaller { caller, watcher }),
+            None => caller.into(),
+        }
+    }
+
+    fn access<'a>(&'a self, caller: &'a dyn Caller) -> Access<'a> {
+        Access { session: self.session, grant: self.grant, caller }
+    }
+
+    async fn perform(
+        &self,
+        id: &str,
+        caller: &Arc<dyn Caller>,
+        action: &Action,
+        written: &Json,
+    ) -> Result<Reply, CallError> {
+        let access = self.access(&**caller);
         match action {
             Action::Answer(output) => Ok(Reply::of(output.0.clone())),
             Action::Unknown(unknown) => Ok(unknown.reject(access)),
@@ -88,6 +118,31 @@ impl Turn<'_> {
                 }
                 Ok(output.into())
             }
+            Action::Chat(action) => {
+                let output = self.perform_in_chat(id, caller, *action, written).await;
+                Ok(output.unwrap_or_else(|error| Output::failure(format!("{error:#}"))).into())
+            }
+        }
+    }
+
+    async fn perform_in_chat(
+        &self,
+        id: &str,
+        caller: &Arc<dyn Caller>,
+        action: ChatAction,
+        arguments: &Json,
+    ) -> Result<Output> {
+        let tools = self.turn_options.chat_tools.as_ref().context("this tool works only in a chat")?;
+        match action {
+            ChatAction::StartCommand => {
+                tools
+                    .background
+                    .start(tools.session.clone(), self.grant.clone(), caller.clone(), arguments.clone())
+                    .await
+            }
+            ChatAction::ReadCommand => tools.background.read(arguments).await,
+            ChatAction::StopCommand => tools.background.stop(arguments).await,
+            ChatAction::RunSubAgent => self.run_sub_agent(tools, id, arguments).await,
         }
     }
 
@@ -95,7 +150,7 @@ impl Turn<'_> {
         let server = match action {
             Action::Pipeline => return vec![Part::text(self.session.redact(&reply.text().unwrap_or_default()))],
             Action::Call(tool, _) => self.session.server_of(tool),
-            Action::Answer(_) | Action::Unknown(_) => None,
+            Action::Answer(_) | Action::Unknown(_) | Action::Chat(_) => None,
         };
         let mut parts = parts_of_result(&reply.json);
         for part in &mut parts {

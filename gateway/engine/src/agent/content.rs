@@ -112,21 +112,23 @@ pub(super) fn fit(parts: Vec<Part>, budget: usize, home: Option<&Home>) -> (Vec<
         images.push(Part::text(format!("[Only the first {MAX_IMAGES} images are shown.]")));
     }
 
-    let preview = &text[..text.floor_char_boundary(budget)];
     let mut fitted = Vec::new();
     let mut warning = None;
-    if preview.len() < text.len() {
-        let mut note = format!("cut to the first {} of {} bytes", preview.len(), text.len());
+    if text.len() > budget {
+        // A command's summary, and often an error, comes last.
+        let start = &text[..text.floor_char_boundary(budget / 2)];
+        let end = &text[text.ceil_char_boundary(text.len() - budget / 2)..];
+        let mut note = format!("cut to the first and last {} of {} bytes", budget / 2, text.len());
         if let Some(home) = home {
             let path = home.results().join(format!("{}.txt", journal::new_id()));
             if run_blocking(|| files::write_atomically(&path, text.as_bytes())).is_ok() {
                 note += &format!("; all of it is in {}", path.display());
             }
         }
-        fitted.push(Part::text(format!("{preview}\n[This was {note}]")));
+        fitted.push(Part::text(format!("{start}\n[This was {note}]\n{end}")));
         warning = Some(note);
-    } else if !preview.is_empty() {
-        fitted.push(Part::text(preview));
+    } else if !text.is_empty() {
+        fitted.push(Part::text(text));
     }
 
     fitted.extend(images);

@@ -1,9 +1,11 @@
 //! The turn loop: a model, a stored chat, and the tools of a session.
 
 mod attachments;
+mod background;
 mod calls;
 mod chat;
 mod chat_model;
+mod chat_tools;
 mod compaction;
 mod content;
 mod file_mentions;
@@ -13,17 +15,22 @@ mod message;
 mod model;
 mod provider;
 mod schema;
+mod sub_agent;
 mod system_prompt;
 mod tokens;
 mod toolbox;
 mod transcript;
 mod turn;
 mod turn_options;
+mod undo;
 mod update;
 mod validator;
+mod watcher;
 
+pub(crate) use background::BackgroundCommands;
 pub(crate) use chat::Chat;
 pub(crate) use chat_model::ChatModel;
+pub(crate) use chat_tools::ChatTools;
 pub(crate) use ledger::{Ledger, UsageByModel, UsageFile};
 pub(crate) use message::{read_message, typed_text};
 pub(crate) use model::{Model, Tuning};
@@ -32,5 +39,6 @@ pub(crate) use transcript::{Entry, Part, ToolUse, text_of};
 pub use turn::Ending;
 pub(crate) use turn::Turn;
 pub(crate) use turn_options::{Submission, TurnOptions};
+pub(crate) use undo::UndoLog;
 pub(crate) use update::TurnObserver;
 pub use update::{TurnWarning, Update};

@@ -16,7 +16,7 @@ use super::provider::ToolSpec;
 use super::transcript::estimate_tokens;
 use super::turn::Turn;
 use super::turn_options::Submission;
-use super::{Model, ToolUse, schema};
+use super::{Model, ToolUse, background, schema, sub_agent};
 use crate::pipeline;
 
 pub(super) struct Toolbox<'a> {
@@ -30,7 +30,12 @@ pub(super) struct Toolbox<'a> {
     session: &'a Session,
     grant: &'a Grant,
     submission: Option<(&'a Submission, Renamed)>,
+    /// Which of a chat's own tools it has.
+    has_background: bool,
+    has_agent: bool,
 }
+
+const BACKGROUND_ARGUMENT: &str = "run_in_background";
 
 /// Parameters as the model was given them, and as their tool expects them.
 type Renamed = Vec<(String, String)>;
@@ -52,6 +57,16 @@ pub(super) enum Action {
     Call(Arc<Tool>, Json),
     Unknown(UnknownTool),
     Pipeline,
+    Chat(ChatAction),
+}
+
+/// What only a chat's turn can do.
+#[derive(Clone, Copy)]
+pub(super) enum ChatAction {
+    StartCommand,
+    ReadCommand,
+    StopCommand,
+    RunSubAgent,
 }
 
 impl<'a> Toolbox<'a> {
@@ -70,7 +85,19 @@ impl<'a> Toolbox<'a> {
             session,
             grant,
             submission: None,
+            has_background: false,
+            has_agent: false,
         };
+        if let Some(chat_tools) = &turn_options.chat_tools {
+            let usable = || builtins.iter().chain(&of_servers).filter(|tool| !session.always_denies(&tool.identity));
+            let has_bash = builtins.iter().any(|tool| is_bash(tool) && !session.always_denies(&tool.identity));
+            toolbox.has_background =
+                has_bash && toolbox.can_offer(meta_tools::BASH_OUTPUT) && toolbox.can_offer(meta_tools::BASH_STOP);
+            toolbox.has_agent = chat_tools.depth < sub_agent::MAX_DEPTH
+                && usable().next().is_some()
+                && toolbox.grants(meta_tools::AGENT)
+                && toolbox.can_offer(meta_tools::AGENT);
+        }
         if let Some(submission) = &turn_options.submission {
             let schema::Adapted { schema, renamed } = schema::adapt(&submission.schema, model.provider);
             let description = "Hands in your result, and ends your work.".into();
@@ -80,8 +107,16 @@ impl<'a> Toolbox<'a> {
         for tool in &builtins {
             toolbox.list(tool, model);
         }
-        if toolbox.grants_pipelines() {
+        if toolbox.grants(meta_tools::PIPELINE) {
             toolbox.add_meta_tool("built-in", &pipeline::definitions()[0]);
+        }
+        if toolbox.has_background {
+            for definition in &background::definitions() {
+                toolbox.add_meta_tool("built-in", definition);
+            }
+        }
+        if toolbox.has_agent {
+            toolbox.add_meta_tool("built-in", &sub_agent::definition());
         }
 
         let tokens_of =
@@ -115,8 +150,16 @@ impl<'a> Toolbox<'a> {
         if let Some((submission, renamed)) = self.submission.as_ref().filter(|_| name == Submission::TOOL) {
             return direct(Action::Answer(run_blocking(|| submission.submit(restore(arguments, renamed).into()))));
         }
-        if name == meta_tools::PIPELINE && self.grants_pipelines() {
-            return meta(Action::Pipeline);
+        let asks_for_background = arguments.get(BACKGROUND_ARGUMENT) == Some(&Value::Bool(true));
+        match name {
+            meta_tools::PIPELINE if self.grants(name) => return meta(Action::Pipeline),
+            meta_tools::AGENT if self.has_agent => return meta(Action::Chat(ChatAction::RunSubAgent)),
+            meta_tools::BASH_OUTPUT if self.has_background => return meta(Action::Chat(ChatAction::ReadCommand)),
+            meta_tools::BASH_STOP if self.has_background => return meta(Action::Chat(ChatAction::StopCommand)),
+            "bash" if self.has_background && asks_for_background => {
+                return direct(Action::Chat(ChatAction::StartCommand));
+            }
+            _ => {}
         }
         if let Some(Listed { tool, renamed }) = self.listed.get(name) {
             return direct(Action::Call(tool.clone(), Json::of(&restore(arguments, renamed))));
@@ -142,8 +185,13 @@ impl<'a> Toolbox<'a> {
         direct(Action::Unknown(unknown))
     }
 
-    fn grants_pipelines(&self) -> bool {
-        self.grant.covers(&ToolIdentity::new(meta_tools::PIPELINE.into(), None, meta_tools::PIPELINE))
+    fn grants(&self, meta_tool: &str) -> bool {
+        self.grant.covers(&ToolIdentity::new(meta_tool.into(), None, meta_tool))
+    }
+
+    /// A server's tool of the same name keeps that name.
+    fn can_offer(&self, meta_tool: &str) -> bool {
+        self.catalog.get(meta_tool).is_none() && !self.session.denies_meta_tool(meta_tool)
     }
 
     fn add_meta_tool(&mut self, owner: &str, definition: &Value) {
@@ -158,8 +206,14 @@ impl<'a> Toolbox<'a> {
     }
 
     fn list(&mut self, tool: &Arc<Tool>, model: &Model) {
-        let schema::Adapted { schema, renamed } =
-            schema::adapt(&tool.definition.input_schema.to_value_lossy(), model.provider);
+        let mut own_schema = tool.definition.input_schema.to_value_lossy();
+        if is_bash(tool)
+            && !self.has_background
+            && let Some(properties) = own_schema["properties"].as_object_mut()
+        {
+            properties.remove(BACKGROUND_ARGUMENT);
+        }
+        let schema::Adapted { schema, renamed } = schema::adapt(&own_schema, model.provider);
         let name = tool.identity.exposed.clone();
         // A denied tool takes no room in the window. A model that tries it all the same is told why.
         if !self.session.always_denies(&tool.identity) {
@@ -175,6 +229,10 @@ impl<'a> Toolbox<'a> {
         *self.costs.entry(owner.into()).or_default() += tokens;
         self.specs.push(spec);
     }
+}
+
+fn is_bash(tool: &Tool) -> bool {
+    tool.identity.qualified == "bash"
 }
 
 /// Models write "no arguments" in several ways.

@@ -7,6 +7,7 @@ use clotho_shared::wire::ContextUse;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::calls::CANCELLED;
 use super::compaction::compact;
 use super::content::fit;
 use super::provider::{Completion, ErrorKind, ModelClient, ModelRequest, Stop};
@@ -40,9 +41,8 @@ impl Turn<'_> {
         let unsaved = Mutex::new(String::new());
         let outcome = cancel.run_until_cancelled(self.take_steps(chat, message, &unsaved)).await;
 
-        let reason = "The call was cancelled before it returned.";
-        for id in chat.answer_open_calls(reason).await? {
-            self.observer.show(Update::CallEnded { id: &id, is_error: true, text: reason });
+        for id in chat.answer_open_calls(CANCELLED).await? {
+            self.observer.show(Update::CallEnded { id: &id, is_error: true, text: CANCELLED, change: None });
         }
 
         let text = unsaved.into_inner();

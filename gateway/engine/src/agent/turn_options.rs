@@ -5,6 +5,7 @@ use clotho_gateway_core::Output;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use super::ChatTools;
 use super::validator::Validator;
 
 #[derive(Default)]
@@ -13,6 +14,7 @@ pub(crate) struct TurnOptions {
     pub role: Option<String>,
     pub max_steps: Option<usize>,
     pub submission: Option<Submission>,
+    pub chat_tools: Option<ChatTools>,
 }
 
 /// The structured result that the model must submit. The first valid one ends the turn.

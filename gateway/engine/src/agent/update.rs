@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use clotho_gateway_base::caller::Caller;
+use clotho_gateway_base::caller::{Caller, FileChange};
 use clotho_shared::json::Json;
 use futures::future::BoxFuture;
 
@@ -30,11 +30,19 @@ pub enum Update<'a> {
         id: &'a str,
         tool: &'a str,
         arguments: &'a Json,
+        /// The `agent` call whose sub-agent makes this one.
+        parent: Option<&'a str>,
+    },
+    /// The end of what a running command has printed so far.
+    CallOutput {
+        id: &'a str,
+        text: &'a str,
     },
     CallEnded {
         id: &'a str,
         is_error: bool,
         text: &'a str,
+        change: Option<&'a FileChange>,
     },
     /// A call failed, but may have had its effect.
     OutcomeUnknown,

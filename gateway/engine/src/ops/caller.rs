@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::allowances::{Allowances, Span};
 use super::chat_observer::ChatState;
 use super::{Choice, Event, Operations, PermissionQuestion};
+use crate::agent::{BackgroundCommands, ChatTools, UndoLog};
 
 /// A chat or a run: the span for which a user can allow a tool.
 pub(super) struct Conversation {
@@ -24,16 +25,31 @@ pub(super) struct Conversation {
     /// Cancels the turns that have been asked for so far.
     pub(super) cancel: Mutex<CancellationToken>,
     pub(super) state: Mutex<ChatState>,
+    pub(super) undo: Arc<UndoLog>,
+    background: Arc<BackgroundCommands>,
     allowed: Mutex<Allowances>,
 }
 
 impl Conversation {
     pub(super) fn new(id: String, session: Arc<Session>) -> Arc<Self> {
-        Arc::new(Self { id, session, cancel: Mutex::default(), state: Mutex::default(), allowed: Mutex::default() })
+        Arc::new(Self {
+            id,
+            session,
+            cancel: Mutex::default(),
+            state: Mutex::default(),
+            undo: Arc::default(),
+            background: Arc::default(),
+            allowed: Mutex::default(),
+        })
+    }
+
+    pub(super) fn chat_tools(&self) -> ChatTools {
+        ChatTools::new(self.session.clone(), self.background.clone(), self.undo.clone())
     }
 
     pub(super) fn begin_turn(&self) {
         self.allowed.lock().begin_turn();
+        self.undo.begin_turn();
     }
 }
 

@@ -10,7 +10,7 @@ use clotho_gateway_core::{ApprovalMode, Client, Grant, Session, prompts_and_reso
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Config;
 use clotho_shared::json::Json;
-use clotho_shared::wire::{Chats, ContextUse, ListChats};
+use clotho_shared::wire::{Chats, ContextUse, ListChats, Undo, Undone};
 use clotho_shared::{UsageError, bail_usage};
 use serde_json::Value;
 use tokio::sync::mpsc;
@@ -128,7 +128,8 @@ impl Operations {
         let message = message.transpose()?.unwrap_or_default();
 
         let mut chat = Chat::open(self.gateway.home.as_ref(), &conversation.id, &session.client.folder).await?;
-        let turn = Turn { session, grant: &GRANT, model, observer: &observer, turn_options: &TurnOptions::default() };
+        let turn_options = &TurnOptions { chat_tools: Some(conversation.chat_tools()), ..TurnOptions::default() };
+        let turn = Turn { session, grant: &GRANT, model, observer: &observer, turn_options };
         let ending = turn.run(&mut chat, message, &cancel).await?;
 
         if ending == Ending::OutOfSteps {
@@ -149,12 +150,26 @@ impl Operations {
         let model = &chat_model.model;
         let observer = ChatObserver::new(self, &conversation, &chat_model);
         let mut chat = Chat::open(self.gateway.home.as_ref(), chat, &session.client.folder).await?;
-        let turn = Turn { session, grant: &GRANT, model, observer: &observer, turn_options: &TurnOptions::default() };
+        let turn_options = &TurnOptions { chat_tools: Some(conversation.chat_tools()), ..TurnOptions::default() };
+        let turn = Turn { session, grant: &GRANT, model, observer: &observer, turn_options };
         if compact_first {
             conversation.state.lock().last_turn = None;
             turn.compact(&mut chat).await?;
         }
         Ok(turn.measure(&chat))
+    }
+
+    pub async fn undo(&self, request: Undo) -> Result<Undone> {
+        let conversation = self.conversation(&request.chat)?;
+        let session = &*conversation.session;
+        let mut chat = Chat::open(self.gateway.home.as_ref(), &conversation.id, &session.client.folder).await?;
+        conversation.undo.undo(session, &mut chat).await
+    }
+
+    /// Cancels its turns and ends its background commands. It stays saved.
+    pub fn close_chat(&self, id: &str) {
+        self.cancel_turns(id);
+        self.chats.lock().remove(id);
     }
 
     pub async fn list_chats(&self, request: ListChats) -> Result<Chats> {
@@ -175,11 +190,12 @@ impl Operations {
             Entry::Assistant(answer) => {
                 show(Update::Text(&answer.text));
                 for call in &answer.calls {
-                    show(Update::CallBegan { id: &call.id, tool: &call.name, arguments: &Json::of(&call.arguments) });
+                    let arguments = &Json::of(&call.arguments);
+                    show(Update::CallBegan { id: &call.id, tool: &call.name, arguments, parent: None });
                 }
             }
             Entry::Result { id, parts, is_error } => {
-                show(Update::CallEnded { id, is_error: *is_error, text: &text_of(parts) });
+                show(Update::CallEnded { id, is_error: *is_error, text: &text_of(parts), change: None });
             }
             Entry::Summary { .. } => {}
         }

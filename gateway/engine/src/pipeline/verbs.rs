@@ -1,8 +1,11 @@
 //! What each verb does.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 use clotho_gateway_base::caller::{Activity, Approval, Caller, CallerId, Verdict};
+use clotho_gateway_base::watcher::CallWatcher;
 use clotho_gateway_core::{Access, ToolId};
 use clotho_gateway_upstream::Reply;
 use clotho_shared::blocking::run_blocking_if_large;
@@ -152,5 +155,9 @@ impl Caller for StepCaller<'_> {
 
     fn waiting_for(&self, servers: &str) {
         self.0.waiting_for(servers);
+    }
+
+    fn watcher(&self) -> Option<Arc<dyn CallWatcher>> {
+        self.0.watcher()
     }
 }

@@ -105,6 +105,7 @@ fn turn_options_for(session: &Session, workflow: &Workflow, agent: Option<&Agent
         role: Some(format!("Your role: {}\n\n{prompt}", agent.description.value)),
         max_steps: Count::if_set(agent.max_turns).filter(|_| session.client.options.max_steps.is_none()),
         submission: submission.transpose()?,
+        ..TurnOptions::default()
     })
 }
 
@@ -163,7 +164,7 @@ impl StepObserver<'_> {
     fn apply(&self, update: Update) -> Option<RunEvent> {
         let mut record = self.record.lock();
         match update {
-            Update::Thought(_) | Update::Text("") => None,
+            Update::Thought(_) | Update::Text("") | Update::CallOutput { .. } => None,
             Update::Offered { tools, lacked } => {
                 record.offered = tools;
                 record.lacked = lacked;
@@ -189,14 +190,14 @@ impl StepObserver<'_> {
                 let data = json!({"phase": "response", "model": model.label()});
                 Some(RunEvent { tokens: Some(tokens.into()), ..RunEvent::new(EventKind::AgentTurn, data) })
             }
-            Update::CallBegan { id, tool, arguments } => {
+            Update::CallBegan { id, tool, arguments, .. } => {
                 record.called.push(tool.into());
                 let input = self.runner.session.redact(&arguments.to_string());
                 let data = json!({"phase": "start", "tool_name": tool, "tool_call_id": id, "input": input});
                 self.calls.lock().insert(id.into(), (data.clone(), Instant::now()));
                 Some(RunEvent::new(EventKind::ToolCall, data))
             }
-            Update::CallEnded { id, is_error, text } => {
+            Update::CallEnded { id, is_error, text, .. } => {
                 let (mut data, started) = self.calls.lock().remove(id)?;
                 data["phase"] = "end".into();
                 data["output"] = text.into();

@@ -12,7 +12,7 @@ use clotho_shared::rpc::connection::{Connection, RequestError};
 use clotho_shared::wire::{NOTICE, Notice, NoticeKind, PromptInfo, RUN_EVENT};
 use serde_json::json;
 
-use super::{decode, permission, wording};
+use super::{decode, permission, tool_calls, wording};
 
 const SESSION_UPDATE: &str = "session/update";
 
@@ -51,6 +51,11 @@ impl AcpFrontend {
         self.rpc.notify(SESSION_UPDATE, &SessionNotification::new(chat.to_owned(), update));
     }
 
+    /// A slow client misses some of these, each of which replaces the one before.
+    fn update_running_call(&self, chat: &str, call: &str, update: SessionUpdate) {
+        self.rpc.notify_lossy((chat, call), SESSION_UPDATE, &SessionNotification::new(chat.to_owned(), update));
+    }
+
     fn show_turn(&self, chat: &str, update: Update) {
         let update = match update {
             Update::Text("") | Update::Offered { .. } | Update::OutcomeUnknown | Update::Spent { .. } => return,
@@ -60,15 +65,11 @@ impl AcpFrontend {
             Update::Warning(TurnWarning::OutOfSteps(_)) if self.is_ours() => return,
             Update::Warning(warning) if self.is_ours() => return self.notice(NoticeKind::Warning, warning.to_string()),
             Update::Warning(warning) => SessionUpdate::AgentMessageChunk(chunk(&format!("> clotho: {warning}\n\n"))),
-            Update::CallBegan { id, tool, arguments } => {
-                let call = ToolCall::new(id.to_owned(), tool).kind(kind_of(tool)).status(ToolCallStatus::InProgress);
-                SessionUpdate::ToolCall(call.raw_input(arguments.to_display_value()))
-            }
-            Update::CallEnded { id, is_error, text } => {
-                call_update(id, if is_error { ToolCallStatus::Failed } else { ToolCallStatus::Completed }, text)
-            }
             // A chat reports it as `Event::Usage`, with its cost.
             Update::Usage { .. } => return,
+            Update::CallBegan { id, tool, arguments, parent } => tool_calls::began(id, tool, arguments, parent),
+            Update::CallOutput { id, text } => return self.update_running_call(chat, id, tool_calls::output(id, text)),
+            Update::CallEnded { id, is_error, text, change } => tool_calls::ended(id, is_error, text, change),
         };
         self.update(chat, update);
     }
@@ -102,8 +103,7 @@ impl Frontend for AcpFrontend {
             Event::WaitingFor { servers } => self.notice(NoticeKind::Progress, format!("waiting for {servers}")),
             Event::Progress { call: None, params } => self.notice(NoticeKind::Progress, wording::progress(params)),
             Event::Progress { call: Some((chat, call)), params } => {
-                let update = call_update(call, ToolCallStatus::InProgress, &wording::progress(params));
-                self.rpc.notify_lossy((chat, call), SESSION_UPDATE, &SessionNotification::new(chat.to_owned(), update));
+                self.update_running_call(chat, call, tool_calls::progress(call, &wording::progress(params)));
             }
             Event::ConfigError(error) => self.notice(NoticeKind::Warning, error.into()),
             Event::RuleNotSaved(error) => {
@@ -152,21 +152,6 @@ impl Frontend for AcpFrontend {
     }
 }
 
-fn call_update(id: &str, status: ToolCallStatus, text: &str) -> SessionUpdate {
-    let fields = ToolCallUpdateFields::new().status(status).content(vec![ContentBlock::from(text).into()]);
-    SessionUpdate::ToolCallUpdate(ToolCallUpdate::new(id.to_owned(), fields))
-}
-
 fn chunk(text: &str) -> ContentChunk {
     ContentChunk::new(text.into())
-}
-
-fn kind_of(tool: &str) -> ToolKind {
-    match tool {
-        "read" => ToolKind::Read,
-        "write" | "edit" => ToolKind::Edit,
-        "glob" | "grep" | "search_tools" => ToolKind::Search,
-        "bash" => ToolKind::Execute,
-        _ => ToolKind::Other,
-    }
 }

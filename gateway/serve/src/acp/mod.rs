@@ -5,6 +5,7 @@ mod frontend;
 mod permission;
 mod requests;
 mod sessions;
+mod tool_calls;
 mod wording;
 
 use std::sync::Arc;

@@ -6,11 +6,11 @@ use clotho_gateway_engine::ops::{Choice, PermissionQuestion};
 use clotho_shared::CallPattern;
 use clotho_shared::wire::REFUSAL_MESSAGE;
 
+use super::tool_calls;
+
 pub(super) fn request(question: &PermissionQuestion) -> RequestPermissionRequest {
     let PermissionQuestion { conversation, call, approval } = *question;
-    let diff = approval.change.as_ref().map(|change| {
-        vec![Diff::new(change.path.to_string_lossy().into_owned(), &change.new).old_text(change.old.clone()).into()]
-    });
+    let diff = approval.change.as_ref().map(|change| vec![tool_calls::diff(change)]);
     let title = match &approval.reason {
         Some(reason) => format!("{} ({reason})", approval.tool.exposed),
         None => approval.tool.exposed.clone(),

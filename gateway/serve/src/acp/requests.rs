@@ -18,6 +18,7 @@ impl AcpConnection {
         match method {
             "session/new" => encode(self.new_session(decode(params)?).await?),
             "session/load" => encode(self.load_session(decode(params)?).await?),
+            "session/close" => encode(self.close_session(&decode(params)?)),
             GetStatus::NAME => encode(self.daemon.status()),
             Stop::NAME => encode(self.daemon.request_stop(&decode(params)?)),
             Reload::NAME => encode(ops.reload().await?),
@@ -48,6 +49,7 @@ impl AcpConnection {
             GetTurnUsage::NAME => encode(ops.turn_usage(&decode(params)?)?),
             MeasureContext::NAME => encode(ops.measure_context(&decode::<MeasureContext>(params)?.chat, false).await?),
             Compact::NAME => encode(ops.measure_context(&decode::<Compact>(params)?.chat, true).await?),
+            Undo::NAME => encode(ops.undo(decode(params)?).await?),
             _ => Err(UnknownMethod(one_line(method, 100)).into()),
         }
     }

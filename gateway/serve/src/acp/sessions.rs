@@ -26,6 +26,7 @@ impl AcpConnection {
         self.frontend.set_client(decode(params)?);
         let capabilities = AgentCapabilities::new()
             .load_session(true)
+            .session_capabilities(SessionCapabilities::new().close(SessionCloseCapabilities::new()))
             .prompt_capabilities(PromptCapabilities::new().image(true).embedded_context(true))
             .mcp_capabilities(McpCapabilities::new().http(true).sse(true));
         let response = InitializeResponse::new(ProtocolVersion::V1)
@@ -53,6 +54,11 @@ impl AcpConnection {
             self.operations.show_history(&id).await?;
         }
         Ok(LoadSessionResponse::new())
+    }
+
+    pub(super) fn close_session(&self, request: &CloseSessionRequest) -> CloseSessionResponse {
+        self.operations.close_chat(&request.session_id.to_string());
+        CloseSessionResponse::new()
     }
 
     pub(super) fn queue_turn(&self, params: &Json) -> Result<QueuedPrompt> {

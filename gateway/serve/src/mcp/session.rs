@@ -111,7 +111,7 @@ impl McpSession {
         if let Some(names) = &self.client().login_toolsets {
             let mut toolsets = names.iter().filter_map(|name| self.session.toolset(name));
             let toolset = toolsets.next().unwrap_or_else(empty);
-            return Grant { toolset, extra_toolsets: toolsets.collect(), approval: ApprovalMode::ClientAsks };
+            return Grant { toolset, extra_toolsets: toolsets.collect(), ..Grant::all(ApprovalMode::ClientAsks) };
         }
 
         let mut toolset = match &self.client().options.toolset {

@@ -1,0 +1,141 @@
+//! Watching one of a model's calls: a command's output is shown as it comes, and changes are kept for `/undo`.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use clotho_gateway_base::caller::{Activity, Approval, Caller, CallerId, FileChange, Verdict};
+use clotho_gateway_base::watcher::{CallWatcher, OldContents, WrittenFile};
+use clotho_shared::json::Json;
+use clotho_shared::rpc::RpcError;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::undo::UndoLog;
+
+const MAX_LIVE_BYTES: usize = 4096;
+const LIVE_INTERVAL: Duration = Duration::from_millis(50);
+/// Of a file's old and new text together. A larger change is shown without its diff.
+const MAX_DIFF_BYTES: usize = 1 << 20;
+
+pub(super) struct TurnWatcher {
+    undo: Arc<UndoLog>,
+    tail: Mutex<VecDeque<u8>>,
+    has_printed: Notify,
+    change: Mutex<Option<FileChange>>,
+}
+
+impl TurnWatcher {
+    pub(super) fn new(undo: Arc<UndoLog>) -> Arc<Self> {
+        Arc::new(Self { undo, tail: Mutex::default(), has_printed: Notify::new(), change: Mutex::default() })
+    }
+
+    /// Runs `work`, and meanwhile passes the end of its output to `show` whenever that has grown.
+    pub(super) async fn follow<T>(&self, work: impl Future<Output = T>, show: impl Fn(&str)) -> T {
+        let showing = async {
+            loop {
+                self.has_printed.notified().await;
+                show(&self.latest_output());
+                tokio::time::sleep(LIVE_INTERVAL).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            outcome = work => outcome,
+            outcome = showing => outcome,
+        }
+    }
+
+    pub(super) fn take_change(&self) -> Option<FileChange> {
+        self.change.lock().take()
+    }
+
+    fn latest_output(&self) -> String {
+        let mut tail = self.tail.lock();
+        let text = String::from_utf8_lossy(tail.make_contiguous()).into_owned();
+        if tail.len() < MAX_LIVE_BYTES {
+            return text;
+        }
+        // The first word is cut, and half of a secret would not be recognised.
+        text.split_once(char::is_whitespace).map(|(_, rest)| rest.into()).unwrap_or_default()
+    }
+}
+
+impl CallWatcher for TurnWatcher {
+    fn server_called(&self, tool: &str) {
+        self.undo.add_lasting(tool);
+    }
+
+    fn command_started(&self) {
+        self.undo.add_lasting("bash");
+    }
+
+    fn command_printed(&self, bytes: &[u8]) {
+        let mut tail = self.tail.lock();
+        tail.extend(&bytes[bytes.len().saturating_sub(MAX_LIVE_BYTES)..]);
+        let excess = tail.len().saturating_sub(MAX_LIVE_BYTES);
+        tail.drain(..excess);
+        self.has_printed.notify_one();
+    }
+
+    fn file_written(&self, file: WrittenFile) {
+        *self.change.lock() = as_diff(&file);
+        self.undo.add_file(file);
+    }
+}
+
+fn as_diff(file: &WrittenFile) -> Option<FileChange> {
+    let old = match &file.old {
+        OldContents::NoFile => None,
+        OldContents::Bytes(bytes) => Some(str::from_utf8(bytes).ok()?),
+        OldContents::Unknown => return None,
+    };
+    let is_small = old.map_or(0, str::len) + file.new.len() <= MAX_DIFF_BYTES;
+    is_small.then(|| FileChange { path: file.path.clone(), old: old.map(Into::into), new: file.new.clone() })
+}
+
+/// A turn's caller, with a watcher added.
+pub(super) struct WatchedCaller {
+    pub(super) caller: Box<dyn Caller>,
+    pub(super) watcher: Arc<TurnWatcher>,
+}
+
+#[async_trait]
+impl Caller for WatchedCaller {
+    fn watcher(&self) -> Option<Arc<dyn CallWatcher>> {
+        Some(self.watcher.clone())
+    }
+
+    fn id(&self) -> CallerId {
+        self.caller.id()
+    }
+
+    fn name(&self) -> &str {
+        self.caller.name()
+    }
+
+    fn activity(&self) -> Option<&Activity> {
+        self.caller.activity()
+    }
+
+    async fn approve(&self, approval: Approval<'_>) -> Verdict {
+        self.caller.approve(approval).await
+    }
+
+    fn capabilities(&self) -> Json {
+        self.caller.capabilities()
+    }
+
+    async fn answer(&self, method: &str, params: Json) -> Result<Json, RpcError> {
+        self.caller.answer(method, params).await
+    }
+
+    fn waiting_for(&self, servers: &str) {
+        self.caller.waiting_for(servers);
+    }
+
+    fn notify(&self, method: &str, params: Json) {
+        self.caller.notify(method, params);
+    }
+}

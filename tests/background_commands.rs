@@ -1,0 +1,138 @@
+//! Commands that a model starts in the background.
+
+use crate::builtins::kernel_can_confine;
+use crate::editors::{editor, new_session, prompt};
+use crate::support::model::{Model, Step, call};
+use crate::support::*;
+
+const SERVER: &str = "trap 'echo bye; touch cleaned; exit' TERM; echo $$ > pid; echo listening; sleep 300 & wait";
+
+fn start(command: &str) -> Step {
+    call("bash", json!({"command": command, "run_in_background": true}))
+}
+
+fn await_pid(world: &World) -> String {
+    eventually(|| world.read("work/pid"), |pid| pid.ends_with('\n'))
+}
+
+#[test]
+fn a_model_reads_a_background_commands_output_and_stops_it() {
+    for flag in ["", "--sandbox"] {
+        if flag == "--sandbox" && !kernel_can_confine() {
+            continue;
+        }
+        let world = World::new();
+        let steps = [start(SERVER), call("bash_output", json!({"id": 1})), call("bash_stop", json!({"id": "1"}))];
+        let model = Model::start(&world, "openai", steps);
+
+        world.ok(&format!("-p go --allow bash {flag}"));
+        assert_eq!(model.last_message(1), "Started background command 1.");
+        assert_eq!(model.last_message(2), "listening\n[still running]");
+        assert!(model.last_message(3).ends_with("[stopped]"));
+        assert!(!is_running(await_pid(&world)));
+        if flag.is_empty() {
+            assert_eq!(model.last_message(3), "bye\n[stopped]");
+            assert!(world.path("work/cleaned").exists());
+        }
+
+        let calls = world.json("calls --json");
+        has(calls, &["bash_output", "bash_stop", "echo listening"]);
+    }
+}
+
+#[test]
+fn waiting_gives_all_of_its_output_once_and_how_it_ended() {
+    let world = World::new();
+    let wait = |id: u32| call("bash_output", json!({"id": id, "wait": 60}));
+    let steps = [
+        start("echo one; sleep 0.2; printf two; exit 3"),
+        wait(1),
+        wait(1),
+        start("(sleep 0.2; echo late) &"),
+        wait(2),
+        start("echo first; yes | head -c 5000000; echo last"),
+        wait(3),
+        call("bash", json!({"command": "sleep 300", "run_in_background": true, "timeout": 1})),
+        wait(4),
+        wait(9),
+    ];
+    let model = Model::start(&world, "openai", steps);
+
+    world.ok("-p go --allow bash");
+    assert_eq!(model.last_message(2), "one\ntwo\n[exit status: 3]");
+    assert_eq!(model.last_message(3), "[exit status: 3]");
+    assert_eq!(model.last_message(5), "late\n[exit status: 0]");
+    assert!(model.last_message(7).starts_with("first\n"));
+    assert!(model.last_message(7).ends_with("last\n[exit status: 0]"));
+    has(model.last_message(9), &["[stopped after 1 s"]);
+    has(model.last_message(10), &["there is no background command 9"]);
+}
+
+#[test]
+fn it_outlives_its_turn_and_ends_with_its_chat_its_client_or_the_daemon() {
+    for ending in ["close", "client", "daemon"] {
+        let world = World::with_config(json!({"permissions": {"tool_overrides": {"bash": "allow"}}}));
+        let model =
+            Model::start(&world, "openai", [start(SERVER), Step::Say("Up."), call("bash_output", json!({"id": 1}))]);
+        let mut editor = editor(&world);
+        let session = new_session(&mut editor, &world);
+        let id = json!({"sessionId": session["sessionId"]});
+
+        editor.request("session/prompt", prompt(&session, "start it"));
+        editor.notify("session/cancel", id.clone());
+        editor.request("session/prompt", prompt(&session, "is it up?"));
+        assert_eq!(model.last_message(3), "listening\n[still running]");
+
+        match ending {
+            "close" => _ = editor.request("session/close", id),
+            "client" => drop(editor),
+            _ => signal(&world.daemon_pid(), rustix::process::Signal::KILL),
+        }
+        await_gone(await_pid(&world));
+    }
+}
+
+#[test]
+fn it_needs_the_permission_that_any_command_does() {
+    let world = World::new();
+    let model =
+        Model::start(&world, "openai", [start("touch ran"), start("rm x"), Step::Say("No."), start("touch ran")]);
+
+    world.run("-p go --deny 'bash(rm *)'");
+    has(model.last_message(1), &["needs permission"]);
+    has(model.last_message(2), &["bash(rm *)"]);
+
+    world.run("-p go --yolo --deny 'bash(run_in_background=true)'");
+    has(model.last_message(4), &["run_in_background=true"]);
+    assert!(!world.path("work/ran").exists());
+}
+
+#[test]
+fn a_chat_has_at_most_sixteen() {
+    let world = World::new();
+    let starts = (0..17).map(|_| ("bash", json!({"command": "sleep 300", "run_in_background": true})));
+    let steps = [Step::Call(starts.collect()), call("bash_stop", json!({"id": 2})), start("true")];
+    let model = Model::start(&world, "openai", steps);
+
+    world.ok("-p go --allow bash");
+    has(model.body(1), &["Started background command 16."]);
+    has(model.last_message(1), &["may have 16 background commands"]);
+    assert_eq!(model.last_message(3), "Started background command 17.");
+}
+
+#[test]
+fn only_a_chat_with_bash_is_offered_it() {
+    let world = World::new();
+    let model = Model::start(&world, "openai", []);
+    world.write("work/flow.yaml", "name: f\nsteps:\n  - id: a\n    instructions: go\n");
+
+    world.ok("-p go");
+    has(model.body(0), &["run_in_background", "bash_output", "bash_stop"]);
+
+    world.ok("-p go --deny bash");
+    world.ok("flow flow.yaml");
+    for request in [1, 2] {
+        lacks(model.body(request), &["run_in_background", "bash_output", "bash_stop"]);
+    }
+    world.run("call bash command=true run_in_background=true").ends(1, &["only a model in a chat"]);
+}
