@@ -55,6 +55,7 @@ mod parsing;
 mod pins;
 mod pipelines;
 mod providers;
+mod python_chats;
 mod remote_quirks;
 mod repairs;
 mod repl;
@@ -73,6 +74,7 @@ mod sandbox_files;
 mod sandbox_network;
 mod sandbox_offers;
 #[cfg(target_os = "linux")]
+mod saved_chats;
 mod slow_clients;
 #[cfg(target_os = "linux")]
 mod soak;

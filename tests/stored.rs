@@ -5,7 +5,7 @@ use crate::support::remote::{Remote, Script};
 use crate::support::*;
 
 /// A world whose home is a copy of a sample, with its remote server at the mock's address.
-fn world_from(sample: &str) -> (Remote, World) {
+pub(crate) fn world_from(sample: &str) -> (Remote, World) {
     let remote = Remote::guarded(Script {
         refresh_tokens: [("stored-refresh".into(), "read".into())].into(),
         ..Script::default()
@@ -120,6 +120,21 @@ fn a_chat_with_raw_answers_gives_each_back_to_its_own_model() {
             assert_eq!(body.contains(mark), mark == own_mark && provider != "anthropic", "{provider}: {mark}");
         }
     }
+}
+
+#[test]
+fn a_chats_stored_model_and_usage_are_read_and_added_to() {
+    let (_remote, world) = world_from("version-2");
+    let report = world.json("usage --json");
+    let usage = json!({"input": 1020, "output": 51, "cached": 400, "cost": 0.25, "unpriced": 21, "unreported": 1});
+    assert_eq!(report["chats"], json!([{"id": "555566667777", "title": "Think hard", "usage": usage}]));
+    assert_eq!(report["runs"][0]["title"], "sample");
+    assert_eq!(world.json("usage --since 2026-12-30T09:30:00Z --json")["total"]["input"], 29);
+
+    let model = Model::start(&world, "openai", []);
+    world.ok("-p next --chat 5555");
+    assert_eq!([&model.body(0)["model"], &model.body(0)["reasoning_effort"]], ["kept", "high"]);
+    assert_eq!(world.json("chats show 5555 --json")["usage"]["input"], 1029);
 }
 
 #[test]

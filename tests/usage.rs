@@ -165,6 +165,18 @@ fn summaries_are_counted() {
 }
 
 #[test]
+fn a_sub_agents_requests_are_counted_in_its_parents_turn() {
+    let world = World::new();
+    let task = call("agent", json!({"description": "Look", "prompt": "Look around."}));
+    let _model = Model::start(&world, "openai", [task, large_answer()]);
+
+    let event = last_event(&world.run("-p go --json"));
+    assert_eq!(event["data"]["usage"], json!({"input": 12_018, "output": 506, "cached": 8000}));
+    assert_eq!(event["data"]["window"]["used"], 12);
+    assert_eq!(total(&world), event["data"]["usage"]);
+}
+
+#[test]
 fn runs_and_goals_are_counted_beside_chats() {
     let world = World::new();
     let plan = Step::Say("name: planned\nsteps: [{id: a, instructions: A}, {id: b, instructions: B}]");

@@ -108,6 +108,11 @@ impl Home {
         self.0.join("chats")
     }
 
+    /// Python Clotho's chats, which are only ever read.
+    pub fn python_chats(&self) -> PathBuf {
+        self.0.join("projects")
+    }
+
     /// The tokens that each chat and each run has spent.
     pub fn usage(&self) -> PathBuf {
         self.0.join("usage")

@@ -331,7 +331,12 @@ pub(crate) fn lacks(text: impl ToString, needles: &[&str]) {
 
 /// Polls until the value passes the test, and returns that value.
 #[track_caller]
-pub(crate) fn eventually<T: Debug>(mut poll: impl FnMut() -> T, passes: impl Fn(&T) -> bool) -> T {
+pub(crate) fn eventually<T: Debug>(poll: impl FnMut() -> T, passes: impl Fn(&T) -> bool) -> T {
+    eventually_within(WAIT_TIMEOUT.as_secs(), poll, passes)
+}
+
+#[track_caller]
+pub(crate) fn eventually_within<T: Debug>(seconds: u64, mut poll: impl FnMut() -> T, passes: impl Fn(&T) -> bool) -> T {
     let began = Instant::now();
     loop {
         let seen = poll();
@@ -339,7 +344,7 @@ pub(crate) fn eventually<T: Debug>(mut poll: impl FnMut() -> T, passes: impl Fn(
             return seen;
         }
         assert!(
-            began.elapsed() < WAIT_TIMEOUT,
+            began.elapsed().as_secs() < seconds,
             "gave up waiting; the last seen was {}",
             format!("{seen:#?}").replace("\\n", "\n")
         );

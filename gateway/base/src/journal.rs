@@ -42,10 +42,22 @@ impl Journal {
         Self::create_versioned(path, FIRST_VERSION, header)
     }
 
+    /// Creates it with its first entries, all or nothing.
+    pub fn create_with(path: &Path, header: &impl Serialize, entries: &[impl Serialize]) -> Result<Self> {
+        let mut lines = line_of(&Versioned { version: FIRST_VERSION, header })?;
+        for entry in entries {
+            lines += &line_of(entry)?;
+        }
+        Self::create_from_lines(path, &lines)
+    }
+
     pub fn create_versioned(path: &Path, version: u32, header: &impl Serialize) -> Result<Self> {
-        let first_line = line_of(&Versioned { version, header })?;
+        Self::create_from_lines(path, &line_of(&Versioned { version, header })?)
+    }
+
+    fn create_from_lines(path: &Path, lines: &str) -> Result<Self> {
         run_blocking(|| {
-            files::write_atomically(path, first_line.as_bytes())?;
+            files::write_atomically(path, lines.as_bytes())?;
             Self::open(path)?.with_context(|| format!("{} is in use", path.display()))
         })
     }
@@ -55,15 +67,14 @@ impl Journal {
         // Opening a FIFO for writing could wait for ever, so anything but a regular file is refused first.
         open_to_read(path)?;
         let file = files::private_append().open(path).with_context(|| format!("cannot open {}", path.display()))?;
-        match file.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::WouldBlock) => return Ok(None),
-            Err(TryLockError::Error(error)) => {
-                return Err(error).with_context(|| format!("cannot lock {}", path.display()));
-            }
-        }
+        let Some(file) = try_lock(file, path)? else { return Ok(None) };
         end_torn_line(&file).with_context(|| format!("cannot write {}", path.display()))?;
         Ok(Some(Self { path: path.into(), file: Arc::new(file) }))
+    }
+
+    /// Keeps writers out until the file is closed, and writes nothing. Returns `None` if it already has one.
+    pub fn lock(path: &Path) -> Result<Option<File>> {
+        try_lock(open_to_read(path)?, path)
     }
 
     /// Writes the line at once, and returns a future that waits until it is on the disk.
@@ -86,6 +97,14 @@ impl Journal {
             return Err(error.into());
         }
         Ok(())
+    }
+}
+
+fn try_lock(file: File, path: &Path) -> Result<Option<File>> {
+    match file.try_lock() {
+        Ok(()) => Ok(Some(file)),
+        Err(TryLockError::WouldBlock) => Ok(None),
+        Err(TryLockError::Error(error)) => Err(error).with_context(|| format!("cannot lock {}", path.display())),
     }
 }
 

@@ -174,7 +174,7 @@ async fn load(app: &mut App, id: &str, showing: Showing) -> Result<()> {
     Ok(())
 }
 
-async fn find(app: &mut App, id_prefix: &str) -> Result<String> {
+pub(crate) async fn find(app: &mut App, id_prefix: &str) -> Result<String> {
     let mut chats =
         app.request(ListChats { id_prefix: id_prefix.into(), limit: 2, ..ListChats::default() }).await?.chats;
     match chats.len() {

@@ -1,5 +1,6 @@
 //! Every command, defined once. The shell, the REPL, help and completion all come from here.
 
+mod chats;
 mod mcp;
 mod sandbox;
 mod suggestions;
@@ -8,6 +9,7 @@ mod toolset;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub(crate) use chats::ChatsCommand;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use clotho_shared::bundle::BundleCommand;
@@ -168,8 +170,10 @@ pub enum Command {
     },
     /// Send one prompt, print the answer and exit, as -p does
     Agent(TurnArgs),
-    /// List saved chats, newest first
+    /// List saved chats, newest first, or show, search or delete them
     Chats {
+        #[command(subcommand)]
+        command: Option<ChatsCommand>,
         #[arg(long, value_name = "N", default_value_t = 20)]
         limit: usize,
         #[command(flatten)]

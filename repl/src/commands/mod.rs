@@ -2,6 +2,7 @@
 
 mod acp;
 mod calls;
+mod chat_history;
 pub(crate) mod chats;
 mod connect;
 mod convert;
@@ -76,7 +77,7 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         Command::Prompts(format) => prompts::list(app, format).await,
         Command::Resources { resource: None, format } => resources::list(app, format).await,
         Command::Resources { resource: Some(resource), format } => resources::read(app, &resource, format).await,
-        Command::Chats { limit, format } => chats::list(app, limit, format).await,
+        Command::Chats { command, limit, format } => chats::run(app, command, limit, format).await,
         Command::Usage { request, all, format } => usage::show(app, request, all, format).await,
         Command::Profiles(format) => profiles::list(app, format),
         Command::Profile(command) => profiles::change(app, command).await,

@@ -15,6 +15,104 @@ pub struct ChatInfo {
     /// Null if it is unknown.
     #[serde(default)]
     pub usage: Option<Usage>,
+    #[serde(default)]
+    pub source: ChatSource,
+    /// Why it cannot be read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+/// Whose file a chat is in.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ChatSource {
+    #[default]
+    Clotho,
+    PythonClotho,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ReadChat {
+    pub chat: String,
+    /// 0, or the `next` of the page before.
+    pub cursor: u64,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ChatPage {
+    pub chat: ChatInfo,
+    pub messages: Vec<ChatMessage>,
+    /// What could not be read, and is left out.
+    pub problems: Vec<String>,
+    pub next: Option<u64>,
+}
+
+/// Images are only counted.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(tag = "role", rename_all = "snake_case")]
+pub enum ChatMessage {
+    User {
+        text: String,
+        /// The text of the files and resources that it mentioned.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        attached: String,
+        images: usize,
+    },
+    Assistant {
+        text: String,
+        model: String,
+        calls: Vec<ChatCall>,
+    },
+    Result {
+        /// That of its call.
+        id: String,
+        text: String,
+        is_error: bool,
+        images: usize,
+    },
+    /// From here on, the model got this in place of the older messages.
+    Summary {
+        text: String,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ChatCall {
+    pub id: String,
+    pub name: String,
+    pub arguments: serde_json::Value,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SearchChats {
+    pub text: String,
+    pub limit: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ChatMatches {
+    pub matches: Vec<ChatMatch>,
+    /// The chats that could not be searched.
+    pub problems: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ChatMatch {
+    #[serde(flatten)]
+    pub chat: ChatInfo,
+    /// Its first match, with some of the text around that.
+    pub excerpt: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct DeleteChat {
+    pub chat: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct DeletedChat {
+    /// Python Clotho's file of the chat, which is left as it is.
+    pub original: Option<String>,
 }
 
 /// Asks which model a chat uses, after switching it to `name` if that is given.

@@ -54,6 +54,9 @@ methods! {
     "_clotho/secrets/name": NameSecrets => SecretNames;
     "_clotho/model": ChooseModel => ChosenModel;
     "_clotho/chats": ListChats => Chats;
+    "_clotho/chats/read": ReadChat => ChatPage;
+    "_clotho/chats/search": SearchChats => ChatMatches;
+    "_clotho/chats/delete": DeleteChat => DeletedChat;
     "_clotho/chats/model": ChooseChatModel => ChatModels;
     "_clotho/usage": GetUsage => UsageReport;
     "_clotho/usage/turn": GetTurnUsage => LastTurn;

@@ -1,6 +1,7 @@
 //! A real model, behind real model servers.
 
 use crate::interop::*;
+use crate::support::terminal::Terminal;
 
 /// A model this small loses its way among more than a few tools.
 const WITHOUT_BUILT_INS: &str = "--deny {bash,edit,get,glob,grep,read,write,toolflow}";
@@ -66,20 +67,68 @@ fn ollama_runs_a_tool_loop_over_each_of_its_apis_and_takes_the_profiles_window()
     server.finish();
 }
 
+/// Returns the server with its address, once it has loaded the model.
+fn llama_cpp(world: &World) -> (Running, String) {
+    let flags = format!(
+        "-m {} --chat-template-file {} -c 8192 -np 1 -t 1 --temp 0 --metrics",
+        installed("smol.gguf"),
+        beside("smollm-tools.jinja")
+    );
+    let (llama, port) = serve(world, &format!("llama-server {flags} --port PORT"));
+
+    let url = format!("http://127.0.0.1:{port}");
+    eventually(|| web::get(&format!("{url}/health")).0, |status| *status == 200);
+    (llama, url)
+}
+
+/// llama.cpp's own totals so far: the prompt tokens that were not in its cache, and the tokens that it generated.
+fn counters(url: &str) -> [u64; 2] {
+    let metrics = web::get(&format!("{url}/metrics")).2;
+    ["llamacpp:prompt_tokens_total ", "llamacpp:tokens_predicted_total "]
+        .map(|name| metrics.lines().find_map(|line| line.strip_prefix(name)).unwrap().parse().unwrap())
+}
+
+#[test]
+#[ignore = "interop"]
+fn the_repl_shows_the_usage_that_llama_cpp_counted_for_a_turn_with_a_call() {
+    let world = world_with_echo();
+    let (_llama, url) = llama_cpp(&world);
+    let usage_line = regex::Regex::new(r"([\d,]+) in \(([\d,]+) cached\), (\d+) out · window (\d+)% full").unwrap();
+
+    for (provider, path) in HOSTED_APIS {
+        use_profile(&world, provider, &format!("{url}{path}"));
+        let before = counters(&url);
+        let mut terminal = Terminal::start(&world, &format!("--allow echo {WITHOUT_BUILT_INS}"));
+        terminal.await_prompt();
+        terminal.press("Use echo with message hello.\r");
+
+        let screen = eventually_within(300, || terminal.text(), |screen| screen.contains("% full"));
+        has(&screen, &["✓ echo message=hello", "The result is: "]);
+        let shown = usage_line.captures(&screen).unwrap_or_else(|| panic!("{screen}")).extract().1;
+        let [input, cached, output, percent] =
+            shown.map(|number: &str| number.replace(',', "").parse::<u64>().unwrap());
+
+        let after = counters(&url);
+        assert_eq!(
+            [input - cached, output],
+            [after[0] - before[0], after[1] - before[1]],
+            "{provider}{path}: {screen}"
+        );
+        assert_eq!(world.json("chats --json")[0]["usage"], json!({"input": input, "output": output, "cached": cached}));
+
+        // The slot has the last request: its whole prompt, and its answer.
+        let slots: Value = serde_json::from_str(&web::get(&format!("{url}/slots")).2).unwrap();
+        println!("{screen}\n{percent} {slots}");
+    }
+}
+
 #[test]
 #[ignore = "interop"]
 fn llama_cpp_runs_a_tool_loop_over_each_of_its_apis_and_in_a_workflow() {
     let world = world_with_echo();
-    let flags = format!(
-        "-m {} --chat-template-file {} -c 8192 -np 1 -t 1 --temp 0",
-        installed("smol.gguf"),
-        beside("smollm-tools.jinja")
-    );
-    let (_llama, port) = serve(&world, &format!("llama-server {flags} --port PORT"));
-
-    eventually(|| web::get(&format!("http://127.0.0.1:{port}/health")).0, |status| *status == 200);
+    let (_llama, url) = llama_cpp(&world);
     for (provider, path) in HOSTED_APIS {
-        use_profile(&world, provider, &format!("http://127.0.0.1:{port}{path}"));
+        use_profile(&world, provider, &format!("{url}{path}"));
         assert_tool_loop(&world);
     }
 

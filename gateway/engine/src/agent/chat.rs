@@ -2,98 +2,76 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clotho_gateway_base::journal::{self, Journal};
+use clotho_shared::Home;
 use clotho_shared::blocking::run_blocking;
-use clotho_shared::text::one_line;
-use clotho_shared::wire::{ChatInfo, ListChats};
-use clotho_shared::{Home, UsageError};
-use serde::{Deserialize, Serialize};
+use clotho_shared::wire::ChatSource;
+use parking_lot::Mutex;
+use tokio::task::spawn_blocking;
 
+use super::saved::{self, Header, PythonChat};
 use super::transcript::Entry;
-use super::{UsageFile, typed_text};
+use super::{SavedChat, typed_text};
 
-#[derive(Serialize, Deserialize)]
-struct Header {
-    title: String,
-    folder: String,
-}
+const BUSY: &str = "this chat is in the middle of another turn; wait for that, or start a new one";
 
+static CREATING: Mutex<()> = Mutex::new(());
+
+#[derive(Default)]
 pub(crate) struct Chat {
     /// What the model is sent: the last summary, the entries that it kept, and everything after it.
     entries: Vec<Entry>,
     folder: PathBuf,
     path: Option<PathBuf>,
     journal: Option<Journal>,
+    /// A chat of Python Clotho's, which is copied to `path` once something is added to it.
+    original: Option<PythonChat>,
 }
 
 impl Chat {
     /// Opens a chat to add to it. A new one gets its file with its first entry.
     pub(crate) async fn open(home: Option<&Home>, id: &str, folder: &Path) -> Result<Self> {
-        let path = home.map(|home| path_of(home, id)).transpose()?;
-        let mut chat = Self { entries: Vec::new(), folder: folder.into(), path, journal: None };
-        let Some(path) = chat.path.clone().filter(|path| run_blocking(|| path.exists())) else { return Ok(chat) };
+        let mut chat = Self { folder: folder.into(), ..Self::default() };
+        let Some(home) = home else { return Ok(chat) };
+        chat.path = Some(saved::path_of(home, id)?);
+        let Some(SavedChat { source, path, .. }) = run_blocking(|| SavedChat::find(home, id))? else { return Ok(chat) };
+
+        if source == ChatSource::PythonClotho {
+            let original = spawn_blocking(move || PythonChat::read(&path)).await??;
+            chat.entries = Self::context_of(original.entries.clone());
+            chat.original = Some(original);
+            return Ok(chat);
+        }
 
         let open = move || {
-            let busy = "this chat is in the middle of another turn; wait for that, or start a new one";
-            let journal = Journal::open(&path)?.context(busy)?;
+            let journal = Journal::open(&path)?.context(BUSY)?;
             anyhow::Ok((journal, read_tail(&path)?))
         };
-        let (journal, stored) = tokio::task::spawn_blocking(open).await??;
+        let (journal, stored) = spawn_blocking(open).await??;
         chat.journal = Some(journal);
-        for entry in stored {
-            chat.remember(entry);
-        }
+        chat.entries = Self::context_of(stored);
 
         chat.answer_open_calls("clotho stopped during this call, so its outcome is unknown.").await?;
         Ok(chat)
     }
 
-    /// This blocks.
-    pub(crate) fn exists(home: &Home, id: &str) -> Result<bool> {
-        Ok(path_of(home, id)?.exists())
+    /// What the model is sent of a chat that has these entries.
+    pub(super) fn context_of(entries: Vec<Entry>) -> Vec<Entry> {
+        let mut chat = Self::default();
+        for entry in entries {
+            chat.remember(entry);
+        }
+        chat.entries
     }
 
-    /// Everything that was said, for a user to read. This blocks.
-    pub(crate) fn history(home: &Home, id: &str) -> Result<impl Iterator<Item = Result<Entry>>> {
-        let (_, entries): (Header, _) = journal::read(&path_of(home, id)?)?;
-        Ok(entries)
+    pub(crate) fn is_saved(&self) -> bool {
+        self.journal.is_some() || self.original.is_some()
     }
 
-    /// The latest chats first. Only those that are returned are opened.
-    pub(crate) fn list(home: &Home, request: &ListChats) -> Vec<ChatInfo> {
-        let described = journal::latest(&home.chats(), &request.id_prefix).into_iter().filter_map(|found| {
-            let (Header { title, folder }, _) = journal::read::<_, Entry>(&found.path).ok()?;
-            let spending = UsageFile::of_chat(home, &found.id).and_then(|file| file.read(None).ok());
-            Some(ChatInfo {
-                usage: spending.and_then(|spending| spending.total().known()),
-                id: found.id,
-                title,
-                folder,
-                updated: humantime::format_rfc3339_seconds(found.updated).to_string(),
-            })
-        });
-        let is_wanted = |chat: &ChatInfo| request.folder.as_ref().is_none_or(|folder| *folder == chat.folder);
-        described.filter(is_wanted).take(request.limit).collect()
-    }
-
-    /// This blocks.
-    pub(crate) fn title(home: &Home, id: &str) -> Option<String> {
-        let (Header { title, .. }, _) = journal::read::<_, Entry>(&path_of(home, id).ok()?).ok()?;
-        Some(title)
-    }
-
-    /// The model that gave the last answer. This blocks.
-    pub(super) fn last_model(home: &Home, id: &str) -> Option<String> {
-        let path = path_of(home, id).ok()?;
-        journal::read_backwards(&path).ok()?.map_while(Result::ok).find_map(|entry| match entry {
-            Entry::Assistant(answer) if !answer.model.is_empty() => Some(answer.model),
-            _ => None,
-        })
-    }
-
-    pub(super) fn path(home: &Home, id: &str) -> Result<PathBuf> {
-        path_of(home, id)
+    /// What was left out when it was opened.
+    pub(crate) fn warning(&self) -> Option<&str> {
+        self.original.as_ref()?.warning.as_deref()
     }
 
     pub(crate) fn last_answer(&self) -> &str {
@@ -146,14 +124,20 @@ impl Chat {
     }
 
     fn create(&self, path: &Path, first: &Entry) -> Result<Journal> {
-        let title = if let Entry::User { parts } = first { one_line(&typed_text(parts), 80) } else { String::new() };
-        Journal::create(path, &Header { title, folder: self.folder.display().to_string() })
-    }
-}
+        let earlier = self.original.as_ref().map_or(&[][..], |original| &original.entries);
+        let first_message = earlier.iter().chain([first]).find_map(|entry| match entry {
+            Entry::User { parts } => Some(typed_text(parts)),
+            _ => None,
+        });
+        let header = Header::new(&first_message.unwrap_or_default(), self.folder.display().to_string());
 
-fn path_of(home: &Home, id: &str) -> Result<PathBuf> {
-    let invalid_id = || UsageError(format!("{id:?} is not a chat's id; `clotho chats` lists them"));
-    Ok(journal::path_of(&home.chats(), id).ok_or_else(invalid_id)?)
+        // Another client may have continued the same chat since this one opened it.
+        run_blocking(|| {
+            let _one_at_a_time = CREATING.lock();
+            ensure!(!path.exists(), BUSY);
+            Journal::create_with(path, &header, earlier)
+        })
+    }
 }
 
 /// The last summary with what it kept and what follows it, which is all that the model is sent. This blocks.
@@ -184,14 +168,6 @@ mod tests {
 
     use super::*;
 
-    fn context_of(entries: Vec<Entry>) -> Vec<Entry> {
-        let mut chat = Chat { entries: Vec::new(), folder: PathBuf::new(), path: None, journal: None };
-        for entry in entries {
-            chat.remember(entry);
-        }
-        chat.entries
-    }
-
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
@@ -206,7 +182,7 @@ mod tests {
             let file = tempfile::NamedTempFile::new().unwrap();
             std::fs::write(&file, format!("{{\"version\":1}}\n{lines}")).unwrap();
 
-            prop_assert_eq!(context_of(read_tail(file.path()).unwrap()), context_of(entries));
+            prop_assert_eq!(Chat::context_of(read_tail(file.path()).unwrap()), Chat::context_of(entries));
         }
     }
 }

@@ -8,10 +8,10 @@ use clotho_shared::files::Stored;
 use clotho_shared::profiles::{Profile, Profiles, Provider};
 use clotho_shared::text::did_you_mean;
 use clotho_shared::wire::{ModelChoice, SessionOptions};
-use clotho_shared::{Home, Thinking, bail_usage};
+use clotho_shared::{Thinking, bail_usage};
 use serde::{Deserialize, Serialize};
 
-use super::{Chat, Model};
+use super::{Model, SavedChat, saved};
 
 const REMEDY: &str = "choose another with /model, --profile or --model";
 
@@ -43,7 +43,7 @@ impl ChatModel {
         let Some(home) = &session.gateway.home else {
             return Ok(Self { model: Model::require(session, flags)?, warning: None, path: None, unsaved: None });
         };
-        let path = Self::path(home, chat)?;
+        let path = saved::model_path(home, chat)?;
         let profiles = Profiles::load(&home.profiles())?;
         let has_flag = flags.profile.is_some() || flags.model.is_some();
         let saved = match SavedModel::load(&path) {
@@ -62,7 +62,9 @@ impl ChatModel {
                 (Model::require(session, &options)?, None)
             }
             Some(saved) => resume(session, &profiles, &saved.choice, options)?,
-            None => infer(session, &profiles, Chat::last_model(home, chat), options)?,
+            None => {
+                infer(session, &profiles, SavedChat::find(home, chat)?.and_then(|chat| chat.last_model()), options)?
+            }
         };
 
         let chosen = SavedModel { choice: choice_of(&model), thinking };
@@ -86,10 +88,6 @@ impl ChatModel {
 
     pub(crate) fn choices(profiles: &Profiles) -> Vec<ModelChoice> {
         profiles.profiles.values().map(choice_in).collect()
-    }
-
-    pub(super) fn path(home: &Home, chat: &str) -> Result<PathBuf> {
-        Ok(Chat::path(home, chat)?.with_extension("model.json"))
     }
 
     pub(crate) fn choice(&self) -> ModelChoice {

@@ -17,6 +17,8 @@ use crate::agent::{ChatModel, Ledger, Model, TokenCounts, ToolUse, TurnObserver,
 pub(super) struct ChatState {
     /// Whether it has used `/model` here, which then takes precedence over its flags.
     pub(super) has_chosen_model: bool,
+    /// Whether it has seen the chat saved, so that the chat was deleted if it is not there now.
+    pub(super) was_saved: bool,
     pub(super) last_turn: Option<TurnUsage>,
 }
 

@@ -10,7 +10,7 @@ use clotho_gateway_core::{ApprovalMode, Client, Grant, Session, prompts_and_reso
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Config;
 use clotho_shared::json::Json;
-use clotho_shared::wire::{Chats, ContextUse, ListChats, Undo, Undone};
+use clotho_shared::wire::{ContextUse, Undo, Undone};
 use clotho_shared::{UsageError, bail_usage};
 use serde_json::Value;
 use tokio::sync::mpsc;
@@ -21,7 +21,8 @@ use super::caller::Conversation;
 use super::chat_observer::ChatObserver;
 use super::{Event, Operations};
 use crate::agent::{
-    Chat, Ending, Entry, Turn, TurnObserver, TurnOptions, TurnWarning, Update, read_message, text_of, typed_text,
+    Chat, Ending, Entry, SavedChat, Turn, TurnObserver, TurnOptions, TurnWarning, Update, read_message, text_of,
+    typed_text,
 };
 
 const MAX_OPEN_CHATS: usize = 1024;
@@ -54,12 +55,6 @@ impl Operations {
         Ok(id)
     }
 
-    /// Whether a chat has had a message.
-    pub fn is_chat_saved(&self, id: &str) -> Result<bool> {
-        let home = self.home()?;
-        run_blocking(|| Chat::exists(&home, id))
-    }
-
     /// Opens a chat for turns. Its file is read only when one is taken.
     pub async fn open_chat(&self, id: &str, place: ChatPlace) -> Result<()> {
         let ChatPlace { folder, config } = place;
@@ -74,7 +69,9 @@ impl Operations {
             let client = Client { id: CallerId::unique(), folder, own_config: config, ..self.client.clone() };
             Session::open(&self.gateway, client).await?
         };
-        self.chats.lock().insert(id.into(), Conversation::new(id.into(), session));
+        let conversation = Conversation::new(id.into(), session);
+        conversation.state.lock().was_saved = self.is_chat_saved(id)?;
+        self.chats.lock().insert(id.into(), conversation);
         Ok(())
     }
 
@@ -84,7 +81,7 @@ impl Operations {
         let id = chat.to_owned();
         let (sender, mut entries) = mpsc::channel(4);
         let reading = spawn_blocking(move || {
-            for entry in Chat::history(&home, &id)? {
+            for entry in SavedChat::require(&home, &id)?.history()? {
                 sender.blocking_send(entry?)?;
             }
             anyhow::Ok(())
@@ -127,10 +124,16 @@ impl Operations {
         let message = cancel.run_until_cancelled(read_message(session, &GRANT, &observer, blocks)).await;
         let message = message.transpose()?.unwrap_or_default();
 
-        let mut chat = Chat::open(self.gateway.home.as_ref(), &conversation.id, &session.client.folder).await?;
+        let mut chat = self.lock_chat(&conversation).await?;
+        if let Some(warning) = chat.warning() {
+            observer.warn(warning);
+        }
+
         let turn_options = &TurnOptions { chat_tools: Some(conversation.chat_tools()), ..TurnOptions::default() };
         let turn = Turn { session, grant: &GRANT, model, observer: &observer, turn_options };
-        let ending = turn.run(&mut chat, message, &cancel).await?;
+        let ending = turn.run(&mut chat, message, &cancel).await;
+        conversation.state.lock().was_saved = chat.is_saved();
+        let ending = ending?;
 
         if ending == Ending::OutOfSteps {
             observer.show(Update::Warning(TurnWarning::OutOfSteps(&self.client.options.step_limit_message())));
@@ -149,7 +152,7 @@ impl Operations {
         let chat_model = run_blocking(|| self.model_of(&conversation))?;
         let model = &chat_model.model;
         let observer = ChatObserver::new(self, &conversation, &chat_model);
-        let mut chat = Chat::open(self.gateway.home.as_ref(), chat, &session.client.folder).await?;
+        let mut chat = self.lock_chat(&conversation).await?;
         let turn_options = &TurnOptions { chat_tools: Some(conversation.chat_tools()), ..TurnOptions::default() };
         let turn = Turn { session, grant: &GRANT, model, observer: &observer, turn_options };
         if compact_first {
@@ -162,7 +165,7 @@ impl Operations {
     pub async fn undo(&self, request: Undo) -> Result<Undone> {
         let conversation = self.conversation(&request.chat)?;
         let session = &*conversation.session;
-        let mut chat = Chat::open(self.gateway.home.as_ref(), &conversation.id, &session.client.folder).await?;
+        let mut chat = self.lock_chat(&conversation).await?;
         conversation.undo.undo(session, &mut chat).await
     }
 
@@ -172,10 +175,15 @@ impl Operations {
         self.chats.lock().remove(id);
     }
 
-    pub async fn list_chats(&self, request: ListChats) -> Result<Chats> {
-        let home = self.home()?;
-        let chats = spawn_blocking(move || Chat::list(&home, &request)).await?;
-        Ok(Chats { chats })
+    /// Opens the chat's file for a turn. A chat that was deleted does not start again without its history.
+    pub(super) async fn lock_chat(&self, conversation: &Conversation) -> Result<Chat> {
+        let folder = &conversation.session.client.folder;
+        let chat = Chat::open(self.gateway.home.as_ref(), &conversation.id, folder).await?;
+        ensure!(
+            chat.is_saved() || !conversation.state.lock().was_saved,
+            "this chat was deleted; /clear starts a new one"
+        );
+        Ok(chat)
     }
 
     pub(super) fn conversation(&self, id: &str) -> Result<Arc<Conversation>> {

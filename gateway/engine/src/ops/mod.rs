@@ -10,6 +10,7 @@ mod chat_observer;
 mod chats;
 mod frontend;
 mod logins;
+mod saved_chats;
 mod servers;
 mod tools;
 mod usage;

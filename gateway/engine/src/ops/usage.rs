@@ -8,7 +8,7 @@ use clotho_shared::wire::{GetTurnUsage, GetUsage, LastTurn, ModelUsage, SourceUs
 use tokio::task::spawn_blocking;
 
 use super::Operations;
-use crate::agent::{Chat, UsageByModel, UsageFile};
+use crate::agent::{SavedChat, UsageByModel, UsageFile};
 
 impl Operations {
     pub async fn usage(&self, request: GetUsage) -> Result<UsageReport> {
@@ -44,7 +44,8 @@ fn report(home: &Home, request: &GetUsage) -> UsageReport {
 
         let usage = spending.total().known();
         if file.is_chat {
-            chats.push(SourceUsage { title: Chat::title(home, &file.id), id: file.id, usage });
+            let title = SavedChat::find(home, &file.id).ok().flatten().map(|chat| chat.title().unwrap_or_default());
+            chats.push(SourceUsage { title, id: file.id, usage });
         } else {
             runs.push(SourceUsage { title: spending.workflow, id: file.id, usage });
         }

@@ -43,6 +43,7 @@ fn private_paths(home: &Home) -> impl Iterator<Item = PathBuf> {
         home.history(),
         home.calls(),
         home.chats(),
+        home.python_chats(),
         home.usage(),
         home.runs(),
         home.logins(),
