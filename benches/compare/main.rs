@@ -2,6 +2,7 @@
 
 mod client;
 mod gateway;
+mod prompt;
 mod report;
 mod sandbox;
 mod scale;
@@ -15,6 +16,7 @@ fn main() -> Result<()> {
     let words: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
     let (clotho, peer, part) = match words.as_slice() {
         [mode, tools, delay] if mode == "stdio" => return server::serve_stdio(tools.parse()?, delay.parse()?),
+        [mode, clotho, clients] if mode == "prompt" => return prompt::run(clotho.as_ref(), clients.as_ref()),
         [clotho, peer, part @ ..] => (clotho, peer, part.first().map(String::as_str)),
         _ => bail!("run this through benches/run"),
     };
@@ -25,7 +27,7 @@ fn main() -> Result<()> {
         Some("speed") => speed::run(&programs),
         Some("scale") => scale::run(&programs),
         Some("sandbox") => sandbox::run(&programs[0]),
-        Some(other) => bail!("there is no part {other}; the parts are speed, scale and sandbox"),
+        Some(other) => bail!("there is no part {other}; the parts are speed, scale, sandbox and prompt"),
         None => {
             speed::run(&programs)?;
             scale::run(&programs)?;
