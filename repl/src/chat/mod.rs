@@ -123,8 +123,12 @@ pub(crate) async fn open(app: &mut App) -> Result<String> {
 /// Resumes a saved chat, and shows its history.
 pub(crate) async fn resume(app: &mut App, id_prefix: &str) -> Result<()> {
     let id = find(app, id_prefix).await?;
-    load(app, &id, Showing::History).await?;
-    commands::model::announce(app, &id).await;
+    resume_found(app, &id).await
+}
+
+pub(crate) async fn resume_found(app: &mut App, id: &str) -> Result<()> {
+    load(app, id, Showing::History).await?;
+    commands::model::announce(app, id).await;
     Ok(())
 }
 

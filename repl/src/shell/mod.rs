@@ -46,7 +46,7 @@ pub(crate) async fn run(app: &mut App, args: &TurnArgs) -> Result<()> {
     let resumed = chat::chat_to_resume(app, args).await?;
     let servers = greeting::greet(app, is_interactive).await?;
     if let Some(id) = resumed {
-        chat::resume(app, &id).await?;
+        chat::resume_found(app, &id).await?;
     }
 
     let editor = if is_interactive { Some(LineEditor::start(&app.home)?) } else { None };
