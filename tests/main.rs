@@ -1,9 +1,9 @@
 //! These tests drive the real executable, each in a home of its own. Only `architecture` and `commands` do not.
 
 mod architecture;
-#[cfg(target_os = "linux")]
 mod attachments;
 mod background_commands;
+#[cfg(target_os = "linux")]
 mod blocking;
 mod builtins;
 mod bundles;
@@ -49,6 +49,7 @@ mod logins;
 mod memory;
 mod model_apis;
 mod model_failures;
+mod notes;
 mod operating;
 mod outcomes;
 mod parsing;
@@ -56,6 +57,7 @@ mod pins;
 mod pipelines;
 mod providers;
 mod python_chats;
+mod quiet_failures;
 mod remote_quirks;
 mod repairs;
 mod repl;
@@ -73,8 +75,9 @@ mod sandbox_files;
 #[cfg(target_os = "linux")]
 mod sandbox_network;
 mod sandbox_offers;
-#[cfg(target_os = "linux")]
 mod saved_chats;
+mod skills;
+#[cfg(target_os = "linux")]
 mod slow_clients;
 #[cfg(target_os = "linux")]
 mod soak;

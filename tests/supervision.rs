@@ -280,7 +280,10 @@ fn open_repls_get_one_line_when_a_server_is_lost_and_one_when_it_is_back() {
 
     signal(&world.await_state("s", "ready")["pid"], Signal::KILL);
     repl.await_text("is back");
-    has(repl.await_prompt(), &["stdio\nlost s: was killed by signal 9\ns is back, with 12 tools\n>"]);
+    has(
+        repl.await_prompt(),
+        &["stdio\nlost s: was killed by signal 9 (see `clotho logs s`)\ns is back, with 12 tools\n>"],
+    );
 }
 
 #[test]

@@ -48,7 +48,12 @@ fn files_tools_and_models_are_checked_before_any_model_call() {
             2,
             r#"w.yaml:2:38: agent "a" references unknown tool "s__ecko" (did you mean s__echo"#,
         ),
-        ("tools: [down__x]", "", 1, r#"planted-words; so agent "a" references unknown tool "down__x""#),
+        (
+            "tools: [down__x]",
+            "",
+            1,
+            r#"planted-words (see `clotho logs down`); so agent "a" references unknown tool "down__x""#,
+        ),
         ("tools: [down]", "", 1, "down is unavailable"),
         ("prompt: '@gone.md'", "", 2, "there is no file"),
         ("prompt: '@../home/profiles.json'", "", 2, "outside the workflow's folder"),

@@ -118,6 +118,15 @@ impl Home {
         self.0.join("usage")
     }
 
+    pub fn skills(&self) -> PathBuf {
+        self.0.join("skills")
+    }
+
+    /// Python Clotho's notes on the assistant's character, its user and their work. Those that exist are used.
+    pub fn workspace_files(&self) -> [PathBuf; 3] {
+        ["PERSONALITY.md", "USER.md", "AGENTS.md"].map(|name| self.0.join("workspace").join(name))
+    }
+
     pub fn runs(&self) -> PathBuf {
         self.0.join("runs")
     }

@@ -15,6 +15,7 @@ pub mod profiles;
 pub mod rpc;
 pub mod rules;
 pub mod service;
+pub mod skills;
 pub mod text;
 pub mod variables;
 pub mod wire;

@@ -4,6 +4,7 @@ mod bundles;
 mod clients;
 mod coding_clients;
 mod conformance;
+mod crashes;
 mod logins;
 mod pipelines;
 #[cfg(target_os = "linux")]

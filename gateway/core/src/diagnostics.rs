@@ -12,7 +12,7 @@ use clotho_shared::{CallPattern, Selector, properties_of};
 
 use crate::grant::Grant;
 use crate::policy::Policy;
-use crate::session::{Session, SessionServer};
+use crate::session::{ServerProblem, Session, SessionServer};
 use crate::tool::meta_tools;
 
 pub fn statuses(session: &Session) -> Vec<ServerStatus> {
@@ -69,11 +69,14 @@ fn status(server: &SessionServer, tools: usize, warnings: Vec<String>) -> Server
     status
 }
 
-/// Each granted server whose tools cannot be used, with the reason, worded for the session's client.
+/// Why each granted server whose tools cannot be used is so.
+pub fn server_problems(session: &Session, grant: &Grant) -> Vec<ServerProblem> {
+    session.servers().iter().filter(|server| server.may_be_granted(grant)).filter_map(SessionServer::problem).collect()
+}
+
+/// The same, worded for the session's client.
 pub fn unavailable_servers(session: &Session, grant: &Grant) -> Vec<String> {
-    let servers = session.servers();
-    let problems = servers.iter().filter(|server| server.may_be_granted(grant)).filter_map(SessionServer::problem);
-    problems.map(|problem| problem.describe(session.client.command_style)).collect()
+    server_problems(session, grant).iter().map(|problem| problem.describe(session.client.command_style)).collect()
 }
 
 /// What makes the rules in force other than the user thinks: broken files, and rules with a typo.

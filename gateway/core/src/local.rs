@@ -73,6 +73,8 @@ impl LocalTools {
 pub struct Workspace {
     pub folder: PathBuf,
     pub env: Environment,
+    /// What a sandbox may also read: skills, and Python Clotho's workspace files.
+    pub readable: Vec<PathBuf>,
     /// It holds credentials, so searches skip it.
     pub home: Option<Home>,
     /// The rules that deny or ask. The door cannot know which files a search finds, or where a page redirects to.

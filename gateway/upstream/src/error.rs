@@ -45,6 +45,22 @@ impl UpstreamError {
         }
     }
 
+    /// The first line of its cause. Any others are a child's last output, which the log has too.
+    pub fn summary(&self) -> String {
+        match self.root() {
+            Self::Rpc(_) | Self::Http { .. } => self.cause(),
+            _ => self.cause().lines().next().unwrap_or_default().into(),
+        }
+    }
+
+    /// What went wrong, however often it has.
+    pub fn root(&self) -> &Self {
+        match self {
+            Self::Down(last) | Self::CrashLoop(last) => last.root(),
+            _ => self,
+        }
+    }
+
     /// The server's own JSON-RPC error, if it gave one.
     pub fn rpc_error(&self) -> Option<&RpcError> {
         match self {

@@ -159,6 +159,8 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// List the skills; use one in a chat as /NAME
+    Skills(Format),
     /// List the servers' prompts; use one in a chat as /server:name
     Prompts(Format),
     /// List the servers' resources, or print one; attach one in a chat as @server:uri
@@ -224,7 +226,7 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// Let this project's servers run, and print them
+    /// Let this project's servers run and its skills be used, and print them
     Trust {
         /// Stop trusting the project, which stops its servers
         #[arg(long)]

@@ -28,6 +28,7 @@ pub(crate) mod secrets;
 mod serve;
 mod serve_batches;
 pub(crate) mod servers;
+pub(crate) mod skills;
 mod tokens;
 mod tools;
 mod toolsets;
@@ -74,6 +75,7 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         Command::Flow(args) => flow::flow(app, args).await,
         Command::Goal { text, dry_run, reporting } => flow::goal(app, text.join(" "), dry_run, reporting).await,
         Command::Runs { id, limit, format } => runs::show(app, id, limit, format).await,
+        Command::Skills(format) => skills::list(app, format).await,
         Command::Prompts(format) => prompts::list(app, format).await,
         Command::Resources { resource: None, format } => resources::list(app, format).await,
         Command::Resources { resource: Some(resource), format } => resources::read(app, &resource, format).await,

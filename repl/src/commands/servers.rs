@@ -91,10 +91,10 @@ pub(super) fn print_warnings(servers: &Servers) {
 pub(crate) fn detail(app: &App, server: &ServerStatus) -> String {
     let name = quoted(&server.name);
     if let Some(error) = &server.error {
-        let error = error.trim_start_matches("it needs a login; ").replace('\n', " | ");
+        let error = error.trim_start_matches("it needs a login; ").lines().next().unwrap_or_default();
         let has_log = server.state == ServerState::Failed && server.transport.is_some() && !error.contains("`clotho ");
         let hint = if has_log { format!(" ({}logs {name})", app.command_prefix()) } else { String::new() };
-        return format!("{}{hint}", one_line(&error, 1000));
+        return format!("{}{hint}", one_line(error, 1000));
     }
 
     let mut details = Vec::new();

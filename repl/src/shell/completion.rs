@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use clotho_shared::properties_of;
 use clotho_shared::text::{one_line, quoted};
-use clotho_shared::wire::{ListOffers, ListServers, ListTools, ToolInfo};
+use clotho_shared::wire::{ListOffers, ListServers, ListSkills, ListTools, ToolInfo};
 use rustyline::completion::{Completer, Pair};
 use rustyline::highlight::Highlighter;
 use rustyline::hint::Hinter;
@@ -21,7 +21,7 @@ pub(super) struct Completions {
     servers: Vec<String>,
     /// Each tool's parameters, under both of its names.
     tools: BTreeMap<String, Vec<String>>,
-    /// `/server:prompt` and `@server:uri`.
+    /// `/server:prompt`, `/skill` and `@server:uri`.
     mentions: Vec<String>,
 }
 
@@ -29,6 +29,7 @@ impl Completions {
     /// Fetches what is available at once, and again when the servers that are starting have done so.
     pub(super) fn refresh(link: &Link, shared: Arc<Mutex<Self>>) -> impl Future<Output = ()> + use<> {
         let servers = link.request(ListServers::default());
+        let skills = link.request(ListSkills {});
         let rounds = [false, true].map(|wait| {
             let tools = link.request(ListTools { wait, ..ListTools::default() });
             (tools, link.request(ListOffers { wait }))
@@ -37,6 +38,8 @@ impl Completions {
         async move {
             let servers = servers.await.map(|reply| reply.servers).unwrap_or_default();
             let servers: Vec<_> = servers.iter().map(|server| quoted(&server.name)).collect();
+            let skills = skills.await.unwrap_or_default();
+            let skills: Vec<_> = skills.usable().map(|skill| format!("/{}", skill.name)).collect();
 
             for (tools, listing) in rounds {
                 let Ok(tools) = tools.await else { return };
@@ -48,7 +51,7 @@ impl Completions {
                 let latest = Self {
                     servers: servers.clone(),
                     tools: parameters_by_tool(tools.tools),
-                    mentions: prompts.chain(resources).collect(),
+                    mentions: prompts.chain(resources).chain(skills.clone()).collect(),
                 };
                 if let Ok(mut completions) = shared.lock() {
                     *completions = latest;

@@ -3,11 +3,12 @@
 
 use anyhow::Result;
 use clotho_shared::VERSION;
-use clotho_shared::wire::{ChooseModel, ListServers, ServerState, ServerStatus, Servers};
+use clotho_shared::wire::{ChooseModel, ListServers, MarkShown, ServerState, ServerStatus, Servers};
 use tokio::task::JoinSet;
 
 use crate::app::App;
 use crate::commands::servers::{self, STARTUP_WAIT_SECONDS};
+use crate::link::Link;
 use crate::terminal;
 
 /// A script's first line may need the servers, and nobody watches for their reports.
@@ -28,7 +29,16 @@ pub(super) async fn greet(app: &mut App, is_interactive: bool) -> Result<Servers
         terminal::print(&format!("clotho {VERSION}, {model}. /help lists the commands."));
     }
     servers::print_table(app, &servers);
+    mark_shown(app.link().await?, &servers.servers, &servers.warnings).await;
     Ok(servers)
+}
+
+/// Tells the daemon which problems have been shown, so that a turn does not repeat them.
+fn mark_shown(link: &Link, servers: &[ServerStatus], warnings: &[String]) -> impl Future<Output = ()> + use<> {
+    let failed = servers.iter().filter(|server| server.error.is_some()).map(|server| server.name.clone());
+    let reply = link.request(MarkShown { servers: failed.collect(), warnings: warnings.into() });
+    // An older daemon lacks the method, and only repeats itself.
+    async { _ = reply.await }
 }
 
 impl StartingServers {
@@ -47,6 +57,9 @@ impl StartingServers {
     pub(super) async fn next_report(&mut self, app: &App) -> String {
         while let Some(joined) = self.0.join_next().await {
             let Ok(Some(server)) = joined else { continue };
+            if let Some(link) = &app.link {
+                tokio::spawn(mark_shown(link, std::slice::from_ref(&server), &[]));
+            }
             let name = &server.name;
             return if server.state.works() {
                 format!("{name} is ready, with {}", terminal::count(server.tools, "tool"))

@@ -115,7 +115,9 @@ impl Repl<'_> {
         // From here on, whatever needs a server waits for it and reports on it.
         self.starting = StartingServers::default();
 
-        if let Some(command) = slash::command_in(text) {
+        if let Some(command) = slash::command_in(text)
+            && !commands::skills::is_invocation(self.app, text).await?
+        {
             return match slash::parse(command)? {
                 Some(command) => self.run_command(command).await,
                 None => Ok(Next::Continue),

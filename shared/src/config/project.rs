@@ -9,10 +9,17 @@ use serde_json::Value;
 
 use super::{ServerEntry, TOOLFLOW_FILE};
 use crate::files::{self, Stored};
+use crate::skills::Skill;
 use crate::{Home, digest};
 
 /// From the weakest to the strongest.
 const FILE_NAMES: [&str; 4] = [TOOLFLOW_FILE, ".mcp.json", ".zenflow/settings.json", ".clotho/config.json"];
+
+/// `folder` and, inside a git repository, each folder above it up to the root.
+pub fn project_folders(folder: &Path) -> Vec<&Path> {
+    let depth = folder.ancestors().position(|ancestor| ancestor.join(".git").exists()).unwrap_or(0);
+    folder.ancestors().take(depth + 1).collect()
+}
 
 /// A place where a project's config may be.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -25,15 +32,12 @@ impl ProjectFile {
     /// Every place to look, whether or not a file is there: in `folder` and, inside a git
     /// repository, up to its root. A later one is laid over an earlier one.
     pub fn around(folder: &Path, home: &Home) -> Vec<Self> {
-        let depth = folder.ancestors().position(|ancestor| ancestor.join(".git").exists()).unwrap_or(0);
-        let projects: Vec<_> = folder.ancestors().take(depth + 1).collect();
-
         let canonical = |path: PathBuf| path.canonicalize().unwrap_or(path);
         let default_config = files::user_folder().map(|user| user.join(".clotho/config.json"));
         let user_configs: Vec<_> = [home.config()].into_iter().chain(default_config).map(canonical).collect();
 
         let mut candidates = Vec::new();
-        for project in projects.into_iter().rev() {
+        for project in project_folders(folder).into_iter().rev() {
             for name in FILE_NAMES {
                 let path = project.join(name);
                 if !user_configs.contains(&canonical(path.clone())) {
@@ -45,10 +49,10 @@ impl ProjectFile {
     }
 }
 
-/// The project entries that the user has seen and accepted.
+/// The servers and skills of projects that the user has seen and accepted.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Trust {
-    /// Each file's entries, by name, as digests.
+    /// Each config file's entries and each folder's skills, by name, as digests.
     files: BTreeMap<PathBuf, BTreeMap<String, String>>,
 }
 
@@ -65,19 +69,32 @@ impl Trust {
         self.files.get(file).and_then(|entries| entries.get(name)) == Some(&fingerprint(entry))
     }
 
+    pub fn covers_skill(&self, skill: &Skill) -> bool {
+        let (folder, name, digest) = skill.fingerprint();
+        self.files.get(folder).and_then(|skills| skills.get(&name)) == Some(&digest)
+    }
+
     pub fn grant<'a>(
         home: &Home,
         entries: impl IntoIterator<Item = (&'a Path, &'a str, &'a ServerEntry)>,
     ) -> Result<()> {
+        Self::add(home, entries.into_iter().map(|(file, name, entry)| (file, name.into(), fingerprint(entry))))
+    }
+
+    pub fn grant_skills(home: &Home, skills: &[Skill]) -> Result<()> {
+        Self::add(home, skills.iter().map(Skill::fingerprint))
+    }
+
+    fn add<'a>(home: &Home, digests: impl Iterator<Item = (&'a Path, String, String)>) -> Result<()> {
         let _lock = files::lock_folder_of(&home.trust())?;
         let mut trust = Self::read(home)?;
-        for (file, name, entry) in entries {
-            trust.files.entry(file.into()).or_default().insert(name.into(), fingerprint(entry));
+        for (path, name, digest) in digests {
+            trust.files.entry(path.into()).or_default().insert(name, digest);
         }
         trust.save(&home.trust())
     }
 
-    /// Returns how many entries were trusted in these files.
+    /// Returns how many entries were trusted in these files, or skills in these folders.
     pub fn revoke<'a>(home: &Home, files: impl Iterator<Item = &'a Path>) -> Result<usize> {
         let _lock = files::lock_folder_of(&home.trust())?;
         let mut trust = Self::read(home)?;

@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::calls::{Calls, ListCalls};
 use super::chats::*;
 use super::runs::{IfUnknown, RunInfo};
+use super::skills::{ListSkills, SkillList};
 use super::toolsets::{PreviewToolset, ToolsetPreview};
 use super::undo::{Undo, Undone};
 use super::usage::{GetTurnUsage, GetUsage, LastTurn, UsageReport};
@@ -35,6 +36,7 @@ methods! {
     "_clotho/stop": Stop => Stopping;
     "_clotho/reload": Reload => Done;
     "_clotho/servers": ListServers => Servers;
+    "_clotho/servers/shown": MarkShown => Done;
     "_clotho/servers/restart": RestartServers => Done;
     "_clotho/tools": ListTools => Tools;
     "_clotho/tools/review": ReviewTools => ToolChanges;
@@ -64,11 +66,19 @@ methods! {
     "_clotho/compact": Compact => ContextUse;
     "_clotho/undo": Undo => Undone;
     "_clotho/offers": ListOffers => Offers;
+    "_clotho/skills": ListSkills => SkillList;
     "_clotho/resource": ReadResource => CallResult;
 }
 
 /// The key in the `_meta` of a refused permission request that has the user's sentence for the model.
 pub const REFUSAL_MESSAGE: &str = "clotho/message";
+
+/// The client has shown these servers' errors and these warnings, and shows each [`NoticeKind::Event`] from now on.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct MarkShown {
+    pub servers: Vec<String>,
+    pub warnings: Vec<String>,
+}
 
 /// The method of a [`Notice`].
 pub const NOTICE: &str = "_clotho/notice";

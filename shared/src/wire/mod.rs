@@ -5,6 +5,7 @@ mod chats;
 mod hello;
 mod methods;
 mod runs;
+mod skills;
 mod status;
 mod toolsets;
 mod undo;
@@ -15,6 +16,7 @@ pub use chats::*;
 pub use hello::{Expose, Hello, Protocol, SessionOptions};
 pub use methods::*;
 pub use runs::{EventKind, IfUnknown, RUN_EVENT, RunEvent, RunInfo, RunState, StepRecord, Tokens};
+pub use skills::{ListSkills, SkillInfo, SkillList};
 pub use status::{
     ContextUse, LoginStatus, PromptInfo, ResourceInfo, SandboxMode, SandboxStatus, ServerState, ServerStatus,
     ToolChange, ToolInfo, VerbInfo,

@@ -40,7 +40,7 @@ struct Job {
     watcher: Option<Reporter>,
     folder: PathBuf,
     scratch: PathBuf,
-    results: Option<PathBuf>,
+    readable: Vec<PathBuf>,
     restrictions: Vec<CallPattern>,
 }
 
@@ -75,6 +75,7 @@ impl Sandbox {
         let trial = Workspace {
             folder: folder.into(),
             env,
+            readable: Vec::new(),
             home: None,
             restrictions: Vec::new(),
             reaper: upstream.reaper.clone(),
@@ -112,7 +113,7 @@ impl Sandbox {
             watcher: watcher.map(|_| Reporter { is_background: stop.is_some() }),
             folder: workspace.folder.clone(),
             scratch: self.scratch.path().into(),
-            results: workspace.home.as_ref().map(Home::results),
+            readable: workspace.home.iter().map(Home::results).chain(workspace.readable.clone()).collect(),
             restrictions: workspace.restrictions.clone(),
         };
         child.stdin.take().context("no pipe")?.write_all(Json::of(&job).as_bytes()).await?;
@@ -196,11 +197,12 @@ pub fn run_confined() -> Result<()> {
     let job: Job = serde_json::from_str(&std::io::read_to_string(std::io::stdin())?)?;
     let env = Environment::current();
     let programs = std::env::split_paths(env.get("PATH").unwrap_or_default()).filter(|folder| folder.ends_with("bin"));
-    platform::confine(&[&job.folder, &job.scratch], &programs.chain(job.results).collect::<Vec<_>>())?;
+    platform::confine(&[&job.folder, &job.scratch], &programs.chain(job.readable).collect::<Vec<_>>())?;
 
     let workspace = Workspace {
         folder: job.folder,
         env,
+        readable: Vec::new(),
         home: None,
         restrictions: job.restrictions,
         reaper: Arc::new(Reaper::inherited()),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use clotho_gateway_upstream::{Passthrough, Reply, Request, Server, Watch};
+use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Pin;
 use clotho_shared::json::{Json, Object};
 use clotho_shared::wire::ServerState;
@@ -25,7 +26,11 @@ pub(super) async fn deliver(
         Destination::ServerTool { tool, server } => call_tool(access, &tool, &server, arguments, passthrough).await,
         Destination::LocalTool { tool, implementation, workspace } => {
             let output = match access.session.sandbox_for(&tool.identity.own).await {
-                Ok(Some(sandbox)) => Box::pin(sandbox.call(&tool.identity.own, arguments, &workspace)).await,
+                Ok(Some(sandbox)) => {
+                    let mut workspace = workspace;
+                    workspace.readable = run_blocking(|| access.session.instruction_paths_for_sandbox());
+                    Box::pin(sandbox.call(&tool.identity.own, arguments, &workspace)).await
+                }
                 Ok(None) => implementation.call(arguments, &workspace).await,
                 Err(error) => Err(error),
             };

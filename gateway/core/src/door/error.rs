@@ -193,6 +193,6 @@ fn describe_server_error(server: &str, error: &UpstreamError) -> String {
         }
         (_, Delivery::Unknown) => format!("outcome unknown: {server}: {cause}; the call was not repeated"),
         (UpstreamError::Auth(_), _) | (_, Delivery::Answered) => format!("{server}: {cause}"),
-        (_, Delivery::NotSent) => format!("{server} is unavailable: {cause}"),
+        (_, Delivery::NotSent) => format!("{server} is unavailable: {}", error.summary()),
     }
 }

@@ -69,7 +69,7 @@ fn what_it_reads(access: Access, destination: &Destination, arguments: &Json) ->
         let shows_a_model = tool.identity.own == "read" && access.grant.approval != ApprovalMode::Preapproved;
         Ok(match implementation.only_reads(arguments, workspace) {
             Some(path) if shows_a_model && is_secret_file(&path) => Reads::SecretFile,
-            Some(path) if workspace.contains(&path) => Reads::InFolder,
+            Some(path) if workspace.contains(&path) || access.session.is_instruction(&path) => Reads::InFolder,
             _ => Reads::Other,
         })
     })

@@ -6,7 +6,7 @@ use super::Session;
 use crate::builtin::{self, Restore, Sandbox};
 
 impl Session {
-    pub(super) fn confines_builtins(&self) -> bool {
+    pub fn confines_builtins(&self) -> bool {
         self.client.options.sandbox || self.config.load().confined_by.is_some()
     }
 

@@ -68,6 +68,7 @@ impl Session {
         Workspace {
             folder: self.client.folder.clone(),
             env: variables.filter(|(name, _)| !stored.withheld.iter().any(|withheld| withheld == name)).collect(),
+            readable: Vec::new(),
             home: self.gateway.home.clone(),
             restrictions: self.config.load().policy.restrictions(&self.client.options),
             reaper: self.gateway.upstream().reaper.clone(),

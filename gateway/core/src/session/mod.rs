@@ -9,6 +9,7 @@ mod origins;
 mod permission_backup;
 mod reload;
 mod server;
+mod skills;
 mod visibility;
 
 use std::sync::Arc;

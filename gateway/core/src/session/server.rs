@@ -17,7 +17,8 @@ use crate::grant::Grant;
 use crate::shape::{self, Shapes};
 
 const UNTRUSTED: &str = "it is from this project; run `clotho trust` to use it";
-const MAX_ERROR_LENGTH: usize = 600;
+/// With room for a hint about the server's sandbox.
+const MAX_ERROR_LENGTH: usize = 800;
 
 #[derive(Clone)]
 pub struct SessionServer {
@@ -48,6 +49,17 @@ pub enum ServerProblem {
     Down { server: String, error: Option<UpstreamError> },
 }
 
+impl ServerProblem {
+    pub fn server(&self) -> &str {
+        let (Self::Starting { server }
+        | Self::Disabled { server }
+        | Self::Untrusted { server }
+        | Self::Invalid { server, .. }
+        | Self::Down { server, .. }) = self;
+        server
+    }
+}
+
 impl Describe for ServerProblem {
     fn cause(&self) -> String {
         let unavailable =
@@ -57,7 +69,7 @@ impl Describe for ServerProblem {
             Self::Disabled { server } => format!("{server} is disabled"),
             Self::Untrusted { server } => unavailable(server, UNTRUSTED),
             Self::Invalid { server, error } => unavailable(server, error),
-            Self::Down { server, error: Some(error) } => unavailable(server, &error.cause()),
+            Self::Down { server, error: Some(error) } => unavailable(server, &error.summary()),
             Self::Down { server, error: None } => format!("{server} is unavailable"),
         }
     }
@@ -65,7 +77,9 @@ impl Describe for ServerProblem {
     fn remedy(&self) -> Option<Remedy> {
         match self {
             Self::Disabled { server } => Some(Remedy::EnableServer { server: server.clone() }),
-            Self::Down { error, .. } => error.as_ref()?.remedy(),
+            Self::Down { server, error } => {
+                error.as_ref().and_then(Describe::remedy).or_else(|| Some(Remedy::ReadLog { server: server.clone() }))
+            }
             Self::Starting { .. } | Self::Untrusted { .. } | Self::Invalid { .. } => None,
         }
     }

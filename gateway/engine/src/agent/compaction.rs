@@ -1,18 +1,19 @@
 //! Makes room in the context window: the older part of a chat becomes a summary.
 
 use anyhow::{Result, bail, ensure};
+use clotho_shared::blocking::run_blocking;
 
 use super::provider::{ModelClient, ModelRequest, Stop};
-use super::{Chat, Entry, Part, TurnObserver, Update, text_of};
+use super::{Chat, Entry, Part, Turn, Update, skills, text_of};
 
 const SUMMARY_PROMPT: &str = "Summarise the conversation below for an assistant who will carry it on without having seen it. Keep the user's \
                     goals and latest request, decisions, names, paths, ids and what is left to do. Answer with the summary alone.";
 
 /// Summarises all but the latest `kept_tokens` or so. Returns whether there was anything to summarise.
 pub(super) async fn compact(
+    turn: &Turn<'_>,
     chat: &mut Chat,
     client: &ModelClient<'_>,
-    observer: &dyn TurnObserver,
     window: usize,
     kept_tokens: usize,
 ) -> Result<bool> {
@@ -28,7 +29,7 @@ pub(super) async fn compact(
     let question = [Entry::User { parts: vec![Part::text(text)] }];
     let show_spending = |update: Update| {
         if matches!(update, Update::Spent { .. }) {
-            observer.show(update);
+            turn.observer.show(update);
         }
     };
     let completion =
@@ -43,8 +44,11 @@ pub(super) async fn compact(
         Stop::Refused(_) => bail!("the model refused to summarise, so the chat is unchanged; /chat new starts another"),
     };
     ensure!(!summary.trim().is_empty(), "the model gave no summary, so the chat is unchanged");
+
+    // One byte to a token of the window is about a quarter of it.
+    let loaded_skills = run_blocking(|| skills::kept_in_summary(turn.session, &entries[..cut], window));
     let kept = entries.len() - cut;
-    chat.push(Entry::Summary { text: summary, kept }).await?;
+    chat.push(Entry::Summary { text: summary + &loaded_skills, kept }).await?;
     Ok(true)
 }
 
@@ -70,7 +74,7 @@ fn render(entry: &Entry) -> String {
     match entry {
         Entry::User { parts } => format!("User: {}", text_of(parts)),
         Entry::Result { parts, .. } => format!("Result: {}", shorten(&text_of(parts), 2000)),
-        Entry::Summary { text, .. } => format!("Earlier: {text}"),
+        Entry::Summary { text, .. } => format!("Earlier: {}", skills::without_kept(text)),
         Entry::Assistant(answer) => {
             let mut text = format!("Assistant: {}", answer.text);
             for call in &answer.calls {

@@ -10,6 +10,7 @@ use super::attachments::{attach, linked_file, mentioned_files};
 use super::calls::REDACTED;
 use super::content::{MAX_IMAGES, parts_of_block, redact_secrets};
 use super::mentions::{attach_resources, expand_prompt_command};
+use super::skills::invoked_skill;
 use super::{Part, TurnObserver, text_of};
 
 const MAX_FILES: usize = 20;
@@ -47,6 +48,7 @@ pub(crate) async fn read_message(
                 continue;
             }
             message.push(Part::text(typed));
+            attachments.extend(invoked_skill(session, typed)?);
             attachments.extend(attach_resources(access, typed).await?);
             files.extend(mentioned_files(session, observer, typed));
         } else if block["type"] == "resource" {

@@ -3,24 +3,25 @@
 use std::time::SystemTime;
 
 use clotho_gateway_core::{Grant, Session, diagnostics};
-use clotho_shared::blocking::run_blocking;
-use clotho_shared::files;
 
+use super::project_notes::{self, Note};
 use super::turn_options::TurnOptions;
+use super::{Turn, skills, workspace_files};
 
 const MAX_PART: usize = 32 << 10;
 
 pub(super) struct SystemPrompt {
     /// Each part, with the label that `/context` shows.
     pub(super) parts: Vec<(String, String)>,
+    /// The rules and files that the turn has to do without.
     pub(super) warnings: Vec<String>,
 }
 
 impl SystemPrompt {
-    pub(super) fn new(session: &Session, grant: &Grant) -> Self {
-        let mut system_prompt = Self { parts: Vec::new(), warnings: diagnostics::unavailable_servers(session, grant) };
-        let missing = system_prompt.warnings.join("\n");
-        system_prompt.warnings.extend(diagnostics::config_errors(session));
+    /// This blocks.
+    pub(super) fn new(turn: &Turn) -> Self {
+        let Turn { session, grant, .. } = *turn;
+        let mut system_prompt = Self { parts: Vec::new(), warnings: diagnostics::config_errors(session) };
         let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
         let introduction = format!(
             "You are clotho, an assistant in a terminal. Use your tools to find things out and to act, and answer briefly. \
@@ -29,14 +30,13 @@ impl SystemPrompt {
             &now[..10]
         );
         system_prompt.add("system prompt", introduction);
-        system_prompt.add_project_notes(session);
-        system_prompt.add_server_instructions(session, grant);
-        if !missing.is_empty() {
-            let text = format!(
-                "Some tools are missing. If the task needs them, tell the user why rather than guess:\n{missing}"
-            );
-            system_prompt.add("missing servers", text);
+        if turn.turn_options.is_users_chat() {
+            system_prompt.add_workspace_files(session);
         }
+        system_prompt.add_project_notes(session);
+        system_prompt.add_skills(turn);
+        system_prompt.add_server_instructions(session, grant);
+        system_prompt.add_missing_servers(session, grant);
         system_prompt
     }
 
@@ -49,6 +49,36 @@ impl SystemPrompt {
             parts.push("When you are done, call submit_result.");
         }
         parts.join("\n\n")
+    }
+
+    fn add_workspace_files(&mut self, session: &Session) {
+        for note in workspace_files::read(session, &mut self.warnings) {
+            self.add(&format!("workspace/{}", note.file_name()), note.text);
+        }
+    }
+
+    fn add_project_notes(&mut self, session: &Session) {
+        for note in project_notes::read(session, &mut self.warnings) {
+            let Note { path, text } = &note;
+            self.add(&note.file_name(), format!("The project's notes, from {}:\n{text}", path.display()));
+        }
+    }
+
+    /// A model without `read` could not open one.
+    fn add_skills(&mut self, turn: &Turn) {
+        let catalog = turn.session.catalog();
+        let read = catalog.tools.iter().find(|tool| tool.is_builtin() && tool.identity.own == "read");
+        if !read.is_some_and(|read| turn.session.shows(read, turn.grant)) {
+            return;
+        }
+
+        let found = turn.session.skills();
+        self.warnings.extend(skills::warnings(&found));
+        // Two bytes for each five tokens of the window are about a tenth of it.
+        let budget = MAX_PART.min(turn.model.window * 2 / 5);
+        if let Some(list) = skills::list(&found, budget, &mut self.warnings) {
+            self.add("skills", list);
+        }
     }
 
     fn add_server_instructions(&mut self, session: &Session, grant: &Grant) {
@@ -64,29 +94,13 @@ impl SystemPrompt {
         }
     }
 
-    /// Adds each `AGENTS.md` from the root of the repository down to the working folder.
-    fn add_project_notes(&mut self, session: &Session) {
-        let folder = &session.client.folder;
-        let depth = folder.ancestors().position(|ancestor| ancestor.join(".git").exists()).unwrap_or(0);
-        let folders: Vec<_> = folder.ancestors().take(depth + 1).collect();
-        let Ok(root) = folders[depth].canonicalize() else { return };
-        for path in folders.into_iter().rev().map(|folder| folder.join("AGENTS.md")).filter(|path| path.is_file()) {
-            // A cloned project must not be able to link it to a private file.
-            if !path.canonicalize().is_ok_and(|real| real.starts_with(&root)) {
-                self.warnings.push(format!("{} links to a file outside the project, and is not read", path.display()));
-                continue;
-            }
-            if let Some(reason) = run_blocking(|| session.why_withheld(&path)) {
-                self.warnings.push(format!("{} is not read, since {reason}", path.display()));
-                continue;
-            }
-            match run_blocking(|| files::read_text(&path)) {
-                Ok(text) => {
-                    let text = text.unwrap_or_default();
-                    self.add("AGENTS.md", format!("The project's notes, from {}:\n{text}", path.display()));
-                }
-                Err(error) => self.warnings.push(format!("{error:#}")),
-            }
+    fn add_missing_servers(&mut self, session: &Session, grant: &Grant) {
+        let missing = diagnostics::unavailable_servers(session, grant).join("\n");
+        if !missing.is_empty() {
+            let text = format!(
+                "Some tools are missing. If the task needs them, tell the user why rather than guess:\n{missing}"
+            );
+            self.add("missing servers", text);
         }
     }
 

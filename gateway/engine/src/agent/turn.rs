@@ -59,12 +59,12 @@ impl Turn<'_> {
     pub(crate) async fn compact(&self, chat: &mut Chat) -> Result<()> {
         let _busy = self.session.gateway.busy();
         let client = ModelClient::new(self.model).await?;
-        compact(chat, &client, self.observer, self.model.window, 0).await?;
+        compact(self, chat, &client, self.model.window, 0).await?;
         Ok(())
     }
 
     pub(crate) fn measure(&self, chat: &Chat) -> ContextUse {
-        let system_prompt = run_blocking(|| SystemPrompt::new(self.session, self.grant));
+        let system_prompt = run_blocking(|| SystemPrompt::new(self));
         let system_prompt = system_prompt.parts.into_iter().map(|(label, text)| (label, estimate_tokens(&text)));
         let tools = Toolbox::new(self).costs.into_iter().map(|(owner, tokens)| (format!("{owner} tools"), tokens));
 
@@ -81,7 +81,7 @@ impl Turn<'_> {
 
     async fn take_steps(&self, chat: &mut Chat, message: Vec<Part>, unsaved: &Mutex<String>) -> Result<Ending> {
         self.wait_for_servers().await?;
-        let system_prompt = run_blocking(|| SystemPrompt::new(self.session, self.grant));
+        let system_prompt = run_blocking(|| SystemPrompt::new(self));
         let toolbox = Toolbox::new(self);
 
         self.report_setup(chat, &system_prompt, &toolbox);
@@ -145,6 +145,9 @@ impl Turn<'_> {
         let lacked = diagnostics::unavailable_servers(self.session, self.grant);
         self.observer.show(Update::Offered { tools, lacked });
 
+        for problem in &diagnostics::server_problems(self.session, self.grant) {
+            self.warn(TurnWarning::Unavailable { problem, style: self.session.client.command_style });
+        }
         for warning in &system_prompt.warnings {
             self.warn(TurnWarning::Setup(warning));
         }
@@ -182,7 +185,7 @@ impl Turn<'_> {
             Err(error) if error.kind == ErrorKind::TooLong => {
                 // The window is smaller than the profile says, so as little as possible is kept.
                 let chat_tokens: usize = chat.entries().iter().map(Entry::tokens).sum();
-                if !compact(chat, client, self.observer, chat_tokens.max(1000), 0).await? {
+                if !compact(self, chat, client, chat_tokens.max(1000), 0).await? {
                     return Err(error.into());
                 }
                 self.warn(TurnWarning::SummarisedAll);
@@ -193,7 +196,7 @@ impl Turn<'_> {
     }
 
     async fn compact_older_part(&self, chat: &mut Chat, client: &ModelClient<'_>) -> Result<()> {
-        if compact(chat, client, self.observer, self.model.window, self.model.window / 4).await? {
+        if compact(self, chat, client, self.model.window, self.model.window / 4).await? {
             self.warn(TurnWarning::SummarisedOlderPart);
         }
         Ok(())

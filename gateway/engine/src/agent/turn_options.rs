@@ -17,6 +17,13 @@ pub(crate) struct TurnOptions {
     pub chat_tools: Option<ChatTools>,
 }
 
+impl TurnOptions {
+    /// Whether the model talks with the user, as a sub-agent or a workflow's agent does not.
+    pub(super) fn is_users_chat(&self) -> bool {
+        self.chat_tools.as_ref().is_some_and(|tools| tools.depth == 0)
+    }
+}
+
 /// The structured result that the model must submit. The first valid one ends the turn.
 pub(crate) struct Submission {
     pub(super) schema: Value,

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use clotho_gateway_base::caller::{Caller, FileChange};
+use clotho_gateway_base::error::{CommandStyle, Describe};
+use clotho_gateway_core::ServerProblem;
 use clotho_shared::json::Json;
 use futures::future::BoxFuture;
 
@@ -60,7 +62,9 @@ pub enum Update<'a> {
 
 #[derive(Debug, thiserror::Error)]
 pub enum TurnWarning<'a> {
-    /// A server, a rule or a file that the turn has to do without.
+    #[error("{}", problem.describe(*style))]
+    Unavailable { problem: &'a ServerProblem, style: CommandStyle },
+    /// A rule or a file that the turn has to do without.
     #[error("{0}")]
     Setup(&'a str),
     #[error("{0} tools are too many to list for this model, so it searches them")]

@@ -81,6 +81,9 @@ impl<'a> ChatObserver<'a> {
 
 impl TurnObserver for ChatObserver<'_> {
     fn show(&self, update: Update) {
+        if !self.operations.reports.lock().should_show(&self.conversation.id, &update) {
+            return;
+        }
         match update {
             Update::Spent { model, tokens } => self.record(model, tokens),
             Update::Usage { used, window } => self.show_window(WindowUse { used, size: window }),

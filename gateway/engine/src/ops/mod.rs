@@ -10,8 +10,10 @@ mod chat_observer;
 mod chats;
 mod frontend;
 mod logins;
+mod reports;
 mod saved_chats;
 mod servers;
+mod skills;
 mod tools;
 mod usage;
 mod workflows;
@@ -43,6 +45,7 @@ pub struct Operations {
     model_options: Mutex<SessionOptions>,
     chats: Mutex<HashMap<String, Arc<Conversation>>>,
     pending_login: Mutex<Option<(String, PendingLogin)>>,
+    reports: Mutex<reports::Reports>,
     /// A user answers one question at a time.
     question_lock: tokio::sync::Mutex<()>,
 }
@@ -57,6 +60,7 @@ impl Operations {
             client,
             chats: Mutex::default(),
             pending_login: Mutex::default(),
+            reports: Mutex::default(),
             question_lock: tokio::sync::Mutex::default(),
         })
     }
@@ -74,6 +78,7 @@ impl Operations {
         loop {
             match announcements.recv().await {
                 Ok(announcement) if self.session.get().is_some_and(|session| session.can_see(&announcement)) => {
+                    self.reports.lock().note_event(&announcement.event);
                     self.frontend.show(Event::Gateway(announcement.event));
                 }
                 Ok(_) | Err(RecvError::Lagged(_)) => {}

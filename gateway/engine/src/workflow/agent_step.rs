@@ -174,7 +174,10 @@ impl StepObserver<'_> {
                 record.outcome_unknown = true;
                 None
             }
-            Update::Warning(warning) => Some(RunEvent::message(warning.to_string())),
+            Update::Warning(warning) => {
+                let is_new = self.runner.reported.lock().add(&warning);
+                is_new.then(|| RunEvent::message(warning.to_string()))
+            }
             Update::Text(text) => {
                 record.content.push_str(text);
                 Some(RunEvent::output(text))

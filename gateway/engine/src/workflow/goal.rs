@@ -13,13 +13,14 @@ use clotho_shared::files;
 use clotho_shared::text::one_line;
 use clotho_shared::wire::{Plan, RunEvent};
 use futures::future::BoxFuture;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::Host;
 use super::agent_step::grant_of;
 use super::load::Workflow;
 use super::preflight::preflight;
-use crate::agent::{Chat, Ledger, Model, Part, ToolUse, Turn, TurnObserver, TurnOptions, Update};
+use crate::agent::{Chat, Ledger, Model, Part, Reported, ToolUse, Turn, TurnObserver, TurnOptions, Update};
 use crate::pipeline::outline;
 
 const MAX_DRAFTS: usize = 3;
@@ -39,7 +40,8 @@ pub(crate) async fn plan(session: &Session, host: &dyn Host, goal: &str) -> Resu
     let turn_options = &TurnOptions { role: Some(format!("{FORMAT}\n{tools}")), ..TurnOptions::default() };
     let no_tools = Toolset { tools: Some(Vec::new()), ..Toolset::default() };
     let grant = &Grant { toolset: no_tools, ..grant_of(None) };
-    let observer = &Planner { host, ledger: Ledger::of_run(Some(home), &id, "(planning a goal)") };
+    let observer =
+        &Planner { host, ledger: Ledger::of_run(Some(home), &id, "(planning a goal)"), reported: Mutex::default() };
     let turn = Turn { session, grant, model, observer, turn_options };
 
     let mut chat = Chat::open(None, "", &session.client.folder).await?;
@@ -96,12 +98,15 @@ fn strip_code_fence(answer: &str) -> String {
 struct Planner<'a> {
     host: &'a dyn Host,
     ledger: Ledger,
+    reported: Mutex<Reported>,
 }
 
 impl TurnObserver for Planner<'_> {
     fn show(&self, update: Update) {
         match update {
-            Update::Warning(warning) => self.host.show(RunEvent::message(warning.to_string())),
+            Update::Warning(warning) if self.reported.lock().add(&warning) => {
+                self.host.show(RunEvent::message(warning.to_string()))
+            }
             Update::Spent { model, tokens } => {
                 if let Err(error) = self.ledger.record(model, tokens) {
                     self.host.show(RunEvent::message(format!("{error:#}")));

@@ -9,6 +9,7 @@ use clotho_gateway_base::timeouts::timeout;
 use clotho_gateway_core::Session;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::wire::{EventKind, IfUnknown, RunEnding, RunEvent, RunState};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -19,6 +20,7 @@ use super::output::Summary;
 use super::preflight::preflight;
 use super::record::Record;
 use super::scope::Scope;
+use crate::agent::Reported;
 
 pub(super) const RUN_STOPPED: &str = "the run was stopped";
 
@@ -29,6 +31,8 @@ pub(crate) struct Runner<'a> {
     pub(super) host: &'a dyn Host,
     pub(super) attempts: AtomicUsize,
     pub(super) iterations: AtomicUsize,
+    /// Each agent step meets the same problems.
+    pub(super) reported: Mutex<Reported>,
 }
 
 impl<'a> Runner<'a> {
@@ -59,6 +63,7 @@ impl<'a> Runner<'a> {
             workflow_name: workflow.name().into(),
             attempts: AtomicUsize::new(0),
             iterations: AtomicUsize::new(0),
+            reported: Mutex::default(),
         };
 
         let start = RunEvent::new(EventKind::WorkflowStart, json!({"total": workflow.step_count()}));

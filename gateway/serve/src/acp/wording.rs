@@ -1,12 +1,19 @@
 //! Events, in words for a user.
 
+use clotho_gateway_base::error::Describe;
 use clotho_gateway_upstream::{Event, describe_changes};
 use clotho_shared::json::Json;
-use clotho_shared::text::one_line;
+use clotho_shared::text::{one_line, quoted};
 
 pub(super) fn gateway_event(event: Event) -> String {
     match event {
-        Event::ServerLost { server, error } => format!("lost {server}: {}", one_line(&error.to_string(), 200)),
+        Event::ServerLost { server, error } => {
+            let cause = match error.remedy() {
+                Some(_) => error.to_string(),
+                None => format!("{} (see `clotho logs {}`)", error.summary(), quoted(&server)),
+            };
+            format!("lost {server}: {}", one_line(&cause, 1000))
+        }
         Event::ServerBack { server, tools } => format!("{server} is back, with {tools} tools"),
         Event::NeedsLogin { server, error } => format!("{server}: {error}"),
         Event::ToolsChanged { server, tools, are_held } => {

@@ -7,6 +7,7 @@ mod body;
 mod channel;
 mod child;
 mod cookies;
+mod error_line;
 mod events;
 #[cfg(test)]
 pub(crate) mod fake;

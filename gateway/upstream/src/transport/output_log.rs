@@ -6,11 +6,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use clotho_gateway_base::redact::Redactor;
+use clotho_shared::text::printable;
 use parking_lot::Mutex;
 
+use super::error_line::error_line;
 use crate::launch::Advice;
 
-const TAIL_LINES: usize = 10;
+/// Enough to reach the error above a stack trace.
+const TAIL_LINES: usize = 40;
+const QUOTED_LINES: usize = 10;
 const MAX_LOG_LINES_PER_SECOND: u32 = 200;
 
 /// Takes a server's name and one line.
@@ -37,14 +41,24 @@ impl OutputLog {
         Self { server: server.into(), redactor, sink, advice: None, state: Mutex::new(state) }
     }
 
-    /// A colon and the last lines, if the child has printed any, and then a hint about its sandbox, if it has one.
+    /// The end of a failure's first line: a colon and the child's error, and a hint about its sandbox if it has one.
+    /// The last lines of its output follow, if there were several.
     pub(crate) fn output_tail(&self) -> String {
-        let lines: Vec<_> = self.state.lock().tail.iter().map(|line| self.clean(line)).collect();
-        let tail = if lines.is_empty() { String::new() } else { format!(": {}", lines.join("\n")) };
-        match &self.advice {
-            Some(advice) => format!("{tail}\n{}", advice.for_failure(&tail)),
-            None => tail,
+        let decode = |line: &Vec<u8>| printable(&self.redactor.apply(&String::from_utf8_lossy(line)));
+        let mut lines: Vec<_> = self.state.lock().tail.iter().map(decode).collect();
+        lines.retain(|line| !line.trim().is_empty());
+        let quoted: Vec<_> =
+            lines[lines.len().saturating_sub(QUOTED_LINES)..].iter().map(|line| self.redactor.quote(line)).collect();
+
+        let mut text = error_line(&lines).map(|line| format!(": {}", self.redactor.quote(line))).unwrap_or_default();
+        if let Some(advice) = &self.advice {
+            let hint = advice.for_failure(&format!("{text} {}", quoted.join(" ")));
+            text = format!("{}. {hint}", text.trim_end_matches('.'));
         }
+        if quoted.len() > 1 {
+            text += &format!("\n{}", quoted.join("\n"));
+        }
+        text
     }
 
     pub(crate) fn record(&self, pipe: &str, line: &[u8]) {

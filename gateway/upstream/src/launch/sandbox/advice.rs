@@ -70,7 +70,7 @@ impl Advice {
             // The host may have nothing to do with the failure, as one for telemetry does not.
             Some(host) => {
                 let command = self.command_allowing(host);
-                format!("Its sandbox refused {host}; to allow it, run: {command}\nOtherwise, {remedies}")
+                format!("Its sandbox refused {host}; to allow it, run: {command} (otherwise, {remedies})")
             }
             None if self.network == Network::Proxied => format!(
                 "It runs in a sandbox, and reaches hosts only if it obeys HTTPS_PROXY; if that is the cause, {remedies}"
