@@ -13,6 +13,7 @@ mod servers;
 mod slow;
 mod system;
 mod team;
+mod tmux;
 
 use std::net::{TcpListener, TcpStream};
 use std::process::Command;

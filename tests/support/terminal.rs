@@ -4,6 +4,7 @@ use std::io::Write;
 
 use expectrl::session::OsSession;
 
+use super::model::{Model, Step};
 use super::{World, eventually};
 
 /// The widths at which screens are compared: a usual window, and a narrow one.
@@ -15,6 +16,7 @@ const SCROLLBACK: usize = 1000;
 pub(crate) struct Terminal {
     session: OsSession,
     screen: vt100::Parser,
+    received: Vec<u8>,
 }
 
 impl Terminal {
@@ -29,14 +31,16 @@ impl Terminal {
 
     /// Any program, such as a shell that starts clotho as a job.
     pub(crate) fn start_program(world: &World, program: &std::process::Command, columns: u16) -> Self {
-        // The window has its size before clotho can ask for it.
-        let script = format!(r#"/bin/stty echo rows {ROWS} cols {columns} && exec "$0" "$@""#);
+        // Spawning sets a size of its own, so the shell waits for a line before it sets ours and starts clotho.
+        let script = format!(r#"read -r _ && /bin/stty echo rows {ROWS} cols {columns} && exec "$0" "$@""#);
         let mut command = world.program("/bin/sh");
         command.args(["-c", &script]).arg(program.get_program()).args(program.get_args());
         command.env("TERM", world.env.get("TERM").map_or("xterm", String::as_str));
 
         let screen = vt100::Parser::new(ROWS.try_into().unwrap(), columns.try_into().unwrap(), SCROLLBACK);
-        Self { session: expectrl::Session::spawn(command).unwrap(), screen }
+        let mut session = expectrl::Session::spawn(command).unwrap();
+        session.write_all(b"\n").unwrap();
+        Self { session, screen, received: Vec::new() }
     }
 
     /// The REPL, at its first prompt.
@@ -115,12 +119,57 @@ impl Terminal {
         rows.iter().map(|row| row.trim_end()).collect::<Vec<_>>().join("\n").trim_end().into()
     }
 
+    /// The cell in the window where this text starts, for its style.
+    #[track_caller]
+    pub(crate) fn cell_of(&mut self, needle: &str) -> vt100::Cell {
+        self.read_output();
+        let screen = self.screen.screen();
+        let columns = screen.size().1.get();
+        let mut places = (0..ROWS).flat_map(|row| (0..columns).map(move |column| (row, column)));
+        let place =
+            places.find(|&(row, column)| screen.contents_between(row, column, row, columns).starts_with(needle));
+        let (row, column) = place.expect("the text is in the window");
+        screen.cell(row, column).unwrap().clone()
+    }
+
+    /// All that was sent to the terminal, with its escape sequences.
+    pub(crate) fn received(&mut self) -> String {
+        self.read_output();
+        String::from_utf8_lossy(&self.received).into()
+    }
+
+    pub(crate) fn resize(&mut self, columns: u16) {
+        self.read_output();
+        self.session.get_process_mut().set_window_size(columns, ROWS).unwrap();
+        self.read_output();
+        self.screen.set_size(ROWS.try_into().unwrap(), columns.try_into().unwrap());
+    }
+
     fn read_output(&mut self) {
         let mut chunk = [0; 4096];
         while let Ok(length @ 1..) = self.session.try_read(&mut chunk) {
             self.screen.process(&chunk[..length]);
+            self.received.extend(&chunk[..length]);
         }
     }
+}
+
+/// Takes this turn in a REPL of each width, and compares its rows with the snapshot `NAME_WIDTH`.
+pub(crate) fn assert_turn(name: &str, world: &World, steps: &[Step]) -> [Terminal; 2] {
+    // Only Anthropic's scripted answers come with thinking.
+    let provider = if matches!(steps, [Step::Events(_)]) { "anthropic" } else { "openai" };
+    WIDTHS.map(|columns| {
+        let _model = Model::start(world, provider, steps.to_vec());
+        let mut repl = Terminal::repl_at(world, columns);
+        repl.press("go\r");
+        let has_ended = |rows: &String| rows.contains("\n> go\n") && rows.ends_with("\n>");
+        let rows = steady(&eventually(|| repl.rows(), has_ended), world);
+
+        insta::with_settings!({snapshot_path => "../snapshots", prepend_module_to_snapshot => false}, {
+            insta::assert_snapshot!(format!("turn_{name}_{columns}"), rows[rows.find("> go\n").unwrap()..]);
+        });
+        repl
+    })
 }
 
 /// A screen without what differs from run to run.

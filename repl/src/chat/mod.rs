@@ -1,10 +1,15 @@
 //! Chatting: opening a chat, taking a turn, and showing it.
 
+mod call_text;
+mod calls;
+mod excerpt;
 mod form;
 mod markdown;
 mod permission;
 mod progress;
+mod prose;
 mod screen;
+mod status;
 pub(crate) mod typing;
 
 use std::io::IsTerminal;

@@ -1,17 +1,15 @@
 //! Asking the user's permission for a call.
 
 use agent_client_protocol_schema::v1::{Diff, RequestPermissionRequest, ToolCallContent};
-use clotho_shared::json::Json;
 use clotho_shared::rpc::RpcError;
 use clotho_shared::wire::REFUSAL_MESSAGE;
 use console::style;
 use serde_json::{Value, json};
 
+use crate::terminal::line::{Line, prefixed};
 use crate::terminal::{self, Input, visible};
 
-pub(super) async fn ask(request: &Json, input: &mut Input) -> Result<Value, RpcError> {
-    let request: RequestPermissionRequest =
-        request.read().map_err(|error| RpcError::invalid_params(error.to_string()))?;
+pub(super) async fn ask(request: RequestPermissionRequest, input: &mut Input) -> Result<Value, RpcError> {
     if !terminal::has_user() {
         return Err(RpcError::new(RpcError::METHOD_NOT_FOUND, "there is no terminal to ask on"));
     }
@@ -91,8 +89,9 @@ fn show_diff(diff: &Diff) {
     let label = if diff.old_text.is_none() { " (new)" } else { "" };
     terminal::write_stderr(format_args!("  {}{label}", visible(&path)));
 
-    let old_text = diff.old_text.as_deref().unwrap_or_default();
-    terminal::write_stderr(terminal::diff(old_text, &diff.new_text).trim_end());
+    let lines = terminal::Diff::new(diff.old_text.as_deref().unwrap_or_default(), &diff.new_text).numbered_lines();
+    let indent = Line::spaces(2);
+    terminal::note_lines(&prefixed(&lines, &indent, &indent));
 }
 
 #[cfg(test)]

@@ -1,27 +1,30 @@
 //! Shows what the daemon sends while a request is open, and puts its questions to the user.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use agent_client_protocol_schema::v1::{
-    ContentBlock, SessionNotification, SessionUpdate, ToolCallContent, ToolCallStatus, ToolCallUpdate,
+    ContentBlock, RequestPermissionRequest, SessionNotification, SessionUpdate, ToolCallContent, ToolCallStatus,
+    ToolCallUpdate,
 };
 use clotho_shared::json::Json;
 use clotho_shared::rpc::RpcError;
 use clotho_shared::rpc::connection::{Incoming, Responder};
-use clotho_shared::text::{one_line, printable};
+use clotho_shared::text::printable;
 use clotho_shared::wire::{NOTICE, Notice, NoticeKind, RUN_EVENT, RunEvent};
-use console::style;
-use indicatif::{ProgressBar, ProgressStyle};
-use serde_json::Value;
 
-use super::markdown::Markdown;
+use super::calls::Calls;
+use super::excerpt::Excerpt;
 use super::progress::{Progress, as_event};
+use super::prose::{Answer, Thought};
+use super::status::{Status, typed_rows};
 use super::{form, permission};
-use crate::terminal::{self, Input};
+use crate::terminal::line::{BOLD, Line, prefixed};
+use crate::terminal::{self, Input, live};
 
-/// A wait shorter than this gets no spinner.
-const SPINNER_DELAY: Duration = Duration::from_millis(300);
+/// The live area is redrawn this often.
+const FRAME: Duration = Duration::from_millis(50);
+const THINKING: &str = "thinking";
+const USER_MESSAGE: Excerpt = Excerpt { rows: 8, rows_per_line: 8 };
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Showing {
@@ -35,17 +38,29 @@ pub(crate) enum Showing {
     Nothing,
 }
 
+/// A part of a turn. On a terminal, a blank line comes between one and the next.
+#[derive(Clone, Copy, PartialEq)]
+enum Part {
+    Message,
+    Thought,
+    Answer,
+    Calls,
+}
+
 #[derive(Default)]
 pub(crate) struct Screen {
     pub(crate) showing: Showing,
     /// Whether to show changes in the daemon, which a single command has no use for.
     pub(crate) shows_events: bool,
     pub(crate) progress: Progress,
-    answer: Markdown,
-    calls: BTreeMap<String, (String, Instant)>,
-    waiting: Option<(String, Instant)>,
-    spinner: Option<ProgressBar>,
+    answer: Answer,
+    thought: Thought,
+    calls: Calls,
+    part: Option<Part>,
+    /// There is a live area only while there is something to wait for.
+    status: Option<Status>,
     typed: String,
+    next_frame: Option<Instant>,
 }
 
 pub(crate) fn notice_in(incoming: &Incoming) -> Option<Notice> {
@@ -71,25 +86,33 @@ impl Screen {
             self.start_line();
             terminal::warning(&format!("cannot show a {method} from the daemon: {error}"));
         }
+
+        // Printing has erased it, and it would flicker if it waited for the next frame.
+        if !live::is_shown() {
+            self.draw();
+        }
     }
 
     async fn ask(&mut self, method: &str, params: &Json, responder: Responder, input: &mut Input) {
+        self.start_line();
         let question = async {
             let answer = match method {
-                "session/request_permission" => permission::ask(params, input).await?,
+                "session/request_permission" => {
+                    let request: RequestPermissionRequest =
+                        params.read().map_err(|error| RpcError::invalid_params(error.to_string()))?;
+                    self.calls.note_question(&request.tool_call);
+                    permission::ask(request, input).await?
+                }
                 "elicitation/create" => form::fill(&params.to_value_lossy(), input).await,
                 _ => return Err(RpcError::new(RpcError::METHOD_NOT_FOUND, format!("there is no method {method}"))),
             };
             Ok(Json::of(&answer))
         };
-        self.start_line();
 
         // The call that asked may be over before the user answers.
         let asked = Instant::now();
         responder.respond_with(question).await;
-        for (_, started) in self.calls.values_mut() {
-            *started += asked.elapsed();
-        }
+        self.calls.discount(asked.elapsed());
     }
 
     fn show_notice(&mut self, notice: &Notice) {
@@ -107,57 +130,90 @@ impl Screen {
         }
     }
 
-    /// Draws the spinner, when there is something to wait for.
+    /// Draws the next frame of the live area, when there is one.
     pub(crate) async fn tick(&mut self) {
-        let Some((text, since)) = self.waiting.clone() else { return std::future::pending().await };
-        tokio::time::sleep(Duration::from_millis(80)).await;
-        if since.elapsed() > SPINNER_DELAY && !self.answer.is_mid_line() {
-            let style = ProgressStyle::with_template("{spinner} {wide_msg:.dim}").expect("the template is valid");
-            let spinner = self.spinner.get_or_insert_with(|| ProgressBar::new_spinner().with_style(style));
-            spinner.set_message(if self.typed.is_empty() { text } else { format!("{text} > {}", self.typed) });
-            spinner.tick();
+        if self.status.is_none() || !live::is_available() {
+            return std::future::pending().await;
         }
+        tokio::time::sleep_until(self.next_frame.unwrap_or_else(Instant::now).into()).await;
+        self.draw();
+    }
+
+    fn draw(&mut self) {
+        let Some(status) = self.status.as_ref().filter(|_| live::is_available()) else { return };
+        let width = terminal::stderr_width().unwrap_or_default();
+        if !self.answer.may_hold_terminal() {
+            let mut rows = [self.answer.preview(width), self.thought.preview()].concat();
+            rows.extend(self.calls.live_rows(&status.spinner()));
+            rows.extend(status.row(width).filter(|_| self.calls.is_empty()));
+            rows.extend(typed_rows(&self.typed, width));
+            live::show(&rows);
+        }
+        self.next_frame = Some(Instant::now() + FRAME);
     }
 
     /// Shows what the user has typed ahead during a turn. An empty text removes it.
     pub(crate) fn set_typed(&mut self, text: &str) {
-        self.typed = one_line(text, 200);
+        text.clone_into(&mut self.typed);
     }
 
     pub(crate) fn begin_turn(&mut self) {
-        self.calls.clear();
-        self.wait_for("thinking");
+        self.calls = Calls::default();
+        self.wait_for(THINKING);
     }
 
-    /// Ends the line on which the terminal has echoed `^C`.
+    /// Stops the live area, and ends the line on which the terminal has echoed `^C`.
     pub(crate) fn interrupt(&mut self) {
-        let has_own_line = self.answer.is_mid_line() || self.spinner.is_some();
-        self.reset();
+        let has_own_line = self.answer.may_hold_terminal() || live::is_shown();
+        self.status = None;
+        self.start_line();
         if !has_own_line && terminal::has_user() {
             terminal::write_stderr("");
         }
     }
 
-    /// Leaves the cursor at the start of a clean line, with nothing spinning.
+    /// Leaves the cursor at the start of a clean line, with nothing live.
     pub(crate) fn reset(&mut self) {
-        self.waiting = None;
         self.start_line();
-        self.answer = Markdown::default();
+        self.answer.finish();
+        terminal::note_lines(&self.calls.abandon());
+        self.status = None;
+        self.part = None;
     }
 
     fn wait_for(&mut self, what: &str) {
-        let since = self.waiting.take().map_or_else(Instant::now, |(_, since)| since);
-        self.waiting = Some((one_line(what, 200), since));
+        match &mut self.status {
+            Some(status) => status.set(what),
+            None => self.status = Some(Status::new(what)),
+        }
     }
 
     pub(super) fn start_line(&mut self) {
-        self.hide_spinner();
-        terminal::write(self.answer.end_line());
+        live::erase();
+        self.answer.flush();
+        self.thought.finish();
     }
 
-    fn hide_spinner(&mut self) {
-        if let Some(spinner) = self.spinner.take() {
-            spinner.finish_and_clear();
+    fn begin(&mut self, part: Part) {
+        let Some(previous) = self.part.replace(part).filter(|previous| *previous != part) else { return };
+        self.thought.finish();
+
+        // Thinking in the middle of an answer must not add a line break to what is piped.
+        if part != Part::Answer && (part != Part::Thought || terminal::width().is_some()) {
+            self.answer.finish();
+        }
+        if previous != Part::Message && terminal::stderr_width().is_some() {
+            terminal::write_stderr("");
+        }
+    }
+
+    /// White space, which some models send between calls, begins no part.
+    fn begin_text(&mut self, part: Part, chunk: &str) {
+        if let Some(status) = &mut self.status {
+            status.saw_output();
+        }
+        if !chunk.trim().is_empty() {
+            self.begin(part);
         }
     }
 
@@ -182,20 +238,21 @@ impl Screen {
 
         match update {
             SessionUpdate::AgentMessageChunk(chunk) => {
-                self.waiting = None;
-                self.hide_spinner();
-                terminal::write(self.answer.push(text_in(&chunk.content)));
+                self.begin_text(Part::Answer, text_in(&chunk.content));
+                self.answer.push(text_in(&chunk.content));
+            }
+            SessionUpdate::AgentThoughtChunk(chunk) if self.showing == Showing::Everything => {
+                self.begin_text(Part::Thought, text_in(&chunk.content));
+                self.thought.push(text_in(&chunk.content));
             }
             SessionUpdate::UserMessageChunk(chunk) => {
-                self.reset();
-                let message = one_line(text_in(&chunk.content), 400);
-                terminal::write(format_args!("{}\n", style(format!("> {message}")).bold()));
+                terminal::note_lines(&self.calls.abandon());
+                self.begin(Part::Message);
+                terminal::print_lines(&message_rows(text_in(&chunk.content)));
             }
             SessionUpdate::ToolCall(call) => {
-                self.reset();
-                let line = format!("{} {}", one_line(&call.title, 64), summarise(&call.raw_input.unwrap_or_default()));
-                self.wait_for(&line);
-                self.calls.insert(call.tool_call_id.to_string(), (line.trim_end().into(), Instant::now()));
+                self.begin(Part::Calls);
+                self.calls.begin(&call);
             }
             SessionUpdate::ToolCallUpdate(update) => self.show_call(&update),
             _ => {}
@@ -203,46 +260,29 @@ impl Screen {
     }
 
     fn show_call(&mut self, update: &ToolCallUpdate) {
-        let id = update.tool_call_id.to_string();
-        let Some((line, started)) = self.calls.get(&id).cloned() else { return };
-        let output = output_of(update).unwrap_or_default();
-        let time = if self.showing == Showing::History {
-            String::new()
-        } else {
-            format!(" ({})", terminal::duration(started.elapsed()))
-        };
-        let time = style(time).for_stderr().dim();
-
         match update.fields.status {
-            Some(ToolCallStatus::Completed) if self.showing == Showing::AnswerAndFailures => {}
-            Some(ToolCallStatus::Completed) => {
-                self.start_line();
-                terminal::write_stderr(format_args!("{} {line}{time}", style("✓").for_stderr().green()));
+            Some(ToolCallStatus::Completed) if self.showing == Showing::AnswerAndFailures => self.calls.forget(update),
+            Some(ToolCallStatus::Completed | ToolCallStatus::Failed) => {
+                terminal::note_lines(&self.calls.end(update, self.showing != Showing::History));
             }
-            Some(ToolCallStatus::Failed) => {
-                self.start_line();
-                let mark = style("✗").for_stderr().red();
-                terminal::write_stderr(format_args!("{mark} {line}{time}: {}", one_line(output, 300)));
-            }
-            _ => return self.wait_for(&format!("{line}: {output}")),
+            _ => return self.calls.set_output(update),
         }
 
-        self.calls.remove(&id);
-        let next = self.calls.values().next().map_or("thinking".into(), |(line, _)| line.clone());
-        self.wait_for(&next);
+        if let Some(status) = &mut self.status {
+            *status = Status::new(THINKING);
+        }
     }
+}
+
+/// A message of the user's in a saved chat, as it looked at the prompt.
+fn message_rows(message: &str) -> Vec<Line> {
+    let width = terminal::width().unwrap_or(400).saturating_sub(2).max(1);
+    let lines: Vec<_> = printable(message).trim().lines().map(|line| Line::new(line, BOLD)).collect();
+    prefixed(&USER_MESSAGE.head(&lines, width), &Line::new("> ", BOLD), &Line::spaces(2))
 }
 
 pub(super) fn text_in(block: &ContentBlock) -> &str {
     if let ContentBlock::Text(content) = block { &content.text } else { "" }
-}
-
-fn summarise(arguments: &Value) -> String {
-    let pair = |(name, value): (&String, &Value)| {
-        format!("{name}={}", value.as_str().map_or_else(|| value.to_string(), printable))
-    };
-    let pairs: Vec<_> = arguments.as_object().into_iter().flatten().map(pair).collect();
-    one_line(&pairs.join(" "), 60)
 }
 
 pub(super) fn output_of(update: &ToolCallUpdate) -> Option<&str> {

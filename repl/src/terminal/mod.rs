@@ -1,7 +1,11 @@
 //! Printing. Results go to stdout and everything else to stderr, and no text from a server, a
 //! model or a file reaches either with its control sequences.
 
+mod diff;
 mod input;
+pub(crate) mod line;
+pub(crate) mod live;
+pub(crate) mod output;
 mod table;
 
 use std::fmt::Display;
@@ -11,9 +15,9 @@ use std::time::Duration;
 use clotho_shared::text::{is_terminal_control, printable};
 use clotho_shared::wire::RunEvent;
 use console::{Term, style};
+pub(crate) use diff::Diff;
 pub(crate) use input::{Input, Line, Typing, modes};
 use serde::Serialize;
-use similar::{ChangeTag, TextDiff};
 pub(crate) use table::Table;
 
 /// Whether a question would be seen and could be answered.
@@ -26,8 +30,14 @@ pub(crate) fn width() -> Option<usize> {
     std::io::stdout().is_terminal().then(|| Term::stdout().size().1.into())
 }
 
+/// The same for stderr.
+pub(crate) fn stderr_width() -> Option<usize> {
+    std::io::stderr().is_terminal().then(|| Term::stderr().size().1.into())
+}
+
 /// Writes text that is already safe. If the reader closes the pipe, as `head` does, the process exits quietly.
 pub(crate) fn write(safe: impl Display) {
+    live::erase();
     let mut stdout = std::io::stdout().lock();
     match write!(stdout, "{safe}").and_then(|()| stdout.flush()) {
         Ok(()) => {}
@@ -44,6 +54,23 @@ pub(crate) fn print(text: &str) {
     let safe = text.split("\r\n").map(printable).collect::<Vec<_>>().join("\r\n");
     let ending = if safe.is_empty() || safe.ends_with('\n') { "" } else { "\n" };
     write(format_args!("{safe}{ending}"));
+}
+
+pub(crate) fn print_lines(lines: &[line::Line]) {
+    if !lines.is_empty() {
+        write(render(lines, console::colors_enabled()));
+    }
+}
+
+/// Prints lines to stderr.
+pub(crate) fn note_lines(lines: &[line::Line]) {
+    if let Some(text) = render(lines, console::colors_enabled_stderr()).strip_suffix('\n') {
+        write_stderr(text);
+    }
+}
+
+fn render(lines: &[line::Line], has_colour: bool) -> String {
+    lines.iter().map(|line| line.render(has_colour) + "\n").collect()
 }
 
 pub(crate) fn print_json(value: &impl Serialize) {
@@ -69,6 +96,7 @@ pub(crate) fn print_raw_json(json: &str) {
 
 /// Writes a line that is already safe to stderr.
 pub(crate) fn write_stderr(safe: impl Display) {
+    live::erase();
     _ = writeln!(std::io::stderr(), "{safe}");
 }
 
@@ -105,24 +133,8 @@ pub(crate) fn visible(line: &str) -> String {
 
 /// The lines that differ, with a little around them, ready to print.
 pub(crate) fn diff(old: &str, new: &str) -> String {
-    let diff = TextDiff::configure().timeout(Duration::from_secs(1)).diff_lines(old, new);
-    let mut hunks = Vec::new();
-    for operations in diff.grouped_ops(2) {
-        let changes = operations.iter().flat_map(|operation| diff.iter_changes(operation));
-        hunks.push(changes.map(diff_line).collect::<String>());
-    }
-    hunks.join("  …\n")
-}
-
-fn diff_line(change: similar::Change<&str>) -> String {
-    let text = visible(change.value().trim_end_matches(['\r', '\n']));
-    let line = style(format!("  {} {text}", change.tag()));
-    let line = match change.tag() {
-        ChangeTag::Insert => line.green(),
-        ChangeTag::Delete => line.red(),
-        ChangeTag::Equal => line.dim(),
-    };
-    format!("{line}\n")
+    let indent = line::Line::spaces(2);
+    render(&line::prefixed(&Diff::new(old, new).lines(), &indent, &indent), console::colors_enabled())
 }
 
 /// A number with its noun, as in "1 tool" or "2 tools".
