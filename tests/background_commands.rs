@@ -3,6 +3,7 @@
 use crate::builtins::kernel_can_confine;
 use crate::editors::{editor, new_session, prompt};
 use crate::support::model::{Model, Step, call};
+use crate::support::terminal::Terminal;
 use crate::support::*;
 
 const SERVER: &str = "trap 'echo bye; touch cleaned; exit' TERM; echo $$ > pid; echo listening; sleep 300 & wait";
@@ -135,4 +136,18 @@ fn only_a_chat_with_bash_is_offered_it() {
         lacks(model.body(request), &["run_in_background", "bash_output", "bash_stop"]);
     }
     world.run("call bash command=true run_in_background=true").ends(1, &["only a model in a chat"]);
+}
+
+#[test]
+fn a_new_chat_in_the_repl_ends_the_old_ones_commands() {
+    let world = World::new();
+    let _model = Model::start(&world, "openai", [start(SERVER)]);
+    let mut repl = Terminal::start(&world, "--allow bash");
+    repl.await_prompt();
+    repl.enter("start it", "Done.");
+    let pid = await_pid(&world);
+
+    repl.enter("/clear", "goes back");
+    await_gone(pid);
+    assert!(world.path("work/cleaned").exists());
 }

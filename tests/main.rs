@@ -22,6 +22,7 @@ mod deploying;
 #[cfg(target_os = "linux")]
 mod disk;
 mod door;
+mod editor_commands;
 mod editors;
 mod endpoint;
 mod endpoint_batches;

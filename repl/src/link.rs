@@ -91,6 +91,12 @@ impl Link {
         self.connection.notify("session/cancel", &json!({"sessionId": chat}));
     }
 
+    /// The daemon then ends the chat's background commands.
+    pub(crate) async fn close_chat(&self, chat: &str) {
+        // An older daemon does not know the request, and has none.
+        _ = self.send::<serde_json::Value>("session/close", &json!({"sessionId": chat})).await;
+    }
+
     /// The daemon's next request or notification, or `None` once it has gone. Cancel safe.
     pub(crate) async fn next_incoming(&self) -> Option<Incoming> {
         tokio::select! {

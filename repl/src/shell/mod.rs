@@ -173,6 +173,7 @@ async fn switch_chat(app: &mut App, which: Option<&str>) -> Result<()> {
         app.unsent.clear();
     }
     if let Some(id) = left.filter(|id| app.chat.as_ref() != Some(id)) {
+        app.link().await?.close_chat(&id).await;
         terminal::note(&format!("`/chat {id}` goes back to the one before."));
     }
     Ok(())

@@ -121,6 +121,15 @@ pub struct ContextUse {
     pub parts: Vec<(String, usize)>,
 }
 
+impl std::fmt::Display for ContextUse {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { model, window, parts } = self;
+        let used: usize = parts.iter().map(|(_, tokens)| tokens).sum();
+        let percent = used * 100 / window.max(&1);
+        write!(formatter, "About {used} of {window} tokens ({percent}%) are in use for {model}.")
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PromptInfo {
     pub server: String,

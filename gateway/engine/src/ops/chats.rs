@@ -10,7 +10,7 @@ use clotho_gateway_core::{ApprovalMode, Client, Grant, Session, prompts_and_reso
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Config;
 use clotho_shared::json::Json;
-use clotho_shared::wire::{ContextUse, Undo, Undone};
+use clotho_shared::wire::{ContextUse, PromptInfo, Undo, Undone};
 use clotho_shared::{UsageError, bail_usage};
 use serde_json::Value;
 use tokio::sync::mpsc;
@@ -44,6 +44,11 @@ pub struct PendingTurn {
 impl PendingTurn {
     pub fn chat(&self) -> &str {
         &self.conversation.id
+    }
+
+    /// For a command that takes the turn's place. Returns `None` if it was cancelled.
+    pub async fn run_instead<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        self.cancel.run_until_cancelled(work).await
     }
 }
 
@@ -139,9 +144,16 @@ impl Operations {
             observer.show(Update::Warning(TurnWarning::OutOfSteps(&self.client.options.step_limit_message())));
         }
 
-        let prompts = prompts_and_resources::list(session).prompts;
-        self.frontend.show(Event::Prompts { chat: &conversation.id, prompts });
         Ok(ending)
+    }
+
+    /// The servers' prompts that can be used in a chat. With `wait`, servers that are starting get a few seconds.
+    pub async fn list_prompts(&self, chat: &str, wait: bool) -> Result<Vec<PromptInfo>> {
+        let session = self.conversation(chat)?.session.clone();
+        if wait {
+            self.wait_for_servers(&session).await;
+        }
+        Ok(prompts_and_resources::list(&session).prompts)
     }
 
     pub async fn measure_context(self: &Arc<Self>, chat: &str, compact_first: bool) -> Result<ContextUse> {

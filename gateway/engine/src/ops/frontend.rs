@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use clotho_gateway_base::caller::Approval;
 use clotho_shared::json::Json;
 use clotho_shared::rpc::RpcError;
-use clotho_shared::wire::{PromptInfo, RunEvent, WindowUse};
+use clotho_shared::wire::{RunEvent, WindowUse};
 
 use crate::agent::Update;
 
@@ -36,11 +36,6 @@ pub enum Event<'a> {
         chat: &'a str,
         window: WindowUse,
         cost: Option<f64>,
-    },
-    /// The prompts that can be used in a chat, after each turn.
-    Prompts {
-        chat: &'a str,
-        prompts: Vec<PromptInfo>,
     },
     Run(RunEvent),
     Gateway(clotho_gateway_upstream::Event),

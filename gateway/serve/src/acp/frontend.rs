@@ -9,10 +9,10 @@ use clotho_gateway_engine::{TurnWarning, Update};
 use clotho_shared::json::Json;
 use clotho_shared::rpc::RpcError;
 use clotho_shared::rpc::connection::{Connection, RequestError};
-use clotho_shared::wire::{NOTICE, Notice, NoticeKind, PromptInfo, RUN_EVENT};
+use clotho_shared::wire::{ChatModels, NOTICE, Notice, NoticeKind, RUN_EVENT};
 use serde_json::json;
 
-use super::{decode, permission, tool_calls, wording};
+use super::{config_options, decode, permission, tool_calls, wording};
 
 const SESSION_UPDATE: &str = "session/update";
 
@@ -74,16 +74,16 @@ impl AcpFrontend {
         self.update(chat, update);
     }
 
-    /// An editor offers these as slash commands. Our REPL asks for them itself.
-    fn show_prompts(&self, chat: &str, prompts: Vec<PromptInfo>) {
-        if self.is_ours() || prompts.is_empty() {
-            return;
-        }
-        let command = |prompt: PromptInfo| {
-            AvailableCommand::new(format!("{}:{}", prompt.server, prompt.name), prompt.description)
-        };
-        let commands = AvailableCommandsUpdate::new(prompts.into_iter().map(command).collect());
-        self.update(chat, SessionUpdate::AvailableCommandsUpdate(commands));
+    pub(super) fn say(&self, chat: &str, text: &str) {
+        self.update(chat, SessionUpdate::AgentMessageChunk(chunk(text)));
+    }
+
+    pub(super) fn show_commands(&self, chat: &str, commands: Vec<AvailableCommand>) {
+        self.update(chat, SessionUpdate::AvailableCommandsUpdate(AvailableCommandsUpdate::new(commands)));
+    }
+
+    pub(super) fn show_config_options(&self, chat: &str, models: &ChatModels) {
+        self.update(chat, SessionUpdate::ConfigOptionUpdate(ConfigOptionUpdate::new(config_options::of(models))));
     }
 
     fn elicitation(&self) -> Option<&ElicitationCapabilities> {
@@ -115,7 +115,6 @@ impl Frontend for AcpFrontend {
                 let update = UsageUpdate::new(window.used as u64, window.size as u64);
                 self.update(chat, SessionUpdate::UsageUpdate(update.cost(cost.map(|cost| Cost::new(cost, "USD")))));
             }
-            Event::Prompts { chat, prompts } => self.show_prompts(chat, prompts),
             Event::Run(event) => self.rpc.notify(RUN_EVENT, &event),
             Event::Gateway(event) => self.notice(NoticeKind::Event, wording::gateway_event(event)),
         }

@@ -1,11 +1,14 @@
 //! One client's ACP connection: the REPL, a command or an editor. It decodes requests, calls operations and
 //! encodes their results.
 
+mod commands;
+mod config_options;
 mod frontend;
 mod permission;
 mod requests;
 mod sessions;
 mod tool_calls;
+mod turns;
 mod wording;
 
 use std::sync::Arc;
@@ -18,7 +21,7 @@ use clotho_gateway_engine::ops::Operations;
 use clotho_shared::UsageError;
 use clotho_shared::json::Json;
 use clotho_shared::rpc::RpcError;
-use clotho_shared::rpc::connection::{Connection, Incoming, Reader};
+use clotho_shared::rpc::connection::{Connection, Incoming, Reader, Responder};
 use clotho_shared::wire::{GetStatus, Hello, MAX_ACP_MESSAGE, Method, Stop};
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufRead, AsyncWrite};
@@ -29,6 +32,7 @@ use crate::daemon_state::{Daemon, Refusal};
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REQUESTS_IN_FLIGHT: usize = 1024;
+const OPENING_METHODS: [&str; 3] = ["session/new", "session/load", "session/resume"];
 
 struct AcpConnection {
     daemon: Arc<Daemon>,
@@ -77,10 +81,28 @@ impl AcpConnection {
                     let error = anyhow!("a client may have {MAX_REQUESTS_IN_FLIGHT} requests in flight");
                     responder.respond(Err(to_rpc_error(&error))).await;
                 }
+                Some(responder) if OPENING_METHODS.contains(&method.as_str()) => {
+                    tasks.spawn(self.clone().open_and_offer_commands(method, params, responder));
+                }
                 Some(responder) => _ = tasks.spawn(responder.respond_with(self.answer(method, params))),
             }
         }
         Ok(())
+    }
+
+    /// An editor drops what it is sent about a session before the reply that opens it.
+    async fn open_and_offer_commands(self: Arc<Self>, method: String, params: Json, responder: Responder) {
+        let mut chat = None;
+        let opening = async {
+            let reply = self.answer(method, params.clone()).await?;
+            chat = [&reply, &params].into_iter().find_map(|json| json.object()?.text("sessionId"));
+            Ok(reply)
+        };
+        responder.respond_with(opening).await;
+
+        if let Some(chat) = chat {
+            self.offer_commands(&chat, true).await;
+        }
     }
 
     /// Any client may stop the daemon, and one that is only over the limit may ask for the status too.

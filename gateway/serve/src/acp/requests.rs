@@ -18,6 +18,10 @@ impl AcpConnection {
         match method {
             "session/new" => encode(self.new_session(decode(params)?).await?),
             "session/load" => encode(self.load_session(decode(params)?).await?),
+            "session/resume" => encode(self.resume_session(decode(params)?).await?),
+            "session/list" => encode(self.list_sessions(decode(params)?).await?),
+            "session/delete" => encode(self.delete_session(decode(params)?).await?),
+            "session/set_config_option" => encode(self.set_config_option(decode(params)?).await?),
             "session/close" => encode(self.close_session(&decode(params)?)),
             GetStatus::NAME => encode(self.daemon.status()),
             Stop::NAME => encode(self.daemon.request_stop(&decode(params)?)),
