@@ -151,3 +151,15 @@ fn a_new_chat_in_the_repl_ends_the_old_ones_commands() {
     await_gone(pid);
     assert!(world.path("work/cleaned").exists());
 }
+
+#[test]
+fn a_user_lists_them_and_stops_one_and_the_model_learns_of_it() {
+    let world = World::new();
+    let steps = [start("sleep 300"), start("sleep 301"), Step::Say("Up."), call("bash_output", json!({"id": 1}))];
+    let model = Model::start(&world, "openai", steps);
+
+    let outcome = world.pipe("go\n/ps\n/kill 1\n/kill 7\nand now?\n", "--allow bash");
+    let lines = "1  sleep 300  (running)\n2  sleep 301  (running)\n1  sleep 300  (stopped)\n2  sleep 301  (running)\n";
+    outcome.ends(0, &[lines, "there is no background command 7"]);
+    assert_eq!(model.last_message(4), "[stopped]");
+}

@@ -34,8 +34,11 @@ fn commands_skills_and_prompts_are_offered_as_soon_as_a_session_is_open() {
         let commands = editor.expect("session/update")["params"]["update"]["availableCommands"].take();
         commands.as_array().unwrap().iter().map(|command| command["name"].clone()).collect()
     };
-    let names = eventually(&mut next_names, |names| names.len() > 7);
-    assert_eq!(names[..8], ["compact", "context", "model", "skills", "undo", "usage", "deploy", "s:greet"]);
+    let names = eventually(&mut next_names, |names| names.len() > 9);
+    assert_eq!(
+        names[..10],
+        ["compact", "context", "kill", "model", "ps", "skills", "undo", "usage", "deploy", "s:greet"]
+    );
 }
 
 #[test]
@@ -50,6 +53,8 @@ fn a_command_is_answered_without_the_model() {
 
     assert_eq!(send(&mut editor, &session, "/undo"), "```\nRemoved a_b_c.\n```\n");
     has(send(&mut editor, &session, "/usage"), &["openai/m: ", " in, "]);
+    has(send(&mut editor, &session, "/ps"), &["no background commands"]);
+    has(editor.request("session/prompt", prompt(&session, "/kill 3")), &["no background command 3"]);
     has(send(&mut editor, &session, "/skills"), &["deploy: Ships the site"]);
     has(send(&mut editor, &session, "/context"), &["built-in tools", "are in use for openai/m"]);
     has(send(&mut editor, &session, "/model big"), &["This chat uses openai/large", "Also available: openai/m"]);

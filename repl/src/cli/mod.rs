@@ -381,6 +381,10 @@ pub(crate) enum Slash {
     Compact,
     /// Take back the last turn's changes to files
     Undo,
+    /// List this chat's background commands
+    Ps(Format),
+    /// Stop a background command
+    Kill { id: u64 },
     #[command(flatten)]
     Command(Command),
 }

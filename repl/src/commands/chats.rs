@@ -3,7 +3,7 @@
 use anyhow::Result;
 use clotho_shared::bail_usage;
 use clotho_shared::text::quoted;
-use clotho_shared::wire::{Compact, ContextUse, DeleteChat, ListChats, MeasureContext, SearchChats};
+use clotho_shared::wire::{Compact, DeleteChat, ListChats, MeasureContext, SearchChats};
 
 use super::chat_history;
 use super::usage::{self, short_id, total_cell};
@@ -101,7 +101,7 @@ pub(crate) async fn context(app: &mut App, format: Format) -> Result<()> {
     }
 
     table.print();
-    terminal::print(&summary(&context));
+    terminal::print(&context.to_string());
     Ok(())
 }
 
@@ -110,12 +110,6 @@ pub(crate) async fn compact(app: &mut App) -> Result<()> {
     app.screen.begin_turn();
     let outcome = app.request(Compact { chat }).await;
     usage::print_turn(app).await;
-    terminal::print(&format!("Compacted. {}", summary(&outcome?)));
+    terminal::print(&format!("Compacted. {}", outcome?));
     Ok(())
-}
-
-fn summary(context: &ContextUse) -> String {
-    let used: usize = context.parts.iter().map(|(_, tokens)| tokens).sum();
-    let percent = used * 100 / context.window.max(1);
-    format!("About {used} of {} tokens ({percent}%) are in use for {}.", context.window, context.model)
 }

@@ -1,6 +1,7 @@
 //! One handler for each command, whether it was typed in a shell or after a slash.
 
 mod acp;
+pub(crate) mod background;
 mod calls;
 mod chat_history;
 pub(crate) mod chats;

@@ -154,6 +154,8 @@ impl Repl<'_> {
             }
             Slash::Compact => interruptible(app, chats::compact).await?,
             Slash::Undo => commands::undo::run(app).await?,
+            Slash::Ps(format) => commands::background::list(app, None, format).await?,
+            Slash::Kill { id } => commands::background::list(app, Some(id), Default::default()).await?,
         }
         Ok(Next::Continue)
     }

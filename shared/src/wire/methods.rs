@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::background::{BackgroundList, ListBackground};
 use super::calls::{Calls, ListCalls};
 use super::chats::*;
 use super::runs::{IfUnknown, RunInfo};
@@ -64,6 +65,7 @@ methods! {
     "_clotho/usage/turn": GetTurnUsage => LastTurn;
     "_clotho/context": MeasureContext => ContextUse;
     "_clotho/compact": Compact => ContextUse;
+    "_clotho/background": ListBackground => BackgroundList;
     "_clotho/undo": Undo => Undone;
     "_clotho/offers": ListOffers => Offers;
     "_clotho/skills": ListSkills => SkillList;

@@ -1,5 +1,6 @@
 //! What travels over the daemon's socket: one hello line, then ACP or MCP.
 
+mod background;
 mod calls;
 mod chats;
 mod hello;
@@ -11,6 +12,7 @@ mod toolsets;
 mod undo;
 mod usage;
 
+pub use background::{BackgroundInfo, BackgroundList, ListBackground};
 pub use calls::{CallFilter, CallOutcome, CallRecord, Calls, ListCalls, LogPosition};
 pub use chats::*;
 pub use hello::{Expose, Hello, Protocol, SessionOptions};

@@ -13,6 +13,7 @@ use clotho_gateway_core::door::{self, Request};
 use clotho_gateway_core::meta_tools::{BASH_OUTPUT, BASH_STOP};
 use clotho_gateway_core::{Access, Grant, HeadAndTail, Output, Session, ToolId};
 use clotho_shared::json::Json;
+use clotho_shared::wire::BackgroundInfo;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -55,6 +56,7 @@ struct Commands {
 }
 
 struct Command {
+    line: String,
     state: watch::Sender<State>,
     stop: CancellationToken,
 }
@@ -77,7 +79,8 @@ impl BackgroundCommands {
     ) -> Result<Output> {
         self.0.lock().make_room()?;
         let state = State { has_started: false, unread: HeadAndTail::new(KEPT), end: None };
-        let command = Arc::new(Command { state: watch::Sender::new(state), stop: CancellationToken::new() });
+        let line = arguments.object().and_then(|arguments| arguments.text("command")).unwrap_or_default();
+        let command = Arc::new(Command { line, state: watch::Sender::new(state), stop: CancellationToken::new() });
         let own_caller = BackgroundCaller {
             id: caller.id(),
             name: caller.name().into(),
@@ -104,7 +107,7 @@ impl BackgroundCommands {
     }
 
     pub(super) async fn read(&self, arguments: &Json) -> Result<Output> {
-        let command = self.find(arguments)?;
+        let command = self.find(id_in(arguments)?)?;
         match number_in(arguments, "wait") {
             Some(seconds) => {
                 let limit = Duration::from_secs(seconds.min(MAX_WAIT_SECONDS));
@@ -119,14 +122,29 @@ impl BackgroundCommands {
     }
 
     pub(super) async fn stop(&self, arguments: &Json) -> Result<Output> {
-        let command = self.find(arguments)?;
-        command.stop.cancel();
-        command.wait_until(|state| state.end.is_some()).await;
-        Ok(command.take_report())
+        let id = id_in(arguments)?;
+        self.stop_by_id(id).await?;
+        Ok(self.find(id)?.take_report())
     }
 
-    fn find(&self, arguments: &Json) -> Result<Arc<Command>> {
-        let id = number_in(arguments, "id").context("expected {id}, the number of a background command")?;
+    /// Returns once it has ended.
+    pub(crate) async fn stop_by_id(&self, id: u64) -> Result<()> {
+        let command = self.find(id)?;
+        command.stop.cancel();
+        command.wait_until(|state| state.end.is_some()).await;
+        Ok(())
+    }
+
+    pub(crate) fn list(&self) -> Vec<BackgroundInfo> {
+        let describe = |(id, command): (&u64, &Arc<Command>)| BackgroundInfo {
+            id: *id,
+            command: command.line.clone(),
+            state: command.state.borrow().end.as_deref().unwrap_or("running").trim_matches(['[', ']']).into(),
+        };
+        self.0.lock().by_id.iter().map(describe).collect()
+    }
+
+    fn find(&self, id: u64) -> Result<Arc<Command>> {
         let found = self.0.lock().by_id.get(&id).cloned();
         found.with_context(|| format!("there is no background command {id}; they end when their chat is closed"))
     }
@@ -200,6 +218,10 @@ async fn run(session: Arc<Session>, grant: Grant, caller: BackgroundCaller, argu
         Err(panic) => panic.to_string(),
     };
     caller.command.state.send_modify(|state| state.end = Some(end));
+}
+
+fn id_in(arguments: &Json) -> Result<u64> {
+    number_in(arguments, "id").context("expected {id}, the number of a background command")
 }
 
 /// Models write a number as text too.

@@ -26,7 +26,7 @@ pub(super) struct Conversation {
     pub(super) cancel: Mutex<CancellationToken>,
     pub(super) state: Mutex<ChatState>,
     pub(super) undo: Arc<UndoLog>,
-    background: Arc<BackgroundCommands>,
+    pub(super) background: Arc<BackgroundCommands>,
     allowed: Mutex<Allowances>,
 }
 

@@ -10,7 +10,7 @@ use clotho_gateway_core::{ApprovalMode, Client, Grant, Session, prompts_and_reso
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Config;
 use clotho_shared::json::Json;
-use clotho_shared::wire::{ContextUse, PromptInfo, Undo, Undone};
+use clotho_shared::wire::{ContextUse, PromptInfo};
 use clotho_shared::{UsageError, bail_usage};
 use serde_json::Value;
 use tokio::sync::mpsc;
@@ -172,13 +172,6 @@ impl Operations {
             turn.compact(&mut chat).await?;
         }
         Ok(turn.measure(&chat))
-    }
-
-    pub async fn undo(&self, request: Undo) -> Result<Undone> {
-        let conversation = self.conversation(&request.chat)?;
-        let session = &*conversation.session;
-        let mut chat = self.lock_chat(&conversation).await?;
-        conversation.undo.undo(session, &mut chat).await
     }
 
     /// Cancels its turns and ends its background commands. It stays saved.

@@ -5,6 +5,7 @@
 
 mod allowances;
 mod caller;
+mod chat_effects;
 mod chat_models;
 mod chat_observer;
 mod chats;

@@ -4,7 +4,9 @@ use agent_client_protocol_schema::v1::{AvailableCommand, AvailableCommandInput, 
 use anyhow::Result;
 use clotho_shared::bail_usage;
 use clotho_shared::text::one_line;
-use clotho_shared::wire::{ChatModels, ChooseChatModel, ContextUse, GetUsage, PromptInfo, SkillInfo, SkillList, Undo};
+use clotho_shared::wire::{
+    ChatModels, ChooseChatModel, ContextUse, GetUsage, ListBackground, PromptInfo, SkillInfo, SkillList, Undo,
+};
 
 use super::AcpConnection;
 
@@ -14,20 +16,34 @@ const MAX_DESCRIPTION: usize = 200;
 pub(super) enum Command {
     Compact,
     Context,
+    Kill,
     Model,
+    Ps,
     Skills,
     Undo,
     Usage,
 }
 
-const COMMANDS: [(Command, &str, &str); 6] = [
+const COMMANDS: [(Command, &str, &str); 8] = [
     (Command::Compact, "compact", "Replace the chat so far with a summary"),
     (Command::Context, "context", "Show what is using the model's context window"),
+    (Command::Kill, "kill", "Stop a background command"),
     (Command::Model, "model", "Show or change this chat's model"),
+    (Command::Ps, "ps", "List this chat's background commands"),
     (Command::Skills, "skills", "List the skills"),
     (Command::Undo, "undo", "Take back the last turn's changes to files"),
     (Command::Usage, "usage", "Show the tokens that this chat has used, and their cost"),
 ];
+
+impl Command {
+    fn argument(self) -> Option<&'static str> {
+        match self {
+            Self::Kill => Some("ID"),
+            Self::Model => Some("PROFILE or PROVIDER/MODEL"),
+            _ => None,
+        }
+    }
+}
 
 /// The command that a message starts with, and the text after it.
 pub(super) fn parse(message: &str) -> Option<(Command, &str)> {
@@ -62,7 +78,7 @@ impl AcpConnection {
     }
 
     pub(super) async fn run_command(&self, chat: &str, command: Command, argument: &str) -> Result<()> {
-        if command != Command::Model && !argument.is_empty() {
+        if command.argument().is_none() && !argument.is_empty() {
             bail_usage!("this command takes no arguments; send it alone");
         }
 
@@ -70,6 +86,13 @@ impl AcpConnection {
         let text = match command {
             Command::Compact => format!("Compacted. {}", operations.measure_context(chat, true).await?),
             Command::Context => describe_context(&operations.measure_context(chat, false).await?),
+            Command::Kill => {
+                let Ok(id) = argument.parse() else { bail_usage!("/kill takes an id; /ps lists them") };
+                operations.list_background(ListBackground { chat: chat.into(), stop: Some(id) }).await?.to_string()
+            }
+            Command::Ps => {
+                operations.list_background(ListBackground { chat: chat.into(), stop: None }).await?.to_string()
+            }
             Command::Model => {
                 let name = Some(argument.to_owned()).filter(|name| !name.is_empty());
                 let models = operations.choose_chat_model(ChooseChatModel { chat: chat.into(), name }).await?;
@@ -90,8 +113,7 @@ fn available(skills: &SkillList, prompts: Vec<PromptInfo>) -> Vec<AvailableComma
     let hint = |text: &str| AvailableCommandInput::Unstructured(UnstructuredCommandInput::new(text));
     let mut commands = Vec::new();
     for (command, name, description) in COMMANDS {
-        let input = (command == Command::Model).then(|| hint("PROFILE or PROVIDER/MODEL"));
-        commands.push(AvailableCommand::new(name, description).input(input));
+        commands.push(AvailableCommand::new(name, description).input(command.argument().map(hint)));
     }
     for skill in skills.usable().filter(|skill| named(&skill.name).is_none()) {
         let description = one_line(&skill.description, MAX_DESCRIPTION);

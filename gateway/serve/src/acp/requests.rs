@@ -58,6 +58,7 @@ impl AcpConnection {
             GetTurnUsage::NAME => encode(ops.turn_usage(&decode(params)?)?),
             MeasureContext::NAME => encode(ops.measure_context(&decode::<MeasureContext>(params)?.chat, false).await?),
             Compact::NAME => encode(ops.measure_context(&decode::<Compact>(params)?.chat, true).await?),
+            ListBackground::NAME => encode(ops.list_background(decode(params)?).await?),
             Undo::NAME => encode(ops.undo(decode(params)?).await?),
             _ => Err(UnknownMethod(one_line(method, 100)).into()),
         }
