@@ -84,8 +84,7 @@ fn a_commands_output_arrives_while_it_runs_and_an_edit_has_its_diff() {
 
         world.write("work/go", "");
         editor.reply_to(turn);
-        assert!(model.last_message(1).starts_with("[secret]\nworking\n1\n"));
-        assert!(model.last_message(1).ends_with("\n20000\n[exit status: 1]"));
+        has(model.last_message(1), &["[secret]\nworking\n1\n", "[This was cut", "\n20000\n[exit status: 1]"]);
 
         let mut contents = editor.unread.iter().map(|message| &message["params"]["update"]["content"][1]);
         let diff = contents.find(|content| content["type"] == "diff").unwrap();
