@@ -3,7 +3,7 @@
 use crate::builtins::kernel_can_confine;
 use crate::editors::{editor, new_session, prompt};
 use crate::support::model::{Model, Step, call};
-use crate::support::terminal::Terminal;
+use crate::support::terminal::{Terminal, assert_turn};
 use crate::support::*;
 
 const SERVER: &str = "trap 'echo bye; touch cleaned; exit' TERM; echo $$ > pid; echo listening; sleep 300 & wait";
@@ -162,4 +162,15 @@ fn a_user_lists_them_and_stops_one_and_the_model_learns_of_it() {
     let lines = "1  sleep 300  (running)\n2  sleep 301  (running)\n1  sleep 300  (stopped)\n2  sleep 301  (running)\n";
     outcome.ends(0, &[lines, "there is no background command 7"]);
     assert_eq!(model.last_message(4), "[stopped]");
+}
+
+#[test]
+fn on_screen() {
+    let world = World::with_config(json!({"permissions": {"mode": "autonomous"}}));
+    let steps = [
+        start("echo listening; sleep 300"),
+        call("bash_output", json!({"id": 1})),
+        call("bash_stop", json!({"id": 1})),
+    ];
+    assert_turn("background", &world, &steps);
 }

@@ -4,7 +4,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 
 use crate::builtins::kernel_can_confine;
 use crate::support::model::{Model, Step, call};
-use crate::support::terminal::Terminal;
+use crate::support::terminal::{Terminal, WIDTHS, steady};
 use crate::support::*;
 
 fn write(path: &str, content: &str) -> Step {
@@ -119,4 +119,23 @@ fn it_names_the_calls_that_it_cannot_undo_and_not_those_that_were_refused() {
         "That turn changed no file with write or edit. /undo cannot undo bash, s__info, which that turn ran.";
     outcome.ends(0, &[&format!("{expected}\nRemoved a.\n")]);
     assert!(world.path("work/b").exists());
+}
+
+#[test]
+fn on_screen() {
+    for columns in WIDTHS {
+        let world = World::with_config(json!({"permissions": {"mode": "autonomous"}}));
+        world.write("work/a", "one\n");
+        let _model = Model::start(&world, "openai", [edit("a", "one", "1"), write("b", "2\n"), bash("true")]);
+        let mut repl = Terminal::repl_at(&world, columns);
+        repl.enter("go", "Done.");
+
+        world.write("work/b", "mine\n");
+        repl.enter("/undo", "nothing was undone");
+        world.write("work/b", "2\n");
+        repl.enter("/undo", "Restored");
+
+        let rows = steady(&repl.text(), &world);
+        insta::assert_snapshot!(format!("at_{columns}"), rows[rows.find("> /undo").unwrap()..]);
+    }
 }

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 // Usage: editor.mjs CLOTHO
-// Takes one turn through `clotho acp` with the official ACP SDK, and prints what it is sent.
+// Takes a turn and runs a command through `clotho acp` with the official ACP SDK, and prints what it is sent.
 import { spawn } from 'node:child_process';
 import { Readable, Writable } from 'node:stream';
 import { client, ndJsonStream, PROTOCOL_VERSION } from '@agentclientprotocol/sdk';
@@ -19,6 +19,13 @@ await client({ name: 'sdk' })
     const { sessionId } = await link.request('session/new', place);
     const { stopReason } = await link.request('session/prompt', { sessionId, prompt: [{ type: 'text', text: 'When?' }] });
     console.log('stopped with', stopReason);
+    await link.request('session/prompt', { sessionId, prompt: [{ type: 'text', text: '/undo' }] });
+    const { configOptions } = await link.request('session/set_config_option', { sessionId, configId: 'model', value: 'test' });
+    console.log('model', configOptions[0].currentValue);
+    await link.request('session/close', { sessionId });
+    const { sessions } = await link.request('session/list', { cwd: place.cwd });
+    console.log('listed', sessions[0].title);
     await link.request('session/load', { sessionId, ...place });
+    await link.request('session/delete', { sessionId });
   });
 agent.stdin.end();

@@ -70,7 +70,12 @@ fn the_official_acp_sdk_takes_a_turn_and_loads_it_again() {
     let model = Model::start(
         &world,
         "openai",
-        [call("time__get_current_time", json!({"timezone": "Asia/Tokyo"})), Step::Say("Late.")],
+        [
+            call("time__get_current_time", json!({"timezone": "Asia/Tokyo"})),
+            call("bash", json!({"command": "echo working; sleep 0.5"})),
+            call("write", json!({"path": "a", "content": "new"})),
+            Step::Say("Late."),
+        ],
     );
     let outcome = run(&world, &format!("node {} {}", installed("editor.mjs"), executable()));
 
@@ -79,7 +84,14 @@ fn the_official_acp_sdk_takes_a_turn_and_loads_it_again() {
         &[
             "asked about time__get_current_time",
             r#""status":"completed""#,
+            "clotho/output",
+            r#""newText":"new""#,
+            "usage_update",
+            "available_commands_update",
             "stopped with end_turn",
+            "Removed a.",
+            "model test",
+            "listed When?",
             "user_message_chunk",
         ],
     );
