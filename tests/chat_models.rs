@@ -74,6 +74,25 @@ fn a_resumed_chat_keeps_its_profile_and_model_unless_a_flag_says_otherwise() {
 }
 
 #[test]
+fn a_model_of_another_provider_gets_the_default_profile_before_any_other() {
+    let world = World::new();
+    let (hosted, local) = two_models(&world);
+    let other = Model::start(&world, "anthropic", []);
+    write_profiles(
+        &world,
+        json!({
+            "another": profile("anthropic", "big", &other),
+            "hosted": profile("anthropic", "big", &hosted),
+            "local": profile("ollama", "small", &local),
+        }),
+    );
+    world.ok("-p one --profile local");
+
+    resume(&world, "--model anthropic/new").ok();
+    assert_eq!(names_asked(&hosted), ["new"]);
+}
+
+#[test]
 fn a_resumed_chat_keeps_its_level_of_thinking_unless_a_flag_says_otherwise() {
     let world = World::new();
     let model = Model::start(&world, "openai", []);

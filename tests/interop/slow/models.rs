@@ -1,5 +1,7 @@
 //! A real model, behind real model servers.
 
+use regex::Regex;
+
 use crate::interop::*;
 use crate::support::terminal::Terminal;
 
@@ -93,32 +95,32 @@ fn counters(url: &str) -> [u64; 2] {
 fn the_repl_shows_the_usage_that_llama_cpp_counted_for_a_turn_with_a_call() {
     let world = world_with_echo();
     let (_llama, url) = llama_cpp(&world);
-    let usage_line = regex::Regex::new(r"([\d,]+) in \(([\d,]+) cached\), (\d+) out · window (\d+)% full").unwrap();
+    let usage_line = Regex::new(r"([\d,]+) in \(([\d,]+) cached\), (\d+) out").unwrap();
+    let cached_field = Regex::new(r#""(?:cached_tokens|cache_read_input_tokens)":(\d+)"#).unwrap();
 
-    for (provider, path) in HOSTED_APIS {
-        use_profile(&world, provider, &format!("{url}{path}"));
+    for (index, (provider, path)) in HOSTED_APIS.into_iter().enumerate() {
+        // Its counters leave out cached tokens, so its replies are recorded too.
+        let target = url.trim_start_matches("http://");
+        let (_relay, port) =
+            serve(&world, &format!("socat -R @/replies-{index} TCP-LISTEN:PORT,bind=127.0.0.1,fork TCP:{target}"));
+        use_profile(&world, provider, &format!("http://127.0.0.1:{port}{path}"));
         let before = counters(&url);
         let mut terminal = Terminal::start(&world, &format!("--allow echo {WITHOUT_BUILT_INS}"));
         terminal.await_prompt();
         terminal.press("Use echo with message hello.\r");
 
         let screen = eventually_within(300, || terminal.text(), |screen| screen.contains("% full"));
-        has(&screen, &["✓ echo message=hello", "The result is: "]);
+        has(&screen, &["✓ echo", "The result is: "]);
         let shown = usage_line.captures(&screen).unwrap_or_else(|| panic!("{screen}")).extract().1;
-        let [input, cached, output, percent] =
-            shown.map(|number: &str| number.replace(',', "").parse::<u64>().unwrap());
+        let shown: [u64; 3] = shown.map(|number: &str| number.replace(',', "").parse().unwrap());
 
         let after = counters(&url);
-        assert_eq!(
-            [input - cached, output],
-            [after[0] - before[0], after[1] - before[1]],
-            "{provider}{path}: {screen}"
-        );
+        let replies = world.read(&format!("replies-{index}"));
+        let cached: u64 = cached_field.captures_iter(&replies).map(|field| field[1].parse::<u64>().unwrap()).sum();
+        let input = after[0] - before[0] + cached;
+        let output = after[1] - before[1];
+        assert_eq!(shown, [input, cached, output], "{provider}{path}: {screen}");
         assert_eq!(world.json("chats --json")[0]["usage"], json!({"input": input, "output": output, "cached": cached}));
-
-        // The slot has the last request: its whole prompt, and its answer.
-        let slots: Value = serde_json::from_str(&web::get(&format!("{url}/slots")).2).unwrap();
-        println!("{screen}\n{percent} {slots}");
     }
 }
 

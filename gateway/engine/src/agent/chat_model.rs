@@ -56,9 +56,11 @@ impl ChatModel {
         let mut options = SessionOptions { thinking, ..flags.clone() };
         let (model, warning) = match &saved {
             _ if has_flag => {
-                // `--model` alone keeps the chat's address and key.
-                let own_profile = saved.as_ref().and_then(|saved| saved.choice.profile.clone());
-                options.profile = options.profile.or(own_profile.filter(|name| profiles.named(name).is_ok()));
+                let own_profile = saved.as_ref().and_then(|saved| profiles.named(saved.choice.profile.as_ref()?).ok());
+                let provider = flags.model.as_deref().and_then(provider_in);
+                // Another model of the same provider keeps the chat's address and key.
+                let own_profile = own_profile.filter(|own| provider.is_none_or(|provider| provider == own.provider));
+                options.profile = options.profile.or_else(|| own_profile?.name.clone());
                 (Model::require(session, &options)?, None)
             }
             Some(saved) => resume(session, &profiles, &saved.choice, options)?,
@@ -78,8 +80,7 @@ impl ChatModel {
             return Ok(SessionOptions { profile: Some(name.into()), model: None, ..flags });
         }
 
-        let (provider, model) = name.split_once('/').unwrap_or_default();
-        if model.is_empty() || Provider::try_from(provider.to_owned()).is_err() {
+        if provider_in(name).is_none() {
             let hint = did_you_mean(name, profiles.profiles.keys().map(String::as_str));
             bail_usage!("there is no profile `{name}`{hint}; give a profile, or provider/model such as ollama/qwen3");
         }
@@ -111,7 +112,7 @@ fn resume(
     mut options: SessionOptions,
 ) -> Result<(Model, Option<String>)> {
     let profile = saved.profile.as_ref().and_then(|name| profiles.profiles.get(name));
-    let has_other_provider = profile.is_some_and(|profile| !saved.model.starts_with(&format!("{}/", profile.provider)));
+    let has_other_provider = profile.is_some_and(|profile| provider_in(&saved.model) != Some(profile.provider));
 
     options.profile = saved.profile.clone();
     options.model = (!has_other_provider).then(|| saved.model.clone());
@@ -143,6 +144,12 @@ fn infer(
     let model = default?;
     let warning = format!("this chat was with {name}, which no profile has, so {} takes over", model.label());
     Ok((model, Some(warning)))
+}
+
+/// `None` unless it is `provider/model`.
+fn provider_in(name: &str) -> Option<Provider> {
+    let (provider, _) = name.split_once('/').filter(|(_, model)| !model.is_empty())?;
+    Provider::try_from(provider.to_owned()).ok()
 }
 
 fn choice_of(model: &Model) -> ModelChoice {

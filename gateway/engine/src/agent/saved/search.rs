@@ -76,12 +76,12 @@ impl Query {
             bail_usage!("give a text to search for, of at most {MAX_TEXT} bytes");
         }
 
-        // Only ASCII letters, digits and spaces are written the same way by everything that writes JSON.
-        let plain_parts = text.split(|c: char| !c.is_ascii_alphanumeric() && c != ' ');
+        // JSON has a short escape for these characters, and may write any other as `\u`.
+        let plain_parts = text.split(|c: char| c.is_control() || matches!(c, '"' | '\\' | '/'));
         let longest = plain_parts.max_by_key(|part| part.len()).unwrap_or_default();
         Ok(Self {
             in_text: Regex::new(&format!("(?i){}", regex::escape(text)))?,
-            in_line: regex::bytes::Regex::new(&format!("(?i){longest}"))?,
+            in_line: regex::bytes::Regex::new(&format!(r"(?i:{})|\\u", regex::escape(longest)))?,
         })
     }
 
