@@ -6,5 +6,6 @@ mod kubernetes;
 mod models;
 mod pins;
 mod release;
+mod thinking;
 mod vendors;
 mod vm;
