@@ -77,10 +77,10 @@ mod sandbox_files;
 mod sandbox_network;
 mod sandbox_offers;
 mod saved_chats;
-#[cfg(target_os = "linux")]
 mod screen_calls;
 mod screen_text;
 mod skills;
+#[cfg(target_os = "linux")]
 mod slow_clients;
 #[cfg(target_os = "linux")]
 mod soak;
