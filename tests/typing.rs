@@ -183,3 +183,16 @@ fn an_esc_at_the_prompt_does_not_take_the_next_key() {
     repl.press("hello");
     await_end(&mut repl, "> hello");
 }
+
+#[test]
+fn ctrl_c_discards_the_line_and_twice_at_an_empty_prompt_exits() {
+    let world = World::new();
+    let mut repl = Terminal::repl(&world);
+
+    repl.press("draft\x03");
+    await_end(&mut repl, "> draft\n>");
+    repl.press("\x03");
+    await_end(&mut repl, "> draft\n>\nPress Ctrl-C again to exit.\n>");
+    repl.press("\x03");
+    repl.await_exit();
+}

@@ -21,7 +21,7 @@ const TYPING: [[&str; 2]; 12] = [
     ["Esc, Ctrl-C", "Interrupt the turn"],
     ["Enter in a turn", "Queue the line to be sent next; Up takes it back"],
     ["Ctrl-Z", "Suspend"],
-    ["Ctrl-D", "Exit"],
+    ["Ctrl-D", "Exit, as Ctrl-C twice does"],
 ];
 
 pub(super) fn print(app: &App, path: &[String]) -> Result<()> {

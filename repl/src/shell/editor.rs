@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, mpsc};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use clotho_shared::text::printable;
@@ -17,23 +18,26 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::completion::{Completions, EditorHelper};
 use crate::link::Link;
-use crate::terminal::{self, Line, modes};
+use crate::terminal::{self, TypedLine, modes};
 
 const PROMPT: &str = "> ";
 /// Without a limit, an Esc that comes just after the turn has ended would take the next key for Alt and that key.
 const ESC_TIMEOUT_MS: u16 = 100;
+const SECOND_CTRL_C: Duration = Duration::from_secs(5);
 
 enum Request {
     /// Read a line that starts as this one.
-    Read(Line),
+    Read(TypedLine),
     /// Add a line to the history.
-    Remember(Line),
+    Remember(TypedLine),
 }
 
 enum Outcome {
-    Entered(Line),
+    Entered(TypedLine),
     /// Ctrl-Z, with the line so far.
-    Suspended(Line),
+    Suspended(TypedLine),
+    /// Ctrl-C.
+    Discarded(TypedLine),
 }
 
 pub(super) struct LineEditor {
@@ -43,6 +47,8 @@ pub(super) struct LineEditor {
     printer: Option<Box<dyn ExternalPrinter>>,
     completions: Arc<Mutex<Completions>>,
     refresh_task: Option<AbortOnDropHandle<()>>,
+    /// When Ctrl-C was last pressed at an empty prompt.
+    asked_to_exit: Option<Instant>,
 }
 
 impl LineEditor {
@@ -78,7 +84,7 @@ impl LineEditor {
                 }
             }
         });
-        Ok(Self { requests, outcomes, printer, completions, refresh_task: None })
+        Ok(Self { requests, outcomes, printer, completions, refresh_task: None, asked_to_exit: None })
     }
 
     /// Whether the terminal can do more than read whole lines.
@@ -86,22 +92,32 @@ impl LineEditor {
         self.printer.is_some() && terminal::has_user()
     }
 
-    pub(super) fn prompt(&self, start: Line) {
+    pub(super) fn prompt(&self, start: TypedLine) {
         // The editor would take the modes that the shell has set for those to go back to.
         modes::wait_for_foreground();
         _ = self.requests.send(Request::Read(start));
     }
 
-    /// Returns the line that was prompted for, or `None` after Ctrl-D.
-    pub(super) async fn line(&mut self) -> Result<Option<Line>> {
+    /// Returns the line that was prompted for, or `None` after Ctrl-D or a second Ctrl-C.
+    pub(super) async fn line(&mut self) -> Result<Option<TypedLine>> {
         loop {
             match self.outcomes.recv().await.context("the line editor has stopped")? {
-                Ok(Outcome::Entered(line)) => return Ok(Some(Line { text: line.text.replace("\\\n", "\n"), ..line })),
+                Ok(Outcome::Entered(line)) => {
+                    self.asked_to_exit = None;
+                    return Ok(Some(TypedLine { text: line.text.replace("\\\n", "\n"), ..line }));
+                }
+                Ok(Outcome::Discarded(line)) if line.text.is_empty() => {
+                    if self.asked_to_exit.replace(Instant::now()).is_some_and(|last| last.elapsed() < SECOND_CTRL_C) {
+                        return Ok(None);
+                    }
+                    terminal::note("Press Ctrl-C again to exit.");
+                    self.prompt(line);
+                }
                 Ok(Outcome::Suspended(line)) => {
                     modes::suspend();
                     self.prompt(line);
                 }
-                Err(ReadlineError::Interrupted) => return Ok(Some(Line::default())),
+                Ok(Outcome::Discarded(_)) | Err(ReadlineError::Interrupted) => return Ok(Some(TypedLine::default())),
                 Err(ReadlineError::Eof) => return Ok(None),
                 Err(error) => return Err(error).context("cannot read from the terminal"),
             }
@@ -109,7 +125,7 @@ impl LineEditor {
     }
 
     /// Shows and remembers a line that was typed during a turn, as if it had been entered now.
-    pub(super) fn enter(&self, line: &Line) {
+    pub(super) fn enter(&self, line: &TypedLine) {
         terminal::write(format_args!("{PROMPT}{}\n", printable(&line.text)));
         _ = self.requests.send(Request::Remember(line.clone()));
     }
@@ -135,18 +151,19 @@ struct KeyWatcher(Arc<Mutex<KeysSeen>>);
 #[derive(Default)]
 struct KeysSeen {
     starts_with_paste: bool,
-    suspended_at: Option<String>,
+    /// How the line ended, if not by Enter or Ctrl-D.
+    outcome: Option<Outcome>,
 }
 
 impl KeyWatcher {
-    fn read_line(&self, editor: &mut Editor<EditorHelper, FileHistory>, start: Line) -> rustyline::Result<Outcome> {
-        self.replace(KeysSeen { starts_with_paste: start.starts_with_paste, suspended_at: None });
+    fn read_line(&self, editor: &mut Editor<EditorHelper, FileHistory>, start: TypedLine) -> rustyline::Result<Outcome> {
+        self.replace(KeysSeen { starts_with_paste: start.starts_with_paste, outcome: None });
         let entered = editor.readline_with_initial(PROMPT, (&start.text, ""));
 
-        let KeysSeen { starts_with_paste, suspended_at } = self.replace(KeysSeen::default());
-        match suspended_at {
-            Some(text) => Ok(Outcome::Suspended(Line { text, starts_with_paste })),
-            None => Ok(Outcome::Entered(Line { text: entered?, starts_with_paste })),
+        let KeysSeen { starts_with_paste, outcome } = self.replace(KeysSeen::default());
+        match (entered, outcome) {
+            (Err(ReadlineError::Interrupted), Some(outcome)) => Ok(outcome),
+            (entered, _) => Ok(Outcome::Entered(TypedLine { text: entered?, starts_with_paste })),
         }
     }
 
@@ -159,9 +176,15 @@ impl ConditionalEventHandler for KeyWatcher {
     fn handle(&self, event: &Event, _: RepeatCount, _: bool, context: &EventContext) -> Option<Cmd> {
         let mut seen = self.0.lock().ok()?;
         let key = *event.get(0)?;
+        let starts_with_paste = seen.starts_with_paste;
+        let line = || TypedLine { text: context.line().into(), starts_with_paste };
         // rustyline would stop the job from this thread, which can take the terminal again before the job has stopped.
         if key == KeyEvent::ctrl('Z') {
-            seen.suspended_at = Some(context.line().into());
+            seen.outcome = Some(Outcome::Suspended(line()));
+            return Some(Cmd::Interrupt);
+        }
+        if key == KeyEvent::ctrl('C') {
+            seen.outcome = Some(Outcome::Discarded(line()));
             return Some(Cmd::Interrupt);
         }
 
@@ -174,7 +197,7 @@ impl ConditionalEventHandler for KeyWatcher {
     }
 }
 
-fn remember(editor: &mut Editor<EditorHelper, FileHistory>, line: &Line, file: &Path) {
+fn remember(editor: &mut Editor<EditorHelper, FileHistory>, line: &TypedLine, file: &Path) {
     // Once recalled, it would pass for a command that was typed.
     let is_pasted_command = line.starts_with_paste && line.text.starts_with('!');
     if !is_pasted_command && !may_hold_secret(&line.text) && editor.add_history_entry(&line.text).is_ok() {

@@ -18,7 +18,7 @@ use crate::app::App;
 use crate::chat::{self, Showing};
 use crate::cli::{Command, Slash, TurnArgs};
 use crate::commands::{self, chats, interruptible};
-use crate::terminal::{Line, modes};
+use crate::terminal::{TypedLine, modes};
 use crate::{Exit, report, terminal};
 
 enum Next {
@@ -54,7 +54,7 @@ pub(crate) async fn run(app: &mut App, args: &TurnArgs) -> Result<()> {
     Repl { app, args, editor, starting }.run().await?;
 
     if is_interactive && let Some(id) = chat::saved_id(app).await {
-        terminal::note(&format!("To resume this chat, run `clotho -c` here, or `clotho --chat {id}`."));
+        terminal::note(&format!("Resume with `clotho --chat {id}`; `clotho -c` takes a folder's latest."));
     }
     Ok(())
 }
@@ -62,7 +62,7 @@ pub(crate) async fn run(app: &mut App, args: &TurnArgs) -> Result<()> {
 impl Repl<'_> {
     async fn run(mut self) -> Result<()> {
         let is_interactive = self.editor.is_some();
-        let mut first = Some(Line { text: self.args.prompt.join(" "), starts_with_paste: false });
+        let mut first = Some(TypedLine { text: self.args.prompt.join(" "), starts_with_paste: false });
         let mut outcome = Ok(());
         loop {
             let is_from_arguments = first.is_some();
@@ -90,10 +90,10 @@ impl Repl<'_> {
     }
 
     /// Returns `None` at the end of the input.
-    async fn next_line(&mut self) -> Result<Option<Line>> {
+    async fn next_line(&mut self) -> Result<Option<TypedLine>> {
         let Some(editor) = &mut self.editor else {
             return tokio::select! {
-                text = self.app.input.line() => Ok(text?.map(|text| Line { text, starts_with_paste: false })),
+                text = self.app.input.line() => Ok(text?.map(|text| TypedLine { text, starts_with_paste: false })),
                 _ = tokio::signal::ctrl_c() => Err(Exit::INTERRUPTED.into()),
             };
         };
@@ -107,7 +107,7 @@ impl Repl<'_> {
     }
 
     /// Only a line from the keyboard can be a `!command`.
-    async fn handle(&mut self, line: &Line, is_from_keyboard: bool) -> Result<Next> {
+    async fn handle(&mut self, line: &TypedLine, is_from_keyboard: bool) -> Result<Next> {
         let text = line.text.trim();
         if text.is_empty() {
             return Ok(Next::Continue);
@@ -186,7 +186,7 @@ async fn read_interactively(
     app: &mut App,
     editor: &mut LineEditor,
     starting: &mut StartingServers,
-) -> Result<Option<Line>> {
+) -> Result<Option<TypedLine>> {
     editor.refresh_completions(app.link.as_ref());
     loop {
         let incoming = async {

@@ -18,7 +18,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::app::App;
 use crate::commands::interruptible;
-use crate::terminal::Line;
+use crate::terminal::TypedLine;
 use crate::terminal::modes::{SavedModes, wait_for_foreground};
 use crate::{Exit, terminal};
 
@@ -29,7 +29,7 @@ const MAX_UNSENT: usize = 10;
 const MAX_PIPE_BYTES: usize = 1 << 20;
 
 /// Whether a line that starts with `!` is a command. Pasted text may only happen to start so, as Markdown's images do.
-pub(super) async fn is_meant(app: &mut App, line: &Line) -> Result<bool> {
+pub(super) async fn is_meant(app: &mut App, line: &TypedLine) -> Result<bool> {
     if !line.starts_with_paste && !line.text.trim_end().contains('\n') {
         return Ok(true);
     }

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::keyboard::Keyboard;
 use super::keys::Key;
-use super::typeahead::Line;
+use super::typeahead::TypedLine;
 use super::{Input, modes};
 
 /// A question waits for a pause this long, or the end of a sentence could be taken for the answer.
@@ -92,7 +92,7 @@ impl Input {
         self.take_ready_keys();
 
         let mut echo = Echo::new(question);
-        let mut answer = Line::default();
+        let mut answer = TypedLine::default();
         loop {
             let listening = self.listening.as_mut()?;
             match listening.keyboard.key().await? {

@@ -22,7 +22,7 @@ use rustix::termios::{LocalModes, OptionalActions, QueueSelector, tcflush, tcget
 use self::listening::Listening;
 pub(crate) use self::listening::Typing;
 use self::modes::SavedModes;
-pub(crate) use self::typeahead::Line;
+pub(crate) use self::typeahead::TypedLine;
 use self::typeahead::Typeahead;
 
 /// A thread that waits for input gives up after this long, since the read may have been cancelled.

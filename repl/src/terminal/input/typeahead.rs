@@ -12,12 +12,12 @@ const SHOWN_BYTES: usize = 1000;
 
 /// A line that the user has typed, or is typing.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(crate) struct Line {
+pub(crate) struct TypedLine {
     pub(crate) text: String,
     pub(crate) starts_with_paste: bool,
 }
 
-impl Line {
+impl TypedLine {
     /// Applies a key that changes the text, and ignores any other.
     pub(super) fn edit(&mut self, key: Key) {
         let kept = match key {
@@ -56,8 +56,8 @@ impl Line {
 
 #[derive(Default)]
 pub(crate) struct Typeahead {
-    queued: VecDeque<Line>,
-    pub(super) draft: Line,
+    queued: VecDeque<TypedLine>,
+    pub(super) draft: TypedLine,
 }
 
 impl Typeahead {
@@ -67,7 +67,7 @@ impl Typeahead {
                 self.draft.text.pop();
                 self.draft.edit(Key::NewLine);
             }
-            Key::Enter if self.draft.is_blank() => self.draft = Line::default(),
+            Key::Enter if self.draft.is_blank() => self.draft = TypedLine::default(),
             // Past a limit, the text waits at the prompt.
             Key::Enter if self.draft.is_full() || self.queued.len() == MAX_QUEUED => self.draft.edit(Key::NewLine),
             Key::Enter => self.queued.push_back(std::mem::take(&mut self.draft)),
@@ -76,15 +76,15 @@ impl Typeahead {
         }
     }
 
-    pub(crate) fn take_queued(&mut self) -> Option<Line> {
+    pub(crate) fn take_queued(&mut self) -> Option<TypedLine> {
         self.queued.pop_front()
     }
 
-    pub(crate) fn take_draft(&mut self) -> Line {
+    pub(crate) fn take_draft(&mut self) -> TypedLine {
         std::mem::take(&mut self.draft)
     }
 
-    pub(crate) fn put_back(&mut self, line: Line) {
+    pub(crate) fn put_back(&mut self, line: TypedLine) {
         self.queued.push_front(line);
     }
 
