@@ -1,8 +1,9 @@
 //! Starting the REPL, `/clear`, and `--continue`.
 
 use crate::support::model::{Model, Step};
-use crate::support::terminal::Terminal;
+use crate::support::terminal::{Terminal, WIDTHS};
 use crate::support::*;
+use crate::typing::steady_rows;
 
 #[test]
 fn continue_takes_this_folders_latest_chat() {
@@ -70,4 +71,27 @@ fn the_prompt_does_not_wait_for_servers_and_reports_them_later() {
 #[test]
 fn help_lists_the_keys_and_the_forms() {
     World::new().pipe("/help\n", "").ends(0, &["/clear", "@FILE", "!COMMAND", "Esc", "Ctrl-D"]);
+}
+
+#[test]
+fn the_screen_shows_a_command_attachments_and_the_chat_resumed_as_it_was_typed() {
+    for columns in WIDTHS {
+        let world = World::new();
+        world.write("work/src/main.rs", "fn main() {\n}\n");
+        std::fs::write(world.path("work/logo.png"), b"\x89PNG").unwrap();
+        let _model = Model::start(&world, "openai", []);
+        let mut repl = Terminal::repl_at(&world, columns);
+
+        repl.enter("!ls src; false", "[exit status: 1]");
+        repl.enter("Do @src/main.rs, @src and @logo.png match @plan.md?", "Done.");
+        repl.enter("/clear", "goes back");
+        insta::assert_snapshot!(format!("attached_{columns}"), steady_rows(&mut repl, &world));
+
+        let mut resumed = Terminal::start_at(&world, "-c", columns);
+        resumed.await_text("Done.");
+        resumed.await_prompt();
+        resumed.press("\x04");
+        resumed.await_exit();
+        insta::assert_snapshot!(format!("resumed_{columns}"), steady_rows(&mut resumed, &world));
+    }
 }

@@ -1,7 +1,7 @@
 //! Esc, and text that is typed while a turn runs.
 
 use crate::support::model::{Model, Step, call};
-use crate::support::terminal::Terminal;
+use crate::support::terminal::{Terminal, WIDTHS, steady};
 use crate::support::*;
 
 pub(crate) const ESC: &str = "\x1b";
@@ -34,6 +34,14 @@ pub(crate) fn release(world: &World) {
 #[track_caller]
 pub(crate) fn await_end(repl: &mut Terminal, end: &str) -> String {
     eventually(|| repl.text(), |screen| screen.ends_with(end))
+}
+
+/// The rows from the first prompt on, without a spinner, chats' ids and the time that a call has taken.
+pub(crate) fn steady_rows(repl: &mut Terminal, world: &World) -> String {
+    let rows = steady(&repl.rows(), world);
+    let rows = regex::Regex::new(r"[⠀-⣿] (.*?)( \(TIME\))?\n").unwrap().replace_all(&rows, "* $1\n");
+    let rows = regex::Regex::new(r"\b[0-9a-f]{12}\b").unwrap().replace_all(&rows, "0123456789ab");
+    rows[rows.find("\n> ").unwrap() + 1..].into()
 }
 
 fn write_call() -> Step {
@@ -122,9 +130,11 @@ fn text_that_is_being_typed_neither_answers_a_question_nor_is_lost_to_it() {
     release(&world);
     let keep_typing = || {
         repl.press("x\x7f");
-        model.requests().len()
+        repl.text()
     };
-    eventually(keep_typing, |requests| *requests == 2);
+    eventually(keep_typing, |screen| screen.contains("a.txt"));
+    repl.press("x\x7f");
+    sleep_seconds(0.1);
     repl.press("y");
 
     // Enter by itself would mean no.
@@ -195,4 +205,37 @@ fn ctrl_c_discards_the_line_and_twice_at_an_empty_prompt_exits() {
     await_end(&mut repl, "> draft\n>\nPress Ctrl-C again to exit.\n>");
     repl.press("\x03");
     repl.await_exit();
+}
+
+#[test]
+fn the_screen_shows_what_is_typed_during_a_turn_and_after_esc() {
+    for columns in WIDTHS {
+        let (world, _model) = held_turn([]);
+        let mut repl = Terminal::repl_at(&world, columns);
+        begin_turn(&world, &mut repl);
+
+        repl.await_text("bash hold");
+        repl.press("then run the tests\rand tell me which of them are slow, and why");
+        await_end(&mut repl, "why");
+        insta::assert_snapshot!(format!("typed_{columns}"), steady_rows(&mut repl, &world));
+
+        repl.press(ESC);
+        repl.await_text("Cancelled.");
+        await_end(&mut repl, "why");
+        insta::assert_snapshot!(format!("interrupted_{columns}"), steady_rows(&mut repl, &world));
+    }
+}
+
+#[test]
+fn an_answer_that_wraps_can_be_corrected() {
+    let world = World::new();
+    let _model = Model::start(&world, "openai", [write_call()]);
+    let mut repl = Terminal::repl_at(&world, 40);
+
+    repl.press("go\r");
+    await_end(&mut repl, "[n] no:");
+    repl.press(&format!("use {}\x17b.txt", "x".repeat(100)));
+    let screen = await_end(&mut repl, "[n] no: use b.txt");
+    assert_eq!(screen.matches("[n] no:").count(), 1);
+    lacks(screen, &["xx"]);
 }

@@ -111,6 +111,7 @@ fn in_the_background_a_turn_goes_on_and_leaves_the_terminal_to_the_shell() {
     shell.terminal.press("\x1a");
     shell.assert_restored();
 
+    let before_background = shell.terminal.received().len();
     shell.terminal.press("bg\recho $((6*7))th\r");
     shell.terminal.await_text("42th");
     release(&world);
@@ -119,6 +120,7 @@ fn in_the_background_a_turn_goes_on_and_leaves_the_terminal_to_the_shell() {
     // It stops where it would prompt.
     let state = || world.program("ps").args(["-o", "stat=", "-p", world.read("pid").trim()]).output().unwrap().stdout;
     eventually(state, |state| state.trim_ascii().starts_with(b"T"));
+    lacks(&shell.terminal.received()[before_background..], &["\x1b[J", "\x1b[K", "\x1b[?"]);
     assert_eq!(shell.modes(), shell.original_modes);
     assert!(!shell.terminal.marks_pastes());
 

@@ -20,8 +20,9 @@ const ERROR: Excerpt = Excerpt { rows: 8, rows_per_line: 8 };
 const DIFF: Excerpt = Excerpt { rows: 12, rows_per_line: 1 };
 
 /// For each built-in tool, the argument that is shown without its name, and those that are too long to show.
-const MAIN_ARGUMENTS: [(&str, &str, &[&str]); 12] = [
+const MAIN_ARGUMENTS: [(&str, &str, &[&str]); 13] = [
     ("agent", "description", &["prompt"]),
+    ("attach", "path", &[]),
     ("bash", "command", &[]),
     ("bash_output", "id", &[]),
     ("bash_stop", "id", &[]),

@@ -156,7 +156,11 @@ struct KeysSeen {
 }
 
 impl KeyWatcher {
-    fn read_line(&self, editor: &mut Editor<EditorHelper, FileHistory>, start: TypedLine) -> rustyline::Result<Outcome> {
+    fn read_line(
+        &self,
+        editor: &mut Editor<EditorHelper, FileHistory>,
+        start: TypedLine,
+    ) -> rustyline::Result<Outcome> {
         self.replace(KeysSeen { starts_with_paste: start.starts_with_paste, outcome: None });
         let entered = editor.readline_with_initial(PROMPT, (&start.text, ""));
 

@@ -54,7 +54,7 @@ pub(crate) async fn run(app: &mut App, args: &TurnArgs) -> Result<()> {
     Repl { app, args, editor, starting }.run().await?;
 
     if is_interactive && let Some(id) = chat::saved_id(app).await {
-        terminal::note(&format!("Resume with `clotho --chat {id}`; `clotho -c` takes a folder's latest."));
+        terminal::note(&format!("To resume: `clotho --chat {id}`\nThis folder's latest: `clotho -c`"));
     }
     Ok(())
 }

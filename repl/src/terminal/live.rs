@@ -21,6 +21,10 @@ pub(crate) fn is_shown() -> bool {
 
 /// Replaces the rows, and leaves the cursor at the end of the last.
 pub(crate) fn show(lines: &[Line]) {
+    // A job in the background would draw over the shell's prompt.
+    if !super::modes::is_foreground_on(stderr()) {
+        return;
+    }
     let (height, width) = Term::stderr().size();
     let mut rows: Vec<_> = lines.iter().flat_map(|line| line.split(width.into())).collect();
 

@@ -22,8 +22,8 @@ use rustix::termios::{LocalModes, OptionalActions, QueueSelector, tcflush, tcget
 use self::listening::Listening;
 pub(crate) use self::listening::Typing;
 use self::modes::SavedModes;
-pub(crate) use self::typeahead::TypedLine;
 use self::typeahead::Typeahead;
+pub(crate) use self::typeahead::TypedLine;
 
 /// A thread that waits for input gives up after this long, since the read may have been cancelled.
 const POLL_TIMEOUT: Duration = Duration::from_millis(200);

@@ -2,6 +2,7 @@
 //! the foreground, so nothing here changes them from the background.
 
 use std::io::{stdin, stdout};
+use std::os::fd::AsFd;
 use std::sync::Mutex;
 
 use anyhow::Result;
@@ -111,9 +112,13 @@ pub(crate) fn wait_for_foreground() {
     }
 }
 
+pub(super) fn is_foreground() -> bool {
+    is_foreground_on(stdin())
+}
+
 /// A terminal that is not ours has no jobs.
-pub(crate) fn is_foreground() -> bool {
-    tcgetpgrp(stdin()).ok().is_none_or(|group| group == getpgrp())
+pub(crate) fn is_foreground_on(terminal: impl AsFd) -> bool {
+    tcgetpgrp(terminal).ok().is_none_or(|group| group == getpgrp())
 }
 
 fn set(modes: &Termios, sequence: &str) {
