@@ -87,14 +87,19 @@ async fn run_in_shell(command: &str, output: &mut Output) -> Result<ExitStatus> 
     let mut was_interrupted = false;
     let status = loop {
         tokio::select! {
-            status = child.wait() => break status?,
-            length = read_some(&mut pipe, &mut chunk) => output.add(&chunk[..length]),
+            biased;
             _ = interrupts.recv() => {
                 // The terminal has echoed `^C`.
                 output.is_at_line_start = false;
                 if std::mem::replace(&mut was_interrupted, true) {
                     _ = child.start_kill();
                 }
+            }
+            status = child.wait() => break status?,
+            length = read_some(&mut pipe, &mut chunk) => {
+                // The runtime takes signals between tasks, and two that wait there count as one.
+                tokio::task::yield_now().await;
+                output.add(&chunk[..length]);
             }
         }
     };
