@@ -59,13 +59,14 @@ fn a_table_is_aligned_or_wrapped_or_listed_as_the_window_allows() {
 }
 
 #[test]
-fn a_table_shows_while_it_streams() {
+fn a_table_shows_while_it_streams_and_a_long_wait_offers_escape() {
     let world = World::new();
     let _model = Model::start(&world, "openai", [Step::Stall("| a | b |\n|---|---|\n| one | two |\n| three | fo")]);
     let mut repl = Terminal::repl(&world);
 
     repl.press("go\r");
     repl.await_text("a     │ b\n──────┼────\none   │ two\nthree │ fo");
+    repl.await_text(" s, Esc to interrupt)");
 }
 
 #[test]

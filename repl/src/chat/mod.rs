@@ -5,6 +5,7 @@ mod calls;
 mod excerpt;
 mod form;
 mod markdown;
+mod parts;
 mod permission;
 mod progress;
 mod prose;
@@ -75,6 +76,7 @@ pub(crate) async fn take_turn(app: &mut App, texts: &[&str], limit: Option<Durat
     let params = json!({"sessionId": chat, "prompt": prompt});
     let mut reply = Box::pin(app.link().await?.send::<PromptResponse>("session/prompt", &params));
 
+    app.screen.offers_escape = app.input.is_listening();
     app.screen.begin_turn();
     let interruption = app.input.interruption();
     let cancellation = tokio::select! {

@@ -9,22 +9,18 @@ use agent_client_protocol_schema::v1::{
 use clotho_shared::json::Json;
 use clotho_shared::rpc::RpcError;
 use clotho_shared::rpc::connection::{Incoming, Responder};
-use clotho_shared::text::printable;
 use clotho_shared::wire::{NOTICE, Notice, NoticeKind, RUN_EVENT, RunEvent};
 
 use super::calls::Calls;
-use super::excerpt::Excerpt;
+use super::parts::Parts;
 use super::progress::{Progress, as_event};
-use super::prose::{Answer, Thought};
 use super::status::{Status, typed_rows};
 use super::{form, permission};
-use crate::terminal::line::{BOLD, Line, prefixed};
 use crate::terminal::{self, Input, live};
 
 /// The live area is redrawn this often.
 const FRAME: Duration = Duration::from_millis(50);
 const THINKING: &str = "thinking";
-const USER_MESSAGE: Excerpt = Excerpt { rows: 8, rows_per_line: 8 };
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Showing {
@@ -38,25 +34,16 @@ pub(crate) enum Showing {
     Nothing,
 }
 
-/// A part of a turn. On a terminal, a blank line comes between one and the next.
-#[derive(Clone, Copy, PartialEq)]
-enum Part {
-    Message,
-    Thought,
-    Answer,
-    Calls,
-}
-
 #[derive(Default)]
 pub(crate) struct Screen {
     pub(crate) showing: Showing,
     /// Whether to show changes in the daemon, which a single command has no use for.
     pub(crate) shows_events: bool,
     pub(crate) progress: Progress,
-    answer: Answer,
-    thought: Thought,
+    /// Whether to say that Esc interrupts this turn.
+    pub(super) offers_escape: bool,
+    parts: Parts,
     calls: Calls,
-    part: Option<Part>,
     /// There is a live area only while there is something to wait for.
     status: Option<Status>,
     typed: String,
@@ -142,10 +129,10 @@ impl Screen {
     fn draw(&mut self) {
         let Some(status) = self.status.as_ref().filter(|_| live::is_available()) else { return };
         let width = terminal::stderr_width().unwrap_or_default();
-        if !self.answer.may_hold_terminal() {
-            let mut rows = [self.answer.preview(width), self.thought.preview()].concat();
+        if !self.parts.may_hold_terminal() {
+            let mut rows = self.parts.preview(width);
             rows.extend(self.calls.live_rows(&status.spinner()));
-            rows.extend(status.row(width).filter(|_| self.calls.is_empty()));
+            rows.extend(status.row(width, self.offers_escape).filter(|_| self.calls.is_empty()));
             rows.extend(typed_rows(&self.typed, width));
             live::show(&rows);
         }
@@ -164,7 +151,7 @@ impl Screen {
 
     /// Stops the live area, and ends the line on which the terminal has echoed `^C`.
     pub(crate) fn interrupt(&mut self) {
-        let has_own_line = self.answer.may_hold_terminal() || live::is_shown();
+        let has_own_line = self.parts.may_hold_terminal() || live::is_shown();
         self.status = None;
         self.start_line();
         if !has_own_line && terminal::has_user() {
@@ -174,11 +161,11 @@ impl Screen {
 
     /// Leaves the cursor at the start of a clean line, with nothing live.
     pub(crate) fn reset(&mut self) {
-        self.start_line();
-        self.answer.finish();
+        live::erase();
+        self.parts.end_turn();
         terminal::note_lines(&self.calls.abandon());
         self.status = None;
-        self.part = None;
+        self.offers_escape = false;
     }
 
     fn wait_for(&mut self, what: &str) {
@@ -190,31 +177,7 @@ impl Screen {
 
     pub(super) fn start_line(&mut self) {
         live::erase();
-        self.answer.flush();
-        self.thought.finish();
-    }
-
-    fn begin(&mut self, part: Part) {
-        let Some(previous) = self.part.replace(part).filter(|previous| *previous != part) else { return };
-        self.thought.finish();
-
-        // Thinking in the middle of an answer must not add a line break to what is piped.
-        if part != Part::Answer && (part != Part::Thought || terminal::width().is_some()) {
-            self.answer.finish();
-        }
-        if previous != Part::Message && terminal::stderr_width().is_some() {
-            terminal::write_stderr("");
-        }
-    }
-
-    /// White space, which some models send between calls, begins no part.
-    fn begin_text(&mut self, part: Part, chunk: &str) {
-        if let Some(status) = &mut self.status {
-            status.saw_output();
-        }
-        if !chunk.trim().is_empty() {
-            self.begin(part);
-        }
+        self.parts.flush();
     }
 
     fn show_progress(&mut self, event: &RunEvent) {
@@ -236,22 +199,20 @@ impl Screen {
             return;
         }
 
+        if let Some(status) = &mut self.status {
+            status.saw_output();
+        }
         match update {
-            SessionUpdate::AgentMessageChunk(chunk) => {
-                self.begin_text(Part::Answer, text_in(&chunk.content));
-                self.answer.push(text_in(&chunk.content));
-            }
+            SessionUpdate::AgentMessageChunk(chunk) => self.parts.push_answer(text_in(&chunk.content)),
             SessionUpdate::AgentThoughtChunk(chunk) if self.showing == Showing::Everything => {
-                self.begin_text(Part::Thought, text_in(&chunk.content));
-                self.thought.push(text_in(&chunk.content));
+                self.parts.push_thought(text_in(&chunk.content));
             }
             SessionUpdate::UserMessageChunk(chunk) => {
                 terminal::note_lines(&self.calls.abandon());
-                self.begin(Part::Message);
-                terminal::print_lines(&message_rows(text_in(&chunk.content)));
+                self.parts.show_message(text_in(&chunk.content));
             }
             SessionUpdate::ToolCall(call) => {
-                self.begin(Part::Calls);
+                self.parts.begin_calls();
                 self.calls.begin(&call);
             }
             SessionUpdate::ToolCallUpdate(update) => self.show_call(&update),
@@ -272,13 +233,6 @@ impl Screen {
             *status = Status::new(THINKING);
         }
     }
-}
-
-/// A message of the user's in a saved chat, as it looked at the prompt.
-fn message_rows(message: &str) -> Vec<Line> {
-    let width = terminal::width().unwrap_or(400).saturating_sub(2).max(1);
-    let lines: Vec<_> = printable(message).trim().lines().map(|line| Line::new(line, BOLD)).collect();
-    prefixed(&USER_MESSAGE.head(&lines, width), &Line::new("> ", BOLD), &Line::spaces(2))
 }
 
 pub(super) fn text_in(block: &ContentBlock) -> &str {

@@ -40,8 +40,9 @@ impl Status {
         Line::new(SPINNER[step as usize % SPINNER.len()], CYAN)
     }
 
-    pub(super) fn row(&self, width: usize) -> Option<Line> {
-        let time = waited(self.began).map(|time| format!(" ({time})")).unwrap_or_default();
+    pub(super) fn row(&self, width: usize, offers_escape: bool) -> Option<Line> {
+        let hint = if offers_escape { ", Esc to interrupt" } else { "" };
+        let time = waited(self.began).map(|time| format!(" ({time}{hint})")).unwrap_or_default();
         let row = self.spinner().with(&format!(" {}{time}", self.text), DIM).cut(width);
         (self.last_output.elapsed() > SPINNER_DELAY).then_some(row)
     }
