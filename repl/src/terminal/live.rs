@@ -54,11 +54,8 @@ fn shown() -> MutexGuard<'static, Vec<Line>> {
 /// What erases these rows in a window that is now this wide.
 fn erasure(rows: &[Line], width: usize) -> String {
     let height = if rewraps() { rows.iter().map(|row| row.split(width).len()).sum() } else { rows.len() };
-    match height {
-        0 => String::new(),
-        1 => "\r\x1b[J".into(),
-        _ => format!("\r\x1b[{}A\x1b[J", height - 1),
-    }
+    // A row at a time: tmux copies the screen to its scrollback when all that is below the first row is erased.
+    vec!["\r\x1b[2K"; height].join("\x1b[A")
 }
 
 /// Whether a row becomes several when the window shrinks. xterm itself cuts it; most others claim to be xterm.
