@@ -162,6 +162,44 @@ fn a_model_that_the_provider_does_not_know_is_not_kept() {
 }
 
 #[test]
+fn a_message_that_got_no_answer_is_not_sent_elsewhere_when_the_chat_is_resumed() {
+    for begins_hosted in [false, true] {
+        let world = World::new();
+        let hosted = Model::start(&world, "anthropic", []);
+        let local = Model::start(&world, "ollama", [Step::Fail(400, &[], json!({"error": "out of memory"}))]);
+        write_profiles(
+            &world,
+            json!({"hosted": profile("anthropic", "big", &hosted), "local": profile("ollama", "small", &local)}),
+        );
+
+        let failed = if begins_hosted {
+            world.ok("-p public");
+            world.run("-p private --profile local -c")
+        } else {
+            world.run("-p private --profile local")
+        };
+        failed.ends(1, &["out of memory"]);
+
+        resume(&world, "").ok();
+        assert_eq!(hosted.requests().len(), usize::from(begins_hosted));
+        has(local.body(1), &["private"]);
+    }
+}
+
+#[test]
+fn resuming_a_chat_says_so_if_an_earlier_choice_of_profile_replaces_its_model() {
+    let world = World::new();
+    let (hosted, _local) = two_models(&world);
+    world.ok("-p private --profile local");
+    let id = world.json("chats --json")[0]["id"].as_str().unwrap().to_owned();
+
+    let repl = world.pipe(&format!("/profile use hosted\n/chat {id}\n"), "");
+    repl.ends(0, &["was with ollama/small (profile local), and anthropic/big (profile hosted) takes over"]);
+    assert_eq!(resume(&world, "--profile local").stderr, "");
+    assert_eq!(hosted.requests().len(), 0);
+}
+
+#[test]
 fn a_chat_of_an_earlier_release_gets_the_profile_that_has_its_model() {
     let world = World::new();
     let (hosted, local) = two_models(&world);

@@ -212,11 +212,13 @@ fn removing_a_toolset_names_the_oauth_scope_that_grants_it() {
 }
 
 #[test]
-fn a_prompt_may_begin_with_the_word_toolset() {
-    let world = World::new();
-    let model = Model::start(&world, "openai", []);
-    for (index, line) in ["-p toolset remove x", "toolset remove x -p"].into_iter().enumerate() {
-        assert_eq!(world.ok(line), "Done.");
-        has(model.last_message(index), &["toolset remove x"]);
+fn a_prompt_may_begin_with_the_name_of_a_newer_command() {
+    for prompt in ["toolset remove x", "skills", "usage of grep"] {
+        let world = World::new();
+        let model = Model::start(&world, "openai", []);
+        for (index, line) in [format!("-p {prompt}"), format!("{prompt} -p")].iter().enumerate() {
+            assert_eq!(world.ok(line), "Done.");
+            has(model.last_message(index), &[prompt]);
+        }
     }
 }

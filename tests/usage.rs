@@ -32,7 +32,7 @@ fn total(world: &World) -> Value {
 
 #[test]
 fn a_turn_ends_with_what_it_spent_and_the_chat_adds_it_up() {
-    // It depends on the system prompt.
+    // The estimate depends on the system prompt.
     let estimate = regex::Regex::new(r"about \d%").unwrap();
     for width in WIDTHS {
         let world = World::new();
@@ -46,7 +46,7 @@ fn a_turn_ends_with_what_it_spent_and_the_chat_adds_it_up() {
         terminal.enter("/model openai/other", "This chat uses");
         terminal.enter("three", "500 out ·");
         terminal.enter("/usage", "Total:");
-        terminal.enter("/usage --all", "CACHED");
+        terminal.enter("/usage --all", "CHAT");
 
         let id = world.json("chats --json")[0]["id"].as_str().unwrap().to_owned();
         let screen = steady(&terminal.rows(), &world).replace(&id, "0123456789ab");
@@ -74,8 +74,6 @@ fn print_mode_shows_usage_only_when_asked_and_never_in_the_answer() {
     assert_eq!(event["data"], json!({"chat": chat["id"], "usage": usage, "window": {"used": 12, "size": 128_000}}));
     assert_eq!(event["tokens"], json!({"prompt": 18, "completion": 6, "total": 24}));
     assert_eq!(chat["usage"], usage);
-
-    assert_eq!(world.ok("-p usage of grep"), "Done.");
 }
 
 #[test]

@@ -10,6 +10,7 @@ use serde_json::json;
 
 use crate::app::App;
 use crate::cli::Format;
+use crate::terminal::line::{DIM, Line};
 use crate::{Exit, chat, terminal};
 
 /// The most of a call or a result that is shown. `--json` has all of it.
@@ -88,7 +89,8 @@ fn print_images(count: usize) {
 }
 
 fn print_line(text: &str) {
-    print_dim(&one_line(text, terminal::width().unwrap_or(MAX_LINE).min(MAX_LINE)));
+    let line = Line::new(&one_line(text, MAX_LINE), DIM);
+    terminal::print_lines(&[line.cut(terminal::width().unwrap_or(usize::MAX))]);
 }
 
 fn print_dim(text: &str) {

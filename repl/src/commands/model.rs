@@ -37,11 +37,11 @@ pub(crate) async fn restore(app: &mut App, chat: &str) {
     }
 }
 
-/// Says which model a resumed chat uses, unless that is the one that the greeting named.
+/// Says which model a resumed chat uses, unless it had the one that the greeting named.
 pub(crate) async fn announce(app: &mut App, chat: &str) {
     // An older daemon does not know the request, and keeps no model for a chat.
     if let Ok(models) = app.request(ChooseChatModel { chat: chat.into(), name: None }).await
-        && !models.is_default
+        && (!models.is_default || models.problem.is_some())
     {
         print_current(&models);
     }

@@ -1,19 +1,30 @@
 //! `usage`, and the line after a turn.
 
+use anstyle::Style;
 use anyhow::Result;
 use clotho_shared::wire::{
     GetTurnUsage, GetUsage, RunEvent, SourceUsage, Tokens, TurnUsage, Usage, UsageReport, describe_usage, dollars,
     grouped,
 };
-use console::style;
+use console::measure_text_width;
 use serde_json::json;
 
 use crate::app::App;
 use crate::chat::{self, Showing};
 use crate::cli::Format;
+use crate::terminal::line::{DIM, Line, PLAIN, prefixed};
 use crate::terminal::{self, Table};
 
 const MAX_ROWS: usize = 20;
+/// About how wide a table is without its names and titles.
+const FIGURES_WIDTH: usize = 48;
+
+/// What a model, a chat or a run spent.
+struct Row<'a> {
+    name: &'a str,
+    usage: Option<Usage>,
+    title: &'a str,
+}
 
 /// After a slash it is about the current chat, unless it is asked for more.
 pub(super) async fn show(app: &mut App, mut request: GetUsage, all: bool, format: Format) -> Result<()> {
@@ -26,44 +37,75 @@ pub(super) async fn show(app: &mut App, mut request: GetUsage, all: bool, format
     if format.json {
         terminal::print_json(&report);
     } else if is_one_chat || report.models.is_empty() {
-        terminal::print(&report.to_string());
+        print_wrapped(&report.to_string());
     } else {
-        print_tables(&report);
+        print_report(&report);
     }
     Ok(())
 }
 
-fn print_tables(report: &UsageReport) {
-    let mut models = Table::new(&["MODEL", ">INPUT", ">CACHED", ">OUTPUT", ">COST"]);
-    for row in &report.models {
-        let [input, cached, output, cost] = cells(row.usage);
-        models.row(&[&row.model, &input, &cached, &output, &cost]);
-    }
-    models.print();
+fn print_report(report: &UsageReport) {
+    let models: Vec<_> =
+        report.models.iter().map(|row| Row { name: &row.model, usage: row.usage, title: "" }).collect();
+    print_rows(&["MODEL", ">INPUT", ">CACHED", ">OUTPUT", ">COST"], &models);
+    print_sources(&["CHAT", ">INPUT", ">CACHED", ">OUTPUT", ">COST", "FIRST MESSAGE"], &report.chats);
+    print_sources(&["RUN", ">INPUT", ">CACHED", ">OUTPUT", ">COST", "WORKFLOW"], &report.runs);
 
-    print_sources(Table::new(&["CHAT", ">INPUT", ">CACHED", ">OUTPUT", ">COST", "FIRST MESSAGE"]), &report.chats);
-    print_sources(Table::new(&["RUN", ">INPUT", ">CACHED", ">OUTPUT", ">COST", "WORKFLOW"]), &report.runs);
-    terminal::print(&format!("\nTotal: {}", describe_usage(report.total)));
+    print_wrapped(&format!("\nTotal: {}", describe_usage(report.total)));
     for problem in &report.problems {
         terminal::warning(&format!("not counted: {problem}"));
     }
 }
 
-fn print_sources(table: Table, rows: &[SourceUsage]) {
-    if rows.is_empty() {
+fn print_sources(headings: &'static [&'static str], sources: &[SourceUsage]) {
+    if sources.is_empty() {
         return;
     }
 
-    let mut table = table.cut_to_fit();
-    for row in rows.iter().take(MAX_ROWS) {
-        let [input, cached, output, cost] = cells(row.usage);
-        table.row(&[short_id(&row.id), &input, &cached, &output, &cost, row.title.as_deref().unwrap_or("(deleted)")]);
+    let mut rows = Vec::new();
+    for SourceUsage { id, title, usage } in sources.iter().take(MAX_ROWS) {
+        rows.push(Row { name: short_id(id), usage: *usage, title: title.as_deref().unwrap_or("(deleted)") });
     }
     terminal::write("\n");
-    table.print();
-    if rows.len() > MAX_ROWS {
-        terminal::print(&format!("  and {} more, which --json lists", rows.len() - MAX_ROWS));
+    print_rows(headings, &rows);
+    if sources.len() > MAX_ROWS {
+        terminal::print(&format!("  and {} more, which --json lists", sources.len() - MAX_ROWS));
     }
+}
+
+/// A table, or a list where that would not fit.
+fn print_rows(headings: &'static [&'static str], rows: &[Row]) {
+    let name_width = rows.iter().map(|row| measure_text_width(row.name)).max().unwrap_or(0);
+    if let Some(width) = terminal::width().filter(|width| *width < name_width + FIGURES_WIDTH) {
+        return print_list(headings[0], rows, width);
+    }
+
+    let mut table = Table::new(headings).cut_to_fit();
+    for row in rows {
+        let [input, cached, output, cost] = cells(row.usage);
+        table.row(&[row.name, &input, &cached, &output, &cost, row.title][..headings.len()]);
+    }
+    table.print();
+}
+
+fn print_list(heading: &str, rows: &[Row], width: usize) {
+    let indent = Line::spaces(2);
+    let mut lines = vec![Line::new(heading, DIM)];
+    for row in rows {
+        lines.push(Line::new(format!("{}  {}", row.name, row.title).trim_end(), PLAIN).cut(width));
+        let figures = Line::new(&describe_usage(row.usage), PLAIN).wrap(width.saturating_sub(indent.width()));
+        lines.extend(prefixed(&figures, &indent, &indent));
+    }
+    terminal::print_lines(&lines);
+}
+
+fn print_wrapped(text: &str) {
+    terminal::print_lines(&wrapped(text, PLAIN, terminal::width()));
+}
+
+/// A terminal would break a line in the middle of a figure.
+fn wrapped(text: &str, style: Style, width: Option<usize>) -> Vec<Line> {
+    text.lines().flat_map(|line| Line::new(line, style).wrap(width.unwrap_or(usize::MAX))).collect()
 }
 
 /// Python Clotho's ids are three times as long as ours, and the start of an id is enough.
@@ -96,7 +138,7 @@ pub(crate) async fn print_turn(app: &mut App) {
     if app.screen.showing == Showing::Everything
         && let Some(turn) = last_turn(app).await
     {
-        terminal::write_stderr(style(turn).for_stderr().dim());
+        terminal::note_lines(&wrapped(&turn.to_string(), DIM, terminal::stderr_width()));
     }
 }
 

@@ -53,16 +53,9 @@ impl ChatModel {
         };
 
         let thinking = flags.thinking.or(saved.as_ref().and_then(|saved| saved.thinking));
-        let mut options = SessionOptions { thinking, ..flags.clone() };
+        let options = SessionOptions { thinking, ..flags.clone() };
         let (model, warning) = match &saved {
-            _ if has_flag => {
-                let own_profile = saved.as_ref().and_then(|saved| profiles.named(saved.choice.profile.as_ref()?).ok());
-                let provider = flags.model.as_deref().and_then(provider_in);
-                // Another model of the same provider keeps the chat's address and key.
-                let own_profile = own_profile.filter(|own| provider.is_none_or(|provider| provider == own.provider));
-                options.profile = options.profile.or_else(|| own_profile?.name.clone());
-                (Model::require(session, &options)?, None)
-            }
+            _ if has_flag => replace(session, &profiles, saved.as_ref().map(|saved| &saved.choice), options)?,
             Some(saved) => resume(session, &profiles, &saved.choice, options)?,
             None => {
                 infer(session, &profiles, SavedChat::find(home, chat)?.and_then(|chat| chat.last_model()), options)?
@@ -95,6 +88,12 @@ impl ChatModel {
         choice_of(&self.model)
     }
 
+    /// Whether the chat could go to another address if it were resumed before this is saved. This blocks.
+    pub(crate) fn changes_address(&self, session: &Session, chat: &str) -> bool {
+        let resumed = || Self::resolve(session, chat, &SessionOptions::default());
+        self.unsaved.is_some() && !resumed().is_ok_and(|resumed| resumed.model.base_url == self.model.base_url)
+    }
+
     /// Makes it the model that the chat resumes with. This blocks.
     pub(crate) fn save(&self) -> Result<()> {
         match self.unsaved.as_ref().zip(self.path.as_ref()) {
@@ -102,6 +101,25 @@ impl ChatModel {
             None => Ok(()),
         }
     }
+}
+
+/// The flags hold for every chat of their client, so a user may not expect them to move this one.
+fn replace(
+    session: &Session,
+    profiles: &Profiles,
+    saved: Option<&ModelChoice>,
+    mut options: SessionOptions,
+) -> Result<(Model, Option<String>)> {
+    // Another model of the same provider keeps the chat's address and key.
+    let provider = options.model.as_deref().and_then(provider_in);
+    let own_profile = saved.and_then(|saved| profiles.named(saved.profile.as_ref()?).ok());
+    let own_profile = own_profile.filter(|own| provider.is_none_or(|provider| provider == own.provider));
+    options.profile = options.profile.or_else(|| own_profile?.name.clone());
+
+    let model = Model::require(session, &options)?;
+    let chosen = choice_of(&model);
+    let replaced = saved.filter(|saved| **saved != chosen);
+    Ok((model, replaced.map(|saved| format!("this chat was with {saved}, and {chosen} takes over"))))
 }
 
 /// It never falls back to the default, which could send a chat that was kept local to a hosted service.

@@ -64,7 +64,7 @@ impl<'a> ChatObserver<'a> {
             self.report_failure.call_once(|| self.warn(&format!("{error:#}")));
         }
 
-        // Not sooner, so that a model which the provider does not know is never kept.
+        // Not sooner, so that a model which the provider does not know is not kept.
         self.save_model.call_once(|| {
             if let Err(error) = run_blocking(|| self.model.save()) {
                 self.warn(&format!("{error:#}"));

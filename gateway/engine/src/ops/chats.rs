@@ -133,6 +133,10 @@ impl Operations {
         if let Some(warning) = chat.warning() {
             observer.warn(warning);
         }
+        // The message is stored even if no answer comes, and must not go to another service when the chat is resumed.
+        if run_blocking(|| chat_model.changes_address(session, &conversation.id)) {
+            run_blocking(|| chat_model.save())?;
+        }
 
         let turn_options = &TurnOptions { chat_tools: Some(conversation.chat_tools()), ..TurnOptions::default() };
         let turn = Turn { session, grant: &GRANT, model, observer: &observer, turn_options };
