@@ -104,6 +104,28 @@ fn a_model_that_refuses_the_level_is_asked_without_it_with_a_warning() {
 }
 
 #[test]
+fn a_level_that_is_refused_in_both_forms_does_not_change_the_form_of_the_next() {
+    let world = World::new();
+    let refusals = [refusal("Thinking level MINIMAL is not supported."), refusal("Budget 0 is invalid.")];
+    let model = Model::start(&world, "gemini", refusals);
+
+    world.run("-p go --thinking off").ends(0, &["the model refused `thinking`"]);
+    world.ok("-p go --thinking high");
+    assert_eq!(settings(&model.body(3)), gemini(json!({"thinkingLevel": "HIGH"})));
+}
+
+#[test]
+fn a_models_name_in_an_error_is_not_taken_for_a_refusal() {
+    let world = World::new();
+    let model = Model::start(&world, "openai", [refusal("There is no model Qwen3-Thinking.")]);
+
+    let outcome = world.run("-p go --model Qwen3-Thinking --thinking high");
+    outcome.ends(1, &["There is no model"]);
+    lacks(outcome.stderr, &["refused `thinking`"]);
+    assert_eq!(model.requests().len(), 1);
+}
+
+#[test]
 fn the_thinking_of_each_api_reaches_an_editor_once() {
     let world = World::new();
     let reasoning = json!({"type": "reasoning", "id": "r", "summary": [{"type": "summary_text", "text": "Hm."}]});

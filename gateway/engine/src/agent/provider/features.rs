@@ -135,7 +135,12 @@ pub(super) fn recall(model: &Model) -> Features {
 }
 
 pub(super) fn remember(model: &Model, refused: &Features) {
-    let lasting: Features = refused.iter().copied().filter(|feature| feature.is_lasting()).collect();
+    let mut lasting: Features = refused.iter().copied().filter(|feature| feature.is_lasting()).collect();
+    // Both forms were refused, so the cause may have been the level.
+    if refused.contains(&Feature::Thinking) {
+        lasting.remove(&Feature::UsualThinkingForm);
+    }
+
     let key = key_of(model);
     let mut models = REFUSED.lock();
     models.remove(&key);

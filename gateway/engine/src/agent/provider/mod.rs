@@ -125,8 +125,14 @@ impl<'a> ModelClient<'a> {
             ErrorKind::TooLong => &[Feature::LongAnswers],
             ErrorKind::Busy(_) | ErrorKind::Unreachable => &[],
         };
-        let named = candidates.iter().filter(|feature| feature.is_named_in(&error.provider_text, request.entries));
-        named.copied().find(was_used)
+        // An error may quote the model's name, and one such as `qwen3-thinking` says nothing of what was refused.
+        let name = self.model.name.to_lowercase();
+        let without_name = error.provider_text.replace(&name, "");
+        let is_named = |feature: &Feature| {
+            let text = if feature.is_named_in(&name, &[]) { &without_name } else { &error.provider_text };
+            feature.is_named_in(text, request.entries)
+        };
+        candidates.iter().copied().filter(is_named).find(was_used)
     }
 
     async fn ask_with_retries(&self, prompt: &Prompt<'_>, show: Show<'_>) -> Result<Completion, ModelError> {
