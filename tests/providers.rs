@@ -96,7 +96,8 @@ fn awkward_schemas_make_a_legal_request_for_each_provider() {
     // A parameter that had to be renamed gets its own name back.
     let model = Model::start(&world, "anthropic", []);
     world.ok("-p go");
-    let renamed = model.tools(0)[10].1["required"][0].as_str().unwrap().to_owned();
+    let (_, schema) = model.tools(0).into_iter().find(|(name, _)| name == "s__odd_keys").unwrap();
+    let renamed = schema["required"][0].as_str().unwrap().to_owned();
     let _model = Model::start(&world, "anthropic", [call("s__odd_keys", json!({renamed: [1]}))]);
     world.ok("-p go");
     assert_eq!(world.journal("tools/call")[0]["params"]["arguments"], json!({"filter[名]": [1]}));
