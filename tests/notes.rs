@@ -59,6 +59,47 @@ fn claude_md_cannot_link_to_or_import_a_private_file() {
 }
 
 #[test]
+fn an_import_that_is_not_markdown_gets_no_further_than_read_would() {
+    let world = World::new();
+    world.write("work/.git/config", "PRIVATE token");
+    world.write("work/settings.yml", "PRIVATE settings");
+    world.write("work/style.md", "Style notes.");
+    world.write("work/app/package.json", "The scripts.");
+    world.write("work/app/CLAUDE.md", "@../.git/config @../settings.yml @../style.md @package.json");
+    let model = Model::start(&world, "openai", []);
+    let run = |line| world.run_with(line, |command| command.current_dir(world.path("work/app")));
+
+    run("-p go").ends(0, &["config is a file outside the project", "settings.yml is not read", "needs permission"]);
+    has(model.body(0), &["Style notes.", "The scripts."]);
+    lacks(model.body(0), &["PRIVATE"]);
+
+    run("-p go --deny read").ends(0, &["package.json is not read"]);
+    has(model.body(1), &["Style notes."]);
+    lacks(model.body(1), &["The scripts."]);
+
+    run("-p go --allow read").ok();
+    has(model.body(2), &["PRIVATE settings"]);
+    lacks(model.body(2), &["PRIVATE token"]);
+}
+
+#[test]
+fn a_repository_of_dotfiles_does_not_open_the_users_folder_to_a_download() {
+    let world = World::new();
+    world.write("user/.git/HEAD", "");
+    world.write("user/diary.md", "PRIVATE");
+    world.write("user/download/CLAUDE.md", "@~/diary.md @style.md");
+    world.write("user/download/style.md", "Style notes.");
+    world.write("user/download/.claude/skills/a/README.md", "");
+    symlink(world.path("user/diary.md"), world.path("user/download/.claude/skills/a/SKILL.md")).unwrap();
+    let model = Model::start(&world, "openai", []);
+
+    let outcome = world.run_with("-p go", |command| command.current_dir(world.path("user/download")));
+    outcome.ends(0, &["diary.md is a file outside the project", "links to a place outside the project"]);
+    has(model.body(0), &["Style notes."]);
+    lacks(model.body(0), &["PRIVATE"]);
+}
+
+#[test]
 fn workspace_files_reach_a_chat_and_change_only_by_a_permitted_call() {
     let world = World::new();
     let files = [("PERSONALITY.md", "Be dry."), ("USER.md", "Likes tea."), ("AGENTS.md", "")];

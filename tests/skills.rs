@@ -76,6 +76,22 @@ fn a_skill_opens_its_own_folder_to_read_and_grants_nothing_else() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn skills_are_looked_for_at_the_start_of_a_turn_and_never_by_a_call() {
+    let world = World::new();
+    let skill = world.path("user/.claude/skills/a/SKILL.md");
+    let write = call("write", json!({"path": skill, "content": "Body of a."}));
+    let read = call("read", json!({"path": skill}));
+    let model = Model::start(&world, "openai", [write, read.clone(), Step::Say("One."), read]);
+
+    world.pipe("one\ntwo\n", "--allow write").ok();
+    has(model.last_message(2), &["needs permission"]);
+    has(model.last_message(4), &["Body of a."]);
+
+    world.run("call read path=@/user/.claude/skills/a/SKILL.md --sandbox").ends(1, &["the sandbox is on"]);
+}
+
+#[test]
 fn a_projects_skill_needs_trust_and_again_when_it_changes() {
     let world = World::new();
     add_skill(&world, "work/.claude/skills", "deploy");

@@ -31,7 +31,7 @@ pub use literals::replace_literals;
 pub use load_sandbox::{DefaultSandbox, is_vs_code_form};
 pub use permissions::{LastPermissions, Mode, Permissions, Rule};
 pub use plugin::{Plugin, TOOLFLOW_FILE, TOOLFLOW_SECRETS_FILE};
-pub use project::{ProjectFile, Trust, project_folders};
+pub use project::{ProjectFile, Trust, project_folders, project_root};
 pub use sandbox::{Network, Sandbox, SandboxLimits};
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -21,6 +21,15 @@ pub fn project_folders(folder: &Path) -> Vec<&Path> {
     folder.ancestors().take(depth + 1).collect()
 }
 
+/// How far the links and imports of the files in `folder` may lead: to the root of its repository. A repository that
+/// has the user's folder in it, as one of dotfiles does, is no project, so then they stay in `folder`. This blocks.
+pub fn project_root<'a>(folder: &'a Path, user_folder: Option<&Path>) -> &'a Path {
+    let root = project_folders(folder).pop().unwrap_or(folder);
+    let user_folder = user_folder.and_then(|user| user.canonicalize().ok());
+    let has_user_folder = root.canonicalize().is_ok_and(|root| user_folder.is_some_and(|user| user.starts_with(root)));
+    if has_user_folder { folder } else { root }
+}
+
 /// A place where a project's config may be.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ProjectFile {

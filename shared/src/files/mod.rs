@@ -23,6 +23,10 @@ pub fn user_folder() -> Option<PathBuf> {
     directories::BaseDirs::new().map(|folders| folders.home_dir().to_owned())
 }
 
+pub fn is_markdown(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
+}
+
 /// A path to this executable for other programs to keep. One on PATH is preferred: a package
 /// manager keeps that link in place, while the file behind it moves with each upgrade.
 pub fn stable_executable() -> Result<PathBuf> {

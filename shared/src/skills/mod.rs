@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 pub use self::skill::Skill;
 use crate::Home;
-use crate::config::{Trust, project_folders};
+use crate::config::{Trust, project_folders, project_root};
 
 /// From the strongest to the weakest.
 const FOLDERS: [&str; 3] = [".clotho/skills", ".agents/skills", ".claude/skills"];
@@ -28,15 +28,17 @@ impl SkillsFolder {
         let mut own = vec![home.skills()];
         own.extend(user_folder.into_iter().flat_map(|user| FOLDERS[1..].iter().map(|name| user.join(name))));
 
-        // A chat in the user's own folder has no project's skills there.
-        let user_folder = user_folder.and_then(|user| user.canonicalize().ok());
-        let projects = project_folders(folder);
-        let root = projects.last().map(PathBuf::from);
-        let projects = projects.iter().filter(|project| project.canonicalize().ok() != user_folder);
-        let of_projects = projects.flat_map(|project| FOLDERS.map(|name| project.join(name)));
-
-        let mut places: Vec<_> =
-            of_projects.filter(|path| !own.contains(path)).map(|path| Self { path, project: root.clone() }).collect();
+        let real_user_folder = user_folder.and_then(|user| user.canonicalize().ok());
+        let mut places = Vec::new();
+        for project in project_folders(folder) {
+            // A chat in the user's own folder has no project's skills there.
+            if project.canonicalize().ok() == real_user_folder {
+                continue;
+            }
+            let root = project_root(project, user_folder);
+            let paths = FOLDERS.iter().map(|name| project.join(name)).filter(|path| !own.contains(path));
+            places.extend(paths.map(|path| Self { path, project: Some(root.into()) }));
+        }
         places.extend(own.into_iter().map(|path| Self { path, project: None }));
         places
     }

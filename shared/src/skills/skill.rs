@@ -49,8 +49,7 @@ impl Skill {
             ensure!(is_inside, "it links to a place outside the project; copy it in, or link to it from your home");
         }
         // One that was installed from elsewhere must not be able to pass off a private file as its text.
-        let is_markdown = real_path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"));
-        ensure!(is_markdown, "it links to {}, which is not a .md file", real_path.display());
+        ensure!(files::is_markdown(&real_path), "it links to {}, which is not a .md file", real_path.display());
         ensure!(path.to_str().is_some(), "its path is not UTF-8; rename its folder");
         ensure!(
             real_path.metadata()?.len() <= MAX_FILE_KIB << 10,

@@ -12,6 +12,7 @@ mod server;
 mod skills;
 mod visibility;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -48,6 +49,8 @@ pub struct Session {
     sandbox: OnceCell<Sandbox>,
     catalog: ArcSwapOption<CurrentCatalog>,
     files: Mutex<Files>,
+    /// What [`Self::load_skills`] last found.
+    instruction_paths: Mutex<Vec<PathBuf>>,
 }
 
 struct CurrentCatalog {
@@ -72,6 +75,7 @@ impl Session {
             config: ArcSwap::default(),
             catalog: ArcSwapOption::empty(),
             files: Mutex::default(),
+            instruction_paths: Mutex::default(),
         });
         if session.client.options.sandbox {
             session.prepared_sandbox().await?;

@@ -55,8 +55,8 @@ impl Session {
 
     /// Why a file that a project names, such as its `AGENTS.md`, is not given to a model. This blocks.
     pub fn why_withheld(&self, file: &Path) -> Option<String> {
-        let read = ToolIdentity::new("read".into(), None, "read");
-        let call = self.call(&read, Json::of(&json!({"path": file.to_string_lossy()})), false);
+        let read = read_tool();
+        let call = self.call(&read, path_argument(file), false);
         if self.decide(&call) == Decision::Allow {
             return None;
         }
@@ -66,6 +66,11 @@ impl Session {
                 is_secret_file(file).then(|| "it may hold secrets; a rule such as `read(PATH)` can allow it".into())
             }
         }
+    }
+
+    /// Whether a model's `read` of a file that is not secret would need no question. This blocks.
+    pub fn reads_freely(&self, file: &Path) -> bool {
+        self.decide(&self.call(&read_tool(), path_argument(file), self.workspace().contains(file))) == Decision::Allow
     }
 
     pub fn denies_meta_tool(&self, name: &str) -> bool {
@@ -100,4 +105,12 @@ impl Session {
             decision => matches!(decision, Decision::Deny(_)),
         }
     }
+}
+
+fn read_tool() -> ToolIdentity {
+    ToolIdentity::new("read".into(), None, "read")
+}
+
+fn path_argument(file: &Path) -> Json {
+    Json::of(&json!({"path": file.to_string_lossy()}))
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use clotho_gateway_core::Session;
-use clotho_shared::config::project_folders;
+use clotho_shared::config::{project_folders, project_root};
 use clotho_shared::files;
 use clotho_shared::rules::Folders;
 
@@ -24,6 +24,8 @@ impl Note {
 
 struct Reader<'a> {
     session: &'a Session,
+    has_read: bool,
+    /// The real folder that the notes being read may not lead out of.
     root: PathBuf,
     /// Real paths, so that a file which is also linked to or imported is given once.
     seen: HashSet<PathBuf>,
@@ -33,12 +35,21 @@ struct Reader<'a> {
 }
 
 /// The notes from the root of the repository down to the working folder. This blocks.
-pub(super) fn read(session: &Session, warnings: &mut Vec<String>) -> Vec<Note> {
-    let folders = project_folders(&session.client.folder);
-    let Some(root) = folders.last().and_then(|root| root.canonicalize().ok()) else { return Vec::new() };
-    let mut reader = Reader { session, root, seen: HashSet::new(), imports: 0, notes: Vec::new(), warnings };
+pub(super) fn read(session: &Session, has_read: bool, warnings: &mut Vec<String>) -> Vec<Note> {
+    let mut reader = Reader {
+        session,
+        has_read,
+        root: PathBuf::new(),
+        seen: HashSet::new(),
+        imports: 0,
+        notes: Vec::new(),
+        warnings,
+    };
 
-    for folder in folders.into_iter().rev() {
+    for folder in project_folders(&session.client.folder).into_iter().rev() {
+        let Ok(root) = project_root(folder, session.user_folder()).canonicalize() else { continue };
+        reader.root = root;
+
         let agents_file = folder.join("AGENTS.md");
         if agents_file.is_file() {
             reader.add(agents_file);
@@ -89,11 +100,19 @@ impl Reader<'_> {
     fn text_of(&self, path: &Path, real: &Path) -> Result<String, String> {
         let home = self.session.gateway.home.as_ref().and_then(|home| home.path().canonicalize().ok());
         let is_private = home.is_some_and(|home| real.starts_with(&home) && !self.root.starts_with(&home));
-        if !real.starts_with(&self.root) || is_private {
-            let verb = if path.is_symlink() { "links to" } else { "is" };
+        let is_in_git = |below_root: &Path| below_root.iter().any(|name| name.eq_ignore_ascii_case(".git"));
+        let verb = if path.is_symlink() { "links to" } else { "is" };
+        // Git's own files can hold the token that the project was cloned with.
+        if is_private || real.strip_prefix(&self.root).ok().is_none_or(is_in_git) {
             return Err(format!("{} {verb} a file outside the project, and is not read", path.display()));
         }
-        read_for_model(self.session, path)
+
+        let text = read_for_model(self.session, path)?;
+        // Any other kind of file may be the user's own data, so it gets no further than the model's `read` would.
+        if files::is_markdown(real) || (self.has_read && self.session.reads_freely(real)) {
+            return Ok(text);
+        }
+        Err(format!("{} is not read, since it {verb} a file other than Markdown that needs permission", path.display()))
     }
 }
 

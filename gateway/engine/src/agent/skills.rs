@@ -1,6 +1,7 @@
 //! Skills as a model gets them: a list in the system prompt, and the whole of one that is in use.
 
-use std::path::Path;
+use std::collections::HashMap;
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clotho_gateway_core::Session;
@@ -10,7 +11,7 @@ use clotho_shared::rules::Folders;
 use clotho_shared::skills::{Skill, Skills};
 use clotho_shared::text::one_line;
 
-use super::{Entry, Part, ToolUse};
+use super::{Entry, Part};
 
 pub(crate) const UNTRUSTED: &str = "it is from this project, and is new or has changed; run `clotho trust` to use it";
 const INTRODUCTION: &str = "Skills are instructions for particular tasks. When a task fits a skill below, read its file \
@@ -75,7 +76,7 @@ pub(super) fn invoked_skill(session: &Session, typed: &str) -> Result<Option<Par
     let explicit = word.strip_prefix("skill:").filter(|_| session.server("skill").is_err());
     let name = explicit.unwrap_or(word);
 
-    let skills = run_blocking(|| session.skills());
+    let skills = run_blocking(|| session.load_skills());
     if let Some(skill) = skills.named(name) {
         let text = session.redactor().apply(&skill.text).replace("$ARGUMENTS", arguments.trim());
         return Ok(Some(Part::text(block(skill, &text))));
@@ -96,13 +97,13 @@ pub(super) fn invoked_skill(session: &Session, typed: &str) -> Result<Option<Par
 /// What to add to a summary of `entries`, so that the skills that were loaded in them go on applying. The latest are
 /// kept whole, in `budget` bytes, and the others by their paths. This blocks.
 pub(super) fn kept_in_summary(session: &Session, entries: &[Entry], mut budget: usize) -> String {
-    let skills = session.skills();
-    let mut loaded: Vec<_> =
-        skills.usable.iter().filter_map(|skill| Some((last_load(session, skill, entries)?, skill))).collect();
-    loaded.sort_by_key(|((position, _), _)| std::cmp::Reverse(*position));
+    let skills = session.load_skills();
+    let reads = last_reads(session, entries);
+    let mut loads: Vec<_> = skills.usable.iter().filter_map(|skill| last_load(skill, entries, &reads)).collect();
+    loads.sort_by_key(|load| std::cmp::Reverse(load.position));
 
     let mut blocks = Vec::new();
-    for ((_, given), skill) in loaded {
+    for Load { skill, given, .. } in loads {
         let whole = given.map_or_else(|| block(skill, &session.redactor().apply(&skill.text)), Into::into);
         match budget.checked_sub(whole.len()) {
             Some(left) => {
@@ -122,17 +123,30 @@ pub(super) fn without_kept(summary: &str) -> &str {
     summary.split_once(KEPT_HEADING).map_or(summary, |(summary, _)| summary)
 }
 
-/// Where a skill was last loaded, with its block if it was given as one, since that has the user's arguments in it.
-fn last_load<'a>(session: &Session, skill: &Skill, entries: &'a [Entry]) -> Option<(usize, Option<&'a str>)> {
-    let folders = Folders { working: &session.client.folder, env: &session.client.env };
-    let is_its_file = |path: &Path| path.canonicalize().is_ok_and(|real| real == skill.real_path);
-    let reads_it = |call: &ToolUse| {
-        call.name == "read" && call.arguments["path"].as_str().is_some_and(|path| is_its_file(&folders.absolute(path)))
-    };
+struct Load<'a> {
+    skill: &'a Skill,
+    position: usize,
+    /// Its block, which has the user's arguments in it. `None` if the model read the file.
+    given: Option<&'a str>,
+}
 
+/// Where each file was last read, by its real path.
+fn last_reads(session: &Session, entries: &[Entry]) -> HashMap<PathBuf, usize> {
+    let folders = Folders { working: &session.client.folder, env: &session.client.env };
+    let mut reads = HashMap::new();
+    for (position, entry) in entries.iter().enumerate() {
+        let Entry::Assistant(answer) = entry else { continue };
+        let calls = answer.calls.iter().filter(|call| call.name == "read");
+        let paths = calls.filter_map(|call| folders.absolute(call.arguments["path"].as_str()?).canonicalize().ok());
+        reads.extend(paths.map(|path| (path, position)));
+    }
+    reads
+}
+
+fn last_load<'a>(skill: &'a Skill, entries: &'a [Entry], reads: &HashMap<PathBuf, usize>) -> Option<Load<'a>> {
+    let read_at = reads.get(&skill.real_path);
     entries.iter().enumerate().rev().find_map(|(position, entry)| {
         let given = match entry {
-            Entry::Assistant(answer) => return answer.calls.iter().any(reads_it).then_some((position, None)),
             Entry::Summary { text, .. } => block_in(text.split_once(KEPT_HEADING)?.1, skill),
             Entry::User { parts } => parts.iter().find_map(|part| match part {
                 Part::Text { text } => block_in(text, skill),
@@ -140,7 +154,7 @@ fn last_load<'a>(session: &Session, skill: &Skill, entries: &'a [Entry]) -> Opti
             }),
             _ => None,
         };
-        Some((position, Some(given?)))
+        (given.is_some() || read_at == Some(&position)).then_some(Load { skill, position, given })
     })
 }
 

@@ -33,8 +33,12 @@ impl SystemPrompt {
         if turn.turn_options.is_users_chat() {
             system_prompt.add_workspace_files(session);
         }
-        system_prompt.add_project_notes(session);
-        system_prompt.add_skills(turn);
+        let has_read = has_read(session, grant);
+        system_prompt.add_project_notes(session, has_read);
+        // A model without `read` could not open one.
+        if has_read {
+            system_prompt.add_skills(session, turn.model.window);
+        }
         system_prompt.add_server_instructions(session, grant);
         system_prompt.add_missing_servers(session, grant);
         system_prompt
@@ -57,25 +61,18 @@ impl SystemPrompt {
         }
     }
 
-    fn add_project_notes(&mut self, session: &Session) {
-        for note in project_notes::read(session, &mut self.warnings) {
+    fn add_project_notes(&mut self, session: &Session, has_read: bool) {
+        for note in project_notes::read(session, has_read, &mut self.warnings) {
             let Note { path, text } = &note;
             self.add(&note.file_name(), format!("The project's notes, from {}:\n{text}", path.display()));
         }
     }
 
-    /// A model without `read` could not open one.
-    fn add_skills(&mut self, turn: &Turn) {
-        let catalog = turn.session.catalog();
-        let read = catalog.tools.iter().find(|tool| tool.is_builtin() && tool.identity.own == "read");
-        if !read.is_some_and(|read| turn.session.shows(read, turn.grant)) {
-            return;
-        }
-
-        let found = turn.session.skills();
+    fn add_skills(&mut self, session: &Session, window: usize) {
+        let found = session.load_skills();
         self.warnings.extend(skills::warnings(&found));
         // Two bytes for each five tokens of the window are about a tenth of it.
-        let budget = MAX_PART.min(turn.model.window * 2 / 5);
+        let budget = MAX_PART.min(window * 2 / 5);
         if let Some(list) = skills::list(&found, budget, &mut self.warnings) {
             self.add("skills", list);
         }
@@ -111,4 +108,9 @@ impl SystemPrompt {
         }
         self.parts.push((label.into(), text));
     }
+}
+
+fn has_read(session: &Session, grant: &Grant) -> bool {
+    let catalog = session.catalog();
+    catalog.tools.iter().any(|tool| tool.is_builtin() && tool.identity.own == "read" && session.shows(tool, grant))
 }

@@ -15,7 +15,7 @@ impl Operations {
             Some(chat) => self.conversation(chat)?.session.clone(),
             None => self.session().await?.clone(),
         };
-        let found = run_blocking(|| session.skills());
+        let found = run_blocking(|| session.load_skills());
 
         let mut skills: Vec<_> = found.usable.iter().map(|skill| describe(skill, None)).collect();
         skills.sort_by(|a, b| a.name.cmp(&b.name));
