@@ -38,19 +38,45 @@ fn a_broken_server_is_reported_by_its_last_line_and_the_log_has_the_rest() {
 }
 
 #[test]
-fn the_repl_does_not_repeat_what_its_greeting_said() {
-    for columns in WIDTHS {
-        let world = world_with_error("KeyError: 'DATABASE_URL'");
-        let _model = Model::start(&world, "openai", [Step::Say("One."), Step::Say("Two.")]);
-        world.ok("mcp --wait");
+fn the_repl_reports_a_broken_server_in_its_greeting_and_then_once_in_each_new_chat() {
+    let world = world_with_error("KeyError: 'DATABASE_URL'");
+    // From then on its error stays the same.
+    eventually(|| world.server("db"), |server| server["error"].to_string().contains("keeps crashing"));
+    let chat_id = regex::Regex::new("[0-9a-f]{12}").unwrap();
 
+    for columns in WIDTHS {
+        let answers = ["One.", "Two.", "Three.", "Four."];
+        let _model = Model::start(&world, "openai", answers.map(Step::Say));
         let mut terminal = Terminal::repl_at(&world, columns);
         terminal.enter("first", "One.");
         terminal.enter("second", "Two.");
-        let screen = terminal.rows();
-        assert_eq!(screen.matches("DATABASE_URL").count(), 1, "{screen}");
-        lacks(&screen, &["Traceback", "warning"]);
+        terminal.enter("/chat new", "> /chat new\n");
+        terminal.enter("third", "Three.");
+        terminal.enter("fourth", "Four.");
+
+        let rows = terminal.rows();
+        let rows = chat_id.replace_all(&rows[rows.find("  SERVER").unwrap()..], "ID");
+        insta::assert_snapshot!(format!("broken_server_{columns}"), rows);
     }
+}
+
+#[test]
+fn a_server_that_crashes_again_is_not_reported_again_until_it_has_stayed_up() {
+    let world = World::with_servers(json!({"db": {"command": "srv"}}));
+    let _model = Model::start(&world, "openai", []);
+    let mut pid = world.await_state("db", "ready")["pid"].clone();
+    let mut terminal = Terminal::repl(&world);
+
+    for _ in 0..5 {
+        signal(&pid, rustix::process::Signal::KILL);
+        let is_back = |server: &Value| server["state"] == "ready" && server["pid"] != pid;
+        pid = eventually(|| world.server("db"), is_back)["pid"].clone();
+    }
+
+    // The second takes back the news that it had recovered.
+    let screen = terminal.enter("first", "Done.");
+    assert_eq!(screen.matches("lost db").count(), 2, "{screen}");
+    eventually(|| terminal.text(), |screen| screen.matches("db is back").count() == 2);
 }
 
 #[test]

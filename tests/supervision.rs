@@ -276,9 +276,10 @@ fn a_crash_loop_is_reported_and_backs_off_but_a_call_retries_at_once() {
 #[test]
 fn open_repls_get_one_line_when_a_server_is_lost_and_one_when_it_is_back() {
     let world = one_server(json!({}), json!({}));
+    let pid = world.await_state("s", "ready")["pid"].clone();
     let mut repl = Terminal::repl(&world);
 
-    signal(&world.await_state("s", "ready")["pid"], Signal::KILL);
+    signal(&pid, Signal::KILL);
     repl.await_text("is back");
     has(
         repl.await_prompt(),

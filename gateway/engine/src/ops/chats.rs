@@ -182,6 +182,7 @@ impl Operations {
     pub fn close_chat(&self, id: &str) {
         self.cancel_turns(id);
         self.chats.lock().remove(id);
+        self.reports.lock().forget_chat(id);
     }
 
     /// Opens the chat's file for a turn. A chat that was deleted does not start again without its history.

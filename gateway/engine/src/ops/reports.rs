@@ -43,6 +43,10 @@ impl Reports {
         }
     }
 
+    pub(super) fn forget_chat(&mut self, chat: &str) {
+        self.by_chat.remove(chat);
+    }
+
     fn note_server(&mut self, problem: &ServerProblem) {
         self.note(&TurnWarning::Unavailable { problem, style: CommandStyle::Repl });
     }

@@ -42,7 +42,10 @@ impl Supervisor {
 
         // Any call that asked for a connection has this one, so its notification is cleared.
         _ = self.server.wanted.notified().now_or_never();
-        if self.failures < CRASH_LOOP_FAILURES || self.server.spec.entry.url.is_some() {
+
+        // A child that keeps crashing is reported to be back only once it has stayed up.
+        let keeps_crashing = self.has_just_recovered || self.failures >= CRASH_LOOP_FAILURES;
+        if !keeps_crashing || self.server.spec.entry.url.is_some() {
             self.report_recovery();
         }
         Ok(connection)

@@ -46,6 +46,8 @@ pub(crate) struct Supervisor {
     failures: u32,
     backoff: Backoff,
     is_reported_lost: bool,
+    /// It was reported to be back, and has not yet run for long enough to be called healthy.
+    has_just_recovered: bool,
 }
 
 /// Why an attempt to connect failed, or why a connection ended.
@@ -83,6 +85,7 @@ impl Supervisor {
             failures: 0,
             backoff: Backoff::new(FIRST_BACKOFF, MAX_BACKOFF),
             is_reported_lost: false,
+            has_just_recovered: false,
         };
         (server, supervisor)
     }
@@ -165,6 +168,7 @@ impl Supervisor {
 
     fn reset_failures(&mut self) {
         self.failures = 0;
+        self.has_just_recovered = false;
         self.backoff.reset();
     }
 
@@ -212,7 +216,7 @@ impl Supervisor {
         if before.error.is_none_or(|before| before.to_string() != text) {
             tracing::warn!(server, "{}", one_line(&text.replace('\n', " | "), 4000));
         }
-        if before.state == ServerState::Ready && (!self.is_reported_lost || self.failures == CRASH_LOOP_FAILURES) {
+        if before.state == ServerState::Ready && !self.is_reported_lost {
             self.server.announce(Event::ServerLost { server, error: error.clone() });
         } else if state == ServerState::NeedsAuth && before.state == ServerState::Failed {
             self.server.announce(Event::NeedsLogin { server, error: error.clone() });
@@ -235,6 +239,7 @@ impl Supervisor {
 
     fn report_recovery(&mut self) {
         if std::mem::take(&mut self.is_reported_lost) {
+            self.has_just_recovered = true;
             let tools = self.server.status().listing.tools.len();
             self.server.announce(Event::ServerBack { server: self.server.name().into(), tools });
         }
