@@ -61,6 +61,7 @@ impl Screen {
             return self.ask(&method, &params, responder, input).await;
         }
 
+        let was_live = live::is_shown();
         let shown = match method.as_str() {
             NOTICE => params.read().map(|notice| self.show_notice(&notice)),
             RUN_EVENT => params.read().map(|event| self.show_progress(&event)),
@@ -75,7 +76,7 @@ impl Screen {
         }
 
         // Printing has erased it, and it would flicker if it waited for the next frame.
-        if !live::is_shown() {
+        if was_live && !live::is_shown() {
             self.draw();
         }
     }

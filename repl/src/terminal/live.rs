@@ -9,6 +9,10 @@ use console::Term;
 
 use super::line::Line;
 
+/// A terminal may give a character more columns than we do. If it wrapped that row, each frame would leave one behind.
+const WRAPPING_OFF: &str = "\x1b[?7l";
+const WRAPPING_ON: &str = "\x1b[?7h";
+
 static SHOWN: Mutex<Vec<Line>> = Mutex::new(Vec::new());
 
 pub(crate) fn is_available() -> bool {
@@ -21,9 +25,9 @@ pub(crate) fn is_shown() -> bool {
 
 /// Replaces the rows, and leaves the cursor at the end of the last.
 pub(crate) fn show(lines: &[Line]) {
-    // A job in the background would draw over the shell's prompt.
+    // A job in the background would draw over the shell's prompt, and its rows are no longer the last.
     if !super::modes::is_foreground_on(stderr()) {
-        return;
+        return shown().clear();
     }
     let (height, width) = Term::stderr().size();
     let mut rows: Vec<_> = lines.iter().flat_map(|line| line.split(width.into())).collect();
@@ -37,7 +41,8 @@ pub(crate) fn show(lines: &[Line]) {
         return;
     }
     let texts: Vec<_> = rows.iter().map(|row| row.render(console::colors_enabled_stderr())).collect();
-    _ = stderr().write_all((erasure(&shown, width.into()) + &texts.join("\r\n")).as_bytes());
+    let frame = format!("{}{WRAPPING_OFF}{}{WRAPPING_ON}", erasure(&shown, width.into()), texts.join("\r\n"));
+    _ = stderr().write_all(frame.as_bytes());
     *shown = rows;
 }
 
