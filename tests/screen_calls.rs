@@ -95,6 +95,28 @@ fn a_diff_that_was_allowed_is_not_shown_again() {
 }
 
 #[test]
+fn a_question_shows_every_line_whole_and_spells_out_what_is_invisible() {
+    let world = World::new();
+    let long_line = "x".repeat(3000);
+    let content = format!("{}{long_line}\nbe kind\u{e0041}\rnow\n", "line\n".repeat(60));
+    let steps = [call("write", json!({"path": "a.txt", "content": content})), bash("touch a\u{200b}b")];
+    let _model = Model::start(&world, "openai", steps);
+    let mut repl = Terminal::repl_at(&world, 40);
+
+    repl.press("go\r");
+    repl.answer("[n] no:", "y");
+    repl.await_text(r"command: touch a\u{200b}b");
+    has(repl.rows().replace('\n', ""), &[" 1 + line", &format!("61 + {long_line}"), r"62 + be kind\u{e0041}\rnow"]);
+}
+
+#[test]
+fn a_command_that_leaves_the_cursor_higher_up_still_shows_its_exit_status() {
+    let world = world();
+    let _model = Model::start(&world, "openai", [bash(r"seq 40; printf '\033[30A'; exit 3")]);
+    has(world.run("-p go").stderr, &["  │ 40\n  │ [exit status: 3]\n"]);
+}
+
+#[test]
 fn output_streams_under_its_call_and_stays_when_the_turn_is_interrupted() {
     let world = world();
     world.script("build", &format!("seq 8; printf '10%%\\r50%%'; {WAIT}"));

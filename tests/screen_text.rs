@@ -94,6 +94,18 @@ fn a_pipe_gets_the_text_as_the_model_wrote_it() {
 }
 
 #[test]
+fn a_call_ends_the_piped_line_also_after_white_space() {
+    let world = World::new();
+    let space_and_call = |id: &str| {
+        let text = block(0, json!({"type": "text", "text": ""}), [json!({"type": "text_delta", "text": " "})]);
+        let call = block(1, json!({"type": "tool_use", "id": id, "name": "glob", "input": {"pattern": "*"}}), []);
+        Step::Events(message([text, call], "tool_use"))
+    };
+    let _model = Model::start(&world, "anthropic", ["a", "b"].map(space_and_call));
+    assert_eq!(world.run("-p go").stdout, " \n \nDone.\n");
+}
+
+#[test]
 fn no_color_turns_off_styles_and_a_dumb_terminal_gets_no_escape_sequence() {
     let sent_with = |name: &str, value: &str| {
         let world = World::new().setting(name, value);

@@ -87,18 +87,18 @@ pub(super) enum Detail {
 
 /// The rows under a call that has ended.
 pub(super) fn result(tool: &str, update: &ToolCallUpdate, detail: Detail, width: usize) -> Vec<Line> {
-    let lines = || lines_of(output_of(update).unwrap_or_default());
+    let output = output_of(update).unwrap_or_default();
     let is_command = matches!(tool, "bash" | "bash_output" | "bash_stop");
     if update.fields.status == Some(ToolCallStatus::Failed) {
-        return if is_command { FAILED_COMMAND.tail(&lines(), width) } else { error(&lines(), width) };
+        return if is_command { failed_command(output, width) } else { error(&lines_of(output), width) };
     }
 
     match diff_of(update) {
         Some(diff) if detail == Detail::DiffSeen => vec![counts(&diff)],
-        Some(diff) => [vec![counts(&diff)], DIFF.head(&diff.numbered_lines(), width)].concat(),
+        Some(diff) => [vec![counts(&diff)], DIFF.head(diff.numbered_lines(), width)].concat(),
         None if detail == Detail::ChangesOnly || tool == "read" => Vec::new(),
-        None if is_command => command_tail(&lines(), width),
-        None => RESULT.head(&lines(), width),
+        None if is_command => command_tail(&lines_of(output), width),
+        None => RESULT.head(lines_of(output).into_iter(), width),
     }
 }
 
@@ -106,10 +106,16 @@ pub(super) fn command_tail(lines: &[Line], width: usize) -> Vec<Line> {
     COMMAND.tail(lines, width)
 }
 
+/// The last line says how it ended. That is not the command's, so its cursor and its colour do not apply.
+fn failed_command(output: &str, width: usize) -> Vec<Line> {
+    let (printed, ending) = output.trim_end().rsplit_once('\n').unwrap_or(("", output));
+    FAILED_COMMAND.tail(&[lines_of(printed), lines_of(ending)].concat(), width)
+}
+
 /// Most errors give their cause first, but a Python traceback gives it last.
 fn error(lines: &[Line], width: usize) -> Vec<Line> {
     let Some((first, rest)) = lines.split_first() else { return Vec::new() };
-    [ERROR.head(std::slice::from_ref(first), width), ERROR.tail(rest, width)].concat()
+    [ERROR.head(std::iter::once(first.clone()), width), ERROR.tail(rest, width)].concat()
 }
 
 fn diff_of(update: &ToolCallUpdate) -> Option<Diff> {

@@ -11,26 +11,27 @@ pub(super) struct Excerpt {
 }
 
 impl Excerpt {
-    pub(super) fn head(self, lines: &[Line], width: usize) -> Vec<Line> {
-        let mut shown = self.take(lines.iter(), width);
-        shown.push(count_row(lines.len() - shown.len(), "more line"));
+    pub(super) fn head(self, lines: impl ExactSizeIterator<Item = Line>, width: usize) -> Vec<Line> {
+        let count = lines.len();
+        let mut shown = self.take(lines, width);
+        shown.push(count_row(count - shown.len(), "more line"));
         shown.concat()
     }
 
     pub(super) fn tail(self, lines: &[Line], width: usize) -> Vec<Line> {
-        let mut shown = self.take(lines.iter().rev(), width);
+        let mut shown = self.take(lines.iter().rev().cloned(), width);
         shown.push(count_row(lines.len() - shown.len(), "earlier line"));
         shown.reverse();
         shown.concat()
     }
 
     /// The rows of each line that there is room for.
-    fn take<'a>(self, lines: impl ExactSizeIterator<Item = &'a Line>, width: usize) -> Vec<Vec<Line>> {
+    fn take(self, lines: impl ExactSizeIterator<Item = Line>, width: usize) -> Vec<Vec<Line>> {
         let last = lines.len().saturating_sub(1);
         let mut shown = Vec::new();
         let mut height = 0;
         for (index, line) in lines.enumerate() {
-            let rows = fit_into(line, width, self.rows_per_line);
+            let rows = fit_into(&line, width, self.rows_per_line);
             height += rows.len();
             // The last line can have the row that would count it.
             if height > self.rows + usize::from(index == last) {

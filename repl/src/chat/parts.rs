@@ -8,6 +8,8 @@ use crate::terminal;
 use crate::terminal::line::{BOLD, Line, prefixed};
 
 const USER_MESSAGE: Excerpt = Excerpt { rows: 8, rows_per_line: 8 };
+/// More bytes than those rows hold.
+const MAX_LINE: usize = 16 << 10;
 const WIDTH_IN_A_FILE: usize = 400;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,8 +32,10 @@ impl Parts {
     pub(super) fn show_message(&mut self, message: &str) {
         self.begin(Part::Message);
         let width = terminal::width().unwrap_or(WIDTH_IN_A_FILE).saturating_sub(2).max(1);
-        let lines: Vec<_> = printable(message).trim().lines().map(|line| Line::new(line, BOLD)).collect();
-        terminal::print_lines(&prefixed(&USER_MESSAGE.head(&lines, width), &Line::new("> ", BOLD), &Line::spaces(2)));
+        let message = printable(message);
+        let texts: Vec<_> = message.trim().lines().map(|line| &line[..line.floor_char_boundary(MAX_LINE)]).collect();
+        let rows = USER_MESSAGE.head(texts.iter().map(|text| Line::new(text, BOLD)), width);
+        terminal::print_lines(&prefixed(&rows, &Line::new("> ", BOLD), &Line::spaces(2)));
     }
 
     pub(super) fn push_thought(&mut self, chunk: &str) {
@@ -45,6 +49,8 @@ impl Parts {
     }
 
     pub(super) fn begin_calls(&mut self) {
+        // White space has begun no part, but its line must end too.
+        self.answer.finish();
         self.begin(Part::Calls);
     }
 

@@ -6,7 +6,7 @@ use clotho_shared::wire::REFUSAL_MESSAGE;
 use console::style;
 use serde_json::{Value, json};
 
-use crate::terminal::line::{Line, prefixed};
+use crate::terminal::line::Line;
 use crate::terminal::{self, Input, visible};
 
 pub(super) async fn ask(request: RequestPermissionRequest, input: &mut Input) -> Result<Value, RpcError> {
@@ -89,9 +89,9 @@ fn show_diff(diff: &Diff) {
     let label = if diff.old_text.is_none() { " (new)" } else { "" };
     terminal::write_stderr(format_args!("  {}{label}", visible(&path)));
 
-    let lines = terminal::Diff::new(diff.old_text.as_deref().unwrap_or_default(), &diff.new_text).numbered_lines();
-    let indent = Line::spaces(2);
-    terminal::note_lines(&prefixed(&lines, &indent, &indent));
+    for line in terminal::Diff::new(diff.old_text.as_deref().unwrap_or_default(), &diff.new_text).numbered_lines() {
+        terminal::note_lines(&[Line::spaces(2).join(&line)]);
+    }
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@ pub(crate) mod line;
 pub(crate) mod live;
 pub(crate) mod output;
 mod table;
+mod visible;
 
 use std::fmt::Display;
 use std::io::{IsTerminal, Write};
@@ -19,6 +20,7 @@ pub(crate) use diff::Diff;
 pub(crate) use input::{Input, TypedLine, Typing, modes};
 use serde::Serialize;
 pub(crate) use table::Table;
+pub(crate) use visible::visible;
 
 /// Whether a question would be seen and could be answered.
 pub(crate) fn has_user() -> bool {
@@ -122,13 +124,6 @@ pub(crate) fn duration(time: Duration) -> String {
         seconds @ 7200..172_800 => format!("{} h", seconds / 3600),
         seconds => format!("{} days", seconds / 86_400),
     }
-}
-
-/// Formats one line of what the user is asked to approve. Nothing in it may be hidden, so control
-/// characters are spelt out rather than dropped.
-pub(crate) fn visible(line: &str) -> String {
-    let is_hidden = |c: char| c != '\t' && is_terminal_control(c);
-    line.chars().map(|c| if is_hidden(c) { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
 /// The lines that differ, with a little around them, ready to print.

@@ -101,9 +101,15 @@ impl Perform for Page {
             _ if !intermediates.is_empty() => {}
             b'm' => self.set_style(params),
             b'A' => self.row = self.row.saturating_sub(number.max(1)),
+            b'B' => self.row = (self.row + number.max(1)).min(self.rows.len().max(self.row)),
+            b'F' => (self.row, self.column) = (self.row.saturating_sub(number.max(1)), 0),
             b'D' => self.column = column.saturating_sub(number.max(1)),
             // Never past the text, so that a few bytes cannot make a long line.
             b'G' => self.column = number.saturating_sub(1).min(self.current_row().len()),
+            b'J' if number == 0 => {
+                self.current_row().truncate(column);
+                self.rows.truncate(self.row + 1);
+            }
             b'K' => self.current_row().truncate(if number == 0 { column } else { 0 }),
             _ => {}
         }
@@ -124,6 +130,8 @@ mod tests {
             ("downloading\r\x1b[Kok", "ok"),
             ("downloading\x1b[2K\x1b[1Gok", "ok"),
             ("a: 1\nb: 1\n\x1b[2Aa: 2\nb: 2\n", "a: 2|b: 2"),
+            ("a: 1\nb: 1\n\x1b[2Aa: 2\r\x1b[2Bdone", "a: 2|b: 1|done"),
+            ("kept\nrunning a\nrunning b\n\x1b[2F\x1b[Jpassed", "kept|passed"),
             ("a\tb-\x08c", "a       bc"),
             ("\x1b]0;title\x07\x1b[2J\x1b[?1049ha\0\u{202e}\u{9b}b", "ab"),
             ("\x1b]52;never ends\nnext", "next"),

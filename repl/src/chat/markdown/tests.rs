@@ -116,10 +116,22 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
     #[test]
+    fn highlighting_changes_no_text(
+        lines in prop::collection::vec("([ -/:-@\\[-`{-~]|é|語|👩|r|b|0|0x|1e|<<|<a|<script|/\\*|\\$\\{|'''|---|a: ){0,12}", 1..5),
+    ) {
+        for name in "rs sh css docker html js json md py toml ts yml c sql rb".split(' ') {
+            let mut code = CodeBlock::open(&format!("```{name}")).unwrap();
+            for line in &lines {
+                prop_assert_eq!(&code.highlight(line).render(false), line, "in {}", name);
+            }
+        }
+    }
+
+    #[test]
     fn any_split_gives_the_same_rows_with_every_word_and_no_control_character(
         text in "(é|語| |\t|\n|\n\n|\\*|_|`|# |- |1\\. |> |\\[|\\]|\\||\"|&#27;|\x07|\r|\x1b\\[1m|\n```\n|\n```(rs|sh|go|yml)\n|\n\\|a\\|b\\|\n\\|-\\|-\\|\n){0,40}",
         length in 1..9usize,
-        width in 1..40usize,
+        width in 0..40usize,
     ) {
         let rows = stream(&text, length, width);
         prop_assert_eq!(&rows, &stream(&text, usize::MAX, width));
