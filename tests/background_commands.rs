@@ -29,12 +29,9 @@ fn a_model_reads_a_background_commands_output_and_stops_it() {
         world.ok(&format!("-p go --allow bash {flag}"));
         assert_eq!(model.last_message(1), "Started background command 1.");
         assert_eq!(model.last_message(2), "listening\n[still running]");
-        assert!(model.last_message(3).ends_with("[stopped]"));
+        assert_eq!(model.last_message(3), "bye\n[stopped]");
         assert!(!is_running(await_pid(&world)));
-        if flag.is_empty() {
-            assert_eq!(model.last_message(3), "bye\n[stopped]");
-            assert!(world.path("work/cleaned").exists());
-        }
+        assert!(world.path("work/cleaned").exists());
 
         let calls = world.json("calls --json");
         has(calls, &["bash_output", "bash_stop", "echo listening"]);
@@ -49,7 +46,7 @@ fn waiting_gives_all_of_its_output_once_and_how_it_ended() {
         start("echo one; sleep 0.2; printf two; exit 3"),
         wait(1),
         wait(1),
-        start("(sleep 0.2; echo late) &"),
+        start("(sleep 0.2; echo late) & (sleep 0.5; touch later) > log 2>&1 &"),
         wait(2),
         start("echo first; yes | head -c 5000000; echo last"),
         wait(3),
@@ -63,6 +60,7 @@ fn waiting_gives_all_of_its_output_once_and_how_it_ended() {
     assert_eq!(model.last_message(2), "one\ntwo\n[exit status: 3]");
     assert_eq!(model.last_message(3), "[exit status: 3]");
     assert_eq!(model.last_message(5), "late\n[exit status: 0]");
+    assert!(world.path("work/later").exists());
     assert!(model.last_message(7).starts_with("first\n"));
     assert!(model.last_message(7).ends_with("last\n[exit status: 0]"));
     has(model.last_message(9), &["[stopped after 1 s"]);
@@ -90,6 +88,48 @@ fn it_outlives_its_turn_and_ends_with_its_chat_its_client_or_the_daemon() {
             _ => signal(&world.daemon_pid(), rustix::process::Signal::KILL),
         }
         await_gone(await_pid(&world));
+    }
+}
+
+#[test]
+fn a_daemon_that_exits_lets_it_clean_up_and_logs_it() {
+    let world = World::new();
+    let slow_to_stop = "trap 'sleep 0.3; touch cleaned; exit' TERM; echo $$ > pid; echo listening; sleep 300 & wait";
+    let _model = Model::start(&world, "openai", [start(slow_to_stop), call("bash_output", json!({"id": 1}))]);
+
+    world.ok("-p go --allow bash --no-daemon");
+    assert!(!is_running(await_pid(&world)));
+    assert!(world.path("work/cleaned").exists());
+    has(world.read("home/calls.jsonl"), &["echo listening"]);
+}
+
+#[test]
+fn a_daemon_stops_although_a_question_about_one_is_open() {
+    let world = World::new();
+    let _model = Model::start(&world, "openai", [start("touch ran")]);
+    let mut editor = editor(&world);
+    let session = new_session(&mut editor, &world);
+    editor.begin("session/prompt", prompt(&session, "go"));
+    editor.expect("session/request_permission");
+
+    let daemon = world.daemon_pid();
+    signal(&daemon, rustix::process::Signal::TERM);
+    await_gone(&daemon);
+    assert!(!world.path("work/ran").exists());
+}
+
+#[test]
+fn unread_output_is_cut_past_128_kib() {
+    for (bytes, is_cut) in [(128 << 10, false), ((128 << 10) + 1, true)] {
+        let world = World::new();
+        let steps = [start(&format!("yes | head -c {bytes}")), call("bash_output", json!({"id": 1, "wait": 60}))];
+        let model = Model::start(&world, "openai", steps);
+
+        world.ok("-p go --allow bash");
+        let result = model.last_message(2);
+        let (_, path) = result.split_once("all of it is in ").unwrap();
+        let whole = std::fs::read_to_string(path.split_once(']').unwrap().0).unwrap();
+        assert_eq!(whole.contains("[1 bytes left out]"), is_cut);
     }
 }
 

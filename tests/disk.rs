@@ -100,6 +100,21 @@ fn a_record_truncated_by_a_full_disk_does_not_corrupt_others() {
 }
 
 #[test]
+fn a_write_that_fails_leaves_the_folder_as_it_was() {
+    let world = World::new();
+    world.write("work/old", "mine");
+    start_daemon(&world);
+    limit(&world.daemon_pid(), Resource::Fsize, Some(100_000));
+
+    for path in ["old", "new/deep/a", "folder/"] {
+        let arguments = json!({"path": path, "content": "x".repeat(200_000)});
+        world.pipe(&arguments.to_string(), "call write -").ends(1, &["cannot write"]);
+    }
+    assert_eq!(world.read("work/old"), "mine");
+    assert_eq!(fs::read_dir(world.path("work")).unwrap().count(), 1);
+}
+
+#[test]
 fn a_call_is_recorded_once_there_is_a_free_descriptor_again() {
     let world = World::with_servers(json!({"s": fixture(json!({}))}));
 

@@ -78,7 +78,7 @@ fn a_commands_output_arrives_while_it_runs_and_an_edit_has_its_diff() {
         let turn = editor.begin("session/prompt", prompt(&session, "go"));
         let live = eventually(
             || editor.expect("session/update")["params"]["update"].take(),
-            |update| update["content"][0]["content"]["text"] == "[secret]\nworking",
+            |update| update["content"][0]["content"]["text"] == "```\n[secret]\nworking\n```\n",
         );
         assert_eq!((&live["status"], &live["_meta"]), (&json!("in_progress"), &json!({"clotho/output": true})));
 
@@ -90,4 +90,26 @@ fn a_commands_output_arrives_while_it_runs_and_an_edit_has_its_diff() {
         let diff = contents.find(|content| content["type"] == "diff").unwrap();
         assert_eq!((&diff["path"], &diff["newText"]), (&json!(world.path("work/a")), &json!("new3\n")));
     }
+}
+
+#[test]
+fn a_command_is_in_its_calls_title_and_whole_in_its_permission_question() {
+    let world = World::new();
+    let command = "echo '# one'\necho '\u{202E}two'";
+    let _model = Model::start(&world, "openai", [call("bash", json!({"command": command}))]);
+    let mut editor = editor(&world);
+    let session = new_session(&mut editor, &world);
+
+    let turn = editor.begin("session/prompt", prompt(&session, "go"));
+    let asked =
+        editor.answer("session/request_permission", json!({"outcome": {"outcome": "selected", "optionId": "once"}}));
+    editor.reply_to(turn);
+    let title = "bash echo '# one' echo 'two'";
+    assert_eq!(asked["toolCall"]["title"], title);
+    assert_eq!(asked["toolCall"]["content"][0]["content"]["text"], "```\necho '# one'\necho '\\u{202e}two'\n```\n");
+
+    let updates = || editor.unread.iter().map(|message| &message["params"]["update"]);
+    assert_eq!(updates().find(|update| update["sessionUpdate"] == "tool_call").unwrap()["title"], title);
+    let ended = updates().find(|update| update["status"] == "completed").unwrap();
+    assert_eq!(ended["content"][0]["content"]["text"], "```\n# one\n\u{202E}two\n```\n");
 }

@@ -113,12 +113,13 @@ fn its_calls_show_under_its_own_and_a_cancel_ends_them() {
 
     let updates: Vec<_> = editor.unread.iter().map(|message| &message["params"]["update"]).collect();
     let began = |title: &str| *updates.iter().find(|update| update["title"] == title).unwrap();
-    assert_eq!(began("bash")["_meta"]["clotho/parent"], began("agent")["toolCallId"]);
-    assert_eq!(began("bash")["toolCallId"], asked["toolCall"]["toolCallId"]);
+    let [bash, agent] = ["bash echo $$ > pid; sleep 300", "agent look around"].map(began);
+    assert_eq!(bash["_meta"]["clotho/parent"], agent["toolCallId"]);
+    assert_eq!(bash["toolCallId"], asked["toolCall"]["toolCallId"]);
 
     let failed: Vec<_> = updates.iter().filter(|update| update["status"] == "failed").collect();
     let failed: Vec<_> = failed.iter().map(|update| &update["toolCallId"]).collect();
-    assert_eq!(failed, [&began("bash")["toolCallId"], &began("agent")["toolCallId"]]);
+    assert_eq!(failed, [&bash["toolCallId"], &agent["toolCallId"]]);
 }
 
 #[test]

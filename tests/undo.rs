@@ -2,7 +2,10 @@
 
 use std::os::unix::fs::{PermissionsExt, symlink};
 
+use clotho_shared::files::Draft;
+
 use crate::builtins::kernel_can_confine;
+use crate::editors::{editor, new_session, prompt};
 use crate::support::model::{Model, Step, call};
 use crate::support::terminal::{Terminal, WIDTHS, steady};
 use crate::support::*;
@@ -96,6 +99,70 @@ fn a_change_between_two_edits_is_not_lost() {
 
     world.pipe("go\n/undo\n", "--yolo").ends(0, &["nothing was undone", "between two of the model's edits"]);
     assert_eq!(world.read("work/a"), "1 2\nmine\n");
+}
+
+#[test]
+fn a_file_written_by_way_of_a_missing_folder_is_restored_and_not_removed() {
+    let world = World::new();
+    world.write("work/a", "mine");
+    let _model = Model::start(&world, "openai", [write("missing/../a", "new")]);
+    let mut editor = editor(&world);
+    let session = new_session(&mut editor, &world);
+
+    let turn = editor.begin("session/prompt", prompt(&session, "go"));
+    let asked =
+        editor.answer("session/request_permission", json!({"outcome": {"outcome": "selected", "optionId": "once"}}));
+    assert_eq!(asked["toolCall"]["content"][0]["oldText"], "mine");
+    editor.reply_to(turn);
+    assert_eq!(world.read("work/a"), "new");
+
+    editor.request("session/prompt", prompt(&session, "/undo"));
+    assert_eq!(world.read("work/a"), "mine");
+    assert!(!world.path("work/missing").exists());
+}
+
+#[test]
+fn a_message_that_is_refused_during_a_turn_does_not_split_that_turn() {
+    let world = World::with_config(json!({"permissions": {"tool_overrides": {"*": "allow"}}}));
+    let steps = [write("a", "1"), bash("touch waiting; until [ -e go ]; do sleep 0.05; done"), write("b", "2")];
+    let _model = Model::start(&world, "openai", steps);
+    let mut editor = editor(&world);
+    let session = new_session(&mut editor, &world);
+
+    let turn = editor.begin("session/prompt", prompt(&session, "go"));
+    eventually(|| world.path("work/waiting").exists(), |exists| *exists);
+    for message in ["hurry", "/undo"] {
+        has(editor.request("session/prompt", prompt(&session, message)), &["in the middle of another turn"]);
+    }
+    world.write("work/go", "");
+    editor.reply_to(turn);
+
+    editor.request("session/prompt", prompt(&session, "/undo"));
+    has(json!(editor.unread), &["Removed a, b."]);
+}
+
+#[test]
+fn a_write_that_is_cancelled_halfway_is_finished_and_can_be_undone() {
+    for sandbox in [false, kernel_can_confine()] {
+        let config = json!({"sandbox": {"enabled": sandbox}, "permissions": {"tool_overrides": {"*": "allow"}}});
+        let world = World::with_config(config);
+        let _model = Model::start(&world, "openai", [write("a", "new")]);
+        let mut editor = editor(&world);
+        let session = new_session(&mut editor, &world);
+        let file = world.path("work/a");
+
+        let lock = Draft::create(&file).unwrap();
+        let turn = editor.begin("session/prompt", prompt(&session, "go"));
+        eventually(|| file.exists(), |exists| *exists);
+        editor.notify("session/cancel", json!({"sessionId": session["sessionId"]}));
+        assert_eq!(editor.reply_to(turn)["stopReason"], "cancelled");
+        drop(lock);
+
+        eventually(|| world.read("work/a"), |text| text == "new");
+        let undo = || editor.request("session/prompt", prompt(&session, "/undo"));
+        eventually(undo, |reply| reply["stopReason"] == "end_turn");
+        assert!(!file.exists());
+    }
 }
 
 #[test]

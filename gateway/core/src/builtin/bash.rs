@@ -18,6 +18,11 @@ const DEFAULT_SECONDS: u32 = 120;
 const MAX_SECONDS: u32 = 3600;
 /// This much is kept from the start of the output, and as much from its end.
 const KEPT: usize = 512 << 10;
+/// How long the output of a command that is being stopped is still read.
+pub(super) const LAST_OUTPUT_TIMEOUT: Duration = Duration::from_secs(2);
+/// Runs the command in `$0` with a spare copy of its pipe. The pipe then stays open while anything that the command
+/// started is running, even `server > log 2>&1 &`.
+const HOLD_PIPE_OPEN: &str = r#"exec bash -c "$0" 99>&1"#;
 
 /// Runs a bash command in the working folder and returns its output. It has no input, and
 /// whatever it leaves running is ended.
@@ -42,11 +47,12 @@ impl Builtin for Bash {
             "only a model in a chat can use run_in_background, and not in a pipeline; leave it out"
         );
         let limit = match self.timeout {
-            None if is_background => NO_TIMEOUT,
+            // Models send 0 for "not set".
+            None | Some(0) if is_background => NO_TIMEOUT,
             seconds => Duration::from_secs(seconds.unwrap_or(DEFAULT_SECONDS).clamp(1, MAX_SECONDS).into()),
         };
 
-        let (mut child, group, pipe) = self.spawn(&workspace)?;
+        let (mut child, group, pipe) = self.spawn(&workspace, is_background)?;
         if let Some(watcher) = watcher {
             watcher.command_started();
         }
@@ -56,7 +62,7 @@ impl Builtin for Bash {
 
         let finished = timeout(limit, wait_for_exit(&mut child, &mut output, is_background));
         let Some(status) = stop.unwrap_or_default().run_until_cancelled(finished).await else {
-            _ = tokio::join!(group.end(&mut child), timeout(Duration::from_secs(2), output.read_to_end()));
+            _ = tokio::join!(group.end(&mut child), timeout(LAST_OUTPUT_TIMEOUT, output.read_to_end()));
             return Ok(Output::text(""));
         };
         drop(group);
@@ -76,11 +82,12 @@ impl Builtin for Bash {
 }
 
 impl Bash {
-    fn spawn(&self, workspace: &Workspace) -> Result<(Child, ProcessGroup, pipe::Receiver)> {
+    fn spawn(&self, workspace: &Workspace, is_background: bool) -> Result<(Child, ProcessGroup, pipe::Receiver)> {
         // One pipe for both streams keeps their order.
         let (reader, writer) = std::io::pipe()?;
         let mut command = Command::new("bash");
-        command.arg("-c").arg(&self.command).current_dir(&workspace.folder).env_clear().envs(workspace.env.iter());
+        command.arg("-c").args(is_background.then_some(HOLD_PIPE_OPEN)).arg(&self.command);
+        command.current_dir(&workspace.folder).env_clear().envs(workspace.env.iter());
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
 
         let (child, group) = ProcessGroup::spawn(&mut command, &workspace.reaper)

@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clotho_gateway_base::watcher::{OldContents, WrittenFile};
 use clotho_shared::files::Draft;
+use clotho_shared::rules::resolve_links;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::read::{read_bytes, read_text};
+use super::restore::remove_created_folders;
 use super::{Builtin, FileChange, Output, Workspace, blocking};
 
 /// Writes a whole file, making its folders if need be.
@@ -34,7 +36,7 @@ impl Builtin for Write {
     async fn run(self, workspace: Workspace) -> Result<Output> {
         blocking(move || {
             let message = format!("Wrote {} bytes to {}", self.content.len(), self.path);
-            LockedFile::open(workspace.path(&self.path))?.save(self.content, &workspace)?;
+            replace(&workspace.path(&self.path), &workspace, || Ok(self.content))?;
             Ok(Output::text(message))
         })
         .await
@@ -42,7 +44,8 @@ impl Builtin for Write {
 
     fn change(&self, workspace: &Workspace) -> Option<FileChange> {
         let path = workspace.path(&self.path);
-        let old = read_text(&path).ok().or_else(|| path.exists().then(|| "[a file that cannot be shown]\n".into()));
+        let real = real_path(&path).ok()?;
+        let old = read_text(&real).ok().or_else(|| real.exists().then(|| "[a file that cannot be shown]\n".into()));
         Some(FileChange { old, path, new: self.content.clone() })
     }
 }
@@ -56,9 +59,7 @@ impl Builtin for Edit {
             // Otherwise it would be created.
             path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
 
-            let file = LockedFile::open(path)?;
-            let edited = self.apply(&read_text(&file.path)?)?;
-            file.save(edited, &workspace)?;
+            replace(&path, &workspace, || self.apply(&read_text(&path)?))?;
             Ok(Output::text(format!("Edited {}", self.path)))
         })
         .await
@@ -102,36 +103,42 @@ fn with_crlf(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\n', "\r\n")
 }
 
-/// A file that is about to be replaced. Other calls wait for it, so that sub-agents do not overwrite each other's edits.
-struct LockedFile {
-    path: PathBuf,
-    draft: Draft,
-    is_new: bool,
-    created_folder: Option<PathBuf>,
-}
+/// Gives a file new contents, and tells the watcher. If that fails, what was created for it is removed.
+fn replace(path: &Path, workspace: &Workspace, contents: impl FnOnce() -> Result<String>) -> Result<()> {
+    let cannot_write = || format!("cannot write {}", path.display());
+    let path = real_path(path).with_context(cannot_write)?;
+    let is_new = !path.exists();
+    let created_folder = path.ancestors().skip(1).take_while(|folder| !folder.exists()).last().map(PathBuf::from);
 
-impl LockedFile {
-    fn open(path: PathBuf) -> Result<Self> {
-        let is_new = !path.exists();
-        let created_folder = path.ancestors().skip(1).take_while(|folder| !folder.exists()).last().map(PathBuf::from);
-        create_if_missing(&path).with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(Self { draft: Draft::create(&path)?, path, is_new, created_folder })
-    }
+    let save = || {
+        create_if_missing(&path).with_context(cannot_write)?;
+        // The draft is a lock, so that sub-agents do not overwrite each other's edits.
+        let draft = Draft::create(&path)?;
+        let new = contents()?;
+        let Some(watcher) = &workspace.watcher else { return draft.commit(new.as_bytes()) };
 
-    fn save(self, new: String, workspace: &Workspace) -> Result<()> {
-        let Some(watcher) = &workspace.watcher else { return self.draft.commit(new.as_bytes()) };
-        let path = self.path.canonicalize()?;
         let old = match read_bytes(&path) {
-            _ if self.is_new => OldContents::NoFile,
+            Ok(bytes) if is_new && bytes.is_empty() => OldContents::NoFile,
             Ok(bytes) => OldContents::Bytes(bytes),
             Err(_) => OldContents::Unknown,
         };
-        let created_folder = self.created_folder.map(std::fs::canonicalize).transpose()?;
-
-        self.draft.commit(new.as_bytes())?;
-        watcher.file_written(WrittenFile { path, old, new, created_folder });
+        draft.commit(new.as_bytes())?;
+        watcher.file_written(WrittenFile { path: path.clone(), old, new, created_folder: created_folder.clone() });
         Ok(())
-    }
+    };
+    save().inspect_err(|_| {
+        if is_new && path.metadata().is_ok_and(|file| file.len() == 0) {
+            _ = std::fs::remove_file(&path);
+        }
+        remove_created_folders(&path, created_folder.as_deref());
+    })
+}
+
+/// The file that a write would replace. The path as typed does not tell: `missing/../a` does not exist, though `a` may.
+fn real_path(path: &Path) -> Result<PathBuf> {
+    let bytes = path.as_os_str().as_encoded_bytes();
+    ensure!(!bytes.ends_with(b"/") && !bytes.ends_with(b"/."), "it is not a file");
+    resolve_links(path).context("its path is too long, or has too many links")
 }
 
 fn create_if_missing(path: &Path) -> Result<()> {

@@ -1,5 +1,7 @@
 //! Putting back the files that `write` and `edit` replaced. It is no tool: only a user can ask for it.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, bail, ensure};
 use clotho_gateway_base::watcher::{OldContents, WrittenFile};
 use clotho_shared::files;
@@ -49,7 +51,7 @@ fn restore(file: &WrittenFile) -> Result<()> {
         OldContents::Bytes(old) => files::write_atomically(&file.path, old),
         OldContents::NoFile => {
             files::remove_if_present(&file.path)?;
-            remove_created_folders(file);
+            remove_created_folders(&file.path, file.created_folder.as_deref());
             Ok(())
         }
         OldContents::Unknown => bail!("there is no copy of {}", file.path.display()),
@@ -57,9 +59,9 @@ fn restore(file: &WrittenFile) -> Result<()> {
 }
 
 /// A folder that holds anything else by now stays.
-fn remove_created_folders(file: &WrittenFile) {
-    let Some(outermost) = &file.created_folder else { return };
-    for folder in file.path.ancestors().skip(1).take_while(|folder| folder.starts_with(outermost)) {
+pub(super) fn remove_created_folders(file: &Path, outermost: Option<&Path>) {
+    let Some(outermost) = outermost else { return };
+    for folder in file.ancestors().skip(1).take_while(|folder| folder.starts_with(outermost)) {
         _ = std::fs::remove_dir(folder);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::pin::pin;
 use std::process::Stdio;
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use base64::prelude::BASE64_STANDARD;
 use clotho_gateway_base::net::NetworkPolicy;
 use clotho_gateway_base::platform;
 use clotho_gateway_base::process::{ProcessGroup, Reaper};
+use clotho_gateway_base::timeouts::timeout;
 use clotho_gateway_base::watcher::{CallWatcher, WrittenFile};
 use clotho_gateway_upstream::{Reply, UpstreamContext};
 use clotho_shared::blocking::run_blocking_if_large;
@@ -20,9 +22,11 @@ use clotho_shared::{CallPattern, Home};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdout, Command};
+use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use super::Restore;
+use super::bash::LAST_OUTPUT_TIMEOUT;
 use crate::local::{Output, Workspace};
 
 /// The longest report is of a file's old and new contents.
@@ -100,9 +104,12 @@ impl Sandbox {
     }
 
     async fn run(&self, work: Work, workspace: &Workspace) -> Result<Output> {
-        let watcher = workspace.watcher.as_deref();
-        let stop = watcher.and_then(CallWatcher::background_stop);
-        let runs_a_command = matches!(&work, Work::Call { tool, .. } if tool == "bash");
+        let watcher = workspace.watcher.clone();
+        let is_background = watcher.as_deref().and_then(CallWatcher::background_stop).is_some();
+        let changes_files = match &work {
+            Work::Call { tool, .. } => tool == "write" || tool == "edit",
+            Work::Restore(_) => true,
+        };
 
         let mut command = Command::new(&*self.executable);
         command.arg("confined").env_clear().envs(workspace.env.iter()).env("TMPDIR", self.scratch.path());
@@ -110,7 +117,7 @@ impl Sandbox {
         let (mut child, group) = ProcessGroup::spawn(&mut command, &workspace.reaper)?;
         let job = Job {
             work,
-            watcher: watcher.map(|_| Reporter { is_background: stop.is_some() }),
+            watcher: watcher.is_some().then_some(Reporter { is_background }),
             folder: workspace.folder.clone(),
             scratch: self.scratch.path().into(),
             readable: workspace.home.iter().map(Home::results).chain(workspace.readable.clone()).collect(),
@@ -118,16 +125,30 @@ impl Sandbox {
         };
         child.stdin.take().context("no pipe")?.write_all(Json::of(&job).as_bytes()).await?;
 
-        let reports = BufReader::new(child.stdout.take().context("no pipe")?);
-        match stop.unwrap_or_default().run_until_cancelled(read_reports(reports, watcher, runs_a_command)).await {
-            Some(Ok(Some(output))) => Ok(output),
-            Some(Ok(None)) => bail!(last_words(&mut child).await?),
-            Some(Err(error)) => Err(error),
-            None => {
-                group.end(&mut child).await;
-                Ok(Output::text(""))
-            }
-        }
+        let result = await_result(child, group, watcher, changes_files);
+        // As outside the sandbox, cancelling does not stop a write halfway.
+        if changes_files { tokio::spawn(result).await? } else { result.await }
+    }
+}
+
+async fn await_result(
+    mut child: Child,
+    group: ProcessGroup,
+    watcher: Option<Arc<dyn CallWatcher>>,
+    changes_files: bool,
+) -> Result<Output> {
+    let watcher = watcher.as_deref();
+    let stop = watcher.and_then(CallWatcher::background_stop).unwrap_or_default();
+    let reports = BufReader::new(child.stdout.take().context("no pipe")?);
+    let mut reading = pin!(read_reports(reports, watcher, changes_files));
+
+    let Some(outcome) = stop.run_until_cancelled(&mut reading).await else {
+        _ = tokio::join!(group.end(&mut child), timeout(LAST_OUTPUT_TIMEOUT, reading));
+        return Ok(Output::text(""));
+    };
+    match outcome? {
+        Some(output) => Ok(output),
+        None => bail!(last_words(&mut child).await?),
     }
 }
 
@@ -135,7 +156,7 @@ impl Sandbox {
 async fn read_reports(
     mut reports: BufReader<ChildStdout>,
     watcher: Option<&dyn CallWatcher>,
-    runs_a_command: bool,
+    changes_files: bool,
 ) -> Result<Option<Output>> {
     loop {
         let mut line = Vec::new();
@@ -151,7 +172,7 @@ async fn read_reports(
                 watcher.command_printed(&BASE64_STANDARD.decode(base64)?);
             }
             // A command can write to this pipe too, so it is not believed about files.
-            (Report::FileWritten(file), Some(watcher)) if !runs_a_command => watcher.file_written(file),
+            (Report::FileWritten(file), Some(watcher)) if changes_files => watcher.file_written(file),
             _ => {}
         }
     }
@@ -199,6 +220,7 @@ pub fn run_confined() -> Result<()> {
     let programs = std::env::split_paths(env.get("PATH").unwrap_or_default()).filter(|folder| folder.ends_with("bin"));
     platform::confine(&[&job.folder, &job.scratch], &programs.chain(job.readable).collect::<Vec<_>>())?;
 
+    let is_background = job.watcher.as_ref().is_some_and(|reporter| reporter.is_background);
     let workspace = Workspace {
         folder: job.folder,
         env,
@@ -213,9 +235,12 @@ pub fn run_confined() -> Result<()> {
         Work::Call { tool, arguments } => {
             let tool = super::named(&tool).context("only built-ins can be confined")?;
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            runtime
-                .block_on(tool.call(&arguments, &workspace))
-                .map_err(|error| format!("{error:#} (the sandbox is on)"))
+            let call = async {
+                // If SIGTERM ended this process, a command that prints while it cleans up would die of the closed pipe.
+                let _ignored = is_background.then(|| signal(SignalKind::terminate())).transpose()?;
+                tool.call(&arguments, &workspace).await
+            };
+            runtime.block_on(call).map_err(|error| format!("{error:#} (the sandbox is on)"))
         }
         Work::Restore(restore) => restore.run().map(|()| Output::text("")).map_err(|error| format!("{error:#}")),
     };

@@ -2,6 +2,7 @@
 
 mod attachments;
 mod background;
+mod background_command;
 mod calls;
 mod chat;
 mod chat_model;

@@ -125,3 +125,43 @@ fn size_of_copy(file: &WrittenFile) -> usize {
 fn shorten(path: &Path, folder: &Path) -> String {
     path.strip_prefix(folder).unwrap_or(path).display().to_string()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+
+    fn created(name: usize, bytes: usize) -> WrittenFile {
+        let path = name.to_string().into();
+        WrittenFile { path, old: OldContents::NoFile, new: "x".repeat(bytes), created_folder: None }
+    }
+
+    /// Each turn creates one file, named for its number.
+    fn oldest_turn_kept(sizes: &[usize]) -> PathBuf {
+        let log = UndoLog::default();
+        for (turn, bytes) in sizes.iter().enumerate() {
+            log.begin_turn();
+            log.add_file(created(turn, *bytes));
+        }
+        log.0.lock().turns[0].files[0].path.clone()
+    }
+
+    #[test]
+    fn the_oldest_turn_is_forgotten_past_twenty_turns_or_64_mib() {
+        assert_eq!(oldest_turn_kept(&[1; 20]), Path::new("0"));
+        assert_eq!(oldest_turn_kept(&[1; 21]), Path::new("1"));
+        assert_eq!(oldest_turn_kept(&[16 * MIB; 4]), Path::new("0"));
+        assert_eq!(oldest_turn_kept(&[16 * MIB, 16 * MIB, 16 * MIB, 16 * MIB, 1]), Path::new("1"));
+    }
+
+    #[test]
+    fn one_turn_keeps_no_copy_past_64_mib() {
+        let mut turn = TurnChanges::default();
+        for (name, bytes) in [16 * MIB, 16 * MIB, 16 * MIB, 16 * MIB, 1].into_iter().enumerate() {
+            turn.add(created(name, bytes));
+        }
+        let has_copy: Vec<_> = turn.files.iter().map(|file| file.old != OldContents::Unknown).collect();
+        assert_eq!(has_copy, [true, true, true, true, false]);
+    }
+}

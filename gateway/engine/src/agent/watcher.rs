@@ -139,3 +139,28 @@ impl Caller for WatchedCaller {
         self.caller.notify(method, params);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn live_output_is_the_whole_words_of_the_last_4_kib() {
+        let watcher = TurnWatcher::new(Arc::default());
+        let rest = "x".repeat(4089);
+        watcher.command_printed(format!("first {rest}").as_bytes());
+        assert_eq!(watcher.latest_output(), format!("first {rest}"));
+
+        watcher.command_printed(b"yz");
+        assert_eq!(watcher.latest_output(), format!("{rest}yz"));
+    }
+
+    #[test]
+    fn a_change_of_more_than_1_mib_has_no_diff() {
+        let has_diff = |bytes: usize| {
+            let old = OldContents::Bytes(b"a".into());
+            as_diff(&WrittenFile { path: "a".into(), old, new: "b".repeat(bytes), created_folder: None }).is_some()
+        };
+        assert_eq!([(1 << 20) - 1, 1 << 20].map(has_diff), [true, false]);
+    }
+}

@@ -49,7 +49,6 @@ impl Conversation {
 
     pub(super) fn begin_turn(&self) {
         self.allowed.lock().begin_turn();
-        self.undo.begin_turn();
     }
 }
 

@@ -137,6 +137,8 @@ impl Operations {
         if run_blocking(|| chat_model.changes_address(session, &conversation.id)) {
             run_blocking(|| chat_model.save())?;
         }
+        // Not before the lock, or a message that is refused would split the changes of the turn that holds it.
+        conversation.undo.begin_turn();
 
         let turn_options = &TurnOptions { chat_tools: Some(conversation.chat_tools()), ..TurnOptions::default() };
         let turn = Turn { session, grant: &GRANT, model, observer: &observer, turn_options };

@@ -9,6 +9,7 @@ use clotho_shared::wire::{
 };
 
 use super::AcpConnection;
+use super::editor_text::code_block;
 
 const MAX_DESCRIPTION: usize = 200;
 
@@ -143,21 +144,4 @@ fn describe_skills(list: &SkillList) -> String {
     let describe = |skill: &SkillInfo| format!("{}: {}", skill.name, one_line(&skill.description, MAX_DESCRIPTION));
     let lines: Vec<_> = list.usable().map(describe).chain(list.problems()).collect();
     if lines.is_empty() { "There are no skills.".into() } else { lines.join("\n") }
-}
-
-/// An editor renders Markdown, and names of files and skills must stay text.
-fn code_block(text: &str) -> String {
-    let longest_run = text.split(|c| c != '`').map(str::len).max().unwrap_or_default();
-    let fence = "`".repeat(longest_run.max(2) + 1);
-    format!("{fence}\n{text}\n{fence}\n")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn text_cannot_end_its_code_block() {
-        assert_eq!(code_block("a\n```\n![](x)"), "````\na\n```\n![](x)\n````\n");
-    }
 }

@@ -12,7 +12,7 @@ use clotho_shared::rpc::connection::{Connection, RequestError};
 use clotho_shared::wire::{ChatModels, NOTICE, Notice, NoticeKind, RUN_EVENT};
 use serde_json::json;
 
-use super::{config_options, decode, permission, tool_calls, wording};
+use super::{config_options, decode, editor_text, permission, tool_calls, wording};
 
 const SESSION_UPDATE: &str = "session/update";
 
@@ -47,13 +47,20 @@ impl AcpFrontend {
         }
     }
 
+    fn notification(&self, chat: &str, mut update: SessionUpdate) -> SessionNotification {
+        if !self.is_ours() {
+            editor_text::adapt(&mut update);
+        }
+        SessionNotification::new(chat.to_owned(), update)
+    }
+
     fn update(&self, chat: &str, update: SessionUpdate) {
-        self.rpc.notify(SESSION_UPDATE, &SessionNotification::new(chat.to_owned(), update));
+        self.rpc.notify(SESSION_UPDATE, &self.notification(chat, update));
     }
 
     /// A slow client misses some of these, each of which replaces the one before.
     fn update_running_call(&self, chat: &str, call: &str, update: SessionUpdate) {
-        self.rpc.notify_lossy((chat, call), SESSION_UPDATE, &SessionNotification::new(chat.to_owned(), update));
+        self.rpc.notify_lossy((chat, call), SESSION_UPDATE, &self.notification(chat, update));
     }
 
     fn show_turn(&self, chat: &str, update: Update) {
@@ -125,7 +132,7 @@ impl Frontend for AcpFrontend {
     }
 
     async fn ask_permission(&self, question: PermissionQuestion<'_>) -> Option<Choice> {
-        let request = permission::request(&question);
+        let request = permission::request(&question, !self.is_ours());
         let reply = self.rpc.request("session/request_permission", Json::of(&request)).await.ok()?;
         Some(permission::choice(&request, decode(&reply).ok()?))
     }

@@ -3,6 +3,7 @@
 
 mod commands;
 mod config_options;
+mod editor_text;
 mod frontend;
 mod permission;
 mod requests;

@@ -6,18 +6,23 @@ use clotho_gateway_engine::ops::{Choice, PermissionQuestion};
 use clotho_shared::CallPattern;
 use clotho_shared::wire::REFUSAL_MESSAGE;
 
-use super::tool_calls;
+use super::{editor_text, tool_calls};
 
-pub(super) fn request(question: &PermissionQuestion) -> RequestPermissionRequest {
+pub(super) fn request(question: &PermissionQuestion, is_for_editor: bool) -> RequestPermissionRequest {
     let PermissionQuestion { conversation, call, approval } = *question;
-    let diff = approval.change.as_ref().map(|change| vec![tool_calls::diff(change)]);
-    let title = match &approval.reason {
-        Some(reason) => format!("{} ({reason})", approval.tool.exposed),
-        None => approval.tool.exposed.clone(),
-    };
+    let tool = &approval.tool.exposed;
+    let arguments = approval.arguments.to_display_value();
+    let mut title = tool.clone();
+    let mut content = approval.change.as_ref().map(tool_calls::diff);
+    if is_for_editor {
+        title = editor_text::title(tool, &arguments);
+        content = content.or_else(|| editor_text::whole_command(tool, &arguments));
+    }
+    if let Some(reason) = &approval.reason {
+        title = format!("{title} ({reason})");
+    }
 
-    let fields =
-        ToolCallUpdateFields::new().title(title).raw_input(approval.arguments.to_display_value()).content(diff);
+    let fields = ToolCallUpdateFields::new().title(title).raw_input(arguments).content(content.map(|only| vec![only]));
     RequestPermissionRequest::new(
         conversation.to_owned(),
         ToolCallUpdate::new(call.to_owned(), fields),
