@@ -7,6 +7,7 @@ use crate::editors::{editor, new_session};
 use crate::support::model::Model;
 use crate::support::terminal::Terminal;
 use crate::support::*;
+use crate::typing::pasted;
 
 const PNG: &[u8] = b"\x89PNG\r\n\x1a\nplanted";
 
@@ -22,15 +23,15 @@ fn files_lines_and_folders_are_attached_after_what_was_typed() {
     let (world, model) = world();
     world.write("work/my plan.md", "a plan");
     world.write("work/src/deep/a.rs", "");
-    world.write("user/todo", "shop");
-    let typed = r#"Is @notes.txt:2-2 in @"my plan.md" (or @~/todo)? See @src, and @src."#;
+    world.write("work/todo", "shop");
+    let typed = r#"Is @notes.txt:2-2 in @"my plan.md" (or @todo)? See @src, and @src."#;
 
     let outcome = world.run_with("-p", |command| command.arg(typed));
     assert_eq!((outcome.ok(), outcome.stderr), ("Done.".into(), String::new()));
     let attached = [
         "The file notes.txt, with line numbers:\n2\ttwo\n[The file goes on; read it with offset 3.]",
         "The file my plan.md, with line numbers:\n1\ta plan",
-        "The file ~/todo, with line numbers:\n1\tshop",
+        "The file todo, with line numbers:\n1\tshop",
         "The files in the folder src:\nsrc/deep/a.rs",
     ];
     assert_eq!(model.last_message(0), format!("{typed}\n<attachments>\n{}\n</attachments>", attached.join("\n")));
@@ -47,6 +48,59 @@ fn addresses_decorators_packages_and_piped_text_attach_nothing() {
     let outcome = world.pipe("@notes.txt", &format!("-p '{typed}'"));
     assert_eq!(outcome.stderr, "");
     assert_eq!(model.last_message(0), format!("{typed}\n@notes.txt"));
+}
+
+#[test]
+fn a_scripts_text_needs_permission_for_a_file_outside_the_folder() {
+    let (world, model) = world();
+    world.write("user/diary", "planted");
+    let text = "See @~/diary, @../user/diary and @~/";
+
+    let printed = world.run(&format!("-p '{text}'"));
+    printed.ends(0, &["~/diary is not attached", "--allow"]);
+    assert_eq!(printed.ok(), "Done.");
+    assert_eq!(world.pipe(&format!("{text}\n"), "").ok(), "Done.");
+    assert_eq!([model.last_message(0), model.last_message(1)], [text; 2]);
+
+    world.ok("-p --allow 'read(~/diary)' @~/diary");
+    has(model.last_message(2), &["1\tplanted"]);
+}
+
+#[test]
+fn a_mention_adds_no_events_to_a_scripts_json() {
+    let (world, model) = world();
+    world.write("user/diary", "planted");
+
+    let count_events = |text: &str| world.ok(&format!("-p --json '{text}'")).lines().count();
+    assert_eq!(count_events("@notes.txt @~/diary @missing.txt"), count_events("hello"));
+    has(model.last_message(0), &["three"]);
+}
+
+#[test]
+fn only_a_name_that_is_typed_at_the_prompt_is_permission() {
+    let (world, model) = world();
+    world.write("user/diary", "planted");
+    let refuse = |terminal: &mut Terminal| {
+        terminal.answer("[n] no:", "n");
+        terminal.await_text("Done.");
+    };
+
+    Terminal::repl(&world).enter("@~/diary", "Done.");
+    has(model.last_message(0), &["1\tplanted"]);
+
+    let mut repl = Terminal::repl(&world);
+    repl.press(&format!("explain {}\r", pasted("this @~/diary")));
+    refuse(&mut repl);
+    refuse(&mut Terminal::start(&world, "@~/diary"));
+    refuse(&mut Terminal::start(&world, "-p @~/diary"));
+    for index in 1..=3 {
+        lacks(model.last_message(index), &["planted"]);
+    }
+
+    let mut editor = editor(&world);
+    let session = new_session(&mut editor, &world);
+    editor.request("session/prompt", merged(session, json!({"prompt": [{"type": "text", "text": "@~/diary"}]})));
+    has(model.last_message(4), &["1\tplanted"]);
 }
 
 #[test]
@@ -80,12 +134,26 @@ fn a_file_that_is_missing_binary_or_huge_is_reported_and_the_message_is_sent() {
         ],
     );
     let message = model.last_message(0);
-    has(&message, &["a.bin is not attached", "read it with offset 2001"]);
+    has(&message, &["read it with offset 2001"]);
     lacks(&message, &["planted"]);
     assert!(message.len() < 80_000);
 
-    let too_many: Vec<_> = (1..=21).map(|line| format!("@long.log:{line}")).collect();
-    world.run(&format!("-p {}", too_many.join(" "))).ends(2, &["at most 20 files"]);
+    Terminal::repl(&world).enter("@a.bin", "Done.");
+    has(model.last_message(1), &["a.bin is not attached"]);
+}
+
+#[test]
+fn files_and_images_past_the_limits_are_left_out_and_the_message_is_sent() {
+    let (world, model) = world();
+    let names: Vec<_> = (1..=21).map(|number| format!("{number}.png")).collect();
+    for name in &names {
+        std::fs::write(world.path(&format!("work/{name}")), PNG).unwrap();
+    }
+
+    world.run(&format!("-p @{}", names.join(" @"))).ends(0, &["only its first 20 files", "only its first 8 images"]);
+    let body = model.body(0).to_string();
+    assert_eq!(body.matches("data:image/png").count(), 8);
+    lacks(body, &["The image 21.png"]);
 }
 
 #[test]
@@ -98,16 +166,25 @@ fn secret_files_denied_files_and_links_out_of_the_folder_are_not_attached_unaske
     std::os::unix::fs::symlink(world.path("user/diary"), world.path("work/readme")).unwrap();
     std::os::unix::fs::symlink(world.path("work/private/a.txt"), world.path("work/alias")).unwrap();
 
-    let outcome = world.run("-p --deny 'read(private/**)' '@.env @private/a.txt @alias @readme @../home/other'");
-    outcome.ends(0, &["may hold secrets", "read(private/**)"]);
+    let mut repl = Terminal::start(&world, "--deny 'read(private/**)'");
+    repl.await_prompt();
+    repl.press("@.env @private/a.txt @alias @readme @../home/other\r");
+    for path in [".env", "readme", "../home/other"] {
+        repl.await_text(&format!("path: {path}"));
+        repl.answer("[n] no:", "n");
+    }
+    has(repl.await_text("Done."), &["may hold secrets", "read(private/**)"]);
     assert_eq!(model.last_message(0).matches("is not attached").count(), 5);
     lacks(model.last_message(0), &["planted"]);
 
     world.ok("-p --deny read @notes.txt");
     lacks(model.last_message(1), &["three"]);
 
+    world.run("-p '@.env @readme'").ends(0, &["may hold secrets"]);
+    lacks(model.last_message(2), &["planted"]);
+
     world.ok("-p --allow 'read(.env)' @.env");
-    has(model.last_message(2), &["planted-env"]);
+    has(model.last_message(3), &["planted-env"]);
 }
 
 #[test]

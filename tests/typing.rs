@@ -149,6 +149,25 @@ fn text_that_is_being_typed_neither_answers_a_question_nor_is_lost_to_it() {
 }
 
 #[test]
+fn what_may_be_the_end_of_a_message_answers_a_question_only_when_confirmed() {
+    let (world, _model) = held_turn([write_call()]);
+    let mut repl = Terminal::repl(&world);
+    begin_turn(&world, &mut repl);
+
+    repl.press("use plan ");
+    repl.await_text("use plan");
+    release(&world);
+    repl.answer("[n] no:", "c");
+    repl.await_text("press Enter again");
+    await_end(&mut repl, "[n] no: c");
+    assert!(!world.path("work/a.txt").exists());
+
+    repl.press("\r");
+    await_end(&mut repl, "\n> use plan");
+    assert!(world.path("work/a.txt").exists());
+}
+
+#[test]
 fn a_paste_does_not_answer_a_question_and_esc_interrupts_it() {
     let world = World::new();
     let model = Model::start(&world, "openai", [write_call()]);

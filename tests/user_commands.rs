@@ -1,6 +1,6 @@
 //! `!command` in the REPL, and Tab completion of paths.
 
-use crate::support::model::Model;
+use crate::support::model::{Model, Step};
 use crate::support::terminal::Terminal;
 use crate::support::*;
 use crate::typing::{ESC, await_end, pasted};
@@ -32,6 +32,20 @@ fn a_commands_output_reaches_the_model_once_with_the_next_message() {
     repl.press("again\r");
     eventually(|| model.requests().len(), |count| *count == 2);
     assert_eq!(model.last_message(1), "again");
+}
+
+#[test]
+fn a_commands_output_is_neither_lost_nor_repeated_when_a_turn_fails() {
+    let world = World::new();
+    let refusal = Step::Fail(400, &[], json!({"error": {"message": "no good"}}));
+    let model = Model::start(&world, "openai", [refusal]);
+    let mut repl = Terminal::repl(&world);
+
+    repl.enter("!echo planted-$((6*7))", "planted-42");
+    repl.enter("/skill:missing", "there is no skill");
+    repl.enter("first", "no good");
+    repl.enter("second", "Done.");
+    assert_eq!(model.body(1).to_string().matches("planted-42").count(), 1);
 }
 
 #[test]

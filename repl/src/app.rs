@@ -6,7 +6,7 @@ use std::pin::pin;
 
 use anyhow::{Result, bail};
 use clotho_shared::config::{Config, ProjectFile};
-use clotho_shared::wire::{Method, Protocol, SessionOptions, Stop};
+use clotho_shared::wire::{MESSAGE_ADDED, Method, Protocol, SessionOptions, Stop};
 use clotho_shared::{Home, VERSION};
 use serde_json::Value;
 use tokio::net::UnixStream;
@@ -30,7 +30,8 @@ pub(crate) struct App {
     pub(crate) is_chat_open: bool,
     /// What `/model` was last given in each chat.
     pub(crate) model_choices: HashMap<String, String>,
-    /// Content blocks that go with the next message: the output of the user's own commands.
+    /// Content blocks that go with the next message: the output of the user's own commands. They are kept until a
+    /// message is in the chat, since a turn may fail or be interrupted before that.
     pub(crate) unsent: Vec<Value>,
     pub(crate) link: Option<Link>,
     private_daemon: Option<Child>,
@@ -98,6 +99,7 @@ impl App {
                     if incoming.responder.is_some() {
                         typing::wait_for_pause(&mut self.input, &mut self.screen).await;
                     }
+                    self.unsent.retain(|_| incoming.method != MESSAGE_ADDED);
                     self.screen.handle(incoming, &mut self.input).await;
                     typing::show(&self.input, &mut self.screen);
                 }
@@ -109,6 +111,7 @@ impl App {
 
         // Messages that arrived before the reply are shown before it.
         while let Some(incoming) = link.try_next_incoming() {
+            self.unsent.retain(|_| incoming.method != MESSAGE_ADDED);
             self.screen.handle(incoming, &mut self.input).await;
         }
         self.screen.reset();

@@ -19,7 +19,7 @@ use std::time::Duration;
 use agent_client_protocol_schema::v1::{NewSessionResponse, PromptResponse, StopReason};
 use anyhow::{Result, anyhow, bail};
 use clotho_shared::bail_usage;
-use clotho_shared::wire::{EventKind, ListChats, REPLAY_HISTORY, RunEvent};
+use clotho_shared::wire::{EventKind, ListChats, ORIGIN, Origin, REPLAY_HISTORY, RunEvent};
 pub(crate) use progress::Progress;
 pub(crate) use screen::{Screen, Showing, notice_in};
 use serde_json::{Value, json};
@@ -46,11 +46,11 @@ pub(crate) async fn print(app: &mut App, args: &TurnArgs) -> Result<()> {
     }
 
     if !args.reporting.json {
-        return take_turn(app, &[&typed, &piped], args.timeout).await;
+        return take_turn(app, &[&typed, &piped], Origin::Script, args.timeout).await;
     }
 
     app.screen.showing = Showing::Events;
-    let outcome = take_turn(app, &[&typed, &piped], args.timeout).await;
+    let outcome = take_turn(app, &[&typed, &piped], Origin::Script, args.timeout).await;
     let last_event = match &outcome {
         Ok(()) => RunEvent::output(""),
         Err(error) => RunEvent { error: Some(format!("{error:#}")), ..RunEvent::new(EventKind::Error, Value::Null) },
@@ -69,11 +69,11 @@ async fn read_piped(app: &mut App) -> Result<String> {
 }
 
 /// Sends a message and shows the turn. Ctrl-C or Esc cancels the turn.
-pub(crate) async fn take_turn(app: &mut App, texts: &[&str], limit: Option<Duration>) -> Result<()> {
+pub(crate) async fn take_turn(app: &mut App, texts: &[&str], origin: Origin, limit: Option<Duration>) -> Result<()> {
     let chat = commands::interruptible(app, open).await?;
     let typed = texts.iter().map(|text| json!({"type": "text", "text": text}));
     let prompt: Vec<_> = typed.chain(app.unsent.clone()).collect();
-    let params = json!({"sessionId": chat, "prompt": prompt});
+    let params = json!({"sessionId": chat, "prompt": prompt, "_meta": {ORIGIN: origin}});
     let mut reply = Box::pin(app.link().await?.send::<PromptResponse>("session/prompt", &params));
 
     app.screen.offers_escape = app.input.is_listening();
@@ -82,8 +82,8 @@ pub(crate) async fn take_turn(app: &mut App, texts: &[&str], limit: Option<Durat
     let cancellation = tokio::select! {
         reply = app.run_until_reply(&mut reply) => {
             commands::usage::print_turn(app).await;
-            // After an error the message may not have been stored, so its attachments are kept.
             let reason = reply?.stop_reason;
+            // An older daemon does not say when a message is added.
             app.unsent.clear();
             return check_stop_reason(app, reason);
         }
@@ -93,7 +93,6 @@ pub(crate) async fn take_turn(app: &mut App, texts: &[&str], limit: Option<Durat
         }
     };
 
-    app.unsent.clear();
     app.show_interruption();
     if let Some(link) = &app.link {
         link.cancel_turn(&chat);

@@ -18,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::completion::{Completions, EditorHelper};
 use crate::link::Link;
-use crate::terminal::{self, TypedLine, modes};
+use crate::terminal::{self, Pasted, TypedLine, modes};
 
 const PROMPT: &str = "> ";
 /// Without a limit, an Esc that comes just after the turn has ended would take the next key for Alt and that key.
@@ -150,7 +150,7 @@ struct KeyWatcher(Arc<Mutex<KeysSeen>>);
 
 #[derive(Default)]
 struct KeysSeen {
-    starts_with_paste: bool,
+    pasted: Pasted,
     /// How the line ended, if not by Enter or Ctrl-D.
     outcome: Option<Outcome>,
 }
@@ -161,13 +161,13 @@ impl KeyWatcher {
         editor: &mut Editor<EditorHelper, FileHistory>,
         start: TypedLine,
     ) -> rustyline::Result<Outcome> {
-        self.replace(KeysSeen { starts_with_paste: start.starts_with_paste, outcome: None });
+        self.replace(KeysSeen { pasted: start.pasted, outcome: None });
         let entered = editor.readline_with_initial(PROMPT, (&start.text, ""));
 
-        let KeysSeen { starts_with_paste, outcome } = self.replace(KeysSeen::default());
+        let KeysSeen { pasted, outcome } = self.replace(KeysSeen::default());
         match (entered, outcome) {
             (Err(ReadlineError::Interrupted), Some(outcome)) => Ok(outcome),
-            (entered, _) => Ok(Outcome::Entered(TypedLine { text: entered?, starts_with_paste })),
+            (entered, _) => Ok(Outcome::Entered(TypedLine { text: entered?, pasted })),
         }
     }
 
@@ -180,8 +180,8 @@ impl ConditionalEventHandler for KeyWatcher {
     fn handle(&self, event: &Event, _: RepeatCount, _: bool, context: &EventContext) -> Option<Cmd> {
         let mut seen = self.0.lock().ok()?;
         let key = *event.get(0)?;
-        let starts_with_paste = seen.starts_with_paste;
-        let line = || TypedLine { text: context.line().into(), starts_with_paste };
+        let pasted = seen.pasted;
+        let line = || TypedLine { text: context.line().into(), pasted };
         // rustyline would stop the job from this thread, which can take the terminal again before the job has stopped.
         if key == KeyEvent::ctrl('Z') {
             seen.outcome = Some(Outcome::Suspended(line()));
@@ -192,10 +192,11 @@ impl ConditionalEventHandler for KeyWatcher {
             return Some(Cmd::Interrupt);
         }
 
+        if context.line().is_empty() {
+            seen.pasted = Pasted::Nothing;
+        }
         if key.0 == KeyCode::BracketedPasteStart {
-            seen.starts_with_paste |= context.pos() == 0;
-        } else if context.line().is_empty() {
-            seen.starts_with_paste = false;
+            seen.pasted.add_at(context.pos());
         }
         None
     }
@@ -203,7 +204,7 @@ impl ConditionalEventHandler for KeyWatcher {
 
 fn remember(editor: &mut Editor<EditorHelper, FileHistory>, line: &TypedLine, file: &Path) {
     // Once recalled, it would pass for a command that was typed.
-    let is_pasted_command = line.starts_with_paste && line.text.starts_with('!');
+    let is_pasted_command = line.pasted == Pasted::Start && line.text.starts_with('!');
     if !is_pasted_command && !may_hold_secret(&line.text) && editor.add_history_entry(&line.text).is_ok() {
         _ = editor.append_history(file);
     }

@@ -10,7 +10,7 @@ mod user_command;
 use std::io::IsTerminal;
 
 use anyhow::Result;
-use clotho_shared::wire::NoticeKind;
+use clotho_shared::wire::{NoticeKind, Origin};
 
 use self::editor::LineEditor;
 use self::greeting::StartingServers;
@@ -18,7 +18,7 @@ use crate::app::App;
 use crate::chat::{self, Showing};
 use crate::cli::{Command, Slash, TurnArgs};
 use crate::commands::{self, chats, interruptible};
-use crate::terminal::{TypedLine, modes};
+use crate::terminal::{Pasted, TypedLine, modes};
 use crate::{Exit, report, terminal};
 
 enum Next {
@@ -43,9 +43,8 @@ pub(crate) async fn run(app: &mut App, args: &TurnArgs) -> Result<()> {
     }
 
     commands::trust::offer(app).await?;
-    let resumed = chat::chat_to_resume(app, args).await?;
     let servers = greeting::greet(app, is_interactive).await?;
-    if let Some(id) = resumed {
+    if let Some(id) = chat::chat_to_resume(app, args).await? {
         chat::resume_found(app, &id).await?;
     }
 
@@ -62,7 +61,7 @@ pub(crate) async fn run(app: &mut App, args: &TurnArgs) -> Result<()> {
 impl Repl<'_> {
     async fn run(mut self) -> Result<()> {
         let is_interactive = self.editor.is_some();
-        let mut first = Some(TypedLine { text: self.args.prompt.join(" "), starts_with_paste: false });
+        let mut first = Some(TypedLine::new(self.args.prompt.join(" ")));
         let mut outcome = Ok(());
         loop {
             let is_from_arguments = first.is_some();
@@ -93,7 +92,7 @@ impl Repl<'_> {
     async fn next_line(&mut self) -> Result<Option<TypedLine>> {
         let Some(editor) = &mut self.editor else {
             return tokio::select! {
-                text = self.app.input.line() => Ok(text?.map(|text| TypedLine { text, starts_with_paste: false })),
+                text = self.app.input.line() => Ok(text?.map(TypedLine::new)),
                 _ = tokio::signal::ctrl_c() => Err(Exit::INTERRUPTED.into()),
             };
         };
@@ -133,7 +132,12 @@ impl Repl<'_> {
             }
         }
 
-        chat::take_turn(self.app, &[text], self.args.timeout).await?;
+        let origin = match self.editor {
+            None => Origin::Script,
+            Some(_) if is_from_keyboard && line.pasted == Pasted::Nothing => Origin::Typed,
+            Some(_) => Origin::Pasted,
+        };
+        chat::take_turn(self.app, &[text], origin, self.args.timeout).await?;
         Ok(Next::Continue)
     }
 

@@ -18,8 +18,8 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::app::App;
 use crate::commands::interruptible;
-use crate::terminal::TypedLine;
 use crate::terminal::modes::{SavedModes, wait_for_foreground};
+use crate::terminal::{Pasted, TypedLine};
 use crate::{Exit, terminal};
 
 const HEAD_BYTES: usize = 8 << 10;
@@ -30,7 +30,7 @@ const MAX_PIPE_BYTES: usize = 1 << 20;
 
 /// Whether a line that starts with `!` is a command. Pasted text may only happen to start so, as Markdown's images do.
 pub(super) async fn is_meant(app: &mut App, line: &TypedLine) -> Result<bool> {
-    if !line.starts_with_paste && !line.text.trim_end().contains('\n') {
+    if line.pasted != Pasted::Start && !line.text.trim_end().contains('\n') {
         return Ok(true);
     }
 

@@ -17,7 +17,7 @@ use clotho_shared::text::{is_terminal_control, printable};
 use clotho_shared::wire::RunEvent;
 use console::{Term, style};
 pub(crate) use diff::Diff;
-pub(crate) use input::{Input, TypedLine, Typing, modes};
+pub(crate) use input::{Input, Pasted, TypedLine, Typing, modes};
 use serde::Serialize;
 pub(crate) use table::Table;
 pub(crate) use visible::visible;

@@ -150,3 +150,16 @@ impl std::fmt::Display for ModelChoice {
         }
     }
 }
+
+/// Where the text of a message comes from, which decides what an `@file` in it may do.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Origin {
+    /// The user's own words, so naming a file is permission to read it.
+    Typed,
+    /// A user sends it, but someone else may have written it.
+    Pasted,
+    /// Someone else may have written it, and a program reads the output.
+    #[default]
+    Script,
+}

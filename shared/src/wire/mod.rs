@@ -36,6 +36,12 @@ pub const MAX_ACP_MESSAGE: usize = 2 * MAX_MESSAGE + 4096;
 /// In the `_meta` of `session/load`: `false` opens the chat without sending its history.
 pub const REPLAY_HISTORY: &str = "clotho/replayHistory";
 
+/// In the `_meta` of `session/prompt`: the message's [`Origin`].
+pub const ORIGIN: &str = "clotho/origin";
+
+/// A notification to clotho's own client: the turn's message is in the chat, however the turn ends.
+pub const MESSAGE_ADDED: &str = "_clotho/message/added";
+
 /// In the `_meta` of a prompt's text block: the command that the user ran, whose output the text is.
 pub const SHELL_COMMAND: &str = "clotho/shellCommand";
 

@@ -4,19 +4,22 @@
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
+use clotho_gateway_base::caller::Caller;
 use clotho_gateway_base::journal;
 use clotho_gateway_core::door::{self, Request};
 use clotho_gateway_core::{Access, ApprovalMode, Grant, Session};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::json::Json;
 use clotho_shared::rules::Folders;
+use clotho_shared::wire::Origin;
 use serde_json::json;
 use url::Url;
 
-use super::content::{Page, parts_of_result};
+use super::content::{MAX_IMAGES, Page, parts_of_result};
 use super::file_mentions::{FileReference, Lines, find_mentions};
 use super::{Part, ToolUse, TurnObserver, TurnWarning, Update, text_of};
 
+const MAX_FILES: usize = 20;
 const MAX_TEXT_BYTES: usize = 50_000;
 /// Pasted code may be full of words that start with `@`.
 const MAX_WORDS_TRIED: usize = 1000;
@@ -26,6 +29,15 @@ struct Attached {
     /// For the user, as in "12 lines".
     summary: String,
     is_cut: bool,
+}
+
+impl Attached {
+    fn warn_if_cut(&self, observer: &dyn TurnObserver, file: &FileReference) {
+        if self.is_cut {
+            let how = format!("cut to {}; the model can read the rest", self.summary);
+            observer.show(Update::Warning(TurnWarning::Truncated { what: &file.path, how: &how }));
+        }
+    }
 }
 
 /// The files and folders that `typed` mentions. One that looks like a path and does not exist gets a warning.
@@ -63,8 +75,42 @@ pub(super) fn linked_file(session: &Session, uri: &str) -> Option<FileReference>
     Some(FileReference { path: path.to_str()?.into(), lines: url.fragment().and_then(Lines::parse) })
 }
 
-/// The user sees it as a call. If it fails, the model is told why, and the message is still sent.
-pub(super) async fn attach(session: &Session, observer: &dyn TurnObserver, file: &FileReference) -> Vec<Part> {
+/// Nothing here fails the message, since its text may only happen to name files.
+pub(super) async fn attach_files(
+    session: &Session,
+    observer: &dyn TurnObserver,
+    files: &[FileReference],
+    origin: Origin,
+) -> Vec<Part> {
+    let warn_of_limit = |limit: usize, noun: &str| {
+        let how = format!("sent with only its first {}", count(limit, noun));
+        observer.show(Update::Warning(TurnWarning::Truncated { what: "your message", how: &how }));
+    };
+
+    let mut parts = Vec::new();
+    for file in files.iter().take(MAX_FILES) {
+        parts.extend(match origin {
+            Origin::Typed | Origin::Pasted => attach_as_call(session, observer, file, origin).await,
+            Origin::Script => attach_quietly(session, observer, file).await,
+        });
+    }
+
+    if files.len() > MAX_FILES {
+        warn_of_limit(MAX_FILES, "file");
+    }
+    if parts.iter().filter(|part| matches!(part, Part::Image { .. })).count() > MAX_IMAGES {
+        warn_of_limit(MAX_IMAGES, "image");
+    }
+    parts
+}
+
+/// If it fails, the model is told why.
+async fn attach_as_call(
+    session: &Session,
+    observer: &dyn TurnObserver,
+    file: &FileReference,
+    origin: Origin,
+) -> Vec<Part> {
     let mut arguments = json!({"path": file.path});
     if let Some(Lines { first, last }) = file.lines {
         arguments["lines"] = format!("{first}-{last}").into();
@@ -77,35 +123,56 @@ pub(super) async fn attach(session: &Session, observer: &dyn TurnObserver, file:
         parent: None,
     });
 
-    let path = absolute(session, &file.path);
-    let (is_folder, approval) = run_blocking(|| (path.is_dir(), approval_for(session, &path)));
-    let caller = observer.caller(Some(&call));
-    let access = Access { session, grant: &Grant::all(approval), caller: &*caller };
-    let outcome = if is_folder { list_folder(access, &file.path).await } else { read_file(access, file).await };
-
-    match outcome {
-        Ok(Attached { parts, summary, is_cut }) => {
-            observer.show(Update::CallEnded { id: &call.id, is_error: false, text: &summary, change: None });
-            if is_cut {
-                let how = format!("cut to {summary}; the model can read the rest");
-                observer.show(Update::Warning(TurnWarning::Truncated { what: &file.path, how: &how }));
-            }
-            parts
+    match read(session, &*observer.caller(Some(&call)), file, origin).await {
+        Ok(attached) => {
+            observer.show(Update::CallEnded { id: &call.id, is_error: false, text: &attached.summary, change: None });
+            attached.warn_if_cut(observer, file);
+            attached.parts
         }
-        Err(error) => {
-            let reason = session.redactor().apply(&error.to_string());
+        Err(reason) => {
             observer.show(Update::CallEnded { id: &call.id, is_error: true, text: &reason, change: None });
-            vec![Part::text(format!("{} is not attached: {reason}", file.path))]
+            vec![Part::text(TurnWarning::NotAttached { path: &file.path, reason: &reason }.to_string())]
         }
     }
+}
+
+/// A script gets no events for it, and if it fails, the model gets the text as it is.
+async fn attach_quietly(session: &Session, observer: &dyn TurnObserver, file: &FileReference) -> Vec<Part> {
+    match read(session, &*observer.caller(None), file, Origin::Script).await {
+        Ok(attached) => {
+            attached.warn_if_cut(observer, file);
+            attached.parts
+        }
+        Err(reason) => {
+            observer.show(Update::Warning(TurnWarning::NotAttached { path: &file.path, reason: &reason }));
+            Vec::new()
+        }
+    }
+}
+
+/// The error has no secrets in it.
+async fn read(
+    session: &Session,
+    caller: &dyn Caller,
+    file: &FileReference,
+    origin: Origin,
+) -> Result<Attached, String> {
+    let path = absolute(session, &file.path);
+    let (is_folder, is_approved) =
+        run_blocking(|| (path.is_dir(), origin == Origin::Typed && naming_approves(session, &path)));
+    let approval = if is_approved { ApprovalMode::Preapproved } else { ApprovalMode::AskUser };
+
+    let access = Access { session, grant: &Grant::all(approval), caller };
+    let outcome = if is_folder { list_folder(access, &file.path).await } else { read_file(access, file).await };
+    outcome.map_err(|error| session.redactor().apply(&error.to_string()))
 }
 
 fn absolute(session: &Session, typed: &str) -> PathBuf {
     Folders { working: &session.client.folder, env: &session.client.env }.absolute(typed)
 }
 
-/// Naming a file is permission to read it, unless the user may not know what it holds. This blocks.
-fn approval_for(session: &Session, path: &Path) -> ApprovalMode {
+/// Typing a file's name is permission to read it, unless the user may not know what it holds. This blocks.
+fn naming_approves(session: &Session, path: &Path) -> bool {
     let is_really_in = |folder: &Path| match (path.canonicalize(), folder.canonicalize()) {
         (Ok(path), Ok(folder)) => path.starts_with(folder),
         _ => false,
@@ -116,11 +183,7 @@ fn approval_for(session: &Session, path: &Path) -> ApprovalMode {
     let links_out = seems_inside && !is_really_in(folder);
     let is_in_home = session.gateway.home.as_ref().is_some_and(|home| is_really_in(home.path()));
 
-    if links_out || is_in_home || session.why_withheld(path).is_some() {
-        ApprovalMode::AskUser
-    } else {
-        ApprovalMode::Preapproved
-    }
+    !links_out && !is_in_home && session.why_withheld(path).is_none()
 }
 
 async fn list_folder(access: Access<'_>, path: &str) -> Result<Attached> {

@@ -2,18 +2,16 @@
 
 use anyhow::Result;
 use clotho_gateway_core::{Access, Grant, Session};
-use clotho_shared::bail_usage;
-use clotho_shared::wire::SHELL_COMMAND;
+use clotho_shared::wire::{Origin, SHELL_COMMAND};
 use serde_json::Value;
 
-use super::attachments::{attach, linked_file, mentioned_files};
+use super::attachments::{attach_files, linked_file, mentioned_files};
 use super::calls::REDACTED;
-use super::content::{MAX_IMAGES, parts_of_block, redact_secrets};
+use super::content::{parts_of_block, redact_secrets};
 use super::mentions::{attach_resources, expand_prompt_command};
 use super::skills::invoked_skill;
 use super::{Part, TurnObserver, text_of};
 
-const MAX_FILES: usize = 20;
 const ATTACHMENTS_START: &str = "<attachments>";
 const ATTACHMENTS_END: &str = "</attachments>";
 
@@ -23,6 +21,7 @@ pub(crate) async fn read_message(
     grant: &Grant,
     observer: &dyn TurnObserver,
     blocks: &[Value],
+    origin: Origin,
 ) -> Result<Vec<Part>> {
     let caller = observer.caller(None);
     let access = Access { session, grant, caller: &*caller };
@@ -58,17 +57,7 @@ pub(crate) async fn read_message(
         }
     }
 
-    if files.len() > MAX_FILES {
-        bail_usage!("a message can attach at most {MAX_FILES} files");
-    }
-    for file in &files {
-        attachments.extend(attach(session, observer, file).await);
-    }
-    let images = message.iter().chain(&attachments).filter(|part| matches!(part, Part::Image { .. }));
-    if !files.is_empty() && images.count() > MAX_IMAGES {
-        bail_usage!("a message can attach at most {MAX_IMAGES} images");
-    }
-
+    attachments.extend(attach_files(session, observer, &files, origin).await);
     if text_of(&attachments).contains("[secret]") {
         attachments.push(Part::text(REDACTED));
     }

@@ -73,6 +73,8 @@ pub enum TurnWarning<'a> {
     OutOfSteps(&'a str),
     #[error("there is no file {0}, so nothing is attached for it")]
     NoSuchFile(&'a str),
+    #[error("{path} is not attached: {reason}")]
+    NotAttached { path: &'a str, reason: &'a str },
     #[error("the model gave an empty answer")]
     EmptyAnswer,
     #[error("the model refused an image, and gets a note in its place")]

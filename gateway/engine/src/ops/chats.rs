@@ -10,7 +10,7 @@ use clotho_gateway_core::{ApprovalMode, Client, Grant, Session, prompts_and_reso
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Config;
 use clotho_shared::json::Json;
-use clotho_shared::wire::{ContextUse, PromptInfo};
+use clotho_shared::wire::{ContextUse, Origin, PromptInfo};
 use clotho_shared::{UsageError, bail_usage};
 use serde_json::Value;
 use tokio::sync::mpsc;
@@ -112,7 +112,7 @@ impl Operations {
     }
 
     /// `blocks` are the user's message, as MCP content blocks.
-    pub async fn take_turn(self: &Arc<Self>, pending: PendingTurn, blocks: &[Value]) -> Result<Ending> {
+    pub async fn take_turn(self: &Arc<Self>, pending: PendingTurn, blocks: &[Value], origin: Origin) -> Result<Ending> {
         let PendingTurn { conversation, cancel } = pending;
         let session = &*conversation.session;
         self.gateway.refresh(false).await;
@@ -126,7 +126,7 @@ impl Operations {
             observer.warn(warning);
         }
 
-        let message = cancel.run_until_cancelled(read_message(session, &GRANT, &observer, blocks)).await;
+        let message = cancel.run_until_cancelled(read_message(session, &GRANT, &observer, blocks, origin)).await;
         let message = message.transpose()?.unwrap_or_default();
 
         let mut chat = self.lock_chat(&conversation).await?;

@@ -9,7 +9,7 @@ use clotho_gateway_engine::{TurnWarning, Update};
 use clotho_shared::json::Json;
 use clotho_shared::rpc::RpcError;
 use clotho_shared::rpc::connection::{Connection, RequestError};
-use clotho_shared::wire::{ChatModels, NOTICE, Notice, NoticeKind, RUN_EVENT};
+use clotho_shared::wire::{ChatModels, MESSAGE_ADDED, NOTICE, Notice, NoticeKind, RUN_EVENT};
 use serde_json::json;
 
 use super::{config_options, decode, editor_text, permission, tool_calls, wording};
@@ -65,6 +65,8 @@ impl AcpFrontend {
 
     fn show_turn(&self, chat: &str, update: Update) {
         let update = match update {
+            // It comes just as the message is added.
+            Update::Offered { .. } if self.is_ours() => return self.rpc.notify(MESSAGE_ADDED, &json!({})),
             Update::Text("") | Update::Offered { .. } | Update::OutcomeUnknown | Update::Spent { .. } => return,
             Update::Text(text) => SessionUpdate::AgentMessageChunk(chunk(text)),
             Update::Thought(text) => SessionUpdate::AgentThoughtChunk(chunk(text)),

@@ -5,7 +5,7 @@ use anyhow::Result;
 use clotho_gateway_engine::Ending;
 use clotho_gateway_engine::ops::PendingTurn;
 use clotho_shared::json::Json;
-use clotho_shared::wire::GetTurnUsage;
+use clotho_shared::wire::{GetTurnUsage, ORIGIN, Origin};
 use serde_json::{Value, json};
 
 use super::requests::encode;
@@ -14,14 +14,21 @@ use super::{AcpConnection, commands, decode};
 pub(super) struct QueuedPrompt {
     turn: PendingTurn,
     blocks: Vec<Value>,
+    origin: Origin,
 }
 
 impl AcpConnection {
     pub(super) fn queue_turn(&self, params: &Json) -> Result<QueuedPrompt> {
         let request: PromptRequest = decode(params)?;
         let turn = self.operations.queue_turn(&request.session_id.to_string())?;
+        let origin = match request.meta.as_ref().and_then(|meta| meta.get(ORIGIN)) {
+            Some(origin) => decode(&Json::of(origin))?,
+            // An older client of ours does not say.
+            None if self.frontend.is_ours() => Origin::Script,
+            None => Origin::Typed,
+        };
         // ACP's content blocks are MCP's.
-        Ok(QueuedPrompt { turn, blocks: request.prompt.iter().map(|block| json!(block)).collect() })
+        Ok(QueuedPrompt { turn, blocks: request.prompt.iter().map(|block| json!(block)).collect(), origin })
     }
 
     pub(super) async fn prompt(&self, prompt: QueuedPrompt) -> Result<Json> {
@@ -33,7 +40,7 @@ impl AcpConnection {
             return encode(PromptResponse::new(done.map_or(StopReason::Cancelled, |()| StopReason::EndTurn)));
         }
 
-        let ending = self.operations.take_turn(prompt.turn, &prompt.blocks).await?;
+        let ending = self.operations.take_turn(prompt.turn, &prompt.blocks, prompt.origin).await?;
         // The turn may have started a server, or written a skill.
         self.offer_commands(&chat, false).await;
 

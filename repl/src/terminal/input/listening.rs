@@ -103,6 +103,12 @@ impl Input {
                     drop(echo);
                     echo = Echo::new(question);
                 }
+                // After a pause, the `a` of "use plan a" would mean always.
+                Key::Enter if !self.typeahead.draft.is_blank() && listening.last_typed.take().is_some() => {
+                    echo.replace_with("(You were typing a message. If this is your answer, press Enter again.)");
+                    drop(echo);
+                    echo = Echo::new(&format!("{question}{}", flattened(&answer.text)));
+                }
                 Key::Enter => return Some(answer.text),
                 Key::EndOfInput if answer.text.is_empty() => return None,
                 Key::Escape => {

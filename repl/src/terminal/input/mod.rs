@@ -23,7 +23,7 @@ use self::listening::Listening;
 pub(crate) use self::listening::Typing;
 use self::modes::SavedModes;
 use self::typeahead::Typeahead;
-pub(crate) use self::typeahead::TypedLine;
+pub(crate) use self::typeahead::{Pasted, TypedLine};
 
 /// A thread that waits for input gives up after this long, since the read may have been cancelled.
 const POLL_TIMEOUT: Duration = Duration::from_millis(200);

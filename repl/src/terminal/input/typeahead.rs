@@ -14,10 +14,31 @@ const SHOWN_BYTES: usize = 1000;
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct TypedLine {
     pub(crate) text: String,
-    pub(crate) starts_with_paste: bool,
+    pub(crate) pasted: Pasted,
+}
+
+/// What in a line was pasted, and so may be someone else's words.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Pasted {
+    #[default]
+    Nothing,
+    /// Something after the first character.
+    Later,
+    /// The first character, and perhaps more.
+    Start,
+}
+
+impl Pasted {
+    pub(crate) fn add_at(&mut self, position: usize) {
+        *self = if position == 0 || *self == Self::Start { Self::Start } else { Self::Later };
+    }
 }
 
 impl TypedLine {
+    pub(crate) fn new(text: String) -> Self {
+        Self { text, pasted: Pasted::Nothing }
+    }
+
     /// Applies a key that changes the text, and ignores any other.
     pub(super) fn edit(&mut self, key: Key) {
         let kept = match key {
@@ -38,7 +59,10 @@ impl TypedLine {
 
     fn push(&mut self, c: char, is_pasted: bool) {
         if self.text.is_empty() {
-            self.starts_with_paste = is_pasted;
+            self.pasted = Pasted::Nothing;
+        }
+        if is_pasted {
+            self.pasted.add_at(self.text.len());
         }
         if !self.is_full() {
             self.text.push(c);
@@ -92,6 +116,9 @@ impl Typeahead {
     pub(crate) fn unqueue(&mut self) {
         while let Some(mut line) = self.queued.pop_back() {
             if !self.draft.is_blank() {
+                if self.draft.pasted != Pasted::Nothing {
+                    line.pasted.add_at(line.text.len());
+                }
                 line.text = format!("{}\n{}", line.text, self.draft.text);
             }
             self.draft = line;
@@ -134,6 +161,14 @@ mod tests {
     fn a_backslash_continues_a_line_and_a_blank_line_is_not_queued() {
         assert_eq!(typed(" \r").summary(), "");
         assert_eq!(typed("one\\\rtwo\rthree").summary(), "one\ntwo (queued)\nthree");
+    }
+
+    #[test]
+    fn a_paste_is_still_known_once_the_lines_are_joined() {
+        let mut typeahead = typed("one\r");
+        typeahead.press(Key::Pasted('@'));
+        typeahead.unqueue();
+        assert_eq!(typeahead.draft, TypedLine { text: "one\n@".into(), pasted: Pasted::Later });
     }
 
     #[test]
