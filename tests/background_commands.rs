@@ -79,6 +79,7 @@ fn it_outlives_its_turn_and_ends_with_its_chat_its_client_or_the_daemon() {
 
         editor.request("session/prompt", prompt(&session, "start it"));
         editor.notify("session/cancel", id.clone());
+        editor.request("session/load", merged(id.clone(), json!({"cwd": world.path("work"), "mcpServers": []})));
         editor.request("session/prompt", prompt(&session, "is it up?"));
         assert_eq!(model.last_message(3), "listening\n[still running]");
 

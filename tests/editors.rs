@@ -105,11 +105,11 @@ fn a_command_is_in_its_calls_title_and_whole_in_its_permission_question() {
         editor.answer("session/request_permission", json!({"outcome": {"outcome": "selected", "optionId": "once"}}));
     editor.reply_to(turn);
     let title = "bash echo '# one' echo 'two'";
-    assert_eq!(asked["toolCall"]["title"], title);
+    assert_eq!(asked["toolCall"]["title"], "bash");
     assert_eq!(asked["toolCall"]["content"][0]["content"]["text"], "```\necho '# one'\necho '\\u{202e}two'\n```\n");
 
     let updates = || editor.unread.iter().map(|message| &message["params"]["update"]);
-    assert_eq!(updates().find(|update| update["sessionUpdate"] == "tool_call").unwrap()["title"], title);
+    assert_eq!(updates().filter_map(|update| update.get("title")).collect::<Vec<_>>(), ["bash", title, title]);
     let ended = updates().find(|update| update["status"] == "completed").unwrap();
     assert_eq!(ended["content"][0]["content"]["text"], "```\n# one\n\u{202E}two\n```\n");
 }

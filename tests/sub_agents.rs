@@ -113,7 +113,7 @@ fn its_calls_show_under_its_own_and_a_cancel_ends_them() {
 
     let updates: Vec<_> = editor.unread.iter().map(|message| &message["params"]["update"]).collect();
     let began = |title: &str| *updates.iter().find(|update| update["title"] == title).unwrap();
-    let [bash, agent] = ["bash echo $$ > pid; sleep 300", "agent look around"].map(began);
+    let [bash, agent] = ["bash", "agent"].map(began);
     assert_eq!(bash["_meta"]["clotho/parent"], agent["toolCallId"]);
     assert_eq!(bash["toolCallId"], asked["toolCall"]["toolCallId"]);
 

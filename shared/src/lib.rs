@@ -25,6 +25,7 @@ mod home;
 mod secret;
 mod selector;
 mod thinking;
+mod visible;
 
 use std::collections::HashSet;
 
@@ -35,6 +36,7 @@ pub use selector::{Selector, ToolIdentity};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 pub use thinking::Thinking;
+pub use visible::visible;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 

@@ -7,20 +7,19 @@ pub(crate) mod line;
 pub(crate) mod live;
 pub(crate) mod output;
 mod table;
-mod visible;
 
 use std::fmt::Display;
 use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
 use clotho_shared::text::{is_terminal_control, printable};
+pub(crate) use clotho_shared::visible;
 use clotho_shared::wire::RunEvent;
 use console::{Term, style};
 pub(crate) use diff::Diff;
 pub(crate) use input::{Input, Pasted, TypedLine, Typing, modes};
 use serde::Serialize;
 pub(crate) use table::Table;
-pub(crate) use visible::visible;
 
 /// Whether a question would be seen and could be answered.
 pub(crate) fn has_user() -> bool {

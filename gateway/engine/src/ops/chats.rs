@@ -68,6 +68,13 @@ impl Operations {
             bail_usage!("the session's cwd, {}, must be the full path of a folder", folder.display());
         }
 
+        // Loading it again must not end its background commands, or forget what can be undone.
+        let is_same_place = |open: &Client| open.folder == folder && open.own_config.servers == config.servers;
+        if self.conversation(id).is_ok_and(|open| is_same_place(&open.session.client)) {
+            return Ok(());
+        }
+        self.cancel_turns(id);
+
         let session = if folder == self.client.folder && config.servers.is_empty() {
             self.session().await?.clone()
         } else {

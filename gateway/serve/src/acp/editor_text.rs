@@ -1,50 +1,43 @@
 //! Text for an editor, which renders Markdown, and may show nothing of a command or an edit but its title.
 
 use agent_client_protocol_schema::v1::*;
-use clotho_shared::text::{is_terminal_control, one_line};
+use clotho_shared::json::Json;
+use clotho_shared::text::one_line;
+use clotho_shared::visible;
 use serde_json::Value;
 
 const MAX_TITLE_ARGUMENT: usize = 200;
 
-/// Puts a built-in's main argument in its title, and a call's output in a code block.
+/// Puts a call's output in a code block.
 pub(super) fn adapt(update: &mut SessionUpdate) {
-    match update {
-        SessionUpdate::ToolCall(call) => call.title = title(&call.title, call.raw_input.as_ref().unwrap_or_default()),
-        SessionUpdate::ToolCallUpdate(update) => {
-            for content in update.fields.content.iter_mut().flatten() {
-                if let ToolCallContent::Content(Content { content: ContentBlock::Text(block), .. }) = content
-                    && !block.text.is_empty()
-                {
-                    block.text = code_block(&block.text);
-                }
-            }
+    let SessionUpdate::ToolCallUpdate(update) = update else { return };
+    for content in update.fields.content.iter_mut().flatten() {
+        if let ToolCallContent::Content(Content { content: ContentBlock::Text(block), .. }) = content
+            && !block.text.is_empty()
+        {
+            block.text = code_block(&block.text);
         }
-        _ => {}
     }
 }
 
-pub(super) fn title(tool: &str, arguments: &Value) -> String {
+/// Adds a built-in's main argument to its title. That is an update of its own, since programs take the title of a
+/// new call, and of a permission question, for the tool's name.
+pub(super) fn longer_title(id: &str, tool: &str, arguments: &Json) -> Option<SessionUpdate> {
     let main = match tool {
-        "bash" => arguments["command"].as_str(),
-        "read" | "write" | "edit" => arguments["path"].as_str(),
-        "agent" => arguments["description"].as_str(),
-        _ => None,
+        "bash" => "command",
+        "read" | "write" | "edit" => "path",
+        "agent" => "description",
+        _ => return None,
     };
-    main.map_or_else(|| tool.into(), |main| format!("{tool} {}", one_line(main, MAX_TITLE_ARGUMENT)))
+    let title = format!("{tool} {}", one_line(&arguments.get(main)?.as_str()?, MAX_TITLE_ARGUMENT));
+    Some(SessionUpdate::ToolCallUpdate(ToolCallUpdate::new(id.to_owned(), ToolCallUpdateFields::new().title(title))))
 }
 
 /// All of a command that the user is asked about, with nothing in it hidden.
 pub(super) fn whole_command(tool: &str, arguments: &Value) -> Option<ToolCallContent> {
     let command = arguments["command"].as_str().filter(|_| tool == "bash")?;
-    let mut shown = String::new();
-    for c in command.chars() {
-        if is_terminal_control(c) && !matches!(c, '\n' | '\t') {
-            shown.extend(c.escape_default());
-        } else {
-            shown.push(c);
-        }
-    }
-    Some(ContentBlock::from(code_block(&shown)).into())
+    let lines: Vec<_> = command.split('\n').map(visible).collect();
+    Some(ContentBlock::from(code_block(&lines.join("\n"))).into())
 }
 
 pub(super) fn code_block(text: &str) -> String {

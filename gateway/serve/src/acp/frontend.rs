@@ -63,6 +63,14 @@ impl AcpFrontend {
         self.rpc.notify_lossy((chat, call), SESSION_UPDATE, &self.notification(chat, update));
     }
 
+    fn lengthen_title(&self, chat: &str, call: &str, tool: &str, arguments: &Json) {
+        if !self.is_ours()
+            && let Some(update) = editor_text::longer_title(call, tool, arguments)
+        {
+            self.update(chat, update);
+        }
+    }
+
     fn show_turn(&self, chat: &str, update: Update) {
         let update = match update {
             // It comes just as the message is added.
@@ -76,7 +84,10 @@ impl AcpFrontend {
             Update::Warning(warning) => SessionUpdate::AgentMessageChunk(chunk(&format!("> clotho: {warning}\n\n"))),
             // A chat reports it as `Event::Usage`, with its cost.
             Update::Usage { .. } => return,
-            Update::CallBegan { id, tool, arguments, parent } => tool_calls::began(id, tool, arguments, parent),
+            Update::CallBegan { id, tool, arguments, parent } => {
+                self.update(chat, tool_calls::began(id, tool, arguments, parent));
+                return self.lengthen_title(chat, id, tool, arguments);
+            }
             Update::CallOutput { id, text } => return self.update_running_call(chat, id, tool_calls::output(id, text)),
             Update::CallEnded { id, is_error, text, change } => tool_calls::ended(id, is_error, text, change),
         };
@@ -136,6 +147,10 @@ impl Frontend for AcpFrontend {
     async fn ask_permission(&self, question: PermissionQuestion<'_>) -> Option<Choice> {
         let request = permission::request(&question, !self.is_ours());
         let reply = self.rpc.request("session/request_permission", Json::of(&request)).await.ok()?;
+
+        // The question has replaced the call's title.
+        let PermissionQuestion { conversation, call, approval } = question;
+        self.lengthen_title(conversation, call, &approval.tool.exposed, approval.arguments);
         Some(permission::choice(&request, decode(&reply).ok()?))
     }
 

@@ -15,7 +15,6 @@ pub(super) fn request(question: &PermissionQuestion, is_for_editor: bool) -> Req
     let mut title = tool.clone();
     let mut content = approval.change.as_ref().map(tool_calls::diff);
     if is_for_editor {
-        title = editor_text::title(tool, &arguments);
         content = content.or_else(|| editor_text::whole_command(tool, &arguments));
     }
     if let Some(reason) = &approval.reason {

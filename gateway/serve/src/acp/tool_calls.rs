@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 pub(super) fn began(id: &str, tool: &str, arguments: &Json, parent: Option<&str>) -> SessionUpdate {
     let call = ToolCall::new(id.to_owned(), tool)
+        .name(tool.to_owned())
         .kind(kind_of(tool))
         .status(ToolCallStatus::InProgress)
         .raw_input(arguments.to_display_value())

@@ -1,11 +1,11 @@
 //! Text in which nothing may be hidden, because the user is asked to approve it.
 
-use clotho_shared::text::is_terminal_control;
+use crate::text::is_terminal_control;
 
 const EMOJI_STYLE: char = '\u{fe0f}';
 
 /// Formats one line. Control characters and invisible ones are spelt out rather than dropped.
-pub(crate) fn visible(line: &str) -> String {
+pub fn visible(line: &str) -> String {
     let mut text = String::with_capacity(line.len());
     for character in line.chars() {
         let shapes_previous = text.chars().next_back().is_some_and(|previous| shapes(character, previous));
