@@ -10,7 +10,8 @@ use clotho_shared::wire::ToolInfo;
 use crate::main_argument::MainArgument;
 use crate::shape::{FixedArguments, Shape};
 
-/// Tools that only lead to other tools, or to a call that was permitted earlier. Rules can name them, though they are in no catalog.
+/// Tools that only lead to other tools, or to a call that was permitted earlier. Rules can name them, though they
+/// are in no catalog.
 pub mod meta_tools {
     pub const PIPELINE: &str = "toolflow";
     pub const PIPELINE_REGISTRY: &str = "toolflow_registry";

@@ -12,6 +12,7 @@ use std::fmt::Display;
 use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
+pub(crate) use clotho_shared::text::count;
 use clotho_shared::text::{is_terminal_control, printable};
 pub(crate) use clotho_shared::visible;
 use clotho_shared::wire::RunEvent;
@@ -129,11 +130,6 @@ pub(crate) fn duration(time: Duration) -> String {
 pub(crate) fn diff(old: &str, new: &str) -> String {
     let indent = line::Line::spaces(2);
     render(&line::prefixed(&Diff::new(old, new).lines(), &indent, &indent), console::colors_enabled())
-}
-
-/// A number with its noun, as in "1 tool" or "2 tools".
-pub(crate) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// A keyword as it is spelt in files and in JSON.

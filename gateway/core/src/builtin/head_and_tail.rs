@@ -26,7 +26,7 @@ impl HeadAndTail {
         self.skipped += self.end.drain(..self.end.len().saturating_sub(self.limit)).len();
     }
 
-    /// Returns the text, and starts afresh.
+    /// Returns the text, and leaves it empty.
     pub fn take(&mut self) -> String {
         let Self { mut start, end, skipped, .. } = std::mem::replace(self, Self::new(self.limit));
         if skipped > 0 {

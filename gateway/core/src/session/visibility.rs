@@ -86,7 +86,12 @@ impl Session {
     }
 
     pub(crate) fn call<'a>(&'a self, tool: &'a ToolIdentity, arguments: Json, is_harmless: bool) -> Call<'a> {
-        Call::new(tool, arguments, Folders { working: &self.client.folder, env: &self.client.env }, is_harmless)
+        Call::new(tool, arguments, self.folders(), is_harmless)
+    }
+
+    /// What its relative paths and `~` start from.
+    pub fn folders(&self) -> Folders<'_> {
+        Folders { working: &self.client.folder, env: &self.client.env }
     }
 
     pub(crate) fn decide(&self, call: &Call) -> Decision {

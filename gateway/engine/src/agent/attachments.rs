@@ -1,7 +1,7 @@
 //! Attaching the files that a message names. Each is read by a built-in, through the door, so the rules, the
 //! sandbox and the call log hold for it as for any other read.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Component, Path};
 
 use anyhow::{Result, bail, ensure};
 use clotho_gateway_base::caller::Caller;
@@ -10,13 +10,14 @@ use clotho_gateway_core::door::{self, Request};
 use clotho_gateway_core::{Access, ApprovalMode, Grant, Session};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::json::Json;
-use clotho_shared::rules::Folders;
+use clotho_shared::text::count;
 use clotho_shared::wire::Origin;
 use serde_json::json;
 use url::Url;
 
 use super::content::{MAX_IMAGES, Page, parts_of_result};
 use super::file_mentions::{FileReference, Lines, find_mentions};
+use super::mentions::split_server;
 use super::{Part, ToolUse, TurnObserver, TurnWarning, Update, text_of};
 
 const MAX_FILES: usize = 20;
@@ -43,21 +44,20 @@ impl Attached {
 /// The files and folders that `typed` mentions. One that looks like a path and does not exist gets a warning.
 pub(super) fn mentioned_files(session: &Session, observer: &dyn TurnObserver, typed: &str) -> Vec<FileReference> {
     let servers = session.servers();
-    let is_resource = |word: &str| {
-        servers.iter().any(|server| word.strip_prefix(&server.name).is_some_and(|rest| rest.starts_with(':')))
-    };
 
     let mut files = Vec::new();
     for mention in find_mentions(typed).take(MAX_WORDS_TRIED) {
-        if mention.readings.iter().any(|reading| is_resource(&reading.path)) {
+        if mention.readings.iter().any(|reading| split_server(&servers, &reading.path).is_some()) {
             continue;
         }
-        let exists = |reading: &&FileReference| absolute(session, &reading.path).exists();
+        let exists = |reading: &&FileReference| session.folders().absolute(&reading.path).exists();
         if let Some(file) = run_blocking(|| mention.readings.iter().find(exists)) {
             if !files.contains(file) {
                 files.push(file.clone());
             }
-        } else if let Some(path) = run_blocking(|| mention.intended_path(|folder| absolute(session, folder).is_dir())) {
+        } else if let Some(path) =
+            run_blocking(|| mention.intended_path(|folder| session.folders().absolute(folder).is_dir()))
+        {
             observer.show(Update::Warning(TurnWarning::NoSuchFile(path)));
         }
     }
@@ -157,7 +157,7 @@ async fn read(
     file: &FileReference,
     origin: Origin,
 ) -> Result<Attached, String> {
-    let path = absolute(session, &file.path);
+    let path = session.folders().absolute(&file.path);
     let (is_folder, is_approved) =
         run_blocking(|| (path.is_dir(), origin == Origin::Typed && naming_approves(session, &path)));
     let approval = if is_approved { ApprovalMode::Preapproved } else { ApprovalMode::AskUser };
@@ -165,10 +165,6 @@ async fn read(
     let access = Access { session, grant: &Grant::all(approval), caller };
     let outcome = if is_folder { list_folder(access, &file.path).await } else { read_file(access, file).await };
     outcome.map_err(|error| session.redactor().apply(&error.to_string()))
-}
-
-fn absolute(session: &Session, typed: &str) -> PathBuf {
-    Folders { working: &session.client.folder, env: &session.client.env }.absolute(typed)
 }
 
 /// Typing a file's name is permission to read it, unless the user may not know what it holds. This blocks.
@@ -243,8 +239,4 @@ fn cut(text: &str) -> (String, bool) {
         return (text.trim_end_matches('\n').into(), false);
     }
     (format!("{}\n[The rest is left out.]", &text[..text.floor_char_boundary(MAX_TEXT_BYTES)]), true)
-}
-
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -83,16 +83,13 @@ impl BackgroundCommands {
 
     pub(super) async fn stop(&self, arguments: &Json) -> Result<Output> {
         let command = self.find(id_in(arguments)?)?;
-        command.stop();
-        command.ended().await;
+        command.stop_and_wait().await;
         Ok(command.take_report())
     }
 
     /// Returns once it has ended.
     pub(crate) async fn stop_by_id(&self, id: u64) -> Result<()> {
-        let command = self.find(id)?;
-        command.stop();
-        command.ended().await;
+        self.find(id)?.stop_and_wait().await;
         Ok(())
     }
 

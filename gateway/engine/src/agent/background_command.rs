@@ -69,6 +69,11 @@ impl Command {
         self.stop.cancel();
     }
 
+    pub(super) async fn stop_and_wait(&self) {
+        self.stop();
+        self.ended().await;
+    }
+
     pub(super) fn end(&self) -> Option<String> {
         self.state.borrow().end.clone()
     }

@@ -46,7 +46,7 @@ pub(super) async fn attach_resources(access: Access<'_>, typed: &str) -> Result<
 }
 
 /// Splits `server:rest`.
-fn split_server<'a>(servers: &'a [SessionServer], text: &'a str) -> Option<(&'a str, &'a str)> {
+pub(super) fn split_server<'a>(servers: &'a [SessionServer], text: &'a str) -> Option<(&'a str, &'a str)> {
     servers.iter().find_map(|server| {
         let rest = text.strip_prefix(&server.name)?.strip_prefix(':')?;
         Some((&*server.name, rest))

@@ -7,7 +7,6 @@ use anyhow::Result;
 use clotho_gateway_core::Session;
 use clotho_shared::bail_usage;
 use clotho_shared::blocking::run_blocking;
-use clotho_shared::rules::Folders;
 use clotho_shared::skills::{Skill, Skills};
 use clotho_shared::text::one_line;
 
@@ -132,7 +131,7 @@ struct Load<'a> {
 
 /// Where each file was last read, by its real path.
 fn last_reads(session: &Session, entries: &[Entry]) -> HashMap<PathBuf, usize> {
-    let folders = Folders { working: &session.client.folder, env: &session.client.env };
+    let folders = session.folders();
     let mut reads = HashMap::new();
     for (position, entry) in entries.iter().enumerate() {
         let Entry::Assistant(answer) = entry else { continue };

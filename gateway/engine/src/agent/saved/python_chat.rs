@@ -8,13 +8,13 @@ use clotho_gateway_base::journal;
 
 use super::Header;
 use super::python_turn::{LINKED_IMAGE, Turn};
+use crate::agent::calls::CANCELLED;
 use crate::agent::{Entry, Part, text_of};
 
 /// It is held in memory as a whole.
 const MAX_FILE: u64 = 256 << 20;
 /// What Python Clotho puts in place of a message that was only images, when it repeats that after a summary.
 const IMAGE_NOTE: &str = "(image previously shared)";
-const NO_RESULT: &str = "The call was cancelled before it returned.";
 const NO_SUMMARY: &str = "The earlier messages were dropped without a summary.";
 
 pub(in crate::agent) struct PythonChat {
@@ -160,7 +160,7 @@ impl History {
 
     /// Python Clotho stores no result for a call that was cancelled.
     fn close_calls(&mut self) {
-        self.entries.extend(self.open_calls.drain(..).map(|id| Entry::failure(&id, NO_RESULT)));
+        self.entries.extend(self.open_calls.drain(..).map(|id| Entry::failure(&id, CANCELLED)));
     }
 }
 
