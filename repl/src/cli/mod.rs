@@ -3,26 +3,30 @@
 mod chats;
 mod mcp;
 mod sandbox;
+mod settings;
+mod slash;
 mod suggestions;
 mod toolset;
+mod turn;
+mod values;
 
-use std::path::PathBuf;
 use std::time::Duration;
 
 pub(crate) use chats::ChatsCommand;
-use clap::builder::{PathBufValueParser, TypedValueParser};
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand};
+use clotho_shared::DaemonOptions;
 use clotho_shared::bundle::BundleCommand;
-use clotho_shared::config::{Mode, Rule};
-use clotho_shared::profiles::Provider;
 use clotho_shared::service::ServiceCommand;
-use clotho_shared::wire::{CallFilter, GetUsage, IfUnknown, SessionOptions};
-use clotho_shared::{CallPattern, DaemonOptions, files};
+use clotho_shared::wire::{CallFilter, GetUsage, SessionOptions};
 pub use mcp::McpCommand;
 pub(crate) use mcp::{AddArgs, ConnectArgs, ImportArgs, ListArgs, LoginOptions, ServeOptions, Target};
 pub(crate) use sandbox::{SandboxArgs, SandboxChoice, path as sandbox_path};
+pub(crate) use settings::{NewProfile, PermissionCommand, ProfileCommand, SecretCommand, TokenCommand};
+pub(crate) use slash::Slash;
 pub(crate) use suggestions::with_suggestion;
 pub(crate) use toolset::ToolsetCommand;
+pub(crate) use turn::{FlowArgs, Reporting, TurnArgs};
+use values::{lifetime, seconds, typed_path};
 
 /// One daemon for your MCP servers and logins, and a REPL to chat with their tools
 #[derive(Debug, Parser)]
@@ -40,50 +44,6 @@ pub struct Cli {
     /// Use a private gateway that ends with this command
     #[arg(long, global = true, help_heading = "Session options")]
     pub(crate) no_daemon: bool,
-}
-
-#[derive(Debug, Clone, Default, Args)]
-pub struct TurnArgs {
-    /// The first message
-    pub(crate) prompt: Vec<String>,
-    /// Resume a saved chat
-    #[arg(long, value_name = "ID")]
-    pub(crate) chat: Option<String>,
-    /// Resume this folder's latest chat
-    #[arg(short = 'c', long = "continue", conflicts_with = "chat")]
-    pub(crate) continues: bool,
-    /// Cancel a turn after this many seconds
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
-    pub(crate) timeout: Option<Duration>,
-    #[command(flatten)]
-    pub(crate) reporting: Reporting,
-}
-
-#[derive(Debug, Clone, Copy, Default, Args)]
-pub struct Reporting {
-    /// Show the servers and each tool call on stderr
-    #[arg(long)]
-    pub(crate) verbose: bool,
-    /// Print events as JSON, one per line
-    #[arg(long)]
-    pub(crate) json: bool,
-}
-
-#[derive(Debug, Args)]
-pub struct FlowArgs {
-    #[arg(required_unless_present = "resume", value_parser = typed_path())]
-    pub(crate) file: Option<PathBuf>,
-    /// Check the workflow file without running it
-    #[arg(long, conflicts_with = "resume")]
-    pub(crate) check: bool,
-    /// Resume a run that failed or was interrupted
-    #[arg(long, value_name = "ID")]
-    pub(crate) resume: Option<String>,
-    /// What to do about a step whose outcome is unknown, instead of asking
-    #[arg(long, requires = "resume", value_name = "CHOICE")]
-    pub(crate) if_unknown: Option<IfUnknown>,
-    #[command(flatten)]
-    pub(crate) reporting: Reporting,
 }
 
 #[derive(Debug, Clone, Copy, Default, Args)]
@@ -216,8 +176,8 @@ pub enum Command {
         #[arg(long)]
         read_only: bool,
         /// Refuse the token after this time, such as 12h or 30d
-        #[arg(long, value_name = "DURATION", value_parser = parse_lifetime)]
-        expires: Option<std::time::Duration>,
+        #[arg(long, value_name = "DURATION", value_parser = lifetime)]
+        expires: Option<Duration>,
     },
     /// List, preview and edit toolsets, the selections of tools for other MCP clients
     Toolset {
@@ -287,133 +247,4 @@ pub enum Command {
     Confined,
     #[command(hide = true)]
     RunJq,
-}
-
-fn parse_lifetime(text: &str) -> Result<std::time::Duration, &'static str> {
-    let lifetime = humantime::parse_duration(text).ok().filter(|lifetime| !lifetime.is_zero());
-    lifetime.ok_or("expected a time above 0 with its unit, such as 12h or 30d")
-}
-
-#[derive(Debug, Subcommand)]
-pub enum TokenCommand {
-    /// List the tokens by their ids
-    List(Format),
-    /// Revoke a token, and end its sessions
-    Revoke { id: String },
-}
-
-#[derive(Debug, Subcommand)]
-pub enum ProfileCommand {
-    /// Add a profile, prompting for any missing values
-    Add(NewProfile),
-    /// List the profiles
-    List(Format),
-    /// Switch this REPL to a profile
-    Use { name: String },
-    /// Make a profile the default
-    Default { name: String },
-    /// Delete a profile
-    Remove { name: String },
-}
-
-#[derive(Debug, Args)]
-pub struct NewProfile {
-    pub(crate) name: Option<String>,
-    #[arg(long, ignore_case = true)]
-    pub(crate) provider: Option<Provider>,
-    /// The address of a compatible server
-    #[arg(long, value_name = "URL")]
-    pub(crate) base_url: Option<String>,
-    /// The variable that holds the key
-    #[arg(long, value_name = "NAME")]
-    pub(crate) api_key_env: Option<String>,
-}
-
-#[derive(Debug, Subcommand)]
-pub enum PermissionCommand {
-    /// Choose what happens to calls that no override covers
-    Mode {
-        #[arg(ignore_case = true)]
-        mode: Mode,
-    },
-    /// Add an override for a server, a tool, a glob or calls like 'bash(git status*)'
-    Set {
-        selector: CallPattern,
-        #[arg(ignore_case = true)]
-        rule: Rule,
-    },
-    /// Remove an override
-    Clear { selector: String },
-}
-
-#[derive(Debug, Subcommand)]
-pub enum SecretCommand {
-    /// Store a value, read from a hidden prompt or from stdin
-    Set { name: String },
-    /// List the names, never the values
-    List(Format),
-    /// Delete a value
-    Remove { name: String },
-}
-
-/// What may follow a slash in the REPL.
-#[derive(Debug, Parser)]
-#[command(name = "/", multicall = true, disable_help_subcommand = true)]
-pub(crate) enum Slash {
-    /// Start a new chat, or resume a saved one
-    Chat {
-        #[arg(value_name = "new | ID")]
-        which: Option<String>,
-    },
-    /// Show this chat's model and the choices, or switch it to another
-    Model {
-        #[arg(value_name = "PROFILE | PROVIDER/MODEL")]
-        name: Option<String>,
-        #[command(flatten)]
-        format: Format,
-    },
-    /// Start a new chat; the old one stays saved
-    #[command(alias = "new")]
-    Clear,
-    /// Show what is using the model's context window
-    Context(Format),
-    /// Replace the chat so far with a summary
-    Compact,
-    /// Take back the last turn's changes to files
-    Undo,
-    /// List this chat's background commands
-    Ps(Format),
-    /// Stop a background command
-    Kill { id: u64 },
-    #[command(flatten)]
-    Command(Command),
-}
-
-impl Slash {
-    /// Commands that take over the process, and so have no place in the REPL.
-    const SHELL_ONLY: [&'static str; 8] =
-        ["run-jq", "acp", "agent", "completions", "confined", "daemon", "schema", "service"];
-
-    /// The commands as the REPL's help and completion show them.
-    pub(crate) fn described() -> clap::Command {
-        Self::command().mut_subcommands(|command| {
-            let is_hidden =
-                Self::SHELL_ONLY.contains(&command.get_name()) || BundleCommand::has_subcommand(command.get_name());
-            command.hide(is_hidden)
-        })
-    }
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let as_number = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let duration = as_number.or_else(|| humantime::parse_duration(text).ok());
-    duration.filter(|time| !time.is_zero()).ok_or("expected a number of seconds above 0")
-}
-
-/// Parses a path and expands a leading `~`, since no shell does that in the REPL.
-fn typed_path() -> impl TypedValueParser<Value = PathBuf> {
-    PathBufValueParser::new().map(|path| match path.strip_prefix("~").ok().zip(files::user_folder()) {
-        Some((rest, user_folder)) => user_folder.join(rest),
-        None => path,
-    })
 }

@@ -1,0 +1,53 @@
+//! The arguments of the commands that ask a model.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use clotho_shared::wire::IfUnknown;
+
+use super::{seconds, typed_path};
+
+#[derive(Debug, Clone, Default, Args)]
+pub struct TurnArgs {
+    /// The first message
+    pub(crate) prompt: Vec<String>,
+    /// Resume a saved chat
+    #[arg(long, value_name = "ID")]
+    pub(crate) chat: Option<String>,
+    /// Resume this folder's latest chat
+    #[arg(short = 'c', long = "continue", conflicts_with = "chat")]
+    pub(crate) continues: bool,
+    /// Cancel a turn after this many seconds
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub(crate) timeout: Option<Duration>,
+    #[command(flatten)]
+    pub(crate) reporting: Reporting,
+}
+
+#[derive(Debug, Clone, Copy, Default, Args)]
+pub struct Reporting {
+    /// Show the servers and each tool call on stderr
+    #[arg(long)]
+    pub(crate) verbose: bool,
+    /// Print events as JSON, one per line
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+#[derive(Debug, Args)]
+pub struct FlowArgs {
+    #[arg(required_unless_present = "resume", value_parser = typed_path())]
+    pub(crate) file: Option<PathBuf>,
+    /// Check the workflow file without running it
+    #[arg(long, conflicts_with = "resume")]
+    pub(crate) check: bool,
+    /// Resume a run that failed or was interrupted
+    #[arg(long, value_name = "ID")]
+    pub(crate) resume: Option<String>,
+    /// What to do about a step whose outcome is unknown, instead of asking
+    #[arg(long, requires = "resume", value_name = "CHOICE")]
+    pub(crate) if_unknown: Option<IfUnknown>,
+    #[command(flatten)]
+    pub(crate) reporting: Reporting,
+}

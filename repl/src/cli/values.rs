@@ -1,0 +1,26 @@
+//! Parsers for arguments' values.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{PathBufValueParser, TypedValueParser};
+use clotho_shared::files;
+
+pub(super) fn lifetime(text: &str) -> Result<Duration, &'static str> {
+    let lifetime = humantime::parse_duration(text).ok().filter(|lifetime| !lifetime.is_zero());
+    lifetime.ok_or("expected a time above 0 with its unit, such as 12h or 30d")
+}
+
+pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let as_number = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let duration = as_number.or_else(|| humantime::parse_duration(text).ok());
+    duration.filter(|time| !time.is_zero()).ok_or("expected a number of seconds above 0")
+}
+
+/// Parses a path and expands a leading `~`, since no shell does that in the REPL.
+pub(super) fn typed_path() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().map(|path| match path.strip_prefix("~").ok().zip(files::user_folder()) {
+        Some((rest, user_folder)) => user_folder.join(rest),
+        None => path,
+    })
+}
