@@ -15,6 +15,9 @@ fn main() -> ExitCode {
     if std::env::args_os().skip(1).eq([gateway::LAUNCH_SERVER]) {
         return clotho_repl::exit_code(gateway::launch_server());
     }
+    if std::env::args_os().nth(1).is_some_and(|word| word == gateway::GUARD_CONTAINER) {
+        return clotho_repl::exit_code(gateway::guard_container(&std::env::args_os().skip(2).collect::<Vec<_>>()));
+    }
     let cli = Cli::from_arguments();
     let done = match &cli.command {
         Some(Command::Daemon(options)) => gateway::run_daemon(options),

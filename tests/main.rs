@@ -16,6 +16,7 @@ mod chat_models;
 mod commands;
 mod config;
 mod connecting;
+mod containers;
 mod crashes;
 mod daemon;
 mod deploying;

@@ -34,6 +34,12 @@ pub mod commands {
         clotho_gateway_base::launcher::run()
     }
 
+    pub const GUARD_CONTAINER: &str = clotho_gateway_base::container::SUBCOMMAND;
+
+    pub fn guard_container(args: &[std::ffi::OsString]) -> anyhow::Result<()> {
+        clotho_gateway_base::container::guard(args)
+    }
+
     pub fn run_jq() -> anyhow::Result<()> {
         clotho_gateway_engine::run_jq()
     }

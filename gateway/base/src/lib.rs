@@ -29,6 +29,9 @@ pub mod net;
 // Child processes and the reaper.
 pub mod process;
 
+// Ending the container that a child has started.
+pub mod container;
+
 // What a server's sandbox is to enforce.
 pub mod sandbox;
 

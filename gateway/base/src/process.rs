@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-const TERM_TIMEOUT: Duration = Duration::from_secs(1);
+pub(crate) const TERM_TIMEOUT: Duration = Duration::from_secs(1);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// A child and everything that it started. Dropping it kills them.
@@ -46,6 +46,13 @@ impl ProcessGroup {
         let leader = child.id().and_then(|id| Pid::from_raw(id.cast_signed())).ok_or(std::io::ErrorKind::NotFound)?;
         reaper.update(Some(Change::Add(leader)));
         Ok((child, Self { leader: Some(leader), reaper: reaper.clone() }))
+    }
+
+    /// Lets the group run on, also after the gateway has ended.
+    pub(crate) fn release(mut self) {
+        if let Some(leader) = self.leader.take() {
+            self.reaper.update(Some(Change::Remove(leader)));
+        }
     }
 
     /// Sends SIGTERM, waits a moment for the group to exit, and then sends SIGKILL.

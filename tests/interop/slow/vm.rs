@@ -150,3 +150,54 @@ fn docker_builds_a_bundles_image_which_answers_a_call_and_stops_on_sigterm() {
     serving.finish_within(TIMEOUT.as_secs()).ok();
     assert_eq!(vm.run("docker ps -q").ok(), "");
 }
+
+/// The script of a server that outlives the end of its input and ignores SIGTERM.
+const STUBBORN: &str = "trap '' TERM; /srv; exec sleep 6000";
+
+#[test]
+#[ignore = "interop"]
+fn docker_and_rootless_podman_end_a_servers_container_and_no_other() {
+    let vm = Vm::boot();
+    vm.await_success("docker version");
+    let programs = "/bin/sh /bin/sleep $(ldd /bin/sleep bin/srv | grep -o '/[^ ]* ')";
+    vm.run(&format!("mkdir root && cp bin/srv root && cp -L --parents {programs} root && tar -C root -cf root.tar ."))
+        .ok();
+
+    // Rootless Podman needs setuid helpers, which do not work in the sandbox.
+    for (engine, sandbox) in [("docker", true), ("podman", false)] {
+        let start = |flags: &str, sandbox: bool| {
+            let mut args: Vec<_> = ["run", "-i", "--network=none"].into_iter().chain(flags.split(' ')).collect();
+            args.extend(["tiny", "/bin/sh", "-c", STUBBORN]);
+            let entry = json!({"command": engine, "args": args, "sandbox": sandbox, "timeout": 600});
+            let config = json!({"mcpServers": {"s": entry}}).to_string();
+            vm.run(&format!("mkdir -p .clotho; echo {} > .clotho/config.json", shlex::try_quote(&config).unwrap())).ok();
+            vm.run("clotho call s.echo word=inside")
+        };
+        let names = |flags: &str| vm.run(&format!("{engine} ps {flags} --format '{{{{.Names}}}}' | sort")).ok();
+        vm.run(&format!("{engine} import root.tar tiny")).ok();
+        vm.run(&format!("{engine} run -d --rm --network=none --name theirs tiny /bin/sleep 6000")).ok();
+
+        start("--rm --name ours", sandbox).ends(0, &["inside"]);
+        assert_eq!(names("--all"), "ours\ntheirs");
+        vm.run("clotho mcp restart s && clotho call s.echo word=again").ends(0, &["again"]);
+        vm.run("clotho stop").ok();
+        assert_eq!(names("--all"), "theirs");
+
+        start("--rm --name ours", sandbox).ends(0, &["inside"]);
+        let status: Value = serde_json::from_str(&vm.run("clotho status --json").ok()).unwrap();
+        vm.run(&format!("kill -KILL {}", status["pid"])).ok();
+        eventually_within(120, || names("--all"), |names| names == "theirs");
+
+        start("--rm --name theirs", sandbox).ends(1, &["already in use"]);
+        vm.run("clotho stop").ok();
+        assert_eq!(names(""), "theirs");
+
+        start(&format!("--name kept --cidfile {engine}.id"), sandbox).ends(0, &["inside"]);
+        vm.run(&format!("clotho stop && test -s {engine}.id")).ok();
+        assert_eq!([names(""), names("--all")], ["theirs", "kept\ntheirs"]);
+
+        if !sandbox {
+            start("--rm", true).ends(1, &["clotho mcp sandbox s --off"]);
+        }
+    }
+}

@@ -1,5 +1,6 @@
 //! From an entry as written to exactly what is run or connected to.
 
+mod container;
 mod plugin;
 mod resolver;
 mod sandbox;
@@ -27,11 +28,13 @@ pub(crate) enum Launch {
     Remote(Box<Endpoint>),
 }
 
+#[derive(Clone)]
 pub(crate) enum Child {
     Unconfined(CommandLine),
     Confined(Box<Confined>),
 }
 
+#[derive(Clone)]
 pub(crate) struct CommandLine {
     pub(crate) program: PathBuf,
     pub(crate) args: Vec<String>,

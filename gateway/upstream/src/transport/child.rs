@@ -1,9 +1,11 @@
 //! Starts a server's process, directly or in its sandbox.
 
+use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use clotho_gateway_base::container::Guard;
 use clotho_gateway_base::launcher::{self, Launched};
 use clotho_gateway_base::process::{ProcessGroup, Reaper};
 use clotho_gateway_base::redact::Redactor;
@@ -21,15 +23,29 @@ pub(crate) struct Process {
     pub(super) group: ProcessGroup,
     /// Dropping it ends the proxy.
     pub(super) proxy: Option<DropGuard>,
+    pub(super) container: Option<Guard>,
 }
 
 impl Process {
+    /// Without clotho's `executable`, a container gets no guard.
     pub(crate) async fn start(
         server: &str,
         child: &launch::Child,
+        executable: Option<&Path>,
         reaper: &Arc<Reaper>,
         redactor: &Redactor,
     ) -> Result<Self> {
+        let Some(container) = executable.and_then(|executable| child.as_container(executable)) else {
+            return Self::spawn(server, child, reaper, redactor).await;
+        };
+
+        let guard = Self::spawn(server, &container.guard, reaper, redactor).await?;
+        let guard = Guard::new(guard.child, guard.group);
+        let process = Self::spawn(server, &container.server, reaper, redactor).await?;
+        Ok(Self { container: Some(guard), ..process })
+    }
+
+    async fn spawn(server: &str, child: &launch::Child, reaper: &Arc<Reaper>, redactor: &Redactor) -> Result<Self> {
         match child {
             launch::Child::Unconfined(line) => Self::start_unconfined(line, reaper),
             launch::Child::Confined(confined) => {
@@ -46,7 +62,7 @@ impl Process {
 
         let spawned = ProcessGroup::spawn(&mut command, reaper);
         let (child, group) = spawned.with_context(|| format!("cannot start {}", line.program.display()))?;
-        Ok(Self { enforcement: None, child, group, proxy: None })
+        Ok(Self { enforcement: None, child, group, proxy: None, container: None })
     }
 
     async fn start_confined(
@@ -57,7 +73,7 @@ impl Process {
     ) -> Result<Self> {
         let Launched { child, group, enforcement, proxy: listener } =
             launcher::launch(&confined.launcher, &confined.plan, reaper).await?;
-        let mut process = Self { enforcement: Some(enforcement), child, group, proxy: None };
+        let mut process = Self { enforcement: Some(enforcement), child, group, proxy: None, container: None };
 
         if let Some(listener) = listener {
             let proxy = Proxy {

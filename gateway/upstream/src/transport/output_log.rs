@@ -91,6 +91,10 @@ impl OutputLog {
         }
     }
 
+    pub(super) fn warn(&self, problem: &str) {
+        tracing::warn!(server = self.server, "{}", self.redactor.quote(problem));
+    }
+
     fn clean(&self, line: &[u8]) -> String {
         self.redactor.quote(&String::from_utf8_lossy(line))
     }

@@ -51,7 +51,7 @@ pub(crate) struct StdioTransport {
 
 impl StdioTransport {
     pub(crate) fn attach(process: Process, output_log: OutputLog, mux: Arc<Mux>, tasks: &TaskTracker) -> Result<Self> {
-        let Process { mut child, group, proxy, .. } = process;
+        let Process { mut child, group, proxy, container, .. } = process;
         let (Some(stdin), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
             bail!("the child has no pipes");
@@ -88,6 +88,11 @@ impl StdioTransport {
             _ = timeout(OUTPUT_TAIL_TIMEOUT, stderr).await;
             mux.close(&format!("{}{}", describe_exit(status), output_log.output_tail()));
             group.end(&mut child).await;
+            if let Some(container) = container
+                && let Err(error) = Box::pin(container.end_container()).await
+            {
+                output_log.warn(&format!("its container may still be running: {error:#}"));
+            }
         });
         Ok(transport)
     }

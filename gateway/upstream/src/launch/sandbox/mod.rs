@@ -21,6 +21,7 @@ pub(crate) use self::advice::Advice;
 use super::{CommandLine, Resolver, plugin};
 
 /// A child that is started through the launcher.
+#[derive(Clone)]
 pub(crate) struct Confined {
     pub(crate) launcher: PathBuf,
     pub(crate) plan: Plan,

@@ -135,7 +135,8 @@ async fn start_child(
     deadline: Deadline,
 ) -> Result<StdioTransport, UpstreamError> {
     let context = &server.context;
-    let starting = Process::start(server.name(), child, &context.reaper, &server.redactor);
+    let executable = context.executable.as_deref();
+    let starting = Process::start(server.name(), child, executable, &context.reaper, &server.redactor);
     let process = timeout_at(deadline.at, starting).await.map_err(|_| UpstreamError::TimedOut(deadline.timeout))??;
 
     let mut output_log = OutputLog::new(server.name(), server.redactor.clone(), context.options.stderr.clone());
