@@ -97,6 +97,7 @@ mod transports;
 mod typing;
 mod typing_jobs;
 mod undo;
+mod uninstalling;
 mod usage;
 mod user_commands;
 mod workflow_agents;

@@ -4,8 +4,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
+use crate::variables::Environment;
 use crate::{digest, files};
 
 /// `sun_path` holds 104 bytes on macOS and 108 on Linux.
@@ -150,12 +151,49 @@ impl Home {
         self.logins().join(Self::file_name(server, foreign_url))
     }
 
+    /// The server's name and the file of each login, sorted. This blocks.
+    pub fn stored_logins(&self) -> Vec<(String, PathBuf)> {
+        let with_name = |file: PathBuf| {
+            let stem = file.file_name()?.to_str()?.strip_suffix(".json")?;
+            let server = percent_decode_str(stem.split('@').next()?).decode_utf8_lossy().into_owned();
+            Some((server, file))
+        };
+        let mut logins: Vec<_> = files::entries_of(&self.logins()).filter_map(with_name).collect();
+        logins.sort();
+        logins
+    }
+
     pub fn pins(&self) -> PathBuf {
         self.0.join("mcp/pins")
     }
 
     pub fn listings(&self) -> PathBuf {
         self.0.join("mcp/cache")
+    }
+
+    pub fn locks(&self) -> PathBuf {
+        self.0.join("mcp/locks")
+    }
+
+    /// Tells this home's files from another's, in the folders that all of a user's homes share.
+    pub fn id(&self) -> String {
+        digest(self.0.as_os_str().as_encoded_bytes())[..16].into()
+    }
+
+    /// Where `.mcpb` bundles are unpacked. That cannot be in the home, which a sandbox hides.
+    pub fn installed_bundles(&self, env: &Environment) -> Option<PathBuf> {
+        let usual = if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/share" };
+        Some(base_folder(env, "XDG_DATA_HOME", usual)?.join("clotho/bundles").join(self.id()))
+    }
+
+    /// Holds a folder for each sandboxed server, of any home.
+    pub fn sandbox_caches(env: &Environment) -> Option<PathBuf> {
+        Some(base_folder(env, "XDG_CACHE_HOME", ".cache")?.join("clotho"))
+    }
+
+    /// An empty file beside a server's cache, which says that this home uses it.
+    pub fn cache_marker(&self, cache: &Path) -> PathBuf {
+        cache.with_added_extension(self.id())
     }
 
     /// Removes the drafts that killed writers left. This blocks.
@@ -184,8 +222,7 @@ impl Home {
             "{} is not private to you; remove it, or use a shorter CLOTHO_HOME",
             folder.display()
         );
-        let name = digest(self.0.as_os_str().as_encoded_bytes());
-        Ok(folder.join(format!("{}.sock", &name[..16])))
+        Ok(folder.join(format!("{}.sock", self.id())))
     }
 
     /// The name of a file about one server. A server from outside the home's config gives what
@@ -200,6 +237,12 @@ impl Home {
             None => format!("{stem}.json"),
         }
     }
+}
+
+/// The folder that the variable names, or else the usual one in the user's folder.
+fn base_folder(env: &Environment, variable: &str, usual: &str) -> Option<PathBuf> {
+    let chosen = env.get(variable).map(PathBuf::from).filter(|folder| folder.is_absolute());
+    chosen.or_else(|| Some(files::user_folder()?.join(usual)))
 }
 
 #[cfg(test)]

@@ -46,7 +46,7 @@ fn the_callback_page_says_what_happened_in_a_real_browser() {
 
 #[test]
 #[ignore = "interop"]
-fn switching_to_a_real_keyring_and_back_loses_no_login() {
+fn switching_to_a_real_keyring_and_back_loses_no_login_and_a_purge_deletes_only_its_own_key() {
     let world = world(json!({}));
     let (_issuer, url) = oauth_server(&world, "--auto");
     let mut keyring = Running::of(&mut outside(
@@ -81,6 +81,22 @@ fn switching_to_a_real_keyring_and_back_loses_no_login() {
 
     use_store("keyring");
     eventually(files, |files| !files.contains("access_token") && !files.contains("planted"));
+
+    let search =
+        "/org/freedesktop/secrets org.freedesktop.Secret.Service.SearchItems dict:string:string:service,clotho";
+    let keys =
+        || run(&world, &format!("dbus-send --session --print-reply --dest=org.freedesktop.secrets {search}")).ok();
+    let in_other_home = |line: &str| {
+        let mut running = Running::of(world.command(line).env("CLOTHO_HOME", world.path("other")));
+        running.send("planted");
+        running.finish()
+    };
+    let before = keys();
+    world.write("other/config.json", json!({"credential_store": "keyring"}));
+    in_other_home("secret set PIN").ok();
+    assert_ne!(keys(), before);
+    in_other_home("uninstall --purge --yes").ends(0, &["key from the keyring"]);
+    assert_eq!(keys(), before);
 
     let lock = "/org/freedesktop/secrets org.freedesktop.Secret.Service.Lock array:objpath:/org/freedesktop/secrets/collection/login";
     run(&world, &format!("dbus-send --session --print-reply --dest=org.freedesktop.secrets {lock}")).ok();

@@ -166,7 +166,8 @@ mod tests {
 
     #[test]
     fn other_commands_are_left_alone() {
-        for line in ["docker", "docker -H", "docker exec -i a run", "docker compose run a", "uv run a", "my-docker run"] {
+        for line in ["docker", "docker -H", "docker exec -i a run", "docker compose run a", "uv run a", "my-docker run"]
+        {
             assert_eq!(labelled(line), None, "{line}");
         }
     }

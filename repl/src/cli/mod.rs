@@ -205,6 +205,15 @@ pub enum Command {
     /// Have systemd or launchd keep the daemon running
     #[command(subcommand)]
     Service(ServiceCommand),
+    /// Disconnect other clients, remove the service and stop the daemon
+    Uninstall {
+        /// Also revoke logins, and delete the config, secrets, chats, caches and installed bundles
+        #[arg(long)]
+        purge: bool,
+        /// Do not ask first
+        #[arg(short, long)]
+        yes: bool,
+    },
     /// Print the daemon's log, or one server's part of it
     Logs {
         server: Option<String>,

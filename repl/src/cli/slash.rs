@@ -40,8 +40,8 @@ pub(crate) enum Slash {
 
 impl Slash {
     /// Commands that take over the process, and so have no place in the REPL.
-    const SHELL_ONLY: [&'static str; 8] =
-        ["run-jq", "acp", "agent", "completions", "confined", "daemon", "schema", "service"];
+    const SHELL_ONLY: [&'static str; 9] =
+        ["run-jq", "acp", "agent", "completions", "confined", "daemon", "schema", "service", "uninstall"];
 
     /// The commands as the REPL's help and completion show them.
     pub(crate) fn described() -> clap::Command {

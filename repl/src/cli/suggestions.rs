@@ -6,7 +6,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 use super::{Cli, TurnArgs};
 
 /// Commands whose names were once ordinary words in a prompt. With `-p` they still are.
-const NEWER_COMMANDS: [&str; 3] = ["skills", "toolset", "usage"];
+const NEWER_COMMANDS: [&str; 4] = ["skills", "toolset", "uninstall", "usage"];
 
 impl Cli {
     /// Parses the command line, or exits with help or an error.

@@ -101,7 +101,7 @@ impl Source {
 
 impl OtherClient {
     /// The files with the user's own servers.
-    pub(super) fn user_files(self) -> Result<Vec<PathBuf>> {
+    pub(crate) fn user_files(self) -> Result<Vec<PathBuf>> {
         let folders = directories::BaseDirs::new().context("cannot find your home folder")?;
         let user = folders.home_dir();
         let config = folders.config_dir();

@@ -35,6 +35,7 @@ mod tools;
 mod toolsets;
 pub(crate) mod trust;
 pub(crate) mod undo;
+mod uninstall;
 pub(crate) mod usage;
 
 use anyhow::Result;
@@ -104,6 +105,7 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         Command::Help { command } => help::print(app, &command),
         Command::Exit => Ok(()),
         Command::Acp if !app.is_repl => acp::run(app).await,
+        Command::Uninstall { purge, yes } if !app.is_repl => uninstall::run(app, purge, yes).await,
         Command::Schema => {
             terminal::print_json(&Config::schema());
             Ok(())
@@ -118,6 +120,7 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         | Command::Acp
         | Command::Daemon(_)
         | Command::Service(_)
+        | Command::Uninstall { .. }
         | Command::Bundle(_)
         | Command::RunJq
         | Command::Confined => not_in_the_repl(),

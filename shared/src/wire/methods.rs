@@ -13,6 +13,7 @@ use super::runs::{IfUnknown, RunInfo};
 use super::skills::{ListSkills, SkillList};
 use super::toolsets::{PreviewToolset, ToolsetPreview};
 use super::undo::{Undo, Undone};
+use super::uninstall::{DeleteKeyringKey, LogoutByFile};
 use super::usage::{GetTurnUsage, GetUsage, LastTurn, UsageReport};
 use super::{ContextUse, PromptInfo, ResourceInfo, ServerStatus, ToolChange, ToolInfo, VerbInfo};
 use crate::Secret;
@@ -53,6 +54,8 @@ methods! {
     "_clotho/auth/begin": BeginLogin => LoginStep;
     "_clotho/auth/finish": FinishLogin => LoggedIn;
     "_clotho/auth/logout": Logout => LoggedOut;
+    "_clotho/auth/logout_by_file": LogoutByFile => LoggedOut;
+    "_clotho/auth/delete_key": DeleteKeyringKey => Done;
     "_clotho/secrets": ChangeSecrets => SecretNames;
     "_clotho/secrets/name": NameSecrets => SecretNames;
     "_clotho/model": ChooseModel => ChosenModel;

@@ -10,6 +10,7 @@ mod skills;
 mod status;
 mod toolsets;
 mod undo;
+mod uninstall;
 mod usage;
 
 pub use background::{BackgroundInfo, BackgroundList, ListBackground};
@@ -26,6 +27,7 @@ pub use status::{
 use tokio::net::UnixStream;
 pub use toolsets::{LeftOutTool, PreviewToolset, ToolsetPreview};
 pub use undo::{Undo, Undone};
+pub use uninstall::{DeleteKeyringKey, LogoutByFile};
 pub use usage::*;
 
 /// The largest message to or from a server.

@@ -170,7 +170,8 @@ fn docker_and_rootless_podman_end_a_servers_container_and_no_other() {
             args.extend(["tiny", "/bin/sh", "-c", STUBBORN]);
             let entry = json!({"command": engine, "args": args, "sandbox": sandbox, "timeout": 600});
             let config = json!({"mcpServers": {"s": entry}}).to_string();
-            vm.run(&format!("mkdir -p .clotho; echo {} > .clotho/config.json", shlex::try_quote(&config).unwrap())).ok();
+            vm.run(&format!("mkdir -p .clotho; echo {} > .clotho/config.json", shlex::try_quote(&config).unwrap()))
+                .ok();
             vm.run("clotho call s.echo word=inside")
         };
         let names = |flags: &str| vm.run(&format!("{engine} ps {flags} --format '{{{{.Names}}}}' | sort")).ok();

@@ -1,5 +1,6 @@
 //! Operations on logins and secrets.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +11,8 @@ use clotho_gateway_upstream::auth::{Login, PendingLogin, Secrets, Vault};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Reach;
 use clotho_shared::wire::{
-    BeginLogin, ChangeSecrets, FinishLogin, LoggedIn, LoggedOut, LoginStep, Logout, NameSecrets, SecretNames,
+    BeginLogin, ChangeSecrets, Done, FinishLogin, LoggedIn, LoggedOut, LoginStep, Logout, LogoutByFile, NameSecrets,
+    SecretNames,
 };
 
 use super::Operations;
@@ -52,6 +54,25 @@ impl Operations {
         Ok(outcome)
     }
 
+    /// Ends a login whatever config it came from, such as another project's.
+    pub async fn log_out_by_file(&self, request: LogoutByFile) -> Result<LoggedOut> {
+        let home = self.home()?;
+        let mut stored = run_blocking(|| home.stored_logins()).into_iter();
+        let Some((name, file)) = stored.find(|(_, file)| *file == request.file) else { return Ok(LoggedOut::NoLogin) };
+
+        // An entry may have the client's secret, which the file does not hold.
+        let login = match self.login_of(&name).await {
+            Ok(login) if login.settings().file == file => login,
+            _ => self.orphaned_login(&name, file).await?.context("it does not say which server it is for")?,
+        };
+        login.log_out().await
+    }
+
+    pub async fn delete_keyring_key(&self) -> Result<Done> {
+        self.vault()?.delete_key().await?;
+        Ok(Done {})
+    }
+
     pub async fn change_secrets(&self, change: ChangeSecrets) -> Result<SecretNames> {
         self.gateway.refresh(false).await;
         let stored = Secrets::change(self.vault()?, change).await?;
@@ -84,9 +105,13 @@ impl Operations {
         if is_from_another_file {
             return Ok(None);
         }
+        self.orphaned_login(name, self.home()?.login(name, None)).await
+    }
+
+    async fn orphaned_login(&self, name: &str, file: PathBuf) -> Result<Option<Arc<Login>>> {
         let private = self.gateway.own.load().config.settings.network.private;
         let network = NetworkPolicy::allowing_private(private != Some(Reach::Deny));
-        Login::load_orphaned(name, self.vault()?, network, self.gateway.upstream().shutdown()).await
+        Login::load_orphaned(name, file, self.vault()?, network, self.gateway.upstream().shutdown()).await
     }
 
     /// One login can serve several connections, such as one for each session.

@@ -46,6 +46,8 @@ impl AcpConnection {
             BeginLogin::NAME => encode(ops.begin_login(decode(params)?).await?),
             FinishLogin::NAME => encode(ops.finish_login(decode(params)?).await?),
             Logout::NAME => encode(ops.log_out(decode(params)?).await?),
+            LogoutByFile::NAME => encode(ops.log_out_by_file(decode(params)?).await?),
+            DeleteKeyringKey::NAME => encode(ops.delete_keyring_key().await?),
             ChangeSecrets::NAME => encode(ops.change_secrets(decode(params)?).await?),
             NameSecrets::NAME => encode(ops.name_secrets(decode(params)?).await?),
             ChooseModel::NAME => encode(ops.choose_model(decode(params)?).await?),

@@ -20,7 +20,7 @@ use tokio::sync::OnceCell;
 use tokio::task::spawn_blocking;
 
 #[cfg(feature = "keyring")]
-use super::keyring::fetch_cipher;
+use super::keyring::{delete_key, fetch_cipher};
 
 /// Another process holds a login's lock for as long as its issuer takes to answer.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(90);
@@ -80,13 +80,14 @@ impl Vault {
         Ok(())
     }
 
+    /// Deletes this home's key from the keyring, after which no sealed file opens.
+    pub async fn delete_key(&self) -> Result<()> {
+        delete_key(self.key_name()).await
+    }
+
     /// The logins and secrets that are not in this store. This blocks.
     fn files_outside(&self, store: CredentialStore) -> Vec<PathBuf> {
-        let entries = std::fs::read_dir(self.home.logins()).into_iter().flatten().flatten();
-        let logins = entries
-            .map(|entry| entry.path())
-            .filter(|path| path.extension().is_some_and(|extension| extension == "json"));
-
+        let logins = self.home.stored_logins().into_iter().map(|(_, file)| file);
         let should_be_sealed = store == CredentialStore::Keyring;
         logins
             .chain([self.home.secrets()])
@@ -129,7 +130,7 @@ impl Vault {
     }
 
     pub(super) async fn lock(&self, path: &Path) -> Result<FileLock> {
-        let folder = self.home.path().join("mcp/locks");
+        let folder = self.home.locks();
         let path = folder.join(&digest(path.as_os_str().as_encoded_bytes())[..16]);
         let cannot_lock = || format!("cannot lock {}", path.display());
         let open = || {
@@ -226,5 +227,10 @@ fn unseal(cipher: &XChaCha20Poly1305, sealed: &str) -> Option<Vec<u8>> {
 
 #[cfg(not(feature = "keyring"))]
 async fn fetch_cipher(_name: String, _may_create: bool) -> Result<XChaCha20Poly1305> {
+    bail!(NO_KEYRING_SUPPORT)
+}
+
+#[cfg(not(feature = "keyring"))]
+async fn delete_key(_name: String) -> Result<()> {
     bail!(NO_KEYRING_SUPPORT)
 }

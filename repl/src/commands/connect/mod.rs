@@ -1,5 +1,6 @@
 //! `mcp connect` and `mcp disconnect`: our one entry in another client's config.
 
+mod connections;
 mod entry;
 mod overlap;
 
@@ -13,6 +14,7 @@ use clotho_shared::files::{self, Stored};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+pub(super) use self::connections::{Connection, files_to_restore};
 use crate::app::App;
 use crate::cli::ConnectArgs;
 use crate::clients::{self, ClientFile, Contents, OtherClient, Place, Source};
@@ -123,10 +125,20 @@ async fn confirm_switch_off(app: &mut App, args: &ConnectArgs, served: &[&str]) 
 }
 
 pub(super) async fn disconnect(app: &mut App, client: OtherClient, assume_yes: bool) -> Result<()> {
-    let path = client.file_to_edit(NAME)?;
+    undo_connection(app, client, client.file_to_edit(NAME)?, clients::is_clotho, assume_yes).await
+}
+
+/// Restores what was switched off in a client's file, and removes the entry under our name if it `is_ours`.
+async fn undo_connection(
+    app: &mut App,
+    client: OtherClient,
+    path: PathBuf,
+    is_ours: impl Fn(&Value) -> bool,
+    assume_yes: bool,
+) -> Result<()> {
     let document = clients::read(&path)?;
     let section = client.section(&document);
-    let is_connected = clients::is_clotho(&clients::at(&document, section)[NAME]);
+    let is_connected = is_ours(&clients::at(&document, section)[NAME]);
 
     let mut switched_off = SwitchedOff::load(&app.home.switched_off())?.unwrap_or_default();
     let user_wide = switched_off.files.remove(&path).unwrap_or_default();

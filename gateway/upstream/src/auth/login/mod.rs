@@ -75,14 +75,14 @@ impl Login {
         Self { settings, vault, redactor, shutdown, state: Mutex::default(), renewing: tokio::sync::Mutex::default() }
     }
 
-    /// The stored login of a home server that no longer uses it.
+    /// A stored login that no server of the session uses.
     pub async fn load_orphaned(
         server: &str,
+        file: PathBuf,
         vault: &Arc<Vault>,
         network: NetworkPolicy,
         shutdown: Shutdown,
     ) -> Result<Option<Arc<Self>>> {
-        let file = vault.home().login(server, None);
         let record = vault.load::<Record>(&file).await?;
         let Some(url) = record.and_then(|record| record.server_url?.expose().parse().ok()) else { return Ok(None) };
 

@@ -14,8 +14,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use clotho_gateway_base::sandbox::{Network, Plan};
 use clotho_shared::config::{self, HostPattern, Sandbox, SandboxLimits};
-use clotho_shared::variables::Environment;
-use clotho_shared::{digest, files};
+use clotho_shared::{Home, digest, files};
 
 pub(crate) use self::advice::Advice;
 use super::{CommandLine, Resolver, plugin};
@@ -111,22 +110,22 @@ impl Resolver<'_> {
 
     /// A folder for this server alone. With a shared cache, it could change the code of other servers.
     fn own_folder(&self, plan: &Plan) -> Result<PathBuf> {
-        let caches = cache_folder(&self.variables.daemon).context("its sandbox needs a cache folder; set HOME")?;
+        let caches = Home::sandbox_caches(&self.variables.daemon);
+        let caches = caches.context("its sandbox needs a cache folder; set HOME")?;
         let owner = format!("{:?}", (&self.spec.name, &self.spec.source, &self.spec.folder));
         // Chromium makes a socket in here, and has room for only 62 bytes of `TMPDIR`.
-        let folder = caches.join("clotho").join(&digest(owner)[..16]);
+        let folder = caches.join(&digest(owner)[..16]);
 
         files::create_private_folder(&folder)?;
         // A server that may write to the user's caches could have made it a link to any folder.
         ensure!(!folder.is_symlink(), "its cache {} is a link; remove it", folder.display());
         check_is_visible(plan, "its cache", &folder)?;
+        if let Some(home) = self.home {
+            // It is there already after the first start. Without it, only `uninstall --purge` misses this cache.
+            _ = std::fs::File::create_new(home.cache_marker(&folder));
+        }
         Ok(folder.canonicalize()?)
     }
-}
-
-fn cache_folder(env: &Environment) -> Option<PathBuf> {
-    let chosen = env.get("XDG_CACHE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-    chosen.or_else(|| Some(files::user_folder()?.join(".cache")))
 }
 
 fn is_above_hidden(plan: &Plan, folder: &Path) -> bool {
