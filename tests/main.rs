@@ -1,5 +1,6 @@
 //! These tests drive the real executable, each in a home of its own. Only `architecture` and `commands` do not.
 
+mod adding;
 mod architecture;
 mod attachments;
 mod background_commands;
@@ -56,7 +57,9 @@ mod operating;
 mod outcomes;
 mod parsing;
 mod pins;
+mod pipeline_values;
 mod pipelines;
+mod project_servers;
 mod providers;
 mod python_chats;
 mod quiet_failures;
@@ -80,6 +83,7 @@ mod sandbox_offers;
 mod saved_chats;
 mod screen_calls;
 mod screen_text;
+mod server_details;
 mod skills;
 #[cfg(target_os = "linux")]
 mod slow_clients;

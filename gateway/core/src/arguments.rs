@@ -16,18 +16,9 @@ pub fn from_client(given: Option<Json>) -> Json {
 
 /// From `key=value` words. The tool's schema says what type each value is.
 pub fn from_pairs(pairs: &[(String, String)], schema: &Value) -> Result<Json> {
-    let known = schema["properties"].as_object();
     let mut members: Vec<(String, Json)> = Vec::new();
     for (key, text) in pairs {
-        let is_open = schema.get("additionalProperties").is_some_and(|extra| *extra != false);
-        if let Some(known) = known.filter(|known| !known.is_empty() && !known.contains_key(key) && !is_open) {
-            let names: Vec<_> = known.keys().map(String::as_str).collect();
-            bail_usage!(
-                "the tool takes no `{key}`{}; it takes {}",
-                did_you_mean(key, names.iter().copied()),
-                names.join(", ")
-            );
-        }
+        check_name(key, schema)?;
         if members.iter().any(|(earlier, _)| earlier == key) {
             bail_usage!(r#"`{key}` is given twice; write a list as {key}='["a", "b"]'"#);
         }
@@ -37,6 +28,23 @@ pub fn from_pairs(pairs: &[(String, String)], schema: &Value) -> Result<Json> {
         }
     }
     Ok(Object::from_iter(members).to_json())
+}
+
+/// Fails if the schema lists its arguments, and this is not one of them.
+pub fn check_name(key: &str, schema: &Value) -> Result<()> {
+    let is_open = schema.get("additionalProperties").is_some_and(|extra| *extra != false);
+    let Some(known) = schema["properties"].as_object().filter(|known| !known.is_empty() && !is_open) else {
+        return Ok(());
+    };
+    if !known.contains_key(key) {
+        let names: Vec<_> = known.keys().map(String::as_str).collect();
+        bail_usage!(
+            "the tool takes no `{key}`{}; it takes {}",
+            did_you_mean(key, names.iter().copied()),
+            names.join(", ")
+        );
+    }
+    Ok(())
 }
 
 /// The value, or what was expected in its place.

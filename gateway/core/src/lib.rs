@@ -59,7 +59,7 @@ mod search_tools;
 // Prompts and resources, by their server's name.
 pub mod prompts_and_resources;
 
-pub use arguments::{from_client as arguments_from_client, from_pairs};
+pub use arguments::{check_name as check_argument_name, from_client as arguments_from_client, from_pairs};
 pub use builtin::{HeadAndTail, Restore, run_confined};
 pub use catalog::{Catalog, INSTRUCTIONS_URI, Item};
 pub use door::{Access, CallError};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use clotho_shared::wire::Expose;
 
-use super::{Format, SandboxArgs, SandboxChoice, typed_path};
+use super::{AddArgs, AddJsonArgs, FileScope, Format, SandboxArgs, SandboxChoice, typed_path};
 use crate::clients::OtherClient;
 
 #[derive(Debug, Clone, Copy, Default, Args)]
@@ -24,10 +24,23 @@ pub struct ListArgs {
 pub enum McpCommand {
     /// Show each server's state
     List(ListArgs),
-    /// Add a server to the config
+    /// Show one server: its entry, state, sandbox, login, tools and last error
+    Get {
+        name: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Add a server by its URL or its command, and start it
     Add(AddArgs),
+    /// Add a server from its JSON entry, and start it
+    AddJson(AddJsonArgs),
     /// Remove a server from the config
-    Remove { name: String },
+    Remove {
+        name: String,
+        /// Which config file has the server [default: user]
+        #[arg(long, short, ignore_case = true)]
+        scope: Option<FileScope>,
+    },
     /// Enable a server
     Enable { name: String },
     /// Disable a server, and keep its config entry
@@ -84,25 +97,6 @@ pub enum McpCommand {
         #[arg(default_value = ".", value_name = "DIR")]
         folder: PathBuf,
     },
-}
-
-#[derive(Debug, Args)]
-pub struct AddArgs {
-    pub(crate) name: String,
-    /// The address of a remote server
-    #[arg(required_unless_present = "command", conflicts_with = "command")]
-    pub(crate) url: Option<String>,
-    /// An environment variable for the command
-    #[arg(long, short, value_name = "KEY=VALUE", conflicts_with = "url")]
-    pub(crate) env: Vec<String>,
-    /// A header for the remote server
-    #[arg(long, short = 'H', value_name = "NAME: VALUE", conflicts_with = "command")]
-    pub(crate) header: Vec<String>,
-    #[command(flatten)]
-    pub(crate) sandbox: SandboxChoice,
-    /// The command that runs a local server
-    #[arg(last = true)]
-    pub(crate) command: Vec<String>,
 }
 
 #[derive(Debug, Args)]

@@ -1,5 +1,6 @@
 //! Every command, defined once. The shell, the REPL, help and completion all come from here.
 
+mod add;
 mod chats;
 mod mcp;
 mod sandbox;
@@ -12,6 +13,7 @@ mod values;
 
 use std::time::Duration;
 
+pub(crate) use add::{AddArgs, AddJsonArgs, AddOptions, FileScope, TransportName};
 pub(crate) use chats::ChatsCommand;
 use clap::{Args, Parser, Subcommand};
 use clotho_shared::DaemonOptions;
@@ -19,7 +21,7 @@ use clotho_shared::bundle::BundleCommand;
 use clotho_shared::service::ServiceCommand;
 use clotho_shared::wire::{CallFilter, GetUsage, SessionOptions};
 pub use mcp::McpCommand;
-pub(crate) use mcp::{AddArgs, ConnectArgs, ImportArgs, ListArgs, LoginOptions, ServeOptions, Target};
+pub(crate) use mcp::{ConnectArgs, ImportArgs, ListArgs, LoginOptions, ServeOptions, Target};
 pub(crate) use sandbox::{SandboxArgs, SandboxChoice, path as sandbox_path};
 pub(crate) use settings::{NewProfile, PermissionCommand, ProfileCommand, SecretCommand, TokenCommand};
 pub(crate) use slash::Slash;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::switches::Switches;
 use super::translate::{Origin, Translated, is_clotho, translate};
@@ -43,6 +43,19 @@ pub(crate) struct TheirServer {
     pub(crate) name: String,
     pub(crate) original: Value,
     pub(crate) translated: Translated,
+}
+
+impl TheirServer {
+    /// An entry in any client's keys that came without a file.
+    pub(crate) fn pasted(name: &str, entry: Value, place: &Place) -> Self {
+        let origin = Origin { client: None, file: Path::new(""), place, document: &Value::Null };
+        Self { name: name.into(), translated: translate(name, &entry, &origin), original: entry }
+    }
+
+    pub(crate) fn in_our_keys(name: &str, entry: Map<String, Value>) -> Self {
+        let original = Value::Object(entry);
+        Self { name: name.into(), translated: Translated::of(&original), original }
+    }
 }
 
 impl Contents {

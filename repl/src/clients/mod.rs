@@ -13,7 +13,7 @@ mod yaml_file;
 pub(crate) use contents::{Contents, Section, TheirServer};
 pub(crate) use file::ClientFile;
 pub(crate) use places::{Place, Source};
-pub(crate) use shape::at;
+pub(crate) use shape::{at, servers_in};
 pub(crate) use syntax::read;
 pub(crate) use translate::is_clotho;
 

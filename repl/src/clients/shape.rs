@@ -58,6 +58,14 @@ pub(super) fn sections_in(document: &Value) -> impl Iterator<Item = &'static [&'
     SECTIONS.into_iter().filter(|keys| is_section(document, keys))
 }
 
+/// The named entries in a document's sections or, failing that, at its top level. None if it is an entry itself.
+pub(crate) fn servers_in(document: &Value) -> Vec<(&str, &Value)> {
+    let members = |keys: &[&str]| at(document, keys).as_object().into_iter().flatten();
+    let servers = sections_in(document).chain([&[][..]]).flat_map(members);
+    let servers = servers.filter(|(_, entry)| looks_like_server(entry) && !looks_like_server(document));
+    servers.map(|(name, entry)| (name.as_str(), entry)).collect()
+}
+
 fn is_section(document: &Value, keys: &[&str]) -> bool {
     let section = at(document, keys);
     let Some(members) = section.as_object() else { return false };

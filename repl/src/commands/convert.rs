@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use clotho_shared::Secret;
-use clotho_shared::config::{Config, Sandbox, ServerEntry, replace_literals};
+use clotho_shared::config::{Config, Editor, Sandbox, ServerEntry, replace_literals};
 use clotho_shared::wire::NameSecrets;
 use serde_json::{Value, json};
 
@@ -84,6 +84,12 @@ impl ConvertedServer {
         }
         if let Ok(entry) = &mut self.entry {
             entry.sandbox = sandbox;
+        }
+    }
+
+    pub(super) fn deny_tools_in(&self, editor: &Editor) {
+        for tool in &self.denied_tools {
+            editor.set(&["permissions", "tool_overrides", &format!("{}__{tool}", self.name)], &"deny".into());
         }
     }
 

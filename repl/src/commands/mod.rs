@@ -1,6 +1,7 @@
 //! One handler for each command, whether it was typed in a shell or after a slash.
 
 mod acp;
+mod add;
 pub(crate) mod background;
 mod calls;
 mod chat_history;
@@ -17,6 +18,7 @@ mod import;
 mod log_follower;
 mod logs;
 pub(crate) mod model;
+mod new_server;
 mod permissions;
 mod pins;
 mod pipe;
@@ -25,9 +27,11 @@ mod prompts;
 mod resources;
 mod runs;
 mod sandbox;
+mod secret_users;
 pub(crate) mod secrets;
 mod serve;
 mod serve_batches;
+mod server_details;
 pub(crate) mod servers;
 pub(crate) mod skills;
 mod tokens;
@@ -136,8 +140,10 @@ async fn mcp(app: &mut App, command: McpCommand, outer: ListArgs) -> Result<()> 
             let json = list.format.json || outer.format.json;
             servers::list(app, wait, check, json).await
         }
-        McpCommand::Add(args) => edit_servers::add(app, &args).await,
-        McpCommand::Remove { name } => edit_servers::remove(app, &name),
+        McpCommand::Get { name, format } => server_details::show(app, name, format.json || outer.format.json).await,
+        McpCommand::Add(args) => add::add(app, &args).await,
+        McpCommand::AddJson(args) => add::add_json(app, args).await,
+        McpCommand::Remove { name, scope } => edit_servers::remove(app, &name, scope).await,
         McpCommand::Enable { name } => edit_servers::set_enabled(app, &name, true),
         McpCommand::Disable { name } => edit_servers::set_enabled(app, &name, false),
         McpCommand::Sandbox(args) => sandbox::run(app, &args).await,

@@ -1,15 +1,17 @@
 //! `pipe` and `registry`.
 
+use std::io::{IsTerminal, stdin};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clotho_shared::json::Json;
 use clotho_shared::text::one_line;
-use clotho_shared::wire::{ListVerbs, RunPipeline};
+use clotho_shared::wire::{ListVerbs, MAX_VERB_MATCHES, RunPipeline, Stdin, StdinUse};
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::tools::describe_block;
 use crate::Exit;
 use crate::app::App;
 use crate::cli::Format;
@@ -19,28 +21,59 @@ use crate::terminal::{self, Table};
 struct Outcome {
     value: Option<Box<RawValue>>,
     error: Option<String>,
+    #[serde(default)]
+    attachments: Vec<Json>,
     meta: Json,
 }
 
 pub(super) async fn run(app: &mut App, script: String, timeout: Option<Duration>, format: Format) -> Result<()> {
-    let script = if script == "-" && !app.is_repl { app.input.rest().await? } else { script };
-    let timeout_seconds = timeout.map(|timeout| timeout.as_secs_f64());
-    let json = app.request(RunPipeline { script, timeout_seconds }).await?.json;
-    let Outcome { value, error, meta } = serde_json::from_str(&json)?;
+    let json = send(app, script, timeout.map(|timeout| timeout.as_secs_f64())).await?;
+    let Outcome { value, error, attachments, meta } = serde_json::from_str(&json)?;
     if format.json {
         terminal::print_raw_json(&json);
         return if error.is_some() { Err(Exit::FAILED.into()) } else { Ok(()) };
     }
 
+    let meta = meta.to_value_lossy();
+    let trace = meta["trace"].as_array().map(Vec::as_slice).unwrap_or_default();
     let Some(error) = error else {
         print(value.as_deref().map_or("null", RawValue::get));
+        // stdout has only the value, for the next program to parse.
+        for block in &attachments {
+            terminal::note(&describe_block(&block.to_value_lossy()));
+        }
+        for step in trace {
+            if let Some(note) = step["note"].as_str() {
+                terminal::warning(&format!("step {} {note}", step["step"]));
+            }
+        }
         return Ok(());
     };
 
-    let meta = meta.to_value_lossy();
-    let Some(last) = meta["trace"].as_array().and_then(|trace| trace.last()) else { bail!(error) };
+    let Some(last) = trace.last() else { bail!(error) };
     let name = one_line(last["station"].as_str().unwrap_or_default(), 60);
     bail!("step {} ({name}): {error}", last["step"])
+}
+
+/// Runs the script, with stdin as its first value if it needs one. Returns the outcome as JSON.
+async fn send(app: &mut App, script: String, timeout_seconds: Option<f64>) -> Result<String> {
+    let is_script_on_stdin = script == "-" && !app.is_repl;
+    let script = if is_script_on_stdin { app.input.rest().await? } else { script };
+    let has_stdin = !is_script_on_stdin && !app.is_repl && !stdin().is_terminal();
+    let request = |stdin| RunPipeline { script: script.clone(), timeout_seconds, stdin };
+
+    let reply = app.request(request(if has_stdin { Stdin::Unread } else { Stdin::Absent })).await?;
+    if reply.stdin_use == StdinUse::Needed {
+        let text = app.input.rest().await?;
+        return Ok(app.request(request(Stdin::Text(text))).await?.json);
+    }
+
+    if reply.stdin_use == StdinUse::Possible && rustix::io::ioctl_fionread(stdin()).is_ok_and(|waiting| waiting > 0) {
+        terminal::warning(
+            "stdin was not read, since the first step runs without a value; to pass it, start with `echo |>`",
+        );
+    }
+    Ok(reply.json)
 }
 
 /// Text is printed as it is. JSON is pretty-printed, unless that would round a long number.
@@ -60,6 +93,9 @@ pub(super) async fn registry(app: &mut App, query: &str, format: Format) -> Resu
         vec![verb.name.clone(), one_line(&verb.args_hint.join(" "), 32), verb.description.clone()]
     });
 
+    if !query.trim().is_empty() && found.verbs.len() >= MAX_VERB_MATCHES {
+        terminal::note("These are only the best matches; without a query, every verb is listed.");
+    }
     for problem in &found.missing {
         terminal::warning(problem);
     }

@@ -13,9 +13,11 @@ use crate::terminal::{self, Table};
 
 /// Longer than any server's own `timeout` is likely to be.
 pub(crate) const STARTUP_WAIT_SECONDS: f64 = 1e9;
+/// A command that does not exist or exits at once fails within this, so it is not shown as `starting`.
+const BRIEF_WAIT_SECONDS: f64 = 0.5;
 
 pub(super) async fn list(app: &mut App, wait: bool, check: bool, json: bool) -> Result<()> {
-    let wait_seconds = if wait || check { STARTUP_WAIT_SECONDS } else { 0.0 };
+    let wait_seconds = if wait || check { STARTUP_WAIT_SECONDS } else { BRIEF_WAIT_SECONDS };
     let servers = app.request(ListServers { wait_seconds, wait_for: None }).await?;
     if json {
         terminal::print_json(&servers.servers);

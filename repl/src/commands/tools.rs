@@ -31,6 +31,11 @@ pub(super) async fn list(app: &mut App, query: &str, limit: Option<usize>, forma
         }
     }
 
+    let is_described = !format.json && found.tools.first().is_some_and(|tool| has_name(tool, query));
+    if found.omitted > 0 && !is_described {
+        let total = found.tools.len() + found.omitted;
+        terminal::note(&format!("Showing {} of {total} tools; --limit {total} shows them all.", found.tools.len()));
+    }
     for problem in &found.missing {
         terminal::warning(problem);
     }
@@ -112,14 +117,17 @@ pub(super) async fn call(
 
 /// Prints a block of content, or the contents of a resource.
 pub(super) fn print_block(block: &Value) {
-    let inner = block.get("resource").unwrap_or(block);
-    if let Some(text) = inner["text"].as_str() {
-        return terminal::print(text);
+    match block.get("resource").unwrap_or(block)["text"].as_str() {
+        Some(text) => terminal::print(text),
+        None => terminal::print(&describe_block(block)),
     }
+}
 
+pub(super) fn describe_block(block: &Value) -> String {
+    let inner = block.get("resource").unwrap_or(block);
     let labels = [&block["type"], &inner["mimeType"], &inner["uri"]];
     let labels: Vec<_> = labels.into_iter().filter_map(Value::as_str).collect();
-    terminal::print(&format!("[{}; --json prints it]", labels.join(" ")));
+    format!("[{}; --json prints it]", labels.join(" "))
 }
 
 fn parse_pair(word: &str) -> Result<(String, String)> {

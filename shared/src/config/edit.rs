@@ -82,6 +82,13 @@ impl Editor {
         Ok(())
     }
 
+    /// Puts an entry in the place of a server's, and says whether there was one.
+    pub fn replace_server(&self, name: &str, entry: &Value) -> bool {
+        let Ok(section) = self.section_of(name) else { return false };
+        self.set(&[section, &[name]].concat(), entry);
+        true
+    }
+
     pub fn remove_server(&self, name: &str) -> Result<()> {
         self.remove(&[self.section_of(name)?, &[name]].concat());
         Ok(())

@@ -38,13 +38,14 @@ methods! {
     "_clotho/stop": Stop => Stopping;
     "_clotho/reload": Reload => Done;
     "_clotho/servers": ListServers => Servers;
+    "_clotho/servers/get": GetServer => ServerDetails;
     "_clotho/servers/shown": MarkShown => Done;
     "_clotho/servers/restart": RestartServers => Done;
     "_clotho/tools": ListTools => Tools;
     "_clotho/tools/review": ReviewTools => ToolChanges;
     "_clotho/toolset": PreviewToolset => ToolsetPreview;
     "_clotho/call": CallTool => CallResult;
-    "_clotho/pipe": RunPipeline => CallResult;
+    "_clotho/pipe": RunPipeline => PipelineReply;
     "_clotho/verbs": ListVerbs => Verbs;
     "_clotho/flow/check": CheckWorkflow => Checked;
     "_clotho/flow/run": RunWorkflow => RunReply;
@@ -177,6 +178,20 @@ pub struct Servers {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+pub struct GetServer {
+    pub name: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ServerDetails {
+    #[serde(flatten)]
+    pub status: ServerStatus,
+    /// With its secrets hidden. `null` if it does not load.
+    pub entry: Value,
+    pub tool_names: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
 pub struct RestartServers {
     /// Every server when absent.
     pub name: Option<String>,
@@ -194,6 +209,9 @@ pub struct ListTools {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Tools {
     pub tools: Vec<ToolInfo>,
+    /// How many more the limit has left out.
+    #[serde(default)]
+    pub omitted: usize,
     /// Each server whose tools are absent, with the reason.
     pub missing: Vec<String>,
 }
@@ -369,7 +387,42 @@ pub struct ReadResource {
 pub struct RunPipeline {
     pub script: String,
     pub timeout_seconds: Option<f64>,
+    #[serde(default)]
+    pub stdin: Stdin,
 }
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stdin {
+    #[default]
+    Absent,
+    /// The client reads it, and asks again, if the reply says that it is needed.
+    Unread,
+    Text(String),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PipelineReply {
+    /// What `--json` prints.
+    pub json: String,
+    #[serde(default)]
+    pub stdin_use: StdinUse,
+}
+
+/// What a pipeline's first step would do with a stdin that is unread.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StdinUse {
+    #[default]
+    Unused,
+    /// It could have used a value, and has run without one.
+    Possible,
+    /// No step has run.
+    Needed,
+}
+
+/// The most tools that a query for verbs finds.
+pub const MAX_VERB_MATCHES: usize = 10;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ListVerbs {

@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use clotho_gateway_base::redact::Redactor;
 use clotho_shared::config::{Config, Permissions, ProjectFile, Reach, ServerConfig, TOOLFLOW_FILE, Toolset, Trust};
 use clotho_shared::files::{Stamp, stamp};
 use parking_lot::Mutex;
 
-use super::Session;
 use super::server::{Origin, SessionServer};
 use super::visibility::LastListing;
+use super::{OwnConfig, Session};
 use crate::policy::Policy;
 
 /// The files that only one session reads, each with the last config that loaded from it.
@@ -21,6 +21,8 @@ pub(super) type Files = HashMap<PathBuf, (Stamp, Config)>;
 pub(crate) struct SessionConfig {
     /// In order of name.
     pub(crate) servers: Arc<[SessionServer]>,
+    /// The home's config that this was made from.
+    pub(super) own_config: Weak<OwnConfig>,
     pub(crate) policy: Policy,
     pub(crate) toolsets: BTreeMap<String, Toolset>,
     /// Files that do not load.
@@ -65,13 +67,30 @@ impl Session {
         files.iter().any(|(path, (stamp, _))| stamp_of(path) != *stamp)
     }
 
+    /// Applies an edit to one of its own files now, rather than at the next poll.
+    pub async fn reload_if_stale(self: &Arc<Self>) {
+        let session = self.clone();
+        let reload = move || {
+            let is_stale = session.files.lock().iter().any(|(path, (last, _))| stamp(path) != *last);
+            if is_stale {
+                session.reload();
+                session.gateway.upstream().invalidate_catalogs();
+            }
+        };
+        _ = tokio::task::spawn_blocking(reload).await;
+    }
+
     /// Picks the session's servers and rules again. This blocks.
     pub(super) fn reload(&self) {
         let mut files = self.files.lock();
         let own = self.gateway.own.load();
         let home = &own.config;
-        let mut config =
-            SessionConfig { errors: own.problems.clone(), warnings: home.warnings.clone(), ..SessionConfig::default() };
+        let mut config = SessionConfig {
+            own_config: Arc::downgrade(&own),
+            errors: own.problems.clone(),
+            warnings: home.warnings.clone(),
+            ..SessionConfig::default()
+        };
         let layers = self.read_layers(&mut files, &mut config);
         config.servers = self.choose_servers(home, &layers, &mut config.warnings).into();
 

@@ -16,6 +16,7 @@ use clotho_shared::wire::HttpProblem;
 use parking_lot::Mutex;
 
 use super::Session;
+use super::kept::KeptServers;
 use super::permission_backup::PermissionBackup;
 use super::reload::ReloadState;
 use super::server::{Origin, SessionServer, credential_variables};
@@ -51,6 +52,7 @@ pub struct GatewayState {
     pub(super) reload_state: Arc<tokio::sync::Mutex<ReloadState>>,
     pub(super) permission_backup: PermissionBackup,
     sessions: Mutex<Vec<Weak<Session>>>,
+    pub(super) kept: KeptServers,
     /// The shared servers, which run whether a session uses them or not.
     always_on: Option<Mutex<Vec<SessionServer>>>,
     busy: AtomicUsize,
@@ -89,6 +91,7 @@ impl GatewayState {
             own: ArcSwap::default(),
             reload_state: Arc::default(),
             sessions: Mutex::default(),
+            kept: KeptServers::default(),
             always_on: (!options.on_demand).then(Mutex::default),
             busy: AtomicUsize::new(0),
             http_problem: Mutex::default(),

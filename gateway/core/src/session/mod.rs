@@ -5,6 +5,7 @@ mod config;
 mod confinement;
 mod environment;
 mod gateway;
+mod kept;
 mod origins;
 mod permission_backup;
 mod reload;
@@ -84,6 +85,7 @@ impl Session {
 
         let opening = session.clone();
         tokio::task::spawn_blocking(move || {
+            opening.gateway.kept.release_outdated_for(&opening.client);
             opening.reload();
             for server in opening.servers().iter().filter_map(SessionServer::running) {
                 server.retry_with_env(&opening.client.env);

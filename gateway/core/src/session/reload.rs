@@ -75,8 +75,12 @@ impl GatewayState {
                 sleep(POLL_INTERVAL).await;
                 let Some(gateway) = weak.upgrade() else { return };
                 gateway.refresh(false).await;
-                if !gateway.sessions().is_empty() {
-                    _ = spawn_blocking(move || gateway.reload_stale_sessions()).await;
+                if !gateway.sessions().is_empty() || !gateway.kept.is_empty() {
+                    let check_files = move || {
+                        gateway.reload_stale_sessions();
+                        gateway.kept.release_expired(&gateway.own.load());
+                    };
+                    _ = spawn_blocking(check_files).await;
                 }
             }
         };

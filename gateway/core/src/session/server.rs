@@ -27,6 +27,8 @@ pub struct SessionServer {
     pub entry: Option<ServerEntry>,
     /// The file that it is written in.
     pub source: PathBuf,
+    /// Whether the next session in this folder would have it too, unlike one that a client has brought.
+    is_from_home_or_project: bool,
     slot: Slot,
     shapes: Shapes,
 }
@@ -173,6 +175,7 @@ impl SessionServer {
             name: server.name.clone(),
             entry: server.entry.clone().ok(),
             source: origin.path.into(),
+            is_from_home_or_project: origin.is_home || origin.project.is_some(),
             slot,
             shapes: Shapes::new(),
         }
@@ -189,6 +192,13 @@ impl SessionServer {
     /// The same, for someone who has named the server.
     pub fn require_running(&self) -> Result<&Arc<Server>, ServerProblem> {
         self.running().ok_or_else(|| self.problem().unwrap_or(ServerProblem::Disabled { server: self.name.clone() }))
+    }
+
+    /// Its lease, if it belongs to a project rather than to one session or to all of them.
+    pub(super) fn lease_to_keep(&self) -> Option<&Arc<Lease>> {
+        let Slot::Running(lease) = &self.slot else { return None };
+        let spec = &lease.server.spec;
+        (self.is_from_home_or_project && spec.workspace.is_some() && spec.session.is_none()).then_some(lease)
     }
 
     pub fn prefix(&self) -> &str {

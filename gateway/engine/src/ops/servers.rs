@@ -2,10 +2,14 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clotho_gateway_core::{STARTUP_TIMEOUT, Session, SessionServer, diagnostics};
 use clotho_shared::bail_usage;
-use clotho_shared::wire::{Done, ListServers, RestartServers, ReviewTools, Servers, ToolChanges};
+use clotho_shared::config::{ServerEntry, replace_literals};
+use clotho_shared::wire::{
+    Done, GetServer, ListServers, RestartServers, ReviewTools, ServerDetails, Servers, ToolChanges,
+};
+use serde_json::Value;
 use tokio::task::spawn_blocking;
 
 use super::Operations;
@@ -21,11 +25,30 @@ impl Operations {
 
     pub async fn list_servers(&self, request: ListServers) -> Result<Servers> {
         let session = self.session().await?;
+        session.reload_if_stale().await;
         let time_limit = Duration::try_from_secs_f64(request.wait_seconds).unwrap_or(Duration::MAX);
         if !time_limit.is_zero() {
             self.wait_for_server(session, request.wait_for.as_deref(), time_limit).await;
         }
         Ok(Servers { servers: diagnostics::statuses(session), warnings: diagnostics::warnings(session) })
+    }
+
+    pub async fn get_server(&self, GetServer { name }: GetServer) -> Result<ServerDetails> {
+        let session = self.session().await?;
+        let server = session.server(&name)?;
+        self.wait_for_server(session, Some(&name), STARTUP_TIMEOUT).await;
+
+        let status = diagnostics::statuses(session).into_iter().find(|status| status.name == name);
+        let catalog = session.catalog();
+        let tools = catalog.tools.iter().filter(|tool| tool.identity.server.as_ref() == Some(&name));
+        Ok(ServerDetails {
+            status: status.context("the server was removed meanwhile")?,
+            entry: server.entry.as_ref().map(without_secrets).unwrap_or_default(),
+            tool_names: tools
+                .filter(|tool| session.is_available(tool))
+                .map(|tool| tool.identity.exposed.clone())
+                .collect(),
+        })
     }
 
     pub async fn restart_servers(&self, request: RestartServers) -> Result<Done> {
@@ -59,6 +82,13 @@ impl Operations {
         let is_needed = |server: &SessionServer| name.is_none_or(|name| name == server.name);
         session.wait_for_startup(time_limit, is_needed, |names| self.show_waiting(names)).await;
     }
+}
+
+/// Each secret that is written out in the entry becomes `${hidden}`.
+fn without_secrets(entry: &ServerEntry) -> Value {
+    let mut written = entry.to_json();
+    replace_literals(&mut written, &mut |_, _| "hidden".into());
+    written
 }
 
 fn named_or_all(session: &Session, name: Option<&str>) -> Result<Vec<SessionServer>> {

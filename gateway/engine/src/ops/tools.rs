@@ -6,18 +6,20 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use clotho_gateway_base::timeouts::timeout;
 use clotho_gateway_core::door::{self, Request};
-use clotho_gateway_core::{Access, ApprovalMode, Grant, diagnostics, from_pairs, prompts_and_resources, toolsets};
+use clotho_gateway_core::{
+    Access, ApprovalMode, Catalog, Grant, Session, Tool, diagnostics, from_pairs, prompts_and_resources, toolsets,
+};
 use clotho_shared::bail_usage;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::json::Json;
 use clotho_shared::wire::{
-    Arguments, CallResult, CallTool, Calls, ListCalls, ListOffers, ListTools, ListVerbs, Offers, PreviewToolset,
-    ReadResource, RunPipeline, Tools, ToolsetPreview, Verbs,
+    Arguments, CallResult, CallTool, Calls, ListCalls, ListOffers, ListTools, ListVerbs, Offers, PipelineReply,
+    PreviewToolset, ReadResource, RunPipeline, Stdin, Tools, ToolsetPreview, Verbs,
 };
 use tokio::task::spawn_blocking;
 
 use super::Operations;
-use crate::pipeline::{self, Pipeline};
+use crate::pipeline::{self, Input, Pipeline};
 
 const DEFAULT_SEARCH_LIMIT: usize = 10;
 static PREAPPROVED: LazyLock<Grant> = LazyLock::new(|| Grant::all(ApprovalMode::Preapproved));
@@ -30,13 +32,17 @@ impl Operations {
         }
 
         let catalog = session.catalog();
-        let (found, default_limit): (Vec<_>, _) = match &request.query {
-            Some(query) => (catalog.search(query).collect(), DEFAULT_SEARCH_LIMIT),
+        let (mut found, default_limit): (Vec<_>, _) = match &request.query {
             None => (catalog.tools.iter().collect(), usize::MAX),
+            Some(query) => match tools_of_named_server(session, &catalog, query) {
+                Some(tools) => (tools, usize::MAX),
+                None => (catalog.search(query).collect(), DEFAULT_SEARCH_LIMIT),
+            },
         };
-        let available = found.into_iter().filter(|tool| session.is_available(tool));
-        let tools = available.take(request.limit.unwrap_or(default_limit)).map(|tool| tool.info()).collect();
-        Ok(Tools { tools, missing: diagnostics::problems(session, &PREAPPROVED) })
+        found.retain(|tool| session.is_available(tool));
+
+        let tools: Vec<_> = found.iter().take(request.limit.unwrap_or(default_limit)).map(|tool| tool.info()).collect();
+        Ok(Tools { omitted: found.len() - tools.len(), tools, missing: diagnostics::problems(session, &PREAPPROVED) })
     }
 
     pub async fn preview_toolset(&self, request: PreviewToolset) -> Result<ToolsetPreview> {
@@ -65,14 +71,24 @@ impl Operations {
         timeout(limit, call).await.map_err(timed_out)?
     }
 
-    pub async fn run_pipeline(self: &Arc<Self>, request: RunPipeline) -> Result<CallResult> {
+    pub async fn run_pipeline(self: &Arc<Self>, request: RunPipeline) -> Result<PipelineReply> {
         let session = self.session().await?;
         self.show_config_errors(session);
 
         let caller = self.direct_caller();
         let pipeline = Pipeline::new(Access { session, grant: &PREAPPROVED, caller: &caller });
-        let outcome = pipeline.run(&request.script, Json::NULL, as_duration(request.timeout_seconds)).await;
-        Ok(CallResult { json: outcome.to_json().to_string() })
+        let input = match request.stdin {
+            Stdin::Absent => Input::Value(Json::NULL),
+            Stdin::Unread => Input::UnreadStdin,
+            Stdin::Text(text) => Input::Stdin(text),
+        };
+        let outcome = pipeline.run(&request.script, input, as_duration(request.timeout_seconds)).await;
+
+        let mut json = outcome.to_json();
+        if !outcome.attachments.is_empty() {
+            json = json.object().unwrap_or_default().with("attachments", Json::array(&outcome.attachments)).to_json();
+        }
+        Ok(PipelineReply { json: json.to_string(), stdin_use: outcome.stdin_use })
     }
 
     pub async fn list_verbs(&self, request: ListVerbs) -> Result<Verbs> {
@@ -101,6 +117,18 @@ impl Operations {
         let contents = prompts_and_resources::read_resource(access, &request.server, &request.uri).await?;
         Ok(CallResult { json: contents.to_string() })
     }
+}
+
+/// All tools of the servers that have the query as their name or prefix. A tool of that name comes before them.
+fn tools_of_named_server<'a>(session: &Session, catalog: &'a Catalog, query: &str) -> Option<Vec<&'a Arc<Tool>>> {
+    let servers = session.servers();
+    let named: Vec<_> = servers.iter().filter(|server| server.name == query || server.prefix() == query).collect();
+    if named.is_empty() || catalog.get(query).is_some() {
+        return None;
+    }
+
+    let is_theirs = |tool: &&Arc<Tool>| named.iter().any(|server| tool.identity.server.as_ref() == Some(&server.name));
+    Some(catalog.tools.iter().filter(is_theirs).collect())
 }
 
 async fn read_arguments(access: Access<'_>, tool: &str, arguments: Arguments) -> Result<Json> {

@@ -15,6 +15,7 @@ use futures::{FutureExt, StreamExt};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
+use super::attachments::Attachments;
 use super::plan::{Plan, Wrapper};
 use super::{MAX_VALUE, too_large};
 
@@ -31,6 +32,17 @@ pub(super) struct Execution<'a> {
     has_failed: AtomicBool,
     /// The calls that have started and have no known outcome. A call that is dropped stays counted.
     unresolved_calls: AtomicUsize,
+}
+
+pub(super) struct StepOutput {
+    pub(super) value: Json,
+    pub(super) attachments: Attachments,
+}
+
+impl From<Json> for StepOutput {
+    fn from(value: Json) -> Self {
+        Self { value, attachments: Attachments::default() }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -60,7 +72,7 @@ impl<'a> Execution<'a> {
         }
     }
 
-    pub(super) async fn run_step(&self, plan: &Plan<'_>, input: Json) -> Result<Json> {
+    pub(super) async fn run_step(&self, plan: &Plan<'_>, input: Json) -> Result<StepOutput> {
         self.before_deadline(self.apply(&plan.wrappers, plan, input)).await?
     }
 
@@ -95,11 +107,13 @@ impl<'a> Execution<'a> {
         format!("{error:#}")
     }
 
-    fn apply<'f>(&'f self, wrappers: &'f [Wrapper], plan: &'f Plan, input: Json) -> BoxFuture<'f, Result<Json>> {
+    fn apply<'f>(&'f self, wrappers: &'f [Wrapper], plan: &'f Plan, input: Json) -> BoxFuture<'f, Result<StepOutput>> {
         async move {
             ensure!(!self.has_failed.load(Ordering::Relaxed), NotStarted);
             let result = match wrappers {
-                [Wrapper::Tee, inner @ ..] => self.apply(inner, plan, input.clone()).await.map(|_| input),
+                [Wrapper::Tee, inner @ ..] => {
+                    self.apply(inner, plan, input.clone()).await.map(|output| StepOutput { value: input, ..output })
+                }
                 [Wrapper::Each, inner @ ..] => self.apply_to_each(inner, plan, input).await,
                 [] => self.run_leaf(plan, input).await,
             };
@@ -112,20 +126,22 @@ impl<'a> Execution<'a> {
     }
 
     /// Waits for every item that has started, even after an error, since dropping a call leaves its outcome unknown.
-    async fn apply_to_each(&self, wrappers: &[Wrapper], plan: &Plan<'_>, input: Json) -> Result<Json> {
+    async fn apply_to_each(&self, wrappers: &[Wrapper], plan: &Plan<'_>, input: Json) -> Result<StepOutput> {
         let items = input.items().context("each needs the current value to be an array")?;
         ensure!(items.len() <= MAX_ITEMS, "each has a limit of {MAX_ITEMS} items, and this array has {}", items.len());
 
         let runs = futures::stream::iter(items).map(|item| self.apply(wrappers, plan, item));
         let mut results = runs.buffered(MAX_CONCURRENCY).enumerate();
-        let mut outputs = Vec::new();
+        let mut values = Vec::new();
+        let mut attachments = Attachments::default();
         let mut size = 0;
         let mut first_error: Option<anyhow::Error> = None;
         while let Some((index, result)) = results.next().await {
             let error = match result {
-                Ok(output) if size + output.as_bytes().len() <= MAX_VALUE => {
-                    size += output.as_bytes().len();
-                    outputs.push(output);
+                Ok(output) if size + output.value.as_bytes().len() <= MAX_VALUE => {
+                    size += output.value.as_bytes().len();
+                    values.push(output.value);
+                    attachments.add(output.attachments);
                     continue;
                 }
                 Ok(_) => too_large(),
@@ -139,17 +155,17 @@ impl<'a> Execution<'a> {
 
         match first_error {
             Some(error) => Err(error),
-            None => Ok(Json::array(&outputs)),
+            None => Ok(StepOutput { value: Json::array(&values), attachments }),
         }
     }
 
-    async fn run_leaf(&self, plan: &Plan<'_>, input: Json) -> Result<Json> {
+    async fn run_leaf(&self, plan: &Plan<'_>, input: Json) -> Result<StepOutput> {
         let _permit = self.permits.acquire().await?;
         ensure!(!self.has_failed.load(Ordering::Relaxed), NotStarted);
         ensure!(Instant::now() < self.deadline, TimedOut(self.timeout));
 
         let output = self.run_verb(plan, input).await?;
-        ensure!(output.as_bytes().len() <= MAX_VALUE, too_large());
+        ensure!(output.value.as_bytes().len() <= MAX_VALUE, too_large());
         // A verb that never waits would otherwise keep timers, cancellation and other clients from running.
         // Yielding before the verb would start the items of an `each` out of order.
         tokio::task::yield_now().await;

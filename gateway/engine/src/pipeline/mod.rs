@@ -4,18 +4,22 @@
 //! `execution` applies the limits, and `verbs` does the work. Every call goes through the door with the caller's
 //! permissions.
 
+mod attachments;
 mod execution;
 mod jq;
+mod pairs;
 mod plan;
 mod registry;
 mod run;
 mod select;
+mod stdin;
 mod syntax;
 mod tool;
 mod verbs;
 
 pub use jq::run_jq;
 pub(crate) use registry::{outline, verbs};
+pub(crate) use run::Input;
 pub use run::Pipeline;
 pub(crate) use syntax::parse;
 pub use tool::definitions;

@@ -9,9 +9,10 @@ use clotho_shared::blocking::run_blocking;
 use clotho_shared::json::Json;
 use clotho_shared::text::{did_you_mean, one_line};
 
+use super::pairs;
 use super::registry::{core_verb, verb_hints, verbs};
 use super::run::Pipeline;
-use super::syntax::{MAX_NESTING, SyntaxError, Word};
+use super::syntax::{MAX_NESTING, SyntaxError, Word, split_pair};
 
 pub(super) struct Plan<'a> {
     /// The `tee` and `each` that go before the verb, outermost first.
@@ -20,7 +21,7 @@ pub(super) struct Plan<'a> {
     pub(super) args: Vec<Word<'a>>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Wrapper {
     Tee,
     Each,
@@ -131,6 +132,9 @@ impl Pipeline<'_> {
 /// `word` is the one that names the verb.
 fn check_args<'w>(verb: &Verb, word: &Word, args: &[Word<'w>]) -> Result<Vec<Word<'w>>, SyntaxError> {
     match (verb, args) {
+        (Verb::Tool(tool), [first, ..]) if split_pair(first.written).is_some() => {
+            Ok(vec![pairs::as_arguments(args, tool)?])
+        }
         (Verb::Tool(_), [arguments]) => Ok(vec![arguments.as_arguments()?]),
         (Verb::Tool(_), [first, extra, ..]) => {
             first.as_arguments()?;

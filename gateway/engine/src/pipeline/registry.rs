@@ -4,11 +4,9 @@ use std::sync::Arc;
 
 use clotho_gateway_core::{Catalog, Grant, Session, Tool};
 use clotho_shared::text::one_line;
-use clotho_shared::wire::VerbInfo;
+use clotho_shared::wire::{MAX_VERB_MATCHES, VerbInfo};
 use serde::Deserialize;
 use serde_json::Value;
-
-const MAX_SEARCH_RESULTS: usize = 10;
 
 pub(super) struct CoreVerb {
     name: &'static str,
@@ -77,7 +75,7 @@ pub(crate) fn verbs(session: &Session, grant: &Grant, query: Option<&str>) -> Ve
 
     let is_listed = |tool: &&Arc<Tool>| core_verb(&tool.identity.qualified).is_none() && session.shows(tool, grant);
     let tools: Vec<_> = match query {
-        Some(query) => catalog.search(query).filter(is_listed).take(MAX_SEARCH_RESULTS).collect(),
+        Some(query) => catalog.search(query).filter(is_listed).take(MAX_VERB_MATCHES).collect(),
         None => catalog.tools.iter().filter(is_listed).collect(),
     };
     let tools = tools.into_iter().map(|tool| tool_info(tool, &catalog, query.is_some()));

@@ -8,10 +8,12 @@ use clotho_gateway_core::{Access, Grant, Session};
 use clotho_shared::blocking::run_blocking_if_large;
 use clotho_shared::json::{Json, Object};
 use clotho_shared::text::one_line;
+use clotho_shared::wire::StdinUse;
 use serde::Serialize;
 
 use super::execution::Execution;
 use super::plan::Verb;
+use super::stdin;
 use super::syntax::{Word, parse};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
@@ -24,13 +26,32 @@ pub struct Pipeline<'a> {
     pub(super) is_check: bool,
 }
 
-pub struct Outcome {
+/// What the first step gets.
+pub(crate) enum Input {
+    Value(Json),
+    Stdin(String),
+    /// A stdin that the client can still read. If the first step needs it, no step runs.
+    UnreadStdin,
+}
+
+pub(crate) struct Outcome {
     /// The output of the last step that succeeded.
-    pub value: Json,
-    pub error: Option<String>,
+    pub(crate) value: Json,
+    /// The blocks, such as images, that came with the value of the last step.
+    pub(crate) attachments: Vec<Json>,
+    pub(crate) stdin_use: StdinUse,
+    pub(crate) error: Option<String>,
     /// Whether a call that failed or was cancelled may have had its effect.
-    pub is_unknown: bool,
+    pub(crate) is_unknown: bool,
     meta: Json,
+}
+
+/// What is known so far, which is reported even if a step fails.
+struct Progress<'a> {
+    value: Json,
+    attachments: Vec<Json>,
+    stdin_use: StdinUse,
+    trace: Vec<TraceEntry<'a>>,
 }
 
 #[derive(Serialize)]
@@ -48,7 +69,7 @@ struct TraceEntry<'a> {
 }
 
 impl Outcome {
-    pub fn to_json(&self) -> Json {
+    pub(crate) fn to_json(&self) -> Json {
         let result = match &self.error {
             Some(error) => Object::default()
                 .with("status", Json::of("failure"))
@@ -69,19 +90,23 @@ impl<'a> Pipeline<'a> {
         Access { session: self.session, grant: self.grant, caller: self.caller }
     }
 
-    pub async fn run(&self, script: &str, mut value: Json, limit: Option<Duration>) -> Outcome {
+    pub(crate) async fn run(&self, script: &str, input: Input, limit: Option<Duration>) -> Outcome {
         let _busy = self.session.gateway.busy();
         let started = Instant::now();
         let execution = Execution::new(self.access(), limit.unwrap_or(DEFAULT_TIMEOUT));
-        let mut trace = Vec::new();
-        let result = self.run_steps(&execution, script, &mut value, &mut trace).await;
+        let mut progress =
+            Progress { value: Json::NULL, attachments: Vec::new(), stdin_use: StdinUse::Unused, trace: Vec::new() };
+        let result = self.run_steps(&execution, script, input, &mut progress).await;
 
+        let Progress { value, attachments, stdin_use, trace } = progress;
         let meta = Object::default()
             .with("trace", Json::of(&trace))
             .with("durationMs", Json::of(&started.elapsed().as_millis()))
             .with("pluginCount", Json::of(&self.plugin_count()));
         Outcome {
             value,
+            attachments,
+            stdin_use,
             error: result.err().map(|error| execution.describe(&error)),
             is_unknown: execution.is_outcome_unknown(),
             meta: meta.to_json(),
@@ -102,8 +127,8 @@ impl<'a> Pipeline<'a> {
         &self,
         execution: &Execution<'_>,
         script: &'s str,
-        value: &mut Json,
-        trace: &mut Vec<TraceEntry<'s>>,
+        input: Input,
+        progress: &mut Progress<'s>,
     ) -> Result<()> {
         let steps = run_blocking_if_large(script.len(), || parse(script));
         let steps = steps.map_err(|error| anyhow!(error.located_in(script)))?;
@@ -112,24 +137,43 @@ impl<'a> Pipeline<'a> {
             let plan = execution.before_deadline(self.plan(&step.words)).await?;
             plans.push(plan.map_err(|error| anyhow!(error.located_in(script)))?);
         }
-        let writes_nothing = *value == Json::NULL && matches!(plans[0].verb, Verb::Write);
-        ensure!(!writes_nothing, "write has no value yet, and stdin is not read; put a step before it");
 
-        for (step, plan) in steps.iter().zip(&plans) {
+        progress.value = match input {
+            Input::Value(value) => value,
+            Input::Stdin(text) => run_blocking_if_large(text.len(), || stdin::value_for(&plans[0], &text))?,
+            Input::UnreadStdin => {
+                progress.stdin_use = stdin::use_by(&plans[0]);
+                ensure!(progress.stdin_use != StdinUse::Needed, "the first step needs stdin");
+                Json::NULL
+            }
+        };
+        let writes_nothing = progress.value == Json::NULL && matches!(plans[0].verb, Verb::Write);
+        ensure!(!writes_nothing, "write has no value yet; put a step before it");
+
+        for (number, (step, plan)) in (1..).zip(steps.iter().zip(&plans)) {
             let started_at = timestamp();
             let started = Instant::now();
-            let output = execution.run_step(plan, value.clone()).await;
-            trace.push(TraceEntry {
-                step: trace.len() + 1,
+            let output = execution.run_step(plan, progress.value.clone()).await;
+            let is_last = number == steps.len();
+            progress.trace.push(TraceEntry {
+                step: number,
                 station: step.station,
                 args: step.words[1..].iter().map(Word::shown).collect(),
                 ok: output.is_ok(),
                 started_at,
                 finished_at: timestamp(),
                 duration_ms: started.elapsed().as_millis(),
-                note: output.as_ref().err().map(|error| one_line(&format!("{error:#}"), 200)),
+                note: match &output {
+                    Ok(output) => output.attachments.note(is_last),
+                    Err(error) => Some(one_line(&format!("{error:#}"), 200)),
+                },
             });
-            *value = output?;
+
+            let output = output?;
+            progress.value = output.value;
+            if is_last {
+                progress.attachments = output.attachments.blocks;
+            }
         }
         Ok(())
     }

@@ -25,11 +25,11 @@ pub(super) struct Word<'a> {
     pub(super) offset: usize,
     pub(super) written: &'a str,
     /// Together they form JSON, once the selectors are filled in.
-    pieces: Vec<Piece>,
+    pub(super) pieces: Vec<Piece>,
 }
 
 #[derive(Debug, Clone)]
-enum Piece {
+pub(super) enum Piece {
     Text(String),
     Selector(String),
     /// `"$path"` in a literal. Where there is no such path it is text, as in `"$5"`.
@@ -93,7 +93,7 @@ pub(crate) fn parse(script: &str) -> Result<Vec<Step<'_>>, SyntaxError> {
 
 impl<'a> Word<'a> {
     /// Reads the word that `rest` starts with. `offset` is where that is in the script.
-    fn read(rest: &'a str, offset: usize) -> Result<Self, SyntaxError> {
+    pub(super) fn read(rest: &'a str, offset: usize) -> Result<Self, SyntaxError> {
         let (length, pieces) = match rest.as_bytes()[0] {
             b'\'' => read_single_quoted(rest, offset)?,
             b'"' => read_double_quoted(rest, offset)?,
@@ -125,10 +125,15 @@ impl<'a> Word<'a> {
         Ok(Json::parse(text)?)
     }
 
+    pub(super) fn has_selector(&self) -> bool {
+        self.pieces.iter().any(|piece| matches!(piece, Piece::Selector(_)))
+    }
+
     /// The word's value if that does not depend on the current one, and else its source text.
     pub(super) fn shown(&self) -> Json {
-        let has_selector = self.pieces.iter().any(|piece| matches!(piece, Piece::Selector(_)));
-        if !has_selector && let Ok(value) = self.value(&Json::NULL) {
+        if !self.has_selector()
+            && let Ok(value) = self.value(&Json::NULL)
+        {
             return value;
         }
         Json::of(self.written)
@@ -148,7 +153,10 @@ impl<'a> Word<'a> {
         let start = self.offset + 1 + unquoted.len() - unquoted.trim_start().len();
         let text = unquoted.trim();
         if !text.starts_with('{') {
-            return Err(SyntaxError::at(self.offset, r#"a tool takes one JSON object, such as {"name": $user.name}"#));
+            return Err(SyntaxError::at(
+                self.offset,
+                r#"a tool takes key=value words, or one JSON object such as {"name": $user.name}"#,
+            ));
         }
         let (length, pieces) = read_literal(text, start)?;
         if length < text.len() {
@@ -177,7 +185,8 @@ fn read_double_quoted(rest: &str, offset: usize) -> ReadResult {
 /// A selector, a JSON scalar, or else text.
 fn read_bare_word(rest: &str, offset: usize) -> ReadResult {
     let is_end = |(index, c): &(usize, char)| c.is_whitespace() || rest[*index..].starts_with(PIPE);
-    let length = rest.char_indices().find(is_end).map_or(rest.len(), |(index, _)| index);
+    let unquoted_length = || rest.char_indices().find(is_end).map_or(rest.len(), |(index, _)| index);
+    let length = quoted_pair_length(rest).unwrap_or_else(unquoted_length);
     let word = &rest[..length];
     if word == "|" {
         return Err(SyntaxError::at(offset, "steps are joined with |>; put a jq program in single quotes"));
@@ -188,6 +197,18 @@ fn read_bare_word(rest: &str, offset: usize) -> ReadResult {
         None => Piece::Text(Json::parse(word.to_owned()).unwrap_or_else(|_| Json::of(word)).to_string()),
     };
     Ok((length, vec![piece]))
+}
+
+/// The key of `key=value`, and all that follows the `=`.
+pub(super) fn split_pair(text: &str) -> Option<(&str, &str)> {
+    let (key, after) = text.split_at(text.find(|c| !is_path_char(c))?);
+    Some((key, after.strip_prefix('=')?)).filter(|_| key.starts_with(|c: char| c != '.'))
+}
+
+/// In `key='a b'` and `key=[1, 2]`, a space does not end the word.
+fn quoted_pair_length(rest: &str) -> Option<usize> {
+    let (key, value) = split_pair(rest).filter(|(_, value)| value.starts_with(['\'', '"', '{', '[']))?;
+    Some(key.len() + 1 + Word::read(value, 0).ok()?.written.len())
 }
 
 /// An object or an array, which may have selectors in it.
@@ -318,7 +339,7 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
         #[test]
-        fn any_text_is_read_or_refused_with_a_place(script in r#"[a0.'"\\|>{}\[\]$:, é\n]{0,24}"#) {
+        fn any_text_is_read_or_refused_with_a_place(script in r#"[a0=.'"\\|>{}\[\]$:, é\n]{0,24}"#) {
             match parse(&script) {
                 Ok(steps) => {
                     for word in steps.iter().flat_map(|step| &step.words) {
@@ -328,6 +349,12 @@ mod tests {
                 }
                 Err(error) => prop_assert!(error.offset <= script.len() && error.located_in(&script).contains("column")),
             }
+        }
+
+        #[test]
+        fn a_pair_with_a_quoted_value_is_one_word(value in any_value(), text in r#"[a'"|>{$= é\n]{0,10}"#) {
+            let pairs = [format!("k=[{value:#}]"), format!("é-2='{}'", text.replace('\'', "\\'"))];
+            prop_assert_eq!(values(&format!("{}|> b", pairs.join(" ")), json!(true)), json!([pairs, ["b"]]));
         }
 
         #[test]

@@ -6,7 +6,7 @@ use clotho_shared::blocking::run_blocking;
 use clotho_shared::json::{Json, Object};
 use serde_json::{Value, json};
 
-use super::{Pipeline, verbs};
+use super::{Input, Pipeline, verbs};
 
 pub fn definitions() -> [Value; 2] {
     [
@@ -33,8 +33,8 @@ impl Pipeline<'_> {
         let Some(script) = text_argument(arguments, "flow") else {
             return (Output::failure("expected {flow}, with the pipeline as text"), false);
         };
-        let outcome = self.run(&script, Json::NULL, None).await;
-        (structured(outcome.to_json(), outcome.error.is_some()), outcome.is_unknown)
+        let outcome = self.run(&script, Input::Value(Json::NULL), None).await;
+        (structured(outcome.to_json(), &outcome.attachments, outcome.error.is_some()), outcome.is_unknown)
     }
 
     /// The result of `toolflow_registry`.
@@ -43,7 +43,7 @@ impl Pipeline<'_> {
         let query = text_argument(arguments, "query");
         let verbs = run_blocking(|| verbs(self.session, self.grant, query.as_deref()));
         let unavailable = diagnostics::unavailable_servers(self.session, self.grant);
-        structured(Json::of(&json!({"verbs": verbs, "unavailable": unavailable})), false)
+        structured(Json::of(&json!({"verbs": verbs, "unavailable": unavailable})), &[], false)
     }
 }
 
@@ -51,8 +51,10 @@ fn text_argument(arguments: &Json, name: &str) -> Option<String> {
     arguments.object()?.text(name)
 }
 
-fn structured(data: Json, is_error: bool) -> Output {
-    let content = Json::of(&json!([{"type": "text", "text": data.to_string()}]));
+/// Attachments stay blocks of their own, so that a model gets an image as an image.
+fn structured(data: Json, attachments: &[Json], is_error: bool) -> Output {
+    let text = Json::of(&json!({"type": "text", "text": data.to_string()}));
+    let content = Json::array([&text].into_iter().chain(attachments));
     let result =
         Object::default().with("content", content).with("structuredContent", data).with("isError", Json::of(&is_error));
     Output(result.to_json())

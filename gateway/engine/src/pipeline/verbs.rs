@@ -14,24 +14,25 @@ use clotho_shared::rpc::RpcError;
 use clotho_shared::text::one_line;
 use serde_json::{Value, json};
 
-use super::execution::Execution;
+use super::attachments::Attachments;
+use super::execution::{Execution, StepOutput};
 use super::plan::{Plan, Verb};
 use super::select::select;
 use super::syntax::Word;
 use super::{MAX_VALUE, jq, too_large};
 
 impl Execution<'_> {
-    pub(super) async fn run_verb(&self, plan: &Plan<'_>, input: Json) -> Result<Json> {
+    pub(super) async fn run_verb(&self, plan: &Plan<'_>, input: Json) -> Result<StepOutput> {
         let mut args = run_blocking_if_large(input.as_bytes().len(), || evaluate_args(&plan.args, &input))?;
         match &plan.verb {
-            Verb::Echo => Ok(args.into_iter().next().unwrap_or(input)),
+            Verb::Echo => Ok(args.into_iter().next().unwrap_or(input).into()),
             Verb::Json => {
                 let text = input.as_str().context("json needs the current value to be a string")?;
-                parse_json(&text).context("the text is not JSON")
+                Ok(parse_json(&text).context("the text is not JSON")?.into())
             }
             Verb::Jq => {
                 let program = text_arg(&args[0], "a jq program")?;
-                jq::run(&program, &input, self.access.session.gateway.upstream()).await
+                Ok(jq::run(&program, &input, self.access.session.gateway.upstream()).await?.into())
             }
             Verb::Get => {
                 let url = text_arg(&args[0], "a URL")?;
@@ -42,14 +43,14 @@ impl Execution<'_> {
             Verb::Read => {
                 let path = text_arg(&args[0], "a path")?;
                 let reply = self.request(&builtin("read"), Json::of(&json!({"path": path}))).await?;
-                select(&reply.json, "content.0.text").ok().context("it is not a text file")
+                Ok(select(&reply.json, "content.0.text").ok().context("it is not a text file")?.into())
             }
             Verb::Write => {
                 let path = text_arg(&args[0], "a path")?;
                 let encode = || Json::of(&json!({"path": path, "content": file_content(&input)}));
                 let arguments = run_blocking_if_large(input.as_bytes().len(), encode);
                 self.request(&builtin("write"), arguments).await?;
-                Ok(input)
+                Ok(input.into())
             }
             Verb::Plugin(tool) => {
                 let arguments = Object::default().with("input", input).with("args", Json::array(&args));
@@ -67,8 +68,10 @@ impl Execution<'_> {
         }
     }
 
-    async fn call(&self, tool: &ToolId, arguments: Json) -> Result<Json> {
-        Ok(value_of(&self.request(tool, arguments).await?))
+    async fn call(&self, tool: &ToolId, arguments: Json) -> Result<StepOutput> {
+        let reply = self.request(tool, arguments).await?;
+        let read = || StepOutput { value: value_of(&reply), attachments: Attachments::of(&reply) };
+        Ok(run_blocking_if_large(reply.json.as_bytes().len(), read))
     }
 
     async fn request(&self, tool: &ToolId, arguments: Json) -> Result<Reply> {

@@ -16,7 +16,7 @@ use super::document::Step;
 use super::runner::Runner;
 use super::scope::Scope;
 use super::template::as_text;
-use crate::pipeline::{Pipeline, value_of};
+use crate::pipeline::{Input, Pipeline, value_of};
 
 impl Runner<'_> {
     pub(super) async fn run_single(
@@ -84,7 +84,7 @@ impl Runner<'_> {
         let access = Access { session: self.session, grant: &grant_of(None), caller: &*caller };
 
         record.lock().called.push(meta_tools::PIPELINE.into());
-        let outcome = Pipeline::new(access).run(script, Json::of(&input), None).await;
+        let outcome = Pipeline::new(access).run(script, Input::Value(Json::of(&input)), None).await;
         record.lock().outcome_unknown |= outcome.is_unknown;
         if let Some(error) = outcome.error {
             bail!(error);

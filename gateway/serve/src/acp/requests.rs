@@ -27,6 +27,7 @@ impl AcpConnection {
             Stop::NAME => encode(self.daemon.request_stop(&decode(params)?)),
             Reload::NAME => encode(ops.reload().await?),
             ListServers::NAME => encode(ops.list_servers(decode(params)?).await?),
+            GetServer::NAME => encode(ops.get_server(decode(params)?).await?),
             MarkShown::NAME => encode(ops.mark_shown(decode(params)?).await?),
             RestartServers::NAME => encode(ops.restart_servers(decode(params)?).await?),
             ListTools::NAME => encode(ops.list_tools(decode(params)?).await?),

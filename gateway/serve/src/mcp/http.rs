@@ -172,7 +172,8 @@ impl Endpoint {
 
     /// One broken server does not affect the others, but a gateway is of no use if none works.
     fn is_ready(&self) -> bool {
-        let states: Vec<_> = self.gateway.pool.servers().iter().map(|server| server.state()).collect();
+        let servers = self.gateway.pool.servers();
+        let states: Vec<_> = servers.iter().filter(|server| server.spec.is_home).map(|server| server.state()).collect();
         let is_useful = states.is_empty() || states.iter().any(|state| state.works());
         is_useful
             && !states.contains(&ServerState::Starting)

@@ -141,7 +141,7 @@ pub(crate) fn is_clotho(entry: &Value) -> bool {
 }
 
 impl Translated {
-    fn of(original: &Value) -> Self {
+    pub(super) fn of(original: &Value) -> Self {
         let mut entry = original.as_object().cloned().unwrap_or_default();
         entry.retain(|_, value| !value.is_null());
         Self { entry, ..Self::default() }

@@ -334,12 +334,10 @@ async fn add(app: &mut App, new: &[Addition]) -> Result<()> {
     }
 
     for Addition { source, target, server } in new {
-        let ConvertedServer { name, written, denied_tools, entry, .. } = server;
+        let ConvertedServer { name, written, entry, .. } = server;
         let editor = Editor::config(target)?;
         editor.add_server(name, written)?;
-        for tool in denied_tools {
-            editor.set(&["permissions", "tool_overrides", &format!("{name}__{tool}")], &"deny".into());
-        }
+        server.deny_tools_in(&editor);
         editor.save()?;
         if *target != app.servers_file() && source.is_trusted {
             Trust::grant(&app.home, entry.iter().map(|entry| (&**target, &**name, entry)))?;

@@ -5,12 +5,13 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clotho_shared::config::{ProjectFile, Sandbox};
-use clotho_shared::text::{one_line, quoted};
-use clotho_shared::wire::{ListServers, SandboxMode, ServerState, ServerStatus};
+use clotho_shared::text::quoted;
+use clotho_shared::wire::{ListServers, ServerState, ServerStatus};
 
 use super::{Edited, command_for};
 use crate::app::App;
 use crate::cli::SandboxArgs;
+use crate::commands::new_server;
 use crate::commands::servers::STARTUP_WAIT_SECONDS;
 use crate::terminal;
 
@@ -73,29 +74,10 @@ fn is_outdated(server: &ServerStatus, sandbox: &Sandbox) -> bool {
 fn print_start(app: &App, server: &ServerStatus, sandbox: &Sandbox) {
     let name = &server.name;
     if is_outdated(server, sandbox) {
-        return terminal::warning(&format!("{name} still runs as it did before; start clotho again to apply the edit"));
-    }
-
-    let place = if sandbox.is_on() { " in the sandbox" } else { "" };
-    let mode = server.sandbox.as_ref().map(|status| status.mode);
-    match (server.state, mode) {
-        (ServerState::Disabled, _) => terminal::print(&format!("{name} is disabled, so it was not started.")),
-        (ServerState::Ready | ServerState::Idle, None) if sandbox.is_on() => {
-            terminal::warning(&format!("{name} is not confined, because the daemon is too old; run `clotho restart`"));
-        }
-        (ServerState::Ready, Some(SandboxMode::Unconfined)) => terminal::print(&format!("{name} started unconfined.")),
-        (ServerState::Ready, _) => {
-            terminal::print(&format!("{name} started{place}, with {}.", terminal::count(server.tools, "tool")));
-        }
-        (ServerState::Idle, _) => terminal::print(&format!("{name} starts{place} on its next use.")),
-        (ServerState::Starting | ServerState::NeedsAuth | ServerState::Failed, _) => {
-            let error = one_line(server.error.as_deref().unwrap_or("it has not answered yet"), 1000);
-            let log = format!("{}logs {}", app.command_prefix(), quoted(name));
-            terminal::warning(&format!("{name} did not start{place}: {error} ({log})"));
-        }
-    }
-
-    for warning in server.sandbox.iter().flat_map(|status| &status.warnings) {
-        terminal::warning(&format!("{name}: {warning}"));
+        terminal::warning(&format!("{name} still runs as it did before; start clotho again to apply the edit"));
+    } else if server.state.works() && server.sandbox.is_none() && sandbox.is_on() {
+        terminal::warning(&format!("{name} is not confined, because the daemon is too old; run `clotho restart`"));
+    } else {
+        new_server::print_start(app, server);
     }
 }

@@ -40,7 +40,8 @@ pub(super) fn describe(name: &str, sandbox: &Sandbox) -> String {
     lines.join("\n")
 }
 
-fn rows(limits: &SandboxLimits) -> Vec<(&'static str, String)> {
+/// Each limit, after its label.
+pub(crate) fn rows(limits: &SandboxLimits) -> Vec<(&'static str, String)> {
     let listed = |base: &str, paths: &[String]| [&[base.to_owned()], paths].concat().join(", ");
     let mut rows = Vec::new();
     if limits.limits_files() {

@@ -2,6 +2,7 @@
 
 mod login;
 mod requests;
+mod reuse;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,0 +1,43 @@
+//! A command's stdin as the first value of its pipeline.
+//!
+//! It is read only for a first step that needs a value. Otherwise a script whose stdin stays open would hang, and
+//! one in a `while read` loop would lose the loop's input.
+
+use anyhow::{Result, ensure};
+use clotho_shared::json::Json;
+use clotho_shared::properties_of;
+use clotho_shared::wire::StdinUse;
+
+use super::plan::{Plan, Verb, Wrapper};
+use super::syntax::Word;
+use super::{MAX_VALUE, too_large};
+
+pub(super) fn use_by(first: &Plan) -> StdinUse {
+    if first.wrappers.contains(&Wrapper::Each) || first.args.iter().any(Word::has_selector) {
+        return StdinUse::Needed;
+    }
+
+    match &first.verb {
+        Verb::Jq | Verb::Json | Verb::Write => StdinUse::Needed,
+        Verb::Echo if first.args.is_empty() => StdinUse::Needed,
+        Verb::Tool(tool) if first.args.is_empty() => {
+            let schema = tool.definition.input_schema.to_value_lossy();
+            let has_required = properties_of(&schema).any(|(.., is_required)| is_required);
+            if has_required { StdinUse::Needed } else { StdinUse::Possible }
+        }
+        Verb::Plugin(_) => StdinUse::Possible,
+        Verb::Echo | Verb::Get | Verb::Read | Verb::Tool(_) => StdinUse::Unused,
+    }
+}
+
+/// JSON is parsed, and other text loses its last line break, as in a shell's `$(…)`. `json` and `write` get it as it is.
+pub(super) fn value_for(first: &Plan, text: &str) -> Result<Json> {
+    ensure!(text.len() <= MAX_VALUE, too_large());
+    if text.is_empty() {
+        return Ok(Json::NULL);
+    }
+    if matches!(first.verb, Verb::Json | Verb::Write) && !first.wrappers.contains(&Wrapper::Each) {
+        return Ok(Json::of(text));
+    }
+    Ok(Json::parse(text.trim().to_owned()).unwrap_or_else(|_| Json::of(text.trim_end_matches(['\r', '\n']))))
+}
