@@ -112,7 +112,7 @@ fn add_json_takes_an_entry_or_a_config_with_it() {
     lacks(world.read("home/config.json"), &["planted"]);
     for name in ["a", "b", "c", "d", "e"] {
         assert_eq!(world.json(&format!("call {name}.info"))["env"]["API_KEY"], "planted");
-        world.run(&format!("call {name}.crash")).ends(1, &["deni"]);
+        world.run(&format!("call {name}.crash")).ends(1, &["was not run"]);
     }
 }
 
@@ -176,7 +176,7 @@ fn a_server_that_needs_a_login_gets_the_offer_on_a_terminal() {
     world.script("browser", &format!("echo \"$1\" > {}", world.path("opened").display()));
     let world = world.setting("BROWSER", "browser").setting("DISPLAY", ":0");
     let mut terminal = Terminal::start(&world, &format!("mcp add r {}", remote.url()));
-    terminal.answer("Log in now?", "");
+    terminal.answer("Log in now? [Y/n]", "");
     let url = eventually(|| world.read("opened"), |url| url.ends_with('\n'));
     terminal.press(&format!("{}\r", redirect_of(url.trim())));
     terminal.await_text("Logged in to r");

@@ -118,6 +118,6 @@ fn a_model_gets_the_image_as_an_image() {
 
     let reply = client.request("tools/call", json!({"name": "toolflow", "arguments": arguments}));
 
-    assert_eq!(reply["result"]["content"][1], image("AAAA"));
-    assert_eq!(reply["result"]["structuredContent"]["value"], "a chart");
+    assert_eq!(reply["content"][1], image("AAAA"));
+    assert_eq!(reply["structuredContent"]["value"], "a chart");
 }
