@@ -163,3 +163,42 @@ pub enum Origin {
     #[default]
     Script,
 }
+
+/// The key in the `_meta` of a refused permission request that has the user's sentence for the model.
+pub const REFUSAL_MESSAGE: &str = "clotho/message";
+
+/// Asks which model this client's turns use, after switching to `profile` if one is given.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ChooseModel {
+    pub profile: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ChosenModel {
+    /// `provider/model`, or `None` if no model is set up.
+    pub model: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct ListChats {
+    /// Only chats that were started in this folder.
+    pub folder: Option<String>,
+    /// Only chats whose id starts with this.
+    pub id_prefix: String,
+    pub limit: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Chats {
+    pub chats: Vec<ChatInfo>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct MeasureContext {
+    pub chat: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Compact {
+    pub chat: String,
+}

@@ -3,32 +3,44 @@
 mod background;
 mod calls;
 mod chats;
+mod daemon;
 mod hello;
+mod logins;
 mod methods;
+mod pipelines;
 mod runs;
+mod servers;
 mod skills;
 mod status;
+mod tools;
 mod toolsets;
 mod undo;
 mod uninstall;
 mod usage;
+mod workflows;
 
 pub use background::{BackgroundInfo, BackgroundList, ListBackground};
 pub use calls::{CallFilter, CallOutcome, CallRecord, Calls, ListCalls, LogPosition};
 pub use chats::*;
+pub use daemon::*;
 pub use hello::{Expose, Hello, Protocol, SessionOptions};
-pub use methods::*;
+pub use logins::*;
+pub use methods::Method;
+pub use pipelines::*;
 pub use runs::{EventKind, IfUnknown, RUN_EVENT, RunEvent, RunInfo, RunState, StepRecord, Tokens};
+pub use servers::*;
 pub use skills::{ListSkills, SkillInfo, SkillList};
 pub use status::{
     ContextUse, LoginStatus, PromptInfo, ResourceInfo, SandboxMode, SandboxStatus, ServerState, ServerStatus,
     ToolChange, ToolInfo, VerbInfo,
 };
 use tokio::net::UnixStream;
+pub use tools::*;
 pub use toolsets::{LeftOutTool, PreviewToolset, ToolsetPreview};
 pub use undo::{Undo, Undone};
 pub use uninstall::{DeleteKeyringKey, LogoutByFile};
 pub use usage::*;
+pub use workflows::*;
 
 /// The largest message to or from a server.
 pub const MAX_MESSAGE: usize = 64 << 20;
