@@ -38,7 +38,22 @@ const authProvider = {
   saveCodeVerifier: (verifier) => Object.assign(saved, { verifier }),
   redirectToAuthorization: async (address) => Object.assign(saved, { callback: await browse(address) }),
 };
-const newTransport = () => new StreamableHTTPClientTransport(new URL(url), { authProvider });
+
+const refreshes = new Map();
+
+/** When a call and the event stream are refused at once, the SDK refreshes for each with the same token, and the
+ * issuer takes the second for a theft. So both get the answer to the first.
+ * @param {string | URL} address
+ * @param {RequestInit} [options]
+ * @returns {Promise<Response>} */
+async function fetchRefreshingOnce(address, options) {
+  const token = options?.body instanceof URLSearchParams && options.body.get('refresh_token');
+  if (!token) return fetch(address, options);
+  if (!refreshes.has(token)) refreshes.set(token, fetch(address, options));
+  return (await refreshes.get(token)).clone();
+}
+
+const newTransport = () => new StreamableHTTPClientTransport(new URL(url), { authProvider, fetch: fetchRefreshingOnce });
 const newClient = () => new Client({ name: 'sdk', version: '1' }, { versionNegotiation: { mode } });
 
 const refused = newTransport();
