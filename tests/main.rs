@@ -102,6 +102,7 @@ mod typing;
 mod typing_jobs;
 mod undo;
 mod uninstalling;
+mod upgrading;
 mod usage;
 mod user_commands;
 mod workflow_agents;

@@ -1,6 +1,7 @@
 //! Connects to the running daemon, or starts a shared or a private one.
 
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
@@ -111,9 +112,17 @@ fn start_daemon(home: &Home) -> Result<Child> {
 }
 
 fn daemon_command(flag: &str) -> Result<Command> {
-    let mut command = Command::new(std::env::current_exe()?);
+    let mut command = Command::new(daemon_executable()?);
     command.args(["daemon", flag]).stdout(Stdio::null());
     Ok(command)
+}
+
+/// A client such as `mcp serve` outlives an upgrade, which removes its file. The name that it was started by then leads
+/// to the new one.
+fn daemon_executable() -> Result<PathBuf> {
+    let running = std::env::current_exe().ok().filter(|path| path.exists());
+    let upgraded = || which::which(std::env::args_os().next()?).ok();
+    running.or_else(upgraded).context("this clotho was removed while it ran; start it again")
 }
 
 /// Starts the service if one is installed, and returns whether that worked.

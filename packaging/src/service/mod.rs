@@ -110,10 +110,8 @@ fn install(home: &Home, spec: &Spec, plan: Plan) -> Result<()> {
         home.dotenv().display()
     );
     eprintln!("{}", plan.advice);
-    if spec.executable.contains("/target/") {
-        eprintln!(
-            "warning: it runs a program in a build folder; after `cargo install --locked --path .`, install the service again"
-        );
+    if let Some(warning) = files::warning_if_temporary(&installed.executable) {
+        eprintln!("warning: {warning}");
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Reading what people save, and writing so that a crash loses nothing.
 
 mod draft;
+mod executable;
 mod lock;
 mod read;
 
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 pub use draft::{Draft, is_at, remove_stale_drafts, write_atomically};
+pub use executable::{check_own_executable, stable_executable, warning_if_temporary};
 pub use lock::{LOCK_TIMEOUT, lock_file, lock_folder_of};
 pub(crate) use read::MAX_TEXT_MIB;
 pub use read::{open_regular, read_text, read_text_or_pipe};
@@ -25,16 +27,6 @@ pub fn user_folder() -> Option<PathBuf> {
 
 pub fn is_markdown(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
-}
-
-/// A path to this executable for other programs to keep. One on PATH is preferred: a package
-/// manager keeps that link in place, while the file behind it moves with each upgrade.
-pub fn stable_executable() -> Result<PathBuf> {
-    let running = std::env::current_exe()?.canonicalize()?;
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let mut on_path =
-        std::env::split_paths(&path).filter(|folder| folder.is_absolute()).map(|folder| folder.join("clotho"));
-    Ok(on_path.find(|candidate| candidate.canonicalize().is_ok_and(|real| real == running)).unwrap_or(running))
 }
 
 /// Saves our edit of a file that the user owns.

@@ -18,7 +18,7 @@ use clotho_gateway_upstream::{Reply, UpstreamContext};
 use clotho_shared::blocking::run_blocking_if_large;
 use clotho_shared::json::Json;
 use clotho_shared::variables::Environment;
-use clotho_shared::{CallPattern, Home};
+use clotho_shared::{CallPattern, Home, files};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdout, Command};
@@ -111,6 +111,7 @@ impl Sandbox {
             Work::Restore(_) => true,
         };
 
+        files::check_own_executable(&self.executable)?;
         let mut command = Command::new(&*self.executable);
         command.arg("confined").env_clear().envs(workspace.env.iter()).env("TMPDIR", self.scratch.path());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());

@@ -9,9 +9,9 @@ use anyhow::{Context, Result, anyhow, bail};
 use clotho_gateway_base::process::{ProcessGroup, output_of};
 use clotho_gateway_base::timeouts::timeout;
 use clotho_gateway_upstream::UpstreamContext;
-use clotho_shared::UsageError;
 use clotho_shared::json::Json;
 use clotho_shared::text::one_line;
+use clotho_shared::{UsageError, files};
 use jaq_core::load::{Arena, Error, File, Loader};
 use jaq_core::{Compiler, Ctx, Vars, data};
 use jaq_json::Val;
@@ -48,6 +48,7 @@ pub(super) async fn run(program: &str, input: &Json, context: &UpstreamContext) 
 
 async fn run_in_process(program: &str, input: &Json, context: &UpstreamContext) -> Result<Json> {
     let executable = context.executable.as_deref().context("jq needs the path of the clotho executable")?;
+    files::check_own_executable(executable)?;
     let mut command = tokio::process::Command::new(executable);
     command.arg("run-jq").env_clear().stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let (mut child, _group) = ProcessGroup::spawn(&mut command, &context.reaper).context("cannot start jq")?;

@@ -230,6 +230,7 @@ impl Resolver<'_> {
         if command == "clotho"
             && let Some(executable) = self.executable
         {
+            files::check_own_executable(executable)?;
             return Ok(executable.to_path_buf());
         }
 

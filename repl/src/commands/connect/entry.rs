@@ -14,9 +14,15 @@ use crate::app::App;
 use crate::cli::ConnectArgs;
 use crate::clients::OtherClient;
 use crate::commands::tokens;
+use crate::terminal;
 
 pub(super) fn our_entry(app: &App, args: &ConnectArgs) -> Result<Value> {
-    let program = files::stable_executable()?.display().to_string();
+    let executable = files::stable_executable()?;
+    if let Some(warning) = files::warning_if_temporary(&executable) {
+        terminal::warning(&warning);
+    }
+
+    let program = executable.display().to_string();
     let words = arguments(app, args)?;
     let (mut entry, env_key) = match args.client {
         OtherClient::Opencode => {

@@ -236,17 +236,15 @@ impl Report {
 
     fn check_path(&mut self) {
         match which::which("clotho") {
-            Ok(found) if is_running_program(&found) => self.ok("PATH", format!("clotho is {}", found.display())),
+            Ok(found) if is_running_program(&found) || is_its_npm_launcher(&found) => {
+                self.ok("PATH", format!("clotho is {}", found.display()));
+            }
             Ok(found) => self.warning(
                 "PATH",
                 format!("it leads to another clotho, {}", found.display()),
                 "remove the one that you do not want",
             ),
-            Err(_) => self.warning(
-                "PATH",
-                "clotho is not on it",
-                "add its folder to PATH, or run `cargo install --locked --path .`",
-            ),
+            Err(_) => self.warning("PATH", "clotho is not on it", "add its folder to PATH"),
         }
     }
 
@@ -272,4 +270,11 @@ fn is_active(service: &InstalledService) -> bool {
 
 fn is_running_program(path: &Path) -> bool {
     path.canonicalize().ok() == std::env::current_exe().and_then(|running| running.canonicalize()).ok()
+}
+
+/// The npm package's `bin/clotho` is a script that runs `bin/PLATFORM/clotho`.
+fn is_its_npm_launcher(path: &Path) -> bool {
+    let Ok(running) = std::env::current_exe().and_then(|running| running.canonicalize()) else { return false };
+    let launcher = running.ancestors().nth(2).map(|bin| bin.join("clotho"));
+    path.canonicalize().is_ok_and(|path| Some(path) == launcher)
 }

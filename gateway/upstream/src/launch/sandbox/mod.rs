@@ -33,6 +33,7 @@ impl Resolver<'_> {
     pub(super) fn confined(&self, sandbox: &Sandbox) -> Result<Confined> {
         let entry = &self.spec.entry;
         let launcher = self.executable.context("its sandbox needs the path of the clotho executable")?;
+        files::check_own_executable(launcher)?;
         let limits = sandbox.limits().cloned().unwrap_or_default();
 
         let mut inherited = self.inherited_env();
