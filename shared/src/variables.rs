@@ -121,8 +121,19 @@ fn expand_reference(reference: &str, lookup: &mut impl FnMut(&str) -> Option<Str
     }
     let reference = reference.strip_prefix("env:").filter(|name| !name.starts_with('-')).unwrap_or(reference);
     match reference.split_once(":-") {
+        Some(("", text)) => Ok(text.into()),
         Some((name, default)) => Ok(lookup(name).filter(|value| !value.is_empty()).unwrap_or_else(|| default.into())),
         None => lookup(reference).ok_or_else(|| ExpandError::Unset(reference.into())),
+    }
+}
+
+/// Writes text so that it means itself in an entry, whatever is put before or after it. A variable with no name is
+/// never set, so `${:-$}` is a dollar sign.
+pub fn literal(text: &str) -> String {
+    let text = text.replace('$', "${:-$}");
+    match text.strip_prefix('~') {
+        Some(rest) => format!("${{:-~}}{rest}"),
+        None => text,
     }
 }
 
@@ -198,6 +209,13 @@ mod tests {
         #[test]
         fn text_without_a_closed_brace_or_a_set_variable_is_unchanged(text in "[a-zé${:\\- ]{0,30}") {
             prop_assert_eq!(with_word(&text).unwrap(), text);
+        }
+
+        #[test]
+        fn literal_pieces_name_no_variable(pieces in prop::collection::vec("(\\$|\\{|\\}|~|:-|WORD|env:|é){0,6}", 0..4)) {
+            let written: String = pieces.iter().map(|piece| literal(piece)).collect();
+            prop_assert!(referenced_by(&written).is_empty() && !written.starts_with('~'));
+            prop_assert_eq!(with_word(&written).unwrap(), pieces.concat());
         }
 
         #[test]

@@ -5,6 +5,8 @@ mod clients;
 mod coding_clients;
 mod conformance;
 mod crashes;
+#[cfg(target_os = "linux")]
+mod installing;
 mod logins;
 mod pipelines;
 #[cfg(target_os = "linux")]

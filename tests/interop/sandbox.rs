@@ -9,7 +9,7 @@ use crate::support::sandbox::{Mode, is_public, landlock_has};
 use crate::support::web::{Web, json_response, respond};
 
 /// A world with the outside software on its PATH, for each mode.
-fn worlds() -> Vec<(World, Mode)> {
+pub(super) fn worlds() -> Vec<(World, Mode)> {
     let path = ["python/bin", "confined/bin", "conda/bin", "node_modules/.bin"].map(installed).join(":");
     let with_path = |world: World| world.setting("PATH", &format!("{path}:/usr/bin:/bin"));
 

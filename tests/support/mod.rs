@@ -4,6 +4,7 @@ pub(crate) mod jwt;
 pub(crate) mod mcp;
 pub(crate) mod model;
 pub(crate) mod model_events;
+pub(crate) mod registry;
 pub(crate) mod remote;
 pub(crate) mod rpc;
 #[cfg(target_os = "linux")]
@@ -53,6 +54,8 @@ impl World {
             ("CLOTHO_HOME", at("home")),
             ("PATH", at("bin") + ":/usr/bin:/bin"),
             ("BROWSER", "true".into()),
+            // This is no address, so a test that sets none fails rather than reach the real registry.
+            ("CLOTHO_REGISTRY", "none".into()),
         ];
         let env = env.map(|(name, value)| (name.into(), value)).into();
         Self { env, root, executable: executable(), user: None, _folder: folder }

@@ -14,6 +14,9 @@ mod workflow;
 // Each run's own task.
 mod runs;
 
+// From a registry's entry or a file to a server in the config.
+mod install;
+
 // Everything that a user can ask for, independent of any protocol.
 pub mod ops;
 

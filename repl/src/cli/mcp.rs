@@ -30,6 +30,17 @@ pub enum McpCommand {
         #[command(flatten)]
         format: Format,
     },
+    /// Search the MCP Registry by name
+    Search {
+        #[arg(required = true)]
+        query: Vec<String>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Install a server from the MCP Registry or a file, pinned and sandboxed
+    Install(super::InstallArgs),
+    /// Show and apply newer versions of installed servers
+    Update(super::UpdateArgs),
     /// Add a server by its URL or its command, and start it
     Add(AddArgs),
     /// Add a server from its JSON entry, and start it

@@ -2,6 +2,7 @@
 
 mod add;
 mod chats;
+mod install;
 mod mcp;
 mod sandbox;
 mod settings;
@@ -20,6 +21,7 @@ use clotho_shared::DaemonOptions;
 use clotho_shared::bundle::BundleCommand;
 use clotho_shared::service::ServiceCommand;
 use clotho_shared::wire::{CallFilter, GetUsage, SessionOptions};
+pub(crate) use install::{InstallArgs, SettingArgs, UpdateArgs};
 pub use mcp::McpCommand;
 pub(crate) use mcp::{ConnectArgs, ImportArgs, ListArgs, LoginOptions, ServeOptions, Target};
 pub(crate) use sandbox::{SandboxArgs, SandboxChoice, path as sandbox_path};

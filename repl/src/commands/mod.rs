@@ -15,6 +15,7 @@ mod export;
 mod flow;
 mod help;
 mod import;
+mod install;
 mod log_follower;
 mod logs;
 pub(crate) mod model;
@@ -141,6 +142,9 @@ async fn mcp(app: &mut App, command: McpCommand, outer: ListArgs) -> Result<()> 
             servers::list(app, wait, check, json).await
         }
         McpCommand::Get { name, format } => server_details::show(app, name, format.json || outer.format.json).await,
+        McpCommand::Search { query, format } => install::search(app, &query.join(" "), format).await,
+        McpCommand::Install(args) => install::install(app, args).await,
+        McpCommand::Update(args) => install::update(app, args).await,
         McpCommand::Add(args) => add::add(app, &args).await,
         McpCommand::AddJson(args) => add::add_json(app, args).await,
         McpCommand::Remove { name, scope } => edit_servers::remove(app, &name, scope).await,

@@ -12,7 +12,6 @@ use crate::{login, terminal};
 const START_WAIT_SECONDS: f64 = 60.0;
 
 /// Waits for the server, says whether it started, and offers the login if it needs one. Returns whether it works.
-#[allow(dead_code)]
 pub(super) async fn report_start(app: &mut App, name: &str) -> Result<bool> {
     match await_start(app, name).await? {
         Some(server) => report(app, &server).await,

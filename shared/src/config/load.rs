@@ -12,7 +12,9 @@ use serde_json::{Map, Value};
 use super::document::{Document, offset_of};
 use super::load_sandbox::check_spelling;
 use super::plugin::PluginEntry;
-use super::{Config, OAuth, Sandbox, ServerConfig, ServerEntry, Settings, TokenSource, check_server_name};
+use super::{
+    Config, INSTALL_RECORD, OAuth, Sandbox, ServerConfig, ServerEntry, Settings, TokenSource, check_server_name,
+};
 use crate::{UsageError, files, text};
 
 /// Where clotho and other clients keep their servers. A new file gets the first.
@@ -75,7 +77,13 @@ impl Config {
 
         if let Some(mcp) = root.get_object("mcp") {
             let keys = mcp.properties.iter().map(|property| property.name.as_str());
-            unknown.extend(keys.filter(|key| !matches!(*key, "servers" | "sandbox")).map(|key| format!("mcp.{key}")));
+            let is_known = |key: &&str| matches!(*key, "servers" | "sandbox" | "registry");
+            unknown.extend(keys.filter(|key| !is_known(key)).map(|key| format!("mcp.{key}")));
+            self.registry = mcp.get("registry").and_then(|registry| match registry.value.clone().into() {
+                Value::Null => None,
+                Value::String(address) => Some(address),
+                other => Some(other.to_string()),
+            });
         }
         self.warn_of_unknown_keys::<Settings>(document, root, unknown, &EXTRA_SUGGESTIONS);
         Ok(settings)
@@ -141,6 +149,8 @@ impl Config {
         struct Mcp {
             /// The sandbox of each stdio server and plugin that has none of its own.
             sandbox: Option<Sandbox>,
+            /// The address of the registry for `mcp search` and `mcp install`. The official MCP Registry by default.
+            registry: Option<String>,
             servers: Option<BTreeMap<String, ServerEntry>>,
         }
         schemars::schema_for!(File).into()
@@ -151,7 +161,8 @@ impl Config {
         let Some(object) = property.value.as_object() else {
             return Err(error("expected an object with a `command` or a `url`".into()));
         };
-        let mut members = normalize_aliases(document.members(&object.properties, false)?).map_err(error)?;
+        let properties = object.properties.iter().filter(|property| property.name.as_str() != INSTALL_RECORD);
+        let mut members = normalize_aliases(document.members(properties, false)?).map_err(error)?;
         self.drop_foreign_sandbox(document, object, &mut members);
         self.prepare_tool_shapes(document, object, &mut members);
         let is_disabled = members.get("enabled") == Some(&Value::Bool(false));

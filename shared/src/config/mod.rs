@@ -38,6 +38,9 @@ use serde::Deserialize;
 pub use server::{Era, Pin, Scope, ServerEntry, Transport, check_server_name};
 pub use tool_shapes::ToolShape;
 
+/// The key of an entry in which `mcp install` keeps its record. It has no effect on how the server runs.
+pub const INSTALL_RECORD: &str = "installed";
+
 /// One config file, with the problems that did not stop it from loading.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Config {
@@ -49,6 +52,8 @@ pub struct Config {
     pub default_sandbox: DefaultSandbox,
     /// The file's path, if it has `sandbox.enabled`. A stand-in for a broken file has no `path` of its own.
     pub confines_builtins: Option<PathBuf>,
+    /// `mcp.registry`, as written. It is checked when it is used.
+    pub registry: Option<String>,
     pub warnings: Vec<String>,
 }
 

@@ -28,6 +28,11 @@ methods! {
     "_clotho/servers/get": GetServer => ServerDetails;
     "_clotho/servers/shown": MarkShown => Done;
     "_clotho/servers/restart": RestartServers => Done;
+    "_clotho/registry/search": SearchRegistry => RegistryPage;
+    "_clotho/install/list": ListInstalled => InstalledServers;
+    "_clotho/install/plan": PlanInstall => InstallPlan;
+    "_clotho/install/update": PlanUpdate => UpdateCheck;
+    "_clotho/install/apply": ApplyInstall => Applied;
     "_clotho/tools": ListTools => Tools;
     "_clotho/tools/review": ReviewTools => ToolChanges;
     "_clotho/toolset": PreviewToolset => ToolsetPreview;

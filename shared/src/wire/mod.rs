@@ -5,6 +5,7 @@ mod calls;
 mod chats;
 mod daemon;
 mod hello;
+mod install;
 mod logins;
 mod methods;
 mod pipelines;
@@ -24,6 +25,7 @@ pub use calls::{CallFilter, CallOutcome, CallRecord, Calls, ListCalls, LogPositi
 pub use chats::*;
 pub use daemon::*;
 pub use hello::{Expose, Hello, Protocol, SessionOptions};
+pub use install::*;
 pub use logins::*;
 pub use methods::Method;
 pub use pipelines::*;

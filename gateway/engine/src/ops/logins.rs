@@ -86,7 +86,7 @@ impl Operations {
         Ok(SecretNames { names: names.collect() })
     }
 
-    fn vault(&self) -> Result<&Arc<Vault>> {
+    pub(super) fn vault(&self) -> Result<&Arc<Vault>> {
         self.gateway.upstream().vault.as_ref().context("this gateway has no home")
     }
 

@@ -10,6 +10,7 @@ mod chat_models;
 mod chat_observer;
 mod chats;
 mod frontend;
+mod install;
 mod logins;
 mod reports;
 mod saved_chats;
@@ -46,6 +47,8 @@ pub struct Operations {
     model_options: Mutex<SessionOptions>,
     chats: Mutex<HashMap<String, Arc<Conversation>>>,
     pending_login: Mutex<Option<(String, PendingLogin)>>,
+    /// The latest plan that the client was shown.
+    pending_install: Mutex<Option<Box<crate::install::Pending>>>,
     reports: Mutex<reports::Reports>,
     /// A user answers one question at a time.
     question_lock: tokio::sync::Mutex<()>,
@@ -61,6 +64,7 @@ impl Operations {
             client,
             chats: Mutex::default(),
             pending_login: Mutex::default(),
+            pending_install: Mutex::default(),
             reports: Mutex::default(),
             question_lock: tokio::sync::Mutex::default(),
         })

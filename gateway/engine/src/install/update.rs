@@ -1,0 +1,79 @@
+//! Planning the update of an installed server.
+
+use std::cmp::Ordering;
+
+use anyhow::{Context, Result, ensure};
+use clotho_shared::blocking::run_blocking;
+use clotho_shared::wire::PlanUpdate;
+use clotho_shared::{UsageError, bail_usage};
+
+use super::installer::Installer;
+use super::pending::{Pending, Previous};
+use super::plan::Plan;
+use super::record::{Origin, Record};
+use super::registry::Registry;
+use super::server_json::{self, Wanted};
+use super::versions;
+
+pub(crate) enum Update {
+    None { version: String, warnings: Vec<String> },
+    Planned(Box<Pending>),
+}
+
+impl Installer {
+    pub(crate) async fn plan_update(&self, request: PlanUpdate) -> Result<Update> {
+        let entry = self.entry(&request.server)?;
+        let not_installed = || UsageError("it was not added by `mcp install`, so it has no source to check".into());
+        let record = Record::of(&entry)?.ok_or_else(not_installed)?;
+
+        let mut plan = self.latest_plan(&record).await?;
+        match compare(&plan, &record) {
+            Some(Ordering::Greater) => {}
+            Some(Ordering::Equal) if !request.values.is_empty() => {}
+            Some(Ordering::Equal) => return Ok(Update::None { version: record.version, warnings: plan.status() }),
+            order => {
+                let offered = plan.package.version.as_ref().map(|version| format!(" (package {version})"));
+                let offered = format!("{}{}", plan.about.version, offered.unwrap_or_default());
+                let relation = if order.is_some() { "is older" } else { "is not known to be newer" };
+                let warning = format!("its source offers {offered}, which {relation}");
+                if !request.values.is_empty() {
+                    bail_usage!("{warning}, so --set cannot be applied; edit the entry instead");
+                }
+                return Ok(Update::None { version: record.version, warnings: vec![warning] });
+            }
+        }
+
+        if plan.package.identifier != record.package.identifier {
+            let [old, new] = [&record.package, &plan.package].map(|package| &package.identifier);
+            plan.warnings.push(format!("it moves from {old} to {new}, which gets your settings and secrets"));
+        }
+        let mut pending = Pending::new(request.server, record.from.clone(), plan, Some(Previous { record, entry }));
+        pending.add_values(request.values, &self.folder)?;
+        Ok(Update::Planned(Box::new(pending)))
+    }
+
+    async fn latest_plan(&self, record: &Record) -> Result<Plan> {
+        let description = match &record.from {
+            Origin::File(path) => run_blocking(|| server_json::read(path))?,
+            Origin::Registry(address) => {
+                let latest = Registry::at(address, self.network())?.latest(&record.name).await?;
+                latest.with_context(|| format!("the registry no longer has {}", record.name))?
+            }
+        };
+        ensure!(description.name == record.name, "its source now describes {}, not {}", description.name, record.name);
+        description.plan(&Wanted::Like(&record.package), &|program| self.has_program(program))
+    }
+}
+
+/// A newer description may name an older package, and that is a downgrade too.
+fn compare(plan: &Plan, record: &Record) -> Option<Ordering> {
+    let is_same_package = plan.package.identifier == record.package.identifier;
+    let package_versions = plan.package.version.as_ref().zip(record.package.version.as_ref());
+    let of_package = package_versions.filter(|_| is_same_package).and_then(|(new, old)| versions::compare(new, old));
+
+    match (versions::compare(&plan.about.version, &record.version), of_package) {
+        (_, Some(Ordering::Less)) => of_package,
+        (None | Some(Ordering::Equal), Some(Ordering::Greater)) => of_package,
+        (of_server, _) => of_server,
+    }
+}
