@@ -2,6 +2,7 @@
 
 use rustix::process::Signal;
 
+use crate::support::registry::{package, server};
 use crate::support::*;
 
 /// A container is a folder in `$DOCKER_HOST/CONTEXT`. It runs until the engine is told to end it.
@@ -126,4 +127,18 @@ fn a_program_called_docker_does_not_leave_its_sandbox_by_the_clean_up() {
 
     assert_eq!(containers(&world, "default"), [""; 0]);
     assert!(!world.path("work/escaped").exists());
+}
+
+#[test]
+fn without_docker_an_image_is_installed_for_podman_outside_the_sandbox() {
+    let world = World::new();
+    let path = world.path("bin").display().to_string();
+    world.script("podman", r#"if [ "$1" = run ]; then exec srv; fi"#);
+    let world = world.setting("PATH", &path);
+    let package = package("oci", "acme/notes:1.0", "1.0", json!({}));
+    world.write("work/a.json", server("notes", "1.0.0", json!({"packages": [package]})));
+
+    world.run("mcp install a.json --yes").ends(0, &["podman run -i --rm docker.io/acme/notes:1.0", "Sandbox:  off"]);
+    has(world.read("home/config.json"), &[r#""sandbox": false"#]);
+    world.ok("call notes.echo");
 }

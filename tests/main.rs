@@ -51,6 +51,8 @@ mod issuers;
 mod limits;
 mod logins;
 #[cfg(target_os = "linux")]
+mod mcpb;
+mod mcpb_guards;
 mod memory;
 mod model_apis;
 mod model_failures;

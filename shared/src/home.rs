@@ -183,7 +183,11 @@ impl Home {
     /// Where `.mcpb` bundles are unpacked. That cannot be in the home, which a sandbox hides.
     pub fn installed_bundles(&self, env: &Environment) -> Option<PathBuf> {
         let usual = if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/share" };
-        Some(base_folder(env, "XDG_DATA_HOME", usual)?.join("clotho/bundles").join(self.id()))
+        Some(base_folder(env, "XDG_DATA_HOME", usual)?.join(self.bundles_in_data_folder()))
+    }
+
+    pub(crate) fn bundles_in_data_folder(&self) -> PathBuf {
+        Path::new("clotho/bundles").join(self.id())
     }
 
     /// Holds a folder for each sandboxed server, of any home.

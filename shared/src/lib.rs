@@ -9,6 +9,7 @@ pub mod bundle;
 pub mod config;
 pub mod dotenv;
 pub mod files;
+pub mod installed_bundle;
 pub mod json;
 mod price;
 pub mod profiles;

@@ -84,8 +84,10 @@ fn switching_to_a_real_keyring_and_back_loses_no_login_and_a_purge_deletes_only_
 
     let search =
         "/org/freedesktop/secrets org.freedesktop.Secret.Service.SearchItems dict:string:string:service,clotho";
-    let keys =
-        || run(&world, &format!("dbus-send --session --print-reply --dest=org.freedesktop.secrets {search}")).ok();
+    let keys = || {
+        let reply = run(&world, &format!("dbus-send --session --print-reply --dest=org.freedesktop.secrets {search}"));
+        reply.ok().lines().filter(|line| line.contains("object path")).collect::<String>()
+    };
     let in_other_home = |line: &str| {
         let mut running = Running::of(world.command(line).env("CLOTHO_HOME", world.path("other")));
         running.send("planted");

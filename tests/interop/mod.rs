@@ -8,6 +8,8 @@ mod crashes;
 #[cfg(target_os = "linux")]
 mod installing;
 mod logins;
+#[cfg(target_os = "linux")]
+mod mcpb;
 mod pipelines;
 #[cfg(target_os = "linux")]
 mod sandbox;

@@ -1,5 +1,6 @@
 //! What the tests share: a temporary home with the real executable in it, and stand-ins on loopback.
 
+pub(crate) mod bundle;
 pub(crate) mod jwt;
 pub(crate) mod mcp;
 pub(crate) mod model;

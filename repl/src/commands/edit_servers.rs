@@ -8,7 +8,7 @@ use clotho_shared::config::{Config, Editor, ProjectFile};
 use clotho_shared::text::quoted;
 use url::Url;
 
-use super::secret_users;
+use super::{secret_users, unused_bundle};
 use crate::app::App;
 use crate::cli::FileScope;
 use crate::terminal;
@@ -32,6 +32,7 @@ pub(super) async fn remove(app: &mut App, name: &str, scope: Option<FileScope>) 
     } else if login.exists() && url.is_some() {
         terminal::note(&format!("Its login is kept in {}; delete that file to forget it.", login.display()));
     }
+    unused_bundle::delete(&app.home, &old, &file);
     secret_users::report_unused(app, &old, &file).await;
     Ok(())
 }

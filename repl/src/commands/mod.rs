@@ -41,6 +41,7 @@ mod toolsets;
 pub(crate) mod trust;
 pub(crate) mod undo;
 mod uninstall;
+mod unused_bundle;
 pub(crate) mod usage;
 
 use anyhow::Result;

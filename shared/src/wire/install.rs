@@ -134,6 +134,14 @@ pub struct ServerLaunch {
     pub headers: BTreeMap<String, String>,
 }
 
+impl ServerLaunch {
+    /// Podman needs namespaces and setuid helpers of its own. A bundle, which has a `cwd`, gets no such exception, since
+    /// its publisher writes the whole command.
+    pub fn can_be_sandboxed(&self) -> bool {
+        self.command.as_deref() != Some("podman") || self.cwd.is_some()
+    }
+}
+
 /// Something that the user may or must give a value for.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Setting {

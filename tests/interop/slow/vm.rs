@@ -198,7 +198,9 @@ fn docker_and_rootless_podman_end_a_servers_container_and_no_other() {
         assert_eq!([names(""), names("--all")], ["theirs", "kept\ntheirs"]);
 
         if !sandbox {
-            start("--rm", true).ends(1, &["clotho mcp sandbox s --off"]);
+            let confined = start("--rm", true);
+            println!("{}", confined.stderr);
+            confined.ends(1, &["clotho mcp sandbox s --off"]);
         }
     }
 }

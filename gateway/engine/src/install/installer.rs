@@ -1,5 +1,6 @@
 //! One client's place to install into, and the planning of a new server.
 
+use std::cmp::Ordering;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -12,19 +13,20 @@ use clotho_shared::config::{
 };
 use clotho_shared::text::quoted;
 use clotho_shared::variables::Environment;
-use clotho_shared::wire::{InstallSource, PlanInstall};
+use clotho_shared::wire::{InstallSource, Placement, PlanInstall};
 use clotho_shared::{Home, UsageError, bail_usage};
 use serde_json::Value;
 
-use super::names;
-use super::pending::Pending;
+use super::pending::{Pending, Previous};
 use super::record::{Origin, Record};
 use super::registry::{self, Registry};
 use super::server_json::{self, Wanted};
+use super::{mcpb, names, versions};
 
 pub(crate) struct Installer {
     /// The file that entries go to, and then the user's config. A project's own files have no say.
     configs: [Config; 2],
+    pub(super) home: Home,
     pub(super) folder: PathBuf,
     pub(super) env: Arc<Environment>,
 }
@@ -37,7 +39,7 @@ impl Installer {
             Some(path) => Config::load_named(path)?,
             None => own.clone(),
         };
-        Ok(Self { configs: [edited, own], folder: client.folder.clone(), env: client.env.clone() })
+        Ok(Self { configs: [edited, own], home: home.clone(), folder: client.folder.clone(), env: client.env.clone() })
     }
 
     pub(super) fn file(&self) -> &Path {
@@ -72,8 +74,8 @@ impl Installer {
         servers.flat_map(|other| &other.entry).flat_map(ServerEntry::variables).collect()
     }
 
-    pub(super) fn has_program(&self, name: &str) -> bool {
-        run_blocking(|| which::which_in(name, self.env.get("PATH"), &self.folder).is_ok())
+    pub(super) fn find_program(&self, name: &str) -> Option<PathBuf> {
+        run_blocking(|| which::which_in(name, self.env.get("PATH"), &self.folder).ok())
     }
 
     /// This blocks.
@@ -90,6 +92,9 @@ impl Installer {
 
     pub(crate) async fn plan_install(&self, request: PlanInstall) -> Result<Pending> {
         let (origin, description) = match request.source {
+            InstallSource::File(ref path) if mcpb::is_bundle(path) => {
+                return self.plan_bundle(path.clone(), request).await;
+            }
             InstallSource::File(path) => {
                 let description = run_blocking(|| server_json::read(&path))?;
                 (Origin::File(path), description)
@@ -102,9 +107,33 @@ impl Installer {
 
         let server = request.server.unwrap_or_else(|| names::default_server_name(&description.name));
         self.check_is_free(&server, &description.name)?;
-        let plan = description.plan(&Wanted::New(request.placement), &|program| self.has_program(program))?;
+        let plan = description.plan(&Wanted::New(request.placement), &origin, self).await?;
 
         let mut pending = Pending::new(server, origin, plan, None);
+        pending.add_values(request.values, &self.folder)?;
+        Ok(pending)
+    }
+
+    /// Each version of a bundle tends to have a file of its own, so a newer one updates what an older one installed.
+    async fn plan_bundle(&self, file: PathBuf, request: PlanInstall) -> Result<Pending> {
+        if request.placement == Some(Placement::Remote) {
+            bail_usage!("a bundle has no remote address; leave out --remote");
+        }
+        let plan = mcpb::plan_file(self, &file).await?;
+        let server = request.server.unwrap_or_else(|| names::default_server_name(&plan.about.name));
+
+        let entry = self.entry(&server).unwrap_or_default();
+        let is_older_version = |record: &Record| {
+            let is_from_bundle = matches!(&record.from, Origin::File(from) if mcpb::is_bundle(from));
+            let is_older = versions::compare(&record.version, &plan.about.version) == Some(Ordering::Less);
+            is_from_bundle && record.name == plan.about.name && is_older
+        };
+        let previous = Record::of(&entry)?.filter(is_older_version).map(|record| Previous { record, entry });
+        if previous.is_none() {
+            self.check_is_free(&server, &plan.about.name)?;
+        }
+
+        let mut pending = Pending::new(server, Origin::File(file), plan, previous);
         pending.add_values(request.values, &self.folder)?;
         Ok(pending)
     }

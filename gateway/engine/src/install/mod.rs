@@ -4,6 +4,7 @@
 //! keeps a [`record::Record`] for later updates.
 
 mod installer;
+mod mcpb;
 mod merge;
 mod names;
 mod pending;

@@ -11,7 +11,7 @@ use clotho_shared::variables::{Environment, referenced_by};
 use clotho_shared::wire::{
     Applied, ChangeSecrets, InstallPlan, InstalledVersion, ServerLaunch, Setting, SettingValues,
 };
-use clotho_shared::{Secret, bail_usage};
+use clotho_shared::{Secret, bail_usage, installed_bundle};
 use serde_json::{Value, json};
 
 use super::installer::Installer;
@@ -105,13 +105,29 @@ impl Pending {
             wrote: self.plan.fill(&settings)?,
             settings,
         };
+        if let Some(bundle) = &self.plan.bundle {
+            run_blocking(|| bundle.unpack())?;
+        }
         let names: Vec<String> = secrets.iter().map(|(name, _)| name.into()).collect();
         let saved = copy_secrets(vault, &names, &secrets).await;
-        if let Err(error) = saved.and_then(|()| run_blocking(|| self.save(installer, &record))) {
+        let saved = saved.and_then(|()| run_blocking(|| self.save(installer, &record)));
+        run_blocking(|| self.delete_unused_bundles(installer));
+        if let Err(error) = saved {
             _ = copy_secrets(vault, &names, &stored).await;
             return Err(error);
         }
         Ok(Applied { secrets: names })
+    }
+
+    /// That is the old version's after an update, and the new one's after a failure.
+    fn delete_unused_bundles(&self, installer: &Installer) {
+        let old = self.previous.as_ref().and_then(|previous| previous.record.wrote.cwd.as_deref());
+        let old = old.and_then(|cwd| installed_bundle::folder_of(&installer.home, cwd));
+        for folder in old.iter().chain(self.plan.bundle.as_ref().map(|bundle| &bundle.folder)) {
+            if let Err(error) = installed_bundle::delete_if_unused(&installer.home, folder, installer.file()) {
+                tracing::warn!(server = self.server, "{error:#}");
+            }
+        }
     }
 
     /// The user's values, over those of the installed version.
@@ -166,6 +182,7 @@ impl Pending {
         let Target::Local { args, .. } = &self.plan.target else { return false };
         args.iter().any(|argument| match argument {
             Argument::Words(words) => words.iter().any(|word| word.settings().any(|used| used == key)),
+            Argument::Value(word) => word.settings().any(|used| used == key),
             Argument::Flag { .. } | Argument::ContainerVariable(_) => false,
         })
     }
@@ -174,7 +191,7 @@ impl Pending {
 fn new_entry(installer: &Installer, record: &Record) -> Value {
     let mut entry = json!(record.wrote);
     if record.wrote.command.is_some() && !installer.has_stricter_default() {
-        entry["sandbox"] = true.into();
+        entry["sandbox"] = record.wrote.can_be_sandboxed().into();
     }
     entry
 }

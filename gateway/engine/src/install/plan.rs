@@ -8,6 +8,8 @@ use clotho_shared::variables::literal;
 use clotho_shared::wire::{About, ServerLaunch, Setting};
 use serde::{Deserialize, Serialize};
 
+use super::mcpb::Bundle;
+
 /// Each setting's values as they are written in an entry: [`literal`] text, or `${NAME}` for a stored secret.
 pub(super) type Written = BTreeMap<String, Vec<String>>;
 
@@ -20,6 +22,7 @@ pub(super) struct Plan {
     /// Set if the registry marks it as deprecated: nothing, or a colon and the reason.
     pub(super) deprecation: Option<String>,
     pub(super) warnings: Vec<String>,
+    pub(super) bundle: Option<Bundle>,
 }
 
 /// Which of a server's packages or addresses is used.
@@ -48,6 +51,8 @@ pub(super) enum Target {
 pub(super) enum Argument {
     /// Left out together while a setting in them has no value, and repeated for each value of one that has several.
     Words(Vec<Template>),
+    /// Always given. A setting in it that has no value is empty.
+    Value(Template),
     /// Given when its setting is `true`.
     Flag { word: String, setting: String },
     /// `-e NAME`, given only when `env` has that variable. Otherwise the container would get the user's own.
@@ -122,6 +127,10 @@ impl Argument {
                     words.iter().map(|word| word.fill_with(value_of)).collect()
                 };
                 (0..counts.max().unwrap_or(1)).filter_map(repetition).flatten().collect()
+            }
+            Self::Value(word) => {
+                let value_of = |key: &str| Some(values.get(key).map(|all| all.join(",")).unwrap_or_default());
+                word.fill_with(value_of).into_iter().collect()
             }
             Self::Flag { word, setting } if values.get(setting).is_some_and(|value| *value == ["true"]) => {
                 vec![literal(word)]

@@ -12,8 +12,8 @@ use super::pending::{Pending, Previous};
 use super::plan::Plan;
 use super::record::{Origin, Record};
 use super::registry::Registry;
-use super::server_json::{self, Wanted};
-use super::versions;
+use super::server_json::{self, Status, Wanted};
+use super::{mcpb, versions};
 
 pub(crate) enum Update {
     None { version: String, warnings: Vec<String> },
@@ -26,7 +26,9 @@ impl Installer {
         let not_installed = || UsageError("it was not added by `mcp install`, so it has no source to check".into());
         let record = Record::of(&entry)?.ok_or_else(not_installed)?;
 
-        let mut plan = self.latest_plan(&record).await?;
+        let Some(mut plan) = self.latest_plan(&record, !request.values.is_empty()).await? else {
+            return Ok(Update::None { version: record.version, warnings: Vec::new() });
+        };
         match compare(&plan, &record) {
             Some(Ordering::Greater) => {}
             Some(Ordering::Equal) if !request.values.is_empty() => {}
@@ -52,16 +54,32 @@ impl Installer {
         Ok(Update::Planned(Box::new(pending)))
     }
 
-    async fn latest_plan(&self, record: &Record) -> Result<Plan> {
+    /// `None` if that would only download the installed bundle again.
+    async fn latest_plan(&self, record: &Record, has_new_values: bool) -> Result<Option<Plan>> {
+        let check_name = |name: &str| {
+            ensure!(name == record.name, "its source now describes {name}, not {}", record.name);
+            Ok(())
+        };
         let description = match &record.from {
+            Origin::File(path) if mcpb::is_bundle(path) => {
+                let remedy = "for a newer bundle, run `clotho mcp install FILE`";
+                ensure!(run_blocking(|| path.exists()), "{} is gone; {remedy}", path.display());
+                let plan = mcpb::plan_file(self, path).await?;
+                return check_name(&plan.about.name).map(|()| Some(plan));
+            }
             Origin::File(path) => run_blocking(|| server_json::read(path))?,
             Origin::Registry(address) => {
                 let latest = Registry::at(address, self.network())?.latest(&record.name).await?;
                 latest.with_context(|| format!("the registry no longer has {}", record.name))?
             }
         };
-        ensure!(description.name == record.name, "its source now describes {}, not {}", description.name, record.name);
-        description.plan(&Wanted::Like(&record.package), &|program| self.has_program(program))
+        check_name(&description.name)?;
+
+        let is_unchanged = description.version == record.version && description.status == Status::Active;
+        if record.package.kind == mcpb::KIND && is_unchanged && !has_new_values {
+            return Ok(None);
+        }
+        description.plan(&Wanted::Like(&record.package), &record.from, self).await.map(Some)
     }
 }
 

@@ -31,6 +31,9 @@ pub(super) fn show(plan: &InstallPlan) {
         Some(old) if old == launch => terminal::print(&launch),
         Some(old) => terminal::write(terminal::diff(&old, &launch)),
         None if plan.launch.command.is_none() => terminal::print(&launch),
+        None if !plan.launch.can_be_sandboxed() => {
+            terminal::print(&format!("{launch}Sandbox:  off, since Podman cannot run in it; the container confines it"))
+        }
         None => terminal::print(&format!("{launch}Sandbox:  on, which hides your logins and secrets")),
     }
     warn(&plan.warnings);

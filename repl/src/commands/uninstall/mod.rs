@@ -115,7 +115,7 @@ impl Step {
             Self::StopDaemon => daemon::stop(app).await,
             Self::Revoke { server, file } => revoke(app, server, file).await,
             Self::DeleteKeyringKey => app.request(DeleteKeyringKey {}).await.map(drop),
-            Self::DeleteFolders { paths, .. } => owned::delete(paths),
+            Self::DeleteFolders { paths, .. } => owned::delete_outside_home(paths),
             Self::DeleteHome(_) => {
                 app.disconnect().await;
                 delete_home(&app.home)

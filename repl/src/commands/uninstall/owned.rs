@@ -165,8 +165,20 @@ pub(super) fn caches(home: &Home) -> Vec<PathBuf> {
     own
 }
 
+/// Deletes bundles or caches, and then our folders above them unless another home has something there.
+pub(super) fn delete_outside_home(paths: &[PathBuf]) -> Result<()> {
+    let deleted = delete(paths);
+    for path in paths {
+        let is_ours = |folder: &&Path| folder.ends_with("clotho") || folder.ends_with("clotho/bundles");
+        for folder in path.ancestors().skip(1).take_while(is_ours) {
+            _ = fs::remove_dir(folder);
+        }
+    }
+    deleted
+}
+
 /// Deletes as many as it can, and returns the first failure.
-pub(super) fn delete(paths: &[PathBuf]) -> Result<()> {
+fn delete(paths: &[PathBuf]) -> Result<()> {
     let delete_one = |path: &PathBuf| {
         let is_folder = path.symlink_metadata().is_ok_and(|found| found.is_dir());
         match if is_folder { fs::remove_dir_all(path) } else { fs::remove_file(path) } {

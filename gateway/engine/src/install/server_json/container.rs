@@ -21,7 +21,7 @@ const HARMLESS: [&str; 10] =
 const OTHERS_WITH_VALUES: [&str; 11] =
     ["-e", "--env", "--mount", "--name", "--net", "--network", "-p", "--publish", "--pull", "-v", "--volume"];
 
-pub(super) fn target(package: &Package, inputs: &mut Inputs) -> Result<(PackageId, Target)> {
+pub(super) fn target(engine: &str, package: &Package, inputs: &mut Inputs) -> Result<(PackageId, Target)> {
     let (id, image) = exact_image(package)?;
     let mut args: Vec<_> = ["run", "-i", "--rm"].map(Argument::text).into();
     let mut variables = package.environment_variables.clone();
@@ -53,17 +53,18 @@ pub(super) fn target(package: &Package, inputs: &mut Inputs) -> Result<(PackageI
 
     let env = inputs.variables(&variables)?;
     args.extend(env.keys().cloned().map(Argument::ContainerVariable));
-    args.push(Argument::text(image));
+    // Podman would look for it in whichever registries it is set up with.
+    let default_host = if engine == "podman" && !has_host(&image) { "docker.io/" } else { "" };
+    args.push(Argument::text(format!("{default_host}{image}")));
     args.extend(inputs.arguments(&package.package_arguments)?);
-    Ok((id, Target::Local { command: Template::text("docker"), args, env, cwd: None }))
+    Ok((id, Target::Local { command: Template::text(engine), args, env, cwd: None }))
 }
 
 /// The package, and its reference for docker. Older schemas have the tag in `version`, and the host apart.
 fn exact_image(package: &Package) -> Result<(PackageId, String)> {
     let (repository, tag, digest) = split_image(&package.identifier);
     let base = package.registry_base_url.as_ref().and_then(|address| Url::parse(address).ok());
-    let has_host = repository.split_once('/').is_some_and(|(first, _)| first.contains(['.', ':']));
-    let repository = match base.filter(|_| !has_host) {
+    let repository = match base.filter(|_| !has_host(repository)) {
         Some(base) => format!("{}/{repository}", base.authority()),
         None => repository.into(),
     };
@@ -79,6 +80,10 @@ fn exact_image(package: &Package) -> Result<(PackageId, String)> {
     let image =
         image.with_context(|| format!("{} has no exact tag or digest, so it cannot be pinned", package.identifier))?;
     Ok((PackageId { kind: package.kind().into(), identifier: repository, version: tag.map(String::from) }, image))
+}
+
+fn has_host(reference: &str) -> bool {
+    reference.split_once('/').is_some_and(|(first, _)| first.contains(['.', ':']) || first == "localhost")
 }
 
 /// A reference's repository, tag and digest.

@@ -15,7 +15,7 @@ pub(in crate::install) struct Description {
     pub(in crate::install) name: String,
     #[serde(default)]
     pub(in crate::install) description: String,
-    pub(super) version: String,
+    pub(in crate::install) version: String,
     #[serde(default)]
     pub(super) repository: Repository,
     #[serde(alias = "website_url")]
@@ -55,6 +55,8 @@ pub(super) struct Package {
     /// The oldest schema's `identifier`.
     name: String,
     pub(super) version: Option<String>,
+    #[serde(alias = "file_sha256")]
+    pub(super) file_sha256: Option<String>,
     #[serde(alias = "runtime_hint")]
     pub(super) runtime_hint: Option<String>,
     pub(super) transport: PackageTransport,

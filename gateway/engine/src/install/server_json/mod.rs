@@ -17,7 +17,10 @@ use clotho_shared::{UsageError, files};
 pub(super) use self::format::{Description, Status};
 use self::format::{Package, Remote};
 use self::inputs::Inputs;
+use super::installer::Installer;
+use super::mcpb::{self, WrongDigest};
 use super::plan::{PackageId, Plan, Target};
+use super::record::Origin;
 
 const MAX_REASON: usize = 300;
 
@@ -57,31 +60,47 @@ impl Description {
     }
 
     /// Plans the first offer that can be used.
-    pub(super) fn plan(&self, wanted: &Wanted, has_program: &dyn Fn(&str) -> bool) -> Result<Plan> {
+    pub(super) async fn plan(&self, wanted: &Wanted<'_>, origin: &Origin, installer: &Installer) -> Result<Plan> {
         ensure!(self.status != Status::Deleted, "{} was deleted from the registry{}", self.name, self.status_reason());
         let offers = self.offers(wanted)?;
 
         let mut refusals = Vec::new();
         for offer in offers {
-            let mut inputs = Inputs::default();
-            match offer.target(&mut inputs, has_program) {
+            match self.plan_offer(offer, origin, installer).await {
+                Err(error) if error.is::<WrongDigest>() => return Err(error),
                 Err(error) => {
                     refusals.push(format!("{}: {}", offer.label(), one_line(&format!("{error:#}"), MAX_REASON)))
                 }
-                Ok((package, target)) => {
-                    let Inputs { settings, mut warnings } = inputs;
-                    warnings.extend(refusals.iter().map(|refusal| format!("skipped {refusal}")));
-                    let deprecation = (self.status == Status::Deprecated).then(|| self.status_reason());
-                    return Ok(Plan { about: self.about(), package, target, settings, deprecation, warnings });
+                Ok(mut plan) => {
+                    plan.warnings.extend(refusals.iter().map(|refusal| format!("skipped {refusal}")));
+                    plan.deprecation = (self.status == Status::Deprecated).then(|| self.status_reason());
+                    return Ok(plan);
                 }
             }
         }
         bail!("{} cannot be installed:\n  {}", self.name, refusals.join("\n  "))
     }
 
+    async fn plan_offer(&self, offer: Offer<'_>, origin: &Origin, installer: &Installer) -> Result<Plan> {
+        if let Offer::Package(package) = offer
+            && package.kind() == mcpb::KIND
+        {
+            let planned = mcpb::plan_download(installer, origin, &package.identifier, package.file_sha256.as_deref());
+            return Ok(Plan { about: self.about(), ..planned.await? });
+        }
+
+        let mut inputs = Inputs::default();
+        let (package, target) = offer.target(&mut inputs, &|program| installer.find_program(program).is_some())?;
+        let Inputs { settings, warnings } = inputs;
+        Ok(Plan { about: self.about(), package, target, settings, deprecation: None, warnings, bundle: None })
+    }
+
     /// Packages come first, since only they can be pinned, and SSE comes last.
     fn offers(&self, wanted: &Wanted) -> Result<Vec<Offer<'_>>> {
-        let packages = self.packages.iter().map(Offer::Package);
+        let mut packages: Vec<_> = self.packages.iter().collect();
+        packages
+            .sort_by_key(|package| package.kind() == mcpb::KIND && mcpb::is_for_another_machine(&package.identifier));
+        let packages = packages.into_iter().map(Offer::Package);
         let mut offers: Vec<_> = packages.chain(self.remotes.iter().map(Offer::Remote)).collect();
         offers.sort_by_key(|offer| matches!(offer, Offer::Remote(remote) if remote.kind == "sse"));
 
@@ -155,7 +174,10 @@ impl Offer<'_> {
         let (program, product, (id, target)) = match package.kind() {
             "npm" => ("npx", "Node.js", packages::npm(package, inputs)?),
             "pypi" => ("uvx", "uv", packages::pypi(package, inputs)?),
-            "oci" => ("docker", "Docker", container::target(package, inputs)?),
+            "oci" => {
+                let engine = if !has_program("docker") && has_program("podman") { "podman" } else { "docker" };
+                (engine, "Docker or Podman", container::target(engine, package, inputs)?)
+            }
             _ => return Err(anyhow!("clotho does not install this type of package")),
         };
         has_program(program).then_some(()).with_context(|| format!("{program} was not found; install {product}"))?;

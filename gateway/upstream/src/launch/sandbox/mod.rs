@@ -14,7 +14,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use clotho_gateway_base::sandbox::{Network, Plan};
 use clotho_shared::config::{self, HostPattern, Sandbox, SandboxLimits};
-use clotho_shared::{Home, digest, files};
+use clotho_shared::{Home, digest, files, installed_bundle};
 
 pub(crate) use self::advice::Advice;
 use super::{CommandLine, Resolver, plugin};
@@ -79,10 +79,15 @@ impl Resolver<'_> {
         if limits.limits_files() {
             let own_folder = self.own_folder(plan)?;
             environment::move_caches(plan, entry, &own_folder)?;
-            let listed = allowed::Listed {
+            let mut listed = allowed::Listed {
                 read: self.listed_paths(limits.read_paths())?,
                 write: self.listed_paths(limits.write_paths())?,
             };
+            if self.home.is_some_and(|home| installed_bundle::is_folder(home, &plan.cwd)) {
+                // uv installs into it. A project's entry must not change the code of one of the user's servers.
+                let paths = if self.spec.is_home { &mut listed.write } else { &mut listed.read };
+                paths.push(plan.cwd.clone());
+            }
             let mut needed = BTreeSet::from_iter(allowed::tool_paths(&self.inherited_env()));
             needed.extend(installs::of_program(&plan.program, &plan.env));
             if let Some(module) = &module {
