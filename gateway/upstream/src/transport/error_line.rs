@@ -1,7 +1,7 @@
 //! Which line of a child's output says why it failed.
 
 /// What runtimes print after an error, besides indented lines.
-const TRAILERS: [&str; 12] = [
+const TRAILERS: [&str; 14] = [
     "Node.js v",
     "(Use `node --trace",
     "Bun v",
@@ -14,6 +14,8 @@ const TRAILERS: [&str; 12] = [
     "note: run with `RUST_BACKTRACE",
     "goroutine ",
     "exit status ",
+    "See 'docker run --help'",
+    "Run 'docker run --help'",
 ];
 /// How an error starts where it has no name that ends in `Error` or `Exception`: Go's, uv's and npm's.
 const ERROR_STARTS: [&str; 5] = ["panic: ", "╰─▶ ", "npm error code ", "npm error 404 Not Found", "npm ERR! code "];
@@ -59,6 +61,7 @@ mod tests {
             ("", "panic: no key", "\ngoroutine 1 [running]:\nmain.main()\n\t/s.go:4\nexit status 2"),
             ("thread 'main' panicked at s.rs:1:1:\n", "no key", "\nnote: run with `RUST_BACKTRACE=1`"),
             ("npm error code E404\n", "npm error 404 Not Found - GET x", "\nnpm error 404\nnpm error A complete log"),
+            ("Unable to find image 'a:1' locally\n", "docker: pull access denied.", "\nSee 'docker run --help'."),
             ("  a\n", "  b", ""),
         ] {
             let lines: Vec<_> = format!("{before}{error}{after}").lines().map(String::from).collect();
