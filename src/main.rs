@@ -18,15 +18,19 @@ fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|word| word == gateway::GUARD_CONTAINER) {
         return clotho_repl::exit_code(gateway::guard_container(&std::env::args_os().skip(2).collect::<Vec<_>>()));
     }
-    let cli = Cli::from_arguments();
-    let done = match &cli.command {
+    clotho_repl::exit_code(Cli::from_arguments().and_then(run))
+}
+
+fn run(cli: Cli) -> anyhow::Result<()> {
+    match &cli.command {
         Some(Command::Daemon(options)) => gateway::run_daemon(options),
         Some(Command::Mcp { command: Some(McpCommand::Files { folder }), .. }) => gateway::serve_files(folder),
         Some(Command::Service(command)) => clotho_packaging::service(command),
-        Some(Command::Bundle(command)) => clotho_packaging::bundle(command, gateway::serve_replica),
+        Some(Command::Bundle(command) | Command::OldBundle(command)) => {
+            clotho_packaging::bundle(command, gateway::serve_replica)
+        }
         Some(Command::Confined) => gateway::run_confined(),
         Some(Command::RunJq) => gateway::run_jq(),
         _ => clotho_repl::run(cli),
-    };
-    clotho_repl::exit_code(done)
+    }
 }

@@ -43,7 +43,7 @@ fn model_shows_the_choices_and_switches_this_chat_alone() {
         let mut terminal = Terminal::repl_at(&world, width);
 
         terminal.enter("/model", "Switch with");
-        terminal.enter("/model locl", "did you mean");
+        terminal.enter("/model locl", "mean local?");
         terminal.enter("/model gemini/flash", "needs a key");
         terminal.enter("/model local", "(profile local)");
         terminal.enter("hello", "% full");

@@ -35,10 +35,12 @@ mod endpoint_oauth_keys;
 mod endpoint_oauth_sessions;
 mod endpoint_relaying;
 mod endpoint_tokens;
+mod first_run;
 mod floods;
 mod framing;
 mod github;
 mod handshakes;
+mod help;
 mod import_again;
 mod import_formats;
 mod import_keys;
@@ -48,6 +50,7 @@ mod installing;
 mod interop;
 mod issuers;
 #[cfg(target_os = "linux")]
+mod json_flag;
 mod limits;
 mod logins;
 #[cfg(target_os = "linux")]
@@ -97,6 +100,7 @@ mod soak;
 mod socket_key;
 mod stored;
 mod sub_agents;
+mod suggestions;
 mod supervision;
 mod support;
 mod thinking;

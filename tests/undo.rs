@@ -202,7 +202,10 @@ fn on_screen() {
         world.write("work/b", "2\n");
         repl.enter("/undo", "Restored");
 
+        // Where the error wraps depends on the length of the temporary folder's path.
         let rows = steady(&repl.text(), &world);
+        let error = &rows[rows.find("error:").unwrap()..rows.rfind("\n> /undo").unwrap()];
+        let rows = rows.replace(error, &error.replace('\n', " "));
         insta::assert_snapshot!(format!("at_{columns}"), rows[rows.find("> /undo").unwrap()..]);
     }
 }

@@ -1,4 +1,4 @@
-# CLOTHO_TOKEN=choose-one clotho serve examples/bundle
+# CLOTHO_TOKEN=choose-one clotho bundle serve examples/bundle
 apiVersion: zil/v1
 kind: Agent
 metadata: { name: handbook, version: 0.1.0, description: Serves a folder of pages. }

@@ -3,11 +3,20 @@
 use std::fmt::Display;
 use std::io::Write;
 
+use clotho_shared::json_output::{self, Printed};
 use clotho_shared::text::printable;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 pub(crate) fn result(text: impl Display) {
-    _ = writeln!(std::io::stdout(), "{}", printable(&text.to_string()).trim_end());
+    let line = format!("{}\n", printable(&text.to_string()).trim_end());
+    if !json_output::hold(&line) {
+        _ = write!(std::io::stdout(), "{line}");
+    }
+}
+
+pub(crate) fn json(value: &serde_json::Value) {
+    _ = writeln!(std::io::stdout(), "{}", printable(&format!("{value:#}")));
+    json_output::mark(Printed::Result);
 }
 
 pub(crate) fn note(text: impl Display) {

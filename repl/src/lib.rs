@@ -27,7 +27,9 @@ use crate::app::App;
 struct Exit(u8);
 
 impl Exit {
+    const DONE: Self = Self(0);
     const FAILED: Self = Self(1);
+    const USAGE: Self = Self(2);
     const INTERRUPTED: Self = Self(130);
 }
 
@@ -51,10 +53,14 @@ pub fn run(cli: Cli) -> Result<()> {
 
 /// Shows the error, if there is one. 1 means that the work failed, and 2 means wrong usage.
 pub fn exit_code(outcome: Result<()>) -> ExitCode {
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => ExitCode::from(report(&error)),
-    }
+    ExitCode::from(conclude(outcome.as_ref().err()))
+}
+
+/// Ends a command, in a shell or in the REPL, and returns its exit code.
+fn conclude(error: Option<&anyhow::Error>) -> u8 {
+    let code = error.map_or(Exit::DONE.0, report);
+    terminal::end_json(code);
+    code
 }
 
 /// Prints the error unless it has been shown already, and returns its exit code.

@@ -11,6 +11,7 @@ pub mod dotenv;
 pub mod files;
 pub mod installed_bundle;
 pub mod json;
+pub mod json_output;
 mod price;
 pub mod profiles;
 pub mod rpc;

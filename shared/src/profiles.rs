@@ -162,7 +162,7 @@ impl Profiles {
         }
         let Some(profile) = self.profiles.get(name) else {
             let hint = text::did_you_mean(name, self.profiles.keys().map(String::as_str));
-            bail_usage!("there is no profile `{name}`{hint}; `clotho profiles` lists them");
+            bail_usage!("there is no profile `{name}`{hint}; `clotho profile list` lists them");
         };
         Ok(profile)
     }

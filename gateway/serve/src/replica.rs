@@ -1,4 +1,4 @@
-//! `clotho serve`: the HTTP endpoint alone, with no home and no state that replicas would have to share.
+//! `clotho bundle serve`: the HTTP endpoint alone, with no home and no state that replicas would have to share.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,7 +18,7 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
 
 const MAX_CONNECTIONS: usize = 8192;
 
-/// `clotho serve`.
+/// `clotho bundle serve`.
 pub fn serve_replica(replica: Replica) -> Result<()> {
     let _logging = logging::start(None, true);
     lifecycle::run(serve(replica))

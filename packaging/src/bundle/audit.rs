@@ -23,7 +23,7 @@ pub(crate) fn audit(args: &Inspection) -> Result<()> {
     let errors = bundle.literal_secrets();
     let warnings = bundle.risks();
     if args.json {
-        report::result(format_args!("{:#}", json!({"errors": errors, "warnings": warnings})));
+        report::json(&json!({"errors": errors, "warnings": warnings}));
     } else if errors.is_empty() && warnings.is_empty() {
         report::result("Nothing was found.");
     } else {

@@ -29,12 +29,12 @@ pub(crate) fn read_manifest(archive: &Path) -> Result<Bundle> {
 }
 
 fn extract(archive: &Path, folder: &Path, manifest_only: bool) -> Result<Bundle> {
-    ensure!(!archive.is_dir(), "{} is a folder; `clotho pack` makes an archive of it", archive.display());
+    ensure!(!archive.is_dir(), "{} is a folder; `clotho bundle pack` makes an archive of it", archive.display());
     ensure!(!archive.ends_with(MANIFEST), "{} is not an archive; name its folder", archive.display());
     let file = File::open(archive).with_context(|| format!("cannot read {}", archive.display()))?;
     write_entries(file, folder, manifest_only).with_context(|| format!("cannot unpack {}", archive.display()))?;
     let has_manifest = folder.join(MANIFEST).symlink_metadata().is_ok_and(|manifest| manifest.is_file());
-    ensure!(has_manifest, "{} has no {MANIFEST}; `clotho pack` makes a bundle's archive", archive.display());
+    ensure!(has_manifest, "{} has no {MANIFEST}; `clotho bundle pack` makes a bundle's archive", archive.display());
     Bundle::open(folder)
 }
 

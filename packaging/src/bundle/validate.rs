@@ -62,7 +62,7 @@ pub(crate) fn validate(args: &Inspection) -> Result<()> {
     };
     if args.json {
         let summary = json!({"valid": errors.is_empty(), "errors": errors, "warnings": warnings});
-        report::result(format_args!("{summary:#}"));
+        report::json(&summary);
     } else {
         for warning in &warnings {
             report::warning(warning);

@@ -54,7 +54,7 @@ fn next_steps(context: &BuildContext, image: &str, args: &DeployArgs) -> String 
     format!(
         "Before you apply that, build the image from the context that --out writes, and store {variables}:\n  \
          docker build --tag {image}{platform} {folder} && docker push {image}\n  \
-         clotho deploy {source} --env-file {env_file} --print-secret | kubectl apply --server-side -f -"
+         clotho bundle deploy {source} --env-file {env_file} --print-secret | kubectl apply --server-side -f -"
     )
 }
 
@@ -63,7 +63,7 @@ pub(super) fn print_secret(bundle: &Bundle, args: &DeployArgs) -> Result<()> {
     let variables = deployed_variables(bundle, args)?;
     let data: Value = variables.iter().map(|(name, value)| (name, BASE64_STANDARD.encode(value))).collect();
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": secret_name(bundle)}, "data": data});
-    report::result(format_args!("{secret:#}"));
+    report::json(&secret);
     Ok(())
 }
 

@@ -100,6 +100,9 @@ fn needed_variables(bundle: &Bundle, env: &Environment) -> Environment {
 fn run(command: &mut Command) -> Result<()> {
     report::note(format_args!("+ {}", command_line(command)));
     let program = command.get_program().display().to_string();
+    if clotho_shared::json_output::is_on() {
+        command.stdout(std::io::stderr());
+    }
     let status = command.status().with_context(|| format!("cannot run {program}; install it, and put it on PATH"))?;
     ensure!(status.success(), "{program} failed ({status}); its output is above");
     Ok(())

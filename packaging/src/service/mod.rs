@@ -15,6 +15,8 @@ use clotho_shared::text::printable;
 use clotho_shared::{Home, digest};
 use serde_json::json;
 
+use crate::report;
+
 /// How long a service manager lets the daemon take to stop.
 const STOP_TIMEOUT: Duration = Duration::from_secs(45);
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
@@ -54,7 +56,7 @@ pub fn service(command: &ServiceCommand) -> Result<()> {
     };
     match command {
         ServiceCommand::Install { print: true, manager } => {
-            print!("{}", plan(manager.unwrap_or(native))?.text);
+            report::result(plan(manager.unwrap_or(native))?.text);
             Ok(())
         }
         ServiceCommand::Install { .. } => install(&home, &spec, plan(native)?),
@@ -104,7 +106,7 @@ fn install(home: &Home, spec: &Spec, plan: Plan) -> Result<()> {
     };
 
     installed.save(&home.service())?;
-    println!("Installed and started {}.", printable(&installed.unit.display().to_string()));
+    report::result(format_args!("Installed and started {}.", installed.unit.display()));
     eprintln!(
         "It has this shell's PATH and no other variable; put those in {} or `clotho secret set`.",
         home.dotenv().display()
@@ -119,7 +121,7 @@ fn install(home: &Home, spec: &Spec, plan: Plan) -> Result<()> {
 fn uninstall(home: &Home, plan: &Plan) -> Result<()> {
     files::remove_if_present(&home.service())?;
     if !plan.path.exists() {
-        println!("The service is not installed.");
+        report::result("The service is not installed.");
         return Ok(());
     }
 
@@ -128,7 +130,7 @@ fn uninstall(home: &Home, plan: &Plan) -> Result<()> {
     }
     files::remove_if_present(&plan.path)?;
     _ = run(&plan.prepare);
-    println!("Removed the service. Clients start the daemon themselves again.");
+    report::result("Removed the service. Clients start the daemon themselves again.");
     Ok(())
 }
 
@@ -138,9 +140,9 @@ fn status(home: &Home, plan: &Plan, as_json: bool) -> Result<()> {
     let runs_outside = !is_running && UnixStream::connect(home.socket()?).is_ok();
     if as_json {
         let fields = json!({"installed": is_installed, "running": is_running, "daemon_outside": runs_outside, "path": plan.path});
-        println!("{fields:#}");
+        report::json(&fields);
     } else if is_running {
-        println!("The service is running, from {}.", printable(&plan.path.display().to_string()));
+        report::result(format_args!("The service is running, from {}.", plan.path.display()));
     }
 
     ensure!(is_installed, "the service is not installed; `clotho service install` does that");

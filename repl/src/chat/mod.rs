@@ -45,12 +45,18 @@ pub(crate) async fn print(app: &mut App, args: &TurnArgs) -> Result<()> {
         terminal::note(&format!("chat {}", open(app).await?));
     }
 
+    take_turn_as_asked(app, &[&typed, &piped], Origin::Script, args).await
+}
+
+/// A turn within the time limit of the command line, and as events if that has `--json`.
+pub(crate) async fn take_turn_as_asked(app: &mut App, texts: &[&str], origin: Origin, args: &TurnArgs) -> Result<()> {
     if !args.reporting.json {
-        return take_turn(app, &[&typed, &piped], Origin::Script, args.timeout).await;
+        return take_turn(app, texts, origin, args.timeout).await;
     }
 
-    app.screen.showing = Showing::Events;
-    let outcome = take_turn(app, &[&typed, &piped], Origin::Script, args.timeout).await;
+    let before = std::mem::replace(&mut app.screen.showing, Showing::Events);
+    let outcome = take_turn(app, texts, origin, args.timeout).await;
+    app.screen.showing = before;
     let last_event = match &outcome {
         Ok(()) => RunEvent::output(""),
         Err(error) => RunEvent { error: Some(format!("{error:#}")), ..RunEvent::new(EventKind::Error, Value::Null) },
@@ -69,7 +75,7 @@ async fn read_piped(app: &mut App) -> Result<String> {
 }
 
 /// Sends a message and shows the turn. Ctrl-C or Esc cancels the turn.
-pub(crate) async fn take_turn(app: &mut App, texts: &[&str], origin: Origin, limit: Option<Duration>) -> Result<()> {
+async fn take_turn(app: &mut App, texts: &[&str], origin: Origin, limit: Option<Duration>) -> Result<()> {
     let chat = commands::interruptible(app, open).await?;
     let typed = texts.iter().map(|text| json!({"type": "text", "text": text}));
     let prompt: Vec<_> = typed.chain(app.unsent.clone()).collect();

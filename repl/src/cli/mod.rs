@@ -2,16 +2,20 @@
 
 mod add;
 mod chats;
+pub(crate) mod help;
 mod install;
 mod mcp;
+mod parse;
 mod sandbox;
 mod settings;
 mod slash;
 mod suggestions;
 mod toolset;
 mod turn;
+mod usage_error;
 mod values;
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 pub(crate) use add::{AddArgs, AddJsonArgs, AddOptions, FileScope, TransportName};
@@ -27,7 +31,6 @@ pub(crate) use mcp::{ConnectArgs, ImportArgs, ListArgs, LoginOptions, ServeOptio
 pub(crate) use sandbox::{SandboxArgs, SandboxChoice, path as sandbox_path};
 pub(crate) use settings::{NewProfile, PermissionCommand, ProfileCommand, SecretCommand, TokenCommand};
 pub(crate) use slash::Slash;
-pub(crate) use suggestions::with_suggestion;
 pub(crate) use toolset::ToolsetCommand;
 pub(crate) use turn::{FlowArgs, Reporting, TurnArgs};
 use values::{lifetime, seconds, typed_path};
@@ -90,14 +93,18 @@ pub enum Command {
     /// Run a pipeline of tools
     Pipe {
         /// verb args |> verb args, or - to read that from stdin
-        script: String,
+        #[arg(required = true)]
+        script: Option<String>,
+        /// List or search the verbs (steps) that a pipeline can use
+        #[arg(long, value_name = "QUERY", num_args = 0.., conflicts_with_all = ["script", "timeout"])]
+        verbs: Option<Vec<String>>,
         /// Cancel it after this many seconds [default: 600]
         #[arg(long, value_name = "SECONDS", value_parser = seconds)]
         timeout: Option<Duration>,
         #[command(flatten)]
         format: Format,
     },
-    /// List or search the verbs (steps) that a pipeline can use
+    #[command(hide = true)]
     Registry {
         query: Vec<String>,
         #[command(flatten)]
@@ -155,21 +162,20 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// List model profiles
+    #[command(hide = true)]
     Profiles(Format),
-    /// Add or remove a model profile, or switch to one
+    /// List, add and remove model profiles, or switch to one
     #[command(subcommand)]
     Profile(ProfileCommand),
-    /// Show what tools may do without asking
+    #[command(hide = true)]
     Permissions(Format),
-    /// Change what tools may do without asking
+    /// Show or change what tools may do without asking
     #[command(subcommand)]
     Permission(PermissionCommand),
     /// Store secrets for servers and models
     #[command(subcommand)]
     Secret(SecretCommand),
     /// Print a new bearer token for the HTTP endpoint
-    #[command(args_conflicts_with_subcommands = true)]
     Token {
         #[command(subcommand)]
         command: Option<TokenCommand>,
@@ -182,6 +188,8 @@ pub enum Command {
         /// Refuse the token after this time, such as 12h or 30d
         #[arg(long, value_name = "DURATION", value_parser = lifetime)]
         expires: Option<Duration>,
+        #[command(flatten)]
+        format: Format,
     },
     /// List, preview and edit toolsets, the selections of tools for other MCP clients
     Toolset {
@@ -227,6 +235,8 @@ pub enum Command {
         /// How many of the latest lines to print
         #[arg(short = 'n', long, default_value_t = 200)]
         lines: usize,
+        #[command(flatten)]
+        format: Format,
     },
     /// List the latest tool calls: who called what, and how it ended
     Calls {
@@ -243,8 +253,11 @@ pub enum Command {
     },
     /// Run the daemon in the foreground
     Daemon(DaemonOptions),
-    #[command(flatten)]
+    /// Check, pack, publish, serve and deploy a folder of servers
+    #[command(subcommand)]
     Bundle(BundleCommand),
+    #[command(flatten)]
+    OldBundle(BundleCommand),
     /// Serve an editor over the Agent Client Protocol, on stdio
     Acp,
     /// Print a completion script for a shell
@@ -252,7 +265,12 @@ pub enum Command {
     /// Print the JSON Schema of config.json
     Schema,
     /// List the commands, or explain one
-    Help { command: Vec<String> },
+    Help {
+        command: Vec<String>,
+        /// List every command, subcommand and option
+        #[arg(long, conflicts_with = "command")]
+        all: bool,
+    },
     /// Exit the REPL
     #[command(alias = "quit", hide = true)]
     Exit,
@@ -260,4 +278,6 @@ pub enum Command {
     Confined,
     #[command(hide = true)]
     RunJq,
+    #[command(hide = true)]
+    WriteManuals { folder: PathBuf },
 }

@@ -37,7 +37,7 @@ pub struct SandboxArgs {
 }
 
 /// For servers that are being added. On a terminal, giving neither flag asks.
-#[derive(Debug, Clone, Copy, Args)]
+#[derive(Debug, Clone, Copy, Default, Args)]
 pub(crate) struct SandboxChoice {
     /// Run a local server in a sandbox, which hides your logins from it
     #[arg(long, conflicts_with = "no_sandbox")]

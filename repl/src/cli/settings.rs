@@ -44,6 +44,8 @@ pub struct NewProfile {
 
 #[derive(Debug, Subcommand)]
 pub enum PermissionCommand {
+    /// Show the mode and the overrides
+    List(Format),
     /// Choose what happens to calls that no override covers
     Mode {
         #[arg(ignore_case = true)]

@@ -1,111 +1,152 @@
-//! Suggestions for a command line that is nearly right.
+//! Telling a mistyped command from a prompt. A prompt costs money and a suggestion does not, so words that could be
+//! either get the suggestion.
 
-use clap::error::{ContextKind, ErrorKind};
-use clap::{CommandFactory, FromArgMatches, Parser};
+use std::ffi::OsString;
 
-use super::{Cli, TurnArgs};
+use clap::error::ErrorKind;
+use clap::{Command, CommandFactory};
 
-/// Commands whose names were once ordinary words in a prompt. With `-p` they still are.
-const NEWER_COMMANDS: [&str; 4] = ["skills", "toolset", "uninstall", "usage"];
+use super::help::shown_commands;
+use super::parse::lenient_matches;
+use super::{Cli, Slash};
 
-impl Cli {
-    /// Parses the command line, or exits with help or an error.
-    pub fn from_arguments() -> Self {
-        let cli =
-            Self::as_prompt().map_or_else(Self::try_parse, Ok).unwrap_or_else(|error| with_suggestion(error).exit());
-        if let Err(error) = cli.check_usage() {
-            error.exit();
-        }
-        cli
+/// Commands whose names were once ordinary words in a prompt. With `-p`, or in a sentence, they still are.
+pub(super) const NEWER_COMMANDS: [&str; 6] = ["bundle", "skills", "toolset", "uninstall", "usage", "write-manuals"];
+
+/// Other programs' words for our commands. `mcp`'s own subcommands need no entry.
+const SYNONYMS: [(&[&str], &str); 12] = [
+    (&["server", "servers", "list", "ls"], "mcp"),
+    (&["login", "signin"], "mcp auth"),
+    (&["rm", "delete"], "mcp remove"),
+    (&["upgrade"], "mcp update"),
+    (&["inspect", "info"], "mcp get"),
+    (&["catalog", "marketplace"], "mcp search"),
+    (&["init", "setup", "configure"], "mcp import"),
+    (&["config", "settings"], "doctor"),
+    (&["models"], "profile"),
+    (&["history", "sessions", "resume"], "chats"),
+    (&["workflow", "workflows"], "flow"),
+    (&["version"], "--version"),
+];
+
+/// Words that are in most sentences, and are nobody's name for a server or a tool.
+const SMALL_WORDS: &str = "a about all an and are at for from how i in is it me my of on our please some that the \
+                           them these this those to up us what which why with you your";
+
+/// What to say instead of sending these words to a model, if they look like a command.
+pub(super) fn for_prompt(prompt: &[String]) -> Option<String> {
+    let words: Vec<_> = prompt.iter().map(|word| word.to_lowercase()).collect();
+    let words: Vec<_> = words.iter().map(String::as_str).collect();
+    let [first, rest @ ..] = words.as_slice() else { return None };
+    // The REPL answers a line with a slash, and never sends an unknown command to the model.
+    if first.starts_with('/') || first.contains(' ') || is_sentence(prompt) {
+        return None;
     }
 
-    /// The command line as a prompt for `-p`, if one of the [`NEWER_COMMANDS`] could capture it.
-    fn as_prompt() -> Option<Self> {
-        std::env::args_os().find(|word| NEWER_COMMANDS.iter().any(|name| word == name))?;
-
-        // clap cannot remove a command, so each gets a name that no argument can have.
-        let unnamed =
-            |root: clap::Command, name| root.mut_subcommand(name, |command| command.name(&*format!("\0{name}").leak()));
-        let matches = NEWER_COMMANDS.into_iter().fold(Self::command(), unnamed).try_get_matches().ok()?;
-        Self::from_arg_matches(&matches).ok().filter(|cli| cli.print)
-    }
-
-    /// Finds the mistakes that clap accepts, because any words may be a prompt.
-    fn check_usage(&self) -> Result<(), clap::Error> {
-        let TurnArgs { prompt, chat, continues, timeout, reporting } = &self.turn;
-        let has_turn_flag =
-            self.print || *continues || chat.is_some() || timeout.is_some() || reporting.verbose || reporting.json;
-        if self.command.is_some() && has_turn_flag {
-            let message = "-p, -c, --chat, --timeout, --verbose and --json go after a command that takes them";
-            return Err(Self::command().error(ErrorKind::ArgumentConflict, message));
+    let hint = match repl_command(first, rest) {
+        Some(typed) => format!("/{typed} works only in the REPL; open that with `clotho`, or `clotho --chat ID`."),
+        None => {
+            format!("there is no command {first:?}; did you mean `clotho {}`?", meant(&shown_commands(), first, rest)?)
         }
+    };
+    Some(format!("{hint} To send it to the model, use -p"))
+}
 
-        if self.print {
-            return Ok(());
-        }
-
-        let words: Vec<_> = prompt.iter().map(|word| word.trim_start_matches('/')).collect();
-        if matches!(words.as_slice(), ["chat"] | ["chat", "new"] | ["context" | "compact"]) {
-            let message =
-                format!("/{} works only in the REPL; open that with `clotho`, or `clotho --chat ID`", words.join(" "));
-            return Err(Self::command().error(ErrorKind::InvalidSubcommand, message));
-        }
-
-        if self.command.is_none()
-            && let [word] = prompt.as_slice()
-            && let Some(name) = similar_command(word)
-        {
-            let message =
-                format!("there is no command {word:?}; did you mean `clotho {name}`? To send it to the model, use -p");
-            return Err(Self::command().error(ErrorKind::InvalidSubcommand, message));
-        }
-        Ok(())
+/// Puts a suggestion in the place of clap's complaint about the flags of a command that does not exist.
+pub(super) fn for_rejected_line(error: clap::Error, words: &[OsString]) -> clap::Error {
+    let suggestion = || {
+        let matches = lenient_matches(Cli::command(), words)?;
+        let prompt: Vec<String> = matches.get_many("prompt")?.cloned().collect();
+        for_prompt(&prompt)
+    };
+    let is_about_a_flag = matches!(error.kind(), ErrorKind::UnknownArgument | ErrorKind::DisplayHelp);
+    match is_about_a_flag.then(suggestion).flatten() {
+        Some(message) => clap::Error::raw(ErrorKind::InvalidSubcommand, message + "\n"),
+        None => error,
     }
 }
 
-/// The command that `word` is a typo or a synonym of.
-fn similar_command(word: &str) -> Option<String> {
-    let typed = word.trim_start_matches('/').to_lowercase();
-    for command in Cli::command().get_subcommands().filter(|command| !command.is_hide_set()) {
-        let name = command.get_name();
-        if strsim::damerau_levenshtein(&typed, name) <= 1 + name.len() / 7 {
-            return Some(name.into());
-        }
+/// Whether what follows the first word reads as prose, and not as a subcommand, names and values.
+pub(super) fn is_sentence(words: &[String]) -> bool {
+    const MAX_NAMES: usize = 3;
+    let rest = words.get(1..).unwrap_or_default();
+    // A flag gets this far only after `--`, as in `add NAME -- npx -y PACKAGE`.
+    if rest.iter().any(|word| word.starts_with('-') || word.contains('=')) {
+        return false;
     }
 
-    match word {
-        "version" => Some("--version".into()),
-        "list" | "ls" | "servers" => Some("mcp".into()),
-        "login" | "auth" => Some("mcp auth NAME".into()),
+    let is_small = |word: &String| SMALL_WORDS.split(' ').any(|small| word.eq_ignore_ascii_case(small));
+    let plain_words = rest.iter().filter(|word| word.chars().all(char::is_alphabetic)).count();
+    plain_words > MAX_NAMES || rest.iter().any(|word| is_small(word) || word.ends_with('?'))
+}
+
+/// The name of the command, if the line is one that only the REPL has.
+fn repl_command(first: &str, rest: &[&str]) -> Option<String> {
+    // `chat list` and `model list` are about `chats` and `profile`.
+    if matches!(rest, ["list" | "ls" | "show" | "search" | "delete" | "add", ..]) {
+        return None;
+    }
+
+    let line = [&[first], rest].concat();
+    let Ok(command) = <Slash as clap::Parser>::try_parse_from(&line) else { return None };
+    let name = if line == ["chat", "new"] { "chat new" } else { first };
+    (!matches!(command, Slash::Command(_))).then(|| name.into())
+}
+
+/// The command that these words are most like. Its arguments are left out, since one may be a secret.
+fn meant(root: &Command, first: &str, rest: &[&str]) -> Option<String> {
+    if first.contains("__") || (first.contains('.') && rest.iter().any(|word| word.contains('='))) {
+        return Some(format!("call {first}"));
+    }
+
+    match (first, rest) {
+        // A verb before its noun, as in `list tools` and `add server`.
+        ("list" | "ls" | "show" | "add" | "remove", [noun, ..]) if let Some(path) = path_of(root, noun, &[first]) => {
+            Some(path)
+        }
+        ("list" | "ls", [_, ..]) => None,
+        ("run", [file, ..]) if file.ends_with(".yaml") || file.ends_with(".yml") => Some("flow".into()),
+        ("run", [tool, ..]) => tool.contains("__").then(|| "call".into()),
+        ("model", _) => path_of(root, "profile", rest),
+        _ => path_of(root, first, rest).or_else(|| in_mcp(root, first, rest)),
+    }
+}
+
+/// A subcommand of `mcp` that was typed without it.
+fn in_mcp(root: &Command, first: &str, rest: &[&str]) -> Option<String> {
+    let command = root.find_subcommand("mcp")?.find_subcommand(first)?;
+    takes(command, rest).then(|| format!("mcp {}", command.get_name()))
+}
+
+/// The command that `first` is a synonym or a typo of, with the subcommand that `rest` starts with.
+fn path_of(root: &Command, first: &str, rest: &[&str]) -> Option<String> {
+    let synonym = SYNONYMS.iter().find(|(words, _)| words.contains(&first)).map(|(_, path)| *path);
+    let command = match synonym {
+        Some(path) if let Some(command) = root.find_subcommand(path) => command,
+        Some(path) => return Some(path.into()),
+        // `install` is as near to `uninstall` as a typo would be.
+        None if in_mcp(root, first, &[]).is_some() && root.find_subcommand(first).is_none() => return None,
+        None => nearest(root, first, rest.is_empty())?,
+    };
+
+    let name = command.get_name();
+    match rest {
+        [second, ..] if let Some(subcommand) = nearest(command, second, true) => {
+            Some(format!("{name} {}", subcommand.get_name()))
+        }
+        _ if synonym.is_some() || matches!(rest, ["list" | "ls"]) || takes(command, rest) => Some(name.into()),
         _ => None,
     }
 }
 
-/// Replaces clap's own advice where that would mislead, or would print a secret.
-pub(crate) fn with_suggestion(error: clap::Error) -> clap::Error {
-    if error.kind() != ErrorKind::UnknownArgument {
-        return error;
-    }
+fn takes(command: &Command, words: &[&str]) -> bool {
+    words.is_empty() || command.has_subcommands() || command.get_positionals().next().is_some()
+}
 
-    let usage = error.get(ContextKind::Usage).map(ToString::to_string).unwrap_or_default();
-    let argument = error.get(ContextKind::InvalidArg).map(ToString::to_string).unwrap_or_default();
-    let is_global_flag = Cli::command()
-        .get_arguments()
-        .any(|flag| flag.is_global_set() && flag.get_long() == argument.strip_prefix("--"));
-    let is_repl = !usage.contains("clotho");
-
-    let remedy = if is_global_flag && is_repl {
-        "that flag applies to a whole session, so give it when you start clotho; /permission and /profile work here"
-    } else if usage.contains("secret set") {
-        "give only the name; the value is asked for, or read from stdin"
-    } else if error.get(ContextKind::SuggestedArg).is_some() {
-        return error;
-    } else if usage.contains("mcp add") {
-        "put `--` before a command, as in `mcp add NAME -- npx -y PACKAGE`; a URL takes only --header"
-    } else if usage.contains("call ") {
-        "a tool's arguments are key=value words, as in: call TOOL message=hi"
-    } else {
-        return error;
-    };
-    clap::Error::raw(error.kind(), format!("{remedy}\n"))
+/// A long word may have two typos if it stands alone. Before other words it is more likely to be another word.
+fn nearest<'a>(parent: &'a Command, typed: &str, is_alone: bool) -> Option<&'a Command> {
+    let distance = |command: &&Command| strsim::damerau_levenshtein(typed, command.get_name());
+    let command = parent.get_subcommands().min_by_key(distance)?;
+    let allowed = if is_alone { 1 + command.get_name().len() / 7 } else { 1 };
+    (distance(&command) <= allowed).then_some(command)
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use clotho_shared::json_output::{self, Printed};
 use clotho_shared::text::one_line;
 use clotho_shared::wire::{CallFilter, CallRecord, Calls, ListCalls};
 
@@ -47,6 +48,8 @@ pub(super) async fn follow(app: &mut App, filter: CallFilter, limit: usize, form
         app.disconnect().await;
     }
 
+    // Every line is a call, so Ctrl-C adds none.
+    json_output::mark(Printed::Result);
     let print = |call: &CallRecord| {
         if format.json {
             terminal::print_raw_json(&serde_json::to_string(call).unwrap_or_default());

@@ -38,7 +38,7 @@ pub(super) async fn print(app: &mut App, id_prefix: &str, format: Format) -> Res
         next = page.next;
     }
     if format.json {
-        terminal::write("]}\n");
+        terminal::print_raw_json("]}");
     }
 
     for problem in &problems {

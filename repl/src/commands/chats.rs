@@ -14,12 +14,11 @@ use crate::terminal::{self, Table};
 
 /// `limit` and `outer` were typed before the subcommand.
 pub(super) async fn run(app: &mut App, command: Option<ChatsCommand>, limit: usize, outer: Format) -> Result<()> {
-    let either = |format: Format| Format { json: format.json || outer.json };
     match command {
         None => list(app, limit, outer).await,
-        Some(ChatsCommand::Show { id, format }) => chat_history::print(app, &id, either(format)).await,
+        Some(ChatsCommand::Show { id, format }) => chat_history::print(app, &id, format).await,
         Some(ChatsCommand::Search { text, limit: own_limit, format }) => {
-            search(app, SearchChats { text: text.join(" "), limit: own_limit.unwrap_or(limit) }, either(format)).await
+            search(app, SearchChats { text: text.join(" "), limit: own_limit.unwrap_or(limit) }, format).await
         }
         Some(ChatsCommand::Delete { id }) => delete(app, &id).await,
     }

@@ -11,9 +11,10 @@ use clotho_shared::text::did_you_mean;
 
 use super::log_follower::LogFollower;
 use crate::app::App;
+use crate::cli::Format;
 use crate::terminal;
 
-pub(super) async fn print(app: &App, server: Option<&str>, count: usize, follow: bool) -> Result<()> {
+pub(super) async fn print(app: &App, server: Option<&str>, count: usize, follow: bool, format: Format) -> Result<()> {
     let path = app.home.log();
     let suffix = server.map(|name| format!(" server={name:?}"));
     let select = |line: String| match &suffix {
@@ -33,14 +34,22 @@ pub(super) async fn print(app: &App, server: Option<&str>, count: usize, follow:
         }
     }
 
+    if format.json && !follow {
+        terminal::print_json(&latest);
+        return Ok(());
+    }
+
+    let print = |line: &str| {
+        if format.json { terminal::print_json(&line) } else { terminal::print(line) }
+    };
     for line in &latest {
-        terminal::print(line);
+        print(line);
     }
 
     if follow {
         let print_line = |line: Vec<u8>| {
             if let Some(line) = select(String::from_utf8_lossy(&line).into_owned()) {
-                terminal::print(&line);
+                print(&line);
             }
         };
         LogFollower::new(path, newest).follow(print_line).await;

@@ -14,10 +14,11 @@ mod edit_servers;
 mod export;
 mod flow;
 mod help;
-mod import;
+pub(crate) mod import;
 mod install;
 mod log_follower;
 mod logs;
+mod manuals;
 pub(crate) mod model;
 mod new_server;
 mod permissions;
@@ -45,12 +46,12 @@ mod unused_bundle;
 pub(crate) mod usage;
 
 use anyhow::Result;
-use clap::CommandFactory;
 use clotho_shared::bail_usage;
 use clotho_shared::config::Config;
+use clotho_shared::json_output::{self, Printed};
 
 use crate::app::App;
-use crate::cli::{Cli, Command, ListArgs, McpCommand, Target};
+use crate::cli::{Command, ListArgs, McpCommand, Target};
 use crate::{Exit, chat, login, terminal};
 
 pub(crate) async fn run(app: &mut App, command: Command) -> Result<()> {
@@ -76,10 +77,17 @@ pub(crate) async fn interruptible<T>(app: &mut App, work: impl AsyncFnOnce(&mut 
 async fn dispatch(app: &mut App, command: Command) -> Result<()> {
     match command {
         Command::Mcp { command, list } => mcp(app, command.unwrap_or(McpCommand::List(list)), list).await,
-        Command::Tools { query, limit, format } => tools::list(app, &query.join(" "), limit, format).await,
+        Command::Tools { query, limit, format } => {
+            import::first_run::offer(app).await?;
+            tools::list(app, &query.join(" "), limit, format).await
+        }
         Command::Call { tool, arguments, timeout, format } => tools::call(app, tool, arguments, timeout, format).await,
-        Command::Pipe { script, timeout, format } => pipe::run(app, script, timeout, format).await,
-        Command::Registry { query, format } => pipe::registry(app, &query.join(" "), format).await,
+        Command::Pipe { verbs: Some(query), format, .. } | Command::Registry { query, format } => {
+            pipe::registry(app, &query.join(" "), format).await
+        }
+        Command::Pipe { script, timeout, format, .. } => {
+            pipe::run(app, script.unwrap_or_default(), timeout, format).await
+        }
         Command::Flow(args) => flow::flow(app, args).await,
         Command::Goal { text, dry_run, reporting } => flow::goal(app, text.join(" "), dry_run, reporting).await,
         Command::Runs { id, limit, format } => runs::show(app, id, limit, format).await,
@@ -94,8 +102,8 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         Command::Permissions(format) => permissions::show(app, format),
         Command::Permission(command) => permissions::change(app, command).await,
         Command::Secret(command) => secrets::run(app, command).await,
-        Command::Token { command, toolset, read_only, expires } => {
-            tokens::run(app, command, toolset, read_only, expires).await
+        Command::Token { command, toolset, read_only, expires, format } => {
+            tokens::run(app, command, toolset, read_only, expires, format).await
         }
         Command::Toolset { command, format } => toolsets::run(app, command, format).await,
         Command::Trust { revoke: false } => trust::grant_all(app),
@@ -105,29 +113,32 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         Command::Restart => daemon::restart(app).await,
         Command::Reload => daemon::reload(app).await,
         Command::Doctor(format) => doctor::run(app, format).await,
-        Command::Logs { server, follow, lines } => logs::print(app, server.as_deref(), lines, follow).await,
+        Command::Logs { server, follow, lines, format } => {
+            logs::print(app, server.as_deref(), lines, follow, format).await
+        }
         Command::Calls { filter, follow: false, limit, format } => calls::list(app, filter, limit, format).await,
         Command::Calls { filter, follow: true, limit, format } => calls::follow(app, filter, limit, format).await,
-        Command::Help { command } => help::print(app, &command),
+        Command::Help { command, all } => help::print(app, &command, all),
+        Command::WriteManuals { folder } if !app.is_repl => manuals::write(&folder),
         Command::Exit => Ok(()),
-        Command::Acp if !app.is_repl => acp::run(app).await,
         Command::Uninstall { purge, yes } if !app.is_repl => uninstall::run(app, purge, yes).await,
+        Command::Acp if !app.is_repl => {
+            json_output::mark(Printed::Lines);
+            acp::run(app).await
+        }
         Command::Schema => {
             terminal::print_json(&Config::schema());
             Ok(())
         }
-        Command::Completions { shell } => {
-            let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "clotho", &mut script);
-            terminal::write(String::from_utf8_lossy(&script));
-            Ok(())
-        }
+        Command::Completions { shell } => help::print_completions(shell),
         Command::Agent(_)
         | Command::Acp
         | Command::Daemon(_)
         | Command::Service(_)
         | Command::Uninstall { .. }
         | Command::Bundle(_)
+        | Command::OldBundle(_)
+        | Command::WriteManuals { .. }
         | Command::RunJq
         | Command::Confined => not_in_the_repl(),
     }
@@ -139,10 +150,10 @@ async fn mcp(app: &mut App, command: McpCommand, outer: ListArgs) -> Result<()> 
         McpCommand::List(list) => {
             let wait = list.wait || outer.wait;
             let check = list.check || outer.check;
-            let json = list.format.json || outer.format.json;
-            servers::list(app, wait, check, json).await
+            import::first_run::offer(app).await?;
+            servers::list(app, wait, check, list.format.json).await
         }
-        McpCommand::Get { name, format } => server_details::show(app, name, format.json || outer.format.json).await,
+        McpCommand::Get { name, format } => server_details::show(app, name, format.json).await,
         McpCommand::Search { query, format } => install::search(app, &query.join(" "), format).await,
         McpCommand::Install(args) => install::install(app, args).await,
         McpCommand::Update(args) => install::update(app, args).await,
@@ -165,6 +176,7 @@ async fn mcp(app: &mut App, command: McpCommand, outer: ListArgs) -> Result<()> 
         McpCommand::Connect(args) => connect::connect(app, args).await,
         McpCommand::Disconnect { client, yes } => connect::disconnect(app, client, yes).await,
         McpCommand::Serve { serve_options, project, skip } if !app.is_repl => {
+            json_output::mark(Printed::Lines);
             serve::run(app, serve_options, project, skip).await
         }
         McpCommand::Serve { .. } | McpCommand::Files { .. } => not_in_the_repl(),

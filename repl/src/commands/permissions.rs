@@ -1,4 +1,4 @@
-//! `permissions` and `permission`.
+//! `permission`.
 
 use anyhow::Result;
 use clotho_shared::config::{Config, Editor, LastPermissions, Permissions, Rule};
@@ -52,18 +52,27 @@ pub(super) fn show(app: &App, format: Format) -> Result<()> {
 }
 
 pub(super) async fn change(app: &mut App, command: PermissionCommand) -> Result<()> {
-    let editor = Editor::config(&app.home.config())?;
-    match &command {
-        PermissionCommand::Mode { mode } => editor.set(&["permissions", "mode"], &json!(mode)),
+    let open = || Editor::config(&app.home.config());
+    let editor = match &command {
+        PermissionCommand::List(format) => return show(app, *format),
+        PermissionCommand::Mode { mode } => {
+            let editor = open()?;
+            editor.set(&["permissions", "mode"], &json!(mode));
+            editor
+        }
         PermissionCommand::Set { selector, rule } => {
-            editor.set(&["permissions", "tool_overrides", selector.as_str()], &json!(rule))
+            let editor = open()?;
+            editor.set(&["permissions", "tool_overrides", selector.as_str()], &json!(rule));
+            editor
         }
         PermissionCommand::Clear { selector } => {
+            let editor = open()?;
             if !editor.remove(&["permissions", "tool_overrides", selector]) {
-                bail_usage!("there is no override `{selector}`; `{}permissions` lists them", app.command_prefix());
+                bail_usage!("there is no override `{selector}`; `{}permission list` shows them", app.command_prefix());
             }
+            editor
         }
-    }
+    };
 
     editor.save()?;
     show(app, Format::default())?;

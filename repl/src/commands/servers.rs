@@ -44,7 +44,7 @@ pub(crate) async fn print_loaded(app: &mut App) -> Result<()> {
 }
 
 pub(crate) fn print_table(app: &App, servers: &Servers) {
-    let mut table = Table::new(&["SERVER", "STATE", ">TOOLS", "DETAIL"]);
+    let mut table = Table::new(&["SERVER", "STATE", ">TOOLS", "DETAIL"]).wrap_to_fit();
     for server in &servers.servers {
         let tools = if server.state.works() { server.tools.to_string() } else { "-".into() };
         table.row(&[&server.name, server.state.label(), &tools, &detail(app, server)]);
@@ -56,10 +56,7 @@ pub(crate) fn print_table(app: &App, servers: &Servers) {
     } else if app.options.no_mcp {
         terminal::note("No servers, because of --no-mcp.");
     } else if app.check_config().is_ok() {
-        terminal::note(&format!(
-            "No servers yet. Add one with `{0}mcp add NAME URL` or `{0}mcp add NAME -- COMMAND`.",
-            app.command_prefix()
-        ));
+        terminal::advice(&super::import::first_run::next_steps(app));
     }
     print_warnings(servers);
 }
@@ -146,5 +143,8 @@ pub(super) async fn restart(app: &mut App, name: Option<String>) -> Result<()> {
     });
 
     print_table(app, &servers);
+    for server in servers.servers.iter().filter(|server| !server.state.works()) {
+        clotho_shared::json_output::add_error(&format!("{}: {}", server.name, detail(app, server)));
+    }
     if servers.servers.iter().all(|server| server.state.works()) { Ok(()) } else { Err(Exit::FAILED.into()) }
 }

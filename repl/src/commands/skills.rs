@@ -33,8 +33,8 @@ pub(super) async fn list(app: &mut App, format: Format) -> Result<()> {
 /// Whether a line starts with `/NAME` of a skill, and of no command. The daemon then loads it, or says why it cannot.
 pub(crate) async fn is_invocation(app: &mut App, line: &str) -> Result<bool> {
     let Some(name) = line.strip_prefix('/').and_then(|rest| rest.split_whitespace().next()) else { return Ok(false) };
-    // The hidden commands do not run in the REPL, and `deploy` is a likely name for a skill.
-    if Slash::described().find_subcommand(name.to_lowercase()).is_some_and(|command| !command.is_hide_set()) {
+    // Some commands do not run in the REPL, and `deploy` is a likely name for a skill.
+    if Slash::works_in_repl(&name.to_lowercase()) {
         return Ok(false);
     }
     let list = app.request(ListSkills {}).await?;

@@ -22,15 +22,20 @@ pub(super) async fn run(
     toolset: Option<String>,
     read_only: bool,
     lifetime: Option<Duration>,
+    format: Format,
 ) -> Result<()> {
+    if command.is_some() && (toolset.is_some() || read_only || lifetime.is_some()) {
+        bail_usage!("--toolset, --read-only and --expires are for a new token, so they take no subcommand");
+    }
+
     match command {
-        None => create(app, toolset, read_only, lifetime.map(Expiry::after)),
+        None => create(app, toolset, read_only, lifetime.map(Expiry::after), format),
         Some(TokenCommand::List(format)) => list(app, format),
         Some(TokenCommand::Revoke { id }) => revoke(app, &id).await,
     }
 }
 
-fn create(app: &App, toolset: Option<String>, read_only: bool, expires: Option<Expiry>) -> Result<()> {
+fn create(app: &App, toolset: Option<String>, read_only: bool, expires: Option<Expiry>, format: Format) -> Result<()> {
     if let Some(name) = &toolset {
         check_toolset(app, name)?;
     }
@@ -44,7 +49,11 @@ fn create(app: &App, toolset: Option<String>, read_only: bool, expires: Option<E
         Ok(())
     })?;
 
-    terminal::print(&token);
+    if format.json {
+        terminal::print_json(&serde_json::json!({"id": id, "token": token, "expires": expires}));
+    } else {
+        terminal::print(&token);
+    }
     let expiry = expires.map(|expiry| format!(", and expires at {expiry}")).unwrap_or_default();
     terminal::note(&format!("It is shown only once{expiry}. `clotho token revoke {id}` revokes it."));
     Ok(())

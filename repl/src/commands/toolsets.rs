@@ -27,10 +27,9 @@ struct Row {
 
 /// `outer` holds a flag that was typed before the subcommand.
 pub(super) async fn run(app: &mut App, command: Option<ToolsetCommand>, outer: Format) -> Result<()> {
-    let either = |inner: Format| Format { json: inner.json || outer.json };
     match command.unwrap_or(ToolsetCommand::List(outer)) {
-        ToolsetCommand::List(format) => list(app, either(format)),
-        ToolsetCommand::Show { name, format } => show(app, name, either(format)).await,
+        ToolsetCommand::List(format) => list(app, format),
+        ToolsetCommand::Show { name, format } => show(app, name, format).await,
         ToolsetCommand::Add { name, selectors, read_only } => {
             add(app, &name, &selectors, read_only)?;
             show(app, name, outer).await

@@ -13,7 +13,7 @@ use rustyline::validate::{ValidationContext, ValidationResult, Validator};
 use rustyline::{Context, Helper};
 
 use super::paths;
-use crate::cli::Slash;
+use crate::cli::help::shown_slash_commands;
 use crate::link::Link;
 
 #[derive(Default)]
@@ -62,10 +62,10 @@ impl Completions {
 
     /// The candidates for `word`, given the words `before` it.
     fn candidates(&self, before: &[&str], word: &str) -> Vec<String> {
-        let root = Slash::described();
+        let root = shown_slash_commands();
         match before {
-            [] => [subcommands(&root, "/"), self.mentions.clone()].concat(),
-            ["/help"] => subcommands(&root, ""),
+            [] => [subcommands(root, "/"), self.mentions.clone()].concat(),
+            ["/help"] => subcommands(root, ""),
             ["/call" | "/tools"] | ["/permission", "set" | "clear"] => {
                 self.tools.keys().filter(|name| name.contains('.') == word.contains('.')).cloned().collect()
             }
@@ -95,8 +95,7 @@ fn parameters_by_tool(tools: Vec<ToolInfo>) -> BTreeMap<String, Vec<String>> {
 }
 
 fn subcommands(command: &clap::Command, prefix: &str) -> Vec<String> {
-    let visible = command.get_subcommands().filter(|command| !command.is_hide_set());
-    visible.map(|command| format!("{prefix}{}", command.get_name())).collect()
+    command.get_subcommands().map(|command| format!("{prefix}{}", command.get_name())).collect()
 }
 
 /// The subcommands, values and flags that may follow `command` and `words`.

@@ -10,6 +10,7 @@ mod user_command;
 use std::io::IsTerminal;
 
 use anyhow::Result;
+use clotho_shared::json_output;
 use clotho_shared::wire::{NoticeKind, Origin};
 
 use self::editor::LineEditor;
@@ -19,7 +20,7 @@ use crate::chat::{self, Showing};
 use crate::cli::{Command, Slash, TurnArgs};
 use crate::commands::{self, chats, interruptible};
 use crate::terminal::{Pasted, TypedLine, modes};
-use crate::{Exit, report, terminal};
+use crate::{Exit, conclude, terminal};
 
 enum Next {
     Continue,
@@ -42,6 +43,7 @@ pub(crate) async fn run(app: &mut App, args: &TurnArgs) -> Result<()> {
         modes::restore_on_signals()?;
     }
 
+    commands::import::first_run::offer(app).await?;
     commands::trust::offer(app).await?;
     let servers = greeting::greet(app, is_interactive).await?;
     if let Some(id) = chat::chat_to_resume(app, args).await? {
@@ -50,6 +52,9 @@ pub(crate) async fn run(app: &mut App, args: &TurnArgs) -> Result<()> {
 
     let editor = if is_interactive { Some(LineEditor::start(&app.home)?) } else { None };
     let starting = if is_interactive { StartingServers::watch(app, servers) } else { StartingServers::default() };
+    // With `--json`, each line has an outcome of its own, and the greeting is part of none.
+    terminal::show_held_text();
+    json_output::end();
     Repl { app, args, editor, starting }.run().await?;
 
     if is_interactive && let Some(id) = chat::saved_id(app).await {
@@ -74,16 +79,21 @@ impl Repl<'_> {
             let handled = self.handle(&line, is_interactive && !is_from_arguments).await;
             self.app.screen.set_typed("");
             self.app.input.stop_listening().await;
-            if handled.is_err() {
-                self.app.input.typeahead.unqueue();
+            let exit_code = conclude(handled.as_ref().err());
+            if let Ok(Next::Exit) = handled {
+                return Ok(());
+            }
+            if exit_code == Exit::DONE.0 {
+                continue;
             }
 
-            match handled {
-                Ok(Next::Continue) => {}
-                Ok(Next::Exit) => return Ok(()),
-                Err(error) if report(&error) == Exit::INTERRUPTED.0 && !is_interactive => return Err(error),
-                Err(_) if is_from_arguments && !is_interactive => outcome = Err(Exit::FAILED.into()),
-                Err(_) => self.app.screen.showing = Showing::Everything,
+            self.app.input.typeahead.unqueue();
+            self.app.screen.showing = Showing::Everything;
+            if !is_interactive && exit_code == Exit::INTERRUPTED.0 {
+                return Err(Exit::INTERRUPTED.into());
+            }
+            if !is_interactive && is_from_arguments {
+                outcome = Err(Exit::FAILED.into());
             }
         }
     }
@@ -113,14 +123,14 @@ impl Repl<'_> {
         }
         // From here on, whatever needs a server waits for it and reports on it.
         self.starting = StartingServers::default();
+        if self.args.reporting.json {
+            json_output::begin();
+        }
 
         if let Some(command) = slash::command_in(text)
             && !commands::skills::is_invocation(self.app, text).await?
         {
-            return match slash::parse(command)? {
-                Some(command) => self.run_command(command).await,
-                None => Ok(Next::Continue),
-            };
+            return self.run_command(slash::parse(command)?).await;
         }
 
         self.listen();
@@ -137,7 +147,7 @@ impl Repl<'_> {
             Some(_) if is_from_keyboard && line.pasted == Pasted::Nothing => Origin::Typed,
             Some(_) => Origin::Pasted,
         };
-        chat::take_turn(self.app, &[text], origin, self.args.timeout).await?;
+        chat::take_turn_as_asked(self.app, &[text], origin, self.args).await?;
         Ok(Next::Continue)
     }
 

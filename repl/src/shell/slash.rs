@@ -1,11 +1,9 @@
 //! Telling a command from a message, and parsing it.
 
 use anyhow::Result;
-use clap::Parser;
 use clotho_shared::bail_usage;
-use clotho_shared::text::did_you_mean;
 
-use crate::cli::{Command, Slash, with_suggestion};
+use crate::cli::{Command, Slash};
 
 /// Returns the command in a line without its prefix, or `None` if the line is a message for the model.
 pub(super) fn command_in(line: &str) -> Option<&str> {
@@ -17,33 +15,20 @@ pub(super) fn command_in(line: &str) -> Option<&str> {
 
     // Messages suggest commands in their shell form, and users paste them here.
     if let Some(rest) = line.strip_prefix("clotho ") {
-        let name = rest.split_whitespace().next()?;
-        return Slash::described().find_subcommand(name).is_some().then_some(rest);
+        let name = rest.split_whitespace().find(|word| *word != "--json")?;
+        return Slash::is_known(name).then_some(rest);
     }
 
     matches!(line, "exit" | "quit").then_some(line)
 }
 
-/// Returns `None` if clap has already printed the response, as it does for `--help`.
-pub(super) fn parse(command: &str) -> Result<Option<Slash>> {
-    let Some(words) = split(command) else { bail_usage!("a quote is not closed") };
-    let mut words = words.into_iter();
-    let name = words.next().map_or("help".into(), |name| name.to_lowercase());
-
-    let known = Slash::described();
-    if known.find_subcommand(&name).is_none() {
-        let visible = known.get_subcommands().filter(|command| !command.is_hide_set());
-        let hint = did_you_mean(&name, visible.map(clap::Command::get_name));
-        bail_usage!("there is no command /{name}{hint}; /help lists them");
-    }
-
-    match Slash::try_parse_from(std::iter::once(name).chain(words)) {
-        Ok(command) => Ok(Some(command)),
-        Err(error) => {
-            _ = with_suggestion(error).print();
-            Ok(None)
-        }
-    }
+pub(super) fn parse(command: &str) -> Result<Slash> {
+    let Some(mut words) = split(command) else { bail_usage!("a quote is not closed") };
+    let name = match words.iter().position(|word| word != "--json") {
+        Some(index) => words.remove(index).to_lowercase(),
+        None => "help".into(),
+    };
+    Slash::from_words(&name, words)
 }
 
 /// Whether it waits on a model or a tool, and so takes Esc and text for later. The others may need the terminal.

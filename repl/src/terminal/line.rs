@@ -179,6 +179,20 @@ pub(crate) fn prefixed(rows: &[Line], first: &Line, rest: &Line) -> Vec<Line> {
     prefixes.zip(rows).map(|(prefix, row)| prefix.clone().join(row)).collect()
 }
 
+/// `text` after `start`, wrapped into a column of its own. If that column would be too narrow, it goes below.
+pub(crate) fn hanging(start: &Line, text: &Line, width: usize) -> Vec<Line> {
+    const MIN_COLUMN: usize = 24;
+    const INDENT_BELOW: usize = 4;
+
+    let room = width.saturating_sub(start.width());
+    if room >= text.width().min(MIN_COLUMN) {
+        return prefixed(&text.wrap(room), start, &Line::spaces(start.width()));
+    }
+    let indent = Line::spaces(INDENT_BELOW);
+    let below = prefixed(&text.wrap(width.saturating_sub(INDENT_BELOW)), &indent, &indent);
+    [vec![start.trim_end()], below].concat()
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -3,8 +3,10 @@
 
 mod diff;
 mod input;
+mod json;
 pub(crate) mod line;
 pub(crate) mod live;
+mod narrow;
 pub(crate) mod output;
 mod table;
 
@@ -12,13 +14,14 @@ use std::fmt::Display;
 use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
+use clotho_shared::json_output;
 pub(crate) use clotho_shared::text::count;
-use clotho_shared::text::{is_terminal_control, printable};
+use clotho_shared::text::printable;
 pub(crate) use clotho_shared::visible;
-use clotho_shared::wire::RunEvent;
-use console::{Term, style};
+use console::{StyledObject, Term, style};
 pub(crate) use diff::Diff;
 pub(crate) use input::{Input, Pasted, TypedLine, Typing, modes};
+pub(crate) use json::{end_json, print_event, print_json, print_raw_json, show_held_text};
 use serde::Serialize;
 pub(crate) use table::Table;
 
@@ -37,11 +40,19 @@ pub(crate) fn stderr_width() -> Option<usize> {
     std::io::stderr().is_terminal().then(|| Term::stderr().size().1.into())
 }
 
-/// Writes text that is already safe. If the reader closes the pipe, as `head` does, the process exits quietly.
+/// Writes text that is already safe. With `--json` it is held, and becomes part of the outcome.
 pub(crate) fn write(safe: impl Display) {
+    let text = safe.to_string();
+    if !json_output::hold(&text) {
+        write_stdout(&text);
+    }
+}
+
+/// If the reader closes the pipe, as `head` does, the process exits quietly.
+fn write_stdout(safe: &str) {
     live::erase();
     let mut stdout = std::io::stdout().lock();
-    match write!(stdout, "{safe}").and_then(|()| stdout.flush()) {
+    match stdout.write_all(safe.as_bytes()).and_then(|()| stdout.flush()) {
         Ok(()) => {}
         Err(cause) if cause.kind() == std::io::ErrorKind::BrokenPipe => std::process::exit(0),
         Err(cause) => {
@@ -75,27 +86,6 @@ fn render(lines: &[line::Line], has_colour: bool) -> String {
     lines.iter().map(|line| line.render(has_colour) + "\n").collect()
 }
 
-pub(crate) fn print_json(value: &impl Serialize) {
-    print_raw_json(&serde_json::to_string_pretty(value).unwrap_or_default());
-}
-
-pub(crate) fn print_event(event: &RunEvent) {
-    print_raw_json(&serde_json::to_string(event).unwrap_or_default());
-}
-
-/// JSON allows some control characters in a string. Escaped, they mean the same and do nothing.
-pub(crate) fn print_raw_json(json: &str) {
-    let mut safe = String::with_capacity(json.len() + 1);
-    for c in json.chars() {
-        if c >= '\u{7f}' && is_terminal_control(c) {
-            safe.push_str(&format!("\\u{:04x}", u32::from(c)));
-        } else {
-            safe.push(c);
-        }
-    }
-    write(safe + "\n");
-}
-
 /// Writes a line that is already safe to stderr.
 pub(crate) fn write_stderr(safe: impl Display) {
     live::erase();
@@ -107,11 +97,25 @@ pub(crate) fn note(text: &str) {
 }
 
 pub(crate) fn warning(text: &str) {
-    write_stderr(format_args!("{} {}", style("warning:").for_stderr().yellow(), printable(text)));
+    write_labelled(style("warning:").for_stderr().yellow(), text);
 }
 
 pub(crate) fn error(text: &str) {
-    write_stderr(format_args!("{} {}", style("error:").for_stderr().red().bold(), printable(text)));
+    json_output::add_error(text);
+    write_labelled(style("error:").for_stderr().red().bold(), text);
+}
+
+fn write_labelled(label: StyledObject<&str>, text: &str) {
+    write_wrapped(&format!("{label} {}", printable(text)));
+}
+
+/// A note that is only prose, and so may be wrapped.
+pub(crate) fn advice(text: &str) {
+    write_wrapped(&printable(text));
+}
+
+fn write_wrapped(safe: &str) {
+    write_stderr(narrow::wrap_message(safe, stderr_width().unwrap_or(usize::MAX)));
 }
 
 /// Formats a duration, rounded for reading.

@@ -4,6 +4,9 @@ use clotho_shared::text::one_line;
 use console::{Alignment, Style, measure_text_width, pad_str, style, truncate_str};
 use serde::Serialize;
 
+use super::line::hanging;
+use super::narrow;
+use super::output::lines_of;
 use crate::cli::Format;
 
 const MAX_CELL: usize = 2000;
@@ -12,18 +15,31 @@ const MAX_CELL: usize = 2000;
 pub(crate) struct Table {
     headings: &'static [&'static str],
     rows: Vec<Vec<String>>,
-    cuts_last_column: bool,
+    overflow: Overflow,
+}
+
+/// What becomes of a last column that is too wide for the terminal.
+#[derive(PartialEq)]
+enum Overflow {
+    Keep,
+    Cut,
+    Wrap,
 }
 
 impl Table {
     /// A heading that starts with `>` is a column of numbers.
     pub(crate) fn new(headings: &'static [&'static str]) -> Self {
-        Self { headings, rows: Vec::new(), cuts_last_column: false }
+        Self { headings, rows: Vec::new(), overflow: Overflow::Keep }
     }
 
     /// Keeps each row to one line of the terminal.
     pub(crate) fn cut_to_fit(self) -> Self {
-        Self { cuts_last_column: true, ..self }
+        Self { overflow: Overflow::Cut, ..self }
+    }
+
+    /// In a narrow window, wraps the last column between words.
+    pub(crate) fn wrap_to_fit(self) -> Self {
+        Self { overflow: Overflow::Wrap, ..self }
     }
 
     pub(crate) fn row(&mut self, cells: &[&str]) {
@@ -65,18 +81,30 @@ impl Table {
         let widths: Vec<_> = (0..headings.len())
             .map(|column| rows().map(|row| measure_text_width(&row[column])).max().unwrap_or(0))
             .collect();
-        let max_width = if self.cuts_last_column { super::width().unwrap_or(160) } else { usize::MAX };
+        let max_width = if self.overflow == Overflow::Cut { super::width().unwrap_or(160) } else { usize::MAX };
+        let wrap_width = super::width().filter(|width| self.overflow == Overflow::Wrap && *width <= narrow::MAX_WIDTH);
 
         let mut text = String::new();
         for row in rows() {
             let mut line = String::new();
+            let mut last_column = 0;
             for (column, heading) in self.headings.iter().enumerate() {
                 let alignment = if heading.starts_with('>') { Alignment::Right } else { Alignment::Left };
                 line.push_str("  ");
+                last_column = line.len();
                 line.push_str(&pad_str(&row[column], widths[column], alignment, None));
             }
-            text.push_str(&truncate_str(line.trim_end(), max_width, "…"));
-            text.push('\n');
+
+            let line = line.trim_end();
+            if let Some(width) = wrap_width.filter(|width| measure_text_width(line) > *width)
+                && let Some((start, last)) = line.split_at_checked(last_column)
+            {
+                let [start, last] = [start, last].map(|part| lines_of(part).pop().unwrap_or_default());
+                text.push_str(&super::render(&hanging(&start, &last, width), console::colors_enabled()));
+            } else {
+                text.push_str(&truncate_str(line, max_width, "…"));
+                text.push('\n');
+            }
         }
         super::write(text);
     }

@@ -153,7 +153,7 @@ impl Report {
         match app.request(ChooseModel { profile: None }).await.map(|chosen| chosen.model) {
             Ok(Some(model)) => self.ok("model", model),
             Ok(None) => self.warning("model", "none is set up, so there is no chat", "clotho profile add"),
-            Err(error) => self.problem("model", format!("{error:#}"), "`clotho profiles` lists what is set up"),
+            Err(error) => self.problem("model", format!("{error:#}"), "`clotho profile list` lists what is set up"),
         }
         Ok(())
     }

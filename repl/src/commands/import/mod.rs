@@ -1,6 +1,7 @@
 //! `mcp import`. Other clients' files are only read.
 
 mod earlier;
+pub(crate) mod first_run;
 mod sandboxes;
 
 use std::collections::BTreeMap;
@@ -10,7 +11,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use clotho_shared::config::{Config, Editor, Rule, Scope, ServerConfig, ServerEntry, Trust};
 use clotho_shared::wire::ChangeSecrets;
-use clotho_shared::{ToolIdentity, bail_usage};
+use clotho_shared::{ToolIdentity, bail_usage, json_output};
 use serde_json::json;
 
 use super::convert::{ConvertedServer, Converter};
@@ -289,6 +290,7 @@ impl Import {
 
     fn skip(&mut self, reason: &str) {
         terminal::warning(&visible(reason));
+        json_output::add_error(reason);
         self.has_skipped = true;
     }
 }

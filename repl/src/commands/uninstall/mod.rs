@@ -145,7 +145,11 @@ impl fmt::Display for Step {
 
 /// The code for services is in a crate that only the executable joins to this one.
 fn remove_service() -> Result<()> {
-    let status = Command::new(std::env::current_exe()?).args(["service", "uninstall"]).status()?;
+    let mut command = Command::new(std::env::current_exe()?);
+    if clotho_shared::json_output::is_on() {
+        command.stdout(std::io::stderr());
+    }
+    let status = command.args(["service", "uninstall"]).status()?;
     ensure!(status.success(), "`clotho service uninstall` failed");
     Ok(())
 }

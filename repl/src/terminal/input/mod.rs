@@ -69,6 +69,7 @@ impl Input {
 
     /// Asks on stderr. What was typed before the question is not an answer to it.
     pub(crate) async fn ask(&mut self, question: &str) -> Result<String> {
+        super::show_held_text();
         let question = format!("{} ", printable(question));
         if self.is_listening() {
             return Ok(self.ask_by_keys(&question).await.context(UNANSWERED)?.trim().to_owned());
