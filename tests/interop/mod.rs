@@ -10,6 +10,7 @@ mod installing;
 mod logins;
 #[cfg(target_os = "linux")]
 mod mcpb;
+mod packages;
 mod pipelines;
 #[cfg(target_os = "linux")]
 mod sandbox;

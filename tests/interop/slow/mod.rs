@@ -1,5 +1,6 @@
 //! The tests that take minutes. `tests/interop/run --all` includes them.
 
+mod cargo_install;
 mod clients;
 mod endurance;
 mod kubernetes;
