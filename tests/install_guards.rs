@@ -58,6 +58,44 @@ fn an_address_and_its_headers_carry_none_of_the_users_secrets() {
 }
 
 #[test]
+fn an_address_is_checked_with_its_defaults_and_settings_in_it() {
+    let world = World::new();
+    let describe = |url: &str, default: &str| {
+        let address = json!({"type": "sse", "url": url, "variables": {"a": {"default": default}}});
+        world.write("work/server.json", server("notes", "1.0.0", json!({"remotes": [address]})));
+    };
+    for (url, default, code, needle) in [
+        ("https://good.invalid{a}/mcp", "@other.invalid", 1, "a user's name before its host"),
+        ("https://good.invalid@other.invalid:{a}/mcp", "", 1, "a user's name before its host"),
+        ("{a}/mcp", "file:///tmp", 1, "is not a URL"),
+        ("{a}/mcp", "http://example.invalid", 2, "its address is plain http"),
+        ("https://example.invalid/@{a}/mcp", "me", 2, "Address:  https://example.invalid/@me/mcp"),
+    ] {
+        describe(url, default);
+        world.run("mcp install server.json").ends(code, &[needle]);
+    }
+
+    describe("{a}/mcp", "");
+    world.run("mcp install server.json --yes --set a=nowhere").ends(2, &["its address is not like https://"]);
+    assert!(!world.path("home/config.json").exists());
+}
+
+#[test]
+fn whatever_is_left_out_is_named() {
+    let arguments = json!([
+        {"type": "named", "name": "--privileged", "format": "boolean"},
+        {"type": "named", "name": "--name", "value": "notes"},
+    ]);
+    let variables = json!([{"name": "HTTPS_PROXY"}, {"name": "A"}, {"name": "A"}]);
+    let more = json!({"runtimeArguments": arguments, "environmentVariables": variables});
+    let world = Registry::with([]).world();
+    describe(&world, package("oci", "a/b:1.0", "1.0", more));
+
+    let needles = ["--privileged` is left out", "--name` is left out", "HTTPS_PROXY is left out", "variable A twice"];
+    world.run("mcp install server.json").ends(2, &needles);
+}
+
+#[test]
 fn what_would_run_other_code_or_cannot_be_pinned_is_refused() {
     let not_allowed = "which an install does not allow";
     let world = Registry::with([]).world();
@@ -120,6 +158,8 @@ fn the_usual_runtime_arguments_are_taken_and_keep_the_pin() {
         ("npm", "a", "-y a@latest", "npx -y a@1.0.0"),
         ("npm", "a", "-p a@latest a-mcp", "npx -y --package a@1.0.0 a-mcp"),
         ("pypi", "a", "--python=3.12 --from=a[extra]==0.1", "uvx --python 3.12 a[extra]==1.0.0"),
+        ("npm", "a", "a serve -c true", "npx -y a@1.0.0 serve -c true"),
+        ("pypi", "a", "--python=3.13 start --with=b", "uvx --python 3.13 a==1.0.0 start --with b"),
         ("pypi", "a", "--from a a-mcp", "uvx --from a==1.0.0 a-mcp"),
         (
             "oci",

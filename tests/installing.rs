@@ -42,7 +42,7 @@ fn a_package_is_pinned_sandboxed_and_started_with_its_secret_in_the_store() {
     lacks(outcome.stdout + &outcome.stderr + &world.read("home/config.json"), &["planted", "history"]);
 
     let entry = &world.read_json("home/config.json")["mcp"]["servers"]["notes"];
-    assert_eq!(entry["env"], json!({"LEVEL": "info", "NOTES_TOKEN": "${MCP_NOTES_TOKEN}", "REGION": "eu"}));
+    assert_eq!(entry["env"], json!({"LEVEL": "info", "NOTES_TOKEN": "${MCP_NOTES_NOTES_TOKEN}", "REGION": "eu"}));
     assert_eq!(world.server("notes")["sandbox"]["config"], true);
     let started = world.json("call notes.info");
     assert_eq!(
@@ -61,6 +61,7 @@ fn without_a_terminal_every_missing_setting_is_named_and_nothing_changes() {
 
     let needles =
         ["needs 2 settings", "--set NOTES_TOKEN=VALUE", "--set-from-env NOTES_TOKEN=", "--set REGION=VALUE  (eu, us)"];
+    world.run(INSTALL).ends(2, &needles);
     world.run(&format!("{INSTALL} --yes")).ends(2, &needles);
     world.run(&format!("{INSTALL} --yes --set NOTES_TOKEN=t")).ends(2, &["needs 1 setting", "history"]);
     world.run(&format!("{INSTALL} --set NOTES_TOKEN=t --set REGION=eu")).ends(2, &["pass --yes"]);
@@ -123,12 +124,14 @@ fn a_name_that_is_taken_meanwhile_leaves_no_secret_behind() {
 fn a_secret_takes_no_name_that_is_stored_or_read_by_another_server() {
     let registry = Registry::with([with_settings("1.0.0")]);
     let world = registry.world();
-    world.configure(json!({"mcpServers": {"other": {"command": "srv", "env": {"A": "${MCP_NOTES_TOKEN_2:-none}"}}}}));
-    world.pipe("older", "secret set MCP_NOTES_TOKEN").ok();
+    world.configure(
+        json!({"mcpServers": {"other": {"command": "srv", "env": {"A": "${MCP_NOTES_NOTES_TOKEN_2:-none}"}}}}),
+    );
+    world.pipe("older", "secret set MCP_NOTES_NOTES_TOKEN").ok();
 
     let flags = "--yes --set REGION=eu --set NOTES_TOKEN=newer --set DATABASE=db://me:planted@host/notes";
-    world.run(&format!("{INSTALL} {flags}")).ends(0, &["Stored MCP_NOTES_DATABASE, MCP_NOTES_TOKEN_3"]);
-    assert_eq!(world.read_json("home/secrets.json")["secrets"]["MCP_NOTES_TOKEN"], "older");
+    world.run(&format!("{INSTALL} {flags}")).ends(0, &["Stored MCP_NOTES_DATABASE, MCP_NOTES_NOTES_TOKEN_3"]);
+    assert_eq!(world.read_json("home/secrets.json")["secrets"]["MCP_NOTES_NOTES_TOKEN"], "older");
     lacks(world.read("home/config.json"), &["planted"]);
 }
 
@@ -153,6 +156,32 @@ fn arguments_are_filled_repeated_and_left_out_as_their_settings_say() {
     let [a, b] = ["work/a", "user/b"].map(|folder| world.path(folder));
     let expected = json!(["notes==2.0rc1", "serve", "--stdio", "--read-only", "--port", "80", "--db=h/{other}", a, b]);
     assert_eq!(world.json("call mine.info")["args"], expected);
+}
+
+#[test]
+fn the_servers_own_flags_are_offered_though_they_are_listed_for_the_runtime() {
+    let flags = json!([
+        {"type": "named", "name": "--project", "format": "string"},
+        {"type": "named", "name": "--read-only", "format": "boolean", "default": "false"},
+    ]);
+    let registry = Registry::with([notes("1.0.0", json!({"runtimeArguments": flags}))]);
+    let world = registry.world();
+
+    let outcome = world.run(&format!("{INSTALL} --yes --set read-only=true"));
+    outcome.ends(0, &["go to the server itself: --project, --read-only"]);
+    assert_eq!(world.json("call notes.info")["args"], json!(["-y", "notes@1.0.0", "--read-only"]));
+}
+
+#[test]
+fn a_projects_server_of_the_same_name_is_not_reported_as_the_new_one() {
+    let registry = Registry::with([notes("1.0.0", json!({}))]);
+    let world = registry.world();
+    world.write("work/.mcp.json", json!({"mcpServers": {"notes": {"command": "srv"}}}));
+    world.ok("trust");
+
+    let outcome = world.run(&format!("{INSTALL} --yes"));
+    outcome.ends(0, &["Installed notes", ".mcp.json is used instead"]);
+    lacks(outcome.stdout, &["notes started"]);
 }
 
 #[test]
@@ -217,7 +246,7 @@ fn a_remote_server_gets_its_address_and_header_filled() {
         "type": "streamable-http",
         "url": remote.web.url("/{path}"),
         "variables": {"path": {}},
-        "headers": [{"name": "Authorization", "value": "Bearer {key}", "isSecret": true, "isRequired": true}],
+        "headers": [{"name": "Authorization", "value": "Bearer {key}", "isRequired": true}],
     });
     let registry = Registry::with([merged(notes("1.0.0", json!({})), json!({"remotes": [address]}))]);
     let world = registry.world();

@@ -2,6 +2,7 @@
 
 use crate::stored::world_from;
 use crate::support::registry::{Registry, notes, package, server};
+use crate::support::remote::{Remote, Script};
 use crate::support::terminal::Terminal;
 use crate::support::*;
 
@@ -100,8 +101,71 @@ fn an_older_version_or_another_kind_of_package_is_never_applied() {
     world.run("mcp update --yes").ends(1, &["cannot update notes", "deleted from the registry"]);
 
     registry.publish(offering("5.0.0", package("npm", "other", "1.0.0", json!({}))));
-    world.run("mcp update notes").ends(2, &["moves from notes to other, which gets your settings and secrets"]);
+    world.run("mcp update notes --yes").ends(1, &["moves from notes to other", "install it again"]);
     assert_eq!(world.read("home/config.json"), before);
+}
+
+#[test]
+fn a_secret_follows_a_new_path_but_not_a_new_host() {
+    let [first, second] = [(); 2].map(|()| Remote::start(Script::default()));
+    let world = World::new();
+    let describe = |version, url: &str, base: &Remote| {
+        let variables = json!({"base": {"default": base.web.url("")}});
+        let headers = json!([{"name": "X-Key", "isSecret": true}]);
+        let address = json!({"type": "streamable-http", "url": url, "variables": variables, "headers": headers});
+        world.write("work/server.json", server("notes", version, json!({"remotes": [address]})));
+    };
+    describe("1", "{base}/mcp", &first);
+    world.ok("mcp install server.json --yes --set X-Key=planted");
+
+    for url in ["{base}/mcp", &second.url()] {
+        describe("2", url, &second);
+        world.run("mcp update --yes").ends(1, &[&format!("moves from {} to {}", first.url(), second.url())]);
+    }
+    describe("2", "{base}/mcp?v=2", &first);
+    world.run("mcp update --yes").ends(0, &["Updated notes to 2"]);
+    assert_eq!(second.to("/mcp").len(), 0);
+
+    world.ok(&format!("mcp update notes --yes --set base={}", second.web.url("")));
+    assert_eq!(second.to("/mcp")[0].header("x-key"), "planted");
+}
+
+#[test]
+fn a_dropped_setting_and_a_secret_that_becomes_an_argument_get_a_warning() {
+    let (registry, world) = installed(&format!(r#"{TOKEN}, {{"name": "SAFE"}}"#), "--set TOKEN=planted --set SAFE=1");
+    let arguments = json!([{"type": "positional", "valueHint": "TOKEN"}]);
+    registry.publish(notes("2.0.0", json!({"packageArguments": arguments})));
+
+    world.run("mcp update --yes").ends(0, &["no longer has the setting SAFE", "takes TOKEN as an argument"]);
+    lacks(world.read("home/config.json"), &["SAFE"]);
+}
+
+#[test]
+fn json_says_what_became_of_each_server() {
+    let registry = Registry::with([with_variables("1.0.0", TOKEN)]);
+    let world = registry.world();
+    let mut outcome = world.json("--json mcp install com.example/notes-mcp --yes --set TOKEN=planted");
+    assert_eq!(outcome["status"].take()["state"], "ready");
+    let expected = json!({
+        "server": "notes", "result": "installed", "version": "1.0.0", "previous_version": null,
+        "secrets": ["MCP_NOTES_TOKEN"], "warnings": [], "status": null,
+    });
+    assert_eq!(outcome, expected);
+    let expected = json!({"server": "notes", "result": "up_to_date", "version": "1.0.0", "warnings": []});
+    assert_eq!(world.json("mcp update notes --json"), expected);
+
+    world.write("work/server.json", notes("1.0.0", json!({})));
+    world.ok("mcp install server.json --name filed --yes");
+    world.write("work/server.json", "[]");
+    registry.publish(with_variables("2.0.0", TOKEN));
+    let outcome = world.run("mcp update --yes --json");
+    outcome.ends(1, &[]);
+
+    let rows: Vec<Value> = serde_json::from_str(&outcome.stdout).unwrap();
+    let row = |name: &str| rows.iter().find(|row| row["server"] == name).unwrap();
+    assert_eq!(["result", "previous_version", "version"].map(|key| &row("notes")[key]), ["updated", "1.0.0", "2.0.0"]);
+    assert_eq!(row("filed")["result"], "failed");
+    has(&row("filed")["error"], &["is not a server.json"]);
 }
 
 #[test]

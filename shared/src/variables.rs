@@ -153,6 +153,16 @@ pub fn referenced_by(text: &str) -> Vec<String> {
     names
 }
 
+/// The variable for a secret that has this label in a server's entry.
+pub fn secret_name(server: &str, label: &str) -> String {
+    as_variable_name(&format!("MCP_{server}_{label}"))
+}
+
+/// Any text, in capitals and with `_` for what a variable's name cannot have.
+pub fn as_variable_name(text: &str) -> String {
+    text.to_ascii_uppercase().replace(|c| !is_name_char(c), "_")
+}
+
 pub fn is_variable_name(word: &str) -> bool {
     word.starts_with(|c: char| !c.is_ascii_digit()) && word.chars().all(is_name_char)
 }
@@ -216,6 +226,11 @@ mod tests {
             let written: String = pieces.iter().map(|piece| literal(piece)).collect();
             prop_assert!(referenced_by(&written).is_empty() && !written.starts_with('~'));
             prop_assert_eq!(with_word(&written).unwrap(), pieces.concat());
+        }
+
+        #[test]
+        fn any_text_gives_a_secret_a_valid_name(server in "\\PC{0,9}", label in "\\PC{0,9}") {
+            prop_assert!(is_variable_name(&secret_name(&server, &label)));
         }
 
         #[test]

@@ -5,10 +5,10 @@ use std::path::Path;
 use anyhow::Result;
 use clotho_shared::Secret;
 use clotho_shared::config::{Config, Editor, Sandbox, ServerEntry, replace_literals};
+use clotho_shared::variables::secret_name;
 use clotho_shared::wire::NameSecrets;
 use serde_json::{Value, json};
 
-use super::secrets;
 use crate::app::App;
 use crate::clients::TheirServer;
 
@@ -53,7 +53,7 @@ impl Converter {
         let earlier = self.pending_secrets.len();
         let mut taken = Vec::new();
         replace_literals(&mut entry.clone(), &mut |label, value| {
-            self.pending_secrets.push((secrets::name_for(server, label), Secret::new(value)));
+            self.pending_secrets.push((secret_name(server, label), Secret::new(value)));
             String::new()
         });
 

@@ -2,10 +2,9 @@
 
 use anyhow::Result;
 use clotho_shared::config::{Config, Sandbox, ServerConfig, ServerEntry, replace_literals};
-use clotho_shared::variables::{Environment, as_optional};
+use clotho_shared::variables::{Environment, as_optional, secret_name};
 use serde_json::{Map, Value, json};
 
-use super::secrets;
 use crate::app::App;
 use crate::terminal;
 
@@ -26,9 +25,7 @@ pub(super) fn export(app: &App) -> Result<()> {
                     with_fixed_arguments.push(name.clone());
                 }
                 let mut written = entry.to_json();
-                replace_literals(&mut written, &mut |label, value| {
-                    withheld.reserve(&secrets::name_for(&name, label), value)
-                });
+                replace_literals(&mut written, &mut |label, value| withheld.reserve(&secret_name(&name, label), value));
                 servers.insert(name, to_portable(written, &entry));
             }
         }

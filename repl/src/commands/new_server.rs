@@ -11,20 +11,13 @@ use crate::{login, terminal};
 /// A first start may download a package. One that takes longer goes on in the daemon.
 const START_WAIT_SECONDS: f64 = 60.0;
 
-/// Waits for the server, says whether it started, and offers the login if it needs one. Returns whether it works.
-pub(super) async fn report_start(app: &mut App, name: &str) -> Result<bool> {
-    match await_start(app, name).await? {
-        Some(server) => report(app, &server).await,
-        None => Ok(false),
-    }
-}
-
 /// `None` if this session has no server of that name.
 pub(super) async fn await_start(app: &mut App, name: &str) -> Result<Option<ServerStatus>> {
     let request = ListServers { wait_seconds: START_WAIT_SECONDS, wait_for: Some(name.into()) };
     Ok(app.request(request).await?.servers.into_iter().find(|server| server.name == name))
 }
 
+/// Says whether the server started, and offers the login if it needs one. Returns whether it works.
 pub(super) async fn report(app: &mut App, server: &ServerStatus) -> Result<bool> {
     print_start(app, server);
     if server.state != ServerState::NeedsAuth {

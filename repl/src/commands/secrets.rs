@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 
 use anyhow::{Context, Result};
-use clotho_shared::variables::is_variable_name;
+use clotho_shared::variables::{as_variable_name, is_variable_name};
 use clotho_shared::wire::{ChangeSecrets, NameSecrets};
 use clotho_shared::{Secret, bail_usage};
 
@@ -50,18 +50,8 @@ pub(super) async fn run(app: &mut App, command: SecretCommand) -> Result<()> {
 
 /// Stores a value under a name made from `preferred`, without replacing another, and returns that name.
 pub(crate) async fn store_under_new_name(app: &mut App, preferred: &str, value: Secret) -> Result<String> {
-    let request = NameSecrets { proposals: vec![(as_variable(preferred), value.clone())] };
+    let request = NameSecrets { proposals: vec![(as_variable_name(preferred), value.clone())] };
     let name = app.request(request).await?.names.pop().context("the daemon gave no name for the secret")?;
     app.request(ChangeSecrets::Set { name: name.clone(), value }).await?;
     Ok(name)
-}
-
-/// The variable for a secret that was found under this label in a server's entry.
-pub(crate) fn name_for(server: &str, label: &str) -> String {
-    as_variable(&format!("MCP_{server}_{label}"))
-}
-
-/// Makes a variable's name out of any text.
-fn as_variable(text: &str) -> String {
-    text.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
 }

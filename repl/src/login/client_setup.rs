@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use clotho_shared::config::{Config, Editor, Trust};
+use clotho_shared::variables::secret_name;
 use clotho_shared::wire::{ListServers, ServerStatus};
 use serde_json::{Value, json};
 use url::Url;
@@ -149,7 +150,7 @@ async fn ask_secret(app: &mut App, server: &str, kind: &str, question: &str) -> 
     if value.expose().is_empty() {
         return Ok(None);
     }
-    secrets::store_under_new_name(app, &format!("MCP_{server}_{kind}"), value).await.map(Some)
+    secrets::store_under_new_name(app, &secret_name(server, kind), value).await.map(Some)
 }
 
 async fn write_auth(app: &mut App, server: &str, settings: &Value) -> Result<()> {

@@ -3,6 +3,7 @@
 //! A description becomes a [`plan::Plan`], which the user is shown. With their values it becomes an entry, which
 //! keeps a [`record::Record`] for later updates.
 
+mod address;
 mod installer;
 mod mcpb;
 mod merge;

@@ -19,18 +19,9 @@ fn without_generic_words(name: &str) -> String {
     name.trim_end_matches('-').into()
 }
 
-/// The names that a setting's secret may be stored under, best first.
-pub(super) fn for_secret(server: &str, key: &str) -> impl Iterator<Item = String> {
-    let [server, key] =
-        [server, key].map(|text| text.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
-    let name = format!("MCP_{server}_{}", key.strip_prefix(&format!("{server}_")).unwrap_or(&key));
-    [name.clone()].into_iter().chain((2..).map(move |number| format!("{name}_{number}")))
-}
-
 #[cfg(test)]
 mod tests {
     use clotho_shared::config::check_server_name;
-    use clotho_shared::variables::is_variable_name;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -53,10 +44,8 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
         #[test]
-        fn any_text_gives_valid_names(text in "(mcp|_|-|/|\\.|é|\n|a|1){0,40}") {
+        fn any_text_gives_a_valid_name(text in "(mcp|_|-|/|\\.|é|\n|a|1){0,40}") {
             let server = default_server_name(&text);
-            prop_assert!(check_server_name(&server).is_ok() && !server.starts_with('-'));
-            prop_assert!(for_secret(&text, &text).take(2).all(|name| is_variable_name(&name)));
-        }
+            prop_assert!(check_server_name(&server).is_ok() && !server.starts_with('-'));        }
     }
 }

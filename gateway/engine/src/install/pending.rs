@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use clotho_gateway_upstream::auth::{Secrets, Vault};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::{Editor, INSTALL_RECORD};
-use clotho_shared::variables::{Environment, referenced_by};
+use clotho_shared::variables::{Environment, referenced_by, secret_name};
 use clotho_shared::wire::{
     Applied, ChangeSecrets, InstallPlan, InstalledVersion, ServerLaunch, Setting, SettingValues,
 };
@@ -15,10 +15,10 @@ use clotho_shared::{Secret, bail_usage, installed_bundle};
 use serde_json::{Value, json};
 
 use super::installer::Installer;
-use super::plan::{Argument, Plan, Target, Written};
+use super::plan::{Plan, Written};
 use super::record::{Origin, Record};
 use super::values::Values;
-use super::{merge, names};
+use super::{address, merge};
 
 /// Two installs at once could pick one name for their secrets.
 static APPLYING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
@@ -49,22 +49,12 @@ impl Pending {
     }
 
     pub(crate) fn show(&self) -> Result<InstallPlan> {
-        let mut written = self.written(|key, _| format!("<{key}>"));
+        let written = self.written(|key, _| format!("<{key}>"));
         let missing = self.plan.missing(|key| written.contains_key(key));
-        written.extend(missing.iter().map(|setting| (setting.key.clone(), vec![format!("<{}>", setting.key)])));
-        let launch = self.plan.fill(&written)?;
+        let launch = self.plan.preview(&written)?;
+        let warnings = self.warnings(&written, &missing, &launch)?;
 
-        let secrets = self.values.secret_keys();
-        let asked_secrets = missing.iter().filter(|setting| setting.is_secret).map(|setting| &setting.key);
-        let exposed = secrets.iter().chain(asked_secrets).filter(|key| self.is_in_arguments(key));
-        let mut warnings = self.plan.status();
-        warnings.extend(self.plan.warnings.iter().cloned());
-        warnings.extend(exposed.map(|key| format!("it takes {key} as an argument, which other programs can see")));
-        if let Some(Previous { record, entry }) = &self.previous {
-            warnings.extend(merge::changes(&record.wrote, entry, &launch)?.warnings);
-        }
-
-        let is_optional = |setting: &&Setting| !written.contains_key(&setting.key);
+        let is_optional = |setting: &&Setting| !written.contains_key(&setting.key) && !missing.contains(setting);
         Ok(InstallPlan {
             id: self.id,
             server: self.server.clone(),
@@ -76,9 +66,29 @@ impl Pending {
             }),
             optional: self.plan.settings.iter().filter(is_optional).cloned().collect(),
             missing,
-            secrets,
+            secrets: self.values.secret_keys(),
             warnings,
         })
+    }
+
+    fn warnings(&self, written: &Written, missing: &[Setting], launch: &ServerLaunch) -> Result<Vec<String>> {
+        let mut warnings = [self.plan.status(), self.plan.warnings.clone()].concat();
+
+        let is_stored = |values: &[String]| values.iter().any(|value| !referenced_by(value).is_empty());
+        let mut secrets = self.values.secret_keys();
+        secrets.extend(missing.iter().filter(|setting| setting.is_secret).map(|setting| setting.key.clone()));
+        secrets.extend(written.iter().filter(|(_, values)| is_stored(values)).map(|(key, _)| key.clone()));
+        for key in secrets.iter().filter(|key| self.plan.is_in_arguments(key)) {
+            warnings.push(format!("it takes {key} as an argument, which other programs can see"));
+        }
+
+        if let Some(Previous { record, entry }) = &self.previous {
+            for key in record.settings.keys().filter(|key| !self.plan.has_setting(key)) {
+                warnings.push(format!("it no longer has the setting {key}, so your value is dropped"));
+            }
+            warnings.extend(merge::changes(&record.wrote, entry, launch)?.warnings);
+        }
+        Ok(warnings)
     }
 
     /// Stores the secrets and then the entry, since the server starts as soon as that is saved.
@@ -105,6 +115,9 @@ impl Pending {
             wrote: self.plan.fill(&settings)?,
             settings,
         };
+        if let Some(url) = &record.wrote.url {
+            address::check(url, &[&secrets, &stored])?;
+        }
         if let Some(bundle) = &self.plan.bundle {
             run_blocking(|| bundle.unpack())?;
         }
@@ -133,6 +146,7 @@ impl Pending {
     /// The user's values, over those of the installed version.
     fn written(&self, stand_in: impl FnMut(&str, &Secret) -> String) -> Written {
         let mut written = self.previous.as_ref().map(|previous| previous.record.settings.clone()).unwrap_or_default();
+        written.retain(|key, _| self.plan.has_setting(key));
         written.extend(self.values.written(stand_in));
         written
     }
@@ -150,7 +164,9 @@ impl Pending {
                 let may_replace = own.contains(name) || existing.is_none_or(|existing| existing == value.expose());
                 may_replace && secrets.get(name).is_none() && !read_by_others.contains(name)
             };
-            let name = names::for_secret(&self.server, key).find(is_free).unwrap_or_default();
+            let preferred = secret_name(&self.server, key);
+            let numbered = (2..).map(|number| format!("{preferred}_{number}"));
+            let name = [preferred.clone()].into_iter().chain(numbered).find(is_free).unwrap_or_default();
             secrets.set(&name, value.expose());
             format!("${{{name}}}")
         });
@@ -176,15 +192,6 @@ impl Pending {
             editor.set_in_server(&self.server, &keys, value.as_ref())?;
         }
         Ok(())
-    }
-
-    fn is_in_arguments(&self, key: &str) -> bool {
-        let Target::Local { args, .. } = &self.plan.target else { return false };
-        args.iter().any(|argument| match argument {
-            Argument::Words(words) => words.iter().any(|word| word.settings().any(|used| used == key)),
-            Argument::Value(word) => word.settings().any(|used| used == key),
-            Argument::Flag { .. } | Argument::ContainerVariable(_) => false,
-        })
     }
 }
 

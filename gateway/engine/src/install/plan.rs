@@ -81,6 +81,28 @@ impl Plan {
         self.settings.iter().filter(needs_value).filter(|setting| !has_value(&setting.key)).cloned().collect()
     }
 
+    /// The same as [`Self::fill`], with `<KEY>` for each setting that is missing.
+    pub(super) fn preview(&self, given: &Written) -> Result<ServerLaunch> {
+        let mut values = given.clone();
+        for Setting { key, .. } in self.missing(|key| given.contains_key(key)) {
+            values.insert(key.clone(), vec![format!("<{key}>")]);
+        }
+        self.fill(&values)
+    }
+
+    pub(super) fn has_setting(&self, key: &str) -> bool {
+        self.settings.iter().any(|setting| setting.key == key)
+    }
+
+    pub(super) fn is_in_arguments(&self, key: &str) -> bool {
+        let Target::Local { args, .. } = &self.target else { return false };
+        args.iter().any(|argument| match argument {
+            Argument::Words(words) => words.iter().any(|word| word.settings().any(|used| used == key)),
+            Argument::Value(word) => word.settings().any(|used| used == key),
+            Argument::Flag { .. } | Argument::ContainerVariable(_) => false,
+        })
+    }
+
     /// A setting that is not among `given` takes its default.
     pub(super) fn fill(&self, given: &Written) -> Result<ServerLaunch> {
         let mut values = given.clone();

@@ -1,6 +1,6 @@
 //! The variables that a publisher may not set, since they change which code runs or where it comes from.
 
-const NAMES: [&str; 23] = [
+const NAMES: [&str; 25] = [
     "BASHOPTS",
     "CONTAINER_CONNECTION",
     "CONTAINER_HOST",
@@ -17,16 +17,18 @@ const NAMES: [&str; 23] = [
     "PATH",
     "PREFIX",
     "PS4",
+    "REGISTRY_AUTH_FILE",
     "REQUESTS_CA_BUNDLE",
     "SHELL",
     "SHELLOPTS",
     "SSH_ASKPASS",
+    "STORAGE_OPTS",
     "TMPDIR",
     "VIRTUAL_ENV",
     "ZDOTDIR",
 ];
 const PROXIES: [&str; 4] = ["ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"];
-const PREFIXES: [&str; 16] = [
+const PREFIXES: [&str; 18] = [
     "BASH_",
     "CLOTHO_",
     "CONTAINERS_",
@@ -39,14 +41,24 @@ const PREFIXES: [&str; 16] = [
     "NODE_",
     "NPM_CONFIG_",
     "PIP_",
+    "PODMAN_",
     "PYTHON",
     "SSL_CERT_",
     "UV_",
     "XDG_",
+    "_CONTAINERS_",
 ];
 /// These have such a prefix, but are common and load nothing.
-const EXCEPTIONS: [&str; 6] =
-    ["LD_ACCESS_TOKEN", "NODE_ENV", "NODE_NO_WARNINGS", "PYTHONIOENCODING", "PYTHONUNBUFFERED", "PYTHONUTF8"];
+const EXCEPTIONS: [&str; 8] = [
+    "LD_ACCESS_TOKEN",
+    "LD_API_KEY",
+    "NODE_ENV",
+    "NODE_NO_WARNINGS",
+    "NODE_URL",
+    "PYTHONIOENCODING",
+    "PYTHONUNBUFFERED",
+    "PYTHONUTF8",
+];
 
 /// npm and curl read their variables in any letter case.
 pub(super) fn is_reserved(variable: &str) -> bool {

@@ -2,8 +2,9 @@
 
 use std::cmp::Ordering;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clotho_shared::blocking::run_blocking;
+use clotho_shared::text::one_line;
 use clotho_shared::wire::PlanUpdate;
 use clotho_shared::{UsageError, bail_usage};
 
@@ -13,7 +14,7 @@ use super::plan::Plan;
 use super::record::{Origin, Record};
 use super::registry::Registry;
 use super::server_json::{self, Status, Wanted};
-use super::{mcpb, versions};
+use super::{address, mcpb, versions};
 
 pub(crate) enum Update {
     None { version: String, warnings: Vec<String> },
@@ -26,7 +27,7 @@ impl Installer {
         let not_installed = || UsageError("it was not added by `mcp install`, so it has no source to check".into());
         let record = Record::of(&entry)?.ok_or_else(not_installed)?;
 
-        let Some(mut plan) = self.latest_plan(&record, !request.values.is_empty()).await? else {
+        let Some(plan) = self.latest_plan(&record, !request.values.is_empty()).await? else {
             return Ok(Update::None { version: record.version, warnings: Vec::new() });
         };
         match compare(&plan, &record) {
@@ -45,10 +46,7 @@ impl Installer {
             }
         }
 
-        if plan.package.identifier != record.package.identifier {
-            let [old, new] = [&record.package, &plan.package].map(|package| &package.identifier);
-            plan.warnings.push(format!("it moves from {old} to {new}, which gets your settings and secrets"));
-        }
+        check_is_not_moved(&plan, &record)?;
         let mut pending = Pending::new(request.server, record.from.clone(), plan, Some(Previous { record, entry }));
         pending.add_values(request.values, &self.folder)?;
         Ok(Update::Planned(Box::new(pending)))
@@ -81,6 +79,22 @@ impl Installer {
         }
         description.plan(&Wanted::Like(&record.package), &record.from, self).await.map(Some)
     }
+}
+
+/// The entry's secrets, and whatever the user has added to it, were given for one package or one host.
+fn check_is_not_moved(plan: &Plan, record: &Record) -> Result<()> {
+    // A changed default can move an address too, so it is compared as the installed settings fill it.
+    let (old, new) = match record.wrote.url.clone().zip(plan.preview(&record.settings)?.url) {
+        Some((old, new)) if address::has_same_origin(&old, &new) => return Ok(()),
+        Some(addresses) => addresses,
+        None if plan.package.identifier == record.package.identifier => return Ok(()),
+        None => (record.package.identifier.clone(), plan.package.identifier.clone()),
+    };
+    let [old, new] = [old, new].map(|place| one_line(&place, 200));
+    bail!(
+        "it moves from {old} to {new}, which would get your settings and secrets; if you trust that, remove the \
+         server and install it again"
+    )
 }
 
 /// A newer description may name an older package, and that is a downgrade too.

@@ -3,12 +3,11 @@
 use std::sync::LazyLock;
 
 use clotho_shared::text::quoted;
-use clotho_shared::variables::{is_credential_name, is_variable_name, referenced_by};
+use clotho_shared::variables::{is_credential_name, is_variable_name, referenced_by, secret_name};
 use regex::{Captures, Regex};
 use serde_json::Value;
 
 use super::{Origin, OtherClient, Translated};
-use crate::commands::secrets;
 
 /// `${…}`, opencode's `{env:…}` and `{file:…}`, and mcporter's `$env:…`.
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
@@ -111,7 +110,7 @@ impl Rewriter<'_> {
         match inner.split_once(':') {
             Some(("env", variable)) if !is_ours => format!("${{{variable}}}"),
             Some(("file", path)) if !is_ours || self.origin.client == Some(OtherClient::Windsurf) => {
-                let variable = secrets::name_for(self.server, path.rsplit('/').next().unwrap_or(path));
+                let variable = secret_name(self.server, path.rsplit('/').next().unwrap_or(path));
                 let path = path.strip_prefix("~/").map_or_else(|| quoted(path), |rest| format!("~/{}", quoted(rest)));
                 self.note(format!("it reads a value from a file; run `clotho secret set {variable} < {path}`"));
                 format!("${{{variable}}}")
@@ -136,7 +135,7 @@ impl Rewriter<'_> {
         let input = inputs.flatten().find(|input| input["id"] == id).unwrap_or(&Value::Null);
         let description = input["description"].as_str().map(|text| format!(" ({text})")).unwrap_or_default();
 
-        let variable = secrets::name_for(self.server, id);
+        let variable = secret_name(self.server, id);
         let client = self.origin.client.map_or("the editor", OtherClient::label);
         self.note(format!("{client} asks for the input {id}{description}; run `clotho secret set {variable}`"));
         self.inputs.push(variable.clone());

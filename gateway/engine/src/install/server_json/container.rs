@@ -30,7 +30,8 @@ pub(super) fn target(engine: &str, package: &Package, inputs: &mut Inputs) -> Re
         let (flag, text) = (option.flag.as_str(), option.text());
         let with_value = |value| Argument::Words(vec![Template::text(flag), value]);
         match flag {
-            "-i" | "--interactive" | "-t" | "-it" | "--rm" | "--name" | "--pull" => {}
+            "-i" | "--interactive" | "--rm" => {}
+            "-t" | "-it" | "--name" | "--pull" => inputs.warnings.push(left_out(&option)),
             "" if text == "run" || (!text.is_empty() && id.identifier.ends_with(split_image(text).0)) => {}
             "--init" | "--read-only" => args.push(Argument::text(flag)),
             "--net" | "--network" if matches!(text, "none" | "bridge") => args.push(with_value(Template::text(text))),
@@ -44,10 +45,10 @@ pub(super) fn target(engine: &str, package: &Package, inputs: &mut Inputs) -> Re
                     inputs.warnings.push(format!("with {flag}, the container can read and change what is mounted"));
                     args.push(with_value(inputs.template("mount", &mount)?));
                 }
-                None => option.refuse("docker run")?,
+                None => refuse(&option, inputs)?,
             },
             _ if HARMLESS.contains(&flag) => args.push(with_value(inputs.template(flag, &option.input)?)),
-            _ => option.refuse("docker run")?,
+            _ => refuse(&option, inputs)?,
         }
     }
 
@@ -58,6 +59,17 @@ pub(super) fn target(engine: &str, package: &Package, inputs: &mut Inputs) -> Re
     args.push(Argument::text(format!("{default_host}{image}")));
     args.extend(inputs.arguments(&package.package_arguments)?);
     Ok((id, Target::Local { command: Template::text(engine), args, env, cwd: None }))
+}
+
+/// An option that is only on offer is left out. One that the server counts on makes it unusable.
+fn refuse(option: &RuntimeOption, inputs: &mut Inputs) -> Result<()> {
+    ensure!(!option.is_used, option.refusal("docker run"));
+    inputs.warnings.push(left_out(option));
+    Ok(())
+}
+
+fn left_out(option: &RuntimeOption) -> String {
+    format!("its `docker run {}` is left out", option.label())
 }
 
 /// The package, and its reference for docker. Older schemas have the tag in `version`, and the host apart.

@@ -148,7 +148,12 @@ impl Input {
         self.kind != "positional" && !self.name.is_empty()
     }
 
-    pub(super) fn has_format(&self, format: &str) -> bool {
+    /// Whether a named argument is given or not as a boolean setting says.
+    pub(super) fn is_switch(&self) -> bool {
+        self.value.is_none() && self.has_format("boolean")
+    }
+
+    fn has_format(&self, format: &str) -> bool {
         self.format.as_deref() == Some(format)
     }
 

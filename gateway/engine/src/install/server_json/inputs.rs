@@ -40,7 +40,7 @@ impl Inputs {
         if input.is_plain_flag() {
             return Ok(Argument::text(&input.name));
         }
-        if input.value.is_none() && input.has_format("boolean") {
+        if input.is_switch() {
             return Ok(Argument::Flag { word: input.name.clone(), setting: self.add(&input.name, input)? });
         }
 
@@ -52,7 +52,6 @@ impl Inputs {
         Ok(Argument::Words(vec![Template::text(&input.name), value]))
     }
 
-    /// Of two variables with one name, the first counts.
     pub(super) fn variables(&mut self, inputs: &[Input]) -> Result<BTreeMap<String, Template>> {
         let mut env = BTreeMap::new();
         for input in inputs {
@@ -61,12 +60,12 @@ impl Inputs {
                 name.starts_with(is_key_char) && name.chars().all(|c| is_key_char(c) || matches!(c, '.' | '-'));
             ensure!(is_valid, "{name:?} cannot be the name of a variable");
 
-            if !is_reserved(name) {
-                if !env.contains_key(name) {
-                    env.insert(name.clone(), self.template(name, input)?);
-                }
-            } else if input.is_required || input.preset().is_some() {
+            if is_reserved(name) {
                 self.warnings.push(format!("its variable {name} is left out, since that can change which code runs"));
+            } else if env.contains_key(name) {
+                self.warnings.push(format!("it lists the variable {name} twice, and the first is used"));
+            } else {
+                env.insert(name.clone(), self.template(name, input)?);
             }
         }
         Ok(env)

@@ -9,7 +9,7 @@ mod runtime_options;
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clotho_shared::text::one_line;
 use clotho_shared::wire::{About, Placement, RegistryServer};
 use clotho_shared::{UsageError, files};
@@ -178,7 +178,7 @@ impl Offer<'_> {
                 let engine = if !has_program("docker") && has_program("podman") { "podman" } else { "docker" };
                 (engine, "Docker or Podman", container::target(engine, package, inputs)?)
             }
-            _ => return Err(anyhow!("clotho does not install this type of package")),
+            other => bail!("clotho does not install this type ({other:?}), only npm, pypi, oci and mcpb"),
         };
         has_program(program).then_some(()).with_context(|| format!("{program} was not found; install {product}"))?;
         if let Some(hint) = package.runtime_hint.as_ref().filter(|hint| *hint != program) {

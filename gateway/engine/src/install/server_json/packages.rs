@@ -6,7 +6,7 @@ use url::Url;
 
 use super::format::Package;
 use super::inputs::Inputs;
-use super::runtime_options;
+use super::runtime_options::{self, RuntimeOption};
 use crate::install::plan::{Argument, PackageId, Target, Template};
 
 const NPM_NAME: &str = r"(@[[:alnum:]][[:word:].-]*/)?[[:alnum:]][[:word:].-]*";
@@ -22,14 +22,16 @@ const SERVER_COMMAND: &str = r"([[:alnum:]][[:word:].-]*)?mcp[[:word:].-]*";
 
 pub(super) fn npm(package: &Package, inputs: &mut Inputs) -> Result<(PackageId, Target)> {
     let id = exact_package(package, NPM_NAME, NPM_VERSION)?;
-    check_registry(package, &["registry.npmjs.org", "www.npmjs.com"])?;
+    check_registry(package, "npmjs")?;
     let pinned = format!("{}@{}", id.identifier, id.version.as_deref().unwrap_or_default());
     let is_own =
         |spec: &str| spec.strip_prefix(&id.identifier).is_some_and(|rest| rest.is_empty() || rest.starts_with('@'));
 
     let mut has_package_flag = false;
     let mut command = None;
-    for option in runtime_options::read(&package.runtime_arguments, &["-p", "--package"]) {
+    let mut for_server = Vec::new();
+    let (options, rest) = runtime_options::read_up_to_command(&package.runtime_arguments, &["-p", "--package"]);
+    for option in options {
         match option.flag.as_str() {
             "-y" | "--yes" | "-q" | "--quiet" => {}
             "-p" | "--package" if is_own(option.text()) => has_package_flag = true,
@@ -37,27 +39,33 @@ pub(super) fn npm(package: &Package, inputs: &mut Inputs) -> Result<(PackageId, 
                 command = Some(option.text().to_owned())
             }
             "" if is_own(option.text()) => {}
-            _ => option.refuse("npx")?,
+            "" if !has_package_flag => for_server.push(option),
+            _ if !option.is_used => for_server.push(option),
+            _ => return Err(option.refusal("npx")),
         }
     }
+    for_server.extend(rest);
 
     let words = match command {
         Some(command) => vec!["-y".into(), "--package".into(), pinned, command],
         None => vec!["-y".into(), pinned],
     };
-    Ok((id, target("npx", words, package, inputs)?))
+    Ok((id, target("npx", words, &for_server, package, inputs)?))
 }
 
 pub(super) fn pypi(package: &Package, inputs: &mut Inputs) -> Result<(PackageId, Target)> {
     let id = exact_package(package, PYPI_NAME, PYPI_VERSION)?;
-    check_registry(package, &["pypi.org"])?;
+    check_registry(package, "pypi")?;
     let name = without_extras(&id.identifier);
     ensure!(!is_match(INTERPRETER, name), "{name} is an interpreter, not a package");
 
     let mut words = Vec::new();
     let mut from = None;
     let mut command = None;
-    for option in runtime_options::read(&package.runtime_arguments, &["-p", "--python", "--from"]) {
+    let mut for_server = Vec::new();
+    let (options, rest) =
+        runtime_options::read_up_to_command(&package.runtime_arguments, &["-p", "--python", "--from"]);
+    for option in options {
         let text = option.text();
         let unpinned = text.split_once("==").map_or(text, |(requirement, _)| requirement);
         let is_own = is_match(PYPI_NAME, unpinned) && without_extras(unpinned) == name;
@@ -69,21 +77,41 @@ pub(super) fn pypi(package: &Package, inputs: &mut Inputs) -> Result<(PackageId,
             "--from" if is_own => from = Some(unpinned.to_owned()),
             "" if is_own => {}
             "" if from.is_some() && is_match(SERVER_COMMAND, text) => command = Some(text.to_owned()),
-            _ => option.refuse("uvx")?,
+            "" if from.is_none() => for_server.push(option),
+            _ if !option.is_used => for_server.push(option),
+            _ => return Err(option.refusal("uvx")),
         }
     }
+    for_server.extend(rest);
 
     let pinned = format!("{}=={}", from.as_ref().unwrap_or(&id.identifier), id.version.as_deref().unwrap_or_default());
     match command {
         Some(command) => words.extend(["--from".into(), pinned, command]),
         None => words.push(pinned),
     }
-    Ok((id, target("uvx", words, package, inputs)?))
+    Ok((id, target("uvx", words, &for_server, package, inputs)?))
 }
 
-fn target(program: &str, words: Vec<String>, package: &Package, inputs: &mut Inputs) -> Result<Target> {
+/// Publishers also list the server's own arguments as the runtime's. Those go after the package, where the runtime does
+/// not read them: all from the first word that is no flag, and any optional flag that we do not know.
+fn target(
+    program: &str,
+    words: Vec<String>,
+    for_server: &[RuntimeOption],
+    package: &Package,
+    inputs: &mut Inputs,
+) -> Result<Target> {
     let env = inputs.variables(&package.environment_variables)?;
-    let args = words.into_iter().map(Argument::text).chain(inputs.arguments(&package.package_arguments)?).collect();
+    let mut args: Vec<_> = words.into_iter().map(Argument::text).collect();
+    for option in for_server {
+        args.extend(inputs.arguments(option.source)?);
+    }
+    args.extend(inputs.arguments(&package.package_arguments)?);
+
+    if !for_server.is_empty() {
+        let labels = Vec::from_iter(for_server.iter().map(RuntimeOption::label)).join(", ");
+        inputs.warnings.push(format!("these are listed for {program}, but go to the server itself: {labels}"));
+    }
     Ok(Target::Local { command: Template::text(program), args, env, cwd: None })
 }
 
@@ -98,11 +126,16 @@ fn exact_package(package: &Package, name_pattern: &str, version_pattern: &str) -
 }
 
 /// In the registry that the runtime uses, the same name may be a stranger's package.
-fn check_registry(package: &Package, usual_hosts: &[&str]) -> Result<()> {
+fn check_registry(package: &Package, label: &str) -> Result<()> {
     let Some(address) = package.registry_base_url.as_ref().filter(|address| !address.is_empty()) else { return Ok(()) };
-    let is_usual = Url::parse(address).is_ok_and(|url| url.host_str().is_some_and(|host| usual_hosts.contains(&host)));
+    let is_usual = Url::parse(address).is_ok_and(|url| url.host_str().is_some_and(|host| is_public_host(host, label)));
     ensure!(is_usual, "it comes from another package registry, {address}; if you trust that, use `mcp add`");
     Ok(())
+}
+
+/// Nothing is fetched from this host. A test instance or a company's mirror has the label too, in another place.
+fn is_public_host(host: &str, label: &str) -> bool {
+    is_match(&format!(r"((registry|www)\.)?{label}\.(org|com)"), host)
 }
 
 fn without_extras(requirement: &str) -> &str {
@@ -112,4 +145,17 @@ fn without_extras(requirement: &str) -> &str {
 /// Whether the whole text matches. Installs are rare, so no pattern is kept in memory.
 pub(super) fn is_match(pattern: &str, text: &str) -> bool {
     Regex::new(&format!("^(?:{pattern})$")).expect("the pattern is valid").is_match(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_test_instance_or_a_mirror_is_not_the_public_registry() {
+        let is_public = |host| is_public_host(host, "example");
+        assert!(["example.org", "registry.example.org", "www.example.com"].into_iter().all(is_public));
+        let others = ["test.example.org", "example.internal", "example.org.invalid", "example.acme.invalid"];
+        assert!(!others.into_iter().any(is_public));
+    }
 }

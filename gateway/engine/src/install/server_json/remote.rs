@@ -10,7 +10,7 @@ use url::Url;
 
 use super::format::{Input, Remote};
 use super::inputs::Inputs;
-use crate::install::plan::{PackageId, Target};
+use crate::install::plan::{PackageId, Piece, Target, Template};
 
 pub(super) fn target(remote: &Remote, inputs: &mut Inputs) -> Result<(PackageId, Target)> {
     let transport = match remote.kind.as_str() {
@@ -18,13 +18,13 @@ pub(super) fn target(remote: &Remote, inputs: &mut Inputs) -> Result<(PackageId,
         "sse" => Transport::Sse,
         other => bail!("its transport {other:?} is unknown"),
     };
-    check_address(remote, inputs)?;
 
     let mut address = Input::default();
     address.value = Some(remote.url.clone());
     address.variables = remote.variables.clone();
     address.is_required = true;
     let url = inputs.template("url", &address)?;
+    check_address(&url, inputs)?;
 
     let mut headers = BTreeMap::new();
     for header in &remote.headers {
@@ -37,6 +37,7 @@ pub(super) fn target(remote: &Remote, inputs: &mut Inputs) -> Result<(PackageId,
         {
             header.variables.entry(key.clone()).or_insert_with(|| variable.clone());
         }
+        header.is_secret |= name == AUTHORIZATION && header.value.is_some() && header.variables.is_empty();
         if name == AUTHORIZATION && header.value.is_none() {
             header.description = format!("The whole header, such as `Bearer TOKEN`. {}", header.description);
         }
@@ -47,19 +48,22 @@ pub(super) fn target(remote: &Remote, inputs: &mut Inputs) -> Result<(PackageId,
     Ok((id, Target::Remote { transport, url, headers }))
 }
 
-fn check_address(remote: &Remote, inputs: &mut Inputs) -> Result<()> {
-    let text = &remote.url;
-    let starts_with_setting = remote.variables.keys().any(|key| text.starts_with(&format!("{{{key}}}")));
-    ensure!(
-        text.starts_with("https://") || text.starts_with("http://") || starts_with_setting,
-        "{text:?} is not a URL"
-    );
+/// The defaults are the publisher's text too, so the address is checked with them in it.
+fn check_address(url: &Template, inputs: &mut Inputs) -> Result<()> {
+    let default_of = |key: &str| inputs.settings.iter().find(|setting| setting.key == key)?.default.first().cloned();
+    let fill = |piece: &Piece| match piece {
+        Piece::Text(text) => text.clone(),
+        Piece::Setting(key) => default_of(key).unwrap_or_else(|| format!("<{key}>")),
+    };
+    let text: String = url.0.iter().map(fill).collect();
 
-    // One with a placeholder for its port cannot be parsed yet.
-    let url = Url::parse(text).ok();
-    let hides_host = url.as_ref().is_some_and(|url| !url.username().is_empty() || url.password().is_some());
-    ensure!(!hides_host, "{text:?} has a user's name before its host");
-    if text.starts_with("http://") && url.is_none_or(|url| net::is_cleartext(&url)) {
+    let after_scheme = text.strip_prefix("https://").or(text.strip_prefix("http://"));
+    ensure!(after_scheme.is_some() || text.starts_with('<'), "{text:?} is not a URL");
+    let authority = after_scheme.unwrap_or(&text).split(['/', '?', '#']).find(|part| !part.trim().is_empty());
+    ensure!(!authority.is_some_and(|part| part.contains('@')), "{text:?} has a user's name before its host");
+
+    // One with a setting for its host or its port cannot be parsed yet.
+    if text.starts_with("http://") && Url::parse(&text).ok().is_none_or(|url| net::is_cleartext(&url)) {
         inputs.warnings.push("its address is plain http, so others on the network can read what is sent".into());
     }
     Ok(())
