@@ -46,9 +46,25 @@ fn a_no_is_remembered_and_an_interruption_is_not() {
     declined.await_exit();
 
     let later = screen_of(&world, "mcp");
-    has(&later, &["`clotho mcp import` adds those of Claude Code and Cursor"]);
+    has(&later, &["`clotho mcp search`", "`clotho mcp import`", "Cursor"]);
     lacks(later, &[QUESTION]);
     assert_eq!(world.json("mcp --json"), json!([]));
+}
+
+#[test]
+fn the_end_of_the_input_at_any_question_writes_nothing() {
+    let world = world_with_clients();
+    let questions = [QUESTION, "Add these? [y/N]", "in a sandbox? [Y/n]"];
+    for (index, unanswered) in questions.iter().enumerate() {
+        let mut terminal = Terminal::start(&world, "mcp");
+        for question in &questions[..index] {
+            terminal.answer(question, "y");
+        }
+        terminal.await_text(unanswered);
+        terminal.press("\x04");
+        terminal.await_exit();
+        assert!(!world.path("home/config.json").exists(), "{unanswered}");
+    }
 }
 
 #[test]
@@ -59,7 +75,7 @@ fn a_script_or_a_chosen_config_is_never_asked() {
         lacks(screen_of(&world, line), &[QUESTION]);
     }
     lacks(world.run("mcp serve").stderr, &["Cursor"]);
-    world.run("mcp").ends(0, &["No servers yet. `clotho mcp import` adds those of Claude Code and Cursor."]);
+    world.run("mcp").ends(0, &["No servers yet.", "`clotho mcp import` adds those of Claude Code and Cursor."]);
     assert!(!world.path("home/config.json").exists());
 }
 

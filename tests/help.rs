@@ -107,6 +107,23 @@ fn a_command_shows_only_the_session_options_that_affect_it_and_accepts_them_all(
 }
 
 #[test]
+fn a_listing_shows_deny_and_mcp_config_exactly_if_they_change_it() {
+    let world =
+        World::with_config(json!({"mcpServers": {"s": fixture(json!({}))}, "toolsets": {"t": {"tools": ["*"]}}}));
+    world.write("work/other.json", json!({"toolsets": {"u": {"tools": ["*"]}}}));
+
+    for line in
+        ["mcp --wait", "mcp export", "tools", "pipe --verbs", "prompts", "resources", "toolset show t", "skills"]
+    {
+        let (plain, help) = (world.ok(line), world.ok(&format!("{line} --help")));
+        for (option, value) in [("--deny", "s"), ("--mcp-config", "other.json")] {
+            let is_changed = world.run(&format!("{line} {option} {value}")).stdout.trim_end() != plain;
+            assert_eq!(help.contains(&format!("  {option} ")), is_changed, "{line} {option}");
+        }
+    }
+}
+
+#[test]
 fn an_old_name_does_what_its_new_one_does_and_is_not_advertised() {
     let world = World::with_servers(json!({"s": fixture(json!({}))}));
     let bundle = format!("{}/examples/bundle", env!("CARGO_MANIFEST_DIR"));

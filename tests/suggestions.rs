@@ -1,11 +1,12 @@
 //! Words that are nearly a command get a suggestion, and a prompt reaches the model.
 
 use crate::support::model::Model;
+use crate::support::terminal::Terminal;
 use crate::support::*;
 
 #[test]
 fn what_is_nearly_a_command_gets_a_suggestion_and_costs_nothing() {
-    let world = World::new();
+    let world = World::with_servers(json!({"GitHub": fixture(json!({}))}));
     let model = Model::start(&world, "openai", []);
     for (line, meant) in [
         ("toolsets", "toolset"),
@@ -28,7 +29,11 @@ fn what_is_nearly_a_command_gets_a_suggestion_and_costs_nothing() {
         ("import --help", "mcp import"),
         ("login github", "mcp auth"),
         ("rm github", "mcp remove"),
-        ("config", "doctor"),
+        ("show github", "mcp get"),
+        ("server rm other", "mcp remove"),
+        ("resume", "--continue"),
+        ("valdate", "bundle validate"),
+        ("deplo", "bundle deploy"),
         ("server list", "mcp list"),
         ("list tools", "tools"),
         ("model list", "profile list"),
@@ -43,12 +48,43 @@ fn what_is_nearly_a_command_gets_a_suggestion_and_costs_nothing() {
     for line in ["undo", "clear", "model", "model big", "kill 3", "chat 12ab", "compact"] {
         world.run(line).ends(2, &["works only in the REPL"]);
     }
+    world.run("config edit").ends(2, &["home/config.json", "`clotho schema`"]);
     world.run("uninstall github").ends(2, &["`clotho mcp remove NAME`"]);
     world.run("toolset add my").ends(2, &["<SELECTOR>"]);
     world.run("bundle pakc").ends(2, &["'pack'"]);
     world.run("explain --json status").ends(2, &["put the prompt in quotes"]);
     world.run("mcp add x docker run -p 80").ends(2, &["put `--` before"]);
     assert_eq!(model.requests().len(), 0);
+}
+
+#[test]
+fn another_programs_word_for_a_subcommand_gets_ours() {
+    let world = World::new();
+    for (line, meant) in [
+        ("chats list", "chats"),
+        ("chats rm 12ab", "chats delete"),
+        ("skills list --json", "skills"),
+        ("calls ls", "calls"),
+        ("profiles list", "profile list"),
+        ("mcp ls", "mcp list"),
+        ("mcp show github", "mcp get"),
+        ("mcp uninstall github", "mcp remove"),
+        ("mcp logs github", "logs"),
+    ] {
+        world.run(line).ends(2, &[&format!("did you mean `clotho {meant}`?")]);
+        has(world.pipe(&format!("/{line}\n"), "").stderr, &[&format!("did you mean `/{meant}`?")]);
+    }
+
+    lacks(world.run("stop list").stderr, &["did you mean"]);
+    has(world.run("tools list").stderr, &["`clotho tools` lists them all"]);
+}
+
+#[test]
+fn a_suggestion_wraps_between_words() {
+    let world = World::new();
+    let mut terminal = Terminal::start_at(&world, "toolsets", 56);
+    terminal.await_exit();
+    has(terminal.text(), &["\n`clotho toolset`? To send"]);
 }
 
 #[test]
@@ -62,6 +98,14 @@ fn a_prompt_reaches_the_model_whatever_its_first_word() {
         "list files",
         "clear cache",
         "provide examples",
+        "update readme",
+        "remove duplicates",
+        "inspect main.rs",
+        "add unit tests",
+        "configure nginx",
+        "resume work",
+        "full report",
+        "__init__.py",
         "install the dependencies",
         "add tests for the parser",
         "search for unused functions",

@@ -9,6 +9,7 @@ mod parse;
 mod sandbox;
 mod settings;
 mod slash;
+mod subcommands;
 mod suggestions;
 mod toolset;
 mod turn;

@@ -7,8 +7,9 @@ use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, CommandFactory, FromArgMatches};
 use clotho_shared::json_output;
 
+use super::help::Place;
 use super::suggestions::{self, NEWER_COMMANDS};
-use super::{Cli, TurnArgs, help, usage_error};
+use super::{Cli, Slash, TurnArgs, usage_error};
 
 /// The id of `--json`, in every command that has it.
 pub(super) const JSON: &str = "json";
@@ -21,7 +22,7 @@ impl Cli {
         if parsed.as_ref().map_or_else(|_| mentions_json(&words), |cli| cli.turn.reporting.json) {
             json_output::begin();
         }
-        parsed.map_err(|error| usage_error::show(error, help::Place::Shell, &words))
+        parsed.map_err(|error| usage_error::show(error, Place::Shell, &words))
     }
 
     /// The first word is the program's name.
@@ -86,6 +87,14 @@ fn parse(definition: clap::Command, words: &[OsString]) -> Result<Cli, clap::Err
 /// As much of a line as parses, up to a mistake or a request for help.
 pub(super) fn lenient_matches(definition: clap::Command, words: &[OsString]) -> Option<ArgMatches> {
     definition.disable_help_flag(true).ignore_errors(true).try_get_matches_from(words).ok()
+}
+
+/// The names of the command and the subcommands in that much of a line.
+pub(super) fn command_path(place: Place, words: &[OsString]) -> Vec<String> {
+    let definition = if place == Place::Repl { Slash::definition() } else { accepting_json(Cli::command()) };
+    let matches = lenient_matches(definition, words).unwrap_or_default();
+    let levels = std::iter::successors(matches.subcommand(), |(_, matches)| matches.subcommand());
+    levels.map(|(name, _)| name.into()).collect()
 }
 
 /// Lets `--json` stand anywhere after this command's name. clap copies its value to each subcommand that has the flag.

@@ -1,30 +1,27 @@
-//! Telling a mistyped command from a prompt. A prompt costs money and a suggestion does not, so words that could be
-//! either get the suggestion.
+//! Telling a mistyped command from a prompt, which costs money.
 
 use std::ffi::OsString;
 
 use clap::error::ErrorKind;
 use clap::{Command, CommandFactory};
+use clotho_shared::Home;
+use clotho_shared::config::Config;
 
-use super::help::shown_commands;
+use super::help::{new_path, shown_commands};
 use super::parse::lenient_matches;
-use super::{Cli, Slash};
+use super::{Cli, Slash, subcommands};
 
 /// Commands whose names were once ordinary words in a prompt. With `-p`, or in a sentence, they still are.
 pub(super) const NEWER_COMMANDS: [&str; 6] = ["bundle", "skills", "toolset", "uninstall", "usage", "write-manuals"];
 
 /// Other programs' words for our commands. `mcp`'s own subcommands need no entry.
-const SYNONYMS: [(&[&str], &str); 12] = [
+const SYNONYMS: [(&[&str], &str); 8] = [
     (&["server", "servers", "list", "ls"], "mcp"),
-    (&["login", "signin"], "mcp auth"),
-    (&["rm", "delete"], "mcp remove"),
-    (&["upgrade"], "mcp update"),
-    (&["inspect", "info"], "mcp get"),
     (&["catalog", "marketplace"], "mcp search"),
     (&["init", "setup", "configure"], "mcp import"),
-    (&["config", "settings"], "doctor"),
     (&["models"], "profile"),
-    (&["history", "sessions", "resume"], "chats"),
+    (&["history", "sessions"], "chats"),
+    (&["resume"], "--continue"),
     (&["workflow", "workflows"], "flow"),
     (&["version"], "--version"),
 ];
@@ -43,11 +40,13 @@ pub(super) fn for_prompt(prompt: &[String]) -> Option<String> {
         return None;
     }
 
-    let hint = match repl_command(first, rest) {
-        Some(typed) => format!("/{typed} works only in the REPL; open that with `clotho`, or `clotho --chat ID`."),
-        None => {
-            format!("there is no command {first:?}; did you mean `clotho {}`?", meant(&shown_commands(), first, rest)?)
-        }
+    let hint = if let Some(typed) = repl_command(first, rest) {
+        format!("/{typed} works only in the REPL; open that with `clotho`, or `clotho --chat ID`.")
+    } else if matches!(words.as_slice(), ["config", ..] | ["settings"]) {
+        let file = Home::locate().ok()?.config();
+        format!("there is no command {first:?}; edit {}, which `clotho schema` describes.", file.display())
+    } else {
+        format!("there is no command {first:?}; did you mean `clotho {}`?", meant(&shown_commands(), first, rest)?)
     };
     Some(format!("{hint} To send it to the model, use -p"))
 }
@@ -76,8 +75,12 @@ pub(super) fn is_sentence(words: &[String]) -> bool {
     }
 
     let is_small = |word: &String| SMALL_WORDS.split(' ').any(|small| word.eq_ignore_ascii_case(small));
-    let plain_words = rest.iter().filter(|word| word.chars().all(char::is_alphabetic)).count();
+    let plain_words = rest.iter().filter(|word| is_plain(word)).count();
     plain_words > MAX_NAMES || rest.iter().any(|word| is_small(word) || word.ends_with('?'))
+}
+
+fn is_plain(word: &str) -> bool {
+    word.chars().all(char::is_alphabetic)
 }
 
 /// The name of the command, if the line is one that only the REPL has.
@@ -95,7 +98,9 @@ fn repl_command(first: &str, rest: &[&str]) -> Option<String> {
 
 /// The command that these words are most like. Its arguments are left out, since one may be a secret.
 fn meant(root: &Command, first: &str, rest: &[&str]) -> Option<String> {
-    if first.contains("__") || (first.contains('.') && rest.iter().any(|word| word.contains('='))) {
+    if first.find("__").is_some_and(|index| index > 0)
+        || (first.contains('.') && rest.iter().any(|word| word.contains('=')))
+    {
         return Some(format!("call {first}"));
     }
 
@@ -105,42 +110,59 @@ fn meant(root: &Command, first: &str, rest: &[&str]) -> Option<String> {
             Some(path)
         }
         ("list" | "ls", [_, ..]) => None,
-        ("run", [file, ..]) if file.ends_with(".yaml") || file.ends_with(".yml") => Some("flow".into()),
+        ("run" | "workflow", [file, ..]) if file.ends_with(".yaml") || file.ends_with(".yml") => Some("flow".into()),
         ("run", [tool, ..]) => tool.contains("__").then(|| "call".into()),
         ("model", _) => path_of(root, "profile", rest),
-        _ => path_of(root, first, rest).or_else(|| in_mcp(root, first, rest)),
+        _ => path_of(root, first, rest).or_else(|| in_mcp(root, first, rest)).or_else(|| renamed(first, rest)),
     }
 }
 
-/// A subcommand of `mcp` that was typed without it.
+/// A subcommand of `mcp` that was typed without it. Most are everyday verbs, so the words after it decide.
 fn in_mcp(root: &Command, first: &str, rest: &[&str]) -> Option<String> {
-    let command = root.find_subcommand("mcp")?.find_subcommand(first)?;
-    takes(command, rest).then(|| format!("mcp {}", command.get_name()))
+    let name = subcommands::find(root.find_subcommand("mcp")?, first)?.get_name();
+    let is_command = match (name, rest) {
+        (_, []) => true,
+        ("search" | "install" | "add" | "add-json" | "import" | "auth" | "logout" | "connect" | "disconnect", _) => {
+            rest.len() == 1 || !rest.iter().all(|word| is_plain(word))
+        }
+        (_, [server, ..]) => is_users_server(server),
+    };
+    is_command.then(|| format!("mcp {name}"))
+}
+
+fn is_users_server(name: &str) -> bool {
+    let config = Home::locate().ok().and_then(|home| Config::load(&home.config()).ok());
+    config.is_some_and(|config| config.servers.iter().any(|server| server.name.eq_ignore_ascii_case(name)))
+}
+
+/// The command whose old name this lone word is a typo of.
+fn renamed(first: &str, rest: &[&str]) -> Option<String> {
+    let path = new_path(nearest(&Cli::command(), first, true)?.get_name())?;
+    rest.is_empty().then(|| path.join(" "))
 }
 
 /// The command that `first` is a synonym or a typo of, with the subcommand that `rest` starts with.
 fn path_of(root: &Command, first: &str, rest: &[&str]) -> Option<String> {
+    let is_bare = matches!(rest, [] | ["list" | "ls"]);
     let synonym = SYNONYMS.iter().find(|(words, _)| words.contains(&first)).map(|(_, path)| *path);
     let command = match synonym {
         Some(path) if let Some(command) = root.find_subcommand(path) => command,
-        Some(path) => return Some(path.into()),
-        // `install` is as near to `uninstall` as a typo would be.
-        None if in_mcp(root, first, &[]).is_some() && root.find_subcommand(first).is_none() => return None,
+        Some(path) => return is_bare.then(|| path.into()),
+        // It is as near to `uninstall` as a typo would be.
+        None if first == "install" => return None,
         None => nearest(root, first, rest.is_empty())?,
     };
 
     let name = command.get_name();
-    match rest {
-        [second, ..] if let Some(subcommand) = nearest(command, second, true) => {
-            Some(format!("{name} {}", subcommand.get_name()))
-        }
-        _ if synonym.is_some() || matches!(rest, ["list" | "ls"]) || takes(command, rest) => Some(name.into()),
-        _ => None,
+    let named_by = |word| subcommands::find(command, word).or_else(|| nearest(command, word, true));
+    if let Some(subcommand) = rest.first().copied().and_then(named_by) {
+        return Some(format!("{name} {}", subcommand.get_name()));
     }
+    (is_bare || (synonym.is_none() && takes_words(command))).then(|| name.into())
 }
 
-fn takes(command: &Command, words: &[&str]) -> bool {
-    words.is_empty() || command.has_subcommands() || command.get_positionals().next().is_some()
+fn takes_words(command: &Command) -> bool {
+    command.has_subcommands() || command.get_positionals().next().is_some()
 }
 
 /// A long word may have two typos if it stands alone. Before other words it is more likely to be another word.

@@ -6,8 +6,8 @@ use clap::CommandFactory;
 use clap::error::{ContextKind, ErrorKind};
 use clotho_shared::json_output;
 
-use super::Cli;
 use super::help::{Help, Place};
+use super::{Cli, subcommands};
 use crate::{Exit, terminal};
 
 /// Prints the help or the mistake, and returns the exit code.
@@ -21,13 +21,26 @@ pub(super) fn show(error: clap::Error, place: Place, words: &[OsString]) -> anyh
             return Exit::USAGE.into();
         }
         _ => {
-            let error = with_remedy(error, place);
-            _ = error.print();
-            json_output::add_error(without_usage(&error.to_string()));
+            let error = match subcommands::suggestion(&error, place, words) {
+                Some(message) => clap::Error::raw(error.kind(), message + "\n"),
+                None => with_remedy(error, place),
+            };
+            print_mistake(&error);
             return Exit::USAGE.into();
         }
     }
     Exit::DONE.into()
+}
+
+/// Our own messages are one line, which is wrapped like any error. clap's have their own layout.
+fn print_mistake(error: &clap::Error) {
+    let text = error.to_string();
+    if text.lines().count() == 1 {
+        terminal::error(without_usage(&text));
+    } else {
+        _ = error.print();
+        json_output::add_error(without_usage(&text));
+    }
 }
 
 fn without_usage(message: &str) -> &str {

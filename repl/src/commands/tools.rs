@@ -36,6 +36,9 @@ pub(super) async fn list(app: &mut App, query: &str, limit: Option<usize>, forma
         let total = found.tools.len() + found.omitted;
         terminal::note(&format!("Showing {} of {total} tools; --limit {total} shows them all.", found.tools.len()));
     }
+    if matches!(query, "list" | "ls") {
+        terminal::note(&format!("That was a search for `{query}`; `{}tools` lists them all.", app.command_prefix()));
+    }
     for problem in &found.missing {
         terminal::warning(problem);
     }

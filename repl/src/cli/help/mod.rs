@@ -7,15 +7,16 @@ mod shown;
 use std::ffi::OsString;
 
 use anyhow::Result;
-use clap::{Command, CommandFactory};
+use clap::Command;
 use clotho_shared::bail_usage;
 use clotho_shared::text::did_you_mean;
 pub(crate) use examples::examples_of;
 use groups::Group;
+pub(super) use shown::new_path;
 pub(crate) use shown::{shown_commands, shown_slash_commands};
 
-use super::parse::{accepting_json, lenient_matches};
-use super::{Cli, Slash};
+use super::Slash;
+use super::parse::command_path;
 use crate::terminal;
 use crate::terminal::line::{Line, PLAIN, hanging};
 
@@ -44,6 +45,13 @@ pub(crate) enum Place {
     Repl,
 }
 
+impl Place {
+    /// What is typed before a command's name.
+    pub(super) fn prefix(self) -> &'static str {
+        if self == Self::Repl { "/" } else { "clotho " }
+    }
+}
+
 pub(crate) struct Help {
     place: Place,
     root: Command,
@@ -58,17 +66,15 @@ impl Help {
 
     /// The help that `-h` in this line asks for.
     pub(super) fn for_line(&self, words: &[OsString]) -> Vec<Line> {
-        let definition = if self.place == Place::Repl { Slash::definition() } else { accepting_json(Cli::command()) };
-        let matches = lenient_matches(definition, words).unwrap_or_default();
-        let levels = std::iter::successors(matches.subcommand(), |(_, matches)| matches.subcommand());
-        let path: Vec<_> = levels.map(|(name, _)| name).collect();
+        let path = command_path(self.place, words);
+        let path: Vec<_> = path.iter().map(String::as_str).collect();
         // A hidden command has no help of its own.
         self.for_command(&path).unwrap_or_else(|_| self.overview())
     }
 
     pub(crate) fn for_command(&self, typed: &[&str]) -> Result<Vec<Line>> {
         let Some(first) = typed.first() else { return Ok(self.overview()) };
-        let path = shown::new_path(first).unwrap_or(typed);
+        let path = new_path(first).unwrap_or(typed);
 
         let mut command = &self.root;
         for word in path {
@@ -129,9 +135,8 @@ impl Help {
     /// They are never wrapped, so that they can be copied.
     fn examples(&self, path: &[&str]) -> Vec<Line> {
         let mut examples = examples_of(path);
-        let mut prefix = "clotho ";
+        let prefix = self.place.prefix();
         if self.place == Place::Repl {
-            prefix = "/";
             // A session option has no place after a slash.
             examples.retain(|(line, _)| {
                 Slash::definition().try_get_matches_from(shlex::split(line).unwrap_or_default()).is_ok()

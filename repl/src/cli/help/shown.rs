@@ -24,7 +24,7 @@ const OLD_NAMES: [(&str, &[&str]); 10] = [
     ("deploy", &["bundle", "deploy"]),
 ];
 
-pub(super) fn new_path(old_name: &str) -> Option<&'static [&'static str]> {
+pub(crate) fn new_path(old_name: &str) -> Option<&'static [&'static str]> {
     OLD_NAMES.iter().find(|(name, _)| *name == old_name).map(|(_, path)| *path)
 }
 
@@ -43,15 +43,16 @@ fn session_options(path: &[&str]) -> Vec<&'static str> {
         ["call" | "pipe"] => &[SERVERS, RULES, BUILT_INS],
         ["mcp", "serve"] => &[CONFIG, DAEMON, RULES],
         ["tools"] => &[SERVERS],
-        ["resources"] => &[CONFIG, DAEMON, &["deny"]],
+        ["prompts" | "resources"] | ["toolset", "show"] => &[CONFIG, DAEMON, &["deny"]],
         ["doctor"] => &[CONFIG, DAEMON, MODEL],
         ["permission", "list"] => &[RULES],
         ["profile", "add"] => &[&["model"]],
+        ["profile", "list"] => &[&["profile"]],
         ["mcp", "connect" | "disconnect" | "files"] => &[],
         ["mcp", "enable" | "disable" | "export"] | ["toolset"] | ["toolset", "list" | "add" | "remove"] => &[CONFIG],
-        ["token" | "reload"] => &[CONFIG],
-        ["mcp", ..] | ["toolset", "show"] | ["prompts"] => &[CONFIG, DAEMON],
-        ["chats", ..] | ["secret", _] | ["usage" | "runs" | "calls" | "skills"] => &[DAEMON],
+        ["token"] => &[CONFIG],
+        ["mcp", ..] | ["secret", "list" | "remove"] | ["reload"] => &[CONFIG, DAEMON],
+        ["chats", ..] | ["secret", "set"] | ["usage" | "runs" | "calls" | "skills"] => &[DAEMON],
         _ => &[],
     };
     sets.concat()

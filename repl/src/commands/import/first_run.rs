@@ -20,18 +20,20 @@ pub(crate) async fn offer(app: &mut App) -> Result<()> {
     let Some(clients) = clients_with_servers(app) else { return Ok(()) };
 
     terminal::note(&format!("Found MCP servers in {clients}."));
-    if app.input.confirm_by_default("Import them? You will see them first.").await? {
-        let args = ImportArgs { file: None, dry_run: false, yes: false, sandbox: SandboxChoice::default() };
-        // The user came for something else, which a server that cannot be imported does not stop.
-        if let Err(error) = Box::pin(super::import(app, args)).await {
-            report(&error);
-        }
+    if !app.input.confirm_by_default("Import them? You will see them first.").await? {
+        return remember_refusal(app);
     }
-    remember(app)
+
+    let args = ImportArgs { file: None, dry_run: false, yes: false, sandbox: SandboxChoice::default() };
+    // The user came for something else, which a server that cannot be imported does not stop.
+    if let Err(error) = Box::pin(super::import(app, args)).await {
+        report(&error);
+    }
+    Ok(())
 }
 
-/// An empty config is the record that the question has been asked.
-fn remember(app: &App) -> Result<()> {
+/// An empty config is the record. One that was written while the question waited is kept.
+fn remember_refusal(app: &App) -> Result<()> {
     let editor = Editor::config(&app.home.config())?;
     if !editor.text().is_empty() {
         return Ok(());
@@ -43,9 +45,10 @@ fn remember(app: &App) -> Result<()> {
 /// What a listing of no servers says.
 pub(crate) fn next_steps(app: &App) -> String {
     let prefix = app.command_prefix();
+    let advice = format!("No servers yet. Find one with `{prefix}mcp search`, or add your own with `{prefix}mcp add`.");
     match app.options.mcp_config.is_none().then(|| clients_with_servers(app)).flatten() {
-        Some(clients) => format!("No servers yet. `{prefix}mcp import` adds those of {clients}."),
-        None => format!("No servers yet. Find one with `{prefix}mcp search`, or add your own with `{prefix}mcp add`."),
+        Some(clients) => format!("{advice} `{prefix}mcp import` adds those of {clients}."),
+        None => advice,
     }
 }
 
