@@ -94,6 +94,21 @@ fn the_container_is_removed_after_the_daemon_is_killed() {
     }
 }
 
+/// systemd does this after a crash.
+#[test]
+fn sigterm_does_not_end_the_processes_that_clean_up() {
+    let world = world_with("run -i --rm stubborn", json!({}));
+    world.script("stubborn", "trap '' TERM; echo $$ > @/pid; srv; exec sleep 600");
+    world.ok("call s.echo");
+    let daemon = world.daemon_pid();
+
+    signal(&daemon, Signal::STOP);
+    world.shell(&format!("kill $(pgrep -P {daemon})"));
+    signal(&daemon, Signal::KILL);
+    eventually(|| containers(&world, "default"), Vec::is_empty);
+    await_gone(world.read("pid"));
+}
+
 #[test]
 fn without_rm_the_container_is_stopped_and_kept() {
     let world = world_with("run -i srv", json!({}));
@@ -138,6 +153,10 @@ fn without_docker_an_image_is_installed_for_podman_outside_the_sandbox() {
     let package = package("oci", "acme/notes:1.0", "1.0", json!({}));
     world.write("work/a.json", server("notes", "1.0.0", json!({"packages": [package]})));
 
+    world.configure(json!({"mcp": {"sandbox": {"network": "none"}}}));
+    world.run("mcp install a.json --yes").ends(1, &["Podman cannot run in the sandbox"]);
+
+    world.configure(json!({}));
     world.run("mcp install a.json --yes").ends(0, &["podman run -i --rm docker.io/acme/notes:1.0", "Sandbox:  off"]);
     has(world.read("home/config.json"), &[r#""sandbox": false"#]);
     world.ok("call notes.echo");

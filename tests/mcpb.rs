@@ -43,7 +43,7 @@ fn settings_of_every_type_reach_the_server() {
         "folders": {"type": "directory", "multiple": true, "required": true},
         "file": {"type": "file", "required": true},
         "key": {"type": "string", "sensitive": true, "required": true, "title": "The key"},
-        "limit": {"type": "number", "default": 10, "min": 1, "max": 100},
+        "limit": {"type": "number", "default": 10.0, "min": 1, "max": 100},
         "notes": {"type": "directory", "default": "${DOCUMENTS}${/}notes"},
         "quiet": {"type": "boolean"},
         "tag": {"type": "string"},
@@ -155,4 +155,76 @@ fn a_bundle_is_deleted_with_its_last_server_or_its_home() {
     assert_eq!(unpacked(&world), of_other_home);
     in_other_home("uninstall --purge --yes").ok();
     assert!(!of_other_home[0].ancestors().nth(3).unwrap().exists());
+}
+
+#[test]
+fn what_a_server_has_stored_in_its_folder_survives_an_update_and_a_removal() {
+    let world = World::new();
+    let install = |version: &str| {
+        Zip::bundle(json!({"version": version})).with("data.json", FILE, "[]").save(&world, "a.mcpb");
+        let outcome = world.run("mcp install a.mcpb --yes");
+        (outcome, world.json("call notes.info")["cwd"].as_str().unwrap().to_owned())
+    };
+
+    let (_, first) = install("1.0.0");
+    world.write(&format!("{first}/bin/memory.json"), "mine");
+    let (update, second) = install("2.0.0");
+    update.ends(0, &["starts without the files", "bin/memory.json", &format!("they stay in {first}")]);
+    assert_eq!(world.read(&format!("{first}/bin/memory.json")), "mine");
+
+    world.write(&format!("{second}/data.json"), "changed");
+    world.run("mcp remove notes").ends(0, &["its bundle is kept", "data.json", &second]);
+    assert_eq!(world.read(&format!("{second}/data.json")), "changed");
+
+    let (_, third) = install("3.0.0");
+    world.write(&format!("{third}/bin/__pycache__/a.pyc"), "");
+    world.run("mcp add notes --replace -- srv").ends(0, &[&format!("Deleted its bundle, {third}.")]);
+    assert_eq!(unpacked(&world).len(), 2);
+}
+
+#[test]
+fn an_entry_that_only_names_a_folder_does_not_delete_it() {
+    let world = World::new();
+    Zip::bundle(json!({})).save(&world, "a.mcpb");
+    world.write("work/other.json", "{}");
+    world.ok("mcp install a.mcpb --yes --mcp-config other.json");
+    let folder = unpacked(&world).remove(0);
+    let handmade = folder.with_file_name("mine");
+    std::fs::create_dir(&handmade).unwrap();
+
+    for cwd in [&folder, &handmade, &folder.join("..")] {
+        for (file, scope) in [("work/.mcp.json", "project"), ("home/config.json", "user")] {
+            world.write(file, json!({"mcpServers": {"s": {"command": "srv", "cwd": cwd}}}));
+            world.ok(&format!("mcp remove s --scope {scope}"));
+            assert_eq!(unpacked(&world).len(), 2, "{cwd:?} in {file}");
+        }
+    }
+
+    world.run("mcp remove notes --mcp-config other.json").ends(0, &["Deleted its bundle"]);
+    assert_eq!(unpacked(&world), [handmade]);
+}
+
+#[test]
+fn a_bundle_stays_when_its_entry_has_moved_to_the_project() {
+    let world = World::new();
+    Zip::bundle(json!({})).save(&world, "a.mcpb");
+    world.ok("mcp install a.mcpb --yes");
+    world.write("work/.mcp.json", world.read("home/config.json"));
+
+    world.ok("mcp remove notes --scope user");
+    assert_eq!(unpacked(&world).len(), 1);
+}
+
+#[test]
+fn the_next_install_deletes_what_a_killed_one_left() {
+    let world = World::new();
+    Zip::bundle(json!({})).save(&world, "a.mcpb");
+    world.ok("mcp install a.mcpb --yes");
+    let folder = unpacked(&world).remove(0);
+    world.ok("mcp remove notes");
+    world.write(folder.with_file_name(".draft/half").to_str().unwrap(), "");
+
+    world.ok("mcp install a.mcpb --yes");
+    assert!(!folder.join("half").exists());
+    assert_eq!(unpacked(&world), [folder]);
 }

@@ -168,3 +168,31 @@ fn a_purge_deletes_this_homes_sandbox_caches_and_not_anothers() {
     world.run("uninstall --purge --yes").ends(0, &["sandbox caches"]);
     assert_eq!(names_in(&world, "user/.cache/clotho"), theirs);
 }
+
+#[test]
+fn what_was_said_to_stay_stays_when_the_folder_changes_before_the_answer() {
+    let world = World::with_config(json!({}));
+    world.write("home/.config.json.swp", "");
+    let mut terminal = Terminal::start(&world, "uninstall --purge");
+    terminal.await_text("config.json");
+
+    std::fs::remove_file(world.path("home/.config.json.swp")).unwrap();
+    terminal.answer("Continue? [y/N]", "y");
+    terminal.await_text("To remove clotho itself");
+    assert_eq!(names_in(&world, "home"), ["config.json"]);
+}
+
+/// If this fails for a new path, list that in `uninstall/owned.rs`.
+#[test]
+fn a_purge_knows_every_path_that_a_home_has() {
+    let world = World::new();
+    let joined = include_str!("../shared/src/home.rs").split("self.0.join(").skip(1);
+    let names = joined.map(|rest| rest.strip_prefix('"').expect("a literal path").split('"').next().unwrap());
+    let of_python_clotho = ["projects", "workspace"];
+    for name in names.filter(|name| !of_python_clotho.contains(name)) {
+        world.write(&format!("home/{name}"), r#"{"version": 1, "files": {}}"#);
+    }
+    assert!(names_in(&world, "home").len() > 20);
+
+    world.run("uninstall --purge").ends(2, &["and all that is in it"]);
+}

@@ -75,5 +75,29 @@ fn uv_installs_the_dependencies_of_a_uv_bundle_in_the_sandbox() {
         world.spawn("mcp install git.mcpb --yes").finish_within(120).ends(0, &["Installed git"]);
         has(world.ok("call git.git_status repo_path=@/work"), &["On branch trunk"]);
         assert_eq!(world.server("git")["sandbox"]["mode"], mode.name());
+        world.run("mcp remove git").ends(0, &["Deleted its bundle"]);
+    }
+}
+
+#[test]
+#[ignore = "interop"]
+fn a_python_bundle_runs_with_the_libraries_that_it_has() {
+    let packer = world(json!({}));
+    let wheels = installed("wheels");
+    packer.shell(&format!("mkdir -p source/lib; for wheel in {wheels}/*.whl; do unzip -q $wheel -d source/lib; done"));
+    packer.write("work/source/main.py", "from mcp_server_git import main\nmain()\n");
+    let launch =
+        json!({"command": "python", "args": ["${__dirname}/main.py"], "env": {"PYTHONPATH": "${__dirname}/lib"}});
+    let server = json!({"type": "python", "entry_point": "main.py", "mcp_config": launch});
+    pack(&packer, json!({"name": "git", "server": server}));
+
+    for (world, mode) in worlds() {
+        std::fs::copy(packer.path("work/a.mcpb"), world.path("work/git.mcpb")).unwrap();
+        world.shell("git init -q -b trunk");
+        world.start_in(mode);
+
+        world.spawn("mcp install git.mcpb --yes").finish_within(120).ends(0, &["Installed git"]);
+        has(world.ok("call git.git_status repo_path=@/work"), &["On branch trunk"]);
+        world.run("mcp remove git").ends(0, &["Deleted its bundle"]);
     }
 }

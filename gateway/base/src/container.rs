@@ -15,7 +15,7 @@ use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
-use crate::process::{ProcessGroup, TERM_TIMEOUT, output_of};
+use crate::process::{ProcessGroup, TERM_TIMEOUT, ignore_sigterm, output_of};
 
 pub const SUBCOMMAND: &str = "guard-container";
 const ENGINES: [&str; 2] = ["docker", "podman"];
@@ -86,6 +86,7 @@ impl Guard {
 /// The guard's own main function. Its arguments are the label, the engine's client, and that one's options.
 pub fn guard(args: &[OsString]) -> Result<()> {
     let [label, program, options @ ..] = args else { bail!("{SUBCOMMAND} is only for the daemon to run") };
+    ignore_sigterm();
     let is_client_gone = matches!(std::io::stdin().read(&mut [0]), Ok(1));
     if !is_client_gone {
         // This is time for the reaper to end it.

@@ -171,8 +171,14 @@ fn spawn_reaper(executable: &Path) -> Option<Child> {
     Some(process)
 }
 
+/// For a process that cleans up after the gateway. systemd and `killall` send SIGTERM to both.
+pub(crate) fn ignore_sigterm() {
+    _ = signal_hook::flag::register(signal_hook::consts::SIGTERM, Arc::default());
+}
+
 /// The reaper's own main function.
 pub fn reap() {
+    ignore_sigterm();
     let mut groups = HashSet::new();
     for line in std::io::stdin().lock().lines().map_while(Result::ok) {
         let Ok(number) = line.parse::<i32>() else { continue };

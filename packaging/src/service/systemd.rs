@@ -4,6 +4,11 @@ use anyhow::{Context, Result};
 
 use super::{Plan, STOP_TIMEOUT, Spec, words};
 
+/// Lets the daemon end its children in order, before systemd signals what is left. `KillMode=mixed` would do that too,
+/// but after a crash it kills at once the processes that end containers.
+const STOP_DAEMON: &str =
+    r#"/bin/sh -c 'exec 2>/dev/null; kill "$$MAINPID"; while kill -0 "$$MAINPID"; do sleep 0.1; done'"#;
+
 pub(super) fn plan(spec: &Spec) -> Result<Plan> {
     let folders = directories::BaseDirs::new().context("cannot find your home folder")?;
     let unit = format!("{}.service", spec.name);
@@ -39,11 +44,11 @@ fn unit_text(spec: &Spec) -> String {
          Type=notify\n\
          ExecStart={launcher}{program} daemon\n\
          ExecReload={launcher}{program} reload\n\
+         ExecStop={STOP_DAEMON}\n\
          {environment}\
          Restart=on-failure\n\
          RestartSec=1\n\
-         # The daemon ends its children in order; one that runs out of memory does not end the daemon.\n\
-         KillMode=mixed\n\
+         # A child that runs out of memory does not end the daemon.\n\
          OOMPolicy=continue\n\
          TimeoutStopSec={stop_seconds}\n\
          \n\

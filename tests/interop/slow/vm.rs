@@ -66,6 +66,15 @@ impl Vm {
         self.run(&format!("until {script}; do sleep 1; done")).ok();
     }
 
+    /// Gives the engine the image `tiny`, which has a shell, `sleep` and the fixture.
+    fn import_tiny_image(&self, engine: &str) {
+        let programs = "/bin/sh /bin/sleep $(ldd /bin/sleep bin/srv | grep -o '/[^ ]* ')";
+        let pack = format!(
+            "mkdir -p root && cp bin/srv root && cp -L --parents {programs} root && tar -C root -cf root.tar ."
+        );
+        self.run(&format!("{pack} && {engine} import root.tar tiny")).ok();
+    }
+
     /// Asserts that the daemon which answers is the service's, and returns its process id.
     #[track_caller]
     fn service_pid(&self) -> String {
@@ -115,6 +124,7 @@ fn systemd_starts_reloads_restarts_and_removes_the_service() {
     vm.service_pid();
 
     vm.run("systemctl --user stop clotho").ok();
+    assert_eq!(vm.run("systemctl --user show --value -p Result clotho").ok(), "success");
     let outside = vm.spawn("clotho daemon");
     vm.await_success("clotho status");
     vm.run("clotho service status").ends(1, &["the daemon runs outside it", "clotho restart"]);
@@ -124,6 +134,19 @@ fn systemd_starts_reloads_restarts_and_removes_the_service() {
 
     vm.run("clotho service install").ok();
     vm.service_pid();
+
+    vm.await_success("docker version");
+    vm.import_tiny_image("docker");
+    let args = ["run", "-i", "--rm", "--network=none", "tiny", "/bin/sh", "-c", STUBBORN];
+    let config = json!({"mcpServers": {"s": {"command": "docker", "args": args, "lazy": true, "timeout": 600}}});
+    vm.run(&format!("echo {} > .clotho/config.json", shlex::try_quote(&config.to_string()).unwrap())).ok();
+    for ending in ["kill --kill-whom=main --signal=KILL", "stop"] {
+        vm.run("clotho call s.echo word=inside").ends(0, &["inside"]);
+        let container = vm.run("docker ps -q").ok();
+        vm.run(&format!("systemctl --user {ending} clotho")).ok();
+        eventually_within(120, || vm.run("docker ps -aq").ok(), |left| !left.contains(&container));
+    }
+
     vm.run("clotho service uninstall").ok();
     vm.run("clotho status").ends(1, &["not running"]);
     vm.run("systemctl --user cat clotho").ends(1, &["No files found"]);
@@ -159,9 +182,6 @@ const STUBBORN: &str = "trap '' TERM; /srv; exec sleep 6000";
 fn docker_and_rootless_podman_end_a_servers_container_and_no_other() {
     let vm = Vm::boot();
     vm.await_success("docker version");
-    let programs = "/bin/sh /bin/sleep $(ldd /bin/sleep bin/srv | grep -o '/[^ ]* ')";
-    vm.run(&format!("mkdir root && cp bin/srv root && cp -L --parents {programs} root && tar -C root -cf root.tar ."))
-        .ok();
 
     // Rootless Podman needs setuid helpers, which do not work in the sandbox.
     for (engine, sandbox) in [("docker", true), ("podman", false)] {
@@ -175,7 +195,7 @@ fn docker_and_rootless_podman_end_a_servers_container_and_no_other() {
             vm.run("clotho call s.echo word=inside")
         };
         let names = |flags: &str| vm.run(&format!("{engine} ps {flags} --format '{{{{.Names}}}}' | sort")).ok();
-        vm.run(&format!("{engine} import root.tar tiny")).ok();
+        vm.import_tiny_image(engine);
         vm.run(&format!("{engine} run -d --rm --network=none --name theirs tiny /bin/sleep 6000")).ok();
 
         start("--rm --name ours", sandbox).ends(0, &["inside"]);

@@ -39,7 +39,11 @@ pub(super) struct Previous {
 }
 
 impl Pending {
-    pub(super) fn new(server: String, origin: Origin, plan: Plan, previous: Option<Previous>) -> Self {
+    pub(super) fn new(server: String, origin: Origin, mut plan: Plan, previous: Option<Previous>) -> Self {
+        if let (Some(bundle), Some(previous)) = (&plan.bundle, &previous) {
+            plan.warnings.extend(run_blocking(|| bundle.warning_of_stored_files(&previous.record)));
+        }
+
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), server, origin, plan, values: Values::default(), previous }
     }
@@ -135,9 +139,11 @@ impl Pending {
     /// That is the old version's after an update, and the new one's after a failure.
     fn delete_unused_bundles(&self, installer: &Installer) {
         let old = self.previous.as_ref().and_then(|previous| previous.record.wrote.cwd.as_deref());
-        let old = old.and_then(|cwd| installed_bundle::folder_of(&installer.home, cwd));
+        let old = old.and_then(installed_bundle::folder_of);
         for folder in old.iter().chain(self.plan.bundle.as_ref().map(|bundle| &bundle.folder)) {
-            if let Err(error) = installed_bundle::delete_if_unused(&installer.home, folder, installer.file()) {
+            let deleted =
+                installed_bundle::delete_if_unused(&installer.home, folder, installer.file(), &installer.folder);
+            if let Err(error) = deleted {
                 tracing::warn!(server = self.server, "{error:#}");
             }
         }

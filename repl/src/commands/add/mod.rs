@@ -18,7 +18,7 @@ use self::replacement::Replaced;
 use super::convert::{ConvertedServer, Converter};
 use super::import::project_config;
 use super::sandbox::{Offer, ensure_daemon_confines, take_choice};
-use super::{new_server, secret_users};
+use super::{new_server, secret_users, unused_bundle};
 use crate::app::App;
 use crate::cli::{AddArgs, AddJsonArgs, AddOptions, FileScope};
 use crate::clients::{Place, TheirServer};
@@ -105,7 +105,9 @@ async fn save_and_start(app: &mut App, mut given: TheirServer, target: &Target, 
     // The entry is saved, so what follows cannot fail the command.
     if let Some(replaced) = replaced {
         replaced.print_notes(&server.written);
-        secret_users::report_unused(app, &replaced.entry.unwrap_or_default(), &target.file).await;
+        let old = replaced.entry.unwrap_or_default();
+        unused_bundle::delete(&app.home, &old, &target.file);
+        secret_users::report_unused(app, &old, &target.file).await;
     }
     if let Err(error) = try_out(app, &name, &entry, &target.file).await {
         terminal::warning(&format!("{error:#}"));

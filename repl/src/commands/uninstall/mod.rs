@@ -82,7 +82,10 @@ async fn plan(home: &Home, purge: bool) -> Result<Vec<Step>> {
     if Config::load(&home.config()).is_ok_and(|config| config.settings.credential_store == CredentialStore::Keyring) {
         steps.push(Step::DeleteKeyringKey);
     }
-    for (what, paths) in [("installed bundles", owned::bundles(home)), ("sandbox caches", owned::caches(home))] {
+    for (what, paths) in [
+        ("installed bundles, with what their servers have stored,", owned::bundles(home)),
+        ("sandbox caches", owned::caches(home)),
+    ] {
         if !paths.is_empty() {
             steps.push(Step::DeleteFolders { what, paths });
         }
@@ -116,9 +119,9 @@ impl Step {
             Self::Revoke { server, file } => revoke(app, server, file).await,
             Self::DeleteKeyringKey => app.request(DeleteKeyringKey {}).await.map(drop),
             Self::DeleteFolders { paths, .. } => owned::delete_outside_home(paths),
-            Self::DeleteHome(_) => {
+            Self::DeleteHome(shown) => {
                 app.disconnect().await;
-                delete_home(&app.home)
+                delete_home(&app.home, shown)
             }
         }
     }
@@ -166,9 +169,10 @@ async fn revoke(app: &mut App, server: &str, file: &Path) -> Result<()> {
     Ok(())
 }
 
-fn delete_home(home: &Home) -> Result<()> {
+fn delete_home(home: &Home, shown: &owned::HomeFiles) -> Result<()> {
     // The steps before this one have added files, such as a log.
     let mut found = owned::HomeFiles::of(home);
+    found.keep_as_in(shown);
     if check_all_is_restored(home).is_err() {
         found.keep(&home.switched_off());
     }

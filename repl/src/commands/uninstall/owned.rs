@@ -40,6 +40,13 @@ impl HomeFiles {
         self.kept.extend(self.own.extract_if(.., |own| own == path));
     }
 
+    /// What the user was told would stay must stay, even if the folder no longer looks shared.
+    pub(super) fn keep_as_in(&mut self, shown: &Self) {
+        for path in &shown.kept {
+            self.keep(path);
+        }
+    }
+
     pub(super) fn delete(&self) -> Result<()> {
         let deleted = delete(&self.own);
         // These succeed only for a folder that is now empty.

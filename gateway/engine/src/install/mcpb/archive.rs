@@ -7,6 +7,7 @@ use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use clotho_shared::installed_bundle;
 use flate2::read::DeflateDecoder;
 use rawzip::{CompressionMethod, FileReader, ZipArchive, ZipArchiveEntryWayfinder, ZipFileHeaderRecord};
 
@@ -47,7 +48,12 @@ impl Archive {
             ensure!(unpacked <= MAX_UNPACKED, "it unpacks to more than the limit of {} GiB", MAX_UNPACKED >> 30);
 
             let path = paths::of_entry(record.file_path().as_bytes())?;
-            folders.extend(path.ancestors().skip(usize::from(!record.is_dir())).map(PathBuf::from));
+            for folder in path.ancestors().skip(usize::from(!record.is_dir())) {
+                // Those above a known folder are known too.
+                if !folders.insert(folder.to_owned()) {
+                    break;
+                }
+            }
             ensure!(
                 count.max(folders.len() + files.len() + links.len()) <= MAX_ENTRIES,
                 "it has more than the limit of {MAX_ENTRIES} files and folders"
@@ -133,6 +139,6 @@ impl Entry {
         let mode = if self.is_executable { 0o755 } else { 0o644 };
         let mut file = File::options().write(true).create_new(true).mode(mode).open(path)?;
         io::copy(&mut self.reader(zip)?, &mut file)?;
-        Ok(())
+        Ok(file.set_modified(installed_bundle::unpacked_time())?)
     }
 }

@@ -8,14 +8,14 @@ mod manifest;
 mod paths;
 mod variables;
 
+use std::fmt;
 use std::path::{Path, PathBuf};
-use std::{fmt, fs};
 
 use anyhow::{Context, Result, ensure};
 use clotho_gateway_base::net;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::wire::{About, SettingKind};
-use clotho_shared::{UsageError, digest, files};
+use clotho_shared::{UsageError, installed_bundle};
 
 use self::archive::Archive;
 use self::command::Command;
@@ -26,7 +26,7 @@ use self::variables::Variables;
 use super::installer::Installer;
 use super::names;
 use super::plan::{PackageId, Plan};
-use super::record::Origin;
+use super::record::{Origin, Record};
 
 /// Its `registryType`, and the ending of its files.
 pub(super) const KIND: &str = "mcpb";
@@ -76,10 +76,9 @@ async fn plan(installer: &Installer, copy: PrivateCopy) -> Result<Plan> {
     let manifest = Manifest::parse(&text).with_context(|| format!("its {} is not valid", manifest::FILE))?;
     manifest.compatibility.check_platform()?;
 
-    // Only entries of one file share a folder, so that file says whether it is still in use.
-    let id = digest(format!("{sha256}{}", installer.file().display()));
     let bundles = installer.home.installed_bundles(&installer.env).context("cannot find your home folder")?;
-    let folder = bundles.join(format!("{}-{}", names::default_server_name(&manifest.name), &id[..12]));
+    let short_name = names::default_server_name(&manifest.name);
+    let folder = bundles.join(installed_bundle::name(&short_name, &sha256, installer.file()));
 
     let variables = run_blocking(|| Variables::new(&folder, &manifest.user_config))?;
     let settings = variables.settings()?;
@@ -106,18 +105,19 @@ async fn plan(installer: &Installer, copy: PrivateCopy) -> Result<Plan> {
 }
 
 impl Bundle {
-    /// The folder appears whole or not at all. One that exists has this very bundle in it. This blocks.
+    /// This blocks.
     pub(super) fn unpack(&self) -> Result<()> {
-        if self.folder.exists() {
-            return Ok(());
-        }
-        let parent = self.folder.parent().context("a bundle needs a folder")?;
-        files::create_private_folder(parent)?;
+        installed_bundle::create(&self.folder, |draft| self.archive.unpack(draft))
+    }
 
-        let cannot_write = || format!("cannot write in {}", parent.display());
-        let draft = tempfile::tempdir_in(parent).with_context(cannot_write)?;
-        self.archive.unpack(draft.path())?;
-        fs::rename(draft.path(), &self.folder).with_context(cannot_write)
+    /// For an update, if the installed version has files of its own in its folder. This blocks.
+    pub(super) fn warning_of_stored_files(&self, installed: &Record) -> Option<String> {
+        let old = installed_bundle::folder_of(installed.wrote.cwd.as_ref()?).filter(|old| *old != self.folder)?;
+        let file = installed_bundle::stored_file(&old)?;
+        Some(format!(
+            "the new version starts without the files that the server has stored, such as {file:?}; they stay in {}",
+            old.display()
+        ))
     }
 }
 

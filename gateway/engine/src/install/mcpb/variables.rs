@@ -93,7 +93,12 @@ impl<'a> Variables<'a> {
             Value::Array(values) => values,
             value => std::slice::from_ref(value),
         };
-        let as_text = |value: &Value| value.as_str().map_or_else(|| Ok(value.to_string()), |text| self.text(text));
+        let as_text = |value: &Value| match value {
+            Value::String(text) => self.text(text),
+            // JSON has no integers, so `10.0` is what JavaScript's clients pass as `10`.
+            Value::Number(number) if number.is_f64() => Ok(number.as_f64().unwrap_or_default().to_string()),
+            other => Ok(other.to_string()),
+        };
 
         Ok(Setting {
             key: key.into(),

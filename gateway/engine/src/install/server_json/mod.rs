@@ -66,7 +66,7 @@ impl Description {
 
         let mut refusals = Vec::new();
         for offer in offers {
-            match self.plan_offer(offer, origin, installer).await {
+            match self.plan_offer(offer, wanted, origin, installer).await {
                 Err(error) if error.is::<WrongDigest>() => return Err(error),
                 Err(error) => {
                     refusals.push(format!("{}: {}", offer.label(), one_line(&format!("{error:#}"), MAX_REASON)))
@@ -81,7 +81,13 @@ impl Description {
         bail!("{} cannot be installed:\n  {}", self.name, refusals.join("\n  "))
     }
 
-    async fn plan_offer(&self, offer: Offer<'_>, origin: &Origin, installer: &Installer) -> Result<Plan> {
+    async fn plan_offer(
+        &self,
+        offer: Offer<'_>,
+        wanted: &Wanted<'_>,
+        origin: &Origin,
+        installer: &Installer,
+    ) -> Result<Plan> {
         if let Offer::Package(package) = offer
             && package.kind() == mcpb::KIND
         {
@@ -91,6 +97,11 @@ impl Description {
 
         let mut inputs = Inputs::default();
         let (package, target) = offer.target(&mut inputs, &|program| installer.find_program(program).is_some())?;
+        let needs_podman = package.kind == "oci" && installer.find_program("docker").is_none();
+        if needs_podman && matches!(wanted, Wanted::New(_)) && installer.has_stricter_default() {
+            bail!("Podman cannot run in the sandbox that `mcp.sandbox` asks for; add it with `mcp add --no-sandbox`");
+        }
+
         let Inputs { settings, warnings } = inputs;
         Ok(Plan { about: self.about(), package, target, settings, deprecation: None, warnings, bundle: None })
     }
