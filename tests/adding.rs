@@ -54,6 +54,17 @@ fn a_token_goes_to_the_secret_store_and_still_reaches_the_server() {
 }
 
 #[test]
+fn a_default_with_a_password_in_it_still_works() {
+    let world = World::new();
+
+    world.ok("mcp add s -e A=${A:-x://me:sesame@db}?token=planted -e B=${B:-two} -- srv");
+
+    lacks(world.read("home/config.json"), &["planted"]);
+    let env = &world.json("call s.info")["env"];
+    assert_eq!([&env["A"], &env["B"]], ["x://me:sesame@db?token=planted", "two"]);
+}
+
+#[test]
 fn a_refused_add_stores_nothing() {
     let world = World::new();
     world.ok("mcp add s -- srv");
@@ -119,6 +130,7 @@ fn add_json_takes_an_entry_or_a_config_with_it() {
 #[test]
 fn replace_keeps_the_limits_and_names_what_it_drops() {
     let limits = json!({"sandbox": {"network": "none"}, "tool_filter": ["echo", "info"], "pin": "hold"});
+    let limits = merged(limits, json!({"inherit_env": false, "tool_prefix": "p"}));
     let old = merged(json!({"command": "srv", "timeout": 60}), limits.clone());
     let world = World::with_config(json!({"mcp": {"servers": {"s": old}}}));
 
@@ -127,7 +139,8 @@ fn replace_keeps_the_limits_and_names_what_it_drops() {
     let new = json!({"command": "srv", "args": ["new"], "env": {"API_KEY": "${MCP_S_API_KEY}"}});
     assert_eq!(entry(&world, "s"), merged(new, limits));
 
-    world.run("mcp add s --replace --no-sandbox -e API_KEY=second -- srv").ends(0, &["secret remove MCP_S_API_KEY`"]);
+    let replace = world.run("mcp add s --replace --no-sandbox -e API_KEY=second -- srv");
+    replace.ends(0, &["Changed from the old entry: `sandbox`.", "secret remove MCP_S_API_KEY`"]);
     assert_eq!(entry(&world, "s")["sandbox"], false);
     assert_eq!(world.json("call s.info")["env"]["API_KEY"], "second");
     world.run("mcp add other --replace -- srv").ends(0, &["Added other"]);

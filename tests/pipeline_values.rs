@@ -34,9 +34,19 @@ fn stdin_is_the_first_value() {
         assert_eq!(world.pipe(stdin, &format!("pipe {}", shlex::try_quote(script).unwrap())).ok(), expected);
     }
 
-    world.pipe("{ \"kept\":1 }\n", "pipe 'write copy.json'").ok();
-    assert_eq!(world.read("work/copy.json"), "{ \"kept\":1 }\n");
+    world.pipe("\u{feff}{ \"kept\":1 }\n", "pipe 'write copy.json'").ok();
+    assert_eq!(world.read("work/copy.json"), "\u{feff}{ \"kept\":1 }\n");
     assert_eq!(world.journal("tools/call").len(), 4);
+}
+
+#[test]
+fn stdin_that_is_not_text_is_refused_rather_than_damaged() {
+    let world = World::new();
+    let script = format!(r"printf '\211PNG' | {} pipe 'write copy.png'", executable());
+
+    Running::of(world.program("sh").args(["-c", &script])).finish().ends(1, &["stdin is not UTF-8 text"]);
+
+    assert!(!world.path("work/copy.png").exists());
 }
 
 #[test]

@@ -95,6 +95,33 @@ fn an_edit_to_its_script_or_its_env_file_restarts_it() {
 }
 
 #[test]
+fn an_edit_during_a_session_reaches_the_next_one() {
+    let world = project(json!({"command": "srv", "args": ["server.js"]}));
+    world.write("work/server.js", "");
+    let before = pid(&world);
+    sleep_seconds(0.05);
+
+    world.ok("call write path=server.js content=edited");
+    eventually(|| world.json("status --json")["sessions"].clone(), |sessions| *sessions == 0);
+
+    assert_ne!(pid(&world), before);
+}
+
+#[test]
+fn one_that_failed_shows_its_error_and_is_tried_again_by_a_command_that_waits() {
+    let world = project(json!({"command": "flaky"}));
+    world.script("flaky", "test -e fixed && exec srv; echo 'the database is down' >&2; exit 1");
+    let is_left_alone = || eventually(|| world.json("status --json")["sessions"].clone(), |sessions| *sessions == 0);
+
+    // By then it waits for seconds between its own attempts.
+    eventually(|| world.ok("mcp"), |table| table.contains("keeps crashing"));
+    is_left_alone();
+    world.write("work/fixed", "");
+
+    world.run("mcp --check").ends(0, &["ready"]);
+}
+
+#[test]
 fn only_the_latest_32_are_kept() {
     let world = World::with_servers(json!({"s": {"command": "srv", "scope": "project"}}));
     let pid_in = |number: usize| {

@@ -25,6 +25,21 @@ fn get_shows_one_server_with_its_secrets_hidden() {
 }
 
 #[test]
+fn get_hides_what_only_may_be_a_secret() {
+    let url = "http://127.0.0.1:9/s/planted-0123456789/mcp?sig=planted0123456789&team=core";
+    let headers =
+        json!({"X-Access": "planted-0123456789", "X-Team": "core", "X-Id": "${SOME_LONG_VARIABLE_2:-planted}"});
+    let local = json!({"command": "srv", "args": [url, "${userHome}"], "env": {"DB": "${DB:-x://me:planted@db}"}});
+    let world = World::with_servers(json!({"r": {"url": url, "headers": headers}, "s": local}));
+
+    let entry = &world.json("mcp get r --json")["entry"];
+    assert_eq!(entry["url"], "http://127.0.0.1:9/s/${hidden}/mcp?${hidden}&team=core");
+    let headers = json!({"X-Access": "${hidden}", "X-Team": "core", "X-Id": "${SOME_LONG_VARIABLE_2:-hidden}"});
+    assert_eq!(entry["headers"], headers);
+    lacks(world.ok("mcp get s"), &["planted", "userHome is not set"]);
+}
+
+#[test]
 fn get_shows_the_whole_error_and_the_login() {
     let world = World::with_servers(json!({"dies": {"command": "dies"}, "invalid": {"args": []}}));
     world.script("dies", "printf 'Traceback:\\n  line 7\\nKeyError: DATABASE_URL\\n' >&2; exit 1");

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use clotho_shared::Secret;
-use clotho_shared::config::{Config, Editor, Sandbox, ServerEntry, replace_literals};
+use clotho_shared::config::{Config, Editor, Sandbox, ServerEntry, replace_literals_outside_defaults};
 use clotho_shared::variables::secret_name;
 use clotho_shared::wire::NameSecrets;
 use serde_json::{Value, json};
@@ -52,7 +52,7 @@ impl Converter {
     async fn take_secrets(&mut self, app: &mut App, server: &str, entry: &mut Value) -> Result<Vec<(String, Secret)>> {
         let earlier = self.pending_secrets.len();
         let mut taken = Vec::new();
-        replace_literals(&mut entry.clone(), &mut |label, value| {
+        replace_literals_outside_defaults(&mut entry.clone(), &mut |label, value| {
             self.pending_secrets.push((secret_name(server, label), Secret::new(value)));
             String::new()
         });
@@ -60,7 +60,7 @@ impl Converter {
         if self.pending_secrets.len() > earlier {
             let named = app.request(NameSecrets { proposals: self.pending_secrets.clone() }).await?;
             let mut names = named.names.into_iter().skip(earlier);
-            replace_literals(entry, &mut |_, value| {
+            replace_literals_outside_defaults(entry, &mut |_, value| {
                 let name = names.next().unwrap_or_default();
                 taken.push((name.clone(), Secret::new(value)));
                 name

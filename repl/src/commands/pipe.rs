@@ -64,7 +64,7 @@ async fn send(app: &mut App, script: String, timeout_seconds: Option<f64>) -> Re
 
     let reply = app.request(request(if has_stdin { Stdin::Unread } else { Stdin::Absent })).await?;
     if reply.stdin_use == StdinUse::Needed {
-        let text = app.input.rest().await?;
+        let text = app.input.rest_unchanged().await?;
         return Ok(app.request(request(Stdin::Text(text))).await?.json);
     }
 

@@ -9,6 +9,8 @@ use crate::app::App;
 use crate::terminal::{self, visible};
 
 const LABEL_WIDTH: usize = 10;
+/// clotho fills these in, so they come from no environment or store.
+const BUILT_IN_VARIABLES: [&str; 2] = ["workspaceFolder", "userHome"];
 
 pub(super) async fn show(app: &mut App, name: String, json: bool) -> Result<()> {
     let details = app.request(GetServer { name }).await?;
@@ -38,7 +40,8 @@ fn rows(app: &App, ServerDetails { status, entry, tool_names }: &ServerDetails) 
         }
         None => String::new(),
     };
-    let variables = status.variables.iter().map(|(name, place)| match place {
+    let variables = status.variables.iter().filter(|(name, _)| !BUILT_IN_VARIABLES.contains(&name.as_str()));
+    let variables = variables.map(|(name, place)| match place {
         Some(place) => format!("{name}, from {place}"),
         None => format!("{name} is not set"),
     });

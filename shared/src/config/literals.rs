@@ -117,14 +117,24 @@ fn is_secret(label: &str, value: &str) -> bool {
         return label.ends_with("dsn") || (label.contains("webhook") && ends_in_a_key);
     }
     // `token_env` names a variable, and `KEY_FILE` a path.
-    let points_elsewhere = (label.starts_with("token_") && label != "token_secret")
-        || label.ends_with("_env")
-        || value.starts_with(['/', '~'])
-        || value.starts_with("./");
+    let points_elsewhere =
+        (label.starts_with("token_") && label != "token_secret") || label.ends_with("_env") || is_path(value);
     // `AUTH` may also name a method, such as `oauth2`.
-    let is_auth = label.rsplit(['_', '-']).next().is_some_and(|word| word.eq_ignore_ascii_case("auth"));
+    let last_word = label.rsplit(['_', '-']).next().unwrap_or_default().to_ascii_lowercase();
+    let is_auth = matches!(last_word.as_str(), "auth" | "authentication" | "jwt");
     let is_credential = is_credential_name(label) || (is_auth && value.len() >= 12 && value.contains(char::is_numeric));
     (is_credential && !points_elsewhere && !matches!(value, "true" | "false")) || has_token_prefix(value)
+}
+
+/// One Base64 key in 64 starts with a slash too.
+fn is_path(value: &str) -> bool {
+    let looks_random = |part: &str| {
+        part.len() >= 12
+            && [char::is_uppercase, char::is_lowercase, char::is_numeric].into_iter().all(|is| part.contains(is))
+    };
+    let is_base64 = value.chars().all(|c| c.is_ascii_alphanumeric() || "+/=".contains(c));
+    let is_key = is_base64 && value.split('/').any(looks_random);
+    (value.starts_with('/') && !is_key) || value.starts_with("~/") || value.starts_with("./")
 }
 
 fn reference(label: &str, secret: &str, name_for: &mut dyn FnMut(&str, &str) -> String) -> String {
@@ -191,6 +201,9 @@ mod tests {
             ),
             ("REPO", "https://0123456789abcdef0123@h/", "https://${token}@h/"),
             ("X_AUTH", "Basic bWU6c2VzYW1l", "Basic ${X_AUTH}"),
+            ("X_JWT", "eyJhbGciOi.e30.c2ln", "${X_JWT}"),
+            ("ACCESS_KEY", "/K7MDENG+bPxRfiCY/a", "${ACCESS_KEY}"),
+            ("PASSWORD", "~sesame", "${PASSWORD}"),
             ("CHAT_WEBHOOK_URL", "https://h/T1/0123456789abcdef", "${CHAT_WEBHOOK_URL}"),
         ] {
             let mut entry = json!({"env": {name: value}});
@@ -210,6 +223,7 @@ mod tests {
     fn references_and_ordinary_text_are_left() {
         let original = json!({"args": ["--pass-env", "HOME", "Use Bearer authentication", "http://h:80/a@b", "${API_KEY:-none}"], "env": {
             "RUN": "srv --token $(cat file) --key-file /etc/some.key", "AUTH": "oauth2",
+            "A_KEY": "/Users/Me2/secrets/key", "B_KEY": "~/key",
             "DB": "Password=${SET};Pwd=$DB_PASS2", "USE_TOKEN": "true", "WEBHOOK_BASE_URL": "http://localhost:3000",
         }});
         let mut entry = original.clone();

@@ -52,6 +52,8 @@ pub struct Session {
     files: Mutex<Files>,
     /// What [`Self::load_skills`] last found.
     instruction_paths: Mutex<Vec<PathBuf>>,
+    /// The kept servers that had failed before it opened, and that it has not tried again.
+    earlier_failures: Mutex<Vec<Arc<Server>>>,
 }
 
 struct CurrentCatalog {
@@ -77,6 +79,7 @@ impl Session {
             catalog: ArcSwapOption::empty(),
             files: Mutex::default(),
             instruction_paths: Mutex::default(),
+            earlier_failures: Mutex::new(gateway.kept.failed()),
         });
         if session.client.options.sandbox {
             session.prepared_sandbox().await?;
@@ -156,6 +159,11 @@ impl Session {
         is_needed: impl Fn(&SessionServer) -> bool,
         report: impl Fn(&str),
     ) {
+        // After a shorter wait, `starting` would say less than the last error does.
+        if time_limit >= STARTUP_TIMEOUT {
+            self.retry_earlier_failures(&is_needed);
+        }
+
         let mut changes = self.gateway.upstream().changes.subscribe();
         let starting = || -> Vec<String> {
             let servers = self.servers();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clotho_gateway_core::{STARTUP_TIMEOUT, Session, SessionServer, diagnostics};
 use clotho_shared::bail_usage;
-use clotho_shared::config::{ServerEntry, replace_literals};
+use clotho_shared::config::{ServerEntry, hide_secrets};
 use clotho_shared::wire::{
     Done, GetServer, ListServers, RestartServers, ReviewTools, ServerDetails, Servers, ToolChanges,
 };
@@ -84,10 +84,9 @@ impl Operations {
     }
 }
 
-/// Each secret that is written out in the entry becomes `${hidden}`.
 fn without_secrets(entry: &ServerEntry) -> Value {
     let mut written = entry.to_json();
-    replace_literals(&mut written, &mut |_, _| "hidden".into());
+    hide_secrets(&mut written);
     written
 }
 

@@ -36,8 +36,13 @@ pub(super) fn value_for(first: &Plan, text: &str) -> Result<Json> {
     if text.is_empty() {
         return Ok(Json::NULL);
     }
-    if matches!(first.verb, Verb::Json | Verb::Write) && !first.wrappers.contains(&Wrapper::Each) {
-        return Ok(Json::of(text));
-    }
-    Ok(Json::parse(text.trim().to_owned()).unwrap_or_else(|_| Json::of(text.trim_end_matches(['\r', '\n']))))
+
+    let is_each = first.wrappers.contains(&Wrapper::Each);
+    let without_bom = text.trim_start_matches('\u{feff}');
+    Ok(match first.verb {
+        Verb::Write if !is_each => Json::of(text),
+        Verb::Json if !is_each => Json::of(without_bom),
+        _ => Json::parse(without_bom.trim().to_owned())
+            .unwrap_or_else(|_| Json::of(without_bom.trim_end_matches(['\r', '\n']))),
+    })
 }

@@ -11,7 +11,8 @@ use crate::app::App;
 use crate::terminal::{self, visible};
 
 /// Dropping one of these without a word would let the server, or its callers, do more than before.
-const LIMITING_KEYS: [&str; 4] = ["sandbox", "tool_filter", "tools", "pin"];
+/// `tool_prefix` is one, since permission rules may name a tool by it.
+const LIMITING_KEYS: [&str; 6] = ["sandbox", "inherit_env", "tool_filter", "tool_prefix", "tools", "pin"];
 
 pub(super) struct Replaced {
     /// `None` if it does not load.
@@ -47,20 +48,21 @@ impl Replaced {
     /// Copies its limits to the new entry, where that has none of its own.
     pub(super) fn copy_limits_to(&self, new: &mut Map<String, Value>) {
         for key in LIMITING_KEYS {
-            let applies = key != "sandbox" || new.contains_key("command");
+            let applies = !matches!(key, "sandbox" | "inherit_env") || new.contains_key("command");
             if let Some(value) = self.trusted.get(key).filter(|_| applies) {
                 new.entry(key).or_insert(value.clone());
             }
         }
     }
 
-    /// Says which of its limits the new entry has, and which of its keys that lacks.
+    /// Says which of its limits the new entry has kept or changed, and which of its keys that lacks.
     pub(super) fn print_notes(&self, new: &Value) {
-        let old = || self.trusted.as_object().into_iter().flatten();
-        let kept = old().filter(|(key, value)| LIMITING_KEYS.contains(&key.as_str()) && new[key] == **value);
-        let dropped = old().filter(|(key, _)| new.get(key).is_none());
+        let old = self.trusted.as_object().into_iter().flatten();
+        let (dropped, present): (Vec<_>, Vec<_>) = old.partition(|(key, _)| new.get(key).is_none());
+        let limits = present.into_iter().filter(|(key, _)| LIMITING_KEYS.contains(&key.as_str()));
+        let (kept, changed) = limits.partition(|(key, value)| new[key] == **value);
 
-        for (verb, members) in [("Kept", Vec::from_iter(kept)), ("Dropped", Vec::from_iter(dropped))] {
+        for (verb, members) in [("Kept", kept), ("Changed", changed), ("Dropped", dropped)] {
             let keys: Vec<_> = members.iter().map(|(key, _)| key.as_str()).collect();
             if !keys.is_empty() {
                 terminal::note(&visible(&format!("{verb} from the old entry: `{}`.", keys.join("`, `"))));

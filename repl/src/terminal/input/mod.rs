@@ -59,6 +59,13 @@ impl Input {
         Ok(self.take(self.buffer.len()))
     }
 
+    /// For data, which must not be changed to make it text.
+    pub(crate) async fn rest_unchanged(&mut self) -> Result<String> {
+        while self.fill().await? {}
+        let bytes = std::mem::take(&mut self.buffer).into();
+        String::from_utf8(bytes).ok().context("stdin is not UTF-8 text; convert it first, as with iconv or base64")
+    }
+
     /// Puts back a line that was meant for another reader.
     pub(crate) fn unread(&mut self, line: &str) {
         self.buffer.push_front(b'\n');

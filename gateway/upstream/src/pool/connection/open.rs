@@ -146,7 +146,7 @@ async fn start_child(
     }
 
     let transport = StdioTransport::attach(process, output_log, mux.clone(), &context.tasks)?;
-    server.set_pid(transport.pid);
+    server.record_child(transport.pid);
     Ok(transport)
 }
 

@@ -5,7 +5,7 @@ mod requests;
 mod reuse;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use clotho_gateway_base::redact::Redactor;
@@ -53,6 +53,7 @@ pub struct Status {
     pub warning: Option<String>,
     /// How it was confined when it last started.
     pub enforcement: Option<Enforcement>,
+    pub(crate) child_started: Option<SystemTime>,
     pub(crate) connection: Option<Arc<Connection>>,
     pub(crate) start_failure: Option<StartFailure>,
     /// Goes up with each restart that is asked for, which outdates whatever the supervisor is doing.
@@ -95,6 +96,7 @@ impl Server {
             pid: None,
             warning: None,
             enforcement: None,
+            child_started: None,
             connection: None,
             start_failure: None,
             restarts: 0,
@@ -232,8 +234,11 @@ impl Server {
         }
     }
 
-    pub(crate) fn set_pid(&self, pid: Option<u32>) {
-        self.status.send_modify(|status| status.pid = pid);
+    pub(crate) fn record_child(&self, pid: Option<u32>) {
+        self.status.send_modify(|status| {
+            status.pid = pid;
+            status.child_started = Some(SystemTime::now());
+        });
     }
 
     pub(crate) fn set_enforcement(&self, enforcement: Enforcement) {

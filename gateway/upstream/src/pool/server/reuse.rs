@@ -13,14 +13,16 @@ use crate::launch::plugin;
 const VOLATILE_VARIABLES: [&str; 5] = ["_", "COLUMNS", "LINES", "OLDPWD", "SHLVL"];
 
 impl Server {
-    /// Whether its child would now inherit other variables, or its files have changed `since`. This blocks.
-    pub fn is_outdated(&self, env: &Environment, since: SystemTime) -> bool {
+    /// Whether its child would now inherit other variables, or its files have changed since it started. This blocks.
+    pub fn is_outdated(&self, env: &Environment) -> bool {
         if self.spec.entry.first_transport() != Transport::Stdio {
             return false;
         }
 
         let inherited = self.client.lock().env.clone().unwrap_or_default();
-        !lasting_variables(&inherited).eq(lasting_variables(env)) || self.has_files_newer_than(since)
+        let started = self.status.borrow().child_started;
+        !lasting_variables(&inherited).eq(lasting_variables(env))
+            || started.is_some_and(|started| self.has_files_newer_than(started))
     }
 
     /// Someone who works on a server expects the next command to run their edit.
