@@ -25,6 +25,8 @@ fn stdin_is_the_first_value() {
     for (stdin, script, expected) in [
         ("\u{feff}{\"a\": [1, 2]}\r\n", "jq .a.1", "2"),
         ("{\"a\": 1}\n", "json |> jq .a", "1"),
+        ("{\"a\": 1}\n", "jq '{a} | .a'", "1"),
+        ("[5]", "jq '[1, .[0], length] | add'", "7"),
         ("two words\n", "s.echo text=$ |> jq '.text + \"!\"'", "two words!"),
         ("{\"text\": \"hi\"}", "s.echo |> jq .text", "hi"),
         ("[\"a\", \"b\"]", "each s.echo {\"text\": $} |> jq length", "2"),
@@ -61,6 +63,7 @@ fn a_first_step_that_needs_no_value_leaves_stdin_unread() {
     assert_eq!(outcome.ok(), "one\nnull\ntwo\nnull");
     assert_eq!(outcome.stderr.matches("stdin was not read").count(), 1);
     world.spawn("pipe 's.echo text=open'").await_output("open");
+    world.spawn(r#"pipe "jq '{n: [range(1.5; 4)]} | .n | add'""#).await_output("7.5");
 }
 
 #[test]

@@ -107,7 +107,7 @@ impl Pipeline<'_> {
         let known = verbs(self.session, self.grant, None);
         let mut hint = did_you_mean(name, known.iter().map(|verb| verb.name.as_str()));
         if hint.is_empty() {
-            hint = " (the registry lists the verbs)".into();
+            hint = " (`clotho pipe --verbs` and toolflow_registry list the verbs)".into();
         }
 
         let mut messages = vec![format!("Unknown verb: {}{hint}", one_line(name, 200))];

@@ -3,14 +3,23 @@
 //! It is read only for a first step that needs a value. Otherwise a script whose stdin stays open would hang, and
 //! one in a `while read` loop would lose the loop's input.
 
+use std::sync::LazyLock;
+
 use anyhow::{Result, ensure};
 use clotho_shared::json::Json;
 use clotho_shared::properties_of;
 use clotho_shared::wire::StdinUse;
+use regex::Regex;
 
 use super::plan::{Plan, Verb, Wrapper};
 use super::syntax::Word;
 use super::{MAX_VALUE, too_large};
+
+/// A jq program that has only literals, `range` and `now` up to its first `|`, such as `[range(3)] | add`.
+static MAKES_ITS_OWN_VALUE: LazyLock<Regex> = LazyLock::new(|| {
+    let token = r#"[\s\[\]{}(),;:+*/-]|[0-9][0-9.]*|"[^"\\]*"|[[:word:]]+ ?:|range|now|true|false|null"#;
+    Regex::new(&format!(r"^(?:{token})+(?:\||$)")).expect("the pattern is valid")
+});
 
 pub(super) fn use_by(first: &Plan) -> StdinUse {
     if first.wrappers.contains(&Wrapper::Each) || first.args.iter().any(Word::has_selector) {
@@ -18,6 +27,7 @@ pub(super) fn use_by(first: &Plan) -> StdinUse {
     }
 
     match &first.verb {
+        Verb::Jq if MAKES_ITS_OWN_VALUE.is_match(&first.args[0].as_text()) => StdinUse::Possible,
         Verb::Jq | Verb::Json | Verb::Write => StdinUse::Needed,
         Verb::Echo if first.args.is_empty() => StdinUse::Needed,
         Verb::Tool(tool) if first.args.is_empty() => {
