@@ -103,7 +103,7 @@ fn sigterm_does_not_end_the_processes_that_clean_up() {
     let daemon = world.daemon_pid();
 
     signal(&daemon, Signal::STOP);
-    world.shell(&format!("kill $(pgrep -P {daemon})"));
+    Running::of(world.program("sh").args(["-ec", &format!("kill $(pgrep -P {daemon})")])).finish().ok();
     signal(&daemon, Signal::KILL);
     eventually(|| containers(&world, "default"), Vec::is_empty);
     await_gone(world.read("pid"));
