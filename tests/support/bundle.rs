@@ -7,6 +7,7 @@ use flate2::write::DeflateEncoder;
 use super::{Value, World, json, merged};
 
 pub(crate) const FILE: u32 = 0o100644;
+#[cfg(target_os = "linux")]
 pub(crate) const EXECUTABLE: u32 = 0o100755;
 pub(crate) const LINK: u32 = 0o120777;
 
