@@ -13,6 +13,7 @@ use tokio::net::UnixStream;
 use tokio::process::Child;
 
 use crate::chat::{Screen, typing};
+use crate::cli::help::Place;
 use crate::link::Link;
 use crate::terminal::Input;
 use crate::{socket, terminal};
@@ -56,9 +57,13 @@ impl App {
         })
     }
 
+    pub(crate) fn place(&self) -> Place {
+        if self.is_repl { Place::Repl } else { Place::Shell }
+    }
+
     /// The prefix for a command that a message suggests.
     pub(crate) fn command_prefix(&self) -> &'static str {
-        if self.is_repl { "/" } else { "clotho " }
+        self.place().prefix()
     }
 
     /// The file that edits to servers go to.

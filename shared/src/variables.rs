@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::Secret;
+use crate::text::first_free_name;
 
 /// Variables by name. Any of them may be a credential.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,9 +30,7 @@ impl Environment {
 
     /// Sets the preferred name, numbered if it holds another value, and returns that name.
     pub fn reserve(&mut self, preferred: &str, value: &str) -> String {
-        let numbered = (2..).map(|number| format!("{preferred}_{number}"));
-        let is_free = |name: &String| self.get(name).is_none_or(|existing| existing == value);
-        let name = [preferred.to_owned()].into_iter().chain(numbered).find(is_free).unwrap_or_default();
+        let name = first_free_name(preferred, |name| self.get(name).is_none_or(|existing| existing == value));
         self.set(&name, value);
         name
     }

@@ -19,8 +19,5 @@ pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 /// Parses a path and expands a leading `~`, since no shell does that in the REPL.
 pub(super) fn typed_path() -> impl TypedValueParser<Value = PathBuf> {
-    PathBufValueParser::new().map(|path| match path.strip_prefix("~").ok().zip(files::user_folder()) {
-        Some((rest, user_folder)) => user_folder.join(rest),
-        None => path,
-    })
+    PathBufValueParser::new().map(|path| files::expand_tilde(&path))
 }

@@ -4,11 +4,11 @@ use anyhow::Result;
 use clap_complete::Shell;
 
 use crate::app::App;
-use crate::cli::help::{Help, Place, shown_commands};
+use crate::cli::help::{Help, shown_commands};
 use crate::terminal;
 
 pub(super) fn print(app: &App, path: &[String], all: bool) -> Result<()> {
-    let help = Help::new(if app.is_repl { Place::Repl } else { Place::Shell });
+    let help = Help::new(app.place());
     let path: Vec<_> = path.iter().map(|word| word.trim_start_matches('/')).collect();
     terminal::print_lines(&if all { help.everything() } else { help.for_command(&path)? });
     Ok(())

@@ -1,5 +1,7 @@
 //! What became of a server that has just been added.
 
+use std::path::Path;
+
 use anyhow::Result;
 use clotho_shared::text::quoted;
 use clotho_shared::wire::{ListServers, SandboxMode, ServerState, ServerStatus};
@@ -15,6 +17,15 @@ const START_WAIT_SECONDS: f64 = 60.0;
 pub(super) async fn await_start(app: &mut App, name: &str) -> Result<Option<ServerStatus>> {
     let request = ListServers { wait_seconds: START_WAIT_SECONDS, wait_for: Some(name.into()) };
     Ok(app.request(request).await?.servers.into_iter().find(|server| server.name == name))
+}
+
+/// Whether this session's server is the entry in `file`. Warns if another file's entry hides that one.
+pub(super) fn check_source(server: &ServerStatus, file: &Path) -> bool {
+    let is_from_file = Path::new(&server.source) == file;
+    if !is_from_file {
+        terminal::warning(&format!("here, the {} of {} is used instead", server.name, server.source));
+    }
+    is_from_file
 }
 
 /// Says whether the server started, and offers the login if it needs one. Returns whether it works.

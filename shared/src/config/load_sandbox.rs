@@ -27,6 +27,16 @@ impl Default for DefaultSandbox {
 }
 
 impl DefaultSandbox {
+    /// What a new entry in a file with this default gets, given the default of the user's config.
+    pub fn or(self, users: Self) -> Self {
+        if self == Self::default() { users } else { self }
+    }
+
+    /// Whether `"sandbox": true` in an entry of its file would allow more than this does.
+    pub fn has_limits(&self) -> bool {
+        !matches!(self, Self::Known(Sandbox::Off | Sandbox::On))
+    }
+
     /// Whether an entry from another file has a sandbox of its own that allows more than this.
     pub fn is_loosened_by(&self, entry: &ServerEntry) -> bool {
         match (self, &entry.sandbox) {

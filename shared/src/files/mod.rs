@@ -25,6 +25,14 @@ pub fn user_folder() -> Option<PathBuf> {
     directories::BaseDirs::new().map(|folders| folders.home_dir().to_owned())
 }
 
+/// Expands a leading `~`, for a path that no shell has seen.
+pub fn expand_tilde(path: &Path) -> PathBuf {
+    match path.strip_prefix("~").ok().zip(user_folder()) {
+        Some((rest, user_folder)) => user_folder.join(rest),
+        None => path.into(),
+    }
+}
+
 pub fn is_markdown(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("md"))
 }

@@ -8,9 +8,7 @@ use anyhow::Result;
 use clotho_gateway_base::net::NetworkPolicy;
 use clotho_gateway_core::Client;
 use clotho_shared::blocking::run_blocking;
-use clotho_shared::config::{
-    Config, DefaultSandbox, Editor, INSTALL_RECORD, Reach, Sandbox, ServerEntry, check_server_name,
-};
+use clotho_shared::config::{Config, Editor, INSTALL_RECORD, Reach, ServerEntry, check_server_name};
 use clotho_shared::text::quoted;
 use clotho_shared::variables::Environment;
 use clotho_shared::wire::{InstallSource, Placement, PlanInstall};
@@ -59,9 +57,8 @@ impl Installer {
 
     /// Whether `mcp.sandbox` has limits, which `"sandbox": true` in an entry would lift.
     pub(super) fn has_stricter_default(&self) -> bool {
-        let mut defaults = self.configs.iter().map(|config| &config.default_sandbox);
-        let default = defaults.find(|default| **default != DefaultSandbox::default());
-        default.is_some_and(|default| *default != DefaultSandbox::Known(Sandbox::On))
+        let [edited, own] = &self.configs;
+        edited.default_sandbox.clone().or(own.default_sandbox.clone()).has_limits()
     }
 
     /// The variables that the entries of other servers read.

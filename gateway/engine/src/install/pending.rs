@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use clotho_gateway_upstream::auth::{Secrets, Vault};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::{Editor, INSTALL_RECORD};
+use clotho_shared::text::first_free_name;
 use clotho_shared::variables::{Environment, referenced_by, secret_name};
 use clotho_shared::wire::{
     Applied, ChangeSecrets, InstallPlan, InstalledVersion, ServerLaunch, Setting, SettingValues,
@@ -170,9 +171,7 @@ impl Pending {
                 let may_replace = own.contains(name) || existing.is_none_or(|existing| existing == value.expose());
                 may_replace && secrets.get(name).is_none() && !read_by_others.contains(name)
             };
-            let preferred = secret_name(&self.server, key);
-            let numbered = (2..).map(|number| format!("{preferred}_{number}"));
-            let name = [preferred.clone()].into_iter().chain(numbered).find(is_free).unwrap_or_default();
+            let name = first_free_name(&secret_name(&self.server, key), is_free);
             secrets.set(&name, value.expose());
             format!("${{{name}}}")
         });

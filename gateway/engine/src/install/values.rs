@@ -89,9 +89,6 @@ fn holds_secret(value: &str) -> bool {
 
 /// The server runs in another folder, and no shell has expanded a `~` after `KEY=`.
 fn absolute(path: &str, folder: &Path) -> Result<String> {
-    let path = match Path::new(path).strip_prefix("~").ok().zip(files::user_folder()) {
-        Some((rest, user_folder)) => user_folder.join(rest),
-        None => folder.join(path),
-    };
+    let path = folder.join(files::expand_tilde(path.as_ref()));
     Ok(std::path::absolute(path)?.display().to_string())
 }

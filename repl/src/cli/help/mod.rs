@@ -47,7 +47,7 @@ pub(crate) enum Place {
 
 impl Place {
     /// What is typed before a command's name.
-    pub(super) fn prefix(self) -> &'static str {
+    pub(crate) fn prefix(self) -> &'static str {
         if self == Self::Repl { "/" } else { "clotho " }
     }
 }

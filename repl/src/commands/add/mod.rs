@@ -186,10 +186,12 @@ async fn try_out(app: &mut App, name: &str, entry: &ServerEntry, file: &Path) ->
     }
 
     let status = new_server::await_start(app, name).await.context("it is saved, but could not be tried")?;
-    match status {
-        Some(status) if Path::new(&status.source) == file => _ = new_server::report(app, &status).await?,
-        Some(status) => terminal::warning(&format!("here, the {name} of {} is used instead", status.source)),
-        None => check_program(name, entry),
+    let Some(status) = status else {
+        check_program(name, entry);
+        return Ok(());
+    };
+    if new_server::check_source(&status, file) {
+        new_server::report(app, &status).await?;
     }
     Ok(())
 }

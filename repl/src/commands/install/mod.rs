@@ -125,8 +125,7 @@ async fn accept(app: &mut App, plan: InstallPlan, given: &SettingArgs, is_confir
 
 async fn report_start(app: &mut App, name: &str) -> Result<Option<ServerStatus>> {
     let Some(status) = new_server::await_start(app, name).await? else { return Ok(None) };
-    if Path::new(&status.source) != app.servers_file() {
-        terminal::warning(&format!("here, the {name} of {} is used instead", status.source));
+    if !new_server::check_source(&status, &app.servers_file()) {
         return Ok(None);
     }
 

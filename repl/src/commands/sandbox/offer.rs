@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use clotho_shared::config::{Config, DefaultSandbox, Sandbox, ServerEntry};
+use clotho_shared::config::{Config, DefaultSandbox, ServerEntry};
 
 use crate::app::App;
 use crate::cli::SandboxChoice;
@@ -28,8 +28,8 @@ pub(crate) async fn ensure_daemon_confines(app: &mut App) -> Result<()> {
 impl Offer {
     pub(crate) fn in_file(app: &App, file: &Path) -> Self {
         // A file that does not load is reported when it is edited.
-        let defaults = [file, &app.home.config()].map(|path| Config::load(path).unwrap_or_default().default_sandbox);
-        Self(defaults.into_iter().find(|default| *default != DefaultSandbox::default()).unwrap_or_default())
+        let default_of = |path: &Path| Config::load(path).unwrap_or_default().default_sandbox;
+        Self(default_of(file).or(default_of(&app.home.config())))
     }
 
     /// There is nothing to ask once `mcp.sandbox` is set.
@@ -48,7 +48,6 @@ impl Offer {
 
     /// The `sandbox` to write for an answer. `true` would replace a default that has limits with none.
     pub(crate) fn value_for(&self, is_wanted: bool) -> Option<bool> {
-        let has_no_limits = matches!(self.0, DefaultSandbox::Known(Sandbox::Off | Sandbox::On));
-        (has_no_limits || !is_wanted).then_some(is_wanted)
+        (!self.0.has_limits() || !is_wanted).then_some(is_wanted)
     }
 }

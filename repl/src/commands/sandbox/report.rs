@@ -32,10 +32,10 @@ pub(super) async fn report(app: &mut App, args: &SandboxArgs, edited: &[Edited])
     let statuses = await_statuses(app, args, edited).await?;
     let is_edited = |status: &ServerStatus| Path::new(&status.source) == app.servers_file();
     for Edited { name, sandbox } in edited {
-        match statuses.iter().find(|status| status.name == *name) {
-            Some(status) if is_edited(status) => print_start(app, status, sandbox),
-            Some(status) => terminal::warning(&format!("here, the {name} of {} is used instead", status.source)),
-            None => {}
+        if let Some(status) = statuses.iter().find(|status| status.name == *name)
+            && new_server::check_source(status, &app.servers_file())
+        {
+            print_start(app, status, sandbox);
         }
     }
 

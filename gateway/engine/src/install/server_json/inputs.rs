@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
-use clotho_shared::text::one_line;
+use clotho_shared::text::{first_free_name, one_line};
 use clotho_shared::variables::is_credential_name;
 use clotho_shared::wire::{Setting, SettingKind};
 use regex::Regex;
@@ -118,8 +118,7 @@ impl Inputs {
             return Ok(key);
         }
 
-        let mut keys = [key.clone()].into_iter().chain((2..).map(|number| format!("{key}_{number}")));
-        setting.key = keys.find(|key| self.settings.iter().all(|other| other.key != *key)).unwrap_or_default();
+        setting.key = first_free_name(&key, |key| self.settings.iter().all(|other| other.key != *key));
         self.settings.push(setting.clone());
         Ok(setting.key)
     }
