@@ -76,6 +76,7 @@ mod repairs;
 mod repl;
 mod replicas;
 mod resuming;
+mod retention;
 mod rules;
 mod rules_prompts;
 mod rules_secret_files;

@@ -14,6 +14,9 @@ mod workflow;
 // Each run's own task.
 mod runs;
 
+// Deletes old chats, runs and results.
+mod retention;
+
 // From a registry's entry or a file to a server in the config.
 mod install;
 
@@ -22,3 +25,4 @@ pub mod ops;
 
 pub use agent::{Ending, TurnWarning, Update};
 pub use pipeline::{Pipeline, definitions as pipeline_tools, run_jq, value_of};
+pub use retention::delete_expired_files;

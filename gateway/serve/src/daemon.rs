@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use clotho_gateway_base::platform;
 use clotho_gateway_core::{GatewayOptions, GatewayState};
+use clotho_gateway_engine::delete_expired_files;
 use clotho_shared::config::Config;
 use clotho_shared::wire::HttpProblem;
 use clotho_shared::{DaemonOptions, Home, VERSION, files};
@@ -69,6 +70,7 @@ async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result
         platform::announce_ready();
         let home = daemon.home.clone();
         tokio::task::spawn_blocking(move || home.remove_stale_drafts());
+        tokio::spawn(delete_expired_files(daemon.gateway.clone(), daemon.home.clone()));
         tokio::select! {
             biased;
             outcome = supervise_http(&daemon, options) => outcome,

@@ -15,6 +15,7 @@ mod masking;
 mod permissions;
 mod plugin;
 mod project;
+mod retention;
 mod sandbox;
 mod server;
 mod tool_shapes;
@@ -34,6 +35,7 @@ pub use masking::{hide_secrets, replace_literals_outside_defaults};
 pub use permissions::{LastPermissions, Mode, Permissions, Rule};
 pub use plugin::{Plugin, TOOLFLOW_FILE, TOOLFLOW_SECRETS_FILE};
 pub use project::{ProjectFile, Trust, project_folders, project_root};
+pub use retention::{Period, Retention};
 pub use sandbox::{Network, Sandbox, SandboxLimits};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -74,6 +76,8 @@ pub struct Settings {
     /// Where logins and secrets are kept.
     pub credential_store: CredentialStore,
     pub call_log: CallLogSettings,
+    /// How long chats, runs and results are kept. Only the home's config can set it.
+    pub retention: Retention,
     pub http: HttpSettings,
     pub network: NetworkSettings,
     /// Named selections of tools, for MCP clients.
