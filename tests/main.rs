@@ -106,6 +106,7 @@ mod supervision;
 mod support;
 mod thinking;
 mod tool_shapes;
+mod toolflow;
 mod toolsets;
 mod transports;
 mod typing;

@@ -1,6 +1,7 @@
 //! The bearer tokens of the HTTP endpoint. Only their digests are kept.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
@@ -25,6 +26,9 @@ pub struct AccessToken {
     /// Whether it has only tools that their server marks as read-only.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub read_only: bool,
+    /// The folder of its pipelines' `read` and `write`, if it was made with `--toolflow`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub toolflow: Option<PathBuf>,
     /// In RFC 3339.
     pub created: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -41,7 +45,9 @@ impl Stored for AccessTokens {
 
     /// A release that knows only version 1 would ignore a token's limits, so it must refuse such a file.
     fn version(&self) -> u32 {
-        if self.tokens.iter().any(|token| token.expires.is_some() || token.read_only) { Self::VERSION } else { 1 }
+        let has_new_keys =
+            |token: &Arc<AccessToken>| token.expires.is_some() || token.read_only || token.toolflow.is_some();
+        if self.tokens.iter().any(has_new_keys) { Self::VERSION } else { 1 }
     }
 }
 

@@ -7,7 +7,7 @@ use clotho_shared::{Selector, ToolIdentity};
 
 use crate::tool::Tool;
 
-/// The built-ins that an MCP client has if its toolset names them.
+/// The built-ins that an MCP client has if its toolset names them, or with `--toolflow`.
 const GRANTABLE_BUILTINS: [&str; 3] = ["get", "read", "write"];
 
 /// What one caller may use. It holds for listing, searching and calling alike.
@@ -18,6 +18,8 @@ pub struct Grant {
     pub extra_toolsets: Vec<Toolset>,
     /// Each of these must cover a tool as well, so that a sub-agent never has more than its parent.
     pub narrowed_to: Vec<Toolset>,
+    /// Whether it has `get`, `read` and `write` although its toolset does not name them.
+    pub adds_builtins: bool,
     pub approval: ApprovalMode,
 }
 
@@ -34,7 +36,7 @@ pub enum ApprovalMode {
 
 /// Why a grant does not cover a tool.
 #[derive(Clone, Copy)]
-pub(crate) enum Exclusion<'a> {
+pub enum Exclusion<'a> {
     NotSelected,
     Disallowed(&'a Selector),
     Builtin,
@@ -44,7 +46,13 @@ pub(crate) enum Exclusion<'a> {
 
 impl Grant {
     pub fn all(approval: ApprovalMode) -> Self {
-        Self { toolset: Toolset::default(), extra_toolsets: Vec::new(), narrowed_to: Vec::new(), approval }
+        Self {
+            toolset: Toolset::default(),
+            extra_toolsets: Vec::new(),
+            narrowed_to: Vec::new(),
+            adds_builtins: false,
+            approval,
+        }
     }
 
     /// Takes the built-ins out of a toolset that an MCP client has picked for itself.
@@ -64,7 +72,7 @@ impl Grant {
         self.exclusion_of(tool).is_none()
     }
 
-    pub(crate) fn exclusion_of_tool(&self, tool: &Tool) -> Option<Exclusion<'_>> {
+    pub fn exclusion_of_tool(&self, tool: &Tool) -> Option<Exclusion<'_>> {
         self.excluded_by_all(|toolset| {
             if let Some(exclusion) = self.exclusion_in(toolset, &tool.identity) {
                 return Some(exclusion);
@@ -90,16 +98,20 @@ impl Grant {
         if !self.narrowed_to.iter().all(|narrower| narrower.covers(tool)) {
             return Some(Exclusion::NotSelected);
         }
+        if let Some(selector) = toolset.disallowed_tools.iter().find(|selector| selector.matches(tool)) {
+            return Some(Exclusion::Disallowed(selector));
+        }
+
+        let is_grantable = tool.server.is_none() && GRANTABLE_BUILTINS.contains(&tool.own.as_str());
+        if is_grantable && self.adds_builtins {
+            return None;
+        }
         if !toolset.covers(tool) {
-            let disallowing = toolset.disallowed_tools.iter().find(|selector| selector.matches(tool));
-            return Some(disallowing.map_or(Exclusion::NotSelected, Exclusion::Disallowed));
+            return Some(Exclusion::NotSelected);
         }
 
         let needs_naming = tool.server.is_none() && self.approval == ApprovalMode::ClientAsks;
-        let is_named = || {
-            GRANTABLE_BUILTINS.contains(&tool.own.as_str())
-                && toolset.tools.iter().flatten().any(|name| name.as_str() == tool.own)
-        };
+        let is_named = || is_grantable && toolset.tools.iter().flatten().any(|name| name.as_str() == tool.own);
         (needs_naming && !is_named()).then_some(Exclusion::Builtin)
     }
 

@@ -63,7 +63,7 @@ pub use arguments::{check_name as check_argument_name, from_client as arguments_
 pub use builtin::{HeadAndTail, Restore, run_confined};
 pub use catalog::{Catalog, INSTRUCTIONS_URI, Item};
 pub use door::{Access, CallError};
-pub use grant::{ApprovalMode, Grant};
+pub use grant::{ApprovalMode, Exclusion, Grant};
 pub use local::{LocalTool, Output, Workspace};
 pub use search_tools::{Found, SearchTools, UnknownTool};
 pub use secret_files::is_secret_file;

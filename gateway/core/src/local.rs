@@ -103,16 +103,21 @@ impl Workspace {
         })
     }
 
-    /// Whether a path is in the client's folder once its links are followed. This blocks.
+    /// Whether a path is in the client's folder, or is a chat's long result, once its links are followed. This blocks.
     pub(crate) fn contains(&self, path: &Path) -> bool {
-        let Some(real) = resolve_links(path) else { return false };
-
-        let is_inside = |folder: &Path| folder.canonicalize().is_ok_and(|folder| real.starts_with(folder));
-        match &self.home {
-            Some(home) if is_inside(home.path()) => is_inside(&home.results()),
-            _ => is_inside(&self.folder),
-        }
+        let is_result = |home: &Home| resolve_links(path).is_some_and(|real| is_inside(&real, &home.results()));
+        self.folder_contains(path) || self.home.as_ref().is_some_and(is_result)
     }
+
+    /// The home never counts as a part of the folder. This blocks.
+    pub(crate) fn folder_contains(&self, path: &Path) -> bool {
+        let Some(real) = resolve_links(path) else { return false };
+        is_inside(&real, &self.folder) && !self.home.as_ref().is_some_and(|home| is_inside(&real, home.path()))
+    }
+}
+
+fn is_inside(real_path: &Path, folder: &Path) -> bool {
+    folder.canonicalize().is_ok_and(|folder| real_path.starts_with(folder))
 }
 
 /// An MCP tool result.

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
+use clotho_shared::UsageError;
 use clotho_shared::wire::Expose;
 
 use super::{AddArgs, AddJsonArgs, FileScope, Format, SandboxArgs, SandboxChoice, typed_path};
@@ -135,6 +136,18 @@ pub struct ServeOptions {
     /// Which tools the client sees
     #[arg(long, value_enum, default_value_t)]
     pub(crate) expose: Expose,
+    /// Serve pipelines as toolflow does, with get, and with read and write in the client's folder
+    #[arg(long)]
+    pub(crate) toolflow: bool,
+}
+
+impl ServeOptions {
+    pub(crate) fn check(&self) -> Result<(), UsageError> {
+        if self.toolflow && self.expose == Expose::Search {
+            return Err(UsageError("--toolflow serves pipelines, so it cannot go with --expose search".into()));
+        }
+        Ok(())
+    }
 }
 
 #[derive(Debug, Args)]

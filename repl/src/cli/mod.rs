@@ -11,6 +11,7 @@ mod settings;
 mod slash;
 mod subcommands;
 mod suggestions;
+mod token;
 mod toolset;
 mod turn;
 mod usage_error;
@@ -32,6 +33,7 @@ pub(crate) use mcp::{ConnectArgs, ImportArgs, ListArgs, LoginOptions, ServeOptio
 pub(crate) use sandbox::{SandboxArgs, SandboxChoice, path as sandbox_path};
 pub(crate) use settings::{NewProfile, PermissionCommand, ProfileCommand, SecretCommand, TokenCommand};
 pub(crate) use slash::Slash;
+pub(crate) use token::NewToken;
 pub(crate) use toolset::ToolsetCommand;
 pub(crate) use turn::{FlowArgs, Reporting, TurnArgs};
 use values::{lifetime, seconds, typed_path};
@@ -180,15 +182,8 @@ pub enum Command {
     Token {
         #[command(subcommand)]
         command: Option<TokenCommand>,
-        /// Limit the token to this toolset
-        #[arg(long, value_name = "NAME")]
-        toolset: Option<String>,
-        /// Limit the token to tools that their server marks as read-only
-        #[arg(long)]
-        read_only: bool,
-        /// Refuse the token after this time, such as 12h or 30d
-        #[arg(long, value_name = "DURATION", value_parser = lifetime)]
-        expires: Option<Duration>,
+        #[command(flatten)]
+        new_token: NewToken,
         #[command(flatten)]
         format: Format,
     },

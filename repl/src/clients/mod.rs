@@ -55,7 +55,7 @@ impl OtherClient {
     }
 
     /// Whether it starts a stdio server in the project that is open, or gives it that project as a root.
-    fn runs_servers_in_project(self) -> bool {
+    pub(crate) fn runs_servers_in_project(self) -> bool {
         !matches!(self, Self::ClaudeDesktop | Self::Windsurf | Self::Cline | Self::Mcporter)
     }
 }

@@ -102,9 +102,7 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         Command::Permissions(format) => permissions::show(app, format),
         Command::Permission(command) => permissions::change(app, command).await,
         Command::Secret(command) => secrets::run(app, command).await,
-        Command::Token { command, toolset, read_only, expires, format } => {
-            tokens::run(app, command, toolset, read_only, expires, format).await
-        }
+        Command::Token { command, new_token, format } => tokens::run(app, command, new_token, format).await,
         Command::Toolset { command, format } => toolsets::run(app, command, format).await,
         Command::Trust { revoke: false } => trust::grant_all(app),
         Command::Trust { revoke: true } => trust::revoke_all(app),

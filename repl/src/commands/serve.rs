@@ -51,9 +51,11 @@ pub(super) async fn run(
     project: Option<PathBuf>,
     skipped_files: Vec<String>,
 ) -> Result<()> {
+    serve_options.check()?;
     app.options.toolset = serve_options.toolset;
     app.options.read_only = serve_options.read_only;
     app.options.expose = serve_options.expose;
+    app.options.toolflow = serve_options.toolflow;
     app.options.skipped_files = skipped_files;
     if let Some(folder) = project
         && std::env::set_current_dir(&folder).is_err()

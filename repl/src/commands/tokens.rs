@@ -1,6 +1,7 @@
 //! `token`: bearer tokens for the HTTP endpoint.
 
-use std::time::{Duration, SystemTime};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::Result;
 use clotho_shared::access::{AccessToken, AccessTokens, Expiry};
@@ -13,39 +14,35 @@ use uuid::Uuid;
 
 use super::daemon::connect_if_running;
 use crate::app::App;
-use crate::cli::{Format, TokenCommand};
+use crate::cli::{Format, NewToken, TokenCommand};
 use crate::terminal::{self, Table};
 
-pub(super) async fn run(
-    app: &App,
-    command: Option<TokenCommand>,
-    toolset: Option<String>,
-    read_only: bool,
-    lifetime: Option<Duration>,
-    format: Format,
-) -> Result<()> {
-    if command.is_some() && (toolset.is_some() || read_only || lifetime.is_some()) {
-        bail_usage!("--toolset, --read-only and --expires are for a new token, so they take no subcommand");
+pub(super) async fn run(app: &App, command: Option<TokenCommand>, new_token: NewToken, format: Format) -> Result<()> {
+    if command.is_some() && new_token != NewToken::default() {
+        bail_usage!("--toolset, --read-only, --expires and --toolflow are for a new token, so they take no subcommand");
     }
 
     match command {
-        None => create(app, toolset, read_only, lifetime.map(Expiry::after), format),
+        None => create(app, new_token, format),
         Some(TokenCommand::List(format)) => list(app, format),
         Some(TokenCommand::Revoke { id }) => revoke(app, &id).await,
     }
 }
 
-fn create(app: &App, toolset: Option<String>, read_only: bool, expires: Option<Expiry>, format: Format) -> Result<()> {
+fn create(app: &App, new_token: NewToken, format: Format) -> Result<()> {
+    let NewToken { toolset, read_only, expires, toolflow } = new_token;
     if let Some(name) = &toolset {
         check_toolset(app, name)?;
     }
+    let toolflow = toolflow.as_deref().map(toolflow_folder).transpose()?;
+    let expires = expires.map(Expiry::after);
 
     let id = Uuid::new_v4().simple().to_string()[..8].to_owned();
     let token = format!("clotho_{id}_{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
     let created = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+    let stored = AccessToken { id: id.clone(), sha256: digest(&token), toolset, read_only, toolflow, created, expires };
     AccessTokens::change(&app.home, |tokens| {
-        tokens
-            .push(AccessToken { id: id.clone(), sha256: digest(&token), toolset, read_only, created, expires }.into());
+        tokens.push(stored.into());
         Ok(())
     })?;
 
@@ -57,6 +54,14 @@ fn create(app: &App, toolset: Option<String>, read_only: bool, expires: Option<E
     let expiry = expires.map(|expiry| format!(", and expires at {expiry}")).unwrap_or_default();
     terminal::note(&format!("It is shown only once{expiry}. `clotho token revoke {id}` revokes it."));
     Ok(())
+}
+
+fn toolflow_folder(typed: &Path) -> Result<PathBuf> {
+    match typed.canonicalize() {
+        Ok(folder) if folder.parent().is_none() => bail_usage!("--toolflow / would share every file; name a folder"),
+        Ok(folder) if folder.is_dir() => Ok(folder),
+        _ => bail_usage!("--toolflow {} is not a folder; create it first", typed.display()),
+    }
 }
 
 fn list(app: &App, format: Format) -> Result<()> {
@@ -73,6 +78,8 @@ struct Listed<'a> {
     toolset: Option<&'a str>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     read_only: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    toolflow: Option<&'a Path>,
     created: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     expires: Option<Expiry>,
@@ -84,6 +91,7 @@ impl<'a> Listed<'a> {
             id: &token.id,
             toolset: token.toolset.as_deref(),
             read_only: token.read_only,
+            toolflow: token.toolflow.as_deref(),
             created: &token.created,
             expires: token.expires,
         }
@@ -96,7 +104,8 @@ impl<'a> Listed<'a> {
             None => "never".into(),
         };
         let limit = if self.read_only { ", read-only" } else { "" };
-        let tools = format!("{}{limit}", self.toolset.unwrap_or("every tool"));
+        let folder = self.toolflow.map(|folder| format!(", toolflow in {}", folder.display())).unwrap_or_default();
+        let tools = format!("{}{limit}{folder}", self.toolset.unwrap_or("every tool"));
         vec![self.id.into(), self.created.into(), expires, tools]
     }
 }

@@ -73,6 +73,9 @@ pub struct SessionOptions {
     pub read_only: bool,
     #[arg(skip)]
     pub expose: Expose,
+    /// Gives an MCP client the built-ins `get`, `read` and `write`, which toolflow has as verbs.
+    #[arg(skip)]
+    pub toolflow: bool,
     /// Project files whose servers the client runs by itself.
     #[arg(skip)]
     pub skipped_files: Vec<String>,

@@ -102,7 +102,7 @@ fn rule_of(denial: &Denial, access: Access) -> String {
         Denial::NoTerminal(_) => "no terminal".into(),
         Denial::ClientCannotAsk(_) => "client cannot ask".into(),
         Denial::UnreadableArguments(_) => "unreadable arguments".into(),
-        Denial::NoFolder | Denial::OutsideFolder(_) => "outside the client's folder".into(),
+        Denial::NoFolder | Denial::RootFolder | Denial::OutsideFolder(_) => "outside the client's folder".into(),
     }
 }
 

@@ -55,6 +55,7 @@ pub enum Denial {
     ClientCannotAsk(Box<PermissionNeeded>),
     UnreadableArguments(String),
     NoFolder,
+    RootFolder,
     OutsideFolder(PathBuf),
 }
 
@@ -165,7 +166,12 @@ fn describe_denial(subject: &str, is_tool: bool, denial: &Denial) -> String {
         Denial::UserRefused { message: None } => "the user said no".into(),
         Denial::UserRefused { message: Some(message) } => format!("the user said no, and added: {message}"),
         Denial::UnreadableArguments(error) => format!("its arguments cannot be read: {error}"),
-        Denial::NoFolder => "a client over HTTP has no folder to use it in".into(),
+        Denial::NoFolder => {
+            "a client over HTTP has no folder to use it in; use a token from `clotho token --toolflow DIR`".into()
+        }
+        Denial::RootFolder => {
+            "this client's folder is /, which holds every file; add --project DIR to its `clotho mcp serve`".into()
+        }
         Denial::OutsideFolder(folder) => format!("the path is outside this client's folder, {}", folder.display()),
     };
     if is_tool {

@@ -75,12 +75,15 @@ fn what_it_reads(access: Access, destination: &Destination, arguments: &Json) ->
     })
 }
 
-/// An MCP client's files are those under its folder, and one over HTTP has no folder.
+/// An MCP client's files are those under its folder. One over HTTP has no folder, unless its token names one.
 fn check_folder(access: Access, arguments: &Json, workspace: &Workspace) -> Result<(), Denial> {
     let arguments = arguments.to_value().map_err(|error| Denial::UnreadableArguments(error.to_string()))?;
+    let client = &access.session.client;
     match arguments["path"].as_str() {
-        Some(_) if access.session.client.is_remote => Err(Denial::NoFolder),
-        Some(path) if !workspace.contains(&workspace.path(path)) => {
+        Some(_) if client.is_remote && !client.options.toolflow => Err(Denial::NoFolder),
+        // Desktop apps start their servers there.
+        Some(_) if client.options.toolflow && workspace.folder.parent().is_none() => Err(Denial::RootFolder),
+        Some(path) if !workspace.folder_contains(&workspace.path(path)) => {
             Err(Denial::OutsideFolder(workspace.folder.clone()))
         }
         _ => Ok(()),

@@ -23,7 +23,7 @@ pub struct Client {
     pub max_name_length: usize,
     /// How commands are written in the errors that it gets.
     pub command_style: CommandStyle,
-    /// A client over HTTP has no folder of its own, so no project either.
+    /// A client over HTTP has no project, and no folder of its own unless its token names one.
     pub is_remote: bool,
     /// Who has logged in through `http.oauth`, in the issuer's words.
     pub subject: Option<String>,
@@ -51,5 +51,14 @@ impl Client {
         let folder = clotho_shared::files::user_folder().unwrap_or_else(|| "/".into());
         let local = Self::new(folder, Environment::default(), options);
         Self { env: gateway.upstream().env.clone(), is_remote: true, ..local }
+    }
+
+    /// What gives this MCP client toolflow's pipelines, with `get`, `read` and `write`.
+    pub fn how_to_get_toolflow(&self) -> &'static str {
+        if self.is_remote {
+            "use a token from `clotho token --toolflow DIR`"
+        } else {
+            "add --toolflow to this client's `clotho mcp serve`"
+        }
     }
 }

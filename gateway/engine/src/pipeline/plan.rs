@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clotho_gateway_base::error::Describe;
-use clotho_gateway_core::{CallError, SessionServer, Tool, door};
+use clotho_gateway_core::{ApprovalMode, CallError, Exclusion, SessionServer, Tool, door};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::json::Json;
 use clotho_shared::text::{did_you_mean, one_line};
@@ -63,13 +63,12 @@ impl Pipeline<'_> {
     }
 
     async fn find_verb(&self, name: &str) -> Result<Verb, String> {
-        let is_granted = || self.session.catalog().get(name).is_some_and(|tool| self.grant.covers_tool(tool));
         match name {
-            "get" | "read" | "write" if !is_granted() => {
+            "get" | "read" | "write" if let Some(reason) = self.why_builtin_is_missing(name) => {
                 if !self.is_check {
                     door::record_unknown_tool(self.access(), name, &Json::EMPTY_OBJECT);
                 }
-                Err(format!("`{name}` is a built-in that this caller was not granted; name it in its toolset"))
+                Err(format!("`{name}` is a built-in that this caller was not granted; {reason}"))
             }
             "echo" => Ok(Verb::Echo),
             "get" => Ok(Verb::Get),
@@ -82,6 +81,19 @@ impl Pipeline<'_> {
                 Ok(if verb_hints(&tool).is_some() { Verb::Plugin(tool) } else { Verb::Tool(tool) })
             }
         }
+    }
+
+    /// `None` if the caller has it.
+    fn why_builtin_is_missing(&self, name: &str) -> Option<String> {
+        let catalog = self.session.catalog();
+        let Some(builtin) = catalog.get(name) else { return Some("this gateway does not have it".into()) };
+        let is_mcp_client = self.grant.approval == ApprovalMode::ClientAsks;
+        Some(match self.grant.exclusion_of_tool(builtin)? {
+            Exclusion::Disallowed(selector) => format!("its disallowedTools has {selector}"),
+            Exclusion::NotReadOnly => "it has only tools that read".into(),
+            _ if is_mcp_client => self.session.client.how_to_get_toolflow().into(),
+            _ => "name it among its tools".into(),
+        })
     }
 
     async fn find_tool(&self, name: &str) -> Result<Arc<Tool>, String> {

@@ -85,7 +85,13 @@ impl McpSession {
                 search_request(access, &name, arguments, passthrough)?
             }
         };
-        door::send(access, call).await.or_else(|error| error_to_reply(&error))
+        door::send(access, call).await.or_else(|error| match error {
+            CallError::NoSuchTool { .. } if name == meta_tools::PIPELINE => {
+                let remedy = self.client().how_to_get_toolflow();
+                Err(RpcError::invalid_params(format!("there is no tool `{name}`; {remedy}")))
+            }
+            error => error_to_reply(&error),
+        })
     }
 }
 

@@ -109,6 +109,10 @@ impl Identity {
             Self::Token(token) => {
                 client.options.toolset = token.toolset.clone().or(client.options.toolset);
                 client.options.read_only |= token.read_only;
+                if let Some(folder) = &token.toolflow {
+                    client.options.toolflow = true;
+                    client.folder = folder.clone();
+                }
             }
             Self::Login(login) => {
                 client.subject = Some(login.claims.subject.clone());

@@ -114,16 +114,19 @@ impl McpSession {
             return Grant { toolset, extra_toolsets: toolsets.collect(), ..Grant::all(ApprovalMode::ClientAsks) };
         }
 
-        let mut toolset = match &self.client().options.toolset {
-            Some(name) => self.session.toolset(name).unwrap_or_else(empty),
-            None => Toolset::default(),
+        let options = &self.client().options;
+        let existing = match &options.toolset {
+            Some(name) => self.session.toolset(name),
+            None => Some(Toolset::default()),
         };
-        toolset.read_only |= self.client().options.read_only;
+        let adds_builtins = options.toolflow && existing.is_some();
+        let mut toolset = existing.unwrap_or_else(empty);
+        toolset.read_only |= options.read_only;
         if self.client().subject.is_some() {
             // No scope has granted this toolset, so it must not add to what a login has without it.
             Grant::remove_builtins(&mut toolset);
         }
-        Grant { toolset, ..Grant::all(ApprovalMode::ClientAsks) }
+        Grant { toolset, adds_builtins, ..Grant::all(ApprovalMode::ClientAsks) }
     }
 
     pub(super) fn is_shared(&self) -> bool {
@@ -131,7 +134,8 @@ impl McpSession {
     }
 
     pub(super) fn expose(&self) -> Expose {
-        self.client().options.expose
+        let options = &self.client().options;
+        if options.toolflow { Expose::Pipeline } else { options.expose }
     }
 
     /// Who made a request, for the call log.

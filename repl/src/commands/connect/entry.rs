@@ -54,6 +54,7 @@ pub(super) fn our_entry(app: &App, args: &ConnectArgs) -> Result<Value> {
 }
 
 fn arguments(app: &App, args: &ConnectArgs) -> Result<Vec<String>> {
+    args.serve_options.check()?;
     let mut words = vec!["mcp".to_owned(), "serve".into()];
     if let Some(name) = &args.serve_options.toolset {
         tokens::check_toolset(app, name)?;
@@ -68,6 +69,13 @@ fn arguments(app: &App, args: &ConnectArgs) -> Result<Vec<String>> {
         && let Some(value) = args.serve_options.expose.to_possible_value()
     {
         words.extend(["--expose".into(), value.get_name().into()]);
+    }
+
+    if args.serve_options.toolflow {
+        words.push("--toolflow".into());
+        if !args.client.runs_servers_in_project() {
+            words.extend(["--project".into(), std::env::current_dir()?.display().to_string()]);
+        }
     }
 
     if args.client == OtherClient::ClaudeCode {
