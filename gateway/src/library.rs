@@ -207,9 +207,19 @@ impl Gateway {
 
     /// Checks a workflow file, and runs it. An error means that no step ran, or that the run could not be recorded.
     pub async fn run_workflow(&self, path: impl AsRef<Path>) -> Result<Run, Error> {
+        self.run_workflow_with_inputs(path, []).await
+    }
+
+    /// Like [`Self::run_workflow`], with values for the workflow's `inputs`. Text is converted to its input's type.
+    pub async fn run_workflow_with_inputs(
+        &self,
+        path: impl AsRef<Path>,
+        inputs: impl IntoIterator<Item = (String, Value)>,
+    ) -> Result<Run, Error> {
+        let inputs = inputs.into_iter().collect();
         let frontend = Arc::new(StepErrors::default());
         let operations = Operations::in_session(self.session.clone(), frontend.clone());
-        let ending = operations.run_workflow_file(path.as_ref()).await.map_err(error)?;
+        let ending = operations.run_workflow_file(path.as_ref(), inputs).await.map_err(error)?;
 
         let step_errors = std::mem::take(&mut *frontend.0.lock());
         Ok(Run { answer: ending.answer, result: ending.result, error: ending.error, step_errors })

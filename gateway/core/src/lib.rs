@@ -41,6 +41,9 @@ mod arguments;
 // The record of every request.
 mod call_log;
 
+// The workflow runs that are in flight.
+pub mod active_runs;
+
 // The state that all clients share, and each client's own.
 mod session;
 

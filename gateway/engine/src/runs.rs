@@ -3,28 +3,134 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use clotho_gateway_base::caller::{Activity, Caller, CallerId};
 use clotho_gateway_base::error::Panicked;
-use clotho_gateway_core::Session;
-use clotho_shared::wire::{IfUnknown, RunEnding};
-use tokio_util::task::AbortOnDropHandle;
+use clotho_gateway_core::active_runs::{ActiveRun, Owner};
+use clotho_gateway_core::{Client, GatewayState, Session};
+use clotho_shared::wire::{RunEnding, RunEvent, SessionOptions};
+use futures::future::BoxFuture;
+use serde_json::{Map, Value};
+use tokio::task::JoinHandle;
 
-use crate::workflow::{Host, Record, Runner, Workflow};
+use crate::workflow::{Host, Prepared, RunObserver, RunRequest, Start, Workflow};
 
-/// Dropping it cancels the run, which can then be resumed.
-pub(crate) struct Run(AbortOnDropHandle<Result<RunEnding>>);
+/// The run goes on if this is dropped.
+pub(crate) struct Run {
+    /// Its id, and the means to stop it.
+    pub(crate) active: Arc<ActiveRun>,
+    task: JoinHandle<Result<RunEnding>>,
+}
+
+/// One firing of a job.
+pub(crate) struct JobRun {
+    pub(crate) job: String,
+    pub(crate) workflow: Workflow,
+    pub(crate) inputs: Map<String, Value>,
+    /// What `run.date` is, as `YYYY-MM-DD`.
+    pub(crate) date: String,
+}
 
 impl Run {
-    pub(crate) fn start(
-        session: Arc<Session>,
-        host: impl Host + 'static,
-        workflow: Workflow,
-        resumed: Option<(Record, IfUnknown)>,
-    ) -> Self {
-        let run = Box::pin(async move { Runner::run(&session, &host, workflow, resumed).await });
-        Self(AbortOnDropHandle::new(tokio::spawn(run)))
+    pub(crate) fn start(session: Arc<Session>, host: impl Host + 'static, prepared: Prepared) -> Self {
+        let active = prepared.active().clone();
+        let id = active.info.id.clone();
+        let run = Box::pin(async move {
+            let ending = prepared.run(&session, &host).await;
+            // There may be no client to tell.
+            ending.inspect_err(|error| tracing::warn!("the run {id} has stopped: {error:#}"))
+        });
+        Self { active, task: tokio::spawn(run) }
     }
 
+    /// Starts a run that has no user to ask. `name` is its caller's in the call log.
+    pub(crate) fn start_unattended(session: Arc<Session>, name: String, prepared: Prepared) -> Self {
+        let host = UnattendedHost::new(&session, name);
+        Self::start(session, host, prepared)
+    }
+
+    /// Checks the workflow's inputs, files, tools and models, and starts it. After an error there is no record.
+    #[expect(dead_code, reason = "jobs will call it")]
+    pub(crate) async fn start_for_job(gateway: &Arc<GatewayState>, client: Client, run: JobRun) -> Result<Self> {
+        let JobRun { job, workflow, inputs, date } = run;
+        let session = Session::open(gateway, client).await?;
+        let host = UnattendedHost::new(&session, format!("job {job}"));
+        let request = RunRequest { workflow, inputs, start: Start::New { date: Some(date) }, owner: Owner::Job(job) };
+        let prepared = Prepared::new(&session, &host, request).await?;
+        Ok(Self::start(session, host, prepared))
+    }
+
+    /// An error means that the run's file could not be written.
     pub(crate) async fn wait(self) -> Result<RunEnding> {
-        self.0.await.map_err(|_| Panicked)?
+        self.task.await.map_err(|_| Panicked)?
+    }
+
+    /// Dropping the future cancels the run, which records that and can then be resumed.
+    pub(crate) async fn wait_or_cancel(self) -> Result<RunEnding> {
+        let _cancel_on_drop = CancelOnDrop(self.active.clone());
+        self.wait().await
+    }
+}
+
+struct CancelOnDrop(Arc<ActiveRun>);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
+}
+
+/// It takes no events, since followers get them from the run itself.
+struct UnattendedHost {
+    id: CallerId,
+    name: String,
+    options: SessionOptions,
+}
+
+impl UnattendedHost {
+    fn new(session: &Session, name: String) -> Self {
+        Self { id: session.client.id, name, options: session.client.options.clone() }
+    }
+}
+
+impl RunObserver for UnattendedHost {
+    fn show(&self, _: RunEvent) {}
+
+    fn ready(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async {})
+    }
+
+    fn omits_outputs(&self) -> bool {
+        true
+    }
+}
+
+impl Host for UnattendedHost {
+    fn model_options(&self) -> SessionOptions {
+        self.options.clone()
+    }
+
+    fn caller(&self, name: String, run: Option<&str>) -> Box<dyn Caller> {
+        let activity = run.map(|id| Activity::Run(id.into()));
+        Box::new(UnattendedCaller { id: self.id, name: format!("{} {name}", self.name), activity })
+    }
+}
+
+struct UnattendedCaller {
+    id: CallerId,
+    name: String,
+    activity: Option<Activity>,
+}
+
+impl Caller for UnattendedCaller {
+    fn id(&self) -> CallerId {
+        self.id
+    }
+
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn activity(&self) -> Option<&Activity> {
+        self.activity.as_ref()
     }
 }

@@ -80,10 +80,14 @@ async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result
             }
         }
     };
+    let stopping = async {
+        daemon.stop.run_until_cancelled(signals.next()).await;
+        // Clients are still served meanwhile, so that a run's own can be told.
+        daemon.gateway.runs.close().await;
+    };
     let outcome = tokio::select! {
         outcome = clients => outcome,
-        () = signals.next() => Ok(()),
-        () = daemon.stop.cancelled() => Ok(()),
+        () = stopping => Ok(()),
     };
 
     if listener.is_some() {

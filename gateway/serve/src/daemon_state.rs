@@ -66,6 +66,7 @@ impl Daemon {
             servers: servers.len(),
             servers_working: servers.iter().filter(|server| server.state().works()).count(),
             sandbox_warnings: sandbox_warnings.into_iter().collect(),
+            runs: self.gateway.runs.list(),
         }
     }
 

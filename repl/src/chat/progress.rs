@@ -16,14 +16,21 @@ use crate::terminal;
 pub(crate) struct Progress {
     pub(super) reporting: Reporting,
     pub(super) running: Vec<String>,
+    /// The id of the run that has started, and not yet ended.
+    pub(crate) unfinished_run: Option<String>,
 }
 
 impl Progress {
     pub(crate) fn new(reporting: Reporting) -> Self {
-        Self { reporting, running: Vec::new() }
+        Self { reporting, ..Self::default() }
     }
 
     pub(super) fn show(&mut self, event: &RunEvent) {
+        match event.kind {
+            EventKind::WorkflowStart => self.unfinished_run = Some(event.run_id.clone()),
+            EventKind::WorkflowEnd => self.unfinished_run = None,
+            _ => {}
+        }
         if self.reporting.json {
             return terminal::print_event(event);
         }

@@ -35,7 +35,7 @@ pub(crate) use settings::{NewProfile, PermissionCommand, ProfileCommand, SecretC
 pub(crate) use slash::Slash;
 pub(crate) use token::NewToken;
 pub(crate) use toolset::ToolsetCommand;
-pub(crate) use turn::{FlowArgs, Reporting, TurnArgs};
+pub(crate) use turn::{FlowArgs, Reporting, RunsArgs, RunsCommand, TurnArgs};
 use values::{lifetime, seconds, typed_path};
 
 /// One daemon for your MCP servers and logins, and a REPL to chat with their tools
@@ -122,17 +122,14 @@ pub enum Command {
         /// Show and save the workflow without running it
         #[arg(long)]
         dry_run: bool,
+        /// Leave the run to the daemon, and print its id
+        #[arg(long, conflicts_with = "dry_run")]
+        detach: bool,
         #[command(flatten)]
         reporting: Reporting,
     },
-    /// List workflow runs, or show the steps of one run
-    Runs {
-        id: Option<String>,
-        #[arg(long, value_name = "N", default_value_t = 20)]
-        limit: usize,
-        #[command(flatten)]
-        format: Format,
-    },
+    /// List workflow runs, or show, follow or cancel one
+    Runs(RunsArgs),
     /// List the skills; use one in a chat as /NAME
     Skills(Format),
     /// List the servers' prompts; use one in a chat as /server:name

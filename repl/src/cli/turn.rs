@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::Args;
+use clap::{Args, Subcommand};
 use clotho_shared::wire::IfUnknown;
 
-use super::{seconds, typed_path};
+use super::{Format, seconds, typed_path};
 
 #[derive(Debug, Clone, Default, Args)]
 pub struct TurnArgs {
@@ -39,10 +39,16 @@ pub struct Reporting {
 pub struct FlowArgs {
     #[arg(required_unless_present = "resume", value_parser = typed_path())]
     pub(crate) file: Option<PathBuf>,
+    /// Give one of the workflow's inputs a value
+    #[arg(long = "input", value_name = "KEY=VALUE")]
+    pub(crate) inputs: Vec<String>,
+    /// Leave the run to the daemon, and print its id
+    #[arg(long)]
+    pub(crate) detach: bool,
     /// Check the workflow file without running it
-    #[arg(long, conflicts_with = "resume")]
+    #[arg(long, conflicts_with_all = ["resume", "detach"])]
     pub(crate) check: bool,
-    /// Resume a run that failed or was interrupted
+    /// Resume a run that did not complete, with its folder and inputs
     #[arg(long, value_name = "ID")]
     pub(crate) resume: Option<String>,
     /// What to do about a step whose outcome is unknown, instead of asking
@@ -50,4 +56,31 @@ pub struct FlowArgs {
     pub(crate) if_unknown: Option<IfUnknown>,
     #[command(flatten)]
     pub(crate) reporting: Reporting,
+}
+
+#[derive(Debug, Args)]
+pub struct RunsArgs {
+    #[command(subcommand)]
+    pub(crate) command: Option<RunsCommand>,
+    /// A run's id, or the start of that
+    pub(crate) id: Option<String>,
+    /// Show the run's progress until it ends, and print its answer
+    #[arg(short, long, requires = "id")]
+    pub(crate) follow: bool,
+    /// With --follow, also show each tool call
+    #[arg(long, requires = "follow")]
+    pub(crate) verbose: bool,
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    pub(crate) limit: usize,
+    #[command(flatten)]
+    pub(crate) format: Format,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum RunsCommand {
+    /// Cancel a run, which can then be resumed
+    Cancel {
+        /// Its id, or the start of that
+        id: String,
+    },
 }

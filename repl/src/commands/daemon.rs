@@ -40,6 +40,9 @@ fn print_status(status: &Status) {
     if let Some(url) = &status.http {
         terminal::print(&format!("It serves MCP at {url}"));
     }
+    for run in &status.runs {
+        terminal::print(&format!("It is running {}, as the run {}", run.workflow, run.id));
+    }
     if let Some(problem) = &status.http_problem {
         terminal::warning(&problem.to_string());
     }
@@ -110,9 +113,16 @@ pub(super) async fn reload(app: &mut App) -> Result<()> {
 
 async fn stop_if_running(app: &App) -> Result<bool> {
     let Some(link) = connect_if_running(app).await? else { return Ok(false) };
+    // A daemon that refuses this client can still be stopped.
+    let runs = link.request(GetStatus {}).await.map(|status| status.runs).unwrap_or_default();
     // The daemon may be gone before its reply is out.
     _ = link.request(Stop { only_if_idle: false }).await;
     await_close(link, &app.home).await?;
+
+    for run in runs {
+        let hint = format!("`{}runs {}` shows how to resume it", app.command_prefix(), run.id);
+        terminal::warning(&format!("this interrupted the run {} of {}; {hint}", run.id, run.workflow));
+    }
     Ok(true)
 }
 

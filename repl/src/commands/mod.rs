@@ -27,6 +27,7 @@ mod pipe;
 mod profiles;
 mod prompts;
 mod resources;
+mod resume_hint;
 mod runs;
 mod sandbox;
 mod secret_users;
@@ -57,6 +58,11 @@ use crate::{Exit, chat, login, terminal};
 pub(crate) async fn run(app: &mut App, command: Command) -> Result<()> {
     match command {
         Command::Agent(turn) if !app.is_repl => chat::print(app, &turn).await,
+        Command::Flow(args) => flow::cancellable(app, async |app| flow::flow(app, args).await).await,
+        Command::Goal { text, dry_run, detach, reporting } => {
+            flow::cancellable(app, async |app| flow::goal(app, text.join(" "), dry_run, detach, reporting).await).await
+        }
+        Command::Runs(args) => runs::run(app, args).await,
         command => interruptible(app, async |app| dispatch(app, command).await).await,
     }
 }
@@ -88,9 +94,6 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         Command::Pipe { script, timeout, format, .. } => {
             pipe::run(app, script.unwrap_or_default(), timeout, format).await
         }
-        Command::Flow(args) => flow::flow(app, args).await,
-        Command::Goal { text, dry_run, reporting } => flow::goal(app, text.join(" "), dry_run, reporting).await,
-        Command::Runs { id, limit, format } => runs::show(app, id, limit, format).await,
         Command::Skills(format) => skills::list(app, format).await,
         Command::Prompts(format) => prompts::list(app, format).await,
         Command::Resources { resource: None, format } => resources::list(app, format).await,
@@ -129,6 +132,7 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
             Ok(())
         }
         Command::Completions { shell } => help::print_completions(shell),
+        Command::Flow(_) | Command::Goal { .. } | Command::Runs(_) => unreachable!("`run` has handled it"),
         Command::Agent(_)
         | Command::Acp
         | Command::Daemon(_)

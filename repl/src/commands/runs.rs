@@ -2,20 +2,83 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clotho_shared::text::one_line;
-use clotho_shared::wire::{ListRuns, RunInfo, StepRecord};
+use clotho_shared::wire::{CancelRun, FollowRun, ListRuns, RunEnding, RunInfo, RunState, StepRecord};
 
+use super::interruptible;
+use super::resume_hint::{own_run, resume_hint};
+use crate::Exit;
 use crate::app::App;
-use crate::cli::Format;
+use crate::chat::Progress;
+use crate::cli::{Format, Reporting, RunsArgs, RunsCommand};
 use crate::terminal::{self, Table};
 
-pub(super) async fn show(app: &mut App, id: Option<String>, limit: usize, format: Format) -> Result<()> {
+pub(super) async fn run(app: &mut App, args: RunsArgs) -> Result<()> {
+    let RunsArgs { command, id, follow, verbose, limit, format } = args;
+    match (command, id) {
+        (Some(RunsCommand::Cancel { id }), _) => interruptible(app, async |app| cancel(app, id).await).await,
+        (None, Some(id)) if follow => follow_run(app, id, Reporting { verbose, json: format.json }).await,
+        (None, id) => interruptible(app, async |app| show(app, id, limit, format).await).await,
+    }
+}
+
+/// Prints a run's answer, and fails if the run did.
+pub(super) async fn print_ending(app: &mut App, ending: RunEnding, reporting: Reporting) -> Result<()> {
+    let RunEnding { id, answer, error, .. } = ending;
+    if !reporting.json {
+        terminal::print(&answer);
+    }
+    let Some(error) = error else { return Ok(()) };
+
+    // A daemon that is stopping must not be started again for this.
+    let request = ListRuns { id: Some(id.clone()), limit: 1, omit_outputs: true };
+    let recorded = match &app.link {
+        Some(link) => link.request(request).await.ok().and_then(|mut reply| reply.runs.pop()),
+        None => None,
+    };
+    let run = recorded.unwrap_or_else(|| own_run(app, id));
+    let prefix = app.command_prefix();
+    terminal::error(&format!("{error}; `{prefix}runs {}` shows the run, and {}", run.id, resume_hint(app, &run)));
+    Err(Exit::FAILED.into())
+}
+
+/// Ctrl-C or Esc ends only the following.
+async fn follow_run(app: &mut App, id: String, reporting: Reporting) -> Result<()> {
+    app.screen.progress = Progress::new(reporting);
+    let following = async |app: &mut App| {
+        let ending = app.request(FollowRun { id, omit_outputs: !reporting.json }).await?;
+        print_ending(app, ending, reporting).await
+    };
+    let outcome = interruptible(app, following).await;
+
+    let Some(id) = app.screen.progress.unfinished_run.take() else { return outcome };
+    let prefix = app.command_prefix();
+    if app.link.as_ref().is_some_and(|link| !link.is_closed()) {
+        terminal::note(&format!("No longer following the run {id}; `{prefix}runs cancel {id}` cancels it."));
+    } else {
+        terminal::note(&format!("`{prefix}runs {id}` shows how the run ended, and how to resume it."));
+    }
+    outcome
+}
+
+async fn cancel(app: &mut App, id: String) -> Result<()> {
+    let reply = app.request(CancelRun { id }).await?;
+    let run = &reply.run;
+    if run.status != RunState::Cancelled {
+        bail!("the run {} has ended already, as {}", run.id, run.status);
+    }
+    let when = if reply.was_running { "is cancelled" } else { "was cancelled before" };
+    terminal::print(&format!("The run {} {when}; {}.", run.id, resume_hint(app, run)));
+    Ok(())
+}
+
+async fn show(app: &mut App, id: Option<String>, limit: usize, format: Format) -> Result<()> {
     let has_id = id.is_some();
     let runs = app.request(ListRuns { id, limit, omit_outputs: !format.json }).await?.runs;
     match runs.as_slice() {
         [run] if has_id && format.json => terminal::print_json(run),
-        [run] if has_id => print_run(run),
+        [run] if has_id => print_run(app, run),
         runs => {
             let table = Table::new(&["RUN", "STARTED", "STATE", ">TOOK", ">TOKENS", "WORKFLOW"]);
             table.list(runs, format, "No runs yet.", run_row);
@@ -35,8 +98,11 @@ fn run_row(run: &RunInfo) -> Vec<String> {
     ]
 }
 
-fn print_run(run: &RunInfo) {
+fn print_run(app: &App, run: &RunInfo) {
     terminal::print(&format!("Run {} of {} ({}): {}", run.id, run.workflow, run.file.display(), run.status));
+    for (label, value) in facts(run) {
+        terminal::print(&format!("{label}: {}", one_line(&value, 400)));
+    }
 
     let mut table = Table::new(&["STEP", "STATE", ">TOOK", ">TOKENS", "DETAIL"]);
     for step in &run.steps {
@@ -50,6 +116,23 @@ fn print_run(run: &RunInfo) {
         }
     }
     table.print();
+
+    let follow = format!("`{}runs {} -f`", app.command_prefix(), run.id);
+    terminal::note(&match run.status {
+        RunState::Running => format!("{follow} follows the run."),
+        RunState::Completed => format!("{follow} prints the run's answer."),
+        _ => format!("The run did not complete; {}.", resume_hint(app, run)),
+    });
+}
+
+fn facts(run: &RunInfo) -> Vec<(&'static str, String)> {
+    let mut facts = Vec::new();
+    facts.extend(run.job.clone().map(|job| ("Job", job)));
+    facts.extend(run.folder.as_ref().map(|folder| ("Folder", folder.display().to_string())));
+    facts.extend(run.inputs.iter().map(|(name, value)| ("Input", format!("{name} = {value}"))));
+    facts.extend(run.secret_inputs.iter().map(|name| ("Input", format!("{name} = [secret]"))));
+    facts.extend(run.error.clone().map(|error| ("Error", error)));
+    facts
 }
 
 fn details(step: &StepRecord) -> Vec<String> {

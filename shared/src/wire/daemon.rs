@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::ActiveRunInfo;
+
 /// The client has shown these servers' errors and these warnings, and shows each [`NoticeKind::Event`] from now on.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct MarkShown {
@@ -55,6 +57,9 @@ pub struct Status {
     /// What the sandboxes of the running servers leave open, each after its server's name.
     #[serde(default)]
     pub sandbox_warnings: Vec<String>,
+    /// The workflows that are running.
+    #[serde(default)]
+    pub runs: Vec<ActiveRunInfo>,
 }
 
 /// What is wrong with the HTTP endpoint, such as a port that is taken or an issuer that is down.
@@ -73,7 +78,7 @@ impl std::fmt::Display for HttpProblem {
 /// Like the hello, this never changes.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Stop {
-    /// Keep running if a call or a turn is in flight.
+    /// Keep running if a call, a turn or a run is in flight.
     #[serde(default)]
     pub only_if_idle: bool,
 }

@@ -1,9 +1,10 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use serde::{Deserialize, Serialize};
 
+use crate::text::quoted;
 use crate::variables::Environment;
 use crate::{CallPattern, Secret, Thinking};
 
@@ -84,6 +85,25 @@ pub struct SessionOptions {
 impl SessionOptions {
     pub fn step_limit(&self) -> usize {
         self.max_steps.map_or(DEFAULT_MAX_STEPS, NonZeroUsize::get)
+    }
+
+    /// The flags that give these options, each with its value as it is typed in a shell.
+    pub fn to_flags(&self) -> Vec<String> {
+        let thinking = self.thinking.and_then(|level| level.to_possible_value());
+        let mut values = vec![
+            ("--mcp-config", self.mcp_config.as_ref().map(|path| path.display().to_string())),
+            ("--profile", self.profile.clone()),
+            ("--model", self.model.clone()),
+            ("--thinking", thinking.map(|level| level.get_name().to_owned())),
+            ("--max-steps", self.max_steps.map(|steps| steps.to_string())),
+        ];
+        values.extend(self.allow.iter().map(|rule| ("--allow", Some(rule.to_string()))));
+        values.extend(self.deny.iter().map(|rule| ("--deny", Some(rule.to_string()))));
+        let with_values = values.into_iter().filter_map(|(flag, value)| Some(format!("{flag} {}", quoted(&value?))));
+
+        let switches = [("--no-mcp", self.no_mcp), ("--yolo", self.yolo), ("--sandbox", self.sandbox)];
+        let switches = switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.to_owned());
+        with_values.chain(switches).collect()
     }
 
     /// What the user is told when a turn of a chat ends at that limit.

@@ -41,8 +41,11 @@ methods! {
     "_clotho/verbs": ListVerbs => Verbs;
     "_clotho/flow/check": CheckWorkflow => Checked;
     "_clotho/flow/run": RunWorkflow => RunReply;
+    "_clotho/flow/detach": DetachWorkflow => RunReply;
     "_clotho/flow/plan": PlanGoal => Plan;
     "_clotho/runs": ListRuns => Runs;
+    "_clotho/runs/follow": FollowRun => RunEnding;
+    "_clotho/runs/cancel": CancelRun => RunCancellation;
     "_clotho/calls": ListCalls => Calls;
     "_clotho/auth/begin": BeginLogin => LoginStep;
     "_clotho/auth/finish": FinishLogin => LoggedIn;

@@ -29,7 +29,7 @@ pub use install::*;
 pub use logins::*;
 pub use methods::Method;
 pub use pipelines::*;
-pub use runs::{EventKind, IfUnknown, RUN_EVENT, RunEvent, RunInfo, RunState, StepRecord, Tokens};
+pub use runs::{ActiveRunInfo, EventKind, IfUnknown, RUN_EVENT, RunEvent, RunInfo, RunState, StepRecord, Tokens};
 pub use servers::*;
 pub use skills::{ListSkills, SkillInfo, SkillList};
 pub use status::{

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// The method of a [`RunEvent`].
 pub const RUN_EVENT: &str = "_clotho/run/event";
@@ -107,7 +107,7 @@ pub enum RunState {
     Failed,
     Skipped,
     Cancelled,
-    /// It was running when its client or its daemon went away.
+    /// It was running when its daemon stopped.
     Interrupted,
 }
 
@@ -144,17 +144,41 @@ pub struct StepRecord {
     pub called: Vec<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct RunInfo {
     pub id: String,
     pub workflow: String,
     pub file: PathBuf,
+    /// A run in version 1 has none.
+    pub folder: Option<PathBuf>,
+    /// The job that started it.
+    pub job: Option<String>,
     pub status: RunState,
+    pub error: Option<String>,
     /// In RFC 3339.
     pub started: String,
+    /// What `run.date` is.
+    pub date: String,
+    pub inputs: Map<String, Value>,
+    /// The names of the inputs whose values were not recorded.
+    pub secret_inputs: Vec<String>,
+    /// The session's flags when it last started, as they are typed in a shell.
+    pub flags: Vec<String>,
     pub duration_ms: u64,
     pub tokens: Tokens,
+    /// The steps that a resume would repeat, though they may have had their effect. A listing leaves them out.
+    pub unknown_outcomes: Vec<String>,
+    /// A listing leaves it out.
+    pub answer: Option<String>,
     pub steps: Vec<StepRecord>,
+}
+
+/// A run that is in flight.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ActiveRunInfo {
+    pub id: String,
+    pub workflow: String,
 }
 
 /// What to do, on resuming, about a step whose outcome is unknown.

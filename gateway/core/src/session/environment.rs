@@ -17,7 +17,12 @@ impl Session {
     pub fn redact(&self, text: &str) -> String {
         let servers = self.servers();
         let running = servers.iter().filter_map(SessionServer::running);
-        running.fold(text.into(), |text, server| server.redactor.apply(&text))
+        running.fold(self.given_secrets.apply(text), |text, server| server.redactor.apply(&text))
+    }
+
+    /// Has this session redact a secret as it does a server's.
+    pub fn hide(&self, secret: &str) {
+        self.given_secrets.hide(secret);
     }
 
     /// Knows its servers' secrets, the stored ones and the models' keys, which a file or a command may show.
@@ -45,7 +50,8 @@ impl Session {
 
         let literals = config.literal_secrets.get_or_init(|| literal_secrets(&config.servers));
         let of_servers = config.servers.iter().filter_map(SessionServer::running).map(|server| &server.redactor);
-        Redactor::for_external_text(of_servers.chain([literals]), secrets.chain(model_keys).chain(withheld))
+        let redactors = of_servers.chain([literals, &self.given_secrets]);
+        Redactor::for_external_text(redactors, secrets.chain(model_keys).chain(withheld))
     }
 
     /// Whether a path is in a folder, and not among the home's private files, once its links are followed.

@@ -20,6 +20,7 @@ use super::kept::KeptServers;
 use super::permission_backup::PermissionBackup;
 use super::reload::ReloadState;
 use super::server::{Origin, SessionServer, credential_variables};
+use crate::active_runs::ActiveRuns;
 use crate::builtin;
 use crate::call_log::CallLog;
 use crate::catalog::CatalogCache;
@@ -45,6 +46,7 @@ pub struct GatewayState {
     pub pool: Pool,
     pub home: Option<Home>,
     pub calls: Arc<CallLog>,
+    pub runs: ActiveRuns,
     pub own: ArcSwap<OwnConfig>,
     pub(crate) local_tools: LocalTools,
     http_problem: Mutex<Option<HttpProblem>>,
@@ -88,6 +90,7 @@ impl GatewayState {
             catalogs: CatalogCache::new(local_tools.tools(), options.home.is_none()),
             local_tools,
             home: options.home,
+            runs: ActiveRuns::default(),
             own: ArcSwap::default(),
             reload_state: Arc::default(),
             sessions: Mutex::default(),
@@ -117,7 +120,7 @@ impl GatewayState {
     }
 
     pub fn is_idle(&self) -> bool {
-        self.busy.load(Ordering::Relaxed) == 0
+        self.busy.load(Ordering::Relaxed) == 0 && self.runs.is_empty()
     }
 
     pub fn http_problem(&self) -> Option<HttpProblem> {

@@ -20,6 +20,7 @@ use std::time::Duration;
 use anyhow::Result;
 use arc_swap::{ArcSwap, ArcSwapOption};
 use clotho_gateway_base::caller::Caller;
+use clotho_gateway_base::redact::Redactor;
 use clotho_gateway_upstream::{Announcement, Server};
 use clotho_shared::bail_usage;
 use clotho_shared::blocking::run_blocking;
@@ -50,6 +51,8 @@ pub struct Session {
     sandbox: OnceCell<Sandbox>,
     catalog: ArcSwapOption<CurrentCatalog>,
     files: Mutex<Files>,
+    /// The secrets that the client has given, such as a workflow's secret inputs.
+    given_secrets: Redactor,
     /// What [`Self::load_skills`] last found.
     instruction_paths: Mutex<Vec<PathBuf>>,
     /// The kept servers that had failed before it opened, and that it has not tried again.
@@ -78,6 +81,7 @@ impl Session {
             config: ArcSwap::default(),
             catalog: ArcSwapOption::empty(),
             files: Mutex::default(),
+            given_secrets: Redactor::default(),
             instruction_paths: Mutex::default(),
             earlier_failures: Mutex::new(gateway.kept.failed()),
         });

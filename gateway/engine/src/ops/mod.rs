@@ -13,6 +13,7 @@ mod frontend;
 mod install;
 mod logins;
 mod reports;
+mod runs;
 mod saved_chats;
 mod servers;
 mod skills;

@@ -1,41 +1,73 @@
-//! Operations on workflows and their runs.
+//! Checking, planning and starting workflows.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use clotho_gateway_base::caller::{Activity, Caller};
+use anyhow::{Context, Result, bail, ensure};
+use clotho_gateway_base::caller::{Activity, Caller, CallerId};
+use clotho_gateway_base::error::CommandStyle;
 use clotho_gateway_base::journal;
+use clotho_gateway_core::active_runs::Owner;
+use clotho_gateway_core::{Client, Session};
 use clotho_shared::bail_usage;
+use clotho_shared::blocking::run_blocking;
+use clotho_shared::text::quoted;
 use clotho_shared::wire::{
-    CheckWorkflow, Checked, IfUnknown, ListRuns, Plan, PlanGoal, RunEnding, RunEvent, RunReply, RunWorkflow, Runs,
-    SessionOptions,
+    CheckWorkflow, Checked, DetachWorkflow, IfUnknown, Plan, PlanGoal, RunEnding, RunEvent, RunInfo, RunReply,
+    RunWorkflow, SessionOptions,
 };
 use futures::future::BoxFuture;
+use serde_json::{Map, Value};
 use tokio::task::spawn_blocking;
 
 use super::caller::Conversation;
 use super::{Event, Operations};
 use crate::runs::Run;
-use crate::workflow::{self, Host, Record, Workflow};
+use crate::workflow::{self, Host, Prepared, Record, RunObserver, RunRequest, Start, Workflow};
 
 impl Operations {
     pub async fn check_workflow(&self, request: CheckWorkflow) -> Result<Checked> {
         let workflow = self.read_workflow(&request.path).await?;
-        Ok(Checked { name: workflow.name().into(), steps: workflow.step_count(), warnings: workflow.warnings })
+        if !request.inputs.is_empty() {
+            workflow.inputs.resolve(request.inputs)?;
+        }
+        let inputs = workflow.inputs.describe();
+        Ok(Checked { name: workflow.name().into(), steps: workflow.step_count(), inputs, warnings: workflow.warnings })
     }
 
-    /// Starts a run, or resumes one.
+    /// Starts a run, or resumes one, and waits for its end.
     pub async fn run_workflow(self: &Arc<Self>, request: RunWorkflow) -> Result<RunReply> {
-        let omit_outputs = request.omit_outputs;
-        let Some(id) = request.resume else {
-            let workflow = self.read_workflow(&request.path.context("no workflow was named")?).await?;
-            return self.run(workflow, None, omit_outputs).await.map(RunReply::Ended);
+        Box::pin(self.start_run(request, Owner::Client)).await
+    }
+
+    pub async fn detach_workflow(self: &Arc<Self>, request: DetachWorkflow) -> Result<RunReply> {
+        Box::pin(self.start_run(request.0, Owner::Daemon)).await
+    }
+
+    pub async fn run_workflow_file(self: &Arc<Self>, path: &Path, inputs: Map<String, Value>) -> Result<RunEnding> {
+        match self.run_workflow(RunWorkflow { path: Some(path.into()), inputs, ..RunWorkflow::default() }).await? {
+            RunReply::Ended(ending) => Ok(ending),
+            RunReply::Unsure { .. } | RunReply::Detached { .. } => bail!("the run did not start"),
+        }
+    }
+
+    pub async fn plan_goal(self: &Arc<Self>, request: PlanGoal) -> Result<Plan> {
+        let session = self.session().await?;
+        workflow::plan(session, &self.host(session, false), &request.goal).await
+    }
+
+    async fn start_run(self: &Arc<Self>, request: RunWorkflow, owner: Owner) -> Result<RunReply> {
+        let RunWorkflow { path, resume, if_unknown, inputs, date, omit_outputs } = request;
+        let Some(id) = resume else {
+            let workflow = self.read_workflow(&path.context("no workflow was named")?).await?;
+            let request = RunRequest { workflow, inputs, start: Start::New { date }, owner };
+            return self.run_in(self.client.folder.clone(), request, omit_outputs).await;
         };
+
         let home = self.home()?;
         let (record, run) = spawn_blocking(move || Record::resume(&home, &id)).await??;
-
-        let workflow = self.read_workflow(request.path.as_ref().unwrap_or(&run.file)).await?;
+        let folder = run_blocking(|| self.folder_to_resume_in(&run, path.is_some()))?;
+        let workflow = self.read_workflow(path.as_ref().unwrap_or(&run.file)).await?;
         if run.workflow != workflow.name() {
             bail_usage!(
                 "the run {} is of the workflow {:?}, and this file is {:?}",
@@ -45,41 +77,80 @@ impl Operations {
             );
         }
         let steps = record.unknown_outcomes();
-        if !steps.is_empty() && request.if_unknown.is_none() {
+        if !steps.is_empty() && if_unknown.is_none() {
             return Ok(RunReply::Unsure { steps });
         }
-        let resumed = (record, request.if_unknown.unwrap_or(IfUnknown::Repeat));
-        self.run(workflow, Some(resumed), omit_outputs).await.map(RunReply::Ended)
+
+        self.warn_of_changes(&run);
+        let start = Start::Resume { record, run: Box::new(run), if_unknown: if_unknown.unwrap_or(IfUnknown::Repeat) };
+        self.run_in(folder, RunRequest { workflow, inputs, start, owner }, omit_outputs).await
     }
 
-    pub async fn run_workflow_file(self: &Arc<Self>, path: &Path) -> Result<RunEnding> {
-        self.run(self.read_workflow(path).await?, None, false).await
+    /// A run that recorded no folder needs a sign that the client's is the right one: that it has the workflow's file,
+    /// or that the user named the file from there.
+    fn folder_to_resume_in(&self, run: &RunInfo, is_file_named: bool) -> Result<PathBuf> {
+        let id = &run.id;
+        if let Some(folder) = &run.folder {
+            let shown = folder.display();
+            ensure!(folder.is_dir(), "the run {id} began in {shown}, which is gone; restore it, or start a new run");
+            return Ok(folder.clone());
+        }
+
+        let file = run.file.canonicalize().unwrap_or_else(|_| run.file.clone());
+        if !is_file_named && !file.starts_with(&self.client.folder) {
+            bail_usage!(
+                "the run {id} is from an older clotho, which did not record its folder; change to the folder that it \
+                 began in, and name its file: `clotho flow {} --resume {id}`",
+                quoted(&run.file.to_string_lossy())
+            );
+        }
+        Ok(self.client.folder.clone())
     }
 
-    pub async fn plan_goal(self: &Arc<Self>, request: PlanGoal) -> Result<Plan> {
-        let host = self.host().await?;
-        workflow::plan(&host.conversation.session, &host, &request.goal).await
+    /// Flags are not taken from the record, so that a run never has a permission that its command does not show.
+    fn warn_of_changes(&self, run: &RunInfo) {
+        let warn = |warning: String| self.frontend.show(Event::Run(RunEvent::message(warning)));
+        if run.folder.is_none() {
+            warn(format!("the run did not record its folder, so it resumes in {}", self.client.folder.display()));
+        }
+
+        let flags = self.model_options.lock().to_flags();
+        let dropped: Vec<_> = run.flags.iter().filter(|flag| !flags.contains(flag)).map(String::as_str).collect();
+        if !dropped.is_empty() {
+            warn(format!("the run resumes without flags that it had before: {}", dropped.join(" ")));
+        }
     }
 
-    pub async fn list_runs(&self, request: ListRuns) -> Result<Runs> {
-        let home = self.home()?;
-        let read = move || match request.id {
-            Some(id) => Record::show(&home, &id, request.omit_outputs).map(|run| vec![run]),
-            None => Ok(Record::list(&home, request.limit)),
-        };
-        Ok(Runs { runs: spawn_blocking(read).await?? })
-    }
-
-    async fn run(
-        self: &Arc<Self>,
-        workflow: Workflow,
-        resumed: Option<(Record, IfUnknown)>,
-        omit_outputs: bool,
-    ) -> Result<RunEnding> {
-        let host = FrontendHost { omit_outputs, ..self.host().await? };
-        let session = host.conversation.session.clone();
+    async fn run_in(self: &Arc<Self>, folder: PathBuf, request: RunRequest, omit_outputs: bool) -> Result<RunReply> {
+        let is_detached = request.owner == Owner::Daemon;
+        let session = self.session_for_run(folder, is_detached).await?;
         self.show_config_errors(&session);
-        Run::start(session, host, workflow, resumed).wait().await
+        let host = self.host(&session, omit_outputs);
+        let prepared = Prepared::new(&session, &host, request).await?;
+        if !is_detached {
+            return Run::start(session, host, prepared).wait_or_cancel().await.map(RunReply::Ended);
+        }
+
+        let warnings = prepared.warnings().to_vec();
+        let run = Run::start_unattended(session, self.frontend.name().into(), prepared).active.info.clone();
+        Ok(RunReply::Detached { id: run.id, workflow: run.workflow, warnings })
+    }
+
+    /// A run that outlives its client, or works in another folder, has a session of its own.
+    async fn session_for_run(&self, folder: PathBuf, is_detached: bool) -> Result<Arc<Session>> {
+        if !is_detached && folder == self.client.folder {
+            return self.session().await.cloned();
+        }
+
+        let mut env = (*self.client.env).clone();
+        if folder != self.client.folder {
+            env.set("PWD", folder.to_string_lossy());
+        }
+        let options = self.model_options.lock().clone();
+        let command_style = if is_detached { CommandStyle::Shell } else { self.client.command_style };
+        let id = CallerId::unique();
+        let client = Client { id, folder, env: Arc::new(env), options, command_style, ..self.client.clone() };
+        Session::open(&self.gateway, client).await
     }
 
     async fn read_workflow(&self, path: &Path) -> Result<Workflow> {
@@ -87,9 +158,9 @@ impl Operations {
         spawn_blocking(move || Workflow::read(&path)).await?
     }
 
-    async fn host(self: &Arc<Self>) -> Result<FrontendHost> {
-        let conversation = Conversation::new(journal::new_id(), self.session().await?.clone());
-        Ok(FrontendHost { operations: self.clone(), conversation, omit_outputs: false })
+    fn host(self: &Arc<Self>, session: &Arc<Session>, omit_outputs: bool) -> FrontendHost {
+        let conversation = Conversation::new(journal::new_id(), session.clone());
+        FrontendHost { operations: self.clone(), conversation, omit_outputs }
     }
 }
 
@@ -100,7 +171,7 @@ struct FrontendHost {
     omit_outputs: bool,
 }
 
-impl Host for FrontendHost {
+impl RunObserver for FrontendHost {
     fn show(&self, event: RunEvent) {
         self.operations.frontend.show(Event::Run(event));
     }
@@ -112,7 +183,9 @@ impl Host for FrontendHost {
     fn omits_outputs(&self) -> bool {
         self.omit_outputs
     }
+}
 
+impl Host for FrontendHost {
     fn model_options(&self) -> SessionOptions {
         self.operations.model_options.lock().clone()
     }

@@ -39,7 +39,7 @@ impl Runner<'_> {
         let session = self.session;
         let workflow = scope.workflow;
         let agent = agent.map(|name| &workflow.document.agents[name].value);
-        let turn_options = &turn_options_for(session, workflow, agent)?;
+        let turn_options = &turn_options_for(session, scope, agent)?;
         let model = &model_for(session, self.host, workflow, agent, step)?;
         let message = session.redactor().apply(&user_message(step, scope));
 
@@ -97,9 +97,10 @@ pub(super) fn model_for(
 }
 
 /// `--max-steps` takes precedence, as `--model` does.
-fn turn_options_for(session: &Session, workflow: &Workflow, agent: Option<&Agent>) -> Result<TurnOptions> {
+fn turn_options_for(session: &Session, scope: &Scope, agent: Option<&Agent>) -> Result<TurnOptions> {
     let Some(agent) = agent else { return Ok(TurnOptions::default()) };
-    let prompt = agent.prompt.as_ref().map_or("", |prompt| workflow.text(prompt));
+    let prompt = agent.prompt.as_ref().map(|prompt| scope.text_for_model(prompt)).unwrap_or_default();
+    let prompt = session.redactor().apply(&prompt);
     let submission = agent.result_schema.as_ref().map(|schema| run_blocking(|| Submission::new(&schema.value)));
     Ok(TurnOptions {
         role: Some(format!("Your role: {}\n\n{prompt}", agent.description.value)),
@@ -113,7 +114,7 @@ fn user_message(step: Option<&Step>, scope: &Scope) -> String {
     let mut sections = Vec::new();
     if let Some(step) = step {
         if let Some(instructions) = &step.instructions {
-            sections.push(format!("## Task\n{}", scope.workflow.text(instructions)));
+            sections.push(format!("## Task\n{}", scope.text_for_model(instructions)));
         }
         for path in step.context_files.iter().flatten() {
             sections.push(format!("## The file {}\n{}", path.value, scope.workflow.attachment(&path.value)));

@@ -4,14 +4,15 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use clotho_shared::UsageError;
-use clotho_shared::text::did_you_mean;
+use clotho_shared::text::{did_you_mean, one_line};
 use clotho_shared::yaml::{Findings, Spanned};
 use serde_json::Value;
 
 use super::document::{Agent, Count, Document, Loop, Scheduler, Step, Text};
 use super::expression::Expression;
 use super::graph::Graph;
-use super::template;
+use super::inputs::Inputs;
+use super::{names, prose, template};
 use crate::agent::Submission;
 use crate::pipeline;
 
@@ -30,19 +31,43 @@ enum Severity {
     Error,
 }
 
-/// Returns the warnings.
-pub(super) fn check(path: &Path, document: &Document) -> Result<Vec<String>, UsageError> {
-    let mut checker = Checker { document, findings: Findings::new(path) };
+/// What an expression can use in one place.
+#[derive(Clone)]
+struct Visible<'a> {
+    /// The ids of the steps that have ended by then.
+    steps: Vec<&'a str>,
+    variables: Vec<&'a str>,
+    is_in_loop: bool,
+}
+
+impl<'a> Visible<'a> {
+    fn with(&self, steps: &[&'a str], variables: &[&'a str]) -> Self {
+        Self { steps: [&self.steps, steps].concat(), variables: [&self.variables, variables].concat(), ..*self }
+    }
+}
+
+/// Returns the workflow's inputs, and the warnings. `loop_variables` are those of the loops that include it.
+pub(super) fn check(
+    path: &Path,
+    document: &Document,
+    loop_variables: &[&str],
+) -> Result<(Inputs, Vec<String>), UsageError> {
+    let mut findings = Findings::new(path);
+    let inputs = Inputs::read(document.inputs.as_ref(), &mut findings);
+    let mut checker = Checker { document, inputs, findings };
     checker.check_top_level();
     for (name, agent) in &document.agents {
         checker.check_agent(name, agent);
     }
-    checker.check_steps(&document.steps, None);
-    checker.findings.into_result()
+
+    let variables = [&names::GLOBAL, loop_variables].concat();
+    checker.check_steps(&document.steps, &Visible { steps: Vec::new(), variables, is_in_loop: false });
+    Ok((checker.inputs, checker.findings.into_result()?))
 }
 
 struct Checker<'a> {
     document: &'a Document,
+    inputs: Inputs,
     findings: Findings<'a>,
 }
 
@@ -72,12 +97,15 @@ impl Checker<'_> {
     }
 
     fn check_agent(&mut self, name: &str, agent: &Spanned<Agent>) {
-        let Agent { description, temperature, top_p, result_schema, .. } = &agent.value;
+        let Agent { description, prompt, temperature, top_p, result_schema, .. } = &agent.value;
         if !is_valid_name(name) {
             self.findings.error(agent, format!("the agent's name {name:?} {NAME_RULE}"));
         }
         if description.value.trim().is_empty() {
             self.findings.error(description, "`description` is empty");
+        }
+        if let Some(prompt) = prompt {
+            self.check_prose(prompt);
         }
         for (key, number, max) in [("temperature", temperature, 2.0), ("topP", top_p, 1.0)] {
             if let Some(number) = number
@@ -95,8 +123,7 @@ impl Checker<'_> {
         }
     }
 
-    /// If the steps are in a loop, `ended_before_loop` has the ids of the steps that end before it starts.
-    fn check_steps(&mut self, list: &Spanned<Vec<Step>>, ended_before_loop: Option<&[&str]>) {
+    fn check_steps(&mut self, list: &Spanned<Vec<Step>>, outer: &Visible) {
         let steps = &list.value;
         if !(1..=MAX_STEPS).contains(&steps.len()) {
             self.findings.error(list, format!("`steps` must have at least 1 step, and has a limit of {MAX_STEPS}"));
@@ -121,15 +148,15 @@ impl Checker<'_> {
                 self.findings.error(&step.id, format!("a cycle: these wait for each other: {}", cycle.join(", ")));
             }
 
-            let mut ended: Vec<_> = graph.ancestors(index).into_iter().map(|other| ids[other]).collect();
-            ended.extend(ended_before_loop.unwrap_or_default());
-            self.check_step(step, &ended);
+            let ended: Vec<_> = graph.ancestors(index).into_iter().map(|other| ids[other]).collect();
+            let visible = outer.with(&ended, &[]);
+            self.check_step(step, &visible);
 
             let Some(repetition) = &step.repetition else { continue };
-            if ended_before_loop.is_some() {
+            if outer.is_in_loop {
                 self.findings.error(repetition, "a loop cannot be inside a loop; use `include`");
             } else {
-                self.check_loop(step, repetition, &ended);
+                self.check_loop(step, repetition, &visible);
             }
         }
     }
@@ -144,8 +171,7 @@ impl Checker<'_> {
         }
     }
 
-    /// `ended` has the ids of the steps that end before this one starts.
-    fn check_step(&mut self, step: &Step, ended: &[&str]) {
+    fn check_step(&mut self, step: &Step, visible: &Visible) {
         self.check_keys(step);
         for name in step.tool.iter().chain(&step.include) {
             if name.value.trim().is_empty() {
@@ -153,18 +179,21 @@ impl Checker<'_> {
             }
         }
         self.check_length("instructions", step.instructions.as_ref());
+        if let Some(instructions) = &step.instructions {
+            self.check_prose(instructions);
+        }
 
         if let Some(name) = &step.agent {
             self.require_agent(name);
         }
         if let Some(condition) = &step.condition {
-            self.check_expression(condition, &condition.value, ended, Severity::Warning);
+            self.check_expression(condition, &condition.value, visible, Severity::Warning);
         }
         if let Some(script) = &step.pipe {
             self.check_pipeline(script);
         }
         if let Some(arguments) = &step.arguments {
-            self.check_arguments(step, arguments, ended);
+            self.check_arguments(step, arguments, &visible.with(&[], step.loop_variables()));
         }
     }
 
@@ -199,16 +228,17 @@ impl Checker<'_> {
     }
 
     fn check_pipeline(&mut self, script: &Text) {
-        if script.value.contains("{{ steps.") {
+        let mut placeholders = prose::placeholders(&script.value).filter(|found| !found.may_be_foreign);
+        if script.value.contains("{{ steps.") || placeholders.next().is_some() {
             self.findings.error(script, "a pipeline takes no template; put it in `arguments`, and write $name here");
         } else if let Err(error) = pipeline::parse(&script.value) {
             self.findings.error(script, format!("in this pipeline, {}", error.located_in(&script.value)));
         }
     }
 
-    fn check_arguments(&mut self, step: &Step, arguments: &Spanned<Value>, ended: &[&str]) {
-        if step.tool.is_none() && step.pipe.is_none() {
-            self.findings.error(arguments, "`arguments` needs a `tool`");
+    fn check_arguments(&mut self, step: &Step, arguments: &Spanned<Value>, visible: &Visible) {
+        if step.tool.is_none() && step.pipe.is_none() && step.include.is_none() {
+            self.findings.error(arguments, "`arguments` needs a `tool`, a `pipe` or an `include`");
             return;
         }
         if !arguments.value.is_object() {
@@ -218,16 +248,17 @@ impl Checker<'_> {
         match template::expressions(&arguments.value) {
             Ok(sources) => {
                 for source in sources {
-                    self.check_expression(arguments, source, ended, Severity::Error);
+                    self.check_expression(arguments, source, visible, Severity::Error);
                 }
             }
             Err(error) => self.findings.error(arguments, error),
         }
     }
 
-    fn check_loop(&mut self, step: &Step, repetition: &Spanned<Loop>, ended: &[&str]) {
+    fn check_loop(&mut self, step: &Step, repetition: &Spanned<Loop>, outside: &Visible) {
         let Loop { until, until_agent, steps, output_mode, .. } = &repetition.value;
-        self.check_loop_bounds(repetition, ended);
+        let inside = Visible { is_in_loop: true, ..outside.with(&[], step.loop_variables()) };
+        self.check_loop_bounds(repetition, outside);
         if let Some(mode) = output_mode
             && !matches!(mode.value.as_str(), "" | "last" | "cumulative")
         {
@@ -236,7 +267,7 @@ impl Checker<'_> {
 
         if let Some(until) = until {
             let own_ids = step.inner_steps().map_or_else(|| vec![step.id.value.as_str()], ids_of);
-            self.check_expression(until, &until.value, &[ended, &own_ids].concat(), Severity::Warning);
+            self.check_expression(until, &until.value, &inside.with(&own_ids, names::IN_UNTIL), Severity::Warning);
         }
         if let Some(judge) = until_agent
             && self.require_agent(judge).is_some_and(|agent| !can_judge(agent))
@@ -244,12 +275,12 @@ impl Checker<'_> {
             self.findings.error(judge, "an `untilAgent` needs a `resultSchema` with `done` as a required boolean");
         }
         if let Some(steps) = steps {
-            self.check_steps(steps, Some(ended));
+            self.check_steps(steps, &inside);
         }
     }
 
     /// A loop needs either items or a number of iterations.
-    fn check_loop_bounds(&mut self, repetition: &Spanned<Loop>, ended: &[&str]) {
+    fn check_loop_bounds(&mut self, repetition: &Spanned<Loop>, visible: &Visible) {
         let Loop { max_iterations, until, until_agent, delay, for_each, max_concurrency, .. } = &repetition.value;
         let repeat_keys = [
             ("maxIterations", max_iterations.is_some()),
@@ -261,7 +292,7 @@ impl Checker<'_> {
 
         if let Some(items) = for_each {
             match &items.value {
-                Value::String(source) => self.check_expression(items, source, ended, Severity::Warning),
+                Value::String(source) => self.check_expression(items, source, visible, Severity::Warning),
                 Value::Array(list) if !list.is_empty() => {}
                 _ => self.findings.error(items, "`forEach` must be an expression, or a list that is not empty"),
             }
@@ -272,21 +303,62 @@ impl Checker<'_> {
         }
     }
 
-    fn check_expression<T>(&mut self, at: &Spanned<T>, source: &str, ended: &[&str], severity: Severity) {
+    fn check_expression<T>(&mut self, at: &Spanned<T>, source: &str, visible: &Visible, severity: Severity) {
         let expression = Expression::new(source);
-        if let Err(error) = expression.check() {
-            self.findings.error(at, error);
+        match expression.names() {
+            Ok(names) => self.check_names(at, &names, visible),
+            Err(error) => self.findings.error(at, error),
         }
         for warning in expression.warnings() {
             self.findings.warn(at, warning);
         }
 
+        let ended = &visible.steps;
         for id in expression.steps.iter().filter(|id| !ended.contains(&id.as_str())) {
             let hint = did_you_mean(id, ended.iter().copied());
             let message = format!("`steps.{id}` is not a step that this one waits for{hint}; add it to `dependsOn`");
             match severity {
                 Severity::Error => self.findings.error(at, message),
                 Severity::Warning => self.findings.warn(at, message),
+            }
+        }
+    }
+
+    fn check_names<T>(&mut self, at: &Spanned<T>, names: &names::Names, visible: &Visible) {
+        for problem in names.problems(&visible.variables) {
+            self.findings.error(at, problem);
+        }
+        for name in names.fields_of("inputs") {
+            if self.inputs.are_declared && self.inputs.get(name).is_none() {
+                self.findings.error(at, self.inputs.describe_unknown(name));
+            } else if !self.inputs.are_declared && self.inputs.add_undeclared(name, true) {
+                self.findings.warn(at, format!("the input `{name}` is not under `inputs`, so it is required, as text"));
+            }
+        }
+    }
+
+    /// Braces in text for a model may be meant as they are, unless the workflow declares inputs.
+    fn check_prose(&mut self, text: &Text) {
+        for found in prose::placeholders(&text.value) {
+            let problem = match found.variable {
+                _ if !found.is_plain => {
+                    Some("text for a model takes only `inputs.KEY`, `run.id` and `run.date`".into())
+                }
+                "run" => names::check_run_field(found.field),
+                _ if self.inputs.get(found.field).is_some() => None,
+                _ if self.inputs.are_declared => Some(self.inputs.describe_unknown(found.field)),
+                _ => {
+                    self.inputs.add_undeclared(found.field, false);
+                    Some("the input is not under `inputs`, so it is filled only if it is given".into())
+                }
+            };
+
+            let Some(problem) = problem.filter(|_| !found.may_be_foreign) else { continue };
+            let message = format!("in `{}`, {problem}", one_line(found.written, 80));
+            if self.inputs.are_declared {
+                self.findings.error(text, message)
+            } else {
+                self.findings.warn(text, message)
             }
         }
     }

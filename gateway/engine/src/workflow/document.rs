@@ -10,6 +10,9 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::input_declaration::InputSection;
+use super::names;
+
 pub(super) type Text = Spanned<String>;
 
 #[derive(Deserialize)]
@@ -18,6 +21,7 @@ pub(super) struct Document {
     pub(super) name: Text,
     pub(super) description: Option<Text>,
     pub(super) version: Option<Spanned<i64>>,
+    pub(super) inputs: Option<InputSection>,
     #[serde(default)]
     pub(super) agents: BTreeMap<String, Spanned<Agent>>,
     #[serde(default)]
@@ -129,6 +133,21 @@ impl Step {
     /// The steps inside its loop, if it has any.
     pub(super) fn inner_steps(&self) -> Option<&[Self]> {
         Some(&self.repetition.as_ref()?.value.steps.as_ref()?.value)
+    }
+
+    /// The variables that its loop adds, if it has one.
+    pub(super) fn loop_variables(&self) -> &'static [&'static str] {
+        match &self.repetition {
+            Some(repetition) if repetition.value.for_each.is_some() => names::IN_FOR_EACH,
+            Some(_) => names::IN_REPETITION,
+            None => &[],
+        }
+    }
+
+    /// The keys of its `arguments`.
+    pub(super) fn argument_names(&self) -> Vec<&str> {
+        let arguments = self.arguments.as_ref().and_then(|arguments| arguments.value.as_object());
+        arguments.into_iter().flatten().map(|(name, _)| name.as_str()).collect()
     }
 
     pub(super) fn uses_model(&self) -> bool {

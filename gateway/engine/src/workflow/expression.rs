@@ -13,6 +13,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::budget;
+use super::names::Names;
 use super::variable::{Variables, cel_map};
 
 const STATUSES: [&str; 4] = ["completed", "failed", "skipped", "cancelled"];
@@ -39,15 +40,22 @@ pub(super) struct Expression {
 }
 
 impl Expression {
-    /// CEL would read `steps.run-tests` as a subtraction, so it becomes `steps["run-tests"]`.
+    /// CEL would read `steps.run-tests` as a subtraction, so it becomes `steps["run-tests"]`. So does `inputs.dry-run`.
     pub(super) fn new(written: &str) -> Self {
         static STEP: LazyLock<Regex> = LazyLock::new(|| {
-            let pattern = r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\.steps\b|\b(steps)\b(?:\.([a-z][\w-]*)(\s*[()])?)?"#;
+            let pattern = concat!(
+                r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|\.(?:steps|inputs)\b"#,
+                r"|\b(steps)\b(?:\.([a-z][\w-]*)(\s*[()])?)?",
+                r"|\binputs\.(\w+(?:-[a-zA-Z]\w*)+)",
+            );
             Regex::new(pattern).expect("the pattern is valid")
         });
         let mut steps = Vec::new();
         let mut may_use_any_step = false;
         let rewrite = |found: &Captures| {
+            if let Some(input) = found.get(4) {
+                return format!("inputs[\"{}\"]", input.as_str());
+            }
             let bracket = found.get(3).map_or("", |bracket| bracket.as_str());
             let is_method_call = bracket.ends_with('(');
             let Some(id) = found.get(2).map(|id| id.as_str()).filter(|_| !is_method_call) else {
@@ -70,8 +78,9 @@ impl Expression {
         self.may_use_any_step || self.steps.iter().any(|step| step == id)
     }
 
-    pub(super) fn check(&self) -> Result<()> {
-        with_large_stack(|| self.parse().map(drop))
+    /// Fails if it is not CEL.
+    pub(super) fn names(&self) -> Result<Names> {
+        with_large_stack(|| Ok(Names::of(&self.parse()?, &cel::Context::with_env(ENV.clone()))))
     }
 
     /// Finds what is valid CEL but cannot be what the author meant.

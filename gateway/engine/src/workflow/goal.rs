@@ -14,6 +14,7 @@ use clotho_shared::text::one_line;
 use clotho_shared::wire::{Plan, RunEvent};
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
+use serde_json::Map;
 use tokio_util::sync::CancellationToken;
 
 use super::Host;
@@ -62,6 +63,7 @@ pub(crate) async fn plan(session: &Session, host: &dyn Host, goal: &str) -> Resu
 
 async fn check_draft(session: &Session, host: &dyn Host, path: &Path, text: &str) -> Result<()> {
     let workflow = run_blocking(|| Workflow::parse(path, text)?.with_files(session))?;
+    workflow.inputs.resolve(Map::new()).context("every input needs a default")?;
     preflight(&workflow, session, host).await?;
     Ok(())
 }

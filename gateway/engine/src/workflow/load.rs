@@ -10,6 +10,7 @@ use clotho_shared::{UsageError, bail_usage, files};
 
 use super::check::check;
 use super::document::{Document, Text};
+use super::inputs::Inputs;
 
 const MAX_SIZE: usize = 1 << 20;
 const MAX_INCLUDE_DEPTH: usize = 5;
@@ -19,7 +20,10 @@ const MAX_FILES: usize = 1000;
 pub(crate) struct Workflow {
     pub path: PathBuf,
     pub warnings: Vec<String>,
+    pub inputs: Inputs,
     pub(super) document: Document,
+    /// The variables of the loops that it is included in.
+    loop_variables: Vec<&'static str>,
     /// Both maps are keyed by the names in the document.
     pub(super) included: HashMap<String, Self>,
     attachments: HashMap<String, String>,
@@ -28,18 +32,28 @@ pub(crate) struct Workflow {
 impl Workflow {
     /// Reads and checks the document alone.
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        let text = files::read_text_or_pipe(path)?;
-        let text = text.ok_or_else(|| UsageError(format!("{}: no such workflow file", path.display())))?;
-        Self::parse(path, &text)
+        Self::parse(path, &read_text(path)?)
     }
 
-    pub(super) fn parse(path: &Path, text: &str) -> Result<Self> {
+    pub(crate) fn parse(path: &Path, text: &str) -> Result<Self> {
+        Self::parse_in_loops(path, text, Vec::new())
+    }
+
+    fn parse_in_loops(path: &Path, text: &str, loop_variables: Vec<&'static str>) -> Result<Self> {
         if text.len() > MAX_SIZE {
             bail_usage!("{}: larger than the limit of {} MiB", path.display(), MAX_SIZE >> 20);
         }
         let document = yaml::parse(path, text)?;
-        let warnings = check(path, &document)?;
-        Ok(Self { path: path.into(), warnings, document, included: HashMap::new(), attachments: HashMap::new() })
+        let (inputs, warnings) = check(path, &document, &loop_variables)?;
+        Ok(Self {
+            path: path.into(),
+            warnings,
+            inputs,
+            document,
+            loop_variables,
+            included: HashMap::new(),
+            attachments: HashMap::new(),
+        })
     }
 
     /// Reads everything that it names, so that a run does not stop halfway because a file is missing.
@@ -101,13 +115,43 @@ impl Workflow {
             }
 
             let parents = [parents, &[document]].concat();
-            let mut included = Self::read(&path)?.load_files(session, &parents, file_count)?;
+            let included = Self::parse_in_loops(&path, &read_text(&path)?, self.loop_variables_around(&name.value))?;
+            let mut included = included.load_files(session, &parents, file_count)?;
             warnings.append(&mut included.warnings);
             self.included.insert(name.value.clone(), included);
         }
+        self.check_inputs_of_includes()?;
         self.warnings.append(&mut warnings);
         Ok(self)
     }
+
+    /// Those of every loop that has a step with this `include`.
+    fn loop_variables_around(&self, include: &str) -> Vec<&'static str> {
+        let mut variables = self.loop_variables.clone();
+        for step in &self.document.steps.value {
+            let mut includes = step.inner_steps().into_iter().flatten().filter_map(|inner| inner.include.as_ref());
+            if includes.any(|name| name.value == include) {
+                variables.extend(step.loop_variables());
+            }
+        }
+        variables
+    }
+
+    fn check_inputs_of_includes(&self) -> Result<()> {
+        let mut findings = Findings::new(&self.path);
+        for step in self.document.all_steps() {
+            if let Some(name) = &step.include {
+                self.included[&name.value].inputs.check_included_by(step, &self.inputs, &mut findings);
+            }
+        }
+        findings.into_result()?;
+        Ok(())
+    }
+}
+
+fn read_text(path: &Path) -> Result<String> {
+    let text = files::read_text_or_pipe(path)?;
+    Ok(text.ok_or_else(|| UsageError(format!("{}: no such workflow file", path.display())))?)
 }
 
 /// Each `@PATH` and each of the `contextFiles`, with the place where it is written.

@@ -1,25 +1,34 @@
 //! Workflows in zenflow's format, with extra kinds of step that call a tool or run a pipeline.
 //!
-//! `document` describes the file, and `check` validates it alone. `load` reads the files that it names, and
-//! `preflight` checks its tools and models.
+//! `document` describes the file, and `check` validates it alone. `load` reads the files that it names, `inputs`
+//! checks the values that it is given, and `preflight` its tools and models. `prepare` does all that for one run.
 //!
 //! `runner` then runs it: `order` starts each step, `task` applies its timeout and retries, `loops` repeats it, and
 //! `work` or `agent_step` does it. `output` holds what a step produced, and `record` saves it in the format of `stored`.
+//! `events` reports it, also to whoever `follow`s that record.
 //!
-//! `scope` is what a step can see. `expression` evaluates CEL over its `variable`s, within a `budget`.
+//! `scope` is what a step can see. `expression` evaluates CEL over its `variable`s, within a `budget`, and `names` finds
+//! what it refers to. Values go into arguments through `template`, and into instructions through `prose`.
 
 mod agent_step;
 mod budget;
 mod check;
 mod document;
+mod events;
 mod expression;
+mod follow;
 mod goal;
 mod graph;
+mod input_declaration;
+mod inputs;
 mod load;
 mod loops;
+mod names;
 mod order;
 mod output;
 mod preflight;
+mod prepare;
+mod prose;
 mod record;
 mod runner;
 mod scope;
@@ -31,14 +40,17 @@ mod work;
 
 use clotho_gateway_base::caller::Caller;
 use clotho_shared::wire::{RunEvent, SessionOptions};
+pub(crate) use follow::follow;
 use futures::future::BoxFuture;
 pub(crate) use goal::plan;
 pub(crate) use load::Workflow;
+pub(crate) use prepare::{Prepared, RunRequest, Start};
 pub(crate) use record::Record;
-pub(crate) use runner::Runner;
+#[expect(unused_imports, reason = "jobs will use them")]
+pub(crate) use scope::{check_templates, fill_templates};
 
-/// Whoever started a run.
-pub(crate) trait Host: Send + Sync {
+/// Whoever is shown a run.
+pub(crate) trait RunObserver: Send + Sync {
     fn show(&self, event: RunEvent);
 
     /// Returns once it can take more events.
@@ -46,7 +58,10 @@ pub(crate) trait Host: Send + Sync {
 
     /// Whether it wants only the run's answer. Each output in an event is another copy of it in memory.
     fn omits_outputs(&self) -> bool;
+}
 
+/// Whoever started a run.
+pub(crate) trait Host: RunObserver {
     /// The profile and the model that were chosen for the run.
     fn model_options(&self) -> SessionOptions;
 

@@ -97,7 +97,7 @@ impl Runner<'_> {
         }
 
         let work = match (&step.include, &step.repetition) {
-            (Some(name), _) => Work::Include(&scope.workflow.included[&name.value]),
+            (Some(name), _) => Work::Include(step, &scope.workflow.included[&name.value]),
             (_, Some(repetition)) => Work::Loop(step, &repetition.value),
             _ => Work::Single(step),
         };
@@ -144,7 +144,7 @@ impl<'a> Schedule<'a> {
         let mut scope = outer.clone();
         for other in self.dependencies(index).chain(self.graph.guarded[index].iter().copied()) {
             let id = &self.steps[other].id.value;
-            scope.inputs.push((id.clone(), outer.steps[id].clone()));
+            scope.dependencies.push((id.clone(), outer.steps[id].clone()));
         }
         scope
     }

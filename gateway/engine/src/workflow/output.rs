@@ -89,7 +89,7 @@ impl Summary {
     }
 
     pub(super) fn output(&self) -> Output {
-        Output::Group(Group { iterations: vec![self.parts.clone()], is_cumulative: false, is_for_each: false })
+        Output::of_parts(self.parts.clone())
     }
 }
 
@@ -111,6 +111,11 @@ impl Output {
             return Self::Json(content);
         }
         Self::Separate { content, result }
+    }
+
+    /// The output of a list of steps, from those that end it.
+    pub(super) fn of_parts(parts: Vec<Part>) -> Self {
+        Self::Group(Group { iterations: vec![parts], is_cumulative: false, is_for_each: false })
     }
 
     pub(super) fn content(&self) -> String {

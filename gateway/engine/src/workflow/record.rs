@@ -1,7 +1,7 @@
 //! What a run has done. Each step is saved to disk before it starts, and again when it ends.
 
 use std::collections::HashMap;
-use std::time::SystemTime;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result};
 use clotho_gateway_base::journal::{self, Journal};
@@ -9,15 +9,17 @@ use clotho_shared::wire::{RunInfo, RunState};
 use clotho_shared::{Home, bail_usage};
 use parking_lot::Mutex;
 
-use super::load::Workflow;
-use super::output::StepOutcome;
-use super::stored::{Header, Line, StoredRun, VERSION};
+use super::events::Conclusion;
+use super::output::{Output, StepOutcome};
+use super::runner::millis;
+use super::stored::{Attempt, Header, Line, StoredRun, VERSION};
 
 pub(crate) struct Record {
     pub id: String,
     /// A gateway without a home keeps no file.
     journal: Option<Journal>,
     version: u32,
+    entry_count: AtomicUsize,
     /// The steps that were recorded before this run was resumed.
     previous: Mutex<HashMap<String, StepOutcome>>,
 }
@@ -34,24 +36,36 @@ pub(super) enum Previous {
 }
 
 impl Record {
-    pub(super) fn begin(home: Option<&Home>, workflow: &Workflow) -> Result<Self> {
-        let id = journal::new_id();
-        let started = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-        let header = Header { workflow: workflow.name().into(), file: workflow.path.clone(), started };
-
+    pub(super) fn begin(home: Option<&Home>, id: String, header: &Header) -> Result<Self> {
         let path = home.and_then(|home| journal::path_of(&home.runs(), &id));
-        let journal = path.map(|path| Journal::create_versioned(&path, VERSION, &header)).transpose()?;
-        Ok(Self { id, journal, version: VERSION, previous: Mutex::default() })
+        let journal = path.map(|path| Journal::create_versioned(&path, VERSION, header)).transpose()?;
+        Ok(Self { id, journal, version: VERSION, entry_count: AtomicUsize::new(0), previous: Mutex::default() })
+    }
+
+    /// This blocks.
+    pub(crate) fn find(home: &Home, id_prefix: &str) -> Result<journal::Listed> {
+        let mut files = journal::latest(&home.runs(), id_prefix);
+        match files.len() {
+            0 => bail_usage!("there is no run {id_prefix}; `clotho runs` lists them"),
+            1 => Ok(files.remove(0)),
+            _ => bail_usage!("more than one run's id starts with {id_prefix}; type more of it"),
+        }
     }
 
     /// Opens a run to resume it, and describes it without its steps. This blocks.
     pub(crate) fn resume(home: &Home, id_prefix: &str) -> Result<(Self, RunInfo)> {
-        let file = find(home, id_prefix)?;
-        let journal = Journal::open(&file.path)?.with_context(|| format!("the run {} is still running", file.id))?;
+        let file = Self::find(home, id_prefix)?;
+        let running = || format!("the run {0} is still running; `clotho runs {0} -f` follows it", file.id);
+        let journal = Journal::open(&file.path)?.with_context(running)?;
         let run = StoredRun::read(&file.id, &file.path, false)?;
 
-        let previous = run.steps.into_iter().map(|step| (step.record.id.clone(), step)).collect();
-        let record = Self { id: file.id, journal: Some(journal), version: run.version, previous: Mutex::new(previous) };
+        let record = Self {
+            id: file.id,
+            journal: Some(journal),
+            version: run.version,
+            entry_count: AtomicUsize::new(run.entry_count),
+            previous: Mutex::new(by_id(run.steps)),
+        };
         Ok((record, run.info))
     }
 
@@ -70,24 +84,20 @@ impl Record {
 
     /// This blocks.
     pub(crate) fn show(home: &Home, id_prefix: &str, omit_outputs: bool) -> Result<RunInfo> {
-        let run = read(&find(home, id_prefix)?)?;
+        let run = read(&Self::find(home, id_prefix)?)?;
+        let unknown_outcomes = unknown_outcomes(&by_id(run.steps.clone()));
+        let answer = run.answer.filter(|_| !omit_outputs).map(|parts| Output::of_parts(parts).content());
         let describe = |step: StepOutcome| if omit_outputs { step.record } else { step.to_full_record() };
-        Ok(RunInfo { steps: run.steps.into_iter().map(describe).collect(), ..run.info })
+        Ok(RunInfo { steps: run.steps.into_iter().map(describe).collect(), unknown_outcomes, answer, ..run.info })
     }
 
-    /// The steps that would run again, though they may have had their effect.
     pub(crate) fn unknown_outcomes(&self) -> Vec<String> {
-        let previous = self.previous.lock();
-        let will_run_again = |id: &str| {
-            let enclosing = id.match_indices(['[', '.']).map(|(end, _)| &id[..end]);
-            !enclosing.chain([id]).any(|id| is_finished(&previous, id))
-        };
+        unknown_outcomes(&self.previous.lock())
+    }
 
-        let records = previous.values().map(|step| &step.record);
-        let unknown = records.filter(|step| step.outcome_unknown && !step.is_group && will_run_again(&step.id));
-        let mut ids: Vec<_> = unknown.map(|step| step.id.clone()).collect();
-        ids.sort();
-        ids
+    /// The lines of its file after the header.
+    pub(super) fn entry_count(&self) -> usize {
+        self.entry_count.load(Ordering::Relaxed)
     }
 
     /// Records each step whose outcome is unknown as completed.
@@ -119,15 +129,41 @@ impl Record {
         self.append(|| Line::of_step(step, self.version)).await
     }
 
-    pub(super) async fn save_end(&self, status: RunState, duration_ms: u64) -> Result<()> {
-        self.append(|| Line::End { status, duration_ms }).await
+    /// Version 1 has no such line.
+    pub(super) async fn save_resumption(&self, attempt: Attempt) -> Result<()> {
+        if self.version == 1 { Ok(()) } else { self.append(|| Line::Resumed(attempt)).await }
+    }
+
+    pub(super) async fn save_end(&self, conclusion: &Conclusion) -> Result<()> {
+        let Conclusion { status, error, elapsed, parts, .. } = conclusion;
+        let answer = Some(parts.iter().map(|part| part.id.clone()).collect());
+        self.append(|| Line::End { status: *status, duration_ms: millis(*elapsed), error: error.clone(), answer }).await
     }
 
     async fn append(&self, line: impl FnOnce() -> Line) -> Result<()> {
         let Some(journal) = &self.journal else { return Ok(()) };
         let synced = journal.append(&line()).map_err(SaveError)?;
+        self.entry_count.fetch_add(1, Ordering::Relaxed);
         Ok(synced.await.map_err(SaveError)?)
     }
+}
+
+fn by_id(steps: Vec<StepOutcome>) -> HashMap<String, StepOutcome> {
+    steps.into_iter().map(|step| (step.record.id.clone(), step)).collect()
+}
+
+/// The steps that would run again, though they may have had their effect.
+fn unknown_outcomes(steps: &HashMap<String, StepOutcome>) -> Vec<String> {
+    let will_run_again = |id: &str| {
+        let enclosing = id.match_indices(['[', '.']).map(|(end, _)| &id[..end]);
+        !enclosing.chain([id]).any(|id| is_finished(steps, id))
+    };
+
+    let records = steps.values().map(|step| &step.record);
+    let unknown = records.filter(|step| step.outcome_unknown && !step.is_group && will_run_again(&step.id));
+    let mut ids: Vec<_> = unknown.map(|step| step.id.clone()).collect();
+    ids.sort();
+    ids
 }
 
 /// A failed step counts as finished once its `onError` step has finished.
@@ -139,15 +175,6 @@ fn is_finished(steps: &HashMap<String, StepOutcome>, id: &str) -> bool {
     // The limit stops a cycle of handlers in a damaged file.
     let mut chain = std::iter::successors(steps.get(id), handler_of).take(steps.len());
     chain.any(|step| step.record.status == RunState::Completed)
-}
-
-fn find(home: &Home, id_prefix: &str) -> Result<journal::Listed> {
-    let mut files = journal::latest(&home.runs(), id_prefix);
-    match files.len() {
-        0 => bail_usage!("there is no run {id_prefix}; `clotho runs` lists them"),
-        1 => Ok(files.remove(0)),
-        _ => bail_usage!("more than one run's id starts with {id_prefix}; type more of it"),
-    }
 }
 
 fn read(file: &journal::Listed) -> Result<StoredRun> {

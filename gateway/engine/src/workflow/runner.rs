@@ -1,32 +1,34 @@
-//! A run, from its checks to its end.
+//! A run, from its first step to its end.
 
 use std::sync::atomic::AtomicUsize;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use clotho_gateway_base::caller::Caller;
 use clotho_gateway_base::timeouts::timeout;
 use clotho_gateway_core::Session;
-use clotho_shared::blocking::run_blocking;
-use clotho_shared::wire::{EventKind, IfUnknown, RunEnding, RunEvent, RunState};
+use clotho_gateway_core::active_runs::Registration;
+use clotho_shared::wire::{RunEnding, RunEvent, RunState};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio_util::sync::CancellationToken;
 
 use super::Host;
 use super::document::Span;
-use super::load::Workflow;
+use super::events::{self, Conclusion};
 use super::output::Summary;
-use super::preflight::preflight;
+use super::prepare::Prepared;
 use super::record::Record;
 use super::scope::Scope;
 use crate::agent::Reported;
 
 pub(super) const RUN_STOPPED: &str = "the run was stopped";
 
-pub(crate) struct Runner<'a> {
+pub(super) struct Runner<'a> {
     pub(super) session: &'a Session,
     pub(super) record: Record,
+    /// It is dropped after the record, so that a run which has left the list can be resumed.
+    registration: Registration,
     pub(super) workflow_name: String,
     pub(super) host: &'a dyn Host,
     pub(super) attempts: AtomicUsize,
@@ -35,49 +37,43 @@ pub(crate) struct Runner<'a> {
     pub(super) reported: Mutex<Reported>,
 }
 
-impl<'a> Runner<'a> {
-    /// Checks the workflow's files and tools, and then runs it, or the rest of it.
-    pub(crate) async fn run(
-        session: &'a Session,
-        host: &'a dyn Host,
-        workflow: Workflow,
-        resumed: Option<(Record, IfUnknown)>,
-    ) -> Result<RunEnding> {
+impl Prepared {
+    /// Runs the workflow, or the rest of it.
+    pub(crate) async fn run(self, session: &Session, host: &dyn Host) -> Result<RunEnding> {
         let _busy = session.gateway.busy();
-        let started = Instant::now();
-        let workflow = &run_blocking(|| workflow.with_files(session))?;
-        let tool_warnings = preflight(workflow, session, host).await?;
-
-        let record = match resumed {
-            Some((record, IfUnknown::Repeat)) => record,
-            Some((record, IfUnknown::Skip)) => {
-                record.skip_unknown().await?;
-                record
-            }
-            None => Record::begin(session.gateway.home.as_ref(), workflow)?,
-        };
-        let runner = Self {
+        let Self { workflow, inputs, date, record, registration, started } = self;
+        let mut scope = Scope::new(&workflow, registration.run.stop_token());
+        scope.set_variable("inputs", inputs.into());
+        scope.set_variable("run", json!({"id": record.id, "date": date}));
+        let runner = Runner {
             session,
             host,
             record,
+            registration,
             workflow_name: workflow.name().into(),
             attempts: AtomicUsize::new(0),
             iterations: AtomicUsize::new(0),
             reported: Mutex::default(),
         };
 
-        let start = RunEvent::new(EventKind::WorkflowStart, json!({"total": workflow.step_count()}));
-        runner.show("", RunEvent { message: Some(workflow.name().into()), ..start });
-        for warning in workflow.warnings.iter().chain(&tool_warnings) {
+        runner.show("", events::workflow_start(workflow.name(), json!({"total": workflow.step_count()})));
+        for warning in &workflow.warnings {
             runner.show("", RunEvent::message(warning));
         }
 
-        let summary = runner.run_workflow(&Scope::new(workflow)).await?;
-        runner.finish(summary, started.elapsed()).await
+        let summary = runner.run_workflow(&scope).await?;
+        let conclusion = runner.finish(summary, started.elapsed()).await?;
+        Ok(conclusion.report(host).await)
     }
+}
 
+impl Runner<'_> {
     pub(super) fn show(&self, step: &str, event: RunEvent) {
-        self.host.show(RunEvent { run_id: self.record.id.clone(), step_id: step.into(), ..event });
+        let event = RunEvent { run_id: self.record.id.clone(), step_id: step.into(), ..event };
+        if events::is_live(&event) {
+            self.registration.run.publish(self.record.entry_count(), &event);
+        }
+        self.host.show(event);
     }
 
     pub(super) fn caller(&self, step: &str) -> Box<dyn Caller> {
@@ -97,26 +93,17 @@ impl<'a> Runner<'a> {
         Ok(summary)
     }
 
-    /// The last event and the reply each have a copy of the output, so each waits until the one before has been sent.
-    async fn finish(self, summary: Summary, elapsed: Duration) -> Result<RunEnding> {
-        let status = if summary.error.is_some() { RunState::Failed } else { RunState::Completed };
-        self.record.save_end(status, millis(elapsed)).await?;
-        let output = summary.output();
-
-        self.host.ready().await;
-        output.run_sized(|| {
-            let mut data = json!({"status": status});
-            if !self.host.omits_outputs() {
-                data["answer"] = output.content().into();
-                data["result"] = output.result();
-            }
-            let end = RunEvent::new(EventKind::WorkflowEnd, data).took(elapsed);
-            self.show("", RunEvent { tokens: Some(summary.tokens), error: summary.error.clone(), ..end });
-        });
-
-        self.host.ready().await;
-        let result = if self.host.omits_outputs() { Value::Null } else { output.result() };
-        Ok(RunEnding { id: self.record.id, answer: output.content(), result, error: summary.error })
+    /// Records the end and releases the run, which then does not depend on a host that is slow to take its answer.
+    async fn finish(self, summary: Summary, elapsed: Duration) -> Result<Conclusion> {
+        let (status, error) = match (&summary.error, self.registration.run.why_stopped()) {
+            (None, _) => (RunState::Completed, None),
+            (Some(_), Some(stop)) => (stop.status, Some(stop.reason)),
+            (Some(error), None) => (RunState::Failed, Some(error.clone())),
+        };
+        let id = self.record.id.clone();
+        let conclusion = Conclusion { id, status, error, tokens: summary.tokens, elapsed, parts: summary.parts };
+        self.record.save_end(&conclusion).await?;
+        Ok(conclusion)
     }
 }
 

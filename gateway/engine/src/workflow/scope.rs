@@ -3,16 +3,19 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use clotho_shared::blocking::run_blocking;
 use clotho_shared::text::one_line;
 use clotho_shared::wire::RunState;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use super::document::{Step, Text};
 use super::expression::Expression;
 use super::load::Workflow;
 use super::output::{Output, StepOutcome};
+use super::prose::{self, Placeholder};
 use super::runner::RUN_STOPPED;
 use super::template;
 use super::variable::{Variable, Variables};
@@ -29,8 +32,8 @@ pub(super) struct Scope<'a> {
     /// The steps that have ended, by their ids in the document.
     pub(super) steps: BTreeMap<String, Arc<VisibleStep>>,
     /// The dependencies of the enclosing loop or include, and then those of the step itself.
-    pub(super) inputs: Vec<(String, Arc<VisibleStep>)>,
-    /// Such as `item` and `iteration`.
+    pub(super) dependencies: Vec<(String, Arc<VisibleStep>)>,
+    /// Such as `inputs`, `run` and `item`.
     pub(super) variables: Variables,
     /// What else a model is told, such as how the last iteration went.
     pub(super) notes: Vec<Arc<str>>,
@@ -64,15 +67,15 @@ impl VisibleStep {
 }
 
 impl<'a> Scope<'a> {
-    pub(super) fn new(workflow: &'a Workflow) -> Self {
+    pub(super) fn new(workflow: &'a Workflow, cancel: CancellationToken) -> Self {
         Self {
             workflow,
             prefix: String::new(),
             steps: BTreeMap::new(),
-            inputs: Vec::new(),
+            dependencies: Vec::new(),
             variables: Variables::from([("content", Variable::new("".into()))]),
             notes: Vec::new(),
-            cancel: CancellationToken::new(),
+            cancel,
             evaluations: Arc::new(Semaphore::new(MAX_CONCURRENT_EVALUATIONS)),
         }
     }
@@ -82,8 +85,18 @@ impl<'a> Scope<'a> {
         Self { cancel: self.cancel.child_token(), ..self.clone() }
     }
 
-    pub(super) fn for_include(&self, id: &str, workflow: &'a Workflow) -> Self {
-        Self { workflow, prefix: format!("{id}."), steps: BTreeMap::new(), ..self.clone() }
+    pub(super) fn for_include(&self, id: &str, workflow: &'a Workflow, inputs: Map<String, Value>) -> Self {
+        let mut scope = Self { workflow, prefix: format!("{id}."), steps: BTreeMap::new(), ..self.clone() };
+        scope.set_variable("inputs", inputs.into());
+        scope
+    }
+
+    pub(super) async fn inputs_for_include(&self, step: &Step, included: &Workflow) -> Result<Map<String, Value>> {
+        let arguments = match &step.arguments {
+            Some(arguments) => self.fill(&arguments.value, &Value::Null).await?,
+            None => Value::Null,
+        };
+        included.inputs.resolve_included(arguments, &self.variables["inputs"].to_json())
     }
 
     pub(super) fn set_variable(&mut self, name: &'static str, value: Value) {
@@ -109,7 +122,7 @@ impl<'a> Scope<'a> {
         };
 
         let value = self.cancel.run_until_cancelled(evaluation).await.context(RUN_STOPPED)?;
-        value.with_context(|| format!("cannot evaluate `{}`", one_line(source, 200)))
+        value.with_context(|| cannot_evaluate(source))
     }
 
     pub(super) async fn is_true(&self, condition: &str) -> Result<bool> {
@@ -125,24 +138,60 @@ impl<'a> Scope<'a> {
         template::fill(arguments, schema, &mut values.into_iter())
     }
 
+    /// Instructions or a prompt, as a model gets them.
+    pub(super) fn text_for_model(&self, written: &Text) -> String {
+        let value_of = |placeholder: &Placeholder| {
+            let value = self.variables[placeholder.variable].to_json().get_mut(placeholder.field)?.take();
+            // In a workflow that declares no inputs, the braces may be meant as they are.
+            (self.workflow.inputs.are_declared || !value.is_null()).then_some(value)
+        };
+        prose::fill(self.workflow.text(written), value_of)
+    }
+
     /// A pipeline's first value: the loop's item, else the only dependency's output, else each output by its id.
     pub(super) fn pipeline_input(&self) -> Value {
         if let Some(item) = self.variables.get("item") {
             return item.to_json();
         }
-        match self.inputs.as_slice() {
+        match self.dependencies.as_slice() {
             [] => Value::Null,
             [(_, only)] => only.output.value(),
-            inputs => inputs.iter().map(|(id, step)| (id, step.output.value())).collect(),
+            several => several.iter().map(|(id, step)| (id, step.output.value())).collect(),
         }
     }
 
-    /// The inputs and notes, for a model. It is told that a step failed, but never sees the server's error.
+    /// The dependencies and notes, for a model. It is told that a step failed, but never sees the server's error.
     pub(super) fn prompt_sections(&self) -> impl Iterator<Item = String> {
-        let inputs = self.inputs.iter().map(|(id, step)| match step.status {
+        let outputs = self.dependencies.iter().map(|(id, step)| match step.status {
             RunState::Completed => format!("## Output of the step {id}\n{}", step.output.describe()),
             status => format!("## The step {id} has no output\nIts status is {status}."),
         });
-        inputs.chain(self.notes.iter().map(ToString::to_string))
+        outputs.chain(self.notes.iter().map(ToString::to_string))
     }
+}
+
+/// Checks the templates of a value outside a workflow, where only these variables exist. This blocks.
+#[expect(dead_code, reason = "jobs will call it")]
+pub(crate) fn check_templates(value: &Value, variables: &[&str]) -> Result<()> {
+    for source in template::expressions(value)? {
+        let problems = Expression::new(source).names()?.problems(variables);
+        ensure!(problems.is_empty(), problems.join("; "));
+    }
+    Ok(())
+}
+
+/// Fills the templates of a value outside a workflow. `schema` is that of a tool's arguments, or null. This blocks.
+#[expect(dead_code, reason = "jobs will call it")]
+pub(crate) fn fill_templates(value: &Value, schema: &Value, variables: &[(&'static str, Value)]) -> Result<Value> {
+    let variables: Variables = variables.iter().map(|(name, value)| (*name, Variable::new(value.clone()))).collect();
+    let mut values = Vec::new();
+    for source in template::expressions(value)? {
+        let evaluate = || Expression::new(source).evaluate(variables.clone(), Vec::new(), CancellationToken::new());
+        values.push(run_blocking(evaluate).with_context(|| cannot_evaluate(source))?);
+    }
+    template::fill(value, schema, &mut values.into_iter())
+}
+
+fn cannot_evaluate(source: &str) -> String {
+    format!("cannot evaluate `{}`", one_line(source, 200))
 }

@@ -1,7 +1,8 @@
 //! The format of a run's file.
 //!
 //! In version 1, every step has its whole content and result. In version 2, a loop or an include names the steps
-//! that its output is made of, and a result that repeats the content is left out.
+//! that its output is made of, and a result that repeats the content is left out. Version 2 also has the run's folder,
+//! date, inputs and flags, and a line for each time that it is resumed.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -9,9 +10,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clotho_gateway_base::journal::{self, Versioned};
-use clotho_shared::wire::{RunInfo, RunState, StepRecord, Tokens};
+use clotho_shared::wire::{RunInfo, RunState, StepRecord};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::output::{Group, Output, Part, StepOutcome};
 
@@ -22,8 +23,25 @@ const VERSION_1_ITERATION_LIMIT: &str = "the loop reached `maxIterations` before
 #[derive(Serialize, Deserialize)]
 pub(super) struct Header {
     pub(super) workflow: String,
-    pub(super) file: PathBuf,
     pub(super) started: String,
+    pub(super) folder: Option<PathBuf>,
+    pub(super) date: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) job: Option<String>,
+    #[serde(flatten)]
+    pub(super) attempt: Attempt,
+}
+
+/// What may differ each time that a run is resumed.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Attempt {
+    pub(super) file: PathBuf,
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub(super) inputs: Map<String, Value>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) secret_inputs: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) flags: Vec<String>,
 }
 
 /// A later line about a step replaces an earlier one.
@@ -31,7 +49,15 @@ pub(super) struct Header {
 #[serde(rename_all = "snake_case")]
 pub(super) enum Line {
     Step(Box<StoredStep>),
-    End { status: RunState, duration_ms: u64 },
+    Resumed(Attempt),
+    End {
+        status: RunState,
+        duration_ms: u64,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<String>,
+        /// The steps whose output is the run's.
+        answer: Option<Vec<String>>,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,6 +86,12 @@ pub(super) struct StoredRun {
     pub(super) info: RunInfo,
     /// In the order in which they were first recorded.
     pub(super) steps: Vec<StepOutcome>,
+    /// The steps whose output is the run's, once it has ended.
+    pub(super) answer: Option<Vec<Part>>,
+    /// The lines after the header.
+    pub(super) entry_count: usize,
+    /// The state of what has begun and not ended.
+    unfinished: RunState,
     positions: HashMap<String, usize>,
 }
 
@@ -86,38 +118,75 @@ impl Line {
 impl StoredRun {
     /// This blocks.
     pub(super) fn read(id: &str, path: &Path, is_running: bool) -> Result<Self> {
-        let (Versioned { version, header }, lines) = journal::read_versioned::<Header, Line>(path, VERSION)?;
-        let unfinished = if is_running { RunState::Running } else { RunState::Interrupted };
-        let info = RunInfo {
-            id: id.into(),
-            workflow: header.workflow,
-            file: header.file,
-            started: header.started,
-            status: unfinished,
-            duration_ms: 0,
-            tokens: Tokens::default(),
-            steps: Vec::new(),
-        };
-
-        let mut run = Self { version, info, steps: Vec::new(), positions: HashMap::new() };
+        let (header, lines) = journal::read_versioned::<Header, Line>(path, VERSION)?;
+        let mut run = Self::new(id, header, if is_running { RunState::Running } else { RunState::Interrupted });
         for line in lines {
-            match line? {
-                Line::End { status, duration_ms } => {
-                    run.info.status = status;
-                    run.info.duration_ms = run.info.duration_ms.saturating_add(duration_ms);
-                }
-                Line::Step(stored) => {
-                    let damaged = || format!("{} lacks a step's output; fix the file, or move it away", path.display());
-                    let step = run.restore(*stored).with_context(damaged)?;
-                    run.add(step, unfinished);
-                }
-            }
+            run.apply(line?, path)?;
         }
         Ok(run)
     }
 
-    fn add(&mut self, mut step: StepOutcome, unfinished: RunState) {
-        self.info.status = unfinished;
+    /// The run as it was when it began. This blocks.
+    pub(super) fn read_header(id: &str, path: &Path) -> Result<Self> {
+        let (header, _) = journal::read_versioned::<Header, Line>(path, VERSION)?;
+        Ok(Self::new(id, header, RunState::Running))
+    }
+
+    fn new(id: &str, Versioned { version, header }: Versioned<Header>, unfinished: RunState) -> Self {
+        let Header { workflow, started, folder, date, job, attempt } = header;
+        let date = date.or_else(|| local_date(&started)).unwrap_or_default();
+        let info = RunInfo { id: id.into(), workflow, started, folder, date, job, ..RunInfo::default() };
+
+        let positions = HashMap::new();
+        let mut run = Self { version, info, steps: Vec::new(), answer: None, entry_count: 0, unfinished, positions };
+        run.begin_attempt(attempt);
+        run
+    }
+
+    /// Returns the step that the line is about, if it is about one.
+    pub(super) fn apply(&mut self, line: Line, path: &Path) -> Result<Option<StepOutcome>> {
+        let damaged = || format!("{} lacks a step's output; fix the file, or move it away", path.display());
+        self.entry_count += 1;
+        match line {
+            Line::Resumed(attempt) => self.begin_attempt(attempt),
+            Line::End { status, duration_ms, error, answer } => {
+                let parts = |ids: Vec<String>| ids.iter().map(|id| self.part(id)).collect::<Option<_>>();
+                self.answer = answer.map(|ids| parts(ids).with_context(damaged)).transpose()?;
+                self.info.status = status;
+                self.info.error = error;
+                self.info.duration_ms = self.info.duration_ms.saturating_add(duration_ms);
+            }
+            Line::Step(stored) => {
+                let step = self.restore(*stored).with_context(damaged)?;
+                self.add(step.clone());
+                return Ok(Some(step));
+            }
+        }
+        Ok(None)
+    }
+
+    fn begin_attempt(&mut self, attempt: Attempt) {
+        self.forget_end();
+        self.info.file = attempt.file;
+        self.info.inputs = attempt.inputs;
+        self.info.secret_inputs = attempt.secret_inputs;
+        self.info.flags = attempt.flags;
+
+        for step in self.steps.iter_mut().filter(|step| step.record.status == RunState::Running) {
+            step.record.status = RunState::Interrupted;
+            step.record.outcome_unknown = true;
+        }
+    }
+
+    fn forget_end(&mut self) {
+        self.info.status = self.unfinished;
+        self.info.error = None;
+        self.answer = None;
+    }
+
+    fn add(&mut self, mut step: StepOutcome) {
+        let unfinished = self.unfinished;
+        self.forget_end();
         if step.record.status == RunState::Running {
             step.record.status = unfinished;
             step.record.outcome_unknown = unfinished == RunState::Interrupted;
@@ -160,7 +229,16 @@ impl StoredRun {
     /// A group can only refer to the steps inside it, whose ids start with its own.
     fn part_of(&self, group_id: &str, id: &str) -> Option<Part> {
         let is_inside = id.strip_prefix(group_id)?.starts_with(['[', '.']);
-        let position = self.positions.get(id).filter(|_| is_inside)?;
-        Some(self.steps[*position].to_part())
+        self.part(id).filter(|_| is_inside)
     }
+
+    fn part(&self, id: &str) -> Option<Part> {
+        Some(self.steps[*self.positions.get(id)?].to_part())
+    }
+}
+
+/// For a run that recorded only the time at which it started.
+fn local_date(time: &str) -> Option<String> {
+    let time: jiff::Timestamp = time.parse().ok()?;
+    Some(time.to_zoned(jiff::tz::TimeZone::system()).date().to_string())
 }

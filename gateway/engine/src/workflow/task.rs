@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::document::{Loop, Span, Step};
+use super::events;
 use super::load::Workflow;
 use super::loops::IterationLimit;
 use super::output::{Output, StepOutcome, Summary};
@@ -45,7 +46,7 @@ pub(super) enum Work<'a> {
     Single(&'a Step),
     Judge(&'a str),
     Loop(&'a Step, &'a Loop),
-    Include(&'a Workflow),
+    Include(&'a Step, &'a Workflow),
 }
 
 impl Runner<'_> {
@@ -171,8 +172,10 @@ impl Runner<'_> {
             Work::Loop(step, repetition) => {
                 return self.run_loop(&task.id, step, repetition, scope, record).await.map(Some);
             }
-            Work::Include(workflow) => {
-                let summary = self.run_workflow(&scope.for_include(&task.id, workflow)).await?;
+            Work::Include(step, workflow) => {
+                let inputs = scope.inputs_for_include(step, workflow).await?;
+                workflow.inputs.hide_secrets(&inputs, self.session);
+                let summary = self.run_workflow(&scope.for_include(&task.id, workflow, inputs)).await?;
                 add_to_group(record, &summary)?;
                 return Ok(Some(summary.output()));
             }
@@ -196,14 +199,14 @@ impl Runner<'_> {
 
         // The event has a copy of the output, and those must not pile up for a slow reader.
         scope.cancel.run_until_cancelled(self.host.ready()).await;
-        step.output.run_sized(|| self.show(&step.record.id, end_event(&step, self.host.omits_outputs())));
+        step.output.run_sized(|| self.show(&step.record.id, events::step_end(&step, self.host.omits_outputs())));
         Ok(step)
     }
 }
 
 impl Task<'_> {
     fn is_group(&self) -> bool {
-        matches!(self.work, Work::Loop(..) | Work::Include(_))
+        matches!(self.work, Work::Loop(..) | Work::Include(..))
     }
 
     fn timeout(&self, scope: &Scope) -> Option<Span> {
@@ -215,7 +218,7 @@ impl Task<'_> {
         let agent = match self.work {
             Work::Single(step) => step.agent.as_ref().map(|name| name.value.clone()),
             Work::Judge(name) => Some(name.into()),
-            Work::Loop(..) | Work::Include(_) => None,
+            Work::Loop(..) | Work::Include(..) => None,
         };
         let handler = self.step.and_then(|step| step.on_error.as_ref());
         let on_error = handler.map(|handler| format!("{}{}", scope.prefix, handler.value));
@@ -232,23 +235,4 @@ pub(super) fn add_to_group(group: &Mutex<StepRecord>, summary: &Summary) -> Resu
         Some(error) => bail!("{error}"),
         None => Ok(()),
     }
-}
-
-fn end_event(step: &StepOutcome, omit_output: bool) -> RunEvent {
-    let record = &step.record;
-    let event = match record.status {
-        RunState::Completed if omit_output => RunEvent::new(EventKind::StepEnd, json!({})),
-        RunState::Completed => {
-            // `json!` would copy these.
-            let fields = [("content", step.output.content().into()), ("result", step.output.result())];
-            RunEvent::new(EventKind::StepEnd, Value::from_iter(fields))
-        }
-        RunState::Skipped => RunEvent::new(EventKind::StepSkipped, json!({"reason": record.error})),
-        status => {
-            let data = json!({"status": status, "onError": record.on_error});
-            RunEvent { error: record.error.clone(), ..RunEvent::new(EventKind::Error, data) }
-        }
-    };
-    let event = event.took(Duration::from_millis(record.duration_ms));
-    RunEvent { agent: record.agent.clone(), tokens: Some(record.tokens), ..event }
 }

@@ -1,0 +1,64 @@
+//! Operations on runs that have begun, whichever client began them.
+
+use anyhow::{Result, bail, ensure};
+use clotho_shared::wire::{CancelRun, FollowRun, ListRuns, RunCancellation, RunEnding, RunEvent, RunState, Runs};
+use futures::future::BoxFuture;
+use tokio::task::spawn_blocking;
+
+use super::{Event, Frontend, Operations};
+use crate::workflow::{self, Record, RunObserver};
+
+impl Operations {
+    pub async fn list_runs(&self, request: ListRuns) -> Result<Runs> {
+        let home = self.home()?;
+        let read = move || match request.id {
+            Some(id) => Record::show(&home, &id, request.omit_outputs).map(|run| vec![run]),
+            None => Ok(Record::list(&home, request.limit)),
+        };
+        Ok(Runs { runs: spawn_blocking(read).await?? })
+    }
+
+    pub async fn follow_run(&self, request: FollowRun) -> Result<RunEnding> {
+        let home = self.home()?;
+        let file = spawn_blocking(move || Record::find(&home, &request.id)).await??;
+        let follower = Follower { frontend: &*self.frontend, omit_outputs: request.omit_outputs };
+        workflow::follow(&file, self.gateway.runs.get(&file.id).as_deref(), &follower).await
+    }
+
+    pub async fn cancel_run(&self, request: CancelRun) -> Result<RunCancellation> {
+        let home = self.home()?;
+        let id = spawn_blocking(move || Record::find(&home, &request.id)).await??.id;
+        let active = self.gateway.runs.get(&id);
+        if let Some(active) = &active {
+            active.cancel();
+            let has_stopped = active.wait_until_stopped().await;
+            ensure!(has_stopped, "the run {id} is cancelled, but has not ended yet; `clotho runs {id} -f` follows it");
+        }
+
+        let home = self.home()?;
+        let run = spawn_blocking(move || Record::show(&home, &id, true)).await??;
+        if active.is_none() && run.status == RunState::Running {
+            bail!("the run {} belongs to another process, such as one with --no-daemon; interrupt it there", run.id);
+        }
+        Ok(RunCancellation { was_running: active.is_some(), run })
+    }
+}
+
+struct Follower<'a> {
+    frontend: &'a dyn Frontend,
+    omit_outputs: bool,
+}
+
+impl RunObserver for Follower<'_> {
+    fn show(&self, event: RunEvent) {
+        self.frontend.show(Event::Run(event));
+    }
+
+    fn ready(&self) -> BoxFuture<'_, ()> {
+        self.frontend.ready()
+    }
+
+    fn omits_outputs(&self) -> bool {
+        self.omit_outputs
+    }
+}

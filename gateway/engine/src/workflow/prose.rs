@@ -1,0 +1,64 @@
+//! `{{ inputs.KEY }}`, `{{ run.id }}` and `{{ run.date }}` in text for a model.
+//!
+//! Such text often has braces of its own, as when it is about a template, so all else in it stays as it is written.
+
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use serde_json::Value;
+
+use super::template::as_text;
+
+static PLACEHOLDER: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\{\{\s*(inputs|run)\.([\w-]+)([^{}]*)\}\}").expect("the pattern is valid"));
+
+pub(super) struct Placeholder<'a> {
+    pub(super) written: &'a str,
+    pub(super) variable: &'a str,
+    pub(super) field: &'a str,
+    /// Whether nothing follows the field. Only then is it filled.
+    pub(super) is_plain: bool,
+    /// Whether it follows a `$`, as GitHub Actions' own `inputs` do.
+    pub(super) may_be_foreign: bool,
+}
+
+impl<'a> Placeholder<'a> {
+    fn new(text: &'a str, found: &Captures<'a>) -> Self {
+        let (written, [variable, field, rest]) = found.extract();
+        let may_be_foreign = text[..found.get_match().start()].ends_with('$');
+        Self { written, variable, field, is_plain: rest.trim().is_empty(), may_be_foreign }
+    }
+}
+
+pub(super) fn placeholders(text: &str) -> impl Iterator<Item = Placeholder<'_>> {
+    PLACEHOLDER.captures_iter(text).map(|found| Placeholder::new(text, &found))
+}
+
+/// What it fills in is never expanded again.
+pub(super) fn fill(text: &str, value_of: impl Fn(&Placeholder) -> Option<Value>) -> String {
+    let replace = |found: &Captures| {
+        let placeholder = Placeholder::new(text, found);
+        let value = value_of(&placeholder).filter(|_| placeholder.is_plain);
+        value.map_or_else(|| placeholder.written.to_owned(), |value| as_text(&value))
+    };
+    PLACEHOLDER.replace_all(text, replace).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn only_a_known_placeholder_changes(around in r"([{} $é]|inputs\.b|run){0,8}", value in r"(\{\{ inputs\.a \}\}|\$1|x){0,3}") {
+            let value_of = |placeholder: &Placeholder| (placeholder.field == "a").then(|| value.as_str().into());
+            let filled = fill(&format!("{around}{{{{ inputs.a }}}}{around}"), value_of);
+            prop_assert_eq!(filled, format!("{around}{value}{around}"));
+        }
+    }
+}
