@@ -34,7 +34,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     println!("{}", gateway.call("count_lines", json!({"text": "one\ntwo"})).await?);
 
-    let run = gateway.run_workflow(workflow).await?;
+    let run = gateway.run_workflow_with_inputs(workflow, [("folder".into(), json!("."))]).await?;
     gateway.close().await;
     for (step, error) in &run.step_errors {
         eprintln!("{step}: {error}");

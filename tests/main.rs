@@ -119,5 +119,8 @@ mod usage;
 mod user_commands;
 mod workflow_agents;
 mod workflow_checks;
+mod workflow_inputs;
 mod workflow_limits;
+mod workflow_resuming;
+mod workflow_runs;
 mod workflows;

@@ -66,6 +66,56 @@ fn each_error_is_reported_with_its_line_and_column() {
 }
 
 #[test]
+fn an_unknown_name_is_reported_where_it_is_used() {
+    let world = World::new();
+    let in_arguments = |source: &str| format!("- {{id: a, tool: t, arguments: {{x: \"{{{{ {source} }}}}\"}}}}");
+    for (steps, complaint) in [
+        (in_arguments("now()"), "w.yaml:4:31: there is no function `now`; use `run.date`"),
+        (in_arguments("[{'k': len('a')}]"), "there is no function `len`"),
+        (in_arguments("'a'.upper()"), "there is no method `upper`"),
+        (in_arguments("input.repo"), "there is no variable `input` (did you mean inputs?)"),
+        (in_arguments("inputs.rpo"), "there is no input `rpo` (did you mean repo?)"),
+        (in_arguments("inputs['rpo']"), "there is no input `rpo`"),
+        (in_arguments("run.time"), "`run` has no `time`, only id and date"),
+        (in_arguments("item.name"), "`item` exists only inside a loop with `forEach`"),
+        (in_arguments("iteration"), "`iteration` exists only inside a loop with `maxIterations`"),
+        (in_arguments("[1].map(n, n) + [n]"), "there is no variable `n`"),
+        (in_arguments("result"), "write `steps.ID.result`"),
+        ("- {id: a, condition: index > 0, loop: {forEach: [1]}}".into(), "w.yaml:4:22: `index` exists only"),
+        ("- {id: a, loop: {forEach: item}}".into(), "w.yaml:4:27: `item` exists only"),
+        ("- {id: a, loop: {maxIterations: 2, until: item == 1}}".into(), "`item` exists only"),
+        ("- {id: a, loop: {forEach: [1], steps: [{id: b, condition: iteration > 0}]}}".into(), "`iteration` exists"),
+        ("- {id: a, instructions: 'See {{ inputs.rpo }}'}".into(), "w.yaml:4:25: in `{{ inputs.rpo }}`, there is no"),
+        ("- {id: a, instructions: 'See {{ inputs.repo + 1 }}'}".into(), "takes only `inputs.KEY`"),
+        ("- {id: a, pipe: \"echo '{{ inputs.repo }}'\"}".into(), "put it in `arguments`"),
+    ] {
+        check(&world, &format!("name: w\ninputs: [repo]\nsteps:\n{steps}")).ends(2, &[complaint]);
+    }
+}
+
+#[test]
+fn every_name_that_passes_the_check_can_be_evaluated() {
+    let world = World::new();
+    let conditions = [
+        "[1].all(n, [2].exists(m, m > n)) && [1].exists_one(item, item == 1)",
+        "[{'time': 1}].map(run, run.time).filter(index, index > 0).size() == 1",
+        "type(1) == int && type('') == string && type([]) == list && type(null) == null_type",
+        "int('1') + size('a') == 2 && uint(1) == 1u && double(1) == 1.0 && bool('true') && size(bytes('a')) == 1",
+        "'ab'.contains('a') && 'ab'.startsWith('a') && 'ab'.endsWith('b') && 'ab'.matches('a') && matches('a', 'a')",
+        "optional.of(1).orValue(2) == 1 && !(-1 in [1]) && (true ? content : 'x') == ''",
+        "!has(inputs.other) && inputs.dry-run && inputs.n-1 == 1 && run['id'] != run.date",
+    ];
+    let step = |(index, condition)| json!({"id": format!("s{index}"), "pipe": "echo 1", "condition": condition});
+    let mut steps: Vec<_> = conditions.iter().enumerate().map(step).collect();
+    let until = "iteration == 0 && status == 'completed' && error == '' && string(result) == content";
+    steps.push(json!({"id": "poll", "pipe": "echo 1", "loop": {"maxIterations": 1, "until": until}}));
+    let workflow = json!({"name": "w", "inputs": {"dry-run": true, "n": 2}, "steps": steps});
+
+    assert_eq!(check(&world, &workflow.to_string()).stderr, "");
+    assert_eq!(world.ok("flow w.yaml"), ["1"; 8].join("\n\n"));
+}
+
+#[test]
 fn an_ignored_key_gets_a_warning_however_the_file_was_saved() {
     let text = "name: café\noptions: {isolation: worktree-per-step, scheduler: round-robin}\nsteps:\n  - id: a\n";
     for saved in [text.to_owned(), format!("\u{feff}{}", text.replace('\n', "  \r\n"))] {

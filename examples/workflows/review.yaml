@@ -1,6 +1,9 @@
 # A writer revises a draft until an editor accepts it:
-#   clotho flow examples/workflows/review.yaml --allow write
+#   clotho flow examples/workflows/review.yaml --input sentences=5 --allow write
 name: review
+inputs:
+  sentences: { type: integer, default: 3, description: How long the text is }
+  path: { default: summary.md, description: Where it is saved }
 agents:
   writer:
     description: Writes plainly.
@@ -15,10 +18,10 @@ agents:
 steps:
   - id: draft
     agent: writer
-    instructions: Say in three sentences what the project in this folder does.
+    instructions: Say in {{ inputs.sentences }} sentences what the project in this folder does.
     loop: { maxIterations: 3, untilAgent: editor }
 
   - id: save
     dependsOn: [draft]
     tool: write
-    arguments: { path: summary.md, content: "{{ steps.draft.content }}" }
+    arguments: { path: "{{ inputs.path }}", content: "{{ steps.draft.content }}" }

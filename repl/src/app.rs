@@ -89,6 +89,11 @@ impl App {
         Ok(self.link.insert(link))
     }
 
+    /// Whether the daemon is still there, without starting one.
+    pub(crate) fn is_linked(&self) -> bool {
+        self.link.as_ref().is_some_and(|link| !link.is_closed())
+    }
+
     pub(crate) async fn request<M: Method>(&mut self, request: M) -> Result<M::Reply> {
         let reply = self.link().await?.request(request);
         self.run_until_reply(reply).await

@@ -18,6 +18,8 @@ pub(crate) struct Progress {
     pub(super) running: Vec<String>,
     /// The id of the run that has started, and not yet ended.
     pub(crate) unfinished_run: Option<String>,
+    /// Events that were on their way when the user stopped following are dropped.
+    pub(crate) is_muted: bool,
 }
 
 impl Progress {
@@ -26,6 +28,9 @@ impl Progress {
     }
 
     pub(super) fn show(&mut self, event: &RunEvent) {
+        if self.is_muted {
+            return;
+        }
         match event.kind {
             EventKind::WorkflowStart => self.unfinished_run = Some(event.run_id.clone()),
             EventKind::WorkflowEnd => self.unfinished_run = None,

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use clotho_shared::bail_usage;
 use clotho_shared::text::one_line;
 use clotho_shared::wire::{
-    CancelRun, CheckWorkflow, DetachWorkflow, EventKind, IfUnknown, InputInfo, PlanGoal, RunEvent, RunReply,
+    CancelRun, CheckWorkflow, DetachWorkflow, EventKind, IfUnknown, InputInfo, PlanGoal, RunEvent, RunReply, RunState,
     RunWorkflow,
 };
 use serde_json::{Map, Value, json};
@@ -18,21 +18,18 @@ use crate::chat::Progress;
 use crate::cli::{FlowArgs, Reporting};
 use crate::terminal::{self, Table};
 
-/// Ctrl-C or Esc cancels the run that the work has started. A run that is cut short says how to resume it.
-pub(super) async fn cancellable(app: &mut App, work: impl AsyncFnOnce(&mut App) -> Result<()>) -> Result<()> {
-    app.screen.progress = Progress::default();
-    let outcome = interruptible(app, work).await;
-    let Some(id) = app.screen.progress.unfinished_run.take() else { return outcome };
-
+/// Says how to resume a run that was cut short, by Ctrl-C or by the loss of its daemon.
+pub(super) async fn report_stop(app: &mut App, id: String) {
     let mut run = own_run(app, id.clone());
     // The run is stopping already. This waits until it has, since only then can it be resumed.
-    if app.link.as_ref().is_some_and(|link| !link.is_closed())
+    if app.is_linked()
         && let Ok(reply) = interruptible(app, async |app| app.request(CancelRun { id }).await).await
     {
         run = reply.run;
     }
-    terminal::note(&format!("The run {} has stopped; {}.", run.id, resume_hint(app, &run)));
-    outcome
+    if run.status != RunState::Completed {
+        terminal::note(&format!("The run {} has stopped; {}.", run.id, resume_hint(app, &run)));
+    }
 }
 
 pub(super) async fn flow(app: &mut App, args: FlowArgs) -> Result<()> {

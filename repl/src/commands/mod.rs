@@ -58,12 +58,16 @@ use crate::{Exit, chat, login, terminal};
 pub(crate) async fn run(app: &mut App, command: Command) -> Result<()> {
     match command {
         Command::Agent(turn) if !app.is_repl => chat::print(app, &turn).await,
-        Command::Flow(args) => flow::cancellable(app, async |app| flow::flow(app, args).await).await,
-        Command::Goal { text, dry_run, detach, reporting } => {
-            flow::cancellable(app, async |app| flow::goal(app, text.join(" "), dry_run, detach, reporting).await).await
+        command => {
+            let owns_run = matches!(command, Command::Flow(_) | Command::Goal { .. });
+            let outcome = interruptible(app, async |app| dispatch(app, command).await).await;
+            match app.screen.progress.unfinished_run.take() {
+                Some(id) if owns_run => flow::report_stop(app, id).await,
+                Some(id) => runs::stop_following(app, &id).await,
+                None => {}
+            }
+            outcome
         }
-        Command::Runs(args) => runs::run(app, args).await,
-        command => interruptible(app, async |app| dispatch(app, command).await).await,
     }
 }
 
@@ -94,6 +98,11 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         Command::Pipe { script, timeout, format, .. } => {
             pipe::run(app, script.unwrap_or_default(), timeout, format).await
         }
+        Command::Flow(args) => flow::flow(app, args).await,
+        Command::Goal { text, dry_run, detach, reporting } => {
+            flow::goal(app, text.join(" "), dry_run, detach, reporting).await
+        }
+        Command::Runs(args) => runs::run(app, args).await,
         Command::Skills(format) => skills::list(app, format).await,
         Command::Prompts(format) => prompts::list(app, format).await,
         Command::Resources { resource: None, format } => resources::list(app, format).await,
@@ -132,7 +141,6 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
             Ok(())
         }
         Command::Completions { shell } => help::print_completions(shell),
-        Command::Flow(_) | Command::Goal { .. } | Command::Runs(_) => unreachable!("`run` has handled it"),
         Command::Agent(_)
         | Command::Acp
         | Command::Daemon(_)

@@ -6,15 +6,15 @@ use clotho_shared::wire::RunInfo;
 use crate::app::App;
 use crate::terminal;
 
-/// Says how to resume a run. In a script that cannot be asked about unknown outcomes, it gives both choices.
+/// Says how to resume a run. A script cannot be asked about unknown outcomes, so its command has a choice already.
 pub(super) fn resume_hint(app: &App, run: &RunInfo) -> String {
     let command = resume_command(app, run);
     if run.unknown_outcomes.is_empty() || terminal::has_user() {
         return format!("`{command}` resumes it");
     }
     format!(
-        "the outcome of {} is unknown, so `{command} --if-unknown repeat` resumes it by repeating that, and \
-         `{command} --if-unknown skip` by counting it as done",
+        "`{command} --if-unknown repeat` resumes it. That repeats {}, whose outcome is unknown; `--if-unknown skip` \
+         counts it as done instead",
         run.unknown_outcomes.join(", ")
     )
 }

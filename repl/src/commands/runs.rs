@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clotho_shared::text::one_line;
-use clotho_shared::wire::{CancelRun, FollowRun, ListRuns, RunEnding, RunInfo, RunState, StepRecord};
+use clotho_shared::wire::{CancelRun, FollowRun, GetStatus, ListRuns, RunEnding, RunInfo, RunState, StepRecord};
 
 use super::interruptible;
 use super::resume_hint::{own_run, resume_hint};
@@ -17,9 +17,9 @@ use crate::terminal::{self, Table};
 pub(super) async fn run(app: &mut App, args: RunsArgs) -> Result<()> {
     let RunsArgs { command, id, follow, verbose, limit, format } = args;
     match (command, id) {
-        (Some(RunsCommand::Cancel { id }), _) => interruptible(app, async |app| cancel(app, id).await).await,
+        (Some(RunsCommand::Cancel { id }), _) => cancel(app, id).await,
         (None, Some(id)) if follow => follow_run(app, id, Reporting { verbose, json: format.json }).await,
-        (None, id) => interruptible(app, async |app| show(app, id, limit, format).await).await,
+        (None, id) => show(app, id, limit, format).await,
     }
 }
 
@@ -43,32 +43,35 @@ pub(super) async fn print_ending(app: &mut App, ending: RunEnding, reporting: Re
     Err(Exit::FAILED.into())
 }
 
-/// Ctrl-C or Esc ends only the following.
 async fn follow_run(app: &mut App, id: String, reporting: Reporting) -> Result<()> {
     app.screen.progress = Progress::new(reporting);
-    let following = async |app: &mut App| {
-        let ending = app.request(FollowRun { id, omit_outputs: !reporting.json }).await?;
-        print_ending(app, ending, reporting).await
-    };
-    let outcome = interruptible(app, following).await;
+    let ending = app.request(FollowRun { id, omit_outputs: !reporting.json }).await?;
+    print_ending(app, ending, reporting).await
+}
 
-    let Some(id) = app.screen.progress.unfinished_run.take() else { return outcome };
+/// After Ctrl-C, which leaves the run alone, or after the loss of the daemon.
+pub(super) async fn stop_following(app: &mut App, id: &str) {
     let prefix = app.command_prefix();
-    if app.link.as_ref().is_some_and(|link| !link.is_closed()) {
-        terminal::note(&format!("No longer following the run {id}; `{prefix}runs cancel {id}` cancels it."));
-    } else {
-        terminal::note(&format!("`{prefix}runs {id}` shows how the run ended, and how to resume it."));
+    if !app.is_linked() {
+        return terminal::note(&format!("`{prefix}runs {id}` shows the state of the run."));
     }
-    outcome
+
+    if app.is_repl {
+        // The events that are on their way come before this reply.
+        app.screen.progress.is_muted = true;
+        _ = interruptible(app, async |app| app.request(GetStatus {}).await).await;
+        app.screen.progress = Progress::default();
+    }
+    terminal::note(&format!("No longer following the run {id}; `{prefix}runs cancel {id}` cancels it."));
 }
 
 async fn cancel(app: &mut App, id: String) -> Result<()> {
     let reply = app.request(CancelRun { id }).await?;
     let run = &reply.run;
     if run.status != RunState::Cancelled {
-        bail!("the run {} has ended already, as {}", run.id, run.status);
+        bail!("the run {} is not running, since its state is already `{}`", run.id, run.status);
     }
-    let when = if reply.was_running { "is cancelled" } else { "was cancelled before" };
+    let when = if reply.was_running { "is cancelled" } else { "was already cancelled" };
     terminal::print(&format!("The run {} {when}; {}.", run.id, resume_hint(app, run)));
     Ok(())
 }

@@ -53,6 +53,13 @@ impl Session {
         matches!(self.decide_by_name(tool, true), Decision::Deny(_))
     }
 
+    /// Whether the tool needs the user's permission whatever its arguments are.
+    pub fn always_asks(&self, tool: &ToolIdentity) -> bool {
+        let may_be_harmless = tool.server.is_none() && ["read", "glob", "grep"].contains(&tool.own.as_str());
+        matches!(self.decide_by_name(tool, may_be_harmless), Decision::Ask { .. })
+            && !self.config.load().policy.has_argument_rules(tool, &self.client.options)
+    }
+
     /// Why a file that a project names, such as its `AGENTS.md`, is not given to a model. This blocks.
     pub fn why_withheld(&self, file: &Path) -> Option<String> {
         let read = read_tool();

@@ -9,13 +9,13 @@ use clotho_gateway_base::error::CommandStyle;
 use clotho_gateway_base::journal;
 use clotho_gateway_core::active_runs::Owner;
 use clotho_gateway_core::{Client, Session};
-use clotho_shared::bail_usage;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::text::quoted;
 use clotho_shared::wire::{
     CheckWorkflow, Checked, DetachWorkflow, IfUnknown, Plan, PlanGoal, RunEnding, RunEvent, RunInfo, RunReply,
     RunWorkflow, SessionOptions,
 };
+use clotho_shared::{bail_usage, files};
 use futures::future::BoxFuture;
 use serde_json::{Map, Value};
 use tokio::task::spawn_blocking;
@@ -87,7 +87,7 @@ impl Operations {
     }
 
     /// A run that recorded no folder needs a sign that the client's is the right one: that it has the workflow's file,
-    /// or that the user named the file from there.
+    /// or that the user named the file from there. The user's home folder has nearly every file, so that is no sign.
     fn folder_to_resume_in(&self, run: &RunInfo, is_file_named: bool) -> Result<PathBuf> {
         let id = &run.id;
         if let Some(folder) = &run.folder {
@@ -97,14 +97,17 @@ impl Operations {
         }
 
         let file = run.file.canonicalize().unwrap_or_else(|_| run.file.clone());
-        if !is_file_named && !file.starts_with(&self.client.folder) {
+        let here = &self.client.folder;
+        let is_too_wide = files::user_folder().is_some_and(|home| home.starts_with(here));
+        let has_file = if is_too_wide { file.parent() == Some(here) } else { file.starts_with(here) };
+        if !is_file_named && !has_file {
             bail_usage!(
                 "the run {id} is from an older clotho, which did not record its folder; change to the folder that it \
                  began in, and name its file: `clotho flow {} --resume {id}`",
                 quoted(&run.file.to_string_lossy())
             );
         }
-        Ok(self.client.folder.clone())
+        Ok(here.clone())
     }
 
     /// Flags are not taken from the record, so that a run never has a permission that its command does not show.

@@ -228,9 +228,12 @@ impl Checker<'_> {
     }
 
     fn check_pipeline(&mut self, script: &Text) {
-        let mut placeholders = prose::placeholders(&script.value).filter(|found| !found.may_be_foreign);
-        if script.value.contains("{{ steps.") || placeholders.next().is_some() {
-            self.findings.error(script, "a pipeline takes no template; put it in `arguments`, and write $name here");
+        const NO_TEMPLATE: &str = "a pipeline takes no template; put it in `arguments`, and write $name here";
+        if prose::placeholders(&script.value).any(|found| !found.may_be_foreign) {
+            self.report_braces(script, NO_TEMPLATE);
+        }
+        if script.value.contains("{{ steps.") {
+            self.findings.error(script, NO_TEMPLATE);
         } else if let Err(error) = pipeline::parse(&script.value) {
             self.findings.error(script, format!("in this pipeline, {}", error.located_in(&script.value)));
         }
@@ -337,7 +340,6 @@ impl Checker<'_> {
         }
     }
 
-    /// Braces in text for a model may be meant as they are, unless the workflow declares inputs.
     fn check_prose(&mut self, text: &Text) {
         for found in prose::placeholders(&text.value) {
             let problem = match found.variable {
@@ -354,13 +356,13 @@ impl Checker<'_> {
             };
 
             let Some(problem) = problem.filter(|_| !found.may_be_foreign) else { continue };
-            let message = format!("in `{}`, {problem}", one_line(found.written, 80));
-            if self.inputs.are_declared {
-                self.findings.error(text, message)
-            } else {
-                self.findings.warn(text, message)
-            }
+            self.report_braces(text, &format!("in `{}`, {problem}", one_line(found.written, 80)));
         }
+    }
+
+    /// Outside `arguments`, braces may be meant as they are, unless the workflow declares inputs.
+    fn report_braces(&mut self, at: &Text, message: &str) {
+        if self.inputs.are_declared { self.findings.error(at, message) } else { self.findings.warn(at, message) }
     }
 
     fn check_exclusive<T>(&mut self, at: &Spanned<T>, (key, is_given): Key, others: &[Key]) {

@@ -23,7 +23,7 @@ use super::events::{self, Conclusion};
 use super::output::StepOutcome;
 use super::stored::{Line, StoredRun};
 
-const POLL_INTERVAL: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Shows the run from its start, and returns once it has ended. `active` is the run, if this gateway has it.
 pub(crate) async fn follow(file: &Listed, active: Option<&ActiveRun>, observer: &dyn RunObserver) -> Result<RunEnding> {

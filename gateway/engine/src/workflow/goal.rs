@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use clotho_gateway_base::caller::Caller;
 use clotho_gateway_base::journal;
+use clotho_gateway_core::active_runs::Owner;
 use clotho_gateway_core::{Grant, STARTUP_TIMEOUT, Session, diagnostics};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Toolset;
@@ -64,7 +65,7 @@ pub(crate) async fn plan(session: &Session, host: &dyn Host, goal: &str) -> Resu
 async fn check_draft(session: &Session, host: &dyn Host, path: &Path, text: &str) -> Result<()> {
     let workflow = run_blocking(|| Workflow::parse(path, text)?.with_files(session))?;
     workflow.inputs.resolve(Map::new()).context("every input needs a default")?;
-    preflight(&workflow, session, host).await?;
+    preflight(&workflow, session, host, &Owner::Client).await?;
     Ok(())
 }
 

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clotho_gateway_base::caller::Caller;
+use clotho_gateway_core::active_runs::Owner;
 use clotho_gateway_core::{Access, CallError, Session, SessionServer, diagnostics, door, meta_tools};
+use clotho_shared::text::quoted;
 use clotho_shared::yaml::{Findings, Spanned};
 use clotho_shared::{Selector, UsageError};
 
@@ -15,14 +17,19 @@ use super::load::Workflow;
 use crate::pipeline::Pipeline;
 
 /// Waits for the servers that the workflow names, and returns the warnings.
-pub(super) async fn preflight(workflow: &Workflow, session: &Session, host: &dyn Host) -> Result<Vec<String>> {
+pub(super) async fn preflight(
+    workflow: &Workflow,
+    session: &Session,
+    host: &dyn Host,
+    owner: &Owner,
+) -> Result<Vec<String>> {
     let caller = &*host.caller("flow".into(), None);
     let mut errors = Vec::new();
     let mut warnings = Vec::new();
     let mut is_a_server_down = false;
     for workflow in workflow.with_includes() {
         let findings = Findings::new(&workflow.path);
-        let mut preflight = Preflight { workflow, session, host, caller, findings, is_a_server_down: false };
+        let mut preflight = Preflight { workflow, session, host, owner, caller, findings, is_a_server_down: false };
         preflight.check_agents().await;
         for step in workflow.document.all_steps() {
             preflight.check_tools(step).await;
@@ -47,6 +54,7 @@ struct Preflight<'a> {
     workflow: &'a Workflow,
     session: &'a Session,
     host: &'a dyn Host,
+    owner: &'a Owner,
     caller: &'a dyn Caller,
     findings: Findings<'a>,
     is_a_server_down: bool,
@@ -98,12 +106,21 @@ impl Preflight<'_> {
     async fn check_tools(&mut self, step: &Step) {
         let grant = &grant_of(None);
         let access = Access { session: self.session, grant, caller: self.caller };
-        if let Some(tool) = &step.tool
-            && let Err(error @ (CallError::NoSuchTool { .. } | CallError::Ambiguous { .. })) =
-                door::check_tool_name(access, &tool.value).await
-        {
-            let message = format!("step {:?} references unknown tool {:?}: {error}", step.id.value, tool.value);
-            self.findings.error(tool, message);
+        if let Some(name) = &step.tool {
+            match door::check_tool_name(access, &name.value).await {
+                Err(error @ (CallError::NoSuchTool { .. } | CallError::Ambiguous { .. })) => {
+                    let message = format!("step {:?} references unknown tool {:?}: {error}", step.id.value, name.value);
+                    self.findings.error(name, message);
+                }
+                // Its user would learn of this only after leaving. It is no error, since the step may not run.
+                Ok(tool) if *self.owner == Owner::Daemon && self.session.always_asks(&tool.identity) => {
+                    let tool = quoted(&tool.identity.exposed);
+                    let message =
+                        format!("{tool} needs permission, and a detached run cannot ask. Pass --allow {tool}.");
+                    self.findings.warn(name, message);
+                }
+                _ => {}
+            }
         }
         if let Some(script) = &step.pipe
             && let Err(error) = Pipeline::new(access).check(&script.value).await

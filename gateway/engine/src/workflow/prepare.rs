@@ -56,7 +56,7 @@ impl Prepared {
             Start::Resume { run, .. } => (run.id.clone(), workflow.inputs.resolve_again(run, inputs)?),
         };
         let mut workflow = run_blocking(|| workflow.with_files(session))?;
-        let tool_warnings = preflight(&workflow, session, host).await?;
+        let tool_warnings = preflight(&workflow, session, host, &owner).await?;
         workflow.warnings.extend(tool_warnings);
 
         let (recorded, secret_inputs) = workflow.inputs.hide_secrets(&inputs, session);
