@@ -200,3 +200,20 @@ fn an_image_is_built_for_the_architecture_of_its_executable() {
     assert_eq!(Vec::from_iter(commands.lines().map(|line| line.contains(&flag))), [true, true]);
     world.run("deploy --target kubernetes --image i --binary @/foreign").ends(0, &[&format!("--tag i {flag} DIR")]);
 }
+
+#[test]
+fn a_deployment_gets_the_trace_variables_of_its_file_and_a_container_those_of_the_shell() {
+    let world = world("").setting("OTEL_SERVICE_NAME", "desk");
+    let variables =
+        "\nOTEL_EXPORTER_OTLP_ENDPOINT=https://collector.invalid\nOTEL_EXPORTER_OTLP_HEADERS=k=planted-header";
+    world.write("work/prod.env", world.read("work/prod.env") + variables);
+
+    let commands = world.ok(&format!("{DEPLOY} --dry-run --out @/out"));
+    has(&commands, &["=books-OTEL_EXPORTER_OTLP_ENDPOINT:latest", "=books-OTEL_EXPORTER_OTLP_HEADERS:latest"]);
+    lacks(commands + &world.read("out/variables.yaml"), &["OTEL_SERVICE_NAME", "planted"]);
+    assert_no_secret_in(&world, "out");
+
+    world.write("work/.env.local", world.read("work/prod.env"));
+    world.script("docker", r#"echo "$@""#);
+    has(world.ok("serve --docker"), &["--env OTEL_EXPORTER_OTLP_HEADERS --env OTEL_SERVICE_NAME"]);
+}

@@ -108,6 +108,8 @@ mod thinking;
 mod tool_shapes;
 mod toolflow;
 mod toolsets;
+mod trace_export;
+mod traces;
 mod transports;
 mod typing;
 mod typing_jobs;

@@ -11,7 +11,8 @@ use crate::workflows::EXAMPLES;
 /// The endpoint of a replica whose token is `planted-token`, once it is ready.
 pub(crate) fn await_ready(replica: &Running) -> Http {
     let output = replica.await_output("/mcp\n");
-    let announced = output.split_whitespace().find(|word| word.starts_with("http://")).unwrap();
+    let announced =
+        output.split_whitespace().find(|word| word.starts_with("http://") && word.ends_with("/mcp")).unwrap();
     let url = announced.replace("0.0.0.0", "127.0.0.1");
     eventually(|| web::get(&url.replace("/mcp", "/readyz")).0, |status| *status == 200);
     Http { url, token: "planted-token".into() }

@@ -19,6 +19,7 @@ pub mod rules;
 pub mod service;
 pub mod skills;
 pub mod text;
+pub mod traces;
 pub mod variables;
 pub mod wire;
 pub mod yaml;

@@ -19,6 +19,7 @@ mod slow;
 mod system;
 mod team;
 mod tmux;
+mod traces;
 
 use std::net::{TcpListener, TcpStream};
 use std::process::Command;

@@ -1,6 +1,7 @@
 //! What the tests share: a temporary home with the real executable in it, and stand-ins on loopback.
 
 pub(crate) mod bundle;
+pub(crate) mod collector;
 pub(crate) mod definition;
 pub(crate) mod jwt;
 pub(crate) mod mcp;

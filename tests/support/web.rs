@@ -16,6 +16,7 @@ pub(crate) struct Request {
     pub(crate) method: Method,
     pub(crate) path: String,
     pub(crate) headers: HeaderMap,
+    pub(crate) body: Bytes,
     pub(crate) json: Value,
     /// The query, and a body that is a form.
     pub(crate) form: HashMap<String, String>,
@@ -83,7 +84,7 @@ impl Web {
                 .flat_map(url::form_urlencoded::parse)
                 .map(|(key, value)| (key.into(), value.into()))
                 .collect();
-            let request = Request { method, path: uri.path().into(), headers, json, form };
+            let request = Request { method, path: uri.path().into(), headers, body, json, form };
             requests.lock().unwrap().push(request.clone());
             tokio::task::spawn_blocking(move || handler(&request)).await.unwrap()
         };

@@ -26,6 +26,9 @@ pub mod credentials;
 // HTTP clients, each built from a network policy.
 pub mod net;
 
+// OpenTelemetry spans, and their export.
+pub mod traces;
+
 // Child processes and the reaper.
 pub mod process;
 

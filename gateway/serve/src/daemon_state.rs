@@ -67,6 +67,7 @@ impl Daemon {
             servers_working: servers.iter().filter(|server| server.state().works()).count(),
             sandbox_warnings: sandbox_warnings.into_iter().collect(),
             runs: self.gateway.runs.list(),
+            traces: self.gateway.traces.status(),
         }
     }
 

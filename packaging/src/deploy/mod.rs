@@ -10,11 +10,11 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use clotho_shared::bail_usage;
 use clotho_shared::bundle::{DeployArgs, Platform, ServeArgs};
 use clotho_shared::dotenv::Dotenv;
 use clotho_shared::text::quoted;
 use clotho_shared::variables::Environment;
+use clotho_shared::{bail_usage, traces};
 use context::BuildContext;
 use dockerfile::PORT;
 
@@ -58,7 +58,7 @@ pub(crate) fn run_in_docker(args: &ServeArgs) -> Result<()> {
     let mut docker = Command::new("docker");
     docker.args(["run", "--rm", "--init", "--publish", &format!("{address}:{PORT}")]).args(context.platform_flag());
     // Docker takes the value of a bare name from its own environment.
-    for (name, value) in needed_variables(&context.bundle, &env).iter() {
+    for (name, value) in needed_variables(&context.bundle, &env, &env).iter() {
         docker.args(["--env", name]).env(name, value);
     }
 
@@ -79,7 +79,8 @@ fn deployed_variables(bundle: &Bundle, args: &DeployArgs) -> Result<Environment>
         completed => completed?,
     }
     bundle::access_settings(&env)?;
-    Ok(needed_variables(bundle, &env))
+    // A shell's own collector and key are not meant for the cloud.
+    Ok(needed_variables(bundle, &env, &file))
 }
 
 /// A platform would refuse a longer name only after the image is built and the secrets are stored.
@@ -90,11 +91,13 @@ fn check_name_length(bundle: &Bundle, platform: &str, limit: usize) -> Result<()
     Ok(())
 }
 
-/// The variables that the bundle needs. The platform sets `PORT` itself.
-fn needed_variables(bundle: &Bundle, env: &Environment) -> Environment {
+/// The variables that the bundle needs, and OpenTelemetry's among `for_traces`. The platform sets `PORT` itself.
+fn needed_variables(bundle: &Bundle, env: &Environment, for_traces: &Environment) -> Environment {
     let mut names = bundle.variable_names();
     names.extend(ACCESS_VARIABLES.map(Into::into));
-    env.iter().filter(|(name, value)| names.contains(*name) && *name != "PORT" && !value.is_empty()).collect()
+    let of_bundle = env.iter().filter(|(name, _)| names.contains(*name) && *name != "PORT");
+    let of_traces = for_traces.iter().filter(|(name, _)| name.starts_with(traces::VARIABLE_PREFIX));
+    of_bundle.chain(of_traces).filter(|(_, value)| !value.is_empty()).collect()
 }
 
 fn run(command: &mut Command) -> Result<()> {

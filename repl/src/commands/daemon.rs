@@ -7,6 +7,7 @@ use clotho_shared::config::Config;
 use clotho_shared::wire::{GetStatus, ListServers, Reload, Status, Stop};
 use serde_json::json;
 
+use super::traces::{self, TraceFinding};
 use crate::app::{App, await_close};
 use crate::cli::Format;
 use crate::link::Link;
@@ -23,6 +24,11 @@ pub(super) async fn status(app: &App, format: Format) -> Result<()> {
         terminal::print_json(&fields);
     } else if let Some(status) = &status {
         print_status(status);
+        match traces::finding(&status.traces, &app.home) {
+            Some(TraceFinding::Fine(text)) => terminal::print(&text),
+            Some(TraceFinding::Warning { cause, remedy }) => terminal::warning(&format!("{cause}; {remedy}")),
+            None => {}
+        }
     } else {
         terminal::print("The daemon is not running. Any command that needs it starts it.");
     }

@@ -40,6 +40,7 @@ pub(crate) mod skills;
 mod tokens;
 mod tools;
 mod toolsets;
+mod traces;
 pub(crate) mod trust;
 pub(crate) mod undo;
 mod uninstall;

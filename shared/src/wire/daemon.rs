@@ -60,6 +60,23 @@ pub struct Status {
     /// The workflows that are running.
     #[serde(default)]
     pub runs: Vec<ActiveRunInfo>,
+    #[serde(default)]
+    pub traces: TraceStatus,
+}
+
+/// Whether spans are exported, and how that goes.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all = "snake_case")]
+pub enum TraceStatus {
+    /// No endpoint is set.
+    #[default]
+    Off,
+    /// An endpoint is set, but the variable `by` turns traces off.
+    Disabled { by: String },
+    /// A variable is wrong, so traces are off.
+    Invalid { problem: String },
+    /// `collector` is only the endpoint's origin, since the rest may hold a key. `problem` is that of the last export.
+    On { collector: String, exported: u64, lost: u64, problem: Option<String> },
 }
 
 /// What is wrong with the HTTP endpoint, such as a port that is taken or an issuer that is down.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use clotho_gateway_base::traces::SpanKind;
 use clotho_gateway_upstream::{Passthrough, Reply, Request, Server, Watch};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Pin;
@@ -11,7 +12,7 @@ use clotho_shared::wire::ServerState;
 use super::elicitations::TrackedCaller;
 use super::request::ItemMethod;
 use super::resolve::{Destination, holds_tool};
-use super::{Access, CallError, links};
+use super::{Access, CallError, links, spans};
 use crate::grant::ApprovalMode;
 use crate::local::Output;
 use crate::tool::Tool;
@@ -83,9 +84,16 @@ async fn call_tool(
     Ok(reply)
 }
 
-async fn send(access: Access<'_>, server: &Arc<Server>, request: Request<'_>) -> Result<Reply, CallError> {
+async fn send(access: Access<'_>, server: &Arc<Server>, mut request: Request<'_>) -> Result<Reply, CallError> {
+    let session = access.session;
+    let span = spans::mcp_span(session, request.method, &request.params, |name| session.span(SpanKind::Client, name));
+    span.set("clotho.server", server.name());
+    span.propagate(&mut request.meta);
+
     let caller = TrackedCaller { access, server };
-    let mut reply = server.request(Request { caller: Some(&caller), ..request }).await.map_err(|error| {
+    let outcome = server.request(Request { caller: Some(&caller), span: Some(&span), ..request }).await;
+    spans::end_request(&span, session, &outcome);
+    let mut reply = outcome.map_err(|error| {
         caller.track_error(&error);
         CallError::from_server(server, error)
     })?;

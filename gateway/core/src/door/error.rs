@@ -100,15 +100,19 @@ impl CallError {
     pub(super) fn outcome(&self) -> CallOutcome {
         match self {
             Self::Denied { .. } => CallOutcome::Denied,
-            Self::Server { error: UpstreamError::TimedOut(_), .. } => CallOutcome::TimedOut,
-            Self::Server { error, .. } => match error.delivery() {
-                Delivery::Answered => CallOutcome::Error,
-                Delivery::Unknown => CallOutcome::Unknown,
-                Delivery::NotSent => CallOutcome::Unavailable,
-            },
+            Self::Server { error, .. } => Self::outcome_of(error),
             Self::NoSuchTool { .. } | Self::Ambiguous { .. } | Self::Unavailable { .. } | Self::Held { .. } => {
                 CallOutcome::Unavailable
             }
+        }
+    }
+
+    pub(super) fn outcome_of(error: &UpstreamError) -> CallOutcome {
+        match (error, error.delivery()) {
+            (UpstreamError::TimedOut(_), _) => CallOutcome::TimedOut,
+            (_, Delivery::Answered) => CallOutcome::Error,
+            (_, Delivery::Unknown) => CallOutcome::Unknown,
+            (_, Delivery::NotSent) => CallOutcome::Unavailable,
         }
     }
 }

@@ -10,6 +10,7 @@ mod permission;
 mod record;
 mod request;
 mod resolve;
+pub mod spans;
 mod summary;
 
 use std::pin::pin;
@@ -44,21 +45,23 @@ pub async fn send(access: Access<'_>, request: Request<'_>) -> Result<Reply, Cal
     let mut record = Record::begin(access, &target, &arguments);
     let target = record.count_approvals_inside(target);
 
-    let outcome = async {
-        let destination = resolve::resolve(access, target).await?;
-        record.resolved(&destination);
-        let fixed = destination.fix_arguments(&arguments)?;
-        let (shown, sent) = match &fixed {
-            Some(fixed) => {
-                record.replace_arguments(fixed.shown.clone());
-                (&fixed.shown, &fixed.sent)
-            }
-            None => (&arguments, &arguments),
-        };
-        record.time_approval(pin!(permission::check(access, &destination, shown))).await?;
-        deliver::deliver(access, destination, sent, passthrough).await
-    }
-    .await;
+    let span = record.span();
+    let outcome = span
+        .scope(async {
+            let destination = resolve::resolve(access, target).await?;
+            record.resolved(&destination);
+            let fixed = destination.fix_arguments(&arguments)?;
+            let (shown, sent) = match &fixed {
+                Some(fixed) => {
+                    record.replace_arguments(fixed.shown.clone());
+                    (&fixed.shown, &fixed.sent)
+                }
+                None => (&arguments, &arguments),
+            };
+            record.time_approval(pin!(permission::check(access, &destination, shown))).await?;
+            deliver::deliver(access, destination, sent, passthrough).await
+        })
+        .await;
 
     record.end(&outcome);
     outcome

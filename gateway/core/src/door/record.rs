@@ -1,4 +1,4 @@
-//! A request's line in the call log. It is written on drop, so a cancelled request has one too.
+//! A request's line in the call log, and its span. They are written on drop, so a cancelled request has them too.
 
 use std::borrow::Cow;
 use std::pin::Pin;
@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use clotho_gateway_base::redact::{Redactor, replace_text};
+use clotho_gateway_base::traces::Span;
 use clotho_gateway_upstream::Reply;
 use clotho_shared::json::Json;
 use clotho_shared::wire::CallOutcome;
@@ -15,7 +16,7 @@ use super::approval_clock::ApprovalClock;
 use super::cause::Cause;
 use super::request::Target;
 use super::resolve::Destination;
-use super::{Access, CallError, summary};
+use super::{Access, CallError, spans, summary};
 use crate::call_log::Entry;
 use crate::tool::{Tool, meta_tools};
 
@@ -36,16 +37,19 @@ pub(super) struct Record<'a> {
     result: Option<Json>,
     outcome: CallOutcome,
     cause: Option<Box<Cause>>,
+    /// Only a tool's call has one.
+    span: Option<Span>,
 }
 
 impl<'a> Record<'a> {
     pub(super) fn begin(access: Access<'a>, target: &Target<'a>, arguments: &'a Json) -> Self {
-        let (method, name, server) = match *target {
+        let (method, name, server): (_, Cow<str>, _) = match *target {
             Target::ToolNamed(name) | Target::MetaTool { name, .. } => (None, name.into(), None),
             Target::Tool(id) => (None, id.dotted().into(), None),
             Target::Item { server, method, name } => (Some(method.name()), name.into(), Some(server.name.as_str())),
         };
         Self {
+            span: method.is_none().then(|| spans::begin_call(access.session, &name)),
             access,
             began: SystemTime::now(),
             timer: Instant::now(),
@@ -59,6 +63,11 @@ impl<'a> Record<'a> {
             outcome: CallOutcome::Cancelled,
             cause: None,
         }
+    }
+
+    /// The span that the request runs in.
+    pub(super) fn span(&self) -> Span {
+        self.span.clone().unwrap_or_else(Span::current)
     }
 
     /// A meta tool waits for a user whenever one of its calls does.
@@ -157,6 +166,9 @@ impl Drop for Record<'_> {
             arguments: None,
             result: None,
         };
+        if let Some(span) = &self.span {
+            spans::end_call(span, session, &entry);
+        }
         if log.keeps_summaries() && self.method.is_none() {
             entry.summary = summary::summarise(session, &self.name, tool, &self.arguments);
             if let (Some(tool), Some(summary)) = (tool, &entry.summary) {

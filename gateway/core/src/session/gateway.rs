@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 
 use anyhow::Result;
 use arc_swap::ArcSwap;
+use clotho_gateway_base::traces::Traces;
 use clotho_gateway_upstream::auth::Vault;
 use clotho_gateway_upstream::{Announcement, Event, Pool, StoredVariables, UpstreamContext, UpstreamOptions};
 use clotho_shared::Home;
@@ -47,6 +48,7 @@ pub struct GatewayState {
     pub home: Option<Home>,
     pub calls: Arc<CallLog>,
     pub runs: ActiveRuns,
+    pub traces: Traces,
     pub own: ArcSwap<OwnConfig>,
     pub(crate) local_tools: LocalTools,
     http_problem: Mutex<Option<HttpProblem>>,
@@ -91,6 +93,7 @@ impl GatewayState {
             local_tools,
             home: options.home,
             runs: ActiveRuns::default(),
+            traces: Traces::default(),
             own: ArcSwap::default(),
             reload_state: Arc::default(),
             sessions: Mutex::default(),
@@ -145,6 +148,7 @@ impl GatewayState {
     pub async fn close(&self) {
         self.pool.close().await;
         self.calls.flush();
+        self.traces.close().await;
     }
 
     pub(super) fn register(&self, session: &Arc<Session>) {
@@ -155,6 +159,7 @@ impl GatewayState {
     pub(super) fn apply(&self, own: OwnConfig, mut stored: StoredVariables) {
         self.report_new_problems(&own);
         stored.withheld.extend(credential_variables(&own.config));
+        self.traces.configure(&self.upstream().env, stored.dotenv.iter().chain(stored.secrets.iter()));
         self.upstream().stored.store(Arc::new(stored));
         self.calls.configure(own.config.settings.call_log);
 

@@ -11,6 +11,7 @@ mod permission_backup;
 mod reload;
 mod server;
 mod skills;
+mod spans;
 mod visibility;
 
 use std::path::PathBuf;

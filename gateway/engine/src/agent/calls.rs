@@ -59,6 +59,8 @@ impl Turn<'_> {
         if is_meta_tool {
             work = Box::pin(door::send(self.access(&*caller), Request::meta_tool(&call.name, written.clone(), work)));
         }
+        let span = self.begin_call_span(call);
+        let work = span.scope(work);
         let show_output = |text: &str| {
             self.observer.show(Update::CallOutput { id, text: &self.session.redactor().apply(text) });
         };
@@ -66,6 +68,12 @@ impl Turn<'_> {
             Some(watcher) => watcher.follow(work, show_output).await,
             None => work.await,
         };
+
+        // A call that went through the door has said how it ended, and one that was answered here has not.
+        match span.clone().take_for_call() {
+            Some(span) if outcome.as_ref().is_ok_and(|reply| reply.is_error) => span.fail("tool_error"),
+            _ => span.finish(),
+        }
 
         let (mut parts, is_error) = match outcome {
             Ok(reply) => (self.parts_of(&reply, &action, page.as_ref()), reply.is_error),

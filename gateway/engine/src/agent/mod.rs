@@ -20,6 +20,7 @@ mod reported;
 mod saved;
 mod schema;
 mod skills;
+mod spans;
 mod sub_agent;
 mod system_prompt;
 mod tokens;

@@ -64,6 +64,7 @@ impl Turn<'_> {
             ensure!(started < MAX_AGENTS, "a turn may start {MAX_AGENTS} sub-agents; do the rest of the work yourself");
 
             let turn_options = &TurnOptions {
+                agent_name: Some("sub-agent".into()),
                 role: Some(ROLE.into()),
                 max_steps: self.turn_options.max_steps,
                 chat_tools: Some(ChatTools { depth: tools.depth + 1, ..tools.clone() }),

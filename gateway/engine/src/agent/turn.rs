@@ -1,6 +1,7 @@
 //! One turn: the model answers, its calls run, and it continues with their results until it is done.
 
 use anyhow::{Result, anyhow};
+use clotho_gateway_base::traces::SpanKind;
 use clotho_gateway_core::{Grant, STARTUP_TIMEOUT, Session, SessionServer, diagnostics};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::wire::ContextUse;
@@ -39,7 +40,9 @@ impl Turn<'_> {
     pub(crate) async fn run(&self, chat: &mut Chat, message: Vec<Part>, cancel: &CancellationToken) -> Result<Ending> {
         let _busy = self.session.gateway.busy();
         let unsaved = Mutex::new(String::new());
-        let outcome = cancel.run_until_cancelled(self.take_steps(chat, message, &unsaved)).await;
+        let span = self.begin_span();
+        let outcome = cancel.run_until_cancelled(span.scope(self.take_steps(chat, message, &unsaved))).await;
+        self.end_span(&span, outcome.as_ref());
 
         for id in chat.answer_open_calls(CANCELLED).await? {
             self.observer.show(Update::CallEnded { id: &id, is_error: true, text: CANCELLED, change: None });
@@ -59,8 +62,10 @@ impl Turn<'_> {
     pub(crate) async fn compact(&self, chat: &mut Chat) -> Result<()> {
         let _busy = self.session.gateway.busy();
         let client = ModelClient::new(self.model).await?;
-        compact(self, chat, &client, self.model.window, 0).await?;
-        Ok(())
+        let span = self.session.span(SpanKind::Internal, "compact");
+        let outcome = span.scope(compact(self, chat, &client, self.model.window, 0)).await;
+        span.finish_or_fail(outcome.is_ok());
+        outcome.map(drop)
     }
 
     pub(crate) fn measure(&self, chat: &Chat) -> ContextUse {

@@ -10,6 +10,8 @@ use super::validator::Validator;
 
 #[derive(Default)]
 pub(crate) struct TurnOptions {
+    /// What traces call the agent.
+    pub agent_name: Option<String>,
     /// Added to the system prompt.
     pub role: Option<String>,
     pub max_steps: Option<usize>,

@@ -38,6 +38,20 @@ pub(super) enum Verb {
     Tool(Arc<Tool>),
 }
 
+impl Verb {
+    pub(super) fn name(&self) -> &str {
+        match self {
+            Self::Echo => "echo",
+            Self::Get => "get",
+            Self::Jq => "jq",
+            Self::Json => "json",
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::Plugin(tool) | Self::Tool(tool) => &tool.identity.exposed,
+        }
+    }
+}
+
 impl Wrapper {
     fn of(word: &Word) -> Option<Self> {
         match word.as_text().as_str() {

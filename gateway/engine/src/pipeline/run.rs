@@ -4,6 +4,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, anyhow, ensure};
 use clotho_gateway_base::caller::Caller;
+use clotho_gateway_base::traces::SpanKind;
 use clotho_gateway_core::{Access, Grant, Session};
 use clotho_shared::blocking::run_blocking_if_large;
 use clotho_shared::json::{Json, Object};
@@ -96,7 +97,10 @@ impl<'a> Pipeline<'a> {
         let execution = Execution::new(self.access(), limit.unwrap_or(DEFAULT_TIMEOUT));
         let mut progress =
             Progress { value: Json::NULL, attachments: Vec::new(), stdin_use: StdinUse::Unused, trace: Vec::new() };
-        let result = self.run_steps(&execution, script, input, &mut progress).await;
+        let span = self.session.span(SpanKind::Internal, "pipeline");
+        let result = span.scope(self.run_steps(&execution, script, input, &mut progress)).await;
+        // A pipeline that asks for its stdin has not failed: it is run again with it.
+        span.finish_or_fail(result.is_ok() || progress.stdin_use == StdinUse::Needed);
 
         let Progress { value, attachments, stdin_use, trace } = progress;
         let meta = Object::default()
@@ -153,7 +157,10 @@ impl<'a> Pipeline<'a> {
         for (number, (step, plan)) in (1..).zip(steps.iter().zip(&plans)) {
             let started_at = timestamp();
             let started = Instant::now();
-            let output = execution.run_step(plan, progress.value.clone()).await;
+            let span = self.session.span(SpanKind::Internal, format_args!("step {}", plan.verb.name()));
+            span.set_count("clotho.step.number", number);
+            let output = span.scope(execution.run_step(plan, progress.value.clone())).await;
+            span.finish_or_fail(output.is_ok());
             let is_last = number == steps.len();
             progress.trace.push(TraceEntry {
                 step: number,

@@ -38,8 +38,9 @@ impl Runner<'_> {
     ) -> Result<()> {
         let session = self.session;
         let workflow = scope.workflow;
+        let agent_name = agent.map(Into::into);
         let agent = agent.map(|name| &workflow.document.agents[name].value);
-        let turn_options = &turn_options_for(session, scope, agent)?;
+        let turn_options = &TurnOptions { agent_name, ..turn_options_for(session, scope, agent)? };
         let model = &model_for(session, self.host, workflow, agent, step)?;
         let message = session.redactor().apply(&user_message(step, scope));
 

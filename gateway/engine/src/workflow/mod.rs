@@ -32,6 +32,7 @@ mod prose;
 mod record;
 mod runner;
 mod scope;
+mod spans;
 mod stored;
 mod task;
 mod template;

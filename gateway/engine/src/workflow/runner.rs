@@ -83,9 +83,11 @@ impl Runner<'_> {
     pub(super) async fn run_workflow<'s>(&'s self, outer: &Scope<'s>) -> Result<Summary> {
         let document = &outer.workflow.document;
         let scope = outer.child();
-        let steps = self.run_steps(&document.steps.value, &scope);
+        let span = self.begin_workflow_span(outer.workflow.name());
+        let steps = span.scope(self.run_steps(&document.steps.value, &scope));
         let (result, timeout_error) = with_timeout(document.options.timeout, &scope.cancel, steps).await;
 
+        span.finish_or_fail(result.as_ref().is_ok_and(|(summary, _)| summary.error.is_none()));
         let (mut summary, _) = result?;
         if summary.error.is_some() && timeout_error.is_some() {
             summary.error = timeout_error;

@@ -20,6 +20,7 @@ use super::output::{Output, StepOutcome, Summary};
 use super::record::{Previous, SaveError};
 use super::runner::{RUN_STOPPED, Runner, millis, with_timeout};
 use super::scope::Scope;
+use super::spans::end_step_span;
 
 /// Loops inside includes inside loops multiply, so the whole run has a limit.
 const MAX_ATTEMPTS: usize = 20_000;
@@ -93,7 +94,8 @@ impl Runner<'_> {
             let started = Instant::now();
             let record = Mutex::new(self.begin_task(task, scope).await?);
             let task_scope = scope.child();
-            let attempts = self.run_with_retries(task, &task_scope, &record);
+            let span = self.begin_step_span(&task.id);
+            let attempts = span.scope(self.run_with_retries(task, &task_scope, &record));
             let (result, timeout_error) = with_timeout(task.timeout(scope), &task_scope.cancel, attempts).await;
 
             let mut record = StepRecord { duration_ms: millis(started.elapsed()), ..record.into_inner() };
@@ -117,6 +119,7 @@ impl Runner<'_> {
                     StepOutcome { hit_iteration_limit: error.is::<IterationLimit>(), ..StepOutcome::new(record) }
                 }
             };
+            end_step_span(span, &step.record);
             self.end_task(step, scope).await
         }
         .boxed()

@@ -35,7 +35,10 @@ pub(super) fn run(
             continue;
         };
         match parse_request(headers, id.clone(), method, &params, !session.mcp.is_shared()).and_then(legacy_only) {
-            Ok(request) => running.push(answer(session.clone(), request, outbox.clone())),
+            Ok(mut request) => {
+                request.span = session.mcp.begin_span(&request, Some(headers));
+                running.push(answer(session.clone(), request, outbox.clone()));
+            }
             Err(error) => refusals.push(Message::Response { id, outcome: Err(error) }),
         }
     }

@@ -202,7 +202,7 @@ impl Endpoint {
         };
         // A client that begins again may still send the id of the session that it lost.
         let session = if method == "initialize" { None } else { self.session_of(head, identity)? };
-        let request = match access::parse_request(&head.headers, id.clone(), method, &params, session.is_some()) {
+        let mut request = match access::parse_request(&head.headers, id.clone(), method, &params, session.is_some()) {
             Ok(request) => request,
             Err(error) => {
                 return Ok(responses::json(StatusCode::BAD_REQUEST, &Message::Response { id, outcome: Err(error) }));
@@ -222,6 +222,7 @@ impl Endpoint {
             }
         };
 
+        request.span = session.mcp.begin_span(&request, Some(&head.headers));
         let stream_end = (request.method == "subscriptions/listen").then(|| self.subscription_end(identity));
         let accepts = if stream_end.is_some() { Accepts::Both } else { Accepts::of(&head.headers) };
         let outbox = new_outbox();

@@ -25,6 +25,7 @@ mod request;
 mod responses;
 mod session;
 mod socket;
+mod spans;
 mod suspended;
 
 pub(super) use http::{HttpOptions, serve as serve_http};

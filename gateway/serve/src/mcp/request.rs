@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use clotho_gateway_base::traces::Span;
 use clotho_shared::json::{Json, Object};
 use clotho_shared::rpc::{LogLevel, RpcError, STATELESS_VERSION, meta};
 use clotho_shared::text::one_line;
@@ -16,6 +17,8 @@ pub(super) struct Request {
     pub(super) is_stateless: bool,
     /// The least severe log messages that a stateless request wants.
     pub(super) log_level: Option<LogLevel>,
+    /// Its transport starts this, once it knows the session.
+    pub(super) span: Span,
 }
 
 impl Request {
@@ -31,7 +34,7 @@ impl Request {
             Some(level) if *level != Json::NULL => Some(read_log_level(level, meta::LOG_LEVEL)?),
             _ => None,
         };
-        Ok(Self { id, method, params, meta, is_stateless, log_level })
+        Ok(Self { id, method, params, meta, is_stateless, log_level, span: Span::default() })
     }
 
     pub(super) fn required_text(&self, key: &str) -> Result<String, RpcError> {
@@ -89,6 +92,12 @@ pub(super) fn invalid_member(name: &str, error: &serde_json::Error) -> RpcError 
 pub(super) fn unsupported_version(requested: &str) -> RpcError {
     let data = Some(Json::of(&json!({"supported": [STATELESS_VERSION], "requested": requested})));
     RpcError { data, ..RpcError::new(RpcError::UNSUPPORTED_VERSION, "that MCP protocol version is not supported") }
+}
+
+/// The version that `initialize` is answered with.
+pub(super) fn negotiate_version(initialize: &Request) -> String {
+    let requested = initialize.params.text("protocolVersion").filter(|version| is_legacy_version(version));
+    requested.unwrap_or_else(|| ProtocolVersion::LATEST_WITH_INITIALIZE.to_string())
 }
 
 /// Whether this is a known version whose sessions begin with `initialize`.

@@ -16,13 +16,12 @@ use clotho_shared::wire::Expose;
 use clotho_shared::{VERSION, bail_usage};
 use futures::FutureExt;
 use parking_lot::Mutex;
-use rmcp::model::ProtocolVersion;
 use serde_json::json;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::outbox::Outbox;
-use super::request::{Request, is_legacy_version, read_capabilities, read_log_level};
+use super::request::{Request, negotiate_version, read_capabilities, read_log_level};
 use super::suspended::SuspendedCalls;
 
 /// Clients put a prefix of their own before our names, and providers allow 64 characters in all.
@@ -62,6 +61,7 @@ pub(super) enum Sharing {
 pub(super) struct InitializeInfo {
     pub(super) name: Arc<str>,
     pub(super) capabilities: Json,
+    pub(super) version: String,
 }
 
 /// A request that can be cancelled by its id, until this is dropped.
@@ -187,9 +187,13 @@ impl McpSession {
     }
 
     /// A panic becomes this request's error, and leaves the client's other requests alone.
-    pub(super) fn answer(self: &Arc<Self>, request: Request, outbox: Outbox) -> impl Future<Output = Outcome> {
-        catch_panic(self.dispatch(request, outbox))
-            .map(|outcome| outcome.unwrap_or_else(|panic| Err(RpcError::new(RpcError::INTERNAL, panic.to_string()))))
+    pub(super) fn answer(self: &Arc<Self>, mut request: Request, outbox: Outbox) -> impl Future<Output = Outcome> {
+        let span = std::mem::take(&mut request.span);
+        catch_panic(span.scope(self.dispatch(request, outbox))).map(move |outcome| {
+            let outcome = outcome.unwrap_or_else(|panic| Err(RpcError::new(RpcError::INTERNAL, panic.to_string())));
+            self.end_span(&span, &outcome);
+            outcome
+        })
     }
 
     async fn dispatch(self: &Arc<Self>, request: Request, outbox: Outbox) -> Outcome {
@@ -259,14 +263,13 @@ impl McpSession {
         }
         let name = self.name_for(request.params.get("clientInfo"));
         let capabilities = read_capabilities(request.params.get("capabilities"));
-        self.initialize_info.set(InitializeInfo { name, capabilities }).is_ok()
+        self.initialize_info.set(InitializeInfo { name, capabilities, version: negotiate_version(request) }).is_ok()
     }
 
     async fn initialize(&self, request: &Request) -> Object {
         self.record_initialize(request);
 
-        let requested = request.params.text("protocolVersion").filter(|version| is_legacy_version(version));
-        let version = requested.unwrap_or_else(|| ProtocolVersion::LATEST_WITH_INITIALIZE.to_string());
+        let version = negotiate_version(request);
         self.describe(!self.is_shared())
             .await
             .with("protocolVersion", Json::of(&version))

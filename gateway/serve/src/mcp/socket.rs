@@ -90,7 +90,7 @@ fn start_request(
         let message = format!("a client may have at most {MAX_IN_FLIGHT} requests in flight");
         return Err(RpcError::new(RpcError::INTERNAL, message));
     }
-    let request = Request::parse(id.clone(), method, params)?;
+    let mut request = Request::parse(id.clone(), method, params)?;
 
     // This is recorded in order of arrival, because the client's next request may not wait for the reply.
     if request.method == "initialize" && session.record_initialize(&request) {
@@ -98,6 +98,7 @@ fn start_request(
         let outbox = outbox.clone();
         tasks.spawn(async move { session.send_legacy_notifications(&outbox).await });
     }
+    request.span = session.begin_span(&request, None);
     tasks.spawn(reply(session.clone(), request, outbox.clone()));
     Ok(())
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use clotho_gateway_base::caller::Caller;
+use clotho_gateway_base::traces::Span;
 use clotho_shared::json::Object;
 use clotho_shared::rpc::LogLevel;
 
@@ -20,6 +21,8 @@ pub struct Request<'a> {
     pub caller: Option<&'a dyn Caller>,
     /// How long the server may go without replying or reporting progress; its `call_timeout` by default.
     pub limit: Option<Duration>,
+    /// It is told what only the connection knows.
+    pub span: Option<&'a Span>,
 }
 
 impl<'a> Request<'a> {
@@ -30,7 +33,7 @@ impl<'a> Request<'a> {
     pub fn passthrough(method: &'a str, params: Object, passthrough: Passthrough) -> Self {
         let Passthrough { params: extra_params, meta, log_level } = passthrough;
         let params = params.chain(extra_params);
-        Self { method, params, meta, log_level, mirrors: &[], caller: None, limit: None }
+        Self { method, params, meta, log_level, mirrors: &[], caller: None, limit: None, span: None }
     }
 }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use clotho_gateway_base::caller::Caller;
 use clotho_gateway_base::timeouts::{self, grace_period};
+use clotho_gateway_base::traces::Span;
 use clotho_shared::json::{Json, Object};
 use clotho_shared::rpc::{Message, Outgoing, RpcError};
 use futures::StreamExt;
@@ -54,18 +55,22 @@ pub(crate) struct Exchange<'a> {
     pub(crate) caller: Option<&'a dyn Caller>,
     /// How long the server may go without replying or reporting progress.
     pub(crate) timeout: Duration,
+    pub(crate) span: Option<&'a Span>,
 }
 
 impl<'a> Exchange<'a> {
     pub(crate) fn new(method: &'a str, params: &'a Object, timeout: Duration) -> Self {
-        Self { method, params, meta: Object::default(), headers: HeaderMap::new(), caller: None, timeout }
+        Self { method, params, meta: Object::default(), headers: HeaderMap::new(), caller: None, timeout, span: None }
     }
 }
 
 impl Channel {
     pub(crate) async fn exchange(&self, exchange: Exchange<'_>) -> Result<Json, UpstreamError> {
-        let Exchange { method, params, meta, headers, caller, timeout } = exchange;
+        let Exchange { method, params, meta, headers, caller, timeout, span } = exchange;
         let mut pending = self.mux.register(caller.map(Caller::id))?;
+        if let Some(span) = span {
+            span.set("jsonrpc.request.id", pending.id);
+        }
         let line = Outgoing { id: pending.id, method, params, meta: &meta, wants_progress: caller.is_some() }.to_line();
         let is_cancellable = caller.is_some() || method == "subscriptions/listen";
         let mut cancellation = CancelOnDrop(is_cancellable.then_some((self, pending.id)));

@@ -22,7 +22,7 @@ use super::session::SESSION_LOST;
 use crate::error::UpstreamError;
 
 pub(crate) struct SseTransport {
-    remote: Remote,
+    pub(crate) remote: Remote,
     endpoint: Url,
     mux: Arc<Mux>,
     _reader: AbortOnDropHandle<()>,

@@ -136,6 +136,7 @@ impl Report {
 
         let servers = app.request(ListServers { wait_seconds: 20.0, wait_for: None }).await?;
         // A daemon that has just started has now had time to listen.
+        self.check_traces(&status, &app.home);
         self.check_endpoint(app.request(GetStatus {}).await?, &app.home);
         for warning in servers.warnings {
             if CallPattern::is_malformed_warning(&warning) {

@@ -20,6 +20,7 @@ use parking_lot::Mutex;
 use prompt::Prompt;
 use serde_json::Value;
 
+use super::spans::ModelSpan;
 use super::transcript::Answer;
 use super::{Entry, Model, TurnWarning, Update};
 
@@ -81,8 +82,20 @@ impl<'a> ModelClient<'a> {
         Ok(Self { model, http, refused: Mutex::new(features::recall(model)) })
     }
 
-    /// Streams an answer to `show`. A model that refuses an optional feature is asked again without it.
+    /// Streams an answer to `show`.
     pub(super) async fn ask(&self, request: ModelRequest<'_>, show: Show<'_>) -> Result<Completion, ModelError> {
+        let span = ModelSpan::begin(self.model);
+        let show = |update: Update| {
+            span.observe(&update);
+            show(update);
+        };
+        let outcome = self.ask_with_fallbacks(request, &show).await;
+        span.end(&outcome);
+        outcome
+    }
+
+    /// A model that refuses an optional feature is asked again without it.
+    async fn ask_with_fallbacks(&self, request: ModelRequest<'_>, show: Show<'_>) -> Result<Completion, ModelError> {
         let mut refused = self.refused.lock().clone();
         loop {
             let prompt = Prompt::new(self.model, request, &refused);

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use clotho_gateway_base::caller::Caller;
+use clotho_gateway_base::traces::Span;
 use clotho_shared::config::{Era, Transport as TransportKind};
 use clotho_shared::json::{Json, Object};
 use clotho_shared::rpc::meta;
@@ -72,7 +73,10 @@ impl Connection {
     }
 
     pub(crate) async fn request(&self, request: &Request<'_>) -> Result<Json, UpstreamError> {
-        let Request { method, ref params, ref meta, log_level, mirrors, caller, limit } = *request;
+        let Request { method, ref params, ref meta, log_level, mirrors, caller, limit, span } = *request;
+        if let Some(span) = span {
+            self.describe_in(span);
+        }
         if self.transport() != TransportKind::Stdio && self.has_clock_jumped() {
             self.channel.mux.stop_accepting("the machine has slept");
         }
@@ -95,7 +99,19 @@ impl Connection {
         }
 
         let timeout = limit.unwrap_or(self.default_timeout);
-        self.channel.exchange(Exchange { method, params, meta, headers, caller, timeout }).await
+        self.channel.exchange(Exchange { method, params, meta, headers, caller, timeout, span }).await
+    }
+
+    fn describe_in(&self, span: &Span) {
+        span.set("mcp.protocol.version", &self.negotiated.version);
+        let remote = match &self.channel.transport {
+            Transport::Streamable(transport) => &transport.remote,
+            Transport::Sse(transport) => &transport.remote,
+            _ => return span.set("network.transport", "pipe"),
+        };
+        span.set("network.transport", "tcp");
+        span.set("network.protocol.name", "http");
+        span.set_server(&remote.url);
     }
 
     fn capabilities_of(&self, caller: Option<&dyn Caller>) -> Json {

@@ -1,0 +1,19 @@
+//! Starting a span for a session's work.
+
+use std::fmt::Display;
+
+use clotho_gateway_base::traces::{Span, SpanKind, TraceContext};
+
+use super::Session;
+
+impl Session {
+    /// Starts a span under the current one, or else in the client's trace.
+    pub fn span(&self, kind: SpanKind, name: impl Display) -> Span {
+        self.gateway.traces.span(kind, name, || Span::current().context().or(self.client_trace()))
+    }
+
+    /// The trace that the client's `TRACEPARENT` names. A remote client has the daemon's variables, not its own.
+    pub fn client_trace(&self) -> TraceContext {
+        if self.client.is_remote { TraceContext::default() } else { TraceContext::of_environment(&self.client.env) }
+    }
+}
