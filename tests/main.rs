@@ -50,6 +50,9 @@ mod installing;
 mod interop;
 mod issuers;
 #[cfg(target_os = "linux")]
+mod job_files;
+mod job_rights;
+mod job_schedules;
 mod json_flag;
 mod limits;
 mod logins;

@@ -171,6 +171,20 @@ fn files_that_the_home_links_to_stay_hidden_when_they_are_saved_again() {
 }
 
 #[test]
+fn a_server_cannot_add_or_change_a_job() {
+    for mode in Mode::available().into_iter().filter(|_| landlock_has(AccessFs::Refer)) {
+        let world = World::of_plain_user();
+        world.write("user/dotfiles/nightly.yaml", "");
+        world.shell("mkdir ~/.clotho/jobs; ln -s ~/dotfiles/nightly.yaml ~/.clotho/jobs");
+        world.start_pair(mode, json!(true));
+
+        world.assert_denied("run", "touch ~/.clotho/jobs/new.yaml");
+        world.assert_denied("run", "echo a: 1 >> ~/dotfiles/nightly.yaml && grep a ~/dotfiles/nightly.yaml");
+        assert_eq!(world.read("user/dotfiles/nightly.yaml"), "a: 1\n", "only the server without a sandbox wrote");
+    }
+}
+
+#[test]
 fn a_server_inherits_no_credential_that_its_entry_does_not_name() {
     let world = World::of_plain_user()
         .setting("DUMMY_TOKEN", "from-the-shell")

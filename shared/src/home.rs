@@ -132,6 +132,16 @@ impl Home {
         self.0.join("runs")
     }
 
+    /// The scheduled jobs, which the user writes.
+    pub fn jobs(&self) -> PathBuf {
+        self.0.join("jobs")
+    }
+
+    /// Each job's last result and output, and how far its schedule has been followed.
+    pub fn job_state(&self) -> PathBuf {
+        self.0.join("job-state")
+    }
+
     /// The workflows that `goal` has had written.
     pub fn goals(&self) -> PathBuf {
         self.0.join("workflows")
@@ -204,7 +214,7 @@ impl Home {
     pub fn remove_stale_drafts(&self) {
         let folders =
             [self.chats(), self.runs(), self.goals(), self.results(), self.logins(), self.pins(), self.listings()];
-        for folder in folders.iter().chain([&self.0]) {
+        for folder in folders.iter().chain([&self.job_state(), &self.0]) {
             files::remove_stale_drafts(folder);
         }
     }

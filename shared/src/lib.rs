@@ -10,6 +10,7 @@ pub mod config;
 pub mod dotenv;
 pub mod files;
 pub mod installed_bundle;
+pub mod jobs;
 pub mod json;
 pub mod json_output;
 mod price;

@@ -35,6 +35,8 @@ fn explain<'a>(cause: &'a str, line: &str) -> &'a str {
         "expected string scalar" if line.contains(": {{") => "put quotes around this template",
         "invalid i64" | "invalid u64" => "expected a whole number, without quotes",
         "expected mapping start" => "expected `key: value` lines here",
+        "expected sequence start" => "expected a list here, such as [a, b]",
+        "reference to unknown value" => "no anchor has this name; put quotes around text that starts with `*`",
         "null is not allowed here" => "this needs a value",
         _ => cause,
     }

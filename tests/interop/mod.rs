@@ -7,6 +7,7 @@ mod conformance;
 mod crashes;
 #[cfg(target_os = "linux")]
 mod installing;
+mod jobs;
 mod logins;
 #[cfg(target_os = "linux")]
 mod mcpb;

@@ -40,15 +40,7 @@ fn after_the_machine_sleeps_a_login_is_renewed_and_a_connection_checked_before_a
     let remote = Remote::guarded(Script { lifetime: Some(3600), ..Script::default() });
     let world = world(json!({"mcpServers": {"r": {"url": remote.url()}}}));
 
-    // Only the wall clock moves, as in a suspend.
-    let library = run(&world, "sh -c 'ls /usr/lib/*/faketime/libfaketimeMT.so.1'").ok();
-    let clock = [("LD_PRELOAD", library), ("FAKETIME_TIMESTAMP_FILE", world.path("clock").display().to_string())];
-    world.write("clock", "+0");
-    let _daemon = Running::of(
-        world.command("daemon").envs(clock).envs([("FAKETIME_NO_CACHE", "1"), ("FAKETIME_DONT_FAKE_MONOTONIC", "1")]),
-    );
-
-    eventually(|| world.run("status").code, |code| *code == Some(0));
+    let _daemon = super::jobs::daemon_on_a_fake_clock(&world, "+0");
     remote::log_in(&world, "r").ok();
 
     let before = remote.web.requests(|_| true).len();

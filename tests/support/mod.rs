@@ -3,6 +3,7 @@
 pub(crate) mod bundle;
 pub(crate) mod collector;
 pub(crate) mod definition;
+pub(crate) mod jobs;
 pub(crate) mod jwt;
 pub(crate) mod mcp;
 pub(crate) mod model;

@@ -1,6 +1,7 @@
 //! What the errors of every layer have in common.
 
 use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
 
 use clotho_shared::text::quoted;
 use futures::FutureExt;
@@ -26,6 +27,7 @@ pub enum Remedy {
     ApproveTools { server: String },
     PassAllow { selector: String },
     SetPermission { selector: String },
+    AllowInJob { rules: Vec<String>, file: PathBuf },
 }
 
 /// Where the reader of an error types commands.
@@ -57,6 +59,10 @@ pub trait Describe {
                 format!("{cause}; see `clotho mcp diff {0}`, then run `clotho mcp approve {0}`", quoted(&server))
             }
             Some(Remedy::PassAllow { selector }) => format!("{cause}. Pass --allow {}.", quoted(&selector)),
+            Some(Remedy::AllowInJob { rules, file }) => {
+                let items: Vec<_> = rules.iter().map(|rule| serde_json::json!(rule).to_string()).collect();
+                format!("{cause}; add {} to `allow` in {}", items.join(", "), file.display())
+            }
             Some(Remedy::SetPermission { selector }) => {
                 format!("{cause}; run `clotho permission set {} allow`", quoted(&selector))
             }

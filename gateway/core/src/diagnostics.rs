@@ -88,6 +88,11 @@ pub fn config_errors(session: &Session) -> Vec<String> {
     config.errors.iter().cloned().chain(in_flags).chain(in_overrides).collect()
 }
 
+/// The rules of a job, or of `--allow`, that no call can match.
+pub fn problems_in_allow(session: &Session) -> Vec<String> {
+    session.client.options.allow.iter().filter_map(|rule| problem_in(session, rule, true)).collect()
+}
+
 /// Every reason why a caller may lack a tool that it expects.
 pub fn problems(session: &Session, grant: &Grant) -> Vec<String> {
     [config_errors(session), unavailable_servers(session, grant)].concat()

@@ -71,6 +71,6 @@ pub use local::{LocalTool, Output, Workspace};
 pub use search_tools::{Found, SearchTools, UnknownTool};
 pub use secret_files::is_secret_file;
 pub use session::{
-    Client, GatewayOptions, GatewayState, OwnConfig, STARTUP_TIMEOUT, ServerProblem, Session, SessionServer,
+    Client, ClientJob, GatewayOptions, GatewayState, OwnConfig, STARTUP_TIMEOUT, ServerProblem, Session, SessionServer,
 };
 pub use tool::{Tool, ToolId, meta_tools};

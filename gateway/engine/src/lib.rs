@@ -14,6 +14,9 @@ mod workflow;
 // Each run's own task.
 mod runs;
 
+// Prompts and workflows on a schedule.
+mod jobs;
+
 // Deletes old chats, runs and results.
 mod retention;
 
@@ -24,5 +27,6 @@ mod install;
 pub mod ops;
 
 pub use agent::{Ending, TurnWarning, Update};
+pub use jobs::Scheduler;
 pub use pipeline::{Pipeline, definitions as pipeline_tools, run_jq, value_of};
 pub use retention::delete_expired_files;

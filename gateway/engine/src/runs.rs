@@ -5,8 +5,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use clotho_gateway_base::caller::{Activity, Caller, CallerId};
 use clotho_gateway_base::error::Panicked;
+use clotho_gateway_core::Session;
 use clotho_gateway_core::active_runs::{ActiveRun, Owner};
-use clotho_gateway_core::{Client, GatewayState, Session};
 use clotho_shared::wire::{RunEnding, RunEvent, SessionOptions};
 use futures::future::BoxFuture;
 use serde_json::{Map, Value};
@@ -49,10 +49,8 @@ impl Run {
     }
 
     /// Checks the workflow's inputs, files, tools and models, and starts it. After an error there is no record.
-    #[expect(dead_code, reason = "jobs will call it")]
-    pub(crate) async fn start_for_job(gateway: &Arc<GatewayState>, client: Client, run: JobRun) -> Result<Self> {
+    pub(crate) async fn start_for_job(session: Arc<Session>, run: JobRun) -> Result<Self> {
         let JobRun { job, workflow, inputs, date } = run;
-        let session = Session::open(gateway, client).await?;
         let host = UnattendedHost::new(&session, format!("job {job}"));
         let request = RunRequest { workflow, inputs, start: Start::New { date: Some(date) }, owner: Owner::Job(job) };
         let prepared = Prepared::new(&session, &host, request).await?;
@@ -69,6 +67,12 @@ impl Run {
         let _cancel_on_drop = CancelOnDrop(self.active.clone());
         self.wait().await
     }
+}
+
+/// Makes the checks that come before a job's run, and starts none.
+pub(crate) async fn check_for_job(session: &Session, job: &str, workflow: Workflow) -> Result<Workflow> {
+    let host = UnattendedHost::new(session, "job".into());
+    workflow.checked(session, &host, &Owner::Job(job.into())).await
 }
 
 struct CancelOnDrop(Arc<ActiveRun>);
@@ -115,10 +119,10 @@ impl Host for UnattendedHost {
     }
 }
 
-struct UnattendedCaller {
-    id: CallerId,
-    name: String,
-    activity: Option<Activity>,
+pub(crate) struct UnattendedCaller {
+    pub(crate) id: CallerId,
+    pub(crate) name: String,
+    pub(crate) activity: Option<Activity>,
 }
 
 impl Caller for UnattendedCaller {

@@ -61,7 +61,7 @@ async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result
         ..GatewayOptions::default()
     };
     let gateway = GatewayState::start(Config::default(), gateway_options).await?;
-    let daemon = Daemon::new(gateway, home);
+    let daemon = Daemon::new(gateway, home, options.private);
 
     let clients = async {
         let Some((key, listener)) = &listener else {
@@ -75,6 +75,7 @@ async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result
             biased;
             outcome = supervise_http(&daemon, options) => outcome,
             () = clients::accept(listener, key, &daemon) => Ok(()),
+            () = daemon.jobs.run(&daemon.stop) => Ok(()),
             () = wait_until_removed(&socket, socket_inode) => {
                 bail!("the socket {} was removed, so no client could reach this daemon", socket.display())
             }
@@ -82,6 +83,7 @@ async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result
     };
     let stopping = async {
         daemon.stop.run_until_cancelled(signals.next()).await;
+        daemon.stop.cancel();
         // Clients are still served meanwhile, so that a run's own can be told.
         daemon.gateway.runs.close().await;
     };

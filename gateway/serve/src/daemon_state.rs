@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use clotho_gateway_core::GatewayState;
+use clotho_gateway_engine::Scheduler;
 use clotho_shared::wire::{Status, Stop, Stopping};
 use clotho_shared::{Home, VERSION};
 use parking_lot::Mutex;
@@ -15,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) struct Daemon {
     pub(crate) gateway: Arc<GatewayState>,
     pub(crate) home: Home,
+    pub(crate) jobs: Arc<Scheduler>,
     pub(crate) stop: CancellationToken,
     /// Where the HTTP endpoint listens, while it does.
     pub(crate) http: Mutex<Option<SocketAddr>>,
@@ -36,8 +38,9 @@ pub(crate) enum Refusal {
 }
 
 impl Daemon {
-    pub(crate) fn new(gateway: Arc<GatewayState>, home: Home) -> Arc<Self> {
+    pub(crate) fn new(gateway: Arc<GatewayState>, home: Home, is_private: bool) -> Arc<Self> {
         Arc::new(Self {
+            jobs: Scheduler::new(gateway.clone(), home.clone(), is_private),
             gateway,
             home,
             stop: CancellationToken::new(),

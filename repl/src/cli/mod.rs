@@ -4,6 +4,7 @@ mod add;
 mod chats;
 pub(crate) mod help;
 mod install;
+mod jobs;
 mod mcp;
 mod parse;
 mod sandbox;
@@ -28,6 +29,7 @@ use clotho_shared::bundle::BundleCommand;
 use clotho_shared::service::ServiceCommand;
 use clotho_shared::wire::{CallFilter, GetUsage, SessionOptions};
 pub(crate) use install::{InstallArgs, SettingArgs, UpdateArgs};
+pub(crate) use jobs::JobsCommand;
 pub use mcp::McpCommand;
 pub(crate) use mcp::{ConnectArgs, ImportArgs, ListArgs, LoginOptions, ServeOptions, Target};
 pub(crate) use sandbox::{SandboxArgs, SandboxChoice, path as sandbox_path};
@@ -130,6 +132,13 @@ pub enum Command {
     },
     /// List workflow runs, or show, follow or cancel one
     Runs(RunsArgs),
+    /// List, run, enable and disable scheduled jobs
+    Jobs {
+        #[command(subcommand)]
+        command: Option<JobsCommand>,
+        #[command(flatten)]
+        format: Format,
+    },
     /// List the skills; use one in a chat as /NAME
     Skills(Format),
     /// List the servers' prompts; use one in a chat as /server:name
@@ -152,7 +161,7 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
-    /// Show the tokens that chats and runs have spent, and their cost
+    /// Show the tokens that chats, runs and jobs have spent, and their cost
     Usage {
         #[command(flatten)]
         request: GetUsage,

@@ -12,10 +12,11 @@ use super::parse::lenient_matches;
 use super::{Cli, Slash, subcommands};
 
 /// Commands whose names were once ordinary words in a prompt. With `-p`, or in a sentence, they still are.
-pub(super) const NEWER_COMMANDS: [&str; 6] = ["bundle", "skills", "toolset", "uninstall", "usage", "write-manuals"];
+pub(super) const NEWER_COMMANDS: [&str; 7] =
+    ["bundle", "jobs", "skills", "toolset", "uninstall", "usage", "write-manuals"];
 
 /// Other programs' words for our commands. `mcp`'s own subcommands need no entry.
-const SYNONYMS: [(&[&str], &str); 8] = [
+const SYNONYMS: [(&[&str], &str); 9] = [
     (&["server", "servers", "list", "ls"], "mcp"),
     (&["catalog", "marketplace"], "mcp search"),
     (&["init", "setup", "configure"], "mcp import"),
@@ -23,6 +24,7 @@ const SYNONYMS: [(&[&str], &str); 8] = [
     (&["history", "sessions"], "chats"),
     (&["resume"], "--continue"),
     (&["workflow", "workflows"], "flow"),
+    (&["cron", "crontab"], "jobs"),
     (&["version"], "--version"),
 ];
 

@@ -8,29 +8,42 @@ use clotho_shared::wire::{GetStatus, ListServers, Reload, Status, Stop};
 use serde_json::json;
 
 use super::traces::{self, TraceFinding};
+use super::job_problems;
 use crate::app::{App, await_close};
 use crate::cli::Format;
 use crate::link::Link;
 use crate::{Exit, socket, terminal};
 
 pub(super) async fn status(app: &App, format: Format) -> Result<()> {
-    let status = current_status(app).await?;
+    let link = connect_if_running(app).await?;
+    let status = match &link {
+        Some(link) => Some(link.request(GetStatus {}).await?),
+        None => None,
+    };
     if format.json {
         let mut fields = match &status {
             Some(status) => json!(status),
             None => json!({"pid": null, "version": null}),
         };
         fields["running"] = status.is_some().into();
+        if let Some(link) = &link {
+            // An older daemon knows no jobs, so this is null.
+            fields["job_problems"] = json!(job_problems::find(app, link).await.ok());
+        }
         terminal::print_json(&fields);
-    } else if let Some(status) = &status {
+    } else if let Some((status, link)) = status.as_ref().zip(link) {
         print_status(status);
         match traces::finding(&status.traces, &app.home) {
             Some(TraceFinding::Fine(text)) => terminal::print(&text),
             Some(TraceFinding::Warning { cause, remedy }) => terminal::warning(&format!("{cause}; {remedy}")),
             None => {}
         }
+        job_problems::print(app, &link).await;
     } else {
         terminal::print("The daemon is not running. Any command that needs it starts it.");
+        if job_problems::has_jobs(&app.home) {
+            terminal::warning("no job runs until then; `clotho service install` keeps the daemon running");
+        }
     }
     if status.is_some() { Ok(()) } else { Err(Exit::FAILED.into()) }
 }
@@ -57,7 +70,7 @@ fn print_status(status: &Status) {
     }
 }
 
-pub(super) async fn current_status(app: &App) -> Result<Option<Status>> {
+async fn current_status(app: &App) -> Result<Option<Status>> {
     match connect_if_running(app).await? {
         Some(link) => link.request(GetStatus {}).await.map(Some),
         None => Ok(None),

@@ -16,6 +16,8 @@ mod flow;
 mod help;
 pub(crate) mod import;
 mod install;
+pub(crate) mod job_problems;
+mod jobs;
 mod log_follower;
 mod logs;
 mod manuals;
@@ -104,6 +106,7 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
             flow::goal(app, text.join(" "), dry_run, detach, reporting).await
         }
         Command::Runs(args) => runs::run(app, args).await,
+        Command::Jobs { command, format } => jobs::run(app, command, format).await,
         Command::Skills(format) => skills::list(app, format).await,
         Command::Prompts(format) => prompts::list(app, format).await,
         Command::Resources { resource: None, format } => resources::list(app, format).await,

@@ -8,6 +8,9 @@ use crate::terminal;
 
 /// Says how to resume a run. A script cannot be asked about unknown outcomes, so its command has a choice already.
 pub(super) fn resume_hint(app: &App, run: &RunInfo) -> String {
+    if let Some(job) = &run.job {
+        return format!("`{}jobs run {}` runs its job again", app.command_prefix(), quoted(job));
+    }
     let command = resume_command(app, run);
     if run.unknown_outcomes.is_empty() || terminal::has_user() {
         return format!("`{command}` resumes it");

@@ -3,8 +3,8 @@
 use anstyle::Style;
 use anyhow::Result;
 use clotho_shared::wire::{
-    GetTurnUsage, GetUsage, RunEvent, SourceUsage, Tokens, TurnUsage, Usage, UsageReport, describe_usage, dollars,
-    grouped,
+    GetTurnUsage, GetUsage, JobUsage, RunEvent, SourceUsage, Tokens, TurnUsage, Usage, UsageReport, describe_usage,
+    dollars, grouped,
 };
 use console::measure_text_width;
 use serde_json::json;
@@ -19,7 +19,7 @@ const MAX_ROWS: usize = 20;
 /// About how wide a table is without its names and titles.
 const FIGURES_WIDTH: usize = 48;
 
-/// What a model, a chat or a run spent.
+/// What a model, a chat, a run or a job spent.
 struct Row<'a> {
     name: &'a str,
     usage: Option<Usage>,
@@ -50,6 +50,7 @@ fn print_report(report: &UsageReport) {
     print_rows(&["MODEL", ">INPUT", ">CACHED", ">OUTPUT", ">COST"], &models);
     print_sources(&["CHAT", ">INPUT", ">CACHED", ">OUTPUT", ">COST", "FIRST MESSAGE"], &report.chats);
     print_sources(&["RUN", ">INPUT", ">CACHED", ">OUTPUT", ">COST", "WORKFLOW"], &report.runs);
+    print_jobs(&report.jobs);
 
     print_wrapped(&format!("\nTotal: {}", describe_usage(report.total)));
     for problem in &report.problems {
@@ -71,6 +72,17 @@ fn print_sources(headings: &'static [&'static str], sources: &[SourceUsage]) {
     if sources.len() > MAX_ROWS {
         terminal::print(&format!("  and {} more, which --json lists", sources.len() - MAX_ROWS));
     }
+}
+
+fn print_jobs(jobs: &[JobUsage]) {
+    if jobs.is_empty() {
+        return;
+    }
+
+    let counts: Vec<_> = jobs.iter().map(|job| job.runs.to_string()).collect();
+    let rows = jobs.iter().zip(&counts).map(|(job, runs)| Row { name: &job.name, usage: job.usage, title: runs });
+    terminal::write("\n");
+    print_rows(&["JOB", ">INPUT", ">CACHED", ">OUTPUT", ">COST", ">RUNS"], &rows.collect::<Vec<_>>());
 }
 
 /// A table, or a list where that would not fit.

@@ -7,6 +7,7 @@ use clotho_shared::wire::{ChooseModel, ListServers, MarkShown, ServerState, Serv
 use tokio::task::JoinSet;
 
 use crate::app::App;
+use crate::commands::job_problems;
 use crate::commands::servers::{self, STARTUP_WAIT_SECONDS};
 use crate::link::Link;
 use crate::terminal;
@@ -30,6 +31,9 @@ pub(super) async fn greet(app: &mut App, is_interactive: bool) -> Result<Servers
     }
     servers::print_table(app, &servers);
     mark_shown(app.link().await?, &servers.servers, &servers.warnings).await;
+    if let Some(link) = &app.link {
+        job_problems::print(app, link).await;
+    }
     Ok(servers)
 }
 

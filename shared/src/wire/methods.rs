@@ -47,6 +47,9 @@ methods! {
     "_clotho/runs/follow": FollowRun => RunEnding;
     "_clotho/runs/cancel": CancelRun => RunCancellation;
     "_clotho/calls": ListCalls => Calls;
+    "_clotho/jobs": ListJobs => Jobs;
+    "_clotho/jobs/show": ShowJob => JobDetails;
+    "_clotho/jobs/run": RunJob => JobEnding;
     "_clotho/auth/begin": BeginLogin => LoginStep;
     "_clotho/auth/finish": FinishLogin => LoggedIn;
     "_clotho/auth/logout": Logout => LoggedOut;

@@ -156,6 +156,14 @@ pub struct SourceUsage {
     pub usage: Option<Usage>,
 }
 
+/// What all of one job's runs spent.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct JobUsage {
+    pub name: String,
+    pub runs: usize,
+    pub usage: Option<Usage>,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct GetTurnUsage {
     pub chat: String,
@@ -183,7 +191,10 @@ pub struct UsageReport {
     pub total: Option<Usage>,
     pub models: Vec<ModelUsage>,
     pub chats: Vec<SourceUsage>,
+    /// Without those of jobs.
     pub runs: Vec<SourceUsage>,
+    #[serde(default)]
+    pub jobs: Vec<JobUsage>,
     /// The files that could not be read, and so are not counted.
     pub problems: Vec<String>,
 }

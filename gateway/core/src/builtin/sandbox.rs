@@ -18,7 +18,7 @@ use clotho_gateway_upstream::{Reply, UpstreamContext};
 use clotho_shared::blocking::run_blocking_if_large;
 use clotho_shared::json::Json;
 use clotho_shared::variables::Environment;
-use clotho_shared::{CallPattern, Home, files};
+use clotho_shared::{CallPattern, Home, files, jobs};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdout, Command};
@@ -63,6 +63,13 @@ enum Report {
     Done(Json),
 }
 
+/// A job's file grants rights, and it may be a link into the folder.
+fn job_in_reach(home: &Home, folder: &Path) -> Option<PathBuf> {
+    let folder = folder.canonicalize().ok()?;
+    let places = [home.jobs()].into_iter().chain(jobs::paths(home));
+    places.filter_map(|place| place.canonicalize().ok()).find(|place| place.starts_with(&folder))
+}
+
 impl Sandbox {
     /// Fails unless the confinement can be enforced here.
     pub(crate) async fn prepare(upstream: &UpstreamContext, home: Option<&Home>, folder: &Path) -> Result<Self> {
@@ -73,6 +80,9 @@ impl Sandbox {
                 "--sandbox would leave your logins and config in reach, since {} is inside this folder; run it in a project's folder",
                 home.display()
             );
+        }
+        if let Some(path) = home.and_then(|home| job_in_reach(home, folder)) {
+            bail!("--sandbox would let a tool change your jobs, at {}; run it in another folder", path.display());
         }
         let sandbox = Self { executable, scratch: tempfile::Builder::new().prefix("clotho-sandbox-").tempdir()? };
         let env = Environment::from_iter([("PATH", "/usr/bin:/bin")]);

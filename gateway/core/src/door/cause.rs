@@ -102,6 +102,8 @@ fn rule_of(denial: &Denial, access: Access) -> String {
         Denial::NoTerminal(_) => "no terminal".into(),
         Denial::ClientCannotAsk(_) => "client cannot ask".into(),
         Denial::UnreadableArguments(_) => "unreadable arguments".into(),
+        Denial::NotInJob { .. } => "not in the job's allow".into(),
+        Denial::JobChangesSettings => "a job cannot change settings".into(),
         Denial::NoFolder | Denial::RootFolder | Denial::OutsideFolder(_) => "outside the client's folder".into(),
     }
 }

@@ -57,6 +57,12 @@ pub enum Denial {
     NoFolder,
     RootFolder,
     OutsideFolder(PathBuf),
+    /// `rules` would allow it, in the job's `file`.
+    NotInJob {
+        rules: Vec<String>,
+        file: PathBuf,
+    },
+    JobChangesSettings,
 }
 
 /// A call that needs permission, with no user to ask.
@@ -140,6 +146,9 @@ impl Describe for CallError {
             Self::Denied { subject, denial, .. } => match denial {
                 Denial::Rule(DenyRule::ReadOnlyMode) => Some(Remedy::PassAllow { selector: subject.clone() }),
                 Denial::NoTerminal(needed) => Some(Remedy::PassAllow { selector: needed.selector(subject) }),
+                Denial::NotInJob { rules, file } => {
+                    Some(Remedy::AllowInJob { rules: rules.clone(), file: file.clone() })
+                }
                 Denial::ClientCannotAsk(needed) if needed.reason.is_none() || needed.rule_to_allow.is_some() => {
                     Some(Remedy::SetPermission { selector: needed.selector(subject) })
                 }
@@ -170,6 +179,8 @@ fn describe_denial(subject: &str, is_tool: bool, denial: &Denial) -> String {
         Denial::UserRefused { message: None } => "the user said no".into(),
         Denial::UserRefused { message: Some(message) } => format!("the user said no, and added: {message}"),
         Denial::UnreadableArguments(error) => format!("its arguments cannot be read: {error}"),
+        Denial::NotInJob { .. } => "the job's `allow` does not cover it".into(),
+        Denial::JobChangesSettings => "a job cannot change clotho's jobs or settings".into(),
         Denial::NoFolder => {
             "a client over HTTP has no folder to use it in; use a token from `clotho token --toolflow DIR`".into()
         }

@@ -12,6 +12,7 @@ use crate::grant::ApprovalMode;
 use crate::local::Workspace;
 use crate::policy::{Decision, Question};
 use crate::secret_files::is_secret_file;
+use crate::session::{ClientJob, is_setting};
 
 /// What a built-in's call reads, if that is all it does.
 #[derive(Clone, Copy, PartialEq)]
@@ -65,6 +66,9 @@ fn what_it_reads(access: Access, destination: &Destination, arguments: &Json) ->
         if access.grant.approval == ApprovalMode::ClientAsks {
             check_folder(access, arguments, workspace)?;
         }
+        if access.session.client.job.is_some() && matches!(tool.identity.own.as_str(), "write" | "edit") {
+            check_not_a_setting(arguments, workspace)?;
+        }
         // `grep` leaves secret files out by itself, and `glob` shows only names.
         let shows_a_model = tool.identity.own == "read" && access.grant.approval != ApprovalMode::Preapproved;
         Ok(match implementation.only_reads(arguments, workspace) {
@@ -86,6 +90,16 @@ fn check_folder(access: Access, arguments: &Json, workspace: &Workspace) -> Resu
         Some(path) if !workspace.folder_contains(&workspace.path(path)) => {
             Err(Denial::OutsideFolder(workspace.folder.clone()))
         }
+        _ => Ok(()),
+    }
+}
+
+/// Whatever a job is allowed to write, it must not give itself more rights that way.
+fn check_not_a_setting(arguments: &Json, workspace: &Workspace) -> Result<(), Denial> {
+    let arguments = arguments.to_value().map_err(|error| Denial::UnreadableArguments(error.to_string()))?;
+    let Some(path) = arguments["path"].as_str() else { return Err(Denial::UnreadableArguments("no `path`".into())) };
+    match &workspace.home {
+        Some(home) if is_setting(home, &workspace.path(path)) => Err(Denial::JobChangesSettings),
         _ => Ok(()),
     }
 }
@@ -132,6 +146,9 @@ async fn ask(access: Access<'_>, destination: &Destination<'_>, arguments: &Json
 }
 
 async fn put_to_user(access: Access<'_>, approval: Approval<'_>, rule_to_allow: Option<String>) -> Result<(), Denial> {
+    if let Some(job) = &access.session.client.job {
+        return Err(refuse_for_job(job, approval, rule_to_allow));
+    }
     let needed = Box::new(PermissionNeeded { reason: approval.reason.clone(), rule_to_allow });
     match access.caller.approve(approval).await {
         Verdict::Allowed => Ok(()),
@@ -139,4 +156,16 @@ async fn put_to_user(access: Access<'_>, approval: Approval<'_>, rule_to_allow: 
         Verdict::NoUser if access.grant.approval == ApprovalMode::ClientAsks => Err(Denial::ClientCannotAsk(needed)),
         Verdict::NoUser => Err(Denial::NoTerminal(needed)),
     }
+}
+
+/// Nobody is asked, even if a user has started the job, so that trying it shows what its schedule will do.
+fn refuse_for_job(job: &ClientJob, approval: Approval, rule_to_allow: Option<String>) -> Denial {
+    let tool = approval.tool;
+    let rules = match approval.offer {
+        Offer::Rules { rules, .. } => rules.iter().map(CallPattern::to_string).collect(),
+        Offer::ThisCall => vec![rule_to_allow.unwrap_or_else(|| tool.qualified.clone())],
+        Offer::Server => Vec::from_iter(tool.server.clone()),
+    };
+    job.note_refusal(&rules);
+    Denial::NotInJob { rules, file: job.file.clone() }
 }

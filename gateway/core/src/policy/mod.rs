@@ -35,6 +35,8 @@ pub(crate) struct Policy {
     pub(crate) home: Permissions,
     /// From files that came with a project or a session. They can only make things stricter.
     pub(crate) foreign: Vec<Permissions>,
+    /// For a job, the files can only deny: their modes and their other rules allow nothing.
+    pub(crate) is_job: bool,
 }
 
 impl Policy {
@@ -89,6 +91,9 @@ impl Policy {
     fn rule_for(&self, call: &Call, options: &SessionOptions) -> (Rule, bool) {
         if options.allow.iter().any(|rule| call.is_allowed_by(rule)) {
             return (Rule::Allow, false);
+        }
+        if self.is_job {
+            return (Rule::Ask, false);
         }
         let rule_of = |permissions: &Permissions, default_mode: Option<Mode>| {
             if let Some(rule) = most_precise_override(permissions, call) {

@@ -40,11 +40,12 @@ fn site(call: &Call) -> Option<String> {
     Some(url.origin().ascii_serialization()).filter(|site| !site.contains('*'))
 }
 
-/// A folder that holds the user's own, or the permissions themselves, is more than a project.
+/// A folder that holds the user's own, or the permissions or the jobs, is more than a project.
 fn project_pattern(call: &Call, home: Option<&Path>) -> Option<String> {
     let working = resolve_links(call.folders.working)?;
     let holds = |folder: &Path| resolve_links(folder).is_none_or(|folder| folder.starts_with(&working));
-    if holds(&call.folders.absolute("~")) || home.is_some_and(holds) {
+    let is_inside = |folder: &Path| resolve_links(folder).is_none_or(|folder| working.starts_with(folder));
+    if holds(&call.folders.absolute("~")) || home.is_some_and(|home| holds(home) || is_inside(home)) {
         return None;
     }
     all_under(&working)

@@ -14,6 +14,7 @@ fn with_call<T>(rules: &Value, tool: &str, arguments: &str, check: impl Fn(&Poli
     let policy = Policy {
         home: serde_json::from_value(part("home")).unwrap(),
         foreign: vec![serde_json::from_value(part("foreign")).unwrap()],
+        is_job: false,
     };
     let tool = match tool.strip_prefix("gh__") {
         Some(own) => ToolIdentity::new(tool.into(), Some("github"), own),
@@ -166,10 +167,12 @@ fn a_wildcard_allows_no_change_in_git_or_to_a_secret_file() {
 
 #[test]
 fn a_folder_that_holds_the_permissions_is_not_offered_whole() {
-    let offer = with_call(&json!({}), "write", r#"{"path": "a"}"#, |policy, options, call| {
-        Question::new(policy, options, call).offer(Some(Path::new("/missing/user/project/.clotho")))
-    });
-    assert!(matches!(offer, Offer::Rules { rules, .. } if rules[0].as_str() == "write(/missing/user/project/a)"));
+    for home in ["/missing/user/project/.clotho", "/missing/user"] {
+        let offer = with_call(&json!({}), "write", r#"{"path": "a"}"#, |policy, options, call| {
+            Question::new(policy, options, call).offer(Some(Path::new(home)))
+        });
+        assert!(matches!(offer, Offer::Rules { rules, .. } if rules[0].as_str() == "write(/missing/user/project/a)"));
+    }
 }
 
 #[test]

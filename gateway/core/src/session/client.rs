@@ -10,7 +10,7 @@ use clotho_shared::config::Config;
 use clotho_shared::variables::Environment;
 use clotho_shared::wire::SessionOptions;
 
-use super::GatewayState;
+use super::{ClientJob, GatewayState};
 
 #[derive(Clone)]
 pub struct Client {
@@ -29,6 +29,7 @@ pub struct Client {
     pub subject: Option<String>,
     /// The toolsets that such a login's scopes grant. They replace the one in `options`.
     pub login_toolsets: Option<BTreeSet<String>>,
+    pub job: Option<Arc<ClientJob>>,
 }
 
 impl Client {
@@ -44,6 +45,7 @@ impl Client {
             is_remote: false,
             subject: None,
             login_toolsets: None,
+            job: None,
         }
     }
 

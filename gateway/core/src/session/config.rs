@@ -100,7 +100,7 @@ impl Session {
 
         let foreign = projects.iter().copied().chain(named).map(|settings| &settings.permissions);
         let foreign = foreign.filter(|permissions| **permissions != Permissions::default()).cloned().collect();
-        config.policy = Policy { home: home.settings.permissions.clone(), foreign };
+        config.policy = Policy { home: home.settings.permissions.clone(), foreign, is_job: self.client.job.is_some() };
 
         // A project can only refuse, and a refusal anywhere wins.
         let of_projects = projects.iter().filter_map(|settings| settings.network.private);

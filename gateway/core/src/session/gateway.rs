@@ -12,9 +12,11 @@ use clotho_gateway_upstream::{Announcement, Event, Pool, StoredVariables, Upstre
 use clotho_shared::Home;
 use clotho_shared::access::AccessTokens;
 use clotho_shared::config::Config;
+use clotho_shared::files::Stamp;
 use clotho_shared::variables::Environment;
 use clotho_shared::wire::HttpProblem;
 use parking_lot::Mutex;
+use tokio::sync::watch;
 
 use super::Session;
 use super::kept::KeptServers;
@@ -50,6 +52,8 @@ pub struct GatewayState {
     pub runs: ActiveRuns,
     pub traces: Traces,
     pub own: ArcSwap<OwnConfig>,
+    /// Changes when a file is added to the home's `jobs`, so that a user without jobs needs no timer for them.
+    pub jobs_folder: watch::Sender<Stamp>,
     pub(crate) local_tools: LocalTools,
     http_problem: Mutex<Option<HttpProblem>>,
     pub(super) catalogs: CatalogCache,
@@ -95,6 +99,7 @@ impl GatewayState {
             runs: ActiveRuns::default(),
             traces: Traces::default(),
             own: ArcSwap::default(),
+            jobs_folder: watch::Sender::default(),
             reload_state: Arc::default(),
             sessions: Mutex::default(),
             kept: KeptServers::default(),

@@ -117,7 +117,9 @@ impl GatewayState {
         mut state: OwnedMutexGuard<ReloadState>,
         is_forced: bool,
     ) -> Result<(), JoinError> {
-        let mut stamps = stamp_home(&home).await?;
+        let (mut stamps, jobs) = stamp_home(&home).await?;
+        self.jobs_folder.send_if_modified(|last| std::mem::replace(last, jobs) != jobs);
+
         let is_retry_due = state.retry_at.is_some_and(|at| at <= Instant::now());
         if state.stamps == Some(stamps) && !is_forced && !is_retry_due {
             return Ok(());
@@ -125,7 +127,7 @@ impl GatewayState {
         let [config, ..] = stamps;
         if state.stamps.is_some() && config.is_none_or(|(_, length, ..)| length == 0) {
             sleep(DEBOUNCE).await;
-            stamps = stamp_home(&home).await?;
+            (stamps, _) = stamp_home(&home).await?;
         }
         state.stamps = Some(stamps);
 
@@ -218,8 +220,8 @@ impl GatewayState {
     }
 }
 
-/// The config's comes first.
-async fn stamp_home(home: &Home) -> Result<HomeStamps, JoinError> {
+/// Those of the files, with the config's first, and that of the folder of jobs.
+async fn stamp_home(home: &Home) -> Result<(HomeStamps, Stamp), JoinError> {
     let paths = [
         home.config(),
         home.dotenv(),
@@ -229,7 +231,8 @@ async fn stamp_home(home: &Home) -> Result<HomeStamps, JoinError> {
         home.access_tokens(),
         home.path().join(TOOLFLOW_SECRETS_FILE),
     ];
-    spawn_blocking(move || paths.map(|path| stamp(&path))).await
+    let jobs = home.jobs();
+    spawn_blocking(move || (paths.map(|path| stamp(&path)), stamp(&jobs))).await
 }
 
 #[cfg(test)]

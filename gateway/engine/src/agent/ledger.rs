@@ -36,6 +36,8 @@ struct Line {
     turn: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     workflow: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    job: Option<String>,
     model: String,
     usage: Usage,
     totals: UsageByModel,
@@ -45,6 +47,7 @@ struct Line {
 pub(crate) struct Ledger {
     path: Option<PathBuf>,
     workflow: Option<String>,
+    job: Option<String>,
     began: SystemTime,
 }
 
@@ -58,18 +61,23 @@ pub(crate) struct UsageFile {
 #[derive(Default)]
 pub(crate) struct Spending {
     pub workflow: Option<String>,
+    pub job: Option<String>,
     pub models: UsageByModel,
 }
 
 impl Ledger {
     pub(crate) fn of_chat(home: Option<&Home>, id: &str) -> Self {
         let path = home.and_then(|home| path_of(home, CHAT_PREFIX, id));
-        Self { path, workflow: None, began: SystemTime::now() }
+        Self { path, workflow: None, job: None, began: SystemTime::now() }
     }
 
     pub(crate) fn of_run(home: Option<&Home>, id: &str, workflow: &str) -> Self {
         let path = home.and_then(|home| path_of(home, RUN_PREFIX, id));
-        Self { path, workflow: Some(workflow.into()), began: SystemTime::now() }
+        Self { path, workflow: Some(workflow.into()), job: None, began: SystemTime::now() }
+    }
+
+    pub(crate) fn for_job(self, job: Option<&str>) -> Self {
+        Self { job: job.map(Into::into), ..self }
     }
 
     /// Returns the total of the chat or the run so far.
@@ -89,6 +97,7 @@ impl Ledger {
             time: humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
             turn: humantime::format_rfc3339_millis(self.began).to_string(),
             workflow: self.workflow.clone(),
+            job: self.job.clone(),
             model,
             usage,
             totals,
@@ -146,13 +155,16 @@ fn read(path: &Path, since: Option<SystemTime>) -> Result<Spending> {
     for line in lines.filter_map(|line| journal::parse_entry::<Versioned<Line>>(line, path)) {
         let Versioned { version, header: line } = line?;
         ensure!(version <= VERSION, "{} was written by a newer clotho; upgrade this one", path.display());
-        let Some(since) = since else { return Ok(Spending { workflow: line.workflow, models: line.totals }) };
+        let Some(since) = since else {
+            return Ok(Spending { workflow: line.workflow, job: line.job, models: line.totals });
+        };
 
         let damaged = || format!("{} has a time that is not valid; fix the file, or move it away", path.display());
         if humantime::parse_rfc3339(&line.time).with_context(damaged)? < since {
             break;
         }
         spending.workflow = line.workflow;
+        spending.job = line.job;
         *spending.models.entry(line.model).or_default() += line.usage;
     }
     Ok(spending)

@@ -11,6 +11,7 @@ mod chat_observer;
 mod chats;
 mod frontend;
 mod install;
+mod jobs;
 mod logins;
 mod reports;
 mod runs;

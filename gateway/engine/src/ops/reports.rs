@@ -39,7 +39,7 @@ impl Reports {
                 self.note_server(&ServerProblem::Down { server: server.clone(), error: Some(error.clone()) });
             }
             Event::ConfigProblem(problem) => self.note(&TurnWarning::Setup(problem)),
-            Event::ToolsChanged { .. } => {}
+            Event::ToolsChanged { .. } | Event::JobFailed { .. } => {}
         }
     }
 

@@ -1,10 +1,11 @@
 //! Operations on the tokens that were spent.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use clotho_shared::Home;
-use clotho_shared::wire::{GetTurnUsage, GetUsage, LastTurn, ModelUsage, SourceUsage, Usage, UsageReport};
+use clotho_shared::wire::{GetTurnUsage, GetUsage, JobUsage, LastTurn, ModelUsage, SourceUsage, Usage, UsageReport};
 use tokio::task::spawn_blocking;
 
 use super::Operations;
@@ -31,6 +32,7 @@ fn report(home: &Home, request: &GetUsage) -> UsageReport {
     let mut by_model = UsageByModel::new();
     let mut chats = Vec::new();
     let mut runs = Vec::new();
+    let mut by_job: BTreeMap<String, Vec<Usage>> = BTreeMap::new();
     let mut problems = Vec::new();
     for file in files {
         let spending = match file.read(request.since) {
@@ -46,6 +48,8 @@ fn report(home: &Home, request: &GetUsage) -> UsageReport {
         if file.is_chat {
             let title = SavedChat::find(home, &file.id).ok().flatten().map(|chat| chat.title().unwrap_or_default());
             chats.push(SourceUsage { title, id: file.id, usage });
+        } else if let Some(job) = &spending.job {
+            by_job.entry(job.clone()).or_default().push(spending.total());
         } else {
             runs.push(SourceUsage { title: spending.workflow, id: file.id, usage });
         }
@@ -57,9 +61,17 @@ fn report(home: &Home, request: &GetUsage) -> UsageReport {
     let total = by_model.values().copied().sum::<Usage>().known();
     let mut models: Vec<_> =
         by_model.into_iter().map(|(model, usage)| ModelUsage { model, usage: usage.known() }).collect();
+    let job_row = |(name, runs): (String, Vec<Usage>)| JobUsage {
+        name,
+        runs: runs.len(),
+        usage: runs.into_iter().sum::<Usage>().known(),
+    };
+    let mut jobs: Vec<_> = by_job.into_iter().map(job_row).collect();
+
     let largest_first = |usage: Option<Usage>| Reverse(usage.map(|usage| usage.total()));
     models.sort_by_key(|row| largest_first(row.usage));
     chats.sort_by_key(|row| largest_first(row.usage));
     runs.sort_by_key(|row| largest_first(row.usage));
-    UsageReport { total, models, chats, runs, problems }
+    jobs.sort_by_key(|row| largest_first(row.usage));
+    UsageReport { total, models, chats, runs, jobs, problems }
 }

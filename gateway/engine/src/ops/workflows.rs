@@ -66,6 +66,13 @@ impl Operations {
 
         let home = self.home()?;
         let (record, run) = spawn_blocking(move || Record::resume(&home, &id)).await??;
+        if let Some(job) = &run.job {
+            bail_usage!(
+                "the run {} is a job's, and would not be delivered; run `clotho jobs run {}`",
+                run.id,
+                quoted(job)
+            );
+        }
         let folder = run_blocking(|| self.folder_to_resume_in(&run, path.is_some()))?;
         let workflow = self.read_workflow(path.as_ref().unwrap_or(&run.file)).await?;
         if run.workflow != workflow.name() {

@@ -17,7 +17,6 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::Host;
 use super::document::{Agent, Count, Step};
 use super::load::Workflow;
 use super::runner::Runner;
@@ -41,16 +40,18 @@ impl Runner<'_> {
         let agent_name = agent.map(Into::into);
         let agent = agent.map(|name| &workflow.document.agents[name].value);
         let turn_options = &TurnOptions { agent_name, ..turn_options_for(session, scope, agent)? };
-        let model = &model_for(session, self.host, workflow, agent, step)?;
+        let model = &model_for(session, self.host.model_options(), workflow, agent, step)?;
         let message = session.redactor().apply(&user_message(step, scope));
 
         record.lock().content.clear();
         let ledger = Ledger::of_run(session.gateway.home.as_ref(), &self.record.id, &self.workflow_name);
-        let observer = &StepObserver { runner: self, id, ledger, record, calls: Mutex::default() };
+        let ledger = ledger.for_job(session.job_name());
+        let observer = &StepObserver { runner: self, workflow, id, ledger, record, calls: Mutex::default() };
         let servers = session.servers();
         let servers: Vec<_> = servers.iter().map(|server| server.name.as_str()).collect();
         let mut grant = grant_of(agent);
         grant.toolset = grant.toolset.with_patterns_widened(&servers);
+        grant.narrowed_to.extend(session.job_toolset());
         let turn = Turn { session, grant: &grant, model, observer, turn_options };
         let mut chat = Chat::open(None, "", &session.client.folder).await?;
         let ending = turn.run(&mut chat, vec![Part::text(message)], &CancellationToken::new()).await?;
@@ -76,12 +77,11 @@ pub(super) fn grant_of(agent: Option<&Agent>) -> Grant {
 /// `--model` takes precedence, so that a user can run a file that names a model they do not have.
 pub(super) fn model_for(
     session: &Session,
-    host: &dyn Host,
+    mut options: SessionOptions,
     workflow: &Workflow,
     agent: Option<&Agent>,
     step: Option<&Step>,
 ) -> Result<Model> {
-    let mut options: SessionOptions = host.model_options();
     if options.model.is_none() {
         let written = step.and_then(|step| step.model.clone()).or_else(|| agent?.model.clone());
         options.model = written.filter(|model| !model.is_empty());
@@ -149,6 +149,7 @@ fn result_of_turn(turn: &Turn, ending: Ending) -> Result<Value> {
 /// Turns what happens in a turn into the step's record and events.
 struct StepObserver<'a> {
     runner: &'a Runner<'a>,
+    workflow: &'a Workflow,
     id: &'a str,
     ledger: Ledger,
     record: &'a Mutex<StepRecord>,
@@ -197,6 +198,9 @@ impl StepObserver<'_> {
             }
             Update::CallBegan { id, tool, arguments, .. } => {
                 record.called.push(tool.into());
+                if self.workflow.keeps_only_last_message {
+                    record.content.clear();
+                }
                 let input = self.runner.session.redact(&arguments.to_string());
                 let data = json!({"phase": "start", "tool_name": tool, "tool_call_id": id, "input": input});
                 self.calls.lock().insert(id.into(), (data.clone(), Instant::now()));

@@ -87,6 +87,14 @@ impl Inputs {
         self.fill(given, |name| format!("pass --input {name}=VALUE"))
     }
 
+    pub(crate) fn resolve_for_job(&self, given: Map<String, Value>) -> Result<Map<String, Value>> {
+        self.fill(given, |_| "add it to the job's `inputs`".into())
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.get(name).is_some()
+    }
+
     /// The values that a run began with. `given` may only add to those.
     pub(super) fn resolve_again(&self, run: &RunInfo, mut given: Map<String, Value>) -> Result<Map<String, Value>> {
         let mut problems = Vec::new();

@@ -26,7 +26,9 @@ pub(crate) struct Workflow {
     loop_variables: Vec<&'static str>,
     /// Both maps are keyed by the names in the document.
     pub(super) included: HashMap<String, Self>,
-    attachments: HashMap<String, String>,
+    pub(super) attachments: HashMap<String, String>,
+    /// Whether an agent's output leaves out what it said before its last call.
+    pub(super) keeps_only_last_message: bool,
 }
 
 impl Workflow {
@@ -53,6 +55,7 @@ impl Workflow {
             loop_variables,
             included: HashMap::new(),
             attachments: HashMap::new(),
+            keeps_only_last_message: false,
         })
     }
 

@@ -17,6 +17,7 @@ mod document;
 mod events;
 mod expression;
 mod follow;
+mod for_jobs;
 mod goal;
 mod graph;
 mod input_declaration;
@@ -42,12 +43,12 @@ mod work;
 use clotho_gateway_base::caller::Caller;
 use clotho_shared::wire::{RunEvent, SessionOptions};
 pub(crate) use follow::follow;
+pub(crate) use for_jobs::inputs_in_templates;
 use futures::future::BoxFuture;
 pub(crate) use goal::plan;
 pub(crate) use load::Workflow;
 pub(crate) use prepare::{Prepared, RunRequest, Start};
 pub(crate) use record::Record;
-#[expect(unused_imports, reason = "jobs will use them")]
 pub(crate) use scope::{check_templates, fill_templates};
 
 /// Whoever is shown a run.

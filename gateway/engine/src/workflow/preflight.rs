@@ -144,7 +144,7 @@ impl Preflight<'_> {
     /// A judge has no `step`, since the step's own model settings do not apply to it.
     async fn check_model(&mut self, at: &Text, agent: Option<&Text>, step: Option<&Step>) {
         let agent = agent.map(|name| &self.workflow.document.agents[&name.value].value);
-        if let Err(error) = model_for(self.session, self.host, self.workflow, agent, step) {
+        if let Err(error) = model_for(self.session, self.host.model_options(), self.workflow, agent, step) {
             let message = format!("{error:#}");
             let is_reported = self.findings.errors.iter().any(|reported| reported.ends_with(&message));
             if !is_reported {

@@ -46,6 +46,16 @@ pub(crate) struct Prepared {
     pub(super) started: Instant,
 }
 
+impl Workflow {
+    /// Reads the files that it names, and checks its tools and models.
+    pub(crate) async fn checked(self, session: &Session, host: &dyn Host, owner: &Owner) -> Result<Self> {
+        let mut workflow = run_blocking(|| self.with_files(session))?;
+        let tool_warnings = preflight(&workflow, session, host, owner).await?;
+        workflow.warnings.extend(tool_warnings);
+        Ok(workflow)
+    }
+}
+
 impl Prepared {
     pub(crate) async fn new(session: &Session, host: &dyn Host, request: RunRequest) -> Result<Self> {
         let _busy = session.gateway.busy();
@@ -55,9 +65,7 @@ impl Prepared {
             Start::New { .. } => (journal::new_id(), workflow.inputs.resolve(inputs)?),
             Start::Resume { run, .. } => (run.id.clone(), workflow.inputs.resolve_again(run, inputs)?),
         };
-        let mut workflow = run_blocking(|| workflow.with_files(session))?;
-        let tool_warnings = preflight(&workflow, session, host, &owner).await?;
-        workflow.warnings.extend(tool_warnings);
+        let workflow = workflow.checked(session, host, &owner).await?;
 
         let (recorded, secret_inputs) = workflow.inputs.hide_secrets(&inputs, session);
         let flags = host.model_options().to_flags();

@@ -171,7 +171,6 @@ impl<'a> Scope<'a> {
 }
 
 /// Checks the templates of a value outside a workflow, where only these variables exist. This blocks.
-#[expect(dead_code, reason = "jobs will call it")]
 pub(crate) fn check_templates(value: &Value, variables: &[&str]) -> Result<()> {
     for source in template::expressions(value)? {
         let problems = Expression::new(source).names()?.problems(variables);
@@ -181,7 +180,6 @@ pub(crate) fn check_templates(value: &Value, variables: &[&str]) -> Result<()> {
 }
 
 /// Fills the templates of a value outside a workflow. `schema` is that of a tool's arguments, or null. This blocks.
-#[expect(dead_code, reason = "jobs will call it")]
 pub(crate) fn fill_templates(value: &Value, schema: &Value, variables: &[(&'static str, Value)]) -> Result<Value> {
     let variables: Variables = variables.iter().map(|(name, value)| (*name, Variable::new(value.clone()))).collect();
     let mut values = Vec::new();

@@ -20,6 +20,7 @@ pub(super) fn gateway_event(event: Event) -> String {
             format!("{server}: {}", describe_changes(&server, &tools, are_held))
         }
         Event::ConfigProblem(problem) => problem,
+        Event::JobFailed { job, cause } => format!("the job {job} failed: {cause}"),
     }
 }
 

@@ -29,6 +29,11 @@ pub enum Event {
     },
     /// A file in the home does not load.
     ConfigProblem(String),
+    /// A job has failed on its schedule.
+    JobFailed {
+        job: String,
+        cause: String,
+    },
 }
 
 /// An event, and who may see it.

@@ -51,6 +51,8 @@ const EXAMPLES: &[Example] = &[
     ("runs 3f2a -f", "Follow a run, and print its answer"),
     ("runs cancel 3f2a", "Cancel a run"),
     ("goal 'Summarise the open issues' --dry-run", "See the workflow before it runs"),
+    ("jobs run nightly", "Try the job in ~/.clotho/jobs/nightly.yaml"),
+    ("jobs show nightly", "Read its last output"),
     ("logs tracker -f", "Follow what one server prints"),
     ("service install", "Keep the daemon running, from your next login too"),
     ("daemon --http 8080", "Also serve MCP over HTTP on a loopback port"),

@@ -37,7 +37,7 @@ pub(super) const TOP_LEVEL: &[Group] = &[
     },
     Group {
         title: "Workflows",
-        commands: &["flow", "goal", "runs"],
+        commands: &["flow", "goal", "runs", "jobs"],
         examples: &[("flow review.yaml", "Run a workflow file")],
     },
     Group {

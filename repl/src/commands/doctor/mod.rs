@@ -1,6 +1,7 @@
 //! `doctor`: everything that can be checked, with the remedy for each thing that is wrong.
 
 mod endpoint;
+mod jobs;
 mod sandboxes;
 
 use std::os::unix::fs::MetadataExt;
@@ -150,6 +151,7 @@ impl Report {
             self.check_server(server);
         }
         self.check_sandboxes(app, &servers.servers);
+        self.check_jobs(app).await;
 
         match app.request(ChooseModel { profile: None }).await.map(|chosen| chosen.model) {
             Ok(Some(model)) => self.ok("model", model),

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use clotho_shared::Home;
 use clotho_shared::config::TOOLFLOW_SECRETS_FILE;
 use clotho_shared::files::{self, entries_of};
+use clotho_shared::jobs::{self, JobFile};
 use clotho_shared::variables::Environment;
 use serde_json::Value;
 
@@ -76,9 +77,16 @@ impl fmt::Display for HomeFiles {
 /// Whether the folder is also another program's. `~/.clotho` is, once Python Clotho has used it.
 fn is_shared(home: &Home, unknown: &[PathBuf]) -> bool {
     if home.is_default() {
-        return unknown.iter().any(|path| ["projects", "workspace", "jobs"].iter().any(|name| path.ends_with(name)));
+        let has_its_folders = unknown.iter().any(|path| path.ends_with("projects") || path.ends_with("workspace"));
+        return has_its_folders || has_python_job(home);
     }
     !unknown.is_empty() || holds_user_folder(home.path())
+}
+
+/// Both programs keep jobs in one folder. Only Python Clotho delivers to Discord by itself.
+fn has_python_job(home: &Home) -> bool {
+    let mut texts = JobFile::read_all(&jobs::paths(home)).into_iter().filter_map(|file| file.text.ok());
+    texts.any(|text| jobs::DISCORD_DELIVERIES.iter().any(|kind| text.contains(kind)))
 }
 
 fn holds_user_folder(folder: &Path) -> bool {
@@ -90,7 +98,8 @@ fn holds_user_folder(folder: &Path) -> bool {
 fn state_files(home: &Home) -> Vec<PathBuf> {
     let logs = [home.log(), home.calls()];
     let logs = logs.iter().flat_map(|log| files::generations(log));
-    logs.chain([home.daemon_stderr(), home.lock(), home.socket_key()]).chain(home.socket()).collect()
+    let others = [home.daemon_stderr(), home.lock(), home.socket_key(), home.job_state()];
+    logs.chain(others).chain(home.socket()).collect()
 }
 
 fn stored_files(home: &Home) -> [PathBuf; 6] {
@@ -99,7 +108,7 @@ fn stored_files(home: &Home) -> [PathBuf; 6] {
 
 /// What a person or another program could have given the same name.
 fn commonly_named(home: &Home) -> Vec<PathBuf> {
-    let written = [home.config(), home.dotenv(), home.profiles(), home.history(), home.skills()];
+    let written = [home.config(), home.dotenv(), home.profiles(), home.history(), home.skills(), home.jobs()];
     let others = ["mcp", TOOLFLOW_SECRETS_FILE, ".DS_Store"].map(|name| home.path().join(name));
     written.into_iter().chain(others).chain(folders_of_records(home)).collect()
 }

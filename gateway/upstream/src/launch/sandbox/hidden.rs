@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clotho_shared::config::TOOLFLOW_SECRETS_FILE;
-use clotho_shared::{Home, files};
+use clotho_shared::{Home, files, jobs};
 
 /// Real paths, of which none is inside another. `own` is the gateway's home, if it has one.
 pub(super) fn paths(own: Option<&Home>) -> Result<Vec<PathBuf>> {
@@ -46,10 +46,12 @@ fn private_paths(home: &Home) -> impl Iterator<Item = PathBuf> {
         home.python_chats(),
         home.usage(),
         home.runs(),
+        home.jobs(),
+        home.job_state(),
         home.logins(),
         home.path().join(TOOLFLOW_SECRETS_FILE),
     ];
-    known.into_iter().chain(logins).filter(|path| holds_data(path))
+    known.into_iter().chain(logins).chain(jobs::paths(home)).filter(|path| holds_data(path))
 }
 
 /// A link to `/dev/null` is a way to keep no history.

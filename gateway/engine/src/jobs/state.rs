@@ -1,0 +1,101 @@
+//! What is stored about each job: two files, which every run replaces. All of this blocks.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use clotho_shared::Home;
+use clotho_shared::files::{self, Stored};
+use clotho_shared::wire::{DeliveryState, JobResult, RunState};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct State {
+    /// Absent while the job is disabled or removed, so that it does not make up for that time.
+    pub(super) followed: Option<Followed>,
+    pub(super) last: Option<JobResult>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Followed {
+    pub(super) schedule: String,
+    /// No time up to this one is due any more. It is in seconds since 1970.
+    pub(super) until: i64,
+}
+
+impl Stored for State {
+    const VERSION: u32 = 1;
+}
+
+pub(super) struct Store {
+    folder: PathBuf,
+    /// The schedule and a run both change a job's state.
+    updating: Mutex<()>,
+}
+
+impl Store {
+    pub(super) fn new(home: &Home) -> Self {
+        Self { folder: home.job_state(), updating: Mutex::default() }
+    }
+
+    pub(super) fn load(&self, job: &str) -> Result<State> {
+        Ok(State::load(&self.path(job))?.unwrap_or_default())
+    }
+
+    /// Returns the new state, once it is on the disk.
+    pub(super) fn update(&self, job: &str, change: impl FnOnce(&mut State)) -> Result<State> {
+        self.update_file(&self.path(job), change)
+    }
+
+    /// Stops following the schedule of every job but these. Results stay, since a file may come back.
+    pub(super) fn unfollow_all_but<'a>(&self, jobs: impl Iterator<Item = &'a str>) {
+        let kept: Vec<_> = jobs.map(|job| self.path(job)).collect();
+        let is_gone = |path: &PathBuf| path.extension().is_some_and(|end| end == "json") && !kept.contains(path);
+        for path in files::entries_of(&self.folder).filter(is_gone) {
+            if let Err(error) = self.update_file(&path, |state| state.followed = None) {
+                tracing::warn!("{error:#}");
+            }
+        }
+    }
+
+    pub(super) fn save_output(&self, job: &str, output: &str) -> Result<()> {
+        files::write_atomically(&self.output_path(job), output.as_bytes())
+    }
+
+    pub(super) fn output(&self, job: &str) -> Result<Option<String>> {
+        let path = self.output_path(job);
+        let read = || files::open_regular(&path).and_then(std::io::read_to_string);
+        path.exists().then(read).transpose().with_context(|| format!("cannot read {}", path.display()))
+    }
+
+    fn update_file(&self, path: &Path, change: impl FnOnce(&mut State)) -> Result<State> {
+        let _one_at_a_time = self.updating.lock();
+        let old = State::load(path)?.unwrap_or_default();
+        let mut new = old.clone();
+        change(&mut new);
+        if new != old {
+            new.save(path)?;
+        }
+        Ok(new)
+    }
+
+    fn path(&self, job: &str) -> PathBuf {
+        self.folder.join(Home::file_name(job, None))
+    }
+
+    fn output_path(&self, job: &str) -> PathBuf {
+        self.path(job).with_extension("txt")
+    }
+}
+
+/// What a stored result means once nothing runs its job any more.
+pub(super) fn mark_interrupted(result: &mut JobResult) {
+    if result.status != RunState::Running {
+        return;
+    }
+    result.status = RunState::Interrupted;
+    result.error = Some("the daemon stopped before the job had ended".into());
+    for delivery in result.deliveries.iter_mut().filter(|delivery| delivery.status == DeliveryState::Sending) {
+        delivery.status = DeliveryState::Unknown;
+    }
+}

@@ -1,0 +1,39 @@
+//! Operations on scheduled jobs. A job never has the session, the options or the environment of the client that asks.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use clotho_shared::blocking::run_blocking;
+use clotho_shared::wire::{FollowRun, JobDetails, JobEnding, Jobs, ListJobs, RunJob, ShowJob};
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use super::Operations;
+use crate::jobs::Scheduler;
+
+impl Operations {
+    pub async fn list_jobs(&self, scheduler: &Scheduler, request: ListJobs) -> Jobs {
+        Jobs { jobs: scheduler.list(request.is_thorough).await }
+    }
+
+    pub async fn show_job(&self, scheduler: &Scheduler, request: ShowJob) -> Result<JobDetails> {
+        scheduler.show(&request.name).await
+    }
+
+    /// Dropping the future cancels the job, which records that.
+    pub async fn run_job(&self, scheduler: &Arc<Scheduler>, request: RunJob) -> Result<JobEnding> {
+        let firing = run_blocking(|| scheduler.begin_by_name(&request.name))?;
+        let cancel = CancellationToken::new();
+        let _cancel_on_drop = cancel.clone().drop_guard();
+        let (sender, run_id) = oneshot::channel();
+        let ending = tokio::spawn(firing.run(cancel, sender));
+
+        if request.shows_steps
+            && let Ok(id) = run_id.await
+        {
+            // The job's own ending says how it went.
+            _ = self.follow_run(FollowRun { id, omit_outputs: true }).await;
+        }
+        ending.await?
+    }
+}

@@ -1,0 +1,107 @@
+//! What a scheduled job needs of a workflow: one for its prompt, and checks ahead of its time.
+
+use std::path::Path;
+
+use anyhow::Result;
+use clotho_gateway_core::Session;
+use clotho_shared::yaml::{self, Findings, Spanned};
+use clotho_shared::{CallPattern, Selector, UsageError};
+use serde_json::{Map, Value, json};
+
+use super::agent_step::model_for;
+use super::document::Text;
+use super::expression::Expression;
+use super::load::Workflow;
+use super::{names, prose, template};
+
+const STEP: &str = "prompt";
+const ROLE: &str = "You run as a scheduled job, and nobody can answer a question. Your last message is delivered as it \
+                    is, so make it the result itself.";
+
+impl Workflow {
+    /// One step, whose agent has the tools in `allow`. Errors point into the job's file, at `path`.
+    pub(crate) fn of_prompt(
+        path: &Path,
+        name: &str,
+        prompt: &Text,
+        inputs: &Map<String, Value>,
+        allow: &[Spanned<CallPattern>],
+    ) -> Result<Self> {
+        check_placeholders(path, prompt, inputs)?;
+        let declared: Map<_, _> = inputs.keys().map(|name| (name.clone(), json!({"required": false}))).collect();
+        let document = json!({
+            "name": STEP,
+            "inputs": declared,
+            "agents": {"job": {"description": ROLE}},
+            "steps": [{"id": STEP, "agent": "job", "instructions": format!("@{STEP}")}],
+        });
+        let mut workflow = Self::parse(path, &document.to_string())?;
+
+        // As a file's text, it may be of any length, and may start with `@`.
+        workflow.attachments.insert(STEP.into(), prompt.value.clone());
+        workflow.keeps_only_last_message = true;
+        workflow.document.name.value = name.into();
+        for step in &mut workflow.document.steps.value {
+            step.id.referenced = prompt.referenced;
+        }
+        let selector = |rule: &Spanned<CallPattern>| -> Spanned<Selector> {
+            Spanned::new(rule.value.selector().clone(), rule.referenced, rule.defined)
+        };
+        for agent in workflow.document.agents.values_mut() {
+            agent.value.tools = Some(allow.iter().map(selector).collect());
+        }
+        Ok(workflow)
+    }
+
+    /// Fails if a step's model cannot be used with the session's options. This blocks.
+    pub(crate) fn check_models(&self, session: &Session) -> Result<()> {
+        for workflow in self.with_includes() {
+            for step in workflow.document.all_steps().filter(|step| step.uses_model()) {
+                let agent = step.agent.as_ref().map(|name| &workflow.document.agents[&name.value].value);
+                model_for(session, session.client.options.clone(), workflow, agent, Some(step))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A warning for each step that calls a tool which no rule of the session's job names.
+    pub(crate) fn steps_outside_allow(&self, session: &Session) -> Vec<String> {
+        let allowed = session.job_toolset().unwrap_or_default();
+        let catalog = session.catalog();
+        let mut warnings = Vec::new();
+        for workflow in self.with_includes() {
+            for name in workflow.document.all_steps().filter_map(|step| step.tool.as_ref()) {
+                if let Some(tool) = catalog.get(&name.value).filter(|tool| !allowed.covers(&tool.identity)) {
+                    let message =
+                        format!("{} is not in the job's `allow`, so this step fails", tool.identity.qualified);
+                    warnings.push(yaml::error_at(&workflow.path, name, message));
+                }
+            }
+        }
+        warnings
+    }
+}
+
+/// The names of the inputs that a value's templates read. This blocks.
+pub(crate) fn inputs_in_templates(value: &Value) -> Result<Vec<String>> {
+    let mut inputs = Vec::new();
+    for source in template::expressions(value)? {
+        inputs.extend(Expression::new(source).names()?.fields_of("inputs").map(String::from));
+    }
+    Ok(inputs)
+}
+
+fn check_placeholders(path: &Path, prompt: &Text, inputs: &Map<String, Value>) -> Result<(), UsageError> {
+    let mut findings = Findings::new(path);
+    for found in prose::placeholders(&prompt.value).filter(|found| found.is_plain && !found.may_be_foreign) {
+        let problem = match found.variable {
+            "run" => names::check_run_field(found.field),
+            _ if inputs.contains_key(found.field) => None,
+            _ => Some(format!("there is no input `{}`; add it to `inputs`", found.field)),
+        };
+        if let Some(problem) = problem {
+            findings.error(prompt, problem);
+        }
+    }
+    findings.into_result().map(drop)
+}
