@@ -7,6 +7,10 @@ mod background_commands;
 #[cfg(target_os = "linux")]
 mod blocking;
 mod builtins;
+mod bundle_agent;
+mod bundle_agent_a2a;
+mod bundle_agent_files;
+mod bundle_agent_limits;
 mod bundles;
 mod call_log;
 mod call_log_filters;

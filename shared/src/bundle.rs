@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand, ValueEnum};
 
 use crate::Secret;
+use crate::bundle_agent::ReplicaAgent;
 use crate::config::Config;
 use crate::variables::Environment;
 
@@ -44,7 +45,7 @@ pub enum BundleCommand {
         #[arg(long, short, alias = "output-dir", alias = "output", value_name = "DIR", default_value = ".")]
         out: PathBuf,
     },
-    /// Serve a bundle's servers over HTTP, as one of any number of replicas
+    /// Serve a bundle's servers and agent over HTTP, as one of many replicas
     Serve(ServeArgs),
     /// Deploy a bundle to Cloud Run, or print it for Kubernetes
     Deploy(DeployArgs),
@@ -147,6 +148,7 @@ pub struct Replica {
     pub address: SocketAddr,
     /// Without this or the config's `http.oauth`, requests need no token.
     pub token: Option<Secret>,
+    pub agent: Option<ReplicaAgent>,
 }
 
 fn parse_host(text: &str) -> Result<IpAddr, &'static str> {

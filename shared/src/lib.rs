@@ -6,6 +6,7 @@ pub mod access;
 pub mod backlog;
 pub mod blocking;
 pub mod bundle;
+pub mod bundle_agent;
 pub mod config;
 pub mod dotenv;
 pub mod files;

@@ -72,6 +72,16 @@ impl Provider {
         }
     }
 
+    /// The variable that gives another address than the provider's own.
+    pub fn address_variable(self) -> &'static str {
+        match self {
+            Self::Anthropic => "ANTHROPIC_BASE_URL",
+            Self::Openai => "OPENAI_BASE_URL",
+            Self::Gemini => "GOOGLE_GEMINI_BASE_URL",
+            Self::Ollama => "OLLAMA_HOST",
+        }
+    }
+
     pub fn default_model(self) -> &'static str {
         match self {
             Self::Anthropic => "claude-sonnet-5",
@@ -98,6 +108,17 @@ impl fmt::Display for Provider {
 }
 
 impl Profile {
+    /// The model's address, if it is not the provider's own.
+    pub fn address<'a>(&'a self, variables: &'a Environment) -> Option<&'a str> {
+        let configured = self.base_url.as_deref().filter(|url| !url.trim().is_empty());
+        configured.or_else(|| variables.get(self.provider.address_variable()))
+    }
+
+    /// A local model, or one at another address, may do without a key.
+    pub fn needs_key(&self, variables: &Environment) -> bool {
+        self.api_key_env.is_some() || (self.address(variables).is_none() && self.provider != Provider::Ollama)
+    }
+
     pub fn new(provider: Provider, model: impl Into<String>) -> Self {
         let model = model.into();
         Self {

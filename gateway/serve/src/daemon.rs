@@ -191,6 +191,7 @@ async fn serve_http(daemon: &Daemon, options: &DaemonOptions, address: Option<So
         needs_token: !options.http_no_auth,
         max_connections: http_connection_limit(),
         is_replica: false,
+        extra_routes: None,
         draining: CancellationToken::new(),
     };
     let (address, serving) = mcp::serve_http(daemon.gateway.clone(), http_options).await?;

@@ -20,6 +20,9 @@ mod acp;
 // For MCP clients, on the socket and over HTTP.
 mod mcp;
 
+// For the callers of a bundle's agent: Zil's routes, and A2A.
+mod agent;
+
 // The clients of the socket.
 mod clients;
 

@@ -10,11 +10,14 @@ use clotho_shared::bundle::{Replica, TOKEN_VARIABLE};
 use clotho_shared::digest;
 use tokio_util::sync::CancellationToken;
 
+use super::agent::AgentRoutes;
 use super::mcp::{HttpOptions, serve_http};
 use super::{lifecycle, logging};
 
 /// Kubernetes waits 30 s by default before it kills a process.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
+/// A turn that outlasts a drain is ended a little sooner, so that its caller is told.
+const TURN_DRAIN_TIMEOUT: Duration = DRAIN_TIMEOUT.saturating_sub(Duration::from_secs(2));
 
 const MAX_CONNECTIONS: usize = 8192;
 
@@ -24,9 +27,11 @@ pub fn serve_replica(replica: Replica) -> Result<()> {
     lifecycle::run(serve(replica))
 }
 
-async fn serve(Replica { mut config, env, address, token }: Replica) -> Result<()> {
+async fn serve(Replica { mut config, env, address, token, agent }: Replica) -> Result<()> {
     let signals = lifecycle::Signals::new()?;
     let needs_token = token.is_some() || config.settings.http.oauth.is_some();
+    let key_variables = agent.as_ref().map(|agent| agent.key_variables.clone()).unwrap_or_default();
+    let agent = agent.map(|agent| AgentRoutes::new(agent, needs_token, config.settings.http.oauth.as_deref()));
     let options = HttpOptions {
         address,
         needs_token,
@@ -34,6 +39,7 @@ async fn serve(Replica { mut config, env, address, token }: Replica) -> Result<(
         max_connections: MAX_CONNECTIONS.min(lifecycle::descriptor_limit() / 4 * 3),
         is_replica: true,
         draining: CancellationToken::new(),
+        extra_routes: agent.clone().map(|agent| agent as _),
     };
 
     let mut tokens = Vec::new();
@@ -50,10 +56,11 @@ async fn serve(Replica { mut config, env, address, token }: Replica) -> Result<(
         executable: Some(std::env::current_exe()?.into()),
         env: Some(env),
         access: AccessTokens { tokens },
+        key_variables,
         ..GatewayOptions::default()
     };
     let gateway = GatewayState::start(config, gateway_options).await?;
-    let outcome = serve_until_drained(gateway.clone(), options, signals).await;
+    let outcome = serve_until_drained(gateway.clone(), options, agent.as_deref(), signals).await;
     gateway.close().await;
     outcome
 }
@@ -62,11 +69,21 @@ async fn serve(Replica { mut config, env, address, token }: Replica) -> Result<(
 async fn serve_until_drained(
     gateway: Arc<GatewayState>,
     options: HttpOptions,
+    agent: Option<&AgentRoutes>,
     mut signals: lifecycle::Signals,
 ) -> Result<()> {
     let draining = options.draining.clone();
     let (address, serving) = serve_http(gateway, options).await?;
+    if let Some(model) = agent.and_then(AgentRoutes::model_label) {
+        tracing::info!("the agent runs on {model}, and answers at /invoke, /sessions and /a2a");
+    }
     tracing::info!("serving MCP at http://{address}/mcp");
+    let serving = async {
+        match agent {
+            Some(agent) => agent.run_beside(serving, &draining, TURN_DRAIN_TIMEOUT).await,
+            None => serving.await,
+        }
+    };
 
     let drain_deadline = async {
         signals.next().await;

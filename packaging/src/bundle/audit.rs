@@ -6,6 +6,7 @@ use clotho_shared::config::replace_literals;
 use clotho_shared::yaml::{Findings, error_at};
 use serde_json::json;
 
+use super::agent::Agent;
 use super::manifest::{Bundle, Text};
 use crate::report;
 
@@ -30,7 +31,7 @@ pub(crate) fn audit(args: &Inspection) -> Result<()> {
         report::result([errors.clone(), warnings].concat().join("\n"));
     }
 
-    ensure!(errors.is_empty(), "the manifest holds a secret, so it cannot be packed");
+    ensure!(errors.is_empty(), "the bundle holds a secret, so it cannot be packed");
     Ok(())
 }
 
@@ -56,6 +57,7 @@ impl Bundle {
                 found.push(error_at(&self.path, &variable.name, problem));
             }
         }
+        found.extend(self.agent.iter().flat_map(|agent| agent.literal_secrets.clone()));
         found
     }
 
@@ -76,6 +78,10 @@ impl Bundle {
                 );
                 tool_findings.warn(name, problem);
             }
+            for key in self.model_key_variables().into_iter().filter(|key| server.uses(key)) {
+                tool_findings
+                    .warn(name, format!("{} is given the model's key, {key}; give it one of its own", name.value));
+            }
         }
 
         for name in &self.tools.host_dependencies {
@@ -85,6 +91,7 @@ impl Bundle {
         for dependency in &self.manifest.spec.runtime.dependencies {
             warn_if_risky(&dependency.name, &mut findings);
         }
+        findings.warnings.extend(self.agent.iter().flat_map(Agent::risks));
         [tool_findings.warnings, findings.warnings].concat()
     }
 }

@@ -12,6 +12,7 @@ use clotho_shared::{Secret, Selector, UsageError, files};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::agent::{Agent, SETTING_VARIABLES};
 use super::oauth::{ACCESS_VARIABLES, OAUTH_VARIABLE};
 
 pub(super) const MANIFEST: &str = "manifest.yaml";
@@ -26,6 +27,14 @@ pub(crate) struct Bundle {
     pub(super) tools: Tools,
     /// The file that `tools` is in: the manifest, unless that names a folder.
     pub(super) tools_path: PathBuf,
+    pub(super) agent: Option<Agent>,
+}
+
+/// What a bundle's variables are wanted for.
+#[derive(Clone, Copy)]
+pub(crate) enum Purpose {
+    Serving { needs_token: bool },
+    Deploying,
 }
 
 #[derive(Deserialize)]
@@ -41,7 +50,6 @@ pub(super) struct Manifest<T> {
 pub(super) struct Metadata {
     pub(super) name: Text,
     pub(super) version: Text,
-    #[cfg_attr(not(feature = "registry"), expect(dead_code, reason = "only `push` reads it"))]
     pub(super) description: Option<String>,
 }
 
@@ -141,7 +149,8 @@ impl Bundle {
             _ => (yaml::parse::<Manifest<Tools>>(&path, &text)?.spec.tools, path.clone()),
         };
 
-        let bundle = Self { manifest, tools: tools.unwrap_or_default(), root, path, tools_path };
+        let agent = Agent::read(&root, &text);
+        let bundle = Self { manifest, tools: tools.unwrap_or_default(), root, path, tools_path, agent };
         bundle.check_syntax()?;
         Ok(bundle)
     }
@@ -193,13 +202,31 @@ impl Bundle {
     pub(crate) fn variable_names(&self) -> BTreeSet<String> {
         let declared = self.manifest.spec.env.iter().map(|variable| variable.name.value.clone());
         let used = self.tools.mcp_servers.iter().flat_map(Server::variables);
-        declared.chain(used).chain([TOKEN_VARIABLE.into()]).collect()
+        let model_key = self.model_key_variables().into_iter().take(1);
+        declared.chain(used).chain(model_key.chain([TOKEN_VARIABLE]).map(Into::into)).collect()
+    }
+
+    /// The variables that the agent reads if they are set.
+    pub(crate) fn agent_variable_names(&self) -> Vec<&str> {
+        self.agent.as_ref().map(Agent::variable_names).unwrap_or_default()
+    }
+
+    pub(super) fn model_key_variables(&self) -> Vec<&str> {
+        self.agent.as_ref().map(Agent::key_variables).unwrap_or_default()
     }
 
     /// A variable that is not declared could hold anything, so it counts as a secret.
     pub(crate) fn is_secret(&self, name: &str) -> bool {
-        !ACCESS_VARIABLES.contains(&name)
-            && self.declaration(name).is_none_or(|variable| variable.secret || is_credential_name(name))
+        if ACCESS_VARIABLES.contains(&name) || SETTING_VARIABLES.contains(&name) {
+            return false;
+        }
+        self.model_key_variables().contains(&name)
+            || self.declaration(name).is_none_or(|variable| variable.secret || is_credential_name(name))
+    }
+
+    /// Whether a variable holds the model's key, and no server asks for it.
+    fn is_only_for_model(&self, name: &str) -> bool {
+        self.model_key_variables().contains(&name) && !self.tools.mcp_servers.iter().any(|server| server.uses(name))
     }
 
     pub(super) fn declaration(&self, name: &str) -> Option<&Variable> {
@@ -207,7 +234,13 @@ impl Bundle {
     }
 
     /// Fills in defaults, or names every required variable that has no value.
-    pub(crate) fn complete_variables(&self, env: &mut Environment, needs_token: bool, remedy: &str) -> Result<()> {
+    pub(crate) fn complete_variables(&self, env: &mut Environment, purpose: Purpose) -> Result<()> {
+        let (needs_token, remedy) = match purpose {
+            Purpose::Serving { needs_token } => (needs_token, "export them, or put them in .env.local"),
+            Purpose::Deploying => (true, "put them in the --env-file"),
+        };
+        // The tools work without the model's key. A deployment without it would replace an agent that works.
+        let can_do_without = |name: &str| matches!(purpose, Purpose::Serving { .. }) && self.is_only_for_model(name);
         let is_unset = |env: &Environment, name: &str| env.get(name).is_none_or(|value| value.trim().is_empty());
         let has_oauth = !is_unset(env, OAUTH_VARIABLE);
         let mut missing = Vec::new();
@@ -218,7 +251,7 @@ impl Bundle {
             }
             if let Some(default) = default {
                 env.set(&name.value, default.expose());
-            } else if *required == Some(false) {
+            } else if *required == Some(false) || can_do_without(&name.value) {
                 env.set(&name.value, "");
             } else if let Some(description) = description {
                 missing.push(format!("{} ({description})", name.value));
@@ -261,6 +294,10 @@ impl Server {
     /// Where its source is in an archive.
     pub(super) fn packed_folder(&self) -> PathBuf {
         Path::new("tools").join(&self.name.value)
+    }
+
+    pub(super) fn uses(&self, variable: &str) -> bool {
+        self.entry().variables().iter().any(|name| name == variable)
     }
 
     /// The variables that it names in braces. A bare `$word` may be just a word.

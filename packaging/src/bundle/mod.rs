@@ -1,5 +1,6 @@
 //! Bundles in Zil's format: a `manifest.yaml`, and the source of the servers that it names.
 
+mod agent;
 mod audit;
 #[cfg(feature = "registry")]
 mod docker_login;
@@ -17,10 +18,10 @@ mod unpack;
 mod validate;
 
 pub(crate) use audit::audit;
-pub(crate) use manifest::{Bundle, DependencyKind};
+pub(crate) use manifest::{Bundle, DependencyKind, Purpose};
 pub(crate) use oauth::{ACCESS_VARIABLES, OAUTH_VARIABLE, access_settings};
 pub(crate) use pack::{pack, write_archive};
 pub(crate) use registry::{pull, push};
 pub(crate) use serve::{listen_address, local_variables, serve};
-pub(crate) use unpack::{read_manifest, unpack};
+pub(crate) use unpack::unpack;
 pub(crate) use validate::validate;

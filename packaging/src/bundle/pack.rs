@@ -49,6 +49,7 @@ pub(crate) fn write_archive(bundle: &Bundle, excluded: &[&Path], output: &File) 
 
     let trees = bundle.trees(excluded)?;
     check_entry_points(bundle, &trees[1..])?;
+    check_agent_files(bundle, &trees[0]);
     let (count, size) = measure(&trees)?;
 
     let bar = report::progress("packing", size);
@@ -124,6 +125,18 @@ fn append(archive: &mut tar::Builder<impl Write>, path: &Path, name: &Path, bar:
         bar.suspend(|| report::warning(format_args!("{} is not a file, and is left out", path.display())));
     }
     Ok(())
+}
+
+/// Without one of its files, the packed agent would be another than the one that was tried.
+fn check_agent_files(bundle: &Bundle, project: &Tree) {
+    for file in bundle.agent.iter().flat_map(|agent| &agent.files) {
+        if let Some(part) = project.excluded_part(file) {
+            let (file, part) = (file.display(), part.display());
+            report::warning(format_args!(
+                "the agent's {file} is left out of the archive; to keep it, put the line !{part} in .bundleignore"
+            ));
+        }
+    }
 }
 
 /// A server whose program is left out would fail only once it is deployed.

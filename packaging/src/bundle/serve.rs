@@ -10,7 +10,7 @@ use clotho_shared::dotenv::Dotenv;
 use clotho_shared::variables::Environment;
 use clotho_shared::{Secret, UsageError};
 
-use super::manifest::{Bundle, Server};
+use super::manifest::{Bundle, Purpose, Server};
 use super::oauth::{OAUTH_VARIABLE, access_settings};
 use super::unpack::unpack;
 use crate::report;
@@ -20,7 +20,7 @@ const DEFAULT_PORT: u16 = 8080;
 pub(crate) fn serve(args: &ServeArgs, run: fn(Replica) -> Result<()>) -> Result<()> {
     let scratch =
         if args.bundle.is_file() { Some(tempfile::Builder::new().prefix("clotho-bundle-").tempdir()?) } else { None };
-    let bundle = match &scratch {
+    let mut bundle = match &scratch {
         Some(scratch) => unpack(&args.bundle, scratch.path())?,
         None => Bundle::open(&args.bundle)?,
     };
@@ -46,6 +46,7 @@ pub(crate) fn serve(args: &ServeArgs, run: fn(Replica) -> Result<()>) -> Result<
     run(Replica {
         config: Config { path: bundle.path.clone(), servers, settings, ..Config::default() },
         address: listen_address(args, &env)?,
+        agent: bundle.take_agent(&env)?,
         env,
         token,
     })
@@ -58,7 +59,7 @@ pub(crate) fn local_variables(bundle: &Bundle, args: &ServeArgs) -> Result<Envir
     let current = Environment::current();
     let overrides = current.iter().filter(|(name, value)| !value.is_empty() || file.get(name).is_none());
     let mut env = file.iter().chain(overrides).collect();
-    bundle.complete_variables(&mut env, !args.http_no_auth, "export them, or put them in .env.local")?;
+    bundle.complete_variables(&mut env, Purpose::Serving { needs_token: !args.http_no_auth })?;
     Ok(env)
 }
 

@@ -24,7 +24,8 @@ pub(crate) fn unpack(archive: &Path, folder: &Path) -> Result<Bundle> {
 }
 
 /// Reads only the archive's manifest.
-pub(crate) fn read_manifest(archive: &Path) -> Result<Bundle> {
+#[cfg(feature = "registry")]
+pub(super) fn read_manifest(archive: &Path) -> Result<Bundle> {
     extract(archive, tempfile::tempdir()?.path(), true)
 }
 

@@ -133,9 +133,25 @@ impl Bundle {
     /// The errors and the warnings of a folder that is yet to be packed.
     pub(super) fn check_project(&self) -> (Vec<String>, Vec<String>) {
         let mut findings = Findings::new(&self.path);
+        match &self.agent {
+            Some(agent) => findings.warnings.extend(agent.warnings()),
+            None => self.check_without_agent(&mut findings),
+        }
+
+        let mut tool_findings = Findings::new(&self.tools_path);
+        for server in &self.tools.mcp_servers {
+            self.check_source(server, &mut tool_findings);
+            self.check_entry(server, &mut tool_findings);
+            self.check_program(server, &mut tool_findings);
+        }
+        (tool_findings.errors, [findings.warnings, tool_findings.warnings].concat())
+    }
+
+    fn check_without_agent(&self, findings: &mut Findings) {
         if let Some(framework) = &self.manifest.spec.runtime.framework {
             let note = format!(
-                "the agent's code for {} is packed and not run: clotho serves only the MCP servers",
+                "the agent's code for {} is packed and not run: without identity/ and adapters/llm.yaml, clotho serves \
+                 only the MCP servers",
                 framework.value
             );
             findings.warn(framework, note);
@@ -147,14 +163,6 @@ impl Bundle {
                 "there are no `spec.tools.mcp_servers`, so there is nothing to serve",
             );
         }
-
-        let mut tool_findings = Findings::new(&self.tools_path);
-        for server in &self.tools.mcp_servers {
-            self.check_source(server, &mut tool_findings);
-            self.check_entry(server, &mut tool_findings);
-            self.check_program(server, &mut tool_findings);
-        }
-        (tool_findings.errors, [findings.warnings, tool_findings.warnings].concat())
     }
 
     fn check_source(&self, server: &Server, findings: &mut Findings) {

@@ -18,7 +18,7 @@ use clotho_shared::{bail_usage, traces};
 use context::BuildContext;
 use dockerfile::PORT;
 
-use crate::bundle::{self, ACCESS_VARIABLES, Bundle};
+use crate::bundle::{self, ACCESS_VARIABLES, Bundle, Purpose};
 use crate::report;
 
 pub(crate) fn deploy(args: &DeployArgs) -> Result<()> {
@@ -37,7 +37,9 @@ pub(crate) fn deploy(args: &DeployArgs) -> Result<()> {
     };
 
     if args.print_secret {
-        let bundle = if source.is_file() { bundle::read_manifest(&source)? } else { Bundle::open(&source)? };
+        // The manifest alone does not say which variable holds the model's key.
+        let unpacked = downloads.path().join("unpacked");
+        let bundle = if source.is_file() { bundle::unpack(&source, &unpacked)? } else { Bundle::open(&source)? };
         return kubernetes::print_secret(&bundle, args);
     }
 
@@ -52,6 +54,7 @@ pub(crate) fn run_in_docker(args: &ServeArgs) -> Result<()> {
     let context = BuildContext::new(&args.bundle, None, None, args.binary.as_deref())?;
     let env = bundle::local_variables(&context.bundle, args)?;
     bundle::access_settings(&env)?;
+    context.bundle.check_agent_variables(&env)?;
     let image = context.bundle.tagged_name();
     run(Command::new("docker").args(["build", "--tag", &image]).args(context.platform_flag()).arg(&context.folder))?;
     let address = bundle::listen_address(args, &env)?;
@@ -74,11 +77,12 @@ fn deployed_variables(bundle: &Bundle, args: &DeployArgs) -> Result<Environment>
         None => Environment::default(),
     };
     let mut env: Environment = Environment::current().iter().chain(file.iter()).collect();
-    match bundle.complete_variables(&mut env, true, "put them in the --env-file") {
+    match bundle.complete_variables(&mut env, Purpose::Deploying) {
         Err(missing) if args.dry_run => report::warning(missing),
         completed => completed?,
     }
     bundle::access_settings(&env)?;
+    bundle.check_agent_variables(&env)?;
     // A shell's own collector and key are not meant for the cloud.
     Ok(needed_variables(bundle, &env, &file))
 }
@@ -94,7 +98,7 @@ fn check_name_length(bundle: &Bundle, platform: &str, limit: usize) -> Result<()
 /// The variables that the bundle needs, and OpenTelemetry's among `for_traces`. The platform sets `PORT` itself.
 fn needed_variables(bundle: &Bundle, env: &Environment, for_traces: &Environment) -> Environment {
     let mut names = bundle.variable_names();
-    names.extend(ACCESS_VARIABLES.map(Into::into));
+    names.extend(bundle.agent_variable_names().into_iter().chain(ACCESS_VARIABLES).map(Into::into));
     let of_bundle = env.iter().filter(|(name, _)| names.contains(*name) && *name != "PORT");
     let of_traces = for_traces.iter().filter(|(name, _)| name.starts_with(traces::VARIABLE_PREFIX));
     of_bundle.chain(of_traces).filter(|(_, value)| !value.is_empty()).collect()

@@ -101,8 +101,21 @@ impl Skills {
                         let is_trusted = trust.get_or_insert_with(|| skills.read_trust(home)).covers_skill(&skill);
                         skills.add(skill, is_trusted);
                     }
-                    Err(cause) => skills.broken.push(BrokenSkill { name: skill::default_name(&path), path, cause }),
+                    Err(cause) => skills.add_broken(path, cause),
                 }
+            }
+        }
+        skills
+    }
+
+    /// The skills in one folder of a bundle. Whoever serves a bundle trusts it, but no skill may lead out of its `root`.
+    pub fn of_bundle(folder: &Path, root: &Path) -> Self {
+        let mut skills = Self::default();
+        let place = SkillsFolder { path: folder.into(), project: Some(root.into()) };
+        for path in place.files(&mut skills.warnings) {
+            match Skill::read(&path, Some(root)) {
+                Ok(skill) => skills.add(skill, true),
+                Err(error) => skills.add_broken(path, format!("{error:#}")),
             }
         }
         skills
@@ -126,6 +139,10 @@ impl Skills {
         } else {
             self.usable.push(skill);
         }
+    }
+
+    fn add_broken(&mut self, path: PathBuf, cause: String) {
+        self.broken.push(BrokenSkill { name: skill::default_name(&path), path, cause });
     }
 
     /// A file that cannot be read trusts nothing.

@@ -41,6 +41,8 @@ pub struct GatewayOptions {
     pub env: Option<Environment>,
     /// The HTTP endpoint's tokens, where there is no home to keep them.
     pub access: AccessTokens,
+    /// The variables that hold models' keys, where there is no home to name them. No server inherits them.
+    pub key_variables: Vec<String>,
     /// Beside the built-ins.
     pub tools: Vec<Box<dyn LocalTool>>,
 }
@@ -113,7 +115,7 @@ impl GatewayState {
             gateway.watch_files();
         } else {
             let own = OwnConfig { config, access: options.access, problems: Vec::new() };
-            gateway.apply(own, StoredVariables::default());
+            gateway.apply(own, StoredVariables { withheld: options.key_variables, ..StoredVariables::default() });
         }
         Ok(gateway)
     }

@@ -7,6 +7,7 @@ use clotho_gateway_base::caller::Caller;
 use clotho_gateway_core::door::{self, Request};
 use clotho_gateway_core::{Access, CallError, Output, meta_tools};
 use clotho_gateway_upstream::Reply;
+use clotho_shared::blocking::run_blocking;
 use clotho_shared::json::Json;
 use futures::StreamExt;
 use futures::future::BoxFuture;
@@ -14,7 +15,7 @@ use futures::future::BoxFuture;
 use super::content::{Page, parts_of_result, redact_secrets};
 use super::toolbox::{Action, ChatAction, Resolved, Toolbox};
 use super::watcher::{TurnWatcher, WatchedCaller};
-use super::{Chat, Entry, Part, ToolUse, Turn, Update, text_of};
+use super::{Chat, Entry, Part, Persona, ToolUse, Turn, Update, text_of};
 use crate::pipeline::Pipeline;
 
 const MAX_PARALLEL_CALLS: usize = 8;
@@ -126,6 +127,11 @@ impl Turn<'_> {
                 }
                 Ok(output.into())
             }
+            Action::LoadSkill => {
+                let persona = self.turn_options.persona.as_ref();
+                let load = |persona: &Persona| persona.load_skill(written.to_value_lossy(), self.result_budget());
+                Ok(run_blocking(|| persona.map_or_else(|| Output::failure("there are no skills"), load)).into())
+            }
             Action::Chat(action) => {
                 let output = self.perform_in_chat(id, caller, *action, written).await;
                 Ok(output.unwrap_or_else(|error| Output::failure(format!("{error:#}"))).into())
@@ -158,7 +164,7 @@ impl Turn<'_> {
         let server = match action {
             Action::Pipeline => return vec![Part::text(self.session.redact(&reply.text().unwrap_or_default()))],
             Action::Call(tool, _) => self.session.server_of(tool),
-            Action::Answer(_) | Action::Unknown(_) | Action::Chat(_) => None,
+            Action::Answer(_) | Action::Unknown(_) | Action::LoadSkill | Action::Chat(_) => None,
         };
         let mut parts = parts_of_result(&reply.json);
         for part in &mut parts {

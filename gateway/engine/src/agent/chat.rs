@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 
 use super::saved::{self, Header, PythonChat};
-use super::transcript::Entry;
+use super::transcript::{Entry, Part};
 use super::{SavedChat, typed_text};
 
 const BUSY: &str = "this chat is in the middle of another turn; wait for that, or start a new one";
@@ -76,6 +76,18 @@ impl Chat {
 
     pub(crate) fn last_answer(&self) -> &str {
         if let Some(Entry::Assistant(answer)) = self.entries.last() { &answer.text } else { "" }
+    }
+
+    /// For a chat that is only in memory, between turns. It drops what the window does not bound: a message that got
+    /// no answer, and images, which count for far fewer tokens than they have bytes.
+    pub(crate) fn shrink(&mut self) {
+        self.entries.pop_if(|entry| matches!(entry, Entry::User { .. }));
+        for entry in &mut self.entries {
+            let Entry::Result { parts, .. } = entry else { continue };
+            for image in parts.iter_mut().filter(|part| matches!(part, Part::Image { .. })) {
+                *image = Part::text("[An image, which is no longer kept.]");
+            }
+        }
     }
 
     pub(super) fn entries(&self) -> &[Entry] {

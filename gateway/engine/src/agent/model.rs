@@ -61,6 +61,11 @@ impl Model {
         format!("{}/{}", self.provider, self.name)
     }
 
+    /// The longest message in bytes. Two bytes for each token of the window are about half of the window.
+    pub(crate) fn max_message(&self) -> usize {
+        self.window * 2
+    }
+
     pub(super) fn max_tools(&self) -> usize {
         match self.provider {
             Provider::Openai | Provider::Ollama => 128,
@@ -68,25 +73,23 @@ impl Model {
         }
     }
 
-    fn from_profile(profile: Profile, variables: &Environment) -> Result<Self> {
+    pub(crate) fn from_profile(profile: Profile, variables: &Environment) -> Result<Self> {
         let provider = profile.provider;
-        let (address_variable, default_address, window) = match provider {
-            Provider::Anthropic => ("ANTHROPIC_BASE_URL", "https://api.anthropic.com", 200_000),
-            Provider::Openai => ("OPENAI_BASE_URL", "https://api.openai.com", 128_000),
-            Provider::Gemini => ("GOOGLE_GEMINI_BASE_URL", "https://generativelanguage.googleapis.com", 1_000_000),
-            Provider::Ollama => ("OLLAMA_HOST", "http://localhost:11434", 32_000),
+        let (default_address, window) = match provider {
+            Provider::Anthropic => ("https://api.anthropic.com", 200_000),
+            Provider::Openai => ("https://api.openai.com", 128_000),
+            Provider::Gemini => ("https://generativelanguage.googleapis.com", 1_000_000),
+            Provider::Ollama => ("http://localhost:11434", 32_000),
         };
 
-        let configured = profile.base_url.as_deref().filter(|url| !url.trim().is_empty());
-        let address = configured.or_else(|| variables.get(address_variable));
+        let address = profile.address(variables);
         let names = profile.api_key_env.as_deref().map_or(provider.key_variables().to_vec(), |name| vec![name]);
         let name = names.iter().find(|name| variables.get(name).is_some()).unwrap_or(&names[0]);
         let (key, key_source) = match profile.api_key.as_ref().filter(|key| !key.expose().is_empty()) {
             Some(key) => (Some(key.expose()), "`api_key` in profiles.json".to_owned()),
             None => (variables.get(name), format!("the variable {name}")),
         };
-        let needs_key = profile.api_key_env.is_some() || (address.is_none() && provider != Provider::Ollama);
-        if needs_key && key.is_none() {
+        if profile.needs_key(variables) && key.is_none() {
             bail!("{provider} needs a key; export {name}, or run `clotho secret set {name}`");
         }
 

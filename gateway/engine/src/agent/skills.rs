@@ -15,22 +15,38 @@ use super::{Entry, Part};
 pub(crate) const UNTRUSTED: &str = "it is from this project, and is new or has changed; run `clotho trust` to use it";
 const INTRODUCTION: &str = "Skills are instructions for particular tasks. When a task fits a skill below, read its file \
     with the read tool before you begin, and follow it. Paths in a skill are relative to its folder.";
+const INTRODUCTION_WITHOUT_READ: &str = "Skills are instructions for particular tasks. When a task fits a skill below, \
+    load it with load_skill before you begin, and follow it. Load it again if its text is no longer in the conversation.";
 /// The longest descriptions that are tried, in characters.
 const DESCRIPTION_WIDTHS: [usize; 3] = [usize::MAX, 250, 80];
 /// Parts a summary from the skills that follow it.
 const KEPT_HEADING: &str = "\n\nThese skills were loaded earlier, and still apply:\n";
 
+/// The tool with which a model gets a skill's text.
+#[derive(Clone, Copy)]
+pub(super) enum Loader {
+    Read,
+    LoadSkill,
+}
+
 /// The part of the system prompt, in at most `budget` bytes. `None` if there is nothing to list.
-pub(super) fn list(skills: &Skills, budget: usize, warnings: &mut Vec<String>) -> Option<String> {
-    let listed: Vec<_> = skills.usable.iter().filter(|skill| !skill.is_manual).collect();
+pub(super) fn list(skills: &[Skill], loader: Loader, budget: usize, warnings: &mut Vec<String>) -> Option<String> {
+    let listed: Vec<_> = skills.iter().filter(|skill| !skill.is_manual).collect();
     if listed.is_empty() {
         return None;
     }
 
     let line = |skill: &Skill, width| {
-        format!("\n- {} ({}): {}", skill.name, skill.path.display(), one_line(&skill.description, width))
+        let description = one_line(&skill.description, width);
+        match loader {
+            Loader::Read => format!("\n- {} ({}): {description}", skill.name, skill.path.display()),
+            Loader::LoadSkill => format!("\n- {}: {description}", skill.name),
+        }
     };
-    let mut text = INTRODUCTION.to_owned();
+    let mut text = match loader {
+        Loader::Read => INTRODUCTION.to_owned(),
+        Loader::LoadSkill => INTRODUCTION_WITHOUT_READ.to_owned(),
+    };
     let fits =
         |width: &usize| text.len() + listed.iter().map(|skill| line(skill, *width).len()).sum::<usize>() <= budget;
     let width = DESCRIPTION_WIDTHS.into_iter().find(fits).unwrap_or(DESCRIPTION_WIDTHS[2]);

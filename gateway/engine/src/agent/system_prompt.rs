@@ -3,8 +3,10 @@
 use std::time::SystemTime;
 
 use clotho_gateway_core::{Grant, Session, diagnostics};
+use clotho_shared::skills::Skill;
 
 use super::project_notes::{self, Note};
+use super::skills::Loader;
 use super::turn_options::TurnOptions;
 use super::{Turn, skills, workspace_files};
 
@@ -22,6 +24,20 @@ impl SystemPrompt {
     pub(super) fn new(turn: &Turn) -> Self {
         let Turn { session, grant, .. } = *turn;
         let mut system_prompt = Self { parts: Vec::new(), warnings: diagnostics::config_errors(session) };
+        if let Some(persona) = &turn.turn_options.persona {
+            system_prompt.parts.push(("system prompt".into(), persona.prompt.clone()));
+            system_prompt.add_skills(&persona.skills, Loader::LoadSkill, turn.model.window);
+        } else {
+            system_prompt.add_own_parts(turn);
+        }
+        system_prompt.add_server_instructions(session, grant);
+        system_prompt.add_missing_servers(session, grant);
+        system_prompt
+    }
+
+    /// Our own introduction, and what the session's folder and the home add to it.
+    fn add_own_parts(&mut self, turn: &Turn) {
+        let Turn { session, grant, .. } = *turn;
         let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
         let introduction = format!(
             "You are clotho, an assistant in a terminal. Use your tools to find things out and to act, and answer briefly. \
@@ -29,19 +45,18 @@ impl SystemPrompt {
             session.client.folder.display(),
             &now[..10]
         );
-        system_prompt.add("system prompt", introduction);
+        self.add("system prompt", introduction);
         if turn.turn_options.is_users_chat() {
-            system_prompt.add_workspace_files(session);
+            self.add_workspace_files(session);
         }
         let has_read = has_read(session, grant);
-        system_prompt.add_project_notes(session, has_read);
+        self.add_project_notes(session, has_read);
         // A model without `read` could not open one.
         if has_read {
-            system_prompt.add_skills(session, turn.model.window);
+            let found = session.load_skills();
+            self.warnings.extend(skills::warnings(&found));
+            self.add_skills(&found.usable, Loader::Read, turn.model.window);
         }
-        system_prompt.add_server_instructions(session, grant);
-        system_prompt.add_missing_servers(session, grant);
-        system_prompt
     }
 
     pub(super) fn text(&self, turn_options: &TurnOptions) -> String {
@@ -68,12 +83,10 @@ impl SystemPrompt {
         }
     }
 
-    fn add_skills(&mut self, session: &Session, window: usize) {
-        let found = session.load_skills();
-        self.warnings.extend(skills::warnings(&found));
+    fn add_skills(&mut self, usable: &[Skill], loader: Loader, window: usize) {
         // Two bytes for each five tokens of the window are about a tenth of it.
         let budget = MAX_PART.min(window * 2 / 5);
-        if let Some(list) = skills::list(&found, budget, &mut self.warnings) {
+        if let Some(list) = skills::list(usable, loader, budget, &mut self.warnings) {
             self.add("skills", list);
         }
     }

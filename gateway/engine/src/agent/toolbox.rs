@@ -16,7 +16,7 @@ use super::provider::ToolSpec;
 use super::transcript::estimate_tokens;
 use super::turn::Turn;
 use super::turn_options::Submission;
-use super::{Model, ToolUse, background, schema, sub_agent};
+use super::{Model, ToolUse, background, persona, schema, sub_agent};
 use crate::pipeline;
 
 pub(super) struct Toolbox<'a> {
@@ -33,6 +33,7 @@ pub(super) struct Toolbox<'a> {
     /// Which of a chat's own tools it has.
     has_background: bool,
     has_agent: bool,
+    has_load_skill: bool,
 }
 
 const BACKGROUND_ARGUMENT: &str = "run_in_background";
@@ -57,6 +58,7 @@ pub(super) enum Action {
     Call(Arc<Tool>, Json),
     Unknown(UnknownTool),
     Pipeline,
+    LoadSkill,
     Chat(ChatAction),
 }
 
@@ -87,6 +89,7 @@ impl<'a> Toolbox<'a> {
             submission: None,
             has_background: false,
             has_agent: false,
+            has_load_skill: turn_options.persona.as_ref().is_some_and(|persona| !persona.skills.is_empty()),
         };
         if let Some(chat_tools) = &turn_options.chat_tools {
             let usable = || builtins.iter().chain(&of_servers).filter(|tool| !session.always_denies(&tool.identity));
@@ -117,6 +120,9 @@ impl<'a> Toolbox<'a> {
         }
         if toolbox.has_agent {
             toolbox.add_meta_tool("built-in", &sub_agent::definition());
+        }
+        if toolbox.has_load_skill {
+            toolbox.add_meta_tool("built-in", &persona::load_skill_definition());
         }
 
         let tokens_of =
@@ -153,6 +159,7 @@ impl<'a> Toolbox<'a> {
         let asks_for_background = arguments.get(BACKGROUND_ARGUMENT) == Some(&Value::Bool(true));
         match name {
             meta_tools::PIPELINE if self.grants(name) => return meta(Action::Pipeline),
+            persona::LOAD_SKILL if self.has_load_skill => return meta(Action::LoadSkill),
             meta_tools::AGENT if self.has_agent => return meta(Action::Chat(ChatAction::RunSubAgent)),
             meta_tools::BASH_OUTPUT if self.has_background => return meta(Action::Chat(ChatAction::ReadCommand)),
             meta_tools::BASH_STOP if self.has_background => return meta(Action::Chat(ChatAction::StopCommand)),

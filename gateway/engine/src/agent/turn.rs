@@ -91,8 +91,7 @@ impl Turn<'_> {
 
         self.report_setup(chat, &system_prompt, &toolbox);
 
-        // A budget of two bytes for each token of the window is about half of the window.
-        chat.push(Entry::User { parts: self.fit("your message", message, self.model.window * 2) }).await?;
+        chat.push(Entry::User { parts: self.fit("your message", message, self.model.max_message()) }).await?;
 
         let system = system_prompt.text(self.turn_options);
         let client = ModelClient::new(self.model).await?;

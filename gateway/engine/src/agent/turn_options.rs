@@ -1,12 +1,12 @@
-//! What sets a workflow's turn apart from a chat's.
+//! What sets a chat's, a workflow's and a bundle's turns apart.
 
 use anyhow::Result;
 use clotho_gateway_core::Output;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::ChatTools;
 use super::validator::Validator;
+use super::{ChatTools, Persona};
 
 #[derive(Default)]
 pub(crate) struct TurnOptions {
@@ -17,6 +17,8 @@ pub(crate) struct TurnOptions {
     pub max_steps: Option<usize>,
     pub submission: Option<Submission>,
     pub chat_tools: Option<ChatTools>,
+    /// Takes the place of our own system prompt, and of all that the session's folder and the home would add to it.
+    pub persona: Option<Persona>,
 }
 
 impl TurnOptions {

@@ -4,6 +4,7 @@
 //! any question for the user, reaches it through its [`Frontend`].
 
 mod allowances;
+mod bundle_agent;
 mod caller;
 mod chat_effects;
 mod chat_models;
@@ -34,6 +35,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio::sync::broadcast::error::RecvError;
 
+pub use self::bundle_agent::{AgentChat, AgentFailure, AgentTurn, BundleAgent, RefusedMessage};
 use self::caller::Conversation;
 pub use self::chats::{ChatPlace, PendingTurn};
 pub use self::frontend::{Choice, Event, Frontend, PermissionQuestion};

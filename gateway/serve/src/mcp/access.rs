@@ -12,7 +12,7 @@ use http::{HeaderMap, HeaderName};
 use super::request::{Request, is_legacy_version, unsupported_version};
 
 /// A value that is not ASCII reads as empty, which passes no check.
-pub(super) fn header_text<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a str> {
+pub(crate) fn header_text<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Option<&'a str> {
     headers.get(name).map(|value| value.to_str().unwrap_or_default().trim())
 }
 

@@ -28,6 +28,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::access::{self, header_text};
 use super::authentication::Authenticator;
+use super::extra_routes::{ExtraRoutes, HttpCaller};
 use super::http_sessions::{HttpSession, HttpSessions};
 use super::identity::Identity;
 use super::outbox::new_outbox;
@@ -46,6 +47,7 @@ pub(crate) struct HttpOptions {
     pub(crate) is_replica: bool,
     /// Cancelling this stops the endpoint once the requests in flight have been answered.
     pub(crate) draining: CancellationToken,
+    pub(crate) extra_routes: Option<Arc<dyn ExtraRoutes>>,
 }
 
 struct Endpoint {
@@ -122,8 +124,10 @@ impl Endpoint {
             return Err(HttpError::new(StatusCode::SERVICE_UNAVAILABLE, "the endpoint has been turned off"));
         }
         let path = head.uri.path();
+        let extra_routes = self.options.extra_routes.as_deref();
         // Cloud Run keeps some paths that end in `z` for itself, so each probe has two spellings.
         match path {
+            "/health" if let Some(routes) = extra_routes => return Ok(routes.health()),
             "/ready" | "/readyz" if !self.is_ready() => {
                 return Ok((StatusCode::SERVICE_UNAVAILABLE, "not ready\n").into_response());
             }
@@ -142,7 +146,11 @@ impl Endpoint {
         if let Some(metadata) = self.authenticator.metadata(path, &own) {
             return Ok(metadata);
         }
-        let identity = &match self.authenticator.identify(&head.headers, &own).await {
+        let identified = self.authenticator.identify(&head.headers, &own).await;
+        if let Some(response) = extra_routes.and_then(|routes| routes.answer_public(head, identified.is_ok())) {
+            return Ok(response);
+        }
+        let identity = &match identified {
             Ok(identity) => identity,
             Err(refusal) => return Ok(self.authenticator.refuse(&refusal)),
         };
@@ -150,10 +158,14 @@ impl Endpoint {
         match path {
             "/metrics" => return self.metrics(identity),
             "/mcp" | "/mcp/" => {}
+            _ if let Some(routes) = extra_routes => {
+                let caller = Box::pin(self.caller(identity)).await?;
+                return Ok(routes.answer(head, body, caller).await);
+            }
             _ => return Err(HttpError::new(StatusCode::NOT_FOUND, "the endpoint is /mcp")),
         }
         if head.method == Method::POST {
-            return self.post(head, read_body(head, body).await?, identity).await;
+            return self.post(head, read_body(head, body, MAX_BODY).await?, identity).await;
         }
         match (&head.method, self.session_of(head, identity)?) {
             (&Method::GET, Some(session)) => Ok(session.stream_notifications(identity.clone())),
@@ -163,6 +175,11 @@ impl Endpoint {
             }
             _ => Err(HttpError::new(StatusCode::METHOD_NOT_ALLOWED, "send MCP messages with POST")),
         }
+    }
+
+    async fn caller(&self, identity: &Identity) -> Result<HttpCaller, HttpError> {
+        let shared = self.sessions.get_or_open(None, identity, "").await?;
+        Ok(HttpCaller { holder: identity.label(), session: shared.mcp.session.clone(), grant: shared.mcp.grant() })
     }
 
     fn session_of(&self, head: &Parts, identity: &Identity) -> Result<Option<Arc<HttpSession>>, HttpError> {
@@ -267,15 +284,15 @@ impl Endpoint {
     }
 }
 
-async fn read_body(head: &Parts, body: Incoming) -> Result<Bytes, HttpError> {
+pub(crate) async fn read_body(head: &Parts, body: Incoming, limit: usize) -> Result<Bytes, HttpError> {
     let declared_length = header_text(&head.headers, &CONTENT_LENGTH).and_then(|length| length.parse::<usize>().ok());
-    if declared_length.is_some_and(|length| length > MAX_BODY) {
-        return Err(body_too_large());
+    if declared_length.is_some_and(|length| length > limit) {
+        return Err(body_too_large(limit));
     }
 
-    match timeout(BODY_TIMEOUT, Limited::new(body, MAX_BODY).collect()).await {
+    match timeout(BODY_TIMEOUT, Limited::new(body, limit).collect()).await {
         Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(body_too_large()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(body_too_large(limit)),
         Ok(Err(_)) => Err(HttpError::new(StatusCode::BAD_REQUEST, "the request's body is incomplete or malformed")),
         Err(_) => Err(HttpError::new(StatusCode::REQUEST_TIMEOUT, "timed out reading the request's body")),
     }
@@ -286,6 +303,6 @@ fn too_many_requests() -> HttpError {
     HttpError::new(StatusCode::SERVICE_UNAVAILABLE, message)
 }
 
-fn body_too_large() -> HttpError {
-    HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("a request may be at most {} MiB", MAX_BODY >> 20))
+fn body_too_large(limit: usize) -> HttpError {
+    HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("a request may be at most {} MiB", limit >> 20))
 }

@@ -10,6 +10,7 @@ mod batches;
 mod caller;
 mod calls;
 mod connections;
+mod extra_routes;
 mod http;
 mod http_sessions;
 mod identity;
@@ -28,5 +29,8 @@ mod socket;
 mod spans;
 mod suspended;
 
-pub(super) use http::{HttpOptions, serve as serve_http};
+pub(super) use access::header_text;
+pub(super) use extra_routes::{ExtraRoutes, HttpCaller};
+pub(super) use http::{HttpOptions, read_body, serve as serve_http};
+pub(super) use responses::{HttpError, KEEP_ALIVE_COMMENT, KEEP_ALIVE_INTERVAL, json as rpc_response, stream_response};
 pub(super) use socket::serve as serve_socket;

@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use clotho_shared::json::Json;
 use clotho_shared::rpc::{Message, RpcError};
 use futures::future::BoxFuture;
-use futures::{FutureExt, StreamExt};
+use futures::{FutureExt, Stream, StreamExt};
 use http::header::{ACCEPT, ALLOW, CACHE_CONTROL, CONTENT_LENGTH, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 use tokio::time::sleep;
@@ -16,16 +16,16 @@ use tokio::time::sleep;
 use super::outbox::Outbox;
 
 /// Proxies and clients drop a connection that is silent for long.
-const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(15);
-const KEEP_ALIVE_COMMENT: &[u8] = b":\n\n";
+pub(crate) const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(15);
+pub(crate) const KEEP_ALIVE_COMMENT: &[u8] = b":\n\n";
 
 /// Answers one request. It yields `None` if the request is cancelled.
 type Work = BoxFuture<'static, Option<Message>>;
 
 /// An error about the HTTP request as a whole. Its body is a JSON-RPC error without an id.
-pub(super) struct HttpError {
-    pub(super) status: StatusCode,
-    pub(super) error: RpcError,
+pub(crate) struct HttpError {
+    pub(crate) status: StatusCode,
+    pub(crate) error: RpcError,
 }
 
 impl HttpError {
@@ -124,7 +124,12 @@ pub(super) fn event_stream(first: Option<Message>, side_messages: Outbox, work: 
         Some((chunk, Some((side_messages, work))))
     });
 
-    let chunks = futures::stream::iter([first]).chain(rest).map(Ok::<_, Infallible>);
+    stream_response(futures::stream::iter([first]).chain(rest))
+}
+
+/// A response of server-sent events, which proxies are asked not to buffer.
+pub(crate) fn stream_response(chunks: impl Stream<Item = Vec<u8>> + Send + 'static) -> Response {
+    let chunks = chunks.map(Ok::<_, Infallible>);
     let headers = [(CONTENT_TYPE, "text/event-stream"), (CACHE_CONTROL, "no-cache")];
     (headers, [("x-accel-buffering", "no")], Body::from_stream(chunks)).into_response()
 }
@@ -144,7 +149,7 @@ fn event(message: &Message) -> Vec<u8> {
     [b"event: message\ndata: ", &message.to_line()[..], b"\n"].concat()
 }
 
-pub(super) fn json(status: StatusCode, message: &Message) -> Response {
+pub(crate) fn json(status: StatusCode, message: &Message) -> Response {
     let mut response = match message.to_pieces() {
         Some(pieces) => {
             let length: usize = pieces.iter().map(|piece| piece.len()).sum();

@@ -58,15 +58,15 @@ pub(super) struct ErrorReply {
 
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
-pub(in crate::agent) struct ModelError {
-    pub(in crate::agent) kind: ErrorKind,
+pub(crate) struct ModelError {
+    pub(crate) kind: ErrorKind,
     pub(super) message: String,
     /// The provider's own message and codes, in lower case.
     pub(super) provider_text: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(in crate::agent) enum ErrorKind {
+pub(crate) enum ErrorKind {
     /// Worth trying again, after this long if the provider says.
     Busy(Option<Duration>),
     Unreachable,

@@ -14,7 +14,7 @@ use std::time::Duration;
 use backon::{ExponentialBuilder, Retryable};
 use clotho_gateway_base::net::NetworkPolicy;
 use clotho_shared::wire::Tokens;
-pub(super) use errors::{ErrorKind, ModelError};
+pub(crate) use errors::{ErrorKind, ModelError};
 use features::{Feature, Features};
 use parking_lot::Mutex;
 use prompt::Prompt;
