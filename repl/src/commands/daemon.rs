@@ -7,8 +7,8 @@ use clotho_shared::config::Config;
 use clotho_shared::wire::{GetStatus, ListServers, Reload, Status, Stop};
 use serde_json::json;
 
-use super::traces::{self, TraceFinding};
 use super::job_problems;
+use super::traces::{self, TraceFinding};
 use crate::app::{App, await_close};
 use crate::cli::Format;
 use crate::link::Link;
