@@ -11,6 +11,7 @@ use crate::endpoint_http::Http;
 use crate::replicas::await_ready;
 use crate::support::jwt::Issuer;
 use crate::support::model::{Model, PROVIDERS, Step, call};
+use crate::support::model_events::{delta, events};
 use crate::support::*;
 use crate::workflows::EXAMPLES;
 
@@ -169,6 +170,43 @@ fn invoke_calls_a_tool_and_answers_as_zil_does_from_a_folder_and_from_its_archiv
 }
 
 #[test]
+fn invoke_needs_nothing_from_another_replica_or_an_earlier_request() {
+    let (world, model) = with_model(agent_project(""), []);
+    let replicas = [serve(&world, ""), serve(&world, "")];
+    for (index, message) in ["One", "Two", "Three"].into_iter().enumerate() {
+        let body = json!({"message": message, "session_id": "s"});
+        assert_eq!(replicas[index % 2].1.json("POST /invoke", body).0, 200);
+        assert_eq!(conversation(&model, index), [message]);
+    }
+}
+
+#[test]
+fn what_the_model_says_before_a_call_is_streamed_apart_from_its_answer_and_is_not_in_a_reply() {
+    let preamble = [vec![delta(json!({"content": "Looking."}))], events("openai", "", &[("ledger__sleep", json!({}))])];
+    let steps = [Step::Events(preamble.concat()), Step::Say("It is 7.")];
+    let (world, _model) = with_model(agent_project(""), [steps.clone(), steps].concat());
+    let (_replica, agent) = serve(&world, "");
+    let text_of = |events: &[Value]| events.iter().filter_map(|event| event["text"].as_str()).collect::<String>();
+
+    let (_, reply) = agent.invoke("Hi");
+    assert_eq!(reply["text"], "It is 7.");
+    assert_eq!(text_of(reply["events"].as_array().unwrap()), "It is 7.");
+    assert_eq!(text_of(&agent.events("GET /sessions/s/stream?message=Hi", "")), "Looking.\n\nIt is 7.");
+}
+
+#[test]
+fn a_session_takes_its_next_message_as_soon_as_its_turn_is_cancelled() {
+    let (world, _model) = with_model(agent_project(""), [Step::Stall("Hm")]);
+    let (_replica, agent) = serve(&world, "");
+    let mut stalled = agent.begin("GET /sessions/s/stream?message=Think", "");
+    stalled.until("Hm");
+    let cancelled = json!({"status": "cancelled", "session_id": "s"});
+    assert_eq!(agent.json("POST /sessions/s/cancel", Value::Null), (200, cancelled));
+    assert_eq!(agent.say("s", "Go on").0, 200);
+    lacks(stalled.until("Cancelled by user"), &["null"]);
+}
+
+#[test]
 fn each_provider_is_reached_at_the_adapters_address_with_its_parameters() {
     for provider in PROVIDERS {
         let world = agent_project("");
@@ -236,7 +274,7 @@ fn a_request_that_is_wrong_is_told_why_and_costs_nothing() {
 }
 
 #[test]
-fn only_the_probes_and_the_card_are_open_and_no_other_site_starts_a_turn() {
+fn only_the_probes_are_open_and_no_other_site_starts_a_turn() {
     let (world, model) = with_model(agent_project(""), []);
     let (_replica, agent) = serve(&world, "");
     let stranger = agent.with("wrong".into());
@@ -245,9 +283,17 @@ fn only_the_probes_and_the_card_are_open_and_no_other_site_starts_a_turn() {
     assert_eq!(web::get(&agent.url("/healthz")).2, "ok\n");
 
     let (_open_replica, open) = serve(&world, "--http-no-auth");
-    for line in
-        ["POST /invoke", "POST /sessions", "GET /sessions/a/stream?message=Hi", "DELETE /sessions/a", "POST /a2a"]
-    {
+    for line in [
+        "POST /invoke",
+        "POST /sessions",
+        "POST /sessions/a/messages",
+        "GET /sessions/a/stream?message=Hi",
+        "POST /sessions/a/cancel",
+        "DELETE /sessions/a",
+        "POST /a2a",
+        "GET /.well-known/agent-card.json",
+        "GET /.well-known/agent.json",
+    ] {
         let send = |agent: &Agent, headers| agent.send(line, r#"{"message": "Hi"}"#, headers).0;
         assert_eq!(send(&stranger, &[]), 401, "{line}");
         assert_eq!(send(&agent, &[("origin", "https://page.invalid")]), 403, "{line}");
@@ -280,6 +326,19 @@ fn a_caller_gets_no_built_in_and_nothing_of_the_host() {
     }
     has(model.last_message(2), &["REGION"]);
     lacks(model.last_message(2), &["MODEL_KEY", "planted"]);
+}
+
+#[test]
+fn the_models_key_is_removed_from_what_a_server_returns() {
+    let found = json!({"content": [{"type": "text", "text": "It is planted-k3y7x9 here."}]});
+    let (world, model) = with_model(agent_project(""), [call("ledger__raw", json!({"result": found.to_string()}))]);
+    world.write("work/manifest.yaml", world.read("work/manifest.yaml").replace("[ask,", "[raw,"));
+    let world = world.setting("MODEL_KEY", "planted-k3y7x9");
+    let (replica, agent) = serve(&world, "");
+
+    assert_eq!(agent.events("GET /sessions/s/stream?message=Hi", "")[1]["result"], "It is [secret] here.");
+    lacks(model.last_message(1), &["planted"]);
+    lacks(replica.await_output(r#"outcome="done""#), &["planted"]);
 }
 
 #[test]

@@ -9,7 +9,7 @@ pub(crate) fn message(text: &str) -> Value {
     message_with(text, json!({}))
 }
 
-fn message_with(text: &str, more: Value) -> Value {
+pub(crate) fn message_with(text: &str, more: Value) -> Value {
     let message =
         json!({"kind": "message", "role": "user", "messageId": "1", "parts": [{"kind": "text", "text": text}]});
     json!({"message": merged(message, more)})
@@ -20,7 +20,7 @@ pub(crate) fn without_waiting(params: Value) -> Value {
     merged(params, json!({"configuration": {"blocking": false}}))
 }
 
-fn request(method: &str, params: Value) -> Value {
+pub(crate) fn request(method: &str, params: Value) -> Value {
     json!({"jsonrpc": "2.0", "id": "r", "method": method, "params": params})
 }
 
@@ -33,7 +33,7 @@ impl Agent {
 }
 
 #[test]
-fn anyone_learns_from_the_card_how_to_get_in_and_only_a_caller_sees_the_skills() {
+fn the_card_has_the_skills_and_the_address_that_a_caller_reaches() {
     let world = agent_project("");
     let (_replica, agent) = serve(&world, "");
     let card_of = |agent: &Agent, headers: &[(&str, &str)]| -> Value {
@@ -44,13 +44,9 @@ fn anyone_learns_from_the_card_how_to_get_in_and_only_a_caller_sees_the_skills()
         whole["skills"],
         json!([{"id": "closing", "name": "closing", "description": "Closes a month.", "tags": []}])
     );
-    assert_eq!(agent.rpc("agent/getAuthenticatedExtendedCard", json!({}))["result"], whole);
-
-    for path in ["/.well-known/agent-card.json", "/.well-known/agent.json"] {
-        let (status, headers, text) = web::get(&agent.url(path));
-        assert_eq!((status, headers["cache-control"].to_str().unwrap()), (200, "no-store"));
-        assert_eq!(text.parse::<Value>().unwrap(), merged(whole.clone(), json!({"skills": []})));
-    }
+    let (status, headers, text) = agent.send("GET /.well-known/agent.json", "", &[]);
+    assert_eq!((status, headers["cache-control"].to_str().unwrap()), (200, "no-store"));
+    assert_eq!(text.parse::<Value>().unwrap(), whole);
     assert_eq!([&whole["url"], &whole["protocolVersion"]], [&json!(agent.url("/a2a")), &json!("0.3.0")]);
     assert_eq!(
         [&whole["security"], &whole["securitySchemes"]["bearer"]["scheme"]],
@@ -77,6 +73,7 @@ fn a_message_is_a_task_that_can_be_fetched_and_its_context_remembers() {
         "contextId": task["contextId"].as_str().unwrap(),
         "status": {"state": "completed"},
         "artifacts": [{"artifactId": "answer", "parts": [{"kind": "text", "text": "Noted."}]}],
+        "history": [],
     });
     assert_eq!(task, expected);
     assert_eq!(agent.rpc("tasks/get", json!({"id": task["id"]}))["result"], expected);
@@ -126,7 +123,7 @@ fn a_stream_adds_up_to_its_task_and_a_failure_ends_it_as_failed() {
     };
 
     let updates = stream("message/stream", message("What is it?"));
-    let id = json!({"id": updates[0]["id"]});
+    let id = json!({"id": updates[0]["taskId"]});
     let whole = "Looking.\n\nIt is 7.";
     assert_eq!(agent.rpc("tasks/get", id.clone())["result"]["artifacts"][0]["parts"][0]["text"], whole);
     for updates in [updates, stream("tasks/resubscribe", id)] {
@@ -160,6 +157,7 @@ fn a_task_that_nobody_waits_for_can_be_polled_and_cancelled_and_a_lost_stream_ca
 
     let seen = agent.begin("POST /a2a", &request("message/stream", in_context()).to_string()).until("Hm");
     let first: Value = seen.lines().find_map(|line| line.strip_prefix("data: ")).unwrap().parse().unwrap();
-    let state = || agent.rpc("tasks/get", json!({"id": first["result"]["id"]}))["result"]["status"]["state"].clone();
+    let state =
+        || agent.rpc("tasks/get", json!({"id": first["result"]["taskId"]}))["result"]["status"]["state"].clone();
     eventually(state, |state| state == "canceled");
 }

@@ -54,7 +54,7 @@ fn the_tools_are_served_when_the_agent_cannot_run_and_its_routes_say_why() {
         let (replica, agent) = serve(&world, "");
         has(replica.await_output(message), &["the agent cannot run"]);
         assert_eq!(call(&agent.0, "ledger__sleep", json!({})), "slept");
-        assert_eq!(agent.json("GET /health", Value::Null).0, 200);
+        assert_eq!(web::get(&agent.url("/health")).2, "ok\n");
 
         for line in ["POST /invoke", "POST /a2a", "GET /.well-known/agent.json"] {
             let (status, _, text) = agent.send(line, r#"{"jsonrpc": "2.0", "id": 1, "method": "tasks/get"}"#, &[]);
@@ -62,7 +62,8 @@ fn the_tools_are_served_when_the_agent_cannot_run_and_its_routes_say_why() {
             has(&text, &[message]);
             lacks(&text, &["planted", &world.path("").display().to_string()]);
         }
-        lacks(web::get(&agent.url("/.well-known/agent.json")).2, &[message]);
+        world.ok("validate");
+        world.ok("pack");
     }
 }
 
@@ -159,7 +160,7 @@ rate_limit: 5
 }
 
 #[test]
-fn pack_names_an_agents_file_that_is_left_out_and_refuses_a_literal_key() {
+fn pack_warns_of_an_agents_file_that_is_left_out_and_of_a_literal_key() {
     let world = agent_project("");
     world.write("work/skills/tests/SKILL.md", "Run them.");
     world.run("pack").ends(0, &["skills/tests/SKILL.md is left out", "!skills/tests"]);
@@ -167,9 +168,9 @@ fn pack_names_an_agents_file_that_is_left_out_and_refuses_a_literal_key() {
     lacks(world.run("pack").stderr, &["left out"]);
 
     world.write("work/adapters/llm.yaml", "provider: openai\nmodel: m\nauth: {api_key: planted}");
-    for (command, code) in [("audit", 1), ("pack", 2)] {
+    for command in ["validate", "audit", "pack"] {
         let outcome = world.run(command);
-        outcome.ends(code, &["`auth.api_key` is a literal secret"]);
+        outcome.ends(0, &["`auth.api_key` is not used, and anyone who gets the bundle can read it"]);
         lacks(outcome.stdout + &outcome.stderr, &["planted"]);
     }
 }
@@ -191,7 +192,9 @@ fn a_deployment_gets_the_models_key_as_a_secret_and_the_agents_settings() {
     world.run("serve --docker").ends(0, &["--env MODEL_KEY --env OPENAI_BASE_URL", "key=planted-model-key"]);
 
     require_key(&world);
-    world.run("serve --docker").ends(0, &["the model's key is missing"]);
+    world
+        .run("serve --docker")
+        .ends(0, &["the model's key is missing; set MODEL_KEY in the environment or in .env.local"]);
     world.run(&print_secret).ends(0, &["the model's key is missing"]);
     world.run("deploy --env-file .env.local --print-secret").ends(2, &["not set: MODEL_KEY"]);
 }

@@ -187,6 +187,16 @@ fn a_models_error_has_a_status_and_only_the_log_has_its_words() {
 }
 
 #[test]
+fn a_turn_that_has_called_a_tool_does_not_ask_to_be_sent_again() {
+    let busy = Step::Fail(429, &[("retry-after", "200")], json!({"error": {"message": "slow down"}}));
+    let (world, _model) = with_model(agent_project(""), [call("ledger__sleep", json!({})), busy]);
+    let (_replica, agent) = serve(&world, "");
+    let (status, headers, text) = agent.send("POST /invoke", HI, &[]);
+    assert_eq!((status, headers.get("retry-after")), (500, None));
+    has(text, &["is busy", "tool_result"]);
+}
+
+#[test]
 fn sigterm_lets_a_turn_finish_whether_or_not_its_caller_waits() {
     let sleep = |ms: u64| call("ledger__sleep", json!({"ms": ms}));
     let (world, model) = with_model(agent_project(""), [sleep(3000), sleep(1500)]);

@@ -11,6 +11,7 @@ mod bundle_agent;
 mod bundle_agent_a2a;
 mod bundle_agent_files;
 mod bundle_agent_limits;
+mod bundle_agent_traces;
 mod bundles;
 mod call_log;
 mod call_log_filters;

@@ -11,7 +11,6 @@ import httpx
 from a2a.client import A2ACardResolver, Client, ClientConfig, ClientFactory
 from a2a.types import (
     CancelTaskRequest,
-    GetExtendedAgentCardRequest,
     GetTaskRequest,
     Message,
     Part,
@@ -35,26 +34,23 @@ def text_of(task: Task) -> str:
 
 async def main(url: str, token: str) -> None:
     async with httpx.AsyncClient(timeout=60) as http:
-        card = await A2ACardResolver(http, url).get_agent_card()
-        scheme = card.security_schemes["bearer"].http_auth_security_scheme.scheme
-        print(f"public card: {card.name}, {scheme}, {len(card.skills)} skills")
-
-        streaming = ClientFactory(ClientConfig(httpx_client=http)).create(card)
         try:
-            await send(streaming, "Hello")
+            await A2ACardResolver(http, url).get_agent_card()
         except A2AError:
             print("without a token: refused")
 
         http.headers["Authorization"] = f"Bearer {token}"
-        extended = await streaming.get_extended_agent_card(GetExtendedAgentCardRequest())
-        print("skills:", *[skill.id for skill in extended.skills])
+        card = await A2ACardResolver(http, url).get_agent_card()
+        scheme = card.security_schemes["bearer"].http_auth_security_scheme.scheme
+        print(f"card: {card.name}, {scheme}, with", *[skill.id for skill in card.skills])
 
+        streaming = ClientFactory(ClientConfig(httpx_client=http)).create(card)
         first, *updates = await send(streaming, "What is on my list?")
         for update in updates:
             for part in update.status_update.status.message.parts:
                 print("status:", part.text)
         print("streamed:", "".join(part.text for update in updates for part in update.artifact_update.artifact.parts))
-        task = await streaming.get_task(GetTaskRequest(id=first.task.id))
+        task = await streaming.get_task(GetTaskRequest(id=first.status_update.task_id))
         print("fetched:", TaskState.Name(task.status.state), text_of(task))
 
         blocking = ClientFactory(ClientConfig(httpx_client=http, streaming=False)).create(card)

@@ -31,7 +31,7 @@ pub(crate) fn audit(args: &Inspection) -> Result<()> {
         report::result([errors.clone(), warnings].concat().join("\n"));
     }
 
-    ensure!(errors.is_empty(), "the bundle holds a secret, so it cannot be packed");
+    ensure!(errors.is_empty(), "the manifest holds a secret, so it cannot be packed");
     Ok(())
 }
 
@@ -57,7 +57,6 @@ impl Bundle {
                 found.push(error_at(&self.path, &variable.name, problem));
             }
         }
-        found.extend(self.agent.iter().flat_map(|agent| agent.literal_secrets.clone()));
         found
     }
 

@@ -54,7 +54,7 @@ pub(crate) fn run_in_docker(args: &ServeArgs) -> Result<()> {
     let context = BuildContext::new(&args.bundle, None, None, args.binary.as_deref())?;
     let env = bundle::local_variables(&context.bundle, args)?;
     bundle::access_settings(&env)?;
-    context.bundle.check_agent_variables(&env)?;
+    context.bundle.check_agent_variables(&env, ".env.local")?;
     let image = context.bundle.tagged_name();
     run(Command::new("docker").args(["build", "--tag", &image]).args(context.platform_flag()).arg(&context.folder))?;
     let address = bundle::listen_address(args, &env)?;
@@ -82,7 +82,7 @@ fn deployed_variables(bundle: &Bundle, args: &DeployArgs) -> Result<Environment>
         completed => completed?,
     }
     bundle::access_settings(&env)?;
-    bundle.check_agent_variables(&env)?;
+    bundle.check_agent_variables(&env, "the --env-file")?;
     // A shell's own collector and key are not meant for the cloud.
     Ok(needed_variables(bundle, &env, &file))
 }

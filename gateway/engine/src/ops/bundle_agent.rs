@@ -68,14 +68,19 @@ pub enum AgentFailure {
 }
 
 impl BundleAgent {
-    pub fn new(definition: AgentDefinition, max_steps: usize) -> Result<Self> {
+    pub fn new(name: String, definition: AgentDefinition, max_steps: usize) -> Result<Self> {
         let AgentDefinition { prompt, model: chosen, variables, skills, input_rules } = definition;
         let mut model = Model::from_profile(chosen.profile, &variables)?;
         model.tuning = Tuning { temperature: chosen.temperature, top_p: chosen.top_p, retries: Some(MODEL_RETRIES) };
 
         let persona = Some(Persona { prompt, skills });
-        let turn_options = TurnOptions { persona, max_steps: Some(max_steps), ..TurnOptions::default() };
+        let turn_options =
+            TurnOptions { agent_name: Some(name), persona, max_steps: Some(max_steps), ..TurnOptions::default() };
         Ok(Self { model, turn_options, input_rules, reported: Mutex::default() })
+    }
+
+    pub fn name(&self) -> &str {
+        self.turn_options.agent_name.as_deref().unwrap_or_default()
     }
 
     pub fn model_label(&self) -> String {

@@ -4,6 +4,8 @@ mod a2a;
 mod conversation;
 mod progress;
 mod responses;
+mod route;
+mod spans;
 mod store;
 mod turns;
 mod zil;
@@ -26,6 +28,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::a2a::{A2a, Card};
 use self::responses::{ApiError, json_response};
+use self::route::Route;
 use self::turns::Turns;
 use self::zil::Zil;
 use crate::mcp::{ExtraRoutes, HttpCaller, header_text};
@@ -36,12 +39,12 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(30);
 const FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 
 pub(crate) struct AgentRoutes {
-    card: Card,
     /// The error says why the agent cannot run.
     service: Result<Service, String>,
 }
 
 struct Service {
+    card: Card,
     turns: Arc<Turns>,
     zil: Zil,
     a2a: A2a,
@@ -50,12 +53,12 @@ struct Service {
 impl AgentRoutes {
     pub(crate) fn new(agent: ReplicaAgent, needs_token: bool, oauth: Option<&HttpOAuth>) -> Arc<Self> {
         let card = Card::new(&agent, needs_token, oauth);
-        let ReplicaAgent { definition, settings, .. } = agent;
+        let ReplicaAgent { name, definition, settings, .. } = agent;
         let agent = definition.and_then(|definition| {
-            let agent = BundleAgent::new(definition, settings.max_steps).map_err(|error| format!("{error:#}"));
+            let agent = BundleAgent::new(name, definition, settings.max_steps).map_err(|error| format!("{error:#}"));
             agent.inspect_err(|problem| tracing::warn!("the agent cannot run: {problem}"))
         });
-        Arc::new(Self { card, service: agent.map(|agent| Service::new(agent, &settings)) })
+        Arc::new(Self { service: agent.map(|agent| Service::new(agent, card, &settings)) })
     }
 
     /// `None` if the agent cannot run.
@@ -87,23 +90,29 @@ impl AgentRoutes {
         }
     }
 
-    fn service(&self) -> Result<&Service, ApiError> {
-        let unavailable =
-            |problem| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, format!("the agent cannot run: {problem}"));
-        self.service.as_ref().map_err(unavailable)
-    }
-
-    async fn answer_zil(&self, head: &Parts, body: Incoming, caller: HttpCaller) -> Result<Response, ApiError> {
+    async fn dispatch(
+        &self,
+        route: Route,
+        head: &Parts,
+        body: Incoming,
+        caller: HttpCaller,
+    ) -> Result<Response, ApiError> {
         refuse_other_sites(head)?;
-        let route = zil::Route::of(head)?;
-        self.service()?.zil.answer(route, head, body, caller).await
+        let service = self.service.as_ref().map_err(|problem| {
+            ApiError::new(StatusCode::SERVICE_UNAVAILABLE, format!("the agent cannot run: {problem}"))
+        })?;
+        match route {
+            Route::Card => service.card.answer(head, service.turns.agent.skills()),
+            Route::A2a => Ok(service.a2a.answer(head, body, caller).await),
+            Route::Zil(route) => service.zil.answer(route, head, body, caller).await,
+        }
     }
 }
 
 impl Service {
-    fn new(agent: BundleAgent, settings: &AgentSettings) -> Self {
+    fn new(agent: BundleAgent, card: Card, settings: &AgentSettings) -> Self {
         let turns = Arc::new(Turns::new(agent, settings));
-        Self { zil: Zil::new(turns.clone(), settings), a2a: A2a::new(turns.clone(), settings), turns }
+        Self { card, zil: Zil::new(turns.clone(), settings), a2a: A2a::new(turns.clone(), settings), turns }
     }
 
     /// It never returns.
@@ -118,27 +127,21 @@ impl Service {
 
 #[async_trait]
 impl ExtraRoutes for AgentRoutes {
-    fn health(&self) -> Response {
-        json_response(StatusCode::OK, &json!({"status": "ok", "agent": self.card.name, "version": self.card.version}))
-    }
-
-    fn answer_public(&self, head: &Parts, is_let_in: bool) -> Option<Response> {
-        if !Card::PATHS.contains(&head.uri.path()) {
-            return None;
-        }
-        let card = match self.service() {
-            Ok(service) => self.card.answer(head, is_let_in.then(|| service.turns.agent.skills())),
-            Err(error) if is_let_in => Err(error),
-            Err(error) => Err(ApiError::new(error.status, "the agent cannot run; the server's log has the cause")),
-        };
-        Some(card.unwrap_or_else(ApiError::into_response))
+    fn health(&self) -> Option<Response> {
+        let Card { name, version, .. } = &self.service.as_ref().ok()?.card;
+        Some(json_response(StatusCode::OK, &json!({"status": "ok", "agent": name, "version": version})))
     }
 
     async fn answer(&self, head: &Parts, body: Incoming, caller: HttpCaller) -> Response {
-        if head.uri.path().trim_end_matches('/') == a2a::PATH {
-            return a2a::answer(self.service().map(|service| &service.a2a), &self.card, head, body, caller).await;
-        }
-        self.answer_zil(head, body, caller).await.unwrap_or_else(ApiError::into_response)
+        let (route, template) = match Route::of(head) {
+            Ok(found) => found,
+            Err(error) => return error.into_response(),
+        };
+        let span = spans::begin(head, template, &caller);
+        let reply = span.scope(self.dispatch(route, head, body, caller)).await;
+        let response = reply.unwrap_or_else(ApiError::into_response);
+        spans::end(&span, response.status());
+        response
     }
 }
 

@@ -19,7 +19,7 @@ const MAX_RESULTS: usize = 2 << 20;
 /// The most text that a reader is given at once.
 const MAX_PIECE: usize = 32 << 10;
 /// Parts what the model said before a call from what it said after.
-pub(super) const TEXT_DIVIDER: &str = "\n\n";
+const TEXT_DIVIDER: &str = "\n\n";
 
 #[derive(Clone)]
 pub(super) enum TurnEvent {
@@ -68,11 +68,8 @@ pub(super) struct Progress {
 
 /// What a reader gets next.
 pub(super) enum Piece {
-    /// `is_continued` if it is more of the text before it.
-    Event {
-        event: TurnEvent,
-        is_continued: bool,
-    },
+    /// A text may come in several pieces.
+    Event(TurnEvent),
     End(Outcome),
 }
 
@@ -81,6 +78,12 @@ pub(super) enum Piece {
 struct Position {
     event: usize,
     offset: usize,
+}
+
+impl TurnEvent {
+    pub(super) fn as_text(&self) -> Option<&str> {
+        if let Self::Text(text) = self { Some(text) } else { None }
+    }
 }
 
 impl Outcome {
@@ -112,6 +115,11 @@ impl Progress {
         let mut log = self.log.subscribe();
         let ended = log.wait_for(|log| log.ended.is_some()).await.ok().and_then(|log| log.outcome().cloned());
         ended.unwrap_or(Outcome::Cancelled)
+    }
+
+    pub(super) async fn cancel_and_wait(&self) {
+        self.cancel.cancel();
+        self.outcome().await;
     }
 
     /// The whole turn from its start. `held` is dropped with the stream, or just before its last piece.
@@ -154,26 +162,24 @@ impl Log {
         self.output_bytes > MAX_OUTPUT
     }
 
+    pub(super) fn has_calls(&self) -> bool {
+        self.events.iter().any(|event| matches!(event, TurnEvent::ToolCall { .. }))
+    }
+
     /// What the model said after its last call.
     pub(super) fn answer(&self) -> &str {
-        if let Some(TurnEvent::Text(text)) = self.events.last() { text } else { "" }
+        let text = self.events.last().and_then(TurnEvent::as_text).unwrap_or_default();
+        text.strip_prefix(TEXT_DIVIDER).unwrap_or(text)
     }
 
     /// All that the model said.
     pub(super) fn whole_text(&self) -> String {
-        let texts = self.events.iter().filter_map(|event| match event {
-            TurnEvent::Text(text) => Some(text.as_str()),
-            _ => None,
-        });
-        texts.collect::<Vec<_>>().join(TEXT_DIVIDER)
+        self.events.iter().filter_map(TurnEvent::as_text).collect()
     }
 
     fn add(&mut self, update: Update, results: Results) {
         match update {
-            Update::Text(more) if !more.is_empty() && self.count_output(more.len()) => match self.events.last_mut() {
-                Some(TurnEvent::Text(text)) => text.push_str(more),
-                _ => self.events.push(TurnEvent::Text(more.into())),
-            },
+            Update::Text(more) if !more.is_empty() && self.count_output(more.len()) => self.add_text(more),
             Update::CallBegan { id, tool, arguments, .. }
                 if self.count_output(tool.len() + arguments.as_bytes().len()) =>
             {
@@ -194,6 +200,15 @@ impl Log {
         }
     }
 
+    fn add_text(&mut self, more: &str) {
+        if let Some(TurnEvent::Text(text)) = self.events.last_mut() {
+            return text.push_str(more);
+        }
+        let has_spoken = self.events.iter().any(|event| event.as_text().is_some());
+        let divider = if has_spoken { TEXT_DIVIDER } else { "" };
+        self.events.push(TurnEvent::Text(format!("{divider}{more}")));
+    }
+
     /// Returns whether there is room for it.
     fn count_output(&mut self, bytes: usize) -> bool {
         self.output_bytes += bytes;
@@ -206,12 +221,11 @@ impl Log {
             let Position { event: index, offset } = *position;
             let TurnEvent::Text(text) = event else {
                 position.event += 1;
-                return Some(Piece::Event { event: event.clone(), is_continued: false });
+                return Some(Piece::Event(event.clone()));
             };
             if offset < text.len() {
                 position.offset = text.floor_char_boundary(offset + MAX_PIECE);
-                let event = TurnEvent::Text(text[offset..position.offset].into());
-                return Some(Piece::Event { event, is_continued: offset > 0 });
+                return Some(Piece::Event(TurnEvent::Text(text[offset..position.offset].into())));
             }
             // The last text may yet grow.
             if index + 1 == self.events.len() {
@@ -245,7 +259,7 @@ mod tests {
             let mut read_some = |log: &Log, count| {
                 for piece in std::iter::from_fn(|| log.piece_at(&mut position)).take(count) {
                     match piece {
-                        Piece::Event { event: TurnEvent::Text(text), .. } => read += &text,
+                        Piece::Event(TurnEvent::Text(text)) => read += &text,
                         _ => read.push('!'),
                     }
                 }
@@ -259,7 +273,8 @@ mod tests {
                 read_some(&log, reads);
             }
             read_some(&log, usize::MAX);
-            prop_assert!(read == written);
+            prop_assert!(read.replace(TEXT_DIVIDER, "") == written);
+            prop_assert!(read.replace('!', "") == log.whole_text());
         }
     }
 }

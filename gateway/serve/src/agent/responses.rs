@@ -6,7 +6,6 @@ use axum::response::{IntoResponse, Response};
 use clotho_gateway_engine::ops::{AgentFailure, RefusedMessage};
 use futures::{Stream, StreamExt};
 use http::header::{ALLOW, CONTENT_TYPE, RETRY_AFTER};
-use http::request::Parts;
 use http::{HeaderName, HeaderValue, StatusCode};
 use serde_json::{Value, json};
 
@@ -33,12 +32,17 @@ impl ApiError {
         Self::new(status, message).retry_after(DEFAULT_RETRY_DELAY)
     }
 
-    pub(super) fn require_method(head: &Parts, method: &'static str) -> Result<(), Self> {
-        if head.method == method {
-            return Ok(());
+    pub(super) fn wrong_method(allowed: &'static str) -> Self {
+        let error = Self::new(StatusCode::METHOD_NOT_ALLOWED, format!("this route takes {allowed}"));
+        Self { header: Some(Box::new((ALLOW, HeaderValue::from_static(allowed)))), ..error }
+    }
+
+    /// For a turn that has called tools. Proxies and clients send a request again after a 503.
+    pub(super) fn without_retry(self) -> Self {
+        match self.status {
+            StatusCode::SERVICE_UNAVAILABLE => Self::new(StatusCode::INTERNAL_SERVER_ERROR, self.message),
+            _ => self,
         }
-        let error = Self::new(StatusCode::METHOD_NOT_ALLOWED, format!("this route takes {method}"));
-        Err(Self { header: Some(Box::new((ALLOW, HeaderValue::from_static(method)))), ..error })
     }
 
     /// In the form that Zil's clients read.

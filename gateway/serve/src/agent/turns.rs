@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use clotho_gateway_base::error::catch_panic;
+use clotho_gateway_base::traces::Span;
 use clotho_gateway_engine::Ending;
 use clotho_gateway_engine::ops::{AgentChat, AgentFailure, AgentTurn, BundleAgent};
 use clotho_shared::bundle_agent::{AgentSettings, MAX_STEPS_VARIABLE, MAX_TURNS_VARIABLE, TIMEOUT_VARIABLE};
@@ -148,20 +149,21 @@ impl Drop for Slot {
 }
 
 impl AdmittedTurn {
-    pub(super) fn holder(&self) -> &str {
-        &self.caller.holder
+    pub(super) fn caller(&self) -> &HttpCaller {
+        &self.caller
     }
 
     pub(super) fn start(self, conversation: Arc<Conversation>, results: Results) -> Result<RunningTurn, ApiError> {
         let Self { slot, caller, message } = self;
         let turns = slot.turns.clone();
         let cancel = turns.stopping.child_token();
-        let mut chat = conversation.begin_turn(&cancel)?;
         let progress = Arc::new(Progress::new(caller.holder.clone(), results, cancel.clone()));
+        let mut chat = conversation.begin_turn(&progress)?;
         let running =
             RunningTurn { progress: progress.clone(), cancel_on_drop: cancel.drop_guard(), _slot: slot.clone() };
 
-        turns.tasks.spawn(async move {
+        // The request's span stays open for as long as the turn runs, which a stream's does past its reply's head.
+        turns.tasks.spawn(Span::current().scope(async move {
             let outcome = slot.turns.run(caller, &mut chat, message, &progress).await;
             let (input_tokens, output_tokens) = progress.read(|log| (log.input_tokens, log.output_tokens));
             tracing::info!(caller = %slot.holder, outcome = outcome.name(), input_tokens, output_tokens, "turn");
@@ -170,7 +172,7 @@ impl AdmittedTurn {
             conversation.end_turn(chat);
             drop(slot);
             progress.end(outcome);
-        });
+        }));
         Ok(running)
     }
 }

@@ -8,19 +8,19 @@ use futures::StreamExt;
 use http::StatusCode;
 use http::request::Parts;
 use hyper::body::Incoming;
-use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::MAX_BODY;
 use super::conversation::Conversation;
 use super::progress::{Log, Outcome, Piece, Results, TurnEvent};
 use super::responses::{ApiError, event_stream, json_response};
+use super::route::ZilRoute;
 use super::store::{Store, new_id};
 use super::turns::{RunningTurn, Turns};
+use super::{MAX_BODY, spans};
 use crate::mcp::{HttpCaller, read_body};
 
-/// Outside a stream, each event has these keys, if only as null.
+/// Outside a stream, each event has these keys, if only as null. In a stream, no key is null.
 const EVENT_KEYS: [&str; 4] = ["type", "text", "tool_name", "args"];
 
 pub(super) struct Zil {
@@ -28,43 +28,11 @@ pub(super) struct Zil {
     sessions: Store<Conversation>,
 }
 
-/// Each text is a session's id.
-pub(super) enum Route {
-    Invoke,
-    Open,
-    Send(String),
-    Stream(String),
-    Cancel(String),
-    Close(String),
-}
-
 #[derive(Default, Deserialize)]
 struct Body {
     message: Option<String>,
     session_id: Option<String>,
     workspace: Option<String>,
-}
-
-impl Route {
-    pub(super) fn of(head: &Parts) -> Result<Self, ApiError> {
-        let segments: Vec<_> = head.uri.path().trim_matches('/').split('/').collect();
-        let decode = |id: &str| percent_decode_str(id).decode_utf8_lossy().into_owned();
-        let (method, route) = match segments[..] {
-            ["invoke"] => ("POST", Self::Invoke),
-            ["sessions"] => ("POST", Self::Open),
-            ["sessions", id, "messages"] if !id.is_empty() => ("POST", Self::Send(decode(id))),
-            ["sessions", id, "stream"] if !id.is_empty() => ("GET", Self::Stream(decode(id))),
-            ["sessions", id, "cancel"] if !id.is_empty() => ("POST", Self::Cancel(decode(id))),
-            ["sessions", id] => ("DELETE", Self::Close(decode(id))),
-            _ => {
-                let message =
-                    "there is no such route; the agent answers at /invoke, /sessions and /a2a, and its tools at /mcp";
-                return Err(ApiError::new(StatusCode::NOT_FOUND, message));
-            }
-        };
-        ApiError::require_method(head, method)?;
-        Ok(route)
-    }
 }
 
 impl Zil {
@@ -78,41 +46,79 @@ impl Zil {
 
     pub(super) async fn answer(
         &self,
-        route: Route,
+        route: ZilRoute,
         head: &Parts,
         body: Incoming,
         caller: HttpCaller,
     ) -> Result<Response, ApiError> {
-        let body = Body::parse(&read_body(head, body, MAX_BODY).await?)?;
+        let body = read_body(head, body, MAX_BODY).await?;
         match route {
-            Route::Invoke => {
-                let turn = self.turns.admit(caller, body.message()?)?.start(Arc::default(), Results::Dropped)?;
-                Ok(reply(turn, &new_id()).await)
+            ZilRoute::Invoke => {
+                let admitted = self.turns.admit(caller, Body::parse(&body)?.message()?)?;
+                Ok(self.reply(admitted.start(Arc::default(), Results::Dropped)?, &new_id()).await)
             }
-            Route::Open => {
-                let id = body.session_id.filter(|id| !id.is_empty()).unwrap_or_else(new_id);
+            ZilRoute::Open => {
+                let id = Body::parse(&body)?.session_id.filter(|id| !id.is_empty()).unwrap_or_else(new_id);
                 self.sessions.get_or_insert(&caller.holder, &id, Conversation::default)?;
                 Ok(json_response(StatusCode::CREATED, &json!({"session_id": id, "workspace": ""})))
             }
-            Route::Send(id) => {
+            ZilRoute::Send(id) => {
+                spans::set_conversation(&caller, &id);
                 let session = self.sessions.get(&caller.holder, &id).ok_or_else(no_such_session)?;
-                let turn = self.turns.admit(caller, body.message()?)?.start(session, Results::Dropped)?;
-                Ok(reply(turn, &id).await)
+                let admitted = self.turns.admit(caller, Body::parse(&body)?.message()?)?;
+                Ok(self.reply(admitted.start(session, Results::Dropped)?, &id).await)
             }
-            Route::Stream(id) => {
+            ZilRoute::Stream(id) => {
+                spans::set_conversation(&caller, &id);
                 let admitted = self.turns.admit(caller, message_in_query(head)?)?;
-                let session = self.sessions.get_or_insert(admitted.holder(), &id, Conversation::default)?;
-                Ok(stream(admitted.start(session, Results::Kept)?, id))
+                let session = self.sessions.get_or_insert(&admitted.caller().holder, &id, Conversation::default)?;
+                Ok(self.stream(admitted.start(session, Results::Kept)?, id))
             }
-            Route::Cancel(id) => {
-                let was_in_turn = self.sessions.get(&caller.holder, &id).is_some_and(|session| session.cancel_turn());
-                Ok(status_reply(if was_in_turn { "cancelled" } else { "no_active_task" }, &id))
-            }
-            Route::Close(id) => {
-                self.sessions.remove(&caller.holder, &id).ok_or_else(no_such_session)?.cancel_turn();
+            ZilRoute::Cancel(id) => match self.sessions.get(&caller.holder, &id) {
+                Some(session) if session.cancel_turn().await => Ok(status_reply("cancelled", &id)),
+                _ => Ok(status_reply("no_active_task", &id)),
+            },
+            ZilRoute::Close(id) => {
+                self.sessions.remove(&caller.holder, &id).ok_or_else(no_such_session)?.cancel_turn().await;
                 Ok(status_reply("closed", &id))
             }
         }
+    }
+
+    /// A turn that fails has the same reply as any other, since its caller needs to know which calls were made.
+    async fn reply(&self, turn: RunningTurn, id: &str) -> Response {
+        let outcome = turn.progress.outcome().await;
+        let mut body = turn.progress.read(|log| {
+            // As in Zil, what the model said before a call is left out, so the text events add up to `text`.
+            let calls = log.events.iter().filter(|event| event.as_text().is_none()).map(event_json);
+            let answer = Some(log.answer()).filter(|text| !text.is_empty()).map(text_json);
+            let events = calls.chain(answer).chain(last_events(&outcome, log, self.turns.agent.name(), id));
+            let with_fixed_keys = |event: Value| Value::from_iter(EVENT_KEYS.map(|key| (key, event[key].clone())));
+            json!({
+                "text": log.answer(),
+                "session_id": id,
+                "stop_reason": outcome.name(),
+                "token_usage": token_usage(log),
+                "events": Value::from_iter(events.map(with_fixed_keys)),
+            })
+        });
+
+        let Outcome::Failed(error) = outcome else { return json_response(StatusCode::OK, &body) };
+        let error = if turn.progress.read(Log::has_calls) { error.without_retry() } else { error };
+        body["detail"] = error.message.as_str().into();
+        error.apply_to(json_response(StatusCode::OK, &body))
+    }
+
+    fn stream(&self, turn: RunningTurn, id: String) -> Response {
+        let progress = turn.progress.clone();
+        let agent = self.turns.agent.name().to_owned();
+        let events = turn.follow().flat_map(move |piece| {
+            futures::stream::iter(match piece {
+                Piece::Event(event) => vec![event_json(&event)],
+                Piece::End(outcome) => progress.read(|log| last_events(&outcome, log, &agent, &id)),
+            })
+        });
+        event_stream(events.map(|event| without_nulls(event).to_string()))
     }
 }
 
@@ -144,40 +150,13 @@ fn message_in_query(head: &Parts) -> Result<String, ApiError> {
     message.ok_or_else(|| bad_request("the query needs a `message`"))
 }
 
-/// A turn that fails has the same reply as any other, since its caller needs to know which calls were made.
-async fn reply(turn: RunningTurn, id: &str) -> Response {
-    let outcome = turn.progress.outcome().await;
-    let mut body = turn.progress.read(|log| {
-        let events = log.events.iter().map(event_json).chain(last_events(&outcome, log, id));
-        let with_fixed_keys = |event: Value| Value::from_iter(EVENT_KEYS.map(|key| (key, event[key].clone())));
-        json!({
-            "text": log.answer(),
-            "session_id": id,
-            "stop_reason": outcome.name(),
-            "token_usage": token_usage(log),
-            "events": Value::from_iter(events.map(with_fixed_keys)),
-        })
-    });
-
-    let Outcome::Failed(error) = outcome else { return json_response(StatusCode::OK, &body) };
-    body["detail"] = error.message.as_str().into();
-    error.apply_to(json_response(StatusCode::OK, &body))
-}
-
-fn stream(turn: RunningTurn, id: String) -> Response {
-    let progress = turn.progress.clone();
-    let events = turn.follow().flat_map(move |piece| {
-        futures::stream::iter(match piece {
-            Piece::Event { event, .. } => vec![event_json(&event)],
-            Piece::End(outcome) => progress.read(|log| last_events(&outcome, log, &id)),
-        })
-    });
-    event_stream(events.map(|event| event.to_string()))
+fn text_json(text: &str) -> Value {
+    json!({"type": "text", "text": text})
 }
 
 fn event_json(event: &TurnEvent) -> Value {
     match event {
-        TurnEvent::Text(text) => json!({"type": "text", "text": text}),
+        TurnEvent::Text(text) => text_json(text),
         TurnEvent::ToolCall { tool, arguments } => json!({"type": "tool_call", "tool_name": tool, "args": arguments}),
         TurnEvent::ToolResult { tool, text, is_error } => {
             json!({"type": "tool_result", "tool_name": tool, "result": text, "metadata": {"is_error": is_error}})
@@ -185,10 +164,10 @@ fn event_json(event: &TurnEvent) -> Value {
     }
 }
 
-fn last_events(outcome: &Outcome, log: &Log, id: &str) -> Vec<Value> {
+fn last_events(outcome: &Outcome, log: &Log, agent: &str, id: &str) -> Vec<Value> {
     let usage = token_usage(log);
-    let metadata = json!({"session_id": id, "stop_reason": outcome.name(), "token_usage": usage});
-    let mut done = json!({"type": "done", "token_usage": usage, "metadata": metadata});
+    let metadata = json!({"session_id": id, "app_name": agent, "stop_reason": outcome.name(), "token_usage": usage});
+    let mut done = json!({"type": "done", "token_usage": usage, "metadata": without_nulls(metadata)});
     match outcome {
         Outcome::Cancelled => {
             done["text"] = "Cancelled by user".into();
@@ -207,6 +186,13 @@ fn token_usage(log: &Log) -> Value {
     } else {
         json!({"input": log.input_tokens, "output": log.output_tokens, "total": total})
     }
+}
+
+fn without_nulls(mut object: Value) -> Value {
+    if let Some(members) = object.as_object_mut() {
+        members.retain(|_, value| !value.is_null());
+    }
+    object
 }
 
 fn status_reply(status: &str, id: &str) -> Response {

@@ -18,12 +18,9 @@ pub(crate) struct HttpCaller {
 
 #[async_trait]
 pub(crate) trait ExtraRoutes: Send + Sync {
-    /// The answer to `/health`, which comes before every check.
-    fn health(&self) -> Response;
+    /// Its own answer to `/health`, which comes before every check.
+    fn health(&self) -> Option<Response>;
 
-    /// Answers a route that needs no token.
-    fn answer_public(&self, head: &Parts, is_let_in: bool) -> Option<Response>;
-
-    /// Answers any other path that is not the endpoint's own.
+    /// Answers any path that is not the endpoint's own.
     async fn answer(&self, head: &Parts, body: Incoming, caller: HttpCaller) -> Response;
 }

@@ -127,7 +127,7 @@ impl Endpoint {
         let extra_routes = self.options.extra_routes.as_deref();
         // Cloud Run keeps some paths that end in `z` for itself, so each probe has two spellings.
         match path {
-            "/health" if let Some(routes) = extra_routes => return Ok(routes.health()),
+            "/health" if let Some(health) = extra_routes.and_then(ExtraRoutes::health) => return Ok(health),
             "/ready" | "/readyz" if !self.is_ready() => {
                 return Ok((StatusCode::SERVICE_UNAVAILABLE, "not ready\n").into_response());
             }
@@ -146,11 +146,7 @@ impl Endpoint {
         if let Some(metadata) = self.authenticator.metadata(path, &own) {
             return Ok(metadata);
         }
-        let identified = self.authenticator.identify(&head.headers, &own).await;
-        if let Some(response) = extra_routes.and_then(|routes| routes.answer_public(head, identified.is_ok())) {
-            return Ok(response);
-        }
-        let identity = &match identified {
+        let identity = &match self.authenticator.identify(&head.headers, &own).await {
             Ok(identity) => identity,
             Err(refusal) => return Ok(self.authenticator.refuse(&refusal)),
         };

@@ -127,10 +127,14 @@ fn report_other_keys(reader: &mut Reader, path: &Path, text: &str) {
 
     let path = path.display();
     for (key, value) in at_top.chain(inside("auth", &["env_var"])).chain(inside("parameters", &PARAMETERS)) {
-        reader.ignored.push(format!("{path}: `{key}` is not used"));
-        if key.ends_with("api_key") && value.as_str().is_some_and(|text| !text.is_empty() && !text.starts_with('$')) {
-            let problem = format!("{path}: `{key}` is a literal secret; name its variable in `auth.env_var`");
-            reader.literal_secrets.push(problem);
+        let is_literal = value.as_str().is_some_and(|text| !text.is_empty() && !text.starts_with('$'));
+        if key.ends_with("api_key") && is_literal {
+            reader.risks.push(format!(
+                "{path}: `{key}` is not used, and anyone who gets the bundle can read it; remove it, and name the key's \
+                 variable in `auth.env_var`"
+            ));
+        } else {
+            reader.ignored.push(format!("{path}: `{key}` is not used"));
         }
     }
 }

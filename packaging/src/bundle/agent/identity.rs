@@ -33,7 +33,7 @@ impl Identity {
         let path = folder.join(GUARDRAILS_FILE);
         if let Some(guardrails) = reader.yaml::<Guardrails>(&path)? {
             sections.push(guardrails.as_prompt());
-            input_rules = guardrails.input_rules(&path, &mut reader.unenforced);
+            input_rules = guardrails.input_rules(&path, &mut reader.risks);
         }
 
         // Such a file works on a Mac, or was meant to, and would be passed over in a container.

@@ -36,9 +36,8 @@ pub(super) struct Agent {
     pub(super) files: Vec<PathBuf>,
     /// What its files ask for, and clotho does not do.
     ignored: Vec<String>,
-    /// The guardrails and budgets that clotho does not enforce.
-    unenforced: Vec<String>,
-    pub(super) literal_secrets: Vec<String>,
+    /// What `audit` lists too: a key that is written out, and the guardrails and budgets that clotho does not enforce.
+    risks: Vec<String>,
 }
 
 impl Agent {
@@ -59,21 +58,21 @@ impl Agent {
             parsed.as_ref().map_err(Clone::clone).and_then(|spec| Identity::read(&mut reader, spec.identity()));
         let skills = read_skills(&mut reader, spec.skills.as_deref());
 
-        let Reader { files, ignored, unenforced, literal_secrets, .. } = reader;
+        let Reader { files, ignored, risks, .. } = reader;
         let time_limit = spec.time_limit();
-        Some(Self { adapter, identity, skills, time_limit, files, ignored, unenforced, literal_secrets })
+        Some(Self { adapter, identity, skills, time_limit, files, ignored, risks })
     }
 
     /// What its author should know, whatever the variables are.
     pub(super) fn warnings(&self) -> Vec<String> {
         let problems = [self.adapter.as_ref().err(), self.identity.as_ref().err()];
         let problems = problems.into_iter().flatten().map(|problem| cannot_run(problem));
-        problems.chain(self.ignored.iter().chain(&self.unenforced).cloned()).collect()
+        problems.chain(self.ignored.iter().chain(&self.risks).cloned()).collect()
     }
 
     pub(super) fn risks(&self) -> Vec<String> {
         let own_address = self.adapter.as_ref().ok().and_then(Adapter::address_risk);
-        self.unenforced.iter().cloned().chain(own_address).collect()
+        self.risks.iter().cloned().chain(own_address).collect()
     }
 
     pub(super) fn key_variables(&self) -> Vec<&str> {
@@ -97,19 +96,20 @@ impl Agent {
 
 impl Bundle {
     /// Fails on a setting that is wrong, and warns if the agent will lack its key. `None` if there is no agent.
-    pub(crate) fn check_agent_variables(&self, env: &Environment) -> Result<Option<AgentSettings>> {
+    /// `file` is where the variables may be put.
+    pub(crate) fn check_agent_variables(&self, env: &Environment, file: &str) -> Result<Option<AgentSettings>> {
         let Some(agent) = &self.agent else { return Ok(None) };
         if let Ok(adapter) = &agent.adapter
             && let Err(problem) = adapter.check_key(env)
         {
-            report::warning(cannot_run(&problem));
+            report::warning(cannot_run(&format!("{problem} in the environment or in {file}")));
         }
         settings::read(env, agent.time_limit).map(Some)
     }
 
     /// Takes the agent out to be served, and warns of what it will not do.
     pub(super) fn take_agent(&mut self, env: &Environment) -> Result<Option<ReplicaAgent>> {
-        let settings = self.check_agent_variables(env)?;
+        let settings = self.check_agent_variables(env, ".env.local")?;
         let Some((agent, settings)) = self.agent.take().zip(settings) else { return Ok(None) };
         for warning in agent.warnings() {
             report::warning(warning);

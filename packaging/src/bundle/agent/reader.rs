@@ -14,13 +14,12 @@ pub(super) struct Reader<'a> {
     pub(super) root: &'a Path,
     pub(super) files: Vec<PathBuf>,
     pub(super) ignored: Vec<String>,
-    pub(super) unenforced: Vec<String>,
-    pub(super) literal_secrets: Vec<String>,
+    pub(super) risks: Vec<String>,
 }
 
 impl<'a> Reader<'a> {
     pub(super) fn new(root: &'a Path) -> Self {
-        Self { root, files: Vec::new(), ignored: Vec::new(), unenforced: Vec::new(), literal_secrets: Vec::new() }
+        Self { root, files: Vec::new(), ignored: Vec::new(), risks: Vec::new() }
     }
 
     /// The full path of a file or a folder of the bundle, or `None` if there is no such thing.

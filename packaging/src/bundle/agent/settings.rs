@@ -54,7 +54,7 @@ fn setting<T>(env: &Environment, name: &str, parse: impl Fn(&str) -> Option<T>, 
     Ok(Some(value))
 }
 
-/// The card is public, so its URL may have no password in it.
+/// Every caller can read the card, so its URL may have no password in it.
 fn parse_url(text: &str) -> Option<Url> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
     let is_plain = url.username().is_empty() && url.password().is_none() && url.query().or(url.fragment()).is_none();

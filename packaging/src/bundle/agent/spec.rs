@@ -103,7 +103,7 @@ impl AgentSpec {
         for (key, value) in budgets {
             if is_set(value) {
                 let remedy = "the adapter's `max_tokens` bounds each answer";
-                reader.unenforced.push(format!("{MANIFEST}: `{key}` is not enforced; {remedy}"));
+                reader.risks.push(format!("{MANIFEST}: `{key}` is not enforced; {remedy}"));
             }
         }
     }

@@ -1,4 +1,4 @@
-//! The agent card. Anyone may read how to reach the agent and how to get in; only a caller that is let in sees its skills.
+//! The agent card: what the agent can do, and where it answers.
 
 use axum::response::Response;
 use clotho_shared::bundle_agent::{PUBLIC_URL_VARIABLE, ReplicaAgent};
@@ -10,8 +10,8 @@ use http::uri::Authority;
 use http::{HeaderName, HeaderValue, StatusCode};
 use serde_json::{Value, json};
 
-use super::PATH;
 use crate::agent::responses::{ApiError, json_response};
+use crate::agent::route::A2A_PATH;
 use crate::mcp::header_text;
 
 const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
@@ -27,8 +27,6 @@ pub(in crate::agent) struct Card {
 }
 
 impl Card {
-    pub(in crate::agent) const PATHS: [&str; 2] = ["/.well-known/agent-card.json", "/.well-known/agent.json"];
-
     pub(in crate::agent) fn new(agent: &ReplicaAgent, needs_token: bool, oauth: Option<&HttpOAuth>) -> Self {
         let beside_mcp = |oauth: &HttpOAuth| {
             let path = oauth.resource.path();
@@ -49,21 +47,19 @@ impl Card {
         }
     }
 
-    pub(in crate::agent) fn answer(&self, head: &Parts, skills: Option<&[Skill]>) -> Result<Response, ApiError> {
-        ApiError::require_method(head, "GET")?;
+    pub(in crate::agent) fn answer(&self, head: &Parts, skills: &[Skill]) -> Result<Response, ApiError> {
         let mut response = json_response(StatusCode::OK, &self.to_json(head, skills)?);
-        // It depends on the request's token and host, so a cache must not give it to another.
+        // It depends on the request's host, so a cache must not give it to another.
         response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
         Ok(response)
     }
 
-    /// `skills` is `None` for a caller that has not been let in.
-    pub(super) fn to_json(&self, head: &Parts, skills: Option<&[Skill]>) -> Result<Value, ApiError> {
+    fn to_json(&self, head: &Parts, skills: &[Skill]) -> Result<Value, ApiError> {
         let root_url = self.root_url.clone().or_else(|| root_url_of(head)).ok_or_else(|| {
             let message = format!("the request's Host is not a host name, and {PUBLIC_URL_VARIABLE} is not set");
             ApiError::new(StatusCode::BAD_REQUEST, message)
         })?;
-        let url = format!("{root_url}{PATH}");
+        let url = format!("{root_url}{A2A_PATH}");
         let skill_json =
             |skill: &Skill| json!({"id": skill.name, "name": skill.name, "description": skill.description, "tags": []});
 
@@ -78,12 +74,11 @@ impl Card {
             "capabilities": {"streaming": true, "pushNotifications": false},
             "defaultInputModes": ["text/plain", "application/json"],
             "defaultOutputModes": ["text/plain"],
-            "skills": Value::from_iter(skills.unwrap_or_default().iter().map(skill_json)),
+            "skills": Value::from_iter(skills.iter().map(skill_json)),
         });
         if let Some(hint) = &self.token_hint {
             card["securitySchemes"] = json!({"bearer": {"type": "http", "scheme": "bearer", "description": hint}});
             card["security"] = json!([{"bearer": []}]);
-            card["supportsAuthenticatedExtendedCard"] = true.into();
         }
         Ok(card)
     }

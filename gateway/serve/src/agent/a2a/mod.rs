@@ -7,6 +7,8 @@ mod task;
 use std::sync::Arc;
 
 use axum::response::Response;
+use clotho_gateway_base::traces::Span;
+use clotho_gateway_core::door::spans::redacted;
 use clotho_shared::bundle_agent::AgentSettings;
 use clotho_shared::json::Json;
 use clotho_shared::rpc::{Message, RpcError};
@@ -21,15 +23,13 @@ use serde_json::{Value, json};
 pub(super) use self::card::Card;
 use self::params::{SendParams, TaskParams};
 use self::task::Task;
-use super::MAX_BODY;
 use super::conversation::Conversation;
 use super::progress::Results;
 use super::responses::{ApiError, event_stream};
 use super::store::{Expires, Store, new_id};
 use super::turns::{RunningTurn, Turns};
+use super::{MAX_BODY, spans};
 use crate::mcp::{HttpCaller, read_body, rpc_response};
-
-pub(super) const PATH: &str = "/a2a";
 
 const TASK_NOT_FOUND: i64 = -32001;
 const TASK_NOT_CANCELABLE: i64 = -32002;
@@ -71,40 +71,7 @@ impl From<ApiError> for Failure {
     }
 }
 
-/// `service` is an error if the agent cannot run.
-pub(super) async fn answer(
-    service: Result<&A2a, ApiError>,
-    card: &Card,
-    head: &Parts,
-    body: Incoming,
-    caller: HttpCaller,
-) -> Response {
-    let (id, method, params) = match read_request(head, body).await {
-        Ok(request) => request,
-        Err(failure) => return failure.into_response(Json::NULL),
-    };
-    let reply = match service {
-        Ok(service) if method == "agent/getAuthenticatedExtendedCard" => {
-            card.to_json(head, Some(service.turns.agent.skills())).map(Reply::One).map_err(Failure::Http)
-        }
-        Ok(service) => service.dispatch(&method, &params, caller).await,
-        Err(unavailable) => Err(Failure::Http(unavailable)),
-    };
-
-    match reply {
-        Ok(Reply::One(result)) => {
-            rpc_response(StatusCode::OK, &Message::Response { id, outcome: Ok(Json::of(&result)) })
-        }
-        Ok(Reply::Stream(results)) => {
-            let id = id.to_value_lossy();
-            event_stream(results.map(move |result| json!({"jsonrpc": "2.0", "id": id, "result": result}).to_string()))
-        }
-        Err(failure) => failure.into_response(id),
-    }
-}
-
 async fn read_request(head: &Parts, body: Incoming) -> Result<(Json, String, Json), Failure> {
-    ApiError::require_method(head, "POST")?;
     let body = read_body(head, body, MAX_BODY).await.map_err(|error| Failure::Http(error.into()))?;
     let error = match Message::parse(&body) {
         Some(Message::Request { id, method, params }) => return Ok((id, method, params)),
@@ -122,6 +89,26 @@ impl A2a {
     pub(super) fn sweep(&self) {
         self.contexts.sweep();
         self.tasks.sweep();
+    }
+
+    pub(super) async fn answer(&self, head: &Parts, body: Incoming, caller: HttpCaller) -> Response {
+        let (id, method, params) = match read_request(head, body).await {
+            Ok(request) => request,
+            Err(failure) => return failure.into_response(Json::NULL),
+        };
+        Span::current().set("rpc.method", redacted(&caller.session, &method));
+
+        match self.dispatch(&method, &params, caller).await {
+            Ok(Reply::One(result)) => {
+                rpc_response(StatusCode::OK, &Message::Response { id, outcome: Ok(Json::of(&result)) })
+            }
+            Ok(Reply::Stream(results)) => {
+                let id = id.to_value_lossy();
+                let as_response = move |result| json!({"jsonrpc": "2.0", "id": id, "result": result}).to_string();
+                event_stream(results.map(as_response))
+            }
+            Err(failure) => failure.into_response(id),
+        }
     }
 
     async fn dispatch(&self, method: &str, params: &Json, caller: HttpCaller) -> Result<Reply, Failure> {
@@ -152,8 +139,7 @@ impl A2a {
                 if task.idle_since().is_some() {
                     return Err(RpcError::new(TASK_NOT_CANCELABLE, "the task has ended").into());
                 }
-                task.progress.cancel.cancel();
-                task.progress.outcome().await;
+                task.progress.cancel_and_wait().await;
                 Ok(Reply::One(task.to_json()))
             }
             _ if method.starts_with("tasks/pushNotificationConfig/") => Err(push_not_supported().into()),
@@ -175,8 +161,9 @@ impl A2a {
         }
 
         let holder = caller.holder.clone();
-        let admitted = self.turns.admit(caller, params.text()?)?;
         let context_id = params.context_id().map_or_else(new_id, Into::into);
+        spans::set_conversation(&caller, &context_id);
+        let admitted = self.turns.admit(caller, params.text()?)?;
         let context = self.contexts.get_or_insert(&holder, &context_id, Conversation::default)?;
         let turn = admitted.start(context, Results::Dropped)?;
 
@@ -196,7 +183,13 @@ impl Failure {
     fn into_response(self, id: Json) -> Response {
         let respond = |error| rpc_response(StatusCode::OK, &Message::Response { id, outcome: Err(error) });
         match self {
-            Self::Rpc(error) => respond(error),
+            Self::Rpc(error) => {
+                // The error's message may quote the request.
+                let span = Span::current();
+                span.set("rpc.response.status_code", error.code);
+                span.fail(error.code);
+                respond(error)
+            }
             Self::Http(error) => {
                 let code = if error.status.is_server_error() { RpcError::INTERNAL } else { RpcError::INVALID_REQUEST };
                 let response = respond(RpcError::new(code, error.message.clone()));

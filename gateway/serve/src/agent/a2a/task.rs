@@ -7,7 +7,7 @@ use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
 use serde_json::{Value, json};
 
-use crate::agent::progress::{Outcome, Piece, Progress, TEXT_DIVIDER, TurnEvent};
+use crate::agent::progress::{Outcome, Piece, Progress, TurnEvent};
 use crate::agent::store::{Expires, new_id};
 
 const ARTIFACT_ID: &str = "answer";
@@ -22,15 +22,24 @@ impl Task {
     /// The task as it is now.
     pub(super) fn to_json(&self) -> Value {
         let (status, text) = self.progress.read(|log| (self.status(log.outcome()), log.whole_text()));
-        self.snapshot(status, &text)
+        // Zil's clients read the first artifact of a completed task without a check.
+        let has_artifact = !text.is_empty() || status["state"] == "completed";
+        json!({
+            "kind": "task",
+            "id": self.id,
+            "contextId": self.context_id,
+            "status": status,
+            "artifacts": Vec::from_iter(has_artifact.then(|| artifact(&text))),
+            "history": [],
+        })
     }
 
-    /// The task as it began, and then each change to it.
+    /// Each change to the task from its start. The task itself is not sent, since Zil's client takes that for the end.
     pub(super) fn updates(
         self: Arc<Self>,
         pieces: impl Stream<Item = Piece> + Send + 'static,
     ) -> BoxStream<'static, Value> {
-        let first = self.snapshot(self.status(None), "");
+        let first = self.status_update(self.status(None), false);
         let mut has_text = false;
         let rest = pieces.flat_map(move |piece| futures::stream::iter(self.updates_for(piece, &mut has_text)));
         futures::stream::iter([first]).chain(rest).boxed()
@@ -38,25 +47,19 @@ impl Task {
 
     fn updates_for(&self, piece: Piece, has_text: &mut bool) -> Vec<Value> {
         match piece {
-            Piece::Event { event: TurnEvent::Text(text), is_continued } => {
+            Piece::Event(TurnEvent::Text(text)) => {
                 let append = std::mem::replace(has_text, true);
-                let divider = if append && !is_continued { TEXT_DIVIDER } else { "" };
-                vec![self.artifact_update(&format!("{divider}{text}"), append, false)]
+                vec![self.artifact_update(&text, append, false)]
             }
-            Piece::Event { event: TurnEvent::ToolCall { tool, .. }, .. } => {
+            Piece::Event(TurnEvent::ToolCall { tool, .. }) => {
                 vec![self.status_update(self.status_saying("working", &format!("Calling {tool}")), false)]
             }
-            Piece::Event { event: TurnEvent::ToolResult { .. }, .. } => Vec::new(),
+            Piece::Event(TurnEvent::ToolResult { .. }) => Vec::new(),
             Piece::End(outcome) => {
                 let last_chunk = has_text.then(|| self.artifact_update("", true, true));
                 last_chunk.into_iter().chain([self.status_update(self.status(Some(&outcome)), true)]).collect()
             }
         }
-    }
-
-    fn snapshot(&self, status: Value, text: &str) -> Value {
-        let artifacts = Vec::from_iter((!text.is_empty()).then(|| artifact(text)));
-        json!({"kind": "task", "id": self.id, "contextId": self.context_id, "status": status, "artifacts": artifacts})
     }
 
     fn status(&self, outcome: Option<&Outcome>) -> Value {
