@@ -8,6 +8,7 @@ use crate::support::*;
 
 const CHAT: &str = include_str!("samples/version-1/chats/0123456789ab.jsonl");
 const RUN: &str = include_str!("samples/version-1/runs/fedcba987654.jsonl");
+const JOBS_RUN: &str = include_str!("samples/version-2/runs/765432abcdef.jsonl");
 const PYTHON_CHAT: &str = "3f2b8c1e-7a4d-4e9b-9c55-0d1e2f3a4b5c.jsonl";
 
 fn set_age(world: &World, path: &str, hours: u64) {
@@ -56,6 +57,44 @@ fn nothing_is_deleted_until_its_own_setting_says_so() {
     assert_eq!(world.json("runs --json")[0]["id"], "new");
     assert_eq!(names_in(&world, "results"), ["new.txt"]);
     eventually(|| world.ok("logs"), |log| log.contains("by retention.chats"));
+}
+
+/// A job with these runs, each of an age in days. The first is its latest.
+fn write_runs_of_job(world: &World, runs: &[(&str, u64)]) {
+    let state = include_str!("samples/version-2/job-state/nightly.json").replace("abcdef012345", runs[0].0);
+    world.write("home/job-state/nightly.json", state);
+    for (id, days) in runs {
+        write_aged(world, &format!("runs/{id}.jsonl"), JOBS_RUN, days * 24);
+    }
+}
+
+#[test]
+fn the_runs_of_a_job_are_kept_for_30_days_or_as_the_config_says_and_its_latest_stays() {
+    let world = World::new();
+    write_aged(&world, "runs/mine.jsonl", RUN, 50 * 24);
+    write_runs_of_job(&world, &[("latest", 100), ("31", 31), ("29", 29), ("5", 5)]);
+    let sweep = |retention| {
+        restart_and_await_sweep(&world, retention);
+        names_in(&world, "runs").join(" ").replace(".jsonl", "")
+    };
+
+    assert_eq!(sweep(json!({"runs": "forever"})), "29 31 5 latest mine");
+    assert_eq!(sweep(json!({"job_runs": "forever"})), "29 31 5 latest mine");
+    assert_eq!(sweep(json!({})), "29 5 latest mine");
+    assert_eq!(sweep(json!({"runs": "2d", "job_runs": "10d"})), "5 latest");
+    assert_eq!(sweep(json!({"runs": "2d"})), "latest");
+}
+
+#[test]
+fn a_config_that_does_not_load_deletes_nothing_by_default() {
+    let world = World::new();
+    write_runs_of_job(&world, &[("latest", 100), ("old", 100)]);
+    world.write("home/config.json", r#"{"retention": {"job_runs": "forever"}"#);
+    world.run("restart");
+    has(world.ok("runs --json"), &["old"]);
+    // The daemon finishes a sweep before it exits.
+    world.ok("stop");
+    assert_eq!(names_in(&world, "runs"), ["latest.jsonl", "old.jsonl"]);
 }
 
 #[test]

@@ -11,6 +11,8 @@ use clotho_shared::config::{Period, Retention};
 use clotho_shared::{Home, files};
 
 use crate::agent::SavedChat;
+use crate::jobs;
+use crate::workflow::Record;
 
 /// An edit does not start a sweep, since an editor may save `3d` while the user is typing `30d`.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
@@ -18,13 +20,18 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 /// Sweeps now, and again every hour until it is dropped.
 pub async fn delete_expired_files(gateway: Arc<GatewayState>, home: Home) {
     loop {
-        let retention = gateway.own.load().config.settings.retention;
-        if retention != Retention::default() {
+        if let Some(retention) = configured_retention(&gateway, &home) {
             let sweep = Sweep { home: home.clone(), now: SystemTime::now() };
             _ = tokio::task::spawn_blocking(move || sweep.run(retention)).await;
         }
         tokio::time::sleep(SWEEP_INTERVAL).await;
     }
+}
+
+/// A config that has never loaded may ask to keep what the defaults delete.
+fn configured_retention(gateway: &GatewayState, home: &Home) -> Option<Retention> {
+    let config = &gateway.own.load().config;
+    (config.path == home.config()).then_some(config.settings.retention)
 }
 
 /// All of it blocks.
@@ -37,7 +44,11 @@ impl Sweep {
     fn run(&self, retention: Retention) {
         let home = &self.home;
         self.delete_expired("chats", retention.chats, &home.chats(), "jsonl", |path| self.delete_chat(path));
-        self.delete_expired("runs", retention.runs, &home.runs(), "jsonl", delete_run);
+        self.delete_expired("runs", retention.runs.unwrap_or_default(), &home.runs(), "jsonl", delete_users_run);
+        if home.job_state().exists() {
+            let period = retention.for_job_runs();
+            self.delete_expired("job_runs", period, &home.runs(), "jsonl", |path| self.delete_jobs_run(path));
+        }
         self.delete_expired("results", retention.results, &home.results(), "txt", delete_file);
         self.delete_expired("usage", retention.usage, &home.usage(), "jsonl", delete_file);
     }
@@ -83,6 +94,23 @@ impl Sweep {
         SavedChat::require(&self.home, &id)?.delete(&self.home)?;
         Ok(true)
     }
+
+    /// The latest stays, since `clotho jobs` refers to it.
+    fn delete_jobs_run(&self, path: &Path) -> Result<bool> {
+        let Some(job) = Record::job_of(path) else { return Ok(false) };
+        let latest = jobs::latest_run(&self.home, &job)?;
+        if latest.is_some_and(|id| path.file_stem() == Some(id.as_ref())) {
+            return Ok(false);
+        }
+        delete_run(path)
+    }
+}
+
+fn delete_users_run(path: &Path) -> Result<bool> {
+    if Record::job_of(path).is_some() {
+        return Ok(false);
+    }
+    delete_run(path)
 }
 
 /// A run that is under way holds its file's lock, however long its step takes.

@@ -8,7 +8,10 @@ use serde::Deserialize;
 use serde_json::Value;
 
 /// Also catches `6m`, which is six minutes and not six months, and `0`, which some programs read as no limit.
-const SHORTEST: Duration = Duration::from_secs(24 * 3600);
+const SHORTEST: Duration = Duration::from_hours(24);
+
+/// A job adds runs with nobody watching, so these alone have a limit by default.
+const DEFAULT_FOR_JOB_RUNS: Period = Period::Limited(Duration::from_hours(30 * 24));
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -16,11 +19,19 @@ pub struct Retention {
     /// A chat is deleted this long after its last message.
     pub chats: Period,
     /// A run is deleted this long after its last step.
-    pub runs: Period,
+    pub runs: Option<Period>,
+    /// The same for a run of a scheduled job, apart from its latest. By default it is `runs`, or else 30 days.
+    pub job_runs: Option<Period>,
     /// Tool results that were too long for a model.
     pub results: Period,
     /// The tokens that a chat or a run has spent.
     pub usage: Period,
+}
+
+impl Retention {
+    pub fn for_job_runs(&self) -> Period {
+        self.job_runs.or(self.runs).unwrap_or(DEFAULT_FOR_JOB_RUNS)
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]

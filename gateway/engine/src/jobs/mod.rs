@@ -16,3 +16,4 @@ mod scheduler;
 mod state;
 
 pub use scheduler::Scheduler;
+pub(crate) use state::latest_run;

@@ -88,6 +88,10 @@ impl Store {
     }
 }
 
+pub(crate) fn latest_run(home: &Home, job: &str) -> Result<Option<String>> {
+    Ok(Store::new(home).load(job)?.last.and_then(|result| result.run))
+}
+
 /// What a stored result means once nothing runs its job any more.
 pub(super) fn mark_interrupted(result: &mut JobResult) {
     if result.status != RunState::Running {

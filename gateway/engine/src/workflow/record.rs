@@ -1,6 +1,7 @@
 //! What a run has done. Each step is saved to disk before it starts, and again when it ends.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result};
@@ -89,6 +90,12 @@ impl Record {
         let answer = run.answer.filter(|_| !omit_outputs).map(|parts| Output::of_parts(parts).content());
         let describe = |step: StepOutcome| if omit_outputs { step.record } else { step.to_full_record() };
         Ok(RunInfo { steps: run.steps.into_iter().map(describe).collect(), unknown_outcomes, answer, ..run.info })
+    }
+
+    /// The job that began the run in this file, if its first line names one. This blocks.
+    pub(crate) fn job_of(path: &Path) -> Option<String> {
+        let (first_line, _) = journal::read_versioned::<Header, Line>(path, VERSION).ok()?;
+        first_line.header.job
     }
 
     pub(crate) fn unknown_outcomes(&self) -> Vec<String> {
