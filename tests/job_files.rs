@@ -33,6 +33,9 @@ fn a_bad_file_fails_alone_with_its_line_and_column() {
         ("folder", prompt("folder: ~/gone"), "folder.yaml:3:9: there is no folder"),
         ("type", delivery("type: mail"), "type.yaml:4:12: the type of a delivery"),
         ("variable", delivery("type: file, path: '{{ outptu }}'"), "variable.yaml:4:24: "),
+        ("name", delivery("type: file, path: reports/"), "name.yaml:4:24: this names no file"),
+        ("dollar", delivery("type: file, path: $HOME/a.md"), "dollar.yaml:4:24: no shell reads this path"),
+        ("sandbox", prompt("sandbox: yes"), "sandbox.yaml:3:10: a sandbox confines the job to its `folder`"),
         ("shell", delivery("type: tool, tool: bash, arguments: {command: 'echo {{ output }}'}"), "would be run"),
         ("missing", workflow("gone.yaml"), "missing.yaml:2:11: there is no workflow"),
         ("steps", workflow("broken.yaml"), "broken.yaml:2:"),
@@ -87,6 +90,30 @@ fn a_copy_does_not_displace_its_original_and_files_past_the_limit_do_not_run() {
 }
 
 #[test]
+fn a_folder_of_jobs_that_cannot_be_read_is_reported_and_its_jobs_go_on_later() {
+    let world = World::new();
+    world.write("home/jobs", "");
+    world.run("jobs").ends(1, &["cannot read the folder", "home/jobs"]);
+    world.run("status").ends(0, &["cannot check the jobs", "home/jobs"]);
+
+    std::fs::remove_file(world.path("home/jobs")).unwrap();
+    world.write_job("tick", EVERY_SECOND, HELLO, "delivery: [{type: file, path: a}]");
+    eventually(|| world.read("work/a"), |text| text == "hello\n");
+}
+
+#[test]
+fn a_job_is_also_found_by_its_file() {
+    let world = World::new();
+    world.write_job("brief", RARELY, HELLO, "name: Morning brief");
+    for typed in ["'morning brief'", "brief", "brief.yaml"] {
+        assert_eq!(world.ok(&format!("jobs run {typed}")), "hello");
+    }
+    assert_eq!(world.json("jobs --json run brief")["status"], "completed");
+    assert_eq!(world.json("jobs --json show brief")["name"], "Morning brief");
+    assert_eq!(world.ok("jobs disable brief"), "Disabled Morning brief.");
+}
+
+#[test]
 fn enable_and_disable_keep_the_rest_of_the_file() {
     let world = World::new();
     world.write_job("j", RARELY, HELLO, "timeout: 1m # enough");
@@ -108,13 +135,16 @@ fn enable_and_disable_keep_the_rest_of_the_file() {
 fn a_job_of_python_clothos_is_listed_with_a_warning_and_does_not_run() {
     let world = World::new();
     let job = "name: Morning brief\nenabled: yes\ntrigger:\n  type: cron\n  expression: '* * * * * 0-6'\nprompt: Hi\n\
-               delivery:\n  - type: discord_channel\n    channel_id: 123456789012345678\n  - {type: discord_dm, user_id: '1'}";
+               delivery:\n  - type: discord_channel\n    channel_id: 123456789012345678\n  - {type: discord_dm, user_id: '1'}\n\
+               note: Python Clotho ignores keys that it does not know";
     world.write("home/jobs/brief.yaml", job);
 
     let job = world.job("Morning brief");
     assert_eq!([&job["enabled"], &job["next"], &job["error"]], [&json!(true), &Value::Null, &Value::Null]);
     world.run("jobs").ends(0, &["does not run", "brief.yaml:8:11", "Discord", "was Monday"]);
     world.run("jobs run 'Morning brief'").ends(2, &["Discord"]);
+    assert_eq!(world.json("status --json")["job_problems"], json!([]));
+    assert_eq!(world.run("stop").stderr, "");
 }
 
 #[test]
@@ -123,10 +153,12 @@ fn a_listing_finds_the_tools_and_the_model_that_a_job_would_lack() {
     world.write_job("rights", RARELY, "tool: s__echo", "allow: [s__ecko]");
     world.write_job("target", RARELY, HELLO, "delivery: [{type: tool, tool: s__ecko}]");
     world.write("home/jobs/key.yaml", format!("{RARELY}\nprompt: p\nmodel: openai/m"));
+    world.write("home/jobs/typo.yaml", format!("{RARELY}\nprompt: p\nallow: [s__ecko]\nmodel: openai/m"));
     world.write("home/jobs/profile.yaml", format!("{RARELY}\nprompt: p\nprofile: gone"));
 
     has(&world.job("rights")["warnings"], &["`s__ecko` matches no tool", "s__echo is not in the job's `allow`"]);
-    has(&world.job("target")["error"], &["target.yaml:4:31", "no tool `s__ecko`"]);
+    has(&world.job("target")["warnings"], &["target.yaml:4:31: this delivery fails", "no tool `s__ecko`"]);
+    has(&world.job("typo")["error"], &["typo.yaml:3:9: no tool matches `s__ecko` in `allow`", "s__echo"]);
     has(&world.job("key")["warnings"], &["a service lacks", "clotho secret set OPENAI_API_KEY"]);
     has(&world.job("profile")["error"], &["profile.yaml:2:9", "gone"]);
     assert_eq!(world.json("calls --json"), json!([]));

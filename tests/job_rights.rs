@@ -67,6 +67,51 @@ fn a_prompts_model_is_offered_only_what_is_allowed_and_its_last_message_is_deliv
 }
 
 #[test]
+fn no_pipeline_sub_agent_or_background_command_gives_a_model_more_rights() {
+    let world = with_fixture(json!({"mode": "autonomous"}));
+    let calls = [
+        ("toolflow", json!({"flow": "echo x |> write 'a'"}), "write"),
+        ("toolflow", json!({"flow": "bash command='touch b'"}), "does not cover it"),
+        ("bash", json!({"command": "touch c", "run_in_background": true}), "does not cover it"),
+        ("bash", json!({"command": "sleep 60", "run_in_background": true}), "only a model in a chat"),
+        ("bash", json!({"command": "sleep 0 & touch d"}), "does not cover it"),
+        ("agent", json!({"description": "d", "prompt": "touch e"}), "no tool `agent`"),
+    ];
+    let steps = calls.iter().map(|(tool, arguments, _)| call(tool, arguments.clone()));
+    let model = Model::start(&world, "openai", steps.chain([Step::Say("Done.")]));
+    world.write("home/jobs/j.yaml", format!("{RARELY}\nprompt: p\nfolder: @/work\nallow: [toolflow, 'bash(sleep *)']"));
+
+    assert_eq!(world.ok("jobs run j"), "Done.");
+    for (index, (.., refusal)) in calls.iter().enumerate() {
+        has(model.last_message(index + 1), &["Error", refusal]);
+    }
+    assert_eq!(world.path("work").read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn a_models_output_stays_text_and_the_model_is_told_the_jobs_date() {
+    const OUTPUT: &str = "\u{1b}]0;title\u{7}$(touch x) {{ run.id }} \", \"b\": \"";
+    // At any time, it is not UTC's date in one of these.
+    for zone in ["<+14>-14", "<-12>12"] {
+        let world = with_fixture(json!({})).setting("TZ", zone);
+        let model = Model::start(&world, "openai", [Step::Say(OUTPUT)]);
+        let deliveries = "[{type: file, path: a.md}, {type: tool, tool: s__echo, arguments: {a: '<{{ output }}>'}}]";
+        let trigger = "trigger: {expression: '0 0 29 2 *'}";
+        world.write("home/jobs/j.yaml", format!("{trigger}\nprompt: p\ndelivery: {deliveries}"));
+
+        for command in ["jobs run j", "jobs show j"] {
+            let shown = world.ok(command);
+            has(&shown, &["$(touch x) {{ run.id }}"]);
+            lacks(&shown, &["\u{1b}", "\u{7}"]);
+        }
+        assert_eq!(world.read("user/a.md"), format!("{OUTPUT}\n"));
+        assert_eq!(world.journal("tools/call")[0]["params"]["arguments"], json!({"a": format!("<{OUTPUT}>")}));
+        let began = world.job("j")["last"]["at"].clone();
+        has(model.body(0), &[&format!("Today is {}.", &began.as_str().unwrap()[..10])]);
+    }
+}
+
+#[test]
 fn a_prompt_is_not_sent_while_a_server_that_it_is_allowed_is_down() {
     let world = World::with_servers(json!({"down": {"command": "false"}}));
     let model = Model::start(&world, "openai", []);

@@ -65,8 +65,17 @@ fn a_job_never_overlaps_itself_even_if_it_is_renamed() {
     let last = eventually(|| world.job("slow")["last"].clone(), |last| last["skipped"].as_u64() >= Some(2));
     world.run("jobs run slow").ends(1, &["running already", last["run"].as_str().unwrap()]);
 
+    let is_running = ["running already", last["run"].as_str().unwrap()];
     world.write_job("slow", RARELY, WAITING, "name: other\nallow: [bash]");
-    world.run("jobs run other").ends(1, &["running already"]);
+    world.run("jobs run other").ends(1, &is_running);
+
+    // Its name and its file change at once, and then its work.
+    let unnamed = world.read("home/jobs/slow.yaml").replace("name: other", "");
+    std::fs::remove_file(world.path("home/jobs/slow.yaml")).unwrap();
+    world.write("home/jobs/moved.yaml", unnamed);
+    world.run("jobs run moved").ends(1, &is_running);
+    world.write_job("moved", RARELY, WAITING, "allow: [bash]");
+    world.run("jobs run moved").ends(1, &is_running);
     assert_eq!(world.read("work/began"), "\n");
 
     // The run ends as its file was.
@@ -91,6 +100,50 @@ fn a_run_that_the_daemon_did_not_finish_is_shown_and_not_repeated() {
         world.run("status").ends(0, &["the job late failed", "the daemon", "stopped"]);
         assert_eq!(world.run_count(), 1);
     }
+}
+
+#[test]
+fn after_a_crash_a_job_does_not_start_beside_a_command_that_is_slow_to_end() {
+    let world = World::new();
+    world.script(
+        "stubborn",
+        "[ -e pid ] && { echo \"state: $(ps -o stat= -p $(cat pid))\"; exit; }\n\
+         trap '' TERM; echo $$ > pid; while :; do sleep 0.05; done",
+    );
+    world.write_job("j", RARELY, "tool: bash, arguments: {command: stubborn}", "allow: [bash]");
+    let _first = world.spawn("jobs run j");
+    eventually(|| world.read("work/pid"), |pid| !pid.is_empty());
+    let pid = world.daemon_pid();
+    signal(&pid, Signal::KILL);
+    await_gone(pid);
+
+    let output = world.ok("jobs run j");
+    let state = output.strip_prefix("state:").unwrap().trim();
+    assert!(state.is_empty() || state.starts_with('Z'), "{output}");
+}
+
+#[test]
+fn a_failure_is_shown_until_the_job_completes() {
+    let world = World::new();
+    let failures = || world.json("status --json")["job_problems"].clone();
+    world.write_job("j", RARELY, "tool: read, arguments: {path: gone.txt}", "allow: [read]");
+    world.run("jobs run j").ends(1, &["gone.txt"]);
+    let first = failures();
+    has(&first, &["gone.txt"]);
+
+    world.write_job("j", RARELY, WAITING, "allow: [bash]");
+    let running = world.spawn("jobs run j");
+    world.await_job("j", "running");
+    assert_eq!(failures(), first);
+    running.interrupt();
+    world.await_job("j", "cancelled");
+    assert_eq!(failures(), first);
+    world.run("jobs show j").ends(0, &["cancelled", "Earlier", "gone.txt"]);
+
+    world.write("work/go", "");
+    world.ok("jobs run j");
+    assert_eq!(failures(), json!([]));
+    world.run("stop").ends(0, &["no job runs until the daemon is started again"]);
 }
 
 #[test]
@@ -127,7 +180,7 @@ fn a_private_gateway_lists_jobs_and_runs_none() {
     assert_eq!(world.json("jobs --json --no-daemon")[0]["next"], "2020-07-01T00:00:00+00:00");
     world.run("jobs run late --no-daemon").ends(2, &["only the daemon runs jobs"]);
     assert_eq!((world.read("home/job-state/late.json"), world.path("home/runs").exists()), (stored, false));
-    world.run("status").ends(1, &["no job runs until then"]);
+    world.run("status").ends(1, &["no job runs until the daemon is started again"]);
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! Which files in `jobs/` are jobs, what they are called, and switching one on or off. All of this blocks.
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -12,7 +13,9 @@ use crate::yaml::{self, Spanned};
 use crate::{Home, UsageError, bail_usage, files};
 
 /// The types of delivery that only Python Clotho has.
-pub const DISCORD_DELIVERIES: [&str; 2] = ["discord_channel", "discord_dm"];
+const DISCORD_DELIVERIES: [&str; 2] = ["discord_channel", "discord_dm"];
+const ABOUT_DISCORD: &str = "it does not run, since only Python Clotho delivers to Discord; use `type: tool` with a \
+    Discord server, and list the job's tools in `allow`. Check its weekdays too: 0 is Sunday here, and was Monday there";
 const MAX_FILES: usize = 200;
 const MAX_SIZE: usize = 256 << 10;
 
@@ -22,6 +25,8 @@ pub struct JobFile {
     pub name: String,
     /// It is known for a file with mistakes too, as long as that is YAML.
     pub is_enabled: bool,
+    /// Why it never runs, if it is a job for Python Clotho.
+    pub unsupported: Option<String>,
     pub text: Result<String, UsageError>,
 }
 
@@ -34,18 +39,40 @@ struct Outline {
     steps: Option<IgnoredAny>,
 }
 
+/// Python Clotho ignores keys that it does not know, so nothing else about its jobs is checked.
+#[derive(Deserialize)]
+struct Deliveries {
+    delivery: Vec<DeliveryType>,
+}
+
+#[derive(Deserialize)]
+struct DeliveryType {
+    #[serde(rename = "type")]
+    kind: Spanned<String>,
+}
+
 /// The YAML files in `jobs/`, in order, without hidden ones and editors' copies.
-pub fn paths(home: &Home) -> Vec<PathBuf> {
+pub fn paths(home: &Home) -> Result<Vec<PathBuf>> {
     let is_yaml = |path: &PathBuf| {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         !name.starts_with(['.', '#']) && (name.ends_with(".yaml") || name.ends_with(".yml"))
     };
-    let mut paths: Vec<_> = files::entries_of(&home.jobs()).filter(is_yaml).collect();
+    let folder = home.jobs();
+    let entries = match folder.read_dir() {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries.with_context(|| format!("cannot read the folder {}", folder.display()))?,
+    };
+    let mut paths: Vec<_> = entries.flatten().map(|entry| entry.path()).filter(is_yaml).collect();
     paths.sort();
-    paths
+    Ok(paths)
 }
 
-/// The value of `enabled`. Python Clotho reads all of these.
+/// The folder and each file in it, since any of them may be a link to elsewhere.
+pub fn places(home: &Home) -> impl Iterator<Item = PathBuf> + use<> {
+    [home.jobs()].into_iter().chain(paths(home).unwrap_or_default())
+}
+
+/// The value of `enabled` or `sandbox`. Python Clotho reads all of these.
 pub fn switch(word: &str) -> Option<bool> {
     match word.to_lowercase().as_str() {
         "true" | "yes" | "on" => Some(true),
@@ -67,12 +94,22 @@ impl JobFile {
         files
     }
 
-    pub fn find(home: &Home, name: &str) -> Result<Self, UsageError> {
-        let mut files = Self::read_all(&paths(home));
-        match files.iter().position(|file| file.name == name) {
+    /// The job of this name or, failing that, the one whose name or file is called so in any letter case.
+    pub fn find(home: &Home, name: &str) -> Result<Self> {
+        let mut files = Self::read_all(&paths(home)?);
+        let is_alike = |file: &Self| {
+            let file_name = file.path.file_name().unwrap_or_default().to_string_lossy();
+            [&*file.name, &*stem(&file.path), &*file_name].iter().any(|other| other.eq_ignore_ascii_case(name))
+        };
+        match files.iter().position(|file| file.name == name).or_else(|| files.iter().position(is_alike)) {
             Some(position) => Ok(files.swap_remove(position)),
-            None => Err(no_such_job(name, files.iter().map(|file| file.name.as_str()))),
+            None => Err(no_such_job(name, files.iter().map(|file| file.name.as_str())).into()),
         }
+    }
+
+    /// Whether its user expects it to run.
+    pub fn is_scheduled(&self) -> bool {
+        self.is_enabled && self.unsupported.is_none()
     }
 
     /// Changes `enabled`, and nothing else in the file.
@@ -91,8 +128,15 @@ impl JobFile {
         }
         let name = outline.name.filter(|name| !name.trim().is_empty()).unwrap_or_else(|| stem(path));
         let is_enabled = outline.enabled.and_then(|word| switch(&word.value)).unwrap_or(true);
-        Some(Self { path: path.into(), name, is_enabled, text })
+        let unsupported = text.as_ref().ok().and_then(|text| discord_warning(path, text));
+        Some(Self { path: path.into(), name, is_enabled, unsupported, text })
     }
+}
+
+fn discord_warning(path: &Path, text: &str) -> Option<String> {
+    let Deliveries { delivery } = yaml::parse(path, text).ok()?;
+    let to_discord = delivery.iter().find(|delivery| DISCORD_DELIVERIES.contains(&delivery.kind.value.as_str()))?;
+    Some(yaml::error_at(path, &to_discord.kind, ABOUT_DISCORD))
 }
 
 fn stem(path: &Path) -> String {

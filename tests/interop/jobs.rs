@@ -51,6 +51,41 @@ fn the_example_report_runs_from_its_schedule_against_the_git_server() {
 
 #[test]
 #[ignore = "interop"]
+fn a_job_in_a_named_zone_reports_to_a_file_and_through_a_tool() {
+    let git = json!({"command": "mcp-server-git", "env": {"FAKETIME_DONT_FAKE_MONOTONIC": "1"}});
+    let slack = fixture(json!({"FAKETIME_DONT_FAKE_MONOTONIC": "1"}));
+    let world = world(json!({"mcpServers": {"git": git, "slack": slack}})).setting("TZ", "UTC");
+    run(&world, "git init -q -b trunk @/user/code/web").ok();
+    let step = "{id: status, tool: git__git_status, arguments: {repo_path: '~/code/{{ inputs.repo }}'}}";
+    world.write("user/code/web/report.yaml", format!("name: report\ninputs: {{repo: {{}}}}\nsteps: [{step}]"));
+    world.write(
+        "home/jobs/nightly.yaml",
+        r#"name: nightly
+trigger: { type: cron, expression: "0 7 * * 1-5", timezone: Europe/Paris }
+workflow: report.yaml
+inputs: { repo: web }
+folder: ~/code/web
+allow: [git, "bash(cargo test*)"]
+timeout: 10m
+delivery:
+  - { type: file, path: "reports/{{ run.date }}.md" }
+  - { type: tool, tool: slack__echo, arguments: { channel: ops, text: "{{ output }}" } }
+"#,
+    );
+
+    let _daemon = daemon_on_a_fake_clock(&world, "2030-01-07 05:00:00");
+    assert_eq!(world.job("nightly")["next"], "2030-01-07T07:00:00+01:00");
+    world.write("clock", "2030-01-07 06:00:00");
+    assert_eq!(world.await_job("nightly", "completed")["at"], "2030-01-07T07:00:00+01:00");
+
+    let report = world.read("user/code/web/reports/2030-01-07.md");
+    has(&report, &["On branch trunk"]);
+    let posted: Vec<_> = world.journal("tools/call").iter().map(|call| call["params"]["arguments"].clone()).collect();
+    assert_eq!(posted, [json!({"channel": "ops", "text": report.trim_end()})]);
+}
+
+#[test]
+#[ignore = "interop"]
 fn a_change_of_summer_time_neither_drops_nor_doubles_a_job() {
     let world = world(json!({})).setting("TZ", "UTC");
     let trigger = "trigger: {expression: '30 2 * * *', timezone: Europe/Paris}";

@@ -14,6 +14,8 @@ use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 pub(crate) const TERM_TIMEOUT: Duration = Duration::from_secs(1);
+/// The longest that the reaper takes to end the groups of a gateway that is gone.
+pub const REAP_TIMEOUT: Duration = TERM_TIMEOUT.saturating_mul(2);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// A child and everything that it started. Dropping it kills them.
@@ -127,7 +129,7 @@ impl Reaper {
     pub fn shut_down(&self) {
         let Some(mut process) = self.state.lock().process.take() else { return };
         drop(process.stdin.take());
-        let deadline = Instant::now() + 2 * TERM_TIMEOUT;
+        let deadline = Instant::now() + REAP_TIMEOUT;
         while matches!(process.try_wait(), Ok(None)) && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(1));
         }

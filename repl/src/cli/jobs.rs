@@ -2,7 +2,7 @@
 
 use clap::Subcommand;
 
-use super::{Format, Reporting};
+use super::Format;
 
 #[derive(Debug, Subcommand)]
 pub enum JobsCommand {
@@ -17,8 +17,11 @@ pub enum JobsCommand {
     /// Run a job now, as its schedule would, and deliver its output
     Run {
         name: String,
+        /// Show each tool call on stderr
+        #[arg(long)]
+        verbose: bool,
         #[command(flatten)]
-        reporting: Reporting,
+        format: Format,
     },
     /// Let a job run on its schedule, from now on
     Enable { name: String },

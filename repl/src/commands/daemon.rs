@@ -41,9 +41,7 @@ pub(super) async fn status(app: &App, format: Format) -> Result<()> {
         job_problems::print(app, &link).await;
     } else {
         terminal::print("The daemon is not running. Any command that needs it starts it.");
-        if job_problems::has_jobs(&app.home) {
-            terminal::warning("no job runs until then; `clotho service install` keeps the daemon running");
-        }
+        job_problems::warn_that_none_runs(&app.home);
     }
     if status.is_some() { Ok(()) } else { Err(Exit::FAILED.into()) }
 }

@@ -1,8 +1,9 @@
 //! What is wrong with jobs, for the commands that tell a user who has not asked about them.
 
 use anyhow::Result;
+use clotho_shared::jobs::JobFile;
 use clotho_shared::text::{one_line, quoted};
-use clotho_shared::wire::{JobInfo, ListJobs};
+use clotho_shared::wire::{JobFailure, JobInfo, ListJobs};
 use clotho_shared::{Home, jobs};
 use serde::Serialize;
 
@@ -41,10 +42,8 @@ impl JobProblem {
         for server in &job.needs_login {
             problems.push(problem(format!("needs a login to {server}"), "mcp auth", server));
         }
-        if let Some(last) = &job.last
-            && let Some(failure) = last.failure()
-        {
-            problems.push(problem(format!("failed at {}: {failure}", short_time(&last.at)), "jobs show", &job.name));
+        if let Some(JobFailure { at, cause }) = &job.failure {
+            problems.push(problem(format!("failed at {}: {cause}", short_time(at)), "jobs show", &job.name));
         }
         problems
     }
@@ -71,8 +70,16 @@ pub(crate) async fn print(app: &App, link: &Link) {
     }
 }
 
+/// A folder that cannot be read may have some.
 pub(super) fn has_jobs(home: &Home) -> bool {
-    !jobs::paths(home).is_empty()
+    !jobs::paths(home).is_ok_and(|paths| paths.is_empty())
+}
+
+/// For when the daemon is not running.
+pub(super) fn warn_that_none_runs(home: &Home) {
+    if JobFile::read_all(&jobs::paths(home).unwrap_or_default()).iter().any(JobFile::is_scheduled) {
+        terminal::warning("no job runs until the daemon is started again; `clotho service install` keeps it running");
+    }
 }
 
 pub(super) fn lack_a_service(jobs: &[JobInfo], home: &Home) -> bool {

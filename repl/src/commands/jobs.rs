@@ -14,10 +14,13 @@ use crate::terminal::{self, Table};
 
 /// `outer` holds a flag that was typed before the subcommand.
 pub(super) async fn run(app: &mut App, command: Option<JobsCommand>, outer: Format) -> Result<()> {
+    let either = |inner: Format| if outer.json { outer } else { inner };
     match command.unwrap_or(JobsCommand::List(outer)) {
-        JobsCommand::List(format) => list(app, format).await,
-        JobsCommand::Show { name, format } => show(app, name, format).await,
-        JobsCommand::Run { name, reporting } => run_now(app, name, reporting).await,
+        JobsCommand::List(format) => list(app, either(format)).await,
+        JobsCommand::Show { name, format } => show(app, &name, either(format)).await,
+        JobsCommand::Run { name, verbose, format } => {
+            run_now(app, &name, Reporting { verbose, json: either(format).json }).await
+        }
         JobsCommand::Enable { name } => set_enabled(app, &name, true).await,
         JobsCommand::Disable { name } => set_enabled(app, &name, false).await,
     }
@@ -61,7 +64,8 @@ fn note_missing_service(app: &App, jobs: &[JobInfo]) {
 }
 
 /// The output alone goes to stdout, so that it can be piped.
-async fn show(app: &mut App, name: String, format: Format) -> Result<()> {
+async fn show(app: &mut App, name: &str, format: Format) -> Result<()> {
+    let name = JobFile::find(&app.home, name)?.name;
     let details = app.request(ShowJob { name }).await?;
     if format.json {
         terminal::print_json(&details);
@@ -80,6 +84,9 @@ async fn show(app: &mut App, name: String, format: Format) -> Result<()> {
         facts.extend(last.run.iter().map(|id| ("Steps", format!("{prefix}runs {id}"))));
         facts.extend(last.error.clone().map(|error| ("Error", error)));
         facts.extend(last.deliveries.iter().map(|delivery| ("Delivery", delivery.describe())));
+        if let Some(earlier) = job.failure.as_ref().filter(|_| last.failure().is_none()) {
+            facts.push(("Earlier", format!("failed, {}: {}", short_time(&earlier.at), earlier.cause)));
+        }
     }
     for (label, text) in facts {
         terminal::note(&format!("{label:<8}  {text}"));
@@ -92,7 +99,8 @@ async fn show(app: &mut App, name: String, format: Format) -> Result<()> {
     Ok(())
 }
 
-async fn run_now(app: &mut App, name: String, reporting: Reporting) -> Result<()> {
+async fn run_now(app: &mut App, name: &str, reporting: Reporting) -> Result<()> {
+    let name = JobFile::find(&app.home, name)?.name;
     if !reporting.json {
         app.screen.progress = Progress::new(reporting);
     }
@@ -116,8 +124,10 @@ async fn run_now(app: &mut App, name: String, reporting: Reporting) -> Result<()
 }
 
 async fn set_enabled(app: &mut App, name: &str, is_enabled: bool) -> Result<()> {
+    let file = JobFile::find(&app.home, name)?;
+    let name = file.name.clone();
     // The edit comes first: a daemon that this command starts would run a job that is overdue.
-    JobFile::find(&app.home, name)?.set_enabled(is_enabled)?;
+    file.set_enabled(is_enabled)?;
     let mut jobs = app.request(ListJobs { is_thorough: false }).await?.jobs;
     jobs.retain(|job| job.name == name);
     let Some(job) = jobs.first() else { return Ok(()) };

@@ -123,7 +123,7 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         Command::Trust { revoke: false } => trust::grant_all(app),
         Command::Trust { revoke: true } => trust::revoke_all(app),
         Command::Status(format) => daemon::status(app, format).await,
-        Command::Stop => daemon::stop(app).await,
+        Command::Stop => daemon::stop(app).await.inspect(|()| job_problems::warn_that_none_runs(&app.home)),
         Command::Restart => daemon::restart(app).await,
         Command::Reload => daemon::reload(app).await,
         Command::Doctor(format) => doctor::run(app, format).await,

@@ -51,6 +51,8 @@ pub struct JobInfo {
     /// In RFC 3339, with the offset of the job's time zone. Absent if it will not run.
     pub next: Option<String>,
     pub last: Option<JobResult>,
+    /// Its latest failure, unless it has completed since.
+    pub failure: Option<JobFailure>,
     pub file: PathBuf,
     /// The cron expression and its time zone.
     pub schedule: Option<String>,
@@ -59,6 +61,13 @@ pub struct JobInfo {
     /// The servers that it uses which need a login.
     pub needs_login: Vec<String>,
     pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JobFailure {
+    /// When the run that failed began.
+    pub at: String,
+    pub cause: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

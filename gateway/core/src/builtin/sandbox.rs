@@ -66,8 +66,7 @@ enum Report {
 /// A job's file grants rights, and it may be a link into the folder.
 fn job_in_reach(home: &Home, folder: &Path) -> Option<PathBuf> {
     let folder = folder.canonicalize().ok()?;
-    let places = [home.jobs()].into_iter().chain(jobs::paths(home));
-    places.filter_map(|place| place.canonicalize().ok()).find(|place| place.starts_with(&folder))
+    jobs::places(home).filter_map(|place| place.canonicalize().ok()).find(|place| place.starts_with(&folder))
 }
 
 impl Sandbox {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use clotho_shared::config::Toolset;
+use clotho_shared::config::{TOOLFLOW_SECRETS_FILE, Toolset};
 use clotho_shared::rules::resolve_links;
 use clotho_shared::{Home, jobs};
 use parking_lot::Mutex;
@@ -17,12 +17,14 @@ const MAX_REFUSED_RULES: usize = 20;
 pub struct ClientJob {
     pub name: String,
     pub file: PathBuf,
+    /// Today in the job's time zone, as `YYYY-MM-DD`.
+    pub date: String,
     refused: Mutex<BTreeSet<String>>,
 }
 
 impl ClientJob {
-    pub fn new(name: String, file: PathBuf) -> Self {
-        Self { name, file, refused: Mutex::default() }
+    pub fn new(name: String, file: PathBuf, date: String) -> Self {
+        Self { name, file, date, refused: Mutex::default() }
     }
 
     /// The rules that would have allowed the calls that were refused.
@@ -54,7 +56,6 @@ impl Session {
 pub(crate) fn is_setting(home: &Home, path: &Path) -> bool {
     let Some(real) = resolve_links(path) else { return true };
     let settings = [
-        home.jobs(),
         home.job_state(),
         home.config(),
         home.last_permissions(),
@@ -66,7 +67,10 @@ pub(crate) fn is_setting(home: &Home, path: &Path) -> bool {
         home.access_tokens(),
         home.logins(),
         home.pins(),
+        home.switched_off(),
+        home.socket_key(),
+        home.path().join(TOOLFLOW_SECRETS_FILE),
     ];
-    let places = settings.into_iter().chain(jobs::paths(home));
+    let places = settings.into_iter().chain(jobs::places(home));
     places.filter_map(|place| resolve_links(&place)).any(|place| real.starts_with(place))
 }

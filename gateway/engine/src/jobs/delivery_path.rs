@@ -7,17 +7,37 @@ use clotho_shared::files::expand_tilde;
 use clotho_shared::rules::resolve_links;
 use clotho_shared::text::one_line;
 
+/// Refuses a path, as it is written, that cannot be what was meant.
+pub(super) fn check(written: &str) -> Result<()> {
+    let name = written.rsplit('/').next().unwrap_or_default();
+    let names_a_folder = matches!(name.trim(), "" | "." | "..") || written == "~";
+    ensure!(!names_a_folder, "this names no file; write one such as \"reports/{{{{ run.date }}}}.md\"");
+
+    let is_for_a_shell = written.starts_with('$') || written.contains("${") || written.contains("$(");
+    ensure!(
+        !is_for_a_shell,
+        "no shell reads this path; write ~ for your home folder, and {{{{ run.date }}}} for the date"
+    );
+    Ok(())
+}
+
 /// The real path of the file. `filled` is `written` with its templates filled in. This blocks.
 pub(super) fn resolve(folder: &Path, written: &str, filled: &str) -> Result<PathBuf> {
     let literal = written.split_once("{{").map_or(written, |(literal, _)| literal);
     let fixed = &literal[..literal.rfind('/').map_or(0, |slash| slash + 1)];
     let chosen = filled.strip_prefix(fixed).unwrap_or(filled);
 
-    let written_parts = || written[fixed.len()..].split('/');
+    // A name may be hidden only if its dot is written, as in `.done` or `.report-{{ run.date }}`.
+    let written_starts = written[fixed.len()..].split('/').filter_map(|part| part.split("{{").next());
+    let hidden_starts: Vec<_> = written_starts.filter(|start| start.starts_with('.') && start.len() > 1).collect();
     for part in chosen.split('/') {
-        let is_hidden = part.starts_with('.') && !written_parts().any(|written| written == part);
+        let is_hidden = part.starts_with('.') && !hidden_starts.iter().any(|start| part.starts_with(start));
         let is_plain = !part.is_empty() && part != ".." && !is_hidden && !part.contains(char::is_control);
-        ensure!(is_plain, "{:?} is not a plain name for a file in its folder", one_line(chosen, 100));
+        ensure!(
+            is_plain,
+            "{:?} is not a plain name for a file; a template only picks a name under the folder that is written before it",
+            one_line(chosen, 100)
+        );
     }
 
     let fixed = expand_tilde(Path::new(fixed));
@@ -64,6 +84,9 @@ mod tests {
             ("reports/{{ v }}/.done", "acme/web", Some("job/reports/acme/web/.done")),
             ("../reports/{{ v }}", "a", Some("reports/a")),
             (".report", "", Some("job/.report")),
+            (".report-{{ v }}", "a", Some("job/.report-a")),
+            (".{{ v }}", "git/config", None),
+            ("{{ v }}/.done", ".git", None),
             ("{{ v }}", "~/a", Some("job/~/a")),
             ("reports/{{ v }}.md", "../a", None),
             ("reports/{{ v }}.md", "a\nb", None),

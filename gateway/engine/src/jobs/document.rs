@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use clotho_shared::jobs::{DISCORD_DELIVERIES, switch};
+use clotho_shared::jobs::switch;
 use clotho_shared::wire::SessionOptions;
 use clotho_shared::yaml::{self, Findings, Spanned};
 use clotho_shared::{CallPattern, UsageError, files};
 use jiff::Timestamp;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
 
 use super::delivery::Delivery;
+use super::delivery_path;
 use super::job::{Job, Work};
 use super::schedule::{Schedule, zone_named};
 use crate::workflow::check_templates;
@@ -38,8 +38,7 @@ struct Document {
     inputs: Option<Map<String, Value>>,
     folder: Option<Text>,
     allow: Option<Vec<Spanned<CallPattern>>>,
-    #[serde(default)]
-    sandbox: bool,
+    sandbox: Option<Text>,
     profile: Option<String>,
     model: Option<String>,
     max_steps: Option<NonZeroUsize>,
@@ -64,8 +63,6 @@ struct WrittenDelivery {
     path: Option<Text>,
     tool: Option<Text>,
     arguments: Option<Spanned<Map<String, Value>>>,
-    #[serde(rename = "channel_id", alias = "user_id")]
-    _discord_id: Option<IgnoredAny>,
 }
 
 /// This blocks.
@@ -78,9 +75,14 @@ pub(super) fn parse(path: &Path, name: &str, text: &str, now: Timestamp) -> Resu
     {
         findings.error(written, format!("a name is one line of up to {MAX_NAME} characters"));
     }
-    if let Some(word) = document.enabled.as_ref().filter(|word| switch(&word.value).is_none()) {
+    for word in document.enabled.iter().chain(&document.sandbox).filter(|word| switch(&word.value).is_none()) {
         findings.error(word, "expected true or false");
     }
+    let sandbox = document.sandbox.as_ref().filter(|word| switch(&word.value) == Some(true));
+    if let Some(word) = sandbox.filter(|_| document.folder.is_none()) {
+        findings.error(word, "a sandbox confines the job to its `folder`; add one");
+    }
+    let sandbox = sandbox.is_some();
     let timeout = document.timeout.as_ref().and_then(|text| checked(&mut findings, text, duration));
     let schedule = schedule(&document.trigger, now, &mut findings);
     let work = work(&document, &mut findings);
@@ -96,16 +98,14 @@ pub(super) fn parse(path: &Path, name: &str, text: &str, now: Timestamp) -> Resu
     if let Some(excess) = written.get(MAX_DELIVERIES) {
         findings.error(&excess.kind, format!("a job has a limit of {MAX_DELIVERIES} deliveries"));
     }
-    let is_discord = |written: &WrittenDelivery| DISCORD_DELIVERIES.contains(&written.kind.value.as_str());
-    let (to_discord, others): (Vec<_>, Vec<_>) = written.into_iter().partition(is_discord);
-    let deliveries = others.into_iter().filter_map(|written| delivery(written, &mut findings)).collect();
+    let deliveries = written.into_iter().filter_map(|written| delivery(written, &mut findings)).collect();
 
     let (Some(schedule), Some(work), []) = (schedule, work, &findings.errors[..]) else {
         return Err(UsageError(findings.errors.join("; ")));
     };
     let options = SessionOptions {
         allow: allow.iter().map(|rule| rule.value.clone()).collect(),
-        sandbox: document.sandbox,
+        sandbox,
         profile: document.profile,
         model: document.model,
         max_steps: document.max_steps,
@@ -114,7 +114,6 @@ pub(super) fn parse(path: &Path, name: &str, text: &str, now: Timestamp) -> Resu
     Ok(Job {
         name: name.into(),
         file: path.into(),
-        unsupported: to_discord.first().map(|written| yaml::error_at(path, &written.kind, about_discord(&schedule))),
         inputs: document.inputs.unwrap_or_default(),
         folder: folder(document.folder.as_ref()),
         written_folder: document.folder,
@@ -166,10 +165,11 @@ fn work(document: &Document, findings: &mut Findings) -> Option<Work> {
 }
 
 fn delivery(written: WrittenDelivery, findings: &mut Findings) -> Option<Delivery> {
-    let WrittenDelivery { kind, path, tool, arguments, .. } = written;
+    let WrittenDelivery { kind, path, tool, arguments } = written;
     match (kind.value.to_lowercase().as_str(), path, tool, arguments) {
         ("file", Some(path), None, None) => {
             checked(findings, &path, |path| check_templates(&json!(path), WITH_OUTPUT));
+            checked(findings, &path, delivery_path::check);
             return Some(Delivery::File { path });
         }
         ("tool", None, Some(tool), None) => return Some(Delivery::Tool { tool, arguments: json!({}) }),
@@ -200,16 +200,6 @@ fn check_arguments(tool: &str, arguments: &Map<String, Value>) -> Result<()> {
         }
     }
     Ok(())
-}
-
-fn about_discord(schedule: &Schedule) -> String {
-    let mut warning = "it does not run, since only Python Clotho delivers to Discord; use `type: tool` with a Discord \
-                       server, and list the job's tools in `allow`"
-        .to_owned();
-    if schedule.counts_weekdays() {
-        warning += ". Check its weekdays too: 0 is Sunday here, and was Monday there";
-    }
-    warning
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clotho_gateway_base::error::catch_panic;
+use clotho_gateway_base::process::REAP_TIMEOUT;
 use clotho_gateway_base::timeouts::{NO_TIMEOUT, timeout, timeout_at};
 use clotho_gateway_core::active_runs::Stop;
 use clotho_gateway_core::{Session, SessionServer};
@@ -22,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 use super::delivery::{Delivery, OutcomeUnknown, Parcel, Sender};
 use super::job::{Job, Work, error_line};
 use super::scheduler::Claim;
+use super::state::State;
 use crate::runs::{JobRun, Run};
 use crate::workflow::Record;
 
@@ -36,6 +38,9 @@ pub(crate) struct Firing {
     /// `run.date`.
     date: String,
     is_late: bool,
+    /// Its last run ended with its daemon.
+    was_interrupted: bool,
+    was_failing: bool,
 }
 
 /// A run that has passed its checks.
@@ -46,13 +51,21 @@ struct Started {
 }
 
 impl Firing {
-    pub(super) fn new(claim: Claim, due: Timestamp, now: Timestamp) -> Self {
-        let date = claim.job.schedule.local(now).date().to_string();
-        Self { claim, date, is_late: now.duration_since(due) > LATE }
+    /// `state` has recorded that it begins.
+    pub(super) fn new(claim: Claim, state: &State, due: Timestamp, now: Timestamp) -> Self {
+        let was_interrupted = state.last.as_ref().is_some_and(|last| last.earlier_interruption.is_some());
+        Self {
+            date: claim.job.schedule.date(now),
+            claim,
+            is_late: now.duration_since(due) > LATE,
+            was_interrupted,
+            was_failing: state.earlier_failure.is_some() && !was_interrupted,
+        }
     }
 
     /// Runs it as a task. Open REPLs are told if it fails, unless it was failing already.
-    pub(super) fn start_unattended(self, was_failing: bool) {
+    pub(super) fn start_unattended(self) {
+        let was_failing = self.was_failing;
         let job = self.job().name.clone();
         let events = self.claim.scheduler.gateway.upstream().events.clone();
         tokio::spawn(async move {
@@ -101,6 +114,10 @@ impl Firing {
         run_id: oneshot::Sender<String>,
         output: &mut Option<String>,
     ) -> Result<(RunState, Option<String>)> {
+        if self.was_interrupted {
+            // The commands of a daemon that was killed may still be ending.
+            sleep_until(self.claim.scheduler.started + REAP_TIMEOUT).await;
+        }
         let deadline = Instant::now() + self.job().timeout.min(NO_TIMEOUT);
         let Some(started) = cancel.run_until_cancelled(timeout_at(deadline, self.start())).await else {
             return Ok((RunState::Cancelled, None));
@@ -131,7 +148,7 @@ impl Firing {
         let job = self.job();
         let gateway = &self.claim.scheduler.gateway;
         let loaded = run_blocking(|| job.load())?;
-        let session = Session::open(gateway, job.client(gateway)).await?;
+        let session = Session::open(gateway, job.client(gateway, self.date.clone())).await?;
         if self.is_late {
             _ = timeout(CONNECT_TIMEOUT.min(job.timeout / 2), wait_for_servers(&session, job)).await;
         }

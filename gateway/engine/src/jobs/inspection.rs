@@ -10,6 +10,7 @@ use clotho_shared::blocking::run_blocking;
 use clotho_shared::jobs::no_such_job;
 use clotho_shared::wire::{JobDetails, JobInfo, ServerState};
 use futures::future::join_all;
+use jiff::Timestamp;
 use tokio::time::timeout;
 
 use super::Scheduler;
@@ -22,13 +23,13 @@ use crate::workflow::Workflow;
 const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Scheduler {
-    pub(crate) async fn list(&self, is_thorough: bool) -> Vec<JobInfo> {
-        let jobs = run_blocking(|| self.snapshot());
-        join_all(jobs.into_iter().map(|(info, job)| self.inspect(info, job, is_thorough))).await
+    pub(crate) async fn list(&self, is_thorough: bool) -> Result<Vec<JobInfo>> {
+        let jobs = run_blocking(|| self.snapshot())?;
+        Ok(join_all(jobs.into_iter().map(|(info, job)| self.inspect(info, job, is_thorough))).await)
     }
 
     pub(crate) async fn show(&self, name: &str) -> Result<JobDetails> {
-        let mut jobs = run_blocking(|| self.snapshot());
+        let mut jobs = run_blocking(|| self.snapshot())?;
         let Some(position) = jobs.iter().position(|(info, _)| info.name == name) else {
             return Err(no_such_job(name, jobs.iter().map(|(info, _)| info.name.as_str())).into());
         };
@@ -38,7 +39,7 @@ impl Scheduler {
     }
 
     async fn inspect(&self, mut info: JobInfo, job: Option<Arc<Job>>, is_thorough: bool) -> JobInfo {
-        let Some(job) = job.filter(|job| job.unsupported.is_none()) else { return info };
+        let Some(job) = job else { return info };
         info.needs_login = shared_servers_needing_login(&self.gateway, &job);
 
         let checks = async {
@@ -77,7 +78,8 @@ async fn check_in_session(
     workflow: Workflow,
     info: &mut JobInfo,
 ) -> Result<()> {
-    let session = Session::open(gateway, job.client(gateway)).await?;
+    let today = run_blocking(|| job.schedule.date(Timestamp::now()));
+    let session = Session::open(gateway, job.client(gateway, today)).await?;
     check_servers(&session, job, info).await;
     // The rest would only say again that a server is unavailable.
     if !info.needs_login.is_empty() {
@@ -95,7 +97,7 @@ async fn check_in_session(
         if let Err(error @ (CallError::NoSuchTool { .. } | CallError::Ambiguous { .. })) =
             door::check_tool_name(sender.access(), &tool.value).await
         {
-            return Err(job.error_at(tool, error));
+            info.warnings.push(job.error_at(tool, format!("this delivery fails, since {error}")).to_string());
         }
     }
     Ok(())

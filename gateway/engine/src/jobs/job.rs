@@ -24,8 +24,6 @@ const MAX_ERROR: usize = 2000;
 pub(super) struct Job {
     pub(super) name: String,
     pub(super) file: PathBuf,
-    /// Why it never runs, though its file is right for Python Clotho.
-    pub(super) unsupported: Option<String>,
     pub(super) schedule: Schedule,
     pub(super) work: Work,
     pub(super) inputs: Map<String, Value>,
@@ -50,19 +48,20 @@ pub(super) struct Loaded {
 }
 
 impl Job {
-    pub(super) fn warnings(&self) -> impl Iterator<Item = String> {
-        let no_zone = "this machine's time zone is not known, so its times are in UTC; set `timezone`";
-        self.unsupported.clone().into_iter().chain(self.schedule.lacks_system_zone().then(|| no_zone.into()))
+    pub(super) fn has_same_work(&self, other: &Self) -> bool {
+        let (Work::Workflow(own) | Work::Prompt(own)) = &self.work;
+        let (Work::Workflow(theirs) | Work::Prompt(theirs)) = &other.work;
+        own.value == theirs.value && self.folder == other.folder && self.inputs == other.inputs
     }
 
     /// It has no client of its own, so like one over HTTP it gets the daemon's environment.
-    pub(super) fn client(&self, gateway: &GatewayState) -> Client {
+    pub(super) fn client(&self, gateway: &GatewayState, date: String) -> Client {
         let mut env = (*gateway.upstream().env).clone();
         env.set("PWD", self.folder.to_string_lossy());
         // It would bring in the servers of whichever shell started the daemon.
         env.remove("TOOLFLOW_CONFIG");
         Client {
-            job: Some(Arc::new(ClientJob::new(self.name.clone(), self.file.clone()))),
+            job: Some(Arc::new(ClientJob::new(self.name.clone(), self.file.clone(), date))),
             command_style: CommandStyle::Shell,
             ..Client::new(self.folder.clone(), env, self.options.clone())
         }

@@ -77,13 +77,14 @@ impl Schedule {
         format!("{} ({zone})", self.expression)
     }
 
-    /// Whether it names a weekday by its number.
-    pub(super) fn counts_weekdays(&self) -> bool {
-        self.expression.rsplit(' ').next().is_some_and(|weekday| weekday.contains(|c: char| c.is_ascii_digit()))
+    /// `run.date` of a run that begins then.
+    pub(super) fn date(&self, time: Timestamp) -> String {
+        self.local(time).date().to_string()
     }
 
-    pub(super) fn lacks_system_zone(&self) -> bool {
-        self.zone.is_none() && TimeZone::try_system().is_err()
+    pub(super) fn warning(&self) -> Option<String> {
+        let lacks_zone = self.zone.is_none() && TimeZone::try_system().is_err();
+        lacks_zone.then(|| "this machine's time zone is not known, so its times are in UTC; set `timezone`".into())
     }
 }
 
@@ -109,13 +110,22 @@ pub(super) fn format_time(time: &Zoned) -> String {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::sample::select;
     use proptest::test_runner::RngSeed;
 
     use super::*;
 
     /// The rules of Paris, so that these tests need no database.
     const PARIS: &str = "CET-1CEST,M3.5.0,M10.5.0/3";
+    /// Its clocks move by half an hour.
+    const LORD_HOWE: &str = "<+1030>-10:30<+11>-11,M10.1.0,M4.1.0";
+    const OTHER_ZONES: [&str; 6] = [
+        "NST3:30NDT,M3.2.0,M11.1.0",                    // St John's
+        "<+1245>-12:45<+1345>,M9.5.0/2:45,M4.1.0/3:45", // Chatham
+        "<-04>4<-03>,M9.1.6/24,M4.1.6/24",              // Santiago, which skips a midnight
+        "CST5CDT,M3.2.0/0,M11.1.0/1",                   // Havana, which also repeats one
+        "IST-1GMT0,M10.5.0,M3.5.0/1",                   // Dublin, whose standard time is in summer
+        "<+00>0<+02>-2,M3.5.0/1,M10.5.0/3",             // Troll, whose clocks move by two hours
+    ];
 
     fn time(text: &str) -> Timestamp {
         text.parse().unwrap()
@@ -127,13 +137,18 @@ mod tests {
 
     /// When a job that is new at the first reading of the clock runs.
     fn firings(expression: &str, clock: impl IntoIterator<Item = Timestamp>) -> Vec<String> {
-        let schedule = in_paris(expression).unwrap();
+        let times = firings_in(PARIS, expression, clock);
+        times.iter().map(|time| time.strftime("%m-%d %H:%M%z").to_string()).collect()
+    }
+
+    fn firings_in(zone: &str, expression: &str, clock: impl IntoIterator<Item = Timestamp>) -> Vec<Zoned> {
+        let schedule = Schedule::new(expression, Some(TimeZone::posix(zone).unwrap()), Timestamp::UNIX_EPOCH).unwrap();
         let mut clock = clock.into_iter();
         let mut cursor = Cursor::at(clock.next().unwrap());
         let mut fired = Vec::new();
         for now in clock {
             if cursor.next(&schedule, now).unwrap().timestamp() <= now {
-                fired.push(schedule.local(now).strftime("%m-%d %H:%M%z").to_string());
+                fired.push(schedule.local(now));
                 cursor = Cursor::at(now);
             }
         }
@@ -156,6 +171,7 @@ mod tests {
             ("0 7 * * 1-5", "2026-01-05T07:00:00+01:00"),
             (" 0\t7 * * mon-FRI ", "2026-01-05T07:00:00+01:00"),
             ("15 0 7 * * *", "2026-01-03T07:00:15+01:00"),
+            ("0 7 * * sat-sun", "2026-01-03T07:00:00+01:00"),
             ("0 7 20 * 6", "2026-01-03T07:00:00+01:00"),
             ("5/20 * * * *", "2026-01-02T12:05:00+01:00"),
             ("@daily", "2026-01-03T00:00:00+01:00"),
@@ -201,6 +217,33 @@ mod tests {
     }
 
     #[test]
+    fn in_every_kind_of_zone_a_daily_job_runs_once_on_each_day_around_a_change() {
+        for rules in [PARIS, LORD_HOWE].into_iter().chain(OTHER_ZONES) {
+            let zone = TimeZone::posix(rules).unwrap();
+            for change in zone.following(time("2026-01-01T00:00Z")).take(2) {
+                let start = change.timestamp() - SignedDuration::from_hours(36);
+                for (hour, minute) in [23, 0, 1, 2, 3].into_iter().flat_map(|hour| [0, 15, 30, 45].map(|m| (hour, m))) {
+                    let clock = every_minute(&start.to_string(), 72).step_by(15);
+                    let fired = firings_in(rules, &format!("{minute} {hour} * * *"), clock);
+                    let days: Vec<_> = fired.windows(2).map(|two| (two[1].date() - two[0].date()).get_days()).collect();
+                    assert_eq!(days, [1, 1], "{rules} {hour}:{minute} {fired:?}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn in_every_kind_of_zone_a_frequent_job_follows_real_time() {
+        for rules in [PARIS, LORD_HOWE].into_iter().chain(OTHER_ZONES) {
+            for change in TimeZone::posix(rules).unwrap().following(time("2026-01-01T00:00Z")).take(2) {
+                let start = change.timestamp() - SignedDuration::from_hours(3);
+                let fired = firings_in(rules, "*/15 * * * *", every_minute(&start.to_string(), 6));
+                assert_eq!(fired.len(), 24, "{rules} {fired:?}");
+            }
+        }
+    }
+
+    #[test]
     fn after_a_week_of_sleep_it_runs_once() {
         let clock = every_minute("2026-01-01T12:00Z", 1).chain(every_minute("2026-01-08T12:00Z", 24));
         assert_eq!(firings("0 7 * * *", clock), ["01-08 13:00+0100", "01-09 07:00+0100"]);
@@ -221,17 +264,6 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 64, ..Default::default() })]
-
-        #[test]
-        fn a_daily_job_runs_once_on_each_day_around_a_change_of_the_clocks(
-            hour in 0..5,
-            minute in 0..60,
-            start in select(&["2026-03-27T12:00Z", "2026-10-23T12:00Z"][..]),
-        ) {
-            let fired = firings(&format!("{minute} {hour} * * *"), every_minute(start, 72).step_by(10));
-            let days: std::collections::BTreeSet<_> = fired.iter().map(|time| &time[..5]).collect();
-            prop_assert_eq!((fired.len(), days.len()), (3, 3), "{:?}", fired);
-        }
 
         #[test]
         fn any_text_is_refused_or_has_a_later_time(expression in "([0-9*/,LW#?é-]{1,3} ){5,6}") {

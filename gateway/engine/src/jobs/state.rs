@@ -5,15 +5,20 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clotho_shared::Home;
 use clotho_shared::files::{self, Stored};
-use clotho_shared::wire::{DeliveryState, JobResult, RunState};
+use clotho_shared::wire::{DeliveryState, JobFailure, JobResult, RunState};
+use jiff::Zoned;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+
+use super::schedule::format_time;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct State {
     /// Absent while the job is disabled or removed, so that it does not make up for that time.
     pub(super) followed: Option<Followed>,
     pub(super) last: Option<JobResult>,
+    /// The failure that stood when `last` began.
+    pub(super) earlier_failure: Option<JobFailure>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -25,6 +30,36 @@ pub(super) struct Followed {
 
 impl Stored for State {
     const VERSION: u32 = 1;
+}
+
+impl State {
+    /// A failure stands until the job completes, so a run that is under way or was cancelled does not hide it.
+    pub(super) fn failure(&self) -> Option<JobFailure> {
+        let last = self.last.as_ref().filter(|last| last.status != RunState::Completed)?;
+        match last.failure() {
+            Some(cause) => Some(JobFailure { at: last.at.clone(), cause }),
+            None => self.earlier_failure.clone(),
+        }
+    }
+
+    /// Replaces the last result with that of a run which begins now.
+    pub(super) fn begin(&mut self, now: &Zoned) {
+        self.mark_interrupted();
+        self.earlier_failure = self.failure();
+        let interrupted = self.last.as_ref().filter(|last| last.status == RunState::Interrupted);
+        let earlier_interruption = interrupted.and_then(JobResult::failure);
+        self.last = Some(JobResult { at: format_time(now), earlier_interruption, ..JobResult::default() });
+    }
+
+    /// What a stored result means once nothing runs its job any more.
+    pub(super) fn mark_interrupted(&mut self) {
+        let Some(result) = self.last.as_mut().filter(|last| last.status == RunState::Running) else { return };
+        result.status = RunState::Interrupted;
+        result.error = Some("the daemon stopped before the job had ended".into());
+        for delivery in result.deliveries.iter_mut().filter(|delivery| delivery.status == DeliveryState::Sending) {
+            delivery.status = DeliveryState::Unknown;
+        }
+    }
 }
 
 pub(super) struct Store {
@@ -90,16 +125,4 @@ impl Store {
 
 pub(crate) fn latest_run(home: &Home, job: &str) -> Result<Option<String>> {
     Ok(Store::new(home).load(job)?.last.and_then(|result| result.run))
-}
-
-/// What a stored result means once nothing runs its job any more.
-pub(super) fn mark_interrupted(result: &mut JobResult) {
-    if result.status != RunState::Running {
-        return;
-    }
-    result.status = RunState::Interrupted;
-    result.error = Some("the daemon stopped before the job had ended".into());
-    for delivery in result.deliveries.iter_mut().filter(|delivery| delivery.status == DeliveryState::Sending) {
-        delivery.status = DeliveryState::Unknown;
-    }
 }

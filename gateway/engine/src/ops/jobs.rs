@@ -12,8 +12,8 @@ use super::Operations;
 use crate::jobs::Scheduler;
 
 impl Operations {
-    pub async fn list_jobs(&self, scheduler: &Scheduler, request: ListJobs) -> Jobs {
-        Jobs { jobs: scheduler.list(request.is_thorough).await }
+    pub async fn list_jobs(&self, scheduler: &Scheduler, request: ListJobs) -> Result<Jobs> {
+        Ok(Jobs { jobs: scheduler.list(request.is_thorough).await? })
     }
 
     pub async fn show_job(&self, scheduler: &Scheduler, request: ShowJob) -> Result<JobDetails> {

@@ -198,7 +198,7 @@ impl StepObserver<'_> {
             }
             Update::CallBegan { id, tool, arguments, .. } => {
                 record.called.push(tool.into());
-                if self.workflow.keeps_only_last_message {
+                if self.workflow.is_job_prompt {
                     record.content.clear();
                 }
                 let input = self.runner.session.redact(&arguments.to_string());

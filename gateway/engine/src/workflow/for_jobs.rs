@@ -39,7 +39,7 @@ impl Workflow {
 
         // As a file's text, it may be of any length, and may start with `@`.
         workflow.attachments.insert(STEP.into(), prompt.value.clone());
-        workflow.keeps_only_last_message = true;
+        workflow.is_job_prompt = true;
         workflow.document.name.value = name.into();
         for step in &mut workflow.document.steps.value {
             step.id.referenced = prompt.referenced;

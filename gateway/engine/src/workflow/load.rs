@@ -27,8 +27,8 @@ pub(crate) struct Workflow {
     /// Both maps are keyed by the names in the document.
     pub(super) included: HashMap<String, Self>,
     pub(super) attachments: HashMap<String, String>,
-    /// Whether an agent's output leaves out what it said before its last call.
-    pub(super) keeps_only_last_message: bool,
+    /// Whether it stands for a job's `prompt`, whose output leaves out what the model said before its last call.
+    pub(super) is_job_prompt: bool,
 }
 
 impl Workflow {
@@ -55,7 +55,7 @@ impl Workflow {
             loop_variables,
             included: HashMap::new(),
             attachments: HashMap::new(),
-            keeps_only_last_message: false,
+            is_job_prompt: false,
         })
     }
 

@@ -80,7 +80,11 @@ impl Preflight<'_> {
             return;
         }
 
-        let unknown = format!("agent {agent:?} references unknown tool {:?}", selector.as_str());
+        let unknown = if self.workflow.is_job_prompt {
+            format!("no tool matches `{selector}` in `allow`")
+        } else {
+            format!("agent {agent:?} references unknown tool {:?}", selector.as_str())
+        };
         match servers.iter().find_map(|server| Some((server, server.why_unusable()?))) {
             Some((server, cause)) if self.handles_failure_of(server) => {
                 self.findings.warn(at, format!("agent {agent:?} lacks {selector}, since {cause}"));

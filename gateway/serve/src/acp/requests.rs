@@ -48,7 +48,7 @@ impl AcpConnection {
             ListRuns::NAME => encode(ops.list_runs(decode(params)?).await?),
             FollowRun::NAME => encode(Box::pin(ops.follow_run(decode(params)?)).await?),
             CancelRun::NAME => encode(ops.cancel_run(decode(params)?).await?),
-            ListJobs::NAME => encode(Box::pin(ops.list_jobs(&self.daemon.jobs, decode(params)?)).await),
+            ListJobs::NAME => encode(Box::pin(ops.list_jobs(&self.daemon.jobs, decode(params)?)).await?),
             ShowJob::NAME => encode(Box::pin(ops.show_job(&self.daemon.jobs, decode(params)?)).await?),
             RunJob::NAME => encode(Box::pin(ops.run_job(&self.daemon.jobs, decode(params)?)).await?),
             ListCalls::NAME => encode(ops.list_calls(decode(params)?).await?),

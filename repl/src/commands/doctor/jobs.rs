@@ -13,7 +13,7 @@ impl Report {
         }
         let jobs = match app.request(ListJobs { is_thorough: true }).await {
             Ok(reply) => reply.jobs,
-            Err(error) => return self.problem("jobs", format!("{error:#}"), "clotho restart"),
+            Err(error) => return self.problem("jobs", format!("{error:#}"), "clotho jobs"),
         };
 
         for job in &jobs {

@@ -85,8 +85,7 @@ fn is_shared(home: &Home, unknown: &[PathBuf]) -> bool {
 
 /// Both programs keep jobs in one folder. Only Python Clotho delivers to Discord by itself.
 fn has_python_job(home: &Home) -> bool {
-    let mut texts = JobFile::read_all(&jobs::paths(home)).into_iter().filter_map(|file| file.text.ok());
-    texts.any(|text| jobs::DISCORD_DELIVERIES.iter().any(|kind| text.contains(kind)))
+    JobFile::read_all(&jobs::paths(home).unwrap_or_default()).iter().any(|file| file.unsupported.is_some())
 }
 
 fn holds_user_folder(folder: &Path) -> bool {

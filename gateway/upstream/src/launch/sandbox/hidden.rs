@@ -46,12 +46,11 @@ fn private_paths(home: &Home) -> impl Iterator<Item = PathBuf> {
         home.python_chats(),
         home.usage(),
         home.runs(),
-        home.jobs(),
         home.job_state(),
         home.logins(),
         home.path().join(TOOLFLOW_SECRETS_FILE),
     ];
-    known.into_iter().chain(logins).chain(jobs::paths(home)).filter(|path| holds_data(path))
+    known.into_iter().chain(logins).chain(jobs::places(home)).filter(|path| holds_data(path))
 }
 
 /// A link to `/dev/null` is a way to keep no history.
