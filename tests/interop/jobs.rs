@@ -53,8 +53,9 @@ fn the_example_report_runs_from_its_schedule_against_the_git_server() {
 #[ignore = "interop"]
 fn a_job_in_a_named_zone_reports_to_a_file_and_through_a_tool() {
     let git = json!({"command": "mcp-server-git", "env": {"FAKETIME_DONT_FAKE_MONOTONIC": "1"}});
-    let slack = fixture(json!({"FAKETIME_DONT_FAKE_MONOTONIC": "1"}));
+    let slack = fixture(json!({"FAKETIME_DONT_FAKE_MONOTONIC": "1", "TOOLS": "@/tools.json"}));
     let world = world(json!({"mcpServers": {"git": git, "slack": slack}})).setting("TZ", "UTC");
+    world.write("tools.json", json!([{"name": "post_message", "inputSchema": {"type": "object"}}]));
     run(&world, "git init -q -b trunk @/user/code/web").ok();
     let step = "{id: status, tool: git__git_status, arguments: {repo_path: '~/code/{{ inputs.repo }}'}}";
     world.write("user/code/web/report.yaml", format!("name: report\ninputs: {{repo: {{}}}}\nsteps: [{step}]"));
@@ -69,7 +70,7 @@ allow: [git, "bash(cargo test*)"]
 timeout: 10m
 delivery:
   - { type: file, path: "reports/{{ run.date }}.md" }
-  - { type: tool, tool: slack__echo, arguments: { channel: ops, text: "{{ output }}" } }
+  - { type: tool, tool: slack__post_message, arguments: { channel: ops, text: "{{ output }}" } }
 "#,
     );
 
