@@ -158,6 +158,7 @@ fn a_run_ends_at_its_timeout_or_when_it_is_cancelled_and_delivers_nothing() {
     let running = world.spawn("jobs run slow");
     running.await_output("only");
     running.interrupt();
+    has(running.finish().stderr, &["has stopped; `clotho jobs run slow` runs its job again"]);
     world.await_job("slow", "cancelled");
 
     let running = world.spawn("jobs run slow");

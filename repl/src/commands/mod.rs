@@ -63,9 +63,10 @@ pub(crate) async fn run(app: &mut App, command: Command) -> Result<()> {
         Command::Agent(turn) if !app.is_repl => chat::print(app, &turn).await,
         command => {
             let owns_run = matches!(command, Command::Flow(_) | Command::Goal { .. });
+            let runs_job = matches!(command, Command::Jobs { .. });
             let outcome = interruptible(app, async |app| dispatch(app, command).await).await;
             match app.screen.progress.unfinished_run.take() {
-                Some(id) if owns_run => flow::report_stop(app, id).await,
+                Some(id) if owns_run || (runs_job && app.is_linked()) => flow::report_stop(app, id).await,
                 Some(id) => runs::stop_following(app, &id).await,
                 None => {}
             }
