@@ -117,6 +117,7 @@ mod tool_shapes;
 mod toolflow;
 mod toolsets;
 mod trace_export;
+mod traced_runs;
 mod traces;
 mod transports;
 mod typing;

@@ -30,7 +30,7 @@ fn the_usual_variables_shape_the_export() {
         &format!("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT={}", collector.0.url("/own?key=planted-1")),
         "OTEL_EXPORTER_OTLP_HEADERS='authorization=Basic%20planted-2==, x-team = a%2Cb,'",
         "OTEL_EXPORTER_OTLP_PROTOCOL=grpc",
-        "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL=HTTP/JSON",
+        "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL=HTTP/Protobuf",
         "OTEL_EXPORTER_OTLP_COMPRESSION=gzip",
         "OTEL_SERVICE_NAME=desk",
         "OTEL_RESOURCE_ATTRIBUTES=service.name=other,team=a%20b",
@@ -44,8 +44,8 @@ fn the_usual_variables_shape_the_export() {
     let resource = &collector.span("execute_tool s__echo")["resource"];
     assert_eq!([&resource["service.name"], &resource["team"]], ["desk", "a b"]);
     let requests = collector.requests();
-    let headers = ["authorization", "x-team", "content-type", "content-encoding"].map(|name| requests[0].header(name));
-    assert_eq!(headers, ["Basic planted-2==", "a,b", "application/json", "gzip"]);
+    let headers = ["authorization", "x-team", "content-encoding"].map(|name| requests[0].header(name));
+    assert_eq!(headers, ["Basic planted-2==", "a,b", "gzip"]);
     assert_eq!((requests.len(), requests[0].path.as_str()), (2, "/own"));
 
     await_status(&world, |status| status["exported"] == 2);
@@ -77,6 +77,7 @@ fn a_wrong_variable_turns_traces_off_with_its_name_and_calls_go_on() {
     let world = world();
     let mistakes = [
         ("OTEL_EXPORTER_OTLP_PROTOCOL=grpc", "usually 4318"),
+        ("OTEL_EXPORTER_OTLP_PROTOCOL=http/json", "only http/protobuf"),
         ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=localhost:4318/planted", "starts with http://"),
         ("OTEL_EXPORTER_OTLP_HEADERS='a=b,Bearer planted'", "item 2"),
         ("OTEL_EXPORTER_OTLP_HEADERS=a=planted%0Ab", "no header may have"),
@@ -104,19 +105,63 @@ fn a_wrong_variable_turns_traces_off_with_its_name_and_calls_go_on() {
 #[test]
 fn a_shell_that_has_the_endpoint_is_told_that_the_daemon_does_not() {
     let collector = Collector::start();
-    let world = world().setting("OTEL_EXPORTER_OTLP_HEADERS", "key=for-another-collector");
+    let world = world();
     world.ok("call s__echo");
     lacks(status_text(&world) + &world.run("doctor").stdout, &["race"]);
 
     let world = world.setting(ENDPOINT, &collector.0.url(""));
-    has(status_text(&world), &["the daemon was started without it", "home/.env"]);
+    has(world.ok("status"), &["the daemon was started without it", "home/.env"]);
     has(world.run("doctor").stdout, &["the daemon was started without it"]);
 
     collector.attach(&world, "");
     await_status(&world, |status| status["state"] == "on");
+
+    world.write("home/.env", "");
+    await_status(&world, |status| status["state"] == "off");
+    lacks(status_text(&world.setting("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")), &["race"]);
+}
+
+#[test]
+fn a_shells_variables_for_other_programs_cause_no_warning() {
+    let collector = Collector::start();
+    let url = collector.0.url("");
+    let shells = [
+        [(ENDPOINT, url.as_str()), ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")],
+        [(ENDPOINT, url.as_str()), ("OTEL_PROPAGATORS", "b3")],
+        [(ENDPOINT, "http://collector.invalid:4317/"), ("OTEL_SERVICE_NAME", "shop")],
+    ];
+    for shell in shells {
+        let world = shell.iter().fold(world(), |world, (name, value)| world.setting(name, value));
+        has(world.run("doctor").stdout, &["Traces are off: in the daemon's environment, OTEL_"]);
+        assert_eq!(world.json("status --json")["traces"]["state"], "ignored");
+        lacks(status_text(&world), &["race"]);
+        world.ok("stop");
+        lacks(world.read("home/gateway.log"), &["WARN"]);
+    }
+}
+
+#[test]
+fn the_homes_endpoint_takes_none_of_the_shells_variables_and_the_shells_none_of_its_keys() {
+    let [own, shells] = [(); 2].map(|()| Collector::start());
+    let world = world()
+        .setting(ENDPOINT, &shells.0.url(""))
+        .setting("OTEL_EXPORTER_OTLP_HEADERS", "shell-key=1")
+        .setting("OTEL_SERVICE_NAME", "shop");
+    let keys = |collector: &Collector| ["own-key", "shell-key"].map(|key| collector.requests()[0].header(key).len());
+
+    own.attach(&world, "OTEL_EXPORTER_OTLP_HEADERS=own-key=1");
+    world.ok("call s__echo");
+    assert_eq!(own.span("execute_tool s__echo")["resource"]["service.name"], "clotho");
+    assert_eq!(keys(&own), [1, 0]);
+
+    world.write("home/.env", "OTEL_EXPORTER_OTLP_TRACES_HEADERS=own-key=1\nOTEL_BSP_SCHEDULE_DELAY=10");
+    world.ok("reload");
     world.ok("call s__get");
-    collector.span("execute_tool s__get");
-    assert_eq!(collector.requests()[0].header("key"), "");
+    assert_eq!(shells.span("execute_tool s__get")["resource"]["service.name"], "shop");
+    assert_eq!(keys(&shells), [0, 1]);
+
+    world.write("home/.env", "OTEL_TRACES_EXPORTER=none");
+    await_status(&world, |status| status["state"] == "disabled");
 }
 
 #[test]
@@ -203,16 +248,20 @@ fn a_refusal_is_not_retried_or_quoted_and_a_busy_collector_is_asked_again() {
 }
 
 #[test]
-fn spans_that_a_collector_rejects_count_as_lost() {
-    let protobuf: &[u8] = &[0x0a, 0x02, 0x08, 0x01];
-    for (protocol, answer) in
-        [("http/protobuf", protobuf), ("http/json", br#"{"partialSuccess":{"rejectedSpans":"1"}}"#)]
-    {
-        let collector = Collector::answering(move |_| respond(200, &[], answer));
-        let world = world();
-        let batching = "OTEL_BSP_MAX_EXPORT_BATCH_SIZE=2\nOTEL_BSP_SCHEDULE_DELAY=3600000";
-        collector.attach(&world, &format!("OTEL_EXPORTER_OTLP_PROTOCOL={protocol}\n{batching}"));
+fn only_spans_that_a_collector_takes_count_as_exported() {
+    let answers: [(&str, &[u8], u64, &str); 4] = [
+        ("application/x-protobuf", &[0x0a, 0x02, 0x08, 1], 1, "rejects some spans"),
+        ("application/x-protobuf", &[0x0a, 0x02, 0x08, 100], 0, "rejects some spans"),
+        ("text/html; charset=utf-8", b"<html>Log in</html>", 0, "a web page"),
+        ("text/plain", b"OK", 2, r#""problem":null"#),
+    ];
+    let world = world();
+    for (content_type, answer, exported, problem) in answers {
+        let collector = Collector::answering(move |_| respond(200, &[("content-type", content_type)], answer));
+        collector.attach(&world, "OTEL_BSP_MAX_EXPORT_BATCH_SIZE=2\nOTEL_BSP_SCHEDULE_DELAY=3600000");
+        world.ok("reload");
         world.ok("call s__echo");
-        has(await_status(&world, |status| status["exported"] == 1 && status["lost"] == 1), &["rejects some spans"]);
+        let is_counted = |status: &Value| status["exported"] == exported && status["lost"] == 2 - exported;
+        has(await_status(&world, is_counted), &[problem]);
     }
 }

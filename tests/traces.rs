@@ -9,9 +9,9 @@ use crate::support::model::{Model, Step, call};
 use crate::support::*;
 use crate::{bundles, replicas};
 
-const TRACE: &str = "4bf92f3577b34da6a3ce929d0e0e4736";
-const PARENT: &str = "00f067aa0ba902b7";
-const TRACEPARENT: &str = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01";
+pub(crate) const TRACE: &str = "4bf92f3577b34da6a3ce929d0e0e4736";
+pub(crate) const PARENT: &str = "00f067aa0ba902b7";
+pub(crate) const TRACEPARENT: &str = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01";
 const SERVER: u8 = 2;
 const CLIENT: u8 = 3;
 
@@ -112,12 +112,21 @@ fn an_unsampled_trace_is_passed_on_unrecorded_and_a_malformed_one_is_replaced() 
 }
 
 #[test]
-fn a_tracestate_is_passed_on_up_to_its_limit() {
+fn a_tracestate_and_baggage_are_passed_on_only_as_one_line_within_the_limit() {
     let (world, _collector) = traced();
     let mut client = McpClient::start(&world, "", Era::Initialize);
-    for (bytes, is_passed) in [(8192, true), (8193, false)] {
-        let passed = relay(&world, &mut client, json!({"traceparent": TRACEPARENT, "tracestate": "a".repeat(bytes)}));
-        assert_eq!(passed["tracestate"].is_string(), is_passed);
+    let cases = [
+        (json!("a".repeat(8192)), true),
+        (json!(r#"a="},"own":{"é"#), true),
+        (json!("a".repeat(8193)), false),
+        (json!("a=1\r\nauthorization: b"), false),
+        (json!({"a": 1}), false),
+    ];
+    for (field, is_passed) in cases {
+        let given = json!({"traceparent": TRACEPARENT, "tracestate": field, "baggage": field});
+        let passed = relay(&world, &mut client, given);
+        let expected = if is_passed { &field } else { &Value::Null };
+        assert_eq!([&passed["tracestate"], &passed["baggage"]], [expected; 2]);
     }
 }
 
@@ -169,12 +178,37 @@ fn a_call_that_fails_is_denied_or_is_cancelled_says_so_without_secrets() {
         collector.tree("execute_tool s__raw"),
         "execute_tool s__raw (tool_error)\n  tools/call raw (tool_error)"
     );
+    lacks(json!(collector.spans()), &["planted"]);
+}
+
+#[test]
+fn a_callers_own_mistake_has_its_code_but_is_no_error_of_the_gateways() {
+    let (world, collector) = traced();
+    let mut client = McpClient::start(&world, "", Era::Initialize);
 
     client.request("tools/call", json!({"name": "n".repeat(100_000)}));
     let unknown = collector.span(&format!("tools/call {}…", "n".repeat(199)));
-    assert_eq!(unknown["attributes"]["error.type"], "-32602");
+    has_attributes(&unknown, json!({"rpc.response.status_code": "-32602"}));
+    lacks(&unknown, &["error.type"]);
     assert!(unknown.to_string().len() < 3000);
-    lacks(json!(collector.spans()), &["planted"]);
+
+    let refusal = r#"{"jsonrpc":"2.0","id":$ID,"error":{"code":-32602,"message":"no"}}"#;
+    client.request("tools/call", json!({"name": "s__raw", "arguments": {"before": [refusal], "result": "{}"}}));
+    assert_eq!(collector.tree("tools/call s__raw"), "tools/call s__raw\n  tools/call raw (-32602)");
+}
+
+#[test]
+fn a_background_command_has_one_span_in_its_turn() {
+    let (world, collector) = traced();
+    let steps =
+        [call("bash", json!({"command": "sleep 300", "run_in_background": true})), call("bash_stop", json!({"id": 1}))];
+    let _model = Model::start(&world, "openai", steps);
+    world.ok("-p go --yolo --model openai/m");
+    world.ok("stop");
+
+    let expected = "invoke_agent\n  chat m\n  execute_tool bash\n  chat m\n  execute_tool bash_stop\n  chat m";
+    assert_eq!(collector.tree("invoke_agent"), expected);
+    assert_eq!(collector.spans().len(), expected.lines().count());
 }
 
 #[test]

@@ -28,6 +28,14 @@ pub fn endpoint(env: &Environment) -> Option<Variable<'_>> {
     exporter_option(env, "ENDPOINT")
 }
 
+/// The variable that asks for gRPC. Many SDKs use that by default, so its usual port is enough.
+pub fn grpc_asked_by(env: &Environment) -> Option<Variable<'_>> {
+    match exporter_option(env, "PROTOCOL") {
+        Some(protocol) => protocol.value.eq_ignore_ascii_case("grpc").then_some(protocol),
+        None => endpoint(env).filter(|endpoint| endpoint.value.trim_end_matches('/').ends_with(":4317")),
+    }
+}
+
 /// The variable that keeps traces off, whatever the endpoint is.
 pub fn disabled_by(env: &Environment) -> Option<Variable<'_>> {
     let sdk = variable(env, "OTEL_SDK_DISABLED").filter(|disabled| as_boolean(disabled.value) == Some(true));

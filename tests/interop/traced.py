@@ -1,4 +1,4 @@
-"""Usage: traced.py server | client auto|legacy (URL TOKEN | CLOTHO) | decode FILE...
+"""Usage: traced.py server [PORT] | client TOOL auto|legacy (URL TOKEN | CLOTHO) | decode FILE...
 
 A server and a client of the official Python SDK that export their spans, and a decoder of OTLP requests.
 """
@@ -28,7 +28,7 @@ def export_as(service: str) -> None:
     trace.set_tracer_provider(provider)
 
 
-def serve() -> None:
+def serve(port: str = "") -> None:
     export_as("server")
     server = MCPServer("traced")
 
@@ -36,17 +36,20 @@ def serve() -> None:
     def whoami() -> str:
         return f"user={baggage.get_baggage('user')}"
 
-    server.run()
+    if port:
+        server.run("streamable-http", port=int(port))
+    else:
+        server.run()
 
 
-async def call(mode: str, target: str, token: str = "") -> None:
+async def call(tool: str, mode: str, target: str, token: str = "") -> None:
     export_as("client")
     context.attach(baggage.set_baggage("user", "tester"))
     async with httpx2.AsyncClient(headers={"Authorization": f"Bearer {token or 'none'}"}) as http:
         over_stdio = StdioServerParameters(command=target, args=["mcp", "serve"], env=dict(os.environ))
         transport = streamable_http_client(target, http_client=http) if token else over_stdio
         async with Client(transport, mode=mode) as client:
-            print((await client.call_tool("py__whoami", {})).content)
+            print((await client.call_tool(tool, {})).content)
 
 
 def decode(files: list[str]) -> None:
@@ -61,7 +64,11 @@ def decode(files: list[str]) -> None:
     def ancestry(service: str, span: Span) -> list[str]:
         parent = spans.get((span.trace_id, span.parent_span_id))
         kind = Span.SpanKind.Name(span.kind).removeprefix("SPAN_KIND_")
-        return [*(ancestry(*parent) if parent else []), f"{service} {kind} {span.name}"]
+        words = [service, kind, span.name]
+        if service == "clotho":
+            attributes = {item.key: item.value.string_value for item in span.attributes}
+            words += [attributes["network.transport"], attributes["mcp.protocol.version"]]
+        return [*(ancestry(*parent) if parent else []), " ".join(words)]
 
     for service, span in spans.values():
         if service == "server" and span.name.startswith("tools/call"):
@@ -69,8 +76,8 @@ def decode(files: list[str]) -> None:
 
 
 match sys.argv[1:]:
-    case ["server"]:
-        serve()
+    case ["server", *port]:
+        serve(*port)
     case ["client", *arguments]:
         asyncio.run(call(*arguments))
     case ["decode", *files]:

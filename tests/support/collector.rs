@@ -77,11 +77,8 @@ fn decode(request: &Request) -> Value {
         body.clear();
         flate2::read::GzDecoder::new(&*request.body).read_to_end(&mut body).unwrap();
     }
-    match request.header("content-type") {
-        "application/x-protobuf" => json!(ExportTraceServiceRequest::decode(&*body).unwrap()),
-        "application/json" => serde_json::from_slice(&body).unwrap(),
-        other => panic!("OTLP has no encoding {other}"),
-    }
+    assert_eq!(request.header("content-type"), "application/x-protobuf");
+    json!(ExportTraceServiceRequest::decode(&*body).unwrap())
 }
 
 fn items(array: &Value) -> Vec<Value> {

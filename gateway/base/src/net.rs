@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow, ensure};
 use bytes::{Bytes, BytesMut};
 use clotho_shared::blocking::run_blocking;
 use reqwest::ClientBuilder;
-use reqwest::header::LOCATION;
+use reqwest::header::{CONTENT_TYPE, LOCATION};
 use reqwest::redirect::Policy;
 use rustls_platform_verifier::ConfigVerifierExt;
 use url::{Host, Url};
@@ -86,6 +86,11 @@ pub async fn read_body(mut response: reqwest::Response, limit: usize) -> Result<
         body.extend_from_slice(&chunk);
     }
     Ok(body.freeze())
+}
+
+pub fn has_content_type(response: &reqwest::Response, expected: &str) -> bool {
+    let start = response.headers().get(CONTENT_TYPE).and_then(|value| value.as_bytes().get(..expected.len()));
+    start.is_some_and(|start| start.eq_ignore_ascii_case(expected.as_bytes()))
 }
 
 /// Where a redirect leads. `None` for any other response.

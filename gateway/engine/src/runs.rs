@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use clotho_gateway_base::caller::{Activity, Caller, CallerId};
 use clotho_gateway_base::error::Panicked;
+use clotho_gateway_base::traces::Span;
 use clotho_gateway_core::Session;
 use clotho_gateway_core::active_runs::{ActiveRun, Owner};
 use clotho_shared::wire::{RunEnding, RunEvent, SessionOptions};
@@ -39,7 +40,7 @@ impl Run {
             // There may be no client to tell.
             ending.inspect_err(|error| tracing::warn!("the run {id} has stopped: {error:#}"))
         });
-        Self { active, task: tokio::spawn(run) }
+        Self { active, task: tokio::spawn(Span::current().scope(run)) }
     }
 
     /// Starts a run that has no user to ask. `name` is its caller's in the call log.

@@ -36,7 +36,7 @@ pub(super) async fn status(app: &App, format: Format) -> Result<()> {
         match traces::finding(&status.traces, &app.home) {
             Some(TraceFinding::Fine(text)) => terminal::print(&text),
             Some(TraceFinding::Warning { cause, remedy }) => terminal::warning(&format!("{cause}; {remedy}")),
-            None => {}
+            Some(TraceFinding::Note(_)) | None => {}
         }
         job_problems::print(app, &link).await;
     } else {

@@ -75,6 +75,8 @@ pub enum TraceStatus {
     Disabled { by: String },
     /// A variable is wrong, so traces are off.
     Invalid { problem: String },
+    /// The same, but the endpoint is only inherited from a shell, where it may be meant for other programs.
+    Ignored { problem: String },
     /// `collector` is only the endpoint's origin, since the rest may hold a key. `problem` is that of the last export.
     On { collector: String, exported: u64, lost: u64, problem: Option<String> },
 }

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use clotho_shared::blocking::run_blocking;
-use clotho_shared::json::Json;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use opentelemetry_proto::tonic::collector::trace::v1::{ExportTraceServiceRequest, ExportTraceServiceResponse};
@@ -18,9 +17,10 @@ use reqwest::Response;
 use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
 use tokio::sync::OnceCell;
 
-use super::settings::{Destination, Encoding};
+use super::settings::Destination;
 use crate::net::{self, NetworkPolicy};
 
+const PROTOBUF: &str = "application/x-protobuf";
 const MAX_ANSWER: usize = 1 << 20;
 
 pub(super) struct Collector {
@@ -47,26 +47,18 @@ impl Collector {
     pub(super) fn encode(&self, spans: Vec<SpanData>) -> Bytes {
         run_blocking(|| {
             let resource_spans = group_spans_by_resource_and_scope(spans, &self.resource);
-            let request = ExportTraceServiceRequest { resource_spans };
-            let body = match self.destination.encoding {
-                Encoding::Protobuf => request.encode_to_vec(),
-                Encoding::Json => Json::of(&request).as_bytes().to_vec(),
-            };
+            let body = ExportTraceServiceRequest { resource_spans }.encode_to_vec();
             if self.destination.uses_gzip { gzip(&body).into() } else { body.into() }
         })
     }
 
     pub(super) async fn send(&self, body: Bytes) -> Result<(), Failure> {
-        let Destination { url, headers, encoding, uses_gzip, timeout } = &self.destination;
+        let Destination { url, headers, uses_gzip, timeout } = &self.destination;
         // Only the user names a collector, and it is often on this machine.
         let client = self.client.get_or_try_init(|| NetworkPolicy::AnyAddress.client_for(url)).await;
         let client = client.map_err(|error| Failure { problem: format!("{error:#}"), ..Failure::default() })?;
 
-        let content_type = match encoding {
-            Encoding::Protobuf => "application/x-protobuf",
-            Encoding::Json => "application/json",
-        };
-        let mut request = client.post(url.clone()).header(CONTENT_TYPE, content_type).headers(headers.clone());
+        let mut request = client.post(url.clone()).header(CONTENT_TYPE, PROTOBUF).headers(headers.clone());
         if *uses_gzip {
             request = request.header(CONTENT_ENCODING, "gzip");
         }
@@ -74,10 +66,15 @@ impl Collector {
         if !response.status().is_success() {
             return Err(refusal(&response));
         }
+        // A collector's user interface, or a login page, answers 200 to anything.
+        if net::has_content_type(&response, "text/html") {
+            let problem = "it answered with a web page; use its address for OTLP over HTTP, usually port 4318".into();
+            return Err(Failure { problem, ..Failure::default() });
+        }
 
         // The status has said that the spans arrived, so an answer that cannot be read loses nothing.
         let answer = net::read_body(response, MAX_ANSWER).await.unwrap_or_default();
-        match rejected_spans(answer, *encoding) {
+        match rejected_spans(answer) {
             rejected @ Some(1..) => Err(Failure {
                 problem: "it rejects some spans; see its own log".into(),
                 rejected,
@@ -101,7 +98,7 @@ fn refusal(response: &Response) -> Failure {
             "check the path: /v1/traces is added to OTEL_EXPORTER_OTLP_ENDPOINT, and not to the one for traces"
         }
         413 => "lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE",
-        415 => "check OTEL_EXPORTER_OTLP_PROTOCOL and OTEL_EXPORTER_OTLP_COMPRESSION",
+        415 => "check that it takes protobuf, and OTEL_EXPORTER_OTLP_COMPRESSION",
         _ => "see its own log",
     };
     let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
@@ -113,17 +110,8 @@ fn refusal(response: &Response) -> Failure {
     }
 }
 
-fn rejected_spans(answer: Bytes, encoding: Encoding) -> Option<usize> {
-    match encoding {
-        Encoding::Protobuf => {
-            ExportTraceServiceResponse::decode(answer).ok()?.partial_success?.rejected_spans.try_into().ok()
-        }
-        // Protobuf's JSON has 64-bit numbers with or without quotes.
-        Encoding::Json => {
-            let count = Json::parse(answer).ok()?.get("partialSuccess")?.get("rejectedSpans")?;
-            count.to_string().trim_matches('"').parse().ok()
-        }
-    }
+fn rejected_spans(answer: Bytes) -> Option<usize> {
+    ExportTraceServiceResponse::decode(answer).ok()?.partial_success?.rejected_spans.try_into().ok()
 }
 
 fn gzip(body: &[u8]) -> Vec<u8> {

@@ -38,8 +38,18 @@ impl TraceContext {
         Self::read(|field| env.get(&field.to_uppercase()).map(Into::into))
     }
 
+    /// For a process that outlives the command which started it, and so is no part of that command's trace.
+    pub fn remove_from(env: &mut Environment) {
+        for field in [TRACEPARENT, TRACESTATE, BAGGAGE] {
+            env.remove(&field.to_uppercase());
+        }
+    }
+
     fn read(get: impl Fn(&str) -> Option<String>) -> Self {
-        let field = |name| get(name).filter(|text| (1..=MAX_FIELD_BYTES).contains(&text.len()));
+        // A server may copy a field into a header.
+        let is_one_line = |text: &str| !text.contains(|c: char| c.is_control() && c != '\t');
+        let is_usable = |text: &String| (1..=MAX_FIELD_BYTES).contains(&text.len()) && is_one_line(text);
+        let field = |name| get(name).map(|text| text.trim().to_owned()).filter(is_usable);
         let span = field(TRACEPARENT).and_then(|text| parse_traceparent(&text));
         Self {
             // It belongs to the trace that `traceparent` names.
@@ -66,12 +76,11 @@ impl TraceContext {
         let Some(span) = &self.span else { return };
         let traceparent = format!("00-{}-{}-{:02x}", span.trace_id(), span.span_id(), span.trace_flags());
         meta.set(TRACEPARENT, Json::of(&traceparent));
-        match &self.tracestate {
-            Some(tracestate) => meta.set(TRACESTATE, Json::of(&**tracestate)),
-            None => _ = meta.take(TRACESTATE),
-        }
-        if let Some(baggage) = &self.baggage {
-            meta.set(BAGGAGE, Json::of(&**baggage));
+        for (field, value) in [(TRACESTATE, &self.tracestate), (BAGGAGE, &self.baggage)] {
+            match value {
+                Some(text) => meta.set(field, Json::of(&**text)),
+                None => _ = meta.take(field),
+            }
         }
     }
 }

@@ -6,12 +6,13 @@ mod export;
 mod health;
 mod settings;
 mod span;
+mod variables;
 
 use std::fmt::Display;
 use std::sync::Arc;
 
 use arc_swap::ArcSwapOption;
-use clotho_shared::traces::{self, VARIABLE_PREFIX};
+use clotho_shared::traces;
 use clotho_shared::variables::Environment;
 use clotho_shared::wire::TraceStatus;
 pub use opentelemetry::trace::SpanKind;
@@ -24,12 +25,13 @@ pub use self::context::TraceContext;
 use self::health::Health;
 use self::settings::Settings;
 pub use self::span::Span;
+use self::variables::Variables;
 
 #[derive(Default)]
 pub struct Traces {
     tracer: ArcSwapOption<SdkTracer>,
     /// The variables in force, and what came of them.
-    configured: Mutex<(Environment, State)>,
+    configured: Mutex<(Variables, State)>,
     /// An exporter that has been replaced still sends the spans that began under it.
     exporters: TaskTracker,
     closing: CancellationToken,
@@ -47,9 +49,9 @@ impl Default for State {
 }
 
 impl Traces {
-    /// Starts, stops or replaces the exporter if the variables have changed. The `stored` ones take precedence.
-    pub fn configure<'a>(&self, process: &Environment, stored: impl Iterator<Item = (&'a str, &'a str)>) {
-        let variables = merge_variables(process, stored);
+    /// Starts, stops or replaces the exporter if the variables have changed.
+    pub fn configure(&self, process: &Environment, home: Option<Environment>) {
+        let variables = Variables::choose(process, home);
         let mut configured = self.configured.lock();
         if configured.0 == variables || self.closing.is_cancelled() {
             return;
@@ -60,18 +62,22 @@ impl Traces {
         *configured = (variables, state);
     }
 
-    fn start(&self, variables: &Environment) -> State {
-        let Some(endpoint) = traces::endpoint(variables) else { return State::default() };
-        if let Some(variable) = traces::disabled_by(variables) {
+    fn start(&self, variables: &Variables) -> State {
+        let Some(endpoint) = traces::endpoint(&variables.values) else { return State::default() };
+        if let Some(variable) = traces::disabled_by(&variables.values) {
             return State::Idle(TraceStatus::Disabled { by: variable.name.into() });
         }
 
-        match Settings::read(endpoint, variables) {
+        match Settings::read(endpoint, &variables.values) {
             Ok(settings) => {
                 let (tracer, health, exporter) = export::start(settings, self.closing.clone());
                 self.exporters.spawn(exporter);
                 self.tracer.store(Some(Arc::new(tracer)));
                 State::Exporting(health)
+            }
+            Err(error) if variables.is_inherited => {
+                tracing::info!("traces are off: {error}");
+                State::Idle(TraceStatus::Ignored { problem: error.to_string() })
             }
             Err(error) => {
                 tracing::warn!("traces are off: {error}");
@@ -106,13 +112,4 @@ impl Traces {
         self.exporters.close();
         self.exporters.wait().await;
     }
-}
-
-/// A stored endpoint gets none of the process's exporter options, or one collector's key could go to another.
-fn merge_variables<'a>(process: &Environment, stored: impl Iterator<Item = (&'a str, &'a str)>) -> Environment {
-    let is_relevant = |(name, _): &(&str, &str)| name.starts_with(VARIABLE_PREFIX);
-    let stored: Environment = stored.filter(is_relevant).collect();
-    let has_own_endpoint = traces::endpoint(&stored).is_some();
-    let is_replaced = |name: &str| has_own_endpoint && name.starts_with("OTEL_EXPORTER_OTLP_");
-    process.iter().filter(is_relevant).filter(|(name, _)| !is_replaced(name)).chain(stored.iter()).collect()
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clotho_shared::VERSION;
 use clotho_shared::text::one_line;
-use clotho_shared::traces::{Variable, exporter_option, variable};
+use clotho_shared::traces::{Variable, exporter_option, grpc_asked_by, variable};
 use clotho_shared::variables::Environment;
 use opentelemetry::KeyValue;
 use opentelemetry_sdk::Resource;
@@ -31,16 +31,9 @@ pub(super) struct Settings {
 pub(super) struct Destination {
     pub(super) url: Url,
     pub(super) headers: HeaderMap,
-    pub(super) encoding: Encoding,
     pub(super) uses_gzip: bool,
     /// For one request.
     pub(super) timeout: Duration,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Encoding {
-    Protobuf,
-    Json,
 }
 
 pub(super) struct Batching {
@@ -54,11 +47,9 @@ pub(super) struct Batching {
 impl Settings {
     pub(super) fn read(endpoint: Variable, env: &Environment) -> Result<Self> {
         refuse_unsupported(env)?;
-        let encodings = [("http/protobuf", Encoding::Protobuf), ("http/json", Encoding::Json)];
         let destination = Destination {
             url: read_url(endpoint)?,
             headers: read_headers(exporter_option(env, "HEADERS"))?,
-            encoding: read_choice(exporter_option(env, "PROTOCOL"), &encodings)?,
             uses_gzip: read_choice(exporter_option(env, "COMPRESSION"), &[("none", false), ("gzip", true)])?,
             timeout: read_timeout(exporter_option(env, "TIMEOUT"), 10_000)?,
         };
@@ -76,12 +67,10 @@ impl Settings {
 }
 
 fn refuse_unsupported(env: &Environment) -> Result<()> {
-    if let Some(Variable { name, value }) = exporter_option(env, "PROTOCOL") {
-        ensure!(
-            !value.eq_ignore_ascii_case("grpc"),
-            "{name} is grpc, which is not supported; use http/protobuf and the collector's HTTP port, usually 4318"
-        );
+    if let Some(Variable { name, .. }) = grpc_asked_by(env) {
+        bail!("{name} is for gRPC, which is not supported; use http/protobuf and the HTTP port, usually 4318");
     }
+    read_choice(exporter_option(env, "PROTOCOL"), &[("http/protobuf", ())])?;
 
     for (list, supported) in [("OTEL_TRACES_EXPORTER", "otlp"), ("OTEL_PROPAGATORS", "tracecontext")] {
         let Some(Variable { value, .. }) = variable(env, list) else { continue };
@@ -145,7 +134,7 @@ fn read_choice<T: Clone>(variable: Option<Variable>, choices: &[(&str, T)]) -> R
         return Ok(chosen.clone());
     }
     let spellings: Vec<_> = choices.iter().map(|(spelling, _)| *spelling).collect();
-    bail!("{name} is `{}`, but must be one of {}", one_line(value, 60), spellings.join(", "))
+    bail!("{name} is `{}`, but clotho takes only {}", one_line(value, 60), spellings.join(", "))
 }
 
 fn read_number(variable: Option<Variable>, range: RangeInclusive<usize>, default: usize) -> Result<usize> {

@@ -149,6 +149,13 @@ impl Span {
         }
     }
 
+    /// Takes back a failure that has been recorded.
+    pub fn succeed(&self) {
+        if let Some(state) = self.recorded() {
+            state.lock().outcome = Outcome::Succeeded;
+        }
+    }
+
     /// `kind` is one of a few words, or a code.
     pub fn fail(&self, kind: impl Display) {
         self.fail_because(kind, String::new);

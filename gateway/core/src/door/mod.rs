@@ -47,7 +47,7 @@ pub async fn send(access: Access<'_>, request: Request<'_>) -> Result<Reply, Cal
 
     let span = record.span();
     let outcome = span
-        .scope(async {
+        .scope(pin!(async {
             let destination = resolve::resolve(access, target).await?;
             record.resolved(&destination);
             let fixed = destination.fix_arguments(&arguments)?;
@@ -60,7 +60,7 @@ pub async fn send(access: Access<'_>, request: Request<'_>) -> Result<Reply, Cal
             };
             record.time_approval(pin!(permission::check(access, &destination, shown))).await?;
             deliver::deliver(access, destination, sent, passthrough).await
-        })
+        }))
         .await;
 
     record.end(&outcome);

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 
 use anyhow::Result;
 use arc_swap::ArcSwap;
-use clotho_gateway_base::traces::Traces;
+use clotho_gateway_base::traces::{TraceContext, Traces};
 use clotho_gateway_upstream::auth::Vault;
 use clotho_gateway_upstream::{Announcement, Event, Pool, StoredVariables, UpstreamContext, UpstreamOptions};
 use clotho_shared::Home;
@@ -89,7 +89,10 @@ impl Drop for Busy<'_> {
 impl GatewayState {
     pub async fn start(config: Config, options: GatewayOptions) -> Result<Arc<Self>> {
         let vault = options.home.clone().map(|home| Arc::new(Vault::new(home)));
-        let env = options.env.unwrap_or_else(Environment::current);
+        let mut env = options.env.unwrap_or_else(Environment::current);
+        if !options.on_demand {
+            TraceContext::remove_from(&mut env);
+        }
         let local_tools = LocalTools::new(builtin::all().into_iter().chain(options.tools))?;
         let gateway = Arc::new(Self {
             calls: CallLog::new(options.home.as_ref().map(Home::calls)),
@@ -166,7 +169,8 @@ impl GatewayState {
     pub(super) fn apply(&self, own: OwnConfig, mut stored: StoredVariables) {
         self.report_new_problems(&own);
         stored.withheld.extend(credential_variables(&own.config));
-        self.traces.configure(&self.upstream().env, stored.dotenv.iter().chain(stored.secrets.iter()));
+        let of_home = self.home.is_some().then(|| stored.dotenv.iter().chain(stored.secrets.iter()).collect());
+        self.traces.configure(&self.upstream().env, of_home);
         self.upstream().stored.store(Arc::new(stored));
         self.calls.configure(own.config.settings.call_log);
 

@@ -9,11 +9,14 @@ use super::Session;
 impl Session {
     /// Starts a span under the current one, or else in the client's trace.
     pub fn span(&self, kind: SpanKind, name: impl Display) -> Span {
-        self.gateway.traces.span(kind, name, || Span::current().context().or(self.client_trace()))
+        self.gateway.traces.span(kind, name, || {
+            let current = Span::current().context();
+            if current.has_parent() { current } else { self.client_trace() }
+        })
     }
 
-    /// The trace that the client's `TRACEPARENT` names. A remote client has the daemon's variables, not its own.
+    /// The trace that the client's `TRACEPARENT` names.
     pub fn client_trace(&self) -> TraceContext {
-        if self.client.is_remote { TraceContext::default() } else { TraceContext::of_environment(&self.client.env) }
+        TraceContext::of_environment(&self.client.env)
     }
 }

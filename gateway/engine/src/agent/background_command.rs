@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 use clotho_gateway_base::caller::{Activity, Approval, Caller, CallerId, Verdict};
 use clotho_gateway_base::error::catch_panic;
+use clotho_gateway_base::traces::Span;
 use clotho_gateway_base::watcher::{CallWatcher, WrittenFile};
 use clotho_gateway_core::door::{self, Request};
 use clotho_gateway_core::{Access, Grant, HeadAndTail, Output, Session, ToolId};
@@ -53,7 +54,8 @@ impl Command {
             command: command.clone(),
         };
 
-        let task = AbortOnDropHandle::new(upstream.tasks.spawn(run(session, grant, own_caller, arguments)));
+        let work = Span::current().scope(run(session, grant, own_caller, arguments));
+        let task = AbortOnDropHandle::new(upstream.tasks.spawn(work));
         command.wait_until(|state| state.has_started || state.end.is_some()).await;
         if !command.state.borrow().has_started {
             bail!(command.end().unwrap_or_default());

@@ -13,6 +13,7 @@ use futures::StreamExt;
 use futures::future::BoxFuture;
 
 use super::content::{Page, parts_of_result, redact_secrets};
+use super::spans::end_call_span;
 use super::toolbox::{Action, ChatAction, Resolved, Toolbox};
 use super::watcher::{TurnWatcher, WatchedCaller};
 use super::{Chat, Entry, Part, Persona, ToolUse, Turn, Update, text_of};
@@ -69,12 +70,7 @@ impl Turn<'_> {
             Some(watcher) => watcher.follow(work, show_output).await,
             None => work.await,
         };
-
-        // A call that went through the door has said how it ended, and one that was answered here has not.
-        match span.clone().take_for_call() {
-            Some(span) if outcome.as_ref().is_ok_and(|reply| reply.is_error) => span.fail("tool_error"),
-            _ => span.finish(),
-        }
+        end_call_span(span, outcome.as_ref().is_ok_and(|reply| !reply.is_error));
 
         let (mut parts, is_error) = match outcome {
             Ok(reply) => (self.parts_of(&reply, &action, page.as_ref()), reply.is_error),

@@ -52,6 +52,15 @@ impl Turn<'_> {
     }
 }
 
+/// A call that went through the door says itself how it ended, and one that the turn answered has not.
+pub(super) fn end_call_span(span: Span, has_succeeded: bool) {
+    match span.take_for_call() {
+        Some(span) if has_succeeded => span.finish(),
+        Some(span) => span.fail("tool_error"),
+        None => {}
+    }
+}
+
 /// The span of one answer, with all of its attempts.
 pub(super) struct ModelSpan {
     span: Span,

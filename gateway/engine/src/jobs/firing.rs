@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use clotho_gateway_base::error::catch_panic;
 use clotho_gateway_base::process::REAP_TIMEOUT;
 use clotho_gateway_base::timeouts::{NO_TIMEOUT, timeout, timeout_at};
+use clotho_gateway_base::traces::TraceContext;
 use clotho_gateway_core::active_runs::Stop;
 use clotho_gateway_core::{Session, SessionServer};
 use clotho_gateway_upstream::{Announcement, Event};
@@ -23,6 +24,7 @@ use tokio_util::sync::CancellationToken;
 use super::delivery::{Delivery, OutcomeUnknown, Parcel, Sender};
 use super::job::{Job, Work, error_line};
 use super::scheduler::Claim;
+use super::spans;
 use super::state::State;
 use crate::runs::{JobRun, Run};
 use crate::workflow::Record;
@@ -41,6 +43,8 @@ pub(crate) struct Firing {
     /// Its last run ended with its daemon.
     was_interrupted: bool,
     was_failing: bool,
+    /// That of the command which asked for it, if one did.
+    trace: TraceContext,
 }
 
 /// A run that has passed its checks.
@@ -60,7 +64,12 @@ impl Firing {
             is_late: now.duration_since(due) > LATE,
             was_interrupted,
             was_failing: state.earlier_failure.is_some() && !was_interrupted,
+            trace: TraceContext::default(),
         }
+    }
+
+    pub(crate) fn in_trace(self, trace: TraceContext) -> Self {
+        Self { trace, ..self }
     }
 
     /// Runs it as a task. Open REPLs are told if it fails, unless it was failing already.
@@ -88,7 +97,8 @@ impl Firing {
         let gateway = &self.claim.scheduler.gateway;
         let _busy = gateway.busy();
         let mut output = None;
-        let stages = catch_panic(Box::pin(self.run_stages(&cancel, run_id, &mut output)));
+        let span = spans::begin_job(&gateway.traces, &self.job().name, self.trace.clone());
+        let stages = catch_panic(span.scope(Box::pin(self.run_stages(&cancel, run_id, &mut output))));
         // What is stored by then reads as interrupted.
         let outcome = gateway.upstream().closing.run_until_cancelled(stages).await.context("the daemon was stopped")?;
 
@@ -96,6 +106,7 @@ impl Firing {
             Ok(ending) => ending,
             Err(error) => (RunState::Failed, Some(format!("{error:#}"))),
         };
+        spans::end_job(span, status);
         let result = self.record(|result| {
             result.status = status;
             result.error = error.as_deref().map(error_line);
@@ -218,7 +229,8 @@ impl Firing {
                 timeout(DELIVERY_TIMEOUT, sender.send(prepared)).await.map_err(|_| no_reply())?
             };
 
-            if let Err(error) = outcome.await {
+            let span = spans::begin_delivery(delivery);
+            if let Err(error) = span.scope(outcome).await {
                 job_status = RunState::Failed;
                 let is_unknown = error.is::<OutcomeUnknown>();
                 results[index].status = if is_unknown { DeliveryState::Unknown } else { DeliveryState::Failed };
@@ -226,6 +238,7 @@ impl Firing {
             } else {
                 results[index].status = DeliveryState::Delivered;
             }
+            spans::end_delivery(span, results[index].status);
             store(&results)?;
         }
         Ok(job_status)

@@ -14,6 +14,7 @@ mod job;
 mod running;
 mod schedule;
 mod scheduler;
+mod spans;
 mod state;
 mod table;
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use clotho_gateway_base::traces::TraceContext;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::wire::{FollowRun, JobDetails, JobEnding, Jobs, ListJobs, RunJob, ShowJob};
 use tokio::sync::oneshot;
@@ -23,6 +24,7 @@ impl Operations {
     /// Dropping the future cancels the job, which records that.
     pub async fn run_job(&self, scheduler: &Arc<Scheduler>, request: RunJob) -> Result<JobEnding> {
         let firing = run_blocking(|| scheduler.begin_by_name(&request.name))?;
+        let firing = firing.in_trace(TraceContext::of_environment(&self.client.env));
         let cancel = CancellationToken::new();
         let _cancel_on_drop = cancel.clone().drop_guard();
         let (sender, run_id) = oneshot::channel();

@@ -20,6 +20,7 @@ use super::output::Summary;
 use super::prepare::Prepared;
 use super::record::Record;
 use super::scope::Scope;
+use super::spans::end_span;
 use crate::agent::Reported;
 
 pub(super) const RUN_STOPPED: &str = "the run was stopped";
@@ -87,7 +88,9 @@ impl Runner<'_> {
         let steps = span.scope(self.run_steps(&document.steps.value, &scope));
         let (result, timeout_error) = with_timeout(document.options.timeout, &scope.cancel, steps).await;
 
-        span.finish_or_fail(result.as_ref().is_ok_and(|(summary, _)| summary.error.is_none()));
+        let has_succeeded = result.as_ref().is_ok_and(|(summary, _)| summary.error.is_none());
+        end_span(span, has_succeeded, timeout_error.as_deref(), outer);
+
         let (mut summary, _) = result?;
         if summary.error.is_some() && timeout_error.is_some() {
             summary.error = timeout_error;

@@ -1,9 +1,9 @@
 //! The spans of a run and of its steps.
 
 use clotho_gateway_base::traces::{Span, SpanKind};
-use clotho_shared::wire::{RunState, StepRecord};
 
 use super::runner::Runner;
+use super::scope::Scope;
 
 impl Runner<'_> {
     pub(super) fn begin_workflow_span(&self, name: &str) -> Span {
@@ -22,10 +22,15 @@ impl Runner<'_> {
     }
 }
 
-pub(super) fn end_step_span(span: Span, step: &StepRecord) {
-    span.set_count("clotho.step.attempts", step.attempts);
-    match step.status {
-        RunState::Cancelled => span.fail("cancelled"),
-        status => span.finish_or_fail(status == RunState::Completed),
+/// `outer` is the scope around the work, which is cancelled only from outside it.
+pub(super) fn end_span(span: Span, has_succeeded: bool, timeout_error: Option<&str>, outer: &Scope) {
+    if has_succeeded {
+        span.finish();
+    } else if timeout_error.is_some() {
+        span.fail("timeout");
+    } else if outer.cancel.is_cancelled() {
+        span.fail("cancelled");
+    } else {
+        span.fail("failed");
     }
 }

@@ -20,7 +20,7 @@ use super::output::{Output, StepOutcome, Summary};
 use super::record::{Previous, SaveError};
 use super::runner::{RUN_STOPPED, Runner, millis, with_timeout};
 use super::scope::Scope;
-use super::spans::end_step_span;
+use super::spans::end_span;
 
 /// Loops inside includes inside loops multiply, so the whole run has a limit.
 const MAX_ATTEMPTS: usize = 20_000;
@@ -99,6 +99,9 @@ impl Runner<'_> {
             let (result, timeout_error) = with_timeout(task.timeout(scope), &task_scope.cancel, attempts).await;
 
             let mut record = StepRecord { duration_ms: millis(started.elapsed()), ..record.into_inner() };
+            span.set_count("clotho.step.attempts", record.attempts);
+            end_span(span, result.is_ok(), timeout_error.as_deref(), scope);
+
             let step = match result {
                 Ok(group_output) => {
                     record.status = RunState::Completed;
@@ -119,7 +122,6 @@ impl Runner<'_> {
                     StepOutcome { hit_iteration_limit: error.is::<IterationLimit>(), ..StepOutcome::new(record) }
                 }
             };
-            end_step_span(span, &step.record);
             self.end_task(step, scope).await
         }
         .boxed()

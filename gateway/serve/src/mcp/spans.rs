@@ -2,13 +2,22 @@
 
 use clotho_gateway_base::traces::{Span, SpanKind, TraceContext};
 use clotho_gateway_core::door::spans::{fail_with_rpc_error, mcp_span, redacted};
-use clotho_gateway_upstream::headers::SESSION;
-use clotho_shared::rpc::meta;
+use clotho_gateway_upstream::headers::{SESSION, VERSION};
+use clotho_shared::rpc::{RpcError, meta};
 use http::HeaderMap;
 
 use super::access::header_text;
 use super::request::Request;
 use super::session::{McpSession, Outcome};
+
+/// The conventions do not count these against the server that answers with them.
+const CALLER_MISTAKES: [i64; 5] = [
+    RpcError::PARSE_ERROR,
+    RpcError::INVALID_REQUEST,
+    RpcError::METHOD_NOT_FOUND,
+    RpcError::INVALID_PARAMS,
+    RpcError::RESOURCE_NOT_FOUND,
+];
 
 impl McpSession {
     /// A request on the socket has no `headers`.
@@ -39,6 +48,10 @@ impl McpSession {
     pub(super) fn end_span(&self, span: &Span, outcome: &Outcome) {
         match outcome {
             Ok(_) => span.finish(),
+            Err(error) if CALLER_MISTAKES.contains(&error.code) => {
+                span.set("rpc.response.status_code", error.code);
+                span.succeed();
+            }
             Err(error) => fail_with_rpc_error(span, &self.session, error),
         }
     }
@@ -49,8 +62,9 @@ impl McpSession {
         span.set("clotho.caller", redacted(&self.session, &self.client_name(request)));
 
         let negotiated = || Some(self.initialize_info.get()?.version.clone());
-        if let Some(version) = request.meta.text(meta::VERSION).or_else(negotiated) {
-            span.set("mcp.protocol.version", version);
+        let in_header = || Some(header_text(headers?, &VERSION)?.into());
+        if let Some(version) = request.meta.text(meta::VERSION).or_else(negotiated).or_else(in_header) {
+            span.set("mcp.protocol.version", redacted(&self.session, &version));
         }
 
         let Some(headers) = headers else { return span.set("network.transport", "pipe") };

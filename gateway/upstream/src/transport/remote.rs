@@ -178,10 +178,5 @@ fn auth_challenge(response: &Response) -> Option<String> {
 }
 
 pub(crate) fn is_event_stream(response: &Response) -> bool {
-    response.status().is_success() && has_content_type(response, EVENT_STREAM)
-}
-
-pub(crate) fn has_content_type(response: &Response, expected: &str) -> bool {
-    let start = response.headers().get(CONTENT_TYPE).and_then(|value| value.as_bytes().get(..expected.len()));
-    start.is_some_and(|start| start.eq_ignore_ascii_case(expected.as_bytes()))
+    response.status().is_success() && net::has_content_type(response, EVENT_STREAM)
 }

@@ -17,7 +17,7 @@ use super::events::{Event, Events};
 use super::frames::{Frame, Framer};
 use super::mux::{CloseOnDrop, Mux, is_mcp_result};
 use super::redirects::{is_inner_address, on_origin_of};
-use super::remote::{EVENT_STREAM, Remote, has_content_type, is_event_stream};
+use super::remote::{EVENT_STREAM, Remote, is_event_stream};
 use super::session::SESSION_LOST;
 use crate::error::UpstreamError;
 
@@ -34,7 +34,8 @@ impl SseTransport {
         if !response.status().is_success() {
             return Err(remote.read_failure(response).await.error);
         }
-        let is_unlabelled = !response.headers().contains_key(CONTENT_TYPE) || has_content_type(&response, "text/plain");
+        let is_unlabelled =
+            !response.headers().contains_key(CONTENT_TYPE) || net::has_content_type(&response, "text/plain");
         if !is_event_stream(&response) && !is_unlabelled {
             return Err(UpstreamError::Unusable("its answer is not an event stream; check its `url`".into()));
         }
@@ -67,7 +68,7 @@ impl SseTransport {
 
     /// Some servers put the reply here, and not on the stream. Others put something here that only resembles it.
     async fn read_acknowledgement(&self, response: Response, request: u64) {
-        if !has_content_type(&response, "application/json") {
+        if !net::has_content_type(&response, "application/json") {
             return;
         }
         for frame in Framer::split(net::read_body(response, MAX_MESSAGE).await.unwrap_or_default()) {

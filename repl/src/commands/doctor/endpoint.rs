@@ -1,21 +1,12 @@
-//! What is wrong with the HTTP endpoint, who can use it, and whether traces arrive.
+//! What is wrong with the HTTP endpoint, and who can use it.
 
 use clotho_shared::Home;
 use clotho_shared::config::Config;
 use clotho_shared::wire::Status;
 
 use super::Report;
-use crate::commands::traces::{self, TraceFinding};
 
 impl Report {
-    pub(super) fn check_traces(&mut self, status: &Status, home: &Home) {
-        match traces::finding(&status.traces, home) {
-            Some(TraceFinding::Fine(text)) => self.ok("traces", text),
-            Some(TraceFinding::Warning { cause, remedy }) => self.warning("traces", cause, remedy),
-            None => {}
-        }
-    }
-
     pub(super) fn check_endpoint(&mut self, status: Status, home: &Home) {
         // A config that does not load has been reported already.
         let settings = Config::load(&home.config()).unwrap_or_default().settings.http;

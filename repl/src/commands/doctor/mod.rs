@@ -3,6 +3,7 @@
 mod endpoint;
 mod jobs;
 mod sandboxes;
+mod traces;
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -136,8 +137,8 @@ impl Report {
         }
 
         let servers = app.request(ListServers { wait_seconds: 20.0, wait_for: None }).await?;
+        self.check_traces(&status.traces, &app.home);
         // A daemon that has just started has now had time to listen.
-        self.check_traces(&status, &app.home);
         self.check_endpoint(app.request(GetStatus {}).await?, &app.home);
         for warning in servers.warnings {
             if CallPattern::is_malformed_warning(&warning) {
