@@ -12,7 +12,7 @@ import httpx2
 from mcp import StdioServerParameters
 from mcp.client.client import Client
 from mcp.client.streamable_http import streamable_http_client
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import Context, MCPServer
 from opentelemetry import baggage, context, trace
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -33,8 +33,9 @@ def serve(port: str = "") -> None:
     server = MCPServer("traced")
 
     @server.tool()
-    def whoami() -> str:
-        return f"user={baggage.get_baggage('user')}"
+    def whoami(ctx: Context) -> str:
+        # The SDK takes only the parent span from `_meta`.
+        return str(ctx.request_context.meta)
 
     if port:
         server.run("streamable-http", port=int(port))
