@@ -70,12 +70,22 @@ fn an_unknown_name_is_reported_where_it_is_used() {
     let world = World::new();
     let in_arguments = |source: &str| format!("- {{id: a, tool: t, arguments: {{x: \"{{{{ {source} }}}}\"}}}}");
     for (steps, complaint) in [
-        (in_arguments("now()"), "w.yaml:4:31: there is no function `now`; use `run.date`"),
+        (in_arguments("now()"), "w.yaml:4:36: there is no function `now`; use `run.date`"),
         (in_arguments("[{'k': len('a')}]"), "there is no function `len`"),
         (in_arguments("'a'.upper()"), "there is no method `upper`"),
         (in_arguments("input.repo"), "there is no variable `input` (did you mean inputs?)"),
         (in_arguments("inputs.rpo"), "there is no input `rpo` (did you mean repo?)"),
         (in_arguments("inputs['rpo']"), "there is no input `rpo`"),
+        (in_arguments("has(inputs.repo)"), "write `inputs.KEY != null`"),
+        (in_arguments("steps['b'].content"), "there is no step `b`"),
+        (
+            "- id: fetch\n- {id: a, condition: steps.fecth.error}".into(),
+            "w.yaml:5:22: there is no step `fecth` (did you",
+        ),
+        (
+            "- id: a\n  tool: t\n  arguments:\n    x: item\n    y: |\n      one\n      é {{ item }}".into(),
+            "w.yaml:10:9: `item` exists only",
+        ),
         (in_arguments("run.time"), "`run` has no `time`, only id and date"),
         (in_arguments("item.name"), "`item` exists only inside a loop with `forEach`"),
         (in_arguments("iteration"), "`iteration` exists only inside a loop with `maxIterations`"),
@@ -85,12 +95,22 @@ fn an_unknown_name_is_reported_where_it_is_used() {
         ("- {id: a, loop: {forEach: item}}".into(), "w.yaml:4:27: `item` exists only"),
         ("- {id: a, loop: {maxIterations: 2, until: item == 1}}".into(), "`item` exists only"),
         ("- {id: a, loop: {forEach: [1], steps: [{id: b, condition: iteration > 0}]}}".into(), "`iteration` exists"),
-        ("- {id: a, instructions: 'See {{ inputs.rpo }}'}".into(), "w.yaml:4:25: in `{{ inputs.rpo }}`, there is no"),
+        ("- {id: a, instructions: 'See {{ inputs.rpo }}'}".into(), "w.yaml:4:30: in `{{ inputs.rpo }}`, there is no"),
         ("- {id: a, instructions: 'See {{ inputs.repo + 1 }}'}".into(), "takes only `inputs.KEY`"),
         ("- {id: a, pipe: \"echo '{{ inputs.repo }}'\"}".into(), "put it in `arguments`"),
     ] {
         check(&world, &format!("name: w\ninputs: [repo]\nsteps:\n{steps}")).ends(2, &[complaint]);
     }
+}
+
+#[test]
+fn braces_that_a_model_would_get_unfilled_get_a_warning_in_a_workflow_with_inputs() {
+    let world = World::new();
+    let steps = "steps: [{id: a, instructions: '{{ repo }} {{ input.repo }} {{ now() }} {{ user }} ${{ steps.x }}'}]";
+    let checked = check(&world, &format!("name: w\ninputs: [repo]\n{steps}"));
+    checked.ends(0, &["w.yaml:3:32: `{{ repo }}` is not filled in", "`{{ input.repo }}`", "`{{ now() }}`"]);
+    lacks(checked.stderr, &["{{ user", "{{ steps"]);
+    assert_eq!(check(&world, &format!("name: w\n{steps}")).stderr, "");
 }
 
 #[test]
@@ -103,7 +123,7 @@ fn every_name_that_passes_the_check_can_be_evaluated() {
         "int('1') + size('a') == 2 && uint(1) == 1u && double(1) == 1.0 && bool('true') && size(bytes('a')) == 1",
         "'ab'.contains('a') && 'ab'.startsWith('a') && 'ab'.endsWith('b') && 'ab'.matches('a') && matches('a', 'a')",
         "optional.of(1).orValue(2) == 1 && !(-1 in [1]) && (true ? content : 'x') == ''",
-        "!has(inputs.other) && inputs.dry-run && inputs.n-1 == 1 && run['id'] != run.date",
+        "!('other' in inputs) && inputs.dry-run && inputs.n-1 == 1 && run['id'] != run.date",
     ];
     let step = |(index, condition)| json!({"id": format!("s{index}"), "pipe": "echo 1", "condition": condition});
     let mut steps: Vec<_> = conditions.iter().enumerate().map(step).collect();

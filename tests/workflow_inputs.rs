@@ -77,7 +77,7 @@ fn inputs_have_a_limit() {
 #[test]
 fn an_input_that_is_used_but_not_declared_is_required() {
     let world = world("steps: [{id: a, pipe: echo $n, arguments: {n: '{{ inputs.name }}'}}]");
-    world.run("flow w.yaml --check").ends(0, &["w.yaml:2:43: the input `name` is not under `inputs`"]);
+    world.run("flow w.yaml --check").ends(0, &["w.yaml:2:48: the input `name` is not under `inputs`"]);
     world.run("flow w.yaml").ends(2, &["pass --input name=VALUE"]);
     assert_eq!(world.ok("flow w.yaml --input name=you"), "you");
 }
@@ -118,6 +118,9 @@ fn a_model_gets_inputs_in_its_instructions_and_other_braces_as_they_are() {
     has(model.last_message(0), &[&format!("On {{{{ run.id }}}} in {id}: {literal}")]);
     has(&model.body(0)["messages"][0], &["You know {{ run.id }}."]);
 
+    world.write("work/p.md", "You know {{ inputs.topik }}.");
+    world.run("flow w.yaml --input topic=a").ends(2, &["in p.md, there is no input `topik`"]);
+
     world.write("work/w.yaml", "name: w\nsteps: [{id: a, instructions: 'Explain {{ inputs.x }} and {{ run.y }}.'}]");
     world.ok("flow w.yaml");
     has(model.last_message(1), &["Explain {{ inputs.x }} and {{ run.y }}."]);
@@ -151,13 +154,67 @@ fn a_secret_input_is_not_stored_and_must_be_given_again() {
          steps: [{id: a, tool: bash, arguments: {command: 'echo {{ inputs.password }} | tee seen; [ -e go ]'}}]",
     );
     world.pipe("k3pt-s3cr3t-value", "secret set KEPT").ok();
-    let inputs = "--input password=hunt3r-x9y8z7 --input stored=k3pt-s3cr3t-value";
-    world.run(&format!("flow w.yaml {inputs}")).ends(1, &["--input 'password=SECRET' --input 'stored=SECRET'"]);
-    assert_eq!(world.read("work/seen"), "hunt3r-x9y8z7\n");
+    let inputs = r#"--input "password=hunt3r'-x9y8z7" --input stored=k3pt-s3cr3t-value"#;
+    world.run(&format!("flow w.yaml {inputs}")).ends(1, &["--input password=SECRET --input stored=SECRET"]);
+    assert_eq!(world.read("work/seen"), "hunt3r'-x9y8z7\n");
 
     let id = last_run(&world)["id"].as_str().unwrap().to_owned();
     world.write("work/go", "");
     world.run(&format!("flow --resume {id}")).ends(2, &["`password` is secret", "`stored` is secret"]);
     assert_eq!(world.ok(&format!("flow --resume {id} {inputs}")), "[secret]");
     lacks(world.read(&format!("home/runs/{id}.jsonl")) + &world.ok("calls --json"), &["hunt3r", "s3cr3t"]);
+}
+
+fn bash_step(command: &str) -> Value {
+    json!({"id": "a", "tool": "bash", "arguments": {"timeout": "{{ 5 * 2 }}", "command": command}})
+}
+
+#[test]
+fn a_value_stays_text_in_a_bash_command() {
+    let world = world("");
+    let text = r#"it's "$(touch ran)" `touch ran`; touch ran \ * $HOME {{ run.id }}"#;
+    let run = |step: Value| {
+        let workflow = json!({"name": "w", "inputs": {"text": null, "list": ["a b", 1], "n": 2}, "steps": [step]});
+        world.write("work/w.yaml", workflow);
+        world.run_with("flow w.yaml", |command| command.args(["--input", &format!("text={text}")]))
+    };
+
+    let everywhere = r#"printf '%s\n' {{ inputs.text }} '{{ inputs.text }}' "{{ inputs.text }}""#;
+    assert_eq!(run(bash_step(everywhere)).ok(), [text; 3].join("\n"));
+    let typed = "printf '<%s>' {{ inputs.list }} '{{ inputs.list }}' {{ '' }} {1..{{ inputs.n }}}";
+    assert_eq!(run(bash_step(typed)).ok(), r#"<a b><1><["a b",1]><><1><2>"#);
+    assert_eq!(run(bash_step("{{ 'echo a; echo b' }}\n")).ok(), "a\nb");
+
+    // The included workflow has no inputs of its own.
+    world.write("work/sub.yaml", json!({"name": "sub", "steps": [bash_step("printf %s {{ item }}")]}));
+    let each = json!({"forEach": "[inputs.text]", "steps": [{"id": "sub", "include": "sub.yaml"}]});
+    assert_eq!(run(json!({"id": "each", "loop": each})).ok(), text);
+
+    run(bash_step("cat <<END\n{{ inputs.text }}\nEND")).ends(2, &["cannot be quoted", "set a variable"]);
+    assert_eq!(run(bash_step("text={{ inputs.text }}\ncat <<END\n$text\nEND")).ok(), text);
+    run(bash_step("echo '{{ inputs.text }}")).ends(2, &["cannot be parsed"]);
+    assert!(!world.path("work/ran").exists());
+}
+
+#[test]
+fn a_workflow_without_inputs_gets_values_in_a_bash_command_as_they_are() {
+    let step = merged(bash_step("true && {{ item }}"), json!({"loop": {"forEach": ["echo a b"]}}));
+    let world = world(&format!("steps: [{step}]"));
+    assert_eq!(world.ok("flow w.yaml"), "a b");
+}
+
+#[test]
+fn an_input_does_not_get_around_a_rule_on_commands_or_paths() {
+    let world = World::new();
+    world.write(
+        "work/w.yaml",
+        "name: w\ninputs: [name]\nsteps:\n- {id: a, tool: bash, arguments: {command: 'echo {{ inputs.name }}'}}\n\
+         - {id: b, dependsOn: [a], tool: write, arguments: {path: 'out/{{ inputs.name }}', content: '{{ steps.a.content }}'}}",
+    );
+    let flow = "flow w.yaml --allow 'bash(echo *)' --allow 'write(out/**)'";
+    world.ok(&format!("{flow} --input 'name=$HOME; ${{HOME}} *'"));
+    assert_eq!(world.read("work/out/$HOME; ${HOME} *"), "$HOME; ${HOME} *\n");
+
+    world.run(&format!("{flow} --input name=../outside")).ends(1, &["write needs permission"]);
+    assert!(!world.path("work/outside").exists());
 }

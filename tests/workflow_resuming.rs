@@ -4,12 +4,13 @@ use crate::stored::world_from;
 use crate::support::*;
 use crate::workflows::{last_run, world};
 
-/// Runs the first resume command in a message, through a shell in another folder.
+/// Runs the first resume command in a message, through a shell that is in another folder and has no `CLOTHO_HOME`.
 pub(crate) fn paste(world: &World, message: &str) -> Outcome {
-    let command = message.split('`').find(|part| part.starts_with("clotho flow ")).expect(message);
+    let command = message.split('`').find(|part| part.contains("clotho flow --resume ")).expect(message);
     world.script("clotho", &format!("exec {} \"$@\"", executable()));
     world.write("elsewhere/.keep", "");
-    Running::of(world.program("sh").args(["-c", command]).current_dir(world.path("elsewhere"))).finish()
+    let mut shell = world.program("sh");
+    Running::of(shell.args(["-c", command]).current_dir(world.path("elsewhere")).env_remove("CLOTHO_HOME")).finish()
 }
 
 #[test]
@@ -81,7 +82,7 @@ fn a_run_that_recorded_no_folder_does_not_resume_in_an_unlikely_one() {
         "work/sample.yaml",
         "name: sample\nsteps: [{id: b, tool: write, arguments: {path: out, content: '{{ run.date }}'}}]",
     );
-    world.run("runs fedc -f").ends(1, &["no luck", "--resume fedcba987654"]);
+    world.run("runs fedc -f").ends(1, &["no luck", "--resume fedcba987654` resumes it from the folder where it began"]);
 
     let resume_in = |folder: &str, line: &str| world.run_with(line, |command| command.current_dir(world.path(folder)));
     world.write("elsewhere/.keep", "");
@@ -94,15 +95,31 @@ fn a_run_that_recorded_no_folder_does_not_resume_in_an_unlikely_one() {
 }
 
 #[test]
+fn a_run_that_recorded_no_folder_does_not_resume_above_the_repository_of_its_file() {
+    let world = world("");
+    world.write("work/web/.git/HEAD", "");
+    world.write("work/web/flows/w.yaml", "name: w\nsteps: [{id: a, tool: write, arguments: {path: out, content: x}}]");
+    let file = world.path("work/web/flows/w.yaml");
+    let header = json!({"version": 2, "workflow": "w", "file": file, "started": "2026-12-01T00:00:00Z"});
+    world.write("home/runs/abc.jsonl", format!("{header}\n"));
+
+    world.run("flow --resume abc").ends(2, &["did not record its folder"]);
+    world.run_with("flow --resume abc", |command| command.current_dir(world.path("work/web"))).ok();
+    assert_eq!(world.read("work/web/out"), "x");
+}
+
+#[test]
 fn a_stored_run_has_its_folder_date_inputs_and_answer() {
     let (_remote, world) = world_from("version-2");
-    world.run("runs 7654 -f").ends(1, &["for web", "was resumed", "cancelled", "--allow write --input 'token=SECRET'"]);
+    let followed = world.run("runs 7654 -f");
+    followed.ends(1, &["for web", "was resumed", "cancelled", "--allow write --input token=SECRET"]);
 
     world.write(
         "work/sample.yaml",
         "name: sample\ninputs: [repo, token]\n\
          steps: [{id: b, tool: write, arguments: {path: out, content: '{{ inputs.repo }} {{ run.date }}'}}]",
     );
-    paste(&world, "`clotho flow --resume 7654 --allow write --input token=t`").ok();
+    paste(&world, &followed.stderr).ends(2, &["`token` is secret"]);
+    paste(&world, &followed.stderr.replace("=SECRET", "=t")).ok();
     assert_eq!(world.read("work/out"), "web 2026-12-31");
 }

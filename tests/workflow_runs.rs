@@ -55,6 +55,7 @@ fn a_detached_run_outlives_its_command_and_is_followed_from_anywhere_at_any_time
     world.run(&format!("runs cancel {id}")).ends(1, &["already `completed`"]);
     world.run("runs none -f").ends(2, &["there is no run none"]);
     world.run("runs cancel none").ends(2, &["there is no run none"]);
+    world.run("runs cancel ''").ends(2, &["id is empty"]);
 }
 
 #[test]
@@ -186,7 +187,10 @@ fn a_run_whose_daemon_was_killed_is_followed_to_where_it_stopped() {
     let world = waiting_world();
     let id = world.ok("flow w.yaml --detach");
     await_waiting(&world);
+    let follower = world.spawn(&format!("runs {id} -f"));
+    follower.await_output("… wait");
     signal(&world.daemon_pid(), Signal::KILL);
+    follower.finish().ends(1, &[&format!("the daemon has stopped; `clotho runs {id}` shows")]);
     eventually(|| world.run("status").code, |code| *code == Some(1));
     await_status(&world, &id, "interrupted");
 

@@ -42,9 +42,16 @@ fn explain<'a>(cause: &'a str, line: &str) -> &'a str {
     }
 }
 
+#[derive(Clone, Copy)]
+pub enum Severity {
+    Warning,
+    Error,
+}
+
 /// What is wrong with one file.
 pub struct Findings<'a> {
     path: &'a Path,
+    text: &'a str,
     pub errors: Vec<String>,
     pub warnings: Vec<String>,
 }
@@ -54,7 +61,31 @@ impl<'a> Findings<'a> {
     const MAX: usize = 50;
 
     pub fn new(path: &'a Path) -> Self {
-        Self { path, errors: Vec::new(), warnings: Vec::new() }
+        Self::with_text(path, "")
+    }
+
+    /// With the file's text, a finding can point inside a value.
+    pub fn with_text(path: &'a Path, text: &'a str) -> Self {
+        Self { path, text: text.trim_start_matches('\u{feff}'), errors: Vec::new(), warnings: Vec::new() }
+    }
+
+    /// Points at `part` of a value, or at the value's start if the file spells that part in another way.
+    pub fn report_part<T>(&mut self, severity: Severity, at: &Spanned<T>, part: &str, message: impl Display) {
+        let list = match severity {
+            Severity::Warning => &mut self.warnings,
+            Severity::Error => &mut self.errors,
+        };
+        if list.len() >= Self::MAX {
+            return;
+        }
+
+        let finding = match find_from(self.text, at.defined, part) {
+            Some((line, column)) => format!("{}:{line}:{column}: {message}", self.path.display()),
+            None => error_at(self.path, at, message),
+        };
+        if !list.contains(&finding) {
+            list.push(finding);
+        }
     }
 
     pub fn error<T>(&mut self, at: &Spanned<T>, message: impl Display) {
@@ -78,6 +109,19 @@ impl<'a> Findings<'a> {
 /// `PATH:LINE:COL: message`.
 pub fn error_at<T>(path: &Path, at: &Spanned<T>, message: impl Display) -> String {
     located(path, at.referenced, message)
+}
+
+/// The line and column at which the first line of `part` next occurs.
+fn find_from(text: &str, start: Location, part: &str) -> Option<(usize, usize)> {
+    let part = part.lines().next()?;
+    let first_line = start.line() as usize;
+    let mut lines = (1..).zip(text.lines()).skip(first_line.saturating_sub(1));
+    lines.find_map(|(number, line)| {
+        let skipped = if number == first_line { start.column().saturating_sub(1) as usize } else { 0 };
+        let (offset, _) = line.char_indices().nth(skipped)?;
+        let (before, _) = line[offset..].split_once(part)?;
+        Some((number, skipped + before.chars().count() + 1))
+    })
 }
 
 fn located(path: &Path, place: Location, message: impl Display) -> String {

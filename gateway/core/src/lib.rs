@@ -73,4 +73,5 @@ pub use secret_files::is_secret_file;
 pub use session::{
     Client, ClientJob, GatewayOptions, GatewayState, OwnConfig, STARTUP_TIMEOUT, ServerProblem, Session, SessionServer,
 };
+pub use shell::Quoting;
 pub use tool::{Tool, ToolId, meta_tools};

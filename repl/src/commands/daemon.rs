@@ -137,7 +137,7 @@ async fn stop_if_running(app: &App) -> Result<bool> {
     await_close(link, &app.home).await?;
 
     for run in runs {
-        let hint = format!("`{}runs {}` shows how to resume it", app.command_prefix(), run.id);
+        let hint = super::resume_hint::indirect_resume_hint(app, &run.id);
         terminal::warning(&format!("this interrupted the run {} of {}; {hint}", run.id, run.workflow));
     }
     Ok(true)

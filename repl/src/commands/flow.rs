@@ -11,7 +11,7 @@ use clotho_shared::wire::{
 };
 use serde_json::{Map, Value, json};
 
-use super::resume_hint::{own_run, resume_hint};
+use super::resume_hint::{indirect_resume_hint, resume_hint};
 use super::{interruptible, runs};
 use crate::app::App;
 use crate::chat::Progress;
@@ -20,16 +20,16 @@ use crate::terminal::{self, Table};
 
 /// Says how to resume a run that was cut short, by Ctrl-C or by the loss of its daemon.
 pub(super) async fn report_stop(app: &mut App, id: String) {
-    let mut run = own_run(app, id.clone());
     // The run is stopping already. This waits until it has, since only then can it be resumed.
-    if app.is_linked()
-        && let Ok(reply) = interruptible(app, async |app| app.request(CancelRun { id }).await).await
-    {
-        run = reply.run;
-    }
-    if run.status != RunState::Completed {
-        terminal::note(&format!("The run {} has stopped; {}.", run.id, resume_hint(app, &run)));
-    }
+    let request = CancelRun { id: id.clone() };
+    let reply =
+        if app.is_linked() { interruptible(app, async |app| app.request(request).await).await.ok() } else { None };
+    let hint = match reply {
+        Some(reply) if reply.run.status == RunState::Completed => return,
+        Some(reply) => resume_hint(app, &reply.run),
+        None => indirect_resume_hint(app, &id),
+    };
+    terminal::note(&format!("The run {id} has stopped; {hint}."));
 }
 
 pub(super) async fn flow(app: &mut App, args: FlowArgs) -> Result<()> {

@@ -1,7 +1,7 @@
 //! The command that resumes a run, as it is suggested to the user.
 
 use clotho_shared::text::quoted;
-use clotho_shared::wire::RunInfo;
+use clotho_shared::wire::{RunInfo, SECRET_PLACEHOLDER};
 
 use crate::app::App;
 use crate::terminal;
@@ -11,33 +11,47 @@ pub(super) fn resume_hint(app: &App, run: &RunInfo) -> String {
     if let Some(job) = &run.job {
         return format!("`{}jobs run {}` runs its job again", app.command_prefix(), quoted(job));
     }
+
+    let mut resumes = "resumes it".to_owned();
+    if run.folder.is_none() {
+        resumes += " from the folder where it began";
+    }
+    if !run.secret_inputs.is_empty() {
+        resumes += &format!(", with your value in place of {SECRET_PLACEHOLDER}");
+    }
+
     let command = resume_command(app, run);
     if run.unknown_outcomes.is_empty() || terminal::has_user() {
-        return format!("`{command}` resumes it");
+        return format!("`{command}` {resumes}");
     }
     format!(
-        "`{command} --if-unknown repeat` resumes it. That repeats {}, whose outcome is unknown; `--if-unknown skip` \
+        "`{command} --if-unknown repeat` {resumes}. That repeats {}, whose outcome is unknown; `--if-unknown skip` \
          counts it as done instead",
         run.unknown_outcomes.join(", ")
     )
 }
 
-/// For a run of this client whose record cannot be asked for, as when the daemon has gone.
-pub(super) fn own_run(app: &App, id: String) -> RunInfo {
-    RunInfo { id, flags: app.options.to_flags(), ..RunInfo::default() }
+/// For a run whose record cannot be asked for, as when the daemon has gone.
+pub(super) fn indirect_resume_hint(app: &App, id: &str) -> String {
+    format!("`{}runs {id}` shows how to resume it", app.command_prefix())
 }
 
 /// A slash command takes no session flags, so it serves only if the REPL has those that the run had.
 fn resume_command(app: &App, run: &RunInfo) -> String {
     let own_flags = app.options.to_flags();
-    let is_slash = app.is_repl && run.flags.iter().all(|flag| own_flags.contains(flag));
-
-    let mut words = vec![if is_slash { "/flow" } else { "clotho flow" }.to_owned(), format!("--resume {}", run.id)];
-    if !is_slash {
-        // A run in version 1 has recorded none.
-        words.extend_from_slice(if run.folder.is_some() { &run.flags } else { &own_flags });
+    let mut words = Vec::new();
+    if app.is_repl && run.flags.iter().all(|flag| own_flags.contains(flag)) {
+        words.push(format!("/flow --resume {}", run.id));
+    } else {
+        // The shell that it is pasted into may not have the variable.
+        if !app.home.is_default() {
+            words.push(format!("CLOTHO_HOME={}", quoted(&app.home.path().to_string_lossy())));
+        }
+        words.push(format!("clotho flow --resume {}", run.id));
+        let has_recorded_flags = run.folder.is_some() || !run.flags.is_empty();
+        words.extend_from_slice(if has_recorded_flags { &run.flags } else { &own_flags });
         words.extend(app.is_private.then(|| "--no-daemon".into()));
     }
-    words.extend(run.secret_inputs.iter().map(|name| format!("--input {}", quoted(&format!("{name}=SECRET")))));
+    words.extend(run.secret_inputs.iter().map(|name| format!("--input {name}={SECRET_PLACEHOLDER}")));
     words.join(" ")
 }

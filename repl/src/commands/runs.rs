@@ -7,7 +7,7 @@ use clotho_shared::text::one_line;
 use clotho_shared::wire::{CancelRun, FollowRun, GetStatus, ListRuns, RunEnding, RunInfo, RunState, StepRecord};
 
 use super::interruptible;
-use super::resume_hint::{own_run, resume_hint};
+use super::resume_hint::{indirect_resume_hint, resume_hint};
 use crate::Exit;
 use crate::app::App;
 use crate::chat::Progress;
@@ -37,26 +37,32 @@ pub(super) async fn print_ending(app: &mut App, ending: RunEnding, reporting: Re
         Some(link) => link.request(request).await.ok().and_then(|mut reply| reply.runs.pop()),
         None => None,
     };
-    let run = recorded.unwrap_or_else(|| own_run(app, id));
-    let prefix = app.command_prefix();
-    terminal::error(&format!("{error}; `{prefix}runs {}` shows the run, and {}", run.id, resume_hint(app, &run)));
+    let hint = match recorded {
+        Some(run) => format!("`{}runs {id}` shows the run, and {}", app.command_prefix(), resume_hint(app, &run)),
+        None => indirect_resume_hint(app, &id),
+    };
+    terminal::error(&format!("{error}; {hint}"));
     Err(Exit::FAILED.into())
 }
 
 async fn follow_run(app: &mut App, id: String, reporting: Reporting) -> Result<()> {
     app.screen.progress = Progress::new(reporting);
-    let ending = app.request(FollowRun { id, omit_outputs: !reporting.json }).await?;
-    print_ending(app, ending, reporting).await
+    let error = match app.request(FollowRun { id, omit_outputs: !reporting.json }).await {
+        Ok(ending) => return print_ending(app, ending, reporting).await,
+        Err(error) => error,
+    };
+    match app.screen.progress.unfinished_run.take() {
+        Some(id) if !app.is_linked() => {
+            bail!("the daemon has stopped; `{}runs {id}` shows the state of the run", app.command_prefix())
+        }
+        _ => Err(error),
+    }
 }
 
-/// After Ctrl-C, which leaves the run alone, or after the loss of the daemon.
+/// After Ctrl-C, which leaves the run alone.
 pub(super) async fn stop_following(app: &mut App, id: &str) {
     let prefix = app.command_prefix();
-    if !app.is_linked() {
-        return terminal::note(&format!("`{prefix}runs {id}` shows the state of the run."));
-    }
-
-    if app.is_repl {
+    if app.is_repl && app.is_linked() {
         // The events that are on their way come before this reply.
         app.screen.progress.is_muted = true;
         _ = interruptible(app, async |app| app.request(GetStatus {}).await).await;
@@ -95,7 +101,7 @@ fn run_row(run: &RunInfo) -> Vec<String> {
         run.id.clone(),
         run.started.clone(),
         run.status.to_string(),
-        format_duration(run.duration_ms),
+        took(run.status, run.duration_ms),
         run.tokens.total.to_string(),
         run.workflow.clone(),
     ]
@@ -110,7 +116,7 @@ fn print_run(app: &App, run: &RunInfo) {
     let mut table = Table::new(&["STEP", "STATE", ">TOOK", ">TOKENS", "DETAIL"]);
     for step in &run.steps {
         let state = step.status.to_string();
-        let duration = format_duration(step.duration_ms);
+        let duration = took(step.status, step.duration_ms);
         let tokens = step.tokens.total.to_string();
         let mut details = details(step).into_iter();
         table.row(&[&step.id, &state, &duration, &tokens, &details.next().unwrap_or_default()]);
@@ -157,6 +163,8 @@ fn details(step: &StepRecord) -> Vec<String> {
     details
 }
 
-fn format_duration(millis: u64) -> String {
-    terminal::duration(Duration::from_millis(millis))
+/// A time is recorded only at the end.
+fn took(state: RunState, millis: u64) -> String {
+    let is_unknown = state == RunState::Running || (state == RunState::Interrupted && millis == 0);
+    if is_unknown { "-".into() } else { terminal::duration(Duration::from_millis(millis)) }
 }

@@ -31,7 +31,9 @@ pub use jobs::*;
 pub use logins::*;
 pub use methods::Method;
 pub use pipelines::*;
-pub use runs::{ActiveRunInfo, EventKind, IfUnknown, RUN_EVENT, RunEvent, RunInfo, RunState, StepRecord, Tokens};
+pub use runs::{
+    ActiveRunInfo, EventKind, IfUnknown, RUN_EVENT, RunEvent, RunInfo, RunState, SECRET_PLACEHOLDER, StepRecord, Tokens,
+};
 pub use servers::*;
 pub use skills::{ListSkills, SkillInfo, SkillList};
 pub use status::{

@@ -9,6 +9,9 @@ use serde_json::{Map, Value};
 /// The method of a [`RunEvent`].
 pub const RUN_EVENT: &str = "_clotho/run/event";
 
+/// It stands for a secret input in a suggested command, and is refused as its value.
+pub const SECRET_PLACEHOLDER: &str = "SECRET";
+
 /// One line of `--json`, in zenflow's envelope.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -150,7 +153,7 @@ pub struct RunInfo {
     pub id: String,
     pub workflow: String,
     pub file: PathBuf,
-    /// A run in version 1 has none.
+    /// A run of an older clotho has none.
     pub folder: Option<PathBuf>,
     /// The job that started it.
     pub job: Option<String>,

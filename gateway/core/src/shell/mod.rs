@@ -7,6 +7,7 @@ mod grammar;
 mod indirect;
 mod options;
 mod prefix;
+mod quoting;
 mod redirect;
 mod simple_command;
 mod tree;
@@ -21,6 +22,7 @@ use clotho_shared::blocking::run_blocking;
 use clotho_shared::rules::{CommandPattern, Match, ShellCommand};
 
 pub(crate) use self::prefix::narrow_pattern;
+pub use self::quoting::Quoting;
 
 const NOT_UNDERSTOOD: &str = "the command line cannot be parsed; write it more simply";
 

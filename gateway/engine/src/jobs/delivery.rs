@@ -81,11 +81,11 @@ impl<'a> Sender<'a> {
     pub(super) async fn prepare(&self, delivery: &Delivery, parcel: &Parcel<'_>) -> Result<Prepared> {
         let name = delivery.tool().map_or("write", |tool| &tool.value);
         let tool = door::find_tool(self.access(), name).await.map_err(|error| self.explain(&error))?;
-        let fill = |schema: Value| run_blocking(|| fill_templates(&delivery.templates(), &schema, &parcel.variables));
+        let fill = |tool| run_blocking(|| fill_templates(&delivery.templates(), tool, &parcel.variables));
         let (target, arguments) = match delivery {
-            Delivery::Tool { .. } => (name.to_owned(), fill(tool.definition.input_schema.to_value_lossy())?),
+            Delivery::Tool { .. } => (name.to_owned(), fill(Some(&*tool))?),
             Delivery::File { path } => {
-                let filled = fill(json!({"type": "string"}))?;
+                let filled = fill(None)?;
                 let filled = filled.as_str().unwrap_or_default();
                 let path = run_blocking(|| delivery_path::resolve(&self.session.client.folder, &path.value, filled))?;
                 let path = path.to_str().with_context(|| format!("{} is not UTF-8", path.display()))?;

@@ -17,7 +17,7 @@ use super::delivery::Delivery;
 use super::delivery_path;
 use super::job::{Job, Work};
 use super::schedule::{Schedule, zone_named};
-use crate::workflow::check_templates;
+use crate::workflow::{check_bash_command, check_templates};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
 const MAX_NAME: usize = 100;
@@ -189,6 +189,9 @@ fn delivery(written: WrittenDelivery, findings: &mut Findings) -> Option<Deliver
 /// A delivery needs no permission, so the output must not choose what is run or which file is replaced.
 fn check_arguments(tool: &str, arguments: &Map<String, Value>) -> Result<()> {
     check_templates(&arguments.clone().into(), WITH_OUTPUT)?;
+    if tool == "bash" {
+        check_bash_command(&arguments.clone().into())?;
+    }
     let using_output = arguments.iter().filter(|(_, value)| check_templates(value, WITHOUT_OUTPUT).is_err());
     for (name, _) in using_output {
         match (tool, name.to_lowercase().as_str()) {

@@ -94,7 +94,7 @@ impl Operations {
     }
 
     /// A run that recorded no folder needs a sign that the client's is the right one: that it has the workflow's file,
-    /// or that the user named the file from there. The user's home folder has nearly every file, so that is no sign.
+    /// or that the user named the file from there.
     fn folder_to_resume_in(&self, run: &RunInfo, is_file_named: bool) -> Result<PathBuf> {
         let id = &run.id;
         if let Some(folder) = &run.folder {
@@ -105,9 +105,7 @@ impl Operations {
 
         let file = run.file.canonicalize().unwrap_or_else(|_| run.file.clone());
         let here = &self.client.folder;
-        let is_too_wide = files::user_folder().is_some_and(|home| home.starts_with(here));
-        let has_file = if is_too_wide { file.parent() == Some(here) } else { file.starts_with(here) };
-        if !is_file_named && !has_file {
+        if !is_file_named && !is_project_of(here, &file) {
             bail_usage!(
                 "the run {id} is from an older clotho, which did not record its folder; change to the folder that it \
                  began in, and name its file: `clotho flow {} --resume {id}`",
@@ -172,6 +170,15 @@ impl Operations {
         let conversation = Conversation::new(journal::new_id(), session.clone());
         FrontendHost { operations: self.clone(), conversation, omit_outputs }
     }
+}
+
+/// The user's home folder has nearly every file, and a folder above a repository has many projects.
+fn is_project_of(folder: &Path, file: &Path) -> bool {
+    if files::user_folder().is_some_and(|home| home.starts_with(folder)) {
+        return file.parent() == Some(folder);
+    }
+    let mut between = file.ancestors().skip(1).take_while(|ancestor| *ancestor != folder);
+    file.starts_with(folder) && !between.any(|ancestor| ancestor.join(".git").exists())
 }
 
 /// A run has a conversation of its own, so that the user can allow a tool for the rest of it.

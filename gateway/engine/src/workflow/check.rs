@@ -4,17 +4,15 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use clotho_shared::UsageError;
-use clotho_shared::text::{did_you_mean, one_line};
+use clotho_shared::text::did_you_mean;
 use clotho_shared::yaml::{Findings, Spanned};
 use serde_json::Value;
 
 use super::document::{Agent, Count, Document, Loop, Scheduler, Step, Text};
-use super::expression::Expression;
 use super::graph::Graph;
 use super::inputs::Inputs;
-use super::{names, prose, template};
+use super::names;
 use crate::agent::Submission;
-use crate::pipeline;
 
 const MAX_STEPS: usize = 100;
 const MAX_TEXT_LENGTH: usize = 2000;
@@ -23,20 +21,12 @@ const NAME_RULE: &str = "must be a lowercase letter followed by up to 63 lowerca
 /// A key's name, and whether the document has it.
 type Key = (&'static str, bool);
 
-/// How to report an expression that names a step which may not have ended.
-#[derive(Clone, Copy)]
-enum Severity {
-    /// zenflow lets a condition name any step.
-    Warning,
-    Error,
-}
-
 /// What an expression can use in one place.
 #[derive(Clone)]
-struct Visible<'a> {
+pub(super) struct Visible<'a> {
     /// The ids of the steps that have ended by then.
-    steps: Vec<&'a str>,
-    variables: Vec<&'a str>,
+    pub(super) steps: Vec<&'a str>,
+    pub(super) variables: Vec<&'a str>,
     is_in_loop: bool,
 }
 
@@ -46,13 +36,22 @@ impl<'a> Visible<'a> {
     }
 }
 
-/// Returns the workflow's inputs, and the warnings. `loop_variables` are those of the loops that include it.
+/// What a workflow gets from those that include it.
+#[derive(Default)]
+pub(super) struct Inherited {
+    pub(super) loop_variables: Vec<&'static str>,
+    /// Their values can reach it, as a loop's item for one.
+    pub(super) has_inputs: bool,
+}
+
+/// Returns the workflow's inputs, and the warnings.
 pub(super) fn check(
     path: &Path,
+    text: &str,
     document: &Document,
-    loop_variables: &[&str],
+    inherited: &Inherited,
 ) -> Result<(Inputs, Vec<String>), UsageError> {
-    let mut findings = Findings::new(path);
+    let mut findings = Findings::with_text(path, text);
     let inputs = Inputs::read(document.inputs.as_ref(), &mut findings);
     let mut checker = Checker { document, inputs, findings };
     checker.check_top_level();
@@ -60,15 +59,20 @@ pub(super) fn check(
         checker.check_agent(name, agent);
     }
 
-    let variables = [&names::GLOBAL, loop_variables].concat();
+    let variables = [&names::GLOBAL, &inherited.loop_variables[..]].concat();
     checker.check_steps(&document.steps, &Visible { steps: Vec::new(), variables, is_in_loop: false });
+    // Only now are the inputs known that are used without being declared.
+    if inherited.has_inputs || checker.inputs.are_taken() {
+        checker.check_bash_commands();
+    }
     Ok((checker.inputs, checker.findings.into_result()?))
 }
 
-struct Checker<'a> {
-    document: &'a Document,
-    inputs: Inputs,
-    findings: Findings<'a>,
+/// `check_expressions` has the rest of its methods.
+pub(super) struct Checker<'a> {
+    pub(super) document: &'a Document,
+    pub(super) inputs: Inputs,
+    pub(super) findings: Findings<'a>,
 }
 
 impl Checker<'_> {
@@ -187,7 +191,7 @@ impl Checker<'_> {
             self.require_agent(name);
         }
         if let Some(condition) = &step.condition {
-            self.check_expression(condition, &condition.value, visible, Severity::Warning);
+            self.check_bare_expression(condition, &condition.value, visible);
         }
         if let Some(script) = &step.pipe {
             self.check_pipeline(script);
@@ -227,37 +231,6 @@ impl Checker<'_> {
         }
     }
 
-    fn check_pipeline(&mut self, script: &Text) {
-        const NO_TEMPLATE: &str = "a pipeline takes no template; put it in `arguments`, and write $name here";
-        if prose::placeholders(&script.value).any(|found| !found.may_be_foreign) {
-            self.report_braces(script, NO_TEMPLATE);
-        }
-        if script.value.contains("{{ steps.") {
-            self.findings.error(script, NO_TEMPLATE);
-        } else if let Err(error) = pipeline::parse(&script.value) {
-            self.findings.error(script, format!("in this pipeline, {}", error.located_in(&script.value)));
-        }
-    }
-
-    fn check_arguments(&mut self, step: &Step, arguments: &Spanned<Value>, visible: &Visible) {
-        if step.tool.is_none() && step.pipe.is_none() && step.include.is_none() {
-            self.findings.error(arguments, "`arguments` needs a `tool`, a `pipe` or an `include`");
-            return;
-        }
-        if !arguments.value.is_object() {
-            self.findings.error(arguments, "`arguments` must be a mapping");
-            return;
-        }
-        match template::expressions(&arguments.value) {
-            Ok(sources) => {
-                for source in sources {
-                    self.check_expression(arguments, source, visible, Severity::Error);
-                }
-            }
-            Err(error) => self.findings.error(arguments, error),
-        }
-    }
-
     fn check_loop(&mut self, step: &Step, repetition: &Spanned<Loop>, outside: &Visible) {
         let Loop { until, until_agent, steps, output_mode, .. } = &repetition.value;
         let inside = Visible { is_in_loop: true, ..outside.with(&[], step.loop_variables()) };
@@ -270,7 +243,7 @@ impl Checker<'_> {
 
         if let Some(until) = until {
             let own_ids = step.inner_steps().map_or_else(|| vec![step.id.value.as_str()], ids_of);
-            self.check_expression(until, &until.value, &inside.with(&own_ids, names::IN_UNTIL), Severity::Warning);
+            self.check_bare_expression(until, &until.value, &inside.with(&own_ids, names::IN_UNTIL));
         }
         if let Some(judge) = until_agent
             && self.require_agent(judge).is_some_and(|agent| !can_judge(agent))
@@ -295,7 +268,7 @@ impl Checker<'_> {
 
         if let Some(items) = for_each {
             match &items.value {
-                Value::String(source) => self.check_expression(items, source, visible, Severity::Warning),
+                Value::String(source) => self.check_bare_expression(items, source, visible),
                 Value::Array(list) if !list.is_empty() => {}
                 _ => self.findings.error(items, "`forEach` must be an expression, or a list that is not empty"),
             }
@@ -304,65 +277,6 @@ impl Checker<'_> {
         } else if max_concurrency.is_some() {
             self.findings.warn(repetition, "`maxConcurrency` is ignored without `forEach`");
         }
-    }
-
-    fn check_expression<T>(&mut self, at: &Spanned<T>, source: &str, visible: &Visible, severity: Severity) {
-        let expression = Expression::new(source);
-        match expression.names() {
-            Ok(names) => self.check_names(at, &names, visible),
-            Err(error) => self.findings.error(at, error),
-        }
-        for warning in expression.warnings() {
-            self.findings.warn(at, warning);
-        }
-
-        let ended = &visible.steps;
-        for id in expression.steps.iter().filter(|id| !ended.contains(&id.as_str())) {
-            let hint = did_you_mean(id, ended.iter().copied());
-            let message = format!("`steps.{id}` is not a step that this one waits for{hint}; add it to `dependsOn`");
-            match severity {
-                Severity::Error => self.findings.error(at, message),
-                Severity::Warning => self.findings.warn(at, message),
-            }
-        }
-    }
-
-    fn check_names<T>(&mut self, at: &Spanned<T>, names: &names::Names, visible: &Visible) {
-        for problem in names.problems(&visible.variables) {
-            self.findings.error(at, problem);
-        }
-        for name in names.fields_of("inputs") {
-            if self.inputs.are_declared && self.inputs.get(name).is_none() {
-                self.findings.error(at, self.inputs.describe_unknown(name));
-            } else if !self.inputs.are_declared && self.inputs.add_undeclared(name, true) {
-                self.findings.warn(at, format!("the input `{name}` is not under `inputs`, so it is required, as text"));
-            }
-        }
-    }
-
-    fn check_prose(&mut self, text: &Text) {
-        for found in prose::placeholders(&text.value) {
-            let problem = match found.variable {
-                _ if !found.is_plain => {
-                    Some("text for a model takes only `inputs.KEY`, `run.id` and `run.date`".into())
-                }
-                "run" => names::check_run_field(found.field),
-                _ if self.inputs.get(found.field).is_some() => None,
-                _ if self.inputs.are_declared => Some(self.inputs.describe_unknown(found.field)),
-                _ => {
-                    self.inputs.add_undeclared(found.field, false);
-                    Some("the input is not under `inputs`, so it is filled only if it is given".into())
-                }
-            };
-
-            let Some(problem) = problem.filter(|_| !found.may_be_foreign) else { continue };
-            self.report_braces(text, &format!("in `{}`, {problem}", one_line(found.written, 80)));
-        }
-    }
-
-    /// Outside `arguments`, braces may be meant as they are, unless the workflow declares inputs.
-    fn report_braces(&mut self, at: &Text, message: &str) {
-        if self.inputs.are_declared { self.findings.error(at, message) } else { self.findings.warn(at, message) }
     }
 
     fn check_exclusive<T>(&mut self, at: &Spanned<T>, (key, is_given): Key, others: &[Key]) {

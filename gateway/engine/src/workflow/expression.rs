@@ -129,8 +129,11 @@ impl Expression {
         static MACRO: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"\b(all|exists|exists_one|existsOne|filter|map)\s*\(").expect("the pattern is valid")
         });
+        static HAS_INPUT: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r#"\bhas\(\s*inputs(\.\w+|\["[\w-]+"\])\s*\)"#).expect("the pattern is valid"));
         ensure!(!self.source.trim().is_empty(), "the expression is empty");
         ensure!(!self.source.trim_start().starts_with("{{"), "this is an expression already; drop the braces");
+        ensure!(!HAS_INPUT.is_match(&self.source), "every input has a value, if only null; write `inputs.KEY != null`");
         ensure!(self.source.len() <= MAX_LENGTH, "the expression is longer than the limit of {MAX_LENGTH} characters");
         ensure!(
             MACRO.find_iter(&self.source).count() <= MAX_MACROS,

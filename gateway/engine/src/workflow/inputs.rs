@@ -4,11 +4,12 @@ use anyhow::Result;
 use clotho_gateway_core::Session;
 use clotho_shared::text::{did_you_mean, one_line};
 use clotho_shared::variables::has_token_prefix;
-use clotho_shared::wire::{InputInfo, RunInfo};
+use clotho_shared::wire::{InputInfo, RunInfo, SECRET_PLACEHOLDER};
 use clotho_shared::yaml::Findings;
 use clotho_shared::{UsageError, bail_usage};
 use serde_json::{Map, Value};
 
+use super::bash_command;
 use super::document::Step;
 use super::input_declaration::{Input, InputSection};
 use super::template::as_text;
@@ -31,7 +32,7 @@ impl Inputs {
         for (name, written) in entries {
             if !is_valid_name(name) {
                 findings.error(written, format!("the input's name {name:?} {NAME_RULE}"));
-            } else if inputs.get(name).is_some() {
+            } else if inputs.has(name) {
                 findings.error(written, format!("two inputs have the name {name:?}; remove one"));
             }
 
@@ -44,8 +45,13 @@ impl Inputs {
         inputs
     }
 
-    pub(super) fn get(&self, name: &str) -> Option<&Input> {
-        self.list.iter().find(|input| input.name == name)
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.list.iter().any(|input| input.name == name)
+    }
+
+    /// Whether the workflow is written for inputs. Braces in its text for a model are no proof of that.
+    pub(super) fn are_taken(&self) -> bool {
+        self.are_declared || self.list.iter().any(|input| input.default.is_none())
     }
 
     /// Adds one that is used but not declared, and returns whether that changed anything.
@@ -91,16 +97,12 @@ impl Inputs {
         self.fill(given, |_| "add it to the job's `inputs`".into())
     }
 
-    pub(crate) fn has(&self, name: &str) -> bool {
-        self.get(name).is_some()
-    }
-
     /// The values that a run began with. `given` may only add to those.
     pub(super) fn resolve_again(&self, run: &RunInfo, mut given: Map<String, Value>) -> Result<Map<String, Value>> {
         let mut problems = Vec::new();
         for input in &self.list {
             let name = &input.name;
-            if run.secret_inputs.contains(name) && !given.contains_key(name) {
+            if run.secret_inputs.contains(name) && given.get(name).is_none_or(|value| value == SECRET_PLACEHOLDER) {
                 problems
                     .push(format!("the input `{name}` is secret, so it was not recorded; pass --input {name}=VALUE"));
             }
@@ -128,11 +130,11 @@ impl Inputs {
     /// Checks that a step of a workflow with the inputs `outer` can give these their values.
     pub(super) fn check_included_by(&self, step: &Step, outer: &Self, findings: &mut Findings) {
         let arguments = step.argument_names();
-        for name in arguments.iter().filter(|name| self.get(name).is_none()) {
+        for name in arguments.iter().filter(|name| !self.has(name)) {
             findings.error(&step.id, format!("in the included workflow, {}", self.describe_unknown(name)));
         }
         for Input { name, .. } in self.list.iter().filter(|input| input.default.is_none()) {
-            if !arguments.contains(&name.as_str()) && outer.get(name).is_none() {
+            if !arguments.contains(&name.as_str()) && !outer.has(name) {
                 let remedy = "give it under `arguments`, or add it to this workflow's `inputs`";
                 findings.error(&step.id, format!("the included workflow needs the input `{name}`; {remedy}"));
             }
@@ -157,6 +159,9 @@ impl Inputs {
                 plain.insert(input.name.clone(), value.clone());
                 continue;
             }
+            for form in bash_command::escaped_forms(&text) {
+                session.hide(&form);
+            }
             if input.default.as_ref() != Some(value) {
                 secret_names.push(input.name.clone());
             }
@@ -166,7 +171,7 @@ impl Inputs {
 
     /// A value of null counts as not given.
     fn fill(&self, mut given: Map<String, Value>, remedy: impl Fn(&str) -> String) -> Result<Map<String, Value>> {
-        let unknown = given.keys().filter(|name| self.get(name).is_none());
+        let unknown = given.keys().filter(|name| !self.has(name));
         let mut problems: Vec<_> = unknown.map(|name| self.describe_unknown(name)).collect();
 
         let mut values = Map::new();

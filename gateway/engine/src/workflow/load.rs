@@ -8,9 +8,10 @@ use clotho_gateway_core::Session;
 use clotho_shared::yaml::{self, Findings};
 use clotho_shared::{UsageError, bail_usage, files};
 
-use super::check::check;
+use super::check::{Inherited, check};
 use super::document::{Document, Text};
 use super::inputs::Inputs;
+use super::prose;
 
 const MAX_SIZE: usize = 1 << 20;
 const MAX_INCLUDE_DEPTH: usize = 5;
@@ -22,8 +23,7 @@ pub(crate) struct Workflow {
     pub warnings: Vec<String>,
     pub inputs: Inputs,
     pub(super) document: Document,
-    /// The variables of the loops that it is included in.
-    loop_variables: Vec<&'static str>,
+    inherited: Inherited,
     /// Both maps are keyed by the names in the document.
     pub(super) included: HashMap<String, Self>,
     pub(super) attachments: HashMap<String, String>,
@@ -38,21 +38,21 @@ impl Workflow {
     }
 
     pub(crate) fn parse(path: &Path, text: &str) -> Result<Self> {
-        Self::parse_in_loops(path, text, Vec::new())
+        Self::parse_included(path, text, Inherited::default())
     }
 
-    fn parse_in_loops(path: &Path, text: &str, loop_variables: Vec<&'static str>) -> Result<Self> {
+    fn parse_included(path: &Path, text: &str, inherited: Inherited) -> Result<Self> {
         if text.len() > MAX_SIZE {
             bail_usage!("{}: larger than the limit of {} MiB", path.display(), MAX_SIZE >> 20);
         }
         let document = yaml::parse(path, text)?;
-        let (inputs, warnings) = check(path, &document, &loop_variables)?;
+        let (inputs, warnings) = check(path, text, &document, &inherited)?;
         Ok(Self {
             path: path.into(),
             warnings,
             inputs,
             document,
-            loop_variables,
+            inherited,
             included: HashMap::new(),
             attachments: HashMap::new(),
             is_job_prompt: false,
@@ -70,6 +70,11 @@ impl Workflow {
 
     pub(crate) fn step_count(&self) -> usize {
         self.document.steps.value.len()
+    }
+
+    /// Whether values in a `bash` command are quoted. A workflow without inputs may rely on their being shell code.
+    pub(super) fn quotes_values(&self) -> bool {
+        self.inherited.has_inputs || self.inputs.are_taken()
     }
 
     /// The text as it is written or, for `@PATH`, the text of that file.
@@ -100,6 +105,7 @@ impl Workflow {
                 Err(error) => findings.error(at, format!("{error:#}")),
             }
         }
+        self.check_inputs_of_attachments(&mut findings);
         for (name, agent) in &document.agents {
             if parents.iter().any(|parent| parent.agents.contains_key(name)) {
                 let message = format!("a workflow that includes this one has an agent {name:?} too; rename one");
@@ -118,7 +124,7 @@ impl Workflow {
             }
 
             let parents = [parents, &[document]].concat();
-            let included = Self::parse_in_loops(&path, &read_text(&path)?, self.loop_variables_around(&name.value))?;
+            let included = Self::parse_included(&path, &read_text(&path)?, self.inherited_by(&name.value))?;
             let mut included = included.load_files(session, &parents, file_count)?;
             warnings.append(&mut included.warnings);
             self.included.insert(name.value.clone(), included);
@@ -128,16 +134,28 @@ impl Workflow {
         Ok(self)
     }
 
-    /// Those of every loop that has a step with this `include`.
-    fn loop_variables_around(&self, include: &str) -> Vec<&'static str> {
-        let mut variables = self.loop_variables.clone();
+    /// It has the variables of every loop that has a step with this `include`.
+    fn inherited_by(&self, include: &str) -> Inherited {
+        let mut loop_variables = self.inherited.loop_variables.clone();
         for step in &self.document.steps.value {
             let mut includes = step.inner_steps().into_iter().flatten().filter_map(|inner| inner.include.as_ref());
             if includes.any(|name| name.value == include) {
-                variables.extend(step.loop_variables());
+                loop_variables.extend(step.loop_variables());
             }
         }
-        variables
+        Inherited { loop_variables, has_inputs: self.quotes_values() }
+    }
+
+    /// A model would get a misspelt input as it is written.
+    fn check_inputs_of_attachments(&self, findings: &mut Findings) {
+        for (at, path) in prose_paths(&self.document).filter(|_| self.inputs.are_declared) {
+            let text = self.attachments.get(path).map_or("", String::as_str);
+            for found in prose::placeholders(text).filter(|found| found.is_plain && !found.may_be_foreign) {
+                if found.variable == "inputs" && !self.inputs.has(found.field) {
+                    findings.error(at, format!("in {path}, {}", self.inputs.describe_unknown(found.field)));
+                }
+            }
+        }
     }
 
     fn check_inputs_of_includes(&self) -> Result<()> {
@@ -159,12 +177,14 @@ fn read_text(path: &Path) -> Result<String> {
 
 /// Each `@PATH` and each of the `contextFiles`, with the place where it is written.
 fn attachment_paths(document: &Document) -> impl Iterator<Item = (&Text, &str)> {
+    let context_files = document.all_steps().flat_map(|step| step.context_files.iter().flatten());
+    prose_paths(document).chain(context_files.map(|file| (file, file.value.as_str())))
+}
+
+fn prose_paths(document: &Document) -> impl Iterator<Item = (&Text, &str)> {
     let prompts = document.agents.values().filter_map(|agent| agent.value.prompt.as_ref());
     let instructions = document.all_steps().filter_map(|step| step.instructions.as_ref());
-    let references = prompts.chain(instructions).filter_map(|text| Some((text, text.value.strip_prefix('@')?)));
-
-    let context_files = document.all_steps().flat_map(|step| step.context_files.iter().flatten());
-    references.chain(context_files.map(|file| (file, file.value.as_str())))
+    prompts.chain(instructions).filter_map(|text| Some((text, text.value.strip_prefix('@')?)))
 }
 
 fn check_include(path: &Path, depth: usize, file_count: &mut usize) -> Result<()> {

@@ -8,11 +8,14 @@
 //! `events` reports it, also to whoever `follow`s that record.
 //!
 //! `scope` is what a step can see. `expression` evaluates CEL over its `variable`s, within a `budget`, and `names` finds
-//! what it refers to. Values go into arguments through `template`, and into instructions through `prose`.
+//! what it refers to. Values go into arguments through `template`, quoted by `bash_command` for a shell, and into
+//! instructions through `prose`.
 
 mod agent_step;
+mod bash_command;
 mod budget;
 mod check;
+mod check_expressions;
 mod document;
 mod events;
 mod expression;
@@ -40,6 +43,7 @@ mod template;
 mod variable;
 mod work;
 
+pub(crate) use bash_command::check as check_bash_command;
 use clotho_gateway_base::caller::Caller;
 use clotho_shared::wire::{RunEvent, SessionOptions};
 pub(crate) use follow::follow;

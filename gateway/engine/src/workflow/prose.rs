@@ -34,6 +34,19 @@ pub(super) fn placeholders(text: &str) -> impl Iterator<Item = Placeholder<'_>> 
     PLACEHOLDER.captures_iter(text).map(|found| Placeholder::new(text, &found))
 }
 
+/// The braces that are not placeholders, but look meant as such: `{{ item }}`, `{{ now() }}`, or an input's bare name.
+pub(super) fn near_misses(text: &str, is_input: impl Fn(&str) -> bool) -> impl Iterator<Item = &str> {
+    const WORDS: [&str; 6] = ["input", "steps", "item", "index", "iteration", "now"];
+    static BRACES: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\$?\{\{\s*([\w-]+)[^{}]*\}\}").expect("the pattern is valid"));
+
+    BRACES.captures_iter(text).filter_map(move |found| {
+        let (written, [word]) = found.extract();
+        let is_near = WORDS.contains(&word) || is_input(word);
+        (is_near && !written.starts_with('$') && !PLACEHOLDER.is_match(written)).then_some(written)
+    })
+}
+
 /// What it fills in is never expanded again.
 pub(super) fn fill(text: &str, value_of: impl Fn(&Placeholder) -> Option<Value>) -> String {
     let replace = |found: &Captures| {

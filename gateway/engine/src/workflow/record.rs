@@ -45,6 +45,10 @@ impl Record {
 
     /// This blocks.
     pub(crate) fn find(home: &Home, id_prefix: &str) -> Result<journal::Listed> {
+        // A script's unset variable must not name the only run.
+        if id_prefix.is_empty() {
+            bail_usage!("the run's id is empty; `clotho runs` lists them");
+        }
         let mut files = journal::latest(&home.runs(), id_prefix);
         match files.len() {
             0 => bail_usage!("there is no run {id_prefix}; `clotho runs` lists them"),

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use clotho_gateway_core::Tool;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::text::one_line;
 use clotho_shared::wire::RunState;
@@ -17,8 +18,8 @@ use super::load::Workflow;
 use super::output::{Output, StepOutcome};
 use super::prose::{self, Placeholder};
 use super::runner::RUN_STOPPED;
-use super::template;
 use super::variable::{Variable, Variables};
+use super::{bash_command, template};
 
 /// Each expression has a memory limit, and this keeps a `forEach` from multiplying it.
 const MAX_CONCURRENT_EVALUATIONS: usize = 2;
@@ -93,7 +94,7 @@ impl<'a> Scope<'a> {
 
     pub(super) async fn inputs_for_include(&self, step: &Step, included: &Workflow) -> Result<Map<String, Value>> {
         let arguments = match &step.arguments {
-            Some(arguments) => self.fill(&arguments.value, &Value::Null).await?,
+            Some(arguments) => self.fill(&arguments.value).await?,
             None => Value::Null,
         };
         included.inputs.resolve_included(arguments, &self.variables["inputs"].to_json())
@@ -130,12 +131,21 @@ impl<'a> Scope<'a> {
         value.as_bool().with_context(|| format!("`{}` is neither true nor false", one_line(condition, 200)))
     }
 
-    pub(super) async fn fill(&self, arguments: &Value, schema: &Value) -> Result<Value> {
+    pub(super) async fn fill(&self, arguments: &Value) -> Result<Value> {
+        template::fill(arguments, &Value::Null, &mut self.values_of(arguments).await?.into_iter())
+    }
+
+    pub(super) async fn fill_for_tool(&self, arguments: &Value, tool: &Tool) -> Result<Value> {
+        let values = self.values_of(arguments).await?;
+        fill_for_tool(arguments, tool, values, self.workflow.quotes_values())
+    }
+
+    async fn values_of(&self, arguments: &Value) -> Result<Vec<Value>> {
         let mut values = Vec::new();
         for source in template::expressions(arguments)? {
             values.push(self.evaluate(source).await?);
         }
-        template::fill(arguments, schema, &mut values.into_iter())
+        Ok(values)
     }
 
     /// Instructions or a prompt, as a model gets them.
@@ -179,15 +189,25 @@ pub(crate) fn check_templates(value: &Value, variables: &[&str]) -> Result<()> {
     Ok(())
 }
 
-/// Fills the templates of a value outside a workflow. `schema` is that of a tool's arguments, or null. This blocks.
-pub(crate) fn fill_templates(value: &Value, schema: &Value, variables: &[(&'static str, Value)]) -> Result<Value> {
+/// Fills the templates of a text, or of a tool's arguments, outside a workflow. This blocks.
+pub(crate) fn fill_templates(value: &Value, tool: Option<&Tool>, variables: &[(&'static str, Value)]) -> Result<Value> {
     let variables: Variables = variables.iter().map(|(name, value)| (*name, Variable::new(value.clone()))).collect();
     let mut values = Vec::new();
     for source in template::expressions(value)? {
         let evaluate = || Expression::new(source).evaluate(variables.clone(), Vec::new(), CancellationToken::new());
         values.push(run_blocking(evaluate).with_context(|| cannot_evaluate(source))?);
     }
-    template::fill(value, schema, &mut values.into_iter())
+    match tool {
+        Some(tool) => fill_for_tool(value, tool, values, true),
+        None => template::fill(value, &json!({"type": "string"}), &mut values.into_iter()),
+    }
+}
+
+fn fill_for_tool(arguments: &Value, tool: &Tool, mut values: Vec<Value>, quotes_values: bool) -> Result<Value> {
+    if quotes_values && tool.identity.qualified == bash_command::TOOL {
+        run_blocking(|| bash_command::quote_values(arguments, &mut values))?;
+    }
+    template::fill(arguments, &tool.definition.input_schema.to_value_lossy(), &mut values.into_iter())
 }
 
 fn cannot_evaluate(source: &str) -> String {

@@ -1,7 +1,7 @@
 //! The format of a run's file.
 //!
 //! In version 1, every step has its whole content and result. In version 2, a loop or an include names the steps
-//! that its output is made of, and a result that repeats the content is left out. Version 2 also has the run's folder,
+//! that its output is made of, and a result that repeats the content is left out. It may also have the run's folder,
 //! date, inputs and flags, and a line for each time that it is resumed.
 
 use std::collections::HashMap;

@@ -3,36 +3,39 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
 
-enum Piece<'a> {
-    Text(&'a str),
-    Expression(&'a str),
+const NOT_CLOSED: &str = "a `{{` is not closed; write {{ '{{' }} for the braces themselves";
+
+pub(super) struct Template<'a> {
+    /// With its braces.
+    pub(super) written: &'a str,
+    /// Its expression.
+    pub(super) source: &'a str,
 }
 
-/// Every expression in the arguments, in the order in which [`fill`] takes their values.
-pub(super) fn expressions(arguments: &Value) -> Result<Vec<&str>> {
-    let mut sources = Vec::new();
+/// Every template in the arguments, in the order in which [`fill`] takes their values.
+pub(super) fn templates(arguments: &Value) -> Result<Vec<Template<'_>>> {
+    let mut found = Vec::new();
     match arguments {
         Value::Array(items) => {
             for item in items {
-                sources.extend(expressions(item)?);
+                found.extend(templates(item)?);
             }
         }
         Value::Object(members) => {
             ensure!(!members.keys().any(|key| key.contains("{{")), "a key cannot be a template");
             for member in members.values() {
-                sources.extend(expressions(member)?);
+                found.extend(templates(member)?);
             }
         }
-        Value::String(text) => {
-            for piece in split(text)? {
-                if let Piece::Expression(source) = piece {
-                    sources.push(source);
-                }
-            }
-        }
+        Value::String(text) => (_, found) = take_apart(text).context(NOT_CLOSED)?,
         _ => {}
     }
-    Ok(sources)
+    Ok(found)
+}
+
+/// The expression of each of the [`templates`].
+pub(super) fn expressions(arguments: &Value) -> Result<Vec<&str>> {
+    Ok(templates(arguments)?.iter().map(|template| template.source).collect())
 }
 
 pub(super) fn fill(arguments: &Value, schema: &Value, values: &mut impl Iterator<Item = Value>) -> Result<Value> {
@@ -52,17 +55,15 @@ pub(super) fn fill(arguments: &Value, schema: &Value, values: &mut impl Iterator
 
 /// A template that is a whole string keeps its value's type, unless the schema asks for a string there.
 fn fill_string(text: &str, schema: &Value, values: &mut impl Iterator<Item = Value>) -> Result<Value> {
-    let pieces = split(text)?;
-    if matches!(pieces[..], [Piece::Expression(_)]) && schema["type"] != "string" {
+    let (parts, _) = take_apart(text).context(NOT_CLOSED)?;
+    if parts == ["", ""] && schema["type"] != "string" {
         return Ok(values.next().unwrap_or_default());
     }
 
-    let mut filled = String::new();
-    for piece in pieces {
-        match piece {
-            Piece::Text(text) => filled.push_str(text),
-            Piece::Expression(_) => filled.push_str(&as_text(&values.next().unwrap_or_default())),
-        }
+    let mut filled = parts[0].to_owned();
+    for part in &parts[1..] {
+        filled.push_str(&as_text(&values.next().unwrap_or_default()));
+        filled.push_str(part);
     }
     Ok(filled.into())
 }
@@ -75,21 +76,18 @@ pub(super) fn as_text(value: &Value) -> String {
     }
 }
 
-fn split(mut rest: &str) -> Result<Vec<Piece<'_>>> {
-    let mut pieces = Vec::new();
+/// The text before, between and after the templates, and those. Returns `None` if one is not closed.
+pub(super) fn take_apart(mut rest: &str) -> Option<(Vec<&str>, Vec<Template<'_>>)> {
+    let mut parts = Vec::new();
+    let mut templates = Vec::new();
     while let Some((text, opened)) = rest.split_once("{{") {
-        let (source, after) =
-            opened.split_once("}}").context("a `{{` is not closed; write {{ '{{' }} for the braces themselves")?;
-        if !text.is_empty() {
-            pieces.push(Piece::Text(text));
-        }
-        pieces.push(Piece::Expression(source.trim()));
+        let (source, after) = opened.split_once("}}")?;
+        parts.push(text);
+        templates.push(Template { written: &rest[text.len()..rest.len() - after.len()], source: source.trim() });
         rest = after;
     }
-    if !rest.is_empty() {
-        pieces.push(Piece::Text(rest));
-    }
-    Ok(pieces)
+    parts.push(rest);
+    Some((parts, templates))
 }
 
 #[cfg(test)]

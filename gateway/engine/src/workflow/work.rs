@@ -54,8 +54,7 @@ impl Runner<'_> {
             record.lock().lacked = vec![message.clone()];
             anyhow!(message)
         })?;
-        let schema = tool.definition.input_schema.to_value_lossy();
-        let arguments = Json::of(&scope.fill(arguments, &schema).await?);
+        let arguments = Json::of(&scope.fill_for_tool(arguments, &tool).await?);
 
         record.lock().called.push(tool.identity.exposed.clone());
         let reply = door::send(access, Request::tool(&tool.id(), arguments)).await.map_err(|error| {
@@ -77,7 +76,7 @@ impl Runner<'_> {
         record: &Mutex<StepRecord>,
     ) -> Result<()> {
         let input = match arguments {
-            Some(arguments) => scope.fill(arguments, &Value::Null).await?,
+            Some(arguments) => scope.fill(arguments).await?,
             None => scope.pipeline_input(),
         };
         let caller = self.caller(id);
