@@ -8,7 +8,7 @@ use crate::support::*;
 
 const CHAT: &str = include_str!("samples/version-1/chats/0123456789ab.jsonl");
 const RUN: &str = include_str!("samples/version-1/runs/fedcba987654.jsonl");
-const JOBS_RUN: &str = include_str!("samples/version-2/runs/765432abcdef.jsonl");
+const JOBS_RUN: &str = include_str!("samples/version-2/runs/876543abcdef.jsonl");
 const PYTHON_CHAT: &str = "3f2b8c1e-7a4d-4e9b-9c55-0d1e2f3a4b5c.jsonl";
 
 fn set_age(world: &World, path: &str, hours: u64) {

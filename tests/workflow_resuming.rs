@@ -111,6 +111,7 @@ fn a_run_that_recorded_no_folder_does_not_resume_above_the_repository_of_its_fil
 #[test]
 fn a_stored_run_has_its_folder_date_inputs_and_answer() {
     let (_remote, world) = world_from("version-2");
+    world.run("runs 8765").ends(0, &["Job: nightly", "`clotho jobs run nightly`"]);
     let followed = world.run("runs 7654 -f");
     followed.ends(1, &["for web", "was resumed", "cancelled", "--allow write --input token=SECRET"]);
 

@@ -4,8 +4,8 @@ use tree_sitter::Node;
 
 use super::grammar;
 
-/// It stands for the text while the line is parsed.
-const MARKER: &str = "x";
+/// It stands for the text while the line is parsed. It is part of no number, as `x` is of `0x1`.
+const MARKER: &str = "z";
 
 /// Bash reads what is inside these by other rules, or twice.
 const UNQUOTABLE: [&str; 5] = ["heredoc_body", "expansion", "arithmetic_expansion", "subscript", "translated_string"];
@@ -118,7 +118,7 @@ mod tests {
             "cat <<END\n@\nEND",
             "cat <<'END'\n@\nEND",
             "cat <<END\n$(echo @)\nEND",
-            "cat <<@\nx",
+            "cat <<@\nz",
             "echo # @",
             "echo `echo @`",
             "echo \"`echo '@'`\"",

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::events::Conclusion;
 use super::output::{Output, StepOutcome};
 use super::runner::millis;
-use super::stored::{Attempt, Header, Line, StoredRun, VERSION};
+use super::stored::{Attempt, Header, Line, Outputs, StoredRun, VERSION};
 
 pub(crate) struct Record {
     pub id: String,
@@ -62,7 +62,7 @@ impl Record {
         let file = Self::find(home, id_prefix)?;
         let running = || format!("the run {0} is still running; `clotho runs {0} -f` follows it", file.id);
         let journal = Journal::open(&file.path)?.with_context(running)?;
-        let run = StoredRun::read(&file.id, &file.path, false)?;
+        let run = StoredRun::read(&file.id, &file.path, false, Outputs::Keep)?;
 
         let record = Self {
             id: file.id,
@@ -77,7 +77,7 @@ impl Record {
     /// The latest runs first, without their steps. One damaged file does not hide the rest. This blocks.
     pub(crate) fn list(home: &Home, limit: usize) -> Vec<RunInfo> {
         let files = journal::latest(&home.runs(), "");
-        let runs = files.iter().filter_map(|file| match read(file) {
+        let runs = files.iter().filter_map(|file| match read(file, Outputs::Discard) {
             Ok(run) => Some(run.info),
             Err(error) => {
                 tracing::warn!("cannot list the run {}: {error:#}", file.id);
@@ -89,7 +89,8 @@ impl Record {
 
     /// This blocks.
     pub(crate) fn show(home: &Home, id_prefix: &str, omit_outputs: bool) -> Result<RunInfo> {
-        let run = read(&Self::find(home, id_prefix)?)?;
+        let outputs = if omit_outputs { Outputs::Discard } else { Outputs::Keep };
+        let run = read(&Self::find(home, id_prefix)?, outputs)?;
         let unknown_outcomes = unknown_outcomes(&by_id(run.steps.clone()));
         let answer = run.answer.filter(|_| !omit_outputs).map(|parts| Output::of_parts(parts).content());
         let describe = |step: StepOutcome| if omit_outputs { step.record } else { step.to_full_record() };
@@ -188,6 +189,6 @@ fn is_finished(steps: &HashMap<String, StepOutcome>, id: &str) -> bool {
     chain.any(|step| step.record.status == RunState::Completed)
 }
 
-fn read(file: &journal::Listed) -> Result<StoredRun> {
-    StoredRun::read(&file.id, &file.path, journal::has_writer(&file.path))
+fn read(file: &journal::Listed, outputs: Outputs) -> Result<StoredRun> {
+    StoredRun::read(&file.id, &file.path, journal::has_writer(&file.path), outputs)
 }

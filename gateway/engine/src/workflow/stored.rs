@@ -80,6 +80,13 @@ enum Derived {
     FromSteps(Group<String>),
 }
 
+/// What a reader does with the steps' outputs, which can be large.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Outputs {
+    Keep,
+    Discard,
+}
+
 pub(super) struct StoredRun {
     pub(super) version: u32,
     /// Its `steps` are empty.
@@ -92,6 +99,7 @@ pub(super) struct StoredRun {
     pub(super) entry_count: usize,
     /// The state of what has begun and not ended.
     unfinished: RunState,
+    outputs: Outputs,
     positions: HashMap<String, usize>,
 }
 
@@ -117,9 +125,10 @@ impl Line {
 
 impl StoredRun {
     /// This blocks.
-    pub(super) fn read(id: &str, path: &Path, is_running: bool) -> Result<Self> {
+    pub(super) fn read(id: &str, path: &Path, is_running: bool, outputs: Outputs) -> Result<Self> {
         let (header, lines) = journal::read_versioned::<Header, Line>(path, VERSION)?;
-        let mut run = Self::new(id, header, if is_running { RunState::Running } else { RunState::Interrupted });
+        let unfinished = if is_running { RunState::Running } else { RunState::Interrupted };
+        let mut run = Self { outputs, ..Self::new(id, header, unfinished) };
         for line in lines {
             run.apply(line?, path)?;
         }
@@ -137,8 +146,16 @@ impl StoredRun {
         let date = date.or_else(|| local_date(&started)).unwrap_or_default();
         let info = RunInfo { id: id.into(), workflow, started, folder, date, job, ..RunInfo::default() };
 
-        let positions = HashMap::new();
-        let mut run = Self { version, info, steps: Vec::new(), answer: None, entry_count: 0, unfinished, positions };
+        let mut run = Self {
+            version,
+            info,
+            steps: Vec::new(),
+            answer: None,
+            entry_count: 0,
+            unfinished,
+            outputs: Outputs::Keep,
+            positions: HashMap::new(),
+        };
         run.begin_attempt(attempt);
         run
     }
@@ -223,6 +240,7 @@ impl StoredRun {
                 Output::Group(Group { iterations, is_cumulative, is_for_each })
             }
         };
+        let output = if self.outputs == Outputs::Keep { output } else { Output::default() };
         Some(StepOutcome { record, output: Arc::new(output), hit_iteration_limit })
     }
 
