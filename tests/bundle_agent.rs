@@ -315,7 +315,8 @@ fn a_caller_gets_no_built_in_and_nothing_of_the_host() {
         world.write(&format!("{folder}/.agents/skills/own/SKILL.md"), "---\ndescription: planted skill\n---\nplanted");
     }
 
-    let (_replica, agent) = serve(&world, "");
+    let (replica, agent) = serve(&world, "");
+    replica.await_output("one that needs it must have ${MODEL_KEY} in its `env`");
     let message = "/own Read @private.txt";
     assert_eq!(agent.invoke(message).0, 200);
     assert_eq!(tool_names(&model, 0), ["load_skill", "ledger__ask", "ledger__info", "ledger__sleep"]);
@@ -423,6 +424,16 @@ fn a_login_has_its_toolsets_its_own_sessions_and_a_share_of_the_turns() {
         assert_eq!(bob.rpc(method, json!({"id": task}))["error"]["code"], -32001);
     }
     assert_eq!(bob.json("GET /.well-known/agent-card.json", Value::Null).1["url"], "https://tools.invalid/a2a");
+}
+
+#[test]
+fn a_toolset_in_the_query_narrows_the_models_tools() {
+    let world = agent_project("").setting("CLOTHO_TOOLSETS", r#"{"look": {"tools": ["ledger__info"]}}"#);
+    let (world, model) = with_model(world, []);
+    let (_replica, agent) = serve(&world, "");
+    agent.events("GET /sessions/s/stream?message=Hi&toolset=look", "");
+    assert_eq!(tool_names(&model, 0), ["load_skill", "ledger__info"]);
+    assert_eq!(agent.json("POST /invoke?toolset=other", json!({"message": "Hi"})).0, 403);
 }
 
 #[test]

@@ -15,7 +15,23 @@ fn require_key(world: &World) {
 #[test]
 fn the_tools_are_served_when_the_agent_cannot_run_and_its_routes_say_why() {
     type Damage = fn(&World);
-    let cases: [(&str, Damage, &str); 11] = [
+    let cases: [(&str, Damage, &str); 15] = [
+        ("", |world| world.write("work/adapters/llm.yaml", "# Later.\n"), "adapters/llm.yaml is empty"),
+        (
+            "",
+            |world| world.write("work/adapters/llm.yaml", "provider: openai\nmodel: ${MODEL}"),
+            "not expanded in `model`",
+        ),
+        (
+            "",
+            |world| world.write("work/adapters/llm.yaml", ADAPTER.to_owned() + "base_url: ${URL}"),
+            "leave it out, and set OPENAI_BASE_URL",
+        ),
+        (
+            "",
+            |world| world.write("work/adapters/llm.yaml", ADAPTER.to_owned() + "parameters: {temperature: '1'}"),
+            "expected a number such as 0.5",
+        ),
         ("", require_key, "the model's key is missing; set MODEL_KEY"),
         (
             "",
@@ -64,6 +80,7 @@ fn the_tools_are_served_when_the_agent_cannot_run_and_its_routes_say_why() {
         }
         world.ok("validate");
         world.ok("pack");
+        world.ok("deploy --target kubernetes --image books");
     }
 }
 

@@ -7,7 +7,9 @@ use anyhow::Result;
 use clotho_gateway_core::{GatewayOptions, GatewayState};
 use clotho_shared::access::{AccessToken, AccessTokens};
 use clotho_shared::bundle::{Replica, TOKEN_VARIABLE};
+use clotho_shared::config::Config;
 use clotho_shared::digest;
+use clotho_shared::variables::Environment;
 use tokio_util::sync::CancellationToken;
 
 use super::agent::AgentRoutes;
@@ -31,6 +33,7 @@ async fn serve(Replica { mut config, env, address, token, agent }: Replica) -> R
     let signals = lifecycle::Signals::new()?;
     let needs_token = token.is_some() || config.settings.http.oauth.is_some();
     let key_variables = agent.as_ref().map(|agent| agent.key_variables.clone()).unwrap_or_default();
+    explain_withheld_keys(&key_variables, &env, &config);
     let agent = agent.map(|agent| AgentRoutes::new(agent, needs_token, config.settings.http.oauth.as_deref()));
     let options = HttpOptions {
         address,
@@ -63,6 +66,16 @@ async fn serve(Replica { mut config, env, address, token, agent }: Replica) -> R
     let outcome = serve_until_drained(gateway.clone(), options, agent.as_deref(), signals).await;
     gateway.close().await;
     outcome
+}
+
+/// A server that counts on inheriting the key would fail with no word of why.
+fn explain_withheld_keys(names: &[String], env: &Environment, config: &Config) {
+    let is_set = |name: &&String| env.get(name).is_some_and(|key| !key.is_empty());
+    if let Some(name) = names.iter().find(is_set)
+        && !config.servers.is_empty()
+    {
+        tracing::info!("servers do not inherit the model's key; one that needs it must have ${{{name}}} in its `env`");
+    }
 }
 
 /// The first signal starts a drain. A second signal or the timeout cuts it short.

@@ -157,7 +157,9 @@ fn text_json(text: &str) -> Value {
 fn event_json(event: &TurnEvent) -> Value {
     match event {
         TurnEvent::Text(text) => text_json(text),
-        TurnEvent::ToolCall { tool, arguments } => json!({"type": "tool_call", "tool_name": tool, "args": arguments}),
+        TurnEvent::ToolCall { tool, arguments } => {
+            json!({"type": "tool_call", "tool_name": tool, "args": arguments.as_object()})
+        }
         TurnEvent::ToolResult { tool, text, is_error } => {
             json!({"type": "tool_result", "tool_name": tool, "result": text, "metadata": {"is_error": is_error}})
         }

@@ -155,7 +155,7 @@ impl Endpoint {
             "/metrics" => return self.metrics(identity),
             "/mcp" | "/mcp/" => {}
             _ if let Some(routes) = extra_routes => {
-                let caller = Box::pin(self.caller(identity)).await?;
+                let caller = Box::pin(self.caller(head, identity)).await?;
                 return Ok(routes.answer(head, body, caller).await);
             }
             _ => return Err(HttpError::new(StatusCode::NOT_FOUND, "the endpoint is /mcp")),
@@ -173,8 +173,10 @@ impl Endpoint {
         }
     }
 
-    async fn caller(&self, identity: &Identity) -> Result<HttpCaller, HttpError> {
-        let shared = self.sessions.get_or_open(None, identity, "").await?;
+    /// A `toolset` in the query narrows it as it does at `/mcp`. The rest of the query is the route's own.
+    async fn caller(&self, head: &Parts, identity: &Identity) -> Result<HttpCaller, HttpError> {
+        let toolset = head.uri.query().unwrap_or_default().split('&').rfind(|pair| pair.starts_with("toolset="));
+        let shared = self.sessions.get_or_open(None, identity, toolset.unwrap_or_default()).await?;
         Ok(HttpCaller { holder: identity.label(), session: shared.mcp.session.clone(), grant: shared.mcp.grant() })
     }
 

@@ -54,7 +54,8 @@ impl Adapter {
         let missing = || format!("there is no {}; add one with a `provider` and a `model`", path.display());
         let text = reader.text(&path)?.ok_or_else(missing)?;
         report_other_keys(reader, &path, &text);
-        let file: AdapterFile = yaml::parse(&path, &text).map_err(|error| error.0)?;
+        let file: Option<AdapterFile> = yaml::parse(&path, &text).map_err(|error| error.0)?;
+        let file = file.ok_or_else(|| format!("{} is empty; give it a `provider` and a `model`", path.display()))?;
 
         let provider = Provider::try_from(file.provider.value.clone()).map_err(|problem| {
             let remedy = "for a service that is compatible with OpenAI's, use openai with a `base_url`";
@@ -62,6 +63,13 @@ impl Adapter {
         })?;
         let name = file.model.as_deref().map(str::trim).filter(|name| !name.is_empty());
         let name = name.ok_or_else(|| format!("{} names no `model`", path.display()))?;
+        if name.contains("${") {
+            return Err(format!("{}: variables are not expanded in `model`; write its name", path.display()));
+        }
+        if file.base_url.as_ref().is_some_and(|url| url.contains("${")) {
+            let (path, variable) = (path.display(), provider.address_variable());
+            return Err(format!("{path}: variables are not expanded in `base_url`; leave it out, and set {variable}"));
+        }
         let key_variable = file.auth.and_then(|auth| auth.env_var);
         if let Some(variable) = &key_variable
             && check_names_a_variable("env_var", &variable.value).is_err()
