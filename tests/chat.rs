@@ -1,5 +1,7 @@
 //! Turns, permissions and stored chats, with a scripted model.
 
+use std::time::{Duration, SystemTime};
+
 use rustix::process::Signal;
 
 use crate::support::model::{Model, Step, call};
@@ -409,4 +411,21 @@ fn near_the_limit_a_chat_compacts_itself_and_keeps_each_result_with_its_call() {
     world.run("-p go").ends(0, &["was summarised", "Done."]);
     assert_eq!(roles(&model.body(5)), "system user assistant tool");
     has(&model.body(5)["messages"][1], &["The summary."]);
+}
+
+#[test]
+fn the_model_is_told_the_local_date() {
+    // At any time, the date in one of these is not that of UTC.
+    for (zone, hours_from_last_day) in [("AAA-14", 24 + 14), ("BBB12", 24 - 12)] {
+        let today = || {
+            let time = SystemTime::now() - Duration::from_hours(24) + Duration::from_hours(hours_from_last_day);
+            format!("Today is {:.10}.", humantime::format_rfc3339(time).to_string())
+        };
+        let world = World::new().setting("TZ", zone);
+        let model = Model::start(&world, "openai", [Step::Say("Hello.")]);
+        let before = today();
+        world.ok("-p hello");
+        let request = model.body(0).to_string();
+        assert!(request.contains(&before) || request.contains(&today()), "{zone}: {request}");
+    }
 }
