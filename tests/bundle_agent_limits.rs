@@ -1,5 +1,7 @@
 //! What bounds a bundle's agent, and how its turns fail and stop.
 
+use std::collections::HashSet;
+
 use rustix::process::Signal;
 
 use crate::bundle_agent::{ADAPTER, agent_project, conversation, serve, with_model};
@@ -210,4 +212,15 @@ fn sigterm_lets_a_turn_finish_whether_or_not_its_caller_waits() {
     has(waiting.until("events"), &["200 OK", "Done."]);
     lacks(replica.finish().stderr, &["stopped with requests", "cancelled"]);
     assert_eq!(model.requests().len(), 4);
+}
+
+#[test]
+fn turns_share_their_connections_to_the_model() {
+    let (world, model) = with_model(agent_project(""), vec![Step::Say("Hello."); 5]);
+    let (_replica, agent) = serve(&world, "");
+    for _ in 0..5 {
+        assert_eq!(agent.invoke("Hello.").0, 200);
+    }
+    let connections: HashSet<_> = model.requests().iter().map(|request| request.peer).collect();
+    assert!(connections.len() < 5, "{connections:?}");
 }

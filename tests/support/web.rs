@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use std::sync::{Arc, LazyLock, Mutex};
 
 use axum::body::{Body, Bytes};
+use axum::extract::ConnectInfo;
 use axum::http::{HeaderMap, Method, Uri};
 pub(crate) use axum::response::Response;
 use serde_json::Value;
@@ -13,6 +14,7 @@ use tokio::runtime::{Builder, Runtime};
 
 #[derive(Debug, Clone)]
 pub(crate) struct Request {
+    pub(crate) peer: SocketAddr,
     pub(crate) method: Method,
     pub(crate) path: String,
     pub(crate) headers: HeaderMap,
@@ -76,7 +78,7 @@ impl Web {
     pub(crate) fn come_back(&mut self) {
         let handler = self.handler.clone();
         let requests = self.requests.clone();
-        let route = async move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| {
+        let route = async move |ConnectInfo(peer), method: Method, uri: Uri, headers: HeaderMap, body: Bytes| {
             let json = serde_json::from_slice(&body).unwrap_or_default();
             let form = [uri.query().unwrap_or_default().as_bytes(), if json == Value::Null { &body } else { b"" }];
             let form = form
@@ -84,14 +86,14 @@ impl Web {
                 .flat_map(url::form_urlencoded::parse)
                 .map(|(key, value)| (key.into(), value.into()))
                 .collect();
-            let request = Request { method, path: uri.path().into(), headers, body, json, form };
+            let request = Request { peer, method, path: uri.path().into(), headers, body, json, form };
             requests.lock().unwrap().push(request.clone());
             tokio::task::spawn_blocking(move || handler(&request)).await.unwrap()
         };
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let listener = runtime.block_on(async { bound(self.address).listen(256).unwrap() });
         let router = axum::Router::new().fallback(route).layer(axum::extract::DefaultBodyLimit::disable());
-        runtime.spawn(axum::serve(listener, router).into_future());
+        runtime.spawn(axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>()).into_future());
         self.runtime = Some(runtime);
     }
 }

@@ -1,11 +1,13 @@
 //! A profile with everything filled in that a request to its model needs.
 
 use anyhow::{Context, Result, bail};
+use clotho_gateway_base::net::NetworkPolicy;
 use clotho_gateway_core::Session;
 use clotho_shared::profiles::{Price, Profile, Profiles, Provider};
 use clotho_shared::variables::Environment;
 use clotho_shared::wire::SessionOptions;
 use clotho_shared::{Secret, Thinking, bail_usage};
+use tokio::sync::OnceCell;
 use url::Url;
 
 use super::transcript::Api;
@@ -27,6 +29,8 @@ pub struct Model {
     /// `None` leaves it to the model.
     pub(super) thinking: Option<Thinking>,
     pub(crate) tuning: Tuning,
+    /// The turns of a bundle's agent share one model, and so its connections.
+    http: OnceCell<reqwest::Client>,
 }
 
 /// What a workflow may set. Where it does not, the defaults hold.
@@ -55,6 +59,11 @@ impl Model {
     pub(crate) fn require(session: &Session, options: &SessionOptions) -> Result<Self> {
         Self::choose(session, options)?
             .context("no model is set up; run `clotho profile add`, or export ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY")
+    }
+
+    pub(super) async fn http_client(&self) -> Result<&reqwest::Client> {
+        // Only the user names a model's address, and a local model is the usual reason to.
+        self.http.get_or_try_init(|| NetworkPolicy::AnyAddress.client_for(&self.base_url)).await
     }
 
     pub(crate) fn label(&self) -> String {
@@ -101,6 +110,7 @@ impl Model {
             max_output_tokens: profile.max_output_tokens,
             thinking: profile.thinking,
             tuning: Tuning::default(),
+            http: OnceCell::new(),
             profile: profile.name,
             price: profile.price,
             name: profile.model,

@@ -12,7 +12,6 @@ mod prompt;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
-use clotho_gateway_base::net::NetworkPolicy;
 use clotho_shared::wire::Tokens;
 pub(crate) use errors::{ErrorKind, ModelError};
 use features::{Feature, Features};
@@ -71,14 +70,13 @@ pub(super) enum Stop {
 
 pub(super) struct ModelClient<'a> {
     model: &'a Model,
-    http: reqwest::Client,
+    http: &'a reqwest::Client,
     refused: Mutex<Features>,
 }
 
 impl<'a> ModelClient<'a> {
     pub(super) async fn new(model: &'a Model) -> anyhow::Result<Self> {
-        // Only the user names a model's address, and a local model is the usual reason to.
-        let http = NetworkPolicy::AnyAddress.client_for(&model.base_url).await?;
+        let http = model.http_client().await?;
         Ok(Self { model, http, refused: Mutex::new(features::recall(model)) })
     }
 
@@ -169,7 +167,7 @@ impl<'a> ModelClient<'a> {
             show(Update::Warning(TurnWarning::Retrying { cause: &error.message, delay }));
         };
 
-        let attempt = || Box::pin(http::ask(&self.http, prompt, show));
+        let attempt = || Box::pin(http::ask(self.http, prompt, show));
         attempt.retry(backoff).when(is_retryable).adjust(delay).notify(warn).await
     }
 }
