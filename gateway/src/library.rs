@@ -199,7 +199,7 @@ impl Gateway {
     /// Calls a tool, and gives its structured content, else its text, parsed if that is JSON. A tool's own
     /// failure is an error too.
     pub async fn call(&self, tool: &str, arguments: Value) -> Result<Value, Error> {
-        let caller = Unattended { id: self.session.client.id, name: CALLER_NAME.into() };
+        let caller = Unattended { id: self.session.client.id, name: CALLER_NAME.into(), activity: None };
         let access = Access { session: &self.session, grant: &Grant::all(ApprovalMode::Preapproved), caller: &caller };
         let reply = door::send(access, Request::tool_named(tool, Json::of(&arguments))).await.map_err(error)?;
         Ok(value_of(&reply.succeeded().map_err(error)?).to_value_lossy())

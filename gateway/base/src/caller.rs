@@ -118,6 +118,7 @@ pub trait Caller: Send + Sync {
 pub struct Unattended {
     pub id: CallerId,
     pub name: String,
+    pub activity: Option<Activity>,
 }
 
 impl Caller for Unattended {
@@ -127,5 +128,9 @@ impl Caller for Unattended {
 
     fn name(&self) -> &str {
         &self.name
+    }
+
+    fn activity(&self) -> Option<&Activity> {
+        self.activity.as_ref()
     }
 }

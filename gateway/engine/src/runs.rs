@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use clotho_gateway_base::caller::{Activity, Caller, CallerId};
+use clotho_gateway_base::caller::{Activity, Caller, CallerId, Unattended};
 use clotho_gateway_base::error::Panicked;
 use clotho_gateway_base::traces::Span;
 use clotho_gateway_core::Session;
@@ -116,26 +116,6 @@ impl Host for UnattendedHost {
 
     fn caller(&self, name: String, run: Option<&str>) -> Box<dyn Caller> {
         let activity = run.map(|id| Activity::Run(id.into()));
-        Box::new(UnattendedCaller { id: self.id, name: format!("{} {name}", self.name), activity })
-    }
-}
-
-pub(crate) struct UnattendedCaller {
-    pub(crate) id: CallerId,
-    pub(crate) name: String,
-    pub(crate) activity: Option<Activity>,
-}
-
-impl Caller for UnattendedCaller {
-    fn id(&self) -> CallerId {
-        self.id
-    }
-
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn activity(&self) -> Option<&Activity> {
-        self.activity.as_ref()
+        Box::new(Unattended { id: self.id, name: format!("{} {name}", self.name), activity })
     }
 }

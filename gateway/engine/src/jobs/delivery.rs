@@ -1,7 +1,7 @@
 //! Handing a job's output to a file or a tool. Either is one call through the door.
 
 use anyhow::{Context, Result, anyhow};
-use clotho_gateway_base::caller::Activity;
+use clotho_gateway_base::caller::{Activity, Unattended};
 use clotho_gateway_base::error::Describe;
 use clotho_gateway_core::door::{self, Request};
 use clotho_gateway_core::{Access, ApprovalMode, CallError, Grant, Session, ToolId};
@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 
 use super::delivery_path;
 use super::document::Text;
-use crate::runs::UnattendedCaller;
 use crate::workflow::fill_templates;
 
 pub(super) enum Delivery {
@@ -20,7 +19,7 @@ pub(super) enum Delivery {
 }
 
 /// What a run that has completed gives its deliveries.
-pub(super) struct Parcel<'a> {
+pub(super) struct DeliveryData<'a> {
     pub(super) output: &'a str,
     /// What templates can use.
     pub(super) variables: [(&'static str, Value); 3],
@@ -42,7 +41,7 @@ pub(super) struct OutcomeUnknown(pub(super) String);
 pub(super) struct Sender<'a> {
     session: &'a Session,
     grant: Grant,
-    caller: UnattendedCaller,
+    caller: Unattended,
 }
 
 impl Delivery {
@@ -66,7 +65,7 @@ impl Delivery {
 
 impl<'a> Sender<'a> {
     pub(super) fn new(session: &'a Session, run: Option<&str>) -> Self {
-        let caller = UnattendedCaller {
+        let caller = Unattended {
             id: session.client.id,
             name: format!("job {} delivery", session.job_name().unwrap_or_default()),
             activity: run.map(|id| Activity::Run(id.into())),
@@ -78,10 +77,10 @@ impl<'a> Sender<'a> {
         Access { session: self.session, grant: &self.grant, caller: &self.caller }
     }
 
-    pub(super) async fn prepare(&self, delivery: &Delivery, parcel: &Parcel<'_>) -> Result<Prepared> {
+    pub(super) async fn prepare(&self, delivery: &Delivery, data: &DeliveryData<'_>) -> Result<Prepared> {
         let name = delivery.tool().map_or("write", |tool| &tool.value);
         let tool = door::find_tool(self.access(), name).await.map_err(|error| self.explain(&error))?;
-        let fill = |tool| run_blocking(|| fill_templates(&delivery.templates(), tool, &parcel.variables));
+        let fill = |tool| run_blocking(|| fill_templates(&delivery.templates(), tool, &data.variables));
         let (target, arguments) = match delivery {
             Delivery::Tool { .. } => (name.to_owned(), fill(Some(&*tool))?),
             Delivery::File { path } => {
@@ -90,7 +89,7 @@ impl<'a> Sender<'a> {
                 let path = run_blocking(|| delivery_path::resolve(&self.session.client.folder, &path.value, filled))?;
                 let path = path.to_str().with_context(|| format!("{} is not UTF-8", path.display()))?;
 
-                let output = parcel.output;
+                let output = data.output;
                 let line_end = if output.is_empty() || output.ends_with('\n') { "" } else { "\n" };
                 (path.to_owned(), json!({"path": path, "content": format!("{output}{line_end}")}))
             }

@@ -21,7 +21,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::delivery::{Delivery, OutcomeUnknown, Parcel, Sender};
+use super::delivery::{Delivery, DeliveryData, OutcomeUnknown, Sender};
 use super::job::{Job, Work, error_line};
 use super::scheduler::Claim;
 use super::spans;
@@ -78,8 +78,8 @@ impl Firing {
         let job = self.job().name.clone();
         let events = self.claim.scheduler.gateway.upstream().events.clone();
         tokio::spawn(async move {
-            let (unheard, _) = oneshot::channel();
-            let cause = match self.run(CancellationToken::new(), unheard).await {
+            let (run_id, _) = oneshot::channel();
+            let cause = match self.run(CancellationToken::new(), run_id).await {
                 Ok(ending) => ending.result.failure(),
                 Err(error) => Some(format!("{error:#}")),
             };
@@ -151,7 +151,8 @@ impl Firing {
         run_blocking(|| self.claim.scheduler.store.save_output(&self.job().name, output))?;
         let variables =
             [("output", json!(output)), ("inputs", inputs.into()), ("run", json!({"id": id, "date": self.date}))];
-        let status = self.deliver(&Sender::new(&session, Some(&id)), &Parcel { output, variables }, cancel).await?;
+        let status =
+            self.deliver(&Sender::new(&session, Some(&id)), &DeliveryData { output, variables }, cancel).await?;
         Ok((status, None))
     }
 
@@ -203,7 +204,12 @@ impl Firing {
     }
 
     /// Returns the job's status.
-    async fn deliver(&self, sender: &Sender<'_>, parcel: &Parcel<'_>, cancel: &CancellationToken) -> Result<RunState> {
+    async fn deliver(
+        &self,
+        sender: &Sender<'_>,
+        data: &DeliveryData<'_>,
+        cancel: &CancellationToken,
+    ) -> Result<RunState> {
         let deliveries = &self.job().deliveries;
         let unsent = |delivery: &Delivery| DeliveryResult {
             target: delivery.target().value.clone(),
@@ -220,7 +226,7 @@ impl Firing {
                 return Ok(RunState::Cancelled);
             }
             let outcome = async {
-                let prepared = timeout(DELIVERY_TIMEOUT, sender.prepare(delivery, parcel)).await??;
+                let prepared = timeout(DELIVERY_TIMEOUT, sender.prepare(delivery, data)).await??;
                 results[index].target = prepared.target.clone();
                 results[index].status = DeliveryState::Sending;
                 store(&results)?;

@@ -163,6 +163,6 @@ impl TurnObserver for AgentObserver<'_> {
     }
 
     fn caller(&self, _call: Option<&ToolUse>) -> Box<dyn Caller> {
-        Box::new(Unattended { id: self.session.client.id, name: self.frontend.name().into() })
+        Box::new(Unattended { id: self.session.client.id, name: self.frontend.name().into(), activity: None })
     }
 }

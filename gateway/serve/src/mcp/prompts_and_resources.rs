@@ -103,7 +103,7 @@ impl McpSession {
 
     /// Clients complete and subscribe by themselves, often on each key press, so no user is asked about these.
     fn unattended_caller(&self, request: &Request) -> Unattended {
-        Unattended { id: self.client().id, name: self.client_name(request).to_string() }
+        Unattended { id: self.client().id, name: self.client_name(request).to_string(), activity: None }
     }
 
     /// `key` is `name` for a prompt and `uri` for a resource. It also finds what only a denied server has, so that the
