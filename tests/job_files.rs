@@ -28,6 +28,11 @@ fn a_bad_file_fails_alone_with_its_line_and_column() {
         ("rule", prompt("allow: ['bash(']"), "rule.yaml:3:9: this rule is malformed"),
         ("list", prompt("allow: git"), "list.yaml:3:8: expected a list"),
         ("star", "prompt: p\ntrigger:\n  expression: */5 * * * *".into(), "put quotes around"),
+        ("at", "prompt: p\ntrigger:\n  expression: @daily".into(), "put quotes around text that starts with `@`"),
+        ("schedule", "prompt: p\nschedule: '0 7 * * *'".into(), "a schedule is written as trigger: {"),
+        ("plain", "prompt: p\ntrigger: '0 7 * * *'".into(), "a schedule is written as trigger: {"),
+        ("manual", "prompt: p".into(), "missing field `trigger`; a schedule is written as"),
+        ("command", format!("{RARELY}\ncommand: ls"), "which `workflow` names"),
         ("switch", prompt("enabled: maybe"), "switch.yaml:3:10: expected true or false"),
         ("time", prompt("timeout: 10"), "time.yaml:3:10: expected a time"),
         ("folder", prompt("folder: ~/gone"), "folder.yaml:3:9: there is no folder"),
@@ -152,12 +157,14 @@ fn a_listing_finds_the_tools_and_the_model_that_a_job_would_lack() {
     let world = World::with_servers(json!({"s": fixture(json!({}))})).setting("OPENAI_API_KEY", "only-in-this-shell");
     world.write_job("rights", RARELY, "tool: s__echo", "allow: [s__ecko]");
     world.write_job("target", RARELY, HELLO, "delivery: [{type: tool, tool: s__ecko}]");
+    world.write_job("lacking", RARELY, HELLO, "delivery: [{type: tool, tool: write, arguments: {path: a, text: b}}]");
     world.write("home/jobs/key.yaml", format!("{RARELY}\nprompt: p\nmodel: openai/m"));
     world.write("home/jobs/typo.yaml", format!("{RARELY}\nprompt: p\nallow: [s__ecko]\nmodel: openai/m"));
     world.write("home/jobs/profile.yaml", format!("{RARELY}\nprompt: p\nprofile: gone"));
 
     has(&world.job("rights")["warnings"], &["`s__ecko` matches no tool", "s__echo is not in the job's `allow`"]);
     has(&world.job("target")["warnings"], &["target.yaml:4:31: this delivery fails", "no tool `s__ecko`"]);
+    has(&world.job("lacking")["warnings"], &["this delivery fails, since its `arguments` lack `content`"]);
     has(&world.job("typo")["error"], &["typo.yaml:3:9: no tool matches `s__ecko` in `allow`", "s__echo"]);
     has(&world.job("key")["warnings"], &["a service lacks", "clotho secret set OPENAI_API_KEY"]);
     has(&world.job("profile")["error"], &["profile.yaml:2:9", "gone"]);
@@ -216,4 +223,30 @@ fn a_purge_deletes_our_jobs_and_keeps_python_clothos() {
         assert_eq!(world.path("user/.clotho/jobs/j.yaml").exists(), is_kept);
         assert!(!world.path("user/.clotho/job-state").exists());
     }
+}
+
+#[test]
+fn a_listing_warns_of_templates_that_would_not_give_what_was_meant() {
+    let world = World::new().setting("OPENAI_API_KEY", "only-in-this-shell");
+    let job = "description: A report.\nmodel: openai/m\ninputs: {day: '{{ run.date }}'}\n\
+               prompt: '{{ date }} {{ day }} ${{ run.id }} {{ user }} ${{ inputs.theirs }}'\n\
+               delivery: [{type: tool, tool: write, arguments: {path: a, content: '${{ output }}'}}]";
+    world.write("home/jobs/j.yaml", format!("{RARELY}\n{job}"));
+
+    let warnings = world.job("j")["warnings"].clone();
+    has(&warnings, &["j.yaml:5:9: `{{ date }}` is not filled in", "`{{ day }}` is not filled in"]);
+    has(&warnings, &["the `$` before `{{ run.id }}` stays", "the `$` before `{{ output }}` stays"]);
+    has(&warnings, &["`{{ run.date }}` in the input `day` is not filled in"]);
+    lacks(&warnings, &["{{ user", "theirs"]);
+}
+
+#[test]
+fn the_example_that_an_empty_listing_shows_is_a_job() {
+    let world = World::new().setting("OPENAI_API_KEY", "only-in-this-shell");
+    let shown = world.run("jobs").stderr;
+    let (_, example) = shown.split_once("such as:\n").unwrap();
+    world.write("user/code/web/file", "");
+    world.write("home/jobs/j.yaml", example);
+    let job = world.job("j");
+    assert_eq!((&job["error"], job["next"].is_string()), (&Value::Null, true));
 }

@@ -214,3 +214,16 @@ fn an_unknown_delivery_is_still_shown_after_the_run_that_follows_a_restart() {
     world.await_job("nightly", "completed");
     has(&world.job("nightly")["warnings"], &["in the run before", "chat__post may have arrived"]);
 }
+
+#[test]
+fn values_in_a_delivered_command_stay_text() {
+    const VALUE: &str = r#"O'Brien "x"; touch a $(touch b) `touch c` *"#;
+    let world = World::new();
+    let command = r#"printf '%s\n' {{ inputs.who }} "<{{ inputs.who }}>" '<{{ inputs.who }}>' > out"#;
+    let delivery = json!([{"type": "tool", "tool": "bash", "arguments": {"command": command}}]);
+    world.write_job("j", RARELY, "pipe: echo 1", &format!("inputs: {}\ndelivery: {delivery}", json!({"who": VALUE})));
+
+    world.ok("jobs run j");
+    assert_eq!(world.read("work/out"), format!("{VALUE}\n<{VALUE}>\n<{VALUE}>\n"));
+    assert!(["work/a", "work/b", "work/c"].iter().all(|file| !world.path(file).exists()));
+}

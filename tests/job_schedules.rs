@@ -205,3 +205,21 @@ fn the_time_zone_is_the_systems_unless_the_job_names_one() {
     has(&world.job("local")["next"], &["T07:30:00+09:00"]);
     has(&world.job("utc")["next"], &["T07:30:00+00:00"]);
 }
+
+#[test]
+fn a_jobs_run_is_named_as_such_and_stopping_it_suggests_no_resume() {
+    let world = World::new();
+    world.write_job("late", YEARLY, WAITING, "allow: [bash]");
+    store_old_state(&world, "late");
+    world.await_job("late", "running");
+    eventually(|| world.read("work/began"), |began| began == "\n");
+
+    has(world.ok("status"), &["It is running the job late, as the run"]);
+    has(world.ok("runs list"), &["late (job late)"]);
+    let id = world.json("runs list --json")[0]["id"].as_str().unwrap().to_owned();
+    assert_eq!(world.json(&format!("runs show {id} --json"))["job"], "late");
+
+    let stopped = world.run("stop");
+    stopped.ends(0, &["`clotho jobs run late` runs its job again"]);
+    lacks(stopped.stderr, &["resume"]);
+}

@@ -52,6 +52,11 @@ fn each_error_is_reported_with_its_line_and_column() {
         ("- id:", "this needs a value"),
         ("- id: a\n  tool: t\n  arguments:\n    x: {{ 1 }}", "put quotes around this template"),
         ("- {id: a, loop: {forEach: '{{ [1] }}'}}", "drop the braces"),
+        ("- {id: a, condition: '${{ true }}'}", "drop the braces"),
+        ("- {id: a, tool: t, arguments: {x: '{{ date }}'}}", "use `run.date`"),
+        ("- {id: a, tool: bash, arguments: {command: 'ls ${{ run.id }}'}}\ninputs: {}", "it follows a `$`"),
+        ("- {id: a, run: ls}", "a command is written as { tool: bash"),
+        ("- id: a\nschedule: '@daily'", "a schedule goes in a job"),
         (&long, "limit of 2000"),
         (&deep, "not CEL"),
         (&many, "limit of 100"),
@@ -165,4 +170,17 @@ fn zenflows_own_cases_are_accepted_or_refused_as_it_expects() {
             }
         }
     }
+}
+
+#[test]
+fn github_actions_inputs_work_and_its_dollar_gets_a_warning() {
+    let world = World::new();
+    let inputs = "inputs:\n- level: {type: choice, options: [a, b]}\n- day: '{{ run.date }}'";
+    let steps = "steps:\n- {id: a, tool: t, arguments: {x: '${{ inputs.level }}'}}\n\
+                 - {id: b, instructions: '${{ inputs.day }} ${{ inputs.theirs }}'}";
+    let checked = check(&world, &format!("name: w\n{inputs}\n{steps}"));
+    checked.ends(0, &["the `$` before `{{ inputs.level }}` stays", "the `$` before `{{ inputs.day }}` stays"]);
+    checked.ends(0, &["`{{ run.date }}` in the input `day` is not filled in"]);
+    lacks(checked.stderr, &["theirs"]);
+    world.run("flow w.yaml --check --input level=c").ends(2, &[r#"must be one of "a", "b""#]);
 }

@@ -12,7 +12,14 @@ use crate::config::{MARKDOWN_FENCE, NO_BREAK_SPACE};
 
 const NO_BREAK_SPACE_ABOVE: &str = "the line above has a no-break space, as text from a web page may; type a plain one";
 
+/// Keys that other programs' files have, and what to write instead.
+pub type Advice = [(&'static [&'static str], &'static str)];
+
 pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, UsageError> {
+    parse_with_advice(path, text, &[])
+}
+
+pub fn parse_with_advice<T: DeserializeOwned>(path: &Path, text: &str, advice: &Advice) -> Result<T, UsageError> {
     // `no` and `on` stay text. A snippet could quote a secret.
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
     serde_saphyr::from_str_with_options(text, options).map_err(|error| {
@@ -23,9 +30,19 @@ pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, UsageErr
         let line = text.lines().nth(number).unwrap_or_default();
         // `key:` and a no-break space are plain text, so the parser fails only on the line after.
         let previous = number.checked_sub(1).and_then(|number| text.lines().nth(number)).unwrap_or_default();
+        let advice = advice_for(cause, line, advice).map(|advice| format!("; {advice}")).unwrap_or_default();
         let cause = if previous.contains(":\u{a0}") { NO_BREAK_SPACE_ABOVE } else { explain(cause, line) };
-        UsageError(located(path, place, cause))
+        UsageError(located(path, place, format!("{cause}{advice}")))
     })
+}
+
+/// For a key that is unknown or missing, or that has a plain value in place of a mapping.
+fn advice_for(cause: &str, line: &str, advice: &Advice) -> Option<&'static str> {
+    let key = match cause {
+        "expected mapping start" => line.split(':').next()?,
+        _ => cause.strip_prefix("unknown field `").or(cause.strip_prefix("missing field `"))?.split('`').next()?,
+    };
+    advice.iter().find(|(keys, _)| keys.contains(&key)).map(|(_, advice)| *advice)
 }
 
 fn explain<'a>(cause: &'a str, line: &str) -> &'a str {
@@ -38,6 +55,7 @@ fn explain<'a>(cause: &'a str, line: &str) -> &'a str {
         "expected mapping start" => "expected `key: value` lines here",
         "expected sequence start" => "expected a list here, such as [a, b]",
         "reference to unknown value" => "no anchor has this name; put quotes around text that starts with `*`",
+        "unexpected character: `@'" => "put quotes around text that starts with `@`",
         "null is not allowed here" => "this needs a value",
         _ => cause,
     }

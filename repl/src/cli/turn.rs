@@ -83,4 +83,18 @@ pub(crate) enum RunsCommand {
         /// Its id, or the start of that
         id: String,
     },
+    /// List the latest runs, as `runs` does
+    #[command(hide = true)]
+    List {
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Show a run, as `runs ID` does
+    #[command(hide = true)]
+    Show {
+        /// Its id, or the start of that
+        id: String,
+        #[command(flatten)]
+        format: Format,
+    },
 }

@@ -8,6 +8,7 @@ use clotho_shared::wire::{GetStatus, ListServers, Reload, Status, Stop};
 use serde_json::json;
 
 use super::job_problems;
+use super::resume_hint::{indirect_resume_hint, rerun_hint};
 use super::traces::{self, TraceFinding};
 use crate::app::{App, await_close};
 use crate::cli::Format;
@@ -58,7 +59,8 @@ fn print_status(status: &Status) {
         terminal::print(&format!("It serves MCP at {url}"));
     }
     for run in &status.runs {
-        terminal::print(&format!("It is running {}, as the run {}", run.workflow, run.id));
+        let work = run.job.as_ref().map_or_else(|| run.workflow.clone(), |job| format!("the job {job}"));
+        terminal::print(&format!("It is running {work}, as the run {}", run.id));
     }
     if let Some(problem) = &status.http_problem {
         terminal::warning(&problem.to_string());
@@ -137,7 +139,7 @@ async fn stop_if_running(app: &App) -> Result<bool> {
     await_close(link, &app.home).await?;
 
     for run in runs {
-        let hint = super::resume_hint::indirect_resume_hint(app, &run.id);
+        let hint = run.job.map_or_else(|| indirect_resume_hint(app, &run.id), |job| rerun_hint(app, &job));
         terminal::warning(&format!("this interrupted the run {} of {}; {hint}", run.id, run.workflow));
     }
     Ok(true)

@@ -13,6 +13,12 @@ use crate::cli::{Format, JobsCommand, Reporting};
 use crate::terminal::{self, Table};
 
 /// `outer` holds a flag that was typed before the subcommand.
+const EXAMPLE: &str = r#"  trigger: { type: cron, expression: "0 7 * * 1-5" }
+  prompt: Summarise yesterday's commits in this folder.
+  folder: ~/code/web
+  allow: ["bash(git log*)"]
+  delivery: [{ type: file, path: "reports/{{ run.date }}.md" }]"#;
+
 pub(super) async fn run(app: &mut App, command: Option<JobsCommand>, outer: Format) -> Result<()> {
     let either = |inner: Format| if outer.json { outer } else { inner };
     match command.unwrap_or(JobsCommand::List(outer)) {
@@ -28,7 +34,7 @@ pub(super) async fn run(app: &mut App, command: Option<JobsCommand>, outer: Form
 
 async fn list(app: &mut App, format: Format) -> Result<()> {
     let jobs = app.request(ListJobs { is_thorough: true }).await?.jobs;
-    let empty_note = format!("No jobs yet. Each is a YAML file in {}.", app.home.jobs().display());
+    let empty_note = format!("No jobs yet. Each is a YAML file in {}, such as:\n{EXAMPLE}", app.home.jobs().display());
     let row = |job: &JobInfo| vec![job.name.clone(), describe_next(job), describe_last(job)];
     Table::new(&["JOB", "NEXT", "LAST"]).list(&jobs, format, &empty_note, row);
     if format.json {

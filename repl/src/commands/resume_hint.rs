@@ -9,7 +9,7 @@ use crate::terminal;
 /// Says how to resume a run. A script cannot be asked about unknown outcomes, so its command has a choice already.
 pub(super) fn resume_hint(app: &App, run: &RunInfo) -> String {
     if let Some(job) = &run.job {
-        return format!("`{}jobs run {}` runs its job again", app.command_prefix(), quoted(job));
+        return rerun_hint(app, job);
     }
 
     let mut resumes = "resumes it".to_owned();
@@ -31,9 +31,14 @@ pub(super) fn resume_hint(app: &App, run: &RunInfo) -> String {
     )
 }
 
-/// For a run whose record cannot be asked for, as when the daemon has gone.
+/// A job's run is never resumed.
+pub(super) fn rerun_hint(app: &App, job: &str) -> String {
+    format!("`{}jobs run {}` runs its job again", app.command_prefix(), quoted(job))
+}
+
+/// For a run whose record cannot be asked for, as when the daemon has gone. It may be a job's.
 pub(super) fn indirect_resume_hint(app: &App, id: &str) -> String {
-    format!("`{}runs {id}` shows how to resume it", app.command_prefix())
+    format!("`{}runs {id}` shows how to continue", app.command_prefix())
 }
 
 /// A slash command takes no session flags, so it serves only if the REPL has those that the run had.

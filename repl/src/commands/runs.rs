@@ -16,8 +16,11 @@ use crate::terminal::{self, Table};
 
 pub(super) async fn run(app: &mut App, args: RunsArgs) -> Result<()> {
     let RunsArgs { command, id, follow, verbose, limit, format } = args;
+    let either = |own: Format| Format { json: format.json || own.json };
     match (command, id) {
         (Some(RunsCommand::Cancel { id }), _) => cancel(app, id).await,
+        (Some(RunsCommand::List { format }), _) => show(app, None, limit, either(format)).await,
+        (Some(RunsCommand::Show { id, format }), _) => show(app, Some(id), limit, either(format)).await,
         (None, Some(id)) if follow => follow_run(app, id, Reporting { verbose, json: format.json }).await,
         (None, id) => show(app, id, limit, format).await,
     }
@@ -103,7 +106,7 @@ fn run_row(run: &RunInfo) -> Vec<String> {
         run.status.to_string(),
         took(run.status, run.duration_ms),
         run.tokens.total.to_string(),
-        run.workflow.clone(),
+        run.job.as_ref().map_or_else(|| run.workflow.clone(), |job| format!("{} (job {job})", run.workflow)),
     ]
 }
 

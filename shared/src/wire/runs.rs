@@ -182,6 +182,9 @@ pub struct RunInfo {
 pub struct ActiveRunInfo {
     pub id: String,
     pub workflow: String,
+    /// The job that started it.
+    #[serde(default)]
+    pub job: Option<String>,
 }
 
 /// What to do, on resuming, about a step whose outcome is unknown.

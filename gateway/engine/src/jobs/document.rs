@@ -24,6 +24,15 @@ const MAX_NAME: usize = 100;
 const MAX_DELIVERIES: usize = 20;
 const WITH_OUTPUT: &[&str] = &["inputs", "run", "output"];
 const WITHOUT_OUTPUT: &[&str] = &["inputs", "run"];
+const ADVICE: &yaml::Advice = &[
+    (
+        &["trigger", "schedule", "cron", "on", "every", "interval", "timezone"],
+        r#"a schedule is written as trigger: { type: cron, expression: "0 7 * * *", timezone: UTC }"#,
+    ),
+    (&["steps", "run", "command", "script"], "steps and commands go in a file of their own, which `workflow` names"),
+    (&["tools", "permissions"], "list what the job may call in `allow`"),
+    (&["file", "output"], "a file is written with delivery: [{ type: file, path: report.md }]"),
+];
 
 pub(super) type Text = Spanned<String>;
 
@@ -31,6 +40,9 @@ pub(super) type Text = Spanned<String>;
 #[serde(deny_unknown_fields)]
 struct Document {
     name: Option<Text>,
+    /// It is only for the file's readers.
+    #[serde(rename = "description")]
+    _description: Option<String>,
     enabled: Option<Text>,
     trigger: Trigger,
     workflow: Option<Text>,
@@ -67,7 +79,7 @@ struct WrittenDelivery {
 
 /// This blocks.
 pub(super) fn parse(path: &Path, name: &str, text: &str, now: Timestamp) -> Result<Job, UsageError> {
-    let document: Document = yaml::parse(path, text)?;
+    let document: Document = yaml::parse_with_advice(path, text, ADVICE)?;
     let mut findings = Findings::new(path);
 
     if let Some(written) = &document.name

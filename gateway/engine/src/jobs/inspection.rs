@@ -8,9 +8,11 @@ use clotho_gateway_base::error::Describe;
 use clotho_gateway_core::{CallError, Client, GatewayState, ServerProblem, Session, diagnostics, door};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::jobs::no_such_job;
+use clotho_shared::text::one_line;
 use clotho_shared::wire::{JobDetails, JobInfo, ServerState};
 use futures::future::join_all;
 use jiff::Timestamp;
+use serde_json::Value;
 use tokio::time::timeout;
 
 use super::Scheduler;
@@ -93,14 +95,25 @@ async fn check_in_session(
     info.warnings.extend(workflow.warnings);
 
     let sender = Sender::new(&session, None);
-    for tool in job.deliveries.iter().filter_map(Delivery::tool) {
-        if let Err(error @ (CallError::NoSuchTool { .. } | CallError::Ambiguous { .. })) =
-            door::check_tool_name(sender.access(), &tool.value).await
-        {
-            info.warnings.push(job.error_at(tool, format!("this delivery fails, since {error}")).to_string());
+    for delivery in &job.deliveries {
+        if let Some(problem) = delivery_problem(&sender, delivery).await {
+            let warning = job.error_at(delivery.target(), format!("this delivery fails, since {problem}"));
+            info.warnings.push(warning.to_string());
         }
     }
     Ok(())
+}
+
+async fn delivery_problem(sender: &Sender<'_>, delivery: &Delivery) -> Option<String> {
+    let Delivery::Tool { tool: name, arguments } = delivery else { return None };
+    let schema = match door::check_tool_name(sender.access(), &name.value).await {
+        Ok(tool) => tool.definition.input_schema.to_value_lossy(),
+        Err(error @ (CallError::NoSuchTool { .. } | CallError::Ambiguous { .. })) => return Some(error.to_string()),
+        Err(_) => return None,
+    };
+    let mut required = schema["required"].as_array()?.iter().filter_map(Value::as_str);
+    let missing = required.find(|name| arguments.get(name).is_none())?;
+    Some(format!("its `arguments` lack `{}`", one_line(missing, 80)))
 }
 
 async fn check_servers(session: &Session, job: &Job, info: &mut JobInfo) {

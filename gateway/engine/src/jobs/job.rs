@@ -17,7 +17,7 @@ use serde_json::{Map, Value};
 use super::delivery::Delivery;
 use super::document::Text;
 use super::schedule::Schedule;
-use crate::workflow::{Workflow, inputs_in_templates};
+use crate::workflow::{Workflow, dollar_warnings, input_warnings, inputs_in_templates};
 
 const MAX_ERROR: usize = 2000;
 
@@ -81,16 +81,20 @@ impl Job {
         if let Some(written) = self.written_folder.as_ref().filter(|_| !self.folder.is_dir()) {
             return Err(self.error_at(written, format!("there is no folder {}", self.folder.display())));
         }
-        let (at, workflow) = match &self.work {
+        let (at, mut workflow) = match &self.work {
             Work::Workflow(path) => (path, Workflow::read(&self.find_workflow(path)?)?),
             Work::Prompt(prompt) => {
                 (prompt, Workflow::of_prompt(&self.file, &self.name, prompt, &self.inputs, &self.allow)?)
             }
         };
+        workflow.warnings.extend(input_warnings(&self.inputs).map(|warning| yaml::error_at(&self.file, at, warning)));
 
         let mut given = self.inputs.clone();
         let mut only_for_deliveries = Map::new();
         for delivery in &self.deliveries {
+            for warning in dollar_warnings(&delivery.templates())? {
+                workflow.warnings.push(yaml::error_at(&self.file, delivery.target(), warning));
+            }
             for name in inputs_in_templates(&delivery.templates())? {
                 if workflow.inputs.has(&name) {
                     continue;

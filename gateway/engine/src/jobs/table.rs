@@ -107,3 +107,32 @@ impl Entry {
         self.problem = problem;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_could_not_be_read_is_read_again_though_it_has_not_changed() {
+        let folder = tempfile::tempdir().unwrap();
+        let home = Home::at(folder.path()).unwrap();
+        let path = home.jobs().join("j.yaml");
+        std::fs::create_dir_all(&path).unwrap();
+        let mut table = Table::default();
+        let reload = |table: &mut Table| table.reload(&home, Timestamp::UNIX_EPOCH).unwrap();
+        assert!(reload(&mut table));
+        assert!(table.entries[0].error().is_some());
+
+        // The cause passes, and the stamp does not show that.
+        std::fs::remove_dir(&path).unwrap();
+        std::fs::write(&path, "trigger: {expression: '@daily'}\nprompt: p").unwrap();
+        table.stamps = Some(vec![(path.clone(), stamp(&path))]);
+        table.retry_at = table.retry_at.map(|at| at + Duration::from_secs(3600));
+        assert!(!reload(&mut table));
+
+        table.retry_at = table.retry_at.map(|_| Instant::now());
+        assert!(reload(&mut table));
+        assert_eq!(table.entries[0].error(), None);
+        assert_eq!(table.retry_at, None);
+    }
+}

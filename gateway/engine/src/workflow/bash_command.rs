@@ -17,6 +17,7 @@ pub(crate) struct CannotQuote {
 }
 
 const NOT_PARSED: &str = "the command cannot be parsed; fix it, or move it to a script that takes arguments";
+const AFTER_DOLLAR: &str = "it follows a `$`; remove that";
 const WRONG_PLACE: &str = "it is in a here-document, a comment, backticks, arithmetic or an expansion; set a variable \
                            to it first, as in name={{ … }}, and use \"$name\" there";
 
@@ -61,7 +62,10 @@ fn quotings(arguments: &Value) -> Result<Vec<Quoting>, CannotQuote> {
         return Ok(Vec::new());
     }
 
-    let error = |template: &Template, reason| CannotQuote { template: template.written.into(), reason };
+    let error = |template: &Template, reason| CannotQuote {
+        template: template.written.into(),
+        reason: if template.follows_dollar { AFTER_DOLLAR } else { reason },
+    };
     let gaps = Quoting::between(&parts).ok_or_else(|| error(&templates[0], NOT_PARSED))?;
     gaps.into_iter().zip(&templates).map(|(gap, template)| gap.ok_or_else(|| error(template, WRONG_PLACE))).collect()
 }

@@ -14,7 +14,6 @@ use super::{bash_command, prose, template};
 use crate::pipeline;
 
 const NO_TEMPLATE: &str = "a pipeline takes no template; put it in `arguments`, and write $name here";
-const ONLY_PLAIN: &str = "text for a model takes only `inputs.KEY`, `run.id` and `run.date`";
 
 impl Checker<'_> {
     pub(super) fn check_pipeline(&mut self, script: &Text) {
@@ -41,6 +40,10 @@ impl Checker<'_> {
         };
 
         for template in templates {
+            if template.follows_dollar {
+                let warning = template::dollar_warning(template.written);
+                self.findings.report_part(Severity::Warning, arguments, template.written, warning);
+            }
             for (severity, problem) in self.problems_of(template.source, visible, Severity::Error) {
                 self.findings.report_part(severity, arguments, template.written, problem);
             }
@@ -67,7 +70,7 @@ impl Checker<'_> {
     pub(super) fn check_prose(&mut self, text: &Text) {
         for found in prose::placeholders(&text.value) {
             let problem = match found.variable {
-                _ if !found.is_plain => Some(ONLY_PLAIN.into()),
+                _ if !found.is_plain => Some(prose::ONLY_PLAIN.into()),
                 "run" => names::check_run_field(found.field),
                 _ if self.inputs.has(found.field) => None,
                 _ if self.inputs.are_declared => Some(self.inputs.describe_unknown(found.field)),
@@ -77,14 +80,17 @@ impl Checker<'_> {
                 }
             };
 
+            if found.may_be_foreign && problem.is_none() && self.inputs.are_declared {
+                let warning = template::dollar_warning(found.written);
+                self.findings.report_part(Severity::Warning, text, found.written, warning);
+            }
             let Some(problem) = problem.filter(|_| !found.may_be_foreign) else { continue };
             self.report_braces(text, found.written, &format!("in `{}`, {problem}", one_line(found.written, 80)));
         }
 
         if self.inputs.are_declared {
             for written in prose::near_misses(&text.value, |word| self.inputs.has(word)) {
-                let message = format!("`{}` is not filled in, since {ONLY_PLAIN}", one_line(written, 80));
-                self.findings.report_part(Severity::Warning, text, written, message);
+                self.findings.report_part(Severity::Warning, text, written, prose::unfilled_warning(written));
             }
         }
     }

@@ -132,7 +132,8 @@ impl Expression {
         static HAS_INPUT: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r#"\bhas\(\s*inputs(\.\w+|\["[\w-]+"\])\s*\)"#).expect("the pattern is valid"));
         ensure!(!self.source.trim().is_empty(), "the expression is empty");
-        ensure!(!self.source.trim_start().starts_with("{{"), "this is an expression already; drop the braces");
+        let has_braces = self.source.trim_start().trim_start_matches('$').starts_with("{{");
+        ensure!(!has_braces, "this is an expression already; drop the braces");
         ensure!(!HAS_INPUT.is_match(&self.source), "every input has a value, if only null; write `inputs.KEY != null`");
         ensure!(self.source.len() <= MAX_LENGTH, "the expression is longer than the limit of {MAX_LENGTH} characters");
         ensure!(

@@ -27,7 +27,7 @@ impl Workflow {
         inputs: &Map<String, Value>,
         allow: &[Spanned<CallPattern>],
     ) -> Result<Self> {
-        check_placeholders(path, prompt, inputs)?;
+        let warnings = check_placeholders(path, prompt, inputs)?;
         let declared: Map<_, _> = inputs.keys().map(|name| (name.clone(), json!({"required": false}))).collect();
         let document = json!({
             "name": STEP,
@@ -40,6 +40,7 @@ impl Workflow {
         // As a file's text, it may be of any length, and may start with `@`.
         workflow.attachments.insert(STEP.into(), prompt.value.clone());
         workflow.is_job_prompt = true;
+        workflow.warnings.extend(warnings);
         workflow.document.name.value = name.into();
         for step in &mut workflow.document.steps.value {
             step.id.referenced = prompt.referenced;
@@ -91,17 +92,34 @@ pub(crate) fn inputs_in_templates(value: &Value) -> Result<Vec<String>> {
     Ok(inputs)
 }
 
-fn check_placeholders(path: &Path, prompt: &Text, inputs: &Map<String, Value>) -> Result<(), UsageError> {
+/// A warning for each `$` that a value's templates leave in its text.
+pub(crate) fn dollar_warnings(value: &Value) -> Result<Vec<String>> {
+    let after_dollar = template::templates(value)?.into_iter().filter(|template| template.follows_dollar);
+    Ok(after_dollar.map(|template| template::dollar_warning(template.written)).collect())
+}
+
+/// A warning for each value that looks like a template.
+pub(crate) fn input_warnings(inputs: &Map<String, Value>) -> impl Iterator<Item = String> {
+    inputs.iter().filter_map(|(name, value)| prose::input_warning(name, value))
+}
+
+/// Returns the warnings.
+fn check_placeholders(path: &Path, prompt: &Text, inputs: &Map<String, Value>) -> Result<Vec<String>, UsageError> {
     let mut findings = Findings::new(path);
-    for found in prose::placeholders(&prompt.value).filter(|found| found.is_plain && !found.may_be_foreign) {
+    for found in prose::placeholders(&prompt.value).filter(|found| found.is_plain) {
         let problem = match found.variable {
             "run" => names::check_run_field(found.field),
             _ if inputs.contains_key(found.field) => None,
             _ => Some(format!("there is no input `{}`; add it to `inputs`", found.field)),
         };
-        if let Some(problem) = problem {
-            findings.error(prompt, problem);
+        match problem {
+            Some(problem) if !found.may_be_foreign => findings.error(prompt, problem),
+            None if found.may_be_foreign => findings.warn(prompt, template::dollar_warning(found.written)),
+            _ => {}
         }
     }
-    findings.into_result().map(drop)
+    for written in prose::near_misses(&prompt.value, |word| inputs.contains_key(word)) {
+        findings.warn(prompt, prose::unfilled_warning(written));
+    }
+    findings.into_result()
 }

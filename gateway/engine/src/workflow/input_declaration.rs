@@ -64,7 +64,8 @@ impl Input {
         };
         let Declaration { kind, default, description, required, choices, secret } = declaration;
 
-        let kind = match kind {
+        // GitHub Actions' `choice` says no more than its `options` do.
+        let kind = match kind.filter(|word| word != "choice" || choices.is_empty()) {
             Some(word) => Some(Kind::named(&word).with_context(|| {
                 format!("there is no type {word:?}; use string, number, integer, boolean, list or object")
             })?),
@@ -192,11 +193,16 @@ impl<'de> Visitor<'de> for SectionVisitor {
         entries.collect::<Result<_, _>>().map(InputSection)
     }
 
-    /// An item is a name, or a declaration with a `name`.
+    /// An item is a name, a declaration with a `name`, or one entry of the mapping.
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<InputSection, A::Error> {
         let mut entries = Vec::new();
         while let Some(mut item) = list.next_element::<Spanned<Value>>()? {
             let name = match &mut item.value {
+                Value::Object(entry) if entry.len() == 1 && !entry.contains_key("name") => {
+                    let (name, declaration) = std::mem::take(entry).into_iter().next().unwrap_or_default();
+                    item.value = declaration;
+                    name.into()
+                }
                 Value::Object(declaration) => declaration.remove("name").unwrap_or_default(),
                 name => name.take(),
             };

@@ -9,10 +9,10 @@ use clotho_shared::yaml::Findings;
 use clotho_shared::{UsageError, bail_usage};
 use serde_json::{Map, Value};
 
-use super::bash_command;
 use super::document::Step;
 use super::input_declaration::{Input, InputSection};
 use super::template::as_text;
+use super::{bash_command, prose};
 
 /// They are in the first line of a run's file, which every listing reads.
 const MAX_BYTES: usize = 256 << 10;
@@ -40,6 +40,9 @@ impl Inputs {
                 findings.error(written, format!("in the input `{name}`, {error}"));
                 Input::undeclared(name, None)
             });
+            if let Some(warning) = input.default.as_ref().and_then(|default| prose::input_warning(name, default)) {
+                findings.warn(written, warning);
+            }
             inputs.list.push(input);
         }
         inputs

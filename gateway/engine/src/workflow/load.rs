@@ -14,6 +14,10 @@ use super::inputs::Inputs;
 use super::prose;
 
 const MAX_SIZE: usize = 1 << 20;
+const ADVICE: &yaml::Advice = &[
+    (&["trigger", "schedule", "cron"], "a schedule goes in a job that names this workflow; see `clotho jobs`"),
+    (&["run", "command"], "a command is written as { tool: bash, arguments: { command: ls } }"),
+];
 const MAX_INCLUDE_DEPTH: usize = 5;
 /// Includes can fan out at every level.
 const MAX_FILES: usize = 1000;
@@ -45,7 +49,7 @@ impl Workflow {
         if text.len() > MAX_SIZE {
             bail_usage!("{}: larger than the limit of {} MiB", path.display(), MAX_SIZE >> 20);
         }
-        let document = yaml::parse(path, text)?;
+        let document = yaml::parse_with_advice(path, text, ADVICE)?;
         let (inputs, warnings) = check(path, text, &document, &inherited)?;
         Ok(Self {
             path: path.into(),

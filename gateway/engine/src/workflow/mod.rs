@@ -47,7 +47,7 @@ pub(crate) use bash_command::check as check_bash_command;
 use clotho_gateway_base::caller::Caller;
 use clotho_shared::wire::{RunEvent, SessionOptions};
 pub(crate) use follow::follow;
-pub(crate) use for_jobs::inputs_in_templates;
+pub(crate) use for_jobs::{dollar_warnings, input_warnings, inputs_in_templates};
 use futures::future::BoxFuture;
 pub(crate) use goal::plan;
 pub(crate) use load::Workflow;

@@ -70,6 +70,8 @@ fn describe_unknown_variable(name: &str, known: &[&str]) -> String {
         format!("`{name}` exists only inside a loop with `maxIterations`")
     } else if IN_UNTIL.contains(&name) && known.contains(&"steps") {
         format!("`{name}` exists only in a loop's `until`; write `steps.ID.{name}`")
+    } else if matches!(name, "now" | "today" | "date") {
+        format!("there is no variable `{name}`; use `run.date`")
     } else {
         let hint = did_you_mean(name, known.iter().copied());
         format!("there is no variable `{name}`{hint}; here there are {}. Text needs quotes", known.join(", "))

@@ -71,7 +71,7 @@ impl Prepared {
         let flags = host.model_options().to_flags();
         let attempt = Attempt { file: workflow.path.clone(), inputs: recorded, secret_inputs, flags };
         let job = if let Owner::Job(name) = &owner { Some(name.clone()) } else { None };
-        let info = ActiveRunInfo { id: id.clone(), workflow: workflow.name().into() };
+        let info = ActiveRunInfo { id: id.clone(), workflow: workflow.name().into(), job: job.clone() };
         let registration = session.gateway.runs.register(info, owner)?;
 
         let (record, date) = match start {

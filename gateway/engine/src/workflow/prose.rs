@@ -4,10 +4,13 @@
 
 use std::sync::LazyLock;
 
+use clotho_shared::text::one_line;
 use regex::{Captures, Regex};
 use serde_json::Value;
 
 use super::template::as_text;
+
+pub(super) const ONLY_PLAIN: &str = "text for a model takes only `inputs.KEY`, `run.id` and `run.date`";
 
 static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{\{\s*(inputs|run)\.([\w-]+)([^{}]*)\}\}").expect("the pattern is valid"));
@@ -34,9 +37,19 @@ pub(super) fn placeholders(text: &str) -> impl Iterator<Item = Placeholder<'_>> 
     PLACEHOLDER.captures_iter(text).map(|found| Placeholder::new(text, &found))
 }
 
+pub(super) fn unfilled_warning(written: &str) -> String {
+    format!("`{}` is not filled in, since {ONLY_PLAIN}", one_line(written, 80))
+}
+
+/// For a default, or a value in a job's `inputs`, that looks like a template.
+pub(super) fn input_warning(name: &str, value: &Value) -> Option<String> {
+    let written = one_line(placeholders(value.as_str()?).next()?.written, 80);
+    Some(format!("`{written}` in the input `{name}` is not filled in; write it where the input is used"))
+}
+
 /// The braces that are not placeholders, but look meant as such: `{{ item }}`, `{{ now() }}`, or an input's bare name.
 pub(super) fn near_misses(text: &str, is_input: impl Fn(&str) -> bool) -> impl Iterator<Item = &str> {
-    const WORDS: [&str; 6] = ["input", "steps", "item", "index", "iteration", "now"];
+    const WORDS: [&str; 8] = ["input", "steps", "item", "index", "iteration", "now", "today", "date"];
     static BRACES: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\$?\{\{\s*([\w-]+)[^{}]*\}\}").expect("the pattern is valid"));
 

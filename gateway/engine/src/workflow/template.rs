@@ -1,6 +1,7 @@
 //! `{{ expression }}` in a step's arguments. The value that it fills in is never expanded again.
 
 use anyhow::{Context, Result, ensure};
+use clotho_shared::text::one_line;
 use serde_json::{Map, Value};
 
 const NOT_CLOSED: &str = "a `{{` is not closed; write {{ '{{' }} for the braces themselves";
@@ -10,6 +11,12 @@ pub(super) struct Template<'a> {
     pub(super) written: &'a str,
     /// Its expression.
     pub(super) source: &'a str,
+    /// As in GitHub Actions, where the `$` is part of the template.
+    pub(super) follows_dollar: bool,
+}
+
+pub(super) fn dollar_warning(written: &str) -> String {
+    format!("the `$` before `{}` stays in the text; remove it, unless it is meant", one_line(written, 80))
 }
 
 /// Every template in the arguments, in the order in which [`fill`] takes their values.
@@ -83,7 +90,8 @@ pub(super) fn take_apart(mut rest: &str) -> Option<(Vec<&str>, Vec<Template<'_>>
     while let Some((text, opened)) = rest.split_once("{{") {
         let (source, after) = opened.split_once("}}")?;
         parts.push(text);
-        templates.push(Template { written: &rest[text.len()..rest.len() - after.len()], source: source.trim() });
+        let written = &rest[text.len()..rest.len() - after.len()];
+        templates.push(Template { written, source: source.trim(), follows_dollar: text.ends_with('$') });
         rest = after;
     }
     parts.push(rest);
