@@ -203,6 +203,8 @@ fn a_job_that_needs_a_login_says_so_before_it_runs() {
     world.run("doctor").ends(1, &["job who: needs a login to r"]);
     world.pipe("", "").ends(0, &["the job who needs a login to r", "/mcp auth r"]);
     world.run("jobs run who").ends(1, &["clotho mcp auth r"]);
+    world.write("home/jobs/ask.yaml", format!("{RARELY}\nenabled: false\nprompt: p\nallow: [r]"));
+    world.run("jobs run ask").ends(1, &["ask.yaml:4:9", "clotho mcp auth r"]);
 
     remote::log_in(&world, "r").ok();
     assert_eq!(world.ok("jobs run who"), "you");

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clotho_gateway_base::caller::Caller;
+use clotho_gateway_base::error::Describe;
 use clotho_gateway_core::active_runs::Owner;
 use clotho_gateway_core::{Access, CallError, Session, SessionServer, diagnostics, door, meta_tools};
 use clotho_shared::text::quoted;
@@ -85,7 +86,8 @@ impl Preflight<'_> {
         } else {
             format!("agent {agent:?} references unknown tool {:?}", selector.as_str())
         };
-        match servers.iter().find_map(|server| Some((server, server.why_unusable()?))) {
+        let style = self.session.client.command_style;
+        match servers.iter().find_map(|server| Some((server, server.why_unusable()?.describe(style)))) {
             Some((server, cause)) if self.handles_failure_of(server) => {
                 self.findings.warn(at, format!("agent {agent:?} lacks {selector}, since {cause}"));
             }
