@@ -112,6 +112,18 @@ fn a_models_output_stays_text_and_the_model_is_told_the_jobs_date() {
 }
 
 #[test]
+fn an_empty_answer_fails_the_job_and_leaves_the_last_report() {
+    let world = World::new();
+    let _model = Model::start(&world, "openai", [Step::Say("All is well."), Step::Say(" ")]);
+    world.write("home/jobs/j.yaml", format!("{RARELY}\nprompt: p\ndelivery: [{{type: file, path: a.md}}]"));
+
+    world.ok("jobs run j");
+    world.run("jobs run j").ends(1, &["answer was empty"]);
+    assert_eq!(world.job("j")["last"]["status"], "failed");
+    assert_eq!(world.read("user/a.md"), "All is well.\n");
+}
+
+#[test]
 fn a_prompt_is_not_sent_while_a_server_that_it_is_allowed_is_down() {
     let world = World::with_servers(json!({"down": {"command": "false"}}));
     let model = Model::start(&world, "openai", []);

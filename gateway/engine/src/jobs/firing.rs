@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clotho_gateway_base::error::catch_panic;
 use clotho_gateway_base::process::REAP_TIMEOUT;
 use clotho_gateway_base::timeouts::{NO_TIMEOUT, timeout, timeout_at};
@@ -145,6 +145,12 @@ impl Firing {
         if ending.status != RunState::Completed {
             let error = ending.error.map(|error| run_blocking(|| self.explain(&id, error)));
             return Ok((ending.status, error));
+        }
+
+        // A workflow may have nothing to report, but a model that says nothing has failed.
+        let delivers_an_answer = matches!(self.job().work, Work::Prompt(_)) && !self.job().deliveries.is_empty();
+        if delivers_an_answer && ending.answer.trim().is_empty() {
+            bail!("the model's answer was empty, so nothing was delivered; try the job again, or use another model");
         }
 
         let output = output.insert(ending.answer);
