@@ -164,7 +164,8 @@ fn what_may_be_the_end_of_a_message_answers_a_question_only_when_confirmed() {
 
     repl.press("\r");
     await_end(&mut repl, "\n> use plan");
-    assert!(world.path("work/a.txt").exists());
+    // The typed line can be on the screen again while the call still runs.
+    eventually(|| world.path("work/a.txt").exists(), |exists| *exists);
 }
 
 #[test]
