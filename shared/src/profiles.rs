@@ -114,6 +114,11 @@ impl Profile {
         configured.or_else(|| variables.get(self.provider.address_variable()))
     }
 
+    /// The variables in which its key is looked for, in order.
+    pub fn key_variables(&self) -> Vec<&str> {
+        self.api_key_env.as_deref().map_or_else(|| self.provider.key_variables().to_vec(), |name| vec![name])
+    }
+
     /// A local model, or one at another address, may do without a key.
     pub fn needs_key(&self, variables: &Environment) -> bool {
         self.api_key_env.is_some() || (self.address(variables).is_none() && self.provider != Provider::Ollama)

@@ -6,12 +6,12 @@ use std::io::{self, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use clotho_shared::files;
 use flate2::bufread::GzDecoder;
 use indicatif::HumanBytes;
 use tar::EntryType;
 
 use super::manifest::{Bundle, MANIFEST};
-use super::validate::stays_inside;
 
 pub(super) const MAX_SIZE: u64 = 4 << 30;
 pub(super) const MAX_ENTRIES: usize = 1_000_000;
@@ -55,7 +55,7 @@ fn write_entries(file: File, folder: &Path, manifest_only: bool) -> Result<()> {
         );
         allowance.set(entry.size() + MAX_HEADERS);
         let name = entry.path()?.into_owned();
-        ensure!(stays_inside(&name), "{} leads outside its folder", name.display());
+        ensure!(files::stays_inside(&name), "{} leads outside its folder", name.display());
         let is_manifest = name.strip_prefix(".").unwrap_or(&name) == Path::new(MANIFEST);
         match entry.header().entry_type() {
             EntryType::XGlobalHeader => {}

@@ -1,12 +1,13 @@
 //! `validate`: what stops a bundle from being packed, and what is likely to stop it from running.
 
 use std::collections::HashSet;
-use std::path::{Component, Path};
+use std::path::Path;
 
 use anyhow::{Result, bail};
 use clotho_shared::UsageError;
 use clotho_shared::bundle::Inspection;
 use clotho_shared::config::check_server_name;
+use clotho_shared::files::stays_inside;
 use clotho_shared::variables::is_variable_name;
 use clotho_shared::yaml::Findings;
 use regex::Regex;
@@ -222,8 +223,4 @@ impl Bundle {
             findings.warn(&server.name, problem);
         }
     }
-}
-
-pub(super) fn stays_inside(path: &Path) -> bool {
-    path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
 }

@@ -65,6 +65,13 @@ pub struct Format {
     pub(crate) json: bool,
 }
 
+impl Format {
+    /// For a flag that may be typed before or after a subcommand.
+    pub(crate) fn or(self, other: Self) -> Self {
+        Self { json: self.json || other.json }
+    }
+}
+
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// List and manage servers, and log in to them

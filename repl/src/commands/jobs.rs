@@ -12,20 +12,19 @@ use crate::chat::Progress;
 use crate::cli::{Format, JobsCommand, Reporting};
 use crate::terminal::{self, Table};
 
-/// `outer` holds a flag that was typed before the subcommand.
 const EXAMPLE: &str = r#"  trigger: { type: cron, expression: "0 7 * * 1-5" }
   prompt: Summarise yesterday's commits in this folder.
   folder: ~/code/web
   allow: ["bash(git log*)"]
   delivery: [{ type: file, path: "reports/{{ run.date }}.md" }]"#;
 
+/// `outer` holds a flag that was typed before the subcommand.
 pub(super) async fn run(app: &mut App, command: Option<JobsCommand>, outer: Format) -> Result<()> {
-    let either = |inner: Format| if outer.json { outer } else { inner };
     match command.unwrap_or(JobsCommand::List(outer)) {
-        JobsCommand::List(format) => list(app, either(format)).await,
-        JobsCommand::Show { name, format } => show(app, &name, either(format)).await,
+        JobsCommand::List(format) => list(app, format.or(outer)).await,
+        JobsCommand::Show { name, format } => show(app, &name, format.or(outer)).await,
         JobsCommand::Run { name, verbose, format } => {
-            run_now(app, &name, Reporting { verbose, json: either(format).json }).await
+            run_now(app, &name, Reporting { verbose, json: format.or(outer).json }).await
         }
         JobsCommand::Enable { name } => set_enabled(app, &name, true).await,
         JobsCommand::Disable { name } => set_enabled(app, &name, false).await,

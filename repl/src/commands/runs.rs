@@ -16,11 +16,10 @@ use crate::terminal::{self, Table};
 
 pub(super) async fn run(app: &mut App, args: RunsArgs) -> Result<()> {
     let RunsArgs { command, id, follow, verbose, limit, format } = args;
-    let either = |own: Format| Format { json: format.json || own.json };
     match (command, id) {
         (Some(RunsCommand::Cancel { id }), _) => cancel(app, id).await,
-        (Some(RunsCommand::List { format }), _) => show(app, None, limit, either(format)).await,
-        (Some(RunsCommand::Show { id, format }), _) => show(app, Some(id), limit, either(format)).await,
+        (Some(RunsCommand::List { format: own }), _) => show(app, None, limit, own.or(format)).await,
+        (Some(RunsCommand::Show { id, format: own }), _) => show(app, Some(id), limit, own.or(format)).await,
         (None, Some(id)) if follow => follow_run(app, id, Reporting { verbose, json: format.json }).await,
         (None, id) => show(app, id, limit, format).await,
     }

@@ -26,9 +26,8 @@ impl SecretUsers {
             }
         }
         for (name, profile) in Profiles::load(&app.home.profiles()).unwrap_or_default().profiles {
-            let usual = profile.provider.key_variables().iter().map(ToString::to_string).collect();
-            for variable in profile.api_key_env.map_or(usual, |variable| vec![variable]) {
-                users.entry(variable).or_default().insert(format!("the profile {name}"));
+            for variable in profile.key_variables() {
+                users.entry(variable.into()).or_default().insert(format!("the profile {name}"));
             }
         }
         Self(users)

@@ -8,7 +8,7 @@ mod read;
 use std::fs::{DirBuilder, OpenOptions};
 use std::io::{ErrorKind, Read};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 pub use draft::{Draft, is_at, remove_stale_drafts, write_atomically};
@@ -23,6 +23,11 @@ use crate::bail_usage;
 
 pub fn user_folder() -> Option<PathBuf> {
     directories::BaseDirs::new().map(|folders| folders.home_dir().to_owned())
+}
+
+/// Whether a path is relative and has no `..`. A link in it may still lead elsewhere.
+pub fn stays_inside(path: &Path) -> bool {
+    path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
 }
 
 /// Expands a leading `~`, for a path that no shell has seen.

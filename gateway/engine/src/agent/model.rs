@@ -92,7 +92,7 @@ impl Model {
         };
 
         let address = profile.address(variables);
-        let names = profile.api_key_env.as_deref().map_or(provider.key_variables().to_vec(), |name| vec![name]);
+        let names = profile.key_variables();
         let name = names.iter().find(|name| variables.get(name).is_some()).unwrap_or(&names[0]);
         let (key, key_source) = match profile.api_key.as_ref().filter(|key| !key.expose().is_empty()) {
             Some(key) => (Some(key.expose()), "`api_key` in profiles.json".to_owned()),

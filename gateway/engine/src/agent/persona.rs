@@ -1,6 +1,6 @@
 //! A bundle's own system prompt and skills. Its model has no `read`, so a tool loads the skills, and no other file.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clotho_gateway_core::{Output, is_secret_file};
@@ -111,8 +111,7 @@ fn read_file(skill: &Skill, name: &str) -> Result<String> {
 
 /// The real path of a file that is in the skill's folder once its links are followed, and is neither hidden nor secret.
 fn locate(skill: &Skill, name: &Path) -> Option<PathBuf> {
-    let is_relative = name.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-    let path = Some(skill.real_folder.join(name)).filter(|_| is_relative)?;
+    let path = files::stays_inside(name).then(|| skill.real_folder.join(name))?;
     let real = path.canonicalize().ok()?;
     let inside = real.strip_prefix(&skill.real_folder).ok()?;
     (real.is_file() && !is_hidden(inside) && !is_secret_file(&path)).then_some(real)

@@ -1,9 +1,9 @@
 //! Where a file is delivered. A template's value may have come from a model or a server, so it only picks a name.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use clotho_shared::files::expand_tilde;
+use clotho_shared::files::{expand_tilde, stays_inside};
 use clotho_shared::rules::resolve_links;
 use clotho_shared::text::one_line;
 
@@ -45,8 +45,7 @@ pub(super) fn resolve(folder: &Path, written: &str, filled: &str) -> Result<Path
     let path = real(&folder.join(&fixed).join(chosen))?;
 
     // A link in the job's folder may have come with a repository, or have been left by an earlier step.
-    let stays_in_folder = fixed.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-    for boundary in [folder.join(&fixed)].into_iter().chain(stays_in_folder.then(|| folder.into())) {
+    for boundary in [folder.join(&fixed)].into_iter().chain(stays_inside(&fixed).then(|| folder.into())) {
         ensure!(
             path.starts_with(real(&boundary)?),
             "a link leads out of {}, to {}; if that is meant, write that path",

@@ -90,8 +90,7 @@ impl Adapter {
     }
 
     pub(super) fn key_variables(&self) -> Vec<&str> {
-        let Profile { api_key_env, provider, .. } = &self.model.profile;
-        api_key_env.as_deref().map_or_else(|| provider.key_variables().to_vec(), |name| vec![name])
+        self.model.profile.key_variables()
     }
 
     /// The variable that can move the model elsewhere, unless the file gives its address.

@@ -8,8 +8,6 @@ use std::path::{Component, Path, PathBuf};
 use clotho_shared::{files, yaml};
 use serde::de::DeserializeOwned;
 
-use crate::bundle::validate::stays_inside;
-
 pub(super) struct Reader<'a> {
     pub(super) root: &'a Path,
     pub(super) files: Vec<PathBuf>,
@@ -25,7 +23,7 @@ impl<'a> Reader<'a> {
     /// The full path of a file or a folder of the bundle, or `None` if there is no such thing.
     pub(super) fn locate(&self, path: &Path) -> Result<Option<PathBuf>, String> {
         let outside = || format!("{} is outside the bundle; move it in", path.display());
-        if !stays_inside(path) {
+        if !files::stays_inside(path) {
             return Err(outside());
         }
 
