@@ -45,15 +45,21 @@ fn odd_or_missing_fields_in_a_handshake_cost_no_server() {
 
 #[test]
 fn a_server_that_refuses_a_capability_is_offered_less_and_no_less_than_it_takes() {
-    let servers = [("/elicitation/form", 200), ("/elicitation", 500), ("/sampling", 400)].map(|(unknown, status)| {
+    let refused = [("/extensions", 400), ("/elicitation/form", 200), ("/elicitation", 500), ("/sampling", 400)];
+    let servers = refused.map(|(unknown, status)| {
         answering("initialize", move |request| {
             let offered = request.json["params"]["capabilities"].pointer(unknown);
             offered.map(|_| error(request, status, -32603, "Unrecognized field"))
         })
     });
 
-    assert_eq!(call_all(&servers), ["2025-11-25"; 3]);
-    let expected = [json!({"elicitation": {}, "sampling": {}}), json!({"sampling": {}}), json!({})];
+    assert_eq!(call_all(&servers), ["2025-11-25"; 4]);
+    let expected = [
+        json!({"elicitation": {"form": {}, "url": {}}, "sampling": {}}),
+        json!({"elicitation": {}, "sampling": {}}),
+        json!({"sampling": {}}),
+        json!({}),
+    ];
     assert_eq!(servers.each_ref().map(last_offer), expected);
 }
 

@@ -1,6 +1,7 @@
 //! These tests drive the real executable, each in a home of its own. Only `architecture` and `commands` do not.
 
 mod adding;
+mod apps;
 mod architecture;
 mod attachments;
 mod background_commands;

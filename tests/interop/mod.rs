@@ -1,5 +1,6 @@
 //! Tests against software that we did not write. `tests/interop/run` installs it and runs them.
 
+mod apps;
 mod bundle_agent;
 mod bundles;
 mod clients;

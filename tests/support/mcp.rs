@@ -28,14 +28,20 @@ pub(crate) struct McpClient {
     pub(crate) rpc: Rpc,
     pub(crate) era: Era,
     pub(crate) greeting: Value,
+    capabilities: Value,
 }
 
 impl McpClient {
     pub(crate) fn start(world: &World, flags: &str, era: Era) -> Self {
-        let mut client =
-            Self { rpc: Rpc::start(world.command(&format!("mcp serve {flags}"))), era, greeting: Value::Null };
+        Self::declaring(world, flags, era, initialize_params()["capabilities"].clone())
+    }
+
+    pub(crate) fn declaring(world: &World, flags: &str, era: Era, capabilities: Value) -> Self {
+        let params = merged(initialize_params(), json!({"capabilities": capabilities}));
+        let rpc = Rpc::start(world.command(&format!("mcp serve {flags}")));
+        let mut client = Self { rpc, era, greeting: Value::Null, capabilities };
         client.greeting = match era {
-            Era::Initialize => client.request("initialize", initialize_params()),
+            Era::Initialize => client.request("initialize", params),
             Era::Stateless => client.request("server/discover", json!({})),
         };
         client
@@ -97,7 +103,8 @@ impl McpClient {
     }
 
     fn begin(&mut self, method: &str, mut params: Value, meta: Value) -> u64 {
-        params["_meta"] = if self.era == Era::Stateless { merged(stateless_meta(), meta) } else { meta };
+        let own = merged(stateless_meta(), json!({"io.modelcontextprotocol/clientCapabilities": self.capabilities}));
+        params["_meta"] = if self.era == Era::Stateless { merged(own, meta) } else { meta };
         self.rpc.begin(method, params)
     }
 }

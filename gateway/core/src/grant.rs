@@ -20,6 +20,8 @@ pub struct Grant {
     pub narrowed_to: Vec<Toolset>,
     /// Whether it has `get`, `read` and `write` although its toolset does not name them.
     pub adds_builtins: bool,
+    /// Whether it shows MCP Apps, and so makes their calls: to tools that no model gets, and by their servers' names.
+    pub hosts_apps: bool,
     pub approval: ApprovalMode,
 }
 
@@ -51,6 +53,7 @@ impl Grant {
             extra_toolsets: Vec::new(),
             narrowed_to: Vec::new(),
             adds_builtins: false,
+            hosts_apps: false,
             approval,
         }
     }
@@ -77,12 +80,16 @@ impl Grant {
             if let Some(exclusion) = self.exclusion_in(toolset, &tool.identity) {
                 return Some(exclusion);
             }
-            // Only a user who types the call has a tool that its server keeps from models.
-            if tool.is_app_only && self.approval != ApprovalMode::Preapproved {
+            if !tool.app.is_for_models && !self.has_app_only(tool) {
                 return Some(Exclusion::AppOnly);
             }
             (toolset.read_only && !tool.is_read_only).then_some(Exclusion::NotReadOnly)
         })
+    }
+
+    /// Only an app's host, and a user who types the call, have a tool that its server keeps from models.
+    fn has_app_only(&self, tool: &Tool) -> bool {
+        self.approval == ApprovalMode::Preapproved || (self.hosts_apps && tool.app.is_for_apps)
     }
 
     pub(crate) fn exclusion_of(&self, tool: &ToolIdentity) -> Option<Exclusion<'_>> {
@@ -134,7 +141,7 @@ impl fmt::Display for Exclusion<'_> {
             Self::Builtin => {
                 formatter.write_str("a built-in; a client gets only get, read and write, and only by name")
             }
-            Self::AppOnly => formatter.write_str("only for its server's app"),
+            Self::AppOnly => formatter.write_str("only for its server's app, in a client that shows apps"),
             Self::NotReadOnly => formatter.write_str("not marked read-only"),
         }
     }

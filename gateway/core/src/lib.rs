@@ -8,6 +8,9 @@ mod shape;
 // The argument that says what a call is about.
 mod main_argument;
 
+// What a tool's definition says about its server's MCP App.
+mod app_meta;
+
 // One tool, as data.
 mod tool;
 

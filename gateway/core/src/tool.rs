@@ -4,9 +4,10 @@ use std::sync::{Arc, OnceLock};
 
 use clotho_gateway_upstream::ToolDefinition;
 use clotho_shared::ToolIdentity;
-use clotho_shared::json::Json;
+use clotho_shared::json::{Json, Object};
 use clotho_shared::wire::ToolInfo;
 
+use crate::app_meta::AppMeta;
 use crate::main_argument::MainArgument;
 use crate::shape::{FixedArguments, Shape};
 
@@ -60,8 +61,7 @@ pub struct Tool {
     pub identity: ToolIdentity,
     pub definition: Arc<ToolDefinition>,
     pub is_from_plugin: bool,
-    /// Whether it is for its server's own user interface, an MCP App, and must not reach a model.
-    pub(crate) is_app_only: bool,
+    pub(crate) app: AppMeta,
     /// Whether its server says that it only reads.
     pub(crate) is_read_only: bool,
     pub(crate) fixed: Option<Box<FixedArguments>>,
@@ -72,7 +72,7 @@ impl Tool {
     pub(crate) fn new(identity: ToolIdentity, definition: Arc<ToolDefinition>, is_from_plugin: bool) -> Self {
         Self {
             identity,
-            is_app_only: is_app_only(&definition.json),
+            app: AppMeta::of(&definition.json),
             is_read_only: is_read_only(&definition.json),
             definition,
             is_from_plugin,
@@ -112,7 +112,7 @@ impl Tool {
         })
     }
 
-    pub(crate) fn exposed_definition(&self, is_stateless: bool) -> Json {
+    pub(crate) fn exposed_definition(&self, is_stateless: bool) -> Object {
         let own = self.definition.json.object().unwrap_or_default();
         let mut definition = own.with("name", Json::of(&self.identity.exposed));
 
@@ -123,7 +123,7 @@ impl Tool {
                 definition.take("outputSchema");
             }
         }
-        definition.to_json()
+        definition
     }
 
     pub fn info(&self) -> ToolInfo {
@@ -141,13 +141,4 @@ impl Tool {
 fn is_read_only(definition: &Json) -> bool {
     let hint = definition.get("annotations").and_then(|annotations| annotations.get("readOnlyHint"));
     hint == Some(Json::literal("true"))
-}
-
-fn is_app_only(definition: &Json) -> bool {
-    let visibility = definition.get("_meta").and_then(|meta| meta.get("ui")?.get("visibility"));
-    let audiences = match visibility {
-        Some(one) if one.as_str().is_some() => Some(vec![one]),
-        list => list.and_then(|list| list.items()),
-    };
-    audiences.is_some_and(|audiences| !audiences.iter().any(|audience| audience.as_str().as_deref() == Some("model")))
 }

@@ -55,6 +55,9 @@ pub struct ServerEntry {
     pub pin: Pin,
     /// Use only these MCP protocol versions, instead of detecting what the server supports.
     pub era: Option<Era>,
+    /// With `false`, the server is not told that its MCP Apps can be shown, so it answers in text alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub apps: Option<bool>,
     /// Set for an entry that comes from `plugins`.
     #[serde(skip_deserializing)]
     #[schemars(skip)]

@@ -26,6 +26,19 @@ pub mod meta {
     pub const SUBSCRIPTION: &str = "io.modelcontextprotocol/subscriptionId";
 }
 
+/// MCP Apps: pages that a server offers as the user interface of its tools.
+pub mod apps {
+    use serde_json::{Value, json};
+
+    pub const EXTENSION: &str = "io.modelcontextprotocol/ui";
+    pub const URI_SCHEME: &str = "ui://";
+
+    /// What is declared under [`EXTENSION`].
+    pub fn capability() -> Value {
+        json!({"mimeTypes": ["text/html;profile=mcp-app"]})
+    }
+}
+
 /// From the least severe.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

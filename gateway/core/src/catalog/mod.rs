@@ -1,7 +1,9 @@
 //! An immutable snapshot of every tool that a session can name.
 
+mod apps;
 mod cache;
 mod key;
+mod listing;
 pub(crate) mod names;
 mod resources;
 
@@ -11,20 +13,21 @@ use std::sync::{Arc, OnceLock};
 use clotho_gateway_upstream::ToolDefinition;
 use clotho_shared::ToolIdentity;
 use clotho_shared::blocking::run_blocking;
-use clotho_shared::json::Json;
 use clotho_shared::text::{did_you_mean, one_line};
 use parking_lot::Mutex;
 
+pub(crate) use self::apps::AppCall;
+use self::apps::AppIndex;
 pub(crate) use self::cache::CatalogCache;
 pub(crate) use self::key::{CatalogKey, Source};
+use self::listing::CachedListing;
+pub(crate) use self::listing::View;
 use self::names::Candidate;
 use self::resources::ResourceIndex;
-pub(crate) use self::resources::wrap_uri;
 pub use self::resources::{INSTRUCTIONS_URI, Item};
+pub(crate) use self::resources::{is_reserved_uri, wrap_uri};
 use crate::search::Index;
 use crate::tool::{Tool, ToolId};
-
-const MAX_CACHED_LISTINGS: usize = 8;
 
 pub struct Catalog {
     /// The built-ins, then each server's tools, all in order of name.
@@ -34,6 +37,8 @@ pub struct Catalog {
     by_name: HashMap<String, Named>,
     search_index: OnceLock<Index>,
     resource_index: OnceLock<ResourceIndex>,
+    /// `None` if no server has an app.
+    app_index: OnceLock<Option<Box<AppIndex>>>,
     listings: Mutex<VecDeque<CachedListing>>,
 }
 
@@ -45,12 +50,6 @@ enum Named {
     One(usize),
     /// `a.b.c` is both the tool `b.c` of `a` and the tool `c` of `a.b`.
     Several(Vec<usize>),
-}
-
-struct CachedListing {
-    visible: Vec<bool>,
-    is_stateless: bool,
-    json: Json,
 }
 
 impl Catalog {
@@ -98,6 +97,7 @@ impl Catalog {
             key,
             search_index: OnceLock::new(),
             resource_index: OnceLock::new(),
+            app_index: OnceLock::new(),
             listings: Mutex::default(),
         }
     }
@@ -126,23 +126,7 @@ impl Catalog {
     }
 
     pub fn resource_index(&self) -> &ResourceIndex {
-        self.resource_index.get_or_init(|| ResourceIndex::new(&self.key))
-    }
-
-    /// The definitions of the tools that are `visible`, as a JSON array that is made only once.
-    pub(crate) fn serialised(&self, visible: &[bool], is_stateless: bool) -> Json {
-        let mut listings = self.listings.lock();
-        let cached = listings.iter().find(|listing| listing.is_stateless == is_stateless && listing.visible == visible);
-        if let Some(listing) = cached {
-            return listing.json.clone();
-        }
-
-        let shown = self.tools.iter().zip(visible).filter(|(_, is_visible)| **is_visible);
-        let definitions: Vec<_> = shown.map(|(tool, _)| tool.exposed_definition(is_stateless)).collect();
-        let json = Json::array(&definitions);
-        listings.push_front(CachedListing { visible: visible.into(), is_stateless, json: json.clone() });
-        listings.truncate(MAX_CACHED_LISTINGS);
-        json
+        self.resource_index.get_or_init(|| ResourceIndex::new(&self.key, &self.tools))
     }
 
     /// The tools that fit a query, best first. An exact name is the best there is.
@@ -195,11 +179,15 @@ fn warn_of_misfit_shapes(key: &CatalogKey, warnings: &mut Warnings) {
 
 fn warn_of_app_only_tools(tools: &[Arc<Tool>], warnings: &mut Warnings) {
     for of_server in tools.chunk_by(|a, b| a.identity.server == b.identity.server) {
-        let hidden = of_server.iter().filter(|tool| tool.is_app_only);
+        if of_server.iter().any(|tool| tool.app.uri.is_some()) {
+            continue;
+        }
+        let hidden = of_server.iter().filter(|tool| !tool.app.is_for_models);
         let names: Vec<_> = hidden.map(|tool| tool.identity.own.as_str()).collect();
         if let (Some(server), [_, ..]) = (&of_server[0].identity.server, names.as_slice()) {
             let names = one_line(&names.join(", "), 200);
-            let warning = format!("it marks some tools as only for its app, so no model or client gets them ({names})");
+            let warning =
+                format!("it marks some tools as only for its app, so no model gets them, but offers no app ({names})");
             warnings.entry(server.clone()).or_default().push(warning);
         }
     }

@@ -1,20 +1,28 @@
 //! A catalog's prompts, resources and templates, under the names that MCP clients see.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use clotho_gateway_upstream::RawListing;
 use clotho_shared::json::Json;
+use clotho_shared::rpc::apps::URI_SCHEME;
 
 use super::CatalogKey;
 use super::names::{self, Candidate};
+use crate::tool::Tool;
 
 /// The gateway's own resource, which has its servers' instructions in full.
 pub const INSTRUCTIONS_URI: &str = "clotho://instructions";
+
+/// A host shows only an app whose URI has the scheme `ui`, so the wrapper of one has it too.
+const APP_WRAPPER: &str = "ui://clotho/";
 
 pub struct ResourceIndex {
     pub prompts: Vec<Item>,
     pub resources: Vec<Item>,
     pub templates: Vec<Item>,
+    /// The MCP Apps that tools name. A server need not list them.
+    pub apps: Vec<Item>,
 }
 
 pub struct Item {
@@ -29,12 +37,25 @@ pub struct Item {
 type List = fn(&RawListing) -> &Vec<Json>;
 
 impl ResourceIndex {
-    pub(super) fn new(key: &CatalogKey) -> Self {
+    pub(super) fn new(key: &CatalogKey, tools: &[Arc<Tool>]) -> Self {
+        let apps = apps(tools);
+        let resources = unprefixed(key, |listing| &listing.resources, "uri");
+        let templates = unprefixed(key, |listing| &listing.templates, "uriTemplate");
+
+        // An app keeps its URI against a server that merely lists the same one.
+        let resource_owners = Owners::of(apps.iter().chain(&resources));
+        let template_owners = Owners::of(&templates);
         Self {
             prompts: prompts(key),
-            resources: by_uri(key, |listing| &listing.resources, "uri"),
-            templates: by_uri(key, |listing| &listing.templates, "uriTemplate"),
+            resources: resource_owners.expose(resources, "uri"),
+            templates: template_owners.expose(templates, "uriTemplate"),
+            apps: resource_owners.expose(apps, "uri"),
         }
+    }
+
+    /// The URI under which clients know one of a server's apps.
+    pub(super) fn app_uri(&self, server: &str, own: &str) -> Option<&str> {
+        self.apps.iter().find(|app| app.server == server && app.own == own).map(|app| app.exposed.as_str())
     }
 
     /// The server that a URI belongs to, and the URI as that server knows it. A URI
@@ -43,7 +64,7 @@ impl ResourceIndex {
         let scheme = uri.split(':').next();
         let common_length = |item: &Item| item.exposed.bytes().zip(uri.bytes()).take_while(|(a, b)| a == b).count();
 
-        let listed = self.resources.iter().chain(&self.templates);
+        let listed = self.resources.iter().chain(&self.templates).chain(&self.apps);
         let candidates = listed.filter(|item| item.exposed.split(':').next() == scheme && may_use(&item.server));
         let best = candidates.rev().max_by_key(|item| (item.exposed == uri, common_length(item)))?;
         let wrapper = best.exposed.strip_suffix(&best.own)?;
@@ -83,21 +104,55 @@ fn prompts(key: &CatalogKey) -> Vec<Item> {
     prompts.into_iter().zip(names).map(|((item, _), assigned)| item.exposed_as("name", assigned.name)).collect()
 }
 
-/// URIs stay as they are, because results link to them. Only the second of two alike is wrapped.
-fn by_uri(key: &CatalogKey, list: List, field: &'static str) -> Vec<Item> {
-    let mut taken = HashSet::from([INSTRUCTIONS_URI.to_owned()]);
-    let expose = |(item, _): (Item, &str)| {
-        if taken.insert(item.own.clone()) {
-            return item;
-        }
-        let wrapped = wrap_uri(&item.server, &item.own);
-        item.exposed_as(field, wrapped)
+fn unprefixed(key: &CatalogKey, list: List, field: &str) -> Vec<Item> {
+    items(key, list, field).into_iter().map(|(item, _)| item).collect()
+}
+
+fn apps(tools: &[Arc<Tool>]) -> Vec<Item> {
+    let named = tools.iter().filter_map(|tool| Some((tool.identity.server.as_deref()?, tool.app.uri.as_deref()?)));
+    let mut seen = HashSet::new();
+    let item = |(server, uri): (&str, &str)| Item {
+        server: server.into(),
+        exposed: uri.into(),
+        own: uri.into(),
+        json: Json::EMPTY_OBJECT,
     };
-    items(key, list, field).into_iter().map(expose).collect()
+    named.filter(|app| seen.insert(*app)).map(item).collect()
+}
+
+/// The first server that has each URI.
+struct Owners(HashMap<String, String>);
+
+impl Owners {
+    fn of<'a>(items: impl IntoIterator<Item = &'a Item>) -> Self {
+        let mut owners = HashMap::new();
+        for item in items {
+            owners.entry(item.own.clone()).or_insert_with(|| item.server.clone());
+        }
+        Self(owners)
+    }
+
+    /// URIs stay as they are, because results link to them. Only the second of two alike is wrapped.
+    fn expose(&self, items: Vec<Item>, field: &'static str) -> Vec<Item> {
+        let expose = |item: Item| {
+            if self.0.get(&item.own) == Some(&item.server) && !is_reserved_uri(&item.own) {
+                return item;
+            }
+            let wrapped = wrap_uri(&item.server, &item.own);
+            item.exposed_as(field, wrapped)
+        };
+        items.into_iter().map(expose).collect()
+    }
+}
+
+/// Whether a URI is the gateway's to give out, so that a server with it would take the place of another.
+pub(crate) fn is_reserved_uri(uri: &str) -> bool {
+    uri == INSTRUCTIONS_URI || uri.starts_with(APP_WRAPPER)
 }
 
 /// The URI under which clients know a server's resource if its own is taken.
 pub(crate) fn wrap_uri(server: &str, uri: &str) -> String {
+    let wrapper = if uri.starts_with(URI_SCHEME) { APP_WRAPPER } else { "clotho://" };
     let server: String = url::form_urlencoded::byte_serialize(server.as_bytes()).collect();
-    format!("clotho://{server}/{uri}")
+    format!("{wrapper}{server}/{uri}")
 }

@@ -6,6 +6,7 @@ use clotho_shared::ToolIdentity;
 use clotho_shared::wire::CallOutcome;
 
 use super::{Access, CallError, Denial};
+use crate::catalog::AppCall;
 use crate::grant::Exclusion;
 use crate::policy::DenyRule;
 use crate::session::{ServerProblem, SessionServer};
@@ -30,7 +31,7 @@ impl Cause {
         let plain = Self::plain(error.outcome());
         match error {
             CallError::NoSuchTool { .. } => Self::of_unknown_tool(access, name),
-            CallError::Ambiguous { .. } => Self::unavailable("ambiguous name"),
+            CallError::Ambiguous { .. } | CallError::AmbiguousForApps { .. } => Self::unavailable("ambiguous name"),
             CallError::Unavailable { problem, .. } => {
                 Self { server: Some(server_of(problem).into()), ..Self::unavailable(SERVER_UNAVAILABLE) }
             }
@@ -52,7 +53,11 @@ impl Cause {
 
         let catalog = session.catalog();
         let plugin_verb = || catalog.tools.iter().find(|tool| tool.is_from_plugin && tool.identity.own == name);
-        if let Some(tool) = catalog.all_named(name).next().or_else(plugin_verb) {
+        let app_tool = || match catalog.app_call(name, |tool| grant.covers_tool(tool)) {
+            AppCall::Tool(tool) if grant.hosts_apps => Some(tool),
+            _ => None,
+        };
+        if let Some(tool) = app_tool().or_else(|| catalog.all_named(name).next()).or_else(plugin_verb) {
             let cause = match grant.exclusion_of_tool(tool) {
                 Some(exclusion) => refused_by(exclusion),
                 None if session.is_available(tool) => Self::unavailable("not offered by that name"),

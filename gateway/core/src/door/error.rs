@@ -21,6 +21,11 @@ pub enum CallError {
         name: String,
         candidates: Vec<String>,
     },
+    /// An app has called a tool by its server's own name for it, and several servers with apps have that name.
+    AmbiguousForApps {
+        name: String,
+        servers: Vec<String>,
+    },
     /// There may be such a tool, prompt or resource, but its server cannot be used.
     Unavailable {
         tool: Option<String>,
@@ -107,9 +112,11 @@ impl CallError {
         match self {
             Self::Denied { .. } => CallOutcome::Denied,
             Self::Server { error, .. } => Self::outcome_of(error),
-            Self::NoSuchTool { .. } | Self::Ambiguous { .. } | Self::Unavailable { .. } | Self::Held { .. } => {
-                CallOutcome::Unavailable
-            }
+            Self::NoSuchTool { .. }
+            | Self::Ambiguous { .. }
+            | Self::AmbiguousForApps { .. }
+            | Self::Unavailable { .. }
+            | Self::Held { .. } => CallOutcome::Unavailable,
         }
     }
 
@@ -130,6 +137,11 @@ impl Describe for CallError {
             Self::Ambiguous { name, candidates } => {
                 format!("more than one tool goes by `{name}`; write {}", candidates.join(" or "))
             }
+            Self::AmbiguousForApps { name, servers } => format!(
+                "the servers {} have apps and a tool `{name}`, and an app's call does not say which is meant; connect \
+                 this client once for each, with `clotho mcp serve --toolset NAME`",
+                servers.join(" and ")
+            ),
             Self::Unavailable { tool: Some(tool), problem } => format!("cannot call {tool}: {}", problem.cause()),
             Self::Unavailable { tool: None, problem } => problem.cause(),
             Self::Held { tool, .. } => format!("cannot call {tool}: it is new or has changed, and is held"),
@@ -140,7 +152,7 @@ impl Describe for CallError {
 
     fn remedy(&self) -> Option<Remedy> {
         match self {
-            Self::NoSuchTool { .. } | Self::Ambiguous { .. } => None,
+            Self::NoSuchTool { .. } | Self::Ambiguous { .. } | Self::AmbiguousForApps { .. } => None,
             Self::Unavailable { problem, .. } => problem.remedy(),
             Self::Held { server, .. } => Some(Remedy::ApproveTools { server: server.clone() }),
             Self::Denied { subject, denial, .. } => match denial {

@@ -7,7 +7,7 @@ use clotho_shared::blocking::run_blocking;
 use clotho_shared::json::{Json, Object};
 
 use super::Access;
-use crate::catalog::{INSTRUCTIONS_URI, wrap_uri};
+use crate::catalog::{is_reserved_uri, wrap_uri};
 
 /// Remembers that `server` gave the links in a tool's result or a prompt. A link to a URI that another server lists is
 /// wrapped, as it would be in a list, and then the changed result is returned.
@@ -21,11 +21,12 @@ pub(super) fn remember(access: Access, server: &Server, result: &Json) -> Option
     run_blocking(|| {
         let server = server.name();
         let catalog = access.session.catalog();
-        let listed = catalog.resource_index().resources.iter();
+        let index = catalog.resource_index();
+        let listed = index.resources.iter().chain(&index.apps);
         let owners: HashMap<_, _> = listed.map(|item| (item.exposed.as_str(), item.server.as_str())).collect();
 
         let expose = |uri: &str| {
-            let is_taken = uri == INSTRUCTIONS_URI || owners.get(uri).is_some_and(|owner| *owner != server);
+            let is_taken = is_reserved_uri(uri) || owners.get(uri).is_some_and(|owner| *owner != server);
             let wrapped = is_taken.then(|| wrap_uri(server, uri));
             access.session.origins.add_link(server, wrapped.as_deref().unwrap_or(uri), uri);
             wrapped

@@ -46,6 +46,7 @@ async fn permit(access: Access<'_>, destination: &Destination<'_>, arguments: &J
             session.decide(&session.call(&tool.identity, arguments.clone(), reads == Reads::InFolder))
         }
         Destination::MetaTool { name, .. } => session.decide_meta_tool(name, arguments.clone()),
+        Destination::Item { is_app: true, .. } => Decision::Allow,
         // The user attaches these by name, so only an override stands in the way. An MCP client's model may not.
         Destination::Item { owner, .. } => {
             session.decide(&session.call(&owner.any_tool(), Json::NULL, mode != ApprovalMode::ClientAsks))

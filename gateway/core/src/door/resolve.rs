@@ -12,6 +12,7 @@ use clotho_shared::wire::ServerState;
 use super::request::{ItemMethod, MetaWork, Target};
 use super::{Access, CallError, Denial};
 use crate::arguments;
+use crate::catalog::{AppCall, Catalog};
 use crate::local::{LocalTool, Workspace};
 use crate::session::SessionServer;
 use crate::shape::Arguments;
@@ -23,7 +24,7 @@ pub(super) enum Destination<'a> {
     ServerTool { tool: Arc<Tool>, server: Arc<Server> },
     LocalTool { tool: Arc<Tool>, implementation: &'a dyn LocalTool, workspace: Box<Workspace> },
     MetaTool { name: &'a str, work: parking_lot::Mutex<MetaWork<'a>> },
-    Item { owner: &'a SessionServer, server: &'a Arc<Server>, method: ItemMethod<'a>, name: &'a str },
+    Item { owner: &'a SessionServer, server: &'a Arc<Server>, method: ItemMethod<'a>, name: &'a str, is_app: bool },
 }
 
 impl Destination<'_> {
@@ -51,13 +52,15 @@ pub(super) async fn resolve<'a>(access: Access<'a>, target: Target<'a>) -> Resul
         Target::Tool(id) => Wanted::Id(id),
         Target::MetaTool { name, work } => return Ok(Destination::MetaTool { name, work: work.into() }),
         Target::Item { server: owner, method, name } => {
-            if !owner.is_granted_whole(access.grant) {
+            let is_app =
+                matches!(method, ItemMethod::ReadResource) && access.session.shows_app(&owner.name, name, access.grant);
+            if !is_app && !owner.is_granted_whole(access.grant) {
                 return Err(CallError::item_denied(&owner.name, Denial::NotGranted));
             }
             let server = owner
                 .require_running()
                 .map_err(|problem| CallError::Unavailable { tool: None, problem: problem.into() })?;
-            return Ok(Destination::Item { owner, server, method, name });
+            return Ok(Destination::Item { owner, server, method, name, is_app });
         }
     };
     let tool = find(access, wanted).await?;
@@ -104,7 +107,20 @@ fn look_up(access: Access, wanted: Wanted) -> Result<Option<Arc<Tool>>, CallErro
             let candidates = [first, second].into_iter().chain(granted).map(|tool| tool.identity.exposed.clone());
             Err(CallError::Ambiguous { name: wanted.quoted(), candidates: candidates.collect() })
         }
+        (None, _) if access.grant.hosts_apps => look_up_for_app(access, &catalog, name),
         (only, _) => Ok(only.cloned()),
+    }
+}
+
+fn look_up_for_app(access: Access, catalog: &Catalog, name: &str) -> Result<Option<Arc<Tool>>, CallError> {
+    let is_granted = |tool: &Tool| access.grant.covers_tool(tool);
+    match catalog.app_call(name, is_granted) {
+        AppCall::Tool(tool) if is_granted(tool) => Ok(Some(tool.clone())),
+        AppCall::Tool(_) | AppCall::Unknown => Ok(None),
+        AppCall::Ambiguous(servers) => Err(CallError::AmbiguousForApps {
+            name: Wanted::Name(name).quoted(),
+            servers: servers.into_iter().map(String::from).collect(),
+        }),
     }
 }
 

@@ -9,7 +9,7 @@ use clotho_shared::rules::Folders;
 use serde_json::json;
 
 use super::{Session, SessionServer};
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, View};
 use crate::grant::Grant;
 use crate::policy::{Call, Decision, DenyRule};
 use crate::secret_files::is_secret_file;
@@ -19,7 +19,7 @@ use crate::tool::Tool;
 pub(super) struct LastListing {
     catalog: Weak<Catalog>,
     grant: Grant,
-    visible: Vec<bool>,
+    view: View,
 }
 
 impl Session {
@@ -30,12 +30,15 @@ impl Session {
 
         let mut last = config.last_listing.lock();
         last.take_if(|last| last.catalog.as_ptr() != Arc::as_ptr(&catalog) || last.grant != *grant);
-        let last = last.get_or_insert_with(|| LastListing {
-            catalog: Arc::downgrade(&catalog),
-            grant: grant.clone(),
-            visible: catalog.tools.iter().map(|tool| self.shows(tool, grant)).collect(),
+        let last = last.get_or_insert_with(|| {
+            let shows = |tool: &Tool| self.shows(tool, grant);
+            let view = match grant.hosts_apps {
+                true => catalog.view_of_host(shows, |tool| grant.covers_tool(tool)),
+                false => catalog.view(shows),
+            };
+            LastListing { catalog: Arc::downgrade(&catalog), grant: grant.clone(), view }
         });
-        catalog.serialised(&last.visible, is_stateless)
+        catalog.serialised(&last.view, is_stateless)
     }
 
     pub fn shows(&self, tool: &Tool, grant: &Grant) -> bool {
@@ -46,6 +49,14 @@ impl Session {
     pub fn shows_whole(&self, server: &SessionServer, grant: &Grant) -> bool {
         let any_tool = server.any_tool();
         grant.covers(&any_tool) && !matches!(self.decide_by_name(&any_tool, false), Decision::Deny(_))
+    }
+
+    /// Whether a server's resource is the app of a tool that is shown. It comes with that tool, whatever holds for the
+    /// server's other resources.
+    pub fn shows_app(&self, server: &str, uri: &str, grant: &Grant) -> bool {
+        let catalog = self.catalog();
+        let mut openers = catalog.app_openers(server);
+        openers.any(|tool| tool.app.uri.as_deref() == Some(uri) && self.shows(tool, grant))
     }
 
     /// Whether a rule refuses the tool whatever its arguments are.

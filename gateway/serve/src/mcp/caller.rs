@@ -83,6 +83,10 @@ impl McpCaller {
         !self.is_stateless && self.capabilities.get("elicitation").is_some_and(|modes| modes.get("url").is_some())
     }
 
+    pub(super) fn declared(&self) -> &Json {
+        &self.capabilities
+    }
+
     pub(super) fn log_level(&self) -> Option<LogLevel> {
         self.sink.lock().log_level
     }

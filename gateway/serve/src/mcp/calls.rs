@@ -75,7 +75,7 @@ impl McpSession {
             return Err(RpcError::invalid_params("`arguments` must be an object"));
         }
 
-        let grant = self.grant();
+        let grant = self.grant_with_apps(self.may_call_for_app(caller));
         let access = self.access(&grant, caller);
         let call = match self.expose() {
             Expose::All => door::Request::tool_named(&name, arguments).with_passthrough(passthrough),
@@ -139,7 +139,9 @@ fn search_request<'a>(
 fn error_to_reply(error: &CallError) -> Result<Reply, RpcError> {
     let text = error.describe(CommandStyle::Shell);
     match error {
-        CallError::NoSuchTool { .. } | CallError::Ambiguous { .. } => Err(RpcError::invalid_params(text)),
+        CallError::NoSuchTool { .. } | CallError::Ambiguous { .. } | CallError::AmbiguousForApps { .. } => {
+            Err(RpcError::invalid_params(text))
+        }
         CallError::Server { error, .. } if let Some(rpc_error) = error.rpc_error() => Err(rpc_error.clone()),
         _ => Ok(Output::failure(text).into()),
     }

@@ -27,7 +27,7 @@ impl McpSession {
             "resources/list" => "resources",
             _ => "resourceTemplates",
         };
-        Ok(Object::default().with(key, self.list_items(key, request.is_stateless)))
+        Ok(Object::default().with(key, self.list_items(key, request.is_stateless, self.declares_apps(Some(request)))))
     }
 
     /// Many clients list only once. A server that is starting is listed from the cache, so this waits only for one that
@@ -40,9 +40,9 @@ impl McpSession {
     }
 
     /// One list, as a JSON array.
-    pub(super) fn list_items(&self, key: &str, is_stateless: bool) -> Json {
+    pub(super) fn list_items(&self, key: &str, is_stateless: bool, hosts_apps: bool) -> Json {
         let catalog = self.session.catalog();
-        let grant = self.grant();
+        let grant = self.grant_with_apps(hosts_apps);
         let items: &[Item] = match (key, self.expose()) {
             ("tools", Expose::Search) => {
                 let search_tools = SearchTools { session: &self.session, catalog: &catalog, grant: &grant };

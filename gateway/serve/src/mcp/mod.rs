@@ -5,6 +5,7 @@
 //! caller unchanged.
 
 mod access;
+mod apps;
 mod authentication;
 mod batches;
 mod caller;

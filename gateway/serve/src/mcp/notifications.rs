@@ -49,6 +49,7 @@ struct Subscriber<'a> {
     outbox: &'a Outbox,
     /// The `_meta` that names a stateless client's subscription. A legacy client has none.
     meta: Option<Json>,
+    hosts_apps: bool,
 }
 
 impl Subscriber<'_> {
@@ -78,7 +79,8 @@ impl McpSession {
         }
 
         let meta = Object::default().with(meta::SUBSCRIPTION, request.id.clone()).to_json();
-        let subscriber = Subscriber { outbox: &outbox, meta: Some(meta) };
+        let subscriber =
+            Subscriber { outbox: &outbox, meta: Some(meta), hosts_apps: self.declares_apps(Some(request)) };
         let notifications = self.send_notifications(&lists, &watches, &subscriber);
         subscriber.send("notifications/subscriptions/acknowledged", acknowledgement(&lists, &watches)).await;
         notifications.await;
@@ -89,7 +91,8 @@ impl McpSession {
     pub(super) async fn send_legacy_notifications(&self, outbox: &Outbox) {
         // The client need not be told of a change from before the reply to `initialize`.
         self.wait_for_instructions().await;
-        self.send_notifications(&LISTS, &self.watches, &Subscriber { outbox, meta: None }).await;
+        let subscriber = Subscriber { outbox, meta: None, hosts_apps: self.declares_apps(None) };
+        self.send_notifications(&LISTS, &self.watches, &subscriber).await;
     }
 
     /// Runs a call, and sends before its reply the ends of elicitations that come meanwhile. A client over HTTP need not
@@ -137,7 +140,7 @@ impl McpSession {
         let mut changes = context.changes.subscribe();
         let mut broadcasts = context.broadcasts.subscribe();
         let mut known_generation = context.generation();
-        let mut known_fingerprints = self.fingerprints(lists);
+        let mut known_fingerprints = self.fingerprints(lists, subscriber);
 
         async move {
             loop {
@@ -162,7 +165,7 @@ impl McpSession {
     }
 
     async fn send_list_changes(&self, lists: &[&str], known: &mut Vec<Json>, subscriber: &Subscriber<'_>) {
-        let previous = std::mem::replace(known, self.fingerprints(lists));
+        let previous = std::mem::replace(known, self.fingerprints(lists, subscriber));
         for (index, list) in lists.iter().enumerate() {
             if previous[index] != known[index] {
                 subscriber.send(format!("notifications/{list}/list_changed"), Object::default()).await;
@@ -214,13 +217,13 @@ impl McpSession {
         })
     }
 
-    fn fingerprints(&self, lists: &[&str]) -> Vec<Json> {
-        lists.iter().map(|list| self.fingerprint(list)).collect()
+    fn fingerprints(&self, lists: &[&str], subscriber: &Subscriber) -> Vec<Json> {
+        lists.iter().map(|list| self.fingerprint(list, subscriber.hosts_apps)).collect()
     }
 
     /// A value that changes whenever the list does.
-    fn fingerprint(&self, list: &str) -> Json {
-        let items = self.list_items(list, false);
+    fn fingerprint(&self, list: &str, hosts_apps: bool) -> Json {
+        let items = self.list_items(list, false, hosts_apps);
         // Sessions share the list of tools, so it costs less to keep than to hash.
         if list == "tools" {
             return items;
@@ -229,7 +232,7 @@ impl McpSession {
         let mut hasher = DefaultHasher::new();
         items.hash(&mut hasher);
         if list == "resources" {
-            self.list_items("resourceTemplates", false).hash(&mut hasher);
+            self.list_items("resourceTemplates", false, hosts_apps).hash(&mut hasher);
         }
         Json::of(&hasher.finish())
     }

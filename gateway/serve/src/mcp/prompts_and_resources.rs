@@ -6,10 +6,11 @@ use std::sync::OnceLock;
 use clotho_gateway_base::caller::Unattended;
 use clotho_gateway_base::error::{CommandStyle, Describe};
 use clotho_gateway_core::door::{self, ItemMethod};
-use clotho_gateway_core::{CallError, Catalog, INSTRUCTIONS_URI, SessionServer, arguments_from_client};
+use clotho_gateway_core::{CallError, Catalog, Grant, INSTRUCTIONS_URI, SessionServer, arguments_from_client};
 use clotho_gateway_upstream::{Passthrough, Reply, UpstreamError, Watch};
 use clotho_shared::json::{Json, Object};
 use clotho_shared::rpc::RpcError;
+use clotho_shared::rpc::apps::URI_SCHEME;
 use clotho_shared::text::one_line;
 use serde_json::json;
 
@@ -47,12 +48,19 @@ impl McpSession {
             request.params.set("arguments", arguments_from_client(Some(arguments)));
         }
 
-        let Located { server, upstream_name } = self.locate(key, &exposed, request.is_stateless).await?;
+        let grant = self.grant_with_apps(self.may_call_for_app(caller));
+        let Located { server, upstream_name } = match self.locate_app(key, &exposed, &grant).await {
+            Some(app) => app,
+            None => self.locate(key, &exposed, request.is_stateless).await?,
+        };
         let params = std::mem::take(&mut request.params).with(key, Json::of(&upstream_name));
 
         let fetch = door::Request::item(&server, method, &upstream_name, &params).with_passthrough(passthrough);
-        let sent = door::send(self.access(&self.grant(), caller), fetch).await;
-        let reply = sent.map_err(|error| to_rpc_error(error, request.is_stateless))?;
+        let sent = door::send(self.access(&grant, caller), fetch).await;
+        let mut reply = sent.map_err(|error| to_rpc_error(error, request.is_stateless))?;
+        if key == "uri" && exposed != upstream_name {
+            reply.json = with_exposed_uri(reply.json, &upstream_name, &exposed);
+        }
         if key == "uri" && request.is_stateless && !reply.needs_input {
             return Ok(Reply::of(uncacheable(result_object(&reply)?).to_json()));
         }
@@ -106,6 +114,18 @@ impl McpSession {
         Unattended { id: self.client().id, name: self.client_name(request).to_string(), activity: None }
     }
 
+    /// The app of a tool that the client has, whether or not it has the rest of that server.
+    async fn locate_app(&self, key: &str, exposed: &str, grant: &Grant) -> Option<Located> {
+        if key != "uri" || !exposed.starts_with(URI_SCHEME) {
+            return None;
+        }
+        self.wait_for_first_listing().await;
+        let catalog = self.session.catalog();
+        let app = catalog.resource_index().apps.iter().find(|app| app.exposed == exposed)?;
+        let server = self.session.server(&app.server).ok()?;
+        self.session.shows_app(&app.server, &app.own, grant).then(|| Located { server, upstream_name: app.own.clone() })
+    }
+
     /// `key` is `name` for a prompt and `uri` for a resource. It also finds what only a denied server has, so that the
     /// door refuses the request and records it.
     async fn locate(&self, key: &str, exposed: &str, is_stateless: bool) -> Result<Located, RpcError> {
@@ -121,7 +141,8 @@ impl McpSession {
         }
 
         let index = catalog.resource_index();
-        let is_listed = index.resources.iter().chain(&index.templates).any(|item| item.exposed == exposed);
+        let mut listed = index.resources.iter().chain(&index.templates).chain(&index.apps);
+        let is_listed = listed.any(|item| item.exposed == exposed);
         if !is_listed && let Some((name, own)) = self.session.origins.of_link(exposed) {
             let server = find_server(&granted, &name).ok_or_else(|| resource_not_found(exposed, is_stateless))?;
             return Ok(Located { server: server.clone(), upstream_name: own.into() });
@@ -133,6 +154,21 @@ impl McpSession {
             .or_else(|| locate_resource(&catalog, exposed, &granted))
             .ok_or_else(|| resource_not_found(exposed, is_stateless))
     }
+}
+
+/// Some clients look among the contents for the URI that they asked for.
+fn with_exposed_uri(result: Json, own: &str, exposed: &str) -> Json {
+    let Some(members) = result.object() else { return result };
+    let Some(contents) = members.get("contents").and_then(Json::items) else { return result };
+
+    let rename = |content: Json| match content.object() {
+        Some(members) if members.text("uri").as_deref() == Some(own) => {
+            members.with("uri", Json::of(exposed)).to_json()
+        }
+        _ => content,
+    };
+    let renamed: Vec<_> = contents.into_iter().map(rename).collect();
+    members.with("contents", Json::array(&renamed)).to_json()
 }
 
 fn resource_not_found(uri: &str, is_stateless: bool) -> RpcError {

@@ -10,7 +10,7 @@ use clotho_gateway_core::{ApprovalMode, Client, GatewayState, Grant, Session};
 use clotho_gateway_upstream::Watch;
 use clotho_shared::config::Toolset;
 use clotho_shared::json::{Json, Object};
-use clotho_shared::rpc::{LogLevel, Message, RpcError, STATELESS_VERSION, meta};
+use clotho_shared::rpc::{LogLevel, Message, RpcError, STATELESS_VERSION, apps, meta};
 use clotho_shared::text::one_line;
 use clotho_shared::wire::Expose;
 use clotho_shared::{VERSION, bail_usage};
@@ -283,6 +283,7 @@ impl McpSession {
             "resources": {"listChanged": can_notify, "subscribe": can_notify},
             "completions": {},
             "logging": {},
+            "extensions": {apps::EXTENSION: apps::capability()},
         });
         Object::default()
             .with("capabilities", Json::of(&capabilities))

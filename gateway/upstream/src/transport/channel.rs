@@ -44,6 +44,8 @@ pub(crate) struct Channel {
     pub(crate) client_name: String,
     /// The folder that the server is told is its root.
     pub(crate) root: Option<PathBuf>,
+    /// Whether the server is told that its apps can be shown.
+    pub(crate) shows_apps: bool,
 }
 
 pub(crate) struct Exchange<'a> {

@@ -10,7 +10,7 @@ use clotho_gateway_base::caller::Caller;
 use clotho_gateway_base::traces::Span;
 use clotho_shared::config::{Era, Transport as TransportKind};
 use clotho_shared::json::{Json, Object};
-use clotho_shared::rpc::meta;
+use clotho_shared::rpc::{apps, meta};
 use http::HeaderMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -116,10 +116,17 @@ impl Connection {
 
     fn capabilities_of(&self, caller: Option<&dyn Caller>) -> Json {
         let Some(caller) = caller else { return self.all_capabilities.clone() };
-        match self.channel.root {
-            Some(_) => caller.capabilities().object().unwrap_or_default().with("roots", Json::EMPTY_OBJECT).to_json(),
-            None => caller.capabilities(),
+        let mut capabilities = caller.capabilities();
+        if self.channel.root.is_some() {
+            capabilities = capabilities.object().unwrap_or_default().with("roots", Json::EMPTY_OBJECT).to_json();
         }
+        if !self.channel.shows_apps
+            && let Some(mut extensions) = capabilities.get("extensions").and_then(|extensions| extensions.object())
+        {
+            extensions.take(apps::EXTENSION);
+            capabilities = capabilities.object().unwrap_or_default().with("extensions", extensions.to_json()).to_json();
+        }
+        capabilities
     }
 
     fn has_clock_jumped(&self) -> bool {

@@ -83,7 +83,8 @@ impl Connection {
         let transport = start_transport(server, target, kind, &mux, deadline).await?;
 
         let client_name = server.context.options.client_name.clone().unwrap_or_else(|| "clotho".into());
-        let channel = Arc::new(Channel { transport, mux, client_name, root: server.spec.folder.clone() });
+        let shows_apps = server.spec.entry.apps != Some(false);
+        let channel = Arc::new(Channel { transport, mux, client_name, root: server.spec.folder.clone(), shows_apps });
         let sender = AbortOnDropHandle::new(tokio::spawn(channel.clone().send_outgoing()));
         let negotiated = run_handshake(&channel, cached_era, required_era, deadline).await?;
 

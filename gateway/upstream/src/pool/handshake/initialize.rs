@@ -38,16 +38,25 @@ pub(super) async fn run(channel: &Channel) -> Result<Negotiated, UpstreamError> 
     }
 }
 
-/// All capabilities, then those of 2025-06-18, then those of 2024-11-05, then none.
-fn capability_offers(channel: &Channel) -> [Value; 4] {
+/// All capabilities, then those without extensions, then those of 2025-06-18, then those of 2024-11-05, then none.
+fn capability_offers(channel: &Channel) -> Vec<Value> {
     let all = all_capabilities(channel);
-    let mut without_modes = all.clone();
+    let without_extensions = without(&all, "extensions");
+    let mut without_modes = without_extensions.clone();
     without_modes["elicitation"] = json!({});
-    let mut without_elicitation = all.clone();
-    if let Some(capabilities) = without_elicitation.as_object_mut() {
-        capabilities.remove("elicitation");
+    let without_elicitation = without(&without_extensions, "elicitation");
+
+    let mut offers = vec![all, without_extensions, without_modes, without_elicitation, json!({})];
+    offers.dedup();
+    offers
+}
+
+fn without(capabilities: &Value, name: &str) -> Value {
+    let mut fewer = capabilities.clone();
+    if let Some(capabilities) = fewer.as_object_mut() {
+        capabilities.remove(name);
     }
-    [all, without_modes, without_elicitation, json!({})]
+    fewer
 }
 
 async fn offer(channel: &Channel, version: &str, capabilities: &Value) -> Result<Negotiated, UpstreamError> {

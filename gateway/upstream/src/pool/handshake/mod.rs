@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use clotho_shared::config::Era;
 use clotho_shared::json::Json;
-use clotho_shared::rpc::STATELESS_VERSION;
+use clotho_shared::rpc::{STATELESS_VERSION, apps};
 use serde_json::{Map, Value, json};
 
 use crate::error::{AuthError, UpstreamError};
@@ -58,6 +58,9 @@ pub(crate) fn all_capabilities(channel: &Channel) -> Value {
     let mut capabilities = json!({"elicitation": {"form": {}, "url": {}}, "sampling": {}});
     if channel.root.is_some() {
         capabilities["roots"] = json!({});
+    }
+    if channel.shows_apps {
+        capabilities["extensions"][apps::EXTENSION] = apps::capability();
     }
     capabilities
 }

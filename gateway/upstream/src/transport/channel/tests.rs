@@ -30,8 +30,13 @@ impl Caller for SlowUser {
 async fn call(server: &Arc<FakeServer>, script: impl Future<Output = ()>) -> (Result<Json, UpstreamError>, u64) {
     let mux = Mux::new(None, Box::new(|_, _| {}));
     server.start(&mux);
-    let channel =
-        Arc::new(Channel { transport: Transport::Fake(server.clone()), mux, client_name: String::new(), root: None });
+    let channel = Arc::new(Channel {
+        transport: Transport::Fake(server.clone()),
+        mux,
+        client_name: String::new(),
+        root: None,
+        shows_apps: true,
+    });
     tokio::spawn(channel.clone().send_outgoing());
 
     let began = Instant::now();

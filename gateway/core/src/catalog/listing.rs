@@ -1,0 +1,88 @@
+//! The tools of a catalog as an MCP client's `tools/list` has them.
+
+use std::sync::Arc;
+
+use clotho_shared::json::{Json, Object};
+
+use super::Catalog;
+use crate::app_meta::{self, Audience};
+use crate::tool::Tool;
+
+const MAX_CACHED_LISTINGS: usize = 8;
+
+/// Which tools one caller is shown.
+#[derive(Clone, PartialEq)]
+pub(crate) struct View {
+    /// One for each tool of the catalog.
+    visible: Vec<bool>,
+    /// Only for a host that is shown an app: the positions of the tools that are also listed under their own names.
+    aliases: Option<Vec<usize>>,
+}
+
+pub(super) struct CachedListing {
+    view: View,
+    is_stateless: bool,
+    json: Json,
+}
+
+impl Catalog {
+    pub(crate) fn view(&self, shows: impl Fn(&Tool) -> bool) -> View {
+        View { visible: self.tools.iter().map(|tool| shows(tool)).collect(), aliases: None }
+    }
+
+    /// The view for a client that shows MCP Apps.
+    pub(crate) fn view_of_host(&self, shows: impl Fn(&Tool) -> bool, is_granted: impl Fn(&Tool) -> bool) -> View {
+        let mut view = self.view(shows);
+        let shown = || self.tools.iter().enumerate().filter(|(position, _)| view.visible[*position]);
+        if shown().any(|(_, tool)| tool.app.uri.is_some()) {
+            let aliased = shown().filter(|(_, tool)| self.needs_alias(tool, &is_granted));
+            view.aliases = Some(aliased.map(|(position, _)| position).collect());
+        }
+        view
+    }
+
+    /// The definitions in a view, as a JSON array that is made only once.
+    pub(crate) fn serialised(&self, view: &View, is_stateless: bool) -> Json {
+        let mut listings = self.listings.lock();
+        let cached = listings.iter().find(|listing| listing.is_stateless == is_stateless && listing.view == *view);
+        if let Some(listing) = cached {
+            return listing.json.clone();
+        }
+
+        let json = Json::array(&self.definitions(view, is_stateless));
+        listings.push_front(CachedListing { view: view.clone(), is_stateless, json: json.clone() });
+        listings.truncate(MAX_CACHED_LISTINGS);
+        json
+    }
+
+    fn definitions(&self, view: &View, is_stateless: bool) -> Vec<Json> {
+        let mut definitions = Vec::new();
+        for (tool, _) in self.tools.iter().zip(&view.visible).filter(|(_, is_visible)| **is_visible) {
+            let mut definition = self.definition(tool, is_stateless);
+            // To a host we are one server, so it would let an app call the tools of every other.
+            if view.aliases.is_some() && tool.app.is_for_models && !self.server_has_apps(tool) {
+                definition = app_meta::only_for(definition, Audience::Model);
+            }
+            definitions.push(definition.to_json());
+        }
+
+        for tool in view.aliases.iter().flatten().map(|position| &self.tools[*position]) {
+            let alias = tool.exposed_definition(is_stateless).with("name", tool.definition.quoted_name.clone());
+            definitions.push(app_meta::only_for(alias, Audience::App).to_json());
+        }
+        definitions
+    }
+
+    fn definition(&self, tool: &Arc<Tool>, is_stateless: bool) -> Object {
+        let definition = tool.exposed_definition(is_stateless);
+        let (Some(server), Some(own)) = (&tool.identity.server, &tool.app.uri) else { return definition };
+        match self.resource_index().app_uri(server, own) {
+            Some(exposed) if exposed != &**own => app_meta::with_uri(definition, own, exposed),
+            _ => definition,
+        }
+    }
+
+    fn server_has_apps(&self, tool: &Tool) -> bool {
+        tool.identity.server.as_ref().is_some_and(|server| self.app_openers(server).next().is_some())
+    }
+}
