@@ -20,6 +20,9 @@ use crate::tool::meta_tools::{CALL, CALL_READ_ONLY, SEARCH};
 
 const DEFAULT_LIMIT: usize = 5;
 const MAX_LIMIT: usize = 50;
+/// How many of the next best follow as single lines, unless the caller gives a limit.
+const MORE_LINES: usize = 15;
+const MAX_SENTENCE: usize = 120;
 
 pub struct SearchTools<'a> {
     pub session: &'a Session,
@@ -30,6 +33,8 @@ pub struct SearchTools<'a> {
 /// What a call to one of the three comes to.
 pub enum Found {
     Answer(Output),
+    /// A search, for [`SearchTools::search`] once the door has permitted it.
+    Search,
     /// This call, which has yet to go through the door.
     Call(Arc<Tool>, Json),
     Unknown(UnknownTool),
@@ -73,8 +78,8 @@ impl SearchTools<'_> {
                 "inputSchema": {
                     "type": "object",
                     "properties": {
-                        "query": {"type": "string", "description": "A few words on one thing to do, or a tool's name."},
-                        "limit": {"type": "integer", "description": format!("How many to return: {DEFAULT_LIMIT} by default.")},
+                        "query": {"type": "string", "description": "A few words on one thing to do, or a tool's name to get its schema."},
+                        "limit": {"type": "integer", "description": format!("How many to return in full. By default {DEFAULT_LIMIT}, and then more by name.")},
                     },
                     "required": ["query"],
                 },
@@ -93,7 +98,7 @@ impl SearchTools<'_> {
     /// `None` if `name` is not one of the three.
     pub fn handle(&self, name: &str, arguments: &Json) -> Option<Found> {
         let outcome = match name {
-            SEARCH => self.search(arguments).map(Found::Answer),
+            SEARCH => Ok(Found::Search),
             CALL => self.unwrap_call(arguments, false),
             CALL_READ_ONLY => self.unwrap_call(arguments, true),
             _ => return None,
@@ -101,38 +106,23 @@ impl SearchTools<'_> {
         Some(outcome.unwrap_or_else(|problem| Found::Answer(Output::failure(problem))))
     }
 
-    fn search(&self, arguments: &Json) -> Result<Output, String> {
-        #[derive(Deserialize)]
-        struct Search {
-            query: String,
-            limit: Option<Json>,
-        }
-        #[derive(Serialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Hit<'a> {
-            name: &'a str,
-            description: &'a str,
-            read_only: bool,
-            input_schema: &'a Json,
-        }
-        #[derive(Serialize)]
-        struct Hits<'a> {
-            tools: Vec<Hit<'a>>,
-            #[serde(skip_serializing_if = "Vec::is_empty")]
-            unavailable: Vec<String>,
-        }
-        let Search { query, limit } =
-            arguments.read().map_err(|error| format!("expected {{query, limit?}}: {error}"))?;
-        let limit = limit.map(read_limit).transpose()?;
-        let best = self.catalog.search(&query).filter(|tool| self.session.shows(tool, self.grant));
-        let tools = best.take(limit.unwrap_or(DEFAULT_LIMIT).clamp(1, MAX_LIMIT)).map(|tool| Hit {
-            name: &tool.identity.exposed,
-            description: &tool.definition.description,
-            read_only: tool.is_read_only,
-            input_schema: &tool.definition.input_schema,
-        });
-        let hits = Hits { tools: tools.collect(), unavailable: unavailable_servers(self.session, self.grant) };
-        Ok(Output::text(Json::of(&hits).to_string()))
+    /// The answer to `search_tools`: the best tools in full, and then the next best as single lines.
+    pub async fn search(access: Access<'_>, arguments: &Json) -> Output {
+        let Access { session, grant, .. } = access;
+        let (query, limit) = match read_search(arguments) {
+            Ok(search) => search,
+            Err(problem) => return Output::failure(problem),
+        };
+        let (in_full, as_lines) = limit.map_or((DEFAULT_LIMIT, MORE_LINES), |limit| (limit.clamp(1, MAX_LIMIT), 0));
+
+        let catalog = session.catalog();
+        let mut best = catalog.search(&query).filter(|tool| session.shows(tool, grant));
+        let hits = Hits {
+            tools: best.by_ref().take(in_full).map(|tool| Hit::of(tool)).collect(),
+            more: best.take(as_lines).map(|tool| summary_line(tool)).collect(),
+            unavailable: unavailable_servers(session, grant),
+        };
+        Output::text(Json::of(&hits).to_string())
     }
 
     fn unwrap_call(&self, call: &Json, must_be_read_only: bool) -> Result<Found, String> {
@@ -174,6 +164,59 @@ impl SearchTools<'_> {
     fn granted(&self) -> impl Iterator<Item = &Arc<Tool>> {
         self.catalog.tools.iter().filter(|tool| self.grant.covers_tool(tool))
     }
+}
+
+#[derive(Serialize)]
+struct Hits<'a> {
+    tools: Vec<Hit<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    more: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    unavailable: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Hit<'a> {
+    name: &'a str,
+    description: &'a str,
+    read_only: bool,
+    input_schema: &'a Json,
+}
+
+impl<'a> Hit<'a> {
+    fn of(tool: &'a Tool) -> Self {
+        Self {
+            name: &tool.identity.exposed,
+            description: &tool.definition.description,
+            read_only: tool.is_read_only,
+            input_schema: &tool.definition.input_schema,
+        }
+    }
+}
+
+/// A tool's name, and the first sentence of its description.
+fn summary_line(tool: &Tool) -> String {
+    let name = &tool.identity.exposed;
+    let paragraph = tool.definition.description.trim().split("\n\n").next().unwrap_or_default();
+    let line = one_line(paragraph, MAX_SENTENCE);
+
+    let starts_sentence = |at: usize| line[at..].starts_with(char::is_uppercase);
+    let full_stop = line.match_indices(". ").map(|(at, _)| at).find(|at| starts_sentence(at + 2));
+    match &line[..full_stop.or_else(|| line.find('。')).unwrap_or(line.len())] {
+        "" => name.clone(),
+        sentence => format!("{name}: {sentence}"),
+    }
+}
+
+fn read_search(arguments: &Json) -> Result<(String, Option<usize>), String> {
+    #[derive(Deserialize)]
+    struct Search {
+        query: String,
+        limit: Option<Json>,
+    }
+    let Search { query, limit } = arguments.read().map_err(|error| format!("expected {{query, limit?}}: {error}"))?;
+    Ok((query, limit.map(read_limit).transpose()?))
 }
 
 /// Models and clients write 5 as `"5"` and as `5.0` too.

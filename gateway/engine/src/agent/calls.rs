@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use clotho_gateway_base::caller::Caller;
 use clotho_gateway_core::door::{self, Request};
-use clotho_gateway_core::{Access, CallError, Output, meta_tools};
+use clotho_gateway_core::{Access, CallError, Output, SearchTools, meta_tools};
 use clotho_gateway_upstream::Reply;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::json::Json;
@@ -116,6 +116,7 @@ impl Turn<'_> {
             Action::Unknown(unknown) => Ok(unknown.reject(access)),
             // By its id, since an exposed name can pass to another tool during a turn.
             Action::Call(tool, arguments) => door::send(access, Request::tool(&tool.id(), arguments.clone())).await,
+            Action::Search => Ok(SearchTools::search(access, written).await.into()),
             Action::Pipeline => {
                 let (output, is_unknown) = Pipeline::new(access).run_as_tool(written).await;
                 if is_unknown {
@@ -160,7 +161,7 @@ impl Turn<'_> {
         let server = match action {
             Action::Pipeline => return vec![Part::text(self.session.redact(&reply.text().unwrap_or_default()))],
             Action::Call(tool, _) => self.session.server_of(tool),
-            Action::Answer(_) | Action::Unknown(_) | Action::LoadSkill | Action::Chat(_) => None,
+            Action::Answer(_) | Action::Unknown(_) | Action::Search | Action::LoadSkill | Action::Chat(_) => None,
         };
         let mut parts = parts_of_result(&reply.json);
         for part in &mut parts {

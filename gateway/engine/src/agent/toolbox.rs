@@ -57,6 +57,7 @@ pub(super) enum Action {
     Answer(Output),
     Call(Arc<Tool>, Json),
     Unknown(UnknownTool),
+    Search,
     Pipeline,
     LoadSkill,
     Chat(ChatAction),
@@ -175,6 +176,7 @@ impl<'a> Toolbox<'a> {
             let arguments = Json::of(&arguments);
             match self.search_tools().handle(name, &arguments) {
                 Some(Found::Answer(output)) => return meta(Action::Answer(output)),
+                Some(Found::Search) => return meta(Action::Search),
                 Some(Found::Call(tool, arguments)) => return meta(Action::Call(tool, arguments)),
                 Some(Found::Unknown(unknown)) => return meta(Action::Unknown(unknown)),
                 None => {}

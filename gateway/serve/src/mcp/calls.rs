@@ -124,8 +124,9 @@ fn search_request<'a>(
         return Err(RpcError::invalid_params(format!("the only tools here are {}", SearchTools::NAMES.join(", "))));
     };
 
-    Ok(door::Request::meta_tool(name, arguments, async move {
+    Ok(door::Request::meta_tool(name, arguments.clone(), async move {
         match found {
+            Found::Search => Ok(Box::pin(SearchTools::search(access, &arguments)).await.into()),
             Found::Answer(output) => Ok(output.into()),
             Found::Unknown(unknown) => Ok(unknown.reject(access)),
             Found::Call(tool, arguments) => {
