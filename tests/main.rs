@@ -62,6 +62,8 @@ mod job_schedules;
 mod json_flag;
 mod limits;
 mod logins;
+mod logins_dpop;
+mod logins_private_key;
 #[cfg(target_os = "linux")]
 mod mcpb;
 mod mcpb_guards;

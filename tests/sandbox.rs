@@ -47,6 +47,21 @@ fn a_server_cannot_read_a_login_by_any_route() {
 }
 
 #[test]
+fn a_running_server_loses_sight_of_a_private_key_once_an_entry_names_it() {
+    for mode in Mode::available() {
+        let world = World::of_plain_user();
+        world.shell("mkdir ~/keys; echo key > ~/keys/client.pem");
+        world.start_pair(mode, json!(true));
+        world.assert_allowed("read", "@/user/keys/client.pem");
+
+        let auth = json!({"type": "oauth", "client_id": "mine", "private_key_file": "~/keys/client.pem"});
+        let remote = json!({"url": "http://127.0.0.1:1/mcp", "enabled": false, "auth": auth});
+        world.configure(merged(world.read_json("home/config.json"), json!({"mcpServers": {"r": remote}})));
+        world.assert_denied("read", "@/user/keys/client.pem");
+    }
+}
+
+#[test]
 fn a_server_cannot_look_into_other_processes() {
     for mode in Mode::available() {
         let world = World::of_plain_user();

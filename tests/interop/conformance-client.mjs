@@ -16,6 +16,8 @@ const auth = {
   type: 'oauth',
   client_id: context.client_id,
   client_secret: context.client_secret,
+  private_key: context.private_key_pem,
+  signing_algorithm: context.signing_algorithm,
   client_metadata_url: 'https://conformance-test.local/client-metadata.json',
   flow: scenario.includes('client-credentials') ? 'client_credentials' : 'code',
 };

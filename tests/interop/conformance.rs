@@ -20,9 +20,13 @@ fn score(world: &World, leg: &str, revision: &str, target: &str) -> (usize, usiz
         .skip(1)
         .take_while(|line| !line.starts_with(char::is_alphabetic));
     let scenarios: Vec<_> = lines.filter_map(|line| line.trim().strip_prefix("- ")).collect();
+    (scenarios.len(), passed_checks(world, leg, revision, target, &scenarios))
+}
+
+fn passed_checks(world: &World, leg: &str, revision: &str, target: &str, scenarios: &[&str]) -> usize {
     let mut checks = 0;
     // One at a time: the suite would start them all at once, and some of them measure time.
-    for scenario in &scenarios {
+    for scenario in scenarios {
         let folder = format!("out/{revision}/{scenario}");
         let mut command = outside(
             world,
@@ -43,11 +47,23 @@ fn score(world: &World, leg: &str, revision: &str, target: &str) -> (usize, usiz
         passed.dedup();
         checks += passed.len();
     }
-    (scenarios.len(), checks)
+    checks
+}
+
+fn client_command() -> String {
+    format!("--command 'node {}'", installed("conformance-client.mjs"))
 }
 
 fn as_client(revision: &str) -> (usize, usize) {
-    score(&world(json!({})), "client", revision, &format!("--command 'node {}'", installed("conformance-client.mjs")))
+    score(&world(json!({})), "client", revision, &client_command())
+}
+
+#[test]
+#[ignore = "interop"]
+fn client_scenarios_of_the_login_extensions_pass() {
+    let scenarios = ["auth/client-credentials-basic", "auth/client-credentials-jwt", "auth/dpop", "auth/dpop-nonce"];
+    let passed = |scenario| passed_checks(&world(json!({})), "client", "2026-07-28", &client_command(), &[scenario]);
+    assert_eq!(scenarios.map(passed), [0; 4]);
 }
 
 #[test]

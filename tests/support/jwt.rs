@@ -135,6 +135,19 @@ impl Issuer {
     }
 }
 
+/// A JWT's header and claims in one object, which is empty if there is no JWT.
+pub(crate) fn members_of(jwt: &str) -> Value {
+    let parts = jwt.split_terminator('.').take(2).map(|part| BASE64_URL_SAFE_NO_PAD.decode(part).unwrap());
+    parts.map(|part| serde_json::from_slice(&part).unwrap()).fold(json!({}), merged)
+}
+
+/// A new P-256 key as PEM, and a piece of it to look for in what is printed.
+pub(crate) fn private_key_pem() -> (String, String) {
+    let pair = EcdsaKeyPair::generate(&signature::ECDSA_P256_SHA256_FIXED_SIGNING).unwrap();
+    let body = BASE64_STANDARD.encode(pair.to_pkcs8v1().unwrap());
+    (format!("-----BEGIN PRIVATE KEY-----\n{body}\n-----END PRIVATE KEY-----\n"), body[50..80].into())
+}
+
 pub(crate) fn now() -> u64 {
     UNIX_EPOCH.elapsed().unwrap().as_secs()
 }

@@ -29,6 +29,10 @@ pub(crate) struct Script {
     /// What a proxy in front of it answers to each `tools/call`.
     pub(crate) call_status: Option<(u16, &'static str)>,
     pub(crate) wants_oauth: bool,
+    /// It takes tokens only under the scheme `DPoP`, and the issuer binds those that are asked for with a proof.
+    pub(crate) wants_dpop: bool,
+    /// Added to each answer.
+    pub(crate) header: Option<(&'static str, &'static str)>,
     pub(crate) listing_is_open: bool,
     /// Everything that GitHub is known to do differently.
     pub(crate) is_github: bool,
@@ -65,7 +69,10 @@ impl Remote {
         let shared = script.clone();
         let web = Web::start(move |request| {
             let mut script = shared.lock().unwrap();
-            let response = script.handle(request);
+            let mut response = script.handle(request);
+            if let Some((name, value)) = script.header {
+                response.headers_mut().insert(name, value.parse().unwrap());
+            }
             let delay = script.token_delay;
             drop(script);
 
@@ -196,7 +203,8 @@ impl Script {
 
     /// Returns the refusal if the request's token is missing or not valid.
     fn guard(&self, request: &Request, base: &str) -> Option<Response> {
-        let token = request.header("authorization").strip_prefix("Bearer ");
+        let scheme = if self.wants_dpop { "DPoP" } else { "Bearer" };
+        let token = request.header("authorization").strip_prefix(&format!("{scheme} "));
         let is_open = self.listing_is_open && request.json["method"] != "tools/call";
         if is_open
             || (token.is_some() && token == self.fixed_token.as_deref())
@@ -212,14 +220,15 @@ impl Script {
             .filter(|(end, _)| end.is_none_or(|end| end > Instant::now()));
         match grant {
             Some((_, scope)) if request.json["params"]["name"] == "admin" && !scope.contains("admin") => {
-                Some(respond(403, &[("www-authenticate", r#"Bearer error="insufficient_scope", scope="admin""#)], ""))
+                let challenge = format!(r#"{scheme} error="insufficient_scope", scope="admin""#);
+                Some(respond(403, &[("www-authenticate", &challenge)], ""))
             }
             Some(_) => None,
             None => {
                 let scope = self.challenge_scope.map(|scope| format!(r#", scope="{scope}""#)).unwrap_or_default();
                 let slash = if self.is_github { "/" } else { "" };
                 let challenge = format!(
-                    r#"Bearer resource_metadata="{base}/.well-known/oauth-protected-resource/mcp{slash}"{scope}"#
+                    r#"{scheme} resource_metadata="{base}/.well-known/oauth-protected-resource/mcp{slash}"{scope}"#
                 );
                 Some(respond(401, &[("www-authenticate", &challenge)], format!("{token:?} is no good")))
             }
@@ -293,7 +302,8 @@ impl Script {
         }
 
         let scope = if self.is_github { scope.replace(' ', ",") } else { scope };
-        let standard = json!({"access_token": access, "token_type": "bearer", "refresh_token": refresh, "expires_in": self.lifetime, "scope": scope});
+        let kind = if self.wants_dpop && !request.header("dpop").is_empty() { "DPoP" } else { "bearer" };
+        let standard = json!({"access_token": access, "token_type": kind, "refresh_token": refresh, "expires_in": self.lifetime, "scope": scope});
         let reshape = self.reshape_grant.unwrap_or(std::convert::identity);
         (200, reshape(overlaid(standard, &self.token_reply)))
     }

@@ -117,6 +117,9 @@ pub(super) fn describe_login(login: &LoginStatus, server: &str) -> Vec<String> {
     let scopes =
         if login.scopes.is_empty() { "logged in".into() } else { format!("scopes {}", login.scopes.join(" ")) };
     let mut details = vec![scopes, describe_expiry(login)];
+    if login.dpop {
+        details.push("bound to a key (DPoP)".into());
+    }
     if !login.missing_scopes.is_empty() {
         details.push(format!("lacks {}: run /mcp auth {server}", login.missing_scopes.join(" ")));
     }

@@ -117,8 +117,10 @@ fn is_secret(label: &str, value: &str) -> bool {
         return label.ends_with("dsn") || (label.contains("webhook") && ends_in_a_key);
     }
     // `token_env` names a variable, and `KEY_FILE` a path.
-    let points_elsewhere =
-        (label.starts_with("token_") && label != "token_secret") || label.ends_with("_env") || is_path(value);
+    let points_elsewhere = (label.starts_with("token_") && label != "token_secret")
+        || matches!(label, "private_key_file" | "key_id")
+        || label.ends_with("_env")
+        || is_path(value);
     // `AUTH` may also name a method, such as `oauth2`.
     let last_word = label.rsplit(['_', '-']).next().unwrap_or_default().to_ascii_lowercase();
     let is_auth = matches!(last_word.as_str(), "auth" | "authentication" | "jwt");

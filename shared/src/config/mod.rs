@@ -23,7 +23,7 @@ mod tool_shapes;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-pub use auth::{Auth, Flow, OAuth, TokenSource};
+pub use auth::{AssertionAudience, Auth, Flow, OAuth, TokenSource};
 pub use document::{Document, MARKDOWN_FENCE, NO_BREAK_SPACE};
 pub use edit::Editor;
 pub use host_pattern::HostPattern;

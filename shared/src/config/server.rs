@@ -166,7 +166,8 @@ impl ServerEntry {
         // `KEY_FILE=$HOME/key` must not cost every other server its HOME.
         let labelled = labelled.filter(|name| !matches!(name.as_str(), "HOME" | "USER" | "PATH" | "TMPDIR"));
         let named = self.variables().into_iter().filter(|name| is_credential_name(name));
-        named.chain(labelled).chain(self.auth_variable().cloned()).collect()
+        let of_key = self.auth.iter().filter_map(Auth::private_key).flat_map(referenced_by);
+        named.chain(labelled).chain(of_key).chain(self.auth_variable().cloned()).collect()
     }
 
     fn auth_variable(&self) -> Option<&String> {

@@ -94,6 +94,9 @@ pub struct LoginStatus {
     /// When the access token expires, in seconds since 1970.
     pub expires_at: Option<u64>,
     pub renews: bool,
+    /// Whether the access token is bound to a key.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub dpop: bool,
     /// Scopes that a tool asked for and the login lacks.
     pub missing_scopes: Vec<String>,
 }

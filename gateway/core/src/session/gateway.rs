@@ -169,6 +169,8 @@ impl GatewayState {
     pub(super) fn apply(&self, own: OwnConfig, mut stored: StoredVariables) {
         self.report_new_problems(&own);
         stored.withheld.extend(credential_variables(&own.config));
+        let entries = own.config.servers.iter().flat_map(|server| &server.entry);
+        stored.key_files = entries.filter_map(|entry| entry.auth.as_ref()?.private_key_file()).collect();
         let of_home = self.home.is_some().then(|| stored.dotenv.iter().chain(stored.secrets.iter()).collect());
         self.traces.configure(&self.upstream().env, of_home);
         self.upstream().stored.store(Arc::new(stored));

@@ -10,11 +10,13 @@ use clotho_gateway_base::process::{ProcessGroup, Reaper, output_of};
 use clotho_gateway_base::redact::Redactor;
 use clotho_shared::variables::Environment;
 use clotho_shared::{Secret, files};
+use http::HeaderValue;
 use parking_lot::Mutex;
 use rmcp::transport::auth::WWWAuthenticateParams;
 use tokio::process::Command;
 
-use super::Login;
+use super::dpop::{self, Prover};
+use super::{Login, challenge};
 use crate::error::AuthError;
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
@@ -43,17 +45,43 @@ pub struct FixedToken {
     redactor: Redactor,
 }
 
+/// What one request is authenticated with.
+#[derive(Default)]
+pub(crate) struct Access {
+    pub(crate) token: Option<Secret>,
+    /// For a token that is bound to a key.
+    pub(crate) prover: Option<Prover>,
+}
+
+impl Access {
+    pub(crate) fn authorization(&self) -> Result<Option<HeaderValue>> {
+        let Some(token) = &self.token else { return Ok(None) };
+        let scheme = if self.prover.is_some() { dpop::SCHEME } else { "Bearer" };
+        let header = HeaderValue::try_from(format!("{scheme} {}", token.expose()));
+        let mut header = header.context("its token is not one line of text")?;
+        header.set_sensitive(true);
+        Ok(Some(header))
+    }
+}
+
 impl Credential {
     pub async fn token(provider: TokenProvider, redactor: Redactor) -> Result<Self> {
         let current = Mutex::new(provider.fetch(&redactor).await?);
         Ok(Self::Token(Arc::new(FixedToken { provider, current, redactor })))
     }
 
-    pub async fn bearer(&self) -> Result<Option<Secret>, AuthError> {
+    pub(crate) async fn access(&self) -> Result<Access, AuthError> {
         match self {
-            Self::Header(_) | Self::Absent => Ok(None),
-            Self::Token(token) => Ok(Some(token.current.lock().clone())),
-            Self::Login(login) => login.bearer().await,
+            Self::Header(_) | Self::Absent => Ok(Access::default()),
+            Self::Token(token) => Ok(Access { token: Some(token.current.lock().clone()), prover: None }),
+            Self::Login(login) => {
+                let Some(tokens) = login.fresh_tokens().await? else { return Ok(Access::default()) };
+                let token = Some(tokens.access_token);
+                let key = tokens.dpop_key.filter(|_| tokens.is_bound);
+                let prover =
+                    key.map(|key| Prover { key, nonce: login.server_nonce.clone(), access_token: token.clone() });
+                Ok(Access { token, prover })
+            }
         }
     }
 
@@ -85,7 +113,7 @@ impl Credential {
                 } else if std::mem::take(may_renew) {
                     login.renew(sent).await.map(drop)
                 } else {
-                    Err(login.needs_login("the server refused its login"))
+                    Err(login.needs_login(describe_refused_login(login, challenge)))
                 }
             }
         }
@@ -109,6 +137,15 @@ impl Credential {
             }
         }
         Some(AuthError::NeedsScope { server: login.settings.server.clone(), scope: login.redactor.quote(scope) })
+    }
+}
+
+fn describe_refused_login(login: &Login, header: Option<&str>) -> &'static str {
+    let offers_dpop = header.is_some_and(|header| challenge::offers(header, dpop::SCHEME));
+    if offers_dpop && login.tokens().is_some_and(|tokens| tokens.dpop_key.is_none()) {
+        r#"the server refused its login, and may need one with "dpop": true in `auth`"#
+    } else {
+        "the server refused its login"
     }
 }
 

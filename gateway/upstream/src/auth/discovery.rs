@@ -13,9 +13,10 @@ use rmcp::transport::auth::{
 use serde_json::Value;
 use url::Url;
 
-use super::LoginSettings;
+use super::dpop::{self, DpopKey};
 use super::metadata_client::{IssuerAlias, MetadataClient};
 use super::record::Issuer;
+use super::{Login, LoginSettings, challenge};
 
 const MAX_QUOTED_ADDRESS: usize = 300;
 
@@ -26,6 +27,8 @@ pub(super) struct Discovered {
     /// What to send as `resource`, if anything.
     pub(super) resource: Option<String>,
     pub(super) scopes: Vec<String>,
+    /// Whether the server takes only tokens that are bound to a key. `None` if it has not said.
+    requires_dpop: Option<bool>,
 }
 
 pub(super) async fn discover(settings: &LoginSettings, challenge: Option<&str>) -> Result<Discovered> {
@@ -81,7 +84,12 @@ async fn look_up(
         None => advertised_resource(manager, &settings.url).await?,
     };
     let resource = Some(resource).filter(|resource| !resource.is_empty());
-    Ok(Discovered { metadata, is_published: resolution.source.is_discovered(), resource, scopes })
+
+    let seen = client.seen.lock();
+    let lacks_bearer = |header| challenge::offers(header, dpop::SCHEME) && !challenge::offers(header, "Bearer");
+    let requires_dpop =
+        if seen.requires_dpop { Some(true) } else { challenge.or(seen.challenge.as_deref()).map(lacks_bearer) };
+    Ok(Discovered { metadata, is_published: resolution.source.is_discovered(), resource, scopes, requires_dpop })
 }
 
 /// rmcp shows the resource that it found only as part of an authorization address, so one is made, and never opened.
@@ -167,6 +175,22 @@ impl Discovered {
             r#"the issuer does not list S256 in code_challenge_methods_supported, so it may not check PKCE; if you know that it does, as Microsoft Entra and Amazon Cognito do, give the server "auth": {{"type": "oauth", "assume_pkce": true}}"#
         );
         Ok(())
+    }
+
+    /// A key for a new login, if it is to use DPoP. What the issuer supports says nothing about the server, and one
+    /// that offers both schemes may get proofs wrong behind a proxy. So by default, only a server that needs it gets it.
+    pub(super) fn new_dpop_key(&self, login: &Login) -> Result<Option<DpopKey>> {
+        let had_key = || login.tokens().is_some_and(|tokens| tokens.dpop_key.is_some());
+        if !login.settings.oauth.dpop.or(self.requires_dpop).unwrap_or_else(had_key) {
+            return Ok(None);
+        }
+
+        let listed = self.metadata.additional_fields.get("dpop_signing_alg_values_supported").and_then(Value::as_array);
+        ensure!(
+            listed.is_none_or(|algorithms| algorithms.iter().any(|name| name == dpop::ALGORITHM)),
+            r#"the issuer does not take DPoP proofs signed with ES256, the only kind that clotho makes; to try without them, set "dpop": false in the server's `auth`"#
+        );
+        DpopKey::generate().map(Some)
     }
 
     fn text(&self, key: &str) -> Option<&str> {

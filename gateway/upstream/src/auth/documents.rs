@@ -22,16 +22,20 @@ const TEXT_FIELDS: [&str; 13] = [
     "verification_uri_complete",
     "verification_url",
 ];
-const LIST_FIELDS: [&str; 6] = [
+const LIST_FIELDS: [&str; 7] = [
     "authorization_servers",
     "code_challenge_methods_supported",
+    "dpop_signing_alg_values_supported",
     "grant_types_supported",
     "response_types_supported",
     "scopes_supported",
     "token_endpoint_auth_methods_supported",
 ];
-const FLAG_FIELDS: [&str; 2] =
-    ["authorization_response_iss_parameter_supported", "client_id_metadata_document_supported"];
+const FLAG_FIELDS: [&str; 3] = [
+    "authorization_response_iss_parameter_supported",
+    "client_id_metadata_document_supported",
+    "dpop_bound_access_tokens_required",
+];
 const ENDPOINT_FIELDS: [&str; 6] = [
     "authorization_endpoint",
     "device_authorization_endpoint",

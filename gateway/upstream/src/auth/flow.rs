@@ -69,11 +69,12 @@ impl PendingLogin {
             discovered.check_browser_login(&settings.oauth)?;
         }
 
+        let dpop_key = discovered.new_dpop_key(&login)?;
         let redirect_uri = settings.oauth.redirect_uri.as_deref().unwrap_or(redirect_uri);
         let client = discovered.client(settings, redirect_uri, &scopes, uses_device, &login.redactor).await?;
         let Some(client) = client else { return Ok((needs_client(&discovered, &settings.url), None)) };
 
-        let client = IssuerClient::new(discovered.issuer(), client, discovered.resource.clone(), &login)?;
+        let client = IssuerClient::new(discovered.issuer(), client, discovered.resource.clone(), dpop_key, &login)?;
         let (step, pending) = match device_endpoint {
             Some(endpoint) => begin_on_device(&client, endpoint, &scopes, settings).await?,
             None => begin_in_browser(&client, &discovered, redirect_uri, &scopes, &settings.oauth)?,
@@ -165,6 +166,9 @@ fn begin_in_browser(
         .add_extra_param("redirect_uri", redirect_uri);
     if let Some(resource) = &discovered.resource {
         request = request.add_extra_param("resource", resource);
+    }
+    if let Some(key) = client.dpop_key() {
+        request = request.add_extra_param("dpop_jkt", key.thumbprint());
     }
     let params = Vendor::of(&client.issuer).authorize_params(settings, scopes);
     for (name, value) in &params {

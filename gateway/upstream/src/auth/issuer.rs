@@ -3,24 +3,24 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use clotho_gateway_base::net::{self, NetworkPolicy};
 use clotho_gateway_base::redact::Redactor;
 use clotho_shared::Secret;
-use futures::future::BoxFuture;
-use http::StatusCode;
 use oauth2::basic::{BasicClient, BasicTokenResponse};
 use oauth2::{
-    AsyncHttpClient, AuthType, AuthorizationCode, ClientId, ClientSecret, DeviceAuthorizationUrl, EndpointNotSet,
-    EndpointSet, ErrorResponse, HttpRequest, HttpResponse, PkceCodeVerifier, RefreshToken, RequestTokenError, Scope,
-    StandardDeviceAuthorizationResponse, TokenResponse, TokenUrl,
+    AuthType, AuthorizationCode, ClientId, ClientSecret, DeviceAuthorizationUrl, EndpointNotSet, EndpointSet,
+    ErrorResponse, PkceCodeVerifier, RefreshToken, RequestTokenError, Scope, StandardDeviceAuthorizationResponse,
+    TokenResponse, TokenUrl,
 };
 use serde_json::Value;
 
-use super::record::{ClientInfo, Issuer, Tokens, since_epoch};
+use super::assertion::ClientKey;
+use super::dpop::{self, DpopKey, Prover};
+use super::lenient_client::{LenientClient, assertion_fields};
+use super::record::{ClientInfo, Issuer, PRIVATE_KEY_JWT, Tokens, since_epoch};
 use super::{Login, documents};
 
-const TOKEN_TIMEOUT: Duration = Duration::from_secs(30);
 const REVOCATION_TIMEOUT: Duration = Duration::from_secs(10);
 const MIN_POLL_INTERVAL: Duration = Duration::from_secs(1);
 pub(super) const MAX_REPLY: usize = 1 << 20;
@@ -55,8 +55,11 @@ type OAuthClient = BasicClient<EndpointNotSet, EndpointNotSet, EndpointNotSet, E
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum IssuerError {
-    #[error("the issuer answered {code}{description}{}", remedy_for(code))]
-    Answered { code: String, description: String },
+    #[error("the issuer answered {code}{description}{remedy}")]
+    Answered { code: String, description: String, remedy: &'static str },
+    /// It refused something signed while the clocks disagree, so the login itself may be valid.
+    #[error("the issuer answered {answer}; {skew}")]
+    WrongTime { answer: String, skew: String },
     #[error("{0}")]
     Unreachable(String),
 }
@@ -66,11 +69,14 @@ impl IssuerError {
         matches!(self, Self::Answered { code, .. } if PERMANENT_ERRORS.contains(&code.as_str()))
     }
 
-    /// Besides the standard's `invalid_client`, issuers answer so with `unauthorized_client`, or a 401 without a code.
     fn refuses_client(&self) -> bool {
-        let Self::Answered { code, .. } = self else { return false };
-        matches!(code.as_str(), "invalid_client" | "unauthorized_client" | "401 Unauthorized")
+        matches!(self, Self::Answered { code, .. } if is_about_client(code))
     }
+}
+
+/// Besides the standard's `invalid_client`, issuers answer so with `unauthorized_client`, or a 401 without a code.
+fn is_about_client(code: &str) -> bool {
+    matches!(code, "invalid_client" | "unauthorized_client" | "401 Unauthorized")
 }
 
 /// The end of a message about this error code, if a setting may help.
@@ -99,20 +105,47 @@ pub(super) struct IssuerClient {
 }
 
 impl IssuerClient {
-    pub(super) fn new(issuer: Issuer, client: ClientInfo, resource: Option<String>, login: &Login) -> Result<Self> {
+    pub(super) fn new(
+        issuer: Issuer,
+        mut client: ClientInfo,
+        resource: Option<String>,
+        dpop_key: Option<DpopKey>,
+        login: &Login,
+    ) -> Result<Self> {
         let redactor = login.redactor.clone();
         if let Some(secret) = &client.client_secret {
             redactor.hide(secret.expose());
         }
 
+        let client_key = ClientKey::load(&login.settings.oauth, &client.client_id, &issuer, &redactor)?;
+        if client_key.is_some() {
+            let method = Some(PRIVATE_KEY_JWT.into());
+            client =
+                ClientInfo { token_endpoint_auth_method: method, client_secret: None, repeats_id: false, ..client };
+        }
+        ensure!(
+            client_key.is_some() || !client.has_private_key(),
+            "it was made with a private key, which is no longer in the server's `auth`"
+        );
+
         let token_url = TokenUrl::new(issuer.token_endpoint.clone())?;
-        let client_id = client.repeats_id.then(|| client.client_id.clone());
-        let http = LenientClient { network: login.settings.network, resource, client_id };
+        let http = LenientClient {
+            network: login.settings.network,
+            resource,
+            client_id: client.repeats_id.then(|| client.client_id.clone()),
+            client_key,
+            prover: dpop_key.map(|key| Prover { key, nonce: login.issuer_nonce.clone(), access_token: None }),
+            clock_skew: Default::default(),
+        };
         Ok(Self { token_url, http, redactor, issuer, client })
     }
 
     pub(super) fn resource(&self) -> Option<String> {
         self.http.resource.clone()
+    }
+
+    pub(super) fn dpop_key(&self) -> Option<&DpopKey> {
+        self.http.prover.as_ref().map(|prover| &prover.key)
     }
 
     pub(super) async fn exchange_code(
@@ -186,7 +219,9 @@ impl IssuerClient {
 
     /// Returns what the issuer answered if it refused.
     async fn revoke_token(&self, endpoint: &str, token: &Secret, hint: &str) -> Result<Option<String>> {
+        let assertion = self.http.client_key.as_ref().map(|key| key.assertion_for(endpoint)).transpose()?;
         let mut form = vec![("token", token.expose()), ("token_type_hint", hint)];
+        form.extend(assertion.as_deref().into_iter().flat_map(assertion_fields));
         let mut request = post(self.http.network, endpoint).await?.timeout(REVOCATION_TIMEOUT);
         let secret = client_secret(&self.client);
         if let Some(secret) = secret.filter(|_| uses_basic(&self.client)) {
@@ -272,7 +307,10 @@ impl IssuerClient {
         let response = response.map_err(|error| self.convert_error(error))?;
         let join = |scopes: &Vec<Scope>| scopes.iter().map(|scope| scope.as_str()).collect::<Vec<_>>().join(" ");
         let refresh_token = response.refresh_token().map(RefreshToken::secret);
+        let dpop_key = self.dpop_key().cloned();
         Ok(Tokens {
+            is_bound: dpop_key.is_some() && response.token_type().as_ref().eq_ignore_ascii_case(dpop::SCHEME),
+            dpop_key,
             access_token: Secret::new(response.access_token().secret()),
             refresh_token: refresh_token.map(Secret::new),
             scope: response.scopes().map(join),
@@ -288,13 +326,36 @@ impl IssuerClient {
                 let answer = serde_json::to_value(answer).unwrap_or_default();
                 let field = |key: &str| answer[key].as_str().map(|text| self.redactor.quote(text));
                 let description = field("error_description").map(|text| format!(" ({text})")).unwrap_or_default();
-                IssuerError::Answered { code: field("error").unwrap_or_default(), description }
+                self.refusal(field("error").unwrap_or_default(), description)
             }
             RequestTokenError::Request(error) => error,
             RequestTokenError::Parse(..) | RequestTokenError::Other(_) => {
                 IssuerError::Unreachable("the issuer's answer is not an OAuth reply".into())
             }
         }
+    }
+
+    fn refusal(&self, code: String, description: String) -> IssuerError {
+        let has_key = self.http.client_key.is_some();
+        let has_proof = self.http.prover.is_some();
+        let is_about_proof = matches!(code.as_str(), dpop::INVALID_PROOF | dpop::USE_NONCE);
+
+        let may_be_about_time = is_about_client(&code) || is_about_proof || code == "invalid_request";
+        if (has_key || has_proof)
+            && may_be_about_time
+            && let Some(skew) = self.http.clock_skew.lock().take()
+        {
+            return IssuerError::WrongTime { answer: format!("{code}{description}"), skew };
+        }
+
+        let remedy = if has_key && is_about_client(&code) {
+            r#"; check that it has this key for the client, and `key_id`; some issuers need "assertion_audience": "endpoint""#
+        } else if !has_proof && is_about_proof {
+            r#"; set "dpop": true in the server's `auth`, and log in again"#
+        } else {
+            remedy_for(&code)
+        };
+        IssuerError::Answered { code, description, remedy }
     }
 }
 
@@ -311,70 +372,4 @@ fn uses_basic(client: &ClientInfo) -> bool {
 fn client_secret(client: &ClientInfo) -> Option<&str> {
     let is_public = client.token_endpoint_auth_method.as_deref() == Some("none");
     client.client_secret.as_ref().filter(|_| !is_public).map(Secret::expose)
-}
-
-/// Adds `resource` to each request, and fixes the replies of issuers that depart from the standard.
-struct LenientClient {
-    network: NetworkPolicy,
-    resource: Option<String>,
-    /// Added too, for a client that repeats its id.
-    client_id: Option<String>,
-}
-
-impl<'c> AsyncHttpClient<'c> for LenientClient {
-    type Error = IssuerError;
-    type Future = BoxFuture<'c, Result<HttpResponse, IssuerError>>;
-
-    fn call(&'c self, request: HttpRequest) -> Self::Future {
-        Box::pin(self.send(request))
-    }
-}
-
-impl LenientClient {
-    async fn send(&self, request: HttpRequest) -> Result<HttpResponse, IssuerError> {
-        let unreachable = |cause: String| IssuerError::Unreachable(format!("cannot reach the issuer: {cause}"));
-        let (head, body) = request.into_parts();
-        let request =
-            post(self.network, &head.uri.to_string()).await.map_err(|error| unreachable(error.to_string()))?;
-        let request = request.headers(head.headers).body(self.with_added_fields(&body)).timeout(TOKEN_TIMEOUT);
-        let response = request.send().await.map_err(|error| unreachable(net::cause(&error)))?;
-
-        let status = response.status();
-        if status.is_server_error() || matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS) {
-            return Err(unreachable(format!("it answered {status}")));
-        }
-        let body = net::read_body(response, MAX_REPLY).await.map_err(|error| unreachable(error.to_string()))?;
-        Ok(normalize_reply(status, &body))
-    }
-
-    fn with_added_fields(&self, form: &[u8]) -> String {
-        let mut form = url::form_urlencoded::Serializer::for_suffix(String::from_utf8_lossy(form).into_owned(), 0);
-        if let Some(resource) = &self.resource {
-            form.append_pair("resource", resource);
-        }
-        if let Some(client_id) = &self.client_id {
-            form.append_pair("client_id", client_id);
-        }
-        form.finish()
-    }
-}
-
-fn normalize_reply(status: StatusCode, body: &[u8]) -> HttpResponse {
-    let mut fields = documents::read_reply(body);
-    if status.is_success() && fields.contains_key("access_token") {
-        // Some issuers send a word such as `"error": "ok"` with a token.
-        fields.remove("error");
-    } else if !status.is_success() && !fields.contains_key("error") {
-        // Web frameworks have their own words for a refusal.
-        let message = ["message", "detail"].iter().find_map(|key| fields.get(*key).filter(|text| text.is_string()));
-        if let Some(message) = message.cloned() {
-            fields.entry("error_description").or_insert(message);
-        }
-        fields.insert("error".into(), status.to_string().into());
-    }
-
-    let is_error = fields.contains_key("error");
-    let mut reply = HttpResponse::new(Value::Object(fields).to_string().into_bytes());
-    *reply.status_mut() = if is_error { StatusCode::BAD_REQUEST } else { StatusCode::OK };
-    reply
 }

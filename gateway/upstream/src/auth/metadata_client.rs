@@ -16,9 +16,9 @@ use rmcp::transport::auth::{OAuthHttpClient, OAuthHttpClientFuture, OAuthHttpReq
 use serde_json::Value;
 use url::Url;
 
-use super::LoginSettings;
 use super::documents::{self, Fields};
 use super::issuer::MAX_REPLY;
+use super::{LoginSettings, challenge};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -48,6 +48,14 @@ pub(super) struct MetadataClient {
     /// The first address that answered with a fault. Many servers do so for any path that they do not know, so it is
     /// taken for a 404, and matters only if the other addresses lead nowhere.
     pub(super) fault: Mutex<Option<String>>,
+    pub(super) seen: Mutex<Seen>,
+}
+
+/// What the server said that rmcp does not pass on.
+#[derive(Default)]
+pub(super) struct Seen {
+    pub(super) challenge: Option<String>,
+    pub(super) requires_dpop: bool,
 }
 
 impl OAuthHttpClient for MetadataClient {
@@ -58,7 +66,7 @@ impl OAuthHttpClient for MetadataClient {
 
 impl MetadataClient {
     pub(super) fn new(settings: &LoginSettings, has_challenge: bool, alias: Option<IssuerAlias>) -> Self {
-        Self { settings: settings.clone(), has_challenge, alias, fault: Mutex::default() }
+        Self { settings: settings.clone(), has_challenge, alias, fault: Mutex::default(), seen: Mutex::default() }
     }
 
     async fn fetch(&self, mut request: reqwest::Request) -> Result<Response<Vec<u8>>> {
@@ -68,6 +76,9 @@ impl MetadataClient {
             request.headers_mut().insert(ACCEPT, HeaderValue::from_static("application/json"));
         }
         let response = self.send(request).await?;
+        if is_server && response.status() == StatusCode::UNAUTHORIZED {
+            self.seen.lock().challenge = challenge::of(response.headers());
+        }
 
         let mut reply = Response::new(Vec::new());
         if response.status() == StatusCode::NOT_FOUND && self.is_last_guess(&url) {
@@ -91,6 +102,9 @@ impl MetadataClient {
         if response.status() == StatusCode::OK && !is_server {
             let body = net::read_body(response, MAX_REPLY).await?;
             if let Some(metadata) = documents::read_metadata(&body, &url) {
+                if metadata.get("dpop_bound_access_tokens_required") == Some(&Value::Bool(true)) {
+                    self.seen.lock().requires_dpop = true;
+                }
                 *reply.body_mut() = Value::from(self.apply_settings(metadata)).to_string().into();
             }
         }

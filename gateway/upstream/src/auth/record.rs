@@ -6,6 +6,9 @@ use clotho_shared::Secret;
 use clotho_shared::files::Stored;
 use serde::{Deserialize, Serialize};
 
+use super::dpop::DpopKey;
+
+pub(super) const PRIVATE_KEY_JWT: &str = "private_key_jwt";
 /// A token is renewed this long before it expires, or after three quarters of a short life.
 const RENEWAL_MARGIN: Duration = Duration::from_secs(120);
 
@@ -22,7 +25,14 @@ pub(super) struct Record {
 }
 
 impl Stored for Record {
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
+
+    /// A release that knows no keys would renew such a login without its key, and so end it.
+    fn version(&self) -> u32 {
+        let has_dpop_key = self.tokens.as_ref().is_some_and(|tokens| tokens.dpop_key.is_some());
+        let has_client_key = self.client_info.as_ref().is_some_and(ClientInfo::has_private_key);
+        if has_dpop_key || has_client_key { 2 } else { 1 }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -55,6 +65,18 @@ pub(super) struct Tokens {
     pub(super) expires_in: Option<u64>,
     /// This is wall-clock time, which keeps running while a laptop sleeps.
     pub(super) issued_at_ms: Option<u64>,
+    /// The key that they were asked for with. The refresh token may be bound to it even if the access token is not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) dpop_key: Option<DpopKey>,
+    /// Whether the issuer bound the access token to that key.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) is_bound: bool,
+}
+
+impl ClientInfo {
+    pub(super) fn has_private_key(&self) -> bool {
+        self.token_endpoint_auth_method.as_deref() == Some(PRIVATE_KEY_JWT)
+    }
 }
 
 impl Tokens {

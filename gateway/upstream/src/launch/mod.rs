@@ -51,7 +51,7 @@ pub(crate) struct Endpoint {
 pub(crate) enum AuthMethod {
     Header(String),
     Token(TokenProvider),
-    OAuth(OAuth),
+    OAuth(Box<OAuth>),
 }
 
 impl Endpoint {

@@ -169,10 +169,10 @@ impl Resolver<'_> {
                 bail!("it has both `auth` and an Authorization header; keep one")
             }
             Some(Auth::Token(source)) => self.token(source).map(AuthMethod::Token),
-            Some(Auth::Oauth(oauth)) => self.oauth(oauth).map(AuthMethod::OAuth),
+            Some(Auth::Oauth(oauth)) => self.oauth(oauth).map(Box::new).map(AuthMethod::OAuth),
             Some(Auth::None) | None => match entry.headers.keys().find(|name| is_credential_name(name)) {
                 Some(header) => Ok(AuthMethod::Header(header.clone())),
-                None => Ok(AuthMethod::OAuth(OAuth::default())),
+                None => Ok(AuthMethod::OAuth(Box::default())),
             },
         }
     }
@@ -193,13 +193,29 @@ impl Resolver<'_> {
     }
 
     fn oauth(&self, written: &OAuth) -> Result<OAuth> {
-        let client_secret = match (&written.client_secret, &written.client_secret_env) {
-            (Some(secret), _) => Some(Secret::new(self.expand(secret.expose())?)),
-            (None, Some(name)) => Some(self.named_secret(name)?),
-            (None, None) => None,
-        };
-        let client_id = written.client_id.as_deref().map(|id| self.expand(id)).transpose()?;
-        Ok(OAuth { client_id, client_secret, ..written.clone() })
+        let expanded = |text: &Option<String>| text.as_deref().map(|text| self.expand(text)).transpose();
+        Ok(OAuth {
+            client_secret: self.written_or_named(&written.client_secret, &written.client_secret_env)?,
+            client_id: expanded(&written.client_id)?,
+            private_key: self.written_or_named(&written.private_key, &written.private_key_env)?,
+            private_key_file: written.private_key_file.as_deref().map(|path| self.key_file(path)).transpose()?,
+            key_id: expanded(&written.key_id)?,
+            ..written.clone()
+        })
+    }
+
+    fn written_or_named(&self, written: &Option<Secret>, variable: &Option<String>) -> Result<Option<Secret>> {
+        match (written, variable) {
+            (Some(secret), _) => Ok(Some(Secret::new(self.expand(secret.expose())?))),
+            (None, Some(name)) => self.named_secret(name).map(Some),
+            (None, None) => Ok(None),
+        }
+    }
+
+    fn key_file(&self, written: &str) -> Result<String> {
+        let path = self.expand_path(written)?;
+        OAuth::check_key_path(&path).map_err(anyhow::Error::msg)?;
+        Ok(self.base_folder().join(path).display().to_string())
     }
 
     fn named_secret(&self, name: &str) -> Result<Secret> {

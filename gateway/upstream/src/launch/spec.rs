@@ -6,7 +6,7 @@ use std::sync::Arc;
 use clotho_gateway_base::caller::CallerId;
 use clotho_gateway_base::net::NetworkPolicy;
 use clotho_shared::Home;
-use clotho_shared::config::ServerEntry;
+use clotho_shared::config::{Sandbox, ServerEntry};
 use clotho_shared::variables::Environment;
 
 use super::{ClientVariables, Variables, plugin};
@@ -53,7 +53,11 @@ impl ServerSpec {
             ..self.entry.clone()
         };
         let values: Vec<_> = entry.variables().iter().map(|name| variables.get(name)).collect();
-        let place = format!("{:?}", (&self.source, self.is_home, &self.folder, self.session, self.network));
+        let mut place = format!("{:?}", (&self.source, self.is_home, &self.folder, self.session, self.network));
+        // A sandbox hides only the keys that were configured when it started.
+        if entry.sandbox.as_ref().is_some_and(Sandbox::is_on) {
+            place.extend(variables.stored.key_files.iter().map(String::as_str));
+        }
         let secrets = entry.plugin.as_ref().map(|_| plugin::read_secrets(self, variables).ok());
         clotho_shared::digest(serde_json::json!([place, self.name, entry, values, secrets]).to_string())
     }

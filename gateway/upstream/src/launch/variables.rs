@@ -37,6 +37,8 @@ pub struct StoredVariables {
     pub dotenv: Environment,
     /// Model keys and the credentials of the home's servers, which no child inherits.
     pub withheld: Vec<String>,
+    /// Each `private_key_file` of the home's servers, as it is written. Every sandbox hides them.
+    pub key_files: Vec<String>,
     /// The model keys that are written out in `profiles.json`.
     pub model_keys: Vec<Secret>,
 }

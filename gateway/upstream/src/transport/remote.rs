@@ -4,7 +4,7 @@ use clotho_gateway_base::net::{self, MAX_REDIRECTS, NetworkPolicy};
 use clotho_gateway_base::redact::Redactor;
 use clotho_shared::json::Json;
 use clotho_shared::rpc::Message;
-use http::header::{ACCEPT_ENCODING, CONTENT_TYPE, WWW_AUTHENTICATE};
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use reqwest::redirect::Policy;
 use reqwest::{Client, Request, RequestBuilder, Response};
@@ -17,7 +17,8 @@ use super::headers::SESSION;
 use super::mux::{is_mcp_result, parse_request_id};
 use super::redirects::Redirect;
 use super::session::SESSION_LOST;
-use crate::auth::{AuthError, Credential};
+use crate::auth::dpop::{self, Prover};
+use crate::auth::{AuthError, Credential, challenge};
 use crate::error::UpstreamError;
 
 pub(crate) const EVENT_STREAM: &str = "text/event-stream";
@@ -57,23 +58,26 @@ impl Remote {
     pub(crate) async fn send(&self, build: impl Fn(&Client) -> RequestBuilder) -> Result<Response, UpstreamError> {
         let mut may_renew = true;
         for _ in 0..MAX_TOKEN_CHANGES {
-            let token = self.credential.bearer().await?;
+            let access = self.credential.access().await?;
             let mut request = build(&self.client).headers(self.headers.clone());
-            if let Some(token) = &token {
-                request = request.bearer_auth(token.expose());
+            if let Some(authorization) = access.authorization()? {
+                request = request.header(AUTHORIZATION, authorization);
             }
             let request = request.build().map_err(|error| self.transport_error(&error))?;
             let has_session = request.headers().contains_key(SESSION);
-            let response = self.follow_redirects(request).await?;
+            let response = self.follow_redirects(request, access.prover.as_ref()).await?;
 
-            let challenge = auth_challenge(&response);
+            let challenge = challenge::of(response.headers());
             match response.status() {
                 StatusCode::UNAUTHORIZED => {
+                    if let Some(prover) = &access.prover {
+                        prover.check_refusal(&response, !may_renew, &self.redactor)?;
+                    }
                     // Older versions of the Rust SDK say this after a restart.
                     if has_session && challenge.is_none() && says_session_not_found(response).await {
                         return Err(UpstreamError::NotSent(SESSION_LOST.into()));
                     }
-                    self.credential.after_401(token, challenge.as_deref(), &mut may_renew).await?
+                    self.credential.after_401(access.token, challenge.as_deref(), &mut may_renew).await?
                 }
                 StatusCode::FORBIDDEN => {
                     if let Some(error) = self.credential.after_403(challenge.as_deref()) {
@@ -87,17 +91,31 @@ impl Remote {
         Err(AuthError::Unavailable("the server refused every token that it was given".into()).into())
     }
 
-    async fn follow_redirects(&self, mut request: Request) -> Result<Response, UpstreamError> {
+    async fn follow_redirects(&self, mut request: Request, prover: Option<&Prover>) -> Result<Response, UpstreamError> {
         let mut may_have_run = false;
+        let mut may_add_nonce = true;
         let mut redirects = 0;
         loop {
-            let next = request.try_clone().filter(|_| redirects < MAX_REDIRECTS);
+            let mut next = request.try_clone().filter(|_| redirects < MAX_REDIRECTS);
+            if let Some(prover) = prover {
+                prover.sign(&mut request)?;
+            }
             self.cookies.add_to(request.headers_mut());
             let response = match self.client.execute(request).await.map_err(|error| self.transport_error(&error)) {
                 Err(UpstreamError::NotSent(cause)) if may_have_run => return Err(UpstreamError::Lost(cause)),
                 outcome => outcome?,
             };
             self.cookies.store(response.headers());
+
+            // Only the refused step is repeated, and not a POST that led to it.
+            if prover.is_some_and(|prover| prover.keep_nonce(response.headers()))
+                && dpop::may_want_nonce(&response)
+                && std::mem::take(&mut may_add_nonce)
+                && let Some(same) = next.take()
+            {
+                request = same;
+                continue;
+            }
 
             let (Some(next), Some(redirect)) = (next, Redirect::of(&response)) else {
                 let status = response.status();
@@ -168,13 +186,6 @@ impl Remote {
 async fn says_session_not_found(response: Response) -> bool {
     let body = net::read_body(response, MAX_ERROR_BODY).await.unwrap_or_default();
     String::from_utf8_lossy(&body).to_lowercase().contains("session not found")
-}
-
-/// All `WWW-Authenticate` headers, joined into one.
-fn auth_challenge(response: &Response) -> Option<String> {
-    let headers = response.headers().get_all(WWW_AUTHENTICATE);
-    let challenges = headers.iter().filter_map(|value| value.to_str().ok());
-    challenges.map(String::from).reduce(|all, next| format!("{all}, {next}"))
 }
 
 pub(crate) fn is_event_stream(response: &Response) -> bool {

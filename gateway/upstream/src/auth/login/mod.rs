@@ -23,6 +23,7 @@ use url::Url;
 use self::renewal::Outage;
 use super::Vault;
 use super::discovery::Discovered;
+use super::dpop::Nonce;
 use super::record::{Record, Tokens, since_epoch};
 use crate::error::AuthError;
 
@@ -52,6 +53,8 @@ pub struct Login {
     pub(super) vault: Arc<Vault>,
     pub(super) redactor: Redactor,
     pub(super) state: Mutex<State>,
+    pub(super) issuer_nonce: Nonce,
+    pub(super) server_nonce: Nonce,
     /// Callers queue here, so that only one of them waits on the file's lock.
     renewing: tokio::sync::Mutex<()>,
     shutdown: Shutdown,
@@ -72,7 +75,16 @@ pub(super) struct State {
 
 impl Login {
     pub fn new(settings: LoginSettings, vault: Arc<Vault>, redactor: Redactor, shutdown: Shutdown) -> Self {
-        Self { settings, vault, redactor, shutdown, state: Mutex::default(), renewing: tokio::sync::Mutex::default() }
+        Self {
+            settings,
+            vault,
+            redactor,
+            shutdown,
+            state: Mutex::default(),
+            issuer_nonce: Nonce::default(),
+            server_nonce: Nonce::default(),
+            renewing: tokio::sync::Mutex::default(),
+        }
     }
 
     /// A stored login that no server of the session uses.
@@ -100,6 +112,7 @@ impl Login {
             scopes: tokens.scopes(),
             expires_at: tokens.expires_at().map(|end| since_epoch(end).as_secs()),
             renews: self.can_renew(Some(&tokens)),
+            dpop: tokens.is_bound,
             missing_scopes: self.state.lock().missing_scopes.clone(),
         })
     }

@@ -23,14 +23,14 @@ pub(super) struct Outage {
 }
 
 impl Login {
-    /// The token to send, if there is a login.
-    pub(in crate::auth) async fn bearer(self: &Arc<Self>) -> Result<Option<Secret>, AuthError> {
+    /// The tokens to use now, if there is a login.
+    pub(in crate::auth) async fn fresh_tokens(self: &Arc<Self>) -> Result<Option<Tokens>, AuthError> {
         let tokens = self.tokens();
-        let token = tokens.as_ref().map(|tokens| tokens.access_token.clone());
         if tokens.as_ref().is_none_or(Tokens::is_expired) && self.can_renew(tokens.as_ref()) {
-            return self.renew(token).await.map(Some);
+            self.renew(tokens.map(|tokens| tokens.access_token)).await?;
+            return Ok(self.tokens());
         }
-        Ok(token)
+        Ok(tokens)
     }
 
     /// Renews each token before it expires. Returns only when the issuer ends the login.
@@ -142,7 +142,8 @@ impl Login {
             .client(&self.settings, "", &discovered.scopes, false, &self.redactor)
             .await?
             .context("no client_id")?;
-        let mut client = IssuerClient::new(discovered.issuer(), client, discovered.resource, self)?;
+        let dpop_key = discovered.new_dpop_key(self)?;
+        let mut client = IssuerClient::new(discovered.issuer(), client, discovered.resource, dpop_key, self)?;
         let mut tokens = client
             .client_credentials(&discovered.scopes)
             .await
@@ -169,7 +170,8 @@ impl Login {
                 (discovered.issuer(), discovered.resource)
             }
         };
-        IssuerClient::new(issuer, client, resource, self)
+        let dpop_key = record.tokens.as_ref().and_then(|tokens| tokens.dpop_key.clone());
+        IssuerClient::new(issuer, client, resource, dpop_key, self)
     }
 
     fn record_outcome(&self, renewed: &Result<Secret, AuthError>) {

@@ -127,6 +127,9 @@ impl Login {
                 self.redactor.hide_rotating(refresh_token.expose());
             }
             self.redactor.hide_rotating(tokens.access_token.expose());
+            if let Some(key) = &tokens.dpop_key {
+                key.hide_from(&self.redactor);
+            }
         }
         self.state.lock().record = record;
     }

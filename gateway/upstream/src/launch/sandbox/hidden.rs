@@ -8,8 +8,9 @@ use clotho_shared::config::TOOLFLOW_SECRETS_FILE;
 use clotho_shared::{Home, files, jobs};
 
 /// Real paths, of which none is inside another. `own` is the gateway's home, if it has one.
-pub(super) fn paths(own: Option<&Home>) -> Result<Vec<PathBuf>> {
-    let mut found = BTreeSet::new();
+pub(super) fn paths(own: Option<&Home>, key_files: impl Iterator<Item = PathBuf>) -> Result<Vec<PathBuf>> {
+    let key_files = key_files.filter(|path| path.is_file());
+    let mut found: BTreeSet<_> = key_files.filter_map(|path| path.canonicalize().ok()).collect();
     if let Some(home) = own {
         let socket = home.socket()?;
         for folder in [home.path()].into_iter().chain(socket.parent()) {

@@ -39,7 +39,8 @@ impl Resolver<'_> {
         let mut inherited = self.inherited_env();
         let withheld = environment::withhold_credentials(&mut inherited, entry, self.variables.of_process());
         let CommandLine { program, args, env, cwd } = self.command(inherited)?;
-        let (hidden_folders, hidden_files) = hidden::paths(self.home)?.into_iter().partition(|path| path.is_dir());
+        let hidden = hidden::paths(self.home, self.key_files())?;
+        let (hidden_folders, hidden_files) = hidden.into_iter().partition(|path| path.is_dir());
 
         let mut plan = Plan {
             bus: bus::locate([&env, self.variables.of_process(), &self.variables.daemon]),
@@ -65,6 +66,15 @@ impl Resolver<'_> {
         let hosts: Arc<[HostPattern]> = limits.network.hosts().into();
         let advice = Arc::new(Advice::new(self.spec, &plan, hosts.clone(), withheld));
         Ok(Confined { launcher: launcher.into(), plan, hosts, advice })
+    }
+
+    /// A relative path starts at the user's folder or at the project, by the scope of the entry that has it.
+    fn key_files(&self) -> impl Iterator<Item = PathBuf> {
+        let paths = self.variables.stored.key_files.iter().filter_map(|written| self.expand_path(written).ok());
+        paths.flat_map(|path| {
+            let folders = files::user_folder().into_iter().chain(self.spec.folder.clone());
+            folders.map(move |folder| folder.join(&path))
+        })
     }
 
     fn plan_files(&self, plan: &mut Plan, limits: &SandboxLimits) -> Result<()> {

@@ -42,7 +42,7 @@ impl Server {
         let settings = LoginSettings {
             server: self.name().into(),
             url: endpoint.url.clone(),
-            oauth: oauth.clone(),
+            oauth: oauth.as_ref().clone(),
             network: self.spec.network,
             file,
         };
