@@ -105,7 +105,7 @@ fn nonces_are_kept_apart_and_a_call_that_may_have_run_is_not_repeated_for_one() 
         ("/mcp", _) if !request.header("dpop").is_empty() => Some(refusal("use_dpop_nonce", "server")),
         _ => None,
     };
-    let (remote, world) = logged_in(Script { intercept: Some(wants_nonces), ..bound() });
+    let (remote, world) = logged_in(Script { intercept: Some(wants_nonces), is_stateless: true, ..bound() });
     let nonces =
         |requests: Vec<Request>| json!(requests.iter().map(|sent| proof(sent)["nonce"].clone()).collect::<Vec<_>>());
 
@@ -114,19 +114,19 @@ fn nonces_are_kept_apart_and_a_call_that_may_have_run_is_not_repeated_for_one() 
     remote.script().header = None;
     remote.script().access_tokens.clear();
     world.ok("call r.whoami");
-    assert_eq!(nonces(remote.web.requests(is_call)), json!(["server", "next", "next", "next"]));
+    assert_eq!(nonces(remote.web.requests(is_call)), json!(["server", "next", "next"]));
     assert_eq!(nonces(remote.to("/token")), json!([null, "issuer", "issuer"]));
 
     remote.script().intercept = Some(|request| is_call(request).then(|| refusal("use_dpop_nonce", "never enough")));
     world.run("call r.whoami").ends(1, &["the login is kept", "use_dpop_nonce"]);
-    assert_eq!((remote.web.requests(is_call).len(), remote.refreshes().len()), (6, 1));
+    assert_eq!((remote.web.requests(is_call).len(), remote.refreshes().len()), (5, 1));
 
     remote.script().intercept = Some(|request| match request.path.as_str() {
         "/answer" => Some(refusal("use_dpop_nonce", "never enough")),
         _ => is_call(request).then(|| respond(303, &[("location", "/answer")], "")),
     });
     world.run("call r.whoami").ends(1, &["401"]);
-    assert_eq!((remote.web.requests(is_call).len(), remote.to("/answer").len()), (7, 2));
+    assert_eq!((remote.web.requests(is_call).len(), remote.to("/answer").len()), (6, 2));
 }
 
 #[test]
@@ -142,7 +142,7 @@ fn a_dpop_challenge_asks_for_scopes_as_a_bearer_one_does() {
 
 #[test]
 fn a_refused_proof_names_its_cause_and_costs_no_login() {
-    let (remote, world) = logged_in(bound());
+    let (remote, world) = logged_in(Script { is_stateless: true, ..bound() });
     remote.script().header = Some(LONG_AGO);
     remote.script().intercept = Some(|request| is_call(request).then(|| refusal("invalid_dpop_proof", "")));
     world.run("call r.whoami").ends(1, &["the login is kept", "clock is", "ahead of"]);

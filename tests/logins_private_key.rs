@@ -78,6 +78,7 @@ fn a_key_that_cannot_be_used_gets_its_remedy_and_costs_no_login() {
     world.write("user/client.pem", format!("\u{feff}{}", pem.replace('\n', "\r\n")));
     log_in(&world, "r").ok();
     has(world.ok("mcp export"), &["~/client.pem"]);
+    world.ok("stop");
     remote.script().access_tokens.clear();
     for (settings, remedy) in [
         (json!({}), "no longer in the server's `auth`"),
@@ -89,7 +90,7 @@ fn a_key_that_cannot_be_used_gets_its_remedy_and_costs_no_login() {
         set_oauth(&world, &remote, settings);
         let outcome = world.run("call r.whoami");
         has(&outcome.stderr, &[remedy]);
-        lacks(outcome.stderr + &world.run("mcp get r").stdout, &[&piece]);
+        lacks(outcome.stderr + &world.run("mcp get r").stdout + &world.run("mcp export").stdout, &[&piece]);
     }
 
     set_oauth(&world, &remote, json!({"private_key_file": "client.pem"}));

@@ -55,8 +55,9 @@ fn a_running_server_loses_sight_of_a_private_key_once_an_entry_names_it() {
         world.assert_allowed("read", "@/user/keys/client.pem");
 
         let auth = json!({"type": "oauth", "client_id": "mine", "private_key_file": "~/keys/client.pem"});
-        let remote = json!({"url": "http://127.0.0.1:1/mcp", "enabled": false, "auth": auth});
-        world.configure(merged(world.read_json("home/config.json"), json!({"mcpServers": {"r": remote}})));
+        let mut config = world.read_json("home/config.json");
+        config["mcpServers"]["r"] = json!({"url": "http://127.0.0.1:1/mcp", "enabled": false, "auth": auth});
+        world.configure(config);
         world.assert_denied("read", "@/user/keys/client.pem");
     }
 }

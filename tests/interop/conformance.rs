@@ -62,7 +62,9 @@ fn as_client(revision: &str) -> (usize, usize) {
 #[ignore = "interop"]
 fn client_scenarios_of_the_login_extensions_pass() {
     let scenarios = ["auth/client-credentials-basic", "auth/client-credentials-jwt", "auth/dpop", "auth/dpop-nonce"];
-    let passed = |scenario| passed_checks(&world(json!({})), "client", "2026-07-28", &client_command(), &[scenario]);
+    // The suite skips an extension's scenario unless it is forced.
+    let target = format!("--force {}", client_command());
+    let passed = |scenario| passed_checks(&world(json!({})), "client", "2026-07-28", &target, &[scenario]);
     assert_eq!(scenarios.map(passed), [0; 4]);
 }
 

@@ -110,6 +110,10 @@ fn replace_embedded(found: &Captures, name_for: &mut dyn FnMut(&str, &str) -> St
 
 /// Whether the whole of a value is a secret.
 fn is_secret(label: &str, value: &str) -> bool {
+    // A key may be pasted where its path or its variable's name belongs.
+    if label.starts_with("private_key") && super::OAuth::check_key_path(value).is_err() {
+        return true;
+    }
     if value.contains("://") {
         // These addresses have their secret in the path, or for the user's name.
         let label = label.to_ascii_lowercase();
