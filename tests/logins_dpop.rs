@@ -154,6 +154,12 @@ fn a_refused_proof_names_its_cause_and_costs_no_login() {
     world.run("call r.whoami").ends(1, &["the login is kept", "invalid_request", "clock is"]);
     eventually(|| world.run("call r.whoami").code, |code| *code == Some(0));
 
+    remote.script().header = None;
+    remote.script().intercept =
+        Some(|request| is_call(request).then(|| respond(401, &[("www-authenticate", "Bearer")], "")));
+    world.run("call r.whoami").ends(1, &["refused its login", r#""dpop": false"#]);
+
+    remote.script().resource_metadata = json!({"dpop_bound_access_tokens_required": true});
     remote.script().metadata = json!({"dpop_signing_alg_values_supported": "PS256"});
     world.run("mcp auth r").ends(1, &["ES256", r#""dpop": false"#]);
 

@@ -65,7 +65,7 @@ fn client_scenarios_of_the_login_extensions_pass() {
     // The suite skips an extension's scenario unless it is forced.
     let target = format!("--force {}", client_command());
     let passed = |scenario| passed_checks(&world(json!({})), "client", "2026-07-28", &target, &[scenario]);
-    assert_eq!(scenarios.map(passed), [0; 4]);
+    assert_eq!(scenarios.map(passed), [5, 5, 13, 15]);
 }
 
 #[test]

@@ -109,6 +109,8 @@ fn a_real_issuer_accepts_each_kind_of_private_key_in_each_form() {
     world.write("user/sec1", jwt::private_key_pem().0);
     web::get(&url.replace("/mcp", "/expire"));
     world.run("call sec1.whoami").ends(1, &["invalid_client", "check that it has this key"]);
+    world.write("user/sec1", world.read("user/sec1-jwk"));
+    world.run("mcp auth sec1").ends(0, &["Logged in"]);
 }
 
 #[test]

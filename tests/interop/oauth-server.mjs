@@ -117,7 +117,9 @@ async function dpopGate(request) {
   if (!authInfo) return refuse('invalid_token');
 
   const options = { typ: 'dpop+jwt', maxTokenAge: 60 };
-  const { payload, protectedHeader } = await jwtVerify(request.headers.get('dpop'), EmbeddedJWK, options);
+  const proof = await jwtVerify(request.headers.get('dpop'), EmbeddedJWK, options).catch(() => undefined);
+  if (!proof) return refuse('invalid_dpop_proof');
+  const { payload, protectedHeader } = proof;
   const isForRequest = payload.htm === request.method && payload.htu === resource && !proofIds.has(payload.jti);
   const isForToken =
     payload.ath === hash('sha256', token, 'base64url') &&

@@ -142,10 +142,14 @@ impl Credential {
 
 fn describe_refused_login(login: &Login, header: Option<&str>) -> &'static str {
     let offers_dpop = header.is_some_and(|header| challenge::offers(header, dpop::SCHEME));
-    if offers_dpop && login.tokens().is_some_and(|tokens| tokens.dpop_key.is_none()) {
-        r#"the server refused its login, and may need one with "dpop": true in `auth`"#
-    } else {
-        "the server refused its login"
+    match login.tokens() {
+        Some(tokens) if offers_dpop && tokens.dpop_key.is_none() => {
+            r#"the server refused its login, and may need one with "dpop": true in `auth`"#
+        }
+        Some(tokens) if !offers_dpop && tokens.is_bound => {
+            r#"the server refused its login, and may need one with "dpop": false in `auth`"#
+        }
+        _ => "the server refused its login",
     }
 }
 

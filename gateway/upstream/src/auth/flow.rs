@@ -50,6 +50,8 @@ impl PendingLogin {
         let settings = &login.settings;
         login.vault.check_writable().await?;
         if settings.oauth.flow == Flow::ClientCredentials {
+            // The user may have just fixed the cause of the last failure, such as a key file.
+            login.forget_outage();
             login.renew(login.current_token()).await?;
             return Ok((LoginStep::Unattended, None));
         }

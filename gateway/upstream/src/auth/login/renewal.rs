@@ -174,6 +174,10 @@ impl Login {
         IssuerClient::new(issuer, client, resource, dpop_key, self)
     }
 
+    pub(in crate::auth) fn forget_outage(&self) {
+        self.state.lock().outage = None;
+    }
+
     fn record_outcome(&self, renewed: &Result<Secret, AuthError>) {
         let mut state = self.state.lock();
         let mut backoff = match state.outage.take() {
