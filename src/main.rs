@@ -11,7 +11,10 @@ fn main() -> ExitCode {
         gateway::reap();
         return ExitCode::SUCCESS;
     }
-    // Defining them would also slow the start of each sandboxed server.
+    // Defining them would also slow the start of each sandboxed server, and of each script.
+    if std::env::args_os().skip(1).eq([gateway::RUN_CODE]) {
+        return clotho_repl::exit_code(gateway::run_code());
+    }
     if std::env::args_os().skip(1).eq([gateway::LAUNCH_SERVER]) {
         return clotho_repl::exit_code(gateway::launch_server());
     }

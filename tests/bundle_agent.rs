@@ -306,7 +306,7 @@ fn only_the_probes_are_open_and_no_other_site_starts_a_turn() {
 
 #[test]
 fn a_caller_gets_no_built_in_and_nothing_of_the_host() {
-    let tools = ["bash", "read", "get", "write", "agent", "toolflow", "bash_output", "ledger__echo"];
+    let tools = ["bash", "read", "get", "write", "agent", "toolflow", "run_code", "bash_output", "ledger__echo"];
     let calls = tools.map(|tool| (tool, json!({"command": "touch ran", "path": "private.txt"})));
     let (world, model) = with_model(agent_project(""), [Step::Call(calls.into()), call("ledger__info", json!({}))]);
     for folder in ["work", "user"] {

@@ -190,7 +190,7 @@ fn the_tool_list_is_fixed_for_a_turn_and_follows_changes_between_turns() {
     eventually(|| world.tool_names("").len(), |count| *count == 3);
 
     world.ok("-p again");
-    assert_eq!([0, 3, 4].map(|request| model.tools(request).len()), [13, 13, 14]);
+    assert_eq!([0, 3, 4].map(|request| model.tools(request).len()), [14, 14, 15]);
 }
 
 #[test]
@@ -229,7 +229,7 @@ fn everything_in_a_result_and_a_definition_reaches_the_model() {
     let model = Model::start(&world, "openai", [call("s__raw", json!({"result": result}))]);
 
     world.ok("-p go");
-    has(&model.body(0)["tools"][11], &["may destroy data", "total"]);
+    has(&model.body(0)["tools"][12], &["may destroy data", "total"]);
     has(model.last_message(1), &["Error: ", r#"{"total":123456789012345678901234}"#, r#"{"trace":"t1"}"#]);
 }
 
@@ -262,7 +262,7 @@ fn too_many_tools_are_searched_and_never_silently_cut() {
     );
 
     world.run("-p go").ends(0, &["129 tools are too many"]);
-    assert_eq!(model.tools(0).len(), 13);
+    assert_eq!(model.tools(0).len(), 14);
     has(model.last_message(1), &["s__getForecast", "city"]);
     has(model.last_message(2), &["`city` is missing", "inputSchema"]);
     assert_eq!(model.last_message(3), r#"getForecast of fixture got {"city":"Oslo"}"#);

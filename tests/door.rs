@@ -110,6 +110,7 @@ fn a_deny_holds_for_the_tools_that_lead_to_others() {
     let cases = [
         ("pipeline", "toolflow", json!({"flow": "s.echo {}"})),
         ("pipeline", "toolflow_registry", json!({})),
+        ("code", "run_code", json!({"code": "await tools.s.echo()"})),
         ("search", "search_tools", json!({"query": "echo"})),
         ("search", "call_tool", json!({"name": "s__echo"})),
     ];

@@ -72,6 +72,7 @@ fn no_pipeline_sub_agent_or_background_command_gives_a_model_more_rights() {
     let calls = [
         ("toolflow", json!({"flow": "echo x |> write 'a'"}), "write"),
         ("toolflow", json!({"flow": "bash command='touch b'"}), "does not cover it"),
+        ("run_code", json!({"code": "await tools.bash({command: 'touch f'})"}), "does not cover it"),
         ("bash", json!({"command": "touch c", "run_in_background": true}), "does not cover it"),
         ("bash", json!({"command": "sleep 60", "run_in_background": true}), "only a model in a chat"),
         ("bash", json!({"command": "sleep 0 & touch d"}), "does not cover it"),
@@ -79,7 +80,10 @@ fn no_pipeline_sub_agent_or_background_command_gives_a_model_more_rights() {
     ];
     let steps = calls.iter().map(|(tool, arguments, _)| call(tool, arguments.clone()));
     let model = Model::start(&world, "openai", steps.chain([Step::Say("Done.")]));
-    world.write("home/jobs/j.yaml", format!("{RARELY}\nprompt: p\nfolder: @/work\nallow: [toolflow, 'bash(sleep *)']"));
+    world.write(
+        "home/jobs/j.yaml",
+        format!("{RARELY}\nprompt: p\nfolder: @/work\nallow: [toolflow, run_code, 'bash(sleep *)']"),
+    );
 
     assert_eq!(world.ok("jobs run j"), "Done.");
     for (index, (.., refusal)) in calls.iter().enumerate() {

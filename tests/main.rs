@@ -20,6 +20,8 @@ mod catalog;
 mod chat;
 mod chat_completions;
 mod chat_models;
+mod code;
+mod code_limits;
 mod commands;
 mod config;
 mod connecting;

@@ -85,7 +85,7 @@ fn awkward_schemas_make_a_legal_request_for_each_provider() {
     for provider in PROVIDERS {
         let model = Model::start(&world, provider, []);
         world.ok("-p go");
-        assert_eq!(model.tools(0).len(), 15);
+        assert_eq!(model.tools(0).len(), 16);
         for (name, schema) in model.tools(0) {
             assert_legal(provider, &name, &schema);
         }
@@ -129,7 +129,7 @@ fn a_data_set_of_real_tools_makes_legal_requests() {
         model.set_profile(&world, json!({"context_window": 10_000_000}));
 
         world.ok("-p go");
-        assert_eq!(model.tools(0).len(), batch.len() + 8);
+        assert_eq!(model.tools(0).len(), batch.len() + 12);
 
         for (name, schema) in model.tools(0) {
             assert_legal(provider, &name, &schema);

@@ -304,13 +304,17 @@ fn a_workflow_and_a_pipeline_have_a_span_for_each_step() {
 }
 
 #[test]
-fn a_pipelines_calls_get_the_context_of_the_request_that_ran_it() {
-    let (world, _collector) = traced();
-    let mut client = McpClient::start(&world, "--expose pipeline", Era::Initialize);
-    let given = json!({"traceparent": TRACEPARENT, "tracestate": "a=1", "baggage": "b=2"});
-    let id = client.begin_call("toolflow", json!({"flow": "s__get"}), given);
-    has(client.rpc.reply_to(id), &["success"]);
-    has(last_meta(&world), &[TRACE, "a=1", "b=2"]);
+fn the_calls_of_a_pipeline_or_a_script_get_the_context_of_the_request_that_ran_it() {
+    let ways =
+        [("pipeline", "toolflow", json!({"flow": "s__get"})), ("code", "run_code", json!({"code": "tools.s.get()"}))];
+    for (exposure, tool, arguments) in ways {
+        let (world, _collector) = traced();
+        let mut client = McpClient::start(&world, &format!("--expose {exposure}"), Era::Initialize);
+        let given = json!({"traceparent": TRACEPARENT, "tracestate": "a=1", "baggage": "b=2"});
+        let id = client.begin_call(tool, arguments, given);
+        assert_eq!(client.rpc.reply_to(id)["isError"], false);
+        has(last_meta(&world), &[TRACE, "a=1", "b=2"]);
+    }
 }
 
 #[test]

@@ -44,6 +44,12 @@ pub mod commands {
         clotho_gateway_engine::run_jq()
     }
 
+    pub const RUN_CODE: &str = clotho_gateway_engine::code::SUBCOMMAND;
+
+    pub fn run_code() -> anyhow::Result<()> {
+        clotho_gateway_engine::code::run_interpreter()
+    }
+
     pub fn run_confined() -> anyhow::Result<()> {
         clotho_gateway_core::run_confined()
     }

@@ -4,6 +4,7 @@ mod apps;
 mod bundle_agent;
 mod bundles;
 mod clients;
+mod code;
 mod coding_clients;
 mod conformance;
 mod crashes;

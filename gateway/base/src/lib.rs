@@ -47,6 +47,9 @@ pub mod platform;
 // The process that confines itself and becomes a server.
 pub mod launcher;
 
+// The processes that run jq and JavaScript.
+pub mod interpreter;
+
 // Files of lines, read from their end.
 pub mod lines;
 

@@ -59,6 +59,12 @@ pub mod toolsets;
 // Resolves, permits, sends and records every request.
 pub mod door;
 
+// The names that JavaScript calls tools by.
+pub mod script_names;
+
+// A tool's schemas as a TypeScript signature.
+mod typescript;
+
 // The tools that stand in for a catalog too large to list.
 mod search_tools;
 

@@ -8,7 +8,6 @@ use clotho_shared::text::{nearest, one_line};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::arguments;
 use crate::catalog::Catalog;
 use crate::diagnostics::unavailable_servers;
 use crate::door::{self, Access};
@@ -17,6 +16,7 @@ use crate::local::Output;
 use crate::session::Session;
 use crate::tool::Tool;
 use crate::tool::meta_tools::{CALL, CALL_READ_ONLY, SEARCH};
+use crate::{arguments, script_names, typescript};
 
 const DEFAULT_LIMIT: usize = 5;
 const MAX_LIMIT: usize = 50;
@@ -108,6 +108,15 @@ impl SearchTools<'_> {
 
     /// The answer to `search_tools`: the best tools in full, and then the next best as single lines.
     pub async fn search(access: Access<'_>, arguments: &Json) -> Output {
+        Self::answer(access, arguments, Usage::schema).await
+    }
+
+    /// The same for code mode, with TypeScript signatures in place of the schemas.
+    pub async fn search_for_code(access: Access<'_>, arguments: &Json) -> Output {
+        Self::answer(access, arguments, Usage::signature).await
+    }
+
+    async fn answer(access: Access<'_>, arguments: &Json, usage_of: fn(&Session, &Tool) -> Usage) -> Output {
         let Access { session, grant, .. } = access;
         let (query, limit) = match read_search(arguments) {
             Ok(search) => search,
@@ -118,7 +127,7 @@ impl SearchTools<'_> {
         let catalog = session.catalog();
         let mut best = catalog.search(&query).filter(|tool| session.shows(tool, grant));
         let hits = Hits {
-            tools: best.by_ref().take(in_full).map(|tool| Hit::of(tool)).collect(),
+            tools: best.by_ref().take(in_full).map(|tool| Hit::of(tool, usage_of(session, tool))).collect(),
             more: best.take(as_lines).map(|tool| summary_line(tool)).collect(),
             unavailable: unavailable_servers(session, grant),
         };
@@ -181,16 +190,37 @@ struct Hit<'a> {
     name: &'a str,
     description: &'a str,
     read_only: bool,
-    input_schema: &'a Json,
+    #[serde(flatten)]
+    usage: Usage,
+}
+
+/// How a tool is called.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+enum Usage {
+    InputSchema(Json),
+    Signature(String),
+}
+
+impl Usage {
+    fn schema(_: &Session, tool: &Tool) -> Self {
+        Self::InputSchema(tool.definition.input_schema.clone())
+    }
+
+    fn signature(session: &Session, tool: &Tool) -> Self {
+        let input = tool.definition.input_schema.to_value_lossy();
+        let output = tool.definition.json.get("outputSchema").map(|schema| schema.to_value_lossy());
+        Self::Signature(script_names::spell(session, tool) + &typescript::signature(&input, output.as_ref()))
+    }
 }
 
 impl<'a> Hit<'a> {
-    fn of(tool: &'a Tool) -> Self {
+    fn of(tool: &'a Tool, usage: Usage) -> Self {
         Self {
             name: &tool.identity.exposed,
             description: &tool.definition.description,
             read_only: tool.is_read_only,
-            input_schema: &tool.definition.input_schema,
+            usage,
         }
     }
 }

@@ -16,6 +16,7 @@ use crate::shape::{FixedArguments, Shape};
 pub mod meta_tools {
     pub const PIPELINE: &str = "toolflow";
     pub const PIPELINE_REGISTRY: &str = "toolflow_registry";
+    pub const RUN_CODE: &str = "run_code";
     pub const SEARCH: &str = "search_tools";
     pub const CALL: &str = "call_tool";
     pub const CALL_READ_ONLY: &str = "call_read_tool";
@@ -23,8 +24,8 @@ pub mod meta_tools {
     pub const BASH_OUTPUT: &str = "bash_output";
     pub const BASH_STOP: &str = "bash_stop";
 
-    pub const ALL: [&str; 8] =
-        [PIPELINE, PIPELINE_REGISTRY, SEARCH, CALL, CALL_READ_ONLY, AGENT, BASH_OUTPUT, BASH_STOP];
+    pub const ALL: [&str; 9] =
+        [PIPELINE, PIPELINE_REGISTRY, RUN_CODE, SEARCH, CALL, CALL_READ_ONLY, AGENT, BASH_OUTPUT, BASH_STOP];
 }
 
 /// The built-ins that change nothing.

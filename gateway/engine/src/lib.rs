@@ -2,8 +2,14 @@
 //!
 //! A module uses only those that are declared before it.
 
+// The calls that pipelines and JavaScript make.
+mod script_calls;
+
 // `verb args |> verb args`.
 mod pipeline;
+
+// JavaScript that calls tools.
+pub mod code;
 
 // Turns and saved chats.
 mod agent;
@@ -28,5 +34,6 @@ pub mod ops;
 
 pub use agent::{Ending, TurnWarning, Update};
 pub use jobs::Scheduler;
-pub use pipeline::{Pipeline, definitions as pipeline_tools, run_jq, value_of};
+pub use pipeline::{Pipeline, definitions as pipeline_tools, run_jq};
 pub use retention::delete_expired_files;
+pub use script_calls::value_of;

@@ -20,7 +20,7 @@ const ERROR: Excerpt = Excerpt { rows: 8, rows_per_line: 8 };
 const DIFF: Excerpt = Excerpt { rows: 12, rows_per_line: 1 };
 
 /// For each built-in tool, the argument that is shown without its name, and those that are too long to show.
-const MAIN_ARGUMENTS: [(&str, &str, &[&str]); 13] = [
+const MAIN_ARGUMENTS: [(&str, &str, &[&str]); 14] = [
     ("agent", "description", &["prompt"]),
     ("attach", "path", &[]),
     ("bash", "command", &[]),
@@ -31,6 +31,7 @@ const MAIN_ARGUMENTS: [(&str, &str, &[&str]); 13] = [
     ("glob", "pattern", &[]),
     ("grep", "pattern", &[]),
     ("read", "path", &[]),
+    ("run_code", "code", &[]),
     ("search_tools", "query", &[]),
     ("toolflow", "flow", &[]),
     ("write", "path", &["content"]),

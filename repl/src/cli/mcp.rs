@@ -143,8 +143,13 @@ pub struct ServeOptions {
 
 impl ServeOptions {
     pub(crate) fn check(&self) -> Result<(), UsageError> {
-        if self.toolflow && self.expose == Expose::Search {
-            return Err(UsageError("--toolflow serves pipelines, so it cannot go with --expose search".into()));
+        let other = match self.expose {
+            Expose::Search => "search",
+            Expose::Code => "code",
+            Expose::All | Expose::Pipeline => return Ok(()),
+        };
+        if self.toolflow {
+            return Err(UsageError(format!("--toolflow serves pipelines, so it cannot go with --expose {other}")));
         }
         Ok(())
     }

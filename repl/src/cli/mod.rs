@@ -116,6 +116,17 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// Run JavaScript that calls tools, and print what it returns
+    Code {
+        /// The body of an async function, a file that holds one, or - to read it from stdin
+        #[arg(value_name = "SCRIPT | FILE | -")]
+        script: String,
+        /// Cancel it after this many seconds, calls included
+        #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+        timeout: Option<Duration>,
+        #[command(flatten)]
+        format: Format,
+    },
     #[command(hide = true)]
     Registry {
         query: Vec<String>,

@@ -12,8 +12,8 @@ use super::parse::lenient_matches;
 use super::{Cli, Slash, subcommands};
 
 /// Commands whose names were once ordinary words in a prompt. With `-p`, or in a sentence, they still are.
-pub(super) const NEWER_COMMANDS: [&str; 7] =
-    ["bundle", "jobs", "skills", "toolset", "uninstall", "usage", "write-manuals"];
+pub(super) const NEWER_COMMANDS: [&str; 8] =
+    ["bundle", "code", "jobs", "skills", "toolset", "uninstall", "usage", "write-manuals"];
 
 /// Other programs' words for our commands. `mcp`'s own subcommands need no entry.
 const SYNONYMS: [(&[&str], &str); 9] = [

@@ -6,6 +6,7 @@ pub(crate) mod background;
 mod calls;
 mod chat_history;
 pub(crate) mod chats;
+mod code;
 mod connect;
 mod convert;
 mod daemon;
@@ -102,6 +103,7 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         Command::Pipe { script, timeout, format, .. } => {
             pipe::run(app, script.unwrap_or_default(), timeout, format).await
         }
+        Command::Code { script, timeout, format } => code::run(app, script, timeout, format).await,
         Command::Flow(args) => flow::flow(app, args).await,
         Command::Goal { text, dry_run, detach, reporting } => {
             flow::goal(app, text.join(" "), dry_run, detach, reporting).await

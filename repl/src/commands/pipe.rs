@@ -77,7 +77,7 @@ async fn send(app: &mut App, script: String, timeout_seconds: Option<f64>) -> Re
 }
 
 /// Text is printed as it is. JSON is pretty-printed, unless that would round a long number.
-fn print(json: &str) {
+pub(super) fn print(json: &str) {
     let has_long_number = json.split(|c: char| !c.is_ascii_digit()).any(|digits| digits.len() > 18);
     match serde_json::from_str(json) {
         Ok(Value::String(text)) => terminal::print(&text),

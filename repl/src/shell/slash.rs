@@ -36,13 +36,19 @@ pub(super) fn runs_like_a_turn(command: &Slash) -> bool {
     matches!(
         command,
         Slash::Compact
-            | Slash::Command(Command::Call { .. } | Command::Pipe { .. } | Command::Flow(_) | Command::Goal { .. })
+            | Slash::Command(
+                Command::Call { .. }
+                    | Command::Code { .. }
+                    | Command::Pipe { .. }
+                    | Command::Flow(_)
+                    | Command::Goal { .. }
+            )
     )
 }
 
 /// Splits as a shell would, except that a JSON object needs no quotes around it.
 fn split(command: &str) -> Option<Vec<String>> {
-    if let Some(words) = split_pipeline(command) {
+    if let Some(words) = split_script(command) {
         return Some(words);
     }
 
@@ -59,15 +65,16 @@ fn split(command: &str) -> Option<Vec<String>> {
     Some(words)
 }
 
-/// A pipeline has quotes of its own, so it is taken as typed, unless it is quoted for a shell.
-fn split_pipeline(command: &str) -> Option<Vec<String>> {
-    let rest = command.strip_prefix("pipe ")?.trim();
+/// A pipeline or JavaScript has quotes of its own, so it is taken as typed, unless it is quoted for a shell.
+fn split_script(command: &str) -> Option<Vec<String>> {
+    let (name, rest) = command.split_once(char::is_whitespace).filter(|(name, _)| ["pipe", "code"].contains(name))?;
+    let rest = rest.trim();
     let script = rest.trim_start_matches("--json ").trim_end_matches(" --json").trim();
     if script.starts_with(['"', '\'', '-']) {
         return None;
     }
 
-    let mut words = vec!["pipe".into(), script.into()];
+    let mut words = vec![name.into(), script.into()];
     if script != rest {
         words.push("--json".into());
     }

@@ -128,4 +128,6 @@ pub enum Expose {
     Search,
     /// Two small tools that run pipelines of the others and list them
     Pipeline,
+    /// Two small tools that search the others and run JavaScript that calls them
+    Code,
 }

@@ -38,6 +38,7 @@ methods! {
     "_clotho/toolset": PreviewToolset => ToolsetPreview;
     "_clotho/call": CallTool => CallResult;
     "_clotho/pipe": RunPipeline => PipelineReply;
+    "_clotho/code": RunCode => CodeReply;
     "_clotho/verbs": ListVerbs => Verbs;
     "_clotho/flow/check": CheckWorkflow => Checked;
     "_clotho/flow/run": RunWorkflow => RunReply;

@@ -3,6 +3,7 @@
 mod background;
 mod calls;
 mod chats;
+mod code;
 mod daemon;
 mod hello;
 mod install;
@@ -24,6 +25,7 @@ mod workflows;
 pub use background::{BackgroundInfo, BackgroundList, ListBackground};
 pub use calls::{CallFilter, CallOutcome, CallRecord, Calls, ListCalls, LogPosition};
 pub use chats::*;
+pub use code::*;
 pub use daemon::*;
 pub use hello::{Expose, Hello, Protocol, SessionOptions};
 pub use install::*;

@@ -6,7 +6,7 @@ use crate::interop::*;
 use crate::support::terminal::Terminal;
 
 /// A model this small loses its way among more than a few tools.
-const WITHOUT_BUILT_INS: &str = "--deny {bash,edit,get,glob,grep,read,write,toolflow}";
+const WITHOUT_BUILT_INS: &str = "--deny {bash,edit,get,glob,grep,read,write,run_code,toolflow}";
 /// The hosted providers' APIs, which both servers offer too.
 const HOSTED_APIS: [(&str, &str); 3] = [("openai", ""), ("openai", "/v1/responses"), ("anthropic", "")];
 

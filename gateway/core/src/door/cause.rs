@@ -66,7 +66,7 @@ impl Cause {
             return Self { tool: Some(tool.clone()), ..cause };
         }
 
-        if name == meta_tools::PIPELINE
+        if [meta_tools::PIPELINE, meta_tools::RUN_CODE].contains(&name)
             && let Some(exclusion) = grant.exclusion_of(&ToolIdentity::new(name.into(), None, name))
         {
             return refused_by(exclusion);

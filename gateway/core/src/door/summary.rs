@@ -22,6 +22,7 @@ pub(super) fn summarise(session: &Session, name: &str, tool: Option<&Tool>, argu
     let choose = || match (tool, name) {
         (Some(tool), _) => tool.main_argument().text_in(arguments, MAX_READ_BYTES),
         (None, meta_tools::PIPELINE) => under(&["flow"]),
+        (None, meta_tools::RUN_CODE) => under(&["code"]),
         (None, meta_tools::SEARCH | meta_tools::PIPELINE_REGISTRY) => under(&["query"]),
         (None, meta_tools::CALL | meta_tools::CALL_READ_ONLY) => under(&["name"]),
         (None, meta_tools::AGENT) => under(&["description"]),

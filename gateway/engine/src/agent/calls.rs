@@ -17,12 +17,14 @@ use super::spans::end_call_span;
 use super::toolbox::{Action, ChatAction, Resolved, Toolbox};
 use super::watcher::{TurnWatcher, WatchedCaller};
 use super::{Chat, Entry, Part, Persona, ToolUse, Turn, Update, text_of};
+use crate::code;
 use crate::pipeline::Pipeline;
 
 const MAX_PARALLEL_CALLS: usize = 8;
 const MAX_RESULT_BYTES: usize = 50_000;
 /// Later calls may depend on what these do, so each runs alone and in its place.
-const RUNS_ALONE: [&str; 5] = ["bash", "edit", "write", meta_tools::PIPELINE, meta_tools::BASH_STOP];
+const RUNS_ALONE: [&str; 6] =
+    ["bash", "edit", "write", meta_tools::PIPELINE, meta_tools::RUN_CODE, meta_tools::BASH_STOP];
 pub(super) const CANCELLED: &str = "The call was cancelled before it returned.";
 pub(super) const REDACTED: &str =
     "[Each [secret] above stands for a credential. Edit around it, and never write it into a file.]";
@@ -117,8 +119,11 @@ impl Turn<'_> {
             // By its id, since an exposed name can pass to another tool during a turn.
             Action::Call(tool, arguments) => door::send(access, Request::tool(&tool.id(), arguments.clone())).await,
             Action::Search => Ok(SearchTools::search(access, written).await.into()),
-            Action::Pipeline => {
-                let (output, is_unknown) = Pipeline::new(access).run_as_tool(written).await;
+            Action::Pipeline | Action::Code => {
+                let (output, is_unknown) = match action {
+                    Action::Code => code::run_as_tool(access, written).await,
+                    _ => Pipeline::new(access).run_as_tool(written).await,
+                };
                 if is_unknown {
                     self.observer.show(Update::OutcomeUnknown);
                 }
@@ -161,13 +166,15 @@ impl Turn<'_> {
         let server = match action {
             Action::Pipeline => return vec![Part::text(self.session.redact(&reply.text().unwrap_or_default()))],
             Action::Call(tool, _) => self.session.server_of(tool),
-            Action::Answer(_) | Action::Unknown(_) | Action::Search | Action::LoadSkill | Action::Chat(_) => None,
+            _ => None,
         };
         let mut parts = parts_of_result(&reply.json);
         for part in &mut parts {
             let Part::Text { text } = part else { continue };
             if let Some(server) = &server {
                 *text = server.redactor.apply(text);
+            } else if matches!(action, Action::Code) {
+                *text = self.session.redact(text);
             } else if let Some(page) = page.filter(|_| !reply.is_error) {
                 *text = page.number(text, self.result_budget());
             }

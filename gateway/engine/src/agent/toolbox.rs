@@ -17,7 +17,7 @@ use super::transcript::estimate_tokens;
 use super::turn::Turn;
 use super::turn_options::Submission;
 use super::{Model, ToolUse, background, persona, schema, sub_agent};
-use crate::pipeline;
+use crate::{code, pipeline};
 
 pub(super) struct Toolbox<'a> {
     pub(super) specs: Vec<ToolSpec>,
@@ -59,6 +59,7 @@ pub(super) enum Action {
     Unknown(UnknownTool),
     Search,
     Pipeline,
+    Code,
     LoadSkill,
     Chat(ChatAction),
 }
@@ -114,6 +115,9 @@ impl<'a> Toolbox<'a> {
         if toolbox.grants(meta_tools::PIPELINE) {
             toolbox.add_meta_tool("built-in", &pipeline::definitions()[0]);
         }
+        if toolbox.has_code() {
+            toolbox.add_meta_tool("built-in", &code::definition());
+        }
         if toolbox.has_background {
             for definition in &background::definitions() {
                 toolbox.add_meta_tool("built-in", definition);
@@ -160,6 +164,7 @@ impl<'a> Toolbox<'a> {
         let asks_for_background = arguments.get(BACKGROUND_ARGUMENT) == Some(&Value::Bool(true));
         match name {
             meta_tools::PIPELINE if self.grants(name) => return meta(Action::Pipeline),
+            meta_tools::RUN_CODE if self.has_code() => return meta(Action::Code),
             persona::LOAD_SKILL if self.has_load_skill => return meta(Action::LoadSkill),
             meta_tools::AGENT if self.has_agent => return meta(Action::Chat(ChatAction::RunSubAgent)),
             meta_tools::BASH_OUTPUT if self.has_background => return meta(Action::Chat(ChatAction::ReadCommand)),
@@ -196,6 +201,10 @@ impl<'a> Toolbox<'a> {
 
     fn grants(&self, meta_tool: &str) -> bool {
         self.grant.covers(&ToolIdentity::new(meta_tool.into(), None, meta_tool))
+    }
+
+    fn has_code(&self) -> bool {
+        self.grants(meta_tools::RUN_CODE) && self.catalog.get(meta_tools::RUN_CODE).is_none()
     }
 
     /// A server's tool of the same name keeps that name.

@@ -13,13 +13,15 @@ use clotho_shared::bail_usage;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::json::Json;
 use clotho_shared::wire::{
-    Arguments, CallResult, CallTool, Calls, ListCalls, ListOffers, ListTools, ListVerbs, Offers, PipelineReply,
-    PreviewToolset, ReadResource, RunPipeline, Stdin, Tools, ToolsetPreview, Verbs,
+    Arguments, CallResult, CallTool, Calls, CodeReply, ListCalls, ListOffers, ListTools, ListVerbs, Offers,
+    PipelineReply, PreviewToolset, ReadResource, RunCode, RunPipeline, Stdin, Tools, ToolsetPreview, Verbs,
 };
 use tokio::task::spawn_blocking;
 
 use super::Operations;
+use crate::code::Script;
 use crate::pipeline::{self, Input, Pipeline};
+use crate::script_calls::MAX_VALUE;
 
 const DEFAULT_SEARCH_LIMIT: usize = 10;
 static PREAPPROVED: LazyLock<Grant> = LazyLock::new(|| Grant::all(ApprovalMode::Preapproved));
@@ -89,6 +91,16 @@ impl Operations {
             json = json.object().unwrap_or_default().with("attachments", Json::array(&outcome.attachments)).to_json();
         }
         Ok(PipelineReply { json: json.to_string(), stdin_use: outcome.stdin_use })
+    }
+
+    pub async fn run_code(self: &Arc<Self>, request: RunCode) -> Result<CodeReply> {
+        let session = self.session().await?;
+        self.show_config_errors(session);
+
+        let access = Access { session, grant: &PREAPPROVED, caller: &self.direct_caller() };
+        let timeout = as_duration(request.timeout_seconds);
+        let report = Script { access, code: &request.code, max_value: MAX_VALUE, timeout }.run().await;
+        Ok(CodeReply { json: Json::of(&report.outcome).to_string(), failure: report.describe_failure() })
     }
 
     pub async fn list_verbs(&self, request: ListVerbs) -> Result<Verbs> {

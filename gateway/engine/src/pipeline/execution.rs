@@ -1,26 +1,22 @@
 //! One run of a pipeline: its deadline, its concurrency, and what is known about its calls.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use clotho_gateway_base::error::Describe;
 use clotho_gateway_base::timeouts::{NO_TIMEOUT, timeout_at};
-use clotho_gateway_core::door::{self, Request};
-use clotho_gateway_core::{Access, ToolId};
-use clotho_gateway_upstream::Reply;
+use clotho_gateway_core::Access;
 use clotho_shared::json::Json;
+use clotho_shared::wire::CallEffect;
 use futures::future::BoxFuture;
 use futures::{FutureExt, StreamExt};
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
-use super::attachments::Attachments;
 use super::plan::{Plan, Wrapper};
-use super::{MAX_VALUE, too_large};
+use crate::script_calls::{Attachments, CallFailed, MAX_CONCURRENCY, MAX_VALUE, ScriptCalls, StepOutput, too_large};
 
 const MAX_ITEMS: usize = 10_000;
-const MAX_CONCURRENCY: usize = 8;
 
 pub(super) struct Execution<'a> {
     pub(super) access: Access<'a>,
@@ -30,19 +26,7 @@ pub(super) struct Execution<'a> {
     permits: Semaphore,
     /// Nothing new starts once this is set.
     has_failed: AtomicBool,
-    /// The calls that have started and have no known outcome. A call that is dropped stays counted.
-    unresolved_calls: AtomicUsize,
-}
-
-pub(super) struct StepOutput {
-    pub(super) value: Json,
-    pub(super) attachments: Attachments,
-}
-
-impl From<Json> for StepOutput {
-    fn from(value: Json) -> Self {
-        Self { value, attachments: Attachments::default() }
-    }
+    pub(super) calls: ScriptCalls<'a>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -53,13 +37,6 @@ struct TimedOut(Duration);
 #[error("it was not started, because another item failed")]
 struct NotStarted;
 
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-struct CallFailed {
-    message: String,
-    may_have_run: bool,
-}
-
 impl<'a> Execution<'a> {
     pub(super) fn new(access: Access<'a>, timeout: Duration) -> Self {
         Self {
@@ -68,7 +45,7 @@ impl<'a> Execution<'a> {
             deadline: Instant::now() + timeout.min(NO_TIMEOUT),
             permits: Semaphore::new(MAX_CONCURRENCY),
             has_failed: AtomicBool::new(false),
-            unresolved_calls: AtomicUsize::new(0),
+            calls: ScriptCalls::new(access),
         }
     }
 
@@ -81,27 +58,11 @@ impl<'a> Execution<'a> {
         timeout_at(self.deadline, work).map(move |result| result.map_err(|_| TimedOut(timeout).into()))
     }
 
-    pub(super) async fn send(&self, access: Access<'_>, tool: &ToolId, arguments: Json) -> Result<Reply> {
-        self.unresolved_calls.fetch_add(1, Ordering::Relaxed);
-        let result = door::send(access, Request::tool(tool, arguments)).await;
-        let may_have_run = result.as_ref().is_err_and(|error| error.may_have_run());
-        if !may_have_run {
-            self.unresolved_calls.fetch_sub(1, Ordering::Relaxed);
-        }
-
-        let style = access.session.client.command_style;
-        result.map_err(|error| CallFailed { message: error.describe(style), may_have_run }.into())
-    }
-
-    pub(super) fn is_outcome_unknown(&self) -> bool {
-        self.unresolved_calls.load(Ordering::Relaxed) > 0
-    }
-
     /// Only the first item's error is reported, so this adds a warning if a later call may have had its effect.
     pub(super) fn describe(&self, error: &anyhow::Error) -> String {
-        let says_so =
-            error.is::<TimedOut>() || error.downcast_ref::<CallFailed>().is_some_and(|call| call.may_have_run);
-        if self.is_outcome_unknown() && !says_so {
+        let says_so = error.is::<TimedOut>()
+            || error.downcast_ref::<CallFailed>().is_some_and(|call| call.effect == CallEffect::Unknown);
+        if self.calls.is_outcome_unknown() && !says_so {
             return format!("{error:#}; the outcome of another item's call is unknown");
         }
         format!("{error:#}")

@@ -1,26 +1,26 @@
 //! The `jq` verb. A program can loop, recurse or allocate without end, so it runs in a separate process.
 
 use std::io::{Read, Write};
-use std::process::{Output, Stdio};
+use std::process::Output;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use clotho_gateway_base::process::{ProcessGroup, output_of};
+use clotho_gateway_base::interpreter;
+use clotho_gateway_base::process::output_of;
 use clotho_gateway_base::timeouts::timeout;
 use clotho_gateway_upstream::UpstreamContext;
+use clotho_shared::UsageError;
 use clotho_shared::json::Json;
 use clotho_shared::text::one_line;
-use clotho_shared::{UsageError, files};
 use jaq_core::load::{Arena, Error, File, Loader};
 use jaq_core::{Compiler, Ctx, Vars, data};
 use jaq_json::Val;
 use regex::{Captures, Regex};
-use rustix::process::{Resource, Rlimit, setrlimit};
 use tokio::io::AsyncWriteExt;
 
-use super::MAX_VALUE;
 use super::select::{is_path_char, select};
+use crate::script_calls::MAX_VALUE;
 
 const MAX_SECONDS: u64 = 10;
 const MAX_MEMORY: u64 = 1 << 30;
@@ -47,11 +47,8 @@ pub(super) async fn run(program: &str, input: &Json, context: &UpstreamContext) 
 }
 
 async fn run_in_process(program: &str, input: &Json, context: &UpstreamContext) -> Result<Json> {
-    let executable = context.executable.as_deref().context("jq needs the path of the clotho executable")?;
-    files::check_own_executable(executable)?;
-    let mut command = tokio::process::Command::new(executable);
-    command.arg("run-jq").env_clear().stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let (mut child, _group) = ProcessGroup::spawn(&mut command, &context.reaper).context("cannot start jq")?;
+    let started = interpreter::spawn("run-jq", context.executable.as_deref(), &context.reaper);
+    let (mut child, _group) = started.context("cannot start jq")?;
 
     let job = [Json::of(program).as_bytes(), b"\n", input.as_bytes()].concat();
     child.stdin.take().context("jq has no stdin")?.write_all(&job).await?;
@@ -87,10 +84,7 @@ fn parse_outputs(stdout: &[u8]) -> Result<Json> {
 
 /// The main function of the jq process. It reads a program and a value from stdin, and prints a line for each output.
 pub fn run_jq() -> Result<()> {
-    // macOS refuses to limit memory, but the time limit still applies there.
-    for (resource, limit) in [(Resource::As, MAX_MEMORY), (Resource::Cpu, MAX_SECONDS + 1), (Resource::Core, 0)] {
-        _ = setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) });
-    }
+    interpreter::restrict(MAX_MEMORY, MAX_SECONDS + 1);
 
     let mut job = String::new();
     std::io::stdin().read_to_string(&mut job)?;

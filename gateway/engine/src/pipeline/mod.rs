@@ -4,7 +4,6 @@
 //! `execution` applies the limits, and `verbs` does the work. Every call goes through the door with the caller's
 //! permissions.
 
-mod attachments;
 mod execution;
 mod jq;
 mod pairs;
@@ -23,10 +22,3 @@ pub(crate) use run::Input;
 pub use run::Pipeline;
 pub(crate) use syntax::parse;
 pub use tool::definitions;
-pub use verbs::value_of;
-
-const MAX_VALUE: usize = 16 << 20;
-
-fn too_large() -> anyhow::Error {
-    anyhow::anyhow!("the value is larger than the limit of {} MiB", MAX_VALUE >> 20)
-}

@@ -112,7 +112,7 @@ impl<'a> Pipeline<'a> {
             attachments,
             stdin_use,
             error: result.err().map(|error| execution.describe(&error)),
-            is_unknown: execution.is_outcome_unknown(),
+            is_unknown: execution.calls.is_outcome_unknown(),
             meta: meta.to_json(),
         }
     }

@@ -13,7 +13,7 @@ use regex::Regex;
 
 use super::plan::{Plan, Verb, Wrapper};
 use super::syntax::Word;
-use super::{MAX_VALUE, too_large};
+use crate::script_calls::{MAX_VALUE, too_large};
 
 /// A jq program that has only literals, `range` and `now` up to its first `|`, such as `[range(3)] | add`.
 static MAKES_ITS_OWN_VALUE: LazyLock<Regex> = LazyLock::new(|| {

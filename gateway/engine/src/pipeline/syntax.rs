@@ -5,7 +5,7 @@ use clotho_shared::json::{Json, string_length};
 use serde::de::IgnoredAny;
 
 use super::select::{is_path_char, select};
-use super::{MAX_VALUE, too_large};
+use crate::script_calls::{MAX_VALUE, too_large};
 
 const MAX_SCRIPT: usize = 1 << 20;
 const MAX_STEPS: usize = 1000;

@@ -175,7 +175,7 @@ impl Preflight<'_> {
 
     fn matches_a_tool(&self, selector: &Selector) -> bool {
         let catalog = self.session.catalog();
-        selector.matches_name(meta_tools::PIPELINE)
+        [meta_tools::PIPELINE, meta_tools::RUN_CODE].iter().any(|name| selector.matches_name(name))
             || catalog.tools.iter().any(|tool| selector.matches(&tool.identity) && self.session.is_available(tool))
     }
 

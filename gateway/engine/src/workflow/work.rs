@@ -16,7 +16,8 @@ use super::document::Step;
 use super::runner::Runner;
 use super::scope::Scope;
 use super::template::as_text;
-use crate::pipeline::{Input, Pipeline, value_of};
+use crate::pipeline::{Input, Pipeline};
+use crate::script_calls::value_of;
 
 impl Runner<'_> {
     pub(super) async fn run_single(

@@ -39,6 +39,7 @@ impl AcpConnection {
             ReviewTools::NAME => encode(ops.review_tools(decode(params)?).await?),
             PreviewToolset::NAME => encode(ops.preview_toolset(decode(params)?).await?),
             CallTool::NAME => encode(ops.call_tool(decode(params)?).await?),
+            RunCode::NAME => encode(ops.run_code(decode(params)?).await?),
             RunPipeline::NAME => encode(ops.run_pipeline(decode(params)?).await?),
             ListVerbs::NAME => encode(ops.list_verbs(decode(params)?).await?),
             CheckWorkflow::NAME => encode(ops.check_workflow(decode(params)?).await?),

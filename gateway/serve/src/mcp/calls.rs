@@ -7,7 +7,7 @@ use clotho_gateway_base::error::{CommandStyle, Describe};
 use clotho_gateway_core::{
     Access, CallError, Found, Grant, Output, SearchTools, arguments_from_client, door, meta_tools,
 };
-use clotho_gateway_engine::Pipeline;
+use clotho_gateway_engine::{Pipeline, code};
 use clotho_gateway_upstream::{Passthrough, Reply};
 use clotho_shared::json::{Json, Object};
 use clotho_shared::rpc::{RpcError, meta};
@@ -80,6 +80,10 @@ impl McpSession {
         let call = match self.expose() {
             Expose::All => door::Request::tool_named(&name, arguments).with_passthrough(passthrough),
             Expose::Pipeline => pipeline_request(access, &name, arguments)?,
+            Expose::Code => {
+                Box::pin(self.wait_for_first_listing()).await;
+                code_request(access, &name, arguments)?
+            }
             Expose::Search => {
                 Box::pin(self.wait_for_first_listing()).await;
                 search_request(access, &name, arguments, passthrough)?
@@ -105,6 +109,22 @@ fn pipeline_request<'a>(access: Access<'a>, name: &'a str, arguments: Json) -> R
         let output = match name {
             meta_tools::PIPELINE => pipeline.run_as_tool(&arguments).await.0,
             _ => pipeline.list_as_tool(&arguments).await,
+        };
+        Ok(output.into())
+    }))
+}
+
+fn code_request<'a>(access: Access<'a>, name: &'a str, arguments: Json) -> Result<door::Request<'a>, RpcError> {
+    if ![meta_tools::SEARCH, meta_tools::RUN_CODE].contains(&name) {
+        door::record_unknown_tool(access, name, &arguments);
+        return Err(RpcError::invalid_params(
+            "the only tools here are search_tools and run_code, which calls the others",
+        ));
+    }
+    Ok(door::Request::meta_tool(name, arguments.clone(), async move {
+        let output = match name {
+            meta_tools::RUN_CODE => code::run_as_tool(access, &arguments).await.0,
+            _ => SearchTools::search_for_code(access, &arguments).await,
         };
         Ok(output.into())
     }))

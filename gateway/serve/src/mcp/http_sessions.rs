@@ -184,9 +184,10 @@ fn parse_query(query: &str) -> Result<SessionOptions, HttpError> {
             ("expose", "all") => options.expose = Expose::All,
             ("expose", "search") => options.expose = Expose::Search,
             ("expose", "pipeline") => options.expose = Expose::Pipeline,
+            ("expose", "code") => options.expose = Expose::Code,
             ("toolset", name) => options.toolset = Some(name.into()),
             _ => {
-                let message = "the query may have only expose=all|search|pipeline and toolset=NAME";
+                let message = "the query may have only expose=all|search|pipeline|code and toolset=NAME";
                 return Err(HttpError::new(StatusCode::BAD_REQUEST, message));
             }
         }

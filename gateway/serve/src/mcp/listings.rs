@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use clotho_gateway_core::{Item, STARTUP_TIMEOUT, SearchTools, SessionServer};
-use clotho_gateway_engine::pipeline_tools;
+use clotho_gateway_engine::{code, pipeline_tools};
 use clotho_shared::json::{Json, Object};
 use clotho_shared::rpc::RpcError;
 use clotho_shared::wire::Expose;
@@ -47,6 +47,11 @@ impl McpSession {
             ("tools", Expose::Search) => {
                 let search_tools = SearchTools { session: &self.session, catalog: &catalog, grant: &grant };
                 return self.without_denied(&search_tools.definitions());
+            }
+            ("tools", Expose::Code) => {
+                let [search, ..] =
+                    SearchTools { session: &self.session, catalog: &catalog, grant: &grant }.definitions();
+                return self.without_denied(&[search, code::definition()]);
             }
             ("tools", Expose::Pipeline) => return self.without_denied(&pipeline_tools()),
             ("tools", Expose::All) => return self.session.listing(&grant, is_stateless),

@@ -32,6 +32,8 @@ const EXAMPLES: &[Example] = &[
     ("call files.read_text_file path=README.md", "Give arguments as key=value"),
     (r#"call tracker.list_issues '{"labels": ["bug"]}' --json"#, "Give them as JSON, and print the whole result"),
     (r#"pipe "read 'package.json' |> json |> jq '.name'""#, "Pass each step's value to the next"),
+    ("code 'return await tools.files.list_directory({path: \".\"})'", "Call tools from JavaScript"),
+    ("code report.js --json", "Run a file, and print its value, logs and calls"),
     ("pipe --verbs issues", "Search the verbs"),
     ("resources files:file:///notes.txt", "Print one resource"),
     ("permission set 'bash(git status*)' allow", "Stop asking about one command"),

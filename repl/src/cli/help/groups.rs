@@ -24,7 +24,7 @@ pub(super) const TOP_LEVEL: &[Group] = &[
     },
     Group {
         title: "Tools",
-        commands: &["tools", "call", "pipe", "prompts", "resources", "permission", "calls"],
+        commands: &["tools", "call", "code", "pipe", "prompts", "resources", "permission", "calls"],
         examples: &[("tools 'read a file'", "List or search tools"), ("call fs.read_file path=a.txt", "Call one")],
     },
     Group {

@@ -40,7 +40,7 @@ fn session_options(path: &[&str]) -> Vec<&'static str> {
 
     let sets: &[&[&str]] = match path {
         ["agent" | "acp" | "flow" | "goal"] => &[SERVERS, MODEL, TURN, RULES, BUILT_INS],
-        ["call" | "pipe"] => &[SERVERS, RULES, BUILT_INS],
+        ["call" | "code" | "pipe"] => &[SERVERS, RULES, BUILT_INS],
         ["mcp", "serve"] => &[CONFIG, DAEMON, RULES],
         ["tools"] => &[SERVERS],
         ["prompts" | "resources"] | ["toolset", "show"] => &[CONFIG, DAEMON, &["deny"]],

@@ -7,8 +7,8 @@ use clotho_shared::text::count;
 use super::MAX_VALUE;
 
 #[derive(Default)]
-pub(super) struct Attachments {
-    pub(super) blocks: Vec<Json>,
+pub(crate) struct Attachments {
+    pub(crate) blocks: Vec<Json>,
     size: usize,
     /// How many did not fit. That does not fail a pipeline, which may only want the values.
     left_out: usize,
@@ -16,7 +16,7 @@ pub(super) struct Attachments {
 
 impl Attachments {
     /// A result that has nothing but such blocks has them as its value.
-    pub(super) fn of(reply: &Reply) -> Self {
+    pub(crate) fn of(reply: &Reply) -> Self {
         let mut attachments = Self::default();
         if reply.is_plain {
             return attachments;
@@ -31,7 +31,7 @@ impl Attachments {
         attachments
     }
 
-    pub(super) fn add(&mut self, more: Self) {
+    pub(crate) fn add(&mut self, more: Self) {
         self.left_out += more.left_out;
         for block in more.blocks {
             if self.size + block.as_bytes().len() <= MAX_VALUE {
@@ -44,7 +44,7 @@ impl Attachments {
     }
 
     /// What the trace says of those that the caller does not get.
-    pub(super) fn note(&self, is_last_step: bool) -> Option<String> {
+    pub(crate) fn note(&self, is_last_step: bool) -> Option<String> {
         let (missing, cause) = if is_last_step {
             (self.left_out, format!("they pass the limit of {} MiB", MAX_VALUE >> 20))
         } else {

@@ -1,0 +1,54 @@
+//! What the daemon and the interpreter say to each other, as one line of JSON for each message.
+//!
+//! The daemon sends the script as a string, and then an [`Answer`] to each call.
+
+use clotho_shared::json::{Json, write_on_one_line};
+use serde::{Deserialize, Serialize};
+
+use super::failure::Failure;
+
+/// From the interpreter. `Returned` or `Failed` is its last.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Message {
+    Call(Call),
+    Log(String),
+    Returned(Returned),
+    Failed(Failure),
+}
+
+#[derive(Deserialize)]
+pub(super) struct Call {
+    pub(super) id: u64,
+    /// The names after `tools`.
+    pub(super) path: Vec<String>,
+    pub(super) arguments: Json,
+    pub(super) stack: String,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Returned {
+    /// Empty for `undefined`, which JSON lacks.
+    pub(super) values: Vec<Json>,
+    pub(super) attachments: Vec<Json>,
+    /// How many attachments belong to results that were not returned.
+    pub(super) left_out: usize,
+    /// How many calls had not ended when the function returned.
+    pub(super) unawaited: usize,
+    /// The first rejection that nothing handled.
+    pub(super) unhandled: Option<Failure>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(super) enum Answer {
+    Value { id: u64, value: Json, attachments: Vec<Json> },
+    Error { id: u64, error: String },
+}
+
+pub(super) fn line_of(message: &impl Serialize) -> Vec<u8> {
+    let mut line = Vec::new();
+    write_on_one_line(Json::of(message).as_bytes(), &mut line);
+    line.push(b'\n');
+    line
+}
