@@ -105,7 +105,7 @@ fn connecting_read_only_keeps_the_clients_own_entry_for_a_server_that_writes() {
     world.run("mcp connect cursor --read-only --replace --yes").ends(0, &["a__change is not marked read-only"]);
 
     let entries = world.read_json("user/.cursor/mcp.json")["mcpServers"].take();
-    assert_eq!(entries["clotho"]["args"], json!(["mcp", "serve", "--read-only"]));
+    assert_eq!(entries["clotho"]["args"], json!(["mcp", "serve", "--read-only", "--detach-after", "50"]));
     assert_eq!(entries["a"]["command"], "srv");
 }
 

@@ -30,7 +30,9 @@ fn passed_checks(world: &World, leg: &str, revision: &str, target: &str, scenari
         let folder = format!("out/{revision}/{scenario}");
         let mut command = outside(
             world,
-            &format!("conformance {leg} {target} --scenario {scenario} --spec-version {revision} -o @/{folder}"),
+            &format!(
+                "conformance {leg} {target} --scenario {scenario} --spec-version {revision} --force -o @/{folder}"
+            ),
         );
         let outcome = Running::of(command.env("CLOTHO", executable())).finish_within(120);
         let report = run(world, &format!("find @/{folder} -name checks.json -exec cat {{}} +")).ok();
@@ -101,4 +103,35 @@ fn server_scenarios_of_2025_11_25_pass() {
 #[ignore = "interop"]
 fn server_scenarios_of_2026_07_28_pass() {
     assert_eq!(as_server("2026-07-28"), (37, 116));
+}
+
+/// The suite has no server for these, so the fixture has their tools, on rmcp's tasks.
+#[test]
+#[ignore = "interop"]
+fn task_scenarios_pass_but_for_the_one_that_wants_a_refusal() {
+    let server = merged(fixture(json!({"HABITS": "tasks stateless"})), json!({"tool_prefix": ""}));
+    let world = world(json!({"mcpServers": {"s": server}}));
+    let (_daemon, port) = serve(&world, &format!("{} daemon --http PORT --http-no-auth", executable()));
+    world.ok("mcp --check");
+    let target = format!("--url http://127.0.0.1:{port}/mcp");
+
+    let scenarios = [
+        "tasks-lifecycle",
+        "tasks-capability-negotiation",
+        "tasks-wire-fields",
+        "tasks-request-state-removal",
+        "tasks-mrtr-input",
+        "tasks-request-headers",
+        "tasks-dispatch-and-envelope",
+        "tasks-status-notifications",
+        "tasks-mrtr-composition",
+    ];
+    assert_eq!(passed_checks(&world, "server", "2026-07-28", &target, &scenarios), 41);
+
+    // clotho follows the task for a client that lacks the extension, where this scenario expects an error.
+    let refusal = run(
+        &world,
+        &format!("conformance server {target} --scenario tasks-required-task-error --spec-version 2026-07-28 --force"),
+    );
+    refusal.ends(1, &["returned a successful response"]);
 }

@@ -21,6 +21,7 @@ mod sandbox;
 mod servers;
 mod slow;
 mod system;
+mod tasks;
 mod team;
 mod tmux;
 mod traces;

@@ -11,6 +11,10 @@ use clotho_shared::{CallPattern, ToolIdentity};
 
 use crate::watcher::CallWatcher;
 
+/// What [`Caller::notify`] gets when a server has made a task of the call, and each time that the task is seen to
+/// be alive. Its `message` is the task's, if that has one.
+pub const TASK_STATUS: &str = "clotho/task-status";
+
 /// Tells one client's calls from another's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct CallerId(u64);
@@ -95,6 +99,11 @@ pub trait Caller: Send + Sync {
 
     /// Whether it is a client of the legacy protocol that servers can send requests to.
     fn expects_requests(&self) -> bool {
+        false
+    }
+
+    /// Whether a slow call of its goes on in the background, so that nobody is held up by a long wait.
+    fn waits_in_background(&self) -> bool {
         false
     }
 

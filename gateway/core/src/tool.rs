@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use clotho_gateway_upstream::ToolDefinition;
+use clotho_gateway_upstream::{TaskSupport, ToolDefinition};
 use clotho_shared::ToolIdentity;
 use clotho_shared::json::{Json, Object};
 use clotho_shared::wire::ToolInfo;
@@ -116,6 +116,12 @@ impl Tool {
     pub(crate) fn exposed_definition(&self, is_stateless: bool) -> Object {
         let own = self.definition.json.object().unwrap_or_default();
         let mut definition = own.with("name", Json::of(&self.identity.exposed));
+
+        // The gateway makes the task that the server requires, and a client that is told of the need may not try.
+        if self.definition.task_support == TaskSupport::Required {
+            let execution = definition.get("execution").and_then(Json::object).unwrap_or_default();
+            definition.set("execution", execution.with("taskSupport", Json::of("optional")).to_json());
+        }
 
         // Clients of the legacy protocol refuse a whole list over one output that is not an object.
         if !is_stateless && let Some(schema) = definition.get("outputSchema") {

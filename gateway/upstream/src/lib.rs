@@ -24,7 +24,7 @@ mod pool;
 pub use error::UpstreamError;
 pub use launch::{ServerSpec, StoredVariables};
 pub use pool::{
-    Announcement, Broadcast, Event, Lease, Listing, Passthrough, Pool, RawListing, Reply, Request, Server,
+    Announcement, Broadcast, Event, Lease, Listing, Passthrough, Pool, RawListing, Reply, Request, Server, TaskSupport,
     ToolDefinition, UpstreamContext, UpstreamOptions, Watch, describe_changes,
 };
 pub use transport::headers;

@@ -1,6 +1,7 @@
 //! The commands under `mcp`.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use clotho_shared::UsageError;
@@ -139,6 +140,9 @@ pub struct ServeOptions {
     /// Serve pipelines as toolflow does, with get, and with read and write in the client's folder
     #[arg(long)]
     pub(crate) toolflow: bool,
+    /// Answer a call that takes longer with an id for the tool wait_for_result, and let it go on
+    #[arg(long, value_name = "SECONDS", value_parser = super::values::detach_after)]
+    pub(crate) detach_after: Option<Duration>,
 }
 
 impl ServeOptions {

@@ -10,6 +10,8 @@ mod tool_rules;
 mod translate;
 mod yaml_file;
 
+use std::time::Duration;
+
 pub(crate) use contents::{Contents, Section, TheirServer};
 pub(crate) use file::ClientFile;
 pub(crate) use places::{Place, Source};
@@ -51,6 +53,19 @@ impl OtherClient {
             Self::Goose => "goose",
             Self::Cline => "Cline",
             Self::Mcporter => "mcporter",
+        }
+    }
+
+    /// A little less than the time after which it gives up on a call, where it does.
+    pub(crate) fn detach_after(self) -> Option<Duration> {
+        match self {
+            Self::ClaudeDesktop | Self::Cursor | Self::Windsurf | Self::Opencode | Self::Zed | Self::Cline => {
+                Some(Duration::from_secs(50))
+            }
+            // Gemini CLI waits ten minutes, and our entry has the other two do the same.
+            Self::Gemini | Self::Codex | Self::Goose => Some(Duration::from_secs(540)),
+            // mcporter disconnects after each call, which would cancel one that has been detached.
+            Self::ClaudeCode | Self::Vscode | Self::Mcporter => None,
         }
     }
 

@@ -56,6 +56,7 @@ pub(super) async fn run(
     app.options.read_only = serve_options.read_only;
     app.options.expose = serve_options.expose;
     app.options.toolflow = serve_options.toolflow;
+    app.options.detach_after = serve_options.detach_after;
     app.options.skipped_files = skipped_files;
     if let Some(folder) = project
         && std::env::set_current_dir(&folder).is_err()

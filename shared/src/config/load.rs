@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
 use jsonc_parser::ast;
 use jsonc_parser::common::Ranged;
@@ -15,6 +16,7 @@ use super::plugin::PluginEntry;
 use super::{
     Config, INSTALL_RECORD, OAuth, Sandbox, ServerConfig, ServerEntry, Settings, TokenSource, check_server_name,
 };
+use crate::rpc::tasks::detach_delay;
 use crate::{UsageError, files, text};
 
 /// Where clotho and other clients keep their servers. A new file gets the first.
@@ -77,13 +79,17 @@ impl Config {
 
         if let Some(mcp) = root.get_object("mcp") {
             let keys = mcp.properties.iter().map(|property| property.name.as_str());
-            let is_known = |key: &&str| matches!(*key, "servers" | "sandbox" | "registry");
+            let is_known = |key: &&str| matches!(*key, "servers" | "sandbox" | "registry" | "detach_after");
             unknown.extend(keys.filter(|key| !is_known(key)).map(|key| format!("mcp.{key}")));
             self.registry = mcp.get("registry").and_then(|registry| match registry.value.clone().into() {
                 Value::Null => None,
                 Value::String(address) => Some(address),
                 other => Some(other.to_string()),
             });
+            if let Some(property) = mcp.get("detach_after") {
+                let delay = read_delay(&property.value.clone().into());
+                self.detach_after = delay.map_err(|message| document.error(property.start(), message))?;
+            }
         }
         self.warn_of_unknown_keys::<Settings>(document, root, unknown, &EXTRA_SUGGESTIONS);
         Ok(settings)
@@ -151,6 +157,8 @@ impl Config {
             sandbox: Option<Sandbox>,
             /// The address of the registry for `mcp search` and `mcp install`. The official MCP Registry by default.
             registry: Option<String>,
+            /// Seconds after which an MCP client without tasks gets an id for `wait_for_result`. Off when absent.
+            detach_after: Option<f64>,
             servers: Option<BTreeMap<String, ServerEntry>>,
         }
         schemars::schema_for!(File).into()
@@ -296,6 +304,18 @@ fn normalize_aliases(mut members: Members) -> Result<Members, String> {
         }
     }
     Ok(members)
+}
+
+fn read_delay(value: &Value) -> Result<Option<Duration>, &'static str> {
+    let seconds = match value {
+        Value::Null | Value::Bool(false) => return Ok(None),
+        Value::String(text) => text::as_seconds(text),
+        other => other.as_f64(),
+    };
+    match seconds.and_then(detach_delay) {
+        Some(delay) => Ok(Some(delay)),
+        None => Err("`mcp.detach_after` must be a number of seconds above 0 and at most 3600, such as 50"),
+    }
 }
 
 #[cfg(test)]

@@ -22,6 +22,7 @@ mod tool_shapes;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
 pub use auth::{AssertionAudience, Auth, Flow, OAuth, TokenSource};
 pub use document::{Document, MARKDOWN_FENCE, NO_BREAK_SPACE};
@@ -58,6 +59,8 @@ pub struct Config {
     pub confines_builtins: Option<PathBuf>,
     /// `mcp.registry`, as written. It is checked when it is used.
     pub registry: Option<String>,
+    /// `mcp.detach_after`.
+    pub detach_after: Option<Duration>,
     pub warnings: Vec<String>,
 }
 

@@ -2,6 +2,7 @@
 
 pub mod batch;
 pub mod connection;
+pub mod tasks;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -79,6 +80,7 @@ impl RpcError {
     pub const CANCELLED: i64 = -32800;
     pub const RESOURCE_NOT_FOUND: i64 = -32002;
     pub const HEADER_MISMATCH: i64 = -32020;
+    pub const MISSING_CAPABILITY: i64 = -32021;
     pub const UNSUPPORTED_VERSION: i64 = -32022;
 
     pub fn invalid_params(message: impl Into<String>) -> Self {

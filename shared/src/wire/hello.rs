@@ -1,5 +1,6 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use serde::{Deserialize, Serialize};
@@ -77,6 +78,10 @@ pub struct SessionOptions {
     /// Gives an MCP client the built-ins `get`, `read` and `write`, which toolflow has as verbs.
     #[arg(skip)]
     pub toolflow: bool,
+    /// Replaces `mcp.detach_after` for an MCP client.
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub detach_after: Option<Duration>,
     /// Project files whose servers the client runs by itself.
     #[arg(skip)]
     pub skipped_files: Vec<String>,

@@ -4,6 +4,7 @@ mod cargo_install;
 mod clients;
 mod endurance;
 mod kubernetes;
+mod long_calls;
 mod models;
 mod pins;
 mod release;

@@ -1,6 +1,7 @@
 //! Sending a permitted request. No other code sends a caller's request to a server.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use clotho_gateway_base::traces::SpanKind;
 use clotho_gateway_upstream::{Passthrough, Reply, Request, Server, Watch};
@@ -16,6 +17,9 @@ use super::{Access, CallError, links, spans};
 use crate::grant::ApprovalMode;
 use crate::local::Output;
 use crate::tool::Tool;
+
+/// The default `call_timeout` of a call that holds nobody up.
+const BACKGROUND_TIMEOUT: Duration = Duration::from_hours(1);
 
 pub(super) async fn deliver(
     access: Access<'_>,
@@ -75,8 +79,13 @@ async fn call_tool(
 
     let params =
         Object::default().with("name", tool.definition.quoted_name.clone()).with("arguments", arguments.clone());
-    let request =
-        Request { mirrors: &tool.definition.mirrors, ..Request::passthrough("tools/call", params, passthrough) };
+    let is_in_background = access.caller.waits_in_background();
+    let request = Request {
+        mirrors: &tool.definition.mirrors,
+        limit: (is_in_background && server.spec.entry.call_timeout.is_none()).then_some(BACKGROUND_TIMEOUT),
+        asks_for_task: tool.definition.task_support.asks_for_task(is_in_background),
+        ..Request::passthrough("tools/call", params, passthrough)
+    };
     let mut reply = send(access, server, request).await?;
     if tool.definition.returns_object && access.grant.approval == ApprovalMode::ClientAsks {
         reply.supply_structured_content();

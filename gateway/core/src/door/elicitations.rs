@@ -72,6 +72,10 @@ impl Caller for TrackedCaller<'_> {
         self.access.caller.expects_requests()
     }
 
+    fn waits_in_background(&self) -> bool {
+        self.access.caller.waits_in_background()
+    }
+
     fn waiting_for(&self, servers: &str) {
         self.access.caller.waiting_for(servers);
     }

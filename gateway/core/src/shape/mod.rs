@@ -57,6 +57,7 @@ impl Shape {
             json: json.to_json(),
             mirrors: own.mirrors.clone(),
             returns_object: own.returns_object,
+            task_support: own.task_support,
         }
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
-use clotho_gateway_base::caller::{Activity, Approval, Caller, CallerId, Offer, Verdict};
+use clotho_gateway_base::caller::{Activity, Approval, Caller, CallerId, Offer, TASK_STATUS, Verdict};
 use clotho_gateway_core::Session;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Editor;
@@ -152,7 +152,7 @@ impl Caller for FrontendCaller {
     }
 
     fn notify(&self, method: &str, params: Json) {
-        if method == "notifications/progress" {
+        if method == "notifications/progress" || (method == TASK_STATUS && params.get("message").is_some()) {
             let conversation = self.conversation.as_ref().map(|conversation| conversation.id.as_str());
             let call = conversation.zip(self.call.as_deref());
             self.operations.frontend.show(Event::Progress { call, params: &params });

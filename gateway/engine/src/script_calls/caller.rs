@@ -33,6 +33,10 @@ impl Caller for StepCaller<'_> {
         self.0.capabilities()
     }
 
+    fn waits_in_background(&self) -> bool {
+        self.0.waits_in_background()
+    }
+
     async fn answer(&self, method: &str, params: Json) -> Result<Json, RpcError> {
         self.0.answer(method, params).await
     }

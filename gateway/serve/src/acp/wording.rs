@@ -27,9 +27,10 @@ pub(super) fn gateway_event(event: Event) -> String {
 /// `3/10 copying`.
 pub(super) fn progress(params: &Json) -> String {
     let progress = params.to_value_lossy();
-    let amount = match progress.get("total") {
-        Some(total) => format!("{}/{total}", progress["progress"]),
-        None => progress["progress"].to_string(),
+    let amount = match (progress.get("progress"), progress.get("total")) {
+        (Some(done), Some(total)) => format!("{done}/{total}"),
+        (Some(done), None) => done.to_string(),
+        (None, _) => String::new(),
     };
-    format!("{amount} {}", progress["message"].as_str().unwrap_or_default()).trim_end().into()
+    format!("{amount} {}", progress["message"].as_str().unwrap_or_default()).trim().into()
 }

@@ -1,53 +1,97 @@
 //! An MCP client as the caller of one request.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use clotho_gateway_base::caller::{Approval, Caller, CallerId, Verdict};
+use clotho_gateway_base::caller::{Approval, Caller, CallerId, TASK_STATUS, Verdict};
 use clotho_shared::json::Json;
 use clotho_shared::rpc::{LogLevel, Message, RpcError, meta};
 use clotho_shared::text::one_line;
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Notify, mpsc, oneshot};
 
+use super::detaching::Detaching;
 use super::legacy;
 use super::outbox::Outbox;
 use super::request::Request;
 use super::session::{McpSession, Outcome, Sharing};
 use super::suspended::Question;
+use super::task::Task;
 
 /// The capabilities that let a server send requests to a client.
 const RELAYED_CAPABILITIES: [&str; 2] = ["elicitation", "sampling"];
+const PROGRESS: &str = "notifications/progress";
 
 pub(super) struct McpCaller {
     session: Arc<McpSession>,
     id: CallerId,
     name: Arc<str>,
     capabilities: Json,
-    is_stateless: bool,
+    pub(super) is_stateless: bool,
     /// This is replaced when a suspended call is resumed by a new request.
     pub(super) sink: Mutex<NotificationSink>,
     /// A stateless client cannot be sent a request, so its questions go here.
     pub(super) questions: Option<mpsc::Sender<Question>>,
+    /// When and how the call moves to the background, if it may.
+    pub(super) detaching: Option<Detaching>,
+    /// Notified once a server has made a task of the call.
+    pub(super) server_has_task: Notify,
+    /// Once the call is in the background, its questions and notifications go here.
+    pub(super) task: OnceLock<Arc<Task>>,
 }
 
 /// Which notifications one request wants, and where they go.
+#[derive(Clone)]
 pub(super) struct NotificationSink {
-    outbox: Outbox,
+    pub(super) outbox: Outbox,
     progress_token: Option<Json>,
     log_level: Option<LogLevel>,
+    /// How many statuses of a task were sent as progress. `None` once the server has sent progress of its own.
+    statuses_sent: Option<u64>,
 }
 
 impl NotificationSink {
     pub(super) fn new(session: &McpSession, request: &Request, outbox: Outbox) -> Self {
         let log_level = if request.is_stateless { request.log_level } else { Some(*session.log_level.lock()) };
         let progress_token = request.meta.get("progressToken").filter(|token| **token != Json::NULL).cloned();
-        Self { outbox, progress_token, log_level }
+        Self { outbox, progress_token, log_level, statuses_sent: Some(0) }
+    }
+
+    pub(super) fn send(&mut self, method: &str, params: Json) {
+        let Some(members) = params.object() else { return };
+        let (method, params) = match (method, &self.progress_token) {
+            (PROGRESS, Some(token)) => {
+                self.statuses_sent = None;
+                (PROGRESS, members.with("progressToken", token.clone()).to_json())
+            }
+            (TASK_STATUS, Some(token)) if let Some(count) = &mut self.statuses_sent => {
+                *count += 1;
+                (PROGRESS, members.with("progressToken", token.clone()).with("progress", Json::of(count)).to_json())
+            }
+            ("notifications/message", _) if meets_level(&params, self.log_level) => (method, params),
+            _ => return,
+        };
+        // A client that does not keep up loses the older of these, and never a reply.
+        let subject = (method, &self.progress_token);
+        self.outbox.push_lossy(subject, Message::Notification { method: method.into(), params });
     }
 }
 
 impl McpSession {
+    /// Sends a request to a client of the legacy protocol.
+    pub(super) async fn ask(&self, outbox: &Outbox, method: &str, params: Json, answer: oneshot::Sender<Outcome>) {
+        let id = Json::of(&uuid::Uuid::new_v4().simple().to_string());
+        {
+            let mut pending = self.pending_requests.lock();
+            pending.retain(|_, sender| !sender.is_closed());
+            pending.insert(id.clone(), answer);
+        }
+
+        let params = if method == "elicitation/create" { legacy::elicitation(params) } else { params };
+        outbox.send(Message::Request { id, method: method.into(), params }).await;
+    }
+
     /// Whether the client has said in `initialize` that servers may send it requests.
     pub(super) fn takes_questions(&self) -> bool {
         let declared = self.initialize_info.get().map(|info| &info.capabilities);
@@ -69,6 +113,9 @@ impl McpCaller {
             is_stateless: request.is_stateless,
             sink: Mutex::new(NotificationSink::new(session, request, outbox)),
             questions: None,
+            detaching: session.detaching_for(request),
+            server_has_task: Notify::new(),
+            task: OnceLock::new(),
         }
     }
 
@@ -95,17 +142,23 @@ impl McpCaller {
         self.capabilities.object().is_some_and(|declared| declared.get(capability).is_some())
     }
 
-    async fn send_request(&self, method: &str, params: Json) -> Option<Outcome> {
-        let id = Json::of(&uuid::Uuid::new_v4().simple().to_string());
-        let (sender, response) = oneshot::channel();
+    async fn ask(&self, method: &str, params: Json) -> Option<Outcome> {
+        // The queue is closed when the call moves to the background, which also turns away the questions in it.
+        if let Some(questions) = self.questions.as_ref().filter(|_| self.is_stateless)
+            && let Some(answer) = Question::ask(questions, method, params.clone()).await
         {
-            let mut pending = self.session.pending_requests.lock();
-            pending.retain(|_, sender| !sender.is_closed());
-            pending.insert(id.clone(), sender);
+            return Some(Ok(answer));
+        }
+        if let Some(task) = self.task.get() {
+            return task.ask(method, params).await;
+        }
+        if self.is_stateless {
+            return None;
         }
 
+        let (sender, response) = oneshot::channel();
         let outbox = self.sink.lock().outbox.clone();
-        outbox.send(Message::Request { id, method: method.into(), params }).await;
+        self.session.ask(&outbox, method, params, sender).await;
         response.await.ok()
     }
 }
@@ -143,8 +196,13 @@ impl Caller for McpCaller {
         self.capabilities.clone()
     }
 
+    /// A call in the background has no request left that a server's `input_required` could answer.
     fn is_stateless(&self) -> bool {
-        self.is_stateless
+        self.is_stateless && self.task.get().is_none()
+    }
+
+    fn waits_in_background(&self) -> bool {
+        self.detaching.is_some()
     }
 
     fn expects_requests(&self) -> bool {
@@ -162,25 +220,18 @@ impl Caller for McpCaller {
             return Err(RpcError::new(RpcError::METHOD_NOT_FOUND, message));
         }
 
-        let answer = match &self.questions {
-            Some(questions) => Question::ask(questions, method, params).await.map(Ok),
-            None if capability == "elicitation" => self.send_request(method, legacy::elicitation(params)).await,
-            None => self.send_request(method, params).await,
-        };
+        let answer = self.ask(method, params).await;
         answer.unwrap_or_else(|| Err(RpcError::new(RpcError::INTERNAL, "the client has disconnected")))
     }
 
     fn notify(&self, method: &str, params: Json) {
-        let sink = self.sink.lock();
-        let Some(members) = params.object() else { return };
-        let params = match (method, &sink.progress_token) {
-            ("notifications/progress", Some(token)) => members.with("progressToken", token.clone()).to_json(),
-            ("notifications/message", _) if meets_level(&params, sink.log_level) => params,
-            _ => return,
-        };
-        // A client that does not keep up loses the older of these, and never a reply.
-        let subject = (method, &sink.progress_token);
-        sink.outbox.push_lossy(subject, Message::Notification { method: method.into(), params });
+        if let Some(task) = self.task.get() {
+            return task.notify(method, params);
+        }
+        if method == TASK_STATUS {
+            self.server_has_task.notify_one();
+        }
+        self.sink.lock().send(method, params);
     }
 }
 

@@ -12,39 +12,42 @@ use clotho_gateway_upstream::{Passthrough, Reply};
 use clotho_shared::json::{Json, Object};
 use clotho_shared::rpc::{RpcError, meta};
 use clotho_shared::wire::Expose;
-use tokio::sync::mpsc;
 
 use super::caller::{McpCaller, NotificationSink};
 use super::legacy;
 use super::outbox::Outbox;
 use super::request::Request;
 use super::session::{McpSession, Outcome};
-use super::suspended::{ResumableCall, SuspendedCalls};
+use super::suspended::{ResumableCall, Resumed, SuspendedCalls};
 
 impl McpSession {
     pub(super) async fn relay(self: &Arc<Self>, request: Request, outbox: Outbox) -> Outcome {
         if let Some(state) = SuspendedCalls::state_of(&request) {
             let sink = NotificationSink::new(self, &request, outbox);
-            return Box::pin(self.suspended.resume(&state, &request, sink)).await;
+            return Box::pin(async { self.run_resumable(self.suspended.resume(&state, &request, sink)?).await }).await;
         }
-        let mut caller = McpCaller::new(self, &request, outbox.clone());
+        if self.is_wait_tool(&request) {
+            return Box::pin(self.wait_for_result(request, outbox)).await;
+        }
+
+        let caller = McpCaller::new(self, &request, outbox.clone());
         if caller.takes_url_elicitations() {
-            return Box::pin(self.with_completions(&outbox, self.forward(request, &caller))).await;
+            return Box::pin(self.with_completions(&outbox, self.start(request, caller))).await;
         }
-        if !(request.is_stateless && caller.can_be_asked()) {
+        self.start(request, caller).await
+    }
+
+    async fn start(self: &Arc<Self>, request: Request, caller: McpCaller) -> Outcome {
+        // A stateless client is asked by a reply, so its call must be able to outlive this request too.
+        let may_outlive_request = caller.detaching.is_some() || (request.is_stateless && caller.can_be_asked());
+        if !may_outlive_request {
             return self.forward(request, &caller).await;
         }
 
-        // A stateless client is asked by a reply, so the call must be able to outlive this request.
-        let (sender, questions) = mpsc::channel(1);
-        caller.questions = Some(sender);
-        let caller = Arc::new(caller);
-        let work = Box::pin({
-            let session = self.clone();
-            let caller = caller.clone();
-            async move { session.forward(request, &caller).await }
-        });
-        self.suspended.run(ResumableCall { work, caller, questions }).await
+        let session = self.clone();
+        let call =
+            ResumableCall::new(caller, |caller| Box::pin(async move { session.forward(request, &caller).await }));
+        Box::pin(self.run_resumable(Resumed::Running(call))).await
     }
 
     pub(super) fn access<'a>(&'a self, grant: &'a Grant, caller: &'a dyn Caller) -> Access<'a> {

@@ -6,6 +6,8 @@ use std::time::{Duration, Instant};
 
 use axum::response::Response;
 use clotho_gateway_core::GatewayState;
+use clotho_shared::rpc::tasks::detach_delay;
+use clotho_shared::text::as_seconds;
 use clotho_shared::wire::{Expose, SessionOptions};
 use futures::FutureExt;
 use http::StatusCode;
@@ -95,8 +97,8 @@ impl HttpSessions {
             let loaded = self.gateway.own.load();
             let session_timeout = loaded.config.settings.http.session_timeout;
             self.remove_ended(|session| {
-                // An open request or stream holds a reference, and keeps its session alive.
-                if Arc::strong_count(session) > 1 {
+                // An open request or stream holds a reference, and keeps its session alive. So does a task.
+                if Arc::strong_count(session) > 1 || !session.mcp.tasks.is_empty() {
                     session.mark_used();
                 }
                 !session.opened_by.keeps_session(&loaded)
@@ -149,7 +151,7 @@ impl HttpSessions {
             self.by_key.lock().extract_if(|_, session| session.ended.is_cancelled() || has_expired(session)).collect();
         for (_, session) in removed {
             session.ended.cancel();
-            session.mcp.suspended.clear();
+            session.mcp.end_calls();
         }
     }
 }
@@ -177,6 +179,13 @@ impl HttpSession {
     }
 }
 
+/// The sessions of an endpoint that is turned off are only dropped.
+impl Drop for HttpSession {
+    fn drop(&mut self) {
+        self.mcp.end_calls();
+    }
+}
+
 fn parse_query(query: &str) -> Result<SessionOptions, HttpError> {
     let mut options = SessionOptions::default();
     for (key, value) in url::form_urlencoded::parse(query.as_bytes()) {
@@ -185,9 +194,13 @@ fn parse_query(query: &str) -> Result<SessionOptions, HttpError> {
             ("expose", "search") => options.expose = Expose::Search,
             ("expose", "pipeline") => options.expose = Expose::Pipeline,
             ("expose", "code") => options.expose = Expose::Code,
+            ("detach_after", text) if let Some(delay) = as_seconds(text).and_then(detach_delay) => {
+                options.detach_after = Some(delay);
+            }
             ("toolset", name) => options.toolset = Some(name.into()),
             _ => {
-                let message = "the query may have only expose=all|search|pipeline|code and toolset=NAME";
+                let message =
+                    "the query may have only expose=all|search|pipeline|code, toolset=NAME and detach_after=SECONDS";
                 return Err(HttpError::new(StatusCode::BAD_REQUEST, message));
             }
         }

@@ -27,7 +27,8 @@ impl McpSession {
             "resources/list" => "resources",
             _ => "resourceTemplates",
         };
-        Ok(Object::default().with(key, self.list_items(key, request.is_stateless, self.declares_apps(Some(request)))))
+        let items = self.list_items(key, request.is_stateless, self.declares_apps(Some(request)));
+        Ok(Object::default().with(key, if key == "tools" { self.with_wait_tool(items, request) } else { items }))
     }
 
     /// Many clients list only once. A server that is starting is listed from the cache, so this waits only for one that

@@ -11,6 +11,7 @@ mod batches;
 mod caller;
 mod calls;
 mod connections;
+mod detaching;
 mod extra_routes;
 mod http;
 mod http_sessions;
@@ -29,6 +30,10 @@ mod session;
 mod socket;
 mod spans;
 mod suspended;
+mod task;
+mod task_methods;
+mod task_table;
+mod wait_tool;
 
 pub(super) use access::header_text;
 pub(super) use extra_routes::{ExtraRoutes, HttpCaller};

@@ -66,6 +66,9 @@ impl McpSession {
     /// `subscriptions/listen`, which lasts until it is cancelled.
     pub(super) async fn listen(&self, request: &Request, outbox: Outbox) -> Result<Object, RpcError> {
         let filter = ListenFilter::of(request)?;
+        if request.params.get("notifications").is_some_and(|wanted| wanted.get("taskIds").is_some()) {
+            request.check_tasks_extension()?;
+        }
         let lists = filter.lists();
         let wanted_uris = filter.resource_subscriptions.unwrap_or_default();
         if wanted_uris.len() > MAX_WATCHES {

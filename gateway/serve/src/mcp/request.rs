@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use clotho_gateway_base::traces::Span;
 use clotho_shared::json::{Json, Object};
-use clotho_shared::rpc::{LogLevel, RpcError, STATELESS_VERSION, meta};
+use clotho_shared::rpc::{LogLevel, RpcError, STATELESS_VERSION, meta, tasks};
 use clotho_shared::text::one_line;
 use rmcp::model::ProtocolVersion;
 use serde_json::json;
@@ -39,6 +39,20 @@ impl Request {
 
     pub(super) fn required_text(&self, key: &str) -> Result<String, RpcError> {
         self.params.text(key).ok_or_else(|| RpcError::invalid_params(format!("{} needs `{key}`", self.method)))
+    }
+
+    pub(super) fn has_tasks_extension(&self) -> bool {
+        let declared = || self.meta.get(meta::CAPABILITIES)?.get("extensions")?.get(tasks::EXTENSION);
+        self.is_stateless && declared().is_some_and(|settings| !matches!(settings.as_bytes(), b"null" | b"false"))
+    }
+
+    pub(super) fn check_tasks_extension(&self) -> Result<(), RpcError> {
+        if self.has_tasks_extension() {
+            return Ok(());
+        }
+        let message = format!("this needs {} among the request's capabilities", tasks::EXTENSION);
+        let data = Some(Json::of(&json!({"requiredCapabilities": {"extensions": {tasks::EXTENSION: {}}}})));
+        Err(RpcError { data, ..RpcError::new(RpcError::MISSING_CAPABILITY, message) })
     }
 
     /// Checks what every stateless request must have in its `_meta`.

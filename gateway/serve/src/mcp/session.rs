@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use anyhow::Result;
 use clotho_gateway_base::error::{CommandStyle, catch_panic};
@@ -23,6 +24,7 @@ use tokio_util::sync::CancellationToken;
 use super::outbox::Outbox;
 use super::request::{Request, negotiate_version, read_capabilities, read_log_level};
 use super::suspended::SuspendedCalls;
+use super::task_table::TaskTable;
 
 /// Clients put a prefix of their own before our names, and providers allow 64 characters in all.
 const MAX_NAME_LENGTH: usize = 51;
@@ -43,6 +45,9 @@ pub(super) struct McpSession {
     /// Our requests that the client has yet to answer.
     pub(super) pending_requests: Mutex<HashMap<Json, oneshot::Sender<Outcome>>>,
     pub(super) suspended: SuspendedCalls,
+    pub(super) tasks: TaskTable,
+    /// `mcp.detach_after` as it was when the session began.
+    pub(super) first_detach_after: Option<Duration>,
     in_flight: Mutex<HashMap<Json, CancellationToken>>,
     /// The last client info and the name made from it. A stateless client repeats its info in every request.
     cached_name: Mutex<Option<(Json, Arc<str>)>>,
@@ -96,6 +101,8 @@ impl McpSession {
             watches: Mutex::default(),
             pending_requests: Mutex::default(),
             suspended: SuspendedCalls::default(),
+            tasks: TaskTable::default(),
+            first_detach_after: gateway.own.load().config.detach_after,
             in_flight: Mutex::default(),
             cached_name: Mutex::default(),
         }))
@@ -167,6 +174,12 @@ impl McpSession {
         InFlight { session: self.clone(), id: id.clone(), cancelled }
     }
 
+    /// Cancels the calls that have outlived their requests.
+    pub(super) fn end_calls(&self) {
+        self.suspended.clear();
+        self.tasks.close();
+    }
+
     /// Handles a notification, or the client's response to one of our requests.
     pub(super) fn handle(&self, message: Message) {
         match message {
@@ -202,6 +215,7 @@ impl McpSession {
         }
         match request.method.as_str() {
             "tools/call" | "prompts/get" | "resources/read" => self.relay(request, outbox).await,
+            method if method.starts_with("tasks/") => Box::pin(self.answer_about_task(request, outbox)).await,
             _ => Box::pin(self.answer_locally(request, outbox)).await,
         }
     }
@@ -211,7 +225,7 @@ impl McpSession {
         let result = match (request.method.as_str(), is_stateless) {
             ("initialize", false) => self.initialize(&request).await,
             ("server/discover", true) => {
-                self.describe(true).await.with("supportedVersions", Json::of(&[STATELESS_VERSION]))
+                self.describe(true, STATELESS_VERSION).await.with("supportedVersions", Json::of(&[STATELESS_VERSION]))
             }
             // Some clients give this notification an id, and then wait for a reply.
             ("ping" | "notifications/initialized", false) => Object::default(),
@@ -235,10 +249,7 @@ impl McpSession {
             // No input is known to cause a panic, so tests need this way to see what one does.
             #[cfg(debug_assertions)]
             ("_clotho/panic", _) => panic!("a test asked for a panic"),
-            (method, _) => {
-                let message = format!("there is no method {}", one_line(method, 100));
-                return Err(RpcError::new(RpcError::METHOD_NOT_FOUND, message));
-            }
+            (method, _) => return Err(no_such_method(method)),
         };
 
         if !is_stateless {
@@ -270,14 +281,14 @@ impl McpSession {
         self.record_initialize(request);
 
         let version = negotiate_version(request);
-        self.describe(!self.is_shared())
+        self.describe(!self.is_shared(), &version)
             .await
             .with("protocolVersion", Json::of(&version))
             .with("serverInfo", Json::of(&server_info()))
     }
 
-    async fn describe(&self, can_notify: bool) -> Object {
-        let capabilities = json!({
+    async fn describe(&self, can_notify: bool, version: &str) -> Object {
+        let mut capabilities = json!({
             "tools": {"listChanged": can_notify},
             "prompts": {"listChanged": can_notify},
             "resources": {"listChanged": can_notify, "subscribe": can_notify},
@@ -285,6 +296,7 @@ impl McpSession {
             "logging": {},
             "extensions": {apps::EXTENSION: apps::capability()},
         });
+        self.declare_tasks(&mut capabilities, version);
         Object::default()
             .with("capabilities", Json::of(&capabilities))
             .with("instructions", Json::of(&self.instructions().await))
@@ -303,6 +315,10 @@ impl Drop for InFlight {
 pub(super) fn uncacheable(result: Object) -> Object {
     let ttl = result.get("ttlMs").cloned().unwrap_or(Json::literal("0"));
     result.with("ttlMs", ttl).with("cacheScope", Json::of("private"))
+}
+
+pub(super) fn no_such_method(method: &str) -> RpcError {
+    RpcError::new(RpcError::METHOD_NOT_FOUND, format!("there is no method {}", one_line(method, 100)))
 }
 
 fn server_info() -> serde_json::Value {

@@ -42,7 +42,7 @@ pub(crate) async fn serve(
     };
 
     if let Ok(session) = &session {
-        session.suspended.clear();
+        session.end_calls();
     }
     outcome
 }

@@ -44,6 +44,21 @@ pub(super) struct ResumableCall {
     pub(super) questions: mpsc::Receiver<Question>,
 }
 
+impl ResumableCall {
+    pub(super) fn new(mut caller: McpCaller, work: impl FnOnce(Arc<McpCaller>) -> BoxFuture<'static, Outcome>) -> Self {
+        let (sender, questions) = mpsc::channel(1);
+        caller.questions = Some(sender);
+        let caller = Arc::new(caller);
+        Self { work: work(caller.clone()), caller, questions }
+    }
+}
+
+pub(super) enum Resumed {
+    Running(ResumableCall),
+    /// The request had no answer, so this reply asks again.
+    StillAsking(Json),
+}
+
 struct Suspended {
     call: ResumableCall,
     question: Question,
@@ -56,32 +71,23 @@ struct Suspended {
 pub(super) struct SuspendedCalls(Arc<Mutex<HashMap<String, Suspended>>>);
 
 impl SuspendedCalls {
-    /// Runs a call to its end, or to its next question.
-    pub(super) async fn run(&self, mut call: ResumableCall) -> Outcome {
-        tokio::select! {
-            biased;
-            outcome = &mut call.work => outcome,
-            Some(question) = call.questions.recv() => self.suspend(call, question),
-        }
-    }
-
     /// `None` unless the request resumes a call that was suspended here.
     pub(super) fn state_of(request: &Request) -> Option<String> {
         request.params.text("requestState").filter(|state| state.starts_with(STATE_PREFIX))
     }
 
-    pub(super) async fn resume(&self, state: &str, request: &Request, sink: NotificationSink) -> Outcome {
+    pub(super) fn resume(&self, state: &str, request: &Request, sink: NotificationSink) -> Result<Resumed, RpcError> {
         let Some(Suspended { call, question, .. }) = self.0.lock().remove(state) else {
             return Err(RpcError::invalid_params("that call has ended or expired, and its outcome is unknown"));
         };
         let answers = request.params.get("inputResponses").and_then(Json::object);
         let Some(answer) = answers.and_then(|mut answers| answers.take(INPUT_KEY)) else {
-            return self.suspend(call, question);
+            return self.suspend(call, question).map(Resumed::StillAsking);
         };
 
         *call.caller.sink.lock() = sink;
         _ = question.answer.send(answer);
-        self.run(call).await
+        Ok(Resumed::Running(call))
     }
 
     pub(super) fn clear(&self) {
@@ -90,7 +96,7 @@ impl SuspendedCalls {
         drop(calls);
     }
 
-    fn suspend(&self, call: ResumableCall, question: Question) -> Outcome {
+    pub(super) fn suspend(&self, call: ResumableCall, question: Question) -> Outcome {
         let mut calls = self.0.lock();
         if calls.len() >= MAX_SUSPENDED {
             let message = format!("{MAX_SUSPENDED} calls are already waiting for an answer, so this one was cancelled");

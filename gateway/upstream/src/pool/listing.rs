@@ -56,6 +56,24 @@ pub struct ToolDefinition {
     pub mirrors: Vec<Mirror>,
     /// Whether it has an `outputSchema` for an object.
     pub returns_object: bool,
+    pub task_support: TaskSupport,
+}
+
+/// Whether a tool may be called as a task of 2025-11-25.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TaskSupport {
+    #[default]
+    Forbidden,
+    Optional,
+    Required,
+}
+
+impl TaskSupport {
+    /// Where there is a choice, a task is worth its extra requests only to a caller that is ready for a long wait.
+    pub fn asks_for_task(self, is_in_background: bool) -> bool {
+        self == Self::Required || (self == Self::Optional && is_in_background)
+    }
 }
 
 impl RawListing {
@@ -202,6 +220,8 @@ impl ToolDefinition {
         };
         let output_type = json.get("outputSchema").and_then(|schema| schema.get("type"));
         let returns_object = output_type == Some(Json::literal(r#""object""#));
-        Ok(Self { quoted_name, name, description, input_schema, json, mirrors, returns_object })
+        let stated_support = json.get("execution").and_then(|execution| execution.get("taskSupport")?.read().ok());
+        let task_support = stated_support.unwrap_or_default();
+        Ok(Self { quoted_name, name, description, input_schema, json, mirrors, returns_object, task_support })
     }
 }

@@ -22,7 +22,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 pub use self::context::{UpstreamContext, UpstreamOptions};
 pub use self::events::{Announcement, Broadcast, Event};
-pub use self::listing::{Listing, RawListing, ToolDefinition};
+pub use self::listing::{Listing, RawListing, TaskSupport, ToolDefinition};
 pub use self::pins::describe_changes;
 pub use self::reply::Reply;
 pub use self::request::{Passthrough, Request};

@@ -16,6 +16,8 @@ pub struct Reply {
     pub needs_input: bool,
     /// It is known to have only text blocks, and an object if any `structuredContent`. Later steps need not read it.
     pub is_plain: bool,
+    /// It is the extension's handle on a task, and not yet a result.
+    pub(super) is_task: bool,
     has_type: bool,
 }
 
@@ -78,12 +80,20 @@ impl Reply {
                 _ => return None,
             }
         }
-        has_content.then(|| Self { json: json.clone(), is_error, needs_input: false, is_plain: true, has_type })
+        has_content.then(|| Self {
+            json: json.clone(),
+            is_error,
+            needs_input: false,
+            is_plain: true,
+            is_task: false,
+            has_type,
+        })
     }
 
     fn read(json: Json) -> Self {
         let mut is_error = false;
         let mut needs_input = false;
+        let mut is_task = false;
         let mut has_type = false;
         for (key, value) in json.members() {
             match &*key {
@@ -91,11 +101,12 @@ impl Reply {
                 "resultType" if value != Json::NULL => {
                     has_type = true;
                     needs_input = value.as_str().as_deref() == Some("input_required");
+                    is_task = value.as_str().as_deref() == Some("task");
                 }
                 _ => {}
             }
         }
-        Self { json, is_error, needs_input, is_plain: false, has_type }
+        Self { json, is_error, needs_input, is_plain: false, is_task, has_type }
     }
 
     /// Its text blocks, joined; `None` if it has none.

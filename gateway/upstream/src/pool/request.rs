@@ -21,6 +21,8 @@ pub struct Request<'a> {
     pub caller: Option<&'a dyn Caller>,
     /// How long the server may go without replying or reporting progress; its `call_timeout` by default.
     pub limit: Option<Duration>,
+    /// Whether a server of the legacy protocol is asked to make a task of it. A stateless server decides by itself.
+    pub asks_for_task: bool,
     /// It is told what only the connection knows.
     pub span: Option<&'a Span>,
 }
@@ -33,7 +35,17 @@ impl<'a> Request<'a> {
     pub fn passthrough(method: &'a str, params: Object, passthrough: Passthrough) -> Self {
         let Passthrough { params: extra_params, meta, log_level } = passthrough;
         let params = params.chain(extra_params);
-        Self { method, params, meta, log_level, mirrors: &[], caller: None, limit: None, span: None }
+        Self {
+            method,
+            params,
+            meta,
+            log_level,
+            mirrors: &[],
+            caller: None,
+            limit: None,
+            asks_for_task: false,
+            span: None,
+        }
     }
 }
 

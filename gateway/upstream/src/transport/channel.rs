@@ -10,7 +10,7 @@ use clotho_gateway_base::caller::Caller;
 use clotho_gateway_base::timeouts::{self, grace_period};
 use clotho_gateway_base::traces::Span;
 use clotho_shared::json::{Json, Object};
-use clotho_shared::rpc::{Message, Outgoing, RpcError};
+use clotho_shared::rpc::{Message, Outgoing, RpcError, tasks};
 use futures::StreamExt;
 use futures::future::OptionFuture;
 use futures::stream::FuturesUnordered;
@@ -18,7 +18,7 @@ use http::HeaderMap;
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::mux::{Mux, ServerRequest, no_caller_error};
+use super::mux::{Mux, ServerRequest, TaskNames, no_caller_error};
 use super::sse::SseTransport;
 use super::stdio::StdioTransport;
 use super::streamable::StreamableTransport;
@@ -73,7 +73,13 @@ impl Channel {
         if let Some(span) = span {
             span.set("jsonrpc.request.id", pending.id);
         }
-        let line = Outgoing { id: pending.id, method, params, meta: &meta, wants_progress: caller.is_some() }.to_line();
+        // A task outlasts the request that made it, so its requests share a token in place of their ids.
+        let task_token = meta.get("progressToken");
+        if let Some(token) = task_token {
+            pending.belongs_to(TaskNames { progress_token: token.clone(), id: params.get("taskId").cloned() });
+        }
+        let wants_progress = caller.is_some() && task_token.is_none();
+        let line = Outgoing { id: pending.id, method, params, meta: &meta, wants_progress }.to_line();
         let is_cancellable = caller.is_some() || method == "subscriptions/listen";
         let mut cancellation = CancelOnDrop(is_cancellable.then_some((self, pending.id)));
 
@@ -97,6 +103,7 @@ impl Channel {
                 message = pending.inbox.notifications.next() => {
                     if let (Message::Notification { method, params }, Some(caller)) = (message, caller) {
                         is_alive = method == "notifications/progress";
+                        let params = if task_token.is_some() { tasks::without_related_task(params) } else { params };
                         caller.notify(&method, repair::params(&method, params));
                     }
                 }
@@ -160,7 +167,12 @@ impl Channel {
             return Ok(answer);
         }
         let caller = caller.ok_or_else(no_caller_error)?;
-        caller.answer(method, repair::params(method, params)).await
+        let params = repair::params(method, params);
+        let Some(task) = tasks::related_task(&params) else { return caller.answer(method, params).await };
+
+        // A server's id for a task means nothing to the caller.
+        let answer = caller.answer(method, tasks::without_related_task(params)).await?;
+        Ok(tasks::with_related_task(answer, task))
     }
 
     /// Ends the child or the session.

@@ -67,9 +67,13 @@ pub fn first_mismatch<'a>(
     if matches(&NAME, &name) { None } else { Some(NAME) }
 }
 
-/// The tool, prompt or resource that a request is about.
+/// The tool, prompt, resource or task that a request is about.
 fn target_name(method: &str, params: &Object) -> Option<String> {
-    params.text(if method == "resources/read" { "uri" } else { "name" })
+    params.text(match method {
+        "resources/read" => "uri",
+        "tasks/get" | "tasks/update" | "tasks/cancel" => "taskId",
+        _ => "name",
+    })
 }
 
 /// The mirrors that a tool's schema asks for, or why the spec says that the tool must be dropped.

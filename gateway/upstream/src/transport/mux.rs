@@ -12,7 +12,7 @@ use bytes::Bytes;
 use clotho_gateway_base::caller::CallerId;
 use clotho_shared::backlog::{Backlog, ByteSize};
 use clotho_shared::json::Json;
-use clotho_shared::rpc::{Message, RpcError};
+use clotho_shared::rpc::{Message, RpcError, tasks};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::{Notify, oneshot};
@@ -72,6 +72,13 @@ struct Waiter {
     inbox: Arc<Inbox>,
     /// The timer that will complete the request with a stray or broken reply.
     fallback: Option<AbortOnDropHandle<()>>,
+    task: Option<Box<TaskNames>>,
+}
+
+/// What a server of the legacy protocol names a task by, in its messages about it.
+pub(crate) struct TaskNames {
+    pub(crate) progress_token: Json,
+    pub(crate) id: Option<Json>,
 }
 
 /// What the server sends about a request before its reply.
@@ -129,7 +136,9 @@ impl Mux {
         }
         state.last_id += 1;
         let id = state.last_id;
-        state.waiting.insert(id, Waiter { caller, reply: reply_sender, inbox: inbox.clone(), fallback: None });
+        state
+            .waiting
+            .insert(id, Waiter { caller, reply: reply_sender, inbox: inbox.clone(), fallback: None, task: None });
         Ok(PendingRequest { id, reply, inbox, open_requests: Vec::new(), caller, mux: self.clone() })
     }
 
@@ -170,7 +179,12 @@ impl Mux {
             Message::Notification { method, params } => self.route_notification(method, params, origin),
             Message::Request { id, method, params } => match self.local_response(&method) {
                 Some(answer) => self.respond(id, Ok(answer)),
-                None => self.deliver(ServerRequest { id, method, params }, self.state.lock().owner(origin)),
+                None => {
+                    let task = tasks::related_task(&params);
+                    let state = self.state.lock();
+                    let of_task = task.and_then(|task| state.find_task(|names| names.id.as_ref() == Some(&task)));
+                    self.deliver(ServerRequest { id, method, params }, state.owner(of_task.or(origin)));
+                }
             },
         }
     }
@@ -262,7 +276,9 @@ impl Mux {
         let inbox_of = |origin| self.state.lock().owner(origin).map(|owner| owner.inbox.clone());
         let inbox = match method.as_str() {
             "notifications/progress" => {
-                let id = params.get("progressToken").and_then(|token| parse_request_id(&token));
+                let of_task = |token: &Json| self.state.lock().find_task(|names| names.progress_token == *token);
+                let id =
+                    params.get("progressToken").and_then(|token| parse_request_id(&token).or_else(|| of_task(&token)));
                 id.and_then(|id| inbox_of(Some(id)))
             }
             "notifications/message" => inbox_of(origin),
@@ -293,6 +309,11 @@ impl State {
         self.waiting.values().filter(|waiter| waiter.caller.is_some())
     }
 
+    /// The request that waits for a task.
+    fn find_task(&self, is_wanted: impl Fn(&TaskNames) -> bool) -> Option<u64> {
+        self.waiting.iter().find(|(_, waiter)| waiter.task.as_deref().is_some_and(&is_wanted)).map(|(id, _)| *id)
+    }
+
     /// The call that a message is about. A message on a pipe does not say, so it has an owner only while all calls in
     /// flight come from one caller.
     fn owner(&self, origin: Option<u64>) -> Option<&Waiter> {
@@ -302,6 +323,14 @@ impl State {
         let mut calls = self.calls();
         let newest = calls.next_back()?;
         calls.all(|waiter| waiter.caller == newest.caller).then_some(newest)
+    }
+}
+
+impl PendingRequest {
+    pub(crate) fn belongs_to(&self, task: TaskNames) {
+        if let Some(waiter) = self.mux.state.lock().waiting.get_mut(&self.id) {
+            waiter.task = Some(Box::new(task));
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Our entry, in each client's form.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -37,6 +38,7 @@ pub(super) fn our_entry(app: &App, args: &ConnectArgs) -> Result<Value> {
         OtherClient::ClaudeCode | OtherClient::Vscode => {
             (json!({"command": program, "args": words, "type": "stdio"}), "env")
         }
+        OtherClient::Codex => (json!({"command": program, "args": words, "tool_timeout_sec": 600}), "env"),
         _ => (json!({"command": program, "args": words}), "env"),
     };
 
@@ -78,10 +80,21 @@ fn arguments(app: &App, args: &ConnectArgs) -> Result<Vec<String>> {
         }
     }
 
+    if let Some(delay) = detach_after(app, args) {
+        words.extend(["--detach-after".into(), delay.as_secs_f64().to_string()]);
+    }
+
     if args.client == OtherClient::ClaudeCode {
         words.extend(["--skip".into(), ".mcp.json".into()]);
     }
     Ok(words)
+}
+
+/// The flag replaces the user's own setting, so it is left out where that is soon enough for the client.
+fn detach_after(app: &App, args: &ConnectArgs) -> Option<Duration> {
+    let configured = Config::load(&app.home.config()).ok().and_then(|config| config.detach_after);
+    let needed = args.client.detach_after().filter(|needed| configured.is_none_or(|delay| delay > *needed));
+    args.serve_options.detach_after.or(needed)
 }
 
 /// The variables that the user's servers read, and this project's trusted ones.

@@ -10,7 +10,7 @@ use clotho_gateway_base::caller::Caller;
 use clotho_gateway_base::traces::Span;
 use clotho_shared::config::{Era, Transport as TransportKind};
 use clotho_shared::json::{Json, Object};
-use clotho_shared::rpc::{apps, meta};
+use clotho_shared::rpc::{apps, meta, tasks};
 use http::HeaderMap;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -73,7 +73,7 @@ impl Connection {
     }
 
     pub(crate) async fn request(&self, request: &Request<'_>) -> Result<Json, UpstreamError> {
-        let Request { method, ref params, ref meta, log_level, mirrors, caller, limit, span } = *request;
+        let Request { method, ref params, ref meta, log_level, mirrors, caller, limit, span, .. } = *request;
         if let Some(span) = span {
             self.describe_in(span);
         }
@@ -87,7 +87,7 @@ impl Connection {
             for key in [meta::VERSION, meta::CLIENT_INFO] {
                 meta.set(key, self.identity.get(key).cloned().unwrap_or(Json::NULL));
             }
-            meta.set(meta::CAPABILITIES, self.capabilities_of(caller));
+            meta.set(meta::CAPABILITIES, self.with_tasks_extension(self.capabilities_of(caller)));
             if let Some(level) = log_level
                 && self.negotiated.capabilities.get("logging").is_some()
             {
@@ -127,6 +127,16 @@ impl Connection {
             capabilities = capabilities.object().unwrap_or_default().with("extensions", extensions.to_json()).to_json();
         }
         capabilities
+    }
+
+    /// The gateway follows a task for any caller. Only a server that has the extension needs to be told.
+    fn with_tasks_extension(&self, capabilities: Json) -> Json {
+        if self.negotiated.capabilities["extensions"].get(tasks::EXTENSION).is_none() {
+            return capabilities;
+        }
+        let capabilities = capabilities.object().unwrap_or_default();
+        let extensions = capabilities.get("extensions").and_then(Json::object).unwrap_or_default();
+        capabilities.with("extensions", extensions.with(tasks::EXTENSION, Json::EMPTY_OBJECT).to_json()).to_json()
     }
 
     fn has_clock_jumped(&self) -> bool {

@@ -3,8 +3,12 @@
 mod login;
 mod requests;
 mod reuse;
+mod task;
+mod task_extension;
+mod task_legacy;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
@@ -37,6 +41,8 @@ pub struct Server {
     /// Notified when the server is subscribed to the resources that are watched.
     pub(crate) subscribed: Notify,
     pub(crate) pins: Option<Pins>,
+    /// How many of its tasks are being followed.
+    open_tasks: AtomicUsize,
     client: Mutex<ClientVariables>,
     login: Mutex<Option<Arc<Login>>>,
 }
@@ -111,6 +117,7 @@ impl Server {
             subscribed: Notify::new(),
             pins,
             last_used: Mutex::new(Instant::now()),
+            open_tasks: AtomicUsize::new(0),
             login: Mutex::default(),
             spec,
             context,

@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use clotho_gateway_base::caller::Caller;
+use clotho_shared::config::Era;
 use clotho_shared::json::{Json, Object};
+use clotho_shared::rpc::RpcError;
 use clotho_shared::wire::ServerState;
 use tokio::time::Instant;
 
-use super::{Server, StartFailure, Status};
+use super::task::Task;
+use super::{Server, StartFailure, Status, task_legacy};
 use crate::error::{AuthError, UpstreamError};
 use crate::pool::connection::Connection;
 use crate::pool::{Event, Reply, Request};
@@ -16,29 +19,44 @@ use crate::pool::{Event, Reply, Request};
 const MAX_ROUNDS: usize = 32;
 
 impl Server {
-    /// Sends a request, and answers what the server asks on the way. It is sent a second time only
-    /// if the first certainly did not arrive.
+    /// Sends a request, answers what the server asks on the way, and follows the task that it may become. It is sent
+    /// a second time only if the first certainly did not run.
     pub async fn request(self: &Arc<Self>, mut request: Request<'_>) -> Result<Reply, UpstreamError> {
         for _ in 0..MAX_ROUNDS {
             let mut connection = self.connection_for(request.caller).await?;
-            let mut outcome = connection.request(&request).await;
+            let mut outcome = send(&connection, &request).await;
             if let Err(UpstreamError::NotSent(reason)) = outcome {
                 connection.channel.mux.stop_accepting(reason);
                 connection = self.connection_for(request.caller).await?;
-                outcome = Box::pin(connection.request(&request)).await;
+                outcome = Box::pin(send(&connection, &request)).await;
+            }
+            if let Err(error) = &outcome
+                && let Some(stateless) = self.connection_with_extensions(&connection, error)
+            {
+                connection = stateless;
+                outcome = Box::pin(send(&connection, &request)).await;
             }
             if self.spec.entry.idle_timeout.is_some() {
                 *self.last_used.lock() = Instant::now();
             }
 
-            let reply = match outcome {
-                Ok(result) => Reply::from_server(self.name(), &request, connection.negotiated.era, result),
-                Err(error) => {
-                    self.record_error(&error);
-                    return Err(error.redacted(&self.redactor));
-                }
-            };
+            let era = connection.negotiated.era;
+            let (result, progress_token) = outcome.map_err(|error| self.noted(error))?;
             self.record_success();
+            let result = match progress_token {
+                Some(token) => {
+                    let following = Task::follow_legacy(self, &connection, &request, result, token);
+                    Box::pin(following).await.map_err(|error| self.noted(error))?
+                }
+                None => result,
+            };
+
+            let mut reply = Reply::from_server(self.name(), &request, era, result);
+            if reply.is_task {
+                let following = Task::follow_extension(self, &connection, &request, &reply.json);
+                let result = Box::pin(following).await.map_err(|error| self.noted(error))?;
+                reply = Reply::from_server(self.name(), &request, era, result);
+            }
 
             if !needs_another_round(&reply, &connection, request.caller) {
                 return Ok(reply);
@@ -84,6 +102,20 @@ impl Server {
         }
     }
 
+    fn noted(self: &Arc<Self>, error: UpstreamError) -> UpstreamError {
+        self.record_error(&error);
+        error.redacted(&self.redactor)
+    }
+
+    /// The server's stateless connection, if a call on its second one was refused for want of an extension.
+    fn connection_with_extensions(&self, used: &Connection, error: &UpstreamError) -> Option<Arc<Connection>> {
+        let lacks_capability = matches!(error, UpstreamError::Rpc(error) if error.code == RpcError::MISSING_CAPABILITY);
+        if !lacks_capability || used.negotiated.era == Era::Stateless {
+            return None;
+        }
+        self.status.borrow().connection.clone().filter(|connection| connection.negotiated.era == Era::Stateless)
+    }
+
     /// A credential that was refused once and has now worked is good after all.
     fn record_success(&self) {
         let has_credential = || self.current_login().is_none_or(|login| login.current_token().is_some());
@@ -107,7 +139,7 @@ impl Server {
         Ok(connection)
     }
 
-    async fn connection(&self) -> Result<Arc<Connection>, UpstreamError> {
+    pub(super) async fn connection(&self) -> Result<Arc<Connection>, UpstreamError> {
         let usable =
             |status: &Status| status.connection.clone().filter(|connection| !connection.channel.mux.has_ended());
         let found = usable(&self.status.borrow());
@@ -137,6 +169,15 @@ impl Server {
     }
 }
 
+/// Returns the result, with a progress token if a task was asked for.
+async fn send(connection: &Connection, request: &Request<'_>) -> Result<(Json, Option<Json>), UpstreamError> {
+    if request.asks_for_task && connection.negotiated.era == Era::Initialize {
+        let (result, token) = Box::pin(task_legacy::create(connection, request)).await?;
+        return Ok((result, Some(token)));
+    }
+    Ok((connection.request(request).await?, None))
+}
+
 /// Whether the gateway supplies the input that a reply asks for, rather than returning the reply.
 fn needs_another_round(reply: &Reply, connection: &Connection, caller: Option<&dyn Caller>) -> bool {
     if !reply.needs_input {
@@ -161,13 +202,7 @@ async fn supply_input(connection: &Connection, result: &Json, request: &mut Requ
     let input_requests = result.get("inputRequests").and_then(Json::object).unwrap_or_default();
     let mut answers = Vec::new();
     for (key, input_request) in input_requests.iter() {
-        let mut input_request = input_request.object().unwrap_or_default();
-        let Some(method) = input_request.text("method") else {
-            return Err(UpstreamError::Protocol("it asked for more input, but named no method".into()));
-        };
-        let params = input_request.take("params").unwrap_or(Json::EMPTY_OBJECT);
-        let answer = connection.channel.answer(&method, params, request.caller).await.map_err(UpstreamError::Rpc)?;
-        answers.push((key.to_owned(), answer));
+        answers.push((key.to_owned(), answer_input(connection, input_request, request.caller).await?));
     }
 
     request.params.take("inputResponses");
@@ -179,4 +214,18 @@ async fn supply_input(connection: &Connection, result: &Json, request: &mut Requ
         request.params.set("requestState", state);
     }
     Ok(())
+}
+
+/// Answers one member of `inputRequests`.
+pub(super) async fn answer_input(
+    connection: &Connection,
+    input_request: &Json,
+    caller: Option<&dyn Caller>,
+) -> Result<Json, UpstreamError> {
+    let mut input_request = input_request.object().unwrap_or_default();
+    let Some(method) = input_request.text("method") else {
+        return Err(UpstreamError::Protocol("it asked for more input, but named no method".into()));
+    };
+    let params = input_request.take("params").unwrap_or(Json::EMPTY_OBJECT);
+    connection.channel.answer(&method, params, caller).await.map_err(UpstreamError::Rpc)
 }

@@ -279,7 +279,7 @@ async fn wait_until_idle(server: &Server, connection: &Connection) {
         let deadline = *server.last_used.lock() + limit;
         if deadline > Instant::now() {
             sleep_until(deadline).await;
-        } else if connection.has_callers() || !server.watched.borrow().is_empty() {
+        } else if connection.has_callers() || server.has_tasks() || !server.watched.borrow().is_empty() {
             sleep(limit).await;
         } else {
             return;
