@@ -88,7 +88,7 @@ proptest! {
     #[test]
     fn no_text_of_a_schema_leaves_its_comment_or_string(schema in schemas()) {
         let written = type_of(&schema);
-        prop_assert!(written.len() <= MAX_BYTES && !written.contains(['\n', '\u{2028}']));
+        prop_assert!(written.len() <= MAX_BYTES && !written.contains(['\n', '\u{2028}']), "{}", written);
 
         let code = code_of(&written);
         prop_assert!(!code.contains(['*', '/', '\\']), "{}", written);
