@@ -1,8 +1,8 @@
 //! The tools of a catalog as an MCP client's `tools/list` has them.
 
-use std::sync::Arc;
+use std::cell::LazyCell;
 
-use clotho_shared::json::{Json, Object};
+use clotho_shared::json::Json;
 
 use super::Catalog;
 use crate::app_meta::{self, Audience};
@@ -56,9 +56,15 @@ impl Catalog {
     }
 
     fn definitions(&self, view: &View, is_stateless: bool) -> Vec<Json> {
+        let wrapped_apps = LazyCell::new(|| self.resource_index().wrapped_apps());
         let mut definitions = Vec::new();
         for (tool, _) in self.tools.iter().zip(&view.visible).filter(|(_, is_visible)| **is_visible) {
-            let mut definition = self.definition(tool, is_stateless);
+            let mut definition = tool.exposed_definition(is_stateless);
+            if let (Some(server), Some(own)) = (tool.identity.server.as_deref(), tool.app.uri.as_deref())
+                && let Some(exposed) = wrapped_apps.get(&(server, own))
+            {
+                definition = app_meta::with_uri(definition, own, exposed);
+            }
             // To a host we are one server, so it would let an app call the tools of every other.
             if view.aliases.is_some() && tool.app.is_for_models && !self.server_has_apps(tool) {
                 definition = app_meta::only_for(definition, Audience::Model);
@@ -71,15 +77,6 @@ impl Catalog {
             definitions.push(app_meta::only_for(alias, Audience::App).to_json());
         }
         definitions
-    }
-
-    fn definition(&self, tool: &Arc<Tool>, is_stateless: bool) -> Object {
-        let definition = tool.exposed_definition(is_stateless);
-        let (Some(server), Some(own)) = (&tool.identity.server, &tool.app.uri) else { return definition };
-        match self.resource_index().app_uri(server, own) {
-            Some(exposed) if exposed != &**own => app_meta::with_uri(definition, own, exposed),
-            _ => definition,
-        }
     }
 
     fn server_has_apps(&self, tool: &Tool) -> bool {

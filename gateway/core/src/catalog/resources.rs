@@ -53,9 +53,10 @@ impl ResourceIndex {
         }
     }
 
-    /// The URI under which clients know one of a server's apps.
-    pub(super) fn app_uri(&self, server: &str, own: &str) -> Option<&str> {
-        self.apps.iter().find(|app| app.server == server && app.own == own).map(|app| app.exposed.as_str())
+    /// The URIs of the apps that are wrapped, by their server and their own URI.
+    pub(super) fn wrapped_apps(&self) -> HashMap<(&str, &str), &str> {
+        let wrapped = self.apps.iter().filter(|app| app.exposed != app.own);
+        wrapped.map(|app| ((app.server.as_str(), app.own.as_str()), app.exposed.as_str())).collect()
     }
 
     /// The server that a URI belongs to, and the URI as that server knows it. A URI
