@@ -21,6 +21,9 @@ fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|word| word == gateway::GUARD_CONTAINER) {
         return clotho_repl::exit_code(gateway::guard_container(&std::env::args_os().skip(2).collect::<Vec<_>>()));
     }
+    if std::env::args_os().nth(1).is_some_and(|word| word == gateway::RUN_EMBEDDINGS) {
+        return clotho_repl::exit_code(gateway::run_embeddings(&std::env::args_os().skip(2).collect::<Vec<_>>()));
+    }
     clotho_repl::exit_code(Cli::from_arguments().and_then(run))
 }
 

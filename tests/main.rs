@@ -105,6 +105,7 @@ mod sandbox_offers;
 mod saved_chats;
 mod screen_calls;
 mod screen_text;
+mod search;
 mod server_details;
 mod skills;
 #[cfg(target_os = "linux")]

@@ -15,7 +15,8 @@ pub(crate) fn world_from(sample: &str) -> (Remote, World) {
 
     let found = std::process::Command::new("find").args([".", "-type", "f"]).current_dir(&root).output().unwrap();
     for file in String::from_utf8(found.stdout).unwrap().lines() {
-        let text = std::fs::read_to_string(format!("{root}/{file}")).unwrap();
+        let bytes = std::fs::read(format!("{root}/{file}")).unwrap();
+        let text = String::from_utf8_lossy(&bytes);
         world.write(&format!("home/{file}"), text.replace("http://sample.invalid", &remote.web.url("")));
     }
     (remote, world)

@@ -40,6 +40,12 @@ pub mod commands {
         clotho_gateway_base::container::guard(args)
     }
 
+    pub const RUN_EMBEDDINGS: &str = clotho_gateway_embed::SUBCOMMAND;
+
+    pub fn run_embeddings(args: &[std::ffi::OsString]) -> anyhow::Result<()> {
+        clotho_gateway_embed::run(args)
+    }
+
     pub fn run_jq() -> anyhow::Result<()> {
         clotho_gateway_engine::run_jq()
     }

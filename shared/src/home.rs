@@ -181,6 +181,11 @@ impl Home {
         self.0.join("mcp/cache")
     }
 
+    /// Tools' vectors, and the models that were downloaded to make them.
+    pub fn embeddings(&self) -> PathBuf {
+        self.0.join("mcp/embeddings")
+    }
+
     pub fn locks(&self) -> PathBuf {
         self.0.join("mcp/locks")
     }
@@ -214,7 +219,7 @@ impl Home {
     pub fn remove_stale_drafts(&self) {
         let folders =
             [self.chats(), self.runs(), self.goals(), self.results(), self.logins(), self.pins(), self.listings()];
-        for folder in folders.iter().chain([&self.job_state(), &self.0]) {
+        for folder in folders.iter().chain([&self.job_state(), &self.embeddings(), &self.0]) {
             files::remove_stale_drafts(folder);
         }
     }

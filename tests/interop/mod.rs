@@ -18,6 +18,7 @@ mod packages;
 mod pipelines;
 #[cfg(target_os = "linux")]
 mod sandbox;
+mod search;
 mod servers;
 mod slow;
 mod system;

@@ -58,8 +58,9 @@ impl World {
             ("CLOTHO_HOME", at("home")),
             ("PATH", at("bin") + ":/usr/bin:/bin"),
             ("BROWSER", "true".into()),
-            // This is no address, so a test that sets none fails rather than reach the real registry.
+            // These are no addresses, so a test that sets none fails rather than reach the real registry or hub.
             ("CLOTHO_REGISTRY", "none".into()),
+            ("HF_ENDPOINT", "none".into()),
         ];
         let env = env.map(|(name, value)| (name.into(), value)).into();
         Self { env, root, executable: executable(), user: None, _folder: folder }

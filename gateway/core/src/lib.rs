@@ -20,6 +20,9 @@ mod search;
 // Immutable snapshots of tools, prompts and resources, and the names in them.
 mod catalog;
 
+// Vectors for search by meaning, and the models that make them.
+mod embeddings;
+
 // What a caller was granted.
 mod grant;
 
@@ -75,12 +78,14 @@ pub use arguments::{check_name as check_argument_name, from_client as arguments_
 pub use builtin::{HeadAndTail, Restore, run_confined};
 pub use catalog::{Catalog, INSTRUCTIONS_URI, Item};
 pub use door::{Access, CallError};
+pub use embeddings::NotByMeaning;
 pub use grant::{ApprovalMode, Exclusion, Grant};
 pub use local::{LocalTool, Output, Workspace};
 pub use search_tools::{Found, SearchTools, UnknownTool};
 pub use secret_files::is_secret_file;
 pub use session::{
-    Client, ClientJob, GatewayOptions, GatewayState, OwnConfig, STARTUP_TIMEOUT, ServerProblem, Session, SessionServer,
+    Client, ClientJob, GatewayOptions, GatewayState, OwnConfig, Ranking, STARTUP_TIMEOUT, ServerProblem, Session,
+    SessionServer,
 };
 pub use shell::Quoting;
 pub use tool::{Tool, ToolId, meta_tools};

@@ -59,7 +59,10 @@ impl UnknownTool {
 impl SearchTools<'_> {
     pub const NAMES: [&'static str; 3] = [SEARCH, CALL, CALL_READ_ONLY];
 
+    /// Whoever gets these will soon search, so this also starts on the embeddings.
     pub fn definitions(&self) -> [Value; 3] {
+        self.session.prepare_search();
+
         let mut servers: Vec<_> = self.granted().filter_map(|tool| tool.identity.server.as_deref()).collect();
         servers.dedup();
         let call = json!({
@@ -124,8 +127,8 @@ impl SearchTools<'_> {
         };
         let (in_full, as_lines) = limit.map_or((DEFAULT_LIMIT, MORE_LINES), |limit| (limit.clamp(1, MAX_LIMIT), 0));
 
-        let catalog = session.catalog();
-        let mut best = catalog.search(&query).filter(|tool| session.shows(tool, grant));
+        let ranking = session.search(&query).await;
+        let mut best = ranking.tools().filter(|tool| session.shows(tool, grant));
         let hits = Hits {
             tools: best.by_ref().take(in_full).map(|tool| Hit::of(tool, usage_of(session, tool))).collect(),
             more: best.take(as_lines).map(|tool| summary_line(tool)).collect(),

@@ -71,6 +71,7 @@ impl Daemon {
             sandbox_warnings: sandbox_warnings.into_iter().collect(),
             runs: self.gateway.runs.list(),
             traces: self.gateway.traces.status(),
+            embeddings: self.gateway.embedding_status(),
         }
     }
 

@@ -87,6 +87,9 @@ pub enum Command {
         /// Show at most this many
         #[arg(long, value_name = "N")]
         limit: Option<usize>,
+        /// Wait until search by meaning covers every tool
+        #[arg(long)]
+        wait: bool,
         #[command(flatten)]
         format: Format,
     },

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clotho_shared::config::Config;
-use clotho_shared::wire::{GetStatus, ListServers, Reload, Status, Stop};
+use clotho_shared::wire::{EmbeddingStatus, GetStatus, ListServers, Reload, Status, Stop};
 use serde_json::json;
 
 use super::job_problems;
@@ -38,6 +38,11 @@ pub(super) async fn status(app: &App, format: Format) -> Result<()> {
             Some(TraceFinding::Fine(text)) => terminal::print(&text),
             Some(TraceFinding::Warning { cause, remedy }) => terminal::warning(&format!("{cause}; {remedy}")),
             Some(TraceFinding::Note(_)) | None => {}
+        }
+        match &status.embeddings {
+            Some(EmbeddingStatus { problem: Some(problem), .. }) => terminal::warning(&problem.to_string()),
+            Some(embeddings) => terminal::print(&embeddings.summary()),
+            None => {}
         }
         job_problems::print(app, &link).await;
     } else {

@@ -92,9 +92,9 @@ pub(crate) async fn interruptible<T>(app: &mut App, work: impl AsyncFnOnce(&mut 
 async fn dispatch(app: &mut App, command: Command) -> Result<()> {
     match command {
         Command::Mcp { command, list } => mcp(app, command.unwrap_or(McpCommand::List(list)), list).await,
-        Command::Tools { query, limit, format } => {
+        Command::Tools { query, limit, wait, format } => {
             import::first_run::offer(app).await?;
-            tools::list(app, &query.join(" "), limit, format).await
+            tools::list(app, &query.join(" "), limit, wait, format).await
         }
         Command::Call { tool, arguments, timeout, format } => tools::call(app, tool, arguments, timeout, format).await,
         Command::Pipe { verbs: Some(query), format, .. } | Command::Registry { query, format } => {

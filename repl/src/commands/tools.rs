@@ -13,10 +13,9 @@ use crate::app::App;
 use crate::cli::Format;
 use crate::terminal::{self, Table};
 
-pub(super) async fn list(app: &mut App, query: &str, limit: Option<usize>, format: Format) -> Result<()> {
-    let request =
-        ListTools { query: Some(query.trim().to_owned()).filter(|query| !query.is_empty()), limit, wait: true };
-    let found = app.request(request).await?;
+pub(super) async fn list(app: &mut App, query: &str, limit: Option<usize>, wait: bool, format: Format) -> Result<()> {
+    let words = Some(query.trim().to_owned()).filter(|query| !query.is_empty());
+    let found = app.request(ListTools { query: words, limit, wait: true, wait_for_embeddings: wait }).await?;
 
     match found.tools.first() {
         _ if format.json => terminal::print_json(&found.tools),

@@ -17,6 +17,7 @@ mod plugin;
 mod project;
 mod retention;
 mod sandbox;
+mod search;
 mod server;
 mod tool_shapes;
 
@@ -39,6 +40,7 @@ pub use project::{ProjectFile, Trust, project_folders, project_root};
 pub use retention::{Period, Retention};
 pub use sandbox::{Network, Sandbox, SandboxLimits};
 use schemars::JsonSchema;
+pub use search::{EmbeddingSettings, SearchSettings};
 use serde::Deserialize;
 pub use server::{Era, Pin, Scope, ServerEntry, Transport, check_server_name};
 pub use tool_shapes::ToolShape;
@@ -83,6 +85,8 @@ pub struct Settings {
     pub retention: Retention,
     pub http: HttpSettings,
     pub network: NetworkSettings,
+    /// How tools are found. Only the home's config can set it.
+    pub search: SearchSettings,
     /// Named selections of tools, for MCP clients.
     pub toolsets: BTreeMap<String, Toolset>,
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::ActiveRunInfo;
+use super::{ActiveRunInfo, EmbeddingStatus};
 
 /// The client has shown these servers' errors and these warnings, and shows each [`NoticeKind::Event`] from now on.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -62,6 +62,9 @@ pub struct Status {
     pub runs: Vec<ActiveRunInfo>,
     #[serde(default)]
     pub traces: TraceStatus,
+    /// `None` without `search.embeddings`.
+    #[serde(default)]
+    pub embeddings: Option<EmbeddingStatus>,
 }
 
 /// Whether spans are exported, and how that goes.

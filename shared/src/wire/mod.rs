@@ -5,6 +5,7 @@ mod calls;
 mod chats;
 mod code;
 mod daemon;
+mod embeddings;
 mod hello;
 mod install;
 mod jobs;
@@ -27,6 +28,7 @@ pub use calls::{CallFilter, CallOutcome, CallRecord, Calls, ListCalls, LogPositi
 pub use chats::*;
 pub use code::*;
 pub use daemon::*;
+pub use embeddings::*;
 pub use hello::{Expose, Hello, Protocol, SessionOptions};
 pub use install::*;
 pub use jobs::*;

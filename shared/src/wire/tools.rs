@@ -11,6 +11,8 @@ pub struct ListTools {
     pub limit: Option<usize>,
     /// Give servers that are starting a few seconds.
     pub wait: bool,
+    /// Wait until the embeddings cover the catalog.
+    pub wait_for_embeddings: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -19,7 +21,7 @@ pub struct Tools {
     /// How many more the limit has left out.
     #[serde(default)]
     pub omitted: usize,
-    /// Each server whose tools are absent, with the reason.
+    /// Each reason why a tool may be absent, such as a server that has failed.
     pub missing: Vec<String>,
 }
 

@@ -7,9 +7,11 @@ mod listing;
 pub(crate) mod names;
 mod resources;
 
+use std::cmp::Reverse;
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, OnceLock};
 
+use clotho_gateway_embed::Key;
 use clotho_gateway_upstream::ToolDefinition;
 use clotho_shared::ToolIdentity;
 use clotho_shared::blocking::run_blocking;
@@ -26,7 +28,7 @@ use self::names::Candidate;
 use self::resources::ResourceIndex;
 pub use self::resources::{INSTRUCTIONS_URI, Item};
 pub(crate) use self::resources::{is_reserved_uri, wrap_uri};
-use crate::search::Index;
+use crate::search::{Index, embedding_key};
 use crate::tool::{Tool, ToolId};
 
 pub struct Catalog {
@@ -36,6 +38,7 @@ pub struct Catalog {
     pub(crate) key: Arc<CatalogKey>,
     by_name: HashMap<String, Named>,
     search_index: OnceLock<Index>,
+    embedding_keys: OnceLock<Vec<Key>>,
     resource_index: OnceLock<ResourceIndex>,
     /// `None` if no server has an app.
     app_index: OnceLock<Option<Box<AppIndex>>>,
@@ -96,6 +99,7 @@ impl Catalog {
             warnings,
             key,
             search_index: OnceLock::new(),
+            embedding_keys: OnceLock::new(),
             resource_index: OnceLock::new(),
             app_index: OnceLock::new(),
             listings: Mutex::default(),
@@ -129,14 +133,36 @@ impl Catalog {
         self.resource_index.get_or_init(|| ResourceIndex::new(&self.key, &self.tools))
     }
 
-    /// The tools that fit a query, best first. An exact name is the best there is.
-    pub fn search(&self, query: &str) -> impl Iterator<Item = &Arc<Tool>> {
+    /// The tools that share a word with a query, best first.
+    pub(crate) fn search(&self, query: &str) -> impl Iterator<Item = &Arc<Tool>> {
+        self.rank(query.trim(), None).into_iter().map(|position| &self.tools[position])
+    }
+
+    /// The positions of the tools that fit a query, best first. An exact name is the best there is, and the name that
+    /// a server itself gives a tool is next.
+    pub(crate) fn rank(&self, query: &str, similarities: Option<&[Option<f32>]>) -> Vec<usize> {
         let build_index = || run_blocking(|| self.search_index.get_or_init(|| Index::new(&self.tools)));
         let index = self.search_index.get().unwrap_or_else(build_index);
 
-        let exact = self.get(query.trim());
-        let ranked = index.rank(query).into_iter().map(|position| &self.tools[position]);
-        exact.into_iter().chain(ranked.filter(move |tool| exact.is_none_or(|exact| !Arc::ptr_eq(exact, tool))))
+        let exact = self.get(query);
+        let closeness = |position: usize| {
+            let tool = &self.tools[position];
+            (exact.is_some_and(|exact| Arc::ptr_eq(exact, tool)), tool.identity.own == query)
+        };
+        let mut ranked = index.rank(query, similarities);
+        for position in (0..self.tools.len()).filter(|position| closeness(*position) != (false, false)) {
+            if !ranked.contains(&position) {
+                ranked.push(position);
+            }
+        }
+        ranked.sort_by_key(|position| Reverse(closeness(*position)));
+        ranked
+    }
+
+    /// What each tool's vector is stored under.
+    pub(crate) fn embedding_keys(&self) -> &[Key] {
+        let keys = || self.tools.iter().map(|tool| embedding_key(tool)).collect();
+        self.embedding_keys.get().unwrap_or_else(|| run_blocking(|| self.embedding_keys.get_or_init(keys)))
     }
 }
 

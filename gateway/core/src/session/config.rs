@@ -159,6 +159,10 @@ impl Session {
         if last_good.settings.http.oauth.is_some() && path != self.gateway.own.load().config.path {
             config.warnings.push(format!("{}: `http.oauth` is ignored outside your user config", path.display()));
         }
+        if last_good.settings.search.embeddings.is_some() && path != self.gateway.own.load().config.path {
+            let path = path.display();
+            config.warnings.push(format!("{path}: `search.embeddings` is ignored outside your user config"));
+        }
         last_good.clone()
     }
 

@@ -5,16 +5,17 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
 use anyhow::Result;
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
 use clotho_gateway_base::traces::{TraceContext, Traces};
 use clotho_gateway_upstream::auth::Vault;
 use clotho_gateway_upstream::{Announcement, Event, Pool, StoredVariables, UpstreamContext, UpstreamOptions};
 use clotho_shared::Home;
 use clotho_shared::access::AccessTokens;
+use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Config;
 use clotho_shared::files::Stamp;
 use clotho_shared::variables::Environment;
-use clotho_shared::wire::HttpProblem;
+use clotho_shared::wire::{EmbeddingStatus, HttpProblem};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
@@ -27,6 +28,7 @@ use crate::active_runs::ActiveRuns;
 use crate::builtin;
 use crate::call_log::CallLog;
 use crate::catalog::CatalogCache;
+use crate::embeddings::Embeddings;
 use crate::local::{LocalTool, LocalTools};
 
 #[derive(Default)]
@@ -59,6 +61,7 @@ pub struct GatewayState {
     pub(crate) local_tools: LocalTools,
     http_problem: Mutex<Option<HttpProblem>>,
     pub(super) catalogs: CatalogCache,
+    pub(super) embeddings: ArcSwapOption<Embeddings>,
     pub(super) reload_state: Arc<tokio::sync::Mutex<ReloadState>>,
     pub(super) permission_backup: PermissionBackup,
     sessions: Mutex<Vec<Weak<Session>>>,
@@ -99,6 +102,7 @@ impl GatewayState {
             pool: Pool::new(UpstreamContext::new(options.executable, vault, env, options.upstream)),
             permission_backup: PermissionBackup::new(options.home.as_ref()),
             catalogs: CatalogCache::new(local_tools.tools(), options.home.is_none()),
+            embeddings: ArcSwapOption::empty(),
             local_tools,
             home: options.home,
             runs: ActiveRuns::default(),
@@ -134,6 +138,12 @@ impl GatewayState {
 
     pub fn is_idle(&self) -> bool {
         self.busy.load(Ordering::Relaxed) == 0 && self.runs.is_empty()
+    }
+
+    /// `None` without `search.embeddings`.
+    pub fn embedding_status(&self) -> Option<EmbeddingStatus> {
+        let embeddings = self.embeddings.load_full()?;
+        Some(run_blocking(|| embeddings.status()))
     }
 
     pub fn http_problem(&self) -> Option<HttpProblem> {
@@ -175,6 +185,8 @@ impl GatewayState {
         self.traces.configure(&self.upstream().env, of_home);
         self.upstream().stored.store(Arc::new(stored));
         self.calls.configure(own.config.settings.call_log);
+        let current = self.embeddings.load_full();
+        self.embeddings.store(Embeddings::for_config(&own.config, current, self.home.as_ref(), self.upstream()));
 
         if let Some(always_on) = &self.always_on {
             let origin = Origin::home(&own.config);

@@ -128,7 +128,8 @@ fn may_reach_private(config: &Config) -> bool {
 }
 
 pub(super) fn credential_variables(config: &Config) -> impl Iterator<Item = String> {
-    config.servers.iter().flat_map(|server| &server.entry).flat_map(ServerEntry::credential_variables)
+    let of_servers = config.servers.iter().flat_map(|server| &server.entry).flat_map(ServerEntry::credential_variables);
+    of_servers.chain(config.settings.search.embeddings.iter().filter_map(|embeddings| embeddings.api_key_env.clone()))
 }
 
 impl SessionServer {

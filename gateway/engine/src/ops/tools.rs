@@ -7,7 +7,8 @@ use anyhow::{Result, anyhow};
 use clotho_gateway_base::timeouts::timeout;
 use clotho_gateway_core::door::{self, Request};
 use clotho_gateway_core::{
-    Access, ApprovalMode, Catalog, Grant, Session, Tool, diagnostics, from_pairs, prompts_and_resources, toolsets,
+    Access, ApprovalMode, Catalog, Grant, NotByMeaning, Ranking, Session, Tool, diagnostics, from_pairs,
+    prompts_and_resources, toolsets,
 };
 use clotho_shared::bail_usage;
 use clotho_shared::blocking::run_blocking;
@@ -34,17 +35,30 @@ impl Operations {
         }
 
         let catalog = session.catalog();
-        let (mut found, default_limit): (Vec<_>, _) = match &request.query {
-            None => (catalog.tools.iter().collect(), usize::MAX),
-            Some(query) => match tools_of_named_server(session, &catalog, query) {
-                Some(tools) => (tools, usize::MAX),
-                None => (catalog.search(query).collect(), DEFAULT_SEARCH_LIMIT),
-            },
+        let listed = match &request.query {
+            None => Some(catalog.tools.iter().collect()),
+            Some(query) => tools_of_named_server(session, &catalog, query),
         };
+        let query = request.query.as_deref().filter(|_| listed.is_none()).unwrap_or_default();
+        let ranking = if request.wait_for_embeddings {
+            Some(session.search_when_ready(query, |progress| self.show_waiting(&progress.as_bar())).await)
+        } else if listed.is_none() {
+            Some(session.search(query).await)
+        } else {
+            None
+        };
+
+        let default_limit = if listed.is_some() { usize::MAX } else { DEFAULT_SEARCH_LIMIT };
+        let mut found: Vec<_> = listed.unwrap_or_else(|| ranking.iter().flat_map(Ranking::tools).collect());
         found.retain(|tool| session.is_available(tool));
 
         let tools: Vec<_> = found.iter().take(request.limit.unwrap_or(default_limit)).map(|tool| tool.info()).collect();
-        Ok(Tools { omitted: found.len() - tools.len(), tools, missing: diagnostics::problems(session, &PREAPPROVED) })
+        let mut missing = diagnostics::problems(session, &PREAPPROVED);
+        missing.extend(ranking.as_ref().and_then(|ranking| ranking.not_by_meaning.as_ref()).map(describe));
+        if request.wait_for_embeddings && self.gateway.embedding_status().is_none() {
+            missing.push("search goes by words alone, since your user config has no `search.embeddings`".into());
+        }
+        Ok(Tools { omitted: found.len() - tools.len(), tools, missing })
     }
 
     pub async fn preview_toolset(&self, request: PreviewToolset) -> Result<ToolsetPreview> {
@@ -106,7 +120,7 @@ impl Operations {
     pub async fn list_verbs(&self, request: ListVerbs) -> Result<Verbs> {
         let session = self.session().await?;
         self.wait_for_servers(session).await;
-        let verbs = pipeline::verbs(session, &PREAPPROVED, request.query.as_deref());
+        let verbs = pipeline::verbs(session, &PREAPPROVED, request.query.as_deref()).await;
         Ok(Verbs { verbs, missing: diagnostics::problems(session, &PREAPPROVED) })
     }
 
@@ -129,6 +143,15 @@ impl Operations {
         let contents = prompts_and_resources::read_resource(access, &request.server, &request.uri).await?;
         Ok(CallResult { json: contents.to_string() })
     }
+}
+
+fn describe(reason: &NotByMeaning) -> String {
+    let cause = match reason {
+        NotByMeaning::Failed(problem) => return problem.to_string(),
+        NotByMeaning::NotReady(Some(progress)) => progress.to_string(),
+        NotByMeaning::NotReady(None) => "the embeddings are not ready".into(),
+    };
+    format!("search goes by words alone while {cause}; --wait waits for that")
 }
 
 /// All tools of the servers that have the query as their name or prefix. A tool of that name comes before them.

@@ -10,7 +10,7 @@ use clotho_shared::json::Json;
 use clotho_shared::text::{did_you_mean, one_line};
 
 use super::pairs;
-use super::registry::{core_verb, verb_hints, verbs};
+use super::registry::{core_verb, list_verbs, verb_hints};
 use super::run::Pipeline;
 use super::syntax::{MAX_NESTING, SyntaxError, Word, split_pair};
 
@@ -130,7 +130,7 @@ impl Pipeline<'_> {
 
     /// Suggests similar verbs, and names the plugins that are down, since one of them may have this verb.
     fn describe_unknown_verb(&self, name: &str) -> String {
-        let known = verbs(self.session, self.grant, None);
+        let known = list_verbs(self.session, self.grant, None);
         let mut hint = did_you_mean(name, known.iter().map(|verb| verb.name.as_str()));
         if hint.is_empty() {
             hint = " (`clotho pipe --verbs` and toolflow_registry list the verbs)".into();

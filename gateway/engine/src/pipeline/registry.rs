@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use clotho_gateway_core::{Catalog, Grant, Session, Tool};
+use clotho_gateway_core::{Catalog, Grant, Ranking, Session, Tool};
+use clotho_shared::blocking::run_blocking;
 use clotho_shared::text::one_line;
 use clotho_shared::wire::{MAX_VERB_MATCHES, VerbInfo};
 use serde::Deserialize;
@@ -64,9 +65,18 @@ pub(super) fn verb_hints(tool: &Tool) -> Option<Hints> {
 }
 
 /// Lists every verb briefly or, for a query, the best matches with their schemas.
-pub(crate) fn verbs(session: &Session, grant: &Grant, query: Option<&str>) -> Vec<VerbInfo> {
+pub(crate) async fn verbs(session: &Session, grant: &Grant, query: Option<&str>) -> Vec<VerbInfo> {
+    let search = match query.map(str::trim).filter(|query| !query.is_empty()) {
+        Some(query) => Some((query, session.search(query).await)),
+        None => None,
+    };
+    run_blocking(|| list_verbs(session, grant, search))
+}
+
+/// `search` is a query and what was found for it.
+pub(super) fn list_verbs(session: &Session, grant: &Grant, search: Option<(&str, Ranking)>) -> Vec<VerbInfo> {
     let catalog = session.catalog();
-    let query = query.map(str::trim).filter(|query| !query.is_empty());
+    let (query, ranking) = search.unzip();
 
     let is_named =
         |name: &str| query.is_none_or(|query| query.split_whitespace().any(|word| word.eq_ignore_ascii_case(name)));
@@ -74,8 +84,8 @@ pub(crate) fn verbs(session: &Session, grant: &Grant, query: Option<&str>) -> Ve
     let core = CORE_VERBS.iter().filter(|verb| is_named(verb.name) && is_usable(verb.name));
 
     let is_listed = |tool: &&Arc<Tool>| core_verb(&tool.identity.qualified).is_none() && session.shows(tool, grant);
-    let tools: Vec<_> = match query {
-        Some(query) => catalog.search(query).filter(is_listed).take(MAX_VERB_MATCHES).collect(),
+    let tools: Vec<_> = match &ranking {
+        Some(ranking) => ranking.tools().filter(is_listed).take(MAX_VERB_MATCHES).collect(),
         None => catalog.tools.iter().filter(is_listed).collect(),
     };
     let tools = tools.into_iter().map(|tool| tool_info(tool, &catalog, query.is_some()));

@@ -2,7 +2,6 @@
 
 use clotho_gateway_core::meta_tools::{PIPELINE, PIPELINE_REGISTRY};
 use clotho_gateway_core::{Output, STARTUP_TIMEOUT, diagnostics};
-use clotho_shared::blocking::run_blocking;
 use clotho_shared::json::{Json, Object};
 use serde_json::{Value, json};
 
@@ -41,7 +40,7 @@ impl Pipeline<'_> {
     pub async fn list_as_tool(&self, arguments: &Json) -> Output {
         self.session.wait_for_startup(STARTUP_TIMEOUT, |_| true, |_| {}).await;
         let query = text_argument(arguments, "query");
-        let verbs = run_blocking(|| verbs(self.session, self.grant, query.as_deref()));
+        let verbs = verbs(self.session, self.grant, query.as_deref()).await;
         let unavailable = diagnostics::unavailable_servers(self.session, self.grant);
         structured(Json::of(&json!({"verbs": verbs, "unavailable": unavailable})), &[], false)
     }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use clotho_gateway_base::caller::Caller;
 use clotho_gateway_base::journal;
 use clotho_gateway_core::active_runs::Owner;
-use clotho_gateway_core::{Grant, STARTUP_TIMEOUT, Session, diagnostics};
+use clotho_gateway_core::{Grant, Ranking, STARTUP_TIMEOUT, Session, diagnostics};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Toolset;
 use clotho_shared::files;
@@ -38,7 +38,8 @@ pub(crate) async fn plan(session: &Session, host: &dyn Host, goal: &str) -> Resu
 
     let caller = host.caller("goal".into(), None);
     session.wait_for_startup(STARTUP_TIMEOUT, |_| true, |names| caller.waiting_for(names)).await;
-    let tools = run_blocking(|| describe_tools(session, goal));
+    let ranking = session.search(goal).await;
+    let tools = run_blocking(|| describe_tools(session, &ranking));
     let turn_options = &TurnOptions { role: Some(format!("{FORMAT}\n{tools}")), ..TurnOptions::default() };
     let no_tools = Toolset { tools: Some(Vec::new()), ..Toolset::default() };
     let grant = &Grant { toolset: no_tools, ..grant_of(None) };
@@ -70,12 +71,12 @@ async fn check_draft(session: &Session, host: &dyn Host, path: &Path, text: &str
 }
 
 /// The tools that match the goal come first, in case there are too many to list.
-fn describe_tools(session: &Session, goal: &str) -> String {
+fn describe_tools(session: &Session, ranking: &Ranking) -> String {
     let catalog = session.catalog();
     let grant = grant_of(None);
     let mut seen = HashSet::new();
-    let tools = catalog
-        .search(goal)
+    let tools = ranking
+        .tools()
         .chain(&catalog.tools)
         .filter(|tool| grant.covers_tool(tool) && session.is_available(tool) && !session.always_denies(&tool.identity))
         .filter(|tool| seen.insert(&tool.identity.exposed));

@@ -15,7 +15,9 @@ use clotho_shared::files::Stored;
 use clotho_shared::profiles::Profiles;
 use clotho_shared::service::{InstalledService, RUNS_OUTSIDE, RUNS_OUTSIDE_REMEDY};
 use clotho_shared::text::{one_line, quoted};
-use clotho_shared::wire::{ChooseModel, GetStatus, ListServers, LoginStatus, ServerState, ServerStatus};
+use clotho_shared::wire::{
+    ChooseModel, EmbeddingStatus, GetStatus, ListServers, LoginStatus, ServerState, ServerStatus,
+};
 use clotho_shared::{CallPattern, Home, VERSION};
 use console::style;
 use serde::Serialize;
@@ -138,6 +140,13 @@ impl Report {
 
         let servers = app.request(ListServers { wait_seconds: 20.0, wait_for: None }).await?;
         self.check_traces(&status.traces, &app.home);
+        match status.embeddings {
+            Some(EmbeddingStatus { problem: Some(problem), .. }) => {
+                self.warning("search", format!("it goes by words alone, since {}", problem.cause), problem.remedy);
+            }
+            Some(embeddings) => self.ok("search", embeddings.summary()),
+            None => {}
+        }
         // A daemon that has just started has now had time to listen.
         self.check_endpoint(app.request(GetStatus {}).await?, &app.home);
         for warning in servers.warnings {

@@ -125,7 +125,7 @@ fn certainly_own(home: &Home) -> Vec<PathBuf> {
     let real_folders = folders_of_records(home).into_iter().filter(|folder| !folder.is_symlink());
     own.extend(real_folders.flat_map(|folder| entries_of(&folder)).filter(|file| is_named_by_id(file)));
 
-    let about_servers = [home.logins(), home.pins(), home.listings(), home.locks()];
+    let about_servers = [home.logins(), home.pins(), home.listings(), home.embeddings(), home.locks()];
     own.extend(about_servers.into_iter().filter(|folder| !folder.parent().is_some_and(Path::is_symlink)));
     own.retain(|path| path.symlink_metadata().is_ok());
     own

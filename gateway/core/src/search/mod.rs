@@ -1,11 +1,14 @@
 //! Ranks tools for a query: BM25 over their names, descriptions and parameters, and over each server as a whole.
 
+mod meaning;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use rust_stemmers::{Algorithm, Stemmer};
 use serde_json::Value;
 
+pub(crate) use self::meaning::{MAX_EMBEDDED_BYTES, embedding_key, text_to_embed};
 use crate::tool::Tool;
 
 const SATURATION: f32 = 1.2;
@@ -55,17 +58,23 @@ impl Index {
         Self { tools: Bm25::new(documents), servers: Bm25::new(servers), server_of_tool }
     }
 
-    /// The positions of the tools that share a term with the query, best first.
-    pub(crate) fn rank(&self, query: &str) -> Vec<usize> {
+    /// The positions of the tools that share a term with the query, or are near it in meaning, best first.
+    pub(crate) fn rank(&self, query: &str, similarities: Option<&[Option<f32>]>) -> Vec<usize> {
         let mut terms = terms(query, MAX_QUERY);
         terms.sort();
         terms.dedup();
 
         let own = self.tools.scores(&terms);
         let servers = self.servers.scores(&terms);
-        let score = |tool: usize| own[tool] + SERVER_WEIGHT * servers[self.server_of_tool[tool]];
-        let mut ranked: Vec<_> = (0..own.len()).filter(|tool| own[*tool] > 0.0).collect();
-        ranked.sort_by(|a, b| score(*b).total_cmp(&score(*a)));
+        let with_server = |tool: usize| own[tool] + SERVER_WEIGHT * servers[self.server_of_tool[tool]];
+        let mut scores: Vec<_> = (0..own.len()).map(with_server).collect();
+        if let Some(similarities) = similarities {
+            scores = meaning::combine(&scores, similarities);
+        }
+
+        let fits = |tool: &usize| own[*tool] > 0.0 || (similarities.is_some() && scores[*tool] > 0.0);
+        let mut ranked: Vec<_> = (0..own.len()).filter(fits).collect();
+        ranked.sort_by(|a, b| scores[*b].total_cmp(&scores[*a]));
         ranked
     }
 }
