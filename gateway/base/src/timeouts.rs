@@ -7,6 +7,8 @@ use tokio::time::error::Elapsed;
 
 /// For what should wait as long as its connection lasts. Unlike `Duration::MAX`, it can be added to an instant.
 pub const NO_TIMEOUT: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+/// The default limit on work whose caller waits in the background, and so holds nobody up.
+pub const BACKGROUND_TIMEOUT: Duration = Duration::from_hours(1);
 const MIN_GRACE: Duration = Duration::from_millis(20);
 const MAX_GRACE: Duration = Duration::from_secs(2);
 

@@ -1,8 +1,8 @@
 //! Sending a permitted request. No other code sends a caller's request to a server.
 
 use std::sync::Arc;
-use std::time::Duration;
 
+use clotho_gateway_base::timeouts::BACKGROUND_TIMEOUT;
 use clotho_gateway_base::traces::SpanKind;
 use clotho_gateway_upstream::{Passthrough, Reply, Request, Server, Watch};
 use clotho_shared::blocking::run_blocking;
@@ -17,9 +17,6 @@ use super::{Access, CallError, links, spans};
 use crate::grant::ApprovalMode;
 use crate::local::Output;
 use crate::tool::Tool;
-
-/// The default `call_timeout` of a call that holds nobody up.
-const BACKGROUND_TIMEOUT: Duration = Duration::from_hours(1);
 
 pub(super) async fn deliver(
     access: Access<'_>,

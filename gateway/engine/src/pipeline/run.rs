@@ -4,6 +4,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, anyhow, ensure};
 use clotho_gateway_base::caller::Caller;
+use clotho_gateway_base::timeouts::BACKGROUND_TIMEOUT;
 use clotho_gateway_base::traces::SpanKind;
 use clotho_gateway_core::{Access, Grant, Session};
 use clotho_shared::blocking::run_blocking_if_large;
@@ -94,7 +95,9 @@ impl<'a> Pipeline<'a> {
     pub(crate) async fn run(&self, script: &str, input: Input, limit: Option<Duration>) -> Outcome {
         let _busy = self.session.gateway.busy();
         let started = Instant::now();
-        let execution = Execution::new(self.access(), limit.unwrap_or(DEFAULT_TIMEOUT));
+        let default_limit =
+            if self.access().caller.waits_in_background() { BACKGROUND_TIMEOUT } else { DEFAULT_TIMEOUT };
+        let execution = Execution::new(self.access(), limit.unwrap_or(default_limit));
         let mut progress =
             Progress { value: Json::NULL, attachments: Vec::new(), stdin_use: StdinUse::Unused, trace: Vec::new() };
         let span = self.session.span(SpanKind::Internal, "pipeline");
