@@ -51,6 +51,7 @@ fn each_other_limit_ends_one_call_and_the_next_one_works() {
         ("return 'x'.repeat(2 << 20)", "limit of 1 MiB"),
         ("for (;;) tools.s.get()", "limit of 1000 calls"),
         (&" ".repeat(300_000), "limit of 256 KiB"),
+        ("await tools.s['x'.repeat(1e6)]()", "limit of 4096 bytes"),
         ("await import('./tools.js')", "no modules"),
         ("JSON.stringify = () => '{\"call\": 1}'; await tools.s.get()", "invalid message"),
     ] {

@@ -2,6 +2,7 @@
 //!
 //! The daemon sends the script as a string, and then an [`Answer`] to each call.
 
+use clotho_shared::blocking::run_blocking_if_large;
 use clotho_shared::json::{Json, write_on_one_line};
 use serde::{Deserialize, Serialize};
 
@@ -44,6 +45,18 @@ pub(super) struct Returned {
 pub(super) enum Answer {
     Value { id: u64, value: Json, attachments: Vec<Json> },
     Error { id: u64, error: String },
+}
+
+impl Answer {
+    pub(super) fn to_line(&self) -> Vec<u8> {
+        let size = match self {
+            Self::Value { value, attachments, .. } => {
+                attachments.iter().chain([value]).map(|json| json.as_bytes().len()).sum()
+            }
+            Self::Error { error, .. } => error.len(),
+        };
+        run_blocking_if_large(size, || line_of(self))
+    }
 }
 
 pub(super) fn line_of(message: &impl Serialize) -> Vec<u8> {

@@ -31,7 +31,8 @@ use crate::script_calls::{MAX_CONCURRENCY, MAX_VALUE};
 
 /// A value, its attachments, and what is written around them.
 const MAX_MESSAGE: usize = 2 * MAX_VALUE + (1 << 20);
-const MAX_NAMES_IN_PATH: usize = 16;
+/// Looking a name up takes time in proportion to its length.
+const MAX_NAME: usize = 4096;
 
 pub(crate) struct Script<'a> {
     pub(crate) access: Access<'a>,
@@ -124,7 +125,10 @@ impl Run<'_> {
             match parse(line) {
                 Ok(Message::Log(text)) => self.logs.add(text),
                 Ok(Message::Call(_)) if self.calls.count() >= MAX_CALLS => break Cause::Calls.into(),
-                Ok(Message::Call(call)) if call.path.len() > MAX_NAMES_IN_PATH => break misbehaved(),
+                Ok(Message::Call(call)) if call.path.iter().map(|name| name.len() + 1).sum::<usize>() > MAX_NAME => {
+                    let cause = Cause::Other(format!("a tool's name is longer than the limit of {MAX_NAME} bytes"));
+                    break Failure { cause, stack: call.stack };
+                }
                 // The runtime queues the rest, and sends only objects.
                 Ok(Message::Call(call)) if in_flight.len() >= MAX_CONCURRENCY || !call.arguments.is_object() => {
                     break misbehaved();
@@ -132,7 +136,7 @@ impl Run<'_> {
                 Ok(Message::Call(call)) => {
                     let line = source::line_in(&call.stack, self.code);
                     let answer = self.calls.start(call, line);
-                    in_flight.push(async move { write(stdin, line_of(&answer.await)).await });
+                    in_flight.push(async move { write(stdin, answer.await.to_line()).await });
                 }
                 Ok(Message::Returned(returned)) => return Ok(returned),
                 Ok(Message::Failed(failure)) | Err(failure) => break failure,
