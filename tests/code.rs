@@ -1,5 +1,6 @@
 //! Code mode: what scripts can write, what comes back, and whose rights their calls have.
 
+use crate::endpoint_http::Http;
 use crate::support::mcp::{ERAS, Era, McpClient};
 use crate::support::model::{Model, call};
 use crate::support::terminal::Terminal;
@@ -202,6 +203,16 @@ fn each_call_has_only_the_rights_of_its_client() {
         &["no tool"],
     );
     world.run("mcp serve --expose code --toolflow").ends(2, &["cannot go with --expose code"]);
+}
+
+#[test]
+fn a_client_over_http_has_scripts_and_no_built_ins() {
+    let world = with_fixture(json!({"http": {"listen": 0}}));
+    let plain = Http::of(&world);
+    let http = Http { url: format!("{}?expose=code", plain.url), token: plain.token };
+    let code = "console.log(await tools.s.sleep()); await tools.read({path: 'a'})";
+    let (_, _, body) = http.post("tools/call", json!({"name": "run_code", "arguments": {"code": code}}), &[]);
+    has(body, &["slept", "no tool `tools.read`"]);
 }
 
 #[test]
