@@ -130,6 +130,21 @@ fn nonces_are_kept_apart_and_a_call_that_may_have_run_is_not_repeated_for_one() 
 }
 
 #[test]
+fn an_unattended_login_stays_bound_when_its_old_token_is_refused_as_a_bearer_one() {
+    let remote = Remote::guarded(bound());
+    let settings = json!({"flow": "client_credentials", "client_id": "c", "client_secret": "planted-client-secret"});
+    let world = remote.world(oauth(settings));
+    assert_eq!(world.ok("call r.whoami"), "you");
+
+    remote.script().intercept = Some(|request| {
+        is_call(request).then(|| respond(401, &[("www-authenticate", r#"Bearer error="invalid_token""#)], ""))
+    });
+    world.run("call r.whoami").ends(1, &["refused its login"]);
+    let proofs: Vec<_> = remote.to("/token").iter().map(|request| proof(request)["jwk"].is_object()).collect();
+    assert_eq!(proofs, [true; 2]);
+}
+
+#[test]
 fn a_dpop_challenge_asks_for_scopes_as_a_bearer_one_does() {
     let (remote, world) = logged_in(Script { challenge_scope: Some("first"), ..bound() });
     world.ok("restart");

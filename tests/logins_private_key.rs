@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::support::jwt::{members_of, private_key_pem};
-use crate::support::remote::{Remote, Script, log_in, oauth};
+use crate::support::remote::{Intercept, Remote, Script, log_in, logged_in, oauth};
 use crate::support::*;
 
 fn set_oauth(world: &World, remote: &Remote, settings: Value) {
@@ -84,6 +84,7 @@ fn a_key_that_cannot_be_used_gets_its_remedy_and_costs_no_login() {
         (json!({}), "no longer in the server's `auth`"),
         (json!({"private_key": pem, "signing_algorithm": "RS256"}), "set `signing_algorithm` to ES256"),
         (json!({"private_key_file": pem}), "takes a path"),
+        (json!({"private_key": "~/client.pem"}), "put its path in `private_key_file`"),
         (json!({"private_key_env": pem}), "`private_key_env` takes the name"),
         (json!({"private_key": pem, "client_secret": "x"}), "keep one"),
     ] {
@@ -94,5 +95,15 @@ fn a_key_that_cannot_be_used_gets_its_remedy_and_costs_no_login() {
     }
 
     set_oauth(&world, &remote, json!({"private_key_file": "client.pem"}));
+    assert_eq!(world.ok("call r.whoami"), "you");
+}
+
+#[test]
+fn an_issuer_that_registers_a_client_for_a_key_that_it_was_not_given_still_logs_it_in() {
+    let registered: Intercept = |request| {
+        let client = json!({"client_id": "made", "token_endpoint_auth_method": "private_key_jwt"});
+        (request.path == "/register").then(|| web::json_response(201, client))
+    };
+    let (_remote, world) = logged_in(Script { intercept: Some(registered), ..Script::default() });
     assert_eq!(world.ok("call r.whoami"), "you");
 }

@@ -22,11 +22,15 @@ fn read(path: &str) -> Step {
 #[test]
 fn a_model_needs_permission_for_env_files_and_private_keys() {
     let world = world_with_secret_files("interactive");
-    let told = results(&world, "", [".env", "notes", "deploy", ".env.example"].map(read).into());
-    for refusal in &told[..3] {
+    world.write("work/private.json", json!({"kty": "EC", "d": "k".repeat(43)}));
+    world.write("work/public.json", json!({"kty": "EC", "x": "k".repeat(43), "d": "none"}));
+    let files = [".env", "notes", "deploy", "private.json", ".env.example", "public.json"];
+    let told = results(&world, "", files.map(read).into());
+    for refusal in &told[..4] {
         has(refusal, &["read needs permission", "the file may hold secrets"]);
     }
-    has(&told[3], &["TOKEN="]);
+    has(&told[4], &["TOKEN="]);
+    has(&told[5], &["kty"]);
 
     let in_pipeline = call("toolflow", json!({"flow": "read .env"}));
     has(&results(&world, "", vec![in_pipeline])[0], &["read needs permission"]);

@@ -7,6 +7,8 @@ use clotho_shared::files;
 
 /// A key may follow a chain of certificates.
 const SEARCHED_BYTES: usize = 64 << 10;
+/// 256 bits in Base64.
+const MIN_JWK_KEY_LENGTH: usize = 43;
 const KEY_NAMES: [&str; 6] = ["id_dsa", "id_ecdsa", "id_ecdsa_sk", "id_ed25519", "id_ed25519_sk", "id_rsa"];
 const KEY_EXTENSIONS: [&str; 5] = ["jks", "key", "p12", "pfx", "ppk"];
 /// As in `.env.example`, which is made to be read.
@@ -37,9 +39,24 @@ pub(crate) fn has_secret_name(path: &Path) -> bool {
     has_secret_name && !path.is_dir()
 }
 
-/// Whether a PEM header has a key after it, in a file of its own or in a string. Code that only names one has none.
+/// Whether there is a key, as PEM or as a JWK. Code that only names one has none.
 pub(crate) fn has_private_key(text: &[u8]) -> bool {
     let start = &text[..text.len().min(SEARCHED_BYTES)];
+    has_pem_key(start) || has_private_jwk(start)
+}
+
+/// `d` is the private part of every kind of key pair.
+fn has_private_jwk(start: &[u8]) -> bool {
+    let is_key_part = |position: usize| {
+        let value = start[position + r#""d""#.len()..].trim_ascii_start().strip_prefix(b":");
+        let text = value.and_then(|value| value.trim_ascii_start().strip_prefix(b"\"")?.get(..MIN_JWK_KEY_LENGTH));
+        text.is_some_and(|text| text.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte)))
+    };
+    memchr::memmem::find(start, br#""kty""#).is_some() && memchr::memmem::find_iter(start, r#""d""#).any(is_key_part)
+}
+
+/// The header must have a line break after it, in a file of its own or in a string.
+fn has_pem_key(start: &[u8]) -> bool {
     memchr::memmem::find_iter(start, "PRIVATE KEY").any(|position| {
         let after = &start[position + "PRIVATE KEY".len()..];
         let after = after.strip_prefix(b" BLOCK").unwrap_or(after).strip_prefix(b"-----");

@@ -16,7 +16,7 @@ use url::Url;
 use super::dpop::{self, DpopKey};
 use super::metadata_client::{IssuerAlias, MetadataClient};
 use super::record::Issuer;
-use super::{Login, LoginSettings, challenge};
+use super::{Login, LoginSettings};
 
 const MAX_QUOTED_ADDRESS: usize = 300;
 
@@ -86,9 +86,8 @@ async fn look_up(
     let resource = Some(resource).filter(|resource| !resource.is_empty());
 
     let seen = client.seen.lock();
-    let lacks_bearer = |header| challenge::offers(header, dpop::SCHEME) && !challenge::offers(header, "Bearer");
-    let requires_dpop =
-        if seen.requires_dpop { Some(true) } else { challenge.or(seen.challenge.as_deref()).map(lacks_bearer) };
+    let challenge = challenge.or(seen.challenge.as_deref());
+    let requires_dpop = if seen.requires_dpop { Some(true) } else { challenge.and_then(dpop::is_required_by) };
     Ok(Discovered { metadata, is_published: resolution.source.is_discovered(), resource, scopes, requires_dpop })
 }
 

@@ -168,6 +168,15 @@ pub(crate) fn may_want_nonce(response: &Response) -> bool {
     response.status() == StatusCode::UNAUTHORIZED && !challenge_params(response).is_invalid_token()
 }
 
+/// `None` if the challenge does not say. A framework may refuse any expired token in the name of `Bearer`.
+pub(super) fn is_required_by(header: &str) -> Option<bool> {
+    match challenge::part(header, "Bearer") {
+        Some(bearer) if bearer.contains("invalid_token") => None,
+        Some(_) => Some(false),
+        None => Some(challenge::offers(header, SCHEME)),
+    }
+}
+
 fn challenge_params(response: &Response) -> WWWAuthenticateParams {
     let header = challenge::of(response.headers()).unwrap_or_default();
     WWWAuthenticateParams::parse(&challenge::part(&header, SCHEME).unwrap_or(header), response.url())

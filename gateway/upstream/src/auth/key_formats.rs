@@ -29,6 +29,10 @@ pub(super) fn read(text: &str) -> Result<PrivateKey> {
         return read_jwk(text);
     }
 
+    // Base64 has no dot, and a key in it never starts with a slash.
+    let is_path = !text.contains(PEM_START) && (text.starts_with(['/', '~']) || text.contains('.'));
+    ensure!(!is_path || text.contains('\n'), "{NOT_A_KEY}, or put its path in `private_key_file`");
+
     // In a variable, line breaks are often written as escapes.
     let text = text.replace("\\r", "").replace("\\n", "\n");
     let pair = if text.contains(PEM_START) { read_pem(&text)? } else { read_base64(&text).context(NOT_A_KEY)? };

@@ -75,7 +75,7 @@ pub(super) struct Tokens {
 
 impl ClientInfo {
     pub(super) fn has_private_key(&self) -> bool {
-        self.token_endpoint_auth_method.as_deref() == Some(PRIVATE_KEY_JWT)
+        self.client_secret.is_none() && self.token_endpoint_auth_method.as_deref() == Some(PRIVATE_KEY_JWT)
     }
 }
 

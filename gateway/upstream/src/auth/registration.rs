@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::discovery::Discovered;
 use super::issuer::{self, MAX_REPLY};
-use super::record::ClientInfo;
+use super::record::{ClientInfo, PRIVATE_KEY_JWT};
 use super::{LoginSettings, documents};
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -47,6 +47,8 @@ impl Discovered {
                 Err(refusal) => bail!(self.describe_refusal(&refusal, redactor)),
             }
         };
+        // No key was registered, whatever the issuer says.
+        client.token_endpoint_auth_method.take_if(|method| method == PRIVATE_KEY_JWT);
         if client.token_endpoint_auth_method.is_none() {
             let secret = client.client_secret.as_ref();
             let requested = request["token_endpoint_auth_method"].as_str();
