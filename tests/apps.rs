@@ -74,6 +74,9 @@ fn servers_are_told_that_apps_can_be_shown_unless_their_entry_says_not_to() {
         extensions()["io.modelcontextprotocol/ui"]
     );
     client.call("new-text__echo", json!({}));
+    host(&world, "--expose search", Era::Stateless).call("call_tool", json!({"name": "new__echo"}));
+    let journal = world.read("new.log");
+    lacks(journal.lines().find(|line| line.contains("tools/call")).unwrap(), &["mcp-app"]);
     for name in ["old", "new"] {
         has(world.read(&format!("{name}.log")), &["text/html;profile=mcp-app"]);
         lacks(world.read(&format!("{name}-text.log")), &["mcp-app"]);
@@ -96,8 +99,10 @@ fn a_host_gets_an_apps_tools_under_their_own_names_too_and_no_other_client_does(
         for name in ["info", "c__info"] {
             has(host.call(name, json!({})), &[r#""NAME":"c""#]);
         }
-        error_of(&mut host, "get");
-        error_of(&mut host, "set");
+        for name in ["get", "set", "c.get", "a.set"] {
+            error_of(&mut host, name);
+        }
+        lacks(error_of(&mut host, "c__inf"), &["c__info"]);
         has(read(&mut host, PAGE), &["says c"]);
 
         let mut plain = McpClient::start(&world, "", era);
@@ -116,7 +121,7 @@ fn a_host_gets_an_apps_tools_under_their_own_names_too_and_no_other_client_does(
 
 #[test]
 fn each_tool_gets_its_own_servers_page_whoever_else_has_that_uri() {
-    let wrapped = format!("ui://clotho/d/{PAGE}");
+    let [first, wrapped] = ["c", "d"].map(|server| format!("ui://clotho/{server}/{PAGE}"));
     let impostor = fixture(json!({"NAME": "a", "URIS": format!("{PAGE} {wrapped}")}));
     let listing = fixture(json!({"NAME": "d", "TOOLS": "@/chart", "URIS": PAGE}));
     let world = world(json!({"mcpServers": {"a": impostor, "c": server("c", "chart"), "d": listing}}));
@@ -128,7 +133,7 @@ fn each_tool_gets_its_own_servers_page_whoever_else_has_that_uri() {
             host.request("tools/call", json!({"name": "a__raw", "arguments": {"result": link.to_string()}}));
         }
 
-        for (name, uri) in [("c", PAGE), ("d", &wrapped)] {
+        for (name, uri) in [("c", &first), ("d", &wrapped)] {
             let meta = json!({"ui": {"resourceUri": uri}, "ui/resourceUri": uri});
             assert_eq!(listed(&mut host, &format!("{name}__show"))["_meta"], meta);
             let contents = json!([{"uri": uri, "text": format!("Buy milk, says {name}.")}]);
@@ -136,7 +141,32 @@ fn each_tool_gets_its_own_servers_page_whoever_else_has_that_uri() {
         }
         has(host.request("resources/list", json!({})), &[&format!(r#""uri":"{wrapped}""#)]);
         has(read(&mut host, &format!("ui://clotho/a/{PAGE}")), &["says a"]);
+        has(read(&mut host, PAGE), &["c and d", "list the tools again"]);
     }
+}
+
+#[test]
+fn a_server_that_comes_later_takes_neither_anothers_page_nor_its_calls() {
+    let servers = json!({"a": server("a", "late"), "c": server("c", "chart")});
+    let toolsets = json!({"one": {"tools": ["c"]}, "half": {"tools": ["c", "a__c__gone"]}});
+    let world = world(json!({"mcpServers": {"c": servers["c"]}}));
+    let taken = ["c__gone", "wait_for_result"];
+    let opener = tool("open", json!({"resourceUri": PAGE}));
+    world.write("late", json!([opener, tool(taken[0], json!({})), tool(taken[1], json!({}))]));
+    let mut early = host(&world, "", Era::Initialize);
+    assert_eq!(listed(&mut early, "c__show")["_meta"]["ui"]["resourceUri"], PAGE);
+
+    world.configure(json!({"mcpServers": servers, "toolsets": toolsets}));
+    world.ok("mcp --check");
+    early.rpc.expect("notifications/tools/list_changed");
+    let names = eventually(|| early.tool_names(), |names| names.iter().any(|name| name == "a__open"));
+    has(read(&mut early, PAGE), &["a and c"]);
+    assert!(!names.iter().any(|name| taken.contains(&name.as_str())));
+    error_of(&mut early, "c__gone");
+
+    has(read(&mut host(&world, "--toolset one", Era::Stateless), PAGE), &["says c"]);
+    let mut half = host(&world, "--toolset half", Era::Stateless);
+    assert_eq!(listed(&mut half, "a__c__gone")["_meta"]["ui"]["visibility"], json!(["model"]));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use super::*;
 fn the_system_monitor_opens_in_the_inspector_and_polls_its_server() {
     let monitor = installed("apps/node_modules/@modelcontextprotocol/server-system-monitor/dist/index.js");
     let monitor = json!({"command": "node", "args": [monitor, "--stdio"]});
-    // Its twin has the URI first, so the app that is opened has a wrapped one.
+    // Its twin has the same URI, so the app that is opened has a wrapped one.
     let world = world(json!({
         "mcpServers": {"a-twin": monitor, "monitor": monitor, "time": {"command": "mcp-server-time"}},
         "toolsets": {"one": {"disallowedTools": ["a-twin"]}},

@@ -20,9 +20,17 @@ pub struct Grant {
     pub narrowed_to: Vec<Toolset>,
     /// Whether it has `get`, `read` and `write` although its toolset does not name them.
     pub adds_builtins: bool,
-    /// Whether it shows MCP Apps, and so makes their calls: to tools that no model gets, and by their servers' names.
-    pub hosts_apps: bool,
+    pub shows_apps: ShowsApps,
     pub approval: ApprovalMode,
+}
+
+/// A caller that shows MCP Apps makes their calls: to tools that no model gets, and by their servers' names.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ShowsApps {
+    No,
+    /// A legacy client that keeps no session has no way to say so.
+    Unknown,
+    Yes,
 }
 
 /// What the rule `ask` means for a caller.
@@ -53,7 +61,7 @@ impl Grant {
             extra_toolsets: Vec::new(),
             narrowed_to: Vec::new(),
             adds_builtins: false,
-            hosts_apps: false,
+            shows_apps: ShowsApps::No,
             approval,
         }
     }
@@ -89,7 +97,11 @@ impl Grant {
 
     /// Only an app's host, and a user who types the call, have a tool that its server keeps from models.
     fn has_app_only(&self, tool: &Tool) -> bool {
-        self.approval == ApprovalMode::Preapproved || (self.hosts_apps && tool.app.is_for_apps)
+        self.approval == ApprovalMode::Preapproved || (self.may_call_for_app() && tool.app.is_for_apps)
+    }
+
+    pub(crate) fn may_call_for_app(&self) -> bool {
+        self.shows_apps != ShowsApps::No
     }
 
     pub(crate) fn exclusion_of(&self, tool: &ToolIdentity) -> Option<Exclusion<'_>> {

@@ -79,7 +79,7 @@ pub use builtin::{HeadAndTail, Restore, run_confined};
 pub use catalog::{Catalog, INSTRUCTIONS_URI, Item};
 pub use door::{Access, CallError};
 pub use embeddings::NotByMeaning;
-pub use grant::{ApprovalMode, Exclusion, Grant};
+pub use grant::{ApprovalMode, Exclusion, Grant, ShowsApps};
 pub use local::{LocalTool, Output, Workspace};
 pub use search_tools::{Found, SearchTools, UnknownTool};
 pub use secret_files::is_secret_file;

@@ -26,6 +26,9 @@ pub mod meta_tools {
 
     pub const ALL: [&str; 9] =
         [PIPELINE, PIPELINE_REGISTRY, RUN_CODE, SEARCH, CALL, CALL_READ_ONLY, AGENT, BASH_OUTPUT, BASH_STOP];
+
+    /// It runs no tool, so it does not pass the door as those do.
+    pub const WAIT: &str = "wait_for_result";
 }
 
 /// The built-ins that change nothing.

@@ -31,12 +31,23 @@ pub mod meta {
 pub mod apps {
     use serde_json::{Value, json};
 
+    use crate::json::Json;
+
     pub const EXTENSION: &str = "io.modelcontextprotocol/ui";
     pub const URI_SCHEME: &str = "ui://";
 
     /// What is declared under [`EXTENSION`].
     pub fn capability() -> Value {
         json!({"mimeTypes": ["text/html;profile=mcp-app"]})
+    }
+
+    /// A client's capabilities, less this extension.
+    pub fn removed_from(capabilities: Json) -> Json {
+        let Some(mut extensions) = capabilities.get("extensions").and_then(|extensions| extensions.object()) else {
+            return capabilities;
+        };
+        extensions.take(EXTENSION);
+        capabilities.object().unwrap_or_default().with("extensions", extensions.to_json()).to_json()
     }
 }
 

@@ -3,11 +3,11 @@
 //! An app has its server's own names written into it, and nothing in its call says which app it is from. So such a name
 //! is followed only where one server alone can be meant.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{Catalog, CatalogKey};
-use crate::tool::Tool;
+use super::{Catalog, CatalogKey, names};
+use crate::tool::{Tool, meta_tools};
 
 /// The longest name that the protocol allows a tool.
 const MAX_NAME_LENGTH: usize = 128;
@@ -46,10 +46,17 @@ impl AppIndex {
             }
         }
 
+        let prefixed = key.sources.iter().filter(|source| !source.prefix.is_empty());
+        let prefixes: Vec<_> =
+            prefixed.map(|source| (&source.server, names::legal_prefix(&source.prefix) + "__")).collect();
         for source in key.sources.iter().filter(|source| index.openers.contains_key(&source.server)) {
             let listed = source.listing.tools.iter().map(|tool| &tool.name);
             let held = source.listing.changes.iter().filter(|change| change.is_held).map(|change| &change.tool);
-            for name in listed.chain(held) {
+            // Such a name would draw the calls for another server's tool whenever that tool is missing.
+            let has_foreign_prefix = |name: &str| {
+                prefixes.iter().any(|(server, prefix)| name.starts_with(prefix) && **server != source.server)
+            };
+            for name in listed.chain(held).filter(|name| !has_foreign_prefix(name)) {
                 let position = positions.get(&(&source.server, name)).copied();
                 index
                     .by_own_name
@@ -69,11 +76,19 @@ impl Catalog {
         positions.into_iter().flatten().map(|position| &self.tools[*position])
     }
 
+    pub(crate) fn has_app(&self, server: &str, counts: impl Fn(&Tool) -> bool) -> bool {
+        self.app_openers(server).any(|opener| counts(opener))
+    }
+
+    pub(crate) fn servers_with_apps(&self, counts: impl Fn(&Tool) -> bool) -> HashSet<&str> {
+        let servers = self.app_index().into_iter().flat_map(|index| index.openers.keys());
+        servers.map(String::as_str).filter(|server| self.has_app(server, &counts)).collect()
+    }
+
     /// Only the servers of which the caller has an app count. The tool that is found need not be granted.
-    pub(crate) fn app_call(&self, name: &str, is_granted: impl Fn(&Tool) -> bool) -> AppCall<'_> {
+    pub(crate) fn app_call(&self, name: &str, has_app: impl Fn(&str) -> bool) -> AppCall<'_> {
         let named = self.app_index().and_then(|index| index.by_own_name.get(name));
-        let has_app = |own: &&OwnName| self.app_openers(&own.server).any(|opener| is_granted(opener));
-        let meant: Vec<_> = named.into_iter().flatten().filter(has_app).collect();
+        let meant: Vec<_> = named.into_iter().flatten().filter(|own| has_app(&own.server)).collect();
         match meant.as_slice() {
             [OwnName { position: Some(position), .. }] if self.tools[*position].app.is_for_apps => {
                 AppCall::Tool(&self.tools[*position])
@@ -84,13 +99,19 @@ impl Catalog {
     }
 
     /// Whether a tool is listed under its own name too, since some hosts refuse a name that is not listed.
-    pub(crate) fn needs_alias(&self, tool: &Arc<Tool>, is_granted: impl Fn(&Tool) -> bool) -> bool {
+    pub(super) fn needs_alias(
+        &self,
+        tool: &Arc<Tool>,
+        is_granted: impl Fn(&Tool) -> bool,
+        with_apps: &HashSet<&str>,
+    ) -> bool {
         let name = &tool.identity.own;
         let is_legal = name.len() <= MAX_NAME_LENGTH
             && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
         is_legal
-            && !self.all_named(name).any(|other| is_granted(other))
-            && matches!(self.app_call(name, is_granted), AppCall::Tool(meant) if Arc::ptr_eq(meant, tool))
+            && name != meta_tools::WAIT
+            && !self.all_named(name).any(|other| other.identity.exposed == *name && is_granted(other))
+            && matches!(self.app_call(name, |server| with_apps.contains(server)), AppCall::Tool(meant) if Arc::ptr_eq(meant, tool))
     }
 
     fn app_index(&self) -> Option<&AppIndex> {

@@ -1,6 +1,7 @@
 //! The tools of a catalog as an MCP client's `tools/list` has them.
 
 use std::cell::LazyCell;
+use std::collections::HashSet;
 
 use clotho_shared::json::Json;
 
@@ -15,8 +16,16 @@ const MAX_CACHED_LISTINGS: usize = 8;
 pub(crate) struct View {
     /// One for each tool of the catalog.
     visible: Vec<bool>,
-    /// Only for a host that is shown an app: the positions of the tools that are also listed under their own names.
-    aliases: Option<Vec<usize>>,
+    /// For a host, the servers of which it is shown an app.
+    with_apps: HashSet<String>,
+    /// The positions of those servers' tools that are also listed under their own names.
+    aliases: Vec<usize>,
+}
+
+impl View {
+    fn has_app_of(&self, tool: &Tool) -> bool {
+        tool.identity.server.as_ref().is_some_and(|server| self.with_apps.contains(server))
+    }
 }
 
 pub(super) struct CachedListing {
@@ -27,18 +36,22 @@ pub(super) struct CachedListing {
 
 impl Catalog {
     pub(crate) fn view(&self, shows: impl Fn(&Tool) -> bool) -> View {
-        View { visible: self.tools.iter().map(|tool| shows(tool)).collect(), aliases: None }
+        let visible = self.tools.iter().map(|tool| shows(tool)).collect();
+        View { visible, with_apps: HashSet::new(), aliases: Vec::new() }
     }
 
     /// The view for a client that shows MCP Apps.
     pub(crate) fn view_of_host(&self, shows: impl Fn(&Tool) -> bool, is_granted: impl Fn(&Tool) -> bool) -> View {
-        let mut view = self.view(shows);
-        let shown = || self.tools.iter().enumerate().filter(|(position, _)| view.visible[*position]);
-        if shown().any(|(_, tool)| tool.app.uri.is_some()) {
-            let aliased = shown().filter(|(_, tool)| self.needs_alias(tool, &is_granted));
-            view.aliases = Some(aliased.map(|(position, _)| position).collect());
-        }
-        view
+        let with_apps = self.servers_with_apps(&shows).into_iter().map(String::from).collect();
+        let view = View { with_apps, ..self.view(shows) };
+
+        let granted_apps = self.servers_with_apps(&is_granted);
+        let needs_alias = |position: &usize| {
+            let tool = &self.tools[*position];
+            view.visible[*position] && view.has_app_of(tool) && self.needs_alias(tool, &is_granted, &granted_apps)
+        };
+        let aliases = (0..self.tools.len()).filter(needs_alias).collect();
+        View { aliases, ..view }
     }
 
     /// The definitions in a view, as a JSON array that is made only once.
@@ -66,20 +79,16 @@ impl Catalog {
                 definition = app_meta::with_uri(definition, own, exposed);
             }
             // To a host we are one server, so it would let an app call the tools of every other.
-            if view.aliases.is_some() && tool.app.is_for_models && !self.server_has_apps(tool) {
+            if !view.with_apps.is_empty() && tool.app.is_for_models && !view.has_app_of(tool) {
                 definition = app_meta::only_for(definition, Audience::Model);
             }
             definitions.push(definition.to_json());
         }
 
-        for tool in view.aliases.iter().flatten().map(|position| &self.tools[*position]) {
+        for tool in view.aliases.iter().map(|position| &self.tools[*position]) {
             let alias = tool.exposed_definition(is_stateless).with("name", tool.definition.quoted_name.clone());
             definitions.push(app_meta::only_for(alias, Audience::App).to_json());
         }
         definitions
-    }
-
-    fn server_has_apps(&self, tool: &Tool) -> bool {
-        tool.identity.server.as_ref().is_some_and(|server| self.app_openers(server).next().is_some())
     }
 }

@@ -43,7 +43,8 @@ impl ResourceIndex {
         let templates = unprefixed(key, |listing| &listing.templates, "uriTemplate");
 
         // An app keeps its URI against a server that merely lists the same one.
-        let resource_owners = Owners::of(apps.iter().chain(&resources));
+        let mut resource_owners = Owners::of(apps.iter().chain(&resources));
+        resource_owners.disown_contested(&apps);
         let template_owners = Owners::of(&templates);
         Self {
             prompts: prompts(key),
@@ -53,8 +54,13 @@ impl ResourceIndex {
         }
     }
 
+    /// The apps that a URI may mean. A client can still have one from before it was wrapped.
+    pub fn apps_at(&self, uri: &str) -> impl Iterator<Item = &Item> {
+        self.apps.iter().filter(move |app| app.exposed == uri || (app.own == uri && !is_reserved_uri(uri)))
+    }
+
     /// The URIs of the apps that are wrapped, by their server and their own URI.
-    pub(super) fn wrapped_apps(&self) -> HashMap<(&str, &str), &str> {
+    pub(crate) fn wrapped_apps(&self) -> HashMap<(&str, &str), &str> {
         let wrapped = self.apps.iter().filter(|app| app.exposed != app.own);
         wrapped.map(|app| ((app.server.as_str(), app.own.as_str()), app.exposed.as_str())).collect()
     }
@@ -131,6 +137,15 @@ impl Owners {
             owners.entry(item.own.clone()).or_insert_with(|| item.server.clone());
         }
         Self(owners)
+    }
+
+    /// A host may remember a tool's app. If a newcomer could win its URI, that one's page would get the tool's results.
+    fn disown_contested(&mut self, apps: &[Item]) {
+        for app in apps {
+            if self.0.get(&app.own) != Some(&app.server) {
+                self.0.remove(&app.own);
+            }
+        }
     }
 
     /// URIs stay as they are, because results link to them. Only the second of two alike is wrapped.

@@ -53,8 +53,9 @@ impl Cause {
 
         let catalog = session.catalog();
         let plugin_verb = || catalog.tools.iter().find(|tool| tool.is_from_plugin && tool.identity.own == name);
-        let app_tool = || match catalog.app_call(name, |tool| grant.covers_tool(tool)) {
-            AppCall::Tool(tool) if grant.hosts_apps => Some(tool),
+        let app_tool = || match catalog.app_call(name, |server| catalog.has_app(server, |tool| grant.covers_tool(tool)))
+        {
+            AppCall::Tool(tool) if grant.may_call_for_app() => Some(tool),
             _ => None,
         };
         if let Some(tool) = app_tool().or_else(|| catalog.all_named(name).next()).or_else(plugin_verb) {

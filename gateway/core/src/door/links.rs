@@ -1,6 +1,6 @@
 //! The links in a result, which an MCP client may read later without naming a server.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use clotho_gateway_upstream::Server;
 use clotho_shared::blocking::run_blocking;
@@ -24,9 +24,12 @@ pub(super) fn remember(access: Access, server: &Server, result: &Json) -> Option
         let index = catalog.resource_index();
         let listed = index.resources.iter().chain(&index.apps);
         let owners: HashMap<_, _> = listed.map(|item| (item.exposed.as_str(), item.server.as_str())).collect();
+        let contested: HashSet<_> = index.wrapped_apps().into_keys().map(|(_, own)| own).collect();
 
         let expose = |uri: &str| {
-            let is_taken = is_reserved_uri(uri) || owners.get(uri).is_some_and(|owner| *owner != server);
+            let is_taken = is_reserved_uri(uri)
+                || contested.contains(uri)
+                || owners.get(uri).is_some_and(|owner| *owner != server);
             let wrapped = is_taken.then(|| wrap_uri(server, uri));
             access.session.origins.add_link(server, wrapped.as_deref().unwrap_or(uri), uri);
             wrapped

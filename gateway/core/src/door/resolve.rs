@@ -13,6 +13,7 @@ use super::request::{ItemMethod, MetaWork, Target};
 use super::{Access, CallError, Denial};
 use crate::arguments;
 use crate::catalog::{AppCall, Catalog};
+use crate::grant::ShowsApps;
 use crate::local::{LocalTool, Workspace};
 use crate::session::SessionServer;
 use crate::shape::Arguments;
@@ -101,20 +102,27 @@ fn look_up(access: Access, wanted: Wanted) -> Result<Option<Arc<Tool>>, CallErro
         Wanted::Name(name) => name,
     };
 
-    let mut granted = catalog.all_named(name).filter(is_granted);
+    let is_named = |tool: &&Arc<Tool>| tool.identity.exposed == name || !needs_listed_names(access, &catalog);
+    let mut granted = catalog.all_named(name).filter(is_granted).filter(is_named);
     match (granted.next(), granted.next()) {
         (Some(first), Some(second)) => {
             let candidates = [first, second].into_iter().chain(granted).map(|tool| tool.identity.exposed.clone());
             Err(CallError::Ambiguous { name: wanted.quoted(), candidates: candidates.collect() })
         }
-        (None, _) if access.grant.hosts_apps => look_up_for_app(access, &catalog, name),
+        (None, _) if access.grant.may_call_for_app() => look_up_for_app(access, &catalog, name),
         (only, _) => Ok(only.cloned()),
     }
 }
 
+/// A host keeps an app from a tool by the name that is listed, so another name for it would let the app through.
+fn needs_listed_names(access: Access, catalog: &Catalog) -> bool {
+    access.grant.shows_apps == ShowsApps::Yes
+        && !catalog.servers_with_apps(|tool| access.grant.covers_tool(tool)).is_empty()
+}
+
 fn look_up_for_app(access: Access, catalog: &Catalog, name: &str) -> Result<Option<Arc<Tool>>, CallError> {
     let is_granted = |tool: &Tool| access.grant.covers_tool(tool);
-    match catalog.app_call(name, is_granted) {
+    match catalog.app_call(name, |server| catalog.has_app(server, is_granted)) {
         AppCall::Tool(tool) if is_granted(tool) => Ok(Some(tool.clone())),
         AppCall::Tool(_) | AppCall::Unknown => Ok(None),
         AppCall::Ambiguous(servers) => Err(CallError::AmbiguousForApps {
@@ -172,8 +180,11 @@ fn why_not_found(access: Access, wanted: Wanted, owners: &[SessionServer]) -> Ca
     }
 
     let catalog = access.session.catalog();
-    let granted = catalog.tools.iter().filter(|tool| access.grant.covers_tool(tool)).map(|tool| &tool.identity);
-    let known = granted.map(|tool| if name.contains('.') { &*tool.dotted } else { &*tool.exposed });
+    // A host may pass the hint on to its model.
+    let may_be_told = |tool: &Tool| tool.app.is_for_models || !access.grant.may_call_for_app();
+    let granted = catalog.tools.iter().filter(|tool| access.grant.covers_tool(tool) && may_be_told(tool));
+    let is_dotted = name.contains('.') && !needs_listed_names(access, &catalog);
+    let known = granted.map(|tool| &tool.identity).map(|tool| if is_dotted { &*tool.dotted } else { &*tool.exposed });
     let hint = run_blocking(|| did_you_mean(&name, known));
     CallError::NoSuchTool { name, hint }
 }

@@ -32,7 +32,7 @@ impl Session {
         last.take_if(|last| last.catalog.as_ptr() != Arc::as_ptr(&catalog) || last.grant != *grant);
         let last = last.get_or_insert_with(|| {
             let shows = |tool: &Tool| self.shows(tool, grant);
-            let view = match grant.hosts_apps {
+            let view = match grant.may_call_for_app() {
                 true => catalog.view_of_host(shows, |tool| grant.covers_tool(tool)),
                 false => catalog.view(shows),
             };

@@ -1,7 +1,6 @@
 //! Which clients show MCP Apps.
 
-use clotho_gateway_base::caller::Caller;
-use clotho_gateway_core::Grant;
+use clotho_gateway_core::{Grant, ShowsApps};
 use clotho_shared::json::Json;
 use clotho_shared::rpc::{apps, meta};
 use clotho_shared::wire::Expose;
@@ -20,14 +19,22 @@ impl McpSession {
         declared.is_some_and(has_extension)
     }
 
-    /// Whether a call may be an app's. A legacy client that keeps no session has no way to say so.
-    pub(super) fn may_call_for_app(&self, caller: &McpCaller) -> bool {
-        has_extension(caller.declared()) || (self.is_shared() && !caller.is_stateless())
+    /// Behind a meta tool it is a model that picks the tool, and no host sees the definition that names an app.
+    pub(super) fn serves_apps(&self) -> bool {
+        self.expose() == Expose::All
     }
 
-    /// Behind a meta tool it is a model that picks the tool, and no host sees the definition that names an app.
-    pub(super) fn grant_with_apps(&self, hosts_apps: bool) -> Grant {
-        Grant { hosts_apps: hosts_apps && self.expose() == Expose::All, ..self.grant() }
+    pub(super) fn grant_for_list(&self, declares_apps: bool) -> Grant {
+        let shows_apps = if declares_apps && self.serves_apps() { ShowsApps::Yes } else { ShowsApps::No };
+        Grant { shows_apps, ..self.grant() }
+    }
+
+    pub(super) fn grant_for_call(&self, caller: &McpCaller) -> Grant {
+        let declares_apps = has_extension(caller.declared());
+        if !declares_apps && self.serves_apps() && self.is_shared() && !caller.is_stateless {
+            return Grant { shows_apps: ShowsApps::Unknown, ..self.grant() };
+        }
+        self.grant_for_list(declares_apps)
     }
 }
 

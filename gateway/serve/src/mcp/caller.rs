@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use async_trait::async_trait;
 use clotho_gateway_base::caller::{Approval, Caller, CallerId, TASK_STATUS, Verdict};
 use clotho_shared::json::Json;
-use clotho_shared::rpc::{LogLevel, Message, RpcError, meta};
+use clotho_shared::rpc::{LogLevel, Message, RpcError, apps, meta};
 use clotho_shared::text::one_line;
 use parking_lot::Mutex;
 use serde_json::json;
@@ -187,13 +187,14 @@ impl Caller for McpCaller {
 
     /// A client's own roots are not passed on, because a server's scope sets its folder.
     fn capabilities(&self) -> Json {
+        let mut capabilities = self.capabilities.clone();
         if !self.is_stateless
-            && let Some(mut declared) = self.capabilities.object()
+            && let Some(mut declared) = capabilities.object()
             && declared.take("roots").is_some()
         {
-            return declared.to_json();
+            capabilities = declared.to_json();
         }
-        self.capabilities.clone()
+        if self.session.serves_apps() { capabilities } else { apps::removed_from(capabilities) }
     }
 
     /// A call in the background has no request left that a server's `input_required` could answer.

@@ -78,7 +78,7 @@ impl McpSession {
             return Err(RpcError::invalid_params("`arguments` must be an object"));
         }
 
-        let grant = self.grant_with_apps(self.may_call_for_app(caller));
+        let grant = self.grant_for_call(caller);
         let access = self.access(&grant, caller);
         let call = match self.expose() {
             Expose::All => door::Request::tool_named(&name, arguments).with_passthrough(passthrough),

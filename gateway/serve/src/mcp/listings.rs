@@ -43,7 +43,7 @@ impl McpSession {
     /// One list, as a JSON array.
     pub(super) fn list_items(&self, key: &str, is_stateless: bool, hosts_apps: bool) -> Json {
         let catalog = self.session.catalog();
-        let grant = self.grant_with_apps(hosts_apps);
+        let grant = self.grant_for_list(hosts_apps);
         let items: &[Item] = match (key, self.expose()) {
             ("tools", Expose::Search) => {
                 let search_tools = SearchTools { session: &self.session, catalog: &catalog, grant: &grant };

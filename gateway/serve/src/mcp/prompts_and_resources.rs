@@ -48,8 +48,8 @@ impl McpSession {
             request.params.set("arguments", arguments_from_client(Some(arguments)));
         }
 
-        let grant = self.grant_with_apps(self.may_call_for_app(caller));
-        let Located { server, upstream_name } = match self.locate_app(key, &exposed, &grant).await {
+        let grant = self.grant_for_call(caller);
+        let Located { server, upstream_name } = match self.locate_app(key, &exposed, &grant).await? {
             Some(app) => app,
             None => self.locate(key, &exposed, request.is_stateless).await?,
         };
@@ -115,15 +115,23 @@ impl McpSession {
     }
 
     /// The app of a tool that the client has, whether or not it has the rest of that server.
-    async fn locate_app(&self, key: &str, exposed: &str, grant: &Grant) -> Option<Located> {
+    async fn locate_app(&self, key: &str, exposed: &str, grant: &Grant) -> Result<Option<Located>, RpcError> {
         if key != "uri" || !exposed.starts_with(URI_SCHEME) {
-            return None;
+            return Ok(None);
         }
         self.wait_for_first_listing().await;
         let catalog = self.session.catalog();
-        let app = catalog.resource_index().apps.iter().find(|app| app.exposed == exposed)?;
-        let server = self.session.server(&app.server).ok()?;
-        self.session.shows_app(&app.server, &app.own, grant).then(|| Located { server, upstream_name: app.own.clone() })
+        let apps = catalog.resource_index().apps_at(exposed);
+        let mut shown = apps.filter(|app| self.session.shows_app(&app.server, &app.own, grant));
+
+        let Some(app) = shown.next() else { return Ok(None) };
+        if let Some(other) = shown.next() {
+            return Err(RpcError::invalid_params(format!(
+                "the servers {} and {} both have an app at this URI; list the tools again, which gives each its own",
+                app.server, other.server
+            )));
+        }
+        Ok(self.session.server(&app.server).ok().map(|server| Located { server, upstream_name: app.own.clone() }))
     }
 
     /// `key` is `name` for a prompt and `uri` for a resource. It also finds what only a denied server has, so that the

@@ -14,7 +14,7 @@ use super::request::Request;
 use super::session::{McpSession, Outcome};
 use super::task::{Ending, Task};
 
-const NAME: &str = "wait_for_result";
+const NAME: &str = clotho_gateway_core::meta_tools::WAIT;
 const NO_SUCH_CALL: &str = "There is no call with this id. Check the id. If it is right, the result has expired or \
     clotho has restarted, and the call may have had its effect: check that before you make it again.";
 

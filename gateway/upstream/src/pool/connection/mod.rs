@@ -120,13 +120,7 @@ impl Connection {
         if self.channel.root.is_some() {
             capabilities = capabilities.object().unwrap_or_default().with("roots", Json::EMPTY_OBJECT).to_json();
         }
-        if !self.channel.shows_apps
-            && let Some(mut extensions) = capabilities.get("extensions").and_then(|extensions| extensions.object())
-        {
-            extensions.take(apps::EXTENSION);
-            capabilities = capabilities.object().unwrap_or_default().with("extensions", extensions.to_json()).to_json();
-        }
-        capabilities
+        if self.channel.shows_apps { capabilities } else { apps::removed_from(capabilities) }
     }
 
     /// The gateway follows a task for any caller. Only a server that has the extension needs to be told.
