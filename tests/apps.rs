@@ -84,6 +84,26 @@ fn servers_are_told_that_apps_can_be_shown_unless_their_entry_says_not_to() {
 }
 
 #[test]
+fn an_apps_slow_call_is_not_detached_as_a_models_is() {
+    let world = world(json!({"mcpServers": {"c": server("c", "chart")}}));
+    for era in ERAS {
+        let mut host = host(&world, "--detach-after 0.05", era);
+        host.tool_names();
+        let gate = format!("{era:?}");
+        let held = json!({"after_file": world.path(&gate)});
+        let calls = ["echo", "info", "c__info"].map(|name| host.begin_call(name, held.clone(), json!({})));
+        for _ in 0..2 {
+            has(host.call("c__echo", held.clone()), &["wait_for_result"]);
+        }
+
+        world.write(&gate, "");
+        for (id, result) in calls.into_iter().zip(["after_file", "pid", "pid"]) {
+            has(host.rpc.reply_to(id), &[result]);
+        }
+    }
+}
+
+#[test]
 fn a_host_gets_an_apps_tools_under_their_own_names_too_and_no_other_client_does() {
     let world = world(json!({"mcpServers": {"a": server("a", "plain"), "c": server("c", "chart")}}));
     lacks(world.ok("mcp --check"), &["only for its app"]);

@@ -56,7 +56,8 @@ fn the_repl_lists_in_groups_each_command_that_it_completes() {
 
     let mut repl = Terminal::repl(&world);
     repl.press("/\t\t");
-    let completed = repl.await_text("/usage");
+    // The list is whole once the prompt has been drawn again below it.
+    let completed = eventually(|| repl.text(), |screen| screen.contains("/usage") && screen.ends_with("\n> /"));
     let completed = completed.rsplit("> /").find(|rows| rows.contains("/usage")).unwrap();
     let names: Vec<_> = completed.split_whitespace().filter(|word| word.len() > 1 && word.starts_with('/')).collect();
     assert!(names.len() > 30, "{completed}");

@@ -211,7 +211,8 @@ fn a_calls_timeout_is_paused_while_the_user_answers_its_form() {
         let world = one_server(json!({"HABITS": habits}), json!({"call_timeout": 1}));
         let mut terminal = Terminal::start(&world, "call s.ask");
 
-        terminal.answer("[Y/n]", "");
+        terminal.answer("[Y/n]", "2");
+        terminal.answer("[Y/n] 2\nAnswer it? [Y/n]", "");
         sleep_seconds(1.5);
         terminal.answer("age:", "0");
         terminal.await_text("Expected at least 1");

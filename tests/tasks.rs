@@ -8,8 +8,8 @@ use crate::tasks_of_servers::{outcomes, servers};
 
 const RELATED: &str = "io.modelcontextprotocol/related-task";
 
-fn legacy_client(world: &World) -> Rpc {
-    let mut client = Rpc::start(world.command("mcp serve"));
+fn legacy_client(world: &World, flags: &str) -> Rpc {
+    let mut client = Rpc::start(world.command(&format!("mcp serve {flags}")));
     let greeting = client.request("initialize", merged(initialize_params(), json!({"protocolVersion": "2025-11-25"})));
     assert_eq!(greeting["capabilities"]["tasks"]["requests"], json!({"tools": {"call": {}}}));
     client
@@ -37,12 +37,12 @@ fn await_status(client: &mut Rpc, task: &Value, status: &str) -> Value {
 fn a_legacy_task_is_asked_for_permission_relays_an_extensions_question_and_is_its_clients_alone() {
     let permissions = json!({"tool_overrides": {"new__confirm_delete": "ask"}});
     let world = World::with_config(json!({"mcpServers": servers(json!({})), "permissions": permissions}));
-    let mut client = legacy_client(&world);
+    let mut client = legacy_client(&world, "");
     let task = begin_task(&mut client, "new__confirm_delete", json!({}));
     await_status(&mut client, &task, "input_required");
     assert_eq!(world.journal("tools/call").len(), 0);
 
-    let mut other = legacy_client(&world);
+    let mut other = legacy_client(&world, "");
     for method in ["tasks/get", "tasks/result", "tasks/cancel"] {
         assert_eq!(other.request(method, task.clone())["code"], -32602);
     }
@@ -70,7 +70,7 @@ fn a_legacy_task_is_asked_for_permission_relays_an_extensions_question_and_is_it
 #[test]
 fn tasks_are_limited_expire_and_are_cancelled_by_request_or_with_their_client() {
     let world = World::with_servers(servers(json!({})));
-    let mut client = legacy_client(&world);
+    let mut client = legacy_client(&world, "--detach-after 0.01");
     let brief = client.request("tools/call", json!({"name": "s__echo", "task": {"ttl": 1}}));
     let brief = json!({"taskId": brief["task"]["taskId"]});
     has(client.request("tasks/result", brief.clone()), &["content"]);
@@ -82,6 +82,8 @@ fn tasks_are_limited_expire_and_are_cancelled_by_request_or_with_their_client() 
     }
     let refused = client.request("tools/call", json!({"name": "s__echo", "task": {}}));
     has(&refused["message"], &["64 tasks", "was not made"]);
+    let slow = client.request("tools/call", json!({"name": "s__sleep", "arguments": {"ms": 100}}));
+    assert_eq!(slow["content"][0]["text"], "slept");
     world.await_journal("tasks/result", 1);
 
     assert_eq!(client.request("tasks/cancel", first.clone())["status"], "cancelled");
@@ -92,23 +94,74 @@ fn tasks_are_limited_expire_and_are_cancelled_by_request_or_with_their_client() 
     drop(client);
     let cancelled = || outcomes(&world).iter().filter(|line| line.ends_with("cancelled")).count();
     eventually(cancelled, |count| *count == 64);
-    assert_eq!(world.journal("tools/call").len(), 65);
+    assert_eq!(world.journal("tools/call").len(), 66);
 }
 
 #[test]
-fn results_beyond_the_limit_go_from_the_oldest() {
+fn past_a_limit_a_fetched_result_goes_first_and_then_the_oldest_or_the_largest() {
     let world = World::with_servers(servers(json!({})));
-    let mut client = legacy_client(&world);
-    let tasks: Vec<_> = (0..257)
-        .map(|_| {
-            let task = begin_task(&mut client, "s__echo", json!({}));
-            client.request("tasks/result", task.clone());
-            task
-        })
-        .collect();
+    let mut client = legacy_client(&world, "");
+    let finish = |client: &mut Rpc, bytes: usize| {
+        let task = begin_task(client, "s__big", json!({"bytes": bytes}));
+        while client.request("tasks/get", task.clone())["status"] == "working" {
+            sleep_seconds(0.002);
+        }
+        task
+    };
+    let await_dropped = |client: &mut Rpc, task: &Value| {
+        eventually(|| client.request("tasks/get", task.clone()), |reply| reply["code"] == -32602);
+    };
 
-    eventually(|| client.request("tasks/get", tasks[0].clone()), |reply| reply["code"] == -32602);
-    assert_eq!(client.request("tasks/get", tasks[1].clone())["status"], "completed");
+    let small: Vec<_> = (0..256).map(|_| finish(&mut client, 1)).collect();
+    client.request("tasks/result", small[9].clone());
+    let large = finish(&mut client, 33 << 20);
+    await_dropped(&mut client, &small[9]);
+    finish(&mut client, 1);
+    await_dropped(&mut client, &small[0]);
+    finish(&mut client, 33 << 20);
+    await_dropped(&mut client, &large);
+    assert_eq!(client.request("tasks/list", json!({}))["tasks"].as_array().unwrap().len(), 256);
+}
+
+#[test]
+fn a_tool_that_calls_others_is_offered_as_a_task_whose_steps_are_permitted_and_cancelled_with_it() {
+    let permissions = json!({"tool_overrides": {"old__report": "ask"}});
+    let world = World::with_config(json!({"mcpServers": servers(json!({})), "permissions": permissions}));
+    let held = json!({"after_file": world.path("never")});
+    for (count, mode, tool, arguments) in [
+        (1, "search", "call_tool", json!({"name": "old__report", "arguments": held})),
+        (2, "pipeline", "toolflow", json!({"flow": format!("old__report {held}")})),
+        (3, "code", "run_code", json!({"code": format!("return await tools.old.report({held})")})),
+    ] {
+        let mut client = legacy_client(&world, &format!("--expose {mode}"));
+        let listing = client.request("tools/list", json!({}));
+        let listed = listing["tools"].as_array().unwrap().iter().find(|listed| listed["name"] == tool).unwrap();
+        assert_eq!(listed["execution"]["taskSupport"], "optional");
+
+        let task = begin_task(&mut client, tool, arguments);
+        client.begin("tasks/result", task.clone());
+        has(client.answer("elicitation/create", json!({"action": "accept"})), &["Allow old__report"]);
+        world.await_journal("tasks/result", count);
+        client.request("tasks/cancel", task);
+        world.await_journal("tasks/cancel", count);
+        eventually(|| outcomes(&world), |lines| lines.contains(&format!("{tool} cancelled")));
+    }
+    assert_eq!(outcomes(&world).iter().filter(|line| *line == "old__report cancelled").count(), 3);
+}
+
+#[test]
+fn a_task_keeps_its_progress_and_its_result_through_a_reload() {
+    let world = World::with_servers(servers(json!({})));
+    let mut client = legacy_client(&world, "");
+    let call = json!({"name": "old__report", "arguments": {"after_file": world.path("go")}, "task": {}});
+    let created = client.request("tools/call", merged(call, json!({"_meta": {"progressToken": "p"}})));
+    let task = json!({"taskId": created["task"]["taskId"]});
+    assert_eq!(client.expect("notifications/progress")["params"]["_meta"][RELATED], task);
+
+    world.ok("mcp remove s");
+    eventually(|| client.request("tools/list", json!({})).to_string(), |tools| !tools.contains("s__echo"));
+    world.write("go", "");
+    has(client.request("tasks/result", task), &["reported"]);
 }
 
 #[test]
@@ -160,6 +213,12 @@ fn over_http_a_task_is_its_tokens_outlasts_the_session_timeout_and_ends_with_the
     world.await_journal("tasks/get", 15);
     assert_eq!(get(&owner, id).1["statusMessage"], "computing");
     assert_eq!([get(&other, id).0, get(&owner, "another").0], [400, 400]);
+
+    let with_query = |http: &Http| Http { url: format!("{}?expose=search", http.url), token: http.token.clone() };
+    assert_eq!([get(&with_query(&owner), id).0, get(&with_query(&other), id).0], [200, 400]);
+    let cancel = json!({"name": "wait_for_result", "arguments": {"id": id, "cancel": true}});
+    lacks(post(&with_query(&other), "tools/call", "wait_for_result", cancel).1, &["was cancelled"]);
+    assert_eq!(get(&owner, id).1["status"], "working");
 
     world.ok(&format!("token revoke {}", world.json("token list --json")[1]["id"]));
     world.await_journal("tasks/cancel", 1);

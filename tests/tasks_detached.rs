@@ -68,6 +68,41 @@ fn a_handle_is_an_error_only_where_a_schema_needs_that_and_it_can_cancel() {
 }
 
 #[test]
+fn wait_for_result_comes_with_any_toolset() {
+    let world = World::with_config(json!({
+        "mcpServers": {"s": fixture(json!({"TOOLS": "@/tools.json"}))},
+        "toolsets": {"one": {"tools": ["s__sleep"]}},
+    }));
+    world.write("tools.json", json!([{"name": "sleep", "annotations": {"readOnlyHint": true}}]));
+    let mut client = McpClient::start(&world, "--detach-after 0.05 --toolset one --read-only", Era::Initialize);
+    assert_eq!(client.tool_names(), ["s__sleep", "wait_for_result"]);
+
+    let handle = handle_in(client.call("s__sleep", json!({"after_file": world.path("go")})));
+    world.write("go", "");
+    assert_eq!(await_result(&mut client, &handle), "slept");
+}
+
+#[test]
+fn an_optional_task_is_asked_for_only_in_the_background_and_of_a_server_that_has_tasks() {
+    let server = |habits| fixture(json!({"HABITS": habits, "TOOLS": "@/tools.json"}));
+    let world = World::with_servers(json!({"old": server("tasks"), "proxy": server("")}));
+    world.write("tools.json", json!([{"name": "report", "execution": {"taskSupport": "optional"}}]));
+    for (flags, tool, arguments, is_task) in [
+        ("", "old__report", json!({}), false),
+        ("--detach-after 50", "old__report", json!({}), true),
+        ("--detach-after 50", "proxy__report", json!({}), false),
+        ("--detach-after 50 --expose pipeline", "toolflow", json!({"flow": "old__report"}), true),
+        ("--detach-after 50 --expose code", "run_code", json!({"code": "await tools.old.report({})"}), true),
+    ] {
+        McpClient::start(&world, flags, Era::Initialize)
+            .request("tools/call", json!({"name": tool, "arguments": arguments}));
+        let sent = world.journal("tools/call").pop().unwrap();
+        assert_eq!(sent.to_string().contains(r#""task":"#), is_task, "{flags} {tool}: {sent}");
+    }
+    assert_eq!(world.journal("tools/call").len(), 5);
+}
+
+#[test]
 fn a_servers_own_tool_of_that_name_is_listed_once_and_gets_the_ids_that_are_not_ours() {
     let server = merged(fixture(json!({"TOOLS": "@/tools.json"})), json!({"tool_prefix": ""}));
     let world = World::with_servers(json!({"s": server}));

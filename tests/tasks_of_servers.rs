@@ -22,7 +22,7 @@ pub(crate) fn outcomes(world: &World) -> Vec<String> {
 }
 
 #[test]
-fn a_task_gives_an_ordinary_result_to_call_a_pipeline_and_a_chat() {
+fn a_task_gives_an_ordinary_result_to_every_way_in() {
     let world = World::with_servers(servers(json!({})));
     assert_eq!(world.ok("call old.report"), "reported");
     assert_eq!(world.ok("call new.slow_compute seconds=0"), "computed");
@@ -44,6 +44,12 @@ fn a_task_gives_an_ordinary_result_to_call_a_pipeline_and_a_chat() {
     world.await_journal("tasks/cancel", 1);
 
     has(world.ok("pipe 'old__report'"), &["reported"]);
+    world.write("home/jobs/w.yaml", "name: w\nsteps: [{id: s, tool: old__report}]");
+    has(world.ok("flow @/home/jobs/w.yaml --allow old"), &["reported"]);
+    let job = "trigger: {type: cron, expression: '0 0 1 1 *'}\nenabled: false\nworkflow: w.yaml\nallow: [old]";
+    world.write("home/jobs/j.yaml", job);
+    has(world.ok("jobs run j"), &["reported"]);
+
     let _model = Model::start(&world, "openai", [call("old__report", json!({}))]);
     world.ok("--yolo -p go");
     assert_eq!(outcomes(&world).last().unwrap(), "old__report ok");
@@ -112,6 +118,52 @@ fn a_remote_task_is_followed_through_an_outage_and_on_the_connection_that_has_th
     // A legacy client that takes questions is first given a legacy connection, where the call is refused.
     assert_eq!(McpClient::start(&world, "", Era::Initialize).call("far__job", json!({})), "done");
     assert_eq!(web.requests(|request| request.json["method"] == "tools/call").len(), 3);
+}
+
+#[test]
+fn a_task_that_breaks_the_rules_ends_with_its_outcome_or_a_short_error() {
+    let polls = AtomicUsize::new(0);
+    let web = Web::start(move |request| {
+        let params = &request.json["params"];
+        let result = match (request.json["method"].as_str().unwrap_or_default(), params["taskId"].as_str()) {
+            ("server/discover", _) => json!({"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}),
+            ("tools/list", _) => json!({"tools": [{"name": "job"}]}),
+            ("tools/call", _) => {
+                json!({"resultType": "task", "taskId": params["arguments"]["id"], "pollIntervalMs": 1e300})
+            }
+            ("tasks/get", Some("done")) => {
+                json!({"status": "done", "result": {"content": [{"type": "text", "text": "fine"}]}})
+            }
+            ("tasks/get", Some("error")) => json!({"status": "error", "error": {"code": 1, "message": "it broke"}}),
+            ("tasks/get", Some("wordy")) => json!({"status": "failed", "statusMessage": "x".repeat(1 << 20)}),
+            ("tasks/get", Some("nested")) => {
+                json!({"status": "completed", "result": {"resultType": "task", "taskId": "t"}})
+            }
+            ("tasks/get", Some("asks")) => {
+                let key = polls.fetch_add(1, Ordering::Relaxed).to_string();
+                json!({"status": "input_required", "inputRequests": {key: {"method": "ping"}}})
+            }
+            ("tasks/get" | "tasks/update" | "tasks/cancel", _) => json!({}),
+            _ => return respond(405, &[], ""),
+        };
+        json_response(200, json!({"jsonrpc": "2.0", "id": request.json["id"], "result": result}))
+    });
+    let world = World::with_servers(json!({"far": {"url": web.url("/mcp")}}));
+
+    assert_eq!(world.ok("call far.job id=done"), "fine");
+    for (id, cause) in [
+        ("error", "it broke"),
+        ("wordy", "the task failed: xxx"),
+        ("nested", "another task"),
+        ("silent", "no `status`"),
+        ("asks", "more than 1024 questions"),
+    ] {
+        let outcome = world.run(&format!("call far.job id={id}"));
+        outcome.ends(1, &[cause]);
+        assert!(outcome.stderr.len() < 2000);
+    }
+    eventually(|| web.requests(|request| request.json["method"] == "tasks/cancel").len(), |count| *count == 2);
+    assert_eq!(web.requests(|request| request.json["method"] == "tools/call").len(), 6);
 }
 
 #[test]

@@ -31,8 +31,7 @@ pub(super) async fn fill(request: &Value, input: &mut Input) -> Value {
 }
 
 async fn ask_form(schema: &Value, input: &mut Input) -> Result<Value> {
-    let answer = input.ask("Answer it? [Y/n]").await?.to_lowercase();
-    if matches!(answer.as_str(), "n" | "no") {
+    if !input.confirm_by_default("Answer it?").await? {
         return Ok(json!({"action": "decline"}));
     }
 

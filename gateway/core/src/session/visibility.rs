@@ -9,6 +9,7 @@ use clotho_shared::rules::Folders;
 use serde_json::json;
 
 use super::{Session, SessionServer};
+use crate::catalog::AppCall;
 use crate::catalog::{Catalog, View};
 use crate::grant::Grant;
 use crate::policy::{Call, Decision, DenyRule};
@@ -57,6 +58,18 @@ impl Session {
         let catalog = self.catalog();
         let mut openers = catalog.app_openers(server);
         openers.any(|tool| tool.app.uri.as_deref() == Some(uri) && self.shows(tool, grant))
+    }
+
+    /// Whether only an app can have made a call by this name, since no model is given it.
+    pub fn is_call_of_app(&self, name: &str, grant: &Grant) -> bool {
+        let catalog = self.catalog();
+        let is_granted = |tool: &Tool| grant.covers_tool(tool);
+        let has_app = |server: &str| catalog.has_app(server, is_granted);
+        grant.may_call_for_app()
+            && match catalog.all_named(name).find(|tool| is_granted(tool)) {
+                Some(tool) => !tool.app.is_for_models,
+                None => matches!(catalog.app_call(name, has_app), AppCall::Tool(_)),
+            }
     }
 
     /// Whether a rule refuses the tool whatever its arguments are.

@@ -14,7 +14,7 @@ use super::task_table::{KEEP_RESULT, Slot};
 use super::{task_methods, wait_tool};
 
 /// A client with the extension gets a task for a plain call that takes this long.
-const SLOW_CALL: Duration = Duration::from_secs(10);
+pub(super) const SLOW_CALL: Duration = Duration::from_secs(10);
 
 pub(super) enum Detaching {
     /// The client asked for a task of 2025-11-25, and gets it at once.
@@ -45,7 +45,7 @@ impl McpSession {
             return Some(Detaching::ExtensionTask { after });
         }
         if let Some(wish) = request.params.get("task").filter(|wish| wish.is_object())
-            && self.has_legacy_tasks(request)
+            && self.has_legacy_tasks(request.is_stateless)
         {
             let ttl = wish.get("ttl").and_then(|ttl| Duration::try_from_secs_f64(ttl.read::<f64>().ok()? / 1e3).ok());
             return Some(Detaching::LegacyTask { keep_result: ttl.unwrap_or(KEEP_RESULT) });
@@ -71,7 +71,13 @@ impl McpSession {
                 Detaching::ExtensionTask { after } => {
                     _ = tokio::time::timeout(*after, caller.server_has_task.notified()).await;
                 }
-                Detaching::Handle { after, .. } => sleep(*after).await,
+                Detaching::Handle { after, tool } => {
+                    sleep(*after).await;
+                    // An app would take the id for its result.
+                    if self.session.is_call_of_app(tool, &self.grant_for_call(&caller)) {
+                        return None;
+                    }
+                }
                 Detaching::LegacyTask { .. } => {}
             }
             // The call has begun, so at the limit it stays with its request rather than be cancelled.

@@ -33,6 +33,7 @@ use super::http_sessions::{HttpSession, HttpSessions};
 use super::identity::Identity;
 use super::outbox::new_outbox;
 use super::responses::{self, Accepts, HttpError};
+use super::task_methods::task_id_in;
 use super::{batches, connections, metrics};
 
 const MAX_BODY: usize = 16 << 20;
@@ -228,7 +229,7 @@ impl Endpoint {
         let is_stateless = request.is_stateless;
         let opens_session = request.method == "initialize" && !is_stateless && !self.options.is_replica;
         let new_session_id = opens_session.then(|| uuid::Uuid::new_v4().simple().to_string());
-        let session = match session {
+        let session = match session.or_else(|| self.sessions.find_by_task(&task_id_in(&request)?, identity)) {
             Some(session) => session,
             None => {
                 self.sessions

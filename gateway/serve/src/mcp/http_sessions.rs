@@ -63,6 +63,17 @@ impl HttpSessions {
         Ok(session)
     }
 
+    /// The shared session that has this task, whatever its query was, if it has the same holder and rights.
+    pub(super) fn find_by_task(&self, task_id: &str, identity: &Identity) -> Option<Arc<HttpSession>> {
+        let has_it = |session: &&Arc<HttpSession>| {
+            session.mcp.is_shared()
+                && session.opened_by.has_same_holder(identity)
+                && session.opened_by.login_toolsets() == identity.login_toolsets()
+                && session.mcp.tasks.find(task_id).is_some()
+        };
+        self.by_key.lock().values().find(has_it).cloned()
+    }
+
     /// A new session under `new_id`, or else the one that clients without a session share.
     pub(super) async fn get_or_open(
         &self,

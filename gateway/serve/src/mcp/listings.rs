@@ -2,12 +2,13 @@
 
 use std::sync::atomic::Ordering;
 
+use clotho_gateway_core::meta_tools::{CALL, CALL_READ_ONLY, PIPELINE, RUN_CODE};
 use clotho_gateway_core::{Item, STARTUP_TIMEOUT, SearchTools, SessionServer};
 use clotho_gateway_engine::{code, pipeline_tools};
 use clotho_shared::json::{Json, Object};
 use clotho_shared::rpc::RpcError;
 use clotho_shared::wire::Expose;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::request::Request;
 use super::session::McpSession;
@@ -47,14 +48,14 @@ impl McpSession {
         let items: &[Item] = match (key, self.expose()) {
             ("tools", Expose::Search) => {
                 let search_tools = SearchTools { session: &self.session, catalog: &catalog, grant: &grant };
-                return self.without_denied(&search_tools.definitions());
+                return self.list_meta_tools(search_tools.definitions(), is_stateless);
             }
             ("tools", Expose::Code) => {
                 let [search, ..] =
                     SearchTools { session: &self.session, catalog: &catalog, grant: &grant }.definitions();
-                return self.without_denied(&[search, code::definition()]);
+                return self.list_meta_tools([search, code::definition()], is_stateless);
             }
-            ("tools", Expose::Pipeline) => return self.without_denied(&pipeline_tools()),
+            ("tools", Expose::Pipeline) => return self.list_meta_tools(pipeline_tools(), is_stateless),
             ("tools", Expose::All) => return self.session.listing(&grant, is_stateless),
             ("prompts", _) => &catalog.resource_index().prompts,
             ("resources", _) => &catalog.resource_index().resources,
@@ -69,9 +70,19 @@ impl McpSession {
         Json::array(shown.map(|item| &item.json).chain(&own))
     }
 
-    fn without_denied(&self, meta_tools: &[Value]) -> Json {
-        let is_denied = |tool: &Value| tool["name"].as_str().is_some_and(|name| self.session.denies_meta_tool(name));
-        Json::of(&meta_tools.iter().filter(|tool| !is_denied(tool)).collect::<Vec<_>>())
+    fn list_meta_tools(&self, definitions: impl IntoIterator<Item = Value>, is_stateless: bool) -> Json {
+        let mut tools = Vec::from_iter(definitions);
+        tools.retain(|tool| !tool["name"].as_str().is_some_and(|name| self.session.denies_meta_tool(name)));
+
+        // Such a client asks for a task only where a tool offers it.
+        if self.has_legacy_tasks(is_stateless) {
+            for tool in &mut tools {
+                if matches!(tool["name"].as_str(), Some(CALL | CALL_READ_ONLY | PIPELINE | RUN_CODE)) {
+                    tool["execution"] = json!({"taskSupport": "optional"});
+                }
+            }
+        }
+        Json::of(&tools)
     }
 
     pub(super) fn has_no_listing(&self, server: &SessionServer) -> bool {

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use clotho_gateway_base::caller::TASK_STATUS;
 use clotho_shared::json::{Json, Object};
-use clotho_shared::rpc::tasks::TaskStatus;
+use clotho_shared::rpc::tasks::{TaskStatus, with_related_task};
 use clotho_shared::text::one_line;
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
@@ -128,12 +128,13 @@ impl Task {
     pub(super) fn notify(&self, method: &str, params: Json) {
         if [TASK_STATUS, "notifications/progress"].contains(&method)
             && let Some(message) = params.object().and_then(|params| params.text("message"))
+            && let message = one_line(&message, 1000)
             && self.state.borrow().message.as_ref() != Some(&message)
         {
-            self.change(|state| state.message = Some(one_line(&message, 1000)));
+            self.change(|state| state.message = Some(message));
         }
         if let Some(sink) = &mut *self.sink.lock() {
-            sink.send(method, params);
+            sink.send(method, with_related_task(params, Json::of(&self.id)));
         }
     }
 

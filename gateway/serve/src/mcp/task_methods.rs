@@ -14,6 +14,7 @@ use super::outbox::Outbox;
 use super::request::Request;
 use super::session::{McpSession, Outcome, Sharing, no_such_method};
 use super::task::{Ending, MAX_LIFETIME, State, Task};
+use super::wait_tool;
 
 /// The one version that has tasks in the protocol itself.
 const LEGACY_VERSION: &str = "2025-11-25";
@@ -30,8 +31,8 @@ impl McpSession {
         }
     }
 
-    pub(super) fn has_legacy_tasks(&self, request: &Request) -> bool {
-        !request.is_stateless && self.initialize_info.get().is_some_and(|info| info.version == LEGACY_VERSION)
+    pub(super) fn has_legacy_tasks(&self, is_stateless: bool) -> bool {
+        !is_stateless && self.initialize_info.get().is_some_and(|info| info.version == LEGACY_VERSION)
     }
 
     pub(super) async fn answer_about_task(&self, request: Request, outbox: Outbox) -> Outcome {
@@ -39,7 +40,7 @@ impl McpSession {
             return self.answer_extension(&request);
         }
         match request.method.as_str() {
-            method if !self.has_legacy_tasks(&request) => Err(no_such_method(method)),
+            method if !self.has_legacy_tasks(request.is_stateless) => Err(no_such_method(method)),
             "tasks/get" => Ok(legacy_form(&*self.named_task(&request)?)),
             "tasks/list" => {
                 if request.params.get("cursor").is_some_and(|cursor| !matches!(cursor.as_bytes(), b"null" | b"\"\"")) {
@@ -108,6 +109,11 @@ impl McpSession {
             RpcError::invalid_params("this client has no such task; it may have expired, or clotho may have restarted")
         })
     }
+}
+
+/// The id of the call in the background that a request is about.
+pub(super) fn task_id_in(request: &Request) -> Option<String> {
+    if request.method.starts_with("tasks/") { request.params.text("taskId") } else { wait_tool::awaited_id(request) }
 }
 
 pub(super) fn created_legacy(task: &Task) -> Json {

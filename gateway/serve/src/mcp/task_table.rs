@@ -1,5 +1,6 @@
 //! One session's calls in the background, and their limits. No other session can find them.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -85,19 +86,21 @@ impl TaskTable {
         self.entries.lock().retain(|entry| entry.task.id != id);
     }
 
-    /// Drops the results that are beyond the limits, from the oldest, and first those that have been fetched.
+    /// Drops the results that are beyond the limits, and first those that have been fetched.
     fn make_room_for(&self, newest: &Task) {
-        let mut ended = self.all();
-        ended.retain(|task| task.ended.is_cancelled() && task.id != newest.id);
-        ended.sort_by_cached_key(|task| !task.state.borrow().is_fetched);
-
         let size = |task: &Task| task.state.borrow().result_size();
-        let mut bytes = size(newest) + ended.iter().map(|task| size(task)).sum::<usize>();
-        for (dropped, task) in ended.iter().enumerate() {
-            if ended.len() - dropped < MAX_RESULTS && bytes <= MAX_RESULT_BYTES {
-                break;
-            }
-            bytes -= size(task);
+        loop {
+            let mut others = self.all();
+            others.retain(|task| task.ended.is_cancelled() && task.id != newest.id);
+            let is_too_large = size(newest) + others.iter().map(|task| size(task)).sum::<usize>() > MAX_RESULT_BYTES;
+
+            let is_awaited = |task: &Task| !task.state.borrow().is_fetched;
+            let dropped = match others.len() {
+                _ if is_too_large => others.iter().min_by_key(|task| (is_awaited(task), Reverse(size(task)))),
+                MAX_RESULTS.. => others.iter().min_by_key(|task| is_awaited(task)),
+                _ => None,
+            };
+            let Some(task) = dropped else { return };
             self.remove(&task.id);
         }
     }

@@ -9,6 +9,7 @@ use clotho_shared::wire::Expose;
 use serde_json::json;
 use tokio::time::timeout;
 
+use super::detaching::SLOW_CALL;
 use super::outbox::Outbox;
 use super::request::Request;
 use super::session::{McpSession, Outcome};
@@ -27,25 +28,22 @@ impl McpSession {
     }
 
     pub(super) fn is_wait_tool(&self, request: &Request) -> bool {
-        let has_name = request.params.get("name").and_then(Json::as_str).is_some_and(|name| name == NAME);
-        if !has_name || request.method != "tools/call" {
-            return false;
-        }
-        let is_own_id = || id_in(&arguments_of(request)).is_some_and(|id| self.tasks.find(&id).is_some());
-        is_own_id() || (self.detach_after().is_some() && !self.has_namesake())
+        let is_own_id = || awaited_id(request).is_some_and(|id| self.tasks.find(&id).is_some());
+        has_our_name(request) && (is_own_id() || (self.detach_after().is_some() && !self.has_namesake()))
     }
 
     pub(super) async fn wait_for_result(&self, request: Request, outbox: Outbox) -> Outcome {
         let arguments = arguments_of(&request);
         let in_version = |reply: Reply| if request.is_stateless { reply.typed() } else { reply.json };
-        let Some(task) = id_in(&arguments).and_then(|id| self.tasks.find(&id)) else {
+        let Some(task) = awaited_id(&request).and_then(|id| self.tasks.find(&id)) else {
             return Ok(in_version(Output::failure(NO_SUCH_CALL).into()));
         };
         if arguments.get("cancel").is_some_and(|cancel| cancel.unquoted() == Json::literal("true")) {
             task.end(Ending::Cancelled);
         }
 
-        let limit = self.detach_after().unwrap_or_default();
+        // The setting may have been removed since the id was given out.
+        let limit = self.detach_after().unwrap_or(SLOW_CALL);
         let ending = if request.is_stateless {
             if let Some(responses) = request.params.get("inputResponses") {
                 task.answer(responses);
@@ -96,7 +94,11 @@ pub(super) fn handle(session: &McpSession, task: &Task, tool: &str, is_stateless
 
 fn still_running(task: &Task) -> String {
     let seconds = task.created.elapsed().unwrap_or_default().as_secs();
-    let status = task.state.borrow().message.as_ref().map(|message| format!(" Its status: {message}"));
+    let state = task.state.borrow();
+    let status = match state.status() {
+        TaskStatus::InputRequired => Some(" It is waiting for the answer to a question.".into()),
+        _ => state.message.as_ref().map(|message| format!(" Its status: {message}")),
+    };
     format!(
         "The call is still running, after {seconds} s in the background. Do not repeat it. Call {NAME} again with \
          {{\"id\": \"{}\"}}.{}",
@@ -117,7 +119,13 @@ fn arguments_of(request: &Request) -> Json {
     arguments_from_client(request.params.get("arguments").cloned())
 }
 
-fn id_in(arguments: &Json) -> Option<String> {
+fn has_our_name(request: &Request) -> bool {
+    request.method == "tools/call" && request.params.get("name").and_then(Json::as_str).is_some_and(|name| name == NAME)
+}
+
+/// `None` unless the request is a call of this tool.
+pub(super) fn awaited_id(request: &Request) -> Option<String> {
+    let arguments = has_our_name(request).then(|| arguments_of(request))?;
     Some(arguments.get("id")?.as_str()?.trim().into())
 }
 

@@ -56,6 +56,9 @@ impl Server {
                 let following = Task::follow_extension(self, &connection, &request, &reply.json);
                 let result = Box::pin(following).await.map_err(|error| self.noted(error))?;
                 reply = Reply::from_server(self.name(), &request, era, result);
+                if reply.is_task {
+                    return Err(UpstreamError::Protocol("the result of its task is another task".into()));
+                }
             }
 
             if !needs_another_round(&reply, &connection, request.caller) {
@@ -171,7 +174,7 @@ impl Server {
 
 /// Returns the result, with a progress token if a task was asked for.
 async fn send(connection: &Connection, request: &Request<'_>) -> Result<(Json, Option<Json>), UpstreamError> {
-    if request.asks_for_task && connection.negotiated.era == Era::Initialize {
+    if request.asks_for_task && task_legacy::is_offered(connection) {
         let (result, token) = Box::pin(task_legacy::create(connection, request)).await?;
         return Ok((result, Some(token)));
     }

@@ -58,8 +58,10 @@ impl TaskState {
         let interval = members.get("pollIntervalMs").or(members.get("pollInterval"));
         let interval = interval.and_then(|millis| Duration::try_from_secs_f64(millis.read::<f64>().ok()? / 1e3).ok());
         Self {
-            // A status of the server's own invention, such as `queued`, is not an end.
-            status: members.get("status").and_then(|status| status.read().ok()).unwrap_or(TaskStatus::Working),
+            status: members
+                .get("status")
+                .and_then(|status| status.read().ok())
+                .unwrap_or_else(|| infer_status(&members)),
             message: members.text("statusMessage").map(|text| one_line(&text, 1000)).filter(|text| !text.is_empty()),
             poll_interval: interval.unwrap_or(DEFAULT_POLL_INTERVAL).clamp(MIN_POLL_INTERVAL, MAX_POLL_INTERVAL),
             members,
@@ -208,6 +210,18 @@ impl Drop for Task<'_> {
                 .await;
         };
         self.server.context.tasks.spawn_on(cancelling, &runtime);
+    }
+}
+
+/// A status of the server's own invention, such as `queued` or `done`, is an end only if it comes with an outcome.
+fn infer_status(members: &Object) -> TaskStatus {
+    let has = |key| members.get(key).is_some_and(|value| value.is_object() && *value != Json::EMPTY_OBJECT);
+    if has("error") {
+        TaskStatus::Failed
+    } else if has("result") {
+        TaskStatus::Completed
+    } else {
+        TaskStatus::Working
     }
 }
 

@@ -1,6 +1,7 @@
 //! Following a task of the extension, whose questions and result all come from polling.
 
 use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use clotho_shared::json::{Json, Object};
@@ -32,6 +33,8 @@ impl<'a> Task<'a> {
     }
 
     async fn poll_to_end(&self) -> Result<Json, UpstreamError> {
+        // Only hashes of the keys are kept, since a key may be as large as a message.
+        let hasher = RandomState::new();
         let mut asked = HashSet::new();
         let mut answers = FuturesUnordered::new();
         loop {
@@ -42,7 +45,7 @@ impl<'a> Task<'a> {
 
             // Each poll repeats the questions that are open.
             for (key, question) in state.members.get("inputRequests").unwrap_or(&Json::NULL).members() {
-                if answers.len() < MAX_OPEN_QUESTIONS && asked.insert(key.to_string()) {
+                if answers.len() < MAX_OPEN_QUESTIONS && asked.insert(hasher.hash_one(&key)) {
                     answers.push(self.answer(key.into_owned(), question));
                 }
             }

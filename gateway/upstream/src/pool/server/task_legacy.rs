@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clotho_gateway_base::timeouts::NO_TIMEOUT;
+use clotho_shared::config::Era;
 use clotho_shared::json::Json;
 use clotho_shared::rpc::RpcError;
 use clotho_shared::rpc::tasks::{TaskStatus, without_related_task};
@@ -16,6 +17,12 @@ use super::task::{MAX_LIFETIME, Task, TaskState};
 use crate::error::UpstreamError;
 use crate::pool::Request;
 use crate::pool::connection::Connection;
+
+/// A tool's `taskSupport` is not enough: a proxy may pass that on, and then not know `tasks/result`.
+pub(super) fn is_offered(connection: &Connection) -> bool {
+    let negotiated = &connection.negotiated;
+    negotiated.era == Era::Initialize && !negotiated.capabilities["tasks"]["requests"]["tools"]["call"].is_null()
+}
 
 /// Sends a call as a task. Returns the server's answer, and the token of the task's progress.
 pub(super) async fn create(connection: &Connection, request: &Request<'_>) -> Result<(Json, Json), UpstreamError> {
