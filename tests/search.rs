@@ -115,6 +115,31 @@ fn every_search_finds_by_meaning_and_only_changed_tools_are_embedded_again() {
 }
 
 #[test]
+fn a_stray_word_does_not_outrank_meaning_and_no_line_names_a_tool_outside_the_toolset() {
+    let endpoint = Web::start(|request| answer(request, 4));
+    let world = World::new();
+    let mut tools = vec![json!({"name": "dial", "inputSchema": {"type": "object", "properties": {"need": {}}}})];
+    for number in 0..20 {
+        tools.push(json!({"name": format!("sky{number}"), "description": "Gives the forecast"}));
+        tools.push(json!({"name": format!("pay{number}"), "description": "Settles an invoice"}));
+    }
+    world.write("tools", Value::from(tools));
+    let granted: Vec<_> = (10..17).map(|number| format!("a__sky{number}")).collect();
+    world.configure(json!({
+        "mcpServers": {"a": fixture(json!({"TOOLS": "@/tools"}))},
+        "search": {"embeddings": {"model": "m", "base_url": endpoint.url("")}},
+        "toolsets": {"few": {"tools": granted}},
+    }));
+    has(best(&world, "need umbrella --wait"), &["a__sky"]);
+
+    for flags in ["--expose search", "--expose code"] {
+        let mut client = McpClient::start(&world, &format!("{flags} --toolset few"), Era::Stateless);
+        let found = search_tools(&mut client, json!({"query": "umbrella"}));
+        assert_eq!(found["more"], json!(["a__sky15: Gives the forecast", "a__sky16: Gives the forecast"]));
+    }
+}
+
+#[test]
 fn stored_vectors_are_used_unless_they_are_damaged_or_the_model_has_changed() {
     let length = Arc::new(AtomicUsize::new(4));
     let current = length.clone();
@@ -182,6 +207,27 @@ fn words_answer_while_an_endpoint_hangs_or_fails_and_the_cause_is_shown() {
 }
 
 #[test]
+fn a_busy_endpoint_is_asked_again_unless_it_wants_a_long_wait() {
+    let refusals = Arc::new(Mutex::new(vec![(429, "3600"), (503, "0"), (429, "1")].into_iter()));
+    let left = refusals.clone();
+    let endpoint = Web::start(move |request| match left.lock().unwrap().next() {
+        Some((status, seconds)) => respond(status, &[("retry-after", seconds)], ""),
+        None => answer(request, 4),
+    });
+    let world = world_with(json!({"model": "m", "base_url": endpoint.url("")}));
+    world.run("tools invoice --wait").ends(0, &["a__pay", "answered 429"]);
+    assert_eq!(best(&world, "umbrella --wait"), "a__sky");
+
+    *refusals.lock().unwrap() = vec![(500, "0")].into_iter();
+    assert_eq!(best(&world, "song --wait"), "a__play");
+}
+
+#[test]
+fn a_setting_of_the_wrong_form_says_what_to_write() {
+    world_with(json!("minilm")).run("tools invoice").ends(0, &[r#"expected an object such as {"model": "#]);
+}
+
+#[test]
 fn a_project_cannot_say_where_queries_go() {
     let endpoint = Web::start(|request| answer(request, 4));
     let world = world_with(Value::Null);
@@ -231,8 +277,11 @@ fn weights_of(words: &[&str]) -> Vec<u8> {
 
 #[test]
 fn a_model_is_downloaded_whole_and_once_and_the_token_goes_only_to_the_hub() {
-    let mut storage = Web::start(|_| respond(200, &[], model_file("model.safetensors").unwrap()));
-    let weights_url = storage.url("/blob");
+    let mut storage = Web::start(|request| match &*request.path {
+        "/moved" => respond(302, &[("location", "/blob")], ""),
+        _ => respond(200, &[], model_file("model.safetensors").unwrap()),
+    });
+    let weights_url = storage.url("/moved");
     let hub = Web::start(move |request| match request.path.split_once("/resolve/main/").unwrap() {
         ("/us/tiny", "model.safetensors") => respond(302, &[("location", &weights_url)], ""),
         ("/us/mpnet", "config.json") => json_response(200, json!({"model_type": "mpnet"})),
@@ -261,7 +310,7 @@ fn a_model_is_downloaded_whole_and_once_and_the_token_goes_only_to_the_hub() {
     assert!(hub.requests(|request| request.header("authorization") != "Bearer hub-token").is_empty());
     let tokens: Vec<_> =
         storage.requests(|_| true).iter().map(|sent| sent.header("authorization").to_owned()).collect();
-    assert_eq!(tokens, [""]);
+    assert_eq!(tokens, ["", ""]);
 }
 
 #[test]

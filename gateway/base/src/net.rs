@@ -9,7 +9,7 @@ use anyhow::{Result, anyhow, ensure};
 use bytes::{Bytes, BytesMut};
 use clotho_shared::blocking::run_blocking;
 use reqwest::ClientBuilder;
-use reqwest::header::{CONTENT_TYPE, LOCATION};
+use reqwest::header::{CONTENT_TYPE, LOCATION, RETRY_AFTER};
 use reqwest::redirect::Policy;
 use rustls_platform_verifier::ConfigVerifierExt;
 use url::{Host, Url};
@@ -97,6 +97,12 @@ pub fn has_content_type(response: &reqwest::Response, expected: &str) -> bool {
 pub fn redirect_target(response: &reqwest::Response) -> Option<Url> {
     let location = response.headers().get(LOCATION).filter(|_| response.status().is_redirection())?;
     response.url().join(location.to_str().ok()?).ok()
+}
+
+/// How long a response asks us to wait, if it says so in seconds.
+pub fn retry_after(response: &reqwest::Response) -> Option<Duration> {
+    let seconds: u32 = response.headers().get(RETRY_AFTER)?.to_str().ok()?.parse().ok()?;
+    Some(Duration::from_secs(seconds.into()))
 }
 
 /// The deepest cause of a failed request. The outer ones quote the URL, which may hold a key.

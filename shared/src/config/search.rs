@@ -6,13 +6,17 @@ use serde::Deserialize;
 use crate::variables::check_names_a_variable;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(
+    default,
+    expecting = r#"an object such as {"embeddings": {"model": "sentence-transformers/all-MiniLM-L6-v2"}}"#
+)]
 pub struct SearchSettings {
     /// Also find tools by meaning. Without it, search goes by words alone, and nothing is downloaded.
     pub embeddings: Option<EmbeddingSettings>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(expecting = r#"an object such as {"model": "sentence-transformers/all-MiniLM-L6-v2"}"#)]
 pub struct EmbeddingSettings {
     /// A model on the Hugging Face hub, such as `sentence-transformers/all-MiniLM-L6-v2`, or a folder with one. With
     /// `base_url`, that endpoint's name for its model.

@@ -14,7 +14,7 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::SpanData;
 use prost::Message;
 use reqwest::Response;
-use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER};
+use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use tokio::sync::OnceCell;
 
 use super::settings::Destination;
@@ -101,11 +101,10 @@ fn refusal(response: &Response) -> Failure {
         415 => "check that it takes protobuf, and OTEL_EXPORTER_OTLP_COMPRESSION",
         _ => "see its own log",
     };
-    let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse::<u32>().ok());
     Failure {
         problem: format!("it answered HTTP {status}; {remedy}"),
         is_transient: matches!(status.as_u16(), 429 | 502..=504),
-        retry_after: seconds.map(|seconds| Duration::from_secs(seconds.into())),
+        retry_after: net::retry_after(response),
         rejected: None,
     }
 }

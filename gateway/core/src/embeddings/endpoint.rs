@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use clotho_gateway_base::backoff::Backoff;
 use clotho_gateway_base::net::{self, NetworkPolicy};
 use clotho_gateway_base::redact::Redactor;
 use clotho_shared::blocking::run_blocking_if_large;
 use clotho_shared::config::EmbeddingSettings;
 use clotho_shared::wire::EmbeddingProblem;
-use reqwest::StatusCode;
+use reqwest::{Response, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use url::Url;
@@ -15,6 +16,11 @@ use url::Url;
 use super::{Variables, problem};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+const FIRST_RETRY_DELAY: Duration = Duration::from_millis(500);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(60);
+/// Words can answer a query, but tools that are given up on wait for the next search.
+pub(super) const QUERY_RETRIES: usize = 1;
+pub(super) const TOOL_RETRIES: usize = 4;
 const MAX_REPLY_BYTES: usize = 16 << 20;
 /// No text of this length has too many tokens for a model.
 const SHORT_TEXT_BYTES: usize = 250;
@@ -29,8 +35,15 @@ pub(super) struct Endpoint {
 
 struct Refusal {
     problem: EmbeddingProblem,
-    /// Endpoints have limits on a batch and on a text, and llama.cpp reports one of them as an error of its own.
-    may_be_too_large: bool,
+    next: Next,
+}
+
+/// What is worth trying after a refusal.
+enum Next {
+    Nothing,
+    LessText,
+    /// The same again, after at least this long.
+    Retry(Duration),
 }
 
 #[derive(Deserialize)]
@@ -62,24 +75,45 @@ impl Endpoint {
         &self,
         texts: &[String],
         variables: &Variables,
+        retries: usize,
     ) -> Result<Vec<Vec<f32>>, EmbeddingProblem> {
         let texts: Vec<_> = texts.iter().map(String::as_str).collect();
+
         if texts.len() > 1 {
-            match self.post(&texts, variables).await {
-                Err(Refusal { may_be_too_large: true, .. }) => {}
+            match self.post_with_retries(&texts, variables, retries).await {
+                Err(Refusal { next: Next::LessText, .. }) => {}
                 outcome => return outcome.map_err(|refusal| refusal.problem),
             }
         }
 
         let mut vectors = Vec::new();
         for text in texts {
-            let mut outcome = self.post(&[text], variables).await;
-            if text.len() > SHORT_TEXT_BYTES && matches!(outcome, Err(Refusal { may_be_too_large: true, .. })) {
-                outcome = self.post(&[&text[..text.floor_char_boundary(SHORT_TEXT_BYTES)]], variables).await;
+            let mut outcome = self.post_with_retries(&[text], variables, retries).await;
+            if let Err(Refusal { next: Next::LessText, .. }) = outcome {
+                let start = &text[..text.floor_char_boundary(SHORT_TEXT_BYTES)];
+                outcome = self.post_with_retries(&[start], variables, retries).await;
             }
             vectors.extend(outcome.map_err(|refusal| refusal.problem)?);
         }
         Ok(vectors)
+    }
+
+    async fn post_with_retries(
+        &self,
+        texts: &[&str],
+        variables: &Variables,
+        retries: usize,
+    ) -> Result<Vec<Vec<f32>>, Refusal> {
+        let mut backoff = Backoff::new(FIRST_RETRY_DELAY, MAX_RETRY_DELAY);
+        for _ in 0..retries {
+            match self.post(texts, variables).await {
+                Err(Refusal { next: Next::Retry(asked), .. }) if asked <= MAX_RETRY_DELAY => {
+                    tokio::time::sleep(backoff.next_delay().max(asked)).await;
+                }
+                outcome => return outcome,
+            }
+        }
+        self.post(texts, variables).await
     }
 
     async fn post(&self, texts: &[&str], variables: &Variables) -> Result<Vec<Vec<f32>>, Refusal> {
@@ -94,11 +128,12 @@ impl Endpoint {
             |cause| self.refusal(&format!("does not answer: {cause}"), "check that it runs, and `base_url`");
         let response = request.send().await.map_err(|error| unreachable(net::cause(&error)))?;
         let status = response.status();
+        let next = Next::after(&response, texts);
         let body = net::read_body(response, MAX_REPLY_BYTES).await.map_err(|error| unreachable(error.to_string()))?;
 
         let reply = run_blocking_if_large(body.len(), || serde_json::from_slice::<Reply>(&body));
         let Some(Reply { mut data }) = reply.ok().filter(|_| status.is_success()) else {
-            return Err(self.describe(status, &body, variables));
+            return Err(Refusal { next, ..self.describe(status, &body, variables) });
         };
         data.sort_by_key(|item| item.index);
         Ok(data.into_iter().map(|item| item.embedding).collect())
@@ -115,13 +150,11 @@ impl Endpoint {
 
         let remedy = match status.as_u16() {
             401 | 403 => self.key_remedy(),
-            429 | 503 => "a later search tries again".into(),
+            429 | 502..=504 => "a later search tries again".into(),
             _ => CHECK_SETTINGS.into(),
         };
         let answer = if status.is_success() { "gave no embeddings".into() } else { format!("answered {status}") };
-        let refusal =
-            self.refusal(format!("{answer}: {}", redactor.quote(message)).trim_end_matches([':', ' ', '.']), &remedy);
-        Refusal { may_be_too_large: matches!(status.as_u16(), 400 | 413 | 422 | 500), ..refusal }
+        self.refusal(format!("{answer}: {}", redactor.quote(message)).trim_end_matches([':', ' ', '.']), &remedy)
     }
 
     fn key_remedy(&self) -> String {
@@ -134,6 +167,18 @@ impl Endpoint {
     /// It names only the origin, since the rest of a URL may hold a key.
     fn refusal(&self, what: &str, remedy: &str) -> Refusal {
         let cause = format!("the endpoint at {} {what}", self.url.origin().ascii_serialization());
-        Refusal { problem: problem(cause, remedy), may_be_too_large: false }
+        Refusal { problem: problem(cause, remedy), next: Next::Nothing }
+    }
+}
+
+impl Next {
+    /// Endpoints have limits on a batch and on a text, and llama.cpp reports one of them as a 500.
+    fn after(response: &Response, texts: &[&str]) -> Self {
+        let is_smallest = matches!(texts, [text] if text.len() <= SHORT_TEXT_BYTES);
+        match response.status().as_u16() {
+            400 | 413 | 422 | 500 if !is_smallest => Self::LessText,
+            429 | 500 | 502.. => Self::Retry(net::retry_after(response).unwrap_or_default()),
+            _ => Self::Nothing,
+        }
     }
 }

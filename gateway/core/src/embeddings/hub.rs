@@ -12,8 +12,8 @@ use clotho_gateway_embed::{OPTIONAL_FILES, SETTINGS_FILES, WEIGHTS_FILE, check_s
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::wire::{EmbeddingProblem, EmbeddingProgress};
 use clotho_shared::{Secret, files};
-use reqwest::StatusCode;
 use reqwest::redirect::Policy;
+use reqwest::{Response, StatusCode};
 use tempfile::TempDir;
 use url::Url;
 
@@ -29,7 +29,6 @@ const SILENCE_TIMEOUT: Duration = Duration::from_secs(60);
 const REPORT_EVERY_BYTES: u64 = 1_000_000;
 
 struct Download<'a> {
-    client: reqwest::Client,
     /// What each file's name is added to.
     base: String,
     token: Option<&'a Secret>,
@@ -77,22 +76,34 @@ pub(super) async fn download_if_absent(
 impl<'a> Download<'a> {
     async fn start(id: &str, models: &Path, variables: &'a Variables) -> Result<Self> {
         let hub = variables.hub.as_deref().unwrap_or(DEFAULT_HUB).trim().trim_end_matches('/');
-        let url = Url::parse(hub).ok().filter(Url::has_host).context("HF_ENDPOINT is not a URL")?;
+        ensure!(Url::parse(hub).is_ok_and(|url| url.has_host()), "HF_ENDPOINT is not a URL");
 
-        // Weights come from another host, and reqwest does not send the token on to it.
-        let builder = NetworkPolicy::AnyAddress.builder_for(&url).await?.redirect(Policy::limited(MAX_REDIRECTS));
-        let client = builder.https_only(url.scheme() == "https").read_timeout(SILENCE_TIMEOUT).build()?;
         run_blocking(|| files::create_private_folder(models))?;
         let draft = run_blocking(|| TempDir::with_prefix_in(DRAFT_PREFIX, models))?;
-        Ok(Self { client, base: format!("{hub}/{id}/resolve/main"), token: variables.hub_token.as_ref(), draft })
+        Ok(Self { base: format!("{hub}/{id}/resolve/main"), token: variables.hub_token.as_ref(), draft })
+    }
+
+    /// Weights come from another host. reqwest would give it the token after all, if it redirected to itself.
+    async fn follow_redirects(&self, name: &str) -> Result<Response> {
+        let first = Url::parse(&format!("{}/{name}", self.base))?;
+        let mut url = first.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let builder = NetworkPolicy::AnyAddress.builder_for(&url).await?.redirect(Policy::none());
+            let client = builder.https_only(first.scheme() == "https").read_timeout(SILENCE_TIMEOUT).build()?;
+            let mut request = client.get(url.clone());
+            if let Some(token) = self.token.filter(|_| url.origin() == first.origin()) {
+                request = request.bearer_auth(token.expose().trim());
+            }
+
+            let response = request.send().await.map_err(|error| anyhow!(net::cause(&error)))?;
+            let Some(target) = net::redirect_target(&response) else { return Ok(response) };
+            url = target;
+        }
+        bail!("{name} has more than {MAX_REDIRECTS} redirects")
     }
 
     async fn fetch(&self, name: &str, limit: u64, report: impl Fn(EmbeddingProgress)) -> Result<()> {
-        let mut request = self.client.get(format!("{}/{name}", self.base));
-        if let Some(token) = self.token {
-            request = request.bearer_auth(token.expose().trim());
-        }
-        let mut response = request.send().await.map_err(|error| anyhow!(net::cause(&error)))?;
+        let mut response = self.follow_redirects(name).await?;
         match response.status() {
             StatusCode::OK => {}
             // Some mirrors refuse what they do not have.

@@ -1,5 +1,6 @@
 //! A model, and the vectors that it has given.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use clotho_gateway_embed::Vectors;
@@ -8,14 +9,14 @@ use clotho_shared::wire::{EmbeddingProblem, EmbeddingProgress};
 use parking_lot::RwLock;
 
 use super::cache::CacheFile;
-use super::endpoint::Endpoint;
+use super::endpoint::{Endpoint, QUERY_RETRIES, TOOL_RETRIES};
 use super::local::LocalModel;
 use super::source::Source;
 use super::{Embeddings, Variables, hub, problem};
 use crate::catalog::Catalog;
 use crate::search::{MAX_EMBEDDED_BYTES, text_to_embed};
 
-/// How many vectors are kept beyond one catalog's: those of other projects, and of earlier descriptions.
+/// How many vectors are kept beyond those of the catalogs being embedded: those of other projects, and of earlier descriptions.
 const SPARE_VECTORS: usize = 10_000;
 
 pub(super) struct Index {
@@ -93,7 +94,7 @@ impl Index {
         let texts: Vec<_> = positions.iter().map(text_at).collect();
         let embedded = match &self.model {
             Model::Local(model) => model.embed_in_background(&texts).await?,
-            Model::Remote(endpoint) => endpoint.embed_each(&texts, variables).await?,
+            Model::Remote(endpoint) => endpoint.embed_each(&texts, variables, TOOL_RETRIES).await?,
         };
         check(&embedded, texts.len())?;
 
@@ -116,7 +117,7 @@ impl Index {
         let texts = [format!("{}{}", self.query_prefix, &query[..query.floor_char_boundary(MAX_EMBEDDED_BYTES)])];
         let mut embedded = match &self.model {
             Model::Local(model) => model.embed(&texts).await?,
-            Model::Remote(endpoint) => endpoint.embed_each(&texts, variables).await?,
+            Model::Remote(endpoint) => endpoint.embed_each(&texts, variables, QUERY_RETRIES).await?,
         };
         check(&embedded, 1)?;
         Ok(embedded.remove(0))
@@ -134,13 +135,14 @@ impl Index {
         None
     }
 
-    /// Stores what is new. The vectors of this catalog are the last to be dropped for room.
-    pub(super) fn save(&self, catalog: &Catalog) {
+    /// Stores what is new. The vectors of these catalogs are never dropped for room, or their jobs might not end.
+    pub(super) fn save(&self, catalogs: &[Arc<Catalog>]) {
         if !self.is_unsaved.swap(false, Ordering::Relaxed) {
             return;
         }
         run_blocking(|| {
-            self.vectors.write().prune(catalog.embedding_keys(), SPARE_VECTORS);
+            let wanted: Vec<_> = catalogs.iter().flat_map(|catalog| catalog.embedding_keys()).copied().collect();
+            self.vectors.write().prune(&wanted, SPARE_VECTORS);
             let Some(file) = &self.file else { return };
             let bytes = self.vectors.read().to_bytes();
             if let Err(error) = bytes.and_then(|bytes| file.write(&bytes)) {

@@ -43,7 +43,8 @@ impl Indexer<'_> {
 
             let index = state.borrow().index.clone();
             if let Some(index) = index.filter(|_| has_ended || self.saved_at.elapsed() > SAVE_INTERVAL) {
-                index.save(&job.catalog);
+                let catalogs: Vec<_> = state.borrow().jobs.iter().map(|job| job.catalog.clone()).collect();
+                index.save(&catalogs);
                 self.saved_at = Instant::now();
                 if has_ended && state.borrow().jobs.len() == 1 {
                     index.end_indexing().await;

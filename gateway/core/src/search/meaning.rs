@@ -10,6 +10,9 @@ use crate::tool::Tool;
 pub(crate) const MAX_EMBEDDED_BYTES: usize = 1000;
 /// Of BM25, where meaning has 1.
 const WORDS_WEIGHT: f32 = 0.5;
+/// In BM25's points. A z-score is blind to scale, so the only tool that shares a word with a query would otherwise
+/// outrank all others, however little that word counts.
+const MIN_WORDS_DEVIATION: f64 = 0.5;
 
 /// A tool's server, its name in words, and its description.
 pub(crate) fn text_to_embed(tool: &Tool) -> String {
@@ -35,7 +38,8 @@ fn as_words(name: &str) -> String {
 
 /// The sum of each tool's two z-scores, which needs no knowledge of a model's scale. Zero is the average tool.
 pub(super) fn combine(by_words: &[f32], similarities: &[Option<f32>]) -> Vec<f32> {
-    let words = Spread::of(by_words.iter().copied());
+    let mut words = Spread::of(by_words.iter().copied());
+    words.deviation = words.deviation.max(MIN_WORDS_DEVIATION);
     let meaning = Spread::of(similarities.iter().flatten().copied());
     let combined = |(score, similarity): (&f32, &Option<f32>)| {
         let of_words = words.z_score(*score);
