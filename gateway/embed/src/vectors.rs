@@ -3,11 +3,14 @@
 //! Each value is one byte, which changes a cosine by less than 0.01 and takes a quarter of the room.
 
 use std::collections::{HashMap, HashSet};
+use std::io::Read;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 const VERSION: u32 = 1;
+/// glibc may keep a smaller block once it is freed, and so in an idle daemon. Only what is written to takes memory.
+const BUFFER_CAPACITY: usize = 32 << 20;
 
 /// The start of the SHA-256 of the text that was embedded.
 pub type Key = [u8; 16];
@@ -73,17 +76,21 @@ impl Vectors {
     }
 
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
-        let mut body = Vec::with_capacity(self.values.len() + size_of_val(&self.keys[..]));
+        let mut body = Vec::with_capacity(BUFFER_CAPACITY);
         for (row, key) in self.keys.iter().enumerate() {
             body.extend(key);
             body.extend(self.row(row).iter().map(|value| value.cast_unsigned()));
         }
         let header =
             Header { version: VERSION, dimensions: self.dimensions.try_into()?, crc32: crc32fast::hash(&body) };
-        Ok([serde_json::to_vec(&header)?, vec![b'\n'], body].concat())
+        body.splice(..0, (serde_json::to_string(&header)? + "\n").into_bytes());
+        Ok(body)
     }
 
-    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+    pub fn read(mut stored: impl Read) -> Result<Self> {
+        let mut bytes = Vec::with_capacity(BUFFER_CAPACITY);
+        stored.read_to_end(&mut bytes)?;
+
         let line_end = bytes.iter().position(|byte| *byte == b'\n').context("it has no header")?;
         let header: Header = serde_json::from_slice(&bytes[..line_end]).context("its header is damaged")?;
         ensure!(header.version == VERSION, "it is of version {}", header.version);
@@ -92,7 +99,7 @@ impl Vectors {
         let record_size = size_of::<Key>() + usize::from(header.dimensions);
         ensure!(body.len().is_multiple_of(record_size) && crc32fast::hash(body) == header.crc32, "it is damaged");
 
-        let mut vectors = Self { values: Vec::with_capacity(body.len()), ..Self::default() };
+        let mut vectors = Self::default();
         for (key, values) in body.chunks(record_size).filter_map(<[u8]>::split_first_chunk) {
             vectors.push(*key, &values.iter().map(|value| value.cast_signed()).collect::<Vec<_>>());
         }
@@ -102,6 +109,9 @@ impl Vectors {
     fn push(&mut self, key: Key, values: &[i8]) {
         if self.rows.contains_key(&key) {
             return;
+        }
+        if self.values.is_empty() {
+            self.values.reserve(BUFFER_CAPACITY);
         }
         self.rows.insert(key, self.keys.len());
         self.dimensions = values.len();
@@ -162,10 +172,10 @@ mod tests {
             vectors.insert([7; 16], &a);
 
             let mut bytes = vectors.to_bytes().unwrap();
-            let cosine = Vectors::from_bytes(&bytes).unwrap().similarities(&[[7; 16]], &b)[0].unwrap();
+            let cosine = Vectors::read(&bytes[..]).unwrap().similarities(&[[7; 16]], &b)[0].unwrap();
             prop_assert!((cosine - exact).abs() < 0.01);
             *damaged.get_mut(&mut bytes) ^= 1;
-            prop_assert!(Vectors::from_bytes(&bytes).is_err());
+            prop_assert!(Vectors::read(&bytes[..]).is_err());
         }
     }
 }

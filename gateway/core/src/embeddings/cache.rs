@@ -1,7 +1,7 @@
 //! The files that keep vectors, one for each model.
 
 use std::cmp::Reverse;
-use std::io::{ErrorKind, Read};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -25,11 +25,10 @@ impl CacheFile {
 
     /// All of it can be made again, so a file that cannot be used counts as empty. This blocks.
     pub(super) fn read(&self) -> Vectors {
-        let mut bytes = Vec::new();
-        let vectors = match files::open_regular(&self.path).and_then(|mut file| file.read_to_end(&mut bytes)) {
+        let vectors = match files::open_regular(&self.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Vectors::default(),
             Err(error) => Err(error.into()),
-            Ok(_) => Vectors::from_bytes(&bytes),
+            Ok(file) => Vectors::read(file),
         };
         vectors.unwrap_or_else(|error| {
             tracing::warn!("tools are embedded again, since {} cannot be used: {error:#}", self.path.display());
