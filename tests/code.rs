@@ -2,7 +2,7 @@
 
 use crate::endpoint_http::Http;
 use crate::support::mcp::{ERAS, Era, McpClient};
-use crate::support::model::{Model, call};
+use crate::support::model::{Model, Step, call};
 use crate::support::terminal::Terminal;
 use crate::support::*;
 
@@ -51,6 +51,8 @@ fn a_script_runs_in_each_form_that_models_write() {
         format!("export default async function (tools) {{ return {echo} }}"),
         format!("// first\nasync function main() {{ return {echo} }}"),
         format!("async function main() {{ return {echo} }}\n\nawait main();"),
+        format!("async function go() {{ return {echo} }}\ngo()"),
+        format!("console.time(); console.assert(true); const result = {echo};\nresult"),
         format!("(async () => {{ return {echo} }})();"),
         format!("await new Promise(done => setTimeout(done, 5)); setInterval(() => {{}}, 9); return {echo}"),
         "return {n: tools.s.echo({n: 1}).then(echoed => echoed.n)}".into(),
@@ -62,7 +64,7 @@ fn a_script_runs_in_each_form_that_models_write() {
     let outcome = world.run("code job.js");
     assert_eq!((outcome.ok().as_str(), outcome.stderr.trim()), ("text", "1 of [2]"));
     world.run("code jbo.js").ends(2, &["there is no file jbo.js"]);
-    world.run("code 'const a = 1; a'").ends(0, &["returned nothing"]);
+    world.run("code 'const a = 1;\nreturn;'").ends(0, &["returned nothing"]);
     Terminal::repl(&world).enter(r#"/code return "it's " + 6 * 7"#, "it's 42");
 }
 
@@ -91,6 +93,8 @@ fn values_cross_in_both_directions_without_loss() {
         lacks(&result["content"][0], &["aGk="]);
     }
     has(run_code(&mut client, &format!("return (await {captioned}).length")), &["left out 1 attachment"]);
+    let many = format!("return Array.from({{length: 103}}, (_, n) => ({{...{image}, data: btoa(n)}}))");
+    has(run_code(&mut client, &many), &["left out 3 attachments past the limit of 100"]);
 }
 
 #[test]
@@ -99,6 +103,8 @@ fn an_error_has_its_line_and_says_what_to_do() {
     let failing = failing_call();
     for (second_line, expected) in [
         ("const a = ;", "SyntaxError"),
+        ("if (first) throw 'not yet';", "not yet"),
+        ("await new Promise((_, reject) => reject({code: 4}));", r#"{"code":4}"#),
         ("const a: string = 'x';", "without TypeScript's types"),
         ("import fs from 'fs';", "no modules"),
         ("require('fs');", "no modules, files, network"),
@@ -119,6 +125,8 @@ fn an_error_has_its_line_and_says_what_to_do() {
         assert_eq!(result["line"], 2, "{result}");
     }
 
+    assert_eq!(run(&world, "if (0) throw 'one';\nthrow 'two'")["line"], 2);
+    assert_eq!(run(&world, "if (0) throw 1 + 1;\nthrow 1 + 2")["line"], Value::Null);
     has(&run(&world, "if (true) {\n  return 1")["error"], &["a bracket that is not closed"]);
 
     let script = format!("```js\nawait tools.s.set({{value: 7}});\nconsole.log('stored');\nawait {failing};\n```");
@@ -226,4 +234,67 @@ fn a_models_script_needs_permission_for_each_call_and_shows_it_only_the_end() {
     has(model.last_message(2), &["write needs permission", "--allow write"]);
     world.ok("-p go --deny run_code");
     lacks(model.body(3), &["run_code"]);
+}
+
+#[test]
+fn a_sub_agents_or_workflow_agents_script_has_only_that_agents_tools() {
+    let world = with_fixture(json!({}));
+    let script = || call("run_code", json!({"code": "await tools.s.echo(); await tools.s.set({value: 1})"}));
+    let hand_on = call("agent", json!({"description": "d", "prompt": "p", "tools": ["run_code", "s__echo"]}));
+    let model = Model::start(&world, "openai", [hand_on, script()]);
+    world.ok("-p go --yolo");
+    has(model.last_message(2), &["succeeded: s.echo", "no tool `tools.s.set`"]);
+
+    for (rights, answer) in
+        [("disallowedTools: [s__set]", "no tool `tools.s.set`"), ("tools: [s]", "There is no tool `run_code`")]
+    {
+        let agents = format!("agents: {{a: {{description: A., {rights}}}}}");
+        world.write("work/w.yaml", format!("name: w\n{agents}\nsteps: [{{id: s, agent: a, instructions: Go.}}]"));
+        let model = Model::start(&world, "openai", [script()]);
+        world.ok("flow --yolo w.yaml");
+        has(model.last_message(1), &[answer]);
+    }
+    lacks(json!(world.journal("tools/call")), &["value"]);
+}
+
+#[test]
+fn one_no_answers_the_questions_behind_it_and_a_failed_script_asks_no_more() {
+    let world = with_fixture(json!({"permissions": {"tool_overrides": {"s__sleep": "allow"}}}));
+    let writes = "await Promise.all(Array.from({length: 12}, (_, n) => tools.write({path: `f${n}`, content: ''})))";
+    let abandoned = "tools.write({path: 'late', content: ''}); await tools.s.sleep({ms: 300}); null.x";
+    let [writes, abandoned] = [writes, abandoned].map(|code| call("run_code", json!({"code": code})));
+    let model = Model::start(&world, "openai", [writes, Step::Say("First."), abandoned, Step::Say("Second.")]);
+    world.ok("mcp --wait");
+    let mut repl = Terminal::repl(&world);
+
+    repl.press("go\r");
+    repl.answer("[n] no:", "n");
+    repl.await_text("First.");
+    repl.await_prompt();
+    has(model.last_message(1), &["the user said no"]);
+    assert_eq!(model.last_message(1).matches("not run: write").count(), 8);
+
+    repl.press("again\r");
+    repl.await_text("Second.");
+    repl.await_prompt();
+    has(model.last_message(3), &["not run: write", "succeeded: s.sleep"]);
+    assert!(!world.path("work/f0").exists() && !world.path("work/late").exists());
+}
+
+#[test]
+fn the_word_code_still_starts_a_prompt_and_a_servers_run_code_keeps_its_name() {
+    let server = merged(fixture(json!({"TOOLS": "@/tools"})), json!({"tool_prefix": ""}));
+    let world = World::with_servers(json!({"s": server}));
+    world.write("tools", json!([{"name": "run_code"}]));
+    let model = Model::start(&world, "openai", [call("run_code", json!({"code": "print(1)"}))]);
+    world.ok("code review --yolo");
+    has(model.last_message(1), &["run_code of fixture"]);
+    has(value(&world, "await tools.run_code()"), &["run_code of fixture"]);
+
+    for (index, line) in ["code review src/a.rs", "code 'explain main (briefly)'", "node version"].iter().enumerate() {
+        world.ok(line);
+        has(model.last_message(index + 2), &[&line.replace('\'', "")]);
+    }
+    world.write("work/review", "return 7");
+    assert_eq!(world.ok("code review"), "7");
 }

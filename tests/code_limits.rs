@@ -53,6 +53,8 @@ fn each_other_limit_ends_one_call_and_the_next_one_works() {
         (&" ".repeat(300_000), "limit of 256 KiB"),
         ("await tools.s['x'.repeat(1e6)]()", "limit of 4096 bytes"),
         ("await import('./tools.js')", "no modules"),
+        ("await tools.s.echo({text: '日'.repeat(6 << 20)})", "limit of 16 MiB"),
+        ("JSON.stringify = () => `{\"returned\": {\"value\": [${'1,'.repeat(1e5)}1]}}`; return 1", "invalid message"),
         ("JSON.stringify = () => '{\"call\": 1}'; await tools.s.get()", "invalid message"),
     ] {
         let result = run_code(&mut client, script);

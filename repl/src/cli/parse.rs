@@ -9,7 +9,7 @@ use clotho_shared::json_output;
 
 use super::help::Place;
 use super::suggestions::{self, NEWER_COMMANDS};
-use super::{Cli, Slash, TurnArgs, usage_error};
+use super::{Cli, Command, Slash, TurnArgs, usage_error};
 
 /// The id of `--json`, in every command that has it.
 pub(super) const JSON: &str = "json";
@@ -40,6 +40,7 @@ impl Cli {
     fn as_prompt(words: &[OsString], parsed: &Result<Self, clap::Error>) -> Option<Self> {
         let has_word = |names: &[&str]| words.iter().any(|word| names.iter().any(|name| word == name));
         let is_doubtful = match parsed {
+            Ok(Self { command: Some(Command::Code { script, .. }), .. }) if suggestions::is_no_script(script) => true,
             Ok(cli) => cli.print && cli.command.is_some(),
             Err(_) => has_word(&NEWER_COMMANDS) || has_word(&["-p", "--print"]),
         };
@@ -59,7 +60,8 @@ impl Cli {
         let is_print_first = before_command.try_get_one::<bool>("print").is_ok_and(|print| print == Some(&true));
         let (name, after_command) = before_command.subcommand()?;
         let is_sentence = after_command.subcommand().is_none() && suggestions::is_sentence(&cli.turn.prompt);
-        (is_print_first || (NEWER_COMMANDS.contains(&name) && (cli.print || is_sentence))).then_some(cli)
+        let lacks_script = name == "code" && cli.turn.prompt.get(1).is_some_and(|next| suggestions::is_no_script(next));
+        (is_print_first || lacks_script || (NEWER_COMMANDS.contains(&name) && (cli.print || is_sentence))).then_some(cli)
     }
 
     /// Finds the mistakes that clap accepts, because any words may be a prompt.

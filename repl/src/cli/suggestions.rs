@@ -1,6 +1,7 @@
 //! Telling a mistyped command from a prompt, which costs money.
 
 use std::ffi::OsString;
+use std::path::Path;
 
 use clap::error::ErrorKind;
 use clap::{Command, CommandFactory};
@@ -32,6 +33,9 @@ const SYNONYMS: [(&[&str], &str); 9] = [
 const SMALL_WORDS: &str = "a about all an and are at for from how i in is it me my of on our please some that the \
                            them these this those to up us what which why with you your";
 
+/// The words of JavaScript that another word can follow.
+const KEYWORDS: &str = "async await class const do export for function import let new return throw typeof var void";
+
 /// What to say instead of sending these words to a model, if they look like a command.
 pub(super) fn for_prompt(prompt: &[String]) -> Option<String> {
     let words: Vec<_> = prompt.iter().map(|word| word.to_lowercase()).collect();
@@ -48,7 +52,11 @@ pub(super) fn for_prompt(prompt: &[String]) -> Option<String> {
         let file = Home::locate().ok()?.config();
         format!("there is no command {first:?}; edit {}, which `clotho schema` describes.", file.display())
     } else {
-        format!("there is no command {first:?}; did you mean `clotho {}`?", meant(&shown_commands(), first, rest)?)
+        let command = meant(&shown_commands(), first, rest)?;
+        if command == "code" && prompt.get(1).is_some_and(|next| is_no_script(next)) {
+            return None;
+        }
+        format!("there is no command {first:?}; did you mean `clotho {command}`?")
     };
     Some(format!("{hint} To send it to the model, use -p"))
 }
@@ -79,6 +87,19 @@ pub(super) fn is_sentence(words: &[String]) -> bool {
     let is_small = |word: &String| SMALL_WORDS.split(' ').any(|small| word.eq_ignore_ascii_case(small));
     let plain_words = rest.iter().filter(|word| is_plain(word)).count();
     plain_words > MAX_NAMES || rest.iter().any(|word| is_small(word) || word.ends_with('?'))
+}
+
+/// Whether the argument after `code` is prose, as in `clotho code review`, and neither JavaScript nor a file.
+pub(super) fn is_no_script(argument: &str) -> bool {
+    let is_word = |word: &str| is_plain(word.trim_end_matches([',', ':', '.', '?', '!']));
+    let is_prose = match argument.split_whitespace().take(2).collect::<Vec<_>>()[..] {
+        [only] => is_word(only) && !["return", "await"].contains(&only),
+        [first, second] => {
+            is_plain(first) && !KEYWORDS.split(' ').any(|word| word == first) && second.starts_with(char::is_alphanumeric)
+        }
+        _ => false,
+    };
+    is_prose && !Path::new(argument).is_file()
 }
 
 fn is_plain(word: &str) -> bool {

@@ -23,15 +23,14 @@ use crate::pipeline::Pipeline;
 const MAX_PARALLEL_CALLS: usize = 8;
 const MAX_RESULT_BYTES: usize = 50_000;
 /// Later calls may depend on what these do, so each runs alone and in its place.
-const RUNS_ALONE: [&str; 6] =
-    ["bash", "edit", "write", meta_tools::PIPELINE, meta_tools::RUN_CODE, meta_tools::BASH_STOP];
+const RUNS_ALONE: [&str; 5] = ["bash", "edit", "write", meta_tools::PIPELINE, meta_tools::BASH_STOP];
 pub(super) const CANCELLED: &str = "The call was cancelled before it returned.";
 pub(super) const REDACTED: &str =
     "[Each [secret] above stands for a credential. Edit around it, and never write it into a file.]";
 
 impl Turn<'_> {
     pub(super) async fn run_calls(&self, chat: &mut Chat, toolbox: &Toolbox<'_>, calls: &[ToolUse]) -> Result<()> {
-        let runs_alone = |call: &ToolUse| RUNS_ALONE.contains(&call.name.as_str());
+        let runs_alone = |call: &ToolUse| RUNS_ALONE.contains(&call.name.as_str()) || toolbox.is_script(&call.name);
         let batches: Vec<_> = calls.chunk_by(|a, b| !runs_alone(a) && !runs_alone(b)).collect();
         for batch in batches {
             let running: Vec<_> = batch.iter().map(|call| self.run_call(call, toolbox)).collect();

@@ -203,6 +203,11 @@ impl<'a> Toolbox<'a> {
         self.grant.covers(&ToolIdentity::new(meta_tool.into(), None, meta_tool))
     }
 
+    /// A server's own `run_code` is not.
+    pub(super) fn is_script(&self, name: &str) -> bool {
+        name == meta_tools::RUN_CODE && self.has_code()
+    }
+
     fn has_code(&self) -> bool {
         self.grants(meta_tools::RUN_CODE) && self.catalog.get(meta_tools::RUN_CODE).is_none()
     }

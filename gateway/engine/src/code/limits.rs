@@ -13,6 +13,7 @@ pub(super) const MAX_HEAP: usize = 256 << 20;
 pub(super) const MAX_STACK: usize = 8 << 20;
 pub(super) const MAX_CALLS: usize = 1000;
 pub(super) const MAX_LOGS: usize = 64 << 10;
+pub(super) const MAX_ATTACHMENTS: usize = 100;
 pub(super) const MAX_VALUE_FOR_MODEL: usize = 1 << 20;
 /// How long calls may go on after their script has returned or failed. Cancelling one leaves its outcome unknown.
 pub(super) const GRACE_PERIOD: Duration = Duration::from_secs(5);

@@ -1,6 +1,7 @@
 //! What the daemon and the interpreter say to each other, as one line of JSON for each message.
 //!
-//! The daemon sends the script as a string, and then an [`Answer`] to each call.
+//! The daemon sends the script as a string, and then an [`Answer`] to each call. No message to the daemon is parsed into
+//! a list, whose many small items could take far more memory than their text.
 
 use clotho_shared::blocking::run_blocking_if_large;
 use clotho_shared::json::{Json, write_on_one_line};
@@ -14,6 +15,8 @@ use super::failure::Failure;
 pub(super) enum Message {
     Call(Call),
     Log(String),
+    /// A block, such as an image, of the value that is about to be returned.
+    Attachment(Json),
     Returned(Returned),
     Failed(Failure),
 }
@@ -22,16 +25,15 @@ pub(super) enum Message {
 pub(super) struct Call {
     pub(super) id: u64,
     /// The names after `tools`.
-    pub(super) path: Vec<String>,
+    pub(super) path: Json,
     pub(super) arguments: Json,
     pub(super) stack: String,
 }
 
 #[derive(Deserialize)]
 pub(super) struct Returned {
-    /// Empty for `undefined`, which JSON lacks.
-    pub(super) values: Vec<Json>,
-    pub(super) attachments: Vec<Json>,
+    /// `None` for `undefined`, which JSON lacks.
+    pub(super) value: Option<[Json; 1]>,
     /// How many attachments belong to results that were not returned.
     pub(super) left_out: usize,
     /// How many calls had not ended when the function returned.

@@ -5,9 +5,10 @@ use clotho_shared::text::{count, one_line};
 use clotho_shared::wire::{CallEffect, CodeOutcome, CodeStatus, ScriptCall};
 
 use super::failure::{Cause, Failure};
-use super::limits::{GRACE_PERIOD, MAX_LOGS};
+use super::limits::{GRACE_PERIOD, MAX_ATTACHMENTS, MAX_LOGS};
 use super::messages::Returned;
-use super::source::{is_past_the_end, line_in};
+use super::source::{is_past_the_end, line_in, line_that_throws};
+use crate::script_calls::{Attachments, MAX_VALUE};
 
 const MAX_QUOTED_LINE: usize = 160;
 /// Of more calls, only the latest are listed, and the others are counted.
@@ -15,18 +16,28 @@ const MAX_LISTED_CALLS: usize = 20;
 const ATTACHMENT_TYPES: [&str; 4] = ["image", "audio", "resource", "resource_link"];
 const EFFECTS: [CallEffect; 4] = [CallEffect::Succeeded, CallEffect::Failed, CallEffect::NotRun, CallEffect::Unknown];
 
+/// What a script sends besides its calls and its value, up to the limits.
 #[derive(Default)]
-pub(super) struct Logs {
-    lines: Vec<String>,
-    size: usize,
+pub(super) struct SideOutput {
+    logs: Vec<String>,
+    logged_bytes: usize,
+    attachments: Attachments,
 }
 
-impl Logs {
-    pub(super) fn add(&mut self, text: String) {
-        if self.size < MAX_LOGS {
-            self.lines.push(text[..text.floor_char_boundary(MAX_LOGS - self.size)].into());
+impl SideOutput {
+    pub(super) fn log(&mut self, text: &str) {
+        if self.logged_bytes < MAX_LOGS {
+            self.logs.push(text[..text.floor_char_boundary(MAX_LOGS - self.logged_bytes)].into());
         }
-        self.size += text.len() + 1;
+        self.logged_bytes += text.len() + 1;
+    }
+
+    pub(super) fn attach(&mut self, block: Json) {
+        if self.attachments.blocks.len() >= MAX_ATTACHMENTS {
+            self.attachments.left_out += 1;
+        } else if is_attachment(&block) {
+            self.attachments.push(block);
+        }
     }
 }
 
@@ -41,16 +52,16 @@ impl Report {
         code: &str,
         ending: Result<Returned, Failure>,
         calls: Vec<ScriptCall>,
-        logs: Logs,
+        output: SideOutput,
         max_value: usize,
     ) -> Self {
-        let outcome = CodeOutcome { calls, logs: logs.lines, ..CodeOutcome::default() };
+        let outcome = CodeOutcome { calls, logs: output.logs, ..CodeOutcome::default() };
         let mut report = Self { outcome, failed_line: String::new() };
-        if logs.size > MAX_LOGS {
+        if output.logged_bytes > MAX_LOGS {
             report.warn(format!("the logs were cut at their limit of {} KiB", MAX_LOGS >> 10));
         }
         match ending.and_then(|returned| check_size(returned, max_value)) {
-            Ok(returned) => report.succeed(returned, code),
+            Ok(returned) => report.succeed(returned, output.attachments, code),
             Err(failure) => report.fail(&failure, code),
         }
         report
@@ -71,9 +82,9 @@ impl Report {
         Some(format!("{place}\n{}", describe_calls(&self.outcome.calls)))
     }
 
-    fn succeed(&mut self, mut returned: Returned, code: &str) {
-        self.outcome.value = returned.values.pop();
-        self.outcome.attachments = returned.attachments.into_iter().filter(is_attachment).collect();
+    fn succeed(&mut self, returned: Returned, attachments: Attachments, code: &str) {
+        self.outcome.value = returned.value.map(|[value]| value);
+        self.outcome.attachments = attachments.blocks;
 
         if self.outcome.value.is_none() && self.outcome.logs.is_empty() {
             self.warn("the script returned nothing; end it with `return VALUE` to get a value back".into());
@@ -91,6 +102,12 @@ impl Report {
         }
         if self.is_outcome_unknown() {
             self.warn(format!("a call may or may not have had its effect. {}", describe_calls(&self.outcome.calls)));
+        } else if returned.unawaited > 0 && self.outcome.calls.iter().any(|call| call.outcome == CallEffect::NotRun) {
+            self.warn(format!("a call did not run. {}", describe_calls(&self.outcome.calls)));
+        }
+        if attachments.left_out > 0 {
+            let attachments = count(attachments.left_out, "attachment");
+            self.warn(format!("left out {attachments} past the limit of {MAX_ATTACHMENTS}, or {} MiB", MAX_VALUE >> 20));
         }
         if returned.left_out > 0 {
             let attachments = count(returned.left_out, "attachment");
@@ -101,7 +118,10 @@ impl Report {
     }
 
     fn fail(&mut self, failure: &Failure, code: &str) {
-        let line = line_in(&failure.stack, code);
+        let line = match &failure.cause {
+            Cause::Thrown(value) if failure.stack.is_empty() => line_that_throws(value, code),
+            _ => line_in(&failure.stack, code),
+        };
         self.failed_line = line.and_then(|line| code.lines().nth(line - 1)).unwrap_or_default().into();
         self.outcome.status = CodeStatus::Failure;
         self.outcome.error = Some(match &failure.cause {
@@ -119,7 +139,7 @@ impl Report {
 }
 
 fn check_size(returned: Returned, limit: usize) -> Result<Returned, Failure> {
-    let size: usize = returned.values.iter().map(|value| value.as_bytes().len()).sum();
+    let size = returned.value.as_ref().map_or(0, |[value]| value.as_bytes().len());
     if size > limit {
         let limit = limit >> 20;
         return Err(Failure::other(format!(
@@ -130,7 +150,8 @@ fn check_size(returned: Returned, limit: usize) -> Result<Returned, Failure> {
 }
 
 fn is_attachment(block: &Json) -> bool {
-    block.object().and_then(|block| block.text("type")).is_some_and(|kind| ATTACHMENT_TYPES.contains(&kind.as_str()))
+    let kind = block.get("type").and_then(|kind| kind.read::<String>().ok());
+    kind.is_some_and(|kind| ATTACHMENT_TYPES.contains(&kind.as_str()))
 }
 
 fn describe_calls(calls: &[ScriptCall]) -> String {

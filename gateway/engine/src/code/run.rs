@@ -24,13 +24,13 @@ use super::interpreter::SUBCOMMAND;
 use super::limits::{
     GRACE_PERIOD, MAX_CALLS, MAX_CPU_SECONDS, MAX_OWN_TIME, MAX_SCRIPTS, MAX_SCRIPTS_OF_CALLER, MAX_SOURCE, Slot,
 };
-use super::messages::{Message, Returned, line_of};
-use super::report::{Logs, Report};
+use super::messages::{Call, Message, Returned, line_of};
+use super::report::{Report, SideOutput};
 use super::source;
 use crate::script_calls::{MAX_CONCURRENCY, MAX_VALUE};
 
-/// A value, its attachments, and what is written around them.
-const MAX_MESSAGE: usize = 2 * MAX_VALUE + (1 << 20);
+/// A value, and what is written around it.
+const MAX_MESSAGE: usize = MAX_VALUE + (64 << 10);
 /// Looking a name up takes time in proportion to its length.
 const MAX_NAME: usize = 4096;
 
@@ -47,7 +47,7 @@ struct Run<'a> {
     access: Access<'a>,
     code: &'a str,
     calls: &'a Calls<'a>,
-    logs: &'a mut Logs,
+    output: &'a mut SideOutput,
 }
 
 impl Script<'_> {
@@ -56,13 +56,13 @@ impl Script<'_> {
         let session = self.access.session;
         let _busy = session.gateway.busy();
         if let Err(failure) = self.check() {
-            return Report::new("", Err(failure), Vec::new(), Logs::default(), self.max_value);
+            return Report::new("", Err(failure), Vec::new(), SideOutput::default(), self.max_value);
         }
 
         let code = source::clean(self.code);
         let calls = Calls::new(self.access);
-        let mut logs = Logs::default();
-        let run = Run { access: self.access, code: &code, calls: &calls, logs: &mut logs };
+        let mut output = SideOutput::default();
+        let run = Run { access: self.access, code: &code, calls: &calls, output: &mut output };
         let limit = self.timeout.unwrap_or(NO_TIMEOUT);
         let span = session.span(SpanKind::Internal, "code");
         let ending = span.scope(timeout(limit, run.interpret())).await.unwrap_or_else(|_| {
@@ -70,7 +70,7 @@ impl Script<'_> {
             Err(Failure::other(format!("the script passed its time limit of {limit}, and was cancelled")))
         });
 
-        let report = Report::new(&code, ending, calls.into_made(), logs, self.max_value);
+        let report = Report::new(&code, ending, calls.into_made(), output, self.max_value);
         span.finish_or_fail(report.outcome.error.is_none());
         report
     }
@@ -88,7 +88,8 @@ impl Script<'_> {
 
 impl Run<'_> {
     async fn interpret(self) -> Result<Returned, Failure> {
-        let _slot = Slot::take(self.access.caller.id()).ok_or_else(|| {
+        // A caller over HTTP may have a new id with each request, and its session does not.
+        let _slot = Slot::take(self.access.session.client.id).ok_or_else(|| {
             Failure::other(format!(
                 "too many scripts are running: the limit is {MAX_SCRIPTS_OF_CALLER} for a client, and {MAX_SCRIPTS} in \
                  all; try again when one has ended"
@@ -123,19 +124,20 @@ impl Run<'_> {
 
             let Some(line) = line else { break why_it_exited(child).await };
             match parse(line) {
-                Ok(Message::Log(text)) => self.logs.add(text),
+                Ok(Message::Log(text)) => self.output.log(&text),
+                Ok(Message::Attachment(block)) => self.output.attach(block),
                 Ok(Message::Call(_)) if self.calls.count() >= MAX_CALLS => break Cause::Calls.into(),
-                Ok(Message::Call(call)) if call.path.iter().map(|name| name.len() + 1).sum::<usize>() > MAX_NAME => {
-                    let cause = Cause::Other(format!("a tool's name is longer than the limit of {MAX_NAME} bytes"));
-                    break Failure { cause, stack: call.stack };
-                }
                 // The runtime queues the rest, and sends only objects.
                 Ok(Message::Call(call)) if in_flight.len() >= MAX_CONCURRENCY || !call.arguments.is_object() => {
                     break misbehaved();
                 }
                 Ok(Message::Call(call)) => {
+                    let path = match path_of(&call) {
+                        Ok(path) => path,
+                        Err(failure) => break failure,
+                    };
                     let line = source::line_in(&call.stack, self.code);
-                    let answer = self.calls.start(call, line);
+                    let answer = self.calls.start(call, path, line);
                     in_flight.push(async move { write(stdin, answer.await.to_line()).await });
                 }
                 Ok(Message::Returned(returned)) => return Ok(returned),
@@ -144,9 +146,18 @@ impl Run<'_> {
         };
 
         _ = child.start_kill();
+        self.calls.withdraw_unsent();
         _ = timeout(GRACE_PERIOD, in_flight.count()).await;
         Err(failure)
     }
+}
+
+fn path_of(call: &Call) -> Result<Vec<String>, Failure> {
+    if call.path.as_bytes().len() > MAX_NAME {
+        let cause = Cause::Other(format!("a tool's name is longer than the limit of {MAX_NAME} bytes"));
+        return Err(Failure { cause, stack: call.stack.clone() });
+    }
+    call.path.read().map_err(|_| misbehaved())
 }
 
 /// An interpreter that has exited is noticed by whoever reads from it, after its last words.
@@ -159,7 +170,7 @@ fn parse(line: Result<String, LinesCodecError>) -> Result<Message, Failure> {
     match line {
         Ok(line) => run_blocking_if_large(line.len(), || serde_json::from_str(&line)).map_err(|_| misbehaved()),
         Err(LinesCodecError::MaxLineLengthExceeded) => Err(Failure::other(format!(
-            "the script gave a value past the limit of {} MiB; return less",
+            "the script passed or returned a value past the limit of {} MiB; make it smaller",
             MAX_VALUE >> 20
         ))),
         Err(LinesCodecError::Io(_)) => Err(misbehaved()),

@@ -1,6 +1,6 @@
 //! From what a model or a person wrote to a function. Every line keeps its number.
 
-use regex::Regex;
+use regex::{Captures, Regex};
 
 /// What stack traces call the script.
 pub(super) const FILE_NAME: &str = "<script>";
@@ -25,15 +25,29 @@ pub(super) fn as_expression(code: &str) -> Option<String> {
     (!has_more).then(|| format!("(async () => ({code}\n))"))
 }
 
-/// The script as a function's body. One that ends by calling `main()` returns what that returns.
+/// The script as a function's body. A last line such as `main()` or `result` gives its value.
 pub(super) fn as_body(code: &str) -> String {
-    let code = pattern(r"([;}]\s*\n)((?:await )?(?:main|run)\(\);?\s*)\z").replace(code, "${1}return $2");
+    let code = pattern(r"([;}]\s*\n)((?:await )?([A-Za-z_]+)(?:\(\))?;?\s*)\z").replace(code, |last: &Captures| {
+        let is_statement = ["return", "break", "continue", "debugger"].contains(&&last[3]);
+        if is_statement { last[0].into() } else { format!("{}return {}", &last[1], &last[2]) }
+    });
     format!("(async () => {{{code}\n}})")
 }
 
 /// The innermost line of the script in a stack trace.
 pub(super) fn line_in(stack: &str, code: &str) -> Option<usize> {
     Some(raw_line_in(stack)?.min(last_line(code)).max(1))
+}
+
+/// Only an `Error` has a stack trace. For another value, this is the one line that could have thrown it, if there is one.
+pub(super) fn line_that_throws(value: &str, code: &str) -> Option<usize> {
+    let throw = pattern(r"(?-u:\b)(?:throw(?-u:\b)|reject\()\s*(new [A-Za-z]*Error\()?");
+    let may_throw_it = |line: &str| throw.captures_iter(line).any(|found| found.get(1).is_none());
+    let mut candidates: Vec<_> = (1..).zip(code.lines()).filter(|(_, line)| may_throw_it(line)).collect();
+    if candidates.len() > 1 {
+        candidates.retain(|(_, line)| line.contains(value));
+    }
+    if let [(number, _)] = candidates[..] { Some(number) } else { None }
 }
 
 /// Whether a syntax error is in the text around the script, where an open bracket is first missed.

@@ -11,7 +11,7 @@ pub(crate) struct Attachments {
     pub(crate) blocks: Vec<Json>,
     size: usize,
     /// How many did not fit. That does not fail a pipeline, which may only want the values.
-    left_out: usize,
+    pub(crate) left_out: usize,
 }
 
 impl Attachments {
@@ -34,12 +34,16 @@ impl Attachments {
     pub(crate) fn add(&mut self, more: Self) {
         self.left_out += more.left_out;
         for block in more.blocks {
-            if self.size + block.as_bytes().len() <= MAX_VALUE {
-                self.size += block.as_bytes().len();
-                self.blocks.push(block);
-            } else {
-                self.left_out += 1;
-            }
+            self.push(block);
+        }
+    }
+
+    pub(crate) fn push(&mut self, block: Json) {
+        if self.size + block.as_bytes().len() <= MAX_VALUE {
+            self.size += block.as_bytes().len();
+            self.blocks.push(block);
+        } else {
+            self.left_out += 1;
         }
     }
 

@@ -8,44 +8,56 @@ use clotho_gateway_base::watcher::CallWatcher;
 use clotho_shared::json::Json;
 use clotho_shared::rpc::RpcError;
 
+/// Stands between a call that needs permission and the user.
+#[async_trait]
+pub(crate) trait Approver: Sync {
+    async fn approve(&self, approval: Approval<'_>) -> Verdict;
+}
+
 /// A step cannot hand a question back as its result, and the progress of many steps would not add up.
-pub(super) struct StepCaller<'a>(pub(super) &'a dyn Caller);
+pub(super) struct StepCaller<'a> {
+    pub(super) caller: &'a dyn Caller,
+    pub(super) approver: Option<&'a dyn Approver>,
+}
 
 #[async_trait]
 impl Caller for StepCaller<'_> {
     fn id(&self) -> CallerId {
-        self.0.id()
+        self.caller.id()
     }
 
     fn name(&self) -> &str {
-        self.0.name()
+        self.caller.name()
     }
 
     async fn approve(&self, approval: Approval<'_>) -> Verdict {
-        self.0.approve(approval).await
+        match self.approver {
+            Some(approver) => approver.approve(approval).await,
+            None => self.caller.approve(approval).await,
+        }
     }
 
     fn activity(&self) -> Option<&Activity> {
-        self.0.activity()
+        self.caller.activity()
     }
 
     fn capabilities(&self) -> Json {
-        self.0.capabilities()
+        self.caller.capabilities()
     }
 
     fn waits_in_background(&self) -> bool {
-        self.0.waits_in_background()
+        self.caller.waits_in_background()
     }
 
     async fn answer(&self, method: &str, params: Json) -> Result<Json, RpcError> {
-        self.0.answer(method, params).await
+        self.caller.answer(method, params).await
     }
 
     fn waiting_for(&self, servers: &str) {
-        self.0.waiting_for(servers);
+        self.caller.waiting_for(servers);
     }
 
     fn watcher(&self) -> Option<Arc<dyn CallWatcher>> {
-        self.0.watcher()
+        self.caller.watcher()
     }
 }

@@ -14,6 +14,7 @@ use clotho_shared::json::Json;
 use clotho_shared::wire::CallEffect;
 
 pub(crate) use self::attachments::Attachments;
+pub(crate) use self::caller::Approver;
 use self::caller::StepCaller;
 
 pub(crate) const MAX_VALUE: usize = 16 << 20;
@@ -29,6 +30,13 @@ pub(crate) struct ScriptCalls<'a> {
 pub(crate) struct StepOutput {
     pub(crate) value: Json,
     pub(crate) attachments: Attachments,
+}
+
+impl StepOutput {
+    pub(crate) fn of(reply: &Reply) -> Self {
+        let read = || Self { value: value_of(reply), attachments: Attachments::of(reply) };
+        run_blocking_if_large(reply.json.as_bytes().len(), read)
+    }
 }
 
 impl From<Json> for StepOutput {
@@ -50,14 +58,21 @@ impl<'a> ScriptCalls<'a> {
     }
 
     pub(crate) async fn call(&self, tool: &ToolId, arguments: Json) -> Result<StepOutput, CallFailed> {
-        let reply = self.request(tool, arguments).await?;
-        let read = || StepOutput { value: value_of(&reply), attachments: Attachments::of(&reply) };
-        Ok(run_blocking_if_large(reply.json.as_bytes().len(), read))
+        Ok(StepOutput::of(&self.request(tool, arguments).await?))
     }
 
     /// A result with `isError` is an error too.
     pub(crate) async fn request(&self, tool: &ToolId, arguments: Json) -> Result<Reply, CallFailed> {
-        let access = Access { caller: &StepCaller(self.access.caller), ..self.access };
+        self.request_through(None, tool, arguments).await
+    }
+
+    pub(crate) async fn request_through(
+        &self,
+        approver: Option<&dyn Approver>,
+        tool: &ToolId,
+        arguments: Json,
+    ) -> Result<Reply, CallFailed> {
+        let access = Access { caller: &StepCaller { caller: self.access.caller, approver }, ..self.access };
         self.unresolved.fetch_add(1, Ordering::Relaxed);
         let result = door::send(access, Request::tool(tool, arguments)).await;
         if !result.as_ref().is_err_and(CallError::may_have_run) {

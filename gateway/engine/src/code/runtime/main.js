@@ -5,6 +5,7 @@ import { Calls, isTool } from "./tools.js";
 import { format, promisesIn, show, toPlain } from "./values.js";
 
 const CONSOLE_METHODS = ["log", "info", "warn", "error", "debug", "dir", "table", "trace"];
+const SILENT_CONSOLE_METHODS = ["time", "timeEnd", "timeLog", "group", "groupEnd", "count", "clear"];
 /** A script that leaves less memory free than this has failed for lack of it, whatever it threw. */
 const HEADROOM = 4 << 20;
 const MAX_ERROR_TEXT = 8000;
@@ -80,6 +81,9 @@ function step(answer) {
     return RUN_JOBS;
   }
 
+  // Only now, so that an answer which makes the script fail starts no further call.
+  calls.sendQueued();
+
   const now = performance.now();
   const timer = nextTimer();
   // A script that has returned nothing may still be at work in a function that it did not await.
@@ -122,12 +126,14 @@ function succeed() {
 
   const leftOut = [...calls.attachments.values()].flat().filter((block) => !attachments.has(block.data));
   const message = {
-    values: value === undefined ? [] : [value],
-    attachments: toPlain([...attachments.values()], (inner) => inner),
+    value: value === undefined ? null : [value],
     left_out: leftOut.length,
     unawaited: value === undefined ? 0 : returned.unawaited,
     unhandled: unhandled.size > 0 ? failureOf(unhandled.values().next().value) : null,
   };
+  for (const block of attachments.values()) {
+    host.send(JSON.stringify({ attachment: toPlain(block, (inner) => inner) }));
+  }
   host.finish(JSON.stringify({ returned: message }));
 }
 
@@ -168,5 +174,9 @@ function makeConsole() {
     size += text.length + 1;
     host.send(JSON.stringify({ log: text }));
   }
-  return Object.fromEntries(CONSOLE_METHODS.map((name) => [name, log]));
+  return Object.fromEntries([
+    ...CONSOLE_METHODS.map((name) => [name, log]),
+    ...SILENT_CONSOLE_METHODS.map((name) => [name, () => {}]),
+    ["assert", (isTrue, ...values) => void (isTrue || log("Assertion failed:", ...values))],
+  ]);
 }

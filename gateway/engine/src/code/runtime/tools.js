@@ -59,7 +59,6 @@ export class Calls {
     const { id, value, attachments, error } = parse(line);
     const call = this.#inFlight.get(id);
     this.#inFlight.delete(id);
-    this.#sendQueued();
 
     if (error !== undefined) {
       call.reject(Object.assign(call.error, { name: "ToolError", message: error }));
@@ -81,11 +80,11 @@ export class Calls {
 
     const { promise, resolve, reject } = Promise.withResolvers();
     this.#queued.push({ id, line, error, resolve, reject });
-    this.#sendQueued();
+    this.sendQueued();
     return promise;
   }
 
-  #sendQueued() {
+  sendQueued() {
     while (this.#queued.length > 0 && this.#inFlight.size < this.#host.limits.concurrency) {
       const { line, ...call } = this.#queued.shift();
       this.#inFlight.set(call.id, call);
