@@ -20,7 +20,8 @@ fn interpreters(daemon: &Value) -> Vec<String> {
 fn a_script_that_computes_without_end_fails_alone() {
     let world = with_fixture(json!({}));
     let scripts = [
-        "await tools.s.set({value: 1});\nwhile (true) try { for (;;) console.log('again') } catch {}",
+        // QuickJS may give the place of the statement before a loop, so that is on the loop's line.
+        "await tools.s.set({value: 1});\nconsole.log('once'); while (true) try { for (;;) console.log('again') } catch {}",
         "const spin = () => Promise.resolve().then(spin);\nawait spin()",
         "return /^(a+)+$/.test('a'.repeat(50) + 'b')",
     ];

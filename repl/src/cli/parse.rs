@@ -61,7 +61,8 @@ impl Cli {
         let (name, after_command) = before_command.subcommand()?;
         let is_sentence = after_command.subcommand().is_none() && suggestions::is_sentence(&cli.turn.prompt);
         let lacks_script = name == "code" && cli.turn.prompt.get(1).is_some_and(|next| suggestions::is_no_script(next));
-        (is_print_first || lacks_script || (NEWER_COMMANDS.contains(&name) && (cli.print || is_sentence))).then_some(cli)
+        (is_print_first || lacks_script || (NEWER_COMMANDS.contains(&name) && (cli.print || is_sentence)))
+            .then_some(cli)
     }
 
     /// Finds the mistakes that clap accepts, because any words may be a prompt.

@@ -95,7 +95,9 @@ pub(super) fn is_no_script(argument: &str) -> bool {
     let is_prose = match argument.split_whitespace().take(2).collect::<Vec<_>>()[..] {
         [only] => is_word(only) && !["return", "await"].contains(&only),
         [first, second] => {
-            is_plain(first) && !KEYWORDS.split(' ').any(|word| word == first) && second.starts_with(char::is_alphanumeric)
+            is_plain(first)
+                && !KEYWORDS.split(' ').any(|word| word == first)
+                && second.starts_with(char::is_alphanumeric)
         }
         _ => false,
     };

@@ -107,7 +107,10 @@ impl Report {
         }
         if attachments.left_out > 0 {
             let attachments = count(attachments.left_out, "attachment");
-            self.warn(format!("left out {attachments} past the limit of {MAX_ATTACHMENTS}, or {} MiB", MAX_VALUE >> 20));
+            self.warn(format!(
+                "left out {attachments} past the limit of {MAX_ATTACHMENTS}, or {} MiB",
+                MAX_VALUE >> 20
+            ));
         }
         if returned.left_out > 0 {
             let attachments = count(returned.left_out, "attachment");
