@@ -196,3 +196,16 @@ fn an_entry_that_is_off_in_the_client_is_left_alone() {
     world.ok("mcp connect cursor --replace");
     assert_eq!(world.read_json("user/.cursor/mcp.json")["mcpServers"]["a"]["disabled"], true);
 }
+
+#[test]
+fn connecting_again_warns_of_a_flag_that_is_dropped_and_of_a_delay_that_is_too_long() {
+    let world = World::new();
+    for client in ["cursor", "opencode"] {
+        let connect = |flags: &str| world.run(&format!("mcp connect {client} {flags}")).stderr;
+        lacks(connect("--read-only --expose code"), &["the old entry", "may give up"]);
+
+        let warnings = connect("--expose search --detach-after 90");
+        has(&warnings, &["the old entry has --read-only", "--detach-after 50 is safe"]);
+        lacks(&warnings, &["has --expose"]);
+    }
+}

@@ -36,6 +36,8 @@ fn a_slow_call_runs_once_and_its_result_can_be_fetched_twice_whatever_is_exposed
             let handle = handle_in(client.call(tool, arguments));
             has(client.call("wait_for_result", handle.clone()), &["still running", "Do not repeat"]);
 
+            has(client.call("wait_for_result", json!({"task_id": handle["id"]})), &["expected {id}"]);
+
             let mut other = McpClient::start(&world, "", era);
             has(other.call("wait_for_result", handle.clone()), &["no call with this id"]);
 

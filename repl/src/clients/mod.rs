@@ -17,7 +17,7 @@ pub(crate) use file::ClientFile;
 pub(crate) use places::{Place, Source};
 pub(crate) use shape::{at, servers_in};
 pub(crate) use syntax::read;
-pub(crate) use translate::is_clotho;
+pub(crate) use translate::{command_line, is_clotho};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum OtherClient {

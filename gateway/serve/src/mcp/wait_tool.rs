@@ -35,7 +35,10 @@ impl McpSession {
     pub(super) async fn wait_for_result(&self, request: Request, outbox: Outbox) -> Outcome {
         let arguments = arguments_of(&request);
         let in_version = |reply: Reply| if request.is_stateless { reply.typed() } else { reply.json };
-        let Some(task) = awaited_id(&request).and_then(|id| self.tasks.find(&id)) else {
+        let Some(id) = awaited_id(&request) else {
+            return Ok(in_version(Output::failure("expected {id}, with the id that the slow call gave").into()));
+        };
+        let Some(task) = self.tasks.find(&id) else {
             return Ok(in_version(Output::failure(NO_SUCH_CALL).into()));
         };
         if arguments.get("cancel").is_some_and(|cancel| cancel.unquoted() == Json::literal("true")) {

@@ -133,11 +133,16 @@ pub(super) fn translate(name: &str, original: &Value, origin: &Origin) -> Transl
 
 /// Whether an entry runs clotho itself as a server.
 pub(crate) fn is_clotho(entry: &Value) -> bool {
-    let mut server = Translated::of(entry);
-    target::translate(&mut server);
-    let words = server.command_line();
+    let words = command_line(entry);
     let runs_clotho = words.first().is_some_and(|program| Path::new(program).ends_with("clotho"));
     runs_clotho && words.iter().any(|word| word == "serve")
+}
+
+/// The program and arguments of an entry, in any client's form.
+pub(crate) fn command_line(entry: &Value) -> Vec<String> {
+    let mut server = Translated::of(entry);
+    target::translate(&mut server);
+    server.command_line()
 }
 
 impl Translated {

@@ -13,9 +13,12 @@ use serde_json::{Value, json};
 use super::NAME;
 use crate::app::App;
 use crate::cli::ConnectArgs;
-use crate::clients::OtherClient;
+use crate::clients::{self, OtherClient};
 use crate::commands::tokens;
 use crate::terminal;
+
+/// The flags without which a client gets other tools.
+const TOOL_FLAGS: [&str; 4] = ["--toolset", "--read-only", "--expose", "--toolflow"];
 
 pub(super) fn our_entry(app: &App, args: &ConnectArgs) -> Result<Value> {
     let executable = files::stable_executable()?;
@@ -55,6 +58,16 @@ pub(super) fn our_entry(app: &App, args: &ConnectArgs) -> Result<Value> {
     Ok(entry)
 }
 
+/// Connecting again replaces the entry, which could give a client more tools than its user meant.
+pub(super) fn warn_of_dropped_flags(old: &Value, new: &Value) {
+    let has = |entry: &Value, flag: &str| {
+        clients::command_line(entry).iter().any(|word| word.split('=').next() == Some(flag))
+    };
+    for flag in TOOL_FLAGS.into_iter().filter(|flag| has(old, flag) && !has(new, flag)) {
+        terminal::warning(&format!("the old entry has {flag} and the new one does not; pass it again to keep it"));
+    }
+}
+
 fn arguments(app: &App, args: &ConnectArgs) -> Result<Vec<String>> {
     args.serve_options.check()?;
     let mut words = vec!["mcp".to_owned(), "serve".into()];
@@ -92,6 +105,13 @@ fn arguments(app: &App, args: &ConnectArgs) -> Result<Vec<String>> {
 
 /// The flag replaces the user's own setting, so it is left out where that is soon enough for the client.
 fn detach_after(app: &App, args: &ConnectArgs) -> Option<Duration> {
+    if let (Some(given), Some(safe)) = (args.serve_options.detach_after, args.client.detach_after())
+        && given > safe
+    {
+        let client = args.client.label();
+        terminal::warning(&format!("{client} may give up on a call sooner; --detach-after {} is safe", safe.as_secs()));
+    }
+
     let configured = Config::load(&app.home.config()).ok().and_then(|config| config.detach_after);
     let needed = args.client.detach_after().filter(|needed| configured.is_none_or(|delay| delay > *needed));
     args.serve_options.detach_after.or(needed)

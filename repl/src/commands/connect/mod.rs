@@ -69,6 +69,7 @@ pub(super) async fn connect(app: &mut App, args: ConnectArgs) -> Result<()> {
         served.clear();
     }
 
+    entry::warn_of_dropped_flags(&clients::at(&document, section)[NAME], &entry);
     file.set(section, NAME, &entry)?;
     for (keys, name, _) in &served {
         file.remove(&keys.iter().map(String::as_str).collect::<Vec<_>>(), name)?;
