@@ -1,5 +1,6 @@
-//! The processes that run a caller's program, in jq or JavaScript. A program can loop, recurse or allocate without end.
+//! The processes that run jq, JavaScript or an embedding model. A program can loop, recurse or allocate without end.
 
+use std::ffi::OsStr;
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
@@ -14,12 +15,16 @@ use crate::platform;
 use crate::process::{ProcessGroup, Reaper};
 
 /// Starts a hidden subcommand with three pipes and no environment. It ends with its group, or with the daemon.
-pub fn spawn(subcommand: &str, executable: Option<&Path>, reaper: &Arc<Reaper>) -> Result<(Child, ProcessGroup)> {
+pub fn spawn(
+    arguments: &[impl AsRef<OsStr>],
+    executable: Option<&Path>,
+    reaper: &Arc<Reaper>,
+) -> Result<(Child, ProcessGroup)> {
     let executable = executable.context("it needs the path of the clotho executable")?;
     files::check_own_executable(executable)?;
 
     let mut command = Command::new(executable);
-    command.arg(subcommand).env_clear().kill_on_drop(true);
+    command.args(arguments).env_clear().kill_on_drop(true);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     Ok(ProcessGroup::spawn(&mut command, reaper)?)
 }

@@ -47,7 +47,7 @@ pub mod platform;
 // The process that confines itself and becomes a server.
 pub mod launcher;
 
-// The processes that run jq and JavaScript.
+// The processes that run jq, JavaScript and embedding models.
 pub mod interpreter;
 
 // Files of lines, read from their end.

@@ -1,20 +1,20 @@
 //! A model in a folder. It runs in two child processes, so that a query never waits behind indexing.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use clotho_gateway_base::interpreter;
 use clotho_gateway_base::process::{ProcessGroup, output_of};
 use clotho_gateway_base::timeouts::timeout;
 use clotho_gateway_embed::{BACKGROUND_FLAG, OPTIONAL_FILES, SETTINGS_FILES, SUBCOMMAND, WEIGHTS_FILE};
 use clotho_gateway_upstream::UpstreamContext;
-use clotho_shared::files;
 use clotho_shared::text::one_line;
 use clotho_shared::wire::EmbeddingProblem;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::process::{Child, ChildStdin, ChildStdout};
 use tokio::sync::Mutex;
 
 use super::problem;
@@ -94,13 +94,11 @@ impl LocalModel {
     }
 
     fn start(&self, flag: Option<&str>) -> Result<Process> {
-        let executable = self.context.executable.as_deref().context("that needs the path of the clotho executable")?;
-        files::check_own_executable(executable)?;
-        let mut command = Command::new(executable);
-        command.arg(SUBCOMMAND).arg(&self.folder).args(flag).env_clear();
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut arguments = vec![OsStr::new(SUBCOMMAND), self.folder.as_os_str()];
+        arguments.extend(flag.map(OsStr::new));
 
-        let (mut child, group) = ProcessGroup::spawn(&mut command, &self.context.reaper)?;
+        let executable = self.context.executable.as_deref();
+        let (mut child, group) = interpreter::spawn(&arguments, executable, &self.context.reaper)?;
         let (stdin, stdout) = child.stdin.take().zip(child.stdout.take()).context("its process has no pipes")?;
         Ok(Process { child, stdin, stdout: BufReader::new(stdout), _group: group })
     }

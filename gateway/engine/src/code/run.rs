@@ -96,7 +96,7 @@ impl Run<'_> {
             ))
         })?;
         let context = self.access.session.gateway.upstream();
-        let started = interpreter::spawn(SUBCOMMAND, context.executable.as_deref(), &context.reaper);
+        let started = interpreter::spawn(&[SUBCOMMAND], context.executable.as_deref(), &context.reaper);
         let (mut child, _group) =
             started.context("cannot start the script").map_err(|error| Failure::other(format!("{error:#}")))?;
         self.converse(&mut child).await

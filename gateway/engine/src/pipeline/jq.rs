@@ -47,7 +47,7 @@ pub(super) async fn run(program: &str, input: &Json, context: &UpstreamContext) 
 }
 
 async fn run_in_process(program: &str, input: &Json, context: &UpstreamContext) -> Result<Json> {
-    let started = interpreter::spawn("run-jq", context.executable.as_deref(), &context.reaper);
+    let started = interpreter::spawn(&["run-jq"], context.executable.as_deref(), &context.reaper);
     let (mut child, _group) = started.context("cannot start jq")?;
 
     let job = [Json::of(program).as_bytes(), b"\n", input.as_bytes()].concat();
