@@ -1,12 +1,11 @@
 //! Which clients show MCP Apps.
 
 use clotho_gateway_core::{Grant, ShowsApps};
-use clotho_shared::json::Json;
 use clotho_shared::rpc::{apps, meta};
 use clotho_shared::wire::Expose;
 
 use super::caller::McpCaller;
-use super::request::Request;
+use super::request::{Request, has_extension};
 use super::session::McpSession;
 
 impl McpSession {
@@ -16,7 +15,7 @@ impl McpSession {
             Some(request) => request.meta.get(meta::CAPABILITIES),
             None => self.initialize_info.get().map(|info| &info.capabilities),
         };
-        declared.is_some_and(has_extension)
+        declared.is_some_and(|declared| has_extension(declared, apps::EXTENSION))
     }
 
     /// Behind a meta tool it is a model that picks the tool, and no host sees the definition that names an app.
@@ -30,15 +29,10 @@ impl McpSession {
     }
 
     pub(super) fn grant_for_call(&self, caller: &McpCaller) -> Grant {
-        let declares_apps = has_extension(caller.declared());
+        let declares_apps = has_extension(caller.declared(), apps::EXTENSION);
         if !declares_apps && self.serves_apps() && self.is_shared() && !caller.is_stateless {
             return Grant { shows_apps: ShowsApps::Unknown, ..self.grant() };
         }
         self.grant_for_list(declares_apps)
     }
-}
-
-fn has_extension(capabilities: &Json) -> bool {
-    let extension = capabilities.get("extensions").and_then(|extensions| extensions.get(apps::EXTENSION));
-    extension.is_some_and(|extension| !matches!(extension.as_bytes(), b"null" | b"false"))
 }

@@ -18,7 +18,7 @@ pub(super) const LISTS: [&str; 3] = ["tools", "prompts", "resources"];
 
 impl McpSession {
     pub(super) async fn list(&self, request: &Request) -> Result<Object, RpcError> {
-        if request.params.get("cursor").is_some_and(|cursor| !matches!(cursor.as_bytes(), b"null" | b"\"\"")) {
+        if request.has_cursor() {
             return Err(RpcError::invalid_params("`cursor` is invalid: each list has only one page"));
         }
         self.wait_for_first_listing().await;

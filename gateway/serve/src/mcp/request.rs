@@ -42,8 +42,13 @@ impl Request {
     }
 
     pub(super) fn has_tasks_extension(&self) -> bool {
-        let declared = || self.meta.get(meta::CAPABILITIES)?.get("extensions")?.get(tasks::EXTENSION);
-        self.is_stateless && declared().is_some_and(|settings| !matches!(settings.as_bytes(), b"null" | b"false"))
+        let declares_it = |capabilities| has_extension(capabilities, tasks::EXTENSION);
+        self.is_stateless && self.meta.get(meta::CAPABILITIES).is_some_and(declares_it)
+    }
+
+    /// Whether it asks for a later page of a list.
+    pub(super) fn has_cursor(&self) -> bool {
+        self.params.get("cursor").is_some_and(|cursor| !matches!(cursor.as_bytes(), b"null" | b"\"\""))
     }
 
     pub(super) fn check_tasks_extension(&self) -> Result<(), RpcError> {
@@ -97,6 +102,11 @@ pub(super) fn read_capabilities(declared: Option<&Json>) -> Json {
         _ => value.is_object().then(|| (name.into_owned(), value)),
     };
     Object::from_iter(declared.unwrap_or(&Json::NULL).members().filter_map(as_object)).to_json()
+}
+
+pub(super) fn has_extension(capabilities: &Json, name: &str) -> bool {
+    let settings = capabilities.get("extensions").and_then(|extensions| extensions.get(name));
+    settings.is_some_and(|settings| !matches!(settings.as_bytes(), b"null" | b"false"))
 }
 
 pub(super) fn invalid_member(name: &str, error: &serde_json::Error) -> RpcError {

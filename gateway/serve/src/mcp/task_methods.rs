@@ -43,7 +43,7 @@ impl McpSession {
             method if !self.has_legacy_tasks(request.is_stateless) => Err(no_such_method(method)),
             "tasks/get" => Ok(legacy_form(&*self.named_task(&request)?)),
             "tasks/list" => {
-                if request.params.get("cursor").is_some_and(|cursor| !matches!(cursor.as_bytes(), b"null" | b"\"\"")) {
+                if request.has_cursor() {
                     return Err(RpcError::invalid_params("`cursor` is invalid: the list has only one page"));
                 }
                 let tasks: Vec<_> = self.tasks.all().iter().map(|task| legacy_form(task)).collect();
