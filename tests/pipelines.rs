@@ -8,10 +8,7 @@ use crate::support::*;
 
 /// The whole result of a script.
 pub(crate) fn pipe(world: &World, script: &str) -> Value {
-    let outcome = world.pipe(script, "pipe - --json");
-    let result: Value = serde_json::from_str(&outcome.stdout).unwrap_or_else(|_| panic!("{outcome:#?}"));
-    assert_eq!(outcome.code, Some(i32::from(result["status"] != "success")));
-    result
+    world.script_result("pipe", script)
 }
 
 #[track_caller]

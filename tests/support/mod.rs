@@ -149,6 +149,14 @@ impl World {
         Running::of(adjust(&mut self.command(line))).finish()
     }
 
+    /// What `code` or `pipe` prints for a script with `--json`. Its exit code must agree with that.
+    pub(crate) fn script_result(&self, command: &str, script: &str) -> Value {
+        let outcome = self.pipe(script, &format!("{command} - --json"));
+        let result: Value = serde_json::from_str(&outcome.stdout).unwrap_or_else(|_| panic!("{outcome:#?}"));
+        assert_eq!(outcome.code, Some(i32::from(result["status"] != "success")));
+        result
+    }
+
     pub(crate) fn pipe(&self, input: &str, line: &str) -> Outcome {
         let mut running = self.spawn(line);
         running.send(input);
