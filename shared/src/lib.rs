@@ -18,6 +18,7 @@ mod price;
 pub mod profiles;
 pub mod rpc;
 pub mod rules;
+pub mod secret_users;
 pub mod service;
 pub mod skills;
 pub mod text;

@@ -7,7 +7,7 @@ use clotho_shared::variables::{as_variable_name, is_variable_name};
 use clotho_shared::wire::{ChangeSecrets, NameSecrets};
 use clotho_shared::{Secret, bail_usage};
 
-use super::secret_users::SecretUsers;
+use super::secret_users;
 use crate::app::App;
 use crate::cli::SecretCommand;
 use crate::terminal::{self, Table};
@@ -32,14 +32,14 @@ pub(super) async fn run(app: &mut App, command: SecretCommand) -> Result<()> {
         SecretCommand::Remove { name } => {
             app.request(ChangeSecrets::Remove { name: name.clone() }).await?;
             terminal::print(&format!("Removed {name}."));
-            if let Some(users) = SecretUsers::find(app, &app.servers_file()).of(&name) {
+            if let Some(users) = secret_users::find(app, &app.servers_file()).of(&name) {
                 let command = format!("{}secret set {name}", app.command_prefix());
                 terminal::warning(&format!("{name} is still needed by {users}; export it, or run `{command}`"));
             }
         }
         SecretCommand::List(format) => {
             let names = app.request(ChangeSecrets::Nothing).await?.names;
-            let users = SecretUsers::find(app, &app.servers_file());
+            let users = secret_users::find(app, &app.servers_file());
             Table::new(&["SECRET", "USED BY"]).list(&names, format, "No secrets yet.", |name| {
                 vec![name.clone(), users.of(name).unwrap_or_else(|| "-".into())]
             });
