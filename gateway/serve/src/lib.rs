@@ -14,6 +14,9 @@ mod daemon_state;
 // The key that a client of the socket must have.
 mod socket_key;
 
+// From a request's name to its operation.
+mod requests;
+
 // For people and editors.
 mod acp;
 

@@ -12,7 +12,8 @@ use clotho_shared::rpc::connection::{Connection, RequestError};
 use clotho_shared::wire::{ChatModels, MESSAGE_ADDED, NOTICE, Notice, NoticeKind, RUN_EVENT};
 use serde_json::json;
 
-use super::{config_options, decode, editor_text, permission, tool_calls, wording};
+use super::{config_options, editor_text, permission, tool_calls, wording};
+use crate::requests::decode;
 
 const SESSION_UPDATE: &str = "session/update";
 

@@ -6,7 +6,6 @@ mod config_options;
 mod editor_text;
 mod frontend;
 mod permission;
-mod requests;
 mod sessions;
 mod tool_calls;
 mod turns;
@@ -24,12 +23,12 @@ use clotho_shared::json::Json;
 use clotho_shared::rpc::RpcError;
 use clotho_shared::rpc::connection::{Connection, Incoming, Reader, Responder};
 use clotho_shared::wire::{GetStatus, Hello, MAX_ACP_MESSAGE, Method, Stop};
-use serde::de::DeserializeOwned;
 use tokio::io::{AsyncBufRead, AsyncWrite};
 use tokio::task::JoinSet;
 
 use self::frontend::AcpFrontend;
 use crate::daemon_state::{Daemon, Refusal};
+use crate::requests::{self, decode, encode};
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REQUESTS_IN_FLIGHT: usize = 1024;
@@ -131,12 +130,21 @@ impl AcpConnection {
             catch_panic(work).await.unwrap_or_else(|panic| Err(panic.into())).map_err(|error| to_rpc_error(&error))
         }
     }
-}
 
-fn decode<T: DeserializeOwned>(params: &Json) -> Result<T> {
-    // Through a `Value`, so that the last of two keys wins.
-    let request = params.to_value().and_then(serde_json::from_value);
-    Ok(request.map_err(|error| UsageError(format!("the request is not valid: {error}")))?)
+    /// What only a client of the socket may ask for comes first.
+    async fn dispatch(&self, method: &str, params: &Json) -> Result<Json> {
+        match method {
+            "session/new" => encode(self.new_session(decode(params)?).await?),
+            "session/load" => encode(self.load_session(decode(params)?).await?),
+            "session/resume" => encode(self.resume_session(decode(params)?).await?),
+            "session/list" => encode(self.list_sessions(decode(params)?).await?),
+            "session/delete" => encode(self.delete_session(decode(params)?).await?),
+            "session/set_config_option" => encode(self.set_config_option(decode(params)?).await?),
+            "session/close" => encode(self.close_session(&decode(params)?)),
+            Stop::NAME => encode(self.daemon.request_stop(&decode(params)?)),
+            _ => requests::dispatch(&self.daemon, &self.operations, method, params).await,
+        }
+    }
 }
 
 fn to_rpc_error(error: &anyhow::Error) -> RpcError {

@@ -12,8 +12,8 @@ use clotho_shared::wire::{ChatInfo, DeleteChat, ListChats, REPLAY_HISTORY};
 use clotho_shared::{VERSION, bail_usage, files};
 use serde_json::{Map, Value, json};
 
-use super::requests::encode;
-use super::{AcpConnection, decode};
+use super::AcpConnection;
+use crate::requests::{decode, encode};
 
 const PAGE_SIZE: usize = 100;
 

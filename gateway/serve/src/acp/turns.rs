@@ -8,8 +8,8 @@ use clotho_shared::json::Json;
 use clotho_shared::wire::{GetTurnUsage, ORIGIN, Origin};
 use serde_json::{Value, json};
 
-use super::requests::encode;
-use super::{AcpConnection, commands, decode};
+use super::{AcpConnection, commands};
+use crate::requests::{decode, encode};
 
 pub(super) struct QueuedPrompt {
     turn: PendingTurn,
