@@ -45,6 +45,10 @@ fn filters_combine_and_apply_before_the_limit() {
         ("--chat abcdef", &["gh__merge"]),
         ("--since 2026-12-26", &["bash", "gh__merge", "raed"]),
         ("--since 2026-12-26T12:00:01Z --limit 1", &["raed"]),
+        ("--since 2026-12-26 --until 2026-12-26T12:00:10Z", &["bash"]),
+        ("--client 'clotho call'", &["local__echo", "raed"]),
+        ("--client 'clotho run'", &["gh__merge"]),
+        ("--failed", &["raed"]),
         ("--outcome timed_out", &[]),
     ] {
         assert_eq!(logged(&world, flags, &["tool"]), expected, "{flags}");

@@ -110,7 +110,7 @@ impl CallLog {
         self.file.is_some() && self.keeps_summaries.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn keeps_payloads(&self) -> bool {
+    pub fn keeps_payloads(&self) -> bool {
         self.file.is_some() && self.keeps_payloads.load(Ordering::Relaxed)
     }
 
@@ -160,7 +160,8 @@ impl CallLog {
         });
     }
 
-    pub(crate) fn flush(&self) {
+    /// This blocks.
+    pub fn flush(&self) {
         if let Some(file) = &self.file {
             file.flush();
         }

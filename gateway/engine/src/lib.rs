@@ -23,6 +23,9 @@ mod runs;
 // Prompts and workflows on a schedule.
 mod jobs;
 
+// Pages and sums of the call log.
+mod call_history;
+
 // Deletes old chats, runs and results.
 mod retention;
 

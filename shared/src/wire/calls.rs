@@ -3,7 +3,8 @@
 use std::time::SystemTime;
 
 use clap::{Args, ValueEnum};
-use serde::{Deserialize, Serialize};
+use serde::de::{Error, IgnoredAny};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::json::Json;
@@ -33,7 +34,7 @@ pub struct LogPosition {
 
 /// One line of the call log.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct CallRecord {
+pub struct CallRecord<Payload = Value> {
     /// When the call began, in RFC 3339.
     pub time: String,
     pub caller: String,
@@ -72,9 +73,19 @@ pub struct CallRecord {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub arguments: Option<Value>,
+    pub arguments: Option<Payload>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub result: Option<Value>,
+    pub result: Option<Payload>,
+}
+
+/// A payload that is passed over, by a reader that has no use for it.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub struct Skipped;
+
+impl<'de> Deserialize<'de> for Skipped {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        IgnoredAny::deserialize(deserializer).map(|_| Self)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
@@ -98,6 +109,13 @@ pub enum CallOutcome {
     Unknown,
 }
 
+impl CallOutcome {
+    /// Whether something went wrong. A refusal and a cancellation are somebody's choice.
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Error | Self::Unavailable | Self::TimedOut | Self::Unknown)
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, Args)]
 #[serde(default)]
 pub struct CallFilter {
@@ -107,15 +125,42 @@ pub struct CallFilter {
     /// Only calls to a tool, a server or a glob
     #[arg(long, value_name = "SELECTOR", value_parser = Selector::parse_without_arguments)]
     pub tool: Option<Selector>,
+    /// Only calls by this client: its CALLER, without the id of a chat or a run
+    #[arg(long, value_name = "NAME")]
+    pub client: Option<String>,
     /// Only calls of this chat or workflow run; the start of its id is enough
     #[arg(long, value_name = "ID")]
     pub chat: Option<String>,
     /// Only calls that ended like this
     #[arg(long, ignore_case = true)]
     pub outcome: Option<CallOutcome>,
+    /// Only calls that failed: error, unavailable, timed_out or unknown
+    #[arg(long)]
+    pub failed: bool,
     /// Only calls since this long ago, such as 2h, or since a date or time in UTC
     #[arg(long, value_name = "WHEN", value_parser = point_in_time)]
+    #[serde(deserialize_with = "time_or_text")]
     pub since: Option<SystemTime>,
+    /// Only calls before this long ago, or before a date or time in UTC
+    #[arg(long, value_name = "WHEN", value_parser = point_in_time)]
+    #[serde(deserialize_with = "time_or_text")]
+    pub until: Option<SystemTime>,
+}
+
+/// The names in a record that say what was called.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct CallTarget {
+    pub tool: String,
+    pub server: Option<String>,
+    own_name: Option<String>,
+}
+
+/// The names in a record that say who called.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct CallSource {
+    /// The caller, up to the id of its chat or run.
+    pub client: String,
+    chat_or_run: Option<String>,
 }
 
 impl CallRecord {
@@ -125,7 +170,32 @@ impl CallRecord {
         let lossy = |line| serde_json::from_value(Json::parse(line).ok()?.to_value_lossy()).ok();
         serde_json::from_slice(&line).ok().or_else(|| lossy(line))
     }
+}
 
+impl CallRecord<Skipped> {
+    pub fn parse_without_payloads(line: &[u8]) -> Option<Self> {
+        serde_json::from_slice(line).ok()
+    }
+}
+
+impl<Payload> CallRecord<Payload> {
+    pub fn began(&self) -> Option<SystemTime> {
+        humantime::parse_rfc3339(&self.time).ok()
+    }
+
+    pub fn target(&self) -> CallTarget {
+        CallTarget { tool: self.tool.clone(), server: self.server.clone(), own_name: self.own_name.clone() }
+    }
+
+    pub fn source(&self) -> CallSource {
+        let chat_or_run = self.chat.as_ref().or(self.run.as_ref());
+        let before_id = chat_or_run.and_then(|id| self.caller.split_once(&format!(" {id}")));
+        let client = before_id.map_or(self.caller.as_str(), |(client, _)| client);
+        CallSource { client: client.into(), chat_or_run: chat_or_run.cloned() }
+    }
+}
+
+impl CallTarget {
     fn identity(&self) -> ToolIdentity {
         let server = self.server.as_deref();
         let without_server = || self.tool.strip_prefix(server?)?.strip_prefix("__");
@@ -136,13 +206,37 @@ impl CallRecord {
 
 impl CallFilter {
     pub fn matches(&self, call: &CallRecord) -> bool {
-        let is_part_of = |start: &String| call.chat.iter().chain(&call.run).any(|id| id.starts_with(start));
-        let began_after = |since| humantime::parse_rfc3339(&call.time).is_ok_and(|began| began >= since);
-        self.server.as_ref().is_none_or(|server| call.server.as_ref() == Some(server))
-            && self.outcome.is_none_or(|outcome| call.outcome == outcome)
-            && self.chat.as_ref().is_none_or(is_part_of)
-            && self.since.is_none_or(began_after)
-            && self.tool.as_ref().is_none_or(|selector| selector.matches(&call.identity()))
+        let is_at_any_time = self.since.is_none() && self.until.is_none();
+        self.matches_outcome(call.outcome)
+            && (is_at_any_time || call.began().is_some_and(|began| self.matches_time(began)))
+            && self.matches_source(&call.source())
+            && self.matches_target(&call.target())
+    }
+
+    pub fn matches_outcome(&self, outcome: CallOutcome) -> bool {
+        self.outcome.is_none_or(|wanted| wanted == outcome) && (!self.failed || outcome.is_failure())
+    }
+
+    pub fn matches_time(&self, began: SystemTime) -> bool {
+        self.since.is_none_or(|since| began >= since) && self.until.is_none_or(|until| began < until)
+    }
+
+    pub fn matches_source(&self, source: &CallSource) -> bool {
+        let is_part_of = |start: &String| source.chat_or_run.as_ref().is_some_and(|id| id.starts_with(start));
+        self.client.as_ref().is_none_or(|client| *client == source.client) && self.chat.as_ref().is_none_or(is_part_of)
+    }
+
+    pub fn matches_target(&self, target: &CallTarget) -> bool {
+        self.server.as_ref().is_none_or(|server| target.server.as_ref() == Some(server))
+            && self.tool.as_ref().is_none_or(|selector| selector.matches(&target.identity()))
+    }
+}
+
+/// The command line sends a time. The dashboard sends what `--since` takes, so that `1h` moves with the clock.
+fn time_or_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<SystemTime>, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::String(text) => point_in_time(&text).map(Some).map_err(D::Error::custom),
+        time => serde_json::from_value(time).map_err(D::Error::custom),
     }
 }
 

@@ -48,6 +48,9 @@ methods! {
     "_clotho/runs/follow": FollowRun => RunEnding;
     "_clotho/runs/cancel": CancelRun => RunCancellation;
     "_clotho/calls": ListCalls => Calls;
+    "_clotho/calls/page": PageCalls => CallPage;
+    "_clotho/calls/get": GetCall => CallDetails;
+    "_clotho/calls/sums": SumCalls => CallSums;
     "_clotho/jobs": ListJobs => Jobs;
     "_clotho/jobs/show": ShowJob => JobDetails;
     "_clotho/jobs/run": RunJob => JobEnding;

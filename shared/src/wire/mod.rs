@@ -1,6 +1,7 @@
 //! What travels over the daemon's socket: one hello line, then ACP or MCP.
 
 mod background;
+mod call_history;
 mod calls;
 mod chats;
 mod code;
@@ -24,7 +25,8 @@ mod usage;
 mod workflows;
 
 pub use background::{BackgroundInfo, BackgroundList, ListBackground};
-pub use calls::{CallFilter, CallOutcome, CallRecord, Calls, ListCalls, LogPosition};
+pub use call_history::*;
+pub use calls::{CallFilter, CallOutcome, CallRecord, CallSource, CallTarget, Calls, ListCalls, LogPosition, Skipped};
 pub use chats::*;
 pub use code::*;
 pub use daemon::*;

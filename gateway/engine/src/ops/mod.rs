@@ -6,6 +6,7 @@
 mod allowances;
 mod bundle_agent;
 mod caller;
+mod calls;
 mod chat_effects;
 mod chat_models;
 mod chat_observer;
@@ -54,6 +55,7 @@ pub struct Operations {
     /// The latest plan that the client was shown.
     pending_install: Mutex<Option<Box<crate::install::Pending>>>,
     reports: Mutex<reports::Reports>,
+    call_index: calls::KeptIndex,
     /// A user answers one question at a time.
     question_lock: tokio::sync::Mutex<()>,
 }
@@ -70,6 +72,7 @@ impl Operations {
             pending_login: Mutex::default(),
             pending_install: Mutex::default(),
             reports: Mutex::default(),
+            call_index: calls::KeptIndex::default(),
             question_lock: tokio::sync::Mutex::default(),
         })
     }

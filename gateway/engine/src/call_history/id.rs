@@ -1,0 +1,85 @@
+//! A call's id, and reading the record that it stands for.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::path::Path;
+use std::str::FromStr;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, bail};
+use clotho_shared::text::one_line;
+use clotho_shared::wire::CallRecord;
+use clotho_shared::{UsageError, files};
+
+/// No record is this long.
+pub(super) const MAX_LINE: u64 = 4 << 20;
+
+/// It names no file, since a rotation changes their names and frees an inode for the next one.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct CallId {
+    pub(super) began_ms: i64,
+    /// Where its line begins.
+    pub(super) offset: u64,
+}
+
+impl CallId {
+    /// The line at this offset. In another file than the call's, that is some other text.
+    pub(super) fn line_in(self, mut file: &File) -> io::Result<Vec<u8>> {
+        let mut line = Vec::new();
+        if self.offset < file.metadata()?.len() {
+            file.seek(SeekFrom::Start(self.offset))?;
+            BufReader::new(file.take(MAX_LINE)).read_until(b'\n', &mut line)?;
+        }
+        Ok(line)
+    }
+
+    pub(super) fn has_time_of<Payload>(self, record: &CallRecord<Payload>) -> bool {
+        record.began().map(milliseconds) == Some(self.began_ms)
+    }
+}
+
+impl fmt::Display for CallId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}-{}", self.began_ms, self.offset)
+    }
+}
+
+impl FromStr for CallId {
+    type Err = UsageError;
+
+    fn from_str(text: &str) -> Result<Self, UsageError> {
+        let parse =
+            |(time, offset): (&str, &str)| Some(Self { began_ms: time.parse().ok()?, offset: offset.parse().ok()? });
+        let id = text.split_once('-').and_then(parse);
+        id.ok_or_else(|| UsageError(format!("{} is not the id of a call. Pick one from the list", one_line(text, 60))))
+    }
+}
+
+/// A call's whole record. This blocks.
+pub(crate) fn find(log: &Path, id: &str) -> Result<CallRecord> {
+    let id: CallId = id.parse()?;
+    for file in open_generations(log)? {
+        if let Some(record) = CallRecord::parse(id.line_in(&file)?).filter(|record| id.has_time_of(record)) {
+            return Ok(record);
+        }
+    }
+    bail!("this call is no longer in the log, which deletes its oldest calls as new ones arrive")
+}
+
+/// The log's files, newest first. One that is rotated meanwhile is opened under both its names.
+pub(super) fn open_generations(log: &Path) -> Result<Vec<File>> {
+    let mut opened = Vec::new();
+    for path in files::generations(log) {
+        match files::open_regular(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            file => opened.push(file.with_context(|| format!("cannot read {}", path.display()))?),
+        }
+    }
+    Ok(opened)
+}
+
+pub(super) fn milliseconds(time: SystemTime) -> i64 {
+    const END_OF_YEAR_9999: u128 = 253_402_300_800_000;
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis().min(END_OF_YEAR_9999) as i64
+}
