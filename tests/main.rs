@@ -93,6 +93,7 @@ mod retention;
 mod rules;
 mod rules_prompts;
 mod rules_secret_files;
+mod run_views;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod sandbox_builtins;

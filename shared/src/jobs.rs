@@ -9,6 +9,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::text::{did_you_mean, quoted};
+use crate::wire::JobInfo;
 use crate::yaml::{self, Spanned};
 use crate::{Home, UsageError, bail_usage, files};
 
@@ -83,6 +84,11 @@ pub fn switch(word: &str) -> Option<bool> {
 
 pub fn no_such_job<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> UsageError {
     UsageError(format!("there is no job {}{}; `clotho jobs` lists them", quoted(name), did_you_mean(name, known)))
+}
+
+/// Whether one of them is scheduled, and nothing starts the daemon after a reboot.
+pub fn lack_a_service(jobs: &[JobInfo], home: &Home) -> bool {
+    jobs.iter().any(|job| job.next.is_some()) && !home.service().exists()
 }
 
 impl JobFile {

@@ -4,7 +4,7 @@ use std::fs::{File, TryLockError};
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clotho_shared::blocking::run_blocking;
@@ -16,6 +16,7 @@ use crate::lines::{ReversedLines, end_torn_line};
 
 /// The format version of a journal whose owner does not name one.
 const FIRST_VERSION: u32 = 1;
+const LOCK_ATTEMPTS: usize = 100;
 
 /// The first line.
 #[derive(Serialize, Deserialize)]
@@ -101,11 +102,18 @@ impl Journal {
 }
 
 fn try_lock(file: File, path: &Path) -> Result<Option<File>> {
-    match file.try_lock() {
-        Ok(()) => Ok(Some(file)),
-        Err(TryLockError::WouldBlock) => Ok(None),
-        Err(TryLockError::Error(error)) => Err(error).with_context(|| format!("cannot lock {}", path.display())),
+    for _ in 0..LOCK_ATTEMPTS {
+        match file.try_lock() {
+            Ok(()) => return Ok(Some(file)),
+            Err(TryLockError::WouldBlock) if has_writer(path) => break,
+            // Someone else is asking `has_writer`, which holds a shared lock for a moment.
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(1)),
+            Err(TryLockError::Error(error)) => {
+                return Err(error).with_context(|| format!("cannot lock {}", path.display()));
+            }
+        }
     }
+    Ok(None)
 }
 
 pub fn new_id() -> String {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clotho_shared::backlog::{Backlog, ByteSize};
 use clotho_shared::json::Json;
-use clotho_shared::wire::{ActiveRunInfo, RunEvent, RunState};
+use clotho_shared::wire::{ActiveRunInfo, RunEvent, RunState, StepRecord};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
@@ -43,6 +43,8 @@ pub struct ActiveRun {
     ended: CancellationToken,
     followers: Mutex<Vec<Weak<Backlog<LiveEvent>>>>,
     published: AtomicU64,
+    /// The steps in flight, whose tools, tokens and text the run's file gets only when they end.
+    steps: Mutex<Vec<Weak<Mutex<StepRecord>>>>,
 }
 
 /// How a run that is stopped from outside is recorded.
@@ -86,6 +88,7 @@ impl ActiveRuns {
             ended: CancellationToken::new(),
             followers: Mutex::default(),
             published: AtomicU64::new(0),
+            steps: Mutex::default(),
         });
         state.runs.push(run.clone());
         Ok(Registration { state: self.0.clone(), run })
@@ -150,6 +153,21 @@ impl ActiveRun {
         followers.retain(|follower| follower.strong_count() > 0);
         followers.push(Arc::downgrade(&backlog));
         backlog
+    }
+
+    /// Lets [`Self::inspect_steps`] see the record until it is dropped.
+    pub fn share_step(&self, record: StepRecord) -> Arc<Mutex<StepRecord>> {
+        let record = Arc::new(Mutex::new(record));
+        let mut steps = self.steps.lock();
+        steps.retain(|step| step.strong_count() > 0);
+        steps.push(Arc::downgrade(&record));
+        record
+    }
+
+    /// What `inspect` takes from each step in flight.
+    pub fn inspect_steps<T>(&self, inspect: impl Fn(&StepRecord) -> Option<T>) -> Vec<T> {
+        let steps: Vec<_> = self.steps.lock().iter().filter_map(Weak::upgrade).collect();
+        steps.iter().filter_map(|step| inspect(&step.lock())).collect()
     }
 
     pub fn publish(&self, entries_before: usize, event: &RunEvent) {

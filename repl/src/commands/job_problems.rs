@@ -82,10 +82,6 @@ pub(super) fn warn_that_none_runs(home: &Home) {
     }
 }
 
-pub(super) fn lack_a_service(jobs: &[JobInfo], home: &Home) -> bool {
-    jobs.iter().any(|job| job.next.is_some()) && !home.service().exists()
-}
-
 /// `2026-01-05T07:00:00+01:00` as `2026-01-05 07:00 +01:00`. Seconds are kept if there are any.
 pub(super) fn short_time(time: &str) -> String {
     let Some((local, offset)) = time.split_at_checked("2026-01-05T07:00:00".len()) else { return time.into() };

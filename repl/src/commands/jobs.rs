@@ -1,11 +1,11 @@
 //! `jobs`.
 
 use anyhow::Result;
-use clotho_shared::jobs::JobFile;
+use clotho_shared::jobs::{JobFile, lack_a_service};
 use clotho_shared::text::quoted;
 use clotho_shared::wire::{DeliveryState, JobDetails, JobInfo, ListJobs, RunJob, RunState, ShowJob};
 
-use super::job_problems::{self, JobProblem, NO_SERVICE, NO_SERVICE_REMEDY, short_time};
+use super::job_problems::{JobProblem, NO_SERVICE, NO_SERVICE_REMEDY, short_time};
 use crate::Exit;
 use crate::app::App;
 use crate::chat::Progress;
@@ -63,7 +63,7 @@ fn describe_last(job: &JobInfo) -> String {
 }
 
 fn note_missing_service(app: &App, jobs: &[JobInfo]) {
-    if job_problems::lack_a_service(jobs, &app.home) {
+    if lack_a_service(jobs, &app.home) {
         terminal::advice(&format!("Note: {NO_SERVICE}; run `{NO_SERVICE_REMEDY}`."));
     }
 }

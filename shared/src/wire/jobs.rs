@@ -15,6 +15,12 @@ pub struct ListJobs {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Jobs {
     pub jobs: Vec<JobInfo>,
+    /// Where their files are.
+    #[serde(default)]
+    pub folder: PathBuf,
+    /// Whether one is scheduled, and nothing starts the daemon after a reboot.
+    #[serde(default)]
+    pub lacks_service: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -28,6 +34,56 @@ pub struct JobDetails {
     pub job: JobInfo,
     /// From the latest run that had one, whether or not it was delivered.
     pub output: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct DescribeJob {
+    pub name: String,
+    /// As for [`ListJobs`].
+    #[serde(default)]
+    pub is_thorough: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct JobDescription {
+    pub job: JobInfo,
+    /// Absent if its file is not valid.
+    pub definition: Option<JobDefinition>,
+    /// As in [`Jobs`].
+    pub lacks_service: bool,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct JobDefinition {
+    pub schedule_in_words: String,
+    /// Its next few times, in the form of [`JobInfo::next`].
+    pub upcoming: Vec<String>,
+    /// It has a workflow or a prompt.
+    pub workflow: Option<String>,
+    pub prompt: Option<String>,
+    pub folder: PathBuf,
+    pub allow: Vec<String>,
+    pub timeout_seconds: u64,
+    /// Each one's tool or path, as it is written.
+    pub deliveries: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SwitchJob {
+    pub name: String,
+    pub enabled: bool,
+}
+
+/// Starts a job as its schedule would, so it goes on without the client.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct StartJob {
+    pub name: String,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct StartedJob {
+    /// Absent if it failed before its run began. The job's last result says why.
+    pub run: Option<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

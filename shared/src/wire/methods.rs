@@ -45,6 +45,11 @@ methods! {
     "_clotho/flow/detach": DetachWorkflow => RunReply;
     "_clotho/flow/plan": PlanGoal => Plan;
     "_clotho/runs": ListRuns => Runs;
+    "_clotho/runs/find": FindRuns => RunPage;
+    "_clotho/runs/graph": GetRunGraph => RunGraph;
+    "_clotho/runs/step": ReadRunStep => RunStep;
+    "_clotho/runs/plan_resume": PlanResume => ResumePlan;
+    "_clotho/runs/resume": ResumeRun => RunReply;
     "_clotho/runs/follow": FollowRun => RunEnding;
     "_clotho/runs/cancel": CancelRun => RunCancellation;
     "_clotho/calls": ListCalls => Calls;
@@ -53,6 +58,9 @@ methods! {
     "_clotho/calls/sums": SumCalls => CallSums;
     "_clotho/jobs": ListJobs => Jobs;
     "_clotho/jobs/show": ShowJob => JobDetails;
+    "_clotho/jobs/describe": DescribeJob => JobDescription;
+    "_clotho/jobs/switch": SwitchJob => Done;
+    "_clotho/jobs/start": StartJob => StartedJob;
     "_clotho/jobs/run": RunJob => JobEnding;
     "_clotho/auth/begin": BeginLogin => LoginStep;
     "_clotho/auth/finish": FinishLogin => LoggedIn;

@@ -13,6 +13,7 @@ mod jobs;
 mod logins;
 mod methods;
 mod pipelines;
+mod run_views;
 mod runs;
 mod servers;
 mod skills;
@@ -37,6 +38,7 @@ pub use jobs::*;
 pub use logins::*;
 pub use methods::Method;
 pub use pipelines::*;
+pub use run_views::*;
 pub use runs::{
     ActiveRunInfo, EventKind, IfUnknown, RUN_EVENT, RunEvent, RunInfo, RunState, SECRET_PLACEHOLDER, StepRecord, Tokens,
 };

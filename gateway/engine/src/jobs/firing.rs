@@ -73,12 +73,13 @@ impl Firing {
     }
 
     /// Runs it as a task. Open REPLs are told if it fails, unless it was failing already.
-    pub(super) fn start_unattended(self) {
+    /// The receiver gets the id of its run, if it comes that far.
+    pub(crate) fn start_unattended(self) -> oneshot::Receiver<String> {
         let was_failing = self.was_failing;
         let job = self.job().name.clone();
         let events = self.claim.scheduler.gateway.upstream().events.clone();
+        let (run_id, receiver) = oneshot::channel();
         tokio::spawn(async move {
-            let (run_id, _) = oneshot::channel();
             let cause = match self.run(CancellationToken::new(), run_id).await {
                 Ok(ending) => ending.result.failure(),
                 Err(error) => Some(format!("{error:#}")),
@@ -90,6 +91,7 @@ impl Firing {
                 }
             }
         });
+        receiver
     }
 
     /// `run_id` is sent once there is a run to follow. An error means that the result is not stored.

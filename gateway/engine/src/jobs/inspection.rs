@@ -7,9 +7,9 @@ use anyhow::Result;
 use clotho_gateway_base::error::Describe;
 use clotho_gateway_core::{CallError, Client, GatewayState, ServerProblem, Session, diagnostics, door};
 use clotho_shared::blocking::run_blocking;
-use clotho_shared::jobs::no_such_job;
+use clotho_shared::jobs::{lack_a_service, no_such_job};
 use clotho_shared::text::one_line;
-use clotho_shared::wire::{JobDetails, JobInfo, ServerState};
+use clotho_shared::wire::{JobDescription, JobDetails, JobInfo, ServerState};
 use futures::future::join_all;
 use jiff::Timestamp;
 use serde_json::Value;
@@ -31,13 +31,24 @@ impl Scheduler {
     }
 
     pub(crate) async fn show(&self, name: &str) -> Result<JobDetails> {
+        let (info, job) = self.find(name)?;
+        let output = run_blocking(|| self.store.output(name))?;
+        Ok(JobDetails { job: self.inspect(info, job, true).await, output })
+    }
+
+    pub(crate) async fn describe_fully(&self, name: &str, is_thorough: bool) -> Result<JobDescription> {
+        let (info, job) = self.find(name)?;
+        let definition = job.as_ref().map(|job| run_blocking(|| job.definition(info.next.as_deref())));
+        let lacks_service = run_blocking(|| lack_a_service(std::slice::from_ref(&info), &self.home));
+        Ok(JobDescription { job: self.inspect(info, job, is_thorough).await, definition, lacks_service })
+    }
+
+    fn find(&self, name: &str) -> Result<(JobInfo, Option<Arc<Job>>)> {
         let mut jobs = run_blocking(|| self.snapshot())?;
         let Some(position) = jobs.iter().position(|(info, _)| info.name == name) else {
             return Err(no_such_job(name, jobs.iter().map(|(info, _)| info.name.as_str())).into());
         };
-        let (info, job) = jobs.swap_remove(position);
-        let output = run_blocking(|| self.store.output(name))?;
-        Ok(JobDetails { job: self.inspect(info, job, true).await, output })
+        Ok(jobs.swap_remove(position))
     }
 
     async fn inspect(&self, mut info: JobInfo, job: Option<Arc<Job>>, is_thorough: bool) -> JobInfo {

@@ -9,17 +9,18 @@ use clotho_gateway_base::error::CommandStyle;
 use clotho_gateway_core::{ApprovalMode, Client, ClientJob, GatewayState, Grant};
 use clotho_shared::config::Toolset;
 use clotho_shared::text::one_line;
-use clotho_shared::wire::SessionOptions;
+use clotho_shared::wire::{JobDefinition, SessionOptions};
 use clotho_shared::yaml::{self, Spanned};
 use clotho_shared::{CallPattern, UsageError, files};
 use serde_json::{Map, Value};
 
 use super::delivery::Delivery;
 use super::document::Text;
-use super::schedule::Schedule;
+use super::schedule::{Schedule, format_time};
 use crate::workflow::{Workflow, dollar_warnings, input_warnings, inputs_in_templates};
 
 const MAX_ERROR: usize = 2000;
+const UPCOMING_TIMES: usize = 5;
 
 pub(super) struct Job {
     pub(super) name: String,
@@ -52,6 +53,26 @@ impl Job {
         let (Work::Workflow(own) | Work::Prompt(own)) = &self.work;
         let (Work::Workflow(theirs) | Work::Prompt(theirs)) = &other.work;
         own.value == theirs.value && self.folder == other.folder && self.inputs == other.inputs
+    }
+
+    /// `next` is its next time, if it has one. This blocks.
+    pub(super) fn definition(&self, next: Option<&str>) -> JobDefinition {
+        let next = next.and_then(|time| time.parse().ok()).map(|time| self.schedule.local(time));
+        let times = std::iter::successors(next, |time| self.schedule.next_after(time.timestamp()));
+        let (workflow, prompt) = match &self.work {
+            Work::Workflow(path) => (Some(path.value.clone()), None),
+            Work::Prompt(prompt) => (None, Some(prompt.value.clone())),
+        };
+        JobDefinition {
+            schedule_in_words: self.schedule.in_words(),
+            upcoming: times.take(UPCOMING_TIMES).map(|time| format_time(&time)).collect(),
+            workflow,
+            prompt,
+            folder: self.folder.clone(),
+            allow: self.allow.iter().map(|rule| rule.value.to_string()).collect(),
+            timeout_seconds: self.timeout.as_secs(),
+            deliveries: self.deliveries.iter().map(|delivery| delivery.target().value.clone()).collect(),
+        }
     }
 
     /// It has no client of its own, so like one over HTTP it gets the daemon's environment.

@@ -77,6 +77,10 @@ impl Schedule {
         format!("{} ({zone})", self.expression)
     }
 
+    pub(super) fn in_words(&self) -> String {
+        self.cron.describe()
+    }
+
     /// `run.date` of a run that begins then.
     pub(super) fn date(&self, time: Timestamp) -> String {
         self.local(time).date().to_string()

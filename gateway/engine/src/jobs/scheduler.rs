@@ -144,7 +144,7 @@ impl Scheduler {
         entry.cursor = Some(Cursor::at(now));
 
         match claim {
-            Ok(claim) => Firing::new(claim, &state, due, now).start_unattended(),
+            Ok(claim) => drop(Firing::new(claim, &state, due, now).start_unattended()),
             Err(running_as) => {
                 tracing::info!("the job {} is still running, so it skips this time", job.name);
                 self.store.update(&running_as, |state| state.last.get_or_insert_default().skipped += 1)?;

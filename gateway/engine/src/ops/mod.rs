@@ -56,6 +56,7 @@ pub struct Operations {
     pending_install: Mutex<Option<Box<crate::install::Pending>>>,
     reports: Mutex<reports::Reports>,
     call_index: calls::KeptIndex,
+    run_index: Mutex<crate::workflow::RunIndex>,
     /// A user answers one question at a time.
     question_lock: tokio::sync::Mutex<()>,
 }
@@ -73,6 +74,7 @@ impl Operations {
             pending_install: Mutex::default(),
             reports: Mutex::default(),
             call_index: calls::KeptIndex::default(),
+            run_index: Mutex::default(),
             question_lock: tokio::sync::Mutex::default(),
         })
     }

@@ -1,7 +1,11 @@
 //! Operations on runs that have begun, whichever client began them.
 
 use anyhow::{Result, bail, ensure};
-use clotho_shared::wire::{CancelRun, FollowRun, ListRuns, RunCancellation, RunEnding, RunEvent, RunState, Runs};
+use clotho_shared::blocking::run_blocking;
+use clotho_shared::wire::{
+    CancelRun, FindRuns, FollowRun, GetRunGraph, ListRuns, ReadRunStep, RunCancellation, RunEnding, RunEvent, RunGraph,
+    RunPage, RunState, RunStep, Runs,
+};
 use futures::future::BoxFuture;
 use tokio::task::spawn_blocking;
 
@@ -16,6 +20,27 @@ impl Operations {
             None => Ok(Record::list(&home, request.limit)),
         };
         Ok(Runs { runs: spawn_blocking(read).await?? })
+    }
+
+    pub fn find_runs(&self, request: &FindRuns) -> Result<RunPage> {
+        let home = self.home()?;
+        Ok(run_blocking(|| self.run_index.lock().find(&home, request)))
+    }
+
+    pub fn run_graph(&self, request: &GetRunGraph) -> Result<RunGraph> {
+        run_blocking(|| {
+            let mut index = self.run_index.lock();
+            let run = index.open(&self.home()?, &request.id)?;
+            Ok(run.graph(request.step.as_deref().unwrap_or_default(), self.gateway.runs.get(run.id()).as_deref()))
+        })
+    }
+
+    pub fn read_run_step(&self, request: &ReadRunStep) -> Result<RunStep> {
+        run_blocking(|| {
+            let mut index = self.run_index.lock();
+            let run = index.open(&self.home()?, &request.id)?;
+            run.details(request, self.gateway.runs.get(run.id()).as_deref())
+        })
     }
 
     pub async fn follow_run(&self, request: FollowRun) -> Result<RunEnding> {

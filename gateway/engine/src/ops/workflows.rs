@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use clotho_gateway_base::caller::{Activity, Caller, CallerId};
-use clotho_gateway_base::error::CommandStyle;
+use clotho_gateway_base::error::{CommandStyle, Panicked};
 use clotho_gateway_base::journal;
 use clotho_gateway_core::active_runs::Owner;
 use clotho_gateway_core::{Client, Session};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::text::quoted;
 use clotho_shared::wire::{
-    CheckWorkflow, Checked, DetachWorkflow, IfUnknown, Plan, PlanGoal, RunEnding, RunEvent, RunInfo, RunReply,
-    RunWorkflow, SessionOptions,
+    CheckWorkflow, Checked, DetachWorkflow, IfUnknown, Plan, PlanGoal, PlanResume, ResumePlan, ResumeRun, RunEnding,
+    RunEvent, RunInfo, RunReply, RunWorkflow, SessionOptions,
 };
 use clotho_shared::{bail_usage, files};
 use futures::future::BoxFuture;
@@ -44,6 +44,29 @@ impl Operations {
         Box::pin(self.start_run(request.0, Owner::Daemon)).await
     }
 
+    pub async fn plan_resume(&self, request: PlanResume) -> Result<ResumePlan> {
+        let run = run_blocking(|| anyhow::Ok(self.run_index.lock().open(&self.home()?, &request.id)?.info()))?;
+        let (folder, workflow) = self.check_resume(&run, None).await?;
+        let flags = self.model_options.lock().to_flags();
+        Ok(ResumePlan {
+            folder,
+            new_inputs: workflow.inputs.gained_since(&run),
+            added_flags: flags_without(&flags, &run.flags),
+            dropped_flags: flags_without(&run.flags, &flags),
+            file: run.file,
+            unknown_outcomes: run.unknown_outcomes,
+            secret_inputs: run.secret_inputs,
+        })
+    }
+
+    /// Its checks may wait for servers, so they too go on if the future is dropped.
+    pub async fn resume_run(self: &Arc<Self>, request: ResumeRun) -> Result<RunReply> {
+        let ResumeRun { id, if_unknown, inputs } = request;
+        let request = DetachWorkflow(RunWorkflow { resume: Some(id), if_unknown, inputs, ..RunWorkflow::default() });
+        let operations = self.clone();
+        tokio::spawn(async move { operations.detach_workflow(request).await }).await.map_err(|_| Panicked)?
+    }
+
     pub async fn run_workflow_file(self: &Arc<Self>, path: &Path, inputs: Map<String, Value>) -> Result<RunEnding> {
         match self.run_workflow(RunWorkflow { path: Some(path.into()), inputs, ..RunWorkflow::default() }).await? {
             RunReply::Ended(ending) => Ok(ending),
@@ -66,23 +89,7 @@ impl Operations {
 
         let home = self.home()?;
         let (record, run) = spawn_blocking(move || Record::resume(&home, &id)).await??;
-        if let Some(job) = &run.job {
-            bail_usage!(
-                "the run {} is a job's, and would not be delivered; run `clotho jobs run {}`",
-                run.id,
-                quoted(job)
-            );
-        }
-        let folder = run_blocking(|| self.folder_to_resume_in(&run, path.is_some()))?;
-        let workflow = self.read_workflow(path.as_ref().unwrap_or(&run.file)).await?;
-        if run.workflow != workflow.name() {
-            bail_usage!(
-                "the run {} is of the workflow {:?}, and this file is {:?}",
-                run.id,
-                run.workflow,
-                workflow.name()
-            );
-        }
+        let (folder, workflow) = self.check_resume(&run, path.as_deref()).await?;
         let steps = record.unknown_outcomes();
         if !steps.is_empty() && if_unknown.is_none() {
             return Ok(RunReply::Unsure { steps });
@@ -91,6 +98,28 @@ impl Operations {
         self.warn_of_changes(&run);
         let start = Start::Resume { record, run: Box::new(run), if_unknown: if_unknown.unwrap_or(IfUnknown::Repeat) };
         self.run_in(folder, RunRequest { workflow, inputs, start, owner }, omit_outputs).await
+    }
+
+    /// Returns the folder and the workflow that the run would go on with.
+    async fn check_resume(&self, run: &RunInfo, path: Option<&Path>) -> Result<(PathBuf, Workflow)> {
+        if let Some(job) = &run.job {
+            bail_usage!(
+                "the run {} is a job's, and would not be delivered; run `clotho jobs run {}`",
+                run.id,
+                quoted(job)
+            );
+        }
+        let folder = run_blocking(|| self.folder_to_resume_in(run, path.is_some()))?;
+        let workflow = self.read_workflow(path.unwrap_or(&run.file)).await?;
+        if run.workflow != workflow.name() {
+            bail_usage!(
+                "the run {} is of the workflow {:?}, and this file is {:?}",
+                run.id,
+                run.workflow,
+                workflow.name()
+            );
+        }
+        Ok((folder, workflow))
     }
 
     /// A run that recorded no folder needs a sign that the client's is the right one: that it has the workflow's file,
@@ -122,8 +151,7 @@ impl Operations {
             warn(format!("the run did not record its folder, so it resumes in {}", self.client.folder.display()));
         }
 
-        let flags = self.model_options.lock().to_flags();
-        let dropped: Vec<_> = run.flags.iter().filter(|flag| !flags.contains(flag)).map(String::as_str).collect();
+        let dropped = flags_without(&run.flags, &self.model_options.lock().to_flags());
         if !dropped.is_empty() {
             warn(format!("the run resumes without flags that it had before: {}", dropped.join(" ")));
         }
@@ -170,6 +198,10 @@ impl Operations {
         let conversation = Conversation::new(journal::new_id(), session.clone());
         FrontendHost { operations: self.clone(), conversation, omit_outputs }
     }
+}
+
+fn flags_without(flags: &[String], others: &[String]) -> Vec<String> {
+    flags.iter().filter(|flag| !others.contains(flag)).cloned().collect()
 }
 
 /// The user's home folder has nearly every file, and a folder above a repository has many projects.

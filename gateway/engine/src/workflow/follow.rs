@@ -3,8 +3,6 @@
 //! Its steps are read from its file, at the follower's own pace, so that works late, after the end, and for a run in
 //! another process. What the file does not keep comes from the run itself, and is put in its place between them.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,6 +20,7 @@ use super::RunObserver;
 use super::events::{self, Conclusion};
 use super::output::StepOutcome;
 use super::stored::{Line, StoredRun};
+use super::tail::Tail;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -47,35 +46,6 @@ pub(crate) async fn follow(file: &Listed, active: Option<&ActiveRun>, observer: 
             return Ok(follower.conclude().report(observer).await);
         }
         follower.wait_for_more().await;
-    }
-}
-
-/// The entries of a file that may still grow.
-struct Tail<'a> {
-    path: &'a Path,
-    reader: BufReader<File>,
-}
-
-impl<'a> Tail<'a> {
-    fn open(path: &'a Path) -> Result<Self> {
-        let mut reader = BufReader::new(journal::open_to_read(path)?);
-        reader.skip_until(b'\n')?;
-        Ok(Self { path, reader })
-    }
-
-    /// A line that is still being written is left for the next call. This blocks.
-    fn next_line(&mut self) -> Result<Option<Line>> {
-        loop {
-            let mut line = Vec::new();
-            let length = self.reader.read_until(b'\n', &mut line)?;
-            if !line.ends_with(b"\n") {
-                self.reader.seek_relative(-i64::try_from(length)?)?;
-                return Ok(None);
-            }
-            if let Some(entry) = journal::parse_entry(Ok(line), self.path) {
-                return entry.map(Some);
-            }
-        }
     }
 }
 

@@ -87,6 +87,14 @@ impl Inputs {
         self.list.iter().map(describe).collect()
     }
 
+    /// The required inputs that the workflow has gained since the run began.
+    pub(crate) fn gained_since(&self, run: &RunInfo) -> Vec<InputInfo> {
+        let mut inputs = self.describe();
+        inputs.retain(|input| input.required && !run.inputs.contains_key(&input.name));
+        inputs.retain(|input| !run.secret_inputs.contains(&input.name));
+        inputs
+    }
+
     /// The value of every input of a run. The error has a line for each one that is unknown, missing or wrong.
     pub(crate) fn resolve(&self, given: Map<String, Value>) -> Result<Map<String, Value>> {
         let size: usize = given.values().map(|value| as_text(value).len()).sum();

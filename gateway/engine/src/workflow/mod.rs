@@ -5,7 +5,7 @@
 //!
 //! `runner` then runs it: `order` starts each step, `task` applies its timeout and retries, `loops` repeats it, and
 //! `work` or `agent_step` does it. `output` holds what a step produced, and `record` saves it in the format of `stored`.
-//! `events` reports it, also to whoever `follow`s that record.
+//! `events` reports it, also to whoever `follow`s that record. `view` lists runs, and draws each from its `outline`.
 //!
 //! `scope` is what a step can see. `expression` evaluates CEL over its `variable`s, within a `budget`, and `names` finds
 //! what it refers to. Values go into arguments through `template`, quoted by `bash_command` for a shell, and into
@@ -29,6 +29,7 @@ mod load;
 mod loops;
 mod names;
 mod order;
+mod outline;
 mod output;
 mod preflight;
 mod prepare;
@@ -38,9 +39,11 @@ mod runner;
 mod scope;
 mod spans;
 mod stored;
+mod tail;
 mod task;
 mod template;
 mod variable;
+mod view;
 mod work;
 
 pub(crate) use bash_command::check as check_bash_command;
@@ -54,6 +57,7 @@ pub(crate) use load::Workflow;
 pub(crate) use prepare::{Prepared, RunRequest, Start};
 pub(crate) use record::Record;
 pub(crate) use scope::{check_templates, fill_templates};
+pub(crate) use view::RunIndex;
 
 /// Whoever is shown a run.
 pub(crate) trait RunObserver: Send + Sync {

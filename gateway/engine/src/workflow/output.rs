@@ -139,17 +139,21 @@ impl Output {
     /// The content, followed by the result if that says more.
     pub(super) fn describe(&self) -> String {
         let content = self.content();
+        match self.result_beyond(&content) {
+            Some(result) => self.run_sized(|| format!("{content}\nResult: {result}")),
+            None => content,
+        }
+    }
+
+    /// The result, if it says more than the output's content.
+    pub(super) fn result_beyond(&self, content: &str) -> Option<Value> {
         if matches!(self, Self::Text(_) | Self::Json(_)) {
-            return content;
+            return None;
         }
         let result = self.result();
-        self.run_sized(|| {
-            let is_parsed_content = || serde_json::from_str::<Value>(&content).is_ok_and(|parsed| parsed == result);
-            if result.is_null() || result == content || is_parsed_content() {
-                return content;
-            }
-            format!("{content}\nResult: {result}")
-        })
+        let is_parsed_content = || serde_json::from_str::<Value>(content).is_ok_and(|parsed| parsed == result);
+        let says_more = !result.is_null() && self.run_sized(|| result != content && !is_parsed_content());
+        says_more.then_some(result)
     }
 
     /// Does work whose cost follows this output's size, off the async workers if that is large.

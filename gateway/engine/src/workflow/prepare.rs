@@ -13,6 +13,7 @@ use serde_json::{Map, Value};
 
 use super::Host;
 use super::load::Workflow;
+use super::outline::Outline;
 use super::preflight::preflight;
 use super::record::Record;
 use super::stored::{Attempt, Header};
@@ -69,7 +70,8 @@ impl Prepared {
 
         let (recorded, secret_inputs) = workflow.inputs.hide_secrets(&inputs, session);
         let flags = host.model_options().to_flags();
-        let attempt = Attempt { file: workflow.path.clone(), inputs: recorded, secret_inputs, flags };
+        let outline = Some(Outline::of(&workflow));
+        let attempt = Attempt { file: workflow.path.clone(), inputs: recorded, secret_inputs, flags, outline };
         let job = if let Owner::Job(name) = &owner { Some(name.clone()) } else { None };
         let info = ActiveRunInfo { id: id.clone(), workflow: workflow.name().into(), job: job.clone() };
         let registration = session.gateway.runs.register(info, owner)?;

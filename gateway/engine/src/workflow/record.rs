@@ -160,22 +160,24 @@ impl Record {
     }
 }
 
-fn by_id(steps: Vec<StepOutcome>) -> HashMap<String, StepOutcome> {
+pub(super) fn by_id(steps: Vec<StepOutcome>) -> HashMap<String, StepOutcome> {
     steps.into_iter().map(|step| (step.record.id.clone(), step)).collect()
 }
 
 /// The steps that would run again, though they may have had their effect.
-fn unknown_outcomes(steps: &HashMap<String, StepOutcome>) -> Vec<String> {
-    let will_run_again = |id: &str| {
-        let enclosing = id.match_indices(['[', '.']).map(|(end, _)| &id[..end]);
-        !enclosing.chain([id]).any(|id| is_finished(steps, id))
-    };
+pub(super) fn unknown_outcomes(steps: &HashMap<String, StepOutcome>) -> Vec<String> {
+    let will_run_again = |id: &str| !with_enclosing(id).any(|id| is_finished(steps, id));
 
     let records = steps.values().map(|step| &step.record);
     let unknown = records.filter(|step| step.outcome_unknown && !step.is_group && will_run_again(&step.id));
     let mut ids: Vec<_> = unknown.map(|step| step.id.clone()).collect();
     ids.sort();
     ids
+}
+
+/// The ids of the loops and includes that a step is in, and then its own.
+pub(super) fn with_enclosing(id: &str) -> impl Iterator<Item = &str> {
+    id.match_indices(['[', '.']).map(|(end, _)| &id[..end]).chain([id])
 }
 
 /// A failed step counts as finished once its `onError` step has finished.

@@ -29,7 +29,7 @@ pub(super) struct Runner<'a> {
     pub(super) session: &'a Session,
     pub(super) record: Record,
     /// It is dropped after the record, so that a run which has left the list can be resumed.
-    registration: Registration,
+    pub(super) registration: Registration,
     pub(super) workflow_name: String,
     pub(super) host: &'a dyn Host,
     pub(super) attempts: AtomicUsize,

@@ -2,7 +2,7 @@
 //!
 //! In version 1, every step has its whole content and result. In version 2, a loop or an include names the steps
 //! that its output is made of, and a result that repeats the content is left out. It may also have the run's folder,
-//! date, inputs and flags, and a line for each time that it is resumed.
+//! date, inputs, flags and outline, and a line for each time that it is resumed.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -10,13 +10,16 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clotho_gateway_base::journal::{self, Versioned};
+use clotho_shared::text::one_line;
 use clotho_shared::wire::{RunInfo, RunState, StepRecord};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::outline::Outline;
 use super::output::{Group, Output, Part, StepOutcome};
 
 pub(super) const VERSION: u32 = 2;
+const MAX_BRIEF_ERROR: usize = 400;
 /// In version 1, this error is the only sign that a loop used up its iterations.
 const VERSION_1_ITERATION_LIMIT: &str = "the loop reached `maxIterations` before it was done";
 
@@ -42,6 +45,8 @@ pub(super) struct Attempt {
     pub(super) secret_inputs: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) flags: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) outline: Option<Outline>,
 }
 
 /// A later line about a step replaces an earlier one.
@@ -91,6 +96,8 @@ pub(super) struct StoredRun {
     pub(super) version: u32,
     /// Its `steps` are empty.
     pub(super) info: RunInfo,
+    /// That of its latest attempt.
+    pub(super) outline: Option<Outline>,
     /// In the order in which they were first recorded.
     pub(super) steps: Vec<StepOutcome>,
     /// The steps whose output is the run's, once it has ended.
@@ -101,6 +108,20 @@ pub(super) struct StoredRun {
     unfinished: RunState,
     outputs: Outputs,
     positions: HashMap<String, usize>,
+}
+
+impl StoredStep {
+    /// Drops all that can be large, for a reader that only wants the step's state.
+    pub(super) fn drop_details(&mut self) {
+        let record = &mut self.record;
+        record.content = String::new();
+        record.result = Value::Null;
+        record.error = record.error.as_deref().map(|error| one_line(error, MAX_BRIEF_ERROR));
+        record.offered = Vec::new();
+        record.lacked = Vec::new();
+        record.called = Vec::from_iter(record.called.first().cloned());
+        self.derived = None;
+    }
 }
 
 impl Line {
@@ -149,6 +170,7 @@ impl StoredRun {
         let mut run = Self {
             version,
             info,
+            outline: None,
             steps: Vec::new(),
             answer: None,
             entry_count: 0,
@@ -182,13 +204,27 @@ impl StoredRun {
         Ok(None)
     }
 
+    pub(super) fn step(&self, id: &str) -> Option<&StepOutcome> {
+        Some(&self.steps[*self.positions.get(id)?])
+    }
+
+    /// For a run that was read as running, and has lost its writer.
+    pub(super) fn mark_interrupted(&mut self) {
+        self.info.status = RunState::Interrupted;
+        self.interrupt_steps();
+    }
+
     fn begin_attempt(&mut self, attempt: Attempt) {
         self.forget_end();
         self.info.file = attempt.file;
         self.info.inputs = attempt.inputs;
         self.info.secret_inputs = attempt.secret_inputs;
         self.info.flags = attempt.flags;
+        self.outline = attempt.outline;
+        self.interrupt_steps();
+    }
 
+    fn interrupt_steps(&mut self) {
         for step in self.steps.iter_mut().filter(|step| step.record.status == RunState::Running) {
             step.record.status = RunState::Interrupted;
             step.record.outcome_unknown = true;
@@ -251,7 +287,7 @@ impl StoredRun {
     }
 
     fn part(&self, id: &str) -> Option<Part> {
-        Some(self.steps[*self.positions.get(id)?].to_part())
+        self.step(id).map(StepOutcome::to_part)
     }
 }
 

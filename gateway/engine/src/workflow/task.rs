@@ -92,13 +92,14 @@ impl Runner<'_> {
             }
 
             let started = Instant::now();
-            let record = Mutex::new(self.begin_task(task, scope).await?);
+            let record = self.registration.run.share_step(self.begin_task(task, scope).await?);
             let task_scope = scope.child();
             let span = self.begin_step_span(&task.id);
             let attempts = span.scope(self.run_with_retries(task, &task_scope, &record));
             let (result, timeout_error) = with_timeout(task.timeout(scope), &task_scope.cancel, attempts).await;
 
-            let mut record = StepRecord { duration_ms: millis(started.elapsed()), ..record.into_inner() };
+            let mut record = std::mem::take(&mut *record.lock());
+            record.duration_ms = millis(started.elapsed());
             span.set_count("clotho.step.attempts", record.attempts);
             end_span(span, result.is_ok(), timeout_error.as_deref(), scope);
 

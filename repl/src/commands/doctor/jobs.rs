@@ -1,5 +1,6 @@
 //! What keeps jobs from running, and how their last runs ended.
 
+use clotho_shared::jobs::lack_a_service;
 use clotho_shared::wire::ListJobs;
 
 use super::Report;
@@ -32,7 +33,7 @@ impl Report {
                 );
             }
         }
-        if job_problems::lack_a_service(&jobs, &app.home) {
+        if lack_a_service(&jobs, &app.home) {
             self.warning("jobs", NO_SERVICE, NO_SERVICE_REMEDY);
         }
     }

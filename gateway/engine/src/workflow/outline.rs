@@ -1,0 +1,99 @@
+//! The shape of a workflow, which a run's file keeps because the workflow's own may change. It has no arguments or
+//! instructions.
+
+use std::collections::BTreeMap;
+
+use clotho_shared::text::one_line;
+use clotho_shared::wire::StepKind;
+use serde::{Deserialize, Serialize};
+
+use super::document::{Count, Loop, Step, Text};
+use super::load::Workflow;
+
+const MAX_TEXT: usize = 200;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Outline {
+    pub(super) steps: Vec<OutlinedStep>,
+    /// By the `subject` of the steps that include them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) includes: BTreeMap<String, Self>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct OutlinedStep {
+    pub(super) id: String,
+    /// For a step that repeats itself, this is what each iteration does.
+    pub(super) kind: StepKind,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) subject: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) depends_on: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) on_error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) condition: Option<String>,
+    #[serde(rename = "loop", skip_serializing_if = "Option::is_none")]
+    pub(super) repetition: Option<OutlinedLoop>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct OutlinedLoop {
+    pub(super) is_for_each: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) limit: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) judge: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) steps: Vec<OutlinedStep>,
+}
+
+impl Outline {
+    pub(super) fn of(workflow: &Workflow) -> Self {
+        Self {
+            steps: workflow.document.steps.value.iter().map(OutlinedStep::of).collect(),
+            includes: workflow.included.iter().map(|(name, included)| (name.clone(), Self::of(included))).collect(),
+        }
+    }
+}
+
+impl OutlinedStep {
+    fn of(step: &Step) -> Self {
+        let (kind, subject) = match step {
+            Step { include: Some(name), .. } => (StepKind::Include, Some(whole(name))),
+            Step { tool: Some(name), .. } => (StepKind::Tool, Some(whole(name))),
+            Step { pipe: Some(script), .. } => (StepKind::Pipe, Some(shortened(script))),
+            _ if step.uses_model() => (StepKind::Agent, step.agent.as_ref().map(whole)),
+            _ => (StepKind::Loop, None),
+        };
+        Self {
+            id: whole(&step.id),
+            kind,
+            subject,
+            depends_on: step.depends_on.iter().map(whole).collect(),
+            on_error: step.on_error.as_ref().map(whole),
+            condition: step.condition.as_ref().map(shortened),
+            repetition: step.repetition.as_ref().map(|repetition| OutlinedLoop::of(&repetition.value)),
+        }
+    }
+}
+
+impl OutlinedLoop {
+    fn of(repetition: &Loop) -> Self {
+        let written_items = repetition.for_each.as_ref().and_then(|items| items.value.as_array());
+        Self {
+            is_for_each: repetition.for_each.is_some(),
+            limit: written_items.map(Vec::len).or(Count::if_set(repetition.max_iterations)),
+            judge: repetition.until_agent.as_ref().map(whole),
+            steps: repetition.steps.iter().flat_map(|steps| &steps.value).map(OutlinedStep::of).collect(),
+        }
+    }
+}
+
+fn whole(text: &Text) -> String {
+    text.value.clone()
+}
+
+fn shortened(text: &Text) -> String {
+    one_line(&text.value, MAX_TEXT)
+}

@@ -1,0 +1,123 @@
+//! The operations behind the dashboard's runs: the list, a run's graph, a step's details and resuming.
+
+use crate::editors::editor;
+use crate::stored::world_from;
+use crate::support::jobs::RARELY;
+use crate::support::model::{Model, Step, call};
+use crate::support::rpc::Rpc;
+use crate::support::*;
+use crate::workflows::{last_run, world};
+
+fn graph(client: &mut Rpc, id: &Value, step: &str) -> Value {
+    client.request("_clotho/runs/graph", json!({"id": id, "step": step}))
+}
+
+/// Each node as `id=status`, with its dependencies after `<` and its own steps in brackets.
+fn drawn(holder: &Value) -> String {
+    let draw = |node: &Value| {
+        let mut text = format!("{}={}", node["id"], node["status"].as_str().unwrap_or("waiting"));
+        text.extend(node["depends_on"].as_array().unwrap().iter().map(|id| format!("<{id}")));
+        if node["steps"] != json!([]) {
+            text += &format!("({})", drawn(node));
+        }
+        text.replace('"', "")
+    };
+    let nodes = holder["steps"].as_array().unwrap_or_else(|| panic!("{holder}"));
+    nodes.iter().map(draw).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn stored_runs_of_every_version_are_listed_and_drawn() {
+    let (_remote, world) = world_from("version-2");
+    world.write("home/runs/fedcba987654.jsonl", include_str!("samples/version-1/runs/fedcba987654.jsonl"));
+    world.write("home/runs/damaged.jsonl", "{");
+    let mut client = editor(&world);
+    for (id, expected) in [
+        ("fedc", "a=completed b=failed"),
+        ("abcd", "each=completed(each[2]=completed) poll=failed(poll[0]=completed)"),
+        ("9876", "a=interrupted b=waiting(b.e=waiting) c=waiting<a(c[0].d=waiting c[0]:judge=waiting<c[0].d)"),
+    ] {
+        let graph = graph(&mut client, &json!(id), "");
+        assert_eq!((drawn(&graph).as_str(), &graph["has_outline"]), (expected, &json!(id == "9876")));
+    }
+    let each = client.request("_clotho/runs/step", json!({"id": "abcd", "step": "each"}));
+    assert_eq!(each["content"]["text"], world.json("runs abcd --json")["steps"][0]["content"]);
+
+    let mut find = |filter: Value| client.request("_clotho/runs/find", merged(json!({"limit": 9}), filter));
+    let all = find(json!({"limit": 2}));
+    assert_eq!((&all["total"], &all["runs"][1]["id"]), (&json!(6), &json!("987654abcdef")));
+    has(&all["runs"][0]["error"], &["the file is damaged"]);
+    assert_eq!(find(json!({"status": "failed", "offset": 2}))["runs"][0]["id"], "fedcba987654");
+    assert_eq!([&find(json!({"job": "nightly"}))["total"], &find(json!({"text": " OUTL"}))["total"]], [1, 1]);
+
+    world.write("home/runs/damaged.jsonl", world.read("home/runs/876543abcdef.jsonl"));
+    std::fs::remove_file(world.path("home/runs/876543abcdef.jsonl")).unwrap();
+    assert_eq!(find(json!({"limit": 1}))["runs"][0]["status"], "failed");
+    assert_eq!(find(json!({}))["total"], 5);
+}
+
+#[test]
+fn a_graph_is_of_the_file_that_ran_and_shows_one_iteration_of_a_long_loop() {
+    let items: Vec<_> = (0..150).map(|index| if index == 120 { "missing" } else { "long" }).collect();
+    let each = format!("{{id: each, tool: read, arguments: {{path: '{{{{ item }}}}'}}, loop: {{forEach: {items:?}}}}}");
+    let world = world(&format!("steps: [{each}, {{id: old, dependsOn: [each], pipe: echo 1}}]"));
+    world.write("work/long", "é".repeat(300));
+    world.run("flow w.yaml").ends(1, &["each"]);
+    let id = &last_run(&world)["id"];
+    world.write("work/w.yaml", format!("name: w\nsteps: [{each}, {{id: new, dependsOn: [each], pipe: echo 2}}]"));
+
+    let mut client = editor(&world);
+    let failed = graph(&mut client, id, "");
+    assert_eq!(drawn(&failed), "each=failed(each[120]=failed) old=cancelled<each");
+    let iterations = &failed["steps"][0]["iterations"];
+    assert_eq!([&iterations["completed"], &iterations["limit"], &iterations["page_start"]], [149, 150, 100]);
+    assert_eq!((&iterations["first_failed"], &failed["cause"]["step"]), (&json!([120]), &json!("each[120]")));
+    has(drawn(&graph(&mut client, id, "each[7]")), &["(each[7]=completed)"]);
+
+    world.write("work/missing", "");
+    assert_eq!(client.request("_clotho/runs/resume", json!({"id": id}))["outcome"], "detached");
+    let resumed = eventually(|| graph(&mut client, id, ""), |graph| graph["run"]["status"] == "completed");
+    assert_eq!(drawn(&resumed), "each=completed(each[149]=completed) new=completed<each old=cancelled");
+    assert_eq!(resumed["steps"][2]["is_removed"], true);
+
+    let mut content = |request: Value| client.request("_clotho/runs/step", request)["content"].take();
+    let whole = content(json!({"id": id, "step": "each", "is_whole": true}))["text"].take();
+    assert_eq!(whole, last_run(&world)["steps"][0]["content"]);
+    assert_eq!(content(json!({"id": id, "step": "each"}))["cut_from"], whole.as_str().unwrap().len());
+    assert_eq!(content(json!({"id": id}))["text"], "2");
+}
+
+#[test]
+fn a_step_in_flight_shows_its_tools_and_text_and_a_resume_asks_for_what_it_needs() {
+    let world = world("inputs: {key: {secret: true}}\nsteps: [{id: a, instructions: Go.}]");
+    let _model = Model::start(&world, "openai", [call("s__echo", json!({})), Step::Stall("So far")]);
+    let id = &world.json("flow w.yaml --input key=planted-key --deny bash --detach --json")["id"];
+    let mut client = editor(&world);
+    let step = || client.request("_clotho/runs/step", json!({"id": id, "step": "a"}));
+    let step = eventually(step, |step| step["content"]["text"] == "So far");
+    assert_eq!((&step["record"]["called"], &step["record"]["status"]), (&json!(["s__echo"]), &json!("running")));
+    assert_eq!(graph(&mut client, id, "")["run"]["tokens"]["total"], step["record"]["tokens"]["total"]);
+
+    client.request("_clotho/runs/cancel", json!({"id": id}));
+    world.write("work/w.yaml", world.read("work/w.yaml").replace("{key:", "{more: string, key:"));
+    let plan = client.request("_clotho/runs/plan_resume", json!({"id": id}));
+    let needs = json!([plan["unknown_outcomes"], plan["secret_inputs"], plan["dropped_flags"]]);
+    assert_eq!((needs, &plan["new_inputs"][0]["name"]), (json!([["a"], ["key"], ["--deny bash"]]), &json!("more")));
+    assert_eq!(client.request("_clotho/runs/resume", json!({"id": id}))["outcome"], "unsure");
+}
+
+#[test]
+fn a_job_that_a_client_starts_outlives_it_and_its_run_is_never_resumed() {
+    let world = world("");
+    let step = "tool: bash, arguments: {command: 'until [ -e go ]; do sleep 0.1; done; false'}";
+    world.write_job("j", RARELY, step, "allow: [bash]");
+    let id = editor(&world).request("_clotho/jobs/start", json!({"name": "j"}))["run"].take();
+    world.write("work/go", "");
+    assert_eq!(world.await_job("j", "failed")["run"], id);
+
+    let mut client = editor(&world);
+    assert_eq!(graph(&mut client, &id, "")["can_resume"], false);
+    for method in ["_clotho/runs/plan_resume", "_clotho/runs/resume"] {
+        has(client.request(method, json!({"id": id, "if_unknown": "repeat"})), &["is a job's"]);
+    }
+}
