@@ -56,6 +56,9 @@ mod session;
 // What is wrong with a session's servers and rules.
 pub mod diagnostics;
 
+// Which rule decides each tool.
+mod tool_rules;
+
 // What a toolset grants.
 pub mod toolsets;
 
@@ -89,3 +92,4 @@ pub use session::{
 };
 pub use shell::Quoting;
 pub use tool::{Tool, ToolId, meta_tools};
+pub use tool_rules::Rules;

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use clotho_shared::blocking::{run_blocking, run_blocking_if_large};
+use clotho_shared::config::Rule;
 use clotho_shared::json::Json;
 use clotho_shared::rules::{Calls, Condition, Folders, Match, PathPattern, ValuePattern};
 use clotho_shared::{CallPattern, ToolIdentity};
@@ -78,6 +79,15 @@ impl<'a> Call<'a> {
             return Match::Unknown("the arguments are not an object");
         }
         conditions.iter().map(|condition| self.may_satisfy(condition)).min().unwrap_or(Match::No)
+    }
+
+    /// Whether a rule holds for some calls of this tool, and not for all.
+    pub(super) fn depends_on_arguments(&self, pattern: &CallPattern, rule: Rule) -> bool {
+        match pattern.calls_of(self.tool) {
+            Calls::Matching(_) => true,
+            Calls::None => rule != Rule::Allow && self.is_path_rule_of_twin(pattern),
+            Calls::All | Calls::Unknown => false,
+        }
     }
 
     fn is_path_rule_of_twin(&self, rule: &CallPattern) -> bool {
@@ -185,6 +195,11 @@ impl<'a> Call<'a> {
         }
         members
     }
+}
+
+/// Whether some of its calls only read, in the client's folder.
+pub(crate) fn may_be_harmless(tool: &ToolIdentity) -> bool {
+    tool.server.is_none() && ["read", "glob", "grep"].contains(&tool.own.as_str())
 }
 
 /// The built-ins whose `deny` and `ask` on a path hold for this one, since it can do the same to the file.

@@ -3,17 +3,19 @@
 mod call;
 mod offer;
 mod question;
+mod ruling;
 
 #[cfg(test)]
 mod tests;
 
 use clotho_shared::config::{Mode, Permissions, Rule};
 use clotho_shared::rules::{Calls, Match};
-use clotho_shared::wire::SessionOptions;
+use clotho_shared::wire::{AppliedRule, SessionOptions};
 use clotho_shared::{CallPattern, ToolIdentity};
 
-pub(crate) use self::call::{Call, restricting_tools};
+pub(crate) use self::call::{Call, may_be_harmless, restricting_tools};
 pub(crate) use self::question::Question;
+use self::ruling::{Basis, Ruling};
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Decision {
@@ -41,24 +43,53 @@ pub(crate) struct Policy {
 
 impl Policy {
     pub(crate) fn decide(&self, call: &Call, options: &SessionOptions) -> Decision {
-        if let Some((selector, doubt)) = first_restriction(&options.deny, call) {
-            return Decision::Deny(DenyRule::Flag { selector, doubt });
+        self.ruling(call, options).decision()
+    }
+
+    /// What [`Self::decide`] goes by.
+    pub(crate) fn explain(&self, call: &Call, options: &SessionOptions) -> AppliedRule {
+        self.ruling(call, options).applied()
+    }
+
+    /// The rules that hold for only some calls of the call's tool, the strictest first.
+    pub(crate) fn explain_arguments(&self, call: &Call, options: &SessionOptions) -> Vec<AppliedRule> {
+        let flags = |rule| match rule {
+            Rule::Allow => options.allow.as_slice(),
+            Rule::Ask => &[],
+            Rule::Deny => options.deny.as_slice(),
+        };
+        let mut applied = Vec::new();
+        for rule in [Rule::Deny, Rule::Ask, Rule::Allow].into_iter().filter(|rule| *rule == Rule::Deny || !options.yolo)
+        {
+            let depends = |pattern: &&CallPattern| call.depends_on_arguments(pattern, rule);
+            let of_flags = flags(rule).iter().filter(depends);
+            applied.extend(of_flags.map(|pattern| Ruling::new(rule, Basis::Flag(pattern)).applied()));
+
+            // Another file's `allow` allows nothing by itself.
+            for file in self.files().filter(|file| rule != Rule::Allow || !self.is_foreign(file)) {
+                let of_file = overrides_in(file, rule).filter(depends);
+                applied.extend(of_file.map(|pattern| self.ruling_in(file, rule, Basis::Override(pattern)).applied()));
+            }
         }
-        if let Some((selector, doubt)) = first_restriction(self.overrides(Rule::Deny), call) {
-            return Decision::Deny(DenyRule::Override { selector, doubt });
+        applied
+    }
+
+    fn ruling<'a>(&'a self, call: &Call, options: &'a SessionOptions) -> Ruling<'a> {
+        if let Some((pattern, doubt)) = first_restriction(&options.deny, call) {
+            return Ruling { doubt, ..Ruling::new(Rule::Deny, Basis::Flag(pattern)) };
+        }
+        if let Some((pattern, doubt)) = first_restriction(self.overrides(Rule::Deny), call) {
+            let is_foreign = self.home.tool_overrides.get(pattern) != Some(&Rule::Deny);
+            return Ruling { rule: Rule::Deny, basis: Basis::Override(pattern), is_foreign, doubt };
         }
         if options.yolo {
-            return Decision::Allow;
+            return Ruling::new(Rule::Allow, Basis::Yolo);
         }
 
         // Each command of a line may have a rule of its own.
         let parts = if self.has_argument_rules(call.tool, options) { call.parts() } else { Vec::new() };
         let of_parts = parts.iter().map(|part| self.rule_for(part, options));
-        match of_parts.max().unwrap_or_else(|| self.rule_for(call, options)) {
-            (Rule::Allow, _) => Decision::Allow,
-            (Rule::Ask, by_override) => Decision::Ask { by_override },
-            (Rule::Deny, _) => Decision::Deny(DenyRule::ReadOnlyMode),
-        }
+        of_parts.max_by_key(Ruling::strictness).unwrap_or_else(|| self.rule_for(call, options))
     }
 
     /// Whether a rule allows some calls of a tool, or asks about them, and not all.
@@ -76,7 +107,7 @@ impl Policy {
 
     /// The first of those that may hold for a call.
     pub(crate) fn restriction_on(&self, call: &Call, options: &SessionOptions) -> Option<String> {
-        first_restriction(&self.restrictions(options), call).map(|(rule, _)| rule)
+        first_restriction(&self.restrictions(options), call).map(|(rule, _)| rule.to_string())
     }
 
     pub(crate) fn files(&self) -> impl Iterator<Item = &Permissions> {
@@ -87,24 +118,35 @@ impl Policy {
         self.files().flat_map(move |permissions| overrides_in(permissions, wanted))
     }
 
-    /// Each file gives a rule, and whether that is from an override. The strictest holds.
-    fn rule_for(&self, call: &Call, options: &SessionOptions) -> (Rule, bool) {
-        if options.allow.iter().any(|rule| call.is_allowed_by(rule)) {
-            return (Rule::Allow, false);
+    /// Each file gives a rule. The strictest holds.
+    fn rule_for<'a>(&'a self, call: &Call, options: &'a SessionOptions) -> Ruling<'a> {
+        if let Some(pattern) = options.allow.iter().find(|rule| call.is_allowed_by(rule)) {
+            return Ruling::new(Rule::Allow, Basis::Flag(pattern));
         }
         if self.is_job {
-            return (Rule::Ask, false);
+            return Ruling::new(Rule::Ask, Basis::Job);
         }
-        let rule_of = |permissions: &Permissions, default_mode: Option<Mode>| {
-            if let Some(rule) = most_precise_override(permissions, call) {
-                return Some((rule, true));
+
+        let rule_of = |file: &'a Permissions| {
+            if let Some((rule, pattern)) = most_precise_override(file, call) {
+                return Some(self.ruling_in(file, rule, Basis::Override(pattern)));
             }
-            let mode = permissions.mode.or(default_mode)?;
-            Some((if call.is_harmless { Rule::Allow } else { mode.rule() }, false))
+            let mode = if self.is_foreign(file) { file.mode? } else { file.mode.unwrap_or_default() };
+            Some(match call.is_harmless {
+                true => Ruling::new(Rule::Allow, Basis::ReadsInFolder),
+                false => self.ruling_in(file, mode.rule(), Basis::Mode(mode)),
+            })
         };
-        let foreign = self.foreign.iter().map(|permissions| rule_of(permissions, None));
-        let home = rule_of(&self.home, Some(Mode::default()));
-        foreign.chain([home]).flatten().max().unwrap_or((Rule::Ask, false))
+        let strictest = self.files().filter_map(rule_of).max_by_key(Ruling::strictness);
+        strictest.unwrap_or(Ruling::new(Rule::Ask, Basis::Mode(Mode::default())))
+    }
+
+    fn ruling_in<'a>(&self, file: &Permissions, rule: Rule, basis: Basis<'a>) -> Ruling<'a> {
+        Ruling { is_foreign: self.is_foreign(file), ..Ruling::new(rule, basis) }
+    }
+
+    fn is_foreign(&self, file: &Permissions) -> bool {
+        !std::ptr::eq(file, &self.home)
     }
 }
 
@@ -116,12 +158,12 @@ fn overrides_in(permissions: &Permissions, wanted: Rule) -> impl Iterator<Item =
 fn first_restriction<'a>(
     rules: impl IntoIterator<Item = &'a CallPattern>,
     call: &Call,
-) -> Option<(String, Option<&'static str>)> {
+) -> Option<(&'a CallPattern, Option<&'static str>)> {
     let mut doubtful = None;
     for rule in rules {
         match call.is_restricted_by(rule) {
-            Match::Yes => return Some((rule.to_string(), None)),
-            Match::Unknown(doubt) => _ = doubtful.get_or_insert_with(|| (rule.to_string(), Some(doubt))),
+            Match::Yes => return Some((rule, None)),
+            Match::Unknown(doubt) => _ = doubtful.get_or_insert((rule, Some(doubt))),
             Match::No => {}
         }
     }
@@ -129,21 +171,21 @@ fn first_restriction<'a>(
 }
 
 /// An `ask` holds unless an `allow` is more precise, about the tool or its arguments, and no less so about the other.
-fn most_precise_override(permissions: &Permissions, call: &Call) -> Option<Rule> {
+fn most_precise_override<'a>(permissions: &'a Permissions, call: &Call) -> Option<(Rule, &'a CallPattern)> {
     let precision = |rule: &CallPattern| match rule.calls_of(call.tool) {
         Calls::Unknown => (rule.selector().precision(call.tool), usize::MAX),
         _ => (rule.selector().precision(call.tool), rule.argument_precision()),
     };
     let allowing = overrides_in(permissions, Rule::Allow).filter(|rule| call.is_allowed_by(rule));
-    let allowing: Vec<_> = allowing.map(precision).collect();
+    let allowing: Vec<_> = allowing.map(|rule| (precision(rule), rule)).collect();
     let asking = overrides_in(permissions, Rule::Ask).filter(|rule| call.is_restricted_by(rule) != Match::No);
 
-    for ask in asking.map(precision) {
-        let (about_tool, about_arguments) = ask;
+    for rule in asking {
+        let ask @ (about_tool, about_arguments) = precision(rule);
         let is_more_precise = |allow: &(_, _)| *allow != ask && allow.0 >= about_tool && allow.1 >= about_arguments;
-        if !allowing.iter().any(is_more_precise) {
-            return Some(Rule::Ask);
+        if !allowing.iter().any(|(allow, _)| is_more_precise(allow)) {
+            return Some((Rule::Ask, rule));
         }
     }
-    (!allowing.is_empty()).then_some(Rule::Allow)
+    allowing.into_iter().max().map(|(_, rule)| (Rule::Allow, rule))
 }

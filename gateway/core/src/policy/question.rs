@@ -71,7 +71,7 @@ impl<'a> Question<'a> {
     /// The parts that no rule allows yet.
     fn pending(&self) -> impl Iterator<Item = &Call<'a>> {
         let parts = if self.parts.is_empty() { std::slice::from_ref(self.call) } else { &self.parts };
-        parts.iter().filter(|part| self.policy.rule_for(part, self.options).0 != Rule::Allow)
+        parts.iter().filter(|part| self.policy.rule_for(part, self.options).rule != Rule::Allow)
     }
 
     /// An `ask` on arguments marks calls as special, so agreeing to a wider rule does not cover them.

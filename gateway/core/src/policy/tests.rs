@@ -70,6 +70,39 @@ fn the_first_rule_that_applies_decides() {
 }
 
 #[test]
+fn the_rule_that_decides_is_named_with_its_file() {
+    let in_words = |applied: &AppliedRule| {
+        let applied = json!(applied);
+        let source = applied["source"].as_object().unwrap().values().filter_map(Value::as_str);
+        let words = [applied["rule"].as_str().unwrap()].into_iter().chain(source);
+        words.chain((applied["in_project"] == true).then_some("(project)")).collect::<Vec<_>>().join(" ")
+    };
+    let explain = |rules: Value, tool: &str| {
+        with_call(&rules, tool, "{}", |policy, options, call| {
+            let all = [vec![policy.explain(call, options)], policy.explain_arguments(call, options)].concat();
+            all.iter().map(in_words).collect::<Vec<_>>().join("; ")
+        })
+    };
+    let project = |overrides: Value| json!({"foreign": {"tool_overrides": overrides}});
+
+    for (rules, expected) in [
+        (json!({}), "ask mode interactive"),
+        (json!({"foreign": {"mode": "readonly"}}), "deny mode readonly (project)"),
+        (json!({"options": {"yolo": true, "allow": ["github(a=1)"]}}), "allow yolo"),
+        (json!({"options": {"allow": ["github"], "deny": ["*(a=1)"]}}), "allow flag github; deny flag *(a=1)"),
+        (overrides(json!({"*": "allow", "gh__star": "allow", "github": "ask"})), "allow override gh__star"),
+        (overrides(json!({"github": "allow", "gh__s*r*": "ask", "gitlab(a=1)": "ask"})), "ask override gh__s*r*"),
+        (overrides(json!({"github(a=1": "deny"})), "deny override github(a=1"),
+        (project(json!({"github": "deny"})), "deny override github (project)"),
+        (project(json!({"*(a=1)": "allow", "*(a=2)": "ask"})), "ask mode interactive; ask override *(a=2) (project)"),
+    ] {
+        assert_eq!(explain(rules.clone(), "gh__star"), expected, "{rules}");
+    }
+    let of_files = overrides(json!({"read(.env)": "deny", "read(src/**)": "allow"}));
+    assert_eq!(explain(of_files, "edit"), "ask mode interactive; deny override read(.env)");
+}
+
+#[test]
 fn a_project_can_tighten_and_never_loosen() {
     let loose = json!({"mode": "autonomous", "tool_overrides": {"*": "allow", "*(owner=*)": "allow"}});
     assert_eq!(check(json!({}), loose.clone(), json!({})), "ask");

@@ -12,7 +12,7 @@ use super::{Session, SessionServer};
 use crate::catalog::AppCall;
 use crate::catalog::{Catalog, View};
 use crate::grant::Grant;
-use crate::policy::{Call, Decision, DenyRule};
+use crate::policy::{Call, Decision, DenyRule, may_be_harmless};
 use crate::secret_files::is_secret_file;
 use crate::tool::Tool;
 
@@ -79,8 +79,7 @@ impl Session {
 
     /// Whether the tool needs the user's permission whatever its arguments are.
     pub fn always_asks(&self, tool: &ToolIdentity) -> bool {
-        let may_be_harmless = tool.server.is_none() && ["read", "glob", "grep"].contains(&tool.own.as_str());
-        matches!(self.decide_by_name(tool, may_be_harmless), Decision::Ask { .. })
+        matches!(self.decide_by_name(tool, may_be_harmless(tool)), Decision::Ask { .. })
             && !self.config.load().policy.has_argument_rules(tool, &self.client.options)
     }
 
