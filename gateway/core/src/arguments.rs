@@ -4,7 +4,12 @@ use anyhow::Result;
 use clotho_shared::bail_usage;
 use clotho_shared::json::{Json, Object};
 use clotho_shared::text::did_you_mean;
-use serde_json::Value;
+use serde_json::{Map, Value};
+
+use crate::parameters::Variants;
+
+/// How many lists a single item is put in, at most. A list's items may refer to the list.
+const MAX_WRAPPING: usize = 8;
 
 /// Clients write "no arguments" in several ways, and some pass on a model's arguments as the string that they came in.
 pub fn from_client(given: Option<Json>) -> Json {
@@ -16,13 +21,14 @@ pub fn from_client(given: Option<Json>) -> Json {
 
 /// From `key=value` words. The tool's schema says what type each value is.
 pub fn from_pairs(pairs: &[(String, String)], schema: &Value) -> Result<Json> {
+    let parameters = Variants::of([schema], schema);
     let mut members: Vec<(String, Json)> = Vec::new();
     for (key, text) in pairs {
         check_name(key, schema)?;
         if members.iter().any(|(earlier, _)| earlier == key) {
             bail_usage!(r#"`{key}` is given twice; write a list as {key}='["a", "b"]'"#);
         }
-        match typed(text, &schema["properties"][key], schema) {
+        match typed(text, &parameters.member(key, schema), schema, 0) {
             Ok(value) => members.push((key.clone(), value)),
             Err(expected) => bail_usage!("`{key}` must be {expected}, not {text:?}"),
         }
@@ -33,11 +39,12 @@ pub fn from_pairs(pairs: &[(String, String)], schema: &Value) -> Result<Json> {
 /// Fails if the schema lists its arguments, and this is not one of them.
 pub fn check_name(key: &str, schema: &Value) -> Result<()> {
     let is_open = schema.get("additionalProperties").is_some_and(|extra| *extra != false);
-    let Some(known) = schema["properties"].as_object().filter(|known| !known.is_empty() && !is_open) else {
+    if is_open || schema["properties"].as_object().is_none_or(Map::is_empty) {
         return Ok(());
-    };
-    if !known.contains_key(key) {
-        let names: Vec<_> = known.keys().map(String::as_str).collect();
+    }
+
+    let names = Variants::of([schema], schema).member_names();
+    if !names.contains(&key) {
         bail_usage!(
             "the tool takes no `{key}`{}; it takes {}",
             did_you_mean(key, names.iter().copied()),
@@ -48,13 +55,16 @@ pub fn check_name(key: &str, schema: &Value) -> Result<()> {
 }
 
 /// The value, or what was expected in its place.
-fn typed(text: &str, property: &Value, root: &Value) -> Result<Json, String> {
-    let types = types_of(property, root, 0);
+fn typed(text: &str, property: &Variants, root: &Value, depth: usize) -> Result<Json, String> {
+    let types = property.types();
+    let is_named_text = property.choices().any(|choice| choice == text);
+    let is_named_value = |json: &Json| property.choices().any(|choice| Json::of(choice) == *json);
     let allows = |name: &str| types.is_empty() || types.contains(&name);
     // The text itself is kept, so that no digit of a long number is lost.
     let parsed = Json::parse(text.to_owned()).ok().filter(|json| match json.as_bytes() {
-        _ if types.contains(&"string") => false,
         [b'"', ..] => false,
+        _ if is_named_text && allows("string") => false,
+        _ if types.contains(&"string") => types.len() > 1 && is_named_value(json),
         b"null" => allows("null"),
         b"true" | b"false" => allows("boolean"),
         [b'[', ..] => allows("array"),
@@ -64,28 +74,11 @@ fn typed(text: &str, property: &Value, root: &Value) -> Result<Json, String> {
     match parsed {
         Some(json) => Ok(json),
         None if allows("string") => Ok(Json::of(text)),
-        None if allows("array") && !text.starts_with('[') => {
-            typed(text, &property["items"], root).map(|item| Json::of(&[item]))
+        None if allows("array") && depth < MAX_WRAPPING && !text.starts_with('[') => {
+            typed(text, &property.items(root), root, depth + 1).map(|item| Json::of(&[item]))
         }
         None => Err(format!("of type {}", types.join(" or "))),
     }
-}
-
-fn types_of<'a>(property: &'a Value, root: &'a Value, depth: usize) -> Vec<&'a str> {
-    let mut types: Vec<_> = property["type"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .chain([&property["type"]])
-        .filter_map(Value::as_str)
-        .collect();
-    let referred = property["$ref"].as_str().and_then(|reference| root.pointer(reference.strip_prefix('#')?));
-    let options = ["anyOf", "oneOf"]
-        .into_iter()
-        .filter_map(|key| property[key].as_array())
-        .flat_map(|options| options.iter().take(16));
-    types.extend(options.chain(referred).filter(|_| depth < 3).flat_map(|option| types_of(option, root, depth + 1)));
-    types
 }
 
 #[cfg(test)]
@@ -108,6 +101,9 @@ mod tests {
         assert_eq!(check(json!({"anyOf": [{"$ref": "#/$defs/n"}]}), "1.5"), r#"{"k":1.5}"#);
         assert_eq!(check(json!({"type": "array", "items": {"type": "string"}}), "a.txt"), r#"{"k":["a.txt"]}"#);
         assert_eq!(check(json!({"type": "number"}), "1e999"), r#"{"k":1e999}"#);
+        assert_eq!(check(json!({"allOf": [{"type": "string"}]}), "7"), r#"{"k":"7"}"#);
+        assert_eq!(check(json!({"enum": ["1", 2]}), "1"), r#"{"k":"1"}"#);
+        assert_eq!(check(json!({"type": ["string", "integer"], "enum": ["1", 2]}), "2"), r#"{"k":2}"#);
         assert_eq!(check(json!({}), "[1]"), r#"{"k":[1]}"#);
         assert_eq!(check(json!({"type": "boolean"}), "yes"), r#"`k` must be of type boolean, not "yes""#);
     }

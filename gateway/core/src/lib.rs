@@ -41,8 +41,14 @@ mod local;
 // bash, read, edit and the others.
 mod builtin;
 
+// What a tool's schema says about each of its parameters.
+mod parameters;
+
 // A tool's arguments, from `key=value` words or from a client.
 mod arguments;
+
+// A form for a tool's arguments.
+pub mod form;
 
 // The record of every request.
 mod call_log;

@@ -77,7 +77,7 @@ impl Tool {
         Self {
             identity,
             app: AppMeta::of(&definition.json),
-            is_read_only: is_read_only(&definition.json),
+            is_read_only: has_hint(&definition.json, "readOnlyHint"),
             definition,
             is_from_plugin,
             fixed: None,
@@ -109,14 +109,27 @@ impl Tool {
         self.fixed.as_ref().is_some_and(|fixed| fixed.replaces(argument))
     }
 
+    pub fn fixed_arguments(&self) -> Vec<String> {
+        self.fixed.iter().flat_map(|fixed| fixed.names()).cloned().collect()
+    }
+
+    /// Whether its server says that it only reads.
+    pub fn is_read_only(&self) -> bool {
+        self.is_read_only
+    }
+
+    /// Whether its server says that it may destroy data.
+    pub fn is_destructive(&self) -> bool {
+        has_hint(&self.definition.json, "destructiveHint")
+    }
+
     pub(crate) fn main_argument(&self) -> &MainArgument {
         self.main_argument.get_or_init(|| {
-            let fixed = self.fixed.iter().flat_map(|fixed| fixed.names()).cloned();
-            Box::new(MainArgument::of(&self.definition.input_schema, fixed.collect(), !self.is_builtin()))
+            Box::new(MainArgument::of(&self.definition.input_schema, self.fixed_arguments(), !self.is_builtin()))
         })
     }
 
-    pub(crate) fn exposed_definition(&self, is_stateless: bool) -> Object {
+    pub fn exposed_definition(&self, is_stateless: bool) -> Object {
         let own = self.definition.json.object().unwrap_or_default();
         let mut definition = own.with("name", Json::of(&self.identity.exposed));
 
@@ -148,7 +161,7 @@ impl Tool {
     }
 }
 
-fn is_read_only(definition: &Json) -> bool {
-    let hint = definition.get("annotations").and_then(|annotations| annotations.get("readOnlyHint"));
+fn has_hint(definition: &Json, name: &str) -> bool {
+    let hint = definition.get("annotations").and_then(|annotations| annotations.get(name));
     hint == Some(Json::literal("true"))
 }

@@ -34,6 +34,9 @@ methods! {
     "_clotho/install/update": PlanUpdate => UpdateCheck;
     "_clotho/install/apply": ApplyInstall => Applied;
     "_clotho/tools": ListTools => Tools;
+    "_clotho/tools/page": PageTools => ToolPage;
+    "_clotho/tools/get": GetTool => ToolDetails;
+    "_clotho/tools/arguments": ConvertArguments => Arguments;
     "_clotho/tools/review": ReviewTools => ToolChanges;
     "_clotho/toolset": PreviewToolset => ToolsetPreview;
     "_clotho/call": CallTool => CallResult;

@@ -18,6 +18,7 @@ mod runs;
 mod servers;
 mod skills;
 mod status;
+mod tool_pages;
 mod tool_rules;
 mod tools;
 mod toolsets;
@@ -50,6 +51,7 @@ pub use status::{
     ToolChange, ToolInfo, VerbInfo,
 };
 use tokio::net::UnixStream;
+pub use tool_pages::*;
 pub use tool_rules::{AppliedRule, RuleSource, ToolRules};
 pub use tools::*;
 pub use toolsets::{LeftOutTool, PreviewToolset, ToolsetPreview};

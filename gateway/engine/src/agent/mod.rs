@@ -48,6 +48,7 @@ pub(crate) use reported::Reported;
 pub(crate) use saved::SavedChat;
 pub(crate) use skills::UNTRUSTED as UNTRUSTED_SKILL;
 pub(crate) use tokens::TokenCounts;
+pub(crate) use toolbox::{BUILT_IN, tokens_of_tool};
 pub(crate) use transcript::{Entry, Part, ToolUse, text_of};
 pub use turn::Ending;
 pub(crate) use turn::Turn;

@@ -9,6 +9,7 @@ use clotho_gateway_core::{
 use clotho_shared::ToolIdentity;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::json::Json;
+use clotho_shared::profiles::Provider;
 use clotho_shared::text::did_you_mean;
 use serde_json::{Map, Value};
 
@@ -36,6 +37,8 @@ pub(super) struct Toolbox<'a> {
     has_load_skill: bool,
 }
 
+/// What stands for a server's name where a tool has no server.
+pub(crate) const BUILT_IN: &str = "built-in";
 const BACKGROUND_ARGUMENT: &str = "run_in_background";
 
 /// Parameters as the model was given them, and as their tool expects them.
@@ -106,28 +109,28 @@ impl<'a> Toolbox<'a> {
         if let Some(submission) = &turn_options.submission {
             let schema::Adapted { schema, renamed } = schema::adapt(&submission.schema, model.provider);
             let description = "Hands in your result, and ends your work.".into();
-            toolbox.add("built-in", ToolSpec { name: Submission::TOOL.into(), description, schema });
+            toolbox.add(BUILT_IN, ToolSpec { name: Submission::TOOL.into(), description, schema });
             toolbox.submission = Some((submission, renamed));
         }
         for tool in &builtins {
             toolbox.list(tool, model);
         }
         if toolbox.grants(meta_tools::PIPELINE) {
-            toolbox.add_meta_tool("built-in", &pipeline::definitions()[0]);
+            toolbox.add_meta_tool(BUILT_IN, &pipeline::definitions()[0]);
         }
         if toolbox.has_code() {
-            toolbox.add_meta_tool("built-in", &code::definition());
+            toolbox.add_meta_tool(BUILT_IN, &code::definition());
         }
         if toolbox.has_background {
             for definition in &background::definitions() {
-                toolbox.add_meta_tool("built-in", definition);
+                toolbox.add_meta_tool(BUILT_IN, definition);
             }
         }
         if toolbox.has_agent {
-            toolbox.add_meta_tool("built-in", &sub_agent::definition());
+            toolbox.add_meta_tool(BUILT_IN, &sub_agent::definition());
         }
         if toolbox.has_load_skill {
-            toolbox.add_meta_tool("built-in", &persona::load_skill_definition());
+            toolbox.add_meta_tool(BUILT_IN, &persona::load_skill_definition());
         }
 
         let tokens_of =
@@ -241,17 +244,25 @@ impl<'a> Toolbox<'a> {
         // A denied tool takes no room in the window. A model that tries it all the same is told why.
         if !self.session.always_denies(&tool.identity) {
             let spec = ToolSpec { name: name.clone(), description: describe(tool), schema };
-            self.add(tool.identity.server.as_deref().unwrap_or("built-in"), spec);
+            self.add(tool.identity.server.as_deref().unwrap_or(BUILT_IN), spec);
         }
         self.listed.insert(name, Listed { tool: tool.clone(), renamed });
     }
 
     fn add(&mut self, owner: &str, spec: ToolSpec) {
-        let texts = [&spec.name, &spec.description, &spec.schema.to_string()];
-        let tokens: usize = texts.into_iter().map(|text| estimate_tokens(text)).sum();
-        *self.costs.entry(owner.into()).or_default() += tokens;
+        *self.costs.entry(owner.into()).or_default() += tokens_of_spec(&spec);
         self.specs.push(spec);
     }
+}
+
+/// What `/context` counts for a tool that is listed. Providers differ from it by a keyword or two.
+pub(crate) fn tokens_of_tool(tool: &Tool) -> usize {
+    let schema = schema::adapt(&tool.definition.input_schema.to_value_lossy(), Provider::Openai).schema;
+    tokens_of_spec(&ToolSpec { name: tool.identity.exposed.clone(), description: describe(tool), schema })
+}
+
+fn tokens_of_spec(spec: &ToolSpec) -> usize {
+    [&spec.name, &spec.description, &spec.schema.to_string()].into_iter().map(|text| estimate_tokens(text)).sum()
 }
 
 fn is_bash(tool: &Tool) -> bool {

@@ -20,6 +20,8 @@ mod runs;
 mod saved_chats;
 mod servers;
 mod skills;
+mod tool_costs;
+mod tool_pages;
 mod tools;
 mod usage;
 mod workflows;
@@ -57,6 +59,7 @@ pub struct Operations {
     reports: Mutex<reports::Reports>,
     call_index: calls::KeptIndex,
     run_index: Mutex<crate::workflow::RunIndex>,
+    tool_costs: Mutex<tool_costs::ToolCosts>,
     /// A user answers one question at a time.
     question_lock: tokio::sync::Mutex<()>,
 }
@@ -75,6 +78,7 @@ impl Operations {
             reports: Mutex::default(),
             call_index: calls::KeptIndex::default(),
             run_index: Mutex::default(),
+            tool_costs: Mutex::default(),
             question_lock: tokio::sync::Mutex::default(),
         })
     }

@@ -25,7 +25,7 @@ use crate::pipeline::{self, Input, Pipeline};
 use crate::script_calls::MAX_VALUE;
 
 const DEFAULT_SEARCH_LIMIT: usize = 10;
-static PREAPPROVED: LazyLock<Grant> = LazyLock::new(|| Grant::all(ApprovalMode::Preapproved));
+pub(super) static PREAPPROVED: LazyLock<Grant> = LazyLock::new(|| Grant::all(ApprovalMode::Preapproved));
 
 impl Operations {
     pub async fn list_tools(&self, request: ListTools) -> Result<Tools> {
@@ -146,16 +146,27 @@ impl Operations {
 }
 
 fn describe(reason: &NotByMeaning) -> String {
+    match reason {
+        NotByMeaning::Failed(_) => why_by_words(reason),
+        NotByMeaning::NotReady(_) => format!("{}; --wait waits for that", why_by_words(reason)),
+    }
+}
+
+pub(super) fn why_by_words(reason: &NotByMeaning) -> String {
     let cause = match reason {
         NotByMeaning::Failed(problem) => return problem.to_string(),
         NotByMeaning::NotReady(Some(progress)) => progress.to_string(),
         NotByMeaning::NotReady(None) => "the embeddings are not ready".into(),
     };
-    format!("search goes by words alone while {cause}; --wait waits for that")
+    format!("search goes by words alone while {cause}")
 }
 
 /// All tools of the servers that have the query as their name or prefix. A tool of that name comes before them.
-fn tools_of_named_server<'a>(session: &Session, catalog: &'a Catalog, query: &str) -> Option<Vec<&'a Arc<Tool>>> {
+pub(super) fn tools_of_named_server<'a>(
+    session: &Session,
+    catalog: &'a Catalog,
+    query: &str,
+) -> Option<Vec<&'a Arc<Tool>>> {
     let servers = session.servers();
     let named: Vec<_> = servers.iter().filter(|server| server.name == query || server.prefix() == query).collect();
     if named.is_empty() || catalog.get(query).is_some() {
@@ -169,16 +180,21 @@ fn tools_of_named_server<'a>(session: &Session, catalog: &'a Catalog, query: &st
 async fn read_arguments(access: Access<'_>, tool: &str, arguments: Arguments) -> Result<Json> {
     match arguments {
         Arguments::Pairs(pairs) if pairs.is_empty() => Ok(Json::EMPTY_OBJECT),
-        Arguments::Pairs(mut pairs) => {
-            let tool = door::find_tool(access, tool).await?;
-            pairs.retain(|(name, _)| !tool.fixes(name));
-            from_pairs(&pairs, &tool.definition.input_schema.to_value_lossy())
-        }
-        Arguments::Json(text) => match Json::parse(text) {
-            Ok(json) if json.is_object() => Ok(json),
-            Ok(_) => bail_usage!(r#"the arguments must be a JSON object, such as {{"path": "."}}"#),
-            Err(error) => bail_usage!("the arguments are not valid JSON: {error}"),
-        },
+        Arguments::Pairs(pairs) => type_pairs(&*door::find_tool(access, tool).await?, pairs),
+        Arguments::Json(text) => parse_arguments(text),
+    }
+}
+
+pub(super) fn type_pairs(tool: &Tool, mut pairs: Vec<(String, String)>) -> Result<Json> {
+    pairs.retain(|(name, _)| !tool.fixes(name));
+    from_pairs(&pairs, &tool.definition.input_schema.to_value_lossy())
+}
+
+pub(super) fn parse_arguments(text: String) -> Result<Json> {
+    match Json::parse(text) {
+        Ok(json) if json.is_object() => Ok(json),
+        Ok(_) => bail_usage!(r#"the arguments must be a JSON object, such as {{"path": "."}}"#),
+        Err(error) => bail_usage!("the arguments are not valid JSON: {error}"),
     }
 }
 

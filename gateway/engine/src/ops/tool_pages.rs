@@ -1,0 +1,145 @@
+//! The catalog a page at a time, and all about one tool. These wait for no server and start none.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use clotho_gateway_base::error::Describe;
+use clotho_gateway_core::{ApprovalMode, Grant, Rules, Session, SessionServer, Tool, diagnostics, form};
+use clotho_shared::bail_usage;
+use clotho_shared::blocking::run_blocking;
+use clotho_shared::text::{did_you_mean, one_line};
+use clotho_shared::wire::{
+    Arguments, ContextCost, ConvertArguments, GetTool, PageTools, ToolDetails, ToolPage, ToolRow,
+};
+
+use super::Operations;
+use super::tool_costs::ToolCosts;
+use super::tools::{PREAPPROVED, parse_arguments, tools_of_named_server, type_pairs, why_by_words};
+use crate::agent::BUILT_IN;
+
+const PAGE_SIZE: usize = 50;
+const MAX_SUMMARY: usize = 200;
+
+impl Operations {
+    pub async fn page_tools(&self, request: PageTools) -> Result<ToolPage> {
+        let session = self.session().await?;
+        let catalog = session.catalog();
+        let query = request.query.trim();
+        let listed = match query {
+            "" => Some(catalog.tools.iter().collect()),
+            query => tools_of_named_server(session, &catalog, query),
+        };
+        let ranking = if listed.is_none() { Some(session.search(query).await) } else { None };
+
+        Ok(run_blocking(|| {
+            let found = listed.unwrap_or_else(|| ranking.iter().flat_map(|ranking| ranking.tools()).collect());
+            let mut page = self.page_of(session, found, &request);
+            page.missing.extend(ranking.iter().filter_map(|ranking| ranking.not_by_meaning.as_ref()).map(why_by_words));
+            page
+        }))
+    }
+
+    pub async fn get_tool(&self, request: GetTool) -> Result<ToolDetails> {
+        let session = self.session().await?;
+        run_blocking(|| {
+            let tool = find(session, &request.tool)?;
+            let server = tool.identity.server.as_ref().and_then(|name| session.server(name).ok());
+            let problem = server.and_then(|server| server.problem());
+            Ok(ToolDetails {
+                name: tool.identity.exposed.clone(),
+                server: tool.identity.server.clone(),
+                description: tool.definition.description.trim().into(),
+                definition: tool.exposed_definition(true).to_json().to_string(),
+                read_only: tool.is_read_only(),
+                destructive: tool.is_destructive(),
+                rules: Rules::of(session).explain(&tool),
+                cost: cost_of(&tool, session, &mut self.tool_costs.lock()),
+                fixed_arguments: tool.fixed_arguments(),
+                form: form::fields(&tool.definition.input_schema.to_value_lossy()),
+                problem: problem.map(|problem| problem.describe(session.client.command_style)),
+            })
+        })
+    }
+
+    pub async fn convert_arguments(&self, request: ConvertArguments) -> Result<Arguments> {
+        let session = self.session().await?;
+        run_blocking(|| {
+            let tool = find(session, &request.tool)?;
+            Ok(match request.arguments {
+                Arguments::Pairs(pairs) => Arguments::Json(type_pairs(&tool, pairs)?.to_string()),
+                Arguments::Json(text) => {
+                    let schema = tool.definition.input_schema.to_value_lossy();
+                    Arguments::Pairs(form::fill(&parse_arguments(text)?, &schema)?)
+                }
+            })
+        })
+    }
+
+    fn page_of(&self, session: &Session, mut found: Vec<&Arc<Tool>>, request: &PageTools) -> ToolPage {
+        found.retain(|tool| session.is_available(tool));
+        let mut servers = BTreeMap::new();
+        for tool in &found {
+            *servers.entry(owner_of(tool)).or_default() += 1;
+        }
+        let servers = servers.into_iter().map(|(name, count)| (name.to_owned(), count)).collect();
+        if let Some(server) = &request.server {
+            found.retain(|tool| owner_of(tool) == server);
+        }
+
+        let costs: Vec<_> = {
+            let mut known = self.tool_costs.lock();
+            known.forget_removed();
+            found.iter().map(|tool| cost_of(tool, session, &mut known)).collect()
+        };
+        let offset = request.offset.min(found.len().saturating_sub(1) / PAGE_SIZE * PAGE_SIZE);
+        let rules = Rules::of(session);
+        let shown = found.iter().zip(&costs).skip(offset).take(PAGE_SIZE);
+        ToolPage {
+            tools: shown.map(|(tool, cost)| row(tool, *cost, &rules)).collect(),
+            offset,
+            page_size: PAGE_SIZE,
+            total: found.len(),
+            total_tokens: costs.iter().filter(|cost| cost.is_offered).map(|cost| cost.tokens).sum(),
+            servers,
+            missing: diagnostics::problems(session, &PREAPPROVED),
+        }
+    }
+}
+
+fn row(tool: &Tool, cost: ContextCost, rules: &Rules) -> ToolRow {
+    let rules = rules.explain(tool);
+    ToolRow {
+        name: tool.identity.exposed.clone(),
+        server: tool.identity.server.clone(),
+        summary: one_line(&tool.definition.description, MAX_SUMMARY),
+        has_exceptions: rules.exceptions.iter().any(|exception| exception.rule != rules.deciding.rule),
+        rule: rules.deciding,
+        cost,
+    }
+}
+
+fn owner_of(tool: &Tool) -> &str {
+    tool.identity.server.as_deref().unwrap_or(BUILT_IN)
+}
+
+fn cost_of(tool: &Arc<Tool>, session: &Session, known: &mut ToolCosts) -> ContextCost {
+    let is_for_models = Grant::all(ApprovalMode::AskUser).covers_tool(tool);
+    ContextCost { tokens: known.tokens(tool), is_offered: is_for_models && !session.always_denies(&tool.identity) }
+}
+
+fn find(session: &Session, name: &str) -> Result<Arc<Tool>> {
+    let catalog = session.catalog();
+    if let Some(tool) = catalog.get(name) {
+        return Ok(tool.clone());
+    }
+
+    let quoted = one_line(name, MAX_SUMMARY);
+    let servers = session.servers();
+    let mut owners = servers.iter().filter(|server| server.may_own(name, session.client.max_name_length));
+    if let Some(problem) = owners.find_map(SessionServer::why_unusable) {
+        bail_usage!("there is no tool `{quoted}` now: {}", problem.describe(session.client.command_style));
+    }
+    let hint = did_you_mean(&quoted, catalog.tools.iter().map(|tool| tool.identity.exposed.as_str()));
+    bail_usage!("there is no tool `{quoted}`{hint}")
+}
