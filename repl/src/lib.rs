@@ -3,6 +3,7 @@
 //! This crate is internal to clotho. Programs use `clotho-gateway`.
 
 mod app;
+mod browser;
 mod chat;
 mod cli;
 mod clients;

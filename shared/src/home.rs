@@ -101,6 +101,16 @@ impl Home {
         self.0.join("gateway.key")
     }
 
+    /// The dashboard's port and its pages' keys, so that they outlast a restart.
+    pub fn dashboard(&self) -> PathBuf {
+        self.0.join("dashboard.json")
+    }
+
+    /// The page that `clotho ui` gives to the browser. It redirects to the dashboard.
+    pub fn dashboard_redirect(&self) -> PathBuf {
+        self.0.join("dashboard.html")
+    }
+
     pub fn calls(&self) -> PathBuf {
         self.0.join("calls.jsonl")
     }

@@ -14,6 +14,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::daemon_state::{Daemon, Refusal};
+use crate::dashboard::Dashboard;
 use crate::socket_key::SocketKey;
 use crate::{acp, lifecycle, mcp};
 
@@ -25,7 +26,13 @@ const MAX_HELLO: u64 = 4 << 20;
 const HELLO_TIMEOUT: Duration = Duration::from_secs(10);
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 
-pub(crate) async fn accept(listener: &UnixListener, key: &Arc<SocketKey>, daemon: &Arc<Daemon>) {
+pub(crate) async fn accept(
+    listener: &UnixListener,
+    key: &Arc<SocketKey>,
+    daemon: &Arc<Daemon>,
+    dashboard: &Arc<Dashboard>,
+) {
+    let serve = |stream, admission| serve(daemon.clone(), dashboard.clone(), stream, Some(key.clone()), admission);
     let limit = limit();
     let permits = Arc::new(Semaphore::new(limit));
     let mut over_limit = VecDeque::new();
@@ -45,12 +52,12 @@ pub(crate) async fn accept(listener: &UnixListener, key: &Arc<SocketKey>, daemon
 
         let Ok(permit) = permits.clone().try_acquire_owned() else {
             tracing::warn!("refused a client: there are {limit} already");
-            let client = serve(daemon.clone(), stream, Some(key.clone()), Err(Refusal::TooManyClients(limit)));
+            let client = serve(stream, Err(Refusal::TooManyClients(limit)));
             over_limit.push_front(AbortOnDropHandle::new(tokio::spawn(timeout(REFUSED_TIMEOUT, client))));
             over_limit.truncate(MAX_OVER_LIMIT);
             continue;
         };
-        let client = serve(daemon.clone(), stream, Some(key.clone()), Ok(()));
+        let client = serve(stream, Ok(()));
         tokio::spawn(async move {
             if let Err(error) = client.await {
                 tracing::info!("a client was cut off: {error:#}");
@@ -68,6 +75,7 @@ pub(crate) fn limit() -> usize {
 /// A private daemon has no `key`, since nothing else can reach its stream.
 pub(crate) async fn serve(
     daemon: Arc<Daemon>,
+    dashboard: Arc<Dashboard>,
     stream: UnixStream,
     key: Option<Arc<SocketKey>>,
     admission: Result<(), Refusal>,
@@ -87,7 +95,7 @@ pub(crate) async fn serve(
     let admission = shown.clone().and(admission);
     let serving = async {
         match hello.protocol {
-            Protocol::Acp => acp::serve(daemon, hello, admission, reader, writer).await,
+            Protocol::Acp => acp::serve(daemon, dashboard, hello, admission, reader, writer).await,
             Protocol::Mcp => mcp::serve_socket(&daemon.gateway, hello, admission, reader, writer).await,
         }
     };

@@ -13,6 +13,7 @@ use anyhow::{Context, Result, bail};
 use clotho_gateway_base::platform;
 use clotho_gateway_core::{GatewayOptions, GatewayState};
 use clotho_gateway_engine::delete_expired_files;
+use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Config;
 use clotho_shared::wire::HttpProblem;
 use clotho_shared::{DaemonOptions, Home, VERSION, files};
@@ -21,6 +22,7 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use crate::daemon_state::Daemon;
+use crate::dashboard::Dashboard;
 use crate::mcp::{self, HttpOptions};
 use crate::socket_key::SocketKey;
 use crate::{clients, lifecycle, logging};
@@ -62,11 +64,15 @@ async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result
     };
     let gateway = GatewayState::start(Config::default(), gateway_options).await?;
     let daemon = Daemon::new(gateway, home, options.private);
+    let dashboard = Dashboard::new(daemon.clone());
 
     let clients = async {
         let Some((key, listener)) = &listener else {
-            return clients::serve(daemon.clone(), stdin_as_socket()?, None, Ok(())).await;
+            return clients::serve(daemon.clone(), dashboard.clone(), stdin_as_socket()?, None, Ok(())).await;
         };
+        if let Err(error) = run_blocking(|| dashboard.reopen()) {
+            tracing::warn!("the dashboard stays closed until the next `clotho ui`: {error:#}");
+        }
         platform::announce_ready();
         let home = daemon.home.clone();
         tokio::task::spawn_blocking(move || home.remove_stale_drafts());
@@ -74,7 +80,7 @@ async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result
         tokio::select! {
             biased;
             outcome = supervise_http(&daemon, options) => outcome,
-            () = clients::accept(listener, key, &daemon) => Ok(()),
+            () = clients::accept(listener, key, &daemon, &dashboard) => Ok(()),
             () = daemon.jobs.run(&daemon.stop) => Ok(()),
             () = wait_until_removed(&socket, socket_inode) => {
                 bail!("the socket {} was removed, so no client could reach this daemon", socket.display())

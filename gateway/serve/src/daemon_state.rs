@@ -20,6 +20,8 @@ pub(crate) struct Daemon {
     pub(crate) stop: CancellationToken,
     /// Where the HTTP endpoint listens, while it does.
     pub(crate) http: Mutex<Option<SocketAddr>>,
+    /// The same for the dashboard.
+    pub(crate) dashboard: Mutex<Option<SocketAddr>>,
     started: Instant,
 }
 
@@ -45,6 +47,7 @@ impl Daemon {
             home,
             stop: CancellationToken::new(),
             http: Mutex::default(),
+            dashboard: Mutex::default(),
             started: Instant::now(),
         })
     }
@@ -66,6 +69,7 @@ impl Daemon {
             sessions: self.gateway.sessions().len(),
             http: self.http.lock().map(|address| format!("http://{address}/mcp")),
             http_problem: self.gateway.http_problem(),
+            dashboard: self.dashboard.lock().map(|address| format!("http://{address}/")),
             servers: servers.len(),
             servers_working: servers.iter().filter(|server| server.state().works()).count(),
             sandbox_warnings: sandbox_warnings.into_iter().collect(),

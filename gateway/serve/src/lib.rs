@@ -17,11 +17,14 @@ mod socket_key;
 // From a request's name to its operation.
 mod requests;
 
-// For people and editors.
-mod acp;
-
 // For MCP clients, on the socket and over HTTP.
 mod mcp;
+
+// For people, in a browser.
+mod dashboard;
+
+// For people in a terminal, and editors.
+mod acp;
 
 // For the callers of a bundle's agent: Zil's routes, and A2A.
 mod agent;

@@ -20,6 +20,7 @@ pub(crate) struct UnknownMethod(String);
 pub(crate) async fn dispatch(daemon: &Daemon, ops: &Arc<Operations>, method: &str, params: &Json) -> Result<Json> {
     match method {
         GetStatus::NAME => encode(daemon.status()),
+        GetRevisions::NAME => encode(ops.revisions(decode(params)?).await?),
         Reload::NAME => encode(ops.reload().await?),
         ListServers::NAME => encode(ops.list_servers(decode(params)?).await?),
         GetServer::NAME => encode(ops.get_server(decode(params)?).await?),

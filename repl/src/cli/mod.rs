@@ -15,6 +15,7 @@ mod suggestions;
 mod token;
 mod toolset;
 mod turn;
+mod ui;
 mod usage_error;
 mod values;
 
@@ -38,6 +39,7 @@ pub(crate) use slash::Slash;
 pub(crate) use token::NewToken;
 pub(crate) use toolset::ToolsetCommand;
 pub(crate) use turn::{FlowArgs, Reporting, RunsArgs, RunsCommand, TurnArgs};
+pub(crate) use ui::UiArgs;
 use values::{lifetime, seconds, typed_path};
 
 /// One daemon for your MCP servers and logins, and a REPL to chat with their tools
@@ -227,6 +229,8 @@ pub enum Command {
         #[arg(long)]
         revoke: bool,
     },
+    /// Open the dashboard in your browser
+    Ui(UiArgs),
     /// Show whether the daemon is running
     Status(Format),
     /// Stop the daemon and its servers

@@ -13,11 +13,11 @@ use super::parse::lenient_matches;
 use super::{Cli, Slash, subcommands};
 
 /// Commands whose names were once ordinary words in a prompt. With `-p`, or in a sentence, they still are.
-pub(super) const NEWER_COMMANDS: [&str; 8] =
-    ["bundle", "code", "jobs", "skills", "toolset", "uninstall", "usage", "write-manuals"];
+pub(super) const NEWER_COMMANDS: [&str; 9] =
+    ["bundle", "code", "jobs", "skills", "toolset", "ui", "uninstall", "usage", "write-manuals"];
 
 /// Other programs' words for our commands. `mcp`'s own subcommands need no entry.
-const SYNONYMS: [(&[&str], &str); 9] = [
+const SYNONYMS: [(&[&str], &str); 10] = [
     (&["server", "servers", "list", "ls"], "mcp"),
     (&["catalog", "marketplace"], "mcp search"),
     (&["init", "setup", "configure"], "mcp import"),
@@ -26,6 +26,7 @@ const SYNONYMS: [(&[&str], &str); 9] = [
     (&["resume"], "--continue"),
     (&["workflow", "workflows"], "flow"),
     (&["cron", "crontab"], "jobs"),
+    (&["dashboard", "gui", "webui"], "ui"),
     (&["version"], "--version"),
 ];
 

@@ -63,6 +63,9 @@ fn print_status(status: &Status) {
     if let Some(url) = &status.http {
         terminal::print(&format!("It serves MCP at {url}"));
     }
+    if let Some(url) = &status.dashboard {
+        terminal::print(&format!("It serves the dashboard at {url}"));
+    }
     for run in &status.runs {
         let work = run.job.as_ref().map_or_else(|| run.workflow.clone(), |job| format!("the job {job}"));
         terminal::print(&format!("It is running {work}, as the run {}", run.id));

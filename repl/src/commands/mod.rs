@@ -45,6 +45,7 @@ mod tools;
 mod toolsets;
 mod traces;
 pub(crate) mod trust;
+mod ui;
 pub(crate) mod undo;
 mod uninstall;
 mod unused_bundle;
@@ -125,6 +126,7 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         Command::Toolset { command, format } => toolsets::run(app, command, format).await,
         Command::Trust { revoke: false } => trust::grant_all(app),
         Command::Trust { revoke: true } => trust::revoke_all(app),
+        Command::Ui(args) => ui::run(app, args).await,
         Command::Status(format) => daemon::status(app, format).await,
         Command::Stop => daemon::stop(app).await.inspect(|()| job_problems::warn_that_none_runs(&app.home)),
         Command::Restart => daemon::restart(app).await,

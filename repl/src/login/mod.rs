@@ -3,7 +3,6 @@
 mod callback;
 mod client_setup;
 
-use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -17,7 +16,7 @@ use self::callback::{Callback, Listener};
 use crate::app::App;
 use crate::cli::LoginOptions;
 use crate::terminal::{self, Input};
-use crate::{Exit, report};
+use crate::{Exit, browser, report};
 
 const BROWSER_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -117,7 +116,7 @@ async fn log_in_with_browser(
         "Open this address in a browser:\n\n  {url}\n\nIf that browser is on another machine, paste here the address that it is redirected to."
     ));
     if !login_options.no_browser {
-        open_browser(url);
+        browser::open(url);
     }
 
     let redirected = async {
@@ -166,28 +165,4 @@ async fn read_pasted_url(input: &mut Input, state: &str) -> Secret {
         }
     }
     std::future::pending().await
-}
-
-/// The address has been printed, so a browser that does not open is no failure.
-fn open_browser(url: &str) {
-    let words = browser_command().unwrap_or_default();
-    let Some((program, args)) = words.split_first() else {
-        _ = open::that_detached(url);
-        return;
-    };
-
-    let mut command = tokio::process::Command::new(program);
-    command.args(args.iter().map(|word| word.replace("%s", url)));
-    if !args.iter().any(|word| word.contains("%s")) {
-        command.arg(url);
-    }
-    if let Err(error) = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn() {
-        terminal::warning(&format!("cannot run {program}, which BROWSER names: {error}"));
-    }
-}
-
-/// The command in `BROWSER`, which may be a path with spaces in it or a whole command line.
-fn browser_command() -> Option<Vec<String>> {
-    let browser = std::env::var("BROWSER").ok().filter(|browser| !browser.trim().is_empty())?;
-    if std::path::Path::new(&browser).is_file() { Some(vec![browser]) } else { shlex::split(&browser) }
 }

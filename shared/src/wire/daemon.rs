@@ -54,6 +54,9 @@ pub struct Status {
     pub http: Option<String>,
     #[serde(default)]
     pub http_problem: Option<HttpProblem>,
+    /// The URL of the dashboard, while it is open. It has no code.
+    #[serde(default)]
+    pub dashboard: Option<String>,
     /// What the sandboxes of the running servers leave open, each after its server's name.
     #[serde(default)]
     pub sandbox_warnings: Vec<String>,

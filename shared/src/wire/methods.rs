@@ -23,6 +23,9 @@ macro_rules! methods {
 methods! {
     "_clotho/status": GetStatus => Status;
     "_clotho/stop": Stop => Stopping;
+    "_clotho/dashboard/open": OpenDashboard => DashboardAddress;
+    "_clotho/dashboard/close": CloseDashboard => Done;
+    "_clotho/revisions": GetRevisions => Revisions;
     "_clotho/reload": Reload => Done;
     "_clotho/servers": ListServers => Servers;
     "_clotho/servers/get": GetServer => ServerDetails;

@@ -6,6 +6,7 @@ mod calls;
 mod chats;
 mod code;
 mod daemon;
+mod dashboard;
 mod embeddings;
 mod hello;
 mod install;
@@ -33,6 +34,7 @@ pub use calls::{CallFilter, CallOutcome, CallRecord, CallSource, CallTarget, Cal
 pub use chats::*;
 pub use code::*;
 pub use daemon::*;
+pub use dashboard::*;
 pub use embeddings::*;
 pub use hello::{Expose, Hello, Protocol, SessionOptions};
 pub use install::*;

@@ -65,6 +65,8 @@ pub(crate) fn is_setting(home: &Home, path: &Path) -> bool {
         home.trust(),
         home.service(),
         home.access_tokens(),
+        home.dashboard(),
+        home.dashboard_redirect(),
         home.logins(),
         home.pins(),
         home.switched_off(),

@@ -16,6 +16,7 @@ mod install;
 mod jobs;
 mod logins;
 mod reports;
+mod revisions;
 mod runs;
 mod saved_chats;
 mod servers;
@@ -88,6 +89,10 @@ impl Operations {
         let operations = Self::new(session.gateway.clone(), session.client.clone(), frontend);
         _ = operations.session.set(session);
         operations
+    }
+
+    pub fn client(&self) -> &Client {
+        &self.client
     }
 
     /// Shows the frontend what happens to the client's servers, until it is dropped.

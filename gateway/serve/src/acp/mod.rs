@@ -22,12 +22,13 @@ use clotho_shared::UsageError;
 use clotho_shared::json::Json;
 use clotho_shared::rpc::RpcError;
 use clotho_shared::rpc::connection::{Connection, Incoming, Reader, Responder};
-use clotho_shared::wire::{GetStatus, Hello, MAX_ACP_MESSAGE, Method, Stop};
+use clotho_shared::wire::{CloseDashboard, GetStatus, Hello, MAX_ACP_MESSAGE, Method, OpenDashboard, Stop};
 use tokio::io::{AsyncBufRead, AsyncWrite};
 use tokio::task::JoinSet;
 
 use self::frontend::AcpFrontend;
 use crate::daemon_state::{Daemon, Refusal};
+use crate::dashboard::Dashboard;
 use crate::requests::{self, decode, encode};
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -36,6 +37,7 @@ const OPENING_METHODS: [&str; 3] = ["session/new", "session/load", "session/resu
 
 struct AcpConnection {
     daemon: Arc<Daemon>,
+    dashboard: Arc<Dashboard>,
     frontend: Arc<AcpFrontend>,
     operations: Arc<Operations>,
     admission: Result<(), Refusal>,
@@ -43,6 +45,7 @@ struct AcpConnection {
 
 pub(crate) async fn serve(
     daemon: Arc<Daemon>,
+    dashboard: Arc<Dashboard>,
     hello: Hello,
     admission: Result<(), Refusal>,
     input: impl AsyncBufRead + Unpin,
@@ -52,7 +55,7 @@ pub(crate) async fn serve(
     let frontend = Arc::new(AcpFrontend::new(rpc.clone()));
     let client = Client::new(hello.cwd, hello.env, hello.options);
     let operations = Operations::new(daemon.gateway.clone(), client, frontend.clone());
-    let connection = Arc::new(AcpConnection { daemon, frontend, operations, admission });
+    let connection = Arc::new(AcpConnection { daemon, dashboard, frontend, operations, admission });
 
     let reading = async {
         tokio::select! {
@@ -142,6 +145,8 @@ impl AcpConnection {
             "session/set_config_option" => encode(self.set_config_option(decode(params)?).await?),
             "session/close" => encode(self.close_session(&decode(params)?)),
             Stop::NAME => encode(self.daemon.request_stop(&decode(params)?)),
+            OpenDashboard::NAME => encode(self.dashboard.open(self.operations.client(), &decode(params)?)?),
+            CloseDashboard::NAME => encode(self.dashboard.close()?),
             _ => requests::dispatch(&self.daemon, &self.operations, method, params).await,
         }
     }

@@ -33,7 +33,7 @@ const DRAIN_GRACE_PERIOD: Duration = Duration::from_secs(1);
 const MAX_OVER_LIMIT: usize = 8;
 
 /// Serves connections until `draining` is cancelled and the requests in flight have been answered.
-pub(super) async fn serve<H, F>(listener: TcpListener, limit: usize, draining: &CancellationToken, handler: H)
+pub(crate) async fn serve<H, F>(listener: TcpListener, limit: usize, draining: &CancellationToken, handler: H)
 where
     H: Fn(Request<Incoming>) -> F + Clone + Send + 'static,
     F: Future<Output = Response> + Send + 'static,

@@ -303,5 +303,6 @@ fn too_many_requests() -> HttpError {
 }
 
 fn body_too_large(limit: usize) -> HttpError {
-    HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("a request may be at most {} MiB", limit >> 20))
+    let size = if limit < 1 << 20 { format!("{limit} bytes") } else { format!("{} MiB", limit >> 20) };
+    HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, format!("a request may be at most {size}"))
 }

@@ -36,6 +36,7 @@ mod task_table;
 mod wait_tool;
 
 pub(super) use access::header_text;
+pub(super) use connections::serve as serve_connections;
 pub(super) use extra_routes::{ExtraRoutes, HttpCaller};
 pub(super) use http::{HttpOptions, read_body, serve as serve_http};
 pub(super) use responses::{HttpError, KEEP_ALIVE_COMMENT, KEEP_ALIVE_INTERVAL, json as rpc_response, stream_response};

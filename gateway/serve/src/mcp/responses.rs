@@ -29,11 +29,11 @@ pub(crate) struct HttpError {
 }
 
 impl HttpError {
-    pub(super) fn new(status: StatusCode, message: impl Into<String>) -> Self {
+    pub(crate) fn new(status: StatusCode, message: impl Into<String>) -> Self {
         Self { status, error: RpcError::new(RpcError::INVALID_REQUEST, message) }
     }
 
-    pub(super) fn into_response(self) -> Response {
+    pub(crate) fn into_response(self) -> Response {
         let mut response = json(self.status, &Message::Response { id: Json::NULL, outcome: Err(self.error) });
         let (name, value) = match self.status {
             StatusCode::UNAUTHORIZED => (WWW_AUTHENTICATE, "Bearer"),

@@ -55,6 +55,8 @@ const EXAMPLES: &[Example] = &[
     ("goal 'Summarise the open issues' --dry-run", "See the workflow before it runs"),
     ("jobs run nightly", "Try the job in ~/.clotho/jobs/nightly.yaml"),
     ("jobs show nightly", "Read its last output"),
+    ("ui", "See servers, calls and runs in your browser"),
+    ("ui --no-browser --port 7700", "Print its address, to open through ssh -L 7700:127.0.0.1:7700"),
     ("logs tracker -f", "Follow what one server prints"),
     ("service install", "Keep the daemon running, from your next login too"),
     ("daemon --http 8080", "Also serve MCP over HTTP on a loopback port"),

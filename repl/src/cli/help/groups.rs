@@ -42,7 +42,7 @@ pub(super) const TOP_LEVEL: &[Group] = &[
     },
     Group {
         title: "Daemon",
-        commands: &["status", "doctor", "logs", "reload", "restart", "stop", "daemon", "service"],
+        commands: &["ui", "status", "doctor", "logs", "reload", "restart", "stop", "daemon", "service"],
         examples: &[("doctor", "Find problems, and suggest fixes")],
     },
     Group { title: "More", commands: &["bundle", "completions", "schema", "uninstall", "help", "exit"], examples: &[] },

@@ -51,6 +51,7 @@ fn session_options(path: &[&str]) -> Vec<&'static str> {
         ["mcp", "connect" | "disconnect" | "files"] => &[],
         ["mcp", "enable" | "disable" | "export"] | ["toolset"] | ["toolset", "list" | "add" | "remove"] => &[CONFIG],
         ["token"] => &[CONFIG],
+        ["ui"] => &[CONFIG, &["deny"], BUILT_INS],
         ["mcp", ..] | ["secret", "list" | "remove"] | ["reload"] => &[CONFIG, DAEMON],
         ["chats", ..] | ["secret", "set"] | ["usage" | "runs" | "calls" | "skills"] => &[DAEMON],
         _ => &[],

@@ -98,7 +98,7 @@ fn state_files(home: &Home) -> Vec<PathBuf> {
     let logs = [home.log(), home.calls()];
     let logs = logs.iter().flat_map(|log| files::generations(log));
     let others = [home.daemon_stderr(), home.lock(), home.socket_key(), home.job_state()];
-    logs.chain(others).chain(home.socket()).collect()
+    logs.chain(others).chain([home.dashboard(), home.dashboard_redirect()]).chain(home.socket()).collect()
 }
 
 fn stored_files(home: &Home) -> [PathBuf; 6] {

@@ -40,6 +40,7 @@ fn private_paths(home: &Home) -> impl Iterator<Item = PathBuf> {
         home.profiles(),
         home.secrets(),
         home.access_tokens(),
+        home.dashboard(),
         home.switched_off(),
         home.history(),
         home.calls(),
