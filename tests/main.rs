@@ -28,6 +28,7 @@ mod connecting;
 mod containers;
 mod crashes;
 mod daemon;
+mod dashboard_guards;
 mod deploying;
 #[cfg(target_os = "linux")]
 mod disk;

@@ -8,6 +8,7 @@ mod code;
 mod coding_clients;
 mod conformance;
 mod crashes;
+mod dashboard;
 #[cfg(target_os = "linux")]
 mod installing;
 mod jobs;

@@ -2,6 +2,7 @@
 
 pub(crate) mod bundle;
 pub(crate) mod collector;
+pub(crate) mod dashboard;
 pub(crate) mod definition;
 pub(crate) mod jobs;
 pub(crate) mod jwt;

@@ -1,0 +1,117 @@
+// What is around every screen: the navigation, and the state of the connection.
+
+import { button } from './components/controls.js';
+import { dialog } from './components/dialog.js';
+import { empty, errorNotice, notice } from './components/feedback.js';
+import { icon } from './components/icons.js';
+import { page } from './components/layout.js';
+import { state } from './components/text.js';
+import { toasts } from './components/toasts.js';
+import { connection, currentLogin } from './lib/api.js';
+import { h } from './lib/dom.js';
+import { query } from './lib/query.js';
+import { href, route } from './lib/router.js';
+import { otherTheme, switchTheme } from './lib/theme.js';
+import { accessScreen } from './screens/access/index.js';
+import { activityScreen } from './screens/activity/index.js';
+import { chatsScreen } from './screens/chats/index.js';
+import { runsScreen } from './screens/runs/index.js';
+import { serversScreen } from './screens/servers/index.js';
+import { toolsScreen } from './screens/tools/index.js';
+
+/** @type {{ name: import('./components/icons.js').IconName, label: string, view: (path: string[]) => Child }[]} */
+const SCREENS = [
+  { name: 'servers', label: 'Servers', view: serversScreen },
+  { name: 'tools', label: 'Tools', view: toolsScreen },
+  { name: 'activity', label: 'Activity', view: activityScreen },
+  { name: 'runs', label: 'Runs', view: runsScreen },
+  { name: 'chats', label: 'Chats', view: chatsScreen },
+  { name: 'access', label: 'Access', view: accessScreen },
+];
+
+const OFFLINE =
+  'The daemon is not answering, so this may be out of date. The page reconnects by itself; `clotho ui` starts the daemon.';
+
+export function frame() {
+  if (connection.state === 'logged-out') return loggedOut();
+
+  const { path } = route();
+  const [name = 'servers', ...rest] = path;
+  const view = SCREENS.find((screen) => screen.name === name)?.view ?? notFound;
+  return [
+    h('button.button.skip-link', { type: 'button', onclick: focusMain }, 'Skip to content'),
+    sidebar(name),
+    h(
+      'main',
+      { tabindex: -1 },
+      connection.state === 'offline' && h('div.banner', {}, notice('bad', OFFLINE)),
+      h('div', { key: name }, drawScreen(view, rest)),
+    ),
+    dialog(),
+    toasts(),
+  ];
+}
+
+export function focusMain() {
+  document.querySelector('main')?.focus({ preventScroll: true });
+}
+
+/**
+ * Data that a screen did not expect must leave the others usable.
+ * @param {(path: string[]) => Child} view
+ * @param {string[]} path
+ */
+function drawScreen(view, path) {
+  try {
+    return view(path);
+  } catch (error) {
+    console.error(error);
+    return page({ title: 'This view cannot be drawn' }, errorNotice(`${error}; the command line shows the same data`));
+  }
+}
+
+/** @param {string} current */
+function sidebar(current) {
+  const links = SCREENS.map(({ name, label }) =>
+    h('a', { href: href([name]), 'aria-current': name === current ? 'page' : null }, icon(name), label),
+  );
+  const version = query('status', {}, []).data?.version ?? '';
+  const folder = currentLogin()?.folder ?? '';
+
+  const daemon = h(
+    'div.daemon',
+    {},
+    connection.state === 'online' ? state('good', `Daemon ${version}`) : state('bad', 'Reconnecting', true),
+    h('p.hint.cut', { title: `The servers are those of ${folder}, where clotho ui was run` }, folder),
+  );
+  const theme = button(`Use the ${otherTheme()} theme`, switchTheme, {
+    kind: 'quiet',
+    icon: 'theme',
+    isIconOnly: true,
+  });
+  return h(
+    'header.sidebar',
+    {},
+    brand(),
+    h('nav', { 'aria-label': 'Screens' }, links),
+    h('div.sidebar-end', {}, daemon, theme),
+  );
+}
+
+function brand() {
+  return h('div.brand', {}, h('img', { src: '/icon.svg', alt: '' }), 'clotho');
+}
+
+function loggedOut() {
+  const nextStep = 'Run `clotho ui` in a terminal. It opens this page with a new login, which lasts for a day.';
+  const content = empty('access', 'This page is not logged in', nextStep);
+  return h('main.logged-out', {}, h('h1', {}, brand()), content, errorNotice(connection.refusal));
+}
+
+function notFound() {
+  const back = button('Go to Servers', { href: href(['servers']) });
+  return page(
+    { title: 'Not found' },
+    empty('search', 'There is no such view', 'Check the address, or pick a screen.', back),
+  );
+}

@@ -1,0 +1,44 @@
+// Starts the page.
+
+import { closeDialog } from './components/dialog.js';
+import { focusMain, frame } from './frame.js';
+import { logInFromAddress } from './lib/api.js';
+import { refresh, startPolling } from './lib/query.js';
+import { route } from './lib/router.js';
+import { applyTheme } from './lib/theme.js';
+import { mount, redraw } from './lib/view.js';
+
+applyTheme();
+await logInFromAddress();
+await startPolling();
+mount(/** @type {Element} */ (document.getElementById('app')), frame);
+
+let shownPath = route().path.join('/');
+
+addEventListener('hashchange', async () => {
+  await logInFromAddress();
+  closeDialog();
+
+  const path = route().path.join('/');
+  if (path === shownPath) return;
+  shownPath = path;
+  scrollTo(0, 0);
+  // Otherwise the focus would be lost with the link that had it.
+  if (!document.activeElement?.closest('nav')) focusMain();
+});
+
+// Another tab has logged in, perhaps from another folder, or has switched the theme.
+addEventListener('storage', () => {
+  applyTheme();
+  refresh();
+  redraw();
+});
+
+addEventListener('keydown', (event) => {
+  const isTyping = event.target instanceof Element && event.target.matches('input, textarea, select');
+  const search = document.querySelector('input[type=search]');
+  if (event.key === '/' && !isTyping && search instanceof HTMLElement) {
+    event.preventDefault();
+    search.focus();
+  }
+});

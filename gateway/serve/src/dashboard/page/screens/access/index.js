@@ -1,0 +1,7 @@
+// The Access screen.
+
+import { page } from '../../components/layout.js';
+
+export function accessScreen() {
+  return page({ title: 'Access' });
+}

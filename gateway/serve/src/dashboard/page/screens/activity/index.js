@@ -1,0 +1,7 @@
+// The Activity screen.
+
+import { page } from '../../components/layout.js';
+
+export function activityScreen() {
+  return page({ title: 'Activity' });
+}

@@ -1,0 +1,7 @@
+// The Servers screen.
+
+import { page } from '../../components/layout.js';
+
+export function serversScreen() {
+  return page({ title: 'Servers' });
+}
