@@ -18,6 +18,7 @@ mod call_log;
 mod call_log_filters;
 mod catalog;
 mod chat;
+mod chat_browsing;
 mod chat_completions;
 mod chat_models;
 mod code;

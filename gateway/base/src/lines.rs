@@ -28,7 +28,12 @@ pub struct ReversedLines {
 
 impl ReversedLines {
     pub fn new(file: File) -> io::Result<Self> {
-        Ok(Self { offset: file.metadata()?.len(), file, buffer: Vec::new() })
+        Self::ending_at(file, u64::MAX)
+    }
+
+    /// Leaves out what follows that offset.
+    pub fn ending_at(file: File, end: u64) -> io::Result<Self> {
+        Ok(Self { offset: file.metadata()?.len().min(end), file, buffer: Vec::new() })
     }
 
     /// Where the lines that have not been returned end.

@@ -33,6 +33,7 @@ pub(super) async fn show(app: &mut App, mut request: GetUsage, all: bool, format
         request.chat = Some(chat::open(app).await?);
     }
 
+    request.by_day = format.json;
     let report = app.request(request).await?;
     if format.json {
         terminal::print_json(&report);

@@ -60,6 +60,9 @@ pub enum ChatMessage {
     },
     Assistant {
         text: String,
+        /// As much of it as the provider gave as text.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        thinking: String,
         model: String,
         calls: Vec<ChatCall>,
     },
@@ -71,9 +74,7 @@ pub enum ChatMessage {
         images: usize,
     },
     /// From here on, the model got this in place of the older messages.
-    Summary {
-        text: String,
-    },
+    Summary { text: String },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -81,6 +82,78 @@ pub struct ChatCall {
     pub id: String,
     pub name: String,
     pub arguments: serde_json::Value,
+    /// Only in a [`Transcript`], where a result is not a message of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub result: Option<ChatCallResult>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ChatCallResult {
+    pub text: String,
+    pub is_error: bool,
+    pub images: usize,
+}
+
+/// Asks for one screen's worth of a chat.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ReadTranscript {
+    pub chat: String,
+    #[serde(default)]
+    pub part: TranscriptPart,
+}
+
+/// A position is 0, or the `earlier` or `later` of another part.
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TranscriptPart {
+    #[default]
+    Latest,
+    Before(u64),
+    From(u64),
+    /// What surrounds the first match of a text, or the latest part if there is none.
+    Around(String),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Transcript {
+    pub chat: ChatInfo,
+    /// The shell command that resumes it.
+    pub resume: String,
+    pub messages: Vec<TranscriptMessage>,
+    /// Where this part begins, if there is more before it.
+    pub earlier: Option<u64>,
+    /// Where the next part begins.
+    pub later: Option<u64>,
+    /// The position of the message that has the match.
+    pub found: Option<u64>,
+    /// What could not be read, and is left out.
+    pub problems: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TranscriptMessage {
+    pub position: u64,
+    pub message: ChatMessage,
+}
+
+/// Asks for one page of the chats, the latest first.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct BrowseChats {
+    /// Only chats that have this text, or whose id starts with it. If it is blank, all of them.
+    #[serde(default)]
+    pub text: String,
+    /// The first is 0.
+    #[serde(default)]
+    pub page: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ChatListing {
+    /// An `excerpt` is empty unless the chat was found by its text.
+    pub chats: Vec<ChatMatch>,
+    pub has_more: bool,
+    /// The chats that could not be searched.
+    pub problems: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -78,10 +78,13 @@ methods! {
     "_clotho/model": ChooseModel => ChosenModel;
     "_clotho/chats": ListChats => Chats;
     "_clotho/chats/read": ReadChat => ChatPage;
+    "_clotho/chats/browse": BrowseChats => ChatListing;
+    "_clotho/chats/transcript": ReadTranscript => Transcript;
     "_clotho/chats/search": SearchChats => ChatMatches;
     "_clotho/chats/delete": DeleteChat => DeletedChat;
     "_clotho/chats/model": ChooseChatModel => ChatModels;
     "_clotho/usage": GetUsage => UsageReport;
+    "_clotho/usage/overview": GetUsageOverview => UsageOverview;
     "_clotho/usage/turn": GetTurnUsage => LastTurn;
     "_clotho/context": MeasureContext => ContextUse;
     "_clotho/compact": Compact => ContextUse;

@@ -45,7 +45,7 @@ impl Usage {
         self.cost.filter(|_| self.unpriced == 0 && self.unreported == 0)
     }
 
-    fn tokens_without_price(&self) -> u64 {
+    pub fn tokens_without_price(&self) -> u64 {
         if self.cost.is_some() { self.unpriced } else { self.total() }
     }
 }
@@ -164,6 +164,15 @@ pub struct JobUsage {
     pub usage: Option<Usage>,
 }
 
+/// What was spent on one of the user's local days.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct DayUsage {
+    /// `YYYY-MM-DD`.
+    pub date: String,
+    pub usage: Option<Usage>,
+    pub models: Vec<ModelUsage>,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct GetTurnUsage {
     pub chat: String,
@@ -183,6 +192,47 @@ pub struct GetUsage {
     /// This chat alone.
     #[arg(skip)]
     pub chat: Option<String>,
+    /// Whether to fill in `days`, for which every request is read.
+    #[arg(skip)]
+    #[serde(default)]
+    pub by_day: bool,
+}
+
+/// Asks for a report of bounded size, over whole days.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct GetUsageOverview {
+    /// `7d` for today and the six days before it, a date, or `all`.
+    pub since: String,
+    /// An IANA name. Without one that this machine knows, it is the client's time zone.
+    pub time_zone: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct UsageOverview {
+    /// With only the largest rows of each list. `days` has every day up to today, for at most a year. Their `models`
+    /// are those of `series`.
+    pub report: UsageReport,
+    /// The largest models, and then one name for the rest.
+    pub series: Vec<String>,
+    /// How many rows each list had before it was cut.
+    pub counts: UsageCounts,
+    /// Whether something was spent before the first of `days`.
+    pub has_earlier_days: bool,
+    /// The models that spent tokens without a price.
+    pub unpriced_models: Vec<String>,
+    /// The file in which a price is set.
+    pub profiles: String,
+    /// Those of `runs` that can be opened.
+    pub stored_runs: Vec<String>,
+    pub time_zone: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct UsageCounts {
+    pub models: usize,
+    pub chats: usize,
+    pub runs: usize,
+    pub jobs: usize,
 }
 
 /// Each list has its largest row first.
@@ -195,6 +245,9 @@ pub struct UsageReport {
     pub runs: Vec<SourceUsage>,
     #[serde(default)]
     pub jobs: Vec<JobUsage>,
+    /// The days on which something was spent, the earliest first.
+    #[serde(default)]
+    pub days: Vec<DayUsage>,
     /// The files that could not be read, and so are not counted.
     pub problems: Vec<String>,
 }

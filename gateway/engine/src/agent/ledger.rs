@@ -63,6 +63,14 @@ pub(crate) struct Spending {
     pub workflow: Option<String>,
     pub job: Option<String>,
     pub models: UsageByModel,
+    /// Empty unless it was read since a time.
+    pub requests: Vec<Request>,
+}
+
+pub(crate) struct Request {
+    pub time: SystemTime,
+    pub model: String,
+    pub usage: Usage,
 }
 
 impl Ledger {
@@ -156,16 +164,18 @@ fn read(path: &Path, since: Option<SystemTime>) -> Result<Spending> {
         let Versioned { version, header: line } = line?;
         ensure!(version <= VERSION, "{} was written by a newer clotho; upgrade this one", path.display());
         let Some(since) = since else {
-            return Ok(Spending { workflow: line.workflow, job: line.job, models: line.totals });
+            return Ok(Spending { workflow: line.workflow, job: line.job, models: line.totals, requests: Vec::new() });
         };
 
         let damaged = || format!("{} has a time that is not valid; fix the file, or move it away", path.display());
-        if humantime::parse_rfc3339(&line.time).with_context(damaged)? < since {
+        let time = humantime::parse_rfc3339(&line.time).with_context(damaged)?;
+        if time < since {
             break;
         }
         spending.workflow = line.workflow;
         spending.job = line.job;
-        *spending.models.entry(line.model).or_default() += line.usage;
+        *spending.models.entry(line.model.clone()).or_default() += line.usage;
+        spending.requests.push(Request { time, model: line.model, usage: line.usage });
     }
     Ok(spending)
 }

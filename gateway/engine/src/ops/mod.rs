@@ -25,6 +25,7 @@ mod tool_costs;
 mod tool_pages;
 mod tools;
 mod usage;
+mod usage_overview;
 mod workflows;
 
 use std::collections::HashMap;

@@ -2,10 +2,16 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::time::SystemTime;
 
 use anyhow::Result;
 use clotho_shared::Home;
-use clotho_shared::wire::{GetTurnUsage, GetUsage, JobUsage, LastTurn, ModelUsage, SourceUsage, Usage, UsageReport};
+use clotho_shared::wire::{
+    DayUsage, GetTurnUsage, GetUsage, JobUsage, LastTurn, ModelUsage, SourceUsage, Usage, UsageReport,
+};
+use jiff::Timestamp;
+use jiff::civil::Date;
+use jiff::tz::TimeZone;
 use tokio::task::spawn_blocking;
 
 use super::Operations;
@@ -14,7 +20,12 @@ use crate::agent::{SavedChat, UsageByModel, UsageFile};
 impl Operations {
     pub async fn usage(&self, request: GetUsage) -> Result<UsageReport> {
         let home = self.home()?;
-        Ok(spawn_blocking(move || report(&home, &request)).await?)
+        let env = self.client.env.clone();
+        let work = move || {
+            let zone = request.by_day.then(|| time_zone(env.get("TZ")));
+            report(&home, &request, zone.as_ref())
+        };
+        Ok(spawn_blocking(work).await?)
     }
 
     /// What this client's latest turn or `/compact` in a chat spent, however it ended.
@@ -23,7 +34,14 @@ impl Operations {
     }
 }
 
-fn report(home: &Home, request: &GetUsage) -> UsageReport {
+/// The first of these names that is a time zone, or else the system's. This blocks.
+pub(super) fn time_zone<'a>(names: impl IntoIterator<Item = &'a str>) -> TimeZone {
+    let named = |name: &str| TimeZone::get(name.trim_start_matches(':')).or_else(|_| TimeZone::posix(name)).ok();
+    names.into_iter().find_map(named).unwrap_or_else(TimeZone::system)
+}
+
+/// It has `days` if it is given their time zone. This blocks.
+pub(super) fn report(home: &Home, request: &GetUsage, zone: Option<&TimeZone>) -> UsageReport {
     let files = match &request.chat {
         Some(chat) => Vec::from_iter(UsageFile::of_chat(home, chat)),
         None => UsageFile::list(home, request.since),
@@ -33,9 +51,10 @@ fn report(home: &Home, request: &GetUsage) -> UsageReport {
     let mut chats = Vec::new();
     let mut runs = Vec::new();
     let mut by_job: BTreeMap<String, Vec<Usage>> = BTreeMap::new();
+    let mut by_day = BTreeMap::new();
     let mut problems = Vec::new();
     for file in files {
-        let spending = match file.read(request.since) {
+        let mut spending = match file.read(request.since) {
             Ok(spending) if spending.models.is_empty() => continue,
             Ok(spending) => spending,
             Err(error) => {
@@ -43,6 +62,21 @@ fn report(home: &Home, request: &GetUsage) -> UsageReport {
                 continue;
             }
         };
+
+        if let Some(zone) = zone {
+            // Without a time, only the totals on the last line were read.
+            if request.since.is_none() {
+                match file.read(Some(SystemTime::UNIX_EPOCH)) {
+                    Ok(whole) => spending.requests = whole.requests,
+                    Err(error) => problems.push(format!("in `days`: {error:#}")),
+                }
+            }
+            for request in spending.requests.drain(..) {
+                let time = Timestamp::try_from(request.time).unwrap_or(Timestamp::MAX);
+                let day: &mut UsageByModel = by_day.entry(zone.to_datetime(time).date()).or_default();
+                *day.entry(request.model).or_default() += request.usage;
+            }
+        }
 
         let usage = spending.total().known();
         if file.is_chat {
@@ -59,8 +93,8 @@ fn report(home: &Home, request: &GetUsage) -> UsageReport {
     }
 
     let total = by_model.values().copied().sum::<Usage>().known();
-    let mut models: Vec<_> =
-        by_model.into_iter().map(|(model, usage)| ModelUsage { model, usage: usage.known() }).collect();
+    let models = model_rows(by_model);
+    let days = by_day.into_iter().map(|(date, models)| day_row(date, models)).collect();
     let job_row = |(name, runs): (String, Vec<Usage>)| JobUsage {
         name,
         runs: runs.len(),
@@ -68,10 +102,24 @@ fn report(home: &Home, request: &GetUsage) -> UsageReport {
     };
     let mut jobs: Vec<_> = by_job.into_iter().map(job_row).collect();
 
-    let largest_first = |usage: Option<Usage>| Reverse(usage.map(|usage| usage.total()));
-    models.sort_by_key(|row| largest_first(row.usage));
     chats.sort_by_key(|row| largest_first(row.usage));
     runs.sort_by_key(|row| largest_first(row.usage));
     jobs.sort_by_key(|row| largest_first(row.usage));
-    UsageReport { total, models, chats, runs, jobs, problems }
+    UsageReport { total, models, chats, runs, jobs, days, problems }
+}
+
+pub(super) fn day_row(date: Date, models: UsageByModel) -> DayUsage {
+    let usage = models.values().copied().sum::<Usage>().known();
+    DayUsage { date: date.to_string(), usage, models: model_rows(models) }
+}
+
+fn model_rows(models: UsageByModel) -> Vec<ModelUsage> {
+    let mut rows: Vec<_> =
+        models.into_iter().map(|(model, usage)| ModelUsage { model, usage: usage.known() }).collect();
+    rows.sort_by_key(|row| largest_first(row.usage));
+    rows
+}
+
+fn largest_first(usage: Option<Usage>) -> Reverse<Option<u64>> {
+    Reverse(usage.map(|usage| usage.total()))
 }

@@ -102,7 +102,9 @@ impl AcpConnection {
             }
             Command::Skills => describe_skills(&operations.list_skills(Some(chat)).await?),
             Command::Undo => operations.undo(Undo { chat: chat.into() }).await?.to_string(),
-            Command::Usage => operations.usage(GetUsage { since: None, chat: Some(chat.into()) }).await?.to_string(),
+            Command::Usage => {
+                operations.usage(GetUsage { chat: Some(chat.into()), ..GetUsage::default() }).await?.to_string()
+            }
         };
         self.frontend.say(chat, &code_block(&text));
         Ok(())

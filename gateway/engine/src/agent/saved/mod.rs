@@ -2,15 +2,17 @@
 
 mod delete;
 mod pages;
+mod positions;
 mod python_chat;
 mod python_turn;
 mod search;
+mod transcript;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
 use clotho_gateway_base::journal::{self, Listed};
 use clotho_shared::text::one_line;
 use clotho_shared::wire::{ChatInfo, ChatSource, ListChats};
@@ -131,6 +133,14 @@ impl SavedChat {
             source: self.source,
             error,
         })
+    }
+
+    fn describe_readable(&self, home: &Home) -> Result<ChatInfo> {
+        let chat = self.describe(home).with_context(|| format!("the chat {} has no messages", self.id))?;
+        if let Some(error) = &chat.error {
+            bail!("{error}");
+        }
+        Ok(chat)
     }
 
     fn is_hidden(&self, home: &Home) -> bool {

@@ -2,13 +2,13 @@
 
 use std::io::{BufRead, BufReader, Seek, SeekFrom};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use clotho_gateway_base::journal;
 use clotho_shared::Home;
 use clotho_shared::wire::{ChatCall, ChatMessage, ChatPage, ChatSource};
 
 use super::{PythonChat, SavedChat};
-use crate::agent::{Entry, Part, text_of, typed_text};
+use crate::agent::{Entry, Part, ToolUse, text_of, typed_text};
 
 const PAGE_BYTES: u64 = 1 << 20;
 /// Each page of a chat of Python Clotho's reads the whole file, so there are few.
@@ -17,11 +17,7 @@ const PYTHON_PAGE_BYTES: usize = 16 << 20;
 impl SavedChat {
     /// `cursor` is 0, or the `next` of the page before.
     pub(crate) fn page(&self, home: &Home, cursor: u64) -> Result<ChatPage> {
-        let chat = self.describe(home).with_context(|| format!("the chat {} has no messages", self.id))?;
-        if let Some(error) = &chat.error {
-            bail!("{error}");
-        }
-
+        let chat = self.describe_readable(home)?;
         let mut page = ChatPage { chat, messages: Vec::new(), problems: Vec::new(), next: None };
         match self.source {
             ChatSource::Clotho => self.fill_from_offset(&mut page, cursor)?,
@@ -70,7 +66,7 @@ impl SavedChat {
     }
 }
 
-fn message_of(entry: Entry) -> ChatMessage {
+pub(super) fn message_of(entry: Entry) -> ChatMessage {
     let images = |parts: &[Part]| parts.iter().filter(|part| matches!(part, Part::Image { .. })).count();
     match entry {
         Entry::User { parts } => {
@@ -79,10 +75,10 @@ fn message_of(entry: Entry) -> ChatMessage {
             ChatMessage::User { text, attached, images: images(&parts) }
         }
         Entry::Assistant(answer) => {
-            let calls = answer.calls.into_iter();
-            let calls =
-                calls.map(|call| ChatCall { id: call.id, name: call.name, arguments: call.arguments }).collect();
-            ChatMessage::Assistant { text: answer.text, model: answer.model, calls }
+            let call_of = |ToolUse { id, name, arguments }| ChatCall { id, name, arguments, result: None };
+            let calls = answer.calls.into_iter().map(call_of).collect();
+            let thinking = answer.raw.map(|raw| raw.thinking()).unwrap_or_default();
+            ChatMessage::Assistant { text: answer.text, thinking, model: answer.model, calls }
         }
         Entry::Result { id, parts, is_error } => {
             ChatMessage::Result { id, text: text_of(&parts), is_error, images: images(&parts) }

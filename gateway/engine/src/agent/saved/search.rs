@@ -9,6 +9,7 @@ use clotho_shared::wire::{ChatMatch, ChatMatches, ChatSource, SearchChats};
 use clotho_shared::{Home, bail_usage};
 use regex::Regex;
 use serde_json::Value;
+use tokio_util::sync::CancellationToken;
 
 use super::SavedChat;
 use super::python_turn::Turn;
@@ -19,7 +20,7 @@ const MAX_TEXT: usize = 1000;
 const LEAD: usize = 20;
 const MAX_EXCERPT: usize = 160;
 
-struct Query {
+pub(super) struct Query {
     in_text: Regex,
     /// Whether a line of JSON may have the text, which saves parsing nearly all of them.
     in_line: regex::bytes::Regex,
@@ -27,31 +28,36 @@ struct Query {
 
 impl SavedChat {
     /// The latest chats first, in any letter case.
-    pub(crate) fn search(home: &Home, request: &SearchChats) -> Result<ChatMatches> {
+    pub(crate) fn search(home: &Home, request: &SearchChats, cancel: &CancellationToken) -> Result<ChatMatches> {
         let query = Query::new(&request.text)?;
         let mut found = ChatMatches { matches: Vec::new(), problems: Vec::new() };
         for saved in Self::latest(home, "") {
-            if found.matches.len() >= request.limit {
+            if found.matches.len() >= request.limit || cancel.is_cancelled() {
                 break;
             }
             match saved.first_match(&query) {
                 Ok(None) => {}
-                Ok(Some(excerpt)) => found.matches.extend(saved.describe(home).map(|chat| ChatMatch { chat, excerpt })),
+                Ok(Some((_, excerpt))) => {
+                    found.matches.extend(saved.describe(home).map(|chat| ChatMatch { chat, excerpt }))
+                }
                 Err(error) => found.problems.push(format!("{error:#}")),
             }
         }
         Ok(found)
     }
 
-    fn first_match(&self, query: &Query) -> Result<Option<String>> {
+    /// The offset of its line, and an excerpt.
+    pub(super) fn first_match(&self, query: &Query) -> Result<Option<(u64, String)>> {
         let mut file = BufReader::with_capacity(64 << 10, journal::open_to_read(&self.path)?);
         let mut line = Vec::new();
+        let mut offset = 0;
         while file.read_until(b'\n', &mut line).with_context(|| format!("cannot read {}", self.path.display()))? > 0 {
             if query.in_line.is_match(&line)
                 && let Some(excerpt) = self.texts_in(&line).iter().find_map(|text| query.excerpt_of(text))
             {
-                return Ok(Some(excerpt));
+                return Ok(Some((offset, excerpt)));
             }
+            offset += line.len() as u64;
             line.clear();
         }
         Ok(None)
@@ -71,7 +77,7 @@ impl SavedChat {
 }
 
 impl Query {
-    fn new(text: &str) -> Result<Self> {
+    pub(super) fn new(text: &str) -> Result<Self> {
         if text.trim().is_empty() || text.len() > MAX_TEXT {
             bail_usage!("give a text to search for, of at most {MAX_TEXT} bytes");
         }
@@ -83,6 +89,10 @@ impl Query {
             in_text: Regex::new(&format!("(?i){}", regex::escape(text)))?,
             in_line: regex::bytes::Regex::new(&format!(r"(?i:{})|\\u", regex::escape(longest)))?,
         })
+    }
+
+    pub(super) fn is_in(&self, entry: &Entry) -> bool {
+        texts_of(entry.clone()).iter().any(|text| self.in_text.is_match(text))
     }
 
     fn excerpt_of(&self, text: &str) -> Option<String> {

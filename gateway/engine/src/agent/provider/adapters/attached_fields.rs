@@ -7,9 +7,9 @@ use crate::agent::provider::draft::Draft;
 
 const STANDARD_FIELDS: [&str; 6] = ["role", "content", "refusal", "tool_calls", "function_call", "index"];
 /// Thinking streams as text under one or more of these names.
-const THINKING_TEXTS: [&str; 4] = ["reasoning_content", "reasoning", "reasoning_text", "thinking"];
+pub(super) const THINKING_TEXTS: [&str; 4] = ["reasoning_content", "reasoning", "reasoning_text", "thinking"];
 /// OpenRouter's and LiteLLM's lists of signed blocks.
-const THINKING_LISTS: [&str; 2] = ["reasoning_details", "thinking_blocks"];
+pub(super) const THINKING_LISTS: [&str; 2] = ["reasoning_details", "thinking_blocks"];
 
 #[derive(Default)]
 pub(super) struct AttachedFields(pub(super) Map<String, Value>);

@@ -10,6 +10,7 @@ mod chat_completions;
 mod gemini;
 mod ollama;
 mod responses;
+mod stored_thinking;
 mod thinking;
 
 use serde_json::Value;

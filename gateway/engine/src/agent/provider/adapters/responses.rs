@@ -201,15 +201,18 @@ impl Responses {
 
 /// Takes the thinking from finished items, if none came in deltas. After the answer's text it is too late.
 fn show_unstreamed_thinking(items: &[Value], draft: &mut Draft) {
-    if draft.has_shown_anything() {
-        return;
+    if !draft.has_shown_anything() {
+        draft.add_thought(&thinking_in(items));
     }
+}
+
+pub(super) fn thinking_in(items: &[Value]) -> String {
     let reasoning = items.iter().filter(|item| item["type"] == "reasoning");
     let parts = reasoning.flat_map(|item| match item.list("summary") {
         [] => item.list("content"),
         summary => summary,
     });
-    draft.add_thought(&parts.map(|part| part.text("text")).collect::<Vec<_>>().join("\n\n"));
+    parts.map(|part| part.text("text")).collect::<Vec<_>>().join("\n\n")
 }
 
 /// Returns whether the item is a new call.
