@@ -39,7 +39,9 @@ const MAX_TICKS = 6;
 export function chart(options) {
   const state = local(`chart ${options.label}`, () => /** @type {ChartState} */ ({ point: null, showsTable: false }));
   const series = options.series.map((one, index) => ({ ...one, color: one.color ?? index % COLORS }));
-  const keys = series.map((one) => h('li', { key: one.name }, swatch(one), h('span.cut', { title: one.name }, one.name)));
+  const keys = series.map((one) =>
+    h('li', { key: one.name }, swatch(one), h('span.cut', { title: one.name }, one.name)),
+  );
 
   const toggleTable = () => {
     state.showsTable = !state.showsTable;
@@ -72,7 +74,9 @@ function drawing(options, series, state) {
 
   const stride = Math.ceil(points.length / MAX_TICKS);
   const ticks = options.ticks ?? [...points.keys()].filter((index) => (points.length - 1 - index) % stride === 0);
-  const xLabels = ticks.map((index) => h('span', { style: { left: `${(index + 0.5) * width}%` } }, points[index].label));
+  const xLabels = ticks.map((index) =>
+    h('span', { style: { left: `${(index + 0.5) * width}%` } }, points[index].label),
+  );
   const yLabels = lines.map((value) => h('span', {}, h('span', {}, isEmpty && value > 0 ? '' : formatAxis(value))));
 
   const plot = h(
