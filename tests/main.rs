@@ -1,5 +1,6 @@
 //! These tests drive the real executable, each in a home of its own. Only `architecture` and `commands` do not.
 
+mod access_edits;
 mod adding;
 mod apps;
 mod architecture;

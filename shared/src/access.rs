@@ -7,9 +7,10 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
-use crate::Home;
 use crate::files::{self, Stored};
+use crate::{Home, Secret, bail_usage, digest};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AccessTokens {
@@ -30,6 +31,36 @@ pub struct AccessToken {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub toolflow: Option<PathBuf>,
     /// In RFC 3339.
+    pub created: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires: Option<Expiry>,
+}
+
+/// What a new token may do.
+pub struct TokenLimits {
+    pub toolset: Option<String>,
+    pub read_only: bool,
+    pub lifetime: Option<Duration>,
+    pub toolflow: Option<PathBuf>,
+}
+
+/// The only form in which a token itself is shown.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct CreatedToken {
+    pub id: String,
+    pub token: Secret,
+    pub expires: Option<Expiry>,
+}
+
+/// A token without its digest.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ListedToken {
+    pub id: String,
+    pub toolset: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub read_only: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub toolflow: Option<PathBuf>,
     pub created: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expires: Option<Expiry>,
@@ -56,12 +87,60 @@ impl AccessTokens {
         Ok(Self::load(&home.access_tokens())?.unwrap_or_default())
     }
 
-    pub fn change(home: &Home, change: impl FnOnce(&mut Vec<Arc<AccessToken>>) -> Result<()>) -> Result<()> {
+    pub fn listed(&self) -> Vec<ListedToken> {
+        let listed = |token: &Arc<AccessToken>| {
+            let AccessToken { id, sha256: _, toolset, read_only, toolflow, created, expires } = (**token).clone();
+            ListedToken { id, toolset, read_only, toolflow, created, expires }
+        };
+        self.tokens.iter().map(listed).collect()
+    }
+
+    /// The ids of the tokens that are limited to a toolset.
+    pub fn limited_to(&self, toolset: &str) -> Vec<String> {
+        let limited = self.tokens.iter().filter(|token| token.toolset.as_deref() == Some(toolset));
+        limited.map(|token| token.id.clone()).collect()
+    }
+
+    pub fn create(home: &Home, limits: TokenLimits) -> Result<CreatedToken> {
+        let TokenLimits { toolset, read_only, lifetime, toolflow } = limits;
+        let expires = lifetime.map(Expiry::after);
+
+        let id = Uuid::new_v4().simple().to_string()[..8].to_owned();
+        let token = format!("clotho_{id}_{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
+        let created = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+        let stored =
+            AccessToken { id: id.clone(), sha256: digest(&token), toolset, read_only, toolflow, created, expires };
+        Self::change(home, |tokens| {
+            tokens.push(stored.into());
+            Ok(())
+        })?;
+        Ok(CreatedToken { id, token: Secret::new(token), expires })
+    }
+
+    /// A daemon that is running must then be told to reload, or the token works until it next reads the file.
+    pub fn revoke(home: &Home, id_or_token: &str) -> Result<()> {
+        Self::change(home, |tokens| {
+            let is_named = |token: &AccessToken| token.id == id_or_token || token.sha256 == digest(id_or_token);
+            let Some(index) = tokens.iter().position(|token| is_named(token)) else {
+                bail_usage!("there is no such token; `clotho token list` shows their ids");
+            };
+            tokens.remove(index);
+            Ok(())
+        })
+    }
+
+    fn change(home: &Home, change: impl FnOnce(&mut Vec<Arc<AccessToken>>) -> Result<()>) -> Result<()> {
         let _lock = files::lock_folder_of(&home.access_tokens())?;
         let mut stored = Self::read(home)?;
         change(&mut stored.tokens)?;
         stored.save(&home.access_tokens())
     }
+}
+
+/// Reads how long a token is to last.
+pub fn lifetime(text: &str) -> Result<Duration, &'static str> {
+    let lifetime = humantime::parse_duration(text).ok().filter(|lifetime| !lifetime.is_zero());
+    lifetime.ok_or("expected a time above 0 with its unit, such as 12h or 30d")
 }
 
 impl Expiry {

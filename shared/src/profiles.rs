@@ -124,6 +124,14 @@ impl Profile {
         self.api_key_env.is_some() || (self.address(variables).is_none() && self.provider != Provider::Ollama)
     }
 
+    /// The variable to set, if it needs a key and has none.
+    pub fn missing_key(&self, variables: &Environment) -> Option<&str> {
+        let names = self.key_variables();
+        let has_key = self.api_key.as_ref().is_some_and(|key| !key.expose().is_empty())
+            || names.iter().any(|name| variables.get(name).is_some());
+        names.first().copied().filter(|_| self.needs_key(variables) && !has_key)
+    }
+
     pub fn new(provider: Provider, model: impl Into<String>) -> Self {
         let model = model.into();
         Self {

@@ -3,6 +3,8 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::{UsageError, bail_usage};
+
 /// Text that must not be printed. It has no `Display`, and its `Debug` shows nothing.
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
@@ -16,6 +18,14 @@ impl Secret {
 
     pub fn expose(&self) -> &str {
         &self.0
+    }
+
+    /// For a value that a user has given, before it is stored.
+    pub fn refuse_empty(&self) -> Result<(), UsageError> {
+        if self.0.trim().is_empty() {
+            bail_usage!("the value is empty, so nothing was stored");
+        }
+        Ok(())
     }
 }
 

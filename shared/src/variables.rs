@@ -152,6 +152,12 @@ pub fn referenced_by(text: &str) -> Vec<String> {
     names
 }
 
+/// Whether a text cannot be expanded without this variable.
+pub fn is_required_by(text: &str, variable: &str) -> bool {
+    let expanded = expand(text, |name| (name != variable).then(String::new));
+    matches!(expanded, Err(ExpandError::Unset(_)))
+}
+
 /// The variable for a secret that has this label in a server's entry.
 pub fn secret_name(server: &str, label: &str) -> String {
     as_variable_name(&format!("MCP_{server}_{label}"))

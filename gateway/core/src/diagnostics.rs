@@ -108,7 +108,7 @@ pub fn warnings(session: &Session) -> Vec<String> {
         }
     }
     for (name, toolset) in &config.toolsets {
-        for selector in toolset.tools.iter().flatten().chain(&toolset.disallowed_tools) {
+        for selector in toolset.selectors() {
             if let Some(typo) = typo_in(session, selector, false) {
                 warnings.push(format!("in the toolset {name}, {typo}"));
             }
@@ -137,7 +137,7 @@ fn overrides(policy: &Policy) -> impl Iterator<Item = &CallPattern> {
 }
 
 /// Says that a rule is malformed, or that no call can match it.
-fn problem_in(session: &Session, rule: &CallPattern, is_for_this_session: bool) -> Option<String> {
+pub(crate) fn problem_in(session: &Session, rule: &CallPattern, is_for_this_session: bool) -> Option<String> {
     let catalog = session.catalog();
     if let Some(warning) = rule.malformed_warning() {
         let is_a_name = session.servers().iter().any(|server| server.name == rule.as_str())

@@ -68,6 +68,9 @@ mod tool_rules;
 // What a toolset grants.
 pub mod toolsets;
 
+// What rules and toolsets would do, before they are saved.
+pub mod drafts;
+
 // Resolves, permits, sends and records every request.
 pub mod door;
 

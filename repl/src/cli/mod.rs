@@ -40,7 +40,7 @@ pub(crate) use token::NewToken;
 pub(crate) use toolset::ToolsetCommand;
 pub(crate) use turn::{FlowArgs, Reporting, RunsArgs, RunsCommand, TurnArgs};
 pub(crate) use ui::UiArgs;
-use values::{lifetime, seconds, typed_path};
+use values::{seconds, typed_path};
 
 /// One daemon for your MCP servers and logins, and a REPL to chat with their tools
 #[derive(Debug, Parser)]

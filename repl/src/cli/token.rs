@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use clotho_shared::access::lifetime;
 
-use super::{lifetime, typed_path};
+use super::typed_path;
 
 /// What a new token may do.
 #[derive(Debug, Default, PartialEq, Args)]

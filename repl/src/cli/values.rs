@@ -8,11 +8,6 @@ use clotho_shared::files;
 use clotho_shared::rpc::tasks::detach_delay;
 use clotho_shared::text::as_seconds;
 
-pub(super) fn lifetime(text: &str) -> Result<Duration, &'static str> {
-    let lifetime = humantime::parse_duration(text).ok().filter(|lifetime| !lifetime.is_zero());
-    lifetime.ok_or("expected a time above 0 with its unit, such as 12h or 30d")
-}
-
 pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
     let as_number = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let duration = as_number.or_else(|| humantime::parse_duration(text).ok());

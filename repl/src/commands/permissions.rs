@@ -1,23 +1,18 @@
 //! `permission`.
 
 use anyhow::Result;
-use clotho_shared::config::{Config, Editor, LastPermissions, Permissions, Rule};
 use clotho_shared::wire::ListServers;
-use clotho_shared::{CallPattern, bail_usage};
-use serde_json::json;
+use clotho_shared::{CallPattern, bail_usage, permissions};
 
 use crate::app::App;
 use crate::cli::{Format, PermissionCommand};
 use crate::terminal::{self, Table, word};
 
 pub(super) fn show(app: &App, format: Format) -> Result<()> {
-    let mut permissions = match Config::load(&app.home.config()) {
-        Ok(config) => config.settings.permissions,
-        Err(error) => {
-            terminal::warning(&format!("{error} (these are its last good permissions)"));
-            LastPermissions::read(&app.home)?.of(&app.home.config())
-        }
-    };
+    let (mut permissions, problem) = permissions::read(&app.home)?;
+    if let Some(error) = problem {
+        terminal::warning(&format!("{error} (these are its last good permissions)"));
+    }
 
     let mode = *permissions.mode.get_or_insert_default();
     if format.json {
@@ -52,43 +47,34 @@ pub(super) fn show(app: &App, format: Format) -> Result<()> {
 }
 
 pub(super) async fn change(app: &mut App, command: PermissionCommand) -> Result<()> {
-    let open = || Editor::config(&app.home.config());
-    let editor = match &command {
-        PermissionCommand::List(format) => return show(app, *format),
-        PermissionCommand::Mode { mode } => {
-            let editor = open()?;
-            editor.set(&["permissions", "mode"], &json!(mode));
-            editor
-        }
-        PermissionCommand::Set { selector, rule } => {
-            let editor = open()?;
-            editor.set(&["permissions", "tool_overrides", selector.as_str()], &json!(rule));
-            editor
-        }
-        PermissionCommand::Clear { selector } => {
-            let editor = open()?;
-            if !editor.remove(&["permissions", "tool_overrides", selector]) {
-                bail_usage!("there is no override `{selector}`; `{}permission list` shows them", app.command_prefix());
-            }
-            editor
-        }
-    };
+    if let PermissionCommand::List(format) = command {
+        return show(app, format);
+    }
 
-    editor.save()?;
+    let saved = permissions::change(&app.home, |permissions| {
+        match &command {
+            PermissionCommand::List(_) => {}
+            PermissionCommand::Mode { mode } => permissions.mode = Some(*mode),
+            PermissionCommand::Set { selector, rule } => _ = permissions.tool_overrides.insert(selector.clone(), *rule),
+            PermissionCommand::Clear { selector } => {
+                let pattern = CallPattern::try_from(selector.clone());
+                if !pattern.is_ok_and(|pattern| permissions.tool_overrides.remove(&pattern).is_some()) {
+                    let prefix = app.command_prefix();
+                    bail_usage!("there is no override `{selector}`; `{prefix}permission list` shows them");
+                }
+            }
+        }
+        Ok(())
+    })?;
+
     show(app, Format::default())?;
     if let PermissionCommand::Set { selector, rule } = &command {
-        warn_if_denied_anyway(&Config::load(&app.home.config())?.settings.permissions, selector, *rule);
+        if let Some(warning) = permissions::denied_anyway(&saved, selector, *rule) {
+            terminal::warning(&warning);
+        }
         warn_if_unmatched(app, selector).await;
     }
     Ok(())
-}
-
-fn warn_if_denied_anyway(permissions: &Permissions, added: &CallPattern, rule: Rule) {
-    let is_whole_tool = |other: &CallPattern| other.as_str() == added.selector().as_str();
-    let mut denied = permissions.tool_overrides.iter().filter(|(_, rule)| **rule == Rule::Deny);
-    if let Some((whole, _)) = denied.find(|(other, _)| is_whole_tool(other)).filter(|_| rule != Rule::Deny) {
-        terminal::warning(&format!("the deny for `{whole}` comes first, so this has no effect; set `{whole}` to ask"));
-    }
 }
 
 /// Only the daemon knows the servers' tools. The rule is saved whether it answers or not.

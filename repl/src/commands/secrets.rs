@@ -23,9 +23,7 @@ pub(super) async fn run(app: &mut App, command: SecretCommand) -> Result<()> {
             } else {
                 Secret::new(app.input.rest().await?.trim_end_matches(['\r', '\n']))
             };
-            if value.expose().trim().is_empty() {
-                bail_usage!("the value is empty, so nothing was stored");
-            }
+            value.refuse_empty()?;
             app.request(ChangeSecrets::Set { name: name.clone(), value }).await?;
             terminal::print(&format!("Stored {name}."));
         }

@@ -1,16 +1,11 @@
 //! `token`: bearer tokens for the HTTP endpoint.
 
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use anyhow::Result;
-use clotho_shared::access::{AccessToken, AccessTokens, Expiry};
-use clotho_shared::config::Config;
-use clotho_shared::text::did_you_mean;
+use clotho_shared::access::{AccessTokens, ListedToken, TokenLimits};
 use clotho_shared::wire::Reload;
-use clotho_shared::{bail_usage, digest};
-use serde::Serialize;
-use uuid::Uuid;
+use clotho_shared::{bail_usage, toolsets};
 
 use super::daemon::connect_if_running;
 use crate::app::App;
@@ -35,24 +30,15 @@ fn create(app: &App, new_token: NewToken, format: Format) -> Result<()> {
         check_toolset(app, name)?;
     }
     let toolflow = toolflow.as_deref().map(toolflow_folder).transpose()?;
-    let expires = expires.map(Expiry::after);
-
-    let id = Uuid::new_v4().simple().to_string()[..8].to_owned();
-    let token = format!("clotho_{id}_{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
-    let created = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-    let stored = AccessToken { id: id.clone(), sha256: digest(&token), toolset, read_only, toolflow, created, expires };
-    AccessTokens::change(&app.home, |tokens| {
-        tokens.push(stored.into());
-        Ok(())
-    })?;
+    let created = AccessTokens::create(&app.home, TokenLimits { toolset, read_only, lifetime: expires, toolflow })?;
 
     if format.json {
-        terminal::print_json(&serde_json::json!({"id": id, "token": token, "expires": expires}));
+        terminal::print_json(&created);
     } else {
-        terminal::print(&token);
+        terminal::print(created.token.expose());
     }
-    let expiry = expires.map(|expiry| format!(", and expires at {expiry}")).unwrap_or_default();
-    terminal::note(&format!("It is shown only once{expiry}. `clotho token revoke {id}` revokes it."));
+    let expiry = created.expires.map(|expiry| format!(", and expires at {expiry}")).unwrap_or_default();
+    terminal::note(&format!("It is shown only once{expiry}. `clotho token revoke {}` revokes it.", created.id));
     Ok(())
 }
 
@@ -65,60 +51,25 @@ fn toolflow_folder(typed: &Path) -> Result<PathBuf> {
 }
 
 fn list(app: &App, format: Format) -> Result<()> {
-    let tokens = AccessTokens::read(&app.home)?.tokens;
-    let listed: Vec<_> = tokens.iter().map(|token| Listed::of(token)).collect();
-    Table::new(&["TOKEN", "CREATED", "EXPIRES", "TOOLSET"]).list(&listed, format, "No tokens yet.", Listed::cells);
+    let tokens = AccessTokens::read(&app.home)?.listed();
+    Table::new(&["TOKEN", "CREATED", "EXPIRES", "TOOLSET"]).list(&tokens, format, "No tokens yet.", cells);
     Ok(())
 }
 
-/// A token without its digest.
-#[derive(Serialize)]
-struct Listed<'a> {
-    id: &'a str,
-    toolset: Option<&'a str>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    read_only: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    toolflow: Option<&'a Path>,
-    created: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    expires: Option<Expiry>,
-}
-
-impl<'a> Listed<'a> {
-    fn of(token: &'a AccessToken) -> Self {
-        Self {
-            id: &token.id,
-            toolset: token.toolset.as_deref(),
-            read_only: token.read_only,
-            toolflow: token.toolflow.as_deref(),
-            created: &token.created,
-            expires: token.expires,
-        }
-    }
-
-    fn cells(&self) -> Vec<String> {
-        let expires = match self.expires {
-            Some(expiry) if expiry.has_passed() => format!("{expiry} (expired)"),
-            Some(expiry) => expiry.to_string(),
-            None => "never".into(),
-        };
-        let limit = if self.read_only { ", read-only" } else { "" };
-        let folder = self.toolflow.map(|folder| format!(", toolflow in {}", folder.display())).unwrap_or_default();
-        let tools = format!("{}{limit}{folder}", self.toolset.unwrap_or("every tool"));
-        vec![self.id.into(), self.created.into(), expires, tools]
-    }
+fn cells(token: &ListedToken) -> Vec<String> {
+    let expires = match token.expires {
+        Some(expiry) if expiry.has_passed() => format!("{expiry} (expired)"),
+        Some(expiry) => expiry.to_string(),
+        None => "never".into(),
+    };
+    let limit = if token.read_only { ", read-only" } else { "" };
+    let folder = token.toolflow.as_ref().map(|folder| format!(", toolflow in {}", folder.display()));
+    let tools = format!("{}{limit}{}", token.toolset.as_deref().unwrap_or("every tool"), folder.unwrap_or_default());
+    vec![token.id.clone(), token.created.clone(), expires, tools]
 }
 
 async fn revoke(app: &App, id_or_token: &str) -> Result<()> {
-    AccessTokens::change(&app.home, |tokens| {
-        let is_named = |token: &AccessToken| token.id == id_or_token || token.sha256 == digest(id_or_token);
-        let Some(index) = tokens.iter().position(|token| is_named(token)) else {
-            bail_usage!("there is no such token; `clotho token list` shows their ids");
-        };
-        tokens.remove(index);
-        Ok(())
-    })?;
+    AccessTokens::revoke(&app.home, id_or_token)?;
 
     // Once this command returns, the token must not work, whatever else is wrong with the config.
     if let Some(link) = connect_if_running(app).await? {
@@ -129,13 +80,5 @@ async fn revoke(app: &App, id_or_token: &str) -> Result<()> {
 }
 
 pub(super) fn check_toolset(app: &App, name: &str) -> Result<()> {
-    let files = [app.servers_file(), app.home.config()];
-    // With a broken file, it is for the daemon to say whether its last good config has that toolset.
-    let Ok(configs) = files.iter().map(|path| Config::load(path)).collect::<Result<Vec<_>, _>>() else { return Ok(()) };
-    let names: Vec<_> = configs.iter().flat_map(|config| config.settings.toolsets.keys()).map(String::as_str).collect();
-    if !names.contains(&name) {
-        let hint = did_you_mean(name, names);
-        bail_usage!("there is no toolset `{name}`{hint}; `{}toolset add` creates one", app.command_prefix());
-    }
-    Ok(())
+    toolsets::check_exists(name, &[app.servers_file(), app.home.config()], app.command_prefix())
 }

@@ -7,9 +7,9 @@ use anyhow::Result;
 use jsonc_parser::cst::{CstArray, CstInputValue, CstObject, CstRootNode};
 use serde_json::{Map, Value};
 
-use super::Config;
 use super::document::{Document, syntax};
 use super::load::{MAX_SERVERS, SERVER_SECTIONS};
+use super::{Config, Settings};
 use crate::{bail_usage, files, text};
 
 /// A JSON file that is open for editing. Nothing is written before [`Editor::save`].
@@ -24,7 +24,7 @@ impl Editor {
     /// many servers.
     pub fn config(path: &Path) -> Result<Self> {
         let editor = Self::open(path)?;
-        Config::parse_up_to(usize::MAX, path, &editor.text())?;
+        editor.settings()?;
         Ok(editor)
     }
 
@@ -37,6 +37,10 @@ impl Editor {
 
     pub fn text(&self) -> String {
         self.root.to_string()
+    }
+
+    pub fn settings(&self) -> Result<Settings> {
+        Ok(Config::parse_up_to(usize::MAX, &self.path, &self.text())?.settings)
     }
 
     pub fn save(self) -> Result<()> {
@@ -54,6 +58,20 @@ impl Editor {
             Some(property) => property.set_value(to_input(value)),
             None => _ = object.append(last, to_input(value)),
         }
+    }
+
+    /// Like [`Self::set`], but what is the same inside the value stays, with its comments.
+    pub fn update(&self, keys: &[&str], value: &Value) {
+        match keys.split_last().and_then(|(last, parents)| Some((self.object(parents)?, last))) {
+            Some((parent, key)) => update_member(&parent, key, value),
+            None => self.set(keys, value),
+        }
+    }
+
+    /// The keys of the object under these nested keys, as they are written.
+    pub fn keys(&self, keys: &[&str]) -> Vec<String> {
+        let properties = self.object(keys).map(|object| object.properties()).unwrap_or_default();
+        properties.iter().filter_map(|property| property.name()?.decoded_value().ok()).collect()
     }
 
     /// Removes the value under these nested keys, and says whether there was one.
@@ -149,7 +167,7 @@ impl Editor {
             if servers.get(name).is_some() {
                 return Ok(section);
             }
-            names.extend(servers.properties().iter().filter_map(|property| property.name()?.decoded_value().ok()));
+            names.extend(self.keys(section));
         }
         let hint = text::did_you_mean(name, names.iter().map(String::as_str));
         bail_usage!("there is no server `{name}` in {}{hint}", self.path.display())

@@ -121,6 +121,11 @@ pub struct Toolset {
 }
 
 impl Toolset {
+    /// Those of `tools`, then those of `disallowedTools`.
+    pub fn selectors(&self) -> impl Iterator<Item = &crate::Selector> {
+        self.tools.iter().flatten().chain(&self.disallowed_tools)
+    }
+
     /// Whether its selectors pick a tool. `read_only` may still leave it out.
     pub fn covers(&self, tool: &crate::ToolIdentity) -> bool {
         let any_matches = |selectors: &[crate::Selector]| selectors.iter().any(|selector| selector.matches(tool));

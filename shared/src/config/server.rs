@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Auth, OAuth, Plugin, Sandbox, SandboxLimits, ToolShape};
-use crate::variables::{is_credential_name, referenced_by};
+use crate::variables::{is_credential_name, is_required_by, referenced_by};
 use crate::{Secret, Selector};
 
 const MAX_SECONDS: f64 = 365.0 * 24.0 * 3600.0;
@@ -143,6 +143,22 @@ impl ServerEntry {
 
     /// Every variable that this entry reads.
     pub fn variables(&self) -> Vec<String> {
+        let mut names: Vec<_> =
+            self.templates().into_iter().flat_map(referenced_by).chain(self.auth_variable().cloned()).collect();
+        names.sort();
+        names.dedup();
+        names
+    }
+
+    /// Whether the user must set this variable for the entry to work. One with a default may be left unset.
+    pub fn requires(&self, variable: &str) -> bool {
+        let is_in_template = || self.templates().into_iter().any(|text| is_required_by(text, variable));
+        let is_provided = matches!(variable, "workspaceFolder" | "userHome");
+        !is_provided && (self.auth_variable().is_some_and(|name| name == variable) || is_in_template())
+    }
+
+    /// The values in which variables are expanded.
+    fn templates(&self) -> Vec<&str> {
         let mut texts: Vec<&str> = Vec::new();
         let singles = [&self.command, &self.cwd, &self.env_file, &self.url];
         texts.extend(singles.into_iter().flatten().chain(&self.args).map(String::as_str));
@@ -151,12 +167,7 @@ impl ServerEntry {
         texts.extend(self.auth.iter().flat_map(Auth::templates));
         texts
             .extend(self.sandbox.iter().filter_map(Sandbox::limits).flat_map(SandboxLimits::paths).map(String::as_str));
-
-        let mut names: Vec<_> =
-            texts.into_iter().flat_map(referenced_by).chain(self.auth_variable().cloned()).collect();
-        names.sort();
-        names.dedup();
-        names
+        texts
     }
 
     /// The variables that hold this entry's credentials, which other servers must not inherit.

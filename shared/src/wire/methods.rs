@@ -42,6 +42,18 @@ methods! {
     "_clotho/tools/arguments": ConvertArguments => Arguments;
     "_clotho/tools/review": ReviewTools => ToolChanges;
     "_clotho/toolset": PreviewToolset => ToolsetPreview;
+    "_clotho/toolsets": ListToolsets => ToolsetList;
+    "_clotho/toolsets/preview": PreviewToolsetDraft => ToolsetDraftPreview;
+    "_clotho/toolsets/add": AddToolset => ToolsetEdited;
+    "_clotho/toolsets/change": ChangeToolset => ToolsetEdited;
+    "_clotho/toolsets/remove": RemoveToolset => ToolsetEdited;
+    "_clotho/permissions": GetPermissions => SavedPermissions;
+    "_clotho/permissions/preview": PreviewPermissions => PermissionsPreview;
+    "_clotho/permissions/save": SavePermissions => Done;
+    "_clotho/selectors": SuggestSelectors => SelectorSuggestions;
+    "_clotho/tokens": ListTokens => TokenList;
+    "_clotho/tokens/create": CreateToken => crate::access::CreatedToken;
+    "_clotho/tokens/revoke": RevokeToken => Done;
     "_clotho/call": CallTool => CallResult;
     "_clotho/pipe": RunPipeline => PipelineReply;
     "_clotho/code": RunCode => CodeReply;
@@ -75,6 +87,8 @@ methods! {
     "_clotho/auth/delete_key": DeleteKeyringKey => Done;
     "_clotho/secrets": ChangeSecrets => SecretNames;
     "_clotho/secrets/name": NameSecrets => SecretNames;
+    "_clotho/secrets/list": ListSecrets => SecretList;
+    "_clotho/secrets/set": SetSecret => Done;
     "_clotho/model": ChooseModel => ChosenModel;
     "_clotho/chats": ListChats => Chats;
     "_clotho/chats/read": ReadChat => ChatPage;

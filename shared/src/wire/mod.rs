@@ -7,18 +7,22 @@ mod chats;
 mod code;
 mod daemon;
 mod dashboard;
+mod drafts;
 mod embeddings;
 mod hello;
 mod install;
 mod jobs;
 mod logins;
 mod methods;
+mod permissions;
 mod pipelines;
 mod run_views;
 mod runs;
+mod secrets;
 mod servers;
 mod skills;
 mod status;
+mod tokens;
 mod tool_pages;
 mod tool_rules;
 mod tools;
@@ -35,28 +39,32 @@ pub use chats::*;
 pub use code::*;
 pub use daemon::*;
 pub use dashboard::*;
+pub use drafts::*;
 pub use embeddings::*;
 pub use hello::{Expose, Hello, Protocol, SessionOptions};
 pub use install::*;
 pub use jobs::*;
 pub use logins::*;
 pub use methods::Method;
+pub use permissions::*;
 pub use pipelines::*;
 pub use run_views::*;
 pub use runs::{
     ActiveRunInfo, EventKind, IfUnknown, RUN_EVENT, RunEvent, RunInfo, RunState, SECRET_PLACEHOLDER, StepRecord, Tokens,
 };
+pub use secrets::*;
 pub use servers::*;
 pub use skills::{ListSkills, SkillInfo, SkillList};
 pub use status::{
     ContextUse, LoginStatus, PromptInfo, ResourceInfo, SandboxMode, SandboxStatus, ServerState, ServerStatus,
     ToolChange, ToolInfo, VerbInfo,
 };
+pub use tokens::*;
 use tokio::net::UnixStream;
 pub use tool_pages::*;
 pub use tool_rules::{AppliedRule, RuleSource, ToolRules};
 pub use tools::*;
-pub use toolsets::{LeftOutTool, PreviewToolset, ToolsetPreview};
+pub use toolsets::*;
 pub use undo::{Undo, Undone};
 pub use uninstall::{DeleteKeyringKey, LogoutByFile};
 pub use usage::*;

@@ -98,7 +98,7 @@ impl Model {
             Some(key) => (Some(key.expose()), "`api_key` in profiles.json".to_owned()),
             None => (variables.get(name), format!("the variable {name}")),
         };
-        if profile.needs_key(variables) && key.is_none() {
+        if let Some(name) = profile.missing_key(variables) {
             bail!("{provider} needs a key; export {name}, or run `clotho secret set {name}`");
         }
 

@@ -1,4 +1,4 @@
-//! Operations on logins and secrets.
+//! Operations on logins.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -7,13 +7,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clotho_gateway_base::net::NetworkPolicy;
 use clotho_gateway_core::diagnostics;
-use clotho_gateway_upstream::auth::{Login, PendingLogin, Secrets, Vault};
+use clotho_gateway_upstream::auth::{Login, PendingLogin, Vault};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Reach;
-use clotho_shared::wire::{
-    BeginLogin, ChangeSecrets, Done, FinishLogin, LoggedIn, LoggedOut, LoginStep, Logout, LogoutByFile, NameSecrets,
-    SecretNames,
-};
+use clotho_shared::wire::{BeginLogin, Done, FinishLogin, LoggedIn, LoggedOut, LoginStep, Logout, LogoutByFile};
 
 use super::Operations;
 
@@ -71,19 +68,6 @@ impl Operations {
     pub async fn delete_keyring_key(&self) -> Result<Done> {
         self.vault()?.delete_key().await?;
         Ok(Done {})
-    }
-
-    pub async fn change_secrets(&self, change: ChangeSecrets) -> Result<SecretNames> {
-        self.gateway.refresh(false).await;
-        let stored = Secrets::change(self.vault()?, change).await?;
-        self.gateway.refresh(false).await;
-        Ok(SecretNames { names: stored.secrets.iter().map(|(name, _)| name.into()).collect() })
-    }
-
-    pub async fn name_secrets(&self, request: NameSecrets) -> Result<SecretNames> {
-        let mut stored = Secrets::read(self.vault()?).await?.secrets;
-        let names = request.proposals.iter().map(|(preferred, value)| stored.reserve(preferred, value.expose()));
-        Ok(SecretNames { names: names.collect() })
     }
 
     pub(super) fn vault(&self) -> Result<&Arc<Vault>> {

@@ -8,14 +8,13 @@ use clotho_gateway_base::timeouts::timeout;
 use clotho_gateway_core::door::{self, Request};
 use clotho_gateway_core::{
     Access, ApprovalMode, Catalog, Grant, NotByMeaning, Ranking, Session, Tool, diagnostics, from_pairs,
-    prompts_and_resources, toolsets,
+    prompts_and_resources,
 };
 use clotho_shared::bail_usage;
-use clotho_shared::blocking::run_blocking;
 use clotho_shared::json::Json;
 use clotho_shared::wire::{
     Arguments, CallResult, CallTool, Calls, CodeReply, ListCalls, ListOffers, ListTools, ListVerbs, Offers,
-    PipelineReply, PreviewToolset, ReadResource, RunCode, RunPipeline, Stdin, Tools, ToolsetPreview, Verbs,
+    PipelineReply, ReadResource, RunCode, RunPipeline, Stdin, Tools, Verbs,
 };
 use tokio::task::spawn_blocking;
 
@@ -59,16 +58,6 @@ impl Operations {
             missing.push("search goes by words alone, since your user config has no `search.embeddings`".into());
         }
         Ok(Tools { omitted: found.len() - tools.len(), tools, missing })
-    }
-
-    pub async fn preview_toolset(&self, request: PreviewToolset) -> Result<ToolsetPreview> {
-        let session = self.session().await?;
-        self.show_config_errors(session);
-        let Some(toolset) = session.toolset(&request.name) else {
-            bail_usage!("there is no toolset `{}`; `clotho toolset` lists them", request.name);
-        };
-        self.wait_for_servers(session).await;
-        Ok(run_blocking(|| toolsets::preview(session, toolset)))
     }
 
     pub async fn call_tool(self: &Arc<Self>, request: CallTool) -> Result<CallResult> {
