@@ -1,7 +1,15 @@
 // The Tools screen.
 
-import { page } from '../../components/layout.js';
+import { toolList } from './list.js';
+import { toolPage } from './tool.js';
 
-export function toolsScreen() {
-  return page({ title: 'Tools' });
+/** So that going back from a tool keeps the search. */
+let listAddress = '#/tools';
+
+/** @param {string[]} path */
+export function toolsScreen([name]) {
+  if (name) return toolPage(name, listAddress);
+
+  listAddress = location.hash;
+  return toolList();
 }
