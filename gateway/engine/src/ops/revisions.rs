@@ -39,7 +39,7 @@ fn revision(topic: Topic, session: &Session, home: &Home) -> String {
         Topic::Calls => stamp(&home.calls()).hash(hasher),
         Topic::Runs => hash_folders(&[home.runs()], hasher),
         Topic::Jobs => hash_folders(&[home.jobs(), home.job_state()], hasher),
-        Topic::Chats => hash_folders(&[home.chats(), home.usage()], hasher),
+        Topic::Chats => hash_folders(&[home.chats(), home.python_chats(), home.usage()], hasher),
     }
     format!("{:x}", hasher.finish())
 }

@@ -1,7 +1,19 @@
-// The Chats screen.
+// The Chats screen: the list, one chat, and what was spent.
 
-import { page } from '../../components/layout.js';
+import { page, tabs } from '../../components/layout.js';
+import { href } from '../../lib/router.js';
+import { chatPage } from './chat.js';
+import { chatList } from './list.js';
+import { usageView } from './usage.js';
 
-export function chatsScreen() {
-  return page({ title: 'Chats' });
+/** @param {string[]} path */
+export function chatsScreen([name]) {
+  const isUsage = name === 'usage';
+  if (name && !isUsage) return chatPage(name);
+
+  const views = tabs('Views', [
+    { label: 'Saved chats', href: href(['chats']), isCurrent: !isUsage },
+    { label: 'Usage', href: href(['chats', 'usage']), isCurrent: isUsage },
+  ]);
+  return page({ title: 'Chats and usage' }, views, isUsage ? usageView() : chatList());
 }
