@@ -1,7 +1,24 @@
-// The Access screen.
+// The Access screen: rules, toolsets, tokens and secrets.
 
-import { page } from '../../components/layout.js';
+import { param } from '../../lib/router.js';
+import { rulesView } from './rules.js';
+import { secretsView } from './secrets.js';
+import { tokensView } from './tokens.js';
+import { newToolsetView, toolsetView } from './toolset.js';
+import { toolsetsView } from './toolsets.js';
 
-export function accessScreen() {
-  return page({ title: 'Access' });
+/** @param {string[]} path */
+export function accessScreen([section, name]) {
+  switch (section) {
+    case 'toolsets':
+      if (name) return toolsetView(name);
+      // Not a part of the path, since a toolset may be named `new`.
+      return param('new') ? newToolsetView() : toolsetsView();
+    case 'tokens':
+      return tokensView();
+    case 'secrets':
+      return secretsView();
+    default:
+      return rulesView();
+  }
 }
