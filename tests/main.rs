@@ -111,6 +111,7 @@ mod screen_calls;
 mod screen_text;
 mod search;
 mod server_details;
+mod server_operations;
 mod skills;
 #[cfg(target_os = "linux")]
 mod slow_clients;

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, bail};
 use walkdir::{DirEntry, WalkDir};
 
-use crate::config::ProjectFile;
+use crate::config::{ProjectFile, ServerEntry};
 use crate::variables::expand;
 use crate::{Home, digest, files};
 
@@ -93,6 +93,17 @@ pub fn delete_if_unused(home: &Home, folder: &Path, config: &Path, working_folde
     let draft = Draft::beside(folder)?;
     let deleted = fs::rename(folder, &draft.path).and_then(|()| fs::remove_dir_all(&draft.path));
     deleted.map(|()| true).with_context(|| format!("cannot delete {}", folder.display()))
+}
+
+/// As [`delete_if_unused`], for an entry that `config` no longer has. Returns the folder that it deleted.
+pub fn delete_for_removed(
+    home: &Home,
+    removed: &ServerEntry,
+    config: &Path,
+    working_folder: &Path,
+) -> Result<Option<PathBuf>> {
+    let Some(folder) = removed.cwd.as_deref().and_then(folder_of) else { return Ok(None) };
+    Ok(delete_if_unused(home, &folder, config, working_folder)?.then_some(folder))
 }
 
 /// The place of a bundle that is half unpacked or half deleted. There is only one, so the next process that takes it

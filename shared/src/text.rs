@@ -81,6 +81,13 @@ pub fn quoted(word: &str) -> String {
     shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), Into::into)
 }
 
+/// A command, to be read. No shell runs it, so quotes only show where a word starts and ends.
+pub fn command_line(words: impl IntoIterator<Item = String>) -> String {
+    let needs_quotes = |word: &str| word.is_empty() || word.contains(|c: char| c.is_whitespace() || "\"'".contains(c));
+    let shown = words.into_iter().map(|word| if needs_quotes(&word) { quoted(&word) } else { word });
+    Vec::from_iter(shown).join(" ")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -12,7 +12,7 @@ use clotho_shared::files;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use crate::lines::{ReversedLines, end_torn_line};
+use clotho_shared::lines::{ReversedLines, end_torn_line};
 
 /// The format version of a journal whose owner does not name one.
 const FIRST_VERSION: u32 = 1;

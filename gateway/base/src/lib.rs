@@ -50,9 +50,6 @@ pub mod launcher;
 // The processes that run jq, JavaScript and embedding models.
 pub mod interpreter;
 
-// Files of lines, read from their end.
-pub mod lines;
-
 // Logs that rotate.
 pub mod log_file;
 

@@ -12,9 +12,8 @@ use std::thread::Thread;
 use std::time::Duration;
 
 use clotho_shared::files;
+use clotho_shared::lines::end_torn_line;
 use parking_lot::Mutex;
-
-use crate::lines::end_torn_line;
 
 const MAX_SIZE: u64 = 8 << 20;
 /// If the disk falls this far behind, lines are dropped rather than calls delayed.

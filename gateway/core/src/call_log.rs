@@ -10,11 +10,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
 use clotho_gateway_base::caller::Activity;
-use clotho_gateway_base::lines::ReversedLines;
 use clotho_gateway_base::log_file::LogFile;
 use clotho_shared::config::CallLogSettings;
 use clotho_shared::files;
 use clotho_shared::json::Json;
+use clotho_shared::lines::ReversedLines;
 use clotho_shared::wire::{CallFilter, CallOutcome, CallRecord, Calls, LogPosition};
 use parking_lot::Mutex;
 use serde::Serialize;

@@ -1,11 +1,8 @@
 //! Converts another client's server entry for our config, and tells whether we have it already.
 
-use std::path::Path;
-
 use anyhow::Result;
 use clotho_shared::Secret;
-use clotho_shared::config::{Config, Editor, Sandbox, ServerEntry, replace_literals_outside_defaults};
-use clotho_shared::variables::secret_name;
+use clotho_shared::config::{Editor, Sandbox, ServerEntry, new_entry};
 use clotho_shared::wire::NameSecrets;
 use serde_json::{Value, json};
 
@@ -36,9 +33,9 @@ impl Converter {
         let name = legal_name(&theirs.name);
         let translated = theirs.translated.clone();
         let mut written = Value::Object(translated.entry);
-        let literal = parse_entry(&name, &written).0.ok();
+        let literal = new_entry::parse(&name, &written).0.ok();
         let secrets = self.take_secrets(app, &name, &mut written).await?;
-        let (entry, warnings) = parse_entry(&name, &written);
+        let (entry, warnings) = new_entry::parse(&name, &written);
 
         let mut notes = translated.notes;
         if !translated.dropped.is_empty() {
@@ -51,22 +48,13 @@ impl Converter {
     /// Replaces the entry's literal secrets with variables, and returns each variable's name and value.
     async fn take_secrets(&mut self, app: &mut App, server: &str, entry: &mut Value) -> Result<Vec<(String, Secret)>> {
         let earlier = self.pending_secrets.len();
-        let mut taken = Vec::new();
-        replace_literals_outside_defaults(&mut entry.clone(), &mut |label, value| {
-            self.pending_secrets.push((secret_name(server, label), Secret::new(value)));
-            String::new()
-        });
-
-        if self.pending_secrets.len() > earlier {
-            let named = app.request(NameSecrets { proposals: self.pending_secrets.clone() }).await?;
-            let mut names = named.names.into_iter().skip(earlier);
-            replace_literals_outside_defaults(entry, &mut |_, value| {
-                let name = names.next().unwrap_or_default();
-                taken.push((name.clone(), Secret::new(value)));
-                name
-            });
+        self.pending_secrets.extend(new_entry::find_secrets(server, entry));
+        if self.pending_secrets.len() == earlier {
+            return Ok(Vec::new());
         }
-        Ok(taken)
+
+        let named = app.request(NameSecrets { proposals: self.pending_secrets.clone() }).await?;
+        Ok(new_entry::take_secrets(entry, named.names.into_iter().skip(earlier)))
     }
 }
 
@@ -125,34 +113,4 @@ fn legal_name(name: &str) -> String {
 /// The folder that an entry names, unless that is the project's own.
 fn folder_of(entry: &ServerEntry) -> Option<&str> {
     entry.cwd.as_deref().filter(|cwd| !matches!(*cwd, "." | "${workspaceFolder}"))
-}
-
-/// Returns the parsed entry and its warnings. The messages lose their locations, since there is no file yet.
-fn parse_entry(name: &str, entry: &Value) -> (Result<ServerEntry, String>, Vec<String>) {
-    let (parsed, warnings) = parse_as_written(name, entry);
-    // The loader excuses an entry that is switched off, but this one is there to be switched on one day.
-    if parsed.as_ref().is_ok_and(|parsed| parsed.command.is_none() && parsed.url.is_none()) {
-        let mut entry = entry.as_object().cloned().unwrap_or_default();
-        entry.retain(|key, _| key != "enabled" && key != "disabled");
-        return parse_as_written(name, &entry.into());
-    }
-    (parsed, warnings)
-}
-
-fn parse_as_written(name: &str, entry: &Value) -> (Result<ServerEntry, String>, Vec<String>) {
-    let text = json!({"servers": {name: entry}}).to_string();
-    match Config::parse(Path::new(""), &text) {
-        Ok(mut config) => {
-            let entry = config.servers.remove(0).entry.map_err(without_location);
-            (entry, config.warnings.into_iter().map(without_location).collect())
-        }
-        Err(error) => (Err(without_location(error.0)), Vec::new()),
-    }
-}
-
-fn without_location(message: String) -> String {
-    match message.split_once(": ") {
-        Some((_, rest)) => rest.into(),
-        None => message,
-    }
 }

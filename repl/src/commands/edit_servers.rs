@@ -4,9 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clotho_shared::bail_usage;
-use clotho_shared::config::{Config, Editor, ProjectFile};
+use clotho_shared::config::{Config, Editor, ProjectFile, RemovedServer};
 use clotho_shared::text::quoted;
-use url::Url;
 
 use super::{secret_users, unused_bundle};
 use crate::app::App;
@@ -15,25 +14,19 @@ use crate::terminal;
 
 pub(super) async fn remove(app: &mut App, name: &str, scope: Option<FileScope>) -> Result<()> {
     let file = file_to_remove_from(app, name, scope)?;
-    let old = Config::load(&file).ok().and_then(|config| config.server(name)?.entry.clone().ok());
-    let editor = Editor::config(&file)?;
-    editor.remove_server(name)?;
-    editor.save()?;
+    let removed = RemovedServer::remove(&app.home, &file, name)?;
 
     let is_users = file == app.home.config();
     let place = if is_users { String::new() } else { format!(" from {}", file.display()) };
     terminal::print(&format!("Removed {name}{place}."));
 
-    let old = old.unwrap_or_default();
-    let url = old.url.as_deref().and_then(|url| Url::parse(url).ok()).filter(|_| !is_users);
-    let login = app.home.login(name, url.as_ref().map(Url::as_str));
-    if login.exists() && is_users {
+    if removed.login.is_some() && is_users {
         terminal::note(&format!("Its login is kept; `{}mcp logout {}` ends it.", app.command_prefix(), quoted(name)));
-    } else if login.exists() && url.is_some() {
+    } else if let Some(login) = &removed.login {
         terminal::note(&format!("Its login is kept in {}; delete that file to forget it.", login.display()));
     }
-    unused_bundle::delete(&app.home, &old, &file);
-    secret_users::report_unused(app, &old, &file).await;
+    unused_bundle::delete(&app.home, &removed.entry, &file);
+    secret_users::report_unused(app, &removed.entry, &file).await;
     Ok(())
 }
 

@@ -22,7 +22,7 @@ pub(super) struct LogFollower {
 
 impl LogFollower {
     /// It goes on where `reader` stands, or else begins with the file at `path`.
-    pub(super) fn new(path: PathBuf, reader: Option<BufReader<File>>) -> Self {
+    fn new(path: PathBuf, reader: Option<BufReader<File>>) -> Self {
         Self { path, reader, line: Vec::new() }
     }
 

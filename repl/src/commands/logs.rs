@@ -1,12 +1,8 @@
 //! `logs`.
 
-use std::collections::VecDeque;
-use std::fs::File;
-use std::io::{BufRead, BufReader};
-
 use anyhow::Result;
 use clotho_shared::config::Config;
-use clotho_shared::files;
+use clotho_shared::gateway_log::{LogTail, lines_about};
 use clotho_shared::text::did_you_mean;
 
 use super::log_follower::LogFollower;
@@ -16,23 +12,8 @@ use crate::terminal;
 
 pub(super) async fn print(app: &App, server: Option<&str>, count: usize, follow: bool, format: Format) -> Result<()> {
     let path = app.home.log();
-    let suffix = server.map(|name| format!(" server={name:?}"));
-    let select = |line: String| match &suffix {
-        Some(suffix) => line.strip_suffix(suffix).map(String::from),
-        None => Some(line),
-    };
-
-    let mut latest = VecDeque::new();
-    let mut newest = None;
-    for file in files::generations(&path).rev().filter_map(|path| File::open(path).ok()) {
-        let reader = newest.insert(BufReader::new(file));
-        for line in lines(reader).filter_map(select) {
-            latest.push_back(line);
-            if latest.len() > count {
-                latest.pop_front();
-            }
-        }
-    }
+    let select = lines_about(server);
+    let LogTail { lines: latest, end, .. } = LogTail::read(&path, count, usize::MAX, &select);
 
     if format.json && !follow {
         terminal::print_json(&latest);
@@ -48,11 +29,11 @@ pub(super) async fn print(app: &App, server: Option<&str>, count: usize, follow:
 
     if follow {
         let print_line = |line: Vec<u8>| {
-            if let Some(line) = select(String::from_utf8_lossy(&line).into_owned()) {
-                print(&line);
+            if let Some(line) = select(&String::from_utf8_lossy(&line)) {
+                print(line);
             }
         };
-        LogFollower::new(path, newest).follow(print_line).await;
+        LogFollower::at(path, end).follow(print_line).await;
     } else if latest.is_empty() {
         note_empty_log(app, server);
     }
@@ -64,8 +45,4 @@ fn note_empty_log(app: &App, server: Option<&str>) {
     let servers = Config::load(&app.servers_file()).unwrap_or_default().servers;
     let others = servers.iter().map(|other| other.name.as_str()).filter(|other| *other != name);
     terminal::note(&format!("Nothing has been logged about {name}{}.", did_you_mean(name, others)));
-}
-
-fn lines(file: &mut BufReader<File>) -> impl Iterator<Item = String> {
-    file.split(b'\n').map_while(Result::ok).map(|line| String::from_utf8_lossy(&line).into_owned())
 }

@@ -4,13 +4,11 @@ use anyhow::Result;
 use clotho_shared::text::quoted;
 use clotho_shared::wire::{GetServer, SandboxStatus, ServerDetails, ServerState, ServerStatus};
 
-use super::{sandbox, servers};
+use super::servers;
 use crate::app::App;
 use crate::terminal::{self, visible};
 
 const LABEL_WIDTH: usize = 10;
-/// clotho fills these in, so they come from no environment or store.
-const BUILT_IN_VARIABLES: [&str; 2] = ["workspaceFolder", "userHome"];
 
 pub(super) async fn show(app: &mut App, name: String, json: bool) -> Result<()> {
     let details = app.request(GetServer { name }).await?;
@@ -40,8 +38,7 @@ fn rows(app: &App, ServerDetails { status, entry, tool_names }: &ServerDetails) 
         }
         None => String::new(),
     };
-    let variables = status.variables.iter().filter(|(name, _)| !BUILT_IN_VARIABLES.contains(&name.as_str()));
-    let variables = variables.map(|(name, place)| match place {
+    let variables = status.outside_variables().map(|(name, place)| match place {
         Some(place) => format!("{name}, from {place}"),
         None => format!("{name} is not set"),
     });
@@ -75,7 +72,6 @@ fn describe_sandbox(status: &SandboxStatus) -> String {
     }
 
     let mut lines = vec![format!("on ({})", terminal::word(status.mode))];
-    let limits = sandbox::describe_limits(&status.config.limits().cloned().unwrap_or_default());
-    lines.extend(limits.into_iter().map(|(label, value)| format!("{label}: {value}")));
+    lines.extend(status.config.describe_limits().into_iter().map(|(label, value)| format!("{label}: {value}")));
     lines.join("\n")
 }

@@ -9,11 +9,10 @@ use crate::terminal;
 
 /// `file` is the config that had the entry.
 pub(super) fn delete(home: &Home, removed: &ServerEntry, file: &Path) {
-    let Some(folder) = removed.cwd.as_deref().and_then(installed_bundle::folder_of) else { return };
     let working_folder = std::env::current_dir().unwrap_or_default();
-    match installed_bundle::delete_if_unused(home, &folder, file, &working_folder) {
-        Ok(true) => terminal::note(&format!("Deleted its bundle, {}.", folder.display())),
-        Ok(false) => {}
+    match installed_bundle::delete_for_removed(home, removed, file, &working_folder) {
+        Ok(Some(folder)) => terminal::note(&format!("Deleted its bundle, {}.", folder.display())),
+        Ok(None) => {}
         Err(error) => terminal::warning(&format!("{error:#}")),
     }
 }

@@ -6,10 +6,9 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use clotho_shared::config::{Config, Editor, Trust};
+use clotho_shared::config::{Config, LoginSetup, Trust};
 use clotho_shared::variables::secret_name;
 use clotho_shared::wire::{ListServers, ServerStatus};
-use serde_json::{Value, json};
 use url::Url;
 
 use crate::app::App;
@@ -17,8 +16,7 @@ use crate::cli::LoginOptions;
 use crate::commands::secrets;
 use crate::terminal;
 
-/// An app must be registered with one address, so this login cannot take any free port.
-const REDIRECT_URI: &str = "http://127.0.0.1:8976/callback";
+const REDIRECT_URI: &str = LoginSetup::REDIRECT_URI;
 const GH_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Setup<'a> {
@@ -69,12 +67,12 @@ pub(super) async fn run(app: &mut App, setup: &Setup<'_>, login_options: LoginOp
     let method = choose(app, &methods).await?;
 
     let settings = match method {
-        Method::GhLogin => json!({"type": "token", "token_command": gh}),
+        Method::GhLogin => LoginSetup::TokenCommand(gh.unwrap_or_default()),
         Method::Token => {
             let variable = ask_secret(app, setup.server, "TOKEN", "Token (not shown):").await?;
-            json!({"type": "token", "token_env": variable.context("no token was given")?})
+            LoginSetup::Token { variable: variable.context("no token was given")? }
         }
-        Method::DeviceApp => json!({"type": "oauth", "client_id": ask_client_id(app).await?, "flow": "device"}),
+        Method::DeviceApp => LoginSetup::DeviceApp { client_id: ask_client_id(app).await? },
         Method::BrowserApp => ask_browser_app(app, setup.server, github.is_some()).await?,
     };
 
@@ -85,17 +83,16 @@ pub(super) async fn run(app: &mut App, setup: &Setup<'_>, login_options: LoginOp
     }
 }
 
-/// Asks for the user's own OAuth app, and returns the `auth` settings that use it in a browser.
-async fn ask_browser_app(app: &mut App, server: &str, is_github: bool) -> Result<Value> {
+/// Asks for the user's own OAuth app, to use it in a browser.
+async fn ask_browser_app(app: &mut App, server: &str, is_github: bool) -> Result<LoginSetup> {
     let client_id = ask_client_id(app).await?;
-    let mut settings = json!({"type": "oauth", "client_id": client_id, "redirect_uri": REDIRECT_URI, "flow": "code"});
-
     let question = "Client secret (not shown; leave empty if it has none):";
-    match ask_secret(app, server, "CLIENT_SECRET", question).await? {
-        Some(variable) => settings["client_secret_env"] = variable.into(),
-        None => ensure!(!is_github, "GitHub needs the client secret for this method; the device code needs none"),
-    }
-    Ok(settings)
+    let secret_variable = ask_secret(app, server, "CLIENT_SECRET", question).await?;
+    ensure!(
+        secret_variable.is_some() || !is_github,
+        "GitHub needs the client secret for this method; the device code needs none"
+    );
+    Ok(LoginSetup::BrowserApp { client_id, secret_variable })
 }
 
 fn describe(method: Method, setup: &Setup, github: Option<&Url>) -> String {
@@ -153,19 +150,9 @@ async fn ask_secret(app: &mut App, server: &str, kind: &str, question: &str) -> 
     secrets::store_under_new_name(app, &secret_name(server, kind), value).await.map(Some)
 }
 
-async fn write_auth(app: &mut App, server: &str, settings: &Value) -> Result<()> {
+async fn write_auth(app: &mut App, server: &str, settings: &LoginSetup) -> Result<()> {
     let source = status_of(app, server).await?.source;
-    let editor = Editor::config(Path::new(&source))?;
-    if settings["type"] == "token" {
-        editor.set_in_server(server, &["auth"], Some(settings))?;
-    } else if let Value::Object(members) = settings {
-        // The keys are set one by one, so that the entry keeps its scopes.
-        for (key, value) in members {
-            editor.set_in_server(server, &["auth", key], Some(value))?;
-        }
-    }
-
-    editor.save()?;
+    settings.save(Path::new(&source), server)?;
     terminal::note(&format!("Saved in {source}."));
     // The user's own change to a trusted project entry does not need trusting again.
     let config = Config::load(Path::new(&source))?;

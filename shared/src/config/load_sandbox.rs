@@ -1,6 +1,7 @@
 //! Reads the `sandbox` keys of a file, and gives each stdio server the sandbox that it runs in.
 
 use std::borrow::Cow;
+use std::path::Path;
 
 use jsonc_parser::ast;
 use jsonc_parser::common::Ranged;
@@ -10,6 +11,7 @@ use serde_json::{Map, Value};
 use super::builtin_sandbox::BuiltinSandbox;
 use super::document::{Document, offset_of};
 use super::{Config, Sandbox, SandboxLimits, ServerConfig, ServerEntry, Transport};
+use crate::Home;
 use crate::{UsageError, text};
 
 /// A file's `mcp.sandbox`.
@@ -27,6 +29,18 @@ impl Default for DefaultSandbox {
 }
 
 impl DefaultSandbox {
+    /// What a new entry in `file` gets if it says nothing. This blocks.
+    pub fn for_new_entry(home: &Home, file: &Path) -> Self {
+        // A file that does not load is reported when it is edited.
+        let default_of = |path: &Path| Config::load(path).unwrap_or_default().default_sandbox;
+        default_of(file).or(default_of(&home.config()))
+    }
+
+    /// The `sandbox` to write for a user's choice. `true` would replace a default that has limits with none.
+    pub fn value_for(&self, is_wanted: bool) -> Option<bool> {
+        (!self.has_limits() || !is_wanted).then_some(is_wanted)
+    }
+
     /// What a new entry in a file with this default gets, given the default of the user's config.
     pub fn or(self, users: Self) -> Self {
         if self == Self::default() { users } else { self }

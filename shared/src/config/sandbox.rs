@@ -53,6 +53,31 @@ pub enum Network {
 }
 
 impl Sandbox {
+    /// What it allows when it is on: each limit, after its label.
+    pub fn describe_limits(&self) -> Vec<(&'static str, String)> {
+        let limits = self.limits().cloned().unwrap_or_default();
+        let listed = |base: &str, paths: &[String]| [&[base.to_owned()], paths].concat().join(", ");
+        let mut rows = Vec::new();
+        if limits.limits_files() {
+            rows.push(("read", listed("the system's folders", limits.read_paths())));
+            rows.push(("write", listed("a folder of its own", limits.write_paths())));
+        } else {
+            rows.push(("files", "all but clotho's own".into()));
+        }
+
+        let network = match &limits.network {
+            Network::All => "all".into(),
+            Network::None => "none".into(),
+            Network::Hosts(hosts) => hosts.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "),
+        };
+        rows.push(("network", network));
+        rows.push(("sockets", if limits.allows_sockets() { "allowed" } else { "refused" }.into()));
+        if limits.bus {
+            rows.push(("bus", "allowed, which is a way out of the sandbox".into()));
+        }
+        rows
+    }
+
     pub fn is_on(&self) -> bool {
         *self != Self::Off
     }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Transport;
+use crate::variables::expand;
 use crate::{Secret, UsageError, text};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -89,6 +90,9 @@ pub struct InstallPlan {
     pub about: About,
     /// A secret, or a value that is still missing, is shown as `<KEY>`.
     pub launch: ServerLaunch,
+    /// The same in words, each line after its label, with nothing invisible in it.
+    #[serde(default)]
+    pub summary: Vec<(String, String)>,
     pub replaces: Option<InstalledVersion>,
     /// The required settings that have no value yet.
     pub missing: Vec<Setting>,
@@ -140,6 +144,35 @@ impl ServerLaunch {
     pub fn can_be_sandboxed(&self) -> bool {
         self.command.as_deref() != Some("podman") || self.cwd.is_some()
     }
+
+    /// The sandbox of a new entry. `None` for a remote server.
+    pub fn describe_sandbox(&self) -> Option<&'static str> {
+        self.command.as_ref()?;
+        Some(if self.can_be_sandboxed() {
+            "on, which hides your logins and secrets"
+        } else {
+            "off, since Podman cannot run in it; the container confines it"
+        })
+    }
+
+    /// What will run or be connected to: each line, after its label.
+    pub fn describe(&self) -> Vec<(&'static str, String)> {
+        let mut lines = Vec::new();
+        if let Some(command) = &self.command {
+            let words = [command].into_iter().chain(&self.args).map(|word| as_run(word));
+            lines.push(("Runs", text::command_line(words)));
+        }
+        lines.extend(self.cwd.iter().map(|cwd| ("In", as_run(cwd))));
+        lines.extend(self.env.iter().map(|(name, value)| ("Variable", format!("{name}={}", as_run(value)))));
+        lines.extend(self.url.iter().map(|url| ("Address", as_run(url))));
+        lines.extend(self.headers.iter().map(|(name, value)| ("Header", format!("{name}: {}", as_run(value)))));
+        lines
+    }
+}
+
+/// An entry's text as the server gets it, with `<NAME>` for a stored secret.
+fn as_run(written: &str) -> String {
+    expand(written, |name| Some(format!("<{name}>"))).unwrap_or_else(|_| written.into())
 }
 
 /// Something that the user may or must give a value for.

@@ -31,6 +31,15 @@ methods! {
     "_clotho/servers/get": GetServer => ServerDetails;
     "_clotho/servers/shown": MarkShown => Done;
     "_clotho/servers/restart": RestartServers => Done;
+    "_clotho/servers/overview": GetServersOverview => ServersOverview;
+    "_clotho/servers/inspect": InspectServer => ServerInspection;
+    "_clotho/servers/log": ReadServerLog => ServerLog;
+    "_clotho/servers/add": AddServer => AddedServer;
+    "_clotho/servers/remove": RemoveServer => Leftovers;
+    "_clotho/servers/enable": EnableServer => Done;
+    "_clotho/servers/set_up_login": SetUpLogin => Done;
+    "_clotho/servers/changes": CompareTools => ToolDiffs;
+    "_clotho/servers/approve": ApproveTools => Done;
     "_clotho/registry/search": SearchRegistry => RegistryPage;
     "_clotho/install/list": ListInstalled => InstalledServers;
     "_clotho/install/plan": PlanInstall => InstallPlan;

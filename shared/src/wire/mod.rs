@@ -19,10 +19,13 @@ mod pipelines;
 mod run_views;
 mod runs;
 mod secrets;
+mod server_edits;
+mod server_health;
 mod servers;
 mod skills;
 mod status;
 mod tokens;
+mod tool_changes;
 mod tool_pages;
 mod tool_rules;
 mod tools;
@@ -53,6 +56,8 @@ pub use runs::{
     ActiveRunInfo, EventKind, IfUnknown, RUN_EVENT, RunEvent, RunInfo, RunState, SECRET_PLACEHOLDER, StepRecord, Tokens,
 };
 pub use secrets::*;
+pub use server_edits::*;
+pub use server_health::*;
 pub use servers::*;
 pub use skills::{ListSkills, SkillInfo, SkillList};
 pub use status::{
@@ -61,6 +66,7 @@ pub use status::{
 };
 pub use tokens::*;
 use tokio::net::UnixStream;
+pub use tool_changes::*;
 pub use tool_pages::*;
 pub use tool_rules::{AppliedRule, RuleSource, ToolRules};
 pub use tools::*;

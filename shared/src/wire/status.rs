@@ -58,6 +58,13 @@ pub struct ServerStatus {
     pub warnings: Vec<String>,
 }
 
+impl ServerStatus {
+    /// Its `variables`, but for those that clotho fills in, which come from no environment or store.
+    pub fn outside_variables(&self) -> impl Iterator<Item = (&String, &Option<String>)> {
+        self.variables.iter().filter(|(name, _)| !matches!(name.as_str(), "workspaceFolder" | "userHome"))
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SandboxStatus {
     /// What the config asks for.

@@ -10,8 +10,8 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use clotho_gateway_base::journal::{self, Versioned};
-use clotho_gateway_base::lines::{ReversedLines, end_torn_line};
 use clotho_shared::blocking::run_blocking;
+use clotho_shared::lines::{ReversedLines, end_torn_line};
 use clotho_shared::wire::Usage;
 use clotho_shared::{Home, files};
 use parking_lot::Mutex;

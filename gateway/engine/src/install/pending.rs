@@ -12,7 +12,7 @@ use clotho_shared::variables::{Environment, referenced_by, secret_name};
 use clotho_shared::wire::{
     Applied, ChangeSecrets, InstallPlan, InstalledVersion, ServerLaunch, Setting, SettingValues,
 };
-use clotho_shared::{Secret, bail_usage, installed_bundle};
+use clotho_shared::{Secret, bail_usage, installed_bundle, visible};
 use serde_json::{Value, json};
 
 use super::installer::Installer;
@@ -59,12 +59,15 @@ impl Pending {
         let launch = self.plan.preview(&written)?;
         let warnings = self.warnings(&written, &missing, &launch)?;
 
+        let sandbox = launch.describe_sandbox().filter(|_| self.previous.is_none());
+        let summary = launch.describe().into_iter().chain(sandbox.map(|text| ("Sandbox", text.into())));
         let is_optional = |setting: &&Setting| !written.contains_key(&setting.key) && !missing.contains(setting);
         Ok(InstallPlan {
             id: self.id,
             server: self.server.clone(),
             about: self.plan.about.clone(),
             launch,
+            summary: summary.map(|(label, text)| (label.into(), visible(&text))).collect(),
             replaces: self.previous.as_ref().map(|Previous { record, .. }| InstalledVersion {
                 version: record.version.clone(),
                 launch: record.wrote.clone(),

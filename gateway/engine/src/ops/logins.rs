@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use clotho_gateway_base::net::NetworkPolicy;
 use clotho_gateway_core::diagnostics;
 use clotho_gateway_upstream::auth::{Login, PendingLogin, Vault};
+use clotho_shared::Secret;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Reach;
 use clotho_shared::wire::{BeginLogin, Done, FinishLogin, LoggedIn, LoggedOut, LoginStep, Logout, LogoutByFile};
@@ -27,9 +28,8 @@ impl Operations {
 
     pub async fn finish_login(&self, request: FinishLogin) -> Result<LoggedIn> {
         let name = request.server;
-        let pending = self.pending_login.lock().take_if(|(server, _)| *server == name);
-        match pending {
-            Some((_, pending)) => pending.finish(request.callback_url.as_ref()).await?,
+        match self.take_pending_login(&name, request.callback_url.as_ref())? {
+            Some(pending) => pending.finish(request.callback_url.as_ref()).await?,
             None => ensure!(request.callback_url.is_none(), "no login to {name} has been begun"),
         }
         tracing::info!(server = name, "logged in");
@@ -39,6 +39,13 @@ impl Operations {
         self.wait_for_server(session, Some(&name), Duration::MAX).await;
         let status = diagnostics::statuses(session).into_iter().find(|status| status.name == name);
         Ok(LoggedIn { server: status.context("the server was removed meanwhile")? })
+    }
+
+    fn take_pending_login(&self, name: &str, callback_url: Option<&Secret>) -> Result<Option<PendingLogin>> {
+        let mut slot = self.pending_login.lock();
+        let Some((_, pending)) = slot.as_ref().filter(|(server, _)| server == name) else { return Ok(None) };
+        pending.check_address(callback_url)?;
+        Ok(slot.take().map(|(_, pending)| pending))
     }
 
     pub async fn log_out(&self, request: Logout) -> Result<LoggedOut> {

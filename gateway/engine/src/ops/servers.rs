@@ -71,7 +71,7 @@ impl Operations {
             if request.approve && !listing.changes.is_empty() {
                 let server = server.clone();
                 let others = self.gateway.pool.servers();
-                spawn_blocking(move || server.approve(&others)).await??;
+                spawn_blocking(move || server.approve(&listing, |_| true, &others)).await??;
             }
         }
         Ok(ToolChanges { changes })
@@ -84,7 +84,7 @@ impl Operations {
     }
 }
 
-fn without_secrets(entry: &ServerEntry) -> Value {
+pub(super) fn without_secrets(entry: &ServerEntry) -> Value {
     let mut written = entry.to_json();
     hide_secrets(&mut written);
     written

@@ -38,6 +38,26 @@ struct Callback {
     asked_for_consent: bool,
 }
 
+impl Callback {
+    /// The query of the address that the browser came back to.
+    fn answer_in(&self, callback_url: Option<&Secret>) -> Result<HashMap<String, String>> {
+        let Some(url) = callback_url.and_then(|url| Url::parse(url.expose().trim()).ok()) else {
+            bail_usage!("that is not an address; paste the whole address that the browser was redirected to");
+        };
+
+        let query: HashMap<_, _> = url.query_pairs().into_owned().collect();
+        ensure!(
+            query.get("state").is_some_and(|given| given == self.state.expose()),
+            "that address belongs to another login (its `state` differs)"
+        );
+        ensure!(
+            ["code", "error"].iter().any(|key| query.contains_key(*key)) || !query.contains_key("code_challenge"),
+            "that is the address to open; paste the one that the browser is redirected to, even if its page does not load"
+        );
+        Ok(query)
+    }
+}
+
 impl PendingLogin {
     pub async fn begin(login: Arc<Login>, redirect_uri: &str, device: bool) -> Result<(LoginStep, Option<Self>)> {
         let redactor = login.redactor.clone();
@@ -97,16 +117,16 @@ impl PendingLogin {
         self.login.store(&self.client, tokens).await
     }
 
-    fn authorization_code(&self, callback_url: Option<&Secret>, callback: &Callback) -> Result<String> {
-        let Some(url) = callback_url.and_then(|url| Url::parse(url.expose().trim()).ok()) else {
-            bail_usage!("that is not an address; paste the whole address that the browser was redirected to");
-        };
+    /// Fails for an address that is not this login's answer, which leaves the login open for the right one.
+    pub fn check_address(&self, callback_url: Option<&Secret>) -> Result<()> {
+        match &self.pending {
+            PendingStep::Callback(callback) => callback.answer_in(callback_url).map(drop),
+            PendingStep::Device(_) => Ok(()),
+        }
+    }
 
-        let mut query: HashMap<_, _> = url.query_pairs().into_owned().collect();
-        ensure!(
-            query.get("state").is_some_and(|given| given == callback.state.expose()),
-            "that address belongs to another login (its `state` differs)"
-        );
+    fn authorization_code(&self, callback_url: Option<&Secret>, callback: &Callback) -> Result<String> {
+        let mut query = callback.answer_in(callback_url)?;
         // RFC 9207: a code from another issuer must not be sent to this one.
         match query.get("iss") {
             Some(given) => self.check_issuer(given)?,

@@ -1,7 +1,6 @@
 //! A plan, as the user reads it before they accept it.
 
-use clotho_shared::text::{one_line, quoted};
-use clotho_shared::variables::expand;
+use clotho_shared::text::one_line;
 use clotho_shared::wire::{InstallPlan, ServerLaunch};
 
 use super::settings::explanation;
@@ -30,11 +29,10 @@ pub(super) fn show(plan: &InstallPlan) {
     match plan.replaces.as_ref().map(|old| printed(&launch_lines(&old.launch))) {
         Some(old) if old == launch => terminal::print(&launch),
         Some(old) => terminal::write(terminal::diff(&old, &launch)),
-        None if plan.launch.command.is_none() => terminal::print(&launch),
-        None if !plan.launch.can_be_sandboxed() => {
-            terminal::print(&format!("{launch}Sandbox:  off, since Podman cannot run in it; the container confines it"))
-        }
-        None => terminal::print(&format!("{launch}Sandbox:  on, which hides your logins and secrets")),
+        None => match plan.launch.describe_sandbox() {
+            Some(sandbox) => terminal::print(&format!("{launch}Sandbox:  {sandbox}")),
+            None => terminal::print(&launch),
+        },
     }
     warn(&plan.warnings);
 }
@@ -70,28 +68,5 @@ fn optional_settings(plan: &InstallPlan) -> Vec<String> {
 }
 
 fn launch_lines(launch: &ServerLaunch) -> Vec<String> {
-    let mut lines = Vec::new();
-    if let Some(command) = &launch.command {
-        let words: Vec<_> = [command].into_iter().chain(&launch.args).map(|word| shown_word(&as_run(word))).collect();
-        lines.push(format!("Runs:     {}", words.join(" ")));
-    }
-    lines.extend(launch.cwd.iter().map(|cwd| format!("In:       {}", as_run(cwd))));
-    lines.extend(launch.env.iter().map(|(name, value)| format!("Variable: {name}={}", as_run(value))));
-    lines.extend(launch.url.iter().map(|url| format!("Address:  {}", as_run(url))));
-    lines.extend(launch.headers.iter().map(|(name, value)| format!("Header:   {name}: {}", as_run(value))));
-    lines
-}
-
-/// An entry's text as the server gets it, with `<NAME>` for a stored secret.
-fn as_run(written: &str) -> String {
-    expand(written, |name| Some(format!("<{name}>"))).unwrap_or_else(|_| written.into())
-}
-
-/// No shell reads it, so quotes only show where a word starts and ends.
-fn shown_word(word: &str) -> String {
-    if word.is_empty() || word.contains(|c: char| c.is_whitespace() || matches!(c, '"' | '\'')) {
-        quoted(word)
-    } else {
-        word.into()
-    }
+    launch.describe().into_iter().map(|(label, text)| format!("{:<9} {text}", format!("{label}:"))).collect()
 }

@@ -14,7 +14,7 @@ use clotho_shared::{UsageError, bail_usage};
 use serde_json::json;
 
 pub(super) use self::offer::{Offer, ensure_daemon_confines, take_choice};
-pub(super) use self::wording::{rows as describe_limits, summary};
+pub(super) use self::wording::summary;
 use super::edit_servers::ensure_not_in_project;
 use crate::app::App;
 use crate::cli::SandboxArgs;

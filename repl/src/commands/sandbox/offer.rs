@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use clotho_shared::config::{Config, DefaultSandbox, ServerEntry};
+use clotho_shared::config::{DefaultSandbox, ServerEntry};
 
 use crate::app::App;
 use crate::cli::SandboxChoice;
@@ -27,9 +27,7 @@ pub(crate) async fn ensure_daemon_confines(app: &mut App) -> Result<()> {
 
 impl Offer {
     pub(crate) fn in_file(app: &App, file: &Path) -> Self {
-        // A file that does not load is reported when it is edited.
-        let default_of = |path: &Path| Config::load(path).unwrap_or_default().default_sandbox;
-        Self(default_of(file).or(default_of(&app.home.config())))
+        Self(DefaultSandbox::for_new_entry(&app.home, file))
     }
 
     /// There is nothing to ask once `mcp.sandbox` is set.
@@ -46,8 +44,7 @@ impl Offer {
         app.input.confirm_by_default(&format!("Run {servers} in a sandbox?")).await
     }
 
-    /// The `sandbox` to write for an answer. `true` would replace a default that has limits with none.
     pub(crate) fn value_for(&self, is_wanted: bool) -> Option<bool> {
-        (!self.0.has_limits() || !is_wanted).then_some(is_wanted)
+        self.0.value_for(is_wanted)
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use clotho_gateway_base::journal;
-use clotho_gateway_base::lines::ReversedLines;
+use clotho_shared::lines::ReversedLines;
 use clotho_shared::wire::ChatSource;
 
 use super::search::Query;

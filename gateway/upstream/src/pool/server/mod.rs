@@ -177,17 +177,17 @@ impl Server {
         names.iter().map(String::as_str).chain(["PATH"]).any(|name| old.get(name) != new.get(name))
     }
 
-    /// Pins its tools as they are now, for itself and for the `others` that run the same entry. This blocks.
-    pub fn approve(&self, others: &[Arc<Self>]) -> Result<()> {
+    /// Pins the named tools as they are in `reviewed`, for itself and for the `others` that run the same entry. What it
+    /// has listed since then is still a change. This blocks.
+    pub fn approve(&self, reviewed: &Listing, is_approved: impl Fn(&str) -> bool, others: &[Arc<Self>]) -> Result<()> {
         let Some(pins) = &self.pins else { return Ok(()) };
-        let unreviewed = |server: &Self| {
-            let listing = server.status().listing;
-            Listing::of(listing.offer.clone(), listing.mirrors_arguments)
-        };
-        pins.approve(&unreviewed(self))?;
+        let unreviewed = |listing: &Listing| Listing::of(listing.offer.clone(), listing.mirrors_arguments);
+        let mut approved = unreviewed(reviewed);
+        approved.tools.retain(|tool| is_approved(&tool.name));
+        pins.approve(&approved)?;
 
         for server in others.iter().filter(|server| server.pins == self.pins) {
-            let listing = Arc::new(pins.review(unreviewed(server)));
+            let listing = Arc::new(pins.review(unreviewed(&server.status().listing)));
             server.status.send_modify(|status| status.listing = listing);
         }
         self.context.invalidate_catalogs();
