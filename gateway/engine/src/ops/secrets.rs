@@ -19,10 +19,10 @@ impl Operations {
     pub async fn list_secrets(&self) -> Result<SecretList> {
         let session = self.session().await?;
         let home = self.home()?;
+        let servers_file = self.servers_file()?;
         let variables = self.gateway.upstream().stored.load_full();
 
         Ok(run_blocking(|| {
-            let servers_file = self.client.options.mcp_config.clone().unwrap_or_else(|| home.config());
             let users = SecretUsers::find(&home, Some(&self.client.folder), &servers_file);
             let names = variables.secrets.iter().map(|(name, _)| name);
             SecretList {

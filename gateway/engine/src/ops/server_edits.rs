@@ -98,7 +98,7 @@ impl Operations {
         !server.is_plugin() && self.servers_file().is_ok_and(|file| file == server.source)
     }
 
-    fn servers_file(&self) -> Result<PathBuf> {
+    pub(super) fn servers_file(&self) -> Result<PathBuf> {
         match &self.client.options.mcp_config {
             Some(file) => Ok(file.clone()),
             None => Ok(self.home()?.config()),

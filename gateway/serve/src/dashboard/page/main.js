@@ -7,10 +7,12 @@ import { refresh, startPolling } from './lib/query.js';
 import { route } from './lib/router.js';
 import { applyTheme } from './lib/theme.js';
 import { mount, redraw } from './lib/view.js';
+import { finishLoginFromAddress } from './screens/servers/login.js';
 
 applyTheme();
 await logInFromAddress();
 await startPolling();
+finishLoginFromAddress();
 mount(/** @type {Element} */ (document.getElementById('app')), frame);
 
 let shownPath = route().path.join('/');

@@ -1,7 +1,12 @@
-// The Servers screen.
+// The Servers screen. Adding is in the query rather than the path, since a server may have any name.
 
-import { page } from '../../components/layout.js';
+import { param } from '../../lib/router.js';
+import { addPage } from './add.js';
+import { listPage } from './list.js';
+import { serverPage } from './server.js';
 
-export function serversScreen() {
-  return page({ title: 'Servers' });
+/** @param {string[]} path */
+export function serversScreen([name, tab]) {
+  if (name) return serverPage(name, tab);
+  return param('add') ? addPage(param('add')) : listPage();
 }
