@@ -72,6 +72,12 @@ test('calls show as they are made, and can be paused, filtered and opened', asyn
   await expect(rows(page)).toHaveCount(4);
   await page.keyboard.press('Escape');
   await expect(rows(page).last().getByRole('link')).toBeFocused();
+  await world.run(['call', 's__echo', '-'], '{"id": 12345678901234567890123}');
+  await expect(page.getByText('Paused for the keyboard, 1 newer call')).toBeVisible();
+  await page.getByRole('searchbox').focus();
+  await page.getByRole('link', { name: 's__echo' }).click();
+  await expect(call.getByRole('group', { name: 'Arguments' })).toContainText('"id": 12345678901234567890123');
+  await call.getByRole('button', { name: 'Close' }).click();
 
   await page.getByLabel('Client').selectOption('clotho chat');
   await expect(rows(page)).toHaveCount(1);

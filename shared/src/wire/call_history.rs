@@ -42,7 +42,11 @@ pub struct GetCall {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct CallDetails {
     pub client: String,
-    pub record: CallRecord,
+    pub record: CallRecord<Skipped>,
+    /// The record as it is stored, with its payloads. As text, their numbers keep all their digits.
+    pub line: String,
+    /// Whether `tool` is a name from the catalog, rather than a prompt's, a meta tool's or a typo.
+    pub names_tool: bool,
     /// Whether new calls are recorded with their arguments and results.
     pub records_payloads: bool,
     /// The file in which that is set.

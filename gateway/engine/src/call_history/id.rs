@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
 use clotho_shared::text::one_line;
-use clotho_shared::wire::CallRecord;
+use clotho_shared::wire::{CallRecord, Skipped};
 use clotho_shared::{UsageError, files};
 
 /// No record is this long.
@@ -34,8 +34,10 @@ impl CallId {
         Ok(line)
     }
 
-    pub(super) fn has_time_of<Payload>(self, record: &CallRecord<Payload>) -> bool {
-        record.began().map(milliseconds) == Some(self.began_ms)
+    /// The line's record, if it is this call's.
+    pub(super) fn record_in(self, line: &[u8]) -> Option<CallRecord<Skipped>> {
+        CallRecord::parse_without_payloads(line)
+            .filter(|record| record.began().map(milliseconds) == Some(self.began_ms))
     }
 }
 
@@ -56,12 +58,13 @@ impl FromStr for CallId {
     }
 }
 
-/// A call's whole record. This blocks.
-pub(crate) fn find(log: &Path, id: &str) -> Result<CallRecord> {
+/// A call's record, and its whole line. This blocks.
+pub(crate) fn find(log: &Path, id: &str) -> Result<(CallRecord<Skipped>, String)> {
     let id: CallId = id.parse()?;
     for file in open_generations(log)? {
-        if let Some(record) = CallRecord::parse(id.line_in(&file)?).filter(|record| id.has_time_of(record)) {
-            return Ok(record);
+        let line = id.line_in(&file)?;
+        if let Some(record) = id.record_in(&line) {
+            return Ok((record, String::from_utf8_lossy(&line).trim_end().into()));
         }
     }
     bail!("this call is no longer in the log, which deletes its oldest calls as new ones arrive")

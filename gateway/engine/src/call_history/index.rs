@@ -178,8 +178,7 @@ impl<'a> Call<'a> {
     /// `None` if the file was overwritten. This blocks.
     pub(super) fn record(self) -> io::Result<Option<CallRecord<Skipped>>> {
         let id = self.row.id;
-        let line = id.line_in(&self.file.file)?;
-        Ok(CallRecord::parse_without_payloads(&line).filter(|record| id.has_time_of(record)))
+        Ok(id.record_in(&id.line_in(&self.file.file)?))
     }
 }
 

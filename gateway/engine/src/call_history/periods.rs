@@ -5,8 +5,9 @@ pub(super) const MINUTE: i64 = 60 * SECOND;
 const HOUR: i64 = 60 * MINUTE;
 const DAY: i64 = 24 * HOUR;
 
-const LENGTHS: [i64; 13] = [
+const LENGTHS: [i64; 15] = [
     SECOND,
+    2 * SECOND,
     5 * SECOND,
     15 * SECOND,
     30 * SECOND,
@@ -16,6 +17,7 @@ const LENGTHS: [i64; 13] = [
     15 * MINUTE,
     30 * MINUTE,
     HOUR,
+    2 * HOUR,
     3 * HOUR,
     6 * HOUR,
     12 * HOUR,

@@ -116,7 +116,7 @@ fn an_id_holds_until_its_file_is_deleted() {
         assert_eq!(log.sums(json!({})).kept_since_ms, None);
         log.rotate();
         log.append(&plain(second));
-        assert_eq!(find(&log.path(), &listed.id).unwrap().arguments, Some(json!({"a": 1})));
+        assert!(find(&log.path(), &listed.id).unwrap().1.contains(&deep));
     }
 
     log.rotate();

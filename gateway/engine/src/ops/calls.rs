@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
+use clotho_gateway_core::meta_tools;
 use clotho_shared::wire::{CallDetails, CallPage, CallSums, GetCall, PageCalls, SumCalls};
 use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
@@ -44,9 +45,18 @@ impl Operations {
     pub async fn get_call(&self, request: GetCall) -> Result<CallDetails> {
         let home = self.home()?;
         let config = home.config();
-        let record = spawn_blocking(move || call_history::find(&home.calls(), &request.id)).await??;
-        let records_payloads = self.gateway.calls.keeps_payloads();
-        Ok(CallDetails { client: record.source().client, record, records_payloads, config })
+        let (record, line) = spawn_blocking(move || call_history::find(&home.calls(), &request.id)).await??;
+
+        let is_unknown = record.server.is_none() && record.reason.is_some();
+        let is_meta_tool = record.server.is_none() && meta_tools::ALL.contains(&record.tool.as_str());
+        Ok(CallDetails {
+            client: record.source().client,
+            names_tool: record.method.is_none() && !is_unknown && !is_meta_tool,
+            record,
+            line,
+            records_payloads: self.gateway.calls.keeps_payloads(),
+            config,
+        })
     }
 
     async fn with_call_index<T: Send + 'static>(

@@ -20,7 +20,7 @@ export function scaleFor(kind, series, pixels) {
   const heights = kind === 'bars' ? columns.map((values) => values.reduce((a, b) => a + b)) : columns.flat();
   const highest = Math.max(0, ...heights);
 
-  const wanted = (highest || 1) / Math.max(2, Math.floor(pixels / PIXELS_BETWEEN_LINES));
+  const wanted = (highest || 1) / Math.max(3, Math.floor(pixels / PIXELS_BETWEEN_LINES));
   const power = 10 ** Math.floor(Math.log10(wanted));
   const round = power * ([1, 2, 5].find((factor) => factor * power >= wanted) ?? 10);
   const step = heights.every(Number.isInteger) ? Math.max(round, 1) : round;

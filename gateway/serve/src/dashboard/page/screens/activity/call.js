@@ -3,14 +3,13 @@
 import { button } from '../../components/controls.js';
 import { loaded, notice } from '../../components/feedback.js';
 import { facts } from '../../components/layout.js';
-import { codeBlock, copyButton, message } from '../../components/text.js';
+import { codeBlock, copyButton } from '../../components/text.js';
 import { h } from '../../lib/dom.js';
 import { dateTime, duration, relativeTime } from '../../lib/format.js';
 import { query } from '../../lib/query.js';
 import { href, setParams } from '../../lib/router.js';
 import { latency, OUTCOMES, outcomeState } from './format.js';
-
-const PAYLOADS_SETTING = '"call_log": { "payloads": true }';
+import { payloads, section } from './payloads.js';
 
 /** @param {string} id */
 export function callPanel(id) {
@@ -33,7 +32,7 @@ export function callPanel(id) {
     'header',
     {},
     h('h2.mono', {}, details.data?.record.tool ?? 'Call'),
-    details.data && copyButton('Copy the record', asJson(details.data.record)),
+    details.data && copyButton('Copy the record', details.data.line),
     button('Close', close, { kind: 'quiet', icon: 'close', isIconOnly: true, isSmall: true }),
   );
   return h('aside.activity-call', props, header, h('div.stack', {}, loaded(details, content)));
@@ -48,14 +47,13 @@ function content(details) {
     meaning && notice(tone, meaning),
     callFacts(details),
     summary && section(summaryTitle, codeBlock(summaryTitle, summary)),
-    record.arguments === undefined ? withoutPayloads(details) : payloads(record),
+    payloads(details),
   ];
 }
 
 /** @param {CallDetails} details */
-function callFacts({ record, client }) {
+function callFacts({ record, client, names_tool }) {
   const { tool, server, chat, run } = record;
-  const isTool = !record.method && (server || !record.reason);
   return facts([
     ['Outcome', outcomeState(record.outcome)],
     ['Refused by', record.rule && h('code', {}, record.rule)],
@@ -64,7 +62,7 @@ function callFacts({ record, client }) {
     ['Took', latency(record.duration_ms)],
     ['Waited', record.approval_ms !== undefined && `${duration(record.approval_ms)} for permission`],
     ['Request', record.method],
-    ['Tool', isTool && related(link('tools', tool), 'tool', tool)],
+    ['Tool', names_tool && related(link('tools', tool), 'tool', tool)],
     ['Own name', record.own_name],
     ['Server', server && related(link('servers', server), 'server', server)],
     ['Client', related(record.caller, 'client', client)],
@@ -91,42 +89,4 @@ function link(screen, name) {
 function related(shown, filter, value) {
   const props = { href: href(['activity'], { [filter]: value }), 'aria-label': `All calls of ${value}` };
   return h('span.activity-related', {}, h('span', {}, shown), h('a.hint', props, 'All calls'));
-}
-
-/** @param {CallRecord} record */
-function payloads(record) {
-  return [
-    section('Arguments', payload('Arguments', record.arguments)),
-    record.result !== undefined && section('Result', payload('Result', record.result)),
-  ];
-}
-
-/**
- * @param {string} label
- * @param {JsonValue | undefined} value The log has a text in place of one that was too large.
- */
-function payload(label, value) {
-  return typeof value === 'string' ? h('p.muted', {}, value) : codeBlock(label, asJson(value));
-}
-
-/** @param {CallDetails} details */
-function withoutPayloads({ records_payloads, config }) {
-  const title = 'Arguments and result';
-  if (records_payloads) return section(title, h('p.muted', {}, 'New calls have them, but this one is from before.'));
-
-  const text = `They are not recorded, since they may hold private data. To record those of later calls, add this to \`${config}\`:`;
-  return section(title, h('p.muted', {}, message(text)), codeBlock('Setting', PAYLOADS_SETTING));
-}
-
-/**
- * @param {string} title
- * @param {...Child} children
- */
-function section(title, ...children) {
-  return h('section', {}, h('h3', {}, title), children);
-}
-
-/** @param {unknown} value */
-function asJson(value) {
-  return JSON.stringify(value, null, 2);
 }

@@ -30,13 +30,13 @@ export function activityScreen([tab]) {
     return [retentionNotice(data), totals(data.total.sum), body];
   };
   return page(
-    { title: 'Activity', summary: 'Every call that went through the gateway, whoever made it.' },
+    { title: 'Activity', summary: 'Every call, whoever made it and however it ended.' },
     tabs('Views of the calls', [
       { label: 'Calls', href: href(['activity'], filterParams()), isCurrent: !showsCharts },
       { label: 'Charts', href: href(['activity', 'charts'], filterParams()), isCurrent: showsCharts },
     ]),
     filterBar(sums.data),
-    h('div.stack', {}, loaded(sums, content)),
+    h('div.stack.activity', {}, loaded(sums, content)),
     param('call') && callPanel(param('call')),
   );
 }

@@ -27,32 +27,27 @@ const COLUMNS = [
 export function callList() {
   // New calls would push a row off the page, so the list waits while the keyboard is in it.
   const held = local('held calls', () => ({ from: '' }));
+  if (!document.querySelector('.activity-list .table :focus')) held.from = '';
   const from = param('from') || held.from;
   const page = query('calls/page', { filter: currentFilter(), from: from || undefined }, liveTriggers(), 'activity');
   const first = page.data?.calls[0]?.id ?? '';
 
-  /** @type {Props} */
-  const holding = {
-    onfocusin: (event) => {
-      if (/** @type {Element} */ (event.target).matches(':focus-visible')) held.from ||= first;
-    },
-    onfocusout: (event) => {
-      const list = /** @type {Element} */ (event.currentTarget);
-      if (!list.contains(/** @type {Node | null} */ (event.relatedTarget))) held.from = '';
-    },
+  /** @param {Event} event */
+  const onfocusin = (event) => {
+    if (/** @type {Element} */ (event.target).matches('a:focus-visible')) held.from ||= first;
   };
   const toggle = () => setParams({ from: param('from') ? '' : first });
-  const [label, icon] = param('from')
-    ? /** @type {const} */ (['Resume', 'play'])
-    : /** @type {const} */ (['Pause', 'pause']);
-  const actions = [status(Boolean(from), page.data?.newer ?? 0), button(label, toggle, { icon, isSmall: true })];
+  const actions = [
+    status(Boolean(from), page.data?.newer ?? 0),
+    button(param('from') ? 'Resume' : 'Pause', toggle, { icon: param('from') ? 'play' : 'pause', isSmall: true }),
+  ];
 
   return h(
     'div.stack.activity-list',
     {},
     card(
       { title: from ? 'Calls' : 'Latest calls', actions },
-      loaded(page, ({ calls }) => (from && calls.length === 0 ? pageIsGone() : h('div', holding, rows(calls)))),
+      loaded(page, ({ calls }) => (from && calls.length === 0 ? pageIsGone() : h('div', { onfocusin }, rows(calls)))),
     ),
     page.data && pages(page.data),
   );
@@ -64,7 +59,8 @@ export function callList() {
  */
 function status(isPaused, newer) {
   if (!isPaused) return h('span.hint', {}, state('good', 'Live'));
-  return h('span.hint', {}, state('neutral', newer > 0 ? `Paused, ${count(newer, 'newer call')}` : 'Paused'));
+  const paused = param('from') ? 'Paused' : 'Paused for the keyboard';
+  return h('span.hint', {}, state('neutral', newer > 0 ? `${paused}, ${count(newer, 'newer call')}` : paused));
 }
 
 /** @param {ListedCall[]} calls */

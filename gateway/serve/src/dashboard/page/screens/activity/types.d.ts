@@ -40,8 +40,6 @@ interface CallRecord {
   outcome: CallOutcome;
   rule?: string;
   reason?: string;
-  arguments?: JsonValue;
-  result?: JsonValue;
 }
 
 interface ListedCall {
@@ -61,6 +59,8 @@ interface CallPage {
 interface CallDetails {
   client: string;
   record: CallRecord;
+  line: string;
+  names_tool: boolean;
   records_payloads: boolean;
   config: string;
 }
