@@ -33,7 +33,7 @@ async function expectNoTraceOf(page: Page, secret: string): Promise<void> {
 test('rules are previewed before they are saved, and an edit made elsewhere is kept', async ({ world, open, page }) => {
   await configure(world, '// mine\n"permissions": {"tool_overrides": {"bash(git status*)": "allow"}}');
   await open('#/access/rules');
-  await expect(rowOf(page, 'bash').last()).toContainText('1 exception');
+  await expect(rowOf(page, 'bash').last()).toContainText('Allow: bash(git status*)');
 
   await click(page, 'Add override');
   const selector = page.getByLabel('override 2', { exact: true });
@@ -46,11 +46,12 @@ test('rules are previewed before they are saved, and an edit made elsewhere is k
 
   await selector.fill('fs__write*');
   await page.getByLabel('Rule of override 2').selectOption('Deny');
-  await expect(page.getByRole('row').nth(1)).toContainText(/fs__write_file.*ask.*Deny/);
+  await expect(page.getByRole('row').nth(1)).toContainText(/fs__write_file.*Ask.*Deny/);
+  await expect(page.getByRole('alert')).toHaveCount(0);
   expect(world.read('home/config.json')).not.toContain('fs__write');
 
   await world.ok('permission', 'set', `odd.${MARKUP.replace(/[()]/g, '?')}`, 'allow');
-  await expect(rowOf(page, 'odd__')).toContainText(/Allow.*<img src=x/);
+  await expect(rowOf(page, 'odd__')).toContainText(/<img src=x.*Allow/);
   await expect(page.getByText('also edited elsewhere')).toBeVisible();
   await checkView(page, 'access-rules');
 

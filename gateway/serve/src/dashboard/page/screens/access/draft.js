@@ -5,6 +5,7 @@ import { errorNotice } from '../../components/feedback.js';
 import { action } from '../../lib/action.js';
 import { h } from '../../lib/dom.js';
 import { count } from '../../lib/format.js';
+import { local } from '../../lib/view.js';
 
 /** @type {Map<string, Draft<unknown> & { startedFrom: unknown }>} */
 const drafts = new Map();
@@ -70,6 +71,19 @@ export class DraftForm {
 }
 
 /**
+ * The work of sending a form. Its error goes with the next edit, which may have fixed the cause.
+ * @template T
+ * @param {DraftForm<T>} form
+ */
+export function submission(form) {
+  const sending = action(`send ${form.key}`);
+  const last = local(`last of ${form.key}`, () => ({ edited: form.draft.edited }));
+  if (last.edited !== form.draft.edited) sending.error = '';
+  last.edited = form.draft.edited;
+  return sending;
+}
+
+/**
  * Shown while a form has unsaved edits.
  * @template T
  * @param {DraftForm<T>} form
@@ -79,7 +93,7 @@ export class DraftForm {
 export function saveBar(form, changed, send) {
   if (!isUnsaved(form.key)) return null;
 
-  const saving = action(`save ${form.key}`);
+  const saving = submission(form);
   const effect = changed === undefined ? '' : ` · ${changed ? count(changed, 'tool') : 'no tool'} affected`;
   return h(
     'div.save-bar',

@@ -21,10 +21,19 @@ export function choices(label, value, options, change) {
       'label.checkbox',
       {},
       h('input', { type: 'radio', name: label, checked: option === value, oninput: () => change(option) }),
-      h('span', {}, h('strong', {}, title), ' ', h('span.muted', {}, meaning)),
+      explained(title, meaning),
     ),
   );
   return h('div.choices', { role: 'radiogroup', 'aria-label': label }, labels);
+}
+
+/**
+ * The label of a choice.
+ * @param {string} title
+ * @param {string} meaning
+ */
+export function explained(title, meaning) {
+  return h('span.explained', {}, h('strong', {}, title), ' ', h('span.hint', {}, meaning));
 }
 
 /**

@@ -16,14 +16,16 @@ import { href, param, setParams } from '../../lib/router.js';
  * @template {{ name: string }} Row
  * @param {object} preview
  * @param {[value: string, label: string, tools: number][]} preview.groups
- * @param {Column<Row>[]} preview.columns Those after the tool's name.
+ * @param {Column<Row>} preview.outcome
+ * @param {(row: Row) => Child[]} preview.details Lines below the tool's name.
  * @param {PreviewRows<Row>} preview.tools
  * @param {(row: Row) => boolean} preview.isChanged
  * @param {string[]} preview.missing
  * @param {string} preview.whenEmpty What to do next, if there are no tools at all.
  * @param {Child} [preview.note]
+ * @param {boolean} preview.isStale
  */
-export function previewCard({ groups, columns, tools, isChanged, missing, whenEmpty, note }) {
+export function previewCard({ groups, outcome, details, tools, isChanged, missing, whenEmpty, note, isStale }) {
   /** @type {[string, string][]} */
   const counted = groups.map(([value, label, tools]) => [value, `${label} ${number(tools)}`]);
   const filters = toolbar(
@@ -33,7 +35,10 @@ export function previewCard({ groups, columns, tools, isChanged, missing, whenEm
 
   const list = table({
     label: 'Preview',
-    columns: [{ title: 'Tool', cell: toolLink }, ...columns],
+    columns: [
+      { title: 'Tool', cell: (row) => toolCell(row.name, details(row)), fills: true },
+      { ...outcome, isNumber: true },
+    ],
     rows: tools.rows,
     key: (row) => row.name,
     isSelected: isChanged,
@@ -46,7 +51,7 @@ export function previewCard({ groups, columns, tools, isChanged, missing, whenEm
     'div.access-preview',
     {},
     card(
-      { title: 'Preview' },
+      { title: 'Preview', actions: isStale && h('span.hint.updating', {}, 'Updating…') },
       filters,
       tools.rows.length > 0 ? list : nothing,
       tools.omitted > 0 && h('p.hint', {}, `And ${count(tools.omitted, 'more tool')}. Filter by name to find one.`),
@@ -56,9 +61,13 @@ export function previewCard({ groups, columns, tools, isChanged, missing, whenEm
   );
 }
 
-/** @param {{ name: string }} tool */
-function toolLink({ name }) {
-  return h('a.mono', { href: href(['tools', name]), title: name }, name);
+/**
+ * @param {string} name
+ * @param {Child[]} details
+ */
+function toolCell(name, details) {
+  const link = h('a.mono', { href: href(['tools', name]), title: name }, name);
+  return [link, details.map((detail) => h('p.hint', {}, detail))];
 }
 
 /** @param {string[]} problems */

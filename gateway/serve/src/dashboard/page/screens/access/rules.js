@@ -21,7 +21,8 @@ const MODES = [
   ['autonomous', 'Autonomous', 'Allow it, without asking.'],
   ['readonly', 'Read-only', 'Refuse it, even if its server says that it only reads.'],
 ];
-const ABOUT_MODE = 'For a call that no override covers. Reading in the working folder is allowed in every mode.';
+const ABOUT_MODE =
+  'For a call that no override covers. Every mode allows reading in the working folder, except secret files.';
 const ABOUT_OVERRIDES =
   'Name a server, a tool, a glob, or some calls, as in `bash(git status*)`. A deny always wins; otherwise the more precise override does.';
 
@@ -52,7 +53,12 @@ function rulesEditor({ permissions, file, problem, others }) {
   );
   return [
     problem && notice('bad', `${problem}\nThese are its last good rules. Fix the file before you save.`),
-    h('div.columns', {}, editor, loaded(preview, rulesPreview)),
+    h(
+      'div.columns',
+      {},
+      editor,
+      loaded(preview, (data) => rulesPreview(data, preview.isStale)),
+    ),
   ];
 }
 

@@ -4,20 +4,21 @@ import { button, field, textInput } from '../../components/controls.js';
 import { confirm } from '../../components/dialog.js';
 import { empty, errorNotice, loaded } from '../../components/feedback.js';
 import { card, page } from '../../components/layout.js';
+import { message } from '../../components/text.js';
 import { toast } from '../../components/toasts.js';
-import { action } from '../../lib/action.js';
 import { request } from '../../lib/api.js';
 import { h } from '../../lib/dom.js';
 import { count } from '../../lib/format.js';
 import { query } from '../../lib/query.js';
 import { href, navigate } from '../../lib/router.js';
-import { DraftForm, discard, saveBar } from './draft.js';
+import { DraftForm, discard, saveBar, submission } from './draft.js';
 import { openNewToken } from './new_token.js';
 import { toolsetFields } from './toolset_fields.js';
 import { previewOf, toolsetPreview } from './toolset_preview.js';
 import { draftKey, toolsetHref } from './toolsets.js';
 
 const LIST = href(['access', 'toolsets']);
+const HOW_TO_USE = 'A client gets it with `clotho mcp connect CLIENT --toolset NAME`, or over HTTP with a token.';
 /** @type {[string, string]} */
 const PARENT = ['Toolsets', LIST];
 /** @type {ToolsetForm & { name: string }} */
@@ -38,7 +39,8 @@ export function toolsetView(name) {
   /** @param {Draft<ToolsetForm>} draft */
   const save = async (draft) => reportEdit('Saved.', await request('toolsets/change', { name, draft }));
 
-  const summary = `Grants ${count(row.granted, 'tool')}, and has ${count(row.tokens.length, 'token')}. An edit applies to connected clients too.`;
+  const ofTokens = row.tokens.length > 0 ? `, and has ${count(row.tokens.length, 'token')}` : '';
+  const summary = `Grants ${count(row.granted, 'tool')}${ofTokens}. An edit applies to connected clients too.`;
   const actions = [
     button('New token', () => openNewToken(name), { icon: 'key' }),
     button('Remove', () => confirmRemoval(row), { icon: 'trash' }),
@@ -47,18 +49,24 @@ export function toolsetView(name) {
     'div.stack',
     {},
     toolsetFields(form, preview.data),
+    h('p.hint', {}, message(HOW_TO_USE)),
     saveBar(form, preview.data?.counts.changed, save),
   );
   return page(
     { title: name, parent: PARENT, summary, actions },
-    h('div.columns', {}, editor, loaded(preview, toolsetPreview)),
+    h(
+      'div.columns',
+      {},
+      editor,
+      loaded(preview, (data) => toolsetPreview(data, preview.isStale)),
+    ),
   );
 }
 
 export function newToolsetView() {
   const form = new DraftForm('new toolset', BLANK);
   const preview = previewOf(null, form.draft);
-  const adding = action('add toolset');
+  const adding = submission(form);
 
   const add = async () => {
     const { name, ...toolset } = form.draft.edited;
@@ -87,7 +95,15 @@ export function newToolsetView() {
     toolsetFields(form, preview.data),
     h('div.save-bar', {}, errorNotice(adding.error), buttons),
   );
-  return page({ title: 'New toolset', parent: PARENT }, h('div.columns', {}, editor, loaded(preview, toolsetPreview)));
+  return page(
+    { title: 'New toolset', parent: PARENT },
+    h(
+      'div.columns',
+      {},
+      editor,
+      loaded(preview, (data) => toolsetPreview(data, preview.isStale)),
+    ),
+  );
 }
 
 /** @param {ToolsetRow} row */

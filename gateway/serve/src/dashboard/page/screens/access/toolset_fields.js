@@ -2,9 +2,8 @@
 
 import { checkbox } from '../../components/controls.js';
 import { card } from '../../components/layout.js';
-import { h } from '../../lib/dom.js';
 import { local } from '../../lib/view.js';
-import { choices, selectorRows } from './fields.js';
+import { choices, explained, selectorRows } from './fields.js';
 
 /** @import { DraftForm } from './draft.js' */
 
@@ -46,7 +45,7 @@ export function toolsetFields(form, preview) {
     ...editsOf(form, (edited) => edited.disallowed_tools),
   });
   const readOnly = checkbox(
-    [h('strong', {}, 'Read-only'), ' ', h('span.muted', {}, 'Leave out each tool that its server does not mark so.')],
+    explained('Read-only', 'Leave out each tool that its server does not mark as read-only.'),
     isReadOnly,
     (checked) => form.edit((edited) => Object.assign(edited, { read_only: checked })),
   );

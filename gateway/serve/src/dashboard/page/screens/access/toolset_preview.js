@@ -1,7 +1,6 @@
 // What the toolset in the form would give a client.
 
-import { badge } from '../../components/text.js';
-import { h } from '../../lib/dom.js';
+import { badge, message } from '../../components/text.js';
 import { query } from '../../lib/query.js';
 import { param } from '../../lib/router.js';
 import { previewCard } from './preview.js';
@@ -16,20 +15,22 @@ export function previewOf(name, draft) {
   return query('toolsets/preview', { name, draft, query: param('q'), granted }, ['config', 'servers'], `of ${name}`);
 }
 
-/** @param {ToolsetDraftPreview} preview */
-export function toolsetPreview({ counts, tools, missing, prompts_and_resources: servers }) {
+/**
+ * @param {ToolsetDraftPreview} preview
+ * @param {boolean} isStale
+ */
+export function toolsetPreview({ counts, tools, missing, prompts_and_resources: servers }, isStale) {
   return previewCard({
     groups: [
       ['granted', 'Granted', counts.granted],
       ['left-out', 'Left out', counts.left_out],
     ],
-    columns: [
-      { title: 'Access', cell: accessCell },
-      { title: 'Why', cell: reasonCell, fills: true },
-    ],
+    outcome: { title: 'Access', cell: accessCell },
+    details: (tool) => (tool.left_out ? [message(tool.left_out)] : []),
     tools,
     isChanged: (tool) => tool.is_changed,
     missing,
+    isStale,
     whenEmpty: 'Name a server or a tool, and what a client would get shows here.',
     note: servers.length > 0 && ['It also grants any prompts and resources of ', serverLinks(servers), '.'],
   });
@@ -39,9 +40,4 @@ export function toolsetPreview({ counts, tools, missing, prompts_and_resources: 
 function accessCell({ left_out: reason, is_changed: isChanged }) {
   if (isChanged) return reason ? badge('warning', 'removed') : badge('info', 'added');
   return reason ? badge('neutral', 'left out') : badge('good', 'granted');
-}
-
-/** @param {SelectedTool} tool */
-function reasonCell({ left_out: reason }) {
-  return h('span.muted', { title: reason }, reason);
 }
