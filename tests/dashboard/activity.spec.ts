@@ -154,4 +154,9 @@ test('100,000 calls are paged and charted, also across a rotation', async ({ ope
   await calls.press('Enter');
   await expect(page.getByText('1–50 of 60')).toBeVisible();
   await expect(rows(page).first()).toContainText('tool86519');
+  await expect(page.getByRole('button', { name: 'Pause' })).toHaveCount(0);
+
+  await page.goto(new URL(`#/activity?from=${NOON}-0`, page.url()).href);
+  await page.getByRole('button', { name: 'Show the latest' }).click();
+  await expect(rows(page).first()).toContainText('tool100009');
 });

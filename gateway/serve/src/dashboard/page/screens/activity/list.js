@@ -37,7 +37,8 @@ export function callList() {
     if (/** @type {Element} */ (event.target).matches('a:focus-visible')) held.from ||= first;
   };
   const toggle = () => setParams({ from: param('from') ? '' : first });
-  const actions = [
+  const hasEnded = Date.parse(param('until')) < Date.now();
+  const actions = !hasEnded && [
     status(Boolean(from), page.data?.newer ?? 0),
     button(param('from') ? 'Resume' : 'Pause', toggle, { icon: param('from') ? 'play' : 'pause', isSmall: true }),
   ];
@@ -46,7 +47,7 @@ export function callList() {
     'div.stack.activity-list',
     {},
     card(
-      { title: from ? 'Calls' : 'Latest calls', actions },
+      { title: from || hasEnded ? 'Calls' : 'Latest calls', actions },
       loaded(page, ({ calls }) => (from && calls.length === 0 ? pageIsGone() : h('div', { onfocusin }, rows(calls)))),
     ),
     page.data && pages(page.data),
@@ -110,6 +111,7 @@ function pages({ calls, total, newer, newer_page, older_page }) {
 }
 
 function pageIsGone() {
-  const nextStep = 'They have left the log, or the time range. Resume to see the latest.';
-  return empty('clock', 'These calls are no longer listed', nextStep);
+  const nextStep = 'They have left the log, or the time range. Later ones are still here.';
+  const latest = button('Show the latest', () => setParams({ from: '' }));
+  return empty('clock', 'These calls are no longer listed', nextStep, latest);
 }
