@@ -102,7 +102,7 @@ function conversation(transcript, part) {
     later === null &&
       last &&
       !isAnswered &&
-      h('p.hint', {}, 'No answer yet. If the turn is still running, it will appear here.'),
+      h('p.hint', {}, 'This turn has no final answer. If it is still running, the rest will appear here.'),
   );
 }
 

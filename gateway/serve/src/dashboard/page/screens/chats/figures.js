@@ -27,10 +27,11 @@ export function cost(usage) {
 /**
  * @param {Usage | null} usage
  * @param {'input' | 'cached' | 'output' | 'total'} part
+ * @param {(value: number) => string} format
  */
-export function tokens(usage, part) {
+export function tokens(usage, part, format = number) {
   if (!usage) return h('span.muted', {}, 'Unknown');
-  return figure(number(part === 'total' ? usage.input + usage.output : usage[part]), unreported(usage));
+  return figure(format(part === 'total' ? usage.input + usage.output : usage[part]), unreported(usage));
 }
 
 /** @param {Usage} usage */

@@ -19,7 +19,7 @@ export function chatList() {
   const search = searchInput('Search messages, calls and ids', text, (q) => setParams({ q, page: null }));
   const isSearching = listing.isStale && text && listing.data;
   return [
-    toolbar(search, isSearching && h('span.hint.chat-searching', { role: 'status' }, 'Searching…')),
+    toolbar(search, isSearching && h('span.hint.chat-waiting', { role: 'status' }, 'Searching…')),
     loaded(listing, ({ chats, has_more, problems }) => [
       problems.length > 0 && notice('warning', `Not searched: ${problems.slice(0, 3).join('\n')}`),
       chats.length > 0 ? chatTable(chats, text.trim()) : nothing(text.trim(), page),

@@ -27,7 +27,11 @@ export function usageView() {
   const reply = query('usage/overview', { since, time_zone: TIME_ZONE }, ['chats'], 'usage');
   const periods = segmented('Period', since, PERIODS, (period) => setParams({ since: period }));
   return [
-    toolbar(periods, reply.data && h('span.hint', {}, describePeriod(reply.data))),
+    toolbar(
+      periods,
+      reply.data && h('span.hint', {}, describePeriod(reply.data)),
+      reply.data && reply.isStale && h('span.hint.chat-waiting', { role: 'status' }, 'Adding up…'),
+    ),
     loaded(reply, (overview) => [
       overview.report.problems.length > 0 &&
         notice('warning', `Not counted: ${overview.report.problems.slice(0, 3).join('\n')}`),
@@ -62,9 +66,9 @@ function spending(overview) {
   return [
     stats([
       { label: 'Cost', value: cost(total), detail: leftOut && `Plus ${leftOut}` },
-      { label: 'Input tokens', value: tokens(total, 'input') },
-      { label: 'Cached input', value: tokens(total, 'cached') },
-      { label: 'Output tokens', value: tokens(total, 'output') },
+      { label: 'Input tokens', value: tokens(total, 'input', headline) },
+      { label: 'Cached input', value: tokens(total, 'cached', headline) },
+      { label: 'Output tokens', value: tokens(total, 'output', headline) },
     ]),
     overview.unpriced_models.length > 0 && howToPrice(overview),
     !total && notice('info', 'The provider did not report how many tokens these requests used.'),
@@ -79,13 +83,18 @@ function spending(overview) {
   ];
 }
 
+/** @param {number} value */
+function headline(value) {
+  return value < 10_000_000 ? number(value) : compact(value);
+}
+
 /** @param {UsageOverview} overview */
 function howToPrice({ unpriced_models, profiles }) {
   return notice('info', [
     `Tokens were spent without a price on ${unpriced_models.join(', ')}. `,
     message('Add one to the profile, in dollars for a million tokens: `"price": { "input": 3, "output": 15 }` in '),
     h('code', {}, profiles),
-    '. It holds from then on.',
+    '. Earlier turns stay without a cost.',
   ]);
 }
 
