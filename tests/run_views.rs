@@ -49,6 +49,7 @@ fn stored_runs_of_every_version_are_listed_and_drawn() {
     has(&all["runs"][0]["error"], &["the file is damaged"]);
     assert_eq!(find(json!({"status": "failed", "offset": 2}))["runs"][0]["id"], "fedcba987654");
     assert_eq!([&find(json!({"job": "nightly"}))["total"], &find(json!({"text": " OUTL"}))["total"]], [1, 1]);
+    assert_eq!(find(json!({"job": "nightly"}))["runs"][0]["error"], "the step a failed: no luck");
 
     world.write("home/runs/damaged.jsonl", world.read("home/runs/876543abcdef.jsonl"));
     std::fs::remove_file(world.path("home/runs/876543abcdef.jsonl")).unwrap();
@@ -104,6 +105,34 @@ fn a_step_in_flight_shows_its_tools_and_text_and_a_resume_asks_for_what_it_needs
     let needs = json!([plan["unknown_outcomes"], plan["secret_inputs"], plan["dropped_flags"]]);
     assert_eq!((needs, &plan["new_inputs"][0]["name"]), (json!([["a"], ["key"], ["--deny bash"]]), &json!("more")));
     assert_eq!(client.request("_clotho/runs/resume", json!({"id": id}))["outcome"], "unsure");
+}
+
+#[test]
+fn a_run_that_loses_its_writer_becomes_interrupted_and_its_resumption_outlives_the_client() {
+    let world = world("steps: [{id: a, pipe: echo 1}, {id: b, tool: slow.echo}]");
+    let header = json!({"version": 2, "workflow": "w", "file": "@/work/w.yaml", "folder": "@/work", "started": ""});
+    world.write("home/runs/abc.jsonl", format!("{header}\n{}\n", json!({"step": {"id": "a", "status": "running"}})));
+    let writer = std::fs::File::open(world.path("home/runs/abc.jsonl")).unwrap();
+    writer.lock().unwrap();
+
+    let id = &json!("abc");
+    let mut client = editor(&world);
+    assert_eq!(graph(&mut client, id, "")["is_elsewhere"], true);
+    let mut status = || client.request("_clotho/runs/find", json!({"limit": 1}))["runs"][0]["status"].take();
+    assert_eq!(status(), "running");
+    drop(writer);
+    eventually(status, |status| status == "interrupted");
+    assert_eq!(graph(&mut client, id, "")["run"]["unknown_outcomes"], json!(["a"]));
+
+    // The checks before the run wait for this server, until the client has gone.
+    let wait = json!({"command": "sh", "args": ["-c", "until [ -e @/work/go ]; do sleep 0.1; done; exec srv"]});
+    let servers = json!({"slow": merged(fixture(json!({})), wait)});
+    world.configure(json!({"mcpServers": servers, "permissions": {"mode": "autonomous"}}));
+    client.begin("_clotho/runs/resume", json!({"id": id, "if_unknown": "skip"}));
+    eventually(|| last_run(&world), |run| run["status"] == "running");
+    drop(client);
+    world.write("work/go", "");
+    eventually(|| last_run(&world), |run| run["status"] == "completed");
 }
 
 #[test]

@@ -112,9 +112,9 @@ test('a long loop, a large output and a long list are shown a part at a time', a
   await expect(panel.getByRole('alert')).toContainText('missing');
   await checkView(page, 'run-loop');
   await panel.getByRole('button', { name: 'Earlier items' }).click();
-  await panel.getByRole('link', { name: 'Item 7: Completed' }).click();
+  await panel.getByRole('link', { name: 'Item 57: Completed' }).click();
   await page.reload();
-  await expect(step(page, 'each[7]: Completed')).toHaveAttribute('aria-current', 'true');
+  await expect(step(page, 'each[57]: Completed')).toHaveAttribute('aria-current', 'true');
 
   await step(page, 'large: Completed').click();
   const download = page.waitForEvent('download');
@@ -166,4 +166,7 @@ test('a job is switched, checked, and run with no page left open', async ({ open
   expect(world.read('work/out.md')).toContain('went');
   await expect(page.getByRole('table', { name: 'Runs' }).getByRole('row')).toHaveText([/Run/, /Completed/, /Failed/]);
   await checkView(page, 'job');
+  await page.getByRole('link', { name: 'Its steps and output' }).click();
+  await expect(step(page, 'wait: Completed')).toBeVisible();
+  await expect(page.getByText('Delivered')).toBeVisible();
 });

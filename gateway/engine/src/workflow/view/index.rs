@@ -81,7 +81,7 @@ impl Entry {
         let file = path.metadata().ok()?;
         let created = file.created().or_else(|_| file.modified()).ok()?;
         let row = match StoredRun::read_header(id, path) {
-            Ok(run) => row_of(&run.info),
+            Ok(run) => row_of(&run.info, None),
             Err(_) => {
                 let started = jiff::Timestamp::try_from(created).map(|time| format!("{time:.0}")).unwrap_or_default();
                 RunRow { id: id.into(), started, ..RunRow::default() }
@@ -106,7 +106,7 @@ impl Entry {
         if self.read_at != stamp || self.row.status == Some(RunState::Running) {
             self.read_at = stamp;
             self.row = match readers.get(&self.row.id, path) {
-                Ok(reader) => row_of(&reader.run.info),
+                Ok(reader) => row_of(&reader.run.info, reader.cause().and_then(|step| step.error.as_deref())),
                 Err(error) => RunRow { status: None, error: Some(format!("{error:#}")), ..self.row.clone() },
             };
         }
@@ -133,14 +133,16 @@ impl Readers {
     }
 }
 
-fn row_of(run: &RunInfo) -> RunRow {
+/// A run's own error only names the step that failed, and `cause` is that step's.
+fn row_of(run: &RunInfo, cause: Option<&str>) -> RunRow {
+    let reasons: Vec<_> = run.error.as_deref().into_iter().chain(cause).collect();
     RunRow {
         id: run.id.clone(),
         workflow: run.workflow.clone(),
         job: run.job.clone(),
         started: run.started.clone(),
         status: Some(run.status),
-        error: run.error.as_deref().map(|error| one_line(error, MAX_ERROR)),
+        error: (!reasons.is_empty()).then(|| one_line(&reasons.join(": "), MAX_ERROR)),
         duration_ms: run.duration_ms,
         tokens: run.tokens.total,
     }

@@ -5,7 +5,7 @@ use clotho_shared::wire::{Iterations, RunState, StepRecord};
 use crate::workflow::outline::OutlinedLoop;
 
 pub(super) const JUDGE: &str = ":judge";
-const PAGE: usize = 100;
+const PAGE: usize = 50;
 const MAX_FAILED: usize = 20;
 
 /// `steps` has the records of each iteration that has begun. Unless one is `chosen`, the one that matters most is shown.

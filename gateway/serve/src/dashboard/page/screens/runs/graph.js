@@ -1,7 +1,8 @@
 // A run's steps as boxes and lines. A loop or an include is a frame around its own steps.
 
+import { icon } from '../../components/icons.js';
 import { h } from '../../lib/dom.js';
-import { compact, number } from '../../lib/format.js';
+import { compact, count, number } from '../../lib/format.js';
 import { hrefWith } from '../../lib/router.js';
 import { local, redraw } from '../../lib/view.js';
 import { moveFocus } from './graph-keys.js';
@@ -28,13 +29,19 @@ export const KINDS = {
 export function graph(steps, chosen) {
   const canvas = local('run canvas', watchWidth, ({ observer }) => observer.disconnect());
   const layout = steps.length > 0 && canvas.width > 0 && layOut(steps, canvas.width);
+  const revealed = local(`revealed step ${chosen}`, () => ({ isDone: false }));
   /** @type {Props} */
   const props = {
     role: 'group',
     'aria-label': 'Steps',
     'aria-describedby': 'run-graph-keys',
     onkeydown: moveFocus,
-    drawn: (element, isFirst) => isFirst && canvas.observer.observe(element),
+    drawn: (element, isFirst) => {
+      if (isFirst) canvas.observer.observe(element);
+      if (!layout || revealed.isDone) return;
+      revealed.isDone = true;
+      element.querySelector('[aria-current]')?.scrollIntoView({ block: 'nearest', inline: 'nearest' });
+    },
   };
   return h(
     'section.card.run-graph',
@@ -104,9 +111,10 @@ function drawBox({ step, left, top, width, height, inside }, marks) {
       style: { height: `${STEP_HEIGHT - 2}px` },
     },
     stateMark(step.status),
-    h('strong.cut', {}, step.name),
+    h('span.cut', {}, h('strong', {}, step.name), shownIteration(step)),
     h('span.unseen', {}, look.label),
     h('span.hint', {}, stepTook(step)),
+    step.iterations && icon('restart'),
     h('span.hint.cut.step-caption', {}, caption(step)),
   );
   const style = { left: `${left}px`, top: `${top}px`, width: `${width}px`, height: `${height}px` };
@@ -119,16 +127,26 @@ function drawBox({ step, left, top, width, height, inside }, marks) {
   );
 }
 
+/**
+ * A loop of one step needs none, since that step has it in its name.
+ * @param {StepNode} step
+ */
+function shownIteration({ id, iterations, steps }) {
+  const isNamed = !iterations || steps.length === 0 || steps[0].id === `${id}[${iterations.shown}]`;
+  return !isNamed && h('span.muted', {}, `[${iterations.shown}]`);
+}
+
 /** @param {StepNode} step */
 function caption({ kind, subject, iterations, tokens, is_removed }) {
-  const what = kind === 'tool' || !kind ? subject : [KINDS[kind], subject].filter(Boolean).join(' ');
+  const isPlain = subject && (kind === 'tool' || (kind === 'agent' && tokens > 0));
+  const what = isPlain || !kind ? subject : [KINDS[kind], subject].filter(Boolean).join(' ');
   const parts = [is_removed && 'Removed', iterations ? progress(iterations) : what];
   return [...parts, tokens > 0 && `${compact(tokens)} tokens`].filter(Boolean).join(' · ');
 }
 
 /** @param {Iterations} iterations */
 function progress({ is_for_each, limit, begun, completed, failed }) {
-  if (begun === 0) return is_for_each ? 'For each item' : `Loop of up to ${number(limit ?? 1)}`;
+  if (begun === 0) return is_for_each ? 'For each item' : `Up to ${count(limit ?? 1, 'time')}`;
 
   const total = is_for_each && limit ? ` of ${number(limit)}` : '';
   return `${number(completed)}${total} done${failed > 0 ? `, ${number(failed)} failed` : ''}`;

@@ -7,17 +7,18 @@ import { hrefWith, navigate } from '../../lib/router.js';
 import { moveFocus } from './graph-keys.js';
 import { lookOf } from './states.js';
 
-/** How many the daemon sends at a time. */
-const PAGE_SIZE = 100;
-
-/** @param {StepNode} loop */
-export function iterationPicker({ id, iterations }) {
+/**
+ * @param {StepNode} loop
+ * @param {string} chosen A step inside the loop stays chosen in another iteration.
+ */
+export function iterationPicker({ id, iterations }, chosen) {
   if (!iterations || iterations.begun === 0) return null;
 
   const { is_for_each, begun, failed, shown, page, page_start, first_failed } = iterations;
   const noun = is_for_each ? 'Item' : 'Iteration';
+  const inner = chosen.slice(id.length).replace(/^\[\d+\]/, '');
   /** @param {number} index */
-  const address = (index) => hrefWith({ step: `${id}[${index}]` });
+  const address = (index) => hrefWith({ step: `${id}[${index}]${inner}` });
 
   const cells = page.map((status, position) => {
     const index = page_start + position;
@@ -37,9 +38,9 @@ export function iterationPicker({ id, iterations }) {
       isSmall: true,
       isDisabled: index < 0 || index >= begun,
     });
-  const pages = begun > PAGE_SIZE && [
+  const pages = begun > page.length && [
     h('span.hint', {}, `${page_start}–${end - 1} of ${number(begun)}`),
-    turn(`Earlier ${noun.toLowerCase()}s`, 'left', page_start - PAGE_SIZE),
+    turn(`Earlier ${noun.toLowerCase()}s`, 'left', page_start - 1),
     turn(`Later ${noun.toLowerCase()}s`, 'right', end),
   ];
 

@@ -2,7 +2,7 @@
 
 import { empty, loaded } from '../../components/feedback.js';
 import { table } from '../../components/table.js';
-import { codeBlock, message, time } from '../../components/text.js';
+import { codeBlock, time } from '../../components/text.js';
 import { h } from '../../lib/dom.js';
 import { query } from '../../lib/query.js';
 import { href } from '../../lib/router.js';
@@ -52,16 +52,16 @@ function lastResult({ last }) {
 }
 
 /** @param {JobInfo} job */
-function firstProblem({ error, needs_login, failure, warnings }) {
+function firstProblem({ file, error, needs_login, failure, warnings }) {
   const login = needs_login.length > 0 && `needs a login to ${needs_login.join(', ')}`;
   const text = error || login || failure?.cause || warnings[0];
-  return text && h('span.muted', { title: text }, message(text));
+  return text && h('span.muted', { title: text }, text.replace(`${file}:`, 'line '));
 }
 
 /** @param {JobInfo} job */
-function runNow({ name, last }) {
+function runNow({ name, last, schedule }) {
   if (last?.status === 'running' && last.run) return h('a.link', { href: href(['runs', last.run]) }, 'Follow');
-  return runNowButton(name, 'Run now', { isSmall: true });
+  return schedule && runNowButton(name, 'Run now', { isSmall: true });
 }
 
 /** @param {JobInfo} job */

@@ -3,7 +3,7 @@
 import { button } from '../../components/controls.js';
 import { empty, errorNotice, loaded, notice } from '../../components/feedback.js';
 import { card, facts, page } from '../../components/layout.js';
-import { message, state, time } from '../../components/text.js';
+import { message, time } from '../../components/text.js';
 import { toast } from '../../components/toasts.js';
 import { action } from '../../lib/action.js';
 import { request } from '../../lib/api.js';
@@ -12,18 +12,10 @@ import { dateTime, duration } from '../../lib/format.js';
 import { query } from '../../lib/query.js';
 import { href } from '../../lib/router.js';
 import { local } from '../../lib/view.js';
+import { deliveries } from './deliveries.js';
 import { jobSwitch, runNowButton, serviceNotice } from './job-actions.js';
 import { runTable } from './run-list.js';
 import { runState } from './states.js';
-
-/** @type {Record<JobDeliveryState, [Tone, string]>} */
-const DELIVERY_STATES = {
-  not_sent: ['neutral', 'Not sent'],
-  sending: ['info', 'Sending'],
-  delivered: ['good', 'Delivered'],
-  failed: ['bad', 'Failed'],
-  unknown: ['warning', 'May have arrived'],
-};
 
 /** @param {string} name */
 export function jobPage(name) {
@@ -53,9 +45,13 @@ export function jobPage(name) {
         'div.columns',
         {},
         card({ title: 'Schedule' }, schedule(job, definition), lacks_service && serviceNotice()),
-        card({ title: 'What it does' }, work(job, definition)),
+        h(
+          'div.stack',
+          {},
+          job.last && card({ title: 'Last time' }, lastResult(job.last)),
+          card({ title: 'What it does' }, work(job, definition)),
+        ),
       ),
-      job.last && card({ title: 'Last time' }, lastResult(job.last)),
       h('h2', {}, 'History'),
       runTable({ job: name }, none),
     ]),
@@ -123,6 +119,7 @@ function schedule({ schedule, enabled }, definition) {
     ['Expression', schedule && h('span.mono', {}, schedule)],
     ['Next', next ? [h('strong', {}, dateTime(next)), h('span.muted', {}, ' · ', time(next))] : never],
     ['Then', later.length > 0 && later.map((moment) => h('div', {}, dateTime(moment)))],
+    ['Shown in', next && Intl.DateTimeFormat().resolvedOptions().timeZone],
   ]);
 }
 
@@ -135,12 +132,12 @@ function work({ file }, definition) {
   const mono = (text) => text && h('div.mono', {}, text);
   if (!definition) return facts([['File', mono(file)]]);
 
-  const { workflow, prompt, allow, deliveries, timeout_seconds, folder } = definition;
+  const { workflow, prompt, allow, deliveries: targets, timeout_seconds, folder } = definition;
   return facts([
     ['Workflow', mono(workflow)],
     ['Prompt', prompt && h('div.run-lines', { tabindex: 0 }, prompt)],
     ['May call', allow.length > 0 ? allow.map(mono) : 'No tools'],
-    ['Delivers to', deliveries.length > 0 && deliveries.map(mono)],
+    ['Delivers to', targets.length > 0 && targets.map(mono)],
     ['Timeout', duration(timeout_seconds * 1000)],
     ['Folder', mono(folder)],
     ['File', mono(file)],
@@ -148,19 +145,11 @@ function work({ file }, definition) {
 }
 
 /** @param {JobResult} result */
-function lastResult({ status, at, run, deliveries }) {
-  const sent = deliveries.map(({ target, status, error }) =>
-    h(
-      'div.row',
-      {},
-      state(...DELIVERY_STATES[status]),
-      h('span.mono', {}, target),
-      error && h('span.muted', {}, message(error)),
-    ),
-  );
+function lastResult(result) {
+  const { status, at, run } = result;
   return facts([
     ['State', h('div.row', {}, runState(status), h('span.muted', {}, time(at)))],
     ['Run', run && h('a', { href: href(['runs', run]) }, 'Its steps and output')],
-    ['Deliveries', sent.length > 0 && sent],
+    ['Deliveries', deliveries(result)],
   ]);
 }

@@ -4,7 +4,7 @@ import { button, searchInput, select } from '../../components/controls.js';
 import { empty, loaded } from '../../components/feedback.js';
 import { toolbar } from '../../components/layout.js';
 import { pager, table } from '../../components/table.js';
-import { badge, message, state, time } from '../../components/text.js';
+import { badge, state, time } from '../../components/text.js';
 import { h } from '../../lib/dom.js';
 import { compact } from '../../lib/format.js';
 import { query } from '../../lib/query.js';
@@ -22,7 +22,7 @@ export function runList() {
   const status = STATES.find((known) => known === param('state'));
   const states = STATES.map((known) => /** @type {[string, string]} */ ([known, lookOf(known).label]));
   const filters = toolbar(
-    searchInput('Search by workflow, job or id', text, (q) => setParams({ q, offset: null })),
+    searchInput('Search by name or id', text, (q) => setParams({ q, offset: null })),
     select(status ?? '', [['', 'Any state'], ...states], (state) => setParams({ state, offset: null }), {
       'aria-label': 'State',
     }),
@@ -32,7 +32,7 @@ export function runList() {
   const none =
     text || status
       ? empty('search', 'No run matches', 'Try another name or state.', clear)
-      : empty('runs', 'No runs yet', 'Start one with `clotho flow FILE` or `clotho goal TEXT`, and watch it here.');
+      : empty('runs', 'No runs yet', 'Start one with `clotho flow FILE` or `clotho goal TEXT`.');
   return [filters, runTable({ text, status }, none)];
 }
 
@@ -83,7 +83,7 @@ function workflowCell(run) {
 
 /** @param {RunRow} run */
 function errorCell({ error }) {
-  return error && h('span.muted', { title: error }, message(error));
+  return error && h('span.muted', { title: error }, error);
 }
 
 /** @param {RunRow} run */

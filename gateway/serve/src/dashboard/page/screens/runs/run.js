@@ -10,6 +10,7 @@ import { h } from '../../lib/dom.js';
 import { count, dateTime } from '../../lib/format.js';
 import { query } from '../../lib/query.js';
 import { href, hrefWith, param } from '../../lib/router.js';
+import { deliveries } from './deliveries.js';
 import { graph } from './graph.js';
 import { runNowButton } from './job-actions.js';
 import { output } from './output.js';
@@ -45,6 +46,7 @@ export function runPage(id) {
       actions: actions(found.data),
     },
     ending(found.data),
+    run.job && run.status === 'completed' && jobEnding(run.job, run.id),
     found.data.is_elsewhere && notice('info', ELSEWHERE),
     !found.data.has_outline && notice('info', NO_OUTLINE),
     h(
@@ -85,6 +87,20 @@ function ending({ run, cause }) {
   const show = cause && button('Show the step', { href: hrefWith({ step: cause.step }) }, { isSmall: true });
   const sentence = message(text[0].toUpperCase() + text.slice(1));
   return notice(run.status === 'failed' ? 'bad' : 'warning', sentence, ...(show ? [show] : []));
+}
+
+/**
+ * A job can fail after its run has completed. Only its last result is kept.
+ * @param {string} name
+ * @param {string} runId
+ */
+function jobEnding(name, runId) {
+  const job = query('jobs/describe', { name }, ['jobs']).data?.job;
+  if (job?.last?.run !== runId) return null;
+
+  if (job.last.status === 'failed' && job.failure) return notice('bad', `Its job failed: ${job.failure.cause}`);
+  const sent = deliveries(job.last);
+  return sent && notice('neutral', sent);
 }
 
 /** @param {RunGraph} data */

@@ -56,11 +56,12 @@ export function stepPanel(runId, path) {
     { 'aria-label': 'Step', onkeydown: (event) => event.key === 'Escape' && close() },
     card(
       { title: step.id, actions: closeButton },
+      loop && iterationPicker(loop, step.id),
       step.is_removed && notice('info', REMOVED),
       found?.data && problems(found.data),
       stepFacts(step, found?.data),
-      loop && iterationPicker(loop),
-      found && loaded(found, (data) => [tools(data), outputs(request, data)]),
+      found &&
+        loaded(found, (data) => [step.kind !== 'tool' && step.kind !== 'pipe' && tools(data), outputs(request, data)]),
     ),
   );
 }
@@ -87,7 +88,9 @@ function stepFacts(step, data) {
   /** @param {string} id */
   const link = (id) => h('a', { href: hrefWith({ step: id }) }, id.split('.').at(-1));
   const attempts = data?.record.attempts ?? 0;
-  const subject = step.subject && (step.kind === 'tool' ? toolLink(step.subject) : h('span.mono', {}, step.subject));
+  // A workflow may write a tool's name in another way than the catalog does.
+  const tool = step.kind === 'tool' && data?.record.called[0];
+  const subject = step.subject && (tool ? toolLink(tool) : h('span.mono', {}, step.subject));
   return facts([
     ['State', runState(step.status)],
     [step.kind && step.kind !== 'loop' ? KINDS[step.kind] : 'Uses', subject],
