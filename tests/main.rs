@@ -31,6 +31,7 @@ mod containers;
 mod crashes;
 mod daemon;
 mod dashboard_guards;
+mod dashboard_tools;
 mod deploying;
 #[cfg(target_os = "linux")]
 mod disk;
