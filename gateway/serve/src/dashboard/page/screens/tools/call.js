@@ -36,6 +36,7 @@ export class ToolCall {
   }
 
   cancel() {
+    if (!this.sending.isBusy) return;
     this.sending.cancel();
     this.outcome = 'cancelled';
   }
@@ -80,12 +81,18 @@ function callForm(tool, call) {
     if (tool.destructive && !isBusy) confirmCall(tool, call);
     else call.start(tool);
   };
+  const cancel = () => {
+    call.cancel();
+    // The button that has the focus goes away.
+    /** @type {HTMLElement | null} */ (document.querySelector('main [type=submit]'))?.focus();
+  };
+  const hasFields = !call.draft.isJson(tool) && Boolean(tool.form?.length);
   const buttons = h(
     'div.row',
     {},
     button('Call', 'submit', { kind: 'primary', icon: 'play', isBusy }),
-    isBusy && button('Cancel', () => call.cancel()),
-    h('span.hint', {}, call.draft.isJson(tool) || !tool.form?.length ? '' : 'An empty field is not sent.'),
+    isBusy && button('Cancel', cancel),
+    hasFields && h('span.hint', {}, 'Ctrl+Enter calls. An empty field is not sent.'),
   );
   return h(
     'form.form',

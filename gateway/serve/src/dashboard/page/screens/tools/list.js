@@ -36,7 +36,11 @@ export function toolList() {
       serverFilter(found.data?.servers ?? []),
       found.data && totals(found.data),
     ),
-    loaded(found, (data) => [problems(data), data.total > 0 ? results(data) : nothingFound()]),
+    h(
+      'div.stack.tool-results',
+      { 'aria-busy': found.isStale },
+      loaded(found, (data) => [problems(data), data.total > 0 ? results(data) : nothingFound()]),
+    ),
   );
 }
 
@@ -59,17 +63,16 @@ function serverFilter(servers) {
 
 /** @param {ToolPage} data */
 function totals({ total, total_tokens }) {
-  const text = `${count(total, 'tool')} · about ${count(total_tokens, 'token')}`;
+  const text = total > 0 ? `${count(total, 'tool')} · about ${count(total_tokens, 'token')}` : 'No tools';
   return h('p.muted.tool-totals', { role: 'status', title: 'Tools that no model is given are not counted' }, text);
 }
 
 /** @param {ToolPage} data */
 function problems({ missing, servers }) {
-  const showServers = button('Servers', { href: '#/servers' }, { isSmall: true });
-  if (missing.length === 1) return notice('warning', missing[0], showServers);
-  if (missing.length > 1) {
-    const title = h('summary', {}, `Some tools may be missing: ${count(missing.length, 'problem')}`);
+  if (missing.length > 0) {
+    const title = h('summary', {}, `Some tools may be missing (${count(missing.length, 'problem')})`);
     const lines = missing.map((problem) => h('li', {}, message(problem)));
+    const showServers = button('Servers', { href: '#/servers' }, { isSmall: true });
     return notice('warning', h('details.tool-problems', {}, title, h('ul', {}, lines)), showServers);
   }
 

@@ -8,11 +8,7 @@ import { h } from '../../lib/dom.js';
 /** @type {Record<AppliedRule['rule'], { tone: Tone, label: string, meaning: string }>} */
 const RULES = {
   allow: { tone: 'good', label: 'Allow', meaning: 'A model may call it without asking you.' },
-  ask: {
-    tone: 'warning',
-    label: 'Ask',
-    meaning: 'A chat asks you first. A call from this page needs no other answer.',
-  },
+  ask: { tone: 'neutral', label: 'Ask', meaning: 'A chat asks you before it calls it. A call from here just runs.' },
   deny: { tone: 'bad', label: 'Deny', meaning: 'Its calls are refused, also from this page.' },
 };
 

@@ -32,7 +32,7 @@ export function toolPage(name, listAddress) {
       title: tool?.name ?? name,
       parent: ['Tools', listAddress],
       status: tool && hints(tool),
-      actions: button('Its calls', { href: href(['activity'], { tool: tool?.name ?? name }) }, { icon: 'activity' }),
+      actions: button('View calls', { href: href(['activity'], { tool: tool?.name ?? name }) }, { icon: 'activity' }),
     },
     found.error
       ? empty('tools', 'This tool is not available', found.error, button('Show all tools', { href: '#/tools' }))
