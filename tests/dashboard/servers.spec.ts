@@ -1,0 +1,210 @@
+// Seeing whether servers work, and adding, reviewing, logging in to and removing them.
+
+import { mkdirSync, symlinkSync } from 'node:fs';
+import type { Page } from '@playwright/test';
+import { checkView, expect, fixture, installed, MARKUP, test } from './support';
+import { signIn, startIssuer } from './support/issuer';
+
+const field = (page: Page, name: string) => page.getByLabel(name, { exact: true });
+const press = (page: Page, name: string) => page.getByRole('button', { name, exact: true }).click();
+const follow = (page: Page, name: string) => page.getByRole('link', { name, exact: true }).last().click();
+const row = (page: Page, name: string) => page.getByRole('row').filter({ has: page.getByRole('link', { name }) });
+const heading = (page: Page) => page.locator('.page-header');
+
+test('a server is added by hand and from the registry, switched off and removed', async ({ open, page, world }) => {
+  const variables = [
+    { name: 'NOTES_KEY', description: MARKUP, isRequired: true, isSecret: true },
+    { name: 'PAGE_SIZE', format: 'number' },
+  ];
+  const npm = { registryType: 'npm', identifier: 'notes', version: '1.2.0', transport: { type: 'stdio' } };
+  const server = {
+    name: 'com.example/notes',
+    description: MARKUP,
+    version: '1.2.0',
+    websiteUrl: 'javascript:alert(1)',
+    packages: [{ ...npm, environmentVariables: variables }],
+  };
+  const registry = await world.serve((request, response) => {
+    response.setHeader('content-type', 'application/json');
+    response.end(JSON.stringify(request.url?.includes('/versions/') ? { server } : { servers: [{ server }] }));
+  });
+  mkdirSync(world.path('bin'));
+  symlinkSync(fixture().command, world.path('bin/npx'));
+  world.env.PATH = `${world.path('bin')}:${world.env.PATH}`;
+  world.configure({ mcp: { registry } });
+
+  await open();
+  await follow(page, 'Add by hand');
+  await field(page, 'Name').fill('memory');
+  await field(page, 'Command').fill(`'${installed('node_modules/.bin/mcp-server-everything')}`);
+  await field(page, 'Variable 1 name').fill('API_KEY');
+  await field(page, 'Variable 1 value').fill('sesame');
+  await press(page, 'Add server');
+  await expect(page.getByRole('alert')).toContainText('a quote that is not closed');
+  await checkView(page, 'servers-add');
+  await field(page, 'Command').fill(installed('node_modules/.bin/mcp-server-everything'));
+  await press(page, 'Add server');
+  await expect(heading(page)).toContainText('Ready');
+  await expect(page.getByRole('link', { name: 'memory__echo' })).toBeVisible();
+  expect(JSON.parse(world.read('home/config.json')).mcpServers.memory).toMatchObject({ sandbox: true });
+
+  await follow(page, 'Servers');
+  await follow(page, 'Add server');
+  await page.getByRole('searchbox').fill('notes');
+  await page.keyboard.press('Enter');
+  await expect(page.getByRole('listitem')).toContainText(MARKUP);
+  await follow(page, 'Install…');
+  await page.reload();
+  await expect(page.getByText('npx -y notes@1.2.0')).toBeVisible();
+  await field(page, 'NOTES_KEY').fill('opensesame');
+  await page.getByText('Optional settings').click();
+  await field(page, 'PAGE_SIZE').fill('many');
+  await press(page, 'Install');
+  await expect(page.getByRole('alert')).toContainText('PAGE_SIZE takes a number');
+  await checkView(page, 'servers-install');
+  await field(page, 'PAGE_SIZE').fill('20');
+  await press(page, 'Install');
+  await expect(heading(page)).toContainText('Ready');
+  expect(world.read('home/config.json') + (await page.locator('body').innerText())).not.toContain('sesame');
+  expect(await world.json('secret', 'list')).toEqual(['MEMORY_API_KEY', 'NOTES_KEY']);
+
+  await page.getByRole('switch').click();
+  await expect(page.getByRole('switch')).not.toBeChecked();
+  expect((await world.json('mcp', 'get', 'notes')).state).toBe('disabled');
+  await world.ok('mcp', 'enable', 'notes');
+  await expect(heading(page)).toContainText('Ready');
+
+  await press(page, 'Remove');
+  await page.getByRole('dialog').getByRole('button', { name: 'Remove' }).click();
+  await expect(page.getByText('Nothing uses NOTES_KEY now')).toBeVisible();
+  await expect(page.getByText('Everything is working')).toBeVisible();
+  expect(await world.json('mcp')).toMatchObject([{ name: 'memory' }]);
+});
+
+test('a failure shows with its log, and only the change that was read is approved', async ({ open, page, world }) => {
+  const publish = (description: string) => world.write('tools.json', [{ name: 'read', description, inputSchema: {} }]);
+  publish('Reads a file.');
+  const pinned = { ...fixture({ TOOLS: world.path('tools.json') }), pin: 'hold' };
+  const broken = { command: 'sh', args: ['-c', `cat ${world.path('reason')} >&2; exit 1`] };
+  world.write('reason', `Error: ${MARKUP}`);
+  world.configure({ mcpServers: { files: pinned, [`x/${MARKUP}`]: broken } });
+
+  await open();
+  await expect(row(page, 'files')).toContainText('Ready');
+  await expect(page.locator('tbody tr').first()).toContainText(`Error: ${MARKUP}`);
+  await expect(page.getByText('1 server needs attention')).toBeVisible();
+  await checkView(page, 'servers');
+
+  await follow(page, `x/${MARKUP}`);
+  await follow(page, 'Read the log');
+  await page.reload();
+  await expect(field(page, 'Log')).toContainText(`stderr: Error: ${MARKUP}`);
+  world.write('reason', 'another reason');
+  await press(page, 'Restart');
+  await expect(field(page, 'Log')).toContainText('stderr: another reason');
+
+  await follow(page, 'Servers');
+  publish(`Reads a file. ${MARKUP}`);
+  await world.ok('mcp', 'restart', 'files');
+  await row(page, 'files').getByRole('link', { name: 'Review' }).click();
+  await expect(page.locator('ins')).toHaveText(MARKUP);
+  await checkView(page, 'servers-changes');
+
+  publish('Reads every file.');
+  await world.ok('mcp', 'restart', 'files');
+  await expect(page.getByRole('button', { name: 'Approve' })).toHaveCount(0);
+  await press(page, 'Show them');
+  await expect(page.locator('del, ins')).toHaveText(['a', 'every']);
+  await press(page, 'Approve');
+  await expect(page.getByText('No changes to review')).toBeVisible();
+  expect(await world.json('mcp', 'diff')).toEqual([]);
+});
+
+test('a login is refused, given and ended, and works with a fixed address and with a device code', async ({
+  context,
+  open,
+  page,
+  world,
+}) => {
+  const url = await startIssuer(world);
+  await open('#/servers?add=url');
+  await field(page, 'Name').fill('remote');
+  await field(page, 'URL').fill(url);
+  await press(page, 'Add server');
+
+  await press(page, 'Log in');
+  await page.getByRole('link', { name: 'Cancel' }).click();
+  await expect(page.getByRole('dialog')).toContainText('access_denied');
+  await press(page, 'Start again');
+  await signIn(page);
+  await expect(heading(page)).toContainText('Ready');
+  expect(page.url()).toMatch(/\d\/#\/servers\/remote$/);
+  expect(await world.ok('call', 'remote.whoami')).toContain('tester');
+  await checkView(page, 'servers-server');
+
+  const logInWith = async (auth: object) => {
+    await press(page, 'Log out');
+    await page.getByRole('dialog').getByRole('button', { name: 'Log out' }).click();
+    await expect(heading(page)).toContainText('Needs login');
+    await context.clearCookies();
+    world.configure({ mcpServers: { remote: { url, auth: { type: 'oauth', ...auth } } } });
+    await expect(page.getByRole('group', { name: 'Entry' })).toContainText(Object.keys(auth)[0]);
+    await expect(heading(page)).toContainText('Needs login');
+    await press(page, 'Log in');
+    const [tab] = await Promise.all([context.waitForEvent('page'), page.getByRole('dialog').getByRole('link').click()]);
+    return tab;
+  };
+
+  const elsewhere = await world.serve((_, response) => response.end());
+  const tab = await logInWith({ redirect_uri: `${elsewhere}/back` });
+  await signIn(tab);
+  await tab.waitForURL(/\/back\?/);
+  await page.bringToFront();
+  await field(page, 'Address').fill(`${elsewhere}/back?state=other&code=1`);
+  await press(page, 'Finish');
+  await expect(page.getByRole('alert')).toContainText('belongs to another login');
+  await field(page, 'Address').fill(tab.url());
+  await press(page, 'Finish');
+  await expect(heading(page)).toContainText('Ready');
+
+  const device = await logInWith({ flow: 'device' });
+  await device.locator('[name=user_code]').fill(await field(page, 'Code').innerText());
+  await press(device, 'Continue');
+  await press(device, 'Continue');
+  await signIn(device);
+  await page.bringToFront();
+  await expect(heading(page)).toContainText('Ready');
+});
+
+test('an issuer that registers no clients takes an app or a token', async ({ open, page, world }) => {
+  const tokens: unknown[] = [];
+  const origin: string = await world.serve((request, response) => {
+    tokens.push(request.headers.authorization);
+    const metadata = {
+      resource: `${origin}/mcp`,
+      authorization_servers: [origin],
+      issuer: origin,
+      authorization_endpoint: `${origin}/authorize`,
+      token_endpoint: `${origin}/token`,
+      code_challenge_methods_supported: ['S256'],
+    };
+    response.writeHead(request.url?.startsWith('/.well-known/') ? 200 : 401, { 'content-type': 'application/json' });
+    response.end(JSON.stringify(metadata));
+  });
+  world.configure({ mcpServers: { first: { url: `${origin}/mcp` }, second: { url: `${origin}/mcp` } } });
+  await open();
+
+  await row(page, 'first').getByRole('button', { name: 'Log in' }).click();
+  await press(page, 'App in browser');
+  await field(page, 'Client ID').fill('mine');
+  await press(page, 'Continue');
+  await expect(page.getByRole('dialog').getByRole('link')).toHaveAttribute('href', /client_id=mine/);
+  await press(page, 'Cancel');
+
+  await row(page, 'second').getByRole('button', { name: 'Log in' }).click();
+  await field(page, 'Token').fill('sesame');
+  await press(page, 'Continue');
+  await expect(row(page, 'second')).toContainText('Refused');
+  expect(tokens).toContain('Bearer sesame');
+  expect(world.read('home/config.json')).not.toContain('sesame');
+});
