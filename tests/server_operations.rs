@@ -21,14 +21,14 @@ fn a_server_is_added_as_the_command_adds_it() {
     let line = "srv --token opensesame 'two words'";
     let added = request("add", command(" s ", line, json!([["API_KEY", "sesame "], ["", ""]])));
 
-    assert_eq!(added, json!({"name": "s", "secrets": ["S_TOKEN", "S_API_KEY"], "warnings": []}));
+    assert_eq!(added, json!({"name": "s", "secrets": ["MCP_S_TOKEN", "MCP_S_API_KEY"], "warnings": []}));
     assert_eq!(by_request.read("home/config.json"), by_command.read("home/config.json"));
     lacks(by_request.read("home/config.json"), &["sesame"]);
     assert_eq!(by_request.json("secret list"), by_command.json("secret list"));
     by_request.await_state("s", "ready");
 
     let left = request("remove", json!({"name": "s"}));
-    assert_eq!(left, json!({"has_login": false, "secrets": ["S_API_KEY", "S_TOKEN"], "warnings": []}));
+    assert_eq!(left, json!({"has_login": false, "secrets": ["MCP_S_API_KEY", "MCP_S_TOKEN"], "warnings": []}));
 }
 
 #[test]

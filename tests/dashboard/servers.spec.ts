@@ -46,7 +46,7 @@ test('a server is added by hand and from the registry, switched off and removed'
   await press(page, 'Add server');
   await expect(heading(page)).toContainText('Ready');
   await expect(page.getByRole('link', { name: 'memory__echo' })).toBeVisible();
-  expect(JSON.parse(world.read('home/config.json')).mcpServers.memory).toMatchObject({ sandbox: true });
+  expect((await world.json('mcp', 'get', 'memory')).entry).toMatchObject({ sandbox: true });
 
   await follow(page, 'Servers');
   await follow(page, 'Add server');
@@ -66,7 +66,7 @@ test('a server is added by hand and from the registry, switched off and removed'
   await press(page, 'Install');
   await expect(heading(page)).toContainText('Ready');
   expect(world.read('home/config.json') + (await page.locator('body').innerText())).not.toContain('sesame');
-  expect(await world.json('secret', 'list')).toEqual(['MEMORY_API_KEY', 'NOTES_KEY']);
+  expect(await world.json('secret', 'list')).toEqual(['MCP_MEMORY_API_KEY', 'MCP_NOTES_NOTES_KEY']);
 
   await page.getByRole('switch').click();
   await expect(page.getByRole('switch')).not.toBeChecked();
@@ -76,7 +76,7 @@ test('a server is added by hand and from the registry, switched off and removed'
 
   await press(page, 'Remove');
   await page.getByRole('dialog').getByRole('button', { name: 'Remove' }).click();
-  await expect(page.getByText('Nothing uses NOTES_KEY now')).toBeVisible();
+  await expect(page.getByText('Nothing uses MCP_NOTES_NOTES_KEY now')).toBeVisible();
   await expect(page.getByText('Everything is working')).toBeVisible();
   expect(await world.json('mcp')).toMatchObject([{ name: 'memory' }]);
 });
@@ -148,7 +148,7 @@ test('a login is refused, given and ended, and works with a fixed address and wi
     await expect(heading(page)).toContainText('Needs login');
     await context.clearCookies();
     world.configure({ mcpServers: { remote: { url, auth: { type: 'oauth', ...auth } } } });
-    await expect(page.getByRole('group', { name: 'Entry' })).toContainText(Object.keys(auth)[0]);
+    await expect(page.getByRole('group', { name: 'Entry', exact: true })).toContainText(Object.keys(auth)[0]);
     await expect(heading(page)).toContainText('Needs login');
     await press(page, 'Log in');
     const [tab] = await Promise.all([context.waitForEvent('page'), page.getByRole('dialog').getByRole('link').click()]);
@@ -204,7 +204,7 @@ test('an issuer that registers no clients takes an app or a token', async ({ ope
   await row(page, 'second').getByRole('button', { name: 'Log in' }).click();
   await field(page, 'Token').fill('sesame');
   await press(page, 'Continue');
-  await expect(row(page, 'second')).toContainText('Refused');
+  await expect(row(page, 'second')).toContainText('the server refused the token');
   expect(tokens).toContain('Bearer sesame');
   expect(world.read('home/config.json')).not.toContain('sesame');
 });

@@ -47,7 +47,12 @@ export class Renderer {
 
   /** @param {Child} content */
   draw(content) {
+    const focused = document.activeElement;
     this.#drawn = this.#drawChildren(this.#root, this.#drawn, [content]);
+    // A row that moves in its list loses the focus.
+    const hasLostFocus = focused instanceof HTMLElement && focused !== document.activeElement;
+    if (hasLostFocus && focused.isConnected) focused.focus({ preventScroll: true });
+
     for (const callback of this.#callbacks.splice(0)) callback();
   }
 

@@ -38,7 +38,7 @@ export function remove({ name, source }) {
     navigate(href(['servers']));
 
     const kept = [
-      has_login && 'Its login is kept; `clotho mcp logout` ends it.',
+      has_login && 'Its login is kept; `clotho mcp logout NAME` ends it.',
       secrets.length > 0 && `Nothing uses ${secrets.join(', ')} now; you can delete secrets under Access.`,
     ].filter(Boolean);
     toast(kept.length > 0 ? 'info' : 'good', [`Removed ${name}.`, ...kept].join(' '));

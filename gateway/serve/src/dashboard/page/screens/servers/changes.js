@@ -13,6 +13,8 @@ import { query } from '../../lib/query.js';
 import { local } from '../../lib/view.js';
 
 const TAGS = { same: 'span', removed: 'del.bad', added: 'ins.good' };
+/** For a field that has only one part. */
+const WHOLE = { same: '', removed: ' (removed)', added: ' (new)' };
 
 /** @param {string} server */
 export function changesTab(server) {
@@ -41,7 +43,7 @@ function review(server, { tools, total }) {
 
   const { isBusy } = approval;
   const effect = tools[0].is_held ? 'These tools are held until you approve.' : 'These tools are in use already.';
-  const approveAll = button(`Approve all ${shown.length}`, () => approve(shown), { kind: 'primary', isBusy });
+  const approveAll = button(`Approve these ${shown.length}`, () => approve(shown), { kind: 'primary', isBusy });
   return [
     shown.length < tools.length &&
       notice(
@@ -75,7 +77,12 @@ function toolCard({ tool, digest, is_new, is_held, fields }, actions) {
   const labels = [badge('neutral', is_new ? 'New' : 'Changed'), is_held && badge('warning', 'Held')];
   const rows = fields.map(({ path, parts }) => {
     const text = parts.map(([part, words]) => h(TAGS[part], {}, words));
-    return h('div.servers-diff', {}, h('h3.hint', {}, path.join(' › ')), h('pre.prose', {}, text));
+    return h(
+      'div.servers-diff',
+      {},
+      h('h3.hint', {}, path.join(' › '), parts.length === 1 && WHOLE[parts[0][0]]),
+      h('pre.prose', {}, text),
+    );
   });
   return h('div', { key: digest }, card({ title: h('span.row', {}, h('span.mono', {}, tool), labels), actions }, rows));
 }

@@ -47,7 +47,7 @@ export function entryForm(way) {
     ),
     pairs('Variable', 'API_KEY', draft.env),
     h(
-      'div.field',
+      'div',
       {},
       checkbox('Run it in a sandbox', draft.sandbox, (sandbox) => Object.assign(draft, { sandbox })),
       h('p.hint', {}, 'A sandbox hides your logins and secrets from the server. sudo and snaps do not work in it.'),

@@ -23,8 +23,7 @@ export function stateLabel(server) {
   if (server.health !== 'attention' || tone === 'bad') return state(tone, label, server.state === 'starting');
 
   if (server.state === 'disabled') return state('warning', 'Not trusted');
-  if (server.state === 'needs_auth' && !server.needs_login) return state('bad', 'Refused');
-  return state('warning', server.needs_login ? 'Needs login' : 'Needs review');
+  return state('warning', server.state === 'needs_auth' || server.needs_login ? 'Needs login' : 'Needs review');
 }
 
 /**

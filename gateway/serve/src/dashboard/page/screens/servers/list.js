@@ -79,10 +79,10 @@ function verdict({ counts: { attention, starting, working }, warnings }) {
 }
 
 /** @param {ServerSummary} server */
-function detail({ cause, changes, target, warnings, login }) {
+function detail({ state, cause, changes, target, warnings, login }) {
   const missing = login?.missing_scopes.join(' ');
   const problem = cause?.split('\n')[0] ?? (missing && `the login lacks ${missing}`);
-  if (problem) return h('span', { title: problem }, message(problem));
+  if (problem && state !== 'needs_auth') return h('p.servers-cause', { title: problem }, message(problem));
   if (changes > 0) return count(changes, 'changed tool');
 
   const warned = warnings.length > 0 && [badge('warning', count(warnings.length, 'warning')), ' '];

@@ -29,7 +29,7 @@ export function overviewTab(server) {
   return h(
     'div.columns.with-aside',
     {},
-    h('div.stack', {}, figures, recentErrors(server.name), tools(server)),
+    h('div.stack', {}, figures, recentErrors(server.name), tools(server), entry(server)),
     h('div.stack', {}, login(server), sandbox(server), setup(server)),
   );
 }
@@ -40,7 +40,10 @@ function recentErrors(server) {
   /** @param {ServerLog} log */
   const content = ({ lines }) => {
     if (lines.length === 0) return h('p.muted', {}, 'None in the recent log.');
-    const items = lines.map((line) => h('li', {}, h('span.muted', {}, time(line.time)), h('p', {}, line.text)));
+    // What follows a ` | ` is the server's last output, which the log's tab has.
+    const items = lines.map((line) =>
+      h('li', {}, h('span.muted', {}, time(line.time)), h('p', { title: line.text }, line.text.split(' | ')[0])),
+    );
     return h('ul.servers-errors', {}, items.reverse());
   };
   return card({ title: 'Recent errors' }, loaded(log, content));
@@ -91,7 +94,8 @@ function login({ name, login, can_log_in, needs_login }) {
 function sandbox({ sandbox, limits }) {
   if (!sandbox) return null;
   if (sandbox.mode === 'off') {
-    const text = 'None, so it can read all that you can. `clotho mcp sandbox` hides your logins and secrets from it.';
+    const text =
+      'None, so it can read all that you can, your logins included. To add one, run `clotho mcp sandbox NAME`.';
     return card({ title: 'Sandbox' }, h('p.muted', {}, message(text)));
   }
 
@@ -101,7 +105,7 @@ function sandbox({ sandbox, limits }) {
 }
 
 /** @param {ServerInspection} server */
-function setup({ name, transport, protocol, pid, prefix, source, variables, entry, is_editable }) {
+function setup({ name, transport, protocol, pid, prefix, source, variables, is_editable }) {
   const read = Object.entries(variables).map(([variable, place]) =>
     h('p', {}, h('code', {}, variable), place ? ` from ${place}` : h('span.toned.bad', {}, ' is not set')),
   );
@@ -116,6 +120,11 @@ function setup({ name, transport, protocol, pid, prefix, source, variables, entr
       ['File', h('span.mono', {}, source)],
     ]),
     !is_editable && h('p.hint', {}, 'To switch it off or remove it, edit that file.'),
-    entry !== null && codeBlock('Entry, with secrets hidden', JSON.stringify(entry, null, 2)),
   );
+}
+
+/** @param {ServerInspection} server */
+function entry({ entry }) {
+  const actions = h('span.hint', {}, 'Secrets are hidden');
+  return entry !== null && card({ title: 'Entry', actions }, codeBlock('Entry', JSON.stringify(entry, null, 2)));
 }
