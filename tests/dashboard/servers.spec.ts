@@ -59,10 +59,13 @@ test('a server is added by hand and from the registry, switched off and removed'
   await field(page, 'NOTES_KEY').fill('opensesame');
   await page.getByText('Optional settings').click();
   await field(page, 'PAGE_SIZE').fill('many');
-  await press(page, 'Install');
+  await press(page, 'Update the plan');
   await expect(page.getByRole('alert')).toContainText('PAGE_SIZE takes a number');
-  await checkView(page, 'servers-install');
   await field(page, 'PAGE_SIZE').fill('20');
+  await press(page, 'Update the plan');
+  await expect(page.getByText('PAGE_SIZE=20')).toBeVisible();
+  await expect(heading(page).getByRole('link')).toHaveText(['Registry']);
+  await checkView(page, 'servers-install');
   await press(page, 'Install');
   await expect(heading(page)).toContainText('Ready');
   expect(world.read('home/config.json') + (await page.locator('body').innerText())).not.toContain('sesame');
@@ -195,7 +198,7 @@ test('an issuer that registers no clients takes an app or a token', async ({ ope
   await open();
 
   await row(page, 'first').getByRole('button', { name: 'Log in' }).click();
-  await press(page, 'App in browser');
+  await press(page, 'App, in browser');
   await field(page, 'Client ID').fill('mine');
   await press(page, 'Continue');
   await expect(page.getByRole('dialog').getByRole('link')).toHaveAttribute('href', /client_id=mine/);

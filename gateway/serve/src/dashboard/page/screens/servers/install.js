@@ -1,6 +1,6 @@
 // The plan for a server of the registry: what will run, and its settings. The daemon applies the very plan that is shown.
 
-import { button, field, form, select, textArea, textInput } from '../../components/controls.js';
+import { button, field, form, textInput } from '../../components/controls.js';
 import { errorNotice, loaded, notice } from '../../components/feedback.js';
 import { card, facts, page } from '../../components/layout.js';
 import { badge } from '../../components/text.js';
@@ -11,117 +11,108 @@ import { query } from '../../lib/query.js';
 import { href, param, setParams } from '../../lib/router.js';
 import { local } from '../../lib/view.js';
 import { showAdded } from './actions.js';
+import { settingField, valuesOf } from './setting.js';
 
-/** @typedef {{ name: string | undefined, values: Map<string, string> }} InstallDraft */
+/** What the user has typed. It may be secret, so only the name goes into the address. */
+class InstallDraft {
+  name = param('as') || undefined;
+  /** @type {Map<string, string>} */
+  texts = new Map();
+  /**
+   * The optional values that the plan was asked for with.
+   * @type {NamedValue[]}
+   */
+  planned = [];
+  /** @type {InstallSetting[]} */
+  missing = [];
+  /** @type {InstallSetting[]} */
+  optional = [];
+
+  /**
+   * A plan lists only the settings that have no value, and a refusal lists none, so their fields are kept here.
+   * @param {InstallPlan} plan
+   */
+  keepSettingsOf({ missing, optional }) {
+    const all = new Map([...this.optional, ...optional].map((setting) => [setting.key, setting]));
+    for (const { key } of missing) all.delete(key);
+    this.missing = missing;
+    this.optional = [...all.values()];
+  }
+}
 
 /** @param {string} registryName */
 export function installPage(registryName) {
-  const source = { registry: registryName };
-  const params = { source, server: param('as') || null, placement: param('placement') || null, values: [] };
-  // A plan is used up by a refused install too, and each action is followed by a new query.
-  const planned = query('install/plan', params, []);
-  const about = planned.data?.about;
+  const draft = local(`install ${registryName}`, () => new InstallDraft());
+  const params = {
+    source: { registry: registryName },
+    server: param('as') || null,
+    placement: param('placement') || null,
+    values: draft.planned,
+  };
+  // A refused install uses up its plan too. Each action is followed by a new query, which makes another.
+  const planned = query('install/plan', params, [], registryName);
+  if (planned.data) draft.keepSettingsOf(planned.data);
 
-  const website = about?.website && h('a', { href: about.website, target: '_blank', rel: 'noreferrer' }, about.website);
+  const about = planned.data?.about;
+  const isLoading = !planned.data && !planned.error;
   return page(
     {
       title: registryName,
       parent: ['Registry', href(['servers'], { add: 'registry', q: param('q') })],
       status: about && badge('neutral', about.version),
-      summary: about && [about.description, ' ', website],
+      summary: about && [about.description, ' ', website(about.website)],
     },
-    h('div.servers-form', {}, installForm(registryName, planned)),
+    h('div.servers-form', {}, isLoading ? loaded(planned, () => null) : installForm(draft, planned)),
   );
 }
 
 /**
- * @param {string} registryName
+ * @param {InstallDraft} draft
  * @param {Query<InstallPlan>} planned
  */
-function installForm(registryName, planned) {
-  const plan = planned.data;
-  /** @type {InstallDraft} */
-  const draft = local(`install ${registryName}`, () => ({ name: param('as') || undefined, values: new Map() }));
-  const installing = action(`install ${registryName}`);
-  if (!plan && !planned.error) return loaded(planned, () => null);
-
+function installForm(draft, { data: plan, error, isStale }) {
+  const installing = action('install');
   const name = draft.name ?? plan?.server ?? '';
-  const isPlanned = plan !== undefined && name.trim() === plan.server;
+  const optionalValues = valuesOf(draft.optional, draft.texts);
+  const hasValues = JSON.stringify(optionalValues) === JSON.stringify(draft.planned);
+  const isCurrent = plan !== undefined && !isStale && hasValues && name.trim() === plan.server;
+
   const submit = async () => {
-    if (!isPlanned) {
-      draft.name = name.trim() || undefined;
-      return setParams({ as: draft.name });
+    if (isCurrent) {
+      const { secrets } = await request('install/apply', { id: plan.id, values: valuesOf(draft.missing, draft.texts) });
+      return showAdded(plan.server, secrets);
     }
-    const values = [...plan.missing, ...plan.optional].flatMap((setting) => valuesOf(setting, draft));
-    const { secrets } = await request('install/apply', { id: plan.id, values });
-    showAdded(plan.server, secrets);
+    draft.name = name.trim() || undefined;
+    draft.planned = optionalValues;
+    setParams({ as: draft.name });
   };
 
+  /** @type {[string, Child][] | undefined} */
+  const summary = plan?.summary.map(([label, text]) => [label, h('span.mono', {}, text)]);
   const nameInput = textInput(name, (name) => Object.assign(draft, { name }));
-  const label = isPlanned ? 'Install' : plan ? 'Use this name' : 'Try again';
+  const isBusy = installing.isBusy || isStale;
   return form(
     installing,
     submit,
-    errorNotice(planned.error),
-    plan &&
-      card({ title: 'What it does' }, facts(plan.summary.map(([label, text]) => [label, h('span.mono', {}, text)]))),
+    summary && card({ title: 'Plan' }, facts(summary)),
     plan?.warnings.map((warning) => notice('warning', warning)),
-    card({ title: 'Settings' }, field('Name', nameInput), plan && settings(plan, draft)),
-    errorNotice(installing.error),
-    h('div.row', {}, button(label, 'submit', { kind: 'primary', isBusy: installing.isBusy })),
+    card({ title: 'Settings' }, field('Name', nameInput), settings(draft)),
+    errorNotice(error ?? installing.error),
+    h('div.row', {}, button(isCurrent ? 'Install' : 'Update the plan', 'submit', { kind: 'primary', isBusy })),
   );
 }
 
-/**
- * @param {InstallPlan} plan
- * @param {InstallDraft} draft
- */
-function settings({ missing, optional }, draft) {
-  const optionalFields = h(
-    'div.form',
-    {},
-    optional.map((setting) => settingField(setting, false, draft)),
-  );
+/** @param {InstallDraft} draft */
+function settings({ missing, optional, texts }) {
+  const fields = optional.map((setting) => settingField(setting, false, texts));
+  const title = h('summary', {}, `Optional settings (${optional.length})`);
   return [
-    missing.map((setting) => settingField(setting, true, draft)),
-    optional.length > 0 &&
-      h('details.servers-optional', {}, h('summary', {}, `Optional settings (${optional.length})`), optionalFields),
+    missing.map((setting) => settingField(setting, true, texts)),
+    optional.length > 0 && h('details.servers-optional', {}, title, h('div.form', {}, fields)),
   ];
 }
 
-/**
- * @param {InstallSetting} setting
- * @param {boolean} required
- * @param {InstallDraft} draft
- */
-function settingField(setting, required, { values }) {
-  const { key, description, kind, is_secret, is_multiple } = setting;
-  const value = values.get(key) ?? '';
-  /** @param {string} text */
-  const change = (text) => values.set(key, text);
-  const placeholder = is_secret ? '' : setting.default.join(', ');
-  const choices = kind === 'boolean' ? ['true', 'false'] : setting.choices;
-
-  const control = () => {
-    if (is_multiple) return textArea(value, change, { required, placeholder, rows: 2 });
-    if (choices.length === 0)
-      return textInput(value, change, { required, placeholder, type: is_secret ? 'password' : 'text' });
-    /** @type {NamedValue[]} */
-    const options = choices.map((choice) => [choice, choice]);
-    return select(value, [['', placeholder ? `Default (${placeholder})` : 'Not set'], ...options], change, {
-      required,
-    });
-  };
-  const hints = [description, is_multiple && 'One on each line.', is_secret && 'It goes to the secret store.'];
-  return field(key, control(), hints.filter(Boolean).join(' '));
-}
-
-/**
- * @param {InstallSetting} setting
- * @param {InstallDraft} draft
- * @returns {NamedValue[]}
- */
-function valuesOf({ key }, { values }) {
-  const lines = (values.get(key) ?? '').split('\n').map((line) => line.trim());
-  return lines.filter(Boolean).map((line) => [key, line]);
+/** @param {string | null} url */
+function website(url) {
+  return url && /^https?:\/\//i.test(url) && h('a', { href: url, target: '_blank', rel: 'noreferrer' }, url);
 }

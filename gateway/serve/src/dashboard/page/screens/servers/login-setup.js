@@ -16,8 +16,8 @@ const REDIRECT_URI = 'http://127.0.0.1:8976/callback';
 /** @type {[string, string][]} */
 const METHODS = [
   ['token', 'Token'],
-  ['device', 'App with device code'],
-  ['browser', 'App in browser'],
+  ['device', 'App, by code'],
+  ['browser', 'App, in browser'],
 ];
 
 /**

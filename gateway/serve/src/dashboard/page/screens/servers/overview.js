@@ -6,7 +6,7 @@ import { card, facts, stats } from '../../components/layout.js';
 import { table } from '../../components/table.js';
 import { codeBlock, message, time } from '../../components/text.js';
 import { h } from '../../lib/dom.js';
-import { count, number } from '../../lib/format.js';
+import { count } from '../../lib/format.js';
 import { query } from '../../lib/query.js';
 import { href } from '../../lib/router.js';
 import { logOut } from './actions.js';
@@ -25,7 +25,7 @@ const SANDBOX_MODES = {
 
 /** @param {ServerInspection} server */
 export function overviewTab(server) {
-  const figures = stats([{ label: 'Tools', value: number(server.tools) }, ...callStats(server.name)]);
+  const figures = stats(callStats(server.name));
   return h(
     'div.columns.with-aside',
     {},
@@ -56,7 +56,7 @@ function tools({ name, tools, first_tools, health }) {
     return card({ title: 'Tools' }, h('p.muted', {}, text));
   }
 
-  const label = tools > first_tools.length ? `All ${count(tools, 'tool')}` : 'Open in Tools';
+  const label = tools > first_tools.length ? 'Show all' : 'Open in Tools';
   const list = table({
     label: `Tools of ${name}`,
     columns: [
@@ -68,7 +68,7 @@ function tools({ name, tools, first_tools, health }) {
     href: ([tool]) => href(['tools', tool]),
   });
   const actions = button(label, { href: href(['tools'], { server: name }) }, { isSmall: true });
-  return card({ title: 'Tools', actions }, list);
+  return card({ title: count(tools, 'tool'), actions }, list);
 }
 
 /** @param {ServerInspection} server */
