@@ -24,7 +24,7 @@ fn a_server_is_added_as_the_command_adds_it() {
     assert_eq!(added, json!({"name": "s", "secrets": ["MCP_S_TOKEN", "MCP_S_API_KEY"], "warnings": []}));
     assert_eq!(by_request.read("home/config.json"), by_command.read("home/config.json"));
     lacks(by_request.read("home/config.json"), &["sesame"]);
-    assert_eq!(by_request.json("secret list"), by_command.json("secret list"));
+    assert_eq!(by_request.json("secret list --json"), by_command.json("secret list --json"));
     by_request.await_state("s", "ready");
 
     let left = request("remove", json!({"name": "s"}));
@@ -54,7 +54,7 @@ fn a_server_that_is_refused_changes_nothing() {
         lacks(&error, &["sesame"]);
     }
     assert_eq!(world.read("home/config.json"), before);
-    assert_eq!(world.json("secret list"), json!([]));
+    assert_eq!(world.json("secret list --json"), json!([]));
 }
 
 #[test]
