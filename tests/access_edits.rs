@@ -65,6 +65,17 @@ fn a_preview_of_rules_checks_each_row_and_saves_nothing() {
 }
 
 #[test]
+fn a_rule_on_arguments_changes_each_tool_that_it_restricts() {
+    let (_world, mut client) = world_with(r#""permissions": {"tool_overrides": {"a__look(x=1)": "deny"}}"#);
+    let base = rules("interactive", &[("a__look(x=1)", "deny")]);
+    let draft = json!({"base": base, "edited": rules("interactive", &[("read(.env)", "deny")])});
+
+    let preview = client.request("_clotho/permissions/preview", json!({"draft": draft}));
+    let changed = preview["tools"]["rows"].as_array().unwrap().iter().filter(|row| row["before"] == "ask");
+    assert_eq!(Vec::from_iter(changed.map(|row| &row["name"])), ["edit", "grep", "read", "a__look"]);
+}
+
+#[test]
 fn a_preview_counts_every_tool_and_lists_the_changed_ones_first() {
     let world = World::with_config(json!({"mcpServers": {"a": fixture(json!({"TOOLS": "@/tools.json"}))}}));
     let tools: Vec<_> = (0..300).map(|number| json!({"name": format!("t{number:03}"), "inputSchema": {}})).collect();
@@ -115,7 +126,7 @@ fn changing_a_toolset_keeps_its_comments_its_spellings_and_what_the_form_left_al
 fn a_broken_config_is_never_overwritten_and_a_token_can_still_be_revoked() {
     let (world, mut client) = world_with(r#""toolsets": {"t": {}}, "http": {"listen": 0}"#);
     let endpoint = Http::of(&world);
-    has(client.request("_clotho/tokens/create", json!({"toolset": "tt"})), &["did you mean t?"]);
+    has(client.request("_clotho/tokens/create", json!({"toolset": "tt"})), &["there is no toolset `tt`"]);
     has(client.request("_clotho/tokens/create", json!({"expires": "30"})), &["such as 12h or 30d"]);
     let created = client.request("_clotho/tokens/create", json!({"toolset": "t", "expires": "1h"}));
     let http = endpoint.with(created["token"].as_str().unwrap().into());

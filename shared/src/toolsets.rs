@@ -92,6 +92,8 @@ impl ToolsetFile {
         }
         self.refuse_new_patterns(&config, base, edited, folder)?;
         write_changes(&editor, name, base, edited);
+        // A key in both of its spellings would not load.
+        editor.settings()?;
         editor.save()
     }
 

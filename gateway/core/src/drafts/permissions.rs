@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use clotho_shared::config::{Mode, Permissions, Rule};
 use clotho_shared::permissions::denied_anyway;
+use clotho_shared::rules::Calls;
 use clotho_shared::wire::{
-    AppliedRule, Draft, Override, PermissionsForm, PermissionsPreview, RowCheck, RuleCounts, RuleSource, RuledTool,
-    ToolRules,
+    AppliedRule, Draft, Override, PermissionsForm, PermissionsPreview, PreviewRows, RowCheck, RuleCounts, RuleSource,
+    RuledTool, ToolRules,
 };
 use clotho_shared::{CallPattern, UsageError};
 
@@ -14,6 +15,7 @@ use super::{NameFilter, count_matches, first_rows};
 use crate::diagnostics;
 use crate::grant::{ApprovalMode, Grant};
 use crate::session::Session;
+use crate::tool::Tool;
 use crate::tool_rules::Rules;
 
 pub struct PermissionsDraft {
@@ -82,29 +84,40 @@ impl PermissionsDraft {
         self.apply_to(&mut permissions);
         let checks = self.rows.iter().map(|row| check_row(session, &permissions, row)).collect();
 
-        let rules_now = (permissions != saved).then(|| Rules::of(session));
-        let rules_then = Rules::of(session).with_user_permissions(permissions);
+        let changes = Changes::between(&saved, &permissions);
+        let rules_now = Rules::of(session);
+        let rules_then = Rules::of(session).with_user_permissions(permissions.clone());
+        let rule_if_changed = |tool: &Tool| {
+            let now = changes.may_affect(tool).then(|| rules_now.explain(tool))?;
+            (!has_same_effect(&now, &rules_then.explain(tool))).then_some(now.deciding.rule)
+        };
+
+        let catalog = session.catalog();
         let filter = NameFilter::new(query);
         let mut counts = RuleCounts::default();
-        let mut rows = Vec::new();
-        for tool in &session.catalog().tools {
-            let rules = rules_then.explain(tool);
-            let now = rules_now.as_ref().map(|rules| rules.explain(tool));
-            let before = now.filter(|now| !has_same_effect(now, &rules)).map(|now| now.deciding.rule);
+        let mut listed = Vec::new();
+        for tool in &catalog.tools {
+            let rule = rules_then.deciding(tool).rule;
+            let before = rule_if_changed(tool);
 
             counts.changed += usize::from(before.is_some());
-            match rules.deciding.rule {
+            match rule {
                 Rule::Allow => counts.allow += 1,
                 Rule::Ask => counts.ask += 1,
                 Rule::Deny => counts.deny += 1,
             }
-            if only.is_none_or(|rule| rule == rules.deciding.rule) && filter.matches(&tool.identity.exposed) {
-                rows.push(RuledTool { name: tool.identity.exposed.clone(), rules, before });
+            if only.is_none_or(|only| only == rule) && filter.matches(&tool.identity.exposed) {
+                listed.push((tool, before));
             }
         }
 
+        let first = first_rows(listed, |(_, before)| before.is_some());
+        let mut tools = PreviewRows { rows: Vec::new(), omitted: first.omitted };
+        for (tool, before) in first.rows {
+            tools.rows.push(RuledTool { name: tool.identity.exposed.clone(), rules: rules_then.explain(tool), before });
+        }
         let missing = diagnostics::unavailable_servers(session, &Grant::all(ApprovalMode::AskUser));
-        PermissionsPreview { checks, counts, tools: first_rows(rows, |row| row.before.is_some()), missing }
+        PermissionsPreview { checks, counts, tools, missing }
     }
 
     /// A malformed rule is refused, unless the file has it already.
@@ -117,6 +130,26 @@ impl PermissionsDraft {
             Some(error) if !self.base.contains_key(&pattern) => Err(UsageError(error.into())),
             _ => Ok(pattern),
         }
+    }
+}
+
+/// What differs between two sets of permissions. Only the tools that it may affect need to be compared.
+struct Changes<'a> {
+    has_mode: bool,
+    patterns: Vec<&'a CallPattern>,
+}
+
+impl<'a> Changes<'a> {
+    fn between(one: &'a Permissions, other: &'a Permissions) -> Self {
+        let patterns = one.tool_overrides.keys().chain(other.tool_overrides.keys());
+        let changed = patterns.filter(|pattern| one.tool_overrides.get(pattern) != other.tool_overrides.get(pattern));
+        Self { has_mode: one.mode != other.mode, patterns: changed.collect() }
+    }
+
+    /// A rule for one of the file tools may hold for another.
+    fn may_affect(&self, tool: &Tool) -> bool {
+        let applies = |pattern: &&CallPattern| !matches!(pattern.calls_of(&tool.identity), Calls::None);
+        self.has_mode || tool.is_builtin() || self.patterns.iter().any(applies)
     }
 }
 
