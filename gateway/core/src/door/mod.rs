@@ -24,7 +24,7 @@ pub use self::error::{CallError, Denial};
 use self::record::Record;
 use self::request::Target;
 pub use self::request::{ItemMethod, Request};
-pub use self::resolve::check_tool_name;
+pub use self::resolve::{check_tool_name, check_tool_name_now};
 use crate::grant::Grant;
 use crate::session::Session;
 use crate::tool::Tool;

@@ -86,6 +86,12 @@ pub async fn check_tool_name(access: Access<'_>, name: &str) -> Result<Arc<Tool>
     find(access, Wanted::Name(name)).await
 }
 
+/// The same as things stand: this waits for no server, and retries none.
+pub fn check_tool_name_now(access: Access, name: &str) -> Result<Arc<Tool>, CallError> {
+    let wanted = Wanted::Name(name);
+    look_up(access, wanted)?.ok_or_else(|| why_not_found(access, wanted, &possible_owners(access, wanted)))
+}
+
 async fn find(access: Access<'_>, wanted: Wanted<'_>) -> Result<Arc<Tool>, CallError> {
     match look_up(access, wanted)? {
         Some(tool) => Ok(tool),
@@ -132,15 +138,19 @@ fn look_up_for_app(access: Access, catalog: &Catalog, name: &str) -> Result<Opti
     }
 }
 
-/// Waits only for the servers that could have the tool.
-async fn wait_for_tool(access: Access<'_>, wanted: Wanted<'_>) -> Result<Arc<Tool>, CallError> {
-    let Access { session, grant, caller } = access;
+fn possible_owners(access: Access, wanted: Wanted) -> Vec<SessionServer> {
+    let Access { session, grant, .. } = access;
     let may_own = |server: &SessionServer| match wanted {
         Wanted::Name(name) => server.may_own(name, session.client.max_name_length),
         Wanted::Id(id) => id.server.as_ref() == Some(&server.name),
     };
-    let owners: Vec<_> =
-        session.servers().iter().filter(|server| may_own(server) && server.may_be_granted(grant)).cloned().collect();
+    session.servers().iter().filter(|server| may_own(server) && server.may_be_granted(grant)).cloned().collect()
+}
+
+/// Waits only for the servers that could have the tool.
+async fn wait_for_tool(access: Access<'_>, wanted: Wanted<'_>) -> Result<Arc<Tool>, CallError> {
+    let Access { session, caller, .. } = access;
+    let owners = possible_owners(access, wanted);
 
     let mut changes = session.gateway.upstream().changes.subscribe();
     let listed = async {

@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clotho_gateway_base::error::Describe;
-use clotho_gateway_core::{ApprovalMode, Grant, Rules, Session, SessionServer, Tool, diagnostics, form};
-use clotho_shared::bail_usage;
+use clotho_gateway_core::{Access, ApprovalMode, CallError, Grant, Rules, Session, Tool, diagnostics, door, form};
 use clotho_shared::blocking::run_blocking;
-use clotho_shared::text::{did_you_mean, one_line};
+use clotho_shared::text::one_line;
 use clotho_shared::wire::{
     Arguments, ContextCost, ConvertArguments, GetTool, PageTools, ToolDetails, ToolPage, ToolRow,
 };
@@ -40,10 +39,10 @@ impl Operations {
         }))
     }
 
-    pub async fn get_tool(&self, request: GetTool) -> Result<ToolDetails> {
+    pub async fn get_tool(self: &Arc<Self>, request: GetTool) -> Result<ToolDetails> {
         let session = self.session().await?;
         run_blocking(|| {
-            let tool = find(session, &request.tool)?;
+            let tool = self.tool_named(session, &request.tool)?;
             let server = tool.identity.server.as_ref().and_then(|name| session.server(name).ok());
             let problem = server.and_then(|server| server.problem());
             Ok(ToolDetails {
@@ -62,10 +61,10 @@ impl Operations {
         })
     }
 
-    pub async fn convert_arguments(&self, request: ConvertArguments) -> Result<Arguments> {
+    pub async fn convert_arguments(self: &Arc<Self>, request: ConvertArguments) -> Result<Arguments> {
         let session = self.session().await?;
         run_blocking(|| {
-            let tool = find(session, &request.tool)?;
+            let tool = self.tool_named(session, &request.tool)?;
             Ok(match request.arguments {
                 Arguments::Pairs(pairs) => Arguments::Json(type_pairs(&tool, pairs)?.to_string()),
                 Arguments::Json(text) => {
@@ -74,6 +73,10 @@ impl Operations {
                 }
             })
         })
+    }
+
+    fn tool_named(self: &Arc<Self>, session: &Session, name: &str) -> Result<Arc<Tool>, CallError> {
+        door::check_tool_name_now(Access { session, grant: &PREAPPROVED, caller: &self.direct_caller() }, name)
     }
 
     fn page_of(&self, session: &Session, mut found: Vec<&Arc<Tool>>, request: &PageTools) -> ToolPage {
@@ -126,20 +129,4 @@ fn owner_of(tool: &Tool) -> &str {
 fn cost_of(tool: &Arc<Tool>, session: &Session, known: &mut ToolCosts) -> ContextCost {
     let is_for_models = Grant::all(ApprovalMode::AskUser).covers_tool(tool);
     ContextCost { tokens: known.tokens(tool), is_offered: is_for_models && !session.always_denies(&tool.identity) }
-}
-
-fn find(session: &Session, name: &str) -> Result<Arc<Tool>> {
-    let catalog = session.catalog();
-    if let Some(tool) = catalog.get(name) {
-        return Ok(tool.clone());
-    }
-
-    let quoted = one_line(name, MAX_SUMMARY);
-    let servers = session.servers();
-    let mut owners = servers.iter().filter(|server| server.may_own(name, session.client.max_name_length));
-    if let Some(problem) = owners.find_map(SessionServer::why_unusable) {
-        bail_usage!("there is no tool `{quoted}` now: {}", problem.describe(session.client.command_style));
-    }
-    let hint = did_you_mean(&quoted, catalog.tools.iter().map(|tool| tool.identity.exposed.as_str()));
-    bail_usage!("there is no tool `{quoted}`{hint}")
 }
