@@ -4,6 +4,10 @@ import { defineConfig } from '@playwright/test';
 const chromium = execFileSync('sh', ['-c', 'command -v chromium'], { encoding: 'utf8' }).trim();
 
 export default defineConfig({
+  projects: [
+    { name: 'tests', testMatch: '*.spec.ts' },
+    { name: 'benchmark', testMatch: '*.bench.ts' },
+  ],
   outputDir: '../../target/dashboard-results',
   reporter: 'list',
   forbidOnly: true,

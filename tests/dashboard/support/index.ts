@@ -92,5 +92,12 @@ async function expectNothingSerious(axe: AxeBuilder): Promise<void> {
 
 async function save(page: Page, name: string): Promise<void> {
   const folder = process.env.SCREENSHOTS;
-  if (folder) await page.screenshot({ path: join(folder, `${name}.png`), fullPage: true });
+  const viewport = page.viewportSize();
+  if (!folder || !viewport) return;
+
+  // `fullPage` would draw the sidebar wherever the page has been scrolled to.
+  const height = await page.evaluate(() => document.documentElement.scrollHeight);
+  await page.setViewportSize({ ...viewport, height });
+  await page.screenshot({ path: join(folder, `${name}.png`) });
+  await page.setViewportSize(viewport);
 }
