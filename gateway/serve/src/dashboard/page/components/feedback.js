@@ -13,8 +13,16 @@ import { message } from './text.js';
  */
 export function loaded(query, view) {
   if (query.error) return errorNotice(query.error);
-  if (query.data === undefined) return h('p.loading', { role: 'status' }, 'Loading…');
+  if (query.data === undefined) return h('p.loading.delayed', { role: 'status' }, 'Loading…');
   return view(query.data);
+}
+
+/**
+ * For a view that still shows the reply to its earlier parameters.
+ * @param {string} text
+ */
+export function waiting(text) {
+  return h('span.hint.delayed', { role: 'status' }, text);
 }
 
 /**

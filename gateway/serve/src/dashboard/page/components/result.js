@@ -1,6 +1,7 @@
 // The result of a tool call: its text, JSON and images, cut to what a page can draw quickly.
 
 import { h } from '../lib/dom.js';
+import { saveAs } from '../lib/download.js';
 import { count, number } from '../lib/format.js';
 import { indentJson, isJsonContainer, jsonMember } from '../lib/json.js';
 import { button } from './controls.js';
@@ -56,11 +57,7 @@ export class McpResult {
   }
 
   download() {
-    const link = document.createElement('a');
-    link.href = URL.createObjectURL(new Blob([this.#json], { type: 'application/json' }));
-    link.download = 'result.json';
-    link.click();
-    URL.revokeObjectURL(link.href);
+    saveAs('result.json', this.#json);
   }
 
   #cutNotice() {

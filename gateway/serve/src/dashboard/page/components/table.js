@@ -48,13 +48,21 @@ export function pager({ offset, size, total }, moveTo) {
   if (offset === 0 && total <= size) return null;
 
   const end = Math.min(offset + size, total);
-  return h(
-    'nav.pager',
-    { 'aria-label': 'Pages' },
-    h('span.muted', {}, `${number(Math.min(offset + 1, total))}–${number(end)} of ${number(total)}`),
-    button('Previous', () => moveTo(Math.max(offset - size, 0)), { isSmall: true, isDisabled: offset === 0 }),
-    button('Next', () => moveTo(end), { isSmall: true, isDisabled: end === total }),
+  return pageButtons(
+    `${number(Math.min(offset + 1, total))}–${number(end)} of ${number(total)}`,
+    ['Previous', offset > 0 && (() => moveTo(Math.max(offset - size, 0)))],
+    ['Next', end < total && (() => moveTo(end))],
   );
+}
+
+/**
+ * For a list that is not paged by offset.
+ * @param {string} position
+ * @param {...[label: string, move: (() => void) | false]} moves
+ */
+export function pageButtons(position, ...moves) {
+  const buttons = moves.map(([label, move]) => button(label, move || (() => {}), { isSmall: true, isDisabled: !move }));
+  return h('nav.pager', { 'aria-label': 'Pages' }, h('span.muted', {}, position), buttons);
 }
 
 /**

@@ -1,5 +1,7 @@
 // Numbers and times as a person reads them.
 
+export const TIME_ZONE = new Intl.DateTimeFormat().resolvedOptions().timeZone;
+
 const WHOLE = new Intl.NumberFormat('en');
 const COMPACT = new Intl.NumberFormat('en', { notation: 'compact', maximumFractionDigits: 1 });
 const DATE_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeStyle: 'medium' });

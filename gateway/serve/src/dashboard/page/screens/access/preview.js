@@ -1,7 +1,7 @@
 // The card that shows what a form's edits would do to each tool.
 
 import { searchInput, segmented } from '../../components/controls.js';
-import { empty } from '../../components/feedback.js';
+import { empty, waiting } from '../../components/feedback.js';
 import { card, toolbar } from '../../components/layout.js';
 import { table } from '../../components/table.js';
 import { message } from '../../components/text.js';
@@ -51,7 +51,7 @@ export function previewCard({ groups, outcome, details, tools, isChanged, missin
     'div.access-preview',
     {},
     card(
-      { title: 'Preview', actions: isStale && h('span.hint.updating', {}, 'Updating…') },
+      { title: 'Preview', actions: isStale && waiting('Updating…') },
       filters,
       tools.rows.length > 0 ? list : nothing,
       tools.omitted > 0 && h('p.hint', {}, `And ${count(tools.omitted, 'more tool')}. Filter by name to find one.`),

@@ -3,7 +3,7 @@
 import { button } from '../../components/controls.js';
 import { empty, loaded } from '../../components/feedback.js';
 import { card } from '../../components/layout.js';
-import { table } from '../../components/table.js';
+import { pageButtons, table } from '../../components/table.js';
 import { state } from '../../components/text.js';
 import { h } from '../../lib/dom.js';
 import { count, dateTime, number } from '../../lib/format.js';
@@ -101,12 +101,10 @@ function pages({ calls, total, newer, newer_page, older_page }) {
     navigate(hrefWith({ from }));
     document.querySelector('.activity-list')?.scrollIntoView();
   };
-  return h(
-    'nav.pager',
-    { 'aria-label': 'Pages' },
-    h('span.muted', {}, `${number(newer + 1)}–${number(newer + calls.length)} of ${number(total)}`),
-    button('Newer', goTo(newer_page), { isSmall: true, isDisabled: newer === 0 }),
-    button('Older', goTo(older_page), { isSmall: true, isDisabled: !older_page }),
+  return pageButtons(
+    `${number(newer + 1)}–${number(newer + calls.length)} of ${number(total)}`,
+    ['Newer', newer > 0 && goTo(newer_page)],
+    ['Older', Boolean(older_page) && goTo(older_page)],
   );
 }
 

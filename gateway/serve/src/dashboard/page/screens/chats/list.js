@@ -1,9 +1,9 @@
 // The saved chats, and searching them.
 
 import { button, searchInput } from '../../components/controls.js';
-import { empty, loaded, notice } from '../../components/feedback.js';
+import { empty, loaded, notice, waiting } from '../../components/feedback.js';
 import { toolbar } from '../../components/layout.js';
-import { table } from '../../components/table.js';
+import { pageButtons, table } from '../../components/table.js';
 import { badge, time } from '../../components/text.js';
 import { h } from '../../lib/dom.js';
 import { query } from '../../lib/query.js';
@@ -19,7 +19,7 @@ export function chatList() {
   const search = searchInput('Search messages, calls and ids', text, (q) => setParams({ q, page: null }));
   const isSearching = listing.isStale && text && listing.data;
   return [
-    toolbar(search, isSearching && h('span.hint.chat-waiting', { role: 'status' }, 'Searching…')),
+    toolbar(search, isSearching && waiting('Searching…')),
     loaded(listing, ({ chats, has_more, problems }) => [
       problems.length > 0 && notice('warning', `Not searched: ${problems.slice(0, 3).join('\n')}`),
       chats.length > 0 ? chatTable(chats, text.trim()) : nothing(text.trim(), page),
@@ -99,11 +99,5 @@ function pages(page, hasMore) {
     setParams({ page: target > 1 ? target : null });
     scrollTo(0, 0);
   };
-  return h(
-    'nav.pager',
-    { 'aria-label': 'Pages' },
-    h('span.muted', {}, `Page ${page}`),
-    button('Newer', moveTo(page - 1), { isSmall: true, isDisabled: page === 1 }),
-    button('Older', moveTo(page + 1), { isSmall: true, isDisabled: !hasMore }),
-  );
+  return pageButtons(`Page ${page}`, ['Newer', page > 1 && moveTo(page - 1)], ['Older', hasMore && moveTo(page + 1)]);
 }

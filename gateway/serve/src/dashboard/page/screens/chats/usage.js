@@ -2,11 +2,11 @@
 
 import { chart } from '../../components/chart.js';
 import { button, segmented } from '../../components/controls.js';
-import { empty, loaded, notice } from '../../components/feedback.js';
+import { empty, loaded, notice, waiting } from '../../components/feedback.js';
 import { card, stats, toolbar } from '../../components/layout.js';
 import { message } from '../../components/text.js';
 import { h } from '../../lib/dom.js';
-import { compact, number } from '../../lib/format.js';
+import { compact, number, TIME_ZONE } from '../../lib/format.js';
 import { query } from '../../lib/query.js';
 import { param, setParams } from '../../lib/router.js';
 import { cost, dayNames, dollars, leftOutOfCost, roundDollars, tokens } from './figures.js';
@@ -20,7 +20,6 @@ const PERIODS = [
   ['90d', '90 days'],
   ['all', 'All time'],
 ];
-const TIME_ZONE = new Intl.DateTimeFormat().resolvedOptions().timeZone;
 
 export function usageView() {
   const since = param('since') || '30d';
@@ -30,7 +29,7 @@ export function usageView() {
     toolbar(
       periods,
       reply.data && h('span.hint', {}, describePeriod(reply.data)),
-      reply.data && reply.isStale && h('span.hint.chat-waiting', { role: 'status' }, 'Adding up…'),
+      reply.data && reply.isStale && waiting('Adding up…'),
     ),
     loaded(reply, (overview) => [
       overview.report.problems.length > 0 &&

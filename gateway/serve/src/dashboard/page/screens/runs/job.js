@@ -8,7 +8,7 @@ import { toast } from '../../components/toasts.js';
 import { action } from '../../lib/action.js';
 import { request } from '../../lib/api.js';
 import { h } from '../../lib/dom.js';
-import { dateTime, duration } from '../../lib/format.js';
+import { dateTime, duration, TIME_ZONE } from '../../lib/format.js';
 import { query } from '../../lib/query.js';
 import { href } from '../../lib/router.js';
 import { local } from '../../lib/view.js';
@@ -119,7 +119,7 @@ function schedule({ schedule, enabled }, definition) {
     ['Expression', schedule && h('span.mono', {}, schedule)],
     ['Next', next ? [h('strong', {}, dateTime(next)), h('span.muted', {}, ' · ', time(next))] : never],
     ['Then', later.length > 0 && later.map((moment) => h('div', {}, dateTime(moment)))],
-    ['Shown in', next && Intl.DateTimeFormat().resolvedOptions().timeZone],
+    ['Shown in', next && TIME_ZONE],
   ]);
 }
 

@@ -6,6 +6,7 @@ import { codeBlock } from '../../components/text.js';
 import { action } from '../../lib/action.js';
 import { request } from '../../lib/api.js';
 import { h } from '../../lib/dom.js';
+import { saveAs } from '../../lib/download.js';
 import { number } from '../../lib/format.js';
 
 /**
@@ -20,7 +21,10 @@ export function output(label, { text, cut_from }, source, part) {
 
   const name = `${source.id}-${source.step ?? label}.${part === 'result' ? 'json' : 'txt'}`;
   const download = action(`download ${name}`);
-  const fetchWhole = async () => save(name, (await request('runs/step', { ...source, is_whole: true }))[part]?.text);
+  const fetchWhole = async () => {
+    const step = await request('runs/step', { ...source, is_whole: true });
+    saveAs(name, step[part]?.text ?? '');
+  };
   return [
     codeBlock(`the start of the ${label}`, text),
     h(
@@ -31,16 +35,4 @@ export function output(label, { text, cut_from }, source, part) {
     ),
     errorNotice(download.error),
   ];
-}
-
-/**
- * @param {string} name
- * @param {string} text
- */
-function save(name, text = '') {
-  const link = document.createElement('a');
-  link.download = name;
-  link.href = URL.createObjectURL(new Blob([text], { type: 'text/plain' }));
-  link.click();
-  URL.revokeObjectURL(link.href);
 }

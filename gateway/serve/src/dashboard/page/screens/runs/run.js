@@ -41,7 +41,7 @@ export function runPage(id) {
     {
       title: run.workflow,
       parent: run.job ? [`Job ${run.job}`, href(['runs', 'jobs', run.job])] : ['Runs', href(['runs'])],
-      status: h('span.run-state', { role: 'status' }, runState(run.status)),
+      status: h('span', { role: 'status' }, runState(run.status)),
       summary: summary.map((part, index) => [index > 0 && ' · ', part]),
       actions: actions(found.data),
     },

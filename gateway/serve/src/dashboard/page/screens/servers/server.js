@@ -35,7 +35,7 @@ export function serverPage(name, tab = '') {
     {
       title: name,
       parent: ['Servers', href(['servers'])],
-      status: server && h('span.servers-state', {}, stateLabel(server)),
+      status: server && stateLabel(server),
       summary: server?.target && h('span.mono', {}, server.target),
       actions: server && actions(server),
     },
