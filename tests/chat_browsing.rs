@@ -191,3 +191,25 @@ fn an_overview_has_every_day_and_a_bounded_number_of_rows() {
         has(client.request("_clotho/usage/overview", json!({"since": since})), &["use days such as 7d"]);
     }
 }
+
+#[test]
+fn a_search_and_an_overview_that_are_repeated_follow_each_change_of_a_file() {
+    let world = World::new();
+    let mut client = editor(&world);
+    let mut ask = |text: &str, since: &str| {
+        let found = client.request("_clotho/chats/browse", json!({"text": text, "page": 0}));
+        let report = client.request("_clotho/usage/overview", json!({"since": since}))["report"].take();
+        json!([column(&found["chats"], "/excerpt"), report["total"]["input"], column(&report["chats"], "/title")])
+    };
+    write_chat(&world, "one", [message("red")]);
+    write_usage(&world, "one", "a/m", &["2020-03-01T10:00:00Z"]);
+    assert_eq!(ask("blue", "all"), json!([[], 10, ["one"]]));
+
+    write_chat(&world, "one", [message("red"), message("blue")]);
+    write_usage(&world, "one", "a/m", &["2020-03-01T10:00:00Z", "2020-03-09T10:00:00Z"]);
+    assert_eq!(ask("blue", "all"), json!([["blue"], 20, ["one"]]));
+    assert_eq!(ask("red", "2020-03-05"), json!([["red"], 10, ["one"]]));
+
+    std::fs::remove_file(world.path("home/chats/one.jsonl")).unwrap();
+    assert_eq!(ask("red", "2020-03-05"), json!([[], 10, [null]]));
+}

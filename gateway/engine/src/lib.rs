@@ -2,6 +2,9 @@
 //!
 //! A module uses only those that are declared before it.
 
+// Answers that are kept until their files change.
+mod file_cache;
+
 // The calls that pipelines and JavaScript make.
 mod script_calls;
 

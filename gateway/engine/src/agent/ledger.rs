@@ -55,7 +55,7 @@ pub(crate) struct Ledger {
 pub(crate) struct UsageFile {
     pub id: String,
     pub is_chat: bool,
-    path: PathBuf,
+    pub path: PathBuf,
 }
 
 #[derive(Default)]

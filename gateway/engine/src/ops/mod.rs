@@ -69,6 +69,8 @@ pub struct Operations {
     reports: Mutex<reports::Reports>,
     call_index: calls::KeptIndex,
     run_index: Mutex<crate::workflow::RunIndex>,
+    search_cache: Arc<Mutex<crate::agent::SearchCache>>,
+    usage_cache: Arc<Mutex<usage::UsageCache>>,
     tool_costs: Mutex<tool_costs::ToolCosts>,
     /// A user answers one question at a time.
     question_lock: tokio::sync::Mutex<()>,
@@ -88,6 +90,8 @@ impl Operations {
             reports: Mutex::default(),
             call_index: calls::KeptIndex::default(),
             run_index: Mutex::default(),
+            search_cache: Arc::default(),
+            usage_cache: Arc::default(),
             tool_costs: Mutex::default(),
             question_lock: tokio::sync::Mutex::default(),
         })

@@ -1,16 +1,19 @@
 //! Operations on saved chats, which need not be open.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::wire::{
     BrowseChats, ChatListing, ChatMatch, ChatMatches, ChatPage, Chats, DeleteChat, DeletedChat, ListChats, ReadChat,
     ReadTranscript, SearchChats, Transcript,
 };
+use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::Operations;
-use crate::agent::SavedChat;
+use crate::agent::{SavedChat, SearchCache};
 
 const CHATS_PER_PAGE: usize = 50;
 /// A shorter text would be the start of many ids by chance.
@@ -40,10 +43,14 @@ impl Operations {
     }
 
     pub async fn search_chats(&self, request: SearchChats) -> Result<ChatMatches> {
+        self.search_with(request, Arc::default()).await
+    }
+
+    async fn search_with(&self, request: SearchChats, cache: Arc<Mutex<SearchCache>>) -> Result<ChatMatches> {
         let home = self.home()?;
         let cancel = CancellationToken::new();
         let _stop_when_dropped = cancel.clone().drop_guard();
-        spawn_blocking(move || SavedChat::search(&home, &request, &cancel)).await?
+        spawn_blocking(move || SavedChat::search(&home, &request, &mut cache.lock(), &cancel)).await?
     }
 
     pub async fn browse_chats(&self, request: BrowseChats) -> Result<ChatListing> {
@@ -59,7 +66,8 @@ impl Operations {
 
         let mut problems = Vec::new();
         if !text.is_empty() {
-            let mut by_text = self.search_chats(SearchChats { text: text.into(), limit }).await?;
+            let search = SearchChats { text: text.into(), limit };
+            let mut by_text = self.search_with(search, self.search_cache.clone()).await?;
             by_text.matches.retain(|found| chats.iter().all(|listed| listed.chat.id != found.chat.id));
             chats.append(&mut by_text.matches);
             problems = by_text.problems;

@@ -15,7 +15,19 @@ use jiff::tz::TimeZone;
 use tokio::task::spawn_blocking;
 
 use super::Operations;
-use crate::agent::{SavedChat, UsageByModel, UsageFile};
+use crate::agent::{SavedChat, Spending, UsageByModel, UsageFile};
+use crate::file_cache::FileCache;
+
+/// Each file's sums since a time, with the days of a time zone.
+pub(super) type UsageCache = FileCache<(Option<SystemTime>, Option<TimeZone>), FileSums>;
+
+pub(super) struct FileSums {
+    /// Without its requests.
+    spending: Spending,
+    days: Vec<((Date, String), Usage)>,
+    /// Why `days` is empty.
+    problem: Option<String>,
+}
 
 impl Operations {
     pub async fn usage(&self, request: GetUsage) -> Result<UsageReport> {
@@ -23,7 +35,9 @@ impl Operations {
         let env = self.client.env.clone();
         let work = move || {
             let zone = request.by_day.then(|| time_zone(env.get("TZ")));
-            report(&home, &request, zone.as_ref())
+            let mut report = report(&home, &request, zone.as_ref(), &mut UsageCache::default());
+            add_titles(&home, &mut report.chats);
+            report
         };
         Ok(spawn_blocking(work).await?)
     }
@@ -40,8 +54,9 @@ pub(super) fn time_zone<'a>(names: impl IntoIterator<Item = &'a str>) -> TimeZon
     names.into_iter().find_map(named).unwrap_or_else(TimeZone::system)
 }
 
-/// It has `days` if it is given their time zone. This blocks.
-pub(super) fn report(home: &Home, request: &GetUsage, zone: Option<&TimeZone>) -> UsageReport {
+/// It has `days` if it is given their time zone. Its chats have no titles. This blocks.
+pub(super) fn report(home: &Home, request: &GetUsage, zone: Option<&TimeZone>, cache: &mut UsageCache) -> UsageReport {
+    cache.set_question((request.since, zone.cloned()));
     let files = match &request.chat {
         Some(chat) => Vec::from_iter(UsageFile::of_chat(home, chat)),
         None => UsageFile::list(home, request.since),
@@ -51,44 +66,33 @@ pub(super) fn report(home: &Home, request: &GetUsage, zone: Option<&TimeZone>) -
     let mut chats = Vec::new();
     let mut runs = Vec::new();
     let mut by_job: BTreeMap<String, Vec<Usage>> = BTreeMap::new();
-    let mut by_day = BTreeMap::new();
+    let mut by_day: BTreeMap<Date, UsageByModel> = BTreeMap::new();
     let mut problems = Vec::new();
     for file in files {
-        let mut spending = match file.read(request.since) {
-            Ok(spending) if spending.models.is_empty() => continue,
-            Ok(spending) => spending,
+        let FileSums { spending, days, problem } = match cache.get(&file.path, || sums_of(&file, request.since, zone)) {
+            Ok(sums) if sums.spending.models.is_empty() => continue,
+            Ok(sums) => sums,
             Err(error) => {
                 problems.push(format!("{error:#}"));
                 continue;
             }
         };
 
-        if let Some(zone) = zone {
-            // Without a time, only the totals on the last line were read.
-            if request.since.is_none() {
-                match file.read(Some(SystemTime::UNIX_EPOCH)) {
-                    Ok(whole) => spending.requests = whole.requests,
-                    Err(error) => problems.push(format!("in `days`: {error:#}")),
-                }
-            }
-            for request in spending.requests.drain(..) {
-                let time = Timestamp::try_from(request.time).unwrap_or(Timestamp::MAX);
-                let day: &mut UsageByModel = by_day.entry(zone.to_datetime(time).date()).or_default();
-                *day.entry(request.model).or_default() += request.usage;
-            }
+        problems.extend(problem.clone());
+        for ((date, model), usage) in days {
+            *by_day.entry(*date).or_default().entry(model.clone()).or_default() += *usage;
+        }
+        for (model, usage) in &spending.models {
+            *by_model.entry(model.clone()).or_default() += *usage;
         }
 
         let usage = spending.total().known();
         if file.is_chat {
-            let title = SavedChat::find(home, &file.id).ok().flatten().map(|chat| chat.title().unwrap_or_default());
-            chats.push(SourceUsage { title, id: file.id, usage });
+            chats.push(SourceUsage { title: None, id: file.id, usage });
         } else if let Some(job) = &spending.job {
             by_job.entry(job.clone()).or_default().push(spending.total());
         } else {
-            runs.push(SourceUsage { title: spending.workflow, id: file.id, usage });
-        }
-        for (model, usage) in spending.models {
-            *by_model.entry(model).or_default() += usage;
+            runs.push(SourceUsage { title: spending.workflow.clone(), id: file.id, usage });
         }
     }
 
@@ -106,6 +110,35 @@ pub(super) fn report(home: &Home, request: &GetUsage, zone: Option<&TimeZone>) -
     runs.sort_by_key(|row| largest_first(row.usage));
     jobs.sort_by_key(|row| largest_first(row.usage));
     UsageReport { total, models, chats, runs, jobs, days, problems }
+}
+
+fn sums_of(file: &UsageFile, since: Option<SystemTime>, zone: Option<&TimeZone>) -> Result<FileSums> {
+    let mut spending = file.read(since)?;
+    let mut requests = std::mem::take(&mut spending.requests);
+    let mut sums = FileSums { spending, days: Vec::new(), problem: None };
+    let Some(zone) = zone else { return Ok(sums) };
+
+    // Without a time, only the totals on the last line were read.
+    if since.is_none() {
+        match file.read(Some(SystemTime::UNIX_EPOCH)) {
+            Ok(whole) => requests = whole.requests,
+            Err(error) => sums.problem = Some(format!("in `days`: {error:#}")),
+        }
+    }
+    let mut days = BTreeMap::new();
+    for request in requests {
+        let time = Timestamp::try_from(request.time).unwrap_or(Timestamp::MAX);
+        *days.entry((zone.to_datetime(time).date(), request.model)).or_default() += request.usage;
+    }
+    sums.days.extend(days);
+    Ok(sums)
+}
+
+/// A chat that has been deleted gets none. This blocks.
+pub(super) fn add_titles(home: &Home, chats: &mut [SourceUsage]) {
+    for row in chats {
+        row.title = SavedChat::find(home, &row.id).ok().flatten().map(|chat| chat.title().unwrap_or_default());
+    }
 }
 
 pub(super) fn day_row(date: Date, models: UsageByModel) -> DayUsage {

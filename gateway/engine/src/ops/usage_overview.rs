@@ -11,7 +11,7 @@ use jiff::{Span, Timestamp, ToSpan};
 use tokio::task::spawn_blocking;
 
 use super::Operations;
-use super::usage::{day_row, report, time_zone};
+use super::usage::{UsageCache, add_titles, day_row, report, time_zone};
 use crate::agent::UsageByModel;
 
 const MAX_ROWS: usize = 20;
@@ -23,19 +23,21 @@ impl Operations {
     pub async fn usage_overview(&self, request: GetUsageOverview) -> Result<UsageOverview> {
         let home = self.home()?;
         let env = self.client.env.clone();
+        let cache = self.usage_cache.clone();
         let work = move || {
             let zone = time_zone(request.time_zone.as_deref().into_iter().chain(env.get("TZ")));
-            overview(&home, &request.since, &zone)
+            overview(&home, &request.since, &zone, &mut cache.lock())
         };
         spawn_blocking(work).await?
     }
 }
 
-fn overview(home: &Home, since: &str, zone: &TimeZone) -> Result<UsageOverview> {
+fn overview(home: &Home, since: &str, zone: &TimeZone, cache: &mut UsageCache) -> Result<UsageOverview> {
     let today = zone.to_datetime(Timestamp::now()).date();
     let first_day = first_day(since, today)?;
     let start = first_day.map(|day| day.to_zoned(zone.clone())).transpose()?;
-    let mut report = report(home, &GetUsage { since: start.map(Into::into), chat: None, by_day: true }, Some(zone));
+    let request = GetUsage { since: start.map(Into::into), chat: None, by_day: true };
+    let mut report = report(home, &request, Some(zone), cache);
 
     let series = series_of(&report.models);
     let spent = std::mem::take(&mut report.days);
@@ -57,6 +59,7 @@ fn overview(home: &Home, since: &str, zone: &TimeZone) -> Result<UsageOverview> 
     report.chats.truncate(MAX_ROWS);
     report.runs.truncate(MAX_ROWS);
     report.jobs.truncate(MAX_ROWS);
+    add_titles(home, &mut report.chats);
 
     let is_stored = |id: &String| journal::path_of(&home.runs(), id).is_some_and(|path| path.exists());
     Ok(UsageOverview {

@@ -18,6 +18,7 @@ use clotho_shared::text::one_line;
 use clotho_shared::wire::{ChatInfo, ChatSource, ListChats};
 use clotho_shared::{Home, UsageError};
 pub(super) use python_chat::PythonChat;
+pub(crate) use search::SearchCache;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 

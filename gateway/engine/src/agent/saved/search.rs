@@ -14,11 +14,15 @@ use tokio_util::sync::CancellationToken;
 use super::SavedChat;
 use super::python_turn::Turn;
 use crate::agent::{Entry, text_of};
+use crate::file_cache::FileCache;
 
 const MAX_TEXT: usize = 1000;
 /// How many bytes an excerpt has before the match.
 const LEAD: usize = 20;
 const MAX_EXCERPT: usize = 160;
+
+/// Each chat's first match for a text.
+pub(crate) type SearchCache = FileCache<String, Option<(u64, String)>>;
 
 pub(super) struct Query {
     in_text: Regex,
@@ -28,14 +32,20 @@ pub(super) struct Query {
 
 impl SavedChat {
     /// The latest chats first, in any letter case.
-    pub(crate) fn search(home: &Home, request: &SearchChats, cancel: &CancellationToken) -> Result<ChatMatches> {
+    pub(crate) fn search(
+        home: &Home,
+        request: &SearchChats,
+        cache: &mut SearchCache,
+        cancel: &CancellationToken,
+    ) -> Result<ChatMatches> {
         let query = Query::new(&request.text)?;
+        cache.set_question(request.text.clone());
         let mut found = ChatMatches { matches: Vec::new(), problems: Vec::new() };
         for saved in Self::latest(home, "") {
             if found.matches.len() >= request.limit || cancel.is_cancelled() {
                 break;
             }
-            match saved.first_match(&query) {
+            match cache.get(&saved.path, || saved.first_match(&query)).cloned() {
                 Ok(None) => {}
                 Ok(Some((_, excerpt))) => {
                     found.matches.extend(saved.describe(home).map(|chat| ChatMatch { chat, excerpt }))
