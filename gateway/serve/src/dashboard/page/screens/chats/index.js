@@ -15,5 +15,6 @@ export function chatsScreen([name]) {
     { label: 'Saved chats', href: href(['chats']), isCurrent: !isUsage },
     { label: 'Usage', href: href(['chats', 'usage']), isCurrent: isUsage },
   ]);
-  return page({ title: 'Chats and usage' }, views, isUsage ? usageView() : chatList());
+  const summary = 'What you and your models said, and the tokens that it took.';
+  return page({ title: 'Chats and usage', summary }, views, isUsage ? usageView() : chatList());
 }
