@@ -2,6 +2,7 @@
 
 use crate::editors::editor;
 use crate::stored::world_from;
+use crate::support::dashboard::Page;
 use crate::support::jobs::RARELY;
 use crate::support::model::{Model, Step, call};
 use crate::support::rpc::Rpc;
@@ -149,4 +150,81 @@ fn a_job_that_a_client_starts_outlives_it_and_its_run_is_never_resumed() {
     for method in ["_clotho/runs/plan_resume", "_clotho/runs/resume"] {
         has(client.request(method, json!({"id": id, "if_unknown": "repeat"})), &["is a job's"]);
     }
+}
+
+#[test]
+fn a_run_from_the_page_has_no_right_that_its_command_would_lack() {
+    let world = world("");
+    world.configure(json!({"permissions": {"mode": "interactive"}}));
+    let write = "tool: write, arguments: {path: out, content: x}";
+    world.write_job("j", RARELY, write, "");
+    let page = Page::at(&world.ok("ui --no-browser --yolo"));
+    page.ok("jobs/start", json!({"name": "j"}));
+    has(world.await_job("j", "failed"), &["allow"]);
+
+    // The flag that the run had is not taken from its record.
+    world.write(
+        "work/w.yaml",
+        format!("name: w\nsteps: [{{id: a, tool: read, arguments: {{path: in}}}}, {{id: b, dependsOn: [a], {write}}}]"),
+    );
+    world.run("flow w.yaml --yolo").ends(1, &[]);
+    world.write("work/in", "");
+    let id = &last_run(&world)["id"];
+    let page = Page::open(&world);
+    assert_eq!(page.ok("runs/plan_resume", json!({"id": id}))["dropped_flags"], json!(["--yolo"]));
+    page.ok("runs/resume", json!({"id": id}));
+    let resumed = eventually(|| page.ok("runs/graph", json!({"id": id})), |graph| graph["run"]["status"] == "failed");
+    assert_eq!(drawn(&resumed), "a=completed b=failed<a");
+    has(&resumed["cause"]["error"], &["permission"]);
+    assert!(!world.path("work/out").exists());
+}
+
+#[test]
+fn an_outline_has_no_secret() {
+    let token = format!("ghp_{}", "planted0".repeat(5));
+    let condition = format!("inputs.phrase != 'planted-phrase' && inputs.phrase != '{token}'");
+    let steps = json!([{"id": "a", "pipe": "echo planted-argument |> jq length", "condition": condition}]);
+    let world = world(&format!("inputs: {{phrase: {{secret: true}}}}\nsteps: {steps}"));
+    let id = world.json("flow w.yaml --input phrase=planted-phrase --detach --json")["id"].take();
+
+    let record = world.read(&format!("home/runs/{}.jsonl", id.as_str().unwrap()));
+    lacks(&record, &["planted"]);
+    has(&graph(&mut editor(&world), &id, "")["steps"][0]["condition"], &["inputs.phrase != '[secret]'"]);
+}
+
+#[test]
+fn a_failed_delivery_stays_on_its_run_after_the_job_has_run_again() {
+    let world = world("");
+    world.write_job("j", RARELY, "pipe: echo 1", "delivery: [{type: file, path: blocked/out.md}]");
+    world.write("work/blocked", "");
+    world.run("jobs run j").ends(1, &["blocked"]);
+    std::fs::remove_file(world.path("work/blocked")).unwrap();
+    world.ok("jobs run j");
+
+    let mut client = editor(&world);
+    let runs = client.request("_clotho/runs/find", json!({"job": "j", "limit": 2}))["runs"].take();
+    assert_eq!([&runs[0]["undelivered"], &runs[1]["status"]], [&Value::Null, &json!("completed")]);
+    has(&runs[1]["undelivered"], &["the delivery to", "blocked/out.md"]);
+    assert_eq!(graph(&mut client, &runs[1]["id"], "")["undelivered"], runs[1]["undelivered"]);
+}
+
+#[test]
+fn a_resume_waits_for_a_readers_lock_and_is_refused_by_a_writers() {
+    let world = world("steps: [{id: a, tool: read, arguments: {path: missing}}]");
+    world.run("flow w.yaml").ends(1, &["missing"]);
+    let id = &last_run(&world)["id"];
+    let open = || std::fs::File::open(world.path(&format!("home/runs/{}.jsonl", id.as_str().unwrap()))).unwrap();
+    let mut client = editor(&world);
+
+    let writer = open();
+    writer.lock().unwrap();
+    has(client.request("_clotho/runs/resume", json!({"id": id})), &["is still running"]);
+    writer.unlock().unwrap();
+
+    let reader = open();
+    reader.lock_shared().unwrap();
+    let resuming = client.begin("_clotho/runs/resume", json!({"id": id}));
+    assert_eq!(world.json("runs --json")[0]["status"], "failed");
+    reader.unlock().unwrap();
+    assert_eq!(client.reply_to(resuming)["outcome"], "detached");
 }

@@ -100,7 +100,8 @@ test('a long loop, a large output and a long list are shown a part at a time', a
   world.configure({ mcpServers: { s: fixture() } });
   await world.run(['flow', 'w.yaml', '--allow', 's']);
 
-  await open('#/runs');
+  await open('#/runs?offset=100');
+  await page.getByRole('button', { name: 'Go to the first page' }).click();
   await expect(page.getByText('1–50 of 61')).toBeVisible();
   await page.getByRole('searchbox').fill('DIG');
   await expect(page.getByRole('row')).toHaveCount(2);
@@ -149,6 +150,8 @@ test('a job is switched, checked, and run with no page left open', async ({ open
   await page.getByRole('link', { name: 'nightly' }).click();
   await page.getByRole('button', { name: 'Check' }).click();
   await expect(page.getByText("bash is not in the job's allow").first()).toBeVisible();
+  world.write('home/jobs/nightly.yaml', job('grep'));
+  await expect(page.getByText("bash is not in the job's allow")).toHaveCount(0);
   await page.getByRole('button', { name: 'Run now' }).click();
   await expect(step(page, 'wait: Failed')).toBeVisible();
   await expect(page.getByRole('button', { name: 'Resume' })).toHaveCount(0);
@@ -169,4 +172,12 @@ test('a job is switched, checked, and run with no page left open', async ({ open
   await page.getByRole('link', { name: 'Its steps and output' }).click();
   await expect(step(page, 'wait: Completed')).toBeVisible();
   await expect(page.getByText('Delivered')).toBeVisible();
+
+  world.write('home/jobs/nightly.yaml', job('bash').replace('out.md', 'go/out.md'));
+  await world.run(['jobs', 'run', 'nightly']);
+  world.write('home/jobs/nightly.yaml', job('bash'));
+  await world.ok('jobs', 'run', 'nightly');
+  await page.goto(address);
+  await page.getByRole('row', { name: 'Delivery problem' }).getByRole('link').click();
+  await expect(page.getByText('It completed, but')).toContainText('go/out.md');
 });

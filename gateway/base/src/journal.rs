@@ -4,19 +4,19 @@ use std::fs::{File, TryLockError};
 use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::files;
+use clotho_shared::lines::{ReversedLines, end_torn_line};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
-use clotho_shared::lines::{ReversedLines, end_torn_line};
-
 /// The format version of a journal whose owner does not name one.
 const FIRST_VERSION: u32 = 1;
-const LOCK_ATTEMPTS: usize = 100;
+/// How long a writer waits for readers. On a busy machine, one may be paused while it has its lock.
+const READER_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The first line.
 #[derive(Serialize, Deserialize)]
@@ -102,10 +102,11 @@ impl Journal {
 }
 
 fn try_lock(file: File, path: &Path) -> Result<Option<File>> {
-    for _ in 0..LOCK_ATTEMPTS {
+    let started = Instant::now();
+    while started.elapsed() < READER_TIMEOUT {
         match file.try_lock() {
             Ok(()) => return Ok(Some(file)),
-            Err(TryLockError::WouldBlock) if has_writer(path) => break,
+            Err(TryLockError::WouldBlock) if has_writer(path) => return Ok(None),
             // Someone else is asking `has_writer`, which holds a shared lock for a moment.
             Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(1)),
             Err(TryLockError::Error(error)) => {
@@ -113,7 +114,7 @@ fn try_lock(file: File, path: &Path) -> Result<Option<File>> {
             }
         }
     }
-    Ok(None)
+    bail!("cannot lock {}, since another program holds a lock on it; try again once that has ended", path.display())
 }
 
 pub fn new_id() -> String {

@@ -36,6 +36,8 @@ pub struct RunRow {
     /// Absent if its file cannot be read, and `error` then says why.
     pub status: Option<RunState>,
     pub error: Option<String>,
+    /// What its job did not deliver, though the run completed.
+    pub undelivered: Option<String>,
     pub duration_ms: u64,
     pub tokens: u64,
 }
@@ -59,6 +61,8 @@ pub struct RunGraph {
     pub has_answer: bool,
     /// The step whose failure, or interruption, ended the run.
     pub cause: Option<StepCause>,
+    /// As in [`RunRow`].
+    pub undelivered: Option<String>,
     pub steps: Vec<StepNode>,
 }
 

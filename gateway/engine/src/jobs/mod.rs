@@ -19,4 +19,4 @@ mod state;
 mod table;
 
 pub use scheduler::Scheduler;
-pub(crate) use state::latest_run;
+pub(crate) use state::{latest_run, undelivered_runs};

@@ -5,12 +5,16 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clotho_shared::Home;
 use clotho_shared::files::{self, Stored};
-use clotho_shared::wire::{DeliveryState, JobFailure, JobResult, RunState};
+use clotho_shared::text::one_line;
+use clotho_shared::wire::{DeliveryResult, DeliveryState, JobFailure, JobResult, RunState};
 use jiff::Zoned;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::schedule::format_time;
+
+const MAX_UNDELIVERED: usize = 100;
+const MAX_CAUSE: usize = 300;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct State {
@@ -19,6 +23,16 @@ pub(super) struct State {
     pub(super) last: Option<JobResult>,
     /// The failure that stood when `last` began.
     pub(super) earlier_failure: Option<JobFailure>,
+    /// Those before `last`, the latest first. A run's own file ends before its deliveries begin.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    undelivered: Vec<Undelivered>,
+}
+
+/// A run that completed, with a delivery that did not certainly arrive.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Undelivered {
+    pub(crate) run: String,
+    pub(crate) cause: String,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -46,9 +60,15 @@ impl State {
     pub(super) fn begin(&mut self, now: &Zoned) {
         self.mark_interrupted();
         self.earlier_failure = self.failure();
+        self.undelivered = self.undelivered_runs();
         let interrupted = self.last.as_ref().filter(|last| last.status == RunState::Interrupted);
         let earlier_interruption = interrupted.and_then(JobResult::failure);
         self.last = Some(JobResult { at: format_time(now), earlier_interruption, ..JobResult::default() });
+    }
+
+    fn undelivered_runs(&self) -> Vec<Undelivered> {
+        let last = self.last.as_ref().and_then(Undelivered::of);
+        last.iter().chain(&self.undelivered).take(MAX_UNDELIVERED).cloned().collect()
     }
 
     /// What a stored result means once nothing runs its job any more.
@@ -59,6 +79,15 @@ impl State {
         for delivery in result.deliveries.iter_mut().filter(|delivery| delivery.status == DeliveryState::Sending) {
             delivery.status = DeliveryState::Unknown;
         }
+    }
+}
+
+impl Undelivered {
+    fn of(result: &JobResult) -> Option<Self> {
+        let run = result.run.clone().filter(|_| result.status != RunState::Running)?;
+        let missing = result.deliveries.iter().filter(|delivery| delivery.status != DeliveryState::Delivered);
+        let causes: Vec<_> = missing.map(DeliveryResult::describe).collect();
+        (!causes.is_empty()).then(|| Self { run, cause: one_line(&causes.join("; "), MAX_CAUSE) })
     }
 }
 
@@ -125,4 +154,9 @@ impl Store {
 
 pub(crate) fn latest_run(home: &Home, job: &str) -> Result<Option<String>> {
     Ok(Store::new(home).load(job)?.last.and_then(|result| result.run))
+}
+
+/// A state that cannot be read has none, and the job itself reports that.
+pub(crate) fn undelivered_runs(home: &Home, job: &str) -> Vec<Undelivered> {
+    Store::new(home).load(job).map(|state| state.undelivered_runs()).unwrap_or_default()
 }

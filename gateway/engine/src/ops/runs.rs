@@ -1,5 +1,7 @@
 //! Operations on runs that have begun, whichever client began them.
 
+use std::collections::HashMap;
+
 use anyhow::{Result, bail, ensure};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::wire::{
@@ -10,6 +12,7 @@ use futures::future::BoxFuture;
 use tokio::task::spawn_blocking;
 
 use super::{Event, Frontend, Operations};
+use crate::jobs::undelivered_runs;
 use crate::workflow::{self, Record, RunObserver};
 
 impl Operations {
@@ -24,14 +27,29 @@ impl Operations {
 
     pub fn find_runs(&self, request: &FindRuns) -> Result<RunPage> {
         let home = self.home()?;
-        Ok(run_blocking(|| self.run_index.lock().find(&home, request)))
+        run_blocking(|| {
+            let mut page = self.run_index.lock().find(&home, request);
+            let mut by_job = HashMap::new();
+            for row in &mut page.runs {
+                let Some(job) = &row.job else { continue };
+                let undelivered = by_job.entry(job.clone()).or_insert_with(|| undelivered_runs(&home, job));
+                row.undelivered = undelivered.iter().find(|other| other.run == row.id).map(|it| it.cause.clone());
+            }
+            Ok(page)
+        })
     }
 
     pub fn run_graph(&self, request: &GetRunGraph) -> Result<RunGraph> {
+        let home = self.home()?;
         run_blocking(|| {
             let mut index = self.run_index.lock();
-            let run = index.open(&self.home()?, &request.id)?;
-            Ok(run.graph(request.step.as_deref().unwrap_or_default(), self.gateway.runs.get(run.id()).as_deref()))
+            let run = index.open(&home, &request.id)?;
+            let active = self.gateway.runs.get(run.id());
+            let graph = run.graph(request.step.as_deref().unwrap_or_default(), active.as_deref());
+
+            let mut undelivered = graph.run.job.iter().flat_map(|job| undelivered_runs(&home, job));
+            let undelivered = undelivered.find(|other| other.run == run.id()).map(|it| it.cause);
+            Ok(RunGraph { undelivered, ..graph })
         })
     }
 

@@ -1,8 +1,10 @@
-//! The shape of a workflow, which a run's file keeps because the workflow's own may change. It has no arguments or
-//! instructions.
+//! The shape of a workflow, which a run's file keeps because the workflow's own may change. It has no arguments,
+//! pipelines or instructions, since those may hold secrets.
 
 use std::collections::BTreeMap;
 
+use clotho_gateway_base::credentials::hide_credentials;
+use clotho_gateway_core::Session;
 use clotho_shared::text::one_line;
 use clotho_shared::wire::StepKind;
 use serde::{Deserialize, Serialize};
@@ -10,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::document::{Count, Loop, Step, Text};
 use super::load::Workflow;
 
-const MAX_TEXT: usize = 200;
+const MAX_CONDITION: usize = 200;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Outline {
@@ -49,20 +51,22 @@ pub(super) struct OutlinedLoop {
 }
 
 impl Outline {
-    pub(super) fn of(workflow: &Workflow) -> Self {
+    /// `session` has been given the run's secret inputs.
+    pub(super) fn of(workflow: &Workflow, session: &Session) -> Self {
+        let includes = workflow.included.iter().map(|(name, included)| (name.clone(), Self::of(included, session)));
         Self {
-            steps: workflow.document.steps.value.iter().map(OutlinedStep::of).collect(),
-            includes: workflow.included.iter().map(|(name, included)| (name.clone(), Self::of(included))).collect(),
+            steps: workflow.document.steps.value.iter().map(|step| OutlinedStep::of(step, session)).collect(),
+            includes: includes.collect(),
         }
     }
 }
 
 impl OutlinedStep {
-    fn of(step: &Step) -> Self {
+    fn of(step: &Step, session: &Session) -> Self {
         let (kind, subject) = match step {
             Step { include: Some(name), .. } => (StepKind::Include, Some(whole(name))),
             Step { tool: Some(name), .. } => (StepKind::Tool, Some(whole(name))),
-            Step { pipe: Some(script), .. } => (StepKind::Pipe, Some(shortened(script))),
+            Step { pipe: Some(_), .. } => (StepKind::Pipe, None),
             _ if step.uses_model() => (StepKind::Agent, step.agent.as_ref().map(whole)),
             _ => (StepKind::Loop, None),
         };
@@ -72,20 +76,21 @@ impl OutlinedStep {
             subject,
             depends_on: step.depends_on.iter().map(whole).collect(),
             on_error: step.on_error.as_ref().map(whole),
-            condition: step.condition.as_ref().map(shortened),
-            repetition: step.repetition.as_ref().map(|repetition| OutlinedLoop::of(&repetition.value)),
+            condition: step.condition.as_ref().map(|condition| redact_and_shorten(condition, session)),
+            repetition: step.repetition.as_ref().map(|repetition| OutlinedLoop::of(&repetition.value, session)),
         }
     }
 }
 
 impl OutlinedLoop {
-    fn of(repetition: &Loop) -> Self {
+    fn of(repetition: &Loop, session: &Session) -> Self {
+        let steps = repetition.steps.iter().flat_map(|steps| &steps.value);
         let written_items = repetition.for_each.as_ref().and_then(|items| items.value.as_array());
         Self {
             is_for_each: repetition.for_each.is_some(),
             limit: written_items.map(Vec::len).or(Count::if_set(repetition.max_iterations)),
             judge: repetition.until_agent.as_ref().map(whole),
-            steps: repetition.steps.iter().flat_map(|steps| &steps.value).map(OutlinedStep::of).collect(),
+            steps: steps.map(|step| OutlinedStep::of(step, session)).collect(),
         }
     }
 }
@@ -94,6 +99,8 @@ fn whole(text: &Text) -> String {
     text.value.clone()
 }
 
-fn shortened(text: &Text) -> String {
-    one_line(&text.value, MAX_TEXT)
+/// It is cut last, since a part of a secret would not be recognised.
+fn redact_and_shorten(condition: &Text, session: &Session) -> String {
+    let redacted = session.redactor().apply(&session.redact(&condition.value));
+    one_line(&hide_credentials(&redacted), MAX_CONDITION)
 }

@@ -70,7 +70,7 @@ impl Prepared {
 
         let (recorded, secret_inputs) = workflow.inputs.hide_secrets(&inputs, session);
         let flags = host.model_options().to_flags();
-        let outline = Some(Outline::of(&workflow));
+        let outline = Some(Outline::of(&workflow, session));
         let attempt = Attempt { file: workflow.path.clone(), inputs: recorded, secret_inputs, flags, outline };
         let job = if let Owner::Job(name) = &owner { Some(name.clone()) } else { None };
         let info = ActiveRunInfo { id: id.clone(), workflow: workflow.name().into(), job: job.clone() };

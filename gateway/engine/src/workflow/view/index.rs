@@ -143,6 +143,7 @@ fn row_of(run: &RunInfo, cause: Option<&str>) -> RunRow {
         started: run.started.clone(),
         status: Some(run.status),
         error: (!reasons.is_empty()).then(|| one_line(&reasons.join(": "), MAX_ERROR)),
+        undelivered: None,
         duration_ms: run.duration_ms,
         tokens: run.tokens.total,
     }

@@ -36,6 +36,7 @@ impl Reader {
             has_answer: run.status == RunState::Completed && self.run.answer.is_some(),
             cause: self.cause().map(|step| StepCause { step: step.id.clone(), error: step.error.clone() }),
             steps: builder.list("", outline.map_or(&[], |outline| &outline.steps), outline),
+            undelivered: None,
             run,
         }
     }

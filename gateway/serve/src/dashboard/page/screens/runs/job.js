@@ -21,7 +21,7 @@ import { runState } from './states.js';
 export function jobPage(name) {
   // Its workflow may be anywhere, so no topic has that file.
   const found = query('jobs/describe', { name }, ['jobs', 'clock']);
-  const check = thoroughCheck(name);
+  const check = thoroughCheck(name, found.data?.definition);
   const job = found.data?.job;
   const none = empty(
     'clock',
@@ -65,12 +65,14 @@ function run({ name, last }) {
 }
 
 /**
- * It may start the servers of the job's folder, so it waits to be asked for.
+ * It may start the servers of the job's folder, so it waits to be asked for. What it finds is dropped if the job changes.
  * @param {string} name
+ * @param {JobDefinition | null} [definition]
  */
-function thoroughCheck(name) {
+function thoroughCheck(name, definition) {
   const checking = action(`check job ${name}`);
-  const checked = local(`checked job ${name}`, () => ({ job: /** @type {JobInfo | null} */ (null) }));
+  const version = JSON.stringify({ ...definition, upcoming: null });
+  const checked = local(`checked job ${name} ${version}`, () => ({ job: /** @type {JobInfo | null} */ (null) }));
   /** @param {AbortSignal} signal */
   const check = async (signal) => {
     const { job } = await request('jobs/describe', { name, is_thorough: true }, signal);

@@ -41,11 +41,15 @@ export function runList() {
  * @param {Child} none What is shown if no run matches.
  */
 export function runTable(filter, none) {
-  const offset = Math.max(Number.parseInt(param('offset'), 10) || 0, 0);
+  const offset = /^\d{1,9}$/.test(param('offset')) ? Number(param('offset')) : 0;
   // A run whose process is killed ends with no change to its file, which only the clock shows.
   const found = query('runs/find', { ...filter, offset, limit: PAGE_SIZE }, ['runs', 'clock'], `of ${filter.job}`);
   return loaded(found, ({ runs, total }) => {
     if (total === 0) return none;
+    if (runs.length === 0) {
+      const first = button('Go to the first page', () => setParams({ offset: null }));
+      return empty('runs', 'No runs on this page', 'The list is shorter than that.', first);
+    }
     return [
       table({ label: 'Runs', columns: columns(!filter.job), rows: runs, key: (run) => run.id, href: addressOf }),
       pager({ offset, size: PAGE_SIZE, total }, (next) => setParams({ offset: next || null })),
@@ -67,7 +71,7 @@ function columns(namesWorkflow) {
   const id = { title: 'Run', cell: (run) => h('a.mono', { href: addressOf(run) }, run.id) };
   return [
     ...(namesWorkflow ? names : [id]),
-    { title: 'State', cell: (run) => (run.status ? runState(run.status) : state('bad', 'Unreadable')) },
+    { title: 'State', cell: stateCell },
     { title: 'Detail', fills: true, isOptional: true, cell: errorCell },
     { title: 'Took', isNumber: true, isOptional: true, cell: runTook },
     { title: 'Tokens', isNumber: true, isOptional: true, cell: (run) => run.tokens > 0 && compact(run.tokens) },
@@ -82,8 +86,15 @@ function workflowCell(run) {
 }
 
 /** @param {RunRow} run */
-function errorCell({ error }) {
-  return error && h('span.muted', { title: error }, error);
+function stateCell({ status, undelivered }) {
+  if (!status) return state('bad', 'Unreadable');
+  return undelivered ? state('warning', 'Delivery problem') : runState(status);
+}
+
+/** @param {RunRow} run */
+function errorCell({ error, undelivered }) {
+  const text = error ?? undelivered;
+  return text && h('span.muted', { title: text }, text);
 }
 
 /** @param {RunRow} run */

@@ -46,7 +46,7 @@ export function runPage(id) {
       actions: actions(found.data),
     },
     ending(found.data),
-    run.job && run.status === 'completed' && jobEnding(run.job, run.id),
+    run.job && run.status === 'completed' && jobEnding(run.job, found.data),
     found.data.is_elsewhere && notice('info', ELSEWHERE),
     !found.data.has_outline && notice('info', NO_OUTLINE),
     h(
@@ -90,13 +90,13 @@ function ending({ run, cause }) {
 }
 
 /**
- * A job can fail after its run has completed. Only its last result is kept.
+ * A job can fail after its run has completed. Only its last result is kept whole.
  * @param {string} name
- * @param {string} runId
+ * @param {RunGraph} data
  */
-function jobEnding(name, runId) {
+function jobEnding(name, { run, undelivered }) {
   const job = query('jobs/describe', { name }, ['jobs']).data?.job;
-  if (job?.last?.run !== runId) return null;
+  if (job?.last?.run !== run.id) return undelivered && notice('warning', `It completed, but ${undelivered}`);
 
   if (job.last.status === 'failed' && job.failure) return notice('bad', `Its job failed: ${job.failure.cause}`);
   const sent = deliveries(job.last);

@@ -35,6 +35,7 @@ interface RunRow {
   started: string;
   status: RunState | null;
   error: string | null;
+  undelivered: string | null;
   duration_ms: number;
   tokens: number;
 }
@@ -62,6 +63,7 @@ interface RunGraph {
   can_resume: boolean;
   has_answer: boolean;
   cause: { step: string; error: string | null } | null;
+  undelivered: string | null;
   steps: StepNode[];
 }
 
