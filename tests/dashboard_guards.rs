@@ -2,7 +2,9 @@
 
 use std::net::{TcpListener, TcpStream};
 
+use crate::rules::results;
 use crate::support::dashboard::{Page, log_in};
+use crate::support::model::call;
 use crate::support::*;
 
 const SAMPLE: &str = include_str!("samples/version-2/dashboard.json");
@@ -175,6 +177,8 @@ fn logins_end_if_another_program_has_taken_the_port() {
     lacks(world.read("home/dashboard.json"), &[&page.key]);
     let port = taken.local_addr().unwrap().port();
     world.run(&format!("ui --port {port}")).ends(1, &["cannot listen", "another port"]);
+
+    drop(taken);
     assert_ne!(Page::open(&world).origin, page.origin);
 }
 
@@ -198,6 +202,60 @@ fn a_stored_login_keeps_its_flags_and_closes_the_dashboard_when_it_expires() {
     assert!(stored_page("{").is_none());
     world.run("ui").ends(1, &["dashboard.json", "damaged"]);
     assert_eq!(world.read("home/dashboard.json"), "{");
+}
+
+#[test]
+fn what_it_shows_of_servers_and_secrets_has_no_credential() {
+    let mut local = fixture(json!({"API_KEY": "planted-in-env", "OTHER": "${STORED}"}));
+    local["args"] = json!(["--token", "planted-in-args"]);
+    let url = "http://127.0.0.1:1/mcp?api_key=planted-in-url";
+    let remote = json!({"url": url, "headers": {"Authorization": "Bearer planted-in-header"}, "enabled": false});
+    let world = World::with_config(json!({"mcpServers": {"local": local, "remote": remote}}));
+    let page = Page::open(&world);
+    page.ok("secrets/set", json!({"name": "STORED", "value": "planted-in-store"}));
+    world.await_state("local", "ready");
+
+    for method in ["status", "servers", "servers/overview", "secrets/list", "tokens", "permissions", "toolsets"] {
+        lacks(page.ok(method, json!({})), &["planted"]);
+    }
+    for name in ["local", "remote"] {
+        lacks(page.ok("servers/get", json!({"name": name})), &["planted"]);
+        lacks(page.ok("servers/inspect", json!({"name": name})), &["planted"]);
+        lacks(page.ok("servers/log", json!({"server": name, "limit": 100})), &["planted"]);
+    }
+}
+
+#[test]
+fn a_model_needs_permission_for_its_files_even_if_they_are_in_the_working_folder() {
+    let world = World::new();
+    world.write("home/dashboard.json", SAMPLE);
+    world.write("home/dashboard.html", "0123456789abcdef");
+    std::fs::rename(world.path("home"), world.path("work/home")).unwrap();
+    std::os::unix::fs::symlink("work/home", world.path("home")).unwrap();
+
+    let read = |path: &str| call("read", json!({"path": path}));
+    let grep = |path: &str| call("grep", json!({"pattern": "0123456789", "path": path}));
+    let steps = vec![read("home/dashboard.json"), read("home/dashboard.html"), grep("home"), grep(".")];
+    let told = results(&world, "--no-daemon", steps);
+    for refusal in &told[..3] {
+        has(refusal, &["needs permission"]);
+    }
+    has(&told[3], &["No matches"]);
+}
+
+#[test]
+fn a_revision_changes_when_a_file_comes_or_grows_and_only_then() {
+    let world = World::new();
+    let page = Page::open(&world);
+    let revisions = || page.ok("revisions", json!({"topics": ["runs", "chats"]}))["revisions"].clone();
+    let empty = revisions();
+
+    world.write("home/runs/a.jsonl", "{}\n");
+    let created = revisions();
+    assert_ne!(created["runs"], empty["runs"]);
+    world.write("home/runs/a.jsonl", "{}\n{}\n");
+    let grown = eventually(revisions, |now| now["runs"] != created["runs"]);
+    assert_eq!(grown["chats"], empty["chats"]);
 }
 
 #[cfg(target_os = "linux")]

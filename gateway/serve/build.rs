@@ -24,7 +24,13 @@ fn main() -> io::Result<()> {
 
 fn collect(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
     for entry in fs::read_dir(folder)? {
-        let path = entry?.path();
+        let entry = entry?;
+        // Editors and macOS's archives leave files such as `._main.js`, which are not text.
+        if entry.file_name().as_encoded_bytes().starts_with(b".") {
+            continue;
+        }
+
+        let path = entry.path();
         if path.is_dir() {
             collect(&path, files)?;
         } else if path.is_file() && path.extension().is_some_and(|found| SERVED.iter().any(|served| found == *served)) {

@@ -13,7 +13,6 @@ use anyhow::{Context, Result, bail};
 use clotho_gateway_base::platform;
 use clotho_gateway_core::{GatewayOptions, GatewayState};
 use clotho_gateway_engine::delete_expired_files;
-use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Config;
 use clotho_shared::wire::HttpProblem;
 use clotho_shared::{DaemonOptions, Home, VERSION, files};
@@ -70,7 +69,7 @@ async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result
         let Some((key, listener)) = &listener else {
             return clients::serve(daemon.clone(), dashboard.clone(), stdin_as_socket()?, None, Ok(())).await;
         };
-        if let Err(error) = run_blocking(|| dashboard.reopen()) {
+        if let Err(error) = dashboard.reopen() {
             tracing::warn!("the dashboard stays closed until the next `clotho ui`: {error:#}");
         }
         platform::announce_ready();

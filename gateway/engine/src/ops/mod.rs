@@ -67,6 +67,7 @@ pub struct Operations {
     /// The latest plan that the client was shown.
     pending_install: Mutex<Option<Box<crate::install::Pending>>>,
     reports: Mutex<reports::Reports>,
+    folder_scans: Mutex<revisions::FolderScans>,
     call_index: calls::KeptIndex,
     run_index: Mutex<crate::workflow::RunIndex>,
     search_cache: Arc<Mutex<crate::agent::SearchCache>>,
@@ -88,6 +89,7 @@ impl Operations {
             pending_login: Mutex::default(),
             pending_install: Mutex::default(),
             reports: Mutex::default(),
+            folder_scans: Mutex::default(),
             call_index: calls::KeptIndex::default(),
             run_index: Mutex::default(),
             search_cache: Arc::default(),

@@ -2,7 +2,8 @@
 //!
 //! `clotho ui` gets a code, and the page exchanges it, once, for a key. The page never sends that key. It sends a
 //! token that is made from the key and this daemon's id, so a program that takes the port while the daemon is away
-//! learns nothing that the next daemon accepts.
+//! learns nothing that the next daemon accepts. Each reply has a proof that is made likewise, so the page can tell such
+//! a program from the daemon.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -62,9 +63,16 @@ struct Code {
 struct Login {
     stored: StoredLogin,
     token_sha256: String,
+    proof: String,
     client: Client,
     operations: Option<Arc<Operations>>,
     last_used: Instant,
+}
+
+/// What a request with a valid token gets.
+pub(super) struct Admission {
+    pub(super) operations: Arc<Operations>,
+    pub(super) proof: String,
 }
 
 impl Logins {
@@ -100,14 +108,14 @@ impl Logins {
         Some(stored)
     }
 
-    pub(super) fn operations_of(&mut self, token: &str, gateway: &Arc<GatewayState>) -> Option<Arc<Operations>> {
+    pub(super) fn admit(&mut self, token: &str, gateway: &Arc<GatewayState>) -> Option<Admission> {
         let sha256 = digest(token);
         let is_match = |login: &&mut Login| login.token_sha256 == sha256 && !login.stored.expires.has_passed();
         let login = self.logins.iter_mut().find(is_match)?;
 
         login.last_used = Instant::now();
         let open = || Operations::new(gateway.clone(), login.client.clone(), Arc::new(DashboardFrontend));
-        Some(login.operations.get_or_insert_with(open).clone())
+        Some(Admission { operations: login.operations.get_or_insert_with(open).clone(), proof: login.proof.clone() })
     }
 
     pub(super) fn remove_expired(&mut self) {
@@ -132,9 +140,15 @@ impl Logins {
     }
 
     fn add(&mut self, stored: StoredLogin, client: Client) {
-        let token = digest(format!("{}:{}", stored.key.expose(), self.daemon_id));
-        let client = Client { command_style: CommandStyle::Shell, ..client };
-        let login = Login { stored, token_sha256: digest(token), client, operations: None, last_used: Instant::now() };
+        let key = stored.key.expose();
+        let login = Login {
+            token_sha256: digest(digest(format!("{key}:{}", self.daemon_id))),
+            proof: digest(format!("proof:{key}:{}", self.daemon_id)),
+            stored,
+            client: Client { command_style: CommandStyle::Shell, ..client },
+            operations: None,
+            last_used: Instant::now(),
+        };
         push_and_limit(&mut self.logins, login);
     }
 }

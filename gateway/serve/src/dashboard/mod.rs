@@ -11,21 +11,21 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clotho_gateway_core::Client;
-use clotho_gateway_engine::ops::Operations;
 use clotho_shared::Secret;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::files::Stored;
 use clotho_shared::wire::{DashboardAddress, Done, OpenDashboard};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use uuid::Uuid;
 
-use self::logins::{Logins, StoredDashboard, StoredLogin};
+use self::logins::{Admission, Logins, StoredDashboard, StoredLogin};
 use crate::daemon_state::Daemon;
 use crate::mcp::serve_connections;
 
+const ANY_PORT: u16 = 0;
 /// A browser opens six.
 const MAX_CONNECTIONS: usize = 64;
 const EXPIRY_CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -34,7 +34,6 @@ pub(crate) struct Dashboard {
     daemon: Arc<Daemon>,
     /// It is new for each daemon, and no secret.
     daemon_id: String,
-    /// Its holder may write a file, so it is taken only off the workers.
     state: Mutex<State>,
 }
 
@@ -55,9 +54,9 @@ impl Dashboard {
         Arc::new(Self { daemon, daemon_id, state: Mutex::new(state) })
     }
 
-    /// Listens again for the pages that the previous daemon served. This blocks.
+    /// Listens again for the pages that the previous daemon served.
     pub(crate) fn reopen(self: &Arc<Self>) -> Result<()> {
-        let state = &mut *self.state.lock();
+        let state = &mut *self.lock();
         let StoredDashboard { port, mut logins } = self.load()?;
         logins.retain(|login| !login.expires.has_passed());
         if logins.is_empty() {
@@ -65,8 +64,8 @@ impl Dashboard {
         }
 
         if let Err(error) = self.listen(state, port) {
-            // What has the port can serve a page of its own there, and so read the keys.
-            self.save(state, port)?;
+            // What has the port can serve a page there that reads the keys, or that leaves a service worker behind.
+            self.save(state, ANY_PORT)?;
             return Err(error);
         }
         for login in logins {
@@ -76,44 +75,42 @@ impl Dashboard {
     }
 
     pub(crate) fn open(self: &Arc<Self>, client: &Client, request: &OpenDashboard) -> Result<DashboardAddress> {
-        self.with_state(|state| {
-            let last_port = self.load()?.port;
-            let current = state.listener.as_ref().map(|listener| listener.address);
-            let address = match (current, request.port) {
-                (Some(address), wanted) if wanted.is_none_or(|port| port == address.port()) => address,
-                (_, Some(port)) => {
-                    let address = self.listen(state, port).context("choose another port, or leave out --port")?;
-                    // Their pages are at an address that any program may now take.
-                    state.logins.clear();
-                    address
-                }
-                (_, None) => self.listen(state, last_port).or_else(|_| self.listen(state, 0))?,
-            };
-            self.save(state, address.port())?;
+        let state = &mut *self.lock();
+        let last_port = self.load()?.port;
+        let current = state.listener.as_ref().map(|listener| listener.address);
+        let address = match (current, request.port) {
+            (Some(address), wanted) if wanted.is_none_or(|port| port == address.port()) => address,
+            (_, Some(port)) => {
+                let address = self.listen(state, port).context("choose another port, or leave out --port")?;
+                // Their pages are at an address that any program may now take.
+                state.logins.clear();
+                address
+            }
+            (_, None) => self.listen(state, last_port).or_else(|_| self.listen(state, ANY_PORT))?,
+        };
+        self.save(state, address.port())?;
 
-            let code = state.logins.new_code(client);
-            Ok(DashboardAddress { url: Secret::new(format!("http://{address}/#code={}", code.expose())) })
-        })
+        let code = state.logins.new_code(client);
+        Ok(DashboardAddress { url: Secret::new(format!("http://{address}/#code={}", code.expose())) })
     }
 
     pub(crate) fn close(&self) -> Result<Done> {
-        self.with_state(|state| self.stop_listening(state))?;
+        self.stop_listening(&mut self.lock())?;
         Ok(Done {})
     }
 
     fn log_in(&self, code: &Secret) -> Option<StoredLogin> {
-        self.with_state(|state| {
-            let port = state.listener.as_ref()?.address.port();
-            let login = state.logins.exchange(code)?;
-            if let Err(error) = self.save(state, port) {
-                tracing::warn!("the dashboard's login will not outlast this daemon: {error:#}");
-            }
-            Some(login)
-        })
+        let state = &mut *self.lock();
+        let port = state.listener.as_ref()?.address.port();
+        let login = state.logins.exchange(code)?;
+        if let Err(error) = self.save(state, port) {
+            tracing::warn!("the dashboard's login will not outlast this daemon: {error:#}");
+        }
+        Some(login)
     }
 
-    fn operations_of(&self, token: &str) -> Option<Arc<Operations>> {
-        self.with_state(|state| state.logins.operations_of(token, &self.daemon.gateway))
+    fn admit(&self, token: &str) -> Option<Admission> {
+        self.lock().logins.admit(token, &self.daemon.gateway)
     }
 
     fn listen(self: &Arc<Self>, state: &mut State, port: u16) -> Result<SocketAddr> {
@@ -149,27 +146,27 @@ impl Dashboard {
     async fn expire_periodically(&self) {
         loop {
             tokio::time::sleep(EXPIRY_CHECK_INTERVAL).await;
-            self.with_state(|state| {
-                state.logins.remove_expired();
-                if state.logins.is_empty()
-                    && let Err(error) = self.stop_listening(state)
-                {
-                    tracing::warn!("{error:#}");
-                }
-            });
+            let state = &mut *self.lock();
+            state.logins.remove_expired();
+            if state.logins.is_empty()
+                && let Err(error) = self.stop_listening(state)
+            {
+                tracing::warn!("{error:#}");
+            }
         }
     }
 
-    fn with_state<T>(&self, work: impl FnOnce(&mut State) -> T) -> T {
-        run_blocking(|| work(&mut self.state.lock()))
+    /// Its holder may be writing a file, which a worker must not wait for.
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.try_lock().unwrap_or_else(|| run_blocking(|| self.state.lock()))
     }
 
     fn load(&self) -> Result<StoredDashboard> {
-        Ok(StoredDashboard::load(&self.daemon.home.dashboard())?.unwrap_or_default())
+        Ok(run_blocking(|| StoredDashboard::load(&self.daemon.home.dashboard()))?.unwrap_or_default())
     }
 
     fn save(&self, state: &State, port: u16) -> Result<()> {
-        StoredDashboard { port, logins: state.logins.stored() }.save(&self.daemon.home.dashboard())
+        run_blocking(|| StoredDashboard { port, logins: state.logins.stored() }.save(&self.daemon.home.dashboard()))
     }
 }
 

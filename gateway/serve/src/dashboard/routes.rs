@@ -13,7 +13,7 @@ use hyper::body::Incoming;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Dashboard, assets};
+use super::{Admission, Dashboard, assets};
 use crate::mcp::{HttpError, header_text, read_body};
 use crate::requests::{UnknownMethod, decode, dispatch};
 
@@ -21,6 +21,7 @@ const MAX_BODY: usize = 16 << 20;
 /// A login is the only body that is read without a token.
 const MAX_LOGIN_BODY: usize = 1024;
 const DAEMON_ID: &str = "clotho-daemon";
+const PROOF: &str = "clotho-proof";
 
 const SECURITY_HEADERS: [(&str, &str); 6] = [
     (
@@ -43,9 +44,7 @@ struct LogIn {
 
 pub(super) async fn handle(dashboard: Arc<Dashboard>, request: Request<Incoming>) -> Response {
     let (head, body) = request.into_parts();
-    let outcome = catch_panic(route(&dashboard, &head, body)).await;
-    let outcome = outcome.unwrap_or_else(|panic| Err(to_http_error(&panic.into())));
-    let mut response = outcome.unwrap_or_else(HttpError::into_response);
+    let mut response = route(&dashboard, &head, body).await.unwrap_or_else(HttpError::into_response);
 
     let headers = response.headers_mut();
     for (name, value) in SECURITY_HEADERS {
@@ -59,14 +58,13 @@ async fn route(dashboard: &Dashboard, head: &Parts, body: Incoming) -> Result<Re
     check_host_and_origin(&head.headers, &head.method).map_err(|cause| HttpError::new(StatusCode::FORBIDDEN, cause))?;
 
     let path = head.uri.path();
-    let reply = match (&head.method, path.strip_prefix("/api/")) {
-        (&Method::POST, Some("login")) => log_in(dashboard, head, body).await?,
-        (&Method::POST, Some(name)) => answer(dashboard, name, head, body).await?,
-        (_, Some(_)) => return Err(HttpError::new(StatusCode::METHOD_NOT_ALLOWED, "send requests with POST")),
-        (&Method::GET | &Method::HEAD, None) if let Some(file) = assets::get(path) => return Ok(file),
-        _ => return Err(HttpError::new(StatusCode::NOT_FOUND, "there is no such page; the dashboard is at /")),
-    };
-    Ok(([(CONTENT_TYPE, "application/json")], reply.to_string()).into_response())
+    match (&head.method, path.strip_prefix("/api/")) {
+        (&Method::POST, Some("login")) => log_in(dashboard, head, body).await.map(to_response),
+        (&Method::POST, Some(name)) => answer(dashboard, name, head, body).await,
+        (_, Some(_)) => Err(HttpError::new(StatusCode::METHOD_NOT_ALLOWED, "send requests with POST")),
+        (&Method::GET | &Method::HEAD, None) if let Some(file) = assets::get(path) => Ok(file),
+        _ => Err(HttpError::new(StatusCode::NOT_FOUND, "there is no such page; the dashboard is at /")),
+    }
 }
 
 /// Any port will do, since `ssh -L` may forward another. No setting widens this, as `http.allowed_hosts` does for MCP.
@@ -94,21 +92,29 @@ async fn log_in(dashboard: &Dashboard, head: &Parts, body: Incoming) -> Result<J
     Ok(Json::of(&json!({"key": login.key, "folder": login.folder.to_string_lossy()})))
 }
 
-async fn answer(dashboard: &Dashboard, name: &str, head: &Parts, body: Incoming) -> Result<Json, HttpError> {
+async fn answer(dashboard: &Dashboard, name: &str, head: &Parts, body: Incoming) -> Result<Response, HttpError> {
     let token = header_text(&head.headers, &AUTHORIZATION).and_then(|value| value.strip_prefix("Bearer "));
-    let Some(operations) = token.and_then(|token| dashboard.operations_of(token)) else {
+    let Some(Admission { operations, proof }) = token.and_then(|token| dashboard.admit(token)) else {
         return Err(HttpError::new(StatusCode::UNAUTHORIZED, "this page is not logged in; run `clotho ui`"));
     };
 
-    let params = read_json(head, body, MAX_BODY).await?;
-    let reply = dispatch(&dashboard.daemon, &operations, &format!("_clotho/{name}"), &params).await;
-    reply.map_err(|error| to_http_error(&error))
+    let reply = async {
+        let params = read_json(head, body, MAX_BODY).await?;
+        let reply = catch_panic(dispatch(&dashboard.daemon, &operations, &format!("_clotho/{name}"), &params)).await;
+        reply.unwrap_or_else(|panic| Err(panic.into())).map_err(|error| to_http_error(&error))
+    };
+    let response = reply.await.map_or_else(HttpError::into_response, to_response);
+    Ok(([(PROOF, proof)], response).into_response())
 }
 
 async fn read_json(head: &Parts, body: Incoming, limit: usize) -> Result<Json, HttpError> {
     let bytes = read_body(head, body, limit).await?;
     Json::parse(bytes)
         .map_err(|error| HttpError::new(StatusCode::BAD_REQUEST, format!("the body is not JSON: {error}")))
+}
+
+fn to_response(reply: Json) -> Response {
+    ([(CONTENT_TYPE, "application/json")], reply.to_string()).into_response()
 }
 
 fn to_http_error(error: &anyhow::Error) -> HttpError {
