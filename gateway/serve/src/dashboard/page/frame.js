@@ -32,21 +32,21 @@ const SCREENS = [
 const OFFLINE =
   'The daemon is not answering, so this may be out of date. The page reconnects by itself; `clotho ui` starts the daemon.';
 
+/** The page's files are those of the first daemon that it met. */
+let ownVersion = '';
+
 export function frame() {
   if (connection.state === 'logged-out') return loggedOut();
 
   const { path } = route();
   const [name = 'servers', ...rest] = path;
   const view = SCREENS.find((screen) => screen.name === name)?.view ?? notFound;
+  const version = query('status', {}, []).data?.version ?? '';
+  ownVersion ||= version;
   return [
     h('button.button.skip-link', { type: 'button', onclick: focusMain }, 'Skip to content'),
-    sidebar(name),
-    h(
-      'main',
-      { tabindex: -1 },
-      connection.state === 'offline' && h('div.banner', {}, notice('bad', OFFLINE)),
-      h('div', { key: name }, drawScreen(view, rest)),
-    ),
+    sidebar(name, version),
+    h('main', { tabindex: -1 }, banner(version), h('div', { key: name }, drawScreen(view, rest))),
     dialog(),
     toasts(),
   ];
@@ -70,12 +70,28 @@ function drawScreen(view, path) {
   }
 }
 
-/** @param {string} current */
-function sidebar(current) {
+/** @param {string} version The daemon's. */
+function banner(version) {
+  if (connection.state === 'offline') return h('div.banner', {}, notice('bad', OFFLINE));
+  if (!version || version === ownVersion) return null;
+
+  // Reloading by itself would lose what the user has typed.
+  const reload = button('Reload', () => location.reload(), { isSmall: true });
+  return h(
+    'div.banner',
+    {},
+    notice('warning', `The daemon is now ${version}, and this page is from ${ownVersion}.`, reload),
+  );
+}
+
+/**
+ * @param {string} current
+ * @param {string} version
+ */
+function sidebar(current, version) {
   const links = SCREENS.map(({ name, label }) =>
     h('a', { href: href([name]), 'aria-current': name === current ? 'page' : null }, icon(name), label),
   );
-  const version = query('status', {}, []).data?.version ?? '';
   const folder = currentLogin()?.folder ?? '';
 
   const daemon = h(

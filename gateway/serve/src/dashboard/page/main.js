@@ -18,7 +18,8 @@ mount(/** @type {Element} */ (document.getElementById('app')), frame);
 let shownPath = route().path.join('/');
 
 addEventListener('hashchange', async () => {
-  await logInFromAddress();
+  // A new login may be from another folder.
+  if (await logInFromAddress()) refresh();
   closeDialog();
 
   const path = route().path.join('/');

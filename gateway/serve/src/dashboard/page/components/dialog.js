@@ -66,5 +66,18 @@ export function dialog() {
     onclose: () => current?.key === key && closeDialog(),
   };
   const close = button('Close', closeDialog, { kind: 'quiet', icon: 'close', isIconOnly: true, isSmall: true });
-  return h('dialog', props, h('header', {}, h('h2', { id: 'dialog-title' }, title), close), view());
+  return h('dialog', props, h('header', {}, h('h2', { id: 'dialog-title' }, title), close), drawContent(view));
+}
+
+/**
+ * Data that a dialog did not expect must not stop the page from being drawn.
+ * @param {() => Child} view
+ */
+function drawContent(view) {
+  try {
+    return view();
+  } catch (error) {
+    console.error(error);
+    return errorNotice(`this cannot be drawn: ${error}`);
+  }
 }

@@ -1,12 +1,16 @@
 // Live data. The daemon is polled for the revisions of a few topics, and a query is sent again when its own change.
 
-import { connection, messageOf, request } from './api.js';
+import { connection, getRevisions, messageOf, send } from './api.js';
+import { inLane } from './lanes.js';
 import { local, redraw } from './view.js';
 
 /** @typedef {Topic | 'clock'} Trigger `clock` changes each second, for what has no topic. */
 
 const POLL_INTERVAL_MS = 400;
-const POLL_TIMEOUT_MS = 5000;
+/** New parameters that last this long end the request for the old ones. Some work goes on in the daemon regardless. */
+const SETTLED_MS = 250;
+/** A query whose topic keeps changing rests this many times as long as it takes. */
+const REST_FACTOR = 4;
 /** @type {Topic[]} */
 const ALL_TOPICS = ['servers', 'config', 'calls', 'runs', 'jobs', 'chats'];
 
@@ -28,7 +32,7 @@ let refreshes = 0;
 export function query(method, params, triggers, slot) {
   const create = () => new LiveQuery(method);
   const live = local(`query ${method} ${slot ?? JSON.stringify(params)}`, create, (unused) => unused.close());
-  live.params = params;
+  live.setParams(params);
   live.triggers = triggers;
   live.update();
 
@@ -61,8 +65,7 @@ async function keepPolling() {
 /** @param {Topic[]} topics */
 async function poll(topics) {
   // A failure shows in `connection`, or in each query's own reply.
-  const reply = await request('revisions', { topics }, AbortSignal.timeout(POLL_TIMEOUT_MS)).catch(() => undefined);
-  Object.assign(revisions, reply?.revisions);
+  Object.assign(revisions, await getRevisions(topics).catch(() => undefined));
 
   const clock = String(Math.floor(Date.now() / 1000));
   // Times such as "5 s ago" move on.
@@ -76,8 +79,6 @@ function updateAll() {
 }
 
 class LiveQuery {
-  /** @type {Methods[keyof Methods]['params']} */
-  params = {};
   /** @type {Trigger[]} */
   triggers = [];
   /** @type {unknown} */
@@ -87,9 +88,15 @@ class LiveQuery {
   answeredParams = '';
 
   #method;
-  #sentFor = '';
-  #isInFlight = false;
-  #closed = new AbortController();
+  /** @type {Methods[keyof Methods]['params']} */
+  #params = {};
+  #sent = { request: '', revisions: '' };
+  /** @type {AbortController | undefined} */
+  #inFlight;
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #abortTimer;
+  #lastDuration = 0;
+  #restsUntil = 0;
 
   /** @param {keyof Methods} method */
   constructor(method) {
@@ -99,32 +106,58 @@ class LiveQuery {
 
   close() {
     queries.delete(this);
-    this.#closed.abort();
+    this.#inFlight?.abort();
+  }
+
+  /** @param {Methods[keyof Methods]['params']} params */
+  setParams(params) {
+    if (JSON.stringify(params) === JSON.stringify(this.#params)) return;
+    this.#params = params;
+
+    const outdated = this.#inFlight;
+    clearTimeout(this.#abortTimer);
+    this.#abortTimer = setTimeout(() => outdated?.abort(), SETTLED_MS);
   }
 
   /** One request is in flight at most, so a slow daemon or a fast typist queues none. */
   async update() {
-    const { params } = this;
-    const causes = JSON.stringify([
-      params,
-      this.triggers.map((name) => revisions[name]),
-      refreshes,
-      connection.daemonId,
-    ]);
-    if (this.#isInFlight || causes === this.#sentFor || connection.state !== 'online') return;
+    if (this.#inFlight || connection.state !== 'online') return;
 
-    this.#isInFlight = true;
-    this.#sentFor = causes;
+    const params = this.#params;
+    const wanted = {
+      request: JSON.stringify([params, refreshes, connection.daemonId]),
+      revisions: JSON.stringify(this.triggers.map((name) => revisions[name])),
+    };
+    const isDue = wanted.revisions !== this.#sent.revisions && performance.now() >= this.#restsUntil;
+    if (wanted.request === this.#sent.request && !isDue) return;
+
+    this.#sent = wanted;
+    this.#inFlight = new AbortController();
+    const { signal } = this.#inFlight;
     try {
-      this.data = await request(this.#method, params, this.#closed.signal);
+      this.data = await inLane('query', signal, () => this.#sendAndRest(params, signal));
       this.error = undefined;
       this.answeredParams = JSON.stringify(params);
     } catch (error) {
-      // While the daemon is away, the last reply stays.
-      if (connection.state !== 'online') this.#sentFor = '';
+      // The last reply stays until there is another.
+      if (signal.aborted || connection.state !== 'online') this.#sent.request = '';
       else [this.data, this.error, this.answeredParams] = [undefined, messageOf(error), JSON.stringify(params)];
     }
-    this.#isInFlight = false;
+    this.#inFlight = undefined;
     redraw();
+  }
+
+  /**
+   * @param {Methods[keyof Methods]['params']} params
+   * @param {AbortSignal} signal
+   */
+  #sendAndRest(params, signal) {
+    const start = performance.now();
+    return send(this.#method, params, signal).finally(() => {
+      const duration = performance.now() - start;
+      // One slow reply, such as the one that builds an index, says nothing about the next.
+      this.#restsUntil = performance.now() + REST_FACTOR * Math.min(duration, this.#lastDuration);
+      this.#lastDuration = duration;
+    });
   }
 }
