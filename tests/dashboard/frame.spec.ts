@@ -91,6 +91,23 @@ test('slow work leaves the page live, and another program on the port is not tak
   expect(new Set(asked)).toEqual(new Set(['/api/revisions']));
 });
 
+test('a new search does not wait for the old one', async ({ open, page }) => {
+  await open('#/chats');
+  await page.route(
+    '**/api/chats/browse',
+    (route) => route.request().postDataJSON().text === 'slow' || route.fallback(),
+  );
+  const searchFor = async (text: string) => {
+    const sent = page.waitForRequest((request) => request.postData()?.includes(`"${text}"`) === true);
+    await page.getByRole('searchbox').fill(text);
+    return sent;
+  };
+
+  const slow = await searchFor('slow');
+  await searchFor('quick');
+  await expect.poll(() => slow.failure()?.errorText).toContain('ABORTED');
+});
+
 test('the keyboard reaches each screen and the theme, which is remembered', async ({ open, page }) => {
   await open();
   await page.getByRole('button', { name: 'Skip to content' }).focus();
