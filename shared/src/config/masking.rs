@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::replace_literals;
 
@@ -32,6 +32,11 @@ pub fn replace_literals_outside_defaults(entry: &mut Value, name_for: &mut dyn F
 /// Puts `${hidden}` in place of each secret, and of what only may be one, since the result is not for running.
 pub fn hide_secrets(entry: &mut Value) {
     replace_literals_outside_defaults(entry, &mut |_, _| HIDDEN.into());
+    if let Some(words) = entry.pointer_mut("/auth/token_command") {
+        let mut as_entry = json!({"command": words.take()});
+        hide_secrets(&mut as_entry);
+        *words = as_entry["command"].take();
+    }
     if let Some(headers) = entry.get_mut("headers") {
         replace_texts(headers, &mut hide_long_words);
     }

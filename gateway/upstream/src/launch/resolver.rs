@@ -7,6 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clotho_gateway_base::process::Reaper;
 use clotho_gateway_base::redact::Redactor;
 use clotho_shared::blocking::run_blocking;
+use clotho_shared::config::new_entry::as_assignment;
 use clotho_shared::config::{Auth, OAuth, TokenSource, Transport};
 use clotho_shared::dotenv::Dotenv;
 use clotho_shared::variables::{Environment, ExpandError, as_optional, expand, is_credential_name};
@@ -253,6 +254,10 @@ impl Resolver<'_> {
         let path = env.get("PATH").unwrap_or("/usr/bin:/bin");
         match which::which_in(command, Some(path), cwd) {
             Ok(program) => Ok(program),
+            // The value may be a secret.
+            Err(_) if let Some((name, _)) = as_assignment(command) => {
+                bail!("its command starts by setting {name}, which only a shell can do; move that to `env`")
+            }
             Err(_) if command.contains('/') => {
                 bail!("the command {} was not found, or cannot be run", cwd.join(command).display())
             }
