@@ -1,11 +1,13 @@
 #!/usr/bin/env node
 // A real OAuth issuer (oidc-provider) and an MCP server that accepts only its tokens.
 // Usage: oauth-server.mjs [--port 4000] [--ttl SECONDS] [--auto] [--jwt-for RESOURCE] [--dpop] [--client-key FILE]...
+//                         [--interval SECONDS]
 // MCP is on PORT and the issuer on PORT + 1, both on loopback. State is in memory.
 // --auto skips login and consent. Without it, the form takes any name and password.
 // --jwt-for also issues tokens for that resource, as JWTs.
 // --dpop makes the server take only tokens that are bound to a key, and both require nonces.
 // --client-key registers that key for the client `signer`, which uses private_key_jwt.
+// --interval is the time between polls in the device flow. Without it the issuer names none, which means 5 s.
 import { createPublicKey, hash, randomBytes, randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
@@ -22,6 +24,7 @@ const { values: flags } = parseArgs({
     auto: { type: 'boolean' },
     'jwt-for': { type: 'string' },
     dpop: { type: 'boolean' },
+    interval: { type: 'string' },
     'client-key': { type: 'string', multiple: true, default: [] },
   },
 });
@@ -83,6 +86,11 @@ provider.use(async (ctx, next) => {
   if (flags['jwt-for']) grant.addResourceScope(flags['jwt-for'], scope);
   const result = { login: { accountId: 'tester' }, consent: { grantId: await grant.save() } };
   ctx.redirect(await provider.interactionResult(ctx.req, ctx.res, result));
+});
+
+provider.use(async (ctx, next) => {
+  await next();
+  if (flags.interval && ctx.body?.device_code) ctx.body.interval = Number(flags.interval);
 });
 
 // A request to /expire ends every access token that has been used so far.

@@ -5,12 +5,12 @@ import { type AddressInfo, createServer } from 'node:net';
 import type { Page } from '@playwright/test';
 import { installed, type World } from './world';
 
-/** Returns the MCP server's URL. */
-export async function startIssuer(world: World): Promise<string> {
+/** Returns the MCP server's URL. `flags` are those of oauth-server.mjs. */
+export async function startIssuer(world: World, ...flags: string[]): Promise<string> {
   // It needs two ports in a row, and the second may be taken.
   for (let attempt = 0; attempt < 5; attempt++) {
     const port = await freePort();
-    const issuer = world.spawn('node', [installed('oauth-server.mjs'), '--port', String(port)]);
+    const issuer = world.spawn('node', [installed('oauth-server.mjs'), '--port', String(port), ...flags]);
     issuer.stderr.resume();
     const isReady = new Promise((resolve) => {
       issuer.stdout.on('data', (text) => String(text).includes('ready') && resolve(true));
