@@ -43,6 +43,7 @@ fn a_server_that_is_refused_changes_nothing() {
         (command("a__b", "srv", key()), "cannot contain `__`"),
         (command("s", "A=1", key()), "give the command"),
         (command("s", "srv 'open", key()), "not closed"),
+        (command("s", r"srv \   --verbose", key()), "remove the backslashes"),
         (command("s", "cd x && srv", key()), "sh -c"),
         (command("s", "http://127.0.0.1:1/mcp", key()), "not a command"),
         (command("s", "srv", json!([["API_KEY=sesame", ""]])), "needs a name"),
@@ -55,6 +56,38 @@ fn a_server_that_is_refused_changes_nothing() {
     }
     assert_eq!(world.read("home/config.json"), before);
     assert_eq!(world.json("secret list --json"), json!([]));
+}
+
+#[test]
+fn no_reply_holds_a_secret() {
+    let script = r#"echo "got $(printenv STORED)" >&2; exit 1"#;
+    let world = World::with_servers(json!({
+        "local": {
+            "command": "sh",
+            "args": ["-c", script, "--token", "sesame-1", "db://me:sesame-2@host/db"],
+            "env": {"API_KEY": "sesame-3", "STORED": "${STORED}"},
+        },
+        "remote": {"url": "http://127.0.0.1:1/mcp?api_key=sesame-4", "headers": {"Authorization": "Bearer sesame-5"}},
+        "pasted": {"command": "API_KEY=sesame-7 srv"},
+        "printed": {"url": "http://127.0.0.1:1/mcp", "auth": {"type": "token", "token_command": ["echo", "--token=sesame-8"]}},
+    }));
+    let mut request = client(&world);
+    world.await_state("local", "failed");
+    assert_eq!(request("inspect", json!({"name": "local"}))["unset_variable"], "STORED");
+
+    world.pipe("sesame-6", "secret set STORED").ok();
+    world.run("mcp restart local");
+
+    assert_eq!(request("overview", json!({"query": "sesame"}))["servers"], json!([]));
+    let mut replies = Vec::new();
+    for name in ["local", "remote", "pasted", "printed"] {
+        world.await_state(name, "failed");
+        replies.push(request("inspect", json!({"name": name})));
+        replies.push(request("log", json!({"server": name, "limit": 100, "only_problems": false})));
+    }
+    replies.push(request("overview", json!({})));
+    has(json!(replies), &["exited with status 1: got ", "starts by setting API_KEY"]);
+    lacks(json!(replies), &["sesame"]);
 }
 
 #[test]

@@ -152,6 +152,11 @@ pub fn referenced_by(text: &str) -> Vec<String> {
     names
 }
 
+/// Whether clotho fills this variable in, so that it comes from no environment or store.
+pub fn is_built_in(name: &str) -> bool {
+    matches!(name, "workspaceFolder" | "userHome")
+}
+
 /// Whether a text cannot be expanded without this variable.
 pub fn is_required_by(text: &str, variable: &str) -> bool {
     let expanded = expand(text, |name| (name != variable).then(String::new));

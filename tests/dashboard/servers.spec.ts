@@ -1,5 +1,6 @@
 // Seeing whether servers work, and adding, reviewing, logging in to and removing them.
 
+import { generateKeyPairSync } from 'node:crypto';
 import { mkdirSync, symlinkSync } from 'node:fs';
 import type { Page } from '@playwright/test';
 import { checkView, expect, fixture, installed, MARKUP, test } from './support';
@@ -24,7 +25,9 @@ test('a server is added by hand and from the registry, switched off and removed'
     websiteUrl: 'javascript:alert(1)',
     packages: [{ ...npm, environmentVariables: variables }],
   };
+  const asked: unknown[] = [];
   const registry = await world.serve((request, response) => {
+    asked.push(request.url);
     response.setHeader('content-type', 'application/json');
     response.end(JSON.stringify(request.url?.includes('/versions/') ? { server } : { servers: [{ server }] }));
   });
@@ -33,7 +36,10 @@ test('a server is added by hand and from the registry, switched off and removed'
   world.env.PATH = `${world.path('bin')}:${world.env.PATH}`;
   world.configure({ mcp: { registry } });
 
-  await open();
+  // Any site can link to this address.
+  await open('#/servers?add=registry&install=com.example/notes');
+  await expect(page.getByRole('button', { name: 'Show the plan' })).toBeVisible();
+  await follow(page, 'Servers');
   await follow(page, 'Add by hand');
   await field(page, 'Name').fill('memory');
   await field(page, 'Command').fill(`'${installed('node_modules/.bin/mcp-server-everything')}`);
@@ -50,10 +56,11 @@ test('a server is added by hand and from the registry, switched off and removed'
 
   await follow(page, 'Servers');
   await follow(page, 'Add server');
+  expect(asked).toEqual([]);
   await page.getByRole('searchbox').fill('notes');
   await page.keyboard.press('Enter');
   await expect(page.getByRole('listitem')).toContainText(MARKUP);
-  await follow(page, 'Install…');
+  await press(page, 'Install…');
   await page.reload();
   await expect(page.getByText('npx -y notes@1.2.0')).toBeVisible();
   await field(page, 'NOTES_KEY').fill('opensesame');
@@ -62,6 +69,10 @@ test('a server is added by hand and from the registry, switched off and removed'
   await press(page, 'Update the plan');
   await expect(page.getByRole('alert')).toContainText('PAGE_SIZE takes a number');
   await field(page, 'PAGE_SIZE').fill('20');
+  await field(page, 'Name').fill('memory');
+  await press(page, 'Update the plan');
+  await expect(page.getByRole('alert')).toContainText('; pick another name');
+  await field(page, 'Name').fill('notes');
   await press(page, 'Update the plan');
   await expect(page.getByText('PAGE_SIZE=20')).toBeVisible();
   await expect(heading(page).getByRole('link')).toHaveText(['Registry']);
@@ -87,12 +98,15 @@ test('a server is added by hand and from the registry, switched off and removed'
 test('a failure shows with its log, and only the change that was read is approved', async ({ open, page, world }) => {
   const publish = (description: string) => world.write('tools.json', [{ name: 'read', description, inputSchema: {} }]);
   publish('Reads a file.');
-  const pinned = { ...fixture({ TOOLS: world.path('tools.json') }), pin: 'hold' };
+  const pinned = { ...fixture({ TOOLS: world.path('tools.json'), KEY: `\${FILES_KEY}` }), pin: 'hold' };
   const broken = { command: 'sh', args: ['-c', `cat ${world.path('reason')} >&2; exit 1`] };
   world.write('reason', `Error: ${MARKUP}`);
   world.configure({ mcpServers: { files: pinned, [`x/${MARKUP}`]: broken } });
 
   await open();
+  await press(page, 'Set secret');
+  await field(page, 'Value').fill('sesame');
+  await page.keyboard.press('Enter');
   await expect(row(page, 'files')).toContainText('Ready');
   await expect(page.locator('tbody tr').first()).toContainText(`Error: ${MARKUP}`);
   await expect(page.getByText('1 server needs attention')).toBeVisible();
@@ -123,59 +137,77 @@ test('a failure shows with its log, and only the change that was read is approve
   expect(await world.json('mcp', 'diff')).toEqual([]);
 });
 
-test('a login is refused, given and ended, and works with a fixed address and with a device code', async ({
+test('a login is refused, given and ended, and works in each of the other flows', async ({
   context,
   open,
   page,
   world,
 }) => {
-  const url = await startIssuer(world);
+  const key = generateKeyPairSync('ec', { namedCurve: 'P-256' }).privateKey.export({ type: 'pkcs8', format: 'pem' });
+  world.write('registered.pem', key);
+  const url = await startIssuer(world, '--interval', '1', '--client-key', world.path('registered.pem'));
   await open('#/servers?add=url');
+  const callback = new URL('/callback', page.url()).href;
   await field(page, 'Name').fill('remote');
   await field(page, 'URL').fill(url);
   await press(page, 'Add server');
 
   await press(page, 'Log in');
+  await page.waitForURL(/\/interaction\//);
+  const atIssuer = page.url();
+  // An answer that is not this login's leaves it open for the one that is.
+  await page.goto(`${callback}?state=other&code=1`);
+  await expect(page.getByRole('dialog')).toContainText('belongs to another login');
+  await page.goto(atIssuer);
   await page.getByRole('link', { name: 'Cancel' }).click();
   await expect(page.getByRole('dialog')).toContainText('access_denied');
+
   await press(page, 'Start again');
   await signIn(page);
   await expect(heading(page)).toContainText('Ready');
   expect(page.url()).toMatch(/\d\/#\/servers\/remote$/);
   expect(await world.ok('call', 'remote.whoami')).toContain('tester');
   await checkView(page, 'servers-server');
+  await press(page, 'Log out');
+  await page.getByRole('dialog').getByRole('button', { name: 'Log out' }).click();
+  await expect(heading(page)).toContainText('Needs login');
 
-  const logInWith = async (auth: object) => {
-    await press(page, 'Log out');
-    await page.getByRole('dialog').getByRole('button', { name: 'Log out' }).click();
-    await expect(heading(page)).toContainText('Needs login');
-    await context.clearCookies();
-    world.configure({ mcpServers: { remote: { url, auth: { type: 'oauth', ...auth } } } });
-    await expect(page.getByRole('group', { name: 'Entry', exact: true })).toContainText(Object.keys(auth)[0]);
-    await expect(heading(page)).toContainText('Needs login');
-    await press(page, 'Log in');
+  const elsewhere = await world.serve((_, response) => response.end());
+  const entry = (auth: object) => ({ url, auth: { type: 'oauth', ...auth } });
+  const mcpServers = {
+    fixed: entry({ redirect_uri: `${elsewhere}/back` }),
+    device: entry({ flow: 'device' }),
+    robot: entry({ flow: 'client_credentials', client_id: 'signer', private_key_file: world.path('key.pem') }),
+  };
+  world.configure({ mcpServers });
+  await follow(page, 'Servers');
+  const logInElsewhere = async (name: string) => {
+    await row(page, name).getByRole('button', { name: 'Log in' }).click();
     const [tab] = await Promise.all([context.waitForEvent('page'), page.getByRole('dialog').getByRole('link').click()]);
     return tab;
   };
 
-  const elsewhere = await world.serve((_, response) => response.end());
-  const tab = await logInWith({ redirect_uri: `${elsewhere}/back` });
-  await signIn(tab);
+  // The issuer knows the user by now, and only asks for consent.
+  const tab = await logInElsewhere('fixed');
+  await press(tab, 'Continue');
   await tab.waitForURL(/\/back\?/);
   await page.bringToFront();
-  await field(page, 'Address').fill(`${elsewhere}/back?state=other&code=1`);
-  await press(page, 'Finish');
-  await expect(page.getByRole('alert')).toContainText('belongs to another login');
   await field(page, 'Address').fill(tab.url());
   await press(page, 'Finish');
-  await expect(heading(page)).toContainText('Ready');
+  await expect(row(page, 'fixed')).toContainText('Ready');
 
-  const device = await logInWith({ flow: 'device' });
+  const device = await logInElsewhere('device');
   await device.locator('[name=user_code]').fill(await field(page, 'Code').innerText());
-  await press(device, 'Continue');
-  await press(device, 'Continue');
-  await signIn(device);
+  for (const _ of ['code', 'confirmation', 'consent']) await press(device, 'Continue');
   await page.bringToFront();
+  await expect(row(page, 'device')).toContainText('Ready');
+
+  await follow(page, 'robot');
+  await press(page, 'Log in');
+  await expect(page.getByRole('dialog')).toContainText('key.pem');
+  world.write('key.pem', key);
+  await press(page, 'Start again');
+  await expect(page.getByText('Logged in to robot.')).toBeVisible();
   await expect(heading(page)).toContainText('Ready');
 });
 
@@ -202,6 +234,9 @@ test('an issuer that registers no clients takes an app or a token', async ({ ope
   await field(page, 'Client ID').fill('mine');
   await press(page, 'Continue');
   await expect(page.getByRole('dialog').getByRole('link')).toHaveAttribute('href', /client_id=mine/);
+  await field(page, 'Address').fill('http://127.0.0.1:8976/callback?state=other&code=1');
+  await press(page, 'Finish');
+  await expect(page.getByRole('alert')).toContainText('belongs to another login');
   await press(page, 'Cancel');
 
   await row(page, 'second').getByRole('button', { name: 'Log in' }).click();

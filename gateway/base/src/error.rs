@@ -35,6 +35,8 @@ pub enum Remedy {
 pub enum CommandStyle {
     Repl,
     Shell,
+    /// In a shell too, but what they asked for came from a form, which has no flags.
+    Dashboard,
 }
 
 /// An error that keeps its remedy apart from its cause, so that each way in can word it for its own reader.
@@ -47,7 +49,7 @@ pub trait Describe {
         let cause = self.cause();
         let log_in = match style {
             CommandStyle::Repl => "run /mcp auth",
-            CommandStyle::Shell => "run: clotho mcp auth",
+            CommandStyle::Shell | CommandStyle::Dashboard => "run: clotho mcp auth",
         };
         match self.remedy() {
             None => cause,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Auth, OAuth, Plugin, Sandbox, SandboxLimits, ToolShape};
-use crate::variables::{is_credential_name, is_required_by, referenced_by};
+use crate::variables::{is_built_in, is_credential_name, is_required_by, referenced_by};
 use crate::{Secret, Selector};
 
 const MAX_SECONDS: f64 = 365.0 * 24.0 * 3600.0;
@@ -153,8 +153,7 @@ impl ServerEntry {
     /// Whether the user must set this variable for the entry to work. One with a default may be left unset.
     pub fn requires(&self, variable: &str) -> bool {
         let is_in_template = || self.templates().into_iter().any(|text| is_required_by(text, variable));
-        let is_provided = matches!(variable, "workspaceFolder" | "userHome");
-        !is_provided && (self.auth_variable().is_some_and(|name| name == variable) || is_in_template())
+        !is_built_in(variable) && (self.auth_variable().is_some_and(|name| name == variable) || is_in_template())
     }
 
     /// The values in which variables are expanded.

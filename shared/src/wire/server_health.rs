@@ -52,6 +52,8 @@ pub struct ServerSummary {
     pub can_log_in: bool,
     /// It has no login that works, or one that lacks a scope.
     pub needs_login: bool,
+    /// A variable that it does not work without, and that is not set.
+    pub unset_variable: Option<String>,
     /// How many of its tools wait for a review.
     pub changes: usize,
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::config::{Sandbox, Transport};
+use crate::variables::is_built_in;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -59,9 +60,9 @@ pub struct ServerStatus {
 }
 
 impl ServerStatus {
-    /// Its `variables`, but for those that clotho fills in, which come from no environment or store.
+    /// Its `variables`, but for those that clotho fills in.
     pub fn outside_variables(&self) -> impl Iterator<Item = (&String, &Option<String>)> {
-        self.variables.iter().filter(|(name, _)| !matches!(name.as_str(), "workspaceFolder" | "userHome"))
+        self.variables.iter().filter(|(name, _)| !is_built_in(name))
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
+use clotho_gateway_base::error::CommandStyle;
 use clotho_gateway_base::net::NetworkPolicy;
 use clotho_gateway_core::Client;
 use clotho_shared::blocking::run_blocking;
@@ -27,6 +28,8 @@ pub(crate) struct Installer {
     pub(super) home: Home,
     pub(super) folder: PathBuf,
     pub(super) env: Arc<Environment>,
+    /// Whether the user chooses with flags, which an error can then name.
+    pub(crate) has_flags: bool,
 }
 
 impl Installer {
@@ -37,7 +40,13 @@ impl Installer {
             Some(path) => Config::load_named(path)?,
             None => own.clone(),
         };
-        Ok(Self { configs: [edited, own], home: home.clone(), folder: client.folder.clone(), env: client.env.clone() })
+        Ok(Self {
+            configs: [edited, own],
+            home: home.clone(),
+            folder: client.folder.clone(),
+            env: client.env.clone(),
+            has_flags: client.command_style != CommandStyle::Dashboard,
+        })
     }
 
     pub(super) fn file(&self) -> &Path {
@@ -143,11 +152,13 @@ impl Installer {
 
         let record = self.entry(server).and_then(|entry| Record::of(&entry));
         if record.is_ok_and(|record| record.is_some_and(|record| record.name == published_name)) {
+            let rename = if self.has_flags { "pass --name" } else { "pick another name" };
             bail_usage!(
-                "it is already installed as `{server}`; run `clotho mcp update {}`, or pass --name for a second copy",
+                "it is already installed as `{server}`; run `clotho mcp update {}`, or {rename} for a second copy",
                 quoted(server)
             );
         }
-        bail_usage!("there is already a server `{server}`; pass --name with another name")
+        let rename = if self.has_flags { "pass --name with another name" } else { "pick another name" };
+        bail_usage!("there is already a server `{server}`; {rename}")
     }
 }

@@ -32,10 +32,11 @@ impl Operations {
     }
 
     pub async fn apply_install(&self, request: ApplyInstall) -> Result<Applied> {
-        let pending = self.pending_install.lock().take_if(|pending| pending.id == request.id);
-        let pending = pending.context("the daemon no longer has that plan; run the command again")?;
-
         let installer = self.installer()?;
+        let retry = if installer.has_flags { "run the command again" } else { "read the new one, and install again" };
+        let pending = self.pending_install.lock().take_if(|pending| pending.id == request.id);
+        let pending = pending.with_context(|| format!("the daemon no longer has that plan; {retry}"))?;
+
         let vault = self.vault()?.clone();
         // In a task of its own, so that a client that leaves does not stop it between the secrets and the entry.
         let applied = tokio::spawn(async move { pending.apply(&installer, &vault, request.values).await }).await?;

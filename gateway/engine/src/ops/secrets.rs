@@ -65,10 +65,8 @@ fn missing_variables(session: &Session, home: &Home) -> Vec<SecretRow> {
     let mut missing: BTreeMap<String, Vec<SecretUser>> = BTreeMap::new();
     for server in session.servers().iter() {
         let Some(running) = server.running() else { continue };
-        for (variable, source) in running.variable_sources() {
-            if source.is_none() && running.spec.entry.requires(&variable) {
-                missing.entry(variable).or_default().push(SecretUser::Server(server.name.clone()));
-            }
+        for variable in running.unset_variables() {
+            missing.entry(variable).or_default().push(SecretUser::Server(server.name.clone()));
         }
     }
 

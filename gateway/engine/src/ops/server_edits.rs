@@ -165,6 +165,10 @@ fn local_entry(line: &str, mut env: Map<String, Value>, folder: &Path) -> Result
         _ if command.iter().any(|word| ["|", "&&", "||", ";"].contains(word)) => {
             bail_usage!("no shell runs the command, so it cannot join several; write: sh -c 'COMMANDS'")
         }
+        // A field turns the line breaks of a pasted command into spaces, which a backslash then makes arguments.
+        _ if line.contains(r" \ ") && command.iter().any(|word| word.starts_with(' ')) => {
+            bail_usage!("the command is on one line here, so remove the backslashes that joined its lines")
+        }
         _ => Ok(new_entry::local(command, env, folder, None)),
     }
 }

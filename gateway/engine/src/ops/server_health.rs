@@ -86,8 +86,10 @@ impl Operations {
             state if state.works() && changes.is_empty() && !lacks_scope => Health::Working,
             _ => Health::Attention,
         };
+        let is_down = matches!(status.state, ServerState::Failed | ServerState::NeedsAuth);
         ServerSummary {
             health,
+            unset_variable: server.running().filter(|_| is_down).and_then(|running| running.unset_variables().next()),
             target: server.entry.as_ref().map(target_of).unwrap_or_default(),
             cause: now.as_ref().and_then(|now| now.error.as_ref()).map(Describe::cause).or(status.error.clone()),
             is_enabled: server.entry.as_ref().is_none_or(ServerEntry::is_enabled),

@@ -145,7 +145,7 @@ impl Logins {
             token_sha256: digest(digest(format!("{key}:{}", self.daemon_id))),
             proof: digest(format!("proof:{key}:{}", self.daemon_id)),
             stored,
-            client: Client { command_style: CommandStyle::Shell, ..client },
+            client: Client { command_style: CommandStyle::Dashboard, ..client },
             operations: None,
             last_used: Instant::now(),
         };

@@ -83,9 +83,12 @@ impl PendingLogin {
         let uses_device = device || settings.oauth.flow == Flow::Device;
         let device_endpoint = if uses_device { discovered.device_endpoint() } else { None };
         if uses_device && device_endpoint.is_none() {
-            bail!(
-                "this issuer has no device flow; use --no-browser, and paste the address that the browser is redirected to"
-            );
+            let remedy = if settings.oauth.flow == Flow::Device {
+                r#"remove "flow": "device" from the server's `auth`"#
+            } else {
+                "use --no-browser, and paste the address that the browser is redirected to"
+            };
+            bail!("this issuer has no device flow; {remedy}");
         }
         if !uses_device {
             discovered.check_browser_login(&settings.oauth)?;
@@ -121,6 +124,7 @@ impl PendingLogin {
     pub fn check_address(&self, callback_url: Option<&Secret>) -> Result<()> {
         match &self.pending {
             PendingStep::Callback(callback) => callback.answer_in(callback_url).map(drop),
+            PendingStep::Device(_) if callback_url.is_some() => bail_usage!("that address belongs to another login"),
             PendingStep::Device(_) => Ok(()),
         }
     }

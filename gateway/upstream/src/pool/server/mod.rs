@@ -201,6 +201,12 @@ impl Server {
         self.spec.entry.variables().into_iter().map(locate).collect()
     }
 
+    /// The variables that the entry needs, and that are not set.
+    pub fn unset_variables(&self) -> impl Iterator<Item = String> {
+        let unset = self.variable_sources().into_iter().filter(|(_, source)| source.is_none());
+        unset.map(|(name, _)| name).filter(|name| self.spec.entry.requires(name))
+    }
+
     /// Expands text from one session's `spec` for this server, which may have been started from another session's.
     pub fn expand(&self, spec: &ServerSpec, written: &str) -> Result<String> {
         let variables = &self.context.variables(spec, spec.client_variables());

@@ -12,7 +12,7 @@ import { param } from '../../lib/router.js';
 import { ruleBadge, ruleSource } from '../tools/rules.js';
 import { DraftForm, saveBar } from './draft.js';
 import { choices, selectorRows } from './fields.js';
-import { RULES, rulesPreview } from './rules_preview.js';
+import { RULES, rulesPreview } from './rules-preview.js';
 import { section } from './section.js';
 
 /** @type {[PermissionMode, string, string][]} */

@@ -10,8 +10,8 @@ import { request } from '../../lib/api.js';
 import { h } from '../../lib/dom.js';
 import { query } from '../../lib/query.js';
 import { section } from './section.js';
-import { serverLinks } from './server_links.js';
-import { openSetSecret } from './set_secret.js';
+import { serverLinks } from './server-links.js';
+import { openSetSecret } from './set-secret.js';
 
 /** @typedef {SecretRow & { isStored: boolean }} Row */
 

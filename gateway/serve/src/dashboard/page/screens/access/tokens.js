@@ -10,7 +10,7 @@ import { request } from '../../lib/api.js';
 import { h } from '../../lib/dom.js';
 import { query } from '../../lib/query.js';
 import { withEndpoint } from './endpoint.js';
-import { openNewToken } from './new_token.js';
+import { openNewToken } from './new-token.js';
 import { section } from './section.js';
 import { toolsetHref } from './toolsets.js';
 

@@ -12,9 +12,9 @@ import { count } from '../../lib/format.js';
 import { query } from '../../lib/query.js';
 import { href, navigate } from '../../lib/router.js';
 import { DraftForm, discard, saveBar, submission } from './draft.js';
-import { openNewToken } from './new_token.js';
-import { toolsetFields } from './toolset_fields.js';
-import { previewOf, toolsetPreview } from './toolset_preview.js';
+import { openNewToken } from './new-token.js';
+import { toolsetFields } from './toolset-fields.js';
+import { previewOf, toolsetPreview } from './toolset-preview.js';
 import { draftKey, toolsetHref } from './toolsets.js';
 
 const LIST = href(['access', 'toolsets']);

@@ -5,14 +5,16 @@ import { confirm } from '../../components/dialog.js';
 import { report, toast } from '../../components/toasts.js';
 import { request } from '../../lib/api.js';
 import { href, navigate } from '../../lib/router.js';
+import { openSetSecret } from '../access/set-secret.js';
 import { logIn } from './login.js';
 
 /**
  * The next step for a server that needs attention, if the page can take it.
  * @param {ServerSummary} server
  */
-export function remedyButton({ name, needs_login, changes, state, transport }) {
+export function remedyButton({ name, unset_variable, needs_login, changes, state, transport }) {
   const options = { isSmall: true };
+  if (unset_variable) return button('Set secret', () => openSetSecret(unset_variable), options);
   if (needs_login) return button('Log in', () => logIn(name), options);
   if (state === 'failed' && transport) return button('Restart', () => restart(name), options);
   return changes > 0 && button('Review', { href: href(['servers', name, 'changes']) }, options);

@@ -1,17 +1,20 @@
 // The plan for a server of the registry: what will run, and its settings. The daemon applies the very plan that is shown.
 
 import { button, field, form, textInput } from '../../components/controls.js';
-import { errorNotice, loaded, notice } from '../../components/feedback.js';
+import { empty, errorNotice, loaded, notice } from '../../components/feedback.js';
 import { card, facts, page } from '../../components/layout.js';
 import { badge } from '../../components/text.js';
 import { action } from '../../lib/action.js';
 import { request } from '../../lib/api.js';
 import { h } from '../../lib/dom.js';
 import { query } from '../../lib/query.js';
-import { href, param, setParams } from '../../lib/router.js';
+import { href, hrefWith, navigate, param, setParams } from '../../lib/router.js';
 import { local } from '../../lib/view.js';
 import { showAdded } from './actions.js';
 import { settingField, valuesOf } from './setting.js';
+
+/** Has the choice that this tab's user last made, so that its plan survives a reload. */
+const STORAGE_KEY = 'clotho.install';
 
 /** What the user has typed. It may be secret, so only the name goes into the address. */
 class InstallDraft {
@@ -40,13 +43,32 @@ class InstallDraft {
   }
 }
 
+/**
+ * Planning may download a publisher's bundle, so an address alone, which any site can link to, does not start it.
+ * @param {string} install
+ * @param {string} placement
+ */
+export function chooseInstall(install, placement) {
+  sessionStorage.setItem(STORAGE_KEY, JSON.stringify([install, placement]));
+  navigate(hrefWith({ install, placement }));
+}
+
 /** @param {string} registryName */
 export function installPage(registryName) {
+  const placement = param('placement');
+  /** @type {[string, string]} */
+  const parent = ['Registry', href(['servers'], { add: 'registry', q: param('q') })];
+  if (sessionStorage.getItem(STORAGE_KEY) !== JSON.stringify([registryName, placement])) {
+    const text = 'Anyone can publish in the registry. Its plan shows what would run, and installs nothing.';
+    const show = button('Show the plan', () => chooseInstall(registryName, placement), { kind: 'primary' });
+    return page({ title: registryName, parent }, empty('servers', 'Look at this server?', text, show));
+  }
+
   const draft = local(`install ${registryName}`, () => new InstallDraft());
   const params = {
     source: { registry: registryName },
     server: param('as') || null,
-    placement: param('placement') || null,
+    placement: placement || null,
     values: draft.planned,
   };
   // A refused install uses up its plan too. Each action is followed by a new query, which makes another.
@@ -58,7 +80,7 @@ export function installPage(registryName) {
   return page(
     {
       title: registryName,
-      parent: ['Registry', href(['servers'], { add: 'registry', q: param('q') })],
+      parent,
       status: about && badge('neutral', about.version),
       summary: about && [about.description, ' ', website(about.website)],
     },

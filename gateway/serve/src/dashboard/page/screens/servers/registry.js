@@ -6,8 +6,9 @@ import { badge } from '../../components/text.js';
 import { h } from '../../lib/dom.js';
 import { count } from '../../lib/format.js';
 import { query, refresh } from '../../lib/query.js';
-import { hrefWith, param, setParams } from '../../lib/router.js';
+import { param, setParams } from '../../lib/router.js';
 import { local } from '../../lib/view.js';
+import { chooseInstall } from './install.js';
 
 /** It searches on Enter, since each search is a request to another host. */
 export function registrySearch() {
@@ -48,10 +49,9 @@ function results({ servers, has_more, unreadable }) {
 function result({ name, description, version, remote, packages, deprecated }) {
   /**
    * @param {string} label
-   * @param {string} [placement]
+   * @param {string} placement
    */
-  const choice = (label, placement) =>
-    button(label, { href: hrefWith({ install: name, placement }) }, { isSmall: true });
+  const choice = (label, placement = '') => button(label, () => chooseInstall(name, placement), { isSmall: true });
   const hasBoth = remote && packages.length > 0;
   const kinds = [...packages, ...(remote ? ['remote'] : [])].map((kind) => badge('neutral', kind));
 

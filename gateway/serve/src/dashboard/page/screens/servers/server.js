@@ -8,7 +8,7 @@ import { h } from '../../lib/dom.js';
 import { count } from '../../lib/format.js';
 import { query } from '../../lib/query.js';
 import { href } from '../../lib/router.js';
-import { onOffSwitch, remove, restart } from './actions.js';
+import { onOffSwitch, remedyButton, remove, restart } from './actions.js';
 import { changesTab } from './changes.js';
 import { stateLabel, warningsNotice } from './labels.js';
 import { logTab } from './log.js';
@@ -76,7 +76,9 @@ function tabsOf({ name, changes }, current) {
  * @param {ServerSummary} server
  * @param {string} tab
  */
-function problem({ name, state, cause, needs_login, login }, tab) {
+function problem(server, tab) {
+  const { name, state, cause, unset_variable, needs_login, login } = server;
+  if (unset_variable) return notice('bad', cause, remedyButton(server));
   if (needs_login) {
     const text = cause ?? `a tool needs the scopes ${login?.missing_scopes.join(' ')}, which the login lacks`;
     const logInButton = button('Log in', () => logIn(name), { kind: 'primary', isSmall: true });

@@ -65,6 +65,7 @@ interface ServerSummary extends ServerStatus {
   is_editable: boolean;
   can_log_in: boolean;
   needs_login: boolean;
+  unset_variable: string | null;
   changes: number;
 }
 

@@ -4,7 +4,7 @@ import { badge, message } from '../../components/text.js';
 import { query } from '../../lib/query.js';
 import { param } from '../../lib/router.js';
 import { previewCard } from './preview.js';
-import { serverLinks } from './server_links.js';
+import { serverLinks } from './server-links.js';
 
 /**
  * @param {string | null} name
