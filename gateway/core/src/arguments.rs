@@ -106,5 +106,19 @@ mod tests {
         assert_eq!(check(json!({"type": ["string", "integer"], "enum": ["1", 2]}), "2"), r#"{"k":2}"#);
         assert_eq!(check(json!({}), "[1]"), r#"{"k":[1]}"#);
         assert_eq!(check(json!({"type": "boolean"}), "yes"), r#"`k` must be of type boolean, not "yes""#);
+        assert_eq!(check(json!({"allOf": [{"$ref": "#/$defs/n"}], "nullable": true}), "null"), r#"{"k":null}"#);
+    }
+
+    #[test]
+    fn alternatives_decide_a_type_only_if_they_agree() {
+        let with = |name: &str| json!({"properties": {"k": {"type": name}}});
+        for (schema, expected) in [
+            (json!({"oneOf": [with("string"), with("string")]}), r#"{"k":"5"}"#),
+            (json!({"oneOf": [with("string"), with("integer")]}), r#"{"k":5}"#),
+            (json!({"oneOf": [with("boolean"), {"properties": {"k": {}}}]}), r#"{"k":5}"#),
+            (json!({"properties": {"k": {"type": "string"}}, "anyOf": [{"properties": {"k": {}}}]}), r#"{"k":"5"}"#),
+        ] {
+            assert_eq!(from_pairs(&[("k".into(), "5".into())], &schema).unwrap().to_string(), expected, "{schema}");
+        }
     }
 }

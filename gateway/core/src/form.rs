@@ -14,6 +14,8 @@ const MAX_FIELDS: usize = 200;
 const MAX_CHOICES: usize = 500;
 const MAX_EXAMPLE_DEPTH: usize = 3;
 const MAX_EXAMPLE_MEMBERS: usize = 8;
+/// References can repeat a name or a value hundreds of times in one example.
+const MAX_EXAMPLE_WORD: usize = 64;
 
 /// `None` if only JSON will do: the schema names too many arguments, or takes some and names none.
 pub fn fields(schema: &Value) -> Option<Vec<FormField>> {
@@ -90,7 +92,11 @@ fn as_text(value: &Value) -> Option<String> {
 
 /// A value of the right shape.
 fn example(schema: &Variants, root: &Value, depth: usize) -> Value {
-    if let Some(choice) = schema.choices().next() {
+    let is_short = |choice: &&Value| match choice {
+        Value::String(text) => text.len() <= MAX_EXAMPLE_WORD,
+        other => !other.is_array() && !other.is_object(),
+    };
+    if let Some(choice) = schema.choices().next().filter(is_short) {
         return choice.clone();
     }
     let is_cut = depth == MAX_EXAMPLE_DEPTH;
@@ -99,8 +105,13 @@ fn example(schema: &Variants, root: &Value, depth: usize) -> Value {
         Some("boolean") => json!(false),
         Some("array") if is_cut => json!([]),
         Some("array") => json!([example(&schema.items(root), root, depth + 1)]),
+        Some("object") if is_cut => json!({}),
         Some("object") => {
-            let names = schema.member_names().into_iter().take(if is_cut { 0 } else { MAX_EXAMPLE_MEMBERS });
+            let names = schema
+                .member_names()
+                .into_iter()
+                .filter(|name| name.len() <= MAX_EXAMPLE_WORD)
+                .take(MAX_EXAMPLE_MEMBERS);
             let member = |name: &str| (name.to_owned(), example(&schema.member(name, root), root, depth + 1));
             names.map(member).collect::<Map<_, _>>().into()
         }
@@ -150,6 +161,16 @@ mod tests {
         ] {
             assert_eq!(check(&schema_with(&property)).unwrap(), expected, "{property}");
         }
+    }
+
+    #[test]
+    fn no_choice_is_lost_and_no_example_is_long() {
+        let many: Vec<_> = (0..100).map(|index| json!({"const": format!("c{index}")})).collect();
+        assert_ne!(fields(&schema_with(&json!({"oneOf": many}))).unwrap()[0].kind, FieldKind::Choice);
+
+        let long = "x".repeat(1000);
+        let object = json!({"type": "object", "properties": {"a": {"const": long}, &long: {}}});
+        assert_eq!(check(&schema_with(&object)).unwrap(), r#"k Json {"a":"…"}"#);
     }
 
     #[test]

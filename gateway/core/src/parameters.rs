@@ -17,7 +17,7 @@ impl<'a> Variants<'a> {
         while let Some(&schema) = found.get(visited) {
             let referred = schema["$ref"].as_str().and_then(|reference| root.pointer(reference.strip_prefix('#')?));
             let branches = ["anyOf", "oneOf", "allOf"].into_iter().filter_map(|key| schema[key].as_array()).flatten();
-            for variant in branches.chain(referred) {
+            for variant in branches.take(MAX_VARIANTS).chain(referred) {
                 if found.len() < MAX_VARIANTS && !found.iter().any(|known| std::ptr::eq(*known, variant)) {
                     found.push(variant);
                 }
@@ -36,9 +36,13 @@ impl<'a> Variants<'a> {
     pub(crate) fn types(&self) -> Vec<&'a str> {
         let mut types = Vec::new();
         for name in self.all("type").flat_map(one_or_many).filter_map(Value::as_str) {
-            if !types.contains(&name) {
+            if types.len() < MAX_VARIANTS && !types.contains(&name) {
                 types.push(name);
             }
+        }
+        // This is how OpenAPI 3.0 allows `null`.
+        if !types.is_empty() && !types.contains(&"null") && self.all("nullable").any(|nullable| *nullable == true) {
+            types.push("null");
         }
         types
     }
@@ -52,7 +56,8 @@ impl<'a> Variants<'a> {
     pub(crate) fn has_only_choices(&self) -> bool {
         let is_closed = |variant: &Value| variant["enum"].is_array() || variant.get("const").is_some();
         let is_open = |variant: &&Value| variant.get("type").is_some_and(|name| name != "null") && !is_closed(variant);
-        self.choices().next().is_some() && !self.0.iter().any(is_open)
+        let is_complete = self.0.len() < MAX_VARIANTS;
+        is_complete && self.choices().next().is_some() && !self.0.iter().any(is_open)
     }
 
     /// The names of an object's members. A sloppy schema requires some that it does not describe.
@@ -62,8 +67,16 @@ impl<'a> Variants<'a> {
         described.map(String::as_str).chain(self.required()).filter(|name| seen.insert(*name)).collect()
     }
 
+    /// If variants give it different types, it is not known which is meant, and only the outermost one counts.
     pub(crate) fn member(&self, name: &str, root: &'a Value) -> Self {
-        Self::of(self.all("properties").filter_map(|members| members.get(name)), root)
+        let descriptions = || self.all("properties").filter_map(|members| members.get(name));
+        let mut types = descriptions().map(|description| Self::of([description], root).types());
+        let first = types.next();
+        if types.all(|other| first.as_ref() == Some(&other)) {
+            Self::of(descriptions(), root)
+        } else {
+            Self::of(self.0[0]["properties"].get(name), root)
+        }
     }
 
     pub(crate) fn items(&self, root: &'a Value) -> Self {
