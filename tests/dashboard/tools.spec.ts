@@ -7,6 +7,15 @@ import { checkView, expect, fixture, installed, MARKUP, test, type World } from 
 const EVERYTHING = { command: installed('node_modules/.bin/mcp-server-everything') };
 const LONG_NUMBER = '123456789012345678901234567890';
 
+/** 8,000 samples of 8 bits, after a header that says 8 kHz and one channel. */
+const SECOND_OF_SOUND = Buffer.concat([
+  Buffer.from(
+    'RIFF\x64\x1f\0\0WAVEfmt \x10\0\0\0\x01\0\x01\0\x40\x1f\0\0\x40\x1f\0\0\x01\0\x08\0data\x40\x1f\0\0',
+    'latin1',
+  ),
+  Buffer.alloc(8000, 128),
+]).toString('base64');
+
 function withTools(world: World, tools: object[]) {
   world.write('tools.json', tools);
   return fixture({ TOOLS: world.path('tools.json'), JOURNAL: world.path('journal') });
@@ -150,7 +159,10 @@ test('a sloppy schema with markup makes a form that sends what was typed, and no
 
 test('a call can be cancelled, and a huge or odd result or a question does no harm', async ({ open, page, world }) => {
   world.configure({ mcpServers: { s: fixture({ JOURNAL: world.path('journal') }) } });
-  await open('#/tools/s__echo');
+  // Any site can link to an address, so none may call a tool.
+  await open('#/tools/s__echo?tab=call&result=json&call=1');
+  await expect(page.getByRole('button', { name: 'Call', exact: true })).not.toBeFocused();
+  expect(await world.json('calls')).toEqual([]);
   const callWith = async (tool: string, input: object) => {
     await show(page, tool);
     await press(page, 'JSON');
@@ -161,13 +173,22 @@ test('a call can be cancelled, and a huge or odd result or a question does no ha
   const blocks = JSON.stringify([
     { type: 'image', mimeType: 'image/svg+xml', data: btoa('<svg xmlns="http://www.w3.org/2000/svg"/>') },
     { type: 'resource_link', name: MARKUP, uri: 'javascript:alert(1)' },
+    { type: 'audio', mimeType: 'audio/wav; codecs=1', data: SECOND_OF_SOUND },
+    'a bare text',
   ]);
   const structured = `{"n":${LONG_NUMBER},"odd":["\\\\","\\"}",{},[]]}`;
   await callWith('s__raw', { result: `{"content":${blocks},"structuredContent":${structured},"isError":true}` });
   await expect(result(page)).toContainText('Failed');
-  await expect(result(page).getByRole('figure')).toContainText(['Not shown: image/svg+xml', MARKUP, LONG_NUMBER]);
+  await expect(result(page).getByRole('figure')).toContainText([
+    'Not shown: image/svg+xml',
+    MARKUP,
+    'audio/wav',
+    'a bare text',
+    LONG_NUMBER,
+  ]);
+  await expect(result(page).locator('audio')).toHaveJSProperty('duration', 1);
   await expect(result(page).locator('img, a')).toHaveCount(0);
-  expect((await result(page).locator('pre').innerText()).replace(/\s/g, '')).toBe(structured);
+  expect((await result(page).locator('pre').last().innerText()).replace(/\s/g, '')).toBe(structured);
 
   await callWith('s__big', { bytes: 5_000_000 });
   await expect(result(page)).toContainText('only part is shown');

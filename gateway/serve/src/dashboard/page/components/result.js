@@ -4,7 +4,8 @@ import { h } from '../lib/dom.js';
 import { saveAs } from '../lib/download.js';
 import { count, number } from '../lib/format.js';
 import { indentJson, isJsonContainer, jsonMember } from '../lib/json.js';
-import { button } from './controls.js';
+import { param, setParams } from '../lib/router.js';
+import { button, segmented } from './controls.js';
 import { notice } from './feedback.js';
 import { codeBlock } from './text.js';
 
@@ -15,6 +16,11 @@ const MAX_BLOCKS = 100;
 /** An SVG is a document, so it is not among them. */
 const IMAGE_TYPE = /^image\/(png|jpeg|gif|webp|avif)$/i;
 const AUDIO_TYPE = /^audio\/[\w.+-]+$/i;
+/** @type {[string, string][]} */
+const VIEWS = [
+  ['', 'Content'],
+  ['json', 'JSON'],
+];
 
 /**
  * @typedef {object} Part
@@ -40,14 +46,20 @@ export class McpResult {
     this.#json = json;
     this.#indented = indentJson(json, MAX_TEXT);
 
-    const blocks = Array.isArray(content) ? content : [];
+    // A sloppy server sends one block, or a bare text, in place of the list.
+    const blocks = [content ?? []].flat().map((block) => (typeof block === 'string' ? { text: block } : block));
     this.#isCut = blocks.length > MAX_BLOCKS;
     for (const block of blocks.slice(0, MAX_BLOCKS)) this.#addBlock(Object(block));
     if (structuredContent !== undefined && structuredContent !== null) this.#addStructured();
   }
 
-  contentView() {
-    if (this.#parts.length === 0) return h('p.muted', {}, 'The result has no content.');
+  /** As content or as JSON, whichever `resultSwitch` has chosen. */
+  view() {
+    return chosenView() === 'json' ? this.jsonView() : this.#contentView();
+  }
+
+  #contentView() {
+    if (this.#parts.length === 0) return h('p.muted', {}, 'The result has no content. The JSON view shows all of it.');
     return [this.#isCut && this.#cutNotice(), this.#parts.map(partView)];
   }
 
@@ -56,12 +68,8 @@ export class McpResult {
     return [isCut && this.#cutNotice(), codeBlock('the result as JSON', this.#indented.slice(0, MAX_TEXT))];
   }
 
-  download() {
-    saveAs('result.json', this.#json);
-  }
-
   #cutNotice() {
-    const download = button('Download all', () => this.download(), { isSmall: true });
+    const download = button('Download all', () => saveAs('result.json', this.#json), { isSmall: true });
     return notice('info', `The result has ${number(this.#json.length)} characters, so only part is shown.`, download);
   }
 
@@ -75,7 +83,8 @@ export class McpResult {
       const isCompactJson = text.length <= MAX_TEXT && !text.includes('\n') && isJsonContainer(text);
       this.#addText(caption, isCompactJson ? indentJson(text, MAX_TEXT) : text);
     } else if (typeof encoded === 'string') {
-      this.#addMedia(caption, typeof mimeType === 'string' ? mimeType : '', encoded);
+      // A type may have parameters, as in `audio/webm; codecs=opus`.
+      this.#addMedia(caption, typeof mimeType === 'string' ? mimeType.split(';')[0].trim() : '', encoded);
     } else if (block.type === 'resource_link') {
       this.#add('other', `Link to a resource: ${caption}`);
     } else {
@@ -132,6 +141,14 @@ export class McpResult {
   }
 }
 
+export function resultSwitch() {
+  return segmented('Result view', chosenView(), VIEWS, (view) => setParams({ result: view }));
+}
+
+function chosenView() {
+  return param('result') === 'json' ? 'json' : '';
+}
+
 /** @param {Part} part */
 function partView({ kind, caption, body }) {
   return h(
@@ -140,6 +157,6 @@ function partView({ kind, caption, body }) {
     caption && h('figcaption.hint', {}, caption),
     kind === 'text' && codeBlock('the result', body),
     kind === 'image' && h('img', { src: body, alt: 'An image in the result' }),
-    kind === 'audio' && h('audio', { src: body, controls: true }),
+    kind === 'audio' && h('audio', { src: body, controls: true, 'aria-label': 'Audio in the result' }),
   );
 }

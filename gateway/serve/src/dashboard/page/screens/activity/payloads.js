@@ -1,21 +1,15 @@
 // A call's arguments and result, or how to have them recorded.
 
-import { segmented } from '../../components/controls.js';
-import { McpResult } from '../../components/result.js';
+import { McpResult, resultSwitch } from '../../components/result.js';
 import { codeBlock, message } from '../../components/text.js';
 import { h } from '../../lib/dom.js';
 import { indentJson, jsonMember } from '../../lib/json.js';
-import { param, setParams } from '../../lib/router.js';
+import { param } from '../../lib/router.js';
 import { local } from '../../lib/view.js';
 
 const SETTING = '"call_log": { "payloads": true }';
 /** The log keeps 64 KiB, which only deep nesting makes longer than this. */
 const MAX_INDENTED = 500_000;
-/** @type {[string, string][]} */
-const RESULT_VIEWS = [
-  ['', 'Content'],
-  ['json', 'JSON'],
-];
 
 /** @param {CallDetails} details */
 export function payloads(details) {
@@ -58,9 +52,7 @@ function notKept(json) {
  * @param {CallRecord} record Only a tool's result has content.
  */
 function resultView(result, { method }) {
-  if (method) return result.jsonView();
-  const choice = segmented('View of the result', param('result'), RESULT_VIEWS, (view) => setParams({ result: view }));
-  return [choice, param('result') === 'json' ? result.jsonView() : result.contentView()];
+  return method ? result.jsonView() : [resultSwitch(), result.view()];
 }
 
 /** @param {CallDetails} details */

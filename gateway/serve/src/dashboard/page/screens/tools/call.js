@@ -4,13 +4,12 @@ import { button, segmented } from '../../components/controls.js';
 import { confirm } from '../../components/dialog.js';
 import { errorNotice, notice } from '../../components/feedback.js';
 import { card } from '../../components/layout.js';
-import { McpResult } from '../../components/result.js';
+import { McpResult, resultSwitch } from '../../components/result.js';
 import { badge, message } from '../../components/text.js';
 import { Action } from '../../lib/action.js';
 import { request } from '../../lib/api.js';
 import { h } from '../../lib/dom.js';
 import { duration } from '../../lib/format.js';
-import { param, setParams } from '../../lib/router.js';
 import { Draft } from './draft.js';
 import { argumentFields } from './fields.js';
 
@@ -130,20 +129,13 @@ function submitOnControlEnter(event) {
  * @param {number} milliseconds
  */
 function resultCard(result, milliseconds) {
-  const view = param('result') === 'json' ? 'json' : '';
-  /** @type {[string, string][]} */
-  const views = [
-    ['', 'Content'],
-    ['json', 'JSON'],
-  ];
   const ending = h(
     'span.row',
     { role: 'status', drawn: (element, isFirst) => isFirst && reveal(element) },
     result.isError ? badge('bad', 'Failed') : badge('good', 'Succeeded'),
     h('span.hint', {}, duration(milliseconds)),
   );
-  const actions = [ending, segmented('Result view', view, views, (chosen) => setParams({ result: chosen }))];
-  return card({ title: 'Result', actions }, view ? result.jsonView() : result.contentView());
+  return card({ title: 'Result', actions: [ending, resultSwitch()] }, result.view());
 }
 
 /**
