@@ -61,6 +61,9 @@ fn a_page_of_many_tools_is_small_and_an_offset_past_the_end_gives_the_last() {
     assert_eq!(first["tools"].as_array().unwrap().len(), 50);
     lacks(&first, &["owner"]);
 
+    let by_name = page.ok("tools/page", json!({"query": "_T100"}));
+    assert_eq!([&by_name["total"], &by_name["tools"][0]["name"]], [&json!(11), &json!("s__t100")]);
+
     let last = page.ok("tools/page", json!({"query": "s", "offset": u64::MAX}));
     assert_eq!((&last["offset"], last["tools"].as_array().unwrap().len()), (&json!(1000), 10));
 }

@@ -27,6 +27,12 @@ pub fn first_free_name(name: &str, is_free: impl Fn(&String) -> bool) -> String 
     [name.to_owned()].into_iter().chain(numbered).find(is_free).unwrap_or_default()
 }
 
+/// Whether each word of a search is some part of the text, in any letter case.
+pub fn contains_words(text: &str, search: &str) -> bool {
+    let text = text.to_lowercase();
+    search.to_lowercase().split_whitespace().all(|word| text.contains(word))
+}
+
 /// A number with its noun, as in "1 tool" or "2 tools".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

@@ -97,7 +97,7 @@ test('calls show as they are made, and can be paused, filtered and opened', asyn
     await page.goto(new URL(`#/activity?${filter}`, page.url()).href);
     await expect(rows(page).getByRole('link')).toHaveText([...tools]);
   }
-  await page.getByRole('searchbox').fill('cras');
+  await page.getByRole('searchbox').fill('Cras');
   await expect(page.getByText('No call matches')).toBeVisible();
   await page.getByLabel('Outcome').selectOption('All outcomes');
   await expect(rows(page).getByRole('link')).toHaveText(['s__crash']);

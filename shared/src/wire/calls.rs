@@ -8,6 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::json::Json;
+use crate::text::contains_words;
 use crate::{Selector, ToolIdentity};
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -125,6 +126,9 @@ pub struct CallFilter {
     /// Only calls to a tool, a server or a glob
     #[arg(long, value_name = "SELECTOR", value_parser = Selector::parse_without_arguments)]
     pub tool: Option<Selector>,
+    /// What was typed in a search field: parts of the tool's name
+    #[arg(skip)]
+    pub search: Option<String>,
     /// Only calls by this client: its CALLER, without the id of a chat or a run
     #[arg(long, value_name = "NAME")]
     pub client: Option<String>,
@@ -228,6 +232,7 @@ impl CallFilter {
 
     pub fn matches_target(&self, target: &CallTarget) -> bool {
         self.server.as_ref().is_none_or(|server| target.server.as_ref() == Some(server))
+            && self.search.as_ref().is_none_or(|search| contains_words(&target.tool, search))
             && self.tool.as_ref().is_none_or(|selector| selector.matches(&target.identity()))
     }
 }

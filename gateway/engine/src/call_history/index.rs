@@ -16,7 +16,7 @@ use clotho_shared::wire::{CallFilter, CallOutcome, CallRecord, CallSource, CallT
 use super::id::{CallId, MAX_LINE, milliseconds, open_generations};
 
 /// The log rotates long before this, so a larger file was made by something else. Only its end is read.
-const MAX_FILE: u64 = 64 << 20;
+const MAX_FILE: u64 = 32 << 20;
 
 #[derive(Default)]
 pub(crate) struct CallIndex {
@@ -27,7 +27,8 @@ pub(crate) struct CallIndex {
 struct IndexedFile {
     /// While it is open, no other file can get its inode.
     file: File,
-    /// Where the lines that have been read end.
+    /// Where the lines that have been read begin, and where they end.
+    start: u64,
     end: LogPosition,
     rows: Vec<Row>,
     targets: Numbered<CallTarget>,
@@ -72,7 +73,7 @@ impl CallIndex {
             }
 
             let mut indexed = match known.iter().position(is_same).map(|position| known.swap_remove(position)) {
-                Some(indexed) if indexed.has_only_grown()? => indexed,
+                Some(indexed) if indexed.has_only_grown()? && !indexed.is_too_large()? => indexed,
                 _ => IndexedFile::new(file)?,
             };
             indexed.read_new_lines()?;
@@ -121,14 +122,20 @@ impl CallIndex {
 impl IndexedFile {
     fn new(file: File) -> io::Result<Self> {
         let metadata = file.metadata()?;
-        let end = LogPosition { inode: metadata.ino(), offset: metadata.len().saturating_sub(MAX_FILE) };
-        Ok(Self { file, end, rows: Vec::new(), targets: Numbered::new(), sources: Numbered::new() })
+        let start = metadata.len().saturating_sub(MAX_FILE);
+        let end = LogPosition { inode: metadata.ino(), offset: start };
+        Ok(Self { file, start, end, rows: Vec::new(), targets: Numbered::new(), sources: Numbered::new() })
     }
 
     /// A file that was emptied may have grown again since, so its length does not tell.
     fn has_only_grown(&self) -> io::Result<bool> {
         let Some(row) = self.rows.last() else { return Ok(false) };
         Ok(Call { row, file: self }.record()?.is_some())
+    }
+
+    /// At twice the limit, so that a file which is never rotated is not read again for each new line.
+    fn is_too_large(&self) -> io::Result<bool> {
+        Ok(self.file.metadata()?.len() > self.start + 2 * MAX_FILE)
     }
 
     fn read_new_lines(&mut self) -> io::Result<()> {

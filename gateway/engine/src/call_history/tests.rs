@@ -105,6 +105,42 @@ fn a_line_that_was_read_is_not_parsed_again() {
 }
 
 #[test]
+fn only_the_end_of_a_file_that_is_never_rotated_is_kept() {
+    let mut log = Log::new();
+    log.append(&plain(1));
+    assert_eq!(log.tools(), ["t1"]);
+
+    files::private_append().open(log.path()).unwrap().set_len(65 << 20).unwrap();
+    log.append(&format!("\n{}", plain(2)));
+    assert_eq!(log.tools(), ["t2"]);
+}
+
+#[tokio::test]
+async fn an_index_is_emptied_when_its_last_use_expires() {
+    let log = Log::new();
+    log.append(&plain(1));
+    let kept = KeptIndex::default();
+    kept.lock(Duration::from_secs(3600)).await.update(&log.path()).unwrap();
+    assert_eq!(kept.lock(Duration::ZERO).await.clients().count(), 1);
+
+    let emptied = async {
+        while kept.index.lock().await.clients().count() > 0 {
+            tokio::task::yield_now().await;
+        }
+    };
+    tokio::time::timeout(Duration::from_secs(60), emptied).await.unwrap();
+}
+
+#[test]
+fn a_search_finds_parts_of_a_name_in_any_case() {
+    let mut log = Log::new();
+    log.append(&(line(1, json!({"tool": "jira__getIssue"})) + &line(2, json!({"tool": "file:///a[1]"}))));
+    for (search, total) in [("GETis", 1), (" issue jira ", 1), ("a[", 1), ("", 2), ("jira file", 0)] {
+        assert_eq!(log.page(json!({"filter": {"search": search}})).total, total, "{search}");
+    }
+}
+
+#[test]
 fn an_id_holds_until_its_file_is_deleted() {
     let mut log = Log::new();
     let deep = "[".repeat(500) + "1e999" + &"]".repeat(500);

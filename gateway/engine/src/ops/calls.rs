@@ -1,37 +1,16 @@
 //! Operations that page through the call log and add it up.
 
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use clotho_gateway_core::meta_tools;
 use clotho_shared::wire::{CallDetails, CallPage, CallSums, GetCall, PageCalls, SumCalls};
-use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::Operations;
 use crate::call_history::{self, CallIndex};
 
 const KEEP_INDEX_FOR: Duration = Duration::from_secs(5 * 60);
-
-/// A dashboard does not say when it is closed, so its index is emptied once it has not been used for a while.
-#[derive(Default)]
-pub(super) struct KeptIndex {
-    index: Arc<tokio::sync::Mutex<CallIndex>>,
-    expiry: Mutex<Option<AbortOnDropHandle<()>>>,
-}
-
-impl KeptIndex {
-    fn postpone_expiry(&self) {
-        let index = self.index.clone();
-        let expiry = tokio::spawn(async move {
-            tokio::time::sleep(KEEP_INDEX_FOR).await;
-            *index.lock().await = CallIndex::default();
-        });
-        *self.expiry.lock() = Some(AbortOnDropHandle::new(expiry));
-    }
-}
 
 impl Operations {
     pub async fn page_calls(&self, request: PageCalls) -> Result<CallPage> {
@@ -65,8 +44,7 @@ impl Operations {
     ) -> Result<T> {
         let path = self.home()?.calls();
         let log = self.gateway.calls.clone();
-        let mut index = self.call_index.index.clone().lock_owned().await;
-        self.call_index.postpone_expiry();
+        let mut index = self.call_index.lock(KEEP_INDEX_FOR).await;
 
         let work = move || {
             log.flush();

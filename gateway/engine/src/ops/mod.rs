@@ -52,6 +52,7 @@ pub use self::bundle_agent::{AgentChat, AgentFailure, AgentTurn, BundleAgent, Re
 use self::caller::Conversation;
 pub use self::chats::{ChatPlace, PendingTurn};
 pub use self::frontend::{Choice, Event, Frontend, PermissionQuestion};
+use crate::call_history::KeptIndex;
 
 /// The operations of one client.
 pub struct Operations {
@@ -68,7 +69,7 @@ pub struct Operations {
     pending_install: Mutex<Option<Box<crate::install::Pending>>>,
     reports: Mutex<reports::Reports>,
     folder_scans: Mutex<revisions::FolderScans>,
-    call_index: calls::KeptIndex,
+    call_index: KeptIndex,
     run_index: Mutex<crate::workflow::RunIndex>,
     search_cache: Arc<Mutex<crate::agent::SearchCache>>,
     usage_cache: Arc<Mutex<usage::UsageCache>>,
@@ -90,7 +91,7 @@ impl Operations {
             pending_install: Mutex::default(),
             reports: Mutex::default(),
             folder_scans: Mutex::default(),
-            call_index: calls::KeptIndex::default(),
+            call_index: KeptIndex::default(),
             run_index: Mutex::default(),
             search_cache: Arc::default(),
             usage_cache: Arc::default(),

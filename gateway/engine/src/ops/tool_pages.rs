@@ -1,13 +1,15 @@
 //! The catalog a page at a time, and all about one tool. These wait for no server and start none.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::Result;
 use clotho_gateway_base::error::Describe;
-use clotho_gateway_core::{Access, ApprovalMode, CallError, Grant, Rules, Session, Tool, diagnostics, door, form};
+use clotho_gateway_core::{
+    Access, ApprovalMode, CallError, Catalog, Grant, Ranking, Rules, Session, Tool, diagnostics, door, form,
+};
 use clotho_shared::blocking::run_blocking;
-use clotho_shared::text::one_line;
+use clotho_shared::text::{contains_words, one_line};
 use clotho_shared::wire::{
     Arguments, ContextCost, ConvertArguments, GetTool, PageTools, ToolDetails, ToolPage, ToolRow,
 };
@@ -32,7 +34,10 @@ impl Operations {
         let ranking = if listed.is_none() { Some(session.search(query).await) } else { None };
 
         Ok(run_blocking(|| {
-            let found = listed.unwrap_or_else(|| ranking.iter().flat_map(|ranking| ranking.tools()).collect());
+            let found = match &ranking {
+                Some(ranking) => with_name_matches(ranking, &catalog, query),
+                None => listed.unwrap_or_default(),
+            };
             let mut page = self.page_of(session, found, &request);
             page.missing.extend(ranking.iter().filter_map(|ranking| ranking.not_by_meaning.as_ref()).map(why_by_words));
             page
@@ -108,6 +113,14 @@ impl Operations {
             missing: diagnostics::problems(session, &PREAPPROVED),
         }
     }
+}
+
+/// A ranking goes by whole words, so it misses one that is still being typed. Names that contain the query come first.
+fn with_name_matches<'a>(ranking: &'a Ranking, catalog: &'a Catalog, query: &str) -> Vec<&'a Arc<Tool>> {
+    let is_named = |tool: &&Arc<Tool>| contains_words(&tool.identity.exposed, query);
+    let named = ranking.tools().chain(&catalog.tools).filter(is_named);
+    let mut seen = HashSet::new();
+    named.chain(ranking.tools()).filter(|tool| seen.insert(tool.identity.exposed.as_str())).collect()
 }
 
 fn row(tool: &Tool, cost: ContextCost, rules: &Rules) -> ToolRow {

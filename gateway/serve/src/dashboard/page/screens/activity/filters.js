@@ -36,10 +36,10 @@ export function isFiltered() {
 export function currentFilter() {
   /** @param {string} name */
   const given = (name) => param(name).trim() || undefined;
-  const [search, outcome] = [given('q'), given('outcome')];
+  const outcome = given('outcome');
   return {
-    // `tool` is a selector, as in `clotho calls`. A search is for a part of a name, unless it is a glob already.
-    tool: given('tool') ?? (search && (search.includes('*') ? search : `*${search}*`)),
+    search: given('q'),
+    tool: given('tool'),
     server: given('server'),
     client: given('client'),
     chat: given('chat'),

@@ -15,6 +15,7 @@ type CallOutcome = 'ok' | 'error' | 'denied' | 'unavailable' | 'timed_out' | 'ca
 interface CallFilter {
   server?: string;
   tool?: string;
+  search?: string;
   client?: string;
   chat?: string;
   outcome?: string;

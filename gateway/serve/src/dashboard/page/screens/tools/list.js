@@ -97,7 +97,7 @@ function results({ tools, offset, page_size, total }) {
 function nothingFound() {
   const showAll = button('Show all tools', () => setParams({ q: null, server: null, offset: null }));
   return param('q')
-    ? empty('search', 'No tool matches that', 'Search goes by whole words. Say what the tool should do.', showAll)
+    ? empty('search', 'No tool matches that', 'Type part of its name, or say what it should do.', showAll)
     : empty('tools', 'That server has no tools now', 'Check its state under Servers.', showAll);
 }
 
