@@ -182,9 +182,12 @@ fn a_run_from_the_page_has_no_right_that_its_command_would_lack() {
 #[test]
 fn an_outline_has_no_secret() {
     let token = format!("ghp_{}", "planted0".repeat(5));
-    let condition = format!("inputs.phrase != 'planted-phrase' && inputs.phrase != '{token}'");
-    let steps = json!([{"id": "a", "pipe": "echo planted-argument |> jq length", "condition": condition}]);
-    let world = world(&format!("inputs: {{phrase: {{secret: true}}}}\nsteps: {steps}"));
+    let steps = json!([
+        {"id": "a", "pipe": "echo planted-argument |> jq length", "condition": "inputs.phrase != 'planted-phrase'"},
+        {"id": "b", "pipe": "echo 1", "condition": format!("inputs.phrase == '{token}'")},
+        {"id": "c", "pipe": "echo 1", "condition": "inputs.token == 'planted-value'"},
+    ]);
+    let world = world(&format!("inputs: {{phrase: {{secret: true}}, token: {{default: x}}}}\nsteps: {steps}"));
     let id = world.json("flow w.yaml --input phrase=planted-phrase --detach --json")["id"].take();
 
     let record = world.read(&format!("home/runs/{}.jsonl", id.as_str().unwrap()));

@@ -13,6 +13,7 @@ use super::document::{Count, Loop, Step, Text};
 use super::load::Workflow;
 
 const MAX_CONDITION: usize = 200;
+const HIDDEN_CONDITION: &str = "(not recorded, since it may have a secret)";
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Outline {
@@ -102,5 +103,7 @@ fn whole(text: &Text) -> String {
 /// It is cut last, since a part of a secret would not be recognised.
 fn redact_and_shorten(condition: &Text, session: &Session) -> String {
     let redacted = session.redactor().apply(&session.redact(&condition.value));
-    one_line(&hide_credentials(&redacted), MAX_CONDITION)
+    // That reads commands, so in `token == 'x'` it would hide the second `=` and leave the value.
+    let may_have_more = hide_credentials(&redacted) != redacted;
+    one_line(if may_have_more { HIDDEN_CONDITION } else { &redacted }, MAX_CONDITION)
 }
