@@ -2,6 +2,8 @@ import { execFileSync } from 'node:child_process';
 import { defineConfig } from '@playwright/test';
 
 const chromium = execFileSync('sh', ['-c', 'command -v chromium'], { encoding: 'utf8' }).trim();
+/** The issuer's forms would load a font from elsewhere. */
+const ONLY_LOOPBACK = '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1';
 
 export default defineConfig({
   projects: [
@@ -19,6 +21,6 @@ export default defineConfig({
     locale: 'en-US',
     actionTimeout: 30_000,
     screenshot: 'only-on-failure',
-    launchOptions: { executablePath: chromium, args: ['--disable-background-networking'] },
+    launchOptions: { executablePath: chromium, args: ['--disable-background-networking', ONLY_LOOPBACK] },
   },
 });

@@ -1,4 +1,4 @@
-// What each test gets: a world, and a page that must log no error and ask no other host for anything.
+// What each test gets: a world, and a page that must log no error.
 
 import { join } from 'node:path';
 import AxeBuilder from '@axe-core/playwright';
@@ -38,10 +38,6 @@ export const test = base.extend<Fixtures>({
         message.text().startsWith('Failed to load') && !/\.(js|css|svg)$/.test(message.location().url);
       if (message.type() === 'error' && isOwn && !isRefusedRequest) problems.push(message.text());
     });
-    await context.route(
-      (url) => url.protocol !== 'file:' && url.hostname !== '127.0.0.1',
-      (route) => route.abort(),
-    );
     // For trying an edit to the page without building.
     if (process.env.DASHBOARD_FROM_DISK) {
       await context.route(/127\.0\.0\.1:\d+\/[\w/-]+\.(js|css)$/, (route) =>
