@@ -206,3 +206,14 @@ mod resources {
         assert!(growth < 120, "200 items that read one field of 1 MB took {growth} MiB");
     }
 }
+
+#[test]
+fn loops_that_are_nested_up_to_the_limit_of_yaml_and_past_it_get_an_error() {
+    let world = World::new();
+    for (depth, cause) in [(20, "a loop cannot be inside a loop"), (40, "too complex")] {
+        let innermost = json!({"id": "last", "pipe": "echo 1"});
+        let nest = |step, level| json!({"id": format!("l{level}"), "loop": {"forEach": [1], "steps": [step]}});
+        world.write("work/deep.yaml", json!({"name": "deep", "steps": [(0..depth).fold(innermost, nest)]}));
+        world.run("flow deep.yaml --check").ends(2, &[cause]);
+    }
+}

@@ -3,13 +3,20 @@
 use tokio::runtime::{Builder, Runtime};
 
 const THREAD_NAME: &str = "clotho-worker";
+/// Twice the default, which a build without optimisation exceeds on YAML that is nested up to its limit.
+const STACK_BYTES: usize = 4 << 20;
 const LARGE_INPUT_BYTES: usize = 512 << 10;
 
 /// The runtime of the daemon and of a replica.
 pub fn runtime() -> std::io::Result<Runtime> {
     // Servers and clients need the other half of the cores, and workers that compete with them mostly wake each other.
     let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
-    Builder::new_multi_thread().worker_threads(workers).thread_name(THREAD_NAME).enable_all().build()
+    Builder::new_multi_thread()
+        .worker_threads(workers)
+        .thread_name(THREAD_NAME)
+        .thread_stack_size(STACK_BYTES)
+        .enable_all()
+        .build()
 }
 
 /// Does work that blocks, while another thread takes over this one's calls. A library user's runtime may not
