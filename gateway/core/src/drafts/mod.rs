@@ -6,6 +6,7 @@ mod permissions;
 mod toolset;
 
 use clotho_shared::Selector;
+use clotho_shared::text::contains_words;
 use clotho_shared::wire::PreviewRows;
 
 pub use self::permissions::{PermissionsDraft, other_rules};
@@ -22,21 +23,7 @@ pub fn suggest_selectors(session: &Session, typed: &str) -> Vec<String> {
     let server_names = servers.iter().map(|server| &server.name);
     let names = server_names.chain(catalog.tools.iter().map(|tool| &tool.identity.exposed));
 
-    let filter = NameFilter::new(typed);
-    names.filter(|name| filter.matches(name)).take(MAX_SUGGESTIONS).cloned().collect()
-}
-
-/// Text that a name must contain, in any letter case.
-struct NameFilter(String);
-
-impl NameFilter {
-    fn new(query: &str) -> Self {
-        Self(query.trim().to_lowercase())
-    }
-
-    fn matches(&self, name: &str) -> bool {
-        self.0.is_empty() || name.to_lowercase().contains(&self.0)
-    }
+    names.filter(|name| contains_words(name, typed)).take(MAX_SUGGESTIONS).cloned().collect()
 }
 
 fn count_matches(session: &Session, selector: &Selector) -> usize {

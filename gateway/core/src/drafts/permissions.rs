@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use clotho_shared::config::{Mode, Permissions, Rule};
 use clotho_shared::permissions::denied_anyway;
 use clotho_shared::rules::Calls;
+use clotho_shared::text::contains_words;
 use clotho_shared::wire::{
     AppliedRule, Draft, Override, PermissionsForm, PermissionsPreview, PreviewRows, RowCheck, RuleCounts, RuleSource,
     RuledTool, ToolRules,
 };
 use clotho_shared::{CallPattern, UsageError};
 
-use super::{NameFilter, count_matches, first_rows};
+use super::{count_matches, first_rows};
 use crate::diagnostics;
 use crate::grant::{ApprovalMode, Grant};
 use crate::session::Session;
@@ -93,7 +94,6 @@ impl PermissionsDraft {
         };
 
         let catalog = session.catalog();
-        let filter = NameFilter::new(query);
         let mut counts = RuleCounts::default();
         let mut listed = Vec::new();
         for tool in &catalog.tools {
@@ -106,7 +106,7 @@ impl PermissionsDraft {
                 Rule::Ask => counts.ask += 1,
                 Rule::Deny => counts.deny += 1,
             }
-            if only.is_none_or(|only| only == rule) && filter.matches(&tool.identity.exposed) {
+            if only.is_none_or(|only| only == rule) && contains_words(&tool.identity.exposed, query) {
                 listed.push((tool, before));
             }
         }

@@ -1,11 +1,12 @@
 //! A draft of a toolset.
 
 use clotho_shared::config::Toolset;
+use clotho_shared::text::contains_words;
 use clotho_shared::toolsets::refuse_pattern;
 use clotho_shared::wire::{Draft, GrantCounts, RowCheck, SelectedTool, ToolsetDraftPreview, ToolsetForm};
 use clotho_shared::{Selector, UsageError};
 
-use super::{NameFilter, count_matches, first_rows};
+use super::{count_matches, first_rows};
 use crate::diagnostics;
 use crate::grant::Grant;
 use crate::session::Session;
@@ -39,8 +40,9 @@ impl ToolsetDraft<'_> {
         let changed = rows.iter().filter(|row| row.is_changed).count();
         let counts = GrantCounts { granted, left_out: rows.len() - granted, changed };
 
-        let filter = NameFilter::new(query);
-        rows.retain(|row| only_granted.is_none_or(|only| only == row.left_out.is_none()) && filter.matches(&row.name));
+        rows.retain(|row| {
+            only_granted.is_none_or(|only| only == row.left_out.is_none()) && contains_words(&row.name, query)
+        });
 
         let edited = &self.draft.edited;
         let check = |typed: &String| self.check_row(typed, &servers);

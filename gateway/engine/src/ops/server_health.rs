@@ -8,7 +8,7 @@ use clotho_gateway_core::{SessionServer, diagnostics};
 use clotho_gateway_upstream::describe_changes;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::ServerEntry;
-use clotho_shared::text::{command_line, one_line};
+use clotho_shared::text::{command_line, contains_words, one_line};
 use clotho_shared::wire::{
     GetServersOverview, Health, InspectServer, ServerInspection, ServerState, ServerStatus, ServerSummary,
     ServersOverview,
@@ -35,10 +35,9 @@ impl Operations {
             *counts.entry(server.health).or_default() += 1;
         }
 
-        let query = request.query.trim().to_lowercase();
         servers.retain(|server| {
             let has_query =
-                [&server.status.name, &server.target].iter().any(|text| text.to_lowercase().contains(&query));
+                [&server.status.name, &server.target].iter().any(|text| contains_words(text, &request.query));
             has_query && request.health.is_none_or(|health| health == server.health)
         });
         servers.sort_by_key(|server| server.health != Health::Attention);

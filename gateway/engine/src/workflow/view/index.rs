@@ -8,7 +8,7 @@ use anyhow::Result;
 use clotho_gateway_base::journal;
 use clotho_shared::Home;
 use clotho_shared::files::{self, Stamp};
-use clotho_shared::text::one_line;
+use clotho_shared::text::{contains_words, one_line};
 use clotho_shared::wire::{FindRuns, RunInfo, RunPage, RunRow, RunState};
 
 use super::reader::Reader;
@@ -93,7 +93,7 @@ impl Entry {
     /// `text` is in lower case.
     fn has_text(&self, text: &str) -> bool {
         let RunRow { id, workflow, job, .. } = &self.row;
-        id.starts_with(text) || job.iter().chain([workflow]).any(|name| name.to_lowercase().contains(text))
+        id.starts_with(text) || job.iter().chain([workflow]).any(|name| contains_words(name, text))
     }
 
     fn order(&self) -> impl Ord {

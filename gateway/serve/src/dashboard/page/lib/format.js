@@ -4,7 +4,7 @@ export const TIME_ZONE = new Intl.DateTimeFormat().resolvedOptions().timeZone;
 
 const WHOLE = new Intl.NumberFormat('en');
 const COMPACT = new Intl.NumberFormat('en', { notation: 'compact', maximumFractionDigits: 1 });
-const DATE_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeStyle: 'medium' });
+const DATE_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: 'medium', timeStyle: 'medium', hourCycle: 'h23' });
 /** @type {[string, number][]} */
 const UNITS = [
   ['d', 86_400_000],
