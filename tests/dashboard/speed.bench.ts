@@ -38,6 +38,7 @@ async function measure(page: Page, servers: number): Promise<Map<string, number>
   try {
     fill(world, servers);
     await world.ok('mcp', '--wait');
+    figures.set("The daemon's memory before the dashboard, MiB", await residentMemory(world));
     const { url } = await world.json('ui', '--no-browser');
 
     const start = performance.now();
@@ -68,13 +69,17 @@ async function measure(page: Page, servers: number): Promise<Map<string, number>
     });
     figures.set('From `mcp disable` to its switch, slowest, ms', Math.max(...switches));
 
-    const status = readFileSync(`/proc/${(await world.json('status')).pid}/status`, 'utf8');
-    figures.set("The daemon's memory after these, MiB", Number(/VmRSS:\s*(\d+)/.exec(status)?.[1]) / 1024);
+    figures.set("The daemon's memory after these, MiB", await residentMemory(world));
   } finally {
     await page.close();
     await world.close();
   }
   return figures;
+}
+
+async function residentMemory(world: World): Promise<number> {
+  const status = readFileSync(`/proc/${(await world.json('status')).pid}/status`, 'utf8');
+  return Number(/VmRSS:\s*(\d+)/.exec(status)?.[1]) / 1024;
 }
 
 function fill(world: World, servers: number): void {
