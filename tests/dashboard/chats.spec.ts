@@ -55,7 +55,7 @@ test('a chat is followed while it goes on in a terminal, found, resumed and dele
   await checkView(page, 'chat');
 
   const [{ id }] = await world.json('chats');
-  await expect(page.getByRole('link', { name: 'Calls' })).toHaveAttribute('href', `#/activity?chat=${id}`);
+  await expect(page.getByRole('link', { name: 'View calls' })).toHaveAttribute('href', `#/activity?chat=${id}`);
   await expect(page.getByRole('group', { name: 'resumes' })).toHaveText(
     `cd ${world.path('work')} && clotho --chat ${id}`,
   );

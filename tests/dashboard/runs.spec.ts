@@ -81,7 +81,7 @@ test('a run is followed live, cancelled, and resumed with what it needs', async 
   await panel.getByRole('button', { name: 'Close the step' }).click();
   await expect(page.getByRole('group', { name: 'answer' })).toContainText(MARKUP);
   await expect(page.getByText('key = [secret]')).toBeVisible();
-  await expect(page.getByRole('link', { name: 'Calls' })).toHaveAttribute('href', `#/activity?chat=${id}`);
+  await expect(page.getByRole('link', { name: 'View calls' })).toHaveAttribute('href', `#/activity?chat=${id}`);
 });
 
 test('a long loop, a large output and a long list are shown a part at a time', async ({ open, page, world }) => {

@@ -26,7 +26,7 @@ export function chatPage(id) {
     return page({ title: `Chat ${id}`, parent, actions: deletionIfListed(id) }, errorNotice(reply.error));
 
   const actions = chat && [
-    button('Calls', { href: href(['activity'], { chat: id }) }, { icon: 'activity' }),
+    button('View calls', { href: href(['activity'], { chat: id }) }, { icon: 'activity' }),
     deletion(chat),
   ];
   return page(

@@ -62,7 +62,7 @@ export function runPage(id) {
 function actions({ run, can_resume, is_elsewhere }) {
   const isRunning = run.status === 'running';
   return [
-    button('Calls', { href: href(['activity'], { chat: run.id }) }, { icon: 'activity' }),
+    button('View calls', { href: href(['activity'], { chat: run.id }) }, { icon: 'activity' }),
     isRunning && !is_elsewhere && button('Cancel run', () => askToCancel(run), { icon: 'stop' }),
     can_resume && button('Resume', () => openResume(run), { kind: 'primary', icon: 'play' }),
     !isRunning && run.job && runNowButton(run.job, 'Run the job again'),
