@@ -41,6 +41,7 @@ fn a_server_that_is_refused_changes_nothing() {
     for (params, cause) in [
         (command("taken", "srv", key()), "already a server"),
         (command("a__b", "srv", key()), "cannot contain `__`"),
+        (command("s", r#"{"command": "srv"}"#, key()), "this is JSON"),
         (command("s", "A=1", key()), "give the command"),
         (command("s", "srv 'open", key()), "not closed"),
         (command("s", r"srv \   --verbose", key()), "remove the backslashes"),
@@ -133,5 +134,7 @@ fn only_the_definitions_that_were_shown_are_approved() {
 
     assert_eq!(request("approve", json!({"server": "s", "digests": [a]})), json!({}));
     assert_eq!(world.tool_names(""), ["s__a"]);
-    assert_eq!(request("overview", json!({}))["counts"], json!({"attention": 1}));
+    let overview = request("overview", json!({}));
+    assert_eq!(overview["counts"], json!({"attention": 1}));
+    assert_eq!(overview["working"], 1);
 }

@@ -31,6 +31,8 @@ pub struct ServersOverview {
     pub servers: Vec<ServerSummary>,
     /// This and the rest are about all servers.
     pub counts: BTreeMap<Health, usize>,
+    /// As `status` counts them, so one that works and needs a review is among these.
+    pub working: usize,
     pub total: usize,
     pub tools: usize,
     /// Problems that belong to no one server.

@@ -161,6 +161,11 @@ fn local_entry(line: &str, mut env: Map<String, Value>, folder: &Path) -> Result
 
     match command {
         [] => bail_usage!("give the command that starts the server, such as: npx -y PACKAGE"),
+        [program, ..] if program.starts_with('{') => {
+            bail_usage!(
+                "this is JSON, not a command; type its command and args as one line, or run `clotho mcp add-json`"
+            )
+        }
         [program, ..] if program.contains("://") => bail_usage!("a URL is not a command; add it as a remote server"),
         _ if command.iter().any(|word| ["|", "&&", "||", ";"].contains(word)) => {
             bail_usage!("no shell runs the command, so it cannot join several; write: sh -c 'COMMANDS'")

@@ -29,6 +29,7 @@ impl Operations {
             run_blocking(|| diagnostics::statuses(session).into_iter().filter_map(summarize).collect());
 
         let total = servers.len();
+        let working = servers.iter().filter(|server| server.status.state.works()).count();
         let tools = servers.iter().map(|server| server.status.tools).sum();
         let mut counts = BTreeMap::new();
         for server in &servers {
@@ -41,7 +42,8 @@ impl Operations {
             has_query && request.health.is_none_or(|health| health == server.health)
         });
         servers.sort_by_key(|server| server.health != Health::Attention);
-        Ok(ServersOverview { servers, counts, total, tools, warnings: run_blocking(|| diagnostics::warnings(session)) })
+        let warnings = run_blocking(|| diagnostics::warnings(session));
+        Ok(ServersOverview { servers, counts, working, total, tools, warnings })
     }
 
     pub async fn inspect_server(&self, InspectServer { name }: InspectServer) -> Result<ServerInspection> {

@@ -30,7 +30,8 @@ const SCREENS = [
 ];
 
 const OFFLINE =
-  'The daemon is not answering, so this may be out of date. The page reconnects by itself; `clotho ui` starts the daemon.';
+  'The daemon is not answering, or the dashboard was closed, so this may be out of date. ' +
+  'The page reconnects by itself after a restart. Otherwise, run `clotho ui`.';
 
 /** The page's files are those of the first daemon that it met. */
 let ownVersion = '';
@@ -98,7 +99,11 @@ function sidebar(current, version) {
     'div.daemon',
     {},
     connection.state === 'online' ? state('good', `Daemon ${version}`) : state('bad', 'Reconnecting', true),
-    h('p.hint.cut', { title: `The servers are those of ${folder}, where clotho ui was run` }, folder),
+    h(
+      'p.hint.cut.folder',
+      { title: `The servers are those of ${folder}, where clotho ui was run` },
+      h('bdi', {}, folder),
+    ),
   );
   const theme = button(`Use the ${otherTheme()} theme`, switchTheme, {
     kind: 'quiet',

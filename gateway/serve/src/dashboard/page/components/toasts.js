@@ -7,7 +7,8 @@ import { redraw } from '../lib/view.js';
 import { button } from './controls.js';
 import { notice } from './feedback.js';
 
-const SHOWN_MS = 4000;
+/** @type {Partial<Record<Tone, number>>} */
+const SHOWN_MS = { good: 4000, info: 15_000 };
 const MAX_SHOWN = 4;
 
 /** @type {{ key: number, tone: Tone, text: string }[]} */
@@ -15,7 +16,7 @@ let shown = [];
 let made = 0;
 
 /**
- * Only good news goes away by itself.
+ * A warning or an error stays until it is dismissed.
  * @param {Tone} tone
  * @param {string} text
  */
@@ -23,7 +24,7 @@ export function toast(tone, text) {
   made += 1;
   const key = made;
   shown = [...shown, { key, tone, text }].slice(-MAX_SHOWN);
-  if (tone === 'good') setTimeout(() => dismiss(key), SHOWN_MS);
+  if (SHOWN_MS[tone]) setTimeout(() => dismiss(key), SHOWN_MS[tone]);
   redraw();
 }
 

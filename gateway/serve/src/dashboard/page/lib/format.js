@@ -58,6 +58,6 @@ export function relativeTime(time) {
 
   const found = UNITS.find(([, size]) => Math.abs(age) >= size);
   if (!found) return 'now';
-  const amount = `${Math.floor(Math.abs(age) / found[1])} ${found[0]}`;
-  return age > 0 ? `${amount} ago` : `in ${amount}`;
+  const [unit, size] = found;
+  return age > 0 ? `${Math.floor(age / size)} ${unit} ago` : `in ${Math.round(-age / size)} ${unit}`;
 }

@@ -19,7 +19,7 @@ import { accessLabel, stateLabel, warningsNotice } from './labels.js';
 const FILTERS = [
   ['', 'All'],
   ['attention', 'Need attention'],
-  ['working', 'Working'],
+  ['working', 'Healthy'],
   ['off', 'Off'],
 ];
 
@@ -52,7 +52,7 @@ function content(overview) {
 
   const { servers, counts, total, tools } = overview;
   const detail = [counts.starting && `${counts.starting} starting`, counts.off && `${counts.off} off`].filter(Boolean);
-  const working = [number(counts.working ?? 0), h('span.servers-total', {}, ` of ${number(total)}`)];
+  const working = [number(overview.working), h('span.servers-total', {}, ` of ${number(total)}`)];
   return [
     warningsNotice(overview.warnings),
     stats([

@@ -42,7 +42,12 @@ function recentErrors(server) {
     if (lines.length === 0) return h('p.muted', {}, 'None in the recent log.');
     // What follows a ` | ` is the server's last output, which the log's tab has.
     const items = lines.map((line) =>
-      h('li', {}, h('span.muted', {}, time(line.time)), h('p', { title: line.text }, line.text.split(' | ')[0])),
+      h(
+        'li',
+        {},
+        h('span.muted', {}, time(line.time)),
+        h('p', { title: line.text }, message(line.text.split(' | ')[0])),
+      ),
     );
     return h('ul.servers-errors', {}, items.reverse());
   };
@@ -91,11 +96,11 @@ function login({ name, login, can_log_in, needs_login }) {
 }
 
 /** @param {ServerInspection} server */
-function sandbox({ sandbox, limits }) {
+function sandbox({ sandbox, limits, is_editable }) {
   if (!sandbox) return null;
   if (sandbox.mode === 'off') {
-    const text =
-      'None, so it can read all that you can, your logins included. To add one, run `clotho mcp sandbox NAME`.';
+    const remedy = is_editable ? 'run `clotho mcp sandbox NAME`' : 'put `"sandbox": true` in its entry';
+    const text = `None, so it can read all that you can, your logins included. To add one, ${remedy}.`;
     return card({ title: 'Sandbox' }, h('p.muted', {}, message(text)));
   }
 

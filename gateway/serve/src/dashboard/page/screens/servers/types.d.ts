@@ -72,6 +72,7 @@ interface ServerSummary extends ServerStatus {
 interface ServersOverview {
   servers: ServerSummary[];
   counts: Partial<Record<Health, number>>;
+  working: number;
   total: number;
   tools: number;
   warnings: string[];
