@@ -17,7 +17,11 @@ function rowOf(page: Page, text: string) {
 }
 
 function click(page: Page, name: string) {
-  return page.getByRole('button', { name, exact: true }).last().click();
+  return page.getByRole('button', { name, exact: true }).click();
+}
+
+function clickInDialog(page: Page, name: string) {
+  return page.getByRole('dialog').getByRole('button', { name, exact: true }).click();
 }
 
 async function expectNoTraceOf(page: Page, secret: string): Promise<void> {
@@ -101,13 +105,13 @@ test('a toolset is made and edited, and its token works until it is revoked', as
   expect(granted).toContain('fs__read_text_file');
 
   await click(page, 'New token');
-  await click(page, 'Create');
+  await clickInDialog(page, 'Create');
   const dialog = page.getByRole('dialog');
   await expect(dialog).toContainText('The HTTP endpoint is off');
   world.configure({ ...JSON.parse(world.read('home/config.json')), http: { listen: 0 } });
   const endpoint = await dialog.getByRole('group', { name: 'the endpoint' }).innerText();
   await context.grantPermissions(['clipboard-read', 'clipboard-write']);
-  await click(page, 'Copy the token');
+  await clickInDialog(page, 'Copy the token');
   const token = await page.evaluate(() => navigator.clipboard.readText());
   await checkView(page, 'access-new-token');
   await page.keyboard.press('Escape');
@@ -124,14 +128,14 @@ test('a toolset is made and edited, and its token works until it is revoked', as
 
   await click(page, 'Remove');
   await expect(dialog).toContainText('Its 1 token will open nothing');
-  await click(page, 'Remove');
+  await clickInDialog(page, 'Remove');
   await expect(page.getByText('No toolsets yet')).toBeVisible();
 
   await page.getByRole('link', { name: 'Tokens' }).click();
   const { id } = await world.json('token', '--read-only');
   await expect(rowOf(page, id)).toContainText(/Every tool.*read-only.*Never/);
   await rowOf(page, 'toolset removed').getByRole('button', { name: 'Revoke' }).click();
-  await click(page, 'Revoke');
+  await clickInDialog(page, 'Revoke');
   await expect(dialog).toHaveCount(0);
   expect((await listTools()).status).toBe(401);
   expect(await world.json('token', 'list')).toMatchObject([{ id }]);
@@ -146,7 +150,7 @@ test('a missing secret is set, starts its server, and is never shown', async ({ 
 
   await click(page, 'Set');
   await page.getByLabel('Value').fill('typed-and-cancelled');
-  await click(page, 'Cancel');
+  await clickInDialog(page, 'Cancel');
   await expectNoTraceOf(page, 'typed-and-cancelled');
 
   await click(page, 'Set');
@@ -162,7 +166,7 @@ test('a missing secret is set, starts its server, and is never shown', async ({ 
 
   await click(page, 'Remove NEEDED_KEY');
   await expect(page.getByRole('dialog')).toContainText('still used by the server needy');
-  await click(page, 'Remove');
+  await clickInDialog(page, 'Remove');
   await expect(rowOf(page, 'NEEDED_KEY')).toContainText('Not set');
   expect(await world.json('secret', 'list')).toEqual(['OTHER']);
 });
