@@ -48,6 +48,7 @@ pub(super) struct StoredLogin {
 }
 
 pub(super) struct Logins {
+    /// It is new for each daemon, and no secret.
     daemon_id: String,
     codes: Vec<Code>,
     logins: Vec<Login>,

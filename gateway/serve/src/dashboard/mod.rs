@@ -19,7 +19,6 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
-use uuid::Uuid;
 
 use self::logins::{Admission, Logins, StoredDashboard, StoredLogin};
 use crate::daemon_state::Daemon;
@@ -32,8 +31,6 @@ const EXPIRY_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Dashboard {
     daemon: Arc<Daemon>,
-    /// It is new for each daemon, and no secret.
-    daemon_id: String,
     state: Mutex<State>,
 }
 
@@ -49,9 +46,9 @@ struct Listener {
 
 impl Dashboard {
     pub(crate) fn new(daemon: Arc<Daemon>) -> Arc<Self> {
-        let daemon_id = Uuid::new_v4().simple().to_string();
-        let state = State { logins: Logins::new(daemon_id.clone()), listener: None };
-        Arc::new(Self { daemon, daemon_id, state: Mutex::new(state) })
+        let daemon_id = daemon.gateway.upstream().instance.clone();
+        let state = State { logins: Logins::new(daemon_id), listener: None };
+        Arc::new(Self { daemon, state: Mutex::new(state) })
     }
 
     /// Listens again for the pages that the previous daemon served.

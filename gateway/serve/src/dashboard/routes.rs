@@ -50,7 +50,8 @@ pub(super) async fn handle(dashboard: Arc<Dashboard>, request: Request<Incoming>
     for (name, value) in SECURITY_HEADERS {
         headers.insert(name, HeaderValue::from_static(value));
     }
-    headers.insert(DAEMON_ID, HeaderValue::from_str(&dashboard.daemon_id).expect("the id is hexadecimal"));
+    let daemon_id = &dashboard.daemon.gateway.upstream().instance;
+    headers.insert(DAEMON_ID, HeaderValue::from_str(daemon_id).expect("the id is hexadecimal"));
     response
 }
 
