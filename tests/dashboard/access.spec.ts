@@ -1,5 +1,5 @@
 import type { Page } from '@playwright/test';
-import { checkView, expect, fixture, MARKUP, test, type World } from './support';
+import { checkView, expect, fixture, MARKUP, press, test, type World } from './support';
 
 /** The real filesystem server, and a scripted one with markup in a tool's name. `settings` may have comments. */
 async function configure(world: World, settings: string): Promise<void> {
@@ -14,14 +14,6 @@ async function configure(world: World, settings: string): Promise<void> {
 
 function rowOf(page: Page, text: string) {
   return page.getByRole('row').filter({ hasText: text });
-}
-
-function click(page: Page, name: string) {
-  return page.getByRole('button', { name, exact: true }).click();
-}
-
-function clickInDialog(page: Page, name: string) {
-  return page.getByRole('dialog').getByRole('button', { name, exact: true }).click();
 }
 
 async function expectNoTraceOf(page: Page, secret: string): Promise<void> {
@@ -39,13 +31,13 @@ test('rules are previewed before they are saved, and an edit made elsewhere is k
   await open('#/access/rules');
   await expect(rowOf(page, 'bash').last()).toContainText('Allow: bash(git status*)');
 
-  await click(page, 'Add override');
+  await press(page, 'Add override');
   const selector = page.getByLabel('override 2', { exact: true });
   await expect(selector).toBeFocused();
   await selector.fill('fs__write_fiel');
   await expect(page.getByText('did you mean fs__write_file')).toBeVisible();
   await selector.fill('bash(ls');
-  await click(page, 'Save');
+  await press(page, 'Save');
   await expect(page.getByRole('alert')).toContainText('override 2 is not valid');
 
   await selector.fill('fs__write*');
@@ -60,21 +52,21 @@ test('rules are previewed before they are saved, and an edit made elsewhere is k
   await checkView(page, 'access-rules');
 
   await page.getByRole('radio', { name: 'Autonomous' }).check();
-  await click(page, 'Save');
+  await press(page, 'Save');
   await expect(page.getByText('Unsaved')).toHaveCount(0);
   const saved = await world.json('permission', 'list');
   expect([saved.mode, ...Object.values(saved.tool_overrides)]).toEqual(['autonomous', 'allow', 'deny', 'allow']);
   expect(world.read('home/config.json')).toContain('// mine');
   expect((await world.run(['call', 'fs__write_file', 'path=a', 'content=b'])).stderr).toContain('fs__write*');
 
-  await click(page, 'Deny 1');
+  await press(page, 'Deny 1');
   await page.reload();
   await expect(page.getByRole('row')).toHaveCount(2);
 
   world.write('home/config.json', '{ broken');
   await expect(page.getByRole('alert')).toContainText('last good rules');
   await page.getByRole('radio', { name: 'Read-only' }).check();
-  await click(page, 'Save');
+  await press(page, 'Save');
   await expect(page.getByRole('alert')).toHaveCount(2);
   expect(world.read('home/config.json')).toBe('{ broken');
 });
@@ -92,26 +84,26 @@ test('a toolset is made and edited, and its token works until it is revoked', as
   await page.getByLabel('selector 1', { exact: true }).fill('fs');
   await page.getByLabel('Read-only').check();
   await expect(rowOf(page, 'fs__write_file')).toContainText('not marked read-only');
-  await click(page, 'Create');
+  await press(page, 'Create');
   await expect(page.getByRole('heading', { name: MARKUP })).toBeVisible();
 
-  await click(page, 'Add exclusion');
+  await press(page, 'Add exclusion');
   await page.getByLabel('exclusion 1', { exact: true }).fill('fs__list*');
   await expect(rowOf(page, 'fs__list_allowed_directories')).toContainText('removed');
   await checkView(page, 'access-toolset');
-  await click(page, 'Save');
+  await press(page, 'Save');
   await expect(rowOf(page, 'fs__list_allowed_directories')).toContainText('left out');
   const granted = await page.getByRole('row').filter({ hasText: 'granted' }).getByRole('link').allTextContents();
   expect(granted).toContain('fs__read_text_file');
 
-  await click(page, 'New token');
-  await clickInDialog(page, 'Create');
+  await press(page, 'New token');
+  await press(page.getByRole('dialog'), 'Create');
   const dialog = page.getByRole('dialog');
   await expect(dialog).toContainText('The HTTP endpoint is off');
   world.configure({ ...JSON.parse(world.read('home/config.json')), http: { listen: 0 } });
   const endpoint = await dialog.getByRole('group', { name: 'the endpoint' }).innerText();
   await context.grantPermissions(['clipboard-read', 'clipboard-write']);
-  await clickInDialog(page, 'Copy the token');
+  await press(page.getByRole('dialog'), 'Copy the token');
   const token = await page.evaluate(() => navigator.clipboard.readText());
   await checkView(page, 'access-new-token');
   await page.keyboard.press('Escape');
@@ -126,16 +118,16 @@ test('a toolset is made and edited, and its token works until it is revoked', as
   const { result } = await (await listTools()).json();
   expect(result.tools.map((tool: { name: string }) => tool.name)).toEqual(granted);
 
-  await click(page, 'Remove');
+  await press(page, 'Remove');
   await expect(dialog).toContainText('Its 1 token will open nothing');
-  await clickInDialog(page, 'Remove');
+  await press(page.getByRole('dialog'), 'Remove');
   await expect(page.getByText('No toolsets yet')).toBeVisible();
 
   await page.getByRole('link', { name: 'Tokens' }).click();
   const { id } = await world.json('token', '--read-only');
   await expect(rowOf(page, id)).toContainText(/Every tool.*read-only.*Never/);
   await rowOf(page, 'toolset removed').getByRole('button', { name: 'Revoke' }).click();
-  await clickInDialog(page, 'Revoke');
+  await press(page.getByRole('dialog'), 'Revoke');
   await expect(dialog).toHaveCount(0);
   expect((await listTools()).status).toBe(401);
   expect(await world.json('token', 'list')).toMatchObject([{ id }]);
@@ -148,12 +140,12 @@ test('a missing secret is set, starts its server, and is never shown', async ({ 
   await expect(rowOf(page, 'NEEDED_KEY')).toContainText('Not set');
   await expect(page.getByRole('link', { name: 'needy' })).toHaveAttribute('href', '#/servers/needy');
 
-  await click(page, 'Set');
+  await press(page, 'Set');
   await page.getByLabel('Value').fill('typed-and-cancelled');
-  await clickInDialog(page, 'Cancel');
+  await press(page.getByRole('dialog'), 'Cancel');
   await expectNoTraceOf(page, 'typed-and-cancelled');
 
-  await click(page, 'Set');
+  await press(page, 'Set');
   await page.getByLabel('Value').fill(value);
   await page.keyboard.press('Enter');
   await expectNoTraceOf(page, 'first-line');
@@ -164,9 +156,9 @@ test('a missing secret is set, starts its server, and is never shown', async ({ 
   await expect(rowOf(page, 'OTHER')).toContainText('Stored');
   await checkView(page, 'access-secrets');
 
-  await click(page, 'Remove NEEDED_KEY');
+  await press(page, 'Remove NEEDED_KEY');
   await expect(page.getByRole('dialog')).toContainText('still used by the server needy');
-  await clickInDialog(page, 'Remove');
+  await press(page.getByRole('dialog'), 'Remove');
   await expect(rowOf(page, 'NEEDED_KEY')).toContainText('Not set');
   expect(await world.json('secret', 'list')).toEqual(['OTHER']);
 });

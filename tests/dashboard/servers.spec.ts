@@ -3,11 +3,9 @@
 import { generateKeyPairSync } from 'node:crypto';
 import { mkdirSync, symlinkSync } from 'node:fs';
 import type { Page } from '@playwright/test';
-import { checkView, expect, fixture, installed, MARKUP, test } from './support';
+import { checkView, expect, field, fixture, installed, MARKUP, press, test } from './support';
 import { signIn, startIssuer } from './support/issuer';
 
-const field = (page: Page, name: string) => page.getByLabel(name, { exact: true });
-const press = (page: Page, name: string) => page.getByRole('button', { name, exact: true }).click();
 const follow = (page: Page, name: string) => page.getByRole('link', { name, exact: true }).last().click();
 const row = (page: Page, name: string) => page.getByRole('row').filter({ has: page.getByRole('link', { name }) });
 const heading = (page: Page) => page.locator('.page-header');

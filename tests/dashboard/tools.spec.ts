@@ -2,7 +2,7 @@
 
 import { readFileSync } from 'node:fs';
 import type { Page } from '@playwright/test';
-import { checkView, expect, fixture, installed, MARKUP, test, type World } from './support';
+import { checkView, expect, field, fixture, installed, MARKUP, press, test, type World } from './support';
 
 const EVERYTHING = { command: installed('node_modules/.bin/mcp-server-everything') };
 const LONG_NUMBER = '123456789012345678901234567890';
@@ -26,8 +26,6 @@ async function show(page: Page, tool: string) {
   await expect(page.getByRole('heading', { level: 1 })).toHaveText(tool);
 }
 
-const field = (page: Page, name: string) => page.getByLabel(name, { exact: true });
-const press = (page: Page, name: string) => page.getByRole('button', { name, exact: true }).click();
 const result = (page: Page) => page.locator('section', { has: page.getByRole('heading', { name: 'Result' }) });
 
 test('tools are searched, filtered and paged, and show the rules that the command line sets', async ({

@@ -2,7 +2,7 @@
 
 import { join } from 'node:path';
 import AxeBuilder from '@axe-core/playwright';
-import { test as base, expect, type Page } from '@playwright/test';
+import { test as base, expect, type Locator, type Page } from '@playwright/test';
 import { World } from './world';
 
 export { startModel } from './model';
@@ -54,6 +54,14 @@ export const test = base.extend<Fixtures>({
     expect(problems).toEqual([]);
   },
 });
+
+export function field(page: Page, name: string): Locator {
+  return page.getByLabel(name, { exact: true });
+}
+
+export function press(within: Page | Locator, name: string): Promise<void> {
+  return within.getByRole('button', { name, exact: true }).click();
+}
 
 /**
  * Checks what is shown with axe-core in both themes, and that it fits a narrow window.
