@@ -40,6 +40,8 @@ pub(crate) struct World {
     executable: String,
     /// Who runs its commands and owns its files, if not the user of the tests.
     user: Option<u32>,
+    /// The memory that each of its processes may have, in MiB.
+    memory_cap: Option<u64>,
     _folder: tempfile::TempDir,
 }
 
@@ -64,7 +66,7 @@ impl World {
             ("HF_ENDPOINT", "none".into()),
         ];
         let env = env.map(|(name, value)| (name.into(), value)).into();
-        Self { env, root, executable: executable(), user: None, _folder: folder }
+        Self { env, root, executable: executable(), user: None, memory_cap: None, _folder: folder }
     }
 
     pub(crate) fn with_config(config: Value) -> Self {
@@ -79,6 +81,16 @@ impl World {
 
     pub(crate) fn setting(mut self, name: &str, value: &str) -> Self {
         self.env.insert(name.into(), value.into());
+        self
+    }
+
+    /// Gives 512 MiB to each program that this world runs, and to each that those start, such as the daemon.
+    pub(crate) fn capped(self) -> Self {
+        self.capped_at(512)
+    }
+
+    pub(crate) fn capped_at(mut self, mib: u64) -> Self {
+        self.memory_cap = Some(mib);
         self
     }
 
@@ -131,6 +143,10 @@ impl World {
     /// Any program, as this world's user would run it.
     pub(crate) fn program(&self, name: &str) -> Command {
         let mut command = Command::new(name);
+        if let Some(mib) = self.memory_cap {
+            command = Command::new("/bin/sh");
+            command.args(["-c", &format!(r#"ulimit -d {} && exec "$0" "$@""#, mib * 1024), name]);
+        }
         command.env_clear().envs(&self.env).current_dir(self.path("work"));
         if let Some(user) = self.user {
             command.uid(user).gid(user);

@@ -1,26 +1,24 @@
 //! Input past a limit, given to a daemon and clients that have little memory.
 
 use std::io::Write;
-use std::process::Command;
 
 use crate::endpoint_http::Http;
 use crate::support::mcp::{Era, McpClient, initialize_params};
 use crate::support::model::Model;
 use crate::support::*;
 
-/// Runs a shell line, in which `clotho` and all that it starts may each have 512 MiB.
-fn capped(world: &World, line: &str) -> Running {
-    let script = format!(r#"ulimit -d 524288; clotho() {{ "$0" "$@"; }}; {line}"#);
-    let mut shell = Command::new("sh");
-    Running::of(shell.args(["-c", &script, &executable()]).env_clear().envs(&world.env).current_dir(world.path("work")))
+/// Runs a shell line, in which `clotho` is the executable under test.
+fn in_shell(world: &World, line: &str) -> Running {
+    let script = format!(r#"clotho() {{ "$0" "$@"; }}; {line}"#);
+    Running::of(world.program("sh").args(["-c", &script, &executable()]))
 }
 
 /// Starts the daemon under the cap, and checks that it still serves after `abuse`.
 fn assert_daemon_survives(servers: Value, abuse: impl FnOnce(&World)) {
     let servers = merged(servers, json!({"s": fixture(json!({}))}));
-    let world = World::with_config(json!({"http": {"listen": 0}, "mcpServers": servers}));
+    let world = World::with_config(json!({"http": {"listen": 0}, "mcpServers": servers})).capped();
     world.write("work/tools.json", (0..20_001).map(|number| json!({"name": format!("t{number}")})).collect::<Value>());
-    capped(&world, "clotho mcp").finish().ok();
+    in_shell(&world, "clotho mcp").finish().ok();
     let daemon = world.daemon_pid();
     abuse(&world);
     assert_eq!(world.ok("call s.echo"), "{}");
@@ -60,7 +58,7 @@ fn files_that_are_too_large_or_too_deep_are_refused() {
             ("clotho call read path=huge", 1, "16 MiB"),
             ("clotho pipe \"read 'huge'\"", 1, "16 MiB"),
         ] {
-            capped(world, line).finish().ends(code, &[cause]);
+            in_shell(world, line).finish().ends(code, &[cause]);
         }
     });
 }
@@ -82,13 +80,13 @@ fn scripts_and_messages_that_exceed_a_limit_are_refused() {
             (long_condition.to_string(), "flow", 2, "2000 characters"),
         ] {
             world.write("work/input", input);
-            capped(world, &format!("clotho {command} input")).finish().ends(code, &[cause]);
+            in_shell(world, &format!("clotho {command} input")).finish().ends(code, &[cause]);
         }
 
         // Mentions count only in what is typed, not in what is piped.
         let model = Model::start(world, "openai", []);
         let mentions = "@s:memo://today ".repeat(21);
-        capped(world, &format!("clotho -p '{mentions}'")).finish().ends(2, &["at most 20"]);
+        in_shell(world, &format!("clotho -p '{mentions}'")).finish().ends(2, &["at most 20"]);
         assert_eq!(model.requests().len(), 0);
 
         world.write("home/.env", format!("A=x\n{}", "A=$A$A\n".repeat(100)));
@@ -109,7 +107,7 @@ fn endless_input_is_refused() {
             ("acp", 1, "limit of 128 MiB"),
             ("", 1, "limit of 64 MiB"),
         ] {
-            capped(world, &format!("clotho {line} < /dev/zero")).finish().ends(code, &[limit]);
+            in_shell(world, &format!("clotho {line} < /dev/zero")).finish().ends(code, &[limit]);
         }
     });
 }
@@ -143,12 +141,12 @@ fn a_pipe_in_place_of_a_file_does_not_block_other_servers() {
     assert_daemon_survives(
         json!({"r": {"url": "http://127.0.0.1:1", "auth": {"type": "token", "token_file": "@/work/token"}}}),
         |world| {
-            capped(world, "mkfifo .mcp.json token").finish().ok();
+            in_shell(world, "mkfifo .mcp.json token").finish().ok();
             has(format!("{:?}", world.run("mcp")), &[".mcp.json: it is a pipe, not a regular file"]);
             let _waiting = world.spawn("mcp restart r");
             world.await_state("r", "starting");
             assert_eq!(world.ok("call s.echo"), "{}");
-            capped(world, "echo secret > token; rm token").finish().ok();
+            in_shell(world, "echo secret > token; rm token").finish().ok();
         },
     );
 }
