@@ -35,6 +35,7 @@ mod dashboard_tools;
 mod deploying;
 #[cfg(target_os = "linux")]
 mod disk;
+mod docs;
 mod door;
 mod editor_commands;
 mod editors;
