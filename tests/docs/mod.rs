@@ -12,12 +12,6 @@ use reader::Reader;
 use crate::support::terminal::Terminal;
 use crate::support::*;
 
-/// Pages whose examples are not marked yet.
-const NOT_YET: &str = "readme apps architecture bundle_agents bundles call_log chat clients code_mode command_line \
-    compatibility configuration dashboard importing installing installing_servers jobs limits logins long_calls models \
-    operating performance permissions pipelines runs sandbox saved_chats search security shaping_tools skills team \
-    testing toolsets traces workflows";
-
 /// One test for each page, so that they run side by side.
 macro_rules! pages {
     ($($name:ident)*) => {
@@ -33,6 +27,7 @@ macro_rules! pages {
 
 pages! {
     readme
+    contributing
     apps
     architecture
     bundle_agents
@@ -45,6 +40,7 @@ pages! {
     compatibility
     configuration
     dashboard
+    getting_started
     importing
     installing
     installing_servers
@@ -68,15 +64,13 @@ pages! {
     testing
     toolsets
     traces
+    upgrading
     workflows
 }
 
 fn follow(name: &str) {
     let page = Page::named(name);
     checks::links(&page);
-    if NOT_YET.split_whitespace().any(|other| other == name) {
-        return;
-    }
 
     let mut reader = None;
     for block in &page.blocks {
@@ -111,8 +105,11 @@ fn the_readmes_repl_session_is_what_its_first_command_shows() {
     reader::copy_examples(&world);
     let mut repl = Terminal::start(&world, arguments);
     let mut steps = session.text.trim_end().split("\n> ");
-    repl.await_text(steps.next().unwrap());
+    let (greeting, servers) = steps.next().unwrap().split_once('\n').unwrap();
+    repl.await_text(greeting);
     repl.await_prompt();
+    // On a busy machine, the first table shows the server while it starts.
+    repl.enter("/mcp --wait", servers);
     for step in steps {
         repl.enter(step.lines().next().unwrap(), step);
     }
