@@ -18,6 +18,7 @@ const BUSY: &str = "this chat is in the middle of another turn; wait for that, o
 
 static CREATING: Mutex<()> = Mutex::new(());
 
+/// The default one is only in memory.
 #[derive(Default)]
 pub(crate) struct Chat {
     /// What the model is sent: the last summary, the entries that it kept, and everything after it.

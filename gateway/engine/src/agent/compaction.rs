@@ -3,8 +3,9 @@
 use anyhow::{Result, bail, ensure};
 use clotho_shared::blocking::run_blocking;
 
+use super::instructions::skills;
 use super::provider::{ModelClient, ModelRequest, Stop};
-use super::{Chat, Entry, Part, Turn, Update, skills, text_of};
+use super::{Chat, Entry, Part, Turn, Update, text_of};
 
 const SUMMARY_PROMPT: &str = "Summarise the conversation below for an assistant who will carry it on without having seen it. Keep the user's \
                     goals and latest request, decisions, names, paths, ids and what is left to do. Answer with the summary alone.";

@@ -1,7 +1,5 @@
 //! Converts MCP content to what a model accepts. Anything else is replaced with a note.
 
-use std::fmt::Write;
-
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use clotho_gateway_base::journal;
@@ -16,10 +14,12 @@ use super::{Part, text_of};
 /// Anthropic's limit, which is the lowest.
 const MAX_IMAGE_BASE64: usize = 5 << 20;
 pub(super) const MAX_IMAGES: usize = 8;
-const PAGE_LINES: usize = 2000;
 /// The image types that every provider accepts, with the bytes that their files start with.
 const SIGNATURES: [(&[u8], &str); 4] =
     [(b"\x89PNG", "image/png"), (b"\xFF\xD8\xFF", "image/jpeg"), (b"GIF8", "image/gif"), (b"RIFF", "image/webp")];
+
+pub(super) const REDACTED: &str =
+    "[Each [secret] above stands for a credential. Edit around it, and never write it into a file.]";
 
 /// Redacts the secrets in the text parts, and returns whether there were any.
 pub(super) fn redact_secrets(parts: &mut [Part], session: &Session) -> bool {
@@ -133,39 +133,4 @@ pub(super) fn fit(parts: Vec<Part>, budget: usize, home: Option<&Home>) -> (Vec<
 
     fitted.extend(images);
     (fitted, warning)
-}
-
-/// The range of lines that one `read` call by a model gets.
-pub(super) struct Page {
-    first: usize,
-    lines: usize,
-}
-
-impl Page {
-    /// Bounds the arguments of a `read`. One more line is asked for, to learn whether there is more.
-    pub(super) fn bound(arguments: &mut Json) -> Self {
-        let asked = arguments.to_value_lossy();
-        let number = |key: &str| asked[key].as_u64().and_then(|number| usize::try_from(number).ok());
-        let page = Self {
-            first: number("offset").unwrap_or(1).max(1),
-            lines: number("limit").unwrap_or(PAGE_LINES).clamp(1, PAGE_LINES),
-        };
-        let limit = Json::of(&(page.lines + 1));
-        *arguments = arguments.object().unwrap_or_default().with("limit", limit).to_json();
-        page
-    }
-
-    /// Numbers the lines, and ends with a note if the page or the budget does not hold them all.
-    pub(super) fn number(&self, text: &str, budget: usize) -> String {
-        let mut page = String::new();
-        for (index, line) in text.lines().enumerate() {
-            let number = self.first.saturating_add(index);
-            if index == self.lines || (index > 0 && page.len() + line.len() + 200 > budget) {
-                _ = write!(page, "[The file goes on; read it with offset {number}.]");
-                break;
-            }
-            _ = writeln!(page, "{number}\t{line}");
-        }
-        page
-    }
 }

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// The result of a call that never got its own.
+pub(super) const CANCELLED: &str = "The call was cancelled before it returned.";
 /// About what providers charge for one picture.
 const TOKENS_PER_IMAGE: usize = 1500;
 

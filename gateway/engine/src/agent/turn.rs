@@ -8,13 +8,12 @@ use clotho_shared::wire::ContextUse;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::calls::CANCELLED;
 use super::compaction::compact;
 use super::content::fit;
+use super::instructions::system_prompt::SystemPrompt;
 use super::provider::{Completion, ErrorKind, ModelClient, ModelRequest, Stop};
-use super::system_prompt::SystemPrompt;
-use super::toolbox::Toolbox;
-use super::transcript::{Answer, estimate_tokens};
+use super::tools::toolbox::Toolbox;
+use super::transcript::{Answer, CANCELLED, estimate_tokens};
 use super::turn_options::TurnOptions;
 use super::{Chat, Entry, Model, Part, TurnObserver, TurnWarning, Update};
 

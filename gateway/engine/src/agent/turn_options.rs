@@ -1,12 +1,6 @@
 //! What sets a chat's, a workflow's and a bundle's turns apart.
 
-use anyhow::Result;
-use clotho_gateway_core::Output;
-use parking_lot::Mutex;
-use serde_json::{Value, json};
-
-use super::validator::Validator;
-use super::{ChatTools, Persona};
+use super::{ChatTools, Persona, Submission};
 
 #[derive(Default)]
 pub(crate) struct TurnOptions {
@@ -25,35 +19,5 @@ impl TurnOptions {
     /// Whether the model talks with the user, as a sub-agent or a workflow's agent does not.
     pub(super) fn is_users_chat(&self) -> bool {
         self.chat_tools.as_ref().is_some_and(|tools| tools.depth == 0)
-    }
-}
-
-/// The structured result that the model must submit. The first valid one ends the turn.
-pub(crate) struct Submission {
-    pub(super) schema: Value,
-    validator: Validator,
-    result: Mutex<Option<Value>>,
-}
-
-impl Submission {
-    pub(super) const TOOL: &str = "submit_result";
-
-    pub(crate) fn new(schema: &Value) -> Result<Self> {
-        let validator = Validator::new(schema)?;
-        Ok(Self { schema: schema.clone(), validator, result: Mutex::default() })
-    }
-
-    pub(crate) fn result(&self) -> Option<Value> {
-        self.result.lock().clone()
-    }
-
-    pub(super) fn submit(&self, result: Value) -> Output {
-        let errors = self.validator.errors(&result);
-        if !errors.is_empty() {
-            return Output::failure(json!({"status": "error", "message": errors.join("; ")}).to_string());
-        }
-
-        self.result.lock().get_or_insert(result);
-        Output::text(r#"{"status":"ok"}"#)
     }
 }

@@ -46,6 +46,7 @@ mod tests {
         #[test]
         fn any_text_gives_a_valid_name(text in "(mcp|_|-|/|\\.|é|\n|a|1){0,40}") {
             let server = default_server_name(&text);
-            prop_assert!(check_server_name(&server).is_ok() && !server.starts_with('-'));        }
+            prop_assert!(check_server_name(&server).is_ok() && !server.starts_with('-'));
+        }
     }
 }

@@ -1,18 +1,19 @@
-//! What a scheduled job needs of a workflow: one for its prompt, and checks ahead of its time.
+//! What a scheduled job needs of a workflow: one for its prompt, templates for its deliveries, and checks ahead of its time.
 
 use std::path::Path;
 
-use anyhow::Result;
-use clotho_gateway_core::Session;
+use anyhow::{Context, Result, ensure};
+use clotho_gateway_core::{Session, Tool};
 use clotho_shared::yaml::{self, Findings, Spanned};
 use clotho_shared::{CallPattern, Selector, UsageError};
 use serde_json::{Map, Value, json};
+use tokio_util::sync::CancellationToken;
 
-use super::agent_step::model_for;
-use super::document::Text;
-use super::expression::Expression;
-use super::load::Workflow;
-use super::{names, prose, template};
+use super::definition::document::Text;
+use super::definition::load::Workflow;
+use super::expression::variable::{Variable, Variables};
+use super::expression::{Expression, cannot_evaluate, fill_for_tool, names, prose, template};
+use super::run::agent_step::model_for;
 
 const STEP: &str = "prompt";
 const ROLE: &str = "You run as a scheduled job, and nobody can answer a question. Your last message is delivered as it \
@@ -80,6 +81,29 @@ impl Workflow {
             }
         }
         warnings
+    }
+}
+
+/// Checks the templates of a value outside a workflow, where only these variables exist. This blocks.
+pub(crate) fn check_templates(value: &Value, variables: &[&str]) -> Result<()> {
+    for source in template::expressions(value)? {
+        let problems = Expression::new(source).names()?.problems(variables);
+        ensure!(problems.is_empty(), problems.join("; "));
+    }
+    Ok(())
+}
+
+/// Fills the templates of a text, or of a tool's arguments, outside a workflow. This blocks.
+pub(crate) fn fill_templates(value: &Value, tool: Option<&Tool>, variables: &[(&'static str, Value)]) -> Result<Value> {
+    let variables: Variables = variables.iter().map(|(name, value)| (*name, Variable::new(value.clone()))).collect();
+    let mut values = Vec::new();
+    for source in template::expressions(value)? {
+        let value = Expression::new(source).evaluate(variables.clone(), Vec::new(), CancellationToken::new());
+        values.push(value.with_context(|| cannot_evaluate(source))?);
+    }
+    match tool {
+        Some(tool) => fill_for_tool(value, tool, values, true),
+        None => template::fill(value, &json!({"type": "string"}), &mut values.into_iter()),
     }
 }
 

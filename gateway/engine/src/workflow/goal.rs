@@ -19,9 +19,9 @@ use serde_json::Map;
 use tokio_util::sync::CancellationToken;
 
 use super::Host;
-use super::agent_step::grant_of;
-use super::load::Workflow;
-use super::preflight::preflight;
+use super::definition::load::Workflow;
+use super::run::agent_step::grant_of;
+use super::run::preflight::preflight;
 use crate::agent::{Chat, Ledger, Model, Part, Reported, ToolUse, Turn, TurnObserver, TurnOptions, Update};
 use crate::pipeline::outline;
 
@@ -47,7 +47,7 @@ pub(crate) async fn plan(session: &Session, host: &dyn Host, goal: &str) -> Resu
         &Planner { host, ledger: Ledger::of_run(Some(home), &id, "(planning a goal)"), reported: Mutex::default() };
     let turn = Turn { session, grant, model, observer, turn_options };
 
-    let mut chat = Chat::open(None, "", &session.client.folder).await?;
+    let mut chat = Chat::default();
     let mut message = goal.to_owned();
     let mut last_error = String::new();
     for _ in 0..MAX_DRAFTS {

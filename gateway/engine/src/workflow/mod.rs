@@ -1,63 +1,30 @@
 //! Workflows in zenflow's format, with extra kinds of step that call a tool or run a pipeline.
 //!
-//! `document` describes the file, and `check` validates it alone. `load` reads the files that it names, `inputs`
-//! checks the values that it is given, and `preflight` its tools and models. `prepare` does all that for one run.
-//!
-//! `runner` then runs it: `order` starts each step, `task` applies its timeout and retries, `loops` repeats it, and
-//! `work` or `agent_step` does it. `output` holds what a step produced, and `record` saves it in the format of `stored`.
-//! `events` reports it, also to whoever `follow`s that record. `view` lists runs, and draws each from its `outline`.
-//!
-//! `scope` is what a step can see. `expression` evaluates CEL over its `variable`s, within a `budget`, and `names` finds
-//! what it refers to. Values go into arguments through `template`, quoted by `bash_command` for a shell, and into
-//! instructions through `prose`.
+//! A `definition` is read and checked, with each `expression` in it. A `run` does its steps and writes a `record`, which
+//! `view` reads for the dashboard.
 
-mod agent_step;
-mod bash_command;
-mod budget;
-mod check;
-mod check_expressions;
-mod document;
-mod events;
+mod definition;
 mod expression;
-mod follow;
 mod for_jobs;
 mod goal;
-mod graph;
-mod input_declaration;
-mod inputs;
-mod load;
-mod loops;
-mod names;
-mod order;
-mod outline;
-mod output;
-mod preflight;
-mod prepare;
-mod prose;
 mod record;
-mod runner;
-mod scope;
-mod spans;
-mod stored;
-mod tail;
-mod task;
-mod template;
-mod variable;
+mod run;
 mod view;
-mod work;
 
-pub(crate) use bash_command::check as check_bash_command;
 use clotho_gateway_base::caller::Caller;
 use clotho_shared::wire::{RunEvent, SessionOptions};
-pub(crate) use follow::follow;
-pub(crate) use for_jobs::{dollar_warnings, input_warnings, inputs_in_templates};
 use futures::future::BoxFuture;
-pub(crate) use goal::plan;
-pub(crate) use load::Workflow;
-pub(crate) use prepare::{Prepared, RunRequest, Start};
-pub(crate) use record::Record;
-pub(crate) use scope::{check_templates, fill_templates};
-pub(crate) use view::RunIndex;
+
+pub(crate) use self::definition::load::Workflow;
+pub(crate) use self::expression::bash_command::check as check_bash_command;
+pub(crate) use self::for_jobs::{
+    check_templates, dollar_warnings, fill_templates, input_warnings, inputs_in_templates,
+};
+pub(crate) use self::goal::plan;
+pub(crate) use self::record::Record;
+pub(crate) use self::record::follow::follow;
+pub(crate) use self::run::prepare::{Prepared, RunRequest, Start};
+pub(crate) use self::view::RunIndex;
 
 /// Whoever is shown a run.
 pub(crate) trait RunObserver: Send + Sync {

@@ -8,7 +8,7 @@ use clotho_gateway_base::journal;
 
 use super::Header;
 use super::python_turn::{LINKED_IMAGE, Turn};
-use crate::agent::calls::CANCELLED;
+use crate::agent::transcript::CANCELLED;
 use crate::agent::{Entry, Part, text_of};
 
 /// It is held in memory as a whole.

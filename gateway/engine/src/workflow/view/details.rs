@@ -5,7 +5,7 @@ use clotho_gateway_core::active_runs::ActiveRun;
 use clotho_shared::wire::{Excerpt, ReadRunStep, RunStep, StepRecord};
 
 use super::reader::Reader;
-use crate::workflow::output::{Output, StepOutcome};
+use crate::workflow::record::output::{Output, StepOutcome};
 
 const MAX_EXCERPT: usize = 64 << 10;
 const MAX_OFFERED: usize = 200;

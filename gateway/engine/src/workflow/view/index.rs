@@ -13,7 +13,7 @@ use clotho_shared::wire::{FindRuns, RunInfo, RunPage, RunRow, RunState};
 
 use super::reader::Reader;
 use crate::workflow::Record;
-use crate::workflow::stored::StoredRun;
+use crate::workflow::record::stored::StoredRun;
 
 const MAX_PAGE: usize = 200;
 const MAX_READERS: usize = 64;

@@ -2,7 +2,7 @@
 
 use clotho_shared::wire::{Iterations, RunState, StepRecord};
 
-use crate::workflow::outline::OutlinedLoop;
+use crate::workflow::record::outline::OutlinedLoop;
 
 pub(super) const JUDGE: &str = ":judge";
 const PAGE: usize = 50;

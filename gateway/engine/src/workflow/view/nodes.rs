@@ -7,7 +7,7 @@ use clotho_shared::wire::{RunGraph, RunState, StepCause, StepKind, StepNode, Ste
 
 use super::iterations::{self, JUDGE};
 use super::reader::Reader;
-use crate::workflow::outline::{Outline, OutlinedStep};
+use crate::workflow::record::outline::{Outline, OutlinedStep};
 
 /// Past this many, only the loops and includes that lead to the chosen step show their steps.
 const MAX_NODES: usize = 400;

@@ -8,10 +8,10 @@ use anyhow::{Context, Result};
 use clotho_gateway_base::journal;
 use clotho_shared::wire::{RunInfo, RunState, StepRecord};
 
-use crate::workflow::output::StepOutcome;
+use crate::workflow::record::output::StepOutcome;
+use crate::workflow::record::stored::{Line, StoredRun};
+use crate::workflow::record::tail::Tail;
 use crate::workflow::record::{by_id, unknown_outcomes, with_enclosing};
-use crate::workflow::stored::{Line, StoredRun};
-use crate::workflow::tail::Tail;
 
 pub(crate) struct Reader {
     /// Its steps lack their details.
