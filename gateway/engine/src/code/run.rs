@@ -99,10 +99,10 @@ impl Run<'_> {
         let started = interpreter::spawn(&[SUBCOMMAND], context.executable.as_deref(), &context.reaper);
         let (mut child, _group) =
             started.context("cannot start the script").map_err(|error| Failure::other(format!("{error:#}")))?;
-        self.converse(&mut child).await
+        self.exchange_messages(&mut child).await
     }
 
-    async fn converse(self, child: &mut Child) -> Result<Returned, Failure> {
+    async fn exchange_messages(self, child: &mut Child) -> Result<Returned, Failure> {
         let (stdin, stdout) = child.stdin.take().zip(child.stdout.take()).ok_or_else(misbehaved)?;
         let stdin = &Mutex::new(stdin);
         let mut lines = FramedRead::new(stdout, LinesCodec::new_with_max_length(MAX_MESSAGE));
@@ -160,7 +160,7 @@ fn path_of(call: &Call) -> Result<Vec<String>, Failure> {
     call.path.read().map_err(|_| misbehaved())
 }
 
-/// An interpreter that has exited is noticed by whoever reads from it, after its last words.
+/// An interpreter that has exited is noticed by whoever reads from it, after its last message.
 async fn write(stdin: &Mutex<ChildStdin>, line: Vec<u8>) -> Result<(), Failure> {
     let written = timeout(MAX_OWN_TIME, async { stdin.lock().await.write_all(&line).await }).await;
     written.map(drop).map_err(|_| Cause::OwnTime.into())
