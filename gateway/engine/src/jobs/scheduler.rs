@@ -120,11 +120,13 @@ impl Scheduler {
 
         let mut pause = MAX_SLEEP;
         for entry in &mut table.entries {
-            if let Some(due) = entry.next(now).filter(|next| next.timestamp() <= now) {
+            let mut next = entry.next(now);
+            if let Some(due) = next.take_if(|next| next.timestamp() <= now) {
                 let outcome = self.fire(entry, due.timestamp(), now);
                 entry.note(outcome);
+                next = entry.next(now);
             }
-            if let Some(next) = entry.next(now).filter(|next| next.timestamp() > now) {
+            if let Some(next) = next.filter(|next| next.timestamp() > now) {
                 pause = pause.min(next.timestamp().duration_since(Timestamp::now()).try_into().unwrap_or_default());
             }
         }
