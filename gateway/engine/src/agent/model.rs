@@ -43,7 +43,7 @@ pub(crate) struct Tuning {
 }
 
 impl Model {
-    /// The model that the options ask for; `None` if none is set up.
+    /// The model that the options ask for; `None` if none is set up. This blocks.
     pub(crate) fn choose(session: &Session, options: &SessionOptions) -> Result<Option<Self>> {
         let profiles = match &session.gateway.home {
             Some(home) => Profiles::load(&home.profiles())?,
@@ -56,6 +56,7 @@ impl Model {
         Self::from_profile(profile, &variables).map(Some)
     }
 
+    /// This blocks.
     pub(crate) fn require(session: &Session, options: &SessionOptions) -> Result<Self> {
         Self::choose(session, options)?
             .context("no model is set up; run `clotho profile add`, or export ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY")

@@ -32,7 +32,7 @@ const FORMAT: &str = include_str!("format.md");
 /// Asks the model for a workflow until one passes every check, and saves it in the home.
 pub(crate) async fn plan(session: &Session, host: &dyn Host, goal: &str) -> Result<Plan> {
     let home = session.gateway.home.as_ref().context("this gateway has no home to save a workflow in")?;
-    let model = &Model::require(session, &host.model_options())?;
+    let model = &run_blocking(|| Model::require(session, &host.model_options()))?;
     let id = journal::new_id();
     let path = home.goals().join(format!("{id}.yaml"));
 

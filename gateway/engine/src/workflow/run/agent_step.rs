@@ -87,7 +87,7 @@ pub(crate) fn model_for(
         options.model = written.filter(|model| !model.is_empty());
     }
 
-    let mut model = Model::require(session, &options)?;
+    let mut model = run_blocking(|| Model::require(session, &options))?;
     let max_retries = step.and_then(|step| step.max_retries).or(workflow.document.options.max_retries);
     model.tuning = Tuning {
         temperature: agent.and_then(|agent| Some(agent.temperature.as_ref()?.value)),
