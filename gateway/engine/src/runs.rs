@@ -32,11 +32,11 @@ pub(crate) struct JobRun {
 }
 
 impl Run {
-    pub(crate) fn start(session: Arc<Session>, host: impl Host + 'static, prepared: Prepared) -> Self {
+    pub(crate) fn start(session: Arc<Session>, host: Box<dyn Host>, prepared: Prepared) -> Self {
         let active = prepared.active().clone();
         let id = active.info.id.clone();
         let run = Box::pin(async move {
-            let ending = prepared.run(&session, &host).await;
+            let ending = prepared.run(&session, &*host).await;
             // There may be no client to tell.
             ending.inspect_err(|error| tracing::warn!("the run {id} has stopped: {error:#}"))
         });
@@ -46,7 +46,7 @@ impl Run {
     /// Starts a run that has no user to ask. `name` is its caller's in the call log.
     pub(crate) fn start_unattended(session: Arc<Session>, name: String, prepared: Prepared) -> Self {
         let host = UnattendedHost::new(&session, name);
-        Self::start(session, host, prepared)
+        Self::start(session, Box::new(host), prepared)
     }
 
     /// Checks the workflow's inputs, files, tools and models, and starts it. After an error there is no record.
@@ -55,7 +55,7 @@ impl Run {
         let host = UnattendedHost::new(&session, format!("job {job}"));
         let request = RunRequest { workflow, inputs, start: Start::New { date: Some(date) }, owner: Owner::Job(job) };
         let prepared = Prepared::new(&session, &host, request).await?;
-        Ok(Self::start(session, host, prepared))
+        Ok(Self::start(session, Box::new(host), prepared))
     }
 
     /// An error means that the run's file could not be written.

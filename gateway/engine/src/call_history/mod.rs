@@ -2,7 +2,6 @@
 
 mod id;
 mod index;
-mod kept;
 mod page;
 mod periods;
 mod sums;
@@ -11,6 +10,5 @@ mod tests;
 
 pub(crate) use id::find;
 pub(crate) use index::CallIndex;
-pub(crate) use kept::KeptIndex;
 pub(crate) use page::page;
 pub(crate) use sums::sums;

@@ -115,22 +115,6 @@ fn only_the_end_of_a_file_that_is_never_rotated_is_kept() {
     assert_eq!(log.tools(), ["t2"]);
 }
 
-#[tokio::test]
-async fn an_index_is_emptied_when_its_last_use_expires() {
-    let log = Log::new();
-    log.append(&plain(1));
-    let kept = KeptIndex::default();
-    kept.lock(Duration::from_secs(3600)).await.update(&log.path()).unwrap();
-    assert_eq!(kept.lock(Duration::ZERO).await.clients().count(), 1);
-
-    let emptied = async {
-        while kept.index.lock().await.clients().count() > 0 {
-            tokio::task::yield_now().await;
-        }
-    };
-    tokio::time::timeout(Duration::from_secs(60), emptied).await.unwrap();
-}
-
 #[test]
 fn a_search_finds_parts_of_a_name_in_any_case() {
     let mut log = Log::new();

@@ -11,7 +11,7 @@ struct Allowance {
     /// A name in a rule can pass to another tool, and this cannot.
     tool: ToolId,
     covers: Covers,
-    span: Span,
+    lifetime: Lifetime,
 }
 
 #[derive(PartialEq)]
@@ -23,19 +23,19 @@ enum Covers {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Span {
+pub(super) enum Lifetime {
     Conversation,
     /// From the next turn on the config decides, so that a rule can be taken back there.
     Turn,
 }
 
 impl Allowances {
-    pub(super) fn add(&mut self, approval: &Approval, span: Span) {
-        self.0.push(Allowance { tool: ToolId::of(approval.tool), covers: Covers::of(approval), span });
+    pub(super) fn add(&mut self, approval: &Approval, lifetime: Lifetime) {
+        self.0.push(Allowance { tool: ToolId::of(approval.tool), covers: Covers::of(approval), lifetime });
     }
 
     pub(super) fn begin_turn(&mut self) {
-        self.0.retain(|allowance| allowance.span == Span::Conversation);
+        self.0.retain(|allowance| allowance.lifetime == Lifetime::Conversation);
     }
 
     pub(super) fn cover(&self, approval: &Approval) -> bool {

@@ -5,52 +5,14 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use clotho_gateway_base::caller::{Activity, Approval, Caller, CallerId, Offer, TASK_STATUS, Verdict};
-use clotho_gateway_core::Session;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::Editor;
 use clotho_shared::json::Json;
 use clotho_shared::rpc::RpcError;
-use parking_lot::Mutex;
-use tokio_util::sync::CancellationToken;
 
-use super::allowances::{Allowances, Span};
-use super::chat_observer::ChatState;
+use super::allowances::Lifetime;
+use super::conversation::Conversation;
 use super::{Choice, Event, Operations, PermissionQuestion};
-use crate::agent::{BackgroundCommands, ChatTools, UndoLog};
-
-/// A chat or a run: the span for which a user can allow a tool.
-pub(super) struct Conversation {
-    pub(super) id: String,
-    pub(super) session: Arc<Session>,
-    /// Cancels the turns that have been asked for so far.
-    pub(super) cancel: Mutex<CancellationToken>,
-    pub(super) state: Mutex<ChatState>,
-    pub(super) undo: Arc<UndoLog>,
-    pub(super) background: Arc<BackgroundCommands>,
-    allowed: Mutex<Allowances>,
-}
-
-impl Conversation {
-    pub(super) fn new(id: String, session: Arc<Session>) -> Arc<Self> {
-        Arc::new(Self {
-            id,
-            session,
-            cancel: Mutex::default(),
-            state: Mutex::default(),
-            undo: Arc::default(),
-            background: Arc::default(),
-            allowed: Mutex::default(),
-        })
-    }
-
-    pub(super) fn chat_tools(&self) -> ChatTools {
-        ChatTools::new(self.session.clone(), self.background.clone(), self.undo.clone())
-    }
-
-    pub(super) fn begin_turn(&self) {
-        self.allowed.lock().begin_turn();
-    }
-}
 
 pub(super) struct FrontendCaller {
     operations: Arc<Operations>,
@@ -111,20 +73,20 @@ impl Caller for FrontendCaller {
 
         let call = self.call.as_deref().unwrap_or("attachment");
         let question = PermissionQuestion { conversation: &conversation.id, call, approval: &approval };
-        let span = match operations.frontend.ask_permission(question).await {
+        let lifetime = match operations.frontend.ask_permission(question).await {
             None => return Verdict::NoUser,
             Some(Choice::Refuse { message }) => return Verdict::Refused { message },
             Some(Choice::Once) => return Verdict::Allowed,
-            Some(Choice::Chat) => Span::Conversation,
+            Some(Choice::Chat) => Lifetime::Conversation,
             Some(Choice::Always) => match run_blocking(|| operations.allow_permanently(&approval.offer)) {
-                Ok(()) => Span::Turn,
+                Ok(()) => Lifetime::Turn,
                 Err(error) => {
                     operations.frontend.show(Event::RuleNotSaved(&error));
-                    Span::Conversation
+                    Lifetime::Conversation
                 }
             },
         };
-        conversation.allowed.lock().add(&approval, span);
+        conversation.allowed.lock().add(&approval, lifetime);
         Verdict::Allowed
     }
 

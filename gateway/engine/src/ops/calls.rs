@@ -1,18 +1,21 @@
-//! Operations that page through the call log and add it up.
+//! Operations that list the call log, page through it and add it up.
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use anyhow::Result;
 use clotho_gateway_core::meta_tools;
-use clotho_shared::wire::{CallDetails, CallPage, CallSums, GetCall, PageCalls, SumCalls};
+use clotho_shared::wire::{CallDetails, CallPage, CallSums, Calls, GetCall, ListCalls, PageCalls, SumCalls};
 use tokio::task::spawn_blocking;
 
 use super::Operations;
 use crate::call_history::{self, CallIndex};
 
-const KEEP_INDEX_FOR: Duration = Duration::from_secs(5 * 60);
-
 impl Operations {
+    pub async fn list_calls(&self, request: ListCalls) -> Result<Calls> {
+        let log = self.gateway.calls.clone();
+        Ok(spawn_blocking(move || log.latest(request.limit, &request.filter)).await?)
+    }
+
     pub async fn page_calls(&self, request: PageCalls) -> Result<CallPage> {
         self.with_call_index(move |index| call_history::page(index, &request)).await
     }
@@ -44,7 +47,7 @@ impl Operations {
     ) -> Result<T> {
         let path = self.home()?.calls();
         let log = self.gateway.calls.clone();
-        let mut index = self.call_index.lock(KEEP_INDEX_FOR).await;
+        let mut index = self.caches().calls.clone().lock_owned().await;
 
         let work = move || {
             log.flush();

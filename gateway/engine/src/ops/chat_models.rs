@@ -6,7 +6,7 @@ use clotho_shared::profiles::Profiles;
 use clotho_shared::wire::{ChatModels, ChooseChatModel, ChooseModel, ChosenModel, SessionOptions};
 
 use super::Operations;
-use super::caller::Conversation;
+use super::conversation::Conversation;
 use crate::agent::{ChatModel, Model};
 
 impl Operations {

@@ -4,23 +4,13 @@ use std::sync::{Arc, Once};
 
 use clotho_gateway_base::caller::{Activity, Caller};
 use clotho_shared::blocking::run_blocking;
-use clotho_shared::wire::{TurnUsage, WindowUse};
+use clotho_shared::wire::WindowUse;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
-use super::caller::Conversation;
+use super::conversation::Conversation;
 use super::{Event, Operations};
 use crate::agent::{ChatModel, Ledger, Model, TokenCounts, ToolUse, TurnObserver, TurnWarning, Update};
-
-/// What one client knows about a chat that it has open.
-#[derive(Default)]
-pub(super) struct ChatState {
-    /// Whether it has used `/model` here, which then takes precedence over its flags.
-    pub(super) has_chosen_model: bool,
-    /// Whether it has seen the chat saved, so that the chat was deleted if it is not there now.
-    pub(super) was_saved: bool,
-    pub(super) last_turn: Option<TurnUsage>,
-}
 
 pub(super) struct ChatObserver<'a> {
     operations: &'a Arc<Operations>,

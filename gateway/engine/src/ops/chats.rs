@@ -17,8 +17,8 @@ use tokio::sync::mpsc;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
-use super::caller::Conversation;
 use super::chat_observer::ChatObserver;
+use super::conversation::Conversation;
 use super::{Event, Operations};
 use crate::agent::{
     Chat, Ending, Entry, SavedChat, Turn, TurnObserver, TurnOptions, TurnWarning, Update, read_message, text_of,

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clotho_gateway_base::net::NetworkPolicy;
-use clotho_gateway_core::diagnostics;
 use clotho_gateway_upstream::auth::{Login, PendingLogin, Vault};
 use clotho_shared::Secret;
 use clotho_shared::blocking::run_blocking;
@@ -14,6 +13,7 @@ use clotho_shared::config::Reach;
 use clotho_shared::wire::{BeginLogin, Done, FinishLogin, LoggedIn, LoggedOut, LoginStep, Logout, LogoutByFile};
 
 use super::Operations;
+use super::servers::status_of;
 
 impl Operations {
     pub async fn begin_login(&self, request: BeginLogin) -> Result<LoginStep> {
@@ -37,8 +37,7 @@ impl Operations {
 
         let session = self.session().await?;
         self.wait_for_server(session, Some(&name), Duration::MAX).await;
-        let status = diagnostics::statuses(session).into_iter().find(|status| status.name == name);
-        Ok(LoggedIn { server: status.context("the server was removed meanwhile")? })
+        Ok(LoggedIn { server: status_of(session, &name)? })
     }
 
     fn take_pending_login(&self, name: &str, callback_url: Option<&Secret>) -> Result<Option<PendingLogin>> {

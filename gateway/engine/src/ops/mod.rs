@@ -5,21 +5,25 @@
 
 mod allowances;
 mod bundle_agent;
+mod caches;
 mod caller;
 mod calls;
 mod chat_effects;
 mod chat_models;
 mod chat_observer;
 mod chats;
+mod conversation;
 mod frontend;
 mod install;
 mod jobs;
 mod logins;
 mod permissions;
 mod reports;
+mod resumes;
 mod revisions;
 mod runs;
 mod saved_chats;
+mod scripts;
 mod secrets;
 mod server_edits;
 mod server_health;
@@ -49,10 +53,9 @@ use tokio::sync::OnceCell;
 use tokio::sync::broadcast::error::RecvError;
 
 pub use self::bundle_agent::{AgentChat, AgentFailure, AgentTurn, BundleAgent, RefusedMessage};
-use self::caller::Conversation;
 pub use self::chats::{ChatPlace, PendingTurn};
+use self::conversation::Conversation;
 pub use self::frontend::{Choice, Event, Frontend, PermissionQuestion};
-use crate::call_history::KeptIndex;
 
 /// The operations of one client.
 pub struct Operations {
@@ -69,11 +72,7 @@ pub struct Operations {
     pending_install: Mutex<Option<Box<crate::install::Pending>>>,
     reports: Mutex<reports::Reports>,
     folder_scans: Mutex<revisions::FolderScans>,
-    call_index: KeptIndex,
-    run_index: Mutex<crate::workflow::RunIndex>,
-    search_cache: Arc<Mutex<crate::agent::SearchCache>>,
-    usage_cache: Arc<Mutex<usage::UsageCache>>,
-    tool_costs: Mutex<tool_costs::ToolCosts>,
+    caches: Mutex<caches::ExpiringCaches>,
     /// A user answers one question at a time.
     question_lock: tokio::sync::Mutex<()>,
 }
@@ -91,11 +90,7 @@ impl Operations {
             pending_install: Mutex::default(),
             reports: Mutex::default(),
             folder_scans: Mutex::default(),
-            call_index: KeptIndex::default(),
-            run_index: Mutex::default(),
-            search_cache: Arc::default(),
-            usage_cache: Arc::default(),
-            tool_costs: Mutex::default(),
+            caches: Mutex::default(),
             question_lock: tokio::sync::Mutex::default(),
         })
     }

@@ -28,7 +28,7 @@ impl Operations {
     pub fn find_runs(&self, request: &FindRuns) -> Result<RunPage> {
         let home = self.home()?;
         run_blocking(|| {
-            let mut page = self.run_index.lock().find(&home, request);
+            let mut page = self.caches().runs.lock().find(&home, request);
             let mut by_job = HashMap::new();
             for row in &mut page.runs {
                 let Some(job) = &row.job else { continue };
@@ -42,7 +42,8 @@ impl Operations {
     pub fn run_graph(&self, request: &GetRunGraph) -> Result<RunGraph> {
         let home = self.home()?;
         run_blocking(|| {
-            let mut index = self.run_index.lock();
+            let caches = self.caches();
+            let mut index = caches.runs.lock();
             let run = index.open(&home, &request.id)?;
             let active = self.gateway.runs.get(run.id());
             let graph = run.graph(request.step.as_deref().unwrap_or_default(), active.as_deref());
@@ -55,7 +56,8 @@ impl Operations {
 
     pub fn read_run_step(&self, request: &ReadRunStep) -> Result<RunStep> {
         run_blocking(|| {
-            let mut index = self.run_index.lock();
+            let caches = self.caches();
+            let mut index = caches.runs.lock();
             let run = index.open(&self.home()?, &request.id)?;
             run.details(request, self.gateway.runs.get(run.id()).as_deref())
         })

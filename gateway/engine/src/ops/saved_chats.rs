@@ -8,12 +8,12 @@ use clotho_shared::wire::{
     BrowseChats, ChatListing, ChatMatch, ChatMatches, ChatPage, Chats, DeleteChat, DeletedChat, ListChats, ReadChat,
     ReadTranscript, SearchChats, Transcript,
 };
-use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::Operations;
-use crate::agent::{SavedChat, SearchCache};
+use super::caches::Caches;
+use crate::agent::SavedChat;
 
 const CHATS_PER_PAGE: usize = 50;
 /// A shorter text would be the start of many ids by chance.
@@ -46,11 +46,11 @@ impl Operations {
         self.search_with(request, Arc::default()).await
     }
 
-    async fn search_with(&self, request: SearchChats, cache: Arc<Mutex<SearchCache>>) -> Result<ChatMatches> {
+    async fn search_with(&self, request: SearchChats, caches: Arc<Caches>) -> Result<ChatMatches> {
         let home = self.home()?;
         let cancel = CancellationToken::new();
         let _stop_when_dropped = cancel.clone().drop_guard();
-        spawn_blocking(move || SavedChat::search(&home, &request, &mut cache.lock(), &cancel)).await?
+        spawn_blocking(move || SavedChat::search(&home, &request, &mut caches.chat_search.lock(), &cancel)).await?
     }
 
     pub async fn browse_chats(&self, request: BrowseChats) -> Result<ChatListing> {
@@ -67,7 +67,7 @@ impl Operations {
         let mut problems = Vec::new();
         if !text.is_empty() {
             let search = SearchChats { text: text.into(), limit };
-            let mut by_text = self.search_with(search, self.search_cache.clone()).await?;
+            let mut by_text = self.search_with(search, self.caches()).await?;
             by_text.matches.retain(|found| chats.iter().all(|listed| listed.chat.id != found.chat.id));
             chats.append(&mut by_text.matches);
             problems = by_text.problems;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clotho_gateway_base::error::Describe;
 use clotho_gateway_core::{SessionServer, diagnostics};
 use clotho_gateway_upstream::describe_changes;
@@ -16,7 +16,7 @@ use clotho_shared::wire::{
 use serde_json::Value;
 
 use super::Operations;
-use super::servers::without_secrets;
+use super::servers::{status_of, without_secrets};
 
 const MAX_LISTED_TOOLS: usize = 20;
 
@@ -50,8 +50,7 @@ impl Operations {
         let session = self.session().await?;
         session.reload_if_stale().await;
         let server = session.server(&name)?;
-        let status = diagnostics::statuses(session).into_iter().find(|status| status.name == name);
-        let status = status.context("the server was removed meanwhile")?;
+        let status = status_of(session, &name)?;
 
         let sandbox = status.sandbox.iter().map(|sandbox| &sandbox.config).filter(|config| config.is_on());
         let limits = sandbox.flat_map(|config| config.describe_limits()).map(|(label, text)| (label.into(), text));

@@ -7,7 +7,7 @@ use clotho_gateway_core::{STARTUP_TIMEOUT, Session, SessionServer, diagnostics};
 use clotho_shared::bail_usage;
 use clotho_shared::config::{ServerEntry, hide_secrets};
 use clotho_shared::wire::{
-    Done, GetServer, ListServers, RestartServers, ReviewTools, ServerDetails, Servers, ToolChanges,
+    Done, GetServer, ListServers, RestartServers, ReviewTools, ServerDetails, ServerStatus, Servers, ToolChanges,
 };
 use serde_json::Value;
 use tokio::task::spawn_blocking;
@@ -38,11 +38,11 @@ impl Operations {
         let server = session.server(&name)?;
         self.wait_for_server(session, Some(&name), STARTUP_TIMEOUT).await;
 
-        let status = diagnostics::statuses(session).into_iter().find(|status| status.name == name);
+        let status = status_of(session, &name)?;
         let catalog = session.catalog();
         let tools = catalog.tools.iter().filter(|tool| tool.identity.server.as_ref() == Some(&name));
         Ok(ServerDetails {
-            status: status.context("the server was removed meanwhile")?,
+            status,
             entry: server.entry.as_ref().map(without_secrets).unwrap_or_default(),
             tool_names: tools
                 .filter(|tool| session.is_available(tool))
@@ -82,6 +82,11 @@ impl Operations {
         let is_needed = |server: &SessionServer| name.is_none_or(|name| name == server.name);
         session.wait_for_startup(time_limit, is_needed, |names| self.show_waiting(names)).await;
     }
+}
+
+pub(super) fn status_of(session: &Session, name: &str) -> Result<ServerStatus> {
+    let status = diagnostics::statuses(session).into_iter().find(|status| status.name == name);
+    status.context("the server was removed meanwhile")
 }
 
 pub(super) fn without_secrets(entry: &ServerEntry) -> Value {

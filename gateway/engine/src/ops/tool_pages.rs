@@ -58,7 +58,7 @@ impl Operations {
                 read_only: tool.is_read_only(),
                 destructive: tool.is_destructive(),
                 rules: Rules::of(session).explain(&tool),
-                cost: cost_of(&tool, session, &mut self.tool_costs.lock()),
+                cost: cost_of(&tool, session, &mut self.caches().tool_costs.lock()),
                 fixed_arguments: tool.fixed_arguments(),
                 form: form::fields(&tool.definition.input_schema.to_value_lossy()),
                 problem: problem.map(|problem| problem.describe(session.client.command_style)),
@@ -96,7 +96,8 @@ impl Operations {
         }
 
         let costs: Vec<_> = {
-            let mut known = self.tool_costs.lock();
+            let caches = self.caches();
+            let mut known = caches.tool_costs.lock();
             known.forget_removed();
             found.iter().map(|tool| cost_of(tool, session, &mut known)).collect()
         };

@@ -1,4 +1,4 @@
-//! Operations on tools, pipelines, prompts and resources. The user typed these, so `ask` does not ask again.
+//! Operations on tools, prompts and resources. The user typed these, so `ask` does not ask again.
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -12,16 +12,9 @@ use clotho_gateway_core::{
 };
 use clotho_shared::bail_usage;
 use clotho_shared::json::Json;
-use clotho_shared::wire::{
-    Arguments, CallResult, CallTool, Calls, CodeReply, ListCalls, ListOffers, ListTools, ListVerbs, Offers,
-    PipelineReply, ReadResource, RunCode, RunPipeline, Stdin, Tools, Verbs,
-};
-use tokio::task::spawn_blocking;
+use clotho_shared::wire::{Arguments, CallResult, CallTool, ListOffers, ListTools, Offers, ReadResource, Tools};
 
 use super::Operations;
-use crate::code::Script;
-use crate::pipeline::{self, Input, Pipeline};
-use crate::script_calls::MAX_VALUE;
 
 const DEFAULT_SEARCH_LIMIT: usize = 10;
 pub(super) static PREAPPROVED: LazyLock<Grant> = LazyLock::new(|| Grant::all(ApprovalMode::Preapproved));
@@ -74,48 +67,6 @@ impl Operations {
         let limit = as_duration(timeout_seconds).unwrap_or(Duration::MAX);
         let timed_out = |_| anyhow!("{tool} timed out after {}, and was cancelled", humantime::format_duration(limit));
         timeout(limit, call).await.map_err(timed_out)?
-    }
-
-    pub async fn run_pipeline(self: &Arc<Self>, request: RunPipeline) -> Result<PipelineReply> {
-        let session = self.session().await?;
-        self.show_config_errors(session);
-
-        let caller = self.direct_caller();
-        let pipeline = Pipeline::new(Access { session, grant: &PREAPPROVED, caller: &caller });
-        let input = match request.stdin {
-            Stdin::Absent => Input::Value(Json::NULL),
-            Stdin::Unread => Input::UnreadStdin,
-            Stdin::Text(text) => Input::Stdin(text),
-        };
-        let outcome = pipeline.run(&request.script, input, as_duration(request.timeout_seconds)).await;
-
-        let mut json = outcome.to_json();
-        if !outcome.attachments.is_empty() {
-            json = json.object().unwrap_or_default().with("attachments", Json::array(&outcome.attachments)).to_json();
-        }
-        Ok(PipelineReply { json: json.to_string(), stdin_use: outcome.stdin_use })
-    }
-
-    pub async fn run_code(self: &Arc<Self>, request: RunCode) -> Result<CodeReply> {
-        let session = self.session().await?;
-        self.show_config_errors(session);
-
-        let access = Access { session, grant: &PREAPPROVED, caller: &self.direct_caller() };
-        let timeout = as_duration(request.timeout_seconds);
-        let report = Script { access, code: &request.code, max_value: MAX_VALUE, timeout }.run().await;
-        Ok(CodeReply { json: Json::of(&report.outcome).to_string(), failure: report.describe_failure() })
-    }
-
-    pub async fn list_verbs(&self, request: ListVerbs) -> Result<Verbs> {
-        let session = self.session().await?;
-        self.wait_for_servers(session).await;
-        let verbs = pipeline::verbs(session, &PREAPPROVED, request.query.as_deref()).await;
-        Ok(Verbs { verbs, missing: diagnostics::problems(session, &PREAPPROVED) })
-    }
-
-    pub async fn list_calls(&self, request: ListCalls) -> Result<Calls> {
-        let log = self.gateway.calls.clone();
-        Ok(spawn_blocking(move || log.latest(request.limit, &request.filter)).await?)
     }
 
     pub async fn list_prompts_and_resources(&self, request: ListOffers) -> Result<Offers> {
@@ -187,6 +138,6 @@ pub(super) fn parse_arguments(text: String) -> Result<Json> {
     }
 }
 
-fn as_duration(seconds: Option<f64>) -> Option<Duration> {
+pub(super) fn as_duration(seconds: Option<f64>) -> Option<Duration> {
     Duration::try_from_secs_f64(seconds?).ok()
 }

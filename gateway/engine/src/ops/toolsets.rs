@@ -58,7 +58,7 @@ impl Operations {
             bail_usage!("a toolset needs a name, such as review");
         }
         let add = |file: &ToolsetFile| file.add(name, &drafts::read_toolset(&request.toolset)?, &self.client.folder);
-        self.edit_toolset(None, add).await
+        self.edit_toolset(None, &add).await
     }
 
     pub async fn change_toolset(&self, ChangeToolset { name, draft }: ChangeToolset) -> Result<ToolsetEdited> {
@@ -67,11 +67,11 @@ impl Operations {
             file.change(&name, &base, &drafts::read_toolset(&draft.edited)?, &self.client.folder)?;
             Ok(Vec::new())
         };
-        self.edit_toolset(Some(&name), change).await
+        self.edit_toolset(Some(&name), &change).await
     }
 
     pub async fn remove_toolset(&self, RemoveToolset { name }: RemoveToolset) -> Result<ToolsetEdited> {
-        self.edit_toolset(Some(&name), |file| Ok([file.remove(&name)?, file.token_warnings(&name)?].concat())).await
+        self.edit_toolset(Some(&name), &|file| Ok([file.remove(&name)?, file.token_warnings(&name)?].concat())).await
     }
 
     /// A toolset that exists is edited in its own file, and a new one goes where the client's servers are. The edit
@@ -79,7 +79,7 @@ impl Operations {
     async fn edit_toolset(
         &self,
         existing: Option<&str>,
-        edit: impl FnOnce(&ToolsetFile) -> Result<Vec<String>>,
+        edit: &(dyn Fn(&ToolsetFile) -> Result<Vec<String>> + Sync),
     ) -> Result<ToolsetEdited> {
         let home = self.home()?;
         let warnings = run_blocking(|| {

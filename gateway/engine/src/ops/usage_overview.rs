@@ -23,10 +23,10 @@ impl Operations {
     pub async fn usage_overview(&self, request: GetUsageOverview) -> Result<UsageOverview> {
         let home = self.home()?;
         let env = self.client.env.clone();
-        let cache = self.usage_cache.clone();
+        let caches = self.caches();
         let work = move || {
             let zone = time_zone(request.time_zone.as_deref().into_iter().chain(env.get("TZ")));
-            overview(&home, &request.since, &zone, &mut cache.lock())
+            overview(&home, &request.since, &zone, &mut caches.usage.lock())
         };
         spawn_blocking(work).await?
     }
