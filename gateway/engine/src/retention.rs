@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::Result;
 use clotho_gateway_base::journal::{self, Journal};
 use clotho_gateway_core::GatewayState;
+use clotho_shared::blocking::spawn_blocking;
 use clotho_shared::config::{Period, Retention};
 use clotho_shared::{Home, files};
 
@@ -22,7 +23,7 @@ pub async fn delete_expired_files(gateway: Arc<GatewayState>, home: Home) {
     loop {
         if let Some(retention) = configured_retention(&gateway, &home) {
             let sweep = Sweep { home: home.clone(), now: SystemTime::now() };
-            _ = tokio::task::spawn_blocking(move || sweep.run(retention)).await;
+            _ = spawn_blocking(move || sweep.run(retention)).await;
         }
         tokio::time::sleep(SWEEP_INTERVAL).await;
     }

@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clotho_gateway_base::journal::{self, Journal};
 use clotho_shared::Home;
-use clotho_shared::blocking::run_blocking;
+use clotho_shared::blocking::{run_blocking, spawn_blocking};
 use clotho_shared::wire::ChatSource;
 use parking_lot::Mutex;
-use tokio::task::spawn_blocking;
 
 use super::saved::{self, Header, PythonChat};
 use super::transcript::{Entry, Part};

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clotho_gateway_core::GatewayState;
+use clotho_shared::blocking::spawn_blocking;
 use clotho_shared::wire::{JobInfo, JobResult};
 use clotho_shared::{Home, bail_usage, jobs};
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 

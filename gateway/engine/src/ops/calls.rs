@@ -4,8 +4,8 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use clotho_gateway_core::meta_tools;
+use clotho_shared::blocking::spawn_blocking;
 use clotho_shared::wire::{CallDetails, CallPage, CallSums, Calls, GetCall, ListCalls, PageCalls, SumCalls};
-use tokio::task::spawn_blocking;
 
 use super::Operations;
 use crate::call_history::{self, CallIndex};

@@ -7,14 +7,13 @@ use anyhow::{Result, ensure};
 use clotho_gateway_base::caller::CallerId;
 use clotho_gateway_base::journal;
 use clotho_gateway_core::{ApprovalMode, Client, Grant, Session, prompts_and_resources};
-use clotho_shared::blocking::run_blocking;
+use clotho_shared::blocking::{run_blocking, spawn_blocking};
 use clotho_shared::config::Config;
 use clotho_shared::json::Json;
 use clotho_shared::wire::{ContextUse, Origin, PromptInfo};
 use clotho_shared::{UsageError, bail_usage};
 use serde_json::Value;
 use tokio::sync::mpsc;
-use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::chat_observer::ChatObserver;

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use clotho_gateway_core::{Session, diagnostics};
 use clotho_shared::Home;
+use clotho_shared::blocking::spawn_blocking;
 use clotho_shared::files::{entries_of, stamp};
 use clotho_shared::json::Json;
 use clotho_shared::wire::{GetRevisions, Revisions, Topic};
@@ -32,7 +33,7 @@ impl Operations {
         let (operations, session, home) = (self.clone(), self.session().await?.clone(), self.home()?);
 
         // `run_blocking` would move this worker's calls to another thread at each poll.
-        let revisions = tokio::task::spawn_blocking(move || {
+        let revisions = spawn_blocking(move || {
             let scans = &mut operations.folder_scans.lock();
             let topics = BTreeSet::from_iter(request.topics).into_iter();
             topics.map(|topic| (topic, revision(topic, &session, &home, scans))).collect()

@@ -3,13 +3,12 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, bail, ensure};
-use clotho_shared::blocking::run_blocking;
+use clotho_shared::blocking::{run_blocking, spawn_blocking};
 use clotho_shared::wire::{
     CancelRun, FindRuns, FollowRun, GetRunGraph, ListRuns, ReadRunStep, RunCancellation, RunEnding, RunEvent, RunGraph,
     RunPage, RunState, RunStep, Runs,
 };
 use futures::future::BoxFuture;
-use tokio::task::spawn_blocking;
 
 use super::{Event, Frontend, Operations};
 use crate::jobs::undelivered_runs;

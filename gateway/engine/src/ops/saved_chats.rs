@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use clotho_shared::blocking::run_blocking;
+use clotho_shared::blocking::{run_blocking, spawn_blocking};
 use clotho_shared::wire::{
     BrowseChats, ChatListing, ChatMatch, ChatMatches, ChatPage, Chats, DeleteChat, DeletedChat, ListChats, ReadChat,
     ReadTranscript, SearchChats, Transcript,
 };
-use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::Operations;

@@ -5,12 +5,12 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use clotho_gateway_core::{STARTUP_TIMEOUT, Session, SessionServer, diagnostics};
 use clotho_shared::bail_usage;
+use clotho_shared::blocking::spawn_blocking;
 use clotho_shared::config::{ServerEntry, hide_secrets};
 use clotho_shared::wire::{
     Done, GetServer, ListServers, RestartServers, ReviewTools, ServerDetails, ServerStatus, Servers, ToolChanges,
 };
 use serde_json::Value;
-use tokio::task::spawn_blocking;
 
 use super::Operations;
 

@@ -6,13 +6,13 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use clotho_shared::Home;
+use clotho_shared::blocking::spawn_blocking;
 use clotho_shared::wire::{
     DayUsage, GetTurnUsage, GetUsage, JobUsage, LastTurn, ModelUsage, SourceUsage, Usage, UsageReport,
 };
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
-use tokio::task::spawn_blocking;
 
 use super::Operations;
 use crate::agent::{SavedChat, Spending, UsageByModel, UsageFile};

@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 use clotho_gateway_base::journal;
+use clotho_shared::blocking::spawn_blocking;
 use clotho_shared::text::one_line;
 use clotho_shared::wire::{DayUsage, GetUsage, GetUsageOverview, ModelUsage, Usage, UsageCounts, UsageOverview};
 use clotho_shared::{Home, UsageError};
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ToSpan};
-use tokio::task::spawn_blocking;
 
 use super::Operations;
 use super::usage::{UsageCache, add_titles, day_row, report, time_zone};

@@ -9,13 +9,13 @@ use clotho_gateway_base::error::CommandStyle;
 use clotho_gateway_base::journal;
 use clotho_gateway_core::active_runs::Owner;
 use clotho_gateway_core::{Client, Session};
+use clotho_shared::blocking::spawn_blocking;
 use clotho_shared::wire::{
     CheckWorkflow, Checked, DetachWorkflow, IfUnknown, Plan, PlanGoal, RunEnding, RunEvent, RunReply, RunWorkflow,
     SessionOptions,
 };
 use futures::future::BoxFuture;
 use serde_json::{Map, Value};
-use tokio::task::spawn_blocking;
 
 use super::conversation::Conversation;
 use super::{Event, Operations};

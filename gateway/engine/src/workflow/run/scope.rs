@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clotho_gateway_core::Tool;
+use clotho_shared::blocking::spawn_blocking;
 use clotho_shared::text::one_line;
 use clotho_shared::wire::RunState;
 use serde_json::{Map, Value, json};
@@ -117,7 +118,7 @@ impl<'a> Scope<'a> {
                 let _permit = permit;
                 expression.evaluate(variables, steps, cancel)
             };
-            tokio::task::spawn_blocking(evaluate).await?
+            spawn_blocking(evaluate).await?
         };
 
         let value = self.cancel.run_until_cancelled(evaluation).await.context(RUN_STOPPED)?;
