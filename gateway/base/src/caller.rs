@@ -79,47 +79,66 @@ pub trait Caller: Send + Sync {
     /// Who this is, for the call log.
     fn name(&self) -> &str;
 
-    fn activity(&self) -> Option<&Activity> {
+    /// The caller that this one stands in front of. Each method below goes to that, unless it is overridden.
+    fn inner(&self) -> Option<&dyn Caller> {
         None
     }
 
-    async fn approve(&self, _approval: Approval<'_>) -> Verdict {
-        Verdict::NoUser
+    fn activity(&self) -> Option<&Activity> {
+        self.inner()?.activity()
+    }
+
+    async fn approve(&self, approval: Approval<'_>) -> Verdict {
+        match self.inner() {
+            Some(inner) => inner.approve(approval).await,
+            None => Verdict::NoUser,
+        }
     }
 
     /// What [`Caller::answer`] can do, as MCP client capabilities.
     fn capabilities(&self) -> Json {
-        Json::EMPTY_OBJECT
+        self.inner().map_or(Json::EMPTY_OBJECT, Caller::capabilities)
     }
 
     /// Whether an `input_required` result goes back to it as it is, to be answered by a new call.
     fn is_stateless(&self) -> bool {
-        false
+        self.inner().is_some_and(Caller::is_stateless)
     }
 
     /// Whether it is a client of the legacy protocol that servers can send requests to.
     fn expects_requests(&self) -> bool {
-        false
+        self.inner().is_some_and(Caller::expects_requests)
     }
 
     /// Whether a slow call of its goes on in the background, so that nobody is held up by a long wait.
     fn waits_in_background(&self) -> bool {
-        false
+        self.inner().is_some_and(Caller::waits_in_background)
     }
 
     /// Answers a request that the server makes during the call, such as an elicitation.
-    async fn answer(&self, method: &str, _params: Json) -> Result<Json, RpcError> {
-        Err(RpcError::new(RpcError::METHOD_NOT_FOUND, format!("this caller cannot answer {method}")))
+    async fn answer(&self, method: &str, params: Json) -> Result<Json, RpcError> {
+        match self.inner() {
+            Some(inner) => inner.answer(method, params).await,
+            None => Err(RpcError::new(RpcError::METHOD_NOT_FOUND, format!("this caller cannot answer {method}"))),
+        }
     }
 
     /// Is told that the call waits for these servers to start.
-    fn waiting_for(&self, _servers: &str) {}
+    fn waiting_for(&self, servers: &str) {
+        if let Some(inner) = self.inner() {
+            inner.waiting_for(servers);
+        }
+    }
 
     /// Takes progress and log messages about the call.
-    fn notify(&self, _method: &str, _params: Json) {}
+    fn notify(&self, method: &str, params: Json) {
+        if let Some(inner) = self.inner() {
+            inner.notify(method, params);
+        }
+    }
 
     fn watcher(&self) -> Option<Arc<dyn CallWatcher>> {
-        None
+        self.inner()?.watcher()
     }
 }
 

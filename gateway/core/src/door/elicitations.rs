@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use clotho_gateway_base::caller::{Activity, Approval, Caller, CallerId, Verdict};
+use clotho_gateway_base::caller::{Caller, CallerId};
 use clotho_gateway_upstream::{Server, UpstreamError};
 use clotho_shared::json::Json;
 use clotho_shared::rpc::RpcError;
@@ -52,35 +52,7 @@ impl Caller for TrackedCaller<'_> {
         self.access.caller.name()
     }
 
-    async fn approve(&self, approval: Approval<'_>) -> Verdict {
-        self.access.caller.approve(approval).await
-    }
-
-    fn activity(&self) -> Option<&Activity> {
-        self.access.caller.activity()
-    }
-
-    fn capabilities(&self) -> Json {
-        self.access.caller.capabilities()
-    }
-
-    fn is_stateless(&self) -> bool {
-        self.access.caller.is_stateless()
-    }
-
-    fn expects_requests(&self) -> bool {
-        self.access.caller.expects_requests()
-    }
-
-    fn waits_in_background(&self) -> bool {
-        self.access.caller.waits_in_background()
-    }
-
-    fn waiting_for(&self, servers: &str) {
-        self.access.caller.waiting_for(servers);
-    }
-
-    fn notify(&self, method: &str, params: Json) {
-        self.access.caller.notify(method, params);
+    fn inner(&self) -> Option<&dyn Caller> {
+        Some(self.access.caller)
     }
 }

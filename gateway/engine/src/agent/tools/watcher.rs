@@ -4,11 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use async_trait::async_trait;
-use clotho_gateway_base::caller::{Activity, Approval, Caller, CallerId, FileChange, Verdict};
+use clotho_gateway_base::caller::{Caller, CallerId, FileChange};
 use clotho_gateway_base::watcher::{CallWatcher, OldContents, WrittenFile};
-use clotho_shared::json::Json;
-use clotho_shared::rpc::RpcError;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -101,7 +98,6 @@ pub(super) struct WatchedCaller {
     pub(super) watcher: Arc<TurnWatcher>,
 }
 
-#[async_trait]
 impl Caller for WatchedCaller {
     fn watcher(&self) -> Option<Arc<dyn CallWatcher>> {
         Some(self.watcher.clone())
@@ -115,28 +111,8 @@ impl Caller for WatchedCaller {
         self.caller.name()
     }
 
-    fn activity(&self) -> Option<&Activity> {
-        self.caller.activity()
-    }
-
-    async fn approve(&self, approval: Approval<'_>) -> Verdict {
-        self.caller.approve(approval).await
-    }
-
-    fn capabilities(&self) -> Json {
-        self.caller.capabilities()
-    }
-
-    async fn answer(&self, method: &str, params: Json) -> Result<Json, RpcError> {
-        self.caller.answer(method, params).await
-    }
-
-    fn waiting_for(&self, servers: &str) {
-        self.caller.waiting_for(servers);
-    }
-
-    fn notify(&self, method: &str, params: Json) {
-        self.caller.notify(method, params);
+    fn inner(&self) -> Option<&dyn Caller> {
+        Some(&*self.caller)
     }
 }
 
