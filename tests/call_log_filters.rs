@@ -138,3 +138,12 @@ fn following_loses_nothing_when_the_log_is_rotated_deleted_or_emptied() {
     let tools: Vec<_> = output.lines().skip(1).map(|row| row.split_whitespace().nth(2).unwrap()).collect();
     assert_eq!(tools, ["t1", "t2", "t3", "t4", "t5", "t6", "t7"]);
 }
+
+#[test]
+fn a_log_that_cannot_be_read_is_not_shown_as_empty() {
+    let world = World::new();
+    for (command, file) in [("calls", "calls.jsonl.1"), ("logs", "gateway.log.1")] {
+        fs::create_dir_all(world.path(&format!("home/{file}"))).unwrap();
+        world.run(command).ends(1, &["cannot read", file]);
+    }
+}

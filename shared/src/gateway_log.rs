@@ -3,6 +3,8 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use anyhow::Result;
+
 use crate::files;
 use crate::lines::ReversedLines;
 use crate::wire::LogPosition;
@@ -20,12 +22,13 @@ pub struct LogTail {
 
 impl LogTail {
     /// Reads backwards until `select` has given `count` lines, or `max_bytes` have been read. This blocks.
-    pub fn read(path: &Path, count: usize, max_bytes: usize, select: impl Fn(&str) -> Option<&str>) -> Self {
+    pub fn read(path: &Path, count: usize, max_bytes: usize, select: impl Fn(&str) -> Option<&str>) -> Result<Self> {
         let mut tail = Self::default();
         let mut bytes_read = 0;
-        'files: for file in files::generations(path).filter_map(|path| files::open_regular(&path).ok()) {
-            let (Ok(metadata), Ok(lines)) = (file.metadata(), ReversedLines::new(file)) else { continue };
-            tail.end.get_or_insert(LogPosition { inode: metadata.ino(), offset: lines.position() });
+        'files: for file in files::open_generations(path)? {
+            let inode = file.metadata()?.ino();
+            let lines = ReversedLines::new(file)?;
+            tail.end.get_or_insert(LogPosition { inode, offset: lines.position() });
 
             for line in lines.map_while(Result::ok) {
                 if tail.lines.len() == count || bytes_read >= max_bytes {
@@ -38,7 +41,7 @@ impl LogTail {
             }
         }
         tail.lines.reverse();
-        tail
+        Ok(tail)
     }
 }
 

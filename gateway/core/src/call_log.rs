@@ -1,10 +1,11 @@
 //! Who sent which request, when, and how it ended. Lines are buffered and written on a timer,
 //! because waking a writer for each call would cost more than relaying it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
@@ -188,26 +189,22 @@ impl CallLog {
     }
 
     /// The latest records that pass the filter, oldest first. This blocks.
-    pub fn latest(&self, limit: usize, filter: &CallFilter) -> Calls {
+    pub fn latest(&self, limit: usize, filter: &CallFilter) -> anyhow::Result<Calls> {
         self.flush();
-        let paths = self.file.iter().flat_map(|file| files::generations(file.path()));
-        let mut generations: Vec<_> = paths.filter_map(|path| open_at_end(&path).ok()).collect();
-        // A file that is rotated meanwhile is opened under both its names.
-        let mut inodes = BTreeSet::new();
-        generations.retain(|(end, _)| inodes.insert(end.inode));
+        let files = self.file.as_ref().map(|file| files::open_generations(file.path())).transpose()?;
+        let generations: Vec<_> = files.into_iter().flatten().map(read_from_end).collect::<io::Result<_>>()?;
         let end = generations.first().map(|(end, _)| *end);
 
         let lines = generations.into_iter().flat_map(|(_, lines)| lines.map_while(Result::ok));
         let records = lines.filter_map(CallRecord::parse).filter(|record| filter.matches(record));
         let mut calls: Vec<_> = records.take(limit).collect();
         calls.reverse();
-        Calls { calls, end }
+        Ok(Calls { calls, end })
     }
 }
 
 /// A file's whole lines, and where they end. A line after that is still being written.
-fn open_at_end(path: &Path) -> io::Result<(LogPosition, impl Iterator<Item = io::Result<Vec<u8>>> + use<>)> {
-    let file = files::open_regular(path)?;
+fn read_from_end(file: File) -> io::Result<(LogPosition, impl Iterator<Item = io::Result<Vec<u8>>>)> {
     let inode = file.metadata()?.ino();
     let mut lines = ReversedLines::new(file)?;
     let last = lines.next().transpose()?.filter(|line| line.ends_with(b"\n"));

@@ -13,7 +13,7 @@ use crate::terminal;
 pub(super) async fn print(app: &App, server: Option<&str>, count: usize, follow: bool, format: Format) -> Result<()> {
     let path = app.home.log();
     let select = lines_about(server);
-    let LogTail { lines: latest, end, .. } = LogTail::read(&path, count, usize::MAX, &select);
+    let LogTail { lines: latest, end, .. } = LogTail::read(&path, count, usize::MAX, &select)?;
 
     if format.json && !follow {
         terminal::print_json(&latest);

@@ -5,7 +5,7 @@ mod executable;
 mod lock;
 mod read;
 
-use std::fs::{DirBuilder, OpenOptions};
+use std::fs::{DirBuilder, File, OpenOptions};
 use std::io::{ErrorKind, Read};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
@@ -145,4 +145,23 @@ pub const OLDER_LOGS: usize = 3;
 /// The files of a rotated log, newest first.
 pub fn generations(log: &Path) -> impl DoubleEndedIterator<Item = PathBuf> {
     [log.to_owned()].into_iter().chain((1..=OLDER_LOGS).map(|age| log.with_added_extension(age.to_string())))
+}
+
+/// Opens those of the [`generations`] that exist. This blocks.
+pub fn open_generations(log: &Path) -> Result<Vec<File>> {
+    let mut opened = Vec::new();
+    let mut inodes = Vec::new();
+    for path in generations(log) {
+        let file = match open_regular(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => continue,
+            file => file.with_context(|| format!("cannot read {}", path.display()))?,
+        };
+        // A file that is rotated meanwhile is found under both its names.
+        let inode = file.metadata()?.ino();
+        if !inodes.contains(&inode) {
+            inodes.push(inode);
+            opened.push(file);
+        }
+    }
+    Ok(opened)
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::str::FromStr;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use clotho_shared::text::one_line;
 use clotho_shared::wire::{CallRecord, Skipped};
 use clotho_shared::{UsageError, files};
@@ -61,25 +61,13 @@ impl FromStr for CallId {
 /// A call's record, and its whole line. This blocks.
 pub(crate) fn find(log: &Path, id: &str) -> Result<(CallRecord<Skipped>, String)> {
     let id: CallId = id.parse()?;
-    for file in open_generations(log)? {
+    for file in files::open_generations(log)? {
         let line = id.line_in(&file)?;
         if let Some(record) = id.record_in(&line) {
             return Ok((record, String::from_utf8_lossy(&line).trim_end().into()));
         }
     }
     bail!("this call is no longer in the log, which deletes its oldest calls as new ones arrive")
-}
-
-/// The log's files, newest first. One that is rotated meanwhile is opened under both its names.
-pub(super) fn open_generations(log: &Path) -> Result<Vec<File>> {
-    let mut opened = Vec::new();
-    for path in files::generations(log) {
-        match files::open_regular(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            file => opened.push(file.with_context(|| format!("cannot read {}", path.display()))?),
-        }
-    }
-    Ok(opened)
 }
 
 pub(super) fn milliseconds(time: SystemTime) -> i64 {

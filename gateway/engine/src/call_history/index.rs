@@ -10,10 +10,10 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result};
-use clotho_shared::files::OLDER_LOGS;
+use clotho_shared::files::{OLDER_LOGS, open_generations};
 use clotho_shared::wire::{CallFilter, CallOutcome, CallRecord, CallSource, CallTarget, LogPosition, Skipped};
 
-use super::id::{CallId, MAX_LINE, milliseconds, open_generations};
+use super::id::{CallId, MAX_LINE, milliseconds};
 
 /// The log rotates long before this, so a larger file was made by something else. Only its end is read.
 const MAX_FILE: u64 = 32 << 20;
@@ -68,10 +68,6 @@ impl CallIndex {
         for file in generations {
             let inode = file.metadata()?.ino();
             let is_same = |indexed: &IndexedFile| indexed.end.inode == inode;
-            if self.files.iter().any(is_same) {
-                continue;
-            }
-
             let mut indexed = match known.iter().position(is_same).map(|position| known.swap_remove(position)) {
                 Some(indexed) if indexed.has_only_grown()? && !indexed.is_too_large()? => indexed,
                 _ => IndexedFile::new(file)?,

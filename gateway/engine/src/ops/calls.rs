@@ -13,7 +13,7 @@ use crate::call_history::{self, CallIndex};
 impl Operations {
     pub async fn list_calls(&self, request: ListCalls) -> Result<Calls> {
         let log = self.gateway.calls.clone();
-        Ok(spawn_blocking(move || log.latest(request.limit, &request.filter)).await?)
+        spawn_blocking(move || log.latest(request.limit, &request.filter)).await?
     }
 
     pub async fn page_calls(&self, request: PageCalls) -> Result<CallPage> {

@@ -19,7 +19,7 @@ impl Operations {
         let count = request.limit.min(MAX_LINES);
 
         let tail =
-            run_blocking(|| LogTail::read(&path, count, MAX_BYTES_READ, |line| about_server(line).filter(is_wanted)));
+            run_blocking(|| LogTail::read(&path, count, MAX_BYTES_READ, |line| about_server(line).filter(is_wanted)))?;
         Ok(ServerLog { lines: tail.lines.iter().map(|line| parse(line)).collect(), is_partial: tail.is_partial })
     }
 }
