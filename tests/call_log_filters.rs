@@ -147,3 +147,12 @@ fn a_log_that_cannot_be_read_is_not_shown_as_empty() {
         world.run(command).ends(1, &["cannot read", file]);
     }
 }
+
+#[test]
+fn a_call_is_logged_under_the_command_that_made_it() {
+    let world = World::new();
+    world.ok("call glob pattern=x");
+    world.ok("pipe 'glob pattern=x'");
+    world.ok(r#"code 'await tools.glob({pattern: "x"})'"#);
+    assert_eq!(logged(&world, "--tool glob", &["caller"]), ["clotho call", "clotho pipe", "clotho code"]);
+}

@@ -23,9 +23,9 @@ pub(super) struct FrontendCaller {
 }
 
 impl Operations {
-    /// For a request that the user typed, outside any turn.
-    pub(super) fn direct_caller(self: &Arc<Self>) -> FrontendCaller {
-        let name = format!("{} call", self.frontend.name());
+    /// For a request that the user typed, outside any turn. The call log names the `command`.
+    pub(super) fn direct_caller(self: &Arc<Self>, command: &str) -> FrontendCaller {
+        let name = format!("{} {command}", self.frontend.name());
         FrontendCaller { operations: self.clone(), name, conversation: None, call: None, activity: None }
     }
 

@@ -18,7 +18,7 @@ impl Operations {
         let session = self.session().await?;
         self.show_config_errors(session);
 
-        let caller = self.direct_caller();
+        let caller = self.direct_caller("pipe");
         let pipeline = Pipeline::new(Access { session, grant: &PREAPPROVED, caller: &caller });
         let input = match request.stdin {
             Stdin::Absent => Input::Value(Json::NULL),
@@ -38,7 +38,7 @@ impl Operations {
         let session = self.session().await?;
         self.show_config_errors(session);
 
-        let access = Access { session, grant: &PREAPPROVED, caller: &self.direct_caller() };
+        let access = Access { session, grant: &PREAPPROVED, caller: &self.direct_caller("code") };
         let timeout = as_duration(request.timeout_seconds);
         let report = Script { access, code: &request.code, max_value: MAX_VALUE, timeout }.run().await;
         Ok(CodeReply { json: Json::of(&report.outcome).to_string(), failure: report.describe_failure() })

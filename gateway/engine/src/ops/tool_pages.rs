@@ -81,7 +81,7 @@ impl Operations {
     }
 
     fn tool_named(self: &Arc<Self>, session: &Session, name: &str) -> Result<Arc<Tool>, CallError> {
-        door::check_tool_name_now(Access { session, grant: &PREAPPROVED, caller: &self.direct_caller() }, name)
+        door::check_tool_name_now(Access { session, grant: &PREAPPROVED, caller: &self.direct_caller("call") }, name)
     }
 
     fn page_of(&self, session: &Session, mut found: Vec<&Arc<Tool>>, request: &PageTools) -> ToolPage {

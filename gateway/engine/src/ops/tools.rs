@@ -58,7 +58,7 @@ impl Operations {
         self.show_config_errors(session);
 
         let CallTool { tool, arguments, timeout_seconds } = request;
-        let access = Access { session, grant: &PREAPPROVED, caller: &self.direct_caller() };
+        let access = Access { session, grant: &PREAPPROVED, caller: &self.direct_caller("call") };
         let call = async {
             let arguments = read_arguments(access, &tool, arguments).await?;
             let reply = door::send(access, Request::tool_named(&tool, arguments)).await?;
@@ -79,7 +79,7 @@ impl Operations {
 
     pub async fn read_resource(self: &Arc<Self>, request: ReadResource) -> Result<CallResult> {
         let session = self.session().await?;
-        let access = Access { session, grant: &PREAPPROVED, caller: &self.direct_caller() };
+        let access = Access { session, grant: &PREAPPROVED, caller: &self.direct_caller("call") };
         let contents = prompts_and_resources::read_resource(access, &request.server, &request.uri).await?;
         Ok(CallResult { json: contents.to_string() })
     }
