@@ -7,6 +7,7 @@ pub mod backlog;
 pub mod blocking;
 pub mod bundle;
 pub mod bundle_agent;
+pub mod call_title;
 pub mod config;
 pub mod dotenv;
 pub mod files;

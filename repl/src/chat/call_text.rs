@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use agent_client_protocol_schema::v1::{ToolCallContent, ToolCallStatus, ToolCallUpdate};
+use clotho_shared::call_title::TitleArguments;
 use clotho_shared::text::one_line;
 use serde_json::{Map, Value};
 
@@ -18,24 +19,6 @@ const FAILED_COMMAND: Excerpt = Excerpt { rows: 16, rows_per_line: 4 };
 const RESULT: Excerpt = Excerpt { rows: 3, rows_per_line: 1 };
 const ERROR: Excerpt = Excerpt { rows: 8, rows_per_line: 8 };
 const DIFF: Excerpt = Excerpt { rows: 12, rows_per_line: 1 };
-
-/// For each built-in tool, the argument that is shown without its name, and those that are too long to show.
-const MAIN_ARGUMENTS: [(&str, &str, &[&str]); 14] = [
-    ("agent", "description", &["prompt"]),
-    ("attach", "path", &[]),
-    ("bash", "command", &[]),
-    ("bash_output", "id", &[]),
-    ("bash_stop", "id", &[]),
-    ("edit", "path", &["old_string", "new_string"]),
-    ("get", "url", &["headers"]),
-    ("glob", "pattern", &[]),
-    ("grep", "pattern", &[]),
-    ("read", "path", &[]),
-    ("run_code", "code", &[]),
-    ("search_tools", "query", &[]),
-    ("toolflow", "flow", &[]),
-    ("write", "path", &["content"]),
-];
 
 /// As in `bash cargo test`, or `github__get_issue number=7`.
 pub(super) fn title(tool: &str, arguments: &Value) -> Line {
@@ -55,10 +38,10 @@ pub(super) fn title(tool: &str, arguments: &Value) -> Line {
 }
 
 fn take_main_argument(tool: &str, arguments: &mut Map<String, Value>) -> Option<String> {
-    let (_, name, hidden) = MAIN_ARGUMENTS.iter().find(|(name, ..)| *name == tool)?;
-    let value = arguments.shift_remove(*name)?;
+    let TitleArguments { main, hidden } = TitleArguments::of(tool)?;
+    let value = arguments.shift_remove(main)?;
     arguments.retain(|name, value| !hidden.contains(&name.as_str()) && !value.is_null());
-    Some(argument_text(name, &value))
+    Some(argument_text(main, &value))
 }
 
 fn argument_text(name: &str, value: &Value) -> String {

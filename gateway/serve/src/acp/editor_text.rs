@@ -1,6 +1,7 @@
 //! Text for an editor, which renders Markdown, and may show nothing of a command or an edit but its title.
 
 use agent_client_protocol_schema::v1::*;
+use clotho_shared::call_title::TitleArguments;
 use clotho_shared::json::Json;
 use clotho_shared::text::one_line;
 use clotho_shared::visible;
@@ -23,12 +24,7 @@ pub(super) fn adapt(update: &mut SessionUpdate) {
 /// Adds a built-in's main argument to its title. That is an update of its own, since programs take the title of a
 /// new call, and of a permission question, for the tool's name.
 pub(super) fn longer_title(id: &str, tool: &str, arguments: &Json) -> Option<SessionUpdate> {
-    let main = match tool {
-        "bash" => "command",
-        "read" | "write" | "edit" => "path",
-        "agent" => "description",
-        _ => return None,
-    };
+    let main = TitleArguments::of(tool)?.main;
     let title = format!("{tool} {}", one_line(&arguments.get(main)?.as_str()?, MAX_TITLE_ARGUMENT));
     Some(SessionUpdate::ToolCallUpdate(ToolCallUpdate::new(id.to_owned(), ToolCallUpdateFields::new().title(title))))
 }
@@ -50,6 +46,15 @@ pub(super) fn code_block(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_title_has_the_same_main_argument_as_in_the_repl() {
+        let title = |tool| match longer_title("id", tool, &Json::literal(r#"{"path": "src", "pattern": "TODO"}"#))? {
+            SessionUpdate::ToolCallUpdate(update) => update.fields.title,
+            _ => None,
+        };
+        assert_eq!(["read", "grep", "s__grep"].map(title), [Some("read src".into()), Some("grep TODO".into()), None]);
+    }
 
     #[test]
     fn text_cannot_end_its_code_block() {
