@@ -159,7 +159,9 @@ fn normalise(provider: Provider, typed: &str) -> Result<Url> {
     };
 
     url.set_path(&path);
-    if provider == Provider::Ollama && !has_scheme && url.port().is_none() {
+    // A URL forgets the port that is its scheme's default.
+    let has_port = url.port().is_some() || typed.split('/').next().is_some_and(|host| host.ends_with(":80"));
+    if provider == Provider::Ollama && !has_scheme && !has_port {
         _ = url.set_port(Some(11434));
     }
     Ok(url)
@@ -177,6 +179,7 @@ mod tests {
             (Provider::Anthropic, "http://h", "http://h/v1/"),
             (Provider::Anthropic, "http://h/x/v1/messages/", "http://h/x/v1/"),
             (Provider::Ollama, "h", "http://h:11434/"),
+            (Provider::Ollama, "h:80/api", "http://h/"),
             (Provider::Ollama, "http://h:1/v1", "http://h:1/"),
             (Provider::Gemini, "http://h/", "http://h/v1beta/"),
         ] {

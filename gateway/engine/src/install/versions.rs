@@ -33,7 +33,7 @@ enum Part {
 
 impl Version {
     fn parse(text: &str) -> Option<Self> {
-        let text = text.trim_start_matches('v').split('+').next()?.to_ascii_lowercase();
+        let text = text.trim_start_matches(['v', 'V']).split('+').next()?.to_ascii_lowercase();
         let (release, suffix) =
             text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
 
@@ -67,7 +67,7 @@ mod tests {
 
     #[test]
     fn versions_of_each_form_are_ordered() {
-        let ascending = "0.9.9 1.0.dev1 1.0.0-alpha 1.0.0-alpha.2 1.0.0-alpha.10 1.0rc1 1.0.0 1.0.post1 v1.2 1.10.0 \
+        let ascending = "0.9.9 1.0.dev1 1.0.0-alpha 1.0.0-alpha.2 1.0.0-alpha.10 1.0rc1 1.0.0 1.0.post1 v1.2 V1.3 1.10.0 \
                          2026-01-09 2026-01-10 2026.8.31";
         let versions: Vec<_> = ascending.split(' ').collect();
         for (i, a) in versions.iter().enumerate() {
