@@ -117,40 +117,49 @@ impl<'a> Toolbox<'a> {
         for tool in &builtins {
             toolbox.list(tool, model);
         }
-        if toolbox.grants(meta_tools::PIPELINE) {
-            toolbox.add_meta_tool(BUILT_IN, &pipeline::definitions()[0]);
+        toolbox.add_own_meta_tools();
+        toolbox.list_or_search(&of_servers, model);
+        toolbox
+    }
+
+    fn add_own_meta_tools(&mut self) {
+        if self.grants(meta_tools::PIPELINE) {
+            self.add_meta_tool(BUILT_IN, &pipeline::definitions()[0]);
         }
-        if toolbox.has_code() {
-            toolbox.add_meta_tool(BUILT_IN, &code::definition());
+        if self.has_code() {
+            self.add_meta_tool(BUILT_IN, &code::definition());
         }
-        if toolbox.has_background {
+        if self.has_background {
             for definition in &background::definitions() {
-                toolbox.add_meta_tool(BUILT_IN, definition);
+                self.add_meta_tool(BUILT_IN, definition);
             }
         }
-        if toolbox.has_agent {
-            toolbox.add_meta_tool(BUILT_IN, &sub_agent::definition());
+        if self.has_agent {
+            self.add_meta_tool(BUILT_IN, &sub_agent::definition());
         }
-        if toolbox.has_load_skill {
-            toolbox.add_meta_tool(BUILT_IN, &persona::load_skill_definition());
+        if self.has_load_skill {
+            self.add_meta_tool(BUILT_IN, &persona::load_skill_definition());
         }
+    }
 
+    /// The servers' tools are listed if they fit, and else the model gets the tools that search them.
+    fn list_or_search(&mut self, tools: &[Arc<Tool>], model: &Model) {
         let tokens_of =
             |tool: &Arc<Tool>| (tool.definition.description.len() + tool.definition.input_schema.as_bytes().len()) / 4;
-        let fits = toolbox.specs.len() + of_servers.len() <= model.max_tools()
-            && of_servers.iter().map(tokens_of).sum::<usize>() <= model.window / 10;
+        let fits = self.specs.len() + tools.len() <= model.max_tools()
+            && tools.iter().map(tokens_of).sum::<usize>() <= model.window / 10;
         if fits {
-            for tool in &of_servers {
-                toolbox.list(tool, model);
+            for tool in tools {
+                self.list(tool, model);
             }
-        } else {
-            toolbox.searched = of_servers.len();
-            // A chat asks permission for the tool inside a call, so it has no use for the third.
-            for definition in &toolbox.search_tools().definitions()[..2] {
-                toolbox.add_meta_tool("search", definition);
-            }
+            return;
         }
-        toolbox
+
+        self.searched = tools.len();
+        // A chat asks permission for the tool inside a call, so it has no use for the third.
+        for definition in &self.search_tools().definitions()[..2] {
+            self.add_meta_tool("search", definition);
+        }
     }
 
     /// Only what was granted can be called.
