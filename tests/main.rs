@@ -109,6 +109,7 @@ mod sandbox_files;
 mod sandbox_network;
 mod sandbox_offers;
 mod saved_chats;
+mod saved_files;
 mod screen_calls;
 mod screen_text;
 mod search;

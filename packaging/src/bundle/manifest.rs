@@ -13,6 +13,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::agent::{Agent, SETTING_VARIABLES};
+use super::letter_case;
 use super::oauth::{ACCESS_VARIABLES, OAUTH_VARIABLE};
 
 pub(super) const MANIFEST: &str = "manifest.yaml";
@@ -28,6 +29,8 @@ pub(crate) struct Bundle {
     /// The file that `tools` is in: the manifest, unless that names a folder.
     pub(super) tools_path: PathBuf,
     pub(super) agent: Option<Agent>,
+    /// About the keys that are not used because of their letter case.
+    pub(super) case_warnings: Vec<String>,
 }
 
 /// What a bundle's variables are wanted for.
@@ -136,11 +139,15 @@ impl Bundle {
             || UsageError(format!("there is no {}; run this in a bundle's folder, or name one", path.display()));
         let text = files::read_text(&path)?.ok_or_else(missing)?;
         let manifest: Manifest<Value> = yaml::parse(&path, &text)?;
+        let mut case_warnings = letter_case::warnings(&path, &text);
         let (tools, tools_path) = match &manifest.spec.tools {
             Some(Value::String(folder)) => {
                 let file = root.join(folder).join("config.yaml");
                 let tools = match files::read_text(&file)? {
-                    Some(text) => Some(yaml::parse(&file, &text)?),
+                    Some(text) => {
+                        case_warnings.extend(letter_case::warnings(&file, &text));
+                        Some(yaml::parse(&file, &text)?)
+                    }
                     None => None,
                 };
                 (tools, file)
@@ -150,7 +157,7 @@ impl Bundle {
         };
 
         let agent = Agent::read(&root, &text);
-        let bundle = Self { manifest, tools: tools.unwrap_or_default(), root, path, tools_path, agent };
+        let bundle = Self { manifest, tools: tools.unwrap_or_default(), root, path, tools_path, agent, case_warnings };
         bundle.check_syntax()?;
         Ok(bundle)
     }

@@ -4,6 +4,7 @@ mod agent;
 mod audit;
 #[cfg(feature = "registry")]
 mod docker_login;
+mod letter_case;
 mod manifest;
 mod oauth;
 mod pack;

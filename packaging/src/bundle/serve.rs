@@ -37,6 +37,10 @@ pub(crate) fn serve(args: &ServeArgs, run: fn(Replica) -> Result<()>) -> Result<
         }
     }
 
+    for warning in &bundle.case_warnings {
+        report::warning(warning);
+    }
+
     let mut servers = Vec::new();
     for server in &bundle.tools.mcp_servers {
         servers.push(ServerConfig { name: server.name.value.clone(), entry: Ok(packed_entry(&bundle.root, server)) });

@@ -134,6 +134,7 @@ impl Bundle {
     /// The errors and the warnings of a folder that is yet to be packed.
     pub(super) fn check_project(&self) -> (Vec<String>, Vec<String>) {
         let mut findings = Findings::new(&self.path);
+        findings.warnings.clone_from(&self.case_warnings);
         match &self.agent {
             Some(agent) => findings.warnings.extend(agent.warnings()),
             None => self.check_without_agent(&mut findings),

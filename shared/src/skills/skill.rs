@@ -34,7 +34,7 @@ pub struct Skill {
 impl Skill {
     /// The `SKILL.md` of a folder, in any letter case.
     pub(super) fn file_in(folder: &Path) -> Option<PathBuf> {
-        let names = [FILE_NAME, "skill.md", "Skill.md", "SKILL.MD"];
+        let names = [FILE_NAME, "skill.md", "Skill.md", "SKILL.MD", "skill.MD", "Skill.MD"];
         names.into_iter().map(|name| folder.join(name)).find(|path| path.symlink_metadata().is_ok())
     }
 

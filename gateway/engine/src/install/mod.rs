@@ -4,6 +4,7 @@
 //! keeps a [`record::Record`] for later updates.
 
 mod address;
+mod any_case;
 mod installer;
 mod mcpb;
 mod merge;

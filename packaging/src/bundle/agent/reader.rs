@@ -8,6 +8,8 @@ use std::path::{Component, Path, PathBuf};
 use clotho_shared::{files, yaml};
 use serde::de::DeserializeOwned;
 
+use crate::bundle::letter_case;
+
 pub(super) struct Reader<'a> {
     pub(super) root: &'a Path,
     pub(super) files: Vec<PathBuf>,
@@ -48,6 +50,7 @@ impl<'a> Reader<'a> {
     /// `None` if the file is missing, or has only comments.
     pub(super) fn yaml<T: DeserializeOwned>(&mut self, path: &Path) -> Result<Option<T>, String> {
         let Some(text) = self.text(path)? else { return Ok(None) };
+        self.ignored.extend(letter_case::warnings(path, &text));
         yaml::parse(path, &text).map_err(|error| error.0)
     }
 }

@@ -139,7 +139,8 @@ fn source_of(typed: &Path) -> Result<InstallSource> {
     if text.contains("://") {
         bail_usage!("give a registry's name or a file; for a remote server, run `clotho mcp add NAME URL`");
     }
-    if text.starts_with(['/', '.']) || text.ends_with(".json") || text.ends_with(".mcpb") {
+    let has_ending = |ending: &str| text.to_lowercase().ends_with(ending);
+    if text.starts_with(['/', '.']) || has_ending(".json") || has_ending(".mcpb") {
         return Ok(InstallSource::File(std::path::absolute(typed)?));
     }
     Ok(InstallSource::Registry(text.into()))

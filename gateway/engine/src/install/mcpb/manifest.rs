@@ -6,6 +6,8 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::install::any_case;
+
 pub(super) const FILE: &str = "manifest.json";
 pub(super) const MAX_SIZE: usize = 1 << 20;
 const MAX_NAME: usize = 255;
@@ -89,7 +91,7 @@ pub(super) enum OptionKind {
 
 impl Manifest {
     pub(super) fn parse(text: &str) -> Result<Self> {
-        let manifest: Self = serde_json::from_str(text.trim_start_matches('\u{feff}'))?;
+        let manifest: Self = any_case::from_value(serde_json::from_str(text.trim_start_matches('\u{feff}'))?)?;
         for (key, text) in [("name", &manifest.name), ("version", &manifest.version)] {
             let is_plain = (1..=MAX_NAME).contains(&text.len()) && !text.contains(char::is_control);
             ensure!(is_plain, "its `{key}` must be one line of 1 to {MAX_NAME} bytes");

@@ -43,7 +43,7 @@ pub(super) struct Bundle {
 pub(super) struct WrongDigest(String);
 
 pub(super) fn is_bundle(file: &Path) -> bool {
-    file.extension().is_some_and(|extension| extension == KIND)
+    file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(KIND))
 }
 
 pub(super) async fn plan_file(installer: &Installer, file: &Path) -> Result<Plan> {

@@ -6,6 +6,8 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use crate::install::any_case;
+
 const MAX_SIZE: usize = 256 << 10;
 const MAX_NAME: usize = 255;
 
@@ -125,7 +127,7 @@ impl Description {
         }
         remove_nulls(&mut server);
 
-        let mut description: Self = serde_json::from_value(server)?;
+        let mut description: Self = any_case::from_value(server)?;
         for (key, text) in [("name", &description.name), ("version", &description.version)] {
             let is_plain = (1..=MAX_NAME).contains(&text.len()) && text.chars().all(|c| matches!(c, ' '..='~'));
             ensure!(is_plain, "its `{key}` must be 1 to {MAX_NAME} printable ASCII characters");
