@@ -12,7 +12,7 @@ fn gateway() -> PathBuf {
 }
 
 /// Each Rust file under a folder, by its path from there, with its code less comments and unit tests.
-fn sources(folder: &Path) -> Vec<(PathBuf, String)> {
+pub(crate) fn sources(folder: &Path) -> Vec<(PathBuf, String)> {
     let mut found = Vec::new();
     let mut pending = vec![folder.to_owned()];
     while let Some(path) = pending.pop() {

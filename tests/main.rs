@@ -122,6 +122,7 @@ mod slow_clients;
 mod soak;
 mod socket_key;
 mod stored;
+mod stored_formats;
 mod sub_agents;
 mod suggestions;
 mod supervision;

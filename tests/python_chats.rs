@@ -78,6 +78,13 @@ fn an_editor_resumes_one_with_the_profile_that_has_its_model() {
 }
 
 #[test]
+fn one_that_an_earlier_release_has_deleted_stays_hidden() {
+    let (_remote, world) = world_from("python-clotho");
+    world.write(&format!("home/chats/{TRIP}.deleted"), "");
+    assert_eq!(listed(&world), ["Say hello, python_clotho"]);
+}
+
+#[test]
 fn delete_hides_one_and_names_the_file_that_it_leaves() {
     for is_continued in [false, true] {
         let (_remote, world) = world_from("python-clotho");

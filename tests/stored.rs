@@ -1,7 +1,9 @@
 //! Everything that a release stores must open in every later one. Files in `samples/` are added, and never changed.
 
+use crate::editors::editor;
+use crate::support::jobs::RARELY;
 use crate::support::model::{Model, PROVIDERS};
-use crate::support::remote::{Remote, Script};
+use crate::support::remote::{Remote, Script, log_in};
 use crate::support::*;
 
 /// A world whose home is a copy of a sample, with its remote server at the mock's address.
@@ -39,6 +41,33 @@ fn a_home_written_by_python_clotho_works_as_it_is() {
     );
     world.run("call bash command=true").ends(1, &["override `bash`"]);
     assert_eq!(world.json("profiles --json")[0]["provider"], "gemini");
+}
+
+#[test]
+fn a_login_of_python_clotho_is_found_under_a_name_that_we_would_escape() {
+    let (remote, world) = world_from("python-clotho");
+    remote.script().access_tokens.insert("stored-access".into(), (None, "read".into()));
+    let entry = json!({"url": remote.url(), "tool_prefix": "t"});
+    world.configure(json!({"mcp": {"servers": {"Mes données": entry}}}));
+    let file = "home/mcp/tokens/Mes données.json";
+    std::fs::rename(world.path("home/mcp/tokens/nulls.json"), world.path(file)).unwrap();
+    assert_eq!(world.ok("call t__whoami"), "you");
+
+    world.ok("mcp logout 'Mes données'");
+    assert!(!world.path(file).exists());
+    log_in(&world, "'Mes données'").ok();
+    assert_eq!(world.ok("call t__whoami"), "you");
+}
+
+#[test]
+fn a_jobs_stored_output_and_undelivered_runs_are_shown() {
+    let (_remote, world) = world_from("version-2");
+    world.write("home/job-state/nightly.json", world.read("home/job-state-with-undelivered-runs.json"));
+    world.write_job("nightly", RARELY, "pipe: echo 1", "");
+    assert_eq!(world.ok("jobs show nightly"), "The stored output.");
+
+    let runs = editor(&world).request("_clotho/runs/find", json!({"job": "nightly", "limit": 1}));
+    assert_eq!(runs["runs"][0]["undelivered"], "the delivery to chat__post failed: chat is unavailable");
 }
 
 #[test]

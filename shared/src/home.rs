@@ -168,7 +168,11 @@ impl Home {
 
     /// A server from outside the home also gives its URL.
     pub fn login(&self, server: &str, foreign_url: Option<&str>) -> PathBuf {
-        self.logins().join(Self::file_name(server, foreign_url))
+        let file = self.logins().join(Self::file_name(server, foreign_url));
+        // Python Clotho does not escape a name. One with these characters could be taken for another server's.
+        let unescaped = self.logins().join(format!("{server}.json"));
+        let may_be_pythons = foreign_url.is_none() && unescaped != file && !server.contains(['/', '%', '@']);
+        if may_be_pythons && !file.exists() && unescaped.exists() { unescaped } else { file }
     }
 
     /// The server's name and the file of each login, sorted. This blocks.
