@@ -6,16 +6,16 @@ use crate::support::model::{Model, Step};
 use crate::support::rpc::Rpc;
 use crate::support::*;
 
-fn write_lines(world: &World, path: &str, lines: impl IntoIterator<Item = Value>) {
+pub(crate) fn write_lines(world: &World, path: &str, lines: impl IntoIterator<Item = Value>) {
     world.write(path, lines.into_iter().map(|line| format!("{line}\n")).collect::<String>());
 }
 
-fn write_chat(world: &World, id: &str, entries: impl IntoIterator<Item = Value>) {
+pub(crate) fn write_chat(world: &World, id: &str, entries: impl IntoIterator<Item = Value>) {
     let header = json!({"version": 1, "title": id, "folder": world.path("work")});
     write_lines(world, &format!("home/chats/{id}.jsonl"), [header].into_iter().chain(entries));
 }
 
-fn message(text: &str) -> Value {
+pub(crate) fn message(text: &str) -> Value {
     json!({"role": "user", "parts": [{"type": "text", "text": text}]})
 }
 
@@ -30,11 +30,11 @@ fn transcript(client: &mut Rpc, chat: &str, part: Value) -> Value {
     client.request("_clotho/chats/transcript", json!({"chat": chat, "part": part}))
 }
 
-fn items(list: &Value) -> &[Value] {
+pub(crate) fn items(list: &Value) -> &[Value] {
     list.as_array().unwrap()
 }
 
-fn column(list: &Value, pointer: &str) -> Vec<Value> {
+pub(crate) fn column(list: &Value, pointer: &str) -> Vec<Value> {
     items(list).iter().map(|row| row.pointer(pointer).cloned().unwrap_or_default()).collect()
 }
 
@@ -45,9 +45,10 @@ fn write_usage(world: &World, id: &str, model: &str, times: &[&str]) {
     write_lines(world, &format!("home/usage/chat-{id}.jsonl"), times.iter().enumerate().map(line));
 }
 
+/// Limit: A chat in the dashboard
 #[test]
 fn a_long_chat_is_read_in_parts_in_both_directions_with_each_result_at_its_call() {
-    let world = World::new();
+    let world = World::new().capped();
     write_chat(&world, "long", (0..300).flat_map(step));
     let mut client = editor(&world);
 

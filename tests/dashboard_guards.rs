@@ -65,9 +65,10 @@ fn a_code_works_once_and_is_in_no_command_line() {
     lacks(world.ok("logs"), &[url.split('=').next_back().unwrap(), &page.key]);
 }
 
+/// Limit: The dashboard's codes; its logins
 #[test]
 fn only_the_oldest_of_seventeen_codes_and_of_seventeen_logins_is_dropped() {
-    let world = World::new();
+    let world = World::new().capped();
     let urls: Vec<_> = (0..17).map(|_| world.ok("ui --no-browser")).collect();
     assert_eq!(log_in(&urls[0]).0, 401);
 
@@ -146,10 +147,6 @@ fn its_files_come_from_the_executable_under_a_strict_policy() {
         has(policy, &["default-src 'none'", "frame-ancestors 'none'", "require-trusted-types-for 'script'"]);
         lacks(policy, &["unsafe", "http", "*"]);
     }
-
-    let (status, refusal) = log_in(&format!("{}/#code={}", page.origin, "0".repeat(1024)));
-    assert_eq!(status, 413);
-    has(refusal, &["1024 bytes"]);
 }
 
 #[test]

@@ -58,11 +58,12 @@ fn stored_runs_of_every_version_are_listed_and_drawn() {
     assert_eq!(find(json!({}))["total"], 5);
 }
 
+/// Limit: A run's graph in the dashboard
 #[test]
 fn a_graph_is_of_the_file_that_ran_and_shows_one_iteration_of_a_long_loop() {
     let items: Vec<_> = (0..150).map(|index| if index == 120 { "missing" } else { "long" }).collect();
     let each = format!("{{id: each, tool: read, arguments: {{path: '{{{{ item }}}}'}}, loop: {{forEach: {items:?}}}}}");
-    let world = world(&format!("steps: [{each}, {{id: old, dependsOn: [each], pipe: echo 1}}]"));
+    let world = world(&format!("steps: [{each}, {{id: old, dependsOn: [each], pipe: echo 1}}]")).capped();
     world.write("work/long", "é".repeat(300));
     world.run("flow w.yaml").ends(1, &["each"]);
     let id = &last_run(&world)["id"];
