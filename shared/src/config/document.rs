@@ -5,7 +5,8 @@ use std::path::Path;
 
 use jsonc_parser::common::Ranged;
 use jsonc_parser::errors::{ParseError, ParseErrorKind};
-use jsonc_parser::{CollectOptions, ParseOptions, ast};
+use jsonc_parser::tokens::Token;
+use jsonc_parser::{CollectOptions, ParseOptions, Scanner, ScannerOptions, ast};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
@@ -13,6 +14,8 @@ use crate::{UsageError, text};
 
 pub const MARKDOWN_FENCE: &str = "this is a Markdown fence; remove it, and the one at the end";
 pub const NO_BREAK_SPACE: &str = "this line has a no-break space, as text from a web page may; type a plain one";
+/// A parsed value takes a hundred times the two bytes in which it can be written.
+const MAX_VALUES: usize = 500_000;
 /// Each one that is read costs another pass over its object.
 const MAX_QUOTED_VALUES: usize = 64;
 /// Keys under which people write `8080` and `true` where text is meant.
@@ -41,6 +44,9 @@ impl<'a> Document<'a> {
     pub fn parse(path: &'a Path, text: &'a str) -> Result<Self, UsageError> {
         let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         let mut document = Self { path, line_starts, text, root: None };
+        if let Some(offset) = first_value_past_limit(text) {
+            return Err(document.error(offset, format!("more than the limit of {MAX_VALUES} keys and values")));
+        }
 
         let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &syntax())
             .map_err(|error| document.explain(&error))?;
@@ -190,6 +196,24 @@ fn unquote(root: &mut Value, keys: &[String], cause: &str) -> Option<()> {
         _ => return None,
     };
     Some(())
+}
+
+/// Counting stops at a mistake, which the parser reports.
+fn first_value_past_limit(text: &str) -> Option<usize> {
+    if text.len() <= MAX_VALUES {
+        return None;
+    }
+
+    let mut scanner = Scanner::new(text, &ScannerOptions::default());
+    let mut count = 0;
+    while count <= MAX_VALUES {
+        match scanner.scan().ok()?? {
+            Token::CloseBrace | Token::CloseBracket | Token::Comma | Token::Colon => {}
+            Token::CommentLine(_) | Token::CommentBlock(_) => {}
+            _ => count += 1,
+        }
+    }
+    Some(scanner.token_start())
 }
 
 /// serde quotes a string of the wrong type, and in a config that string may be a secret.
