@@ -146,3 +146,29 @@ fn to_error(error: RequestError) -> anyhow::Error {
         _ => anyhow!(error.message),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::task::{Context, Waker};
+
+    use super::*;
+
+    /// Limit: Events that arrive while the REPL waits for your answer
+    #[test]
+    fn reading_stops_once_32_mib_wait_and_goes_on_when_one_event_is_taken() {
+        // An event counts with its parameters, and 256 bytes more.
+        let params = format!(r#"["{}"]"#, "x".repeat((1 << 20) - 256 - 4));
+        let events = format!("{{\"jsonrpc\":\"2.0\",\"method\":\"event\",\"params\":{params}}}\n").repeat(33);
+        let (_connection, reader) = Connection::new(events.as_bytes(), u64::MAX);
+        let backlog = Arc::new(Backlog::new(BACKLOG_BYTES));
+        let mut reading = Box::pin(read(reader, backlog.clone()));
+
+        let mut has_ended = || reading.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready();
+        assert!(!has_ended());
+        assert_eq!(backlog.len(), 32);
+
+        backlog.try_next();
+        assert!(has_ended());
+        assert_eq!(backlog.len(), 32);
+    }
+}

@@ -178,6 +178,27 @@ mod tests {
         std::iter::from_fn(|| backlog.try_next()).collect()
     }
 
+    /// Limit: Progress and log messages waiting for one caller
+    #[test]
+    fn the_oldest_lossy_message_is_dropped_once_256_or_more_than_1_mib_wait() {
+        let half = (512 << 10) - OVERHEAD;
+        for (waiting, is_dropped) in
+            [(vec![1; 255], false), (vec![1; 256], true), (vec![half, half], false), (vec![half, half + 1], true)]
+        {
+            let backlog = Backlog::new(0);
+            backlog.push("reply".into());
+            for (number, size) in waiting.iter().enumerate() {
+                backlog.push_lossy((), Bytes::from(vec![number as u8; *size]));
+            }
+            backlog.push_lossy((), "latest".into());
+
+            let read = drain(&backlog);
+            assert_eq!([&read[0], &read[read.len() - 1]], ["reply", "latest"]);
+            assert_eq!(read.len(), waiting.len() + 2 - usize::from(is_dropped));
+            assert_eq!(read[1][0], u8::from(is_dropped));
+        }
+    }
+
     #[test]
     fn a_flood_keeps_its_latest_value_and_pushes_out_nothing_else() {
         let backlog = Backlog::new(1 << 20);

@@ -25,6 +25,7 @@ use crate::cli::ServeOptions;
 const REPLAYED: Json = Json::literal(r#""clotho-replayed""#);
 /// The daemon refuses more subscriptions than this.
 const MAX_SETUP: usize = 4096;
+const MAX_LINE: usize = MAX_MESSAGE + "\n".len();
 
 #[derive(Default)]
 struct Bridge {
@@ -128,7 +129,7 @@ impl Bridge {
         from_daemon: &mut Option<BufReader<OwnedReadHalf>>,
         app: &mut App,
     ) -> Result<()> {
-        if line.len() > MAX_MESSAGE {
+        if line.len() > MAX_LINE {
             bail_usage!("the client sent a message larger than the limit of {} MiB", MAX_MESSAGE >> 20);
         }
 
@@ -245,11 +246,11 @@ fn read_stdin() -> mpsc::Receiver<Vec<u8>> {
     std::thread::spawn(move || {
         let mut stdin = std::io::stdin().lock();
         let mut line = Vec::new();
-        while let Ok(1..) = (&mut stdin).take(MAX_MESSAGE as u64).read_until(b'\n', &mut line) {
+        while let Ok(1..) = (&mut stdin).take(MAX_LINE as u64).read_until(b'\n', &mut line) {
             if !line.ends_with(b"\n") {
                 line.push(b'\n');
             }
-            let is_too_large = line.len() > MAX_MESSAGE;
+            let is_too_large = line.len() > MAX_LINE;
             if sender.blocking_send(std::mem::take(&mut line)).is_err() || is_too_large {
                 return;
             }

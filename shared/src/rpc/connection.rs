@@ -119,13 +119,17 @@ impl Connection {
         self.closed.cancelled().await;
     }
 
-    /// Writes until the connection is closed and nothing is left, or the peer leaves a message unread for too long.
+    /// Writes until the connection is closed and nothing is left, or the peer takes nothing for too long.
     pub async fn write_to(&self, mut output: impl AsyncWrite + Unpin, time_limit: Duration) -> io::Result<()> {
         loop {
             let next = self.closed.run_until_cancelled(self.outgoing.next()).await;
-            let Some(line) = next.or_else(|| self.outgoing.try_next()) else { return Ok(()) };
+            let Some(mut line) = next.or_else(|| self.outgoing.try_next()) else { return Ok(()) };
             let stalled = |_| io::Error::new(io::ErrorKind::TimedOut, "it stopped reading");
-            timeout(time_limit, output.write_all(&line)).await.map_err(stalled)??;
+            while !line.is_empty() {
+                if timeout(time_limit, output.write_buf(&mut line)).await.map_err(stalled)?? == 0 {
+                    return Err(io::ErrorKind::WriteZero.into());
+                }
+            }
         }
     }
 
@@ -173,8 +177,8 @@ impl<R: AsyncBufRead + Unpin> Reader<R> {
     async fn read_line(&mut self) -> io::Result<Option<Bytes>> {
         tokio::task::consume_budget().await;
         let mut line = Vec::new();
-        let length = (&mut self.input).take(self.max_line).read_until(b'\n', &mut line).await?;
-        if length as u64 == self.max_line {
+        let length = (&mut self.input).take(self.max_line.saturating_add(1)).read_until(b'\n', &mut line).await?;
+        if length as u64 > self.max_line && !line.ends_with(b"\n") {
             let limit = self.max_line >> 20;
             return Err(io::Error::other(format!("it sent a message larger than the limit of {limit} MiB")));
         }
@@ -235,6 +239,7 @@ impl Drop for CancelOnDrop {
 
 #[cfg(test)]
 mod tests {
+    use futures::FutureExt;
     use tokio::io::{BufReader, DuplexStream, ReadHalf};
 
     use super::*;
@@ -249,6 +254,18 @@ mod tests {
             tokio::spawn(async move { writer.write_to(output, Duration::from_secs(30)).await });
             (connection, reader)
         })
+    }
+
+    /// Limit: Replies and events that the REPL or an editor leaves unread
+    #[test]
+    fn there_is_room_until_4_mib_are_unwritten() {
+        // A message counts with its envelope, and 256 bytes more.
+        let overhead = notification("event", &"").len() + 256;
+        for (unwritten, has_room) in [((4 << 20) - 1, true), (4 << 20, false)] {
+            let (connection, _reader) = Connection::new(tokio::io::empty(), 0);
+            connection.notify("event", &"x".repeat(unwritten - overhead));
+            assert_eq!(connection.wait_for_room().now_or_never().is_some(), has_room);
+        }
     }
 
     #[tokio::test]

@@ -76,7 +76,7 @@ pub use uninstall::{DeleteKeyringKey, LogoutByFile};
 pub use usage::*;
 pub use workflows::*;
 
-/// The largest message to or from a server.
+/// The largest message from a server or an MCP client, without its line break.
 pub const MAX_MESSAGE: usize = 64 << 20;
 /// The largest message to the daemon. Arguments travel as a string inside one, and escaping can double them.
 pub const MAX_ACP_MESSAGE: usize = 2 * MAX_MESSAGE + 4096;

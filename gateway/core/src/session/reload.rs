@@ -64,7 +64,9 @@ impl GatewayState {
                 _ = changes.changed().await;
             }
         };
-        let error = || format!("reading {} takes too long; check its disk", home.path().display());
+        let limit = FIRST_LOAD_TIMEOUT.as_secs();
+        let error =
+            || format!("reading {} took longer than the limit of {limit} s; check its disk", home.path().display());
         timeout(FIRST_LOAD_TIMEOUT, loaded).await.ok().with_context(error)
     }
 

@@ -9,6 +9,7 @@ use clotho_shared::text::{one_line, quoted};
 use clotho_shared::wire::RegistryPage;
 use reqwest::StatusCode;
 use serde_json::Value;
+use tokio::time::{Instant, timeout_at};
 use url::Url;
 
 use super::names::default_server_name;
@@ -114,15 +115,18 @@ impl Registry {
     async fn get(&self, url: Url) -> Result<Option<Value>> {
         let unreachable = |cause: String| anyhow!("cannot read the registry at {}: {cause}", self.address());
         let client = self.network.client_for(&url).await?;
-        let request = client.get(url).timeout(TIMEOUT);
-        let response = request.send().await.map_err(|error| unreachable(net::cause(&error)))?;
+        let deadline = Instant::now() + TIMEOUT;
+        let too_slow = |_| unreachable(format!("its reply took longer than the limit of {} s", TIMEOUT.as_secs()));
+        let response = timeout_at(deadline, client.get(url).send()).await.map_err(too_slow)?;
+        let response = response.map_err(|error| unreachable(net::cause(&error)))?;
         match response.status() {
             StatusCode::OK => {}
             StatusCode::NOT_FOUND => return Ok(None),
             status => bail!(unreachable(format!("it answered {status}"))),
         }
 
-        let body = net::read_body(response, MAX_REPLY).await.map_err(|error| unreachable(error.to_string()))?;
+        let body = timeout_at(deadline, net::read_body(response, MAX_REPLY)).await.map_err(too_slow)?;
+        let body = body.map_err(|error| unreachable(error.to_string()))?;
         serde_json::from_slice(&body).map(Some).map_err(|_| anyhow!(self.not_a_registry()))
     }
 

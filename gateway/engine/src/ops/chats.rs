@@ -62,7 +62,6 @@ impl Operations {
     /// Opens a chat for turns. Its file is read only when one is taken.
     pub async fn open_chat(&self, id: &str, place: ChatPlace) -> Result<()> {
         let ChatPlace { folder, config } = place;
-        ensure!(self.chats.lock().len() < MAX_OPEN_CHATS, "a client may have {MAX_OPEN_CHATS} sessions");
         if !folder.is_absolute() || !run_blocking(|| folder.is_dir()) {
             bail_usage!("the session's cwd, {}, must be the full path of a folder", folder.display());
         }
@@ -82,7 +81,11 @@ impl Operations {
         };
         let conversation = Conversation::new(id.into(), session);
         conversation.state.lock().was_saved = self.is_chat_saved(id)?;
-        self.chats.lock().insert(id.into(), conversation);
+
+        let mut chats = self.chats.lock();
+        let has_room = chats.len() < MAX_OPEN_CHATS || chats.contains_key(id);
+        ensure!(has_room, "this client has reached the limit of {MAX_OPEN_CHATS} open chats; close one first");
+        chats.insert(id.into(), conversation);
         Ok(())
     }
 

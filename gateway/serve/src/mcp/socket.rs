@@ -19,6 +19,13 @@ use crate::daemon_state::Refusal;
 
 const MAX_IN_FLIGHT: usize = 1024;
 
+/// They end with the connection.
+#[derive(Default)]
+struct Tasks {
+    requests: JoinSet<()>,
+    notifications: JoinSet<()>,
+}
+
 pub(crate) async fn serve(
     gateway: &Arc<GatewayState>,
     hello: Hello,
@@ -48,16 +55,17 @@ pub(crate) async fn serve(
 }
 
 async fn read(session: &Result<Arc<McpSession>>, mut reader: impl AsyncBufRead + Unpin, outbox: &Outbox) -> Result<()> {
-    let mut tasks = JoinSet::new();
+    let mut tasks = Tasks::default();
     loop {
         tokio::task::consume_budget().await;
         let mut line = Vec::new();
         if (&mut reader).take(MAX_MESSAGE as u64 + 1).read_until(b'\n', &mut line).await? == 0 {
             return Ok(());
         }
-        ensure!(line.len() <= MAX_MESSAGE, "it sent a message larger than the limit of {} MiB", MAX_MESSAGE >> 20);
+        let is_whole = line.len() <= MAX_MESSAGE || line.ends_with(b"\n");
+        ensure!(is_whole, "it sent a message larger than the limit of {} MiB", MAX_MESSAGE >> 20);
 
-        while tasks.try_join_next().is_some() {}
+        while tasks.requests.try_join_next().is_some() {}
         let line = Bytes::from(line);
         match Message::parse(&line) {
             Some(Message::Request { id, method, params }) => {
@@ -79,14 +87,14 @@ async fn read(session: &Result<Arc<McpSession>>, mut reader: impl AsyncBufRead +
 /// If the session could not be opened, every request fails with the reason.
 fn start_request(
     session: &Result<Arc<McpSession>>,
-    tasks: &mut JoinSet<()>,
+    tasks: &mut Tasks,
     outbox: &Outbox,
     id: &Json,
     method: String,
     params: &Json,
 ) -> Result<(), RpcError> {
     let session = session.as_ref().map_err(|error| RpcError::new(RpcError::INTERNAL, format!("{error:#}")))?;
-    if tasks.len() >= MAX_IN_FLIGHT {
+    if tasks.requests.len() >= MAX_IN_FLIGHT {
         let message = format!("a client may have at most {MAX_IN_FLIGHT} requests in flight");
         return Err(RpcError::new(RpcError::INTERNAL, message));
     }
@@ -96,10 +104,10 @@ fn start_request(
     if request.method == "initialize" && session.record_initialize(&request) {
         let session = session.clone();
         let outbox = outbox.clone();
-        tasks.spawn(async move { session.send_legacy_notifications(&outbox).await });
+        tasks.notifications.spawn(async move { session.send_legacy_notifications(&outbox).await });
     }
     request.span = session.begin_span(&request, None);
-    tasks.spawn(reply(session.clone(), request, outbox.clone()));
+    tasks.requests.spawn(reply(session.clone(), request, outbox.clone()));
     Ok(())
 }
 

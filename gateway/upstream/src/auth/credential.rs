@@ -197,7 +197,8 @@ async fn run_token_command(mut command: Command, reaper: &Arc<Reaper>, redactor:
     let (child, _group) = ProcessGroup::spawn(&mut command, reaper).context("cannot run its token_command")?;
     let output = tokio::time::timeout(COMMAND_TIMEOUT, output_of(child, MAX_COMMAND_OUTPUT))
         .await
-        .context("its token_command did not finish")??;
+        .ok()
+        .with_context(|| format!("its token_command did not finish within {} s", COMMAND_TIMEOUT.as_secs()))??;
 
     let stderr = redactor.quote(&String::from_utf8_lossy(&output.stderr));
     ensure!(output.status.success(), "its token_command failed ({}): {stderr}", output.status);

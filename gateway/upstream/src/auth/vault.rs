@@ -147,7 +147,8 @@ impl Vault {
                     tokio::time::sleep(LOCK_POLL_INTERVAL).await
                 }
                 Err(TryLockError::WouldBlock) => {
-                    bail!("{}: another process holds it; end that one", cannot_lock())
+                    let seconds = LOCK_TIMEOUT.as_secs();
+                    bail!("{}: another process has held its lock for {seconds} s; end that one", cannot_lock())
                 }
                 locked => return locked.map(|()| FileLock { _file: file }).with_context(cannot_lock),
             }

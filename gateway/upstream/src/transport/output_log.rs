@@ -81,7 +81,6 @@ impl OutputLog {
             state.second_started = Instant::now();
             state.lines_this_second = 0;
         }
-        state.lines_this_second += 1;
         match state.lines_this_second {
             ..MAX_LOG_LINES_PER_SECOND => tracing::info!(server = self.server, "{pipe}: {}", self.clean(line)),
             MAX_LOG_LINES_PER_SECOND => {
@@ -89,6 +88,7 @@ impl OutputLog {
             }
             _ => {}
         }
+        state.lines_this_second += 1;
     }
 
     pub(super) fn warn(&self, problem: &str) {

@@ -78,7 +78,11 @@ impl Proxy {
         });
 
         let mut builder = hyper::server::conn::http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_HEAD);
+        builder
+            .timer(TokioTimer::new())
+            .header_read_timeout(HEAD_TIMEOUT)
+            .max_buf_size(MAX_HEAD)
+            .max_header_size(MAX_HEAD);
         _ = builder.preserve_header_case(true).serve_connection(TokioIo::new(stream), service).with_upgrades().await;
     }
 
@@ -147,7 +151,7 @@ impl Proxy {
                     return Ok(stream);
                 }
                 Ok(Err(error)) => failure = bad_gateway(error),
-                Err(elapsed) => failure = bad_gateway(elapsed),
+                Err(_) => failure = bad_gateway(format!("it did not answer within {} s", CONNECT_TIMEOUT.as_secs())),
             }
         }
         Err(failure)
@@ -190,7 +194,8 @@ async fn look_up(host: &str, port: u16, place: Place) -> anyhow::Result<Vec<Sock
         let _place = place;
         target.to_socket_addrs()
     });
-    Ok(timeout(LOOKUP_TIMEOUT, lookup).await???.collect())
+    let too_slow = |_| anyhow::anyhow!("its name was not found within {} s", LOOKUP_TIMEOUT.as_secs());
+    Ok(timeout(LOOKUP_TIMEOUT, lookup).await.map_err(too_slow)???.collect())
 }
 
 fn is_listed(hosts: &[HostPattern], host: &str, port: u16) -> bool {

@@ -96,7 +96,7 @@ impl Remote {
         let mut may_add_nonce = true;
         let mut redirects = 0;
         loop {
-            let mut next = request.try_clone().filter(|_| redirects < MAX_REDIRECTS);
+            let mut next = request.try_clone();
             if let Some(prover) = prover {
                 prover.sign(&mut request)?;
             }
@@ -127,12 +127,16 @@ impl Remote {
             };
 
             request = next;
-            redirects += 1;
             if matches!(redirect, Redirect::Fetch(_)) && request.method() == Method::POST {
                 may_have_run = true;
                 *request.method_mut() = Method::GET;
                 *request.body_mut() = None;
                 request.headers_mut().remove(CONTENT_TYPE);
+            }
+            redirects += 1;
+            if redirects > MAX_REDIRECTS {
+                let cause = format!("it redirects more than the limit of {MAX_REDIRECTS} times; check its `url`");
+                return Err(if may_have_run { UpstreamError::Protocol(cause) } else { UpstreamError::Unusable(cause) });
             }
             let (Redirect::Resend(url) | Redirect::Fetch(url)) = redirect;
             *request.url_mut() = url;

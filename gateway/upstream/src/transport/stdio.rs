@@ -13,7 +13,7 @@ use anyhow::{Result, bail};
 use bytes::Bytes;
 use clotho_shared::json::Json;
 use clotho_shared::rpc::Message;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
@@ -176,7 +176,7 @@ async fn read_messages(stdout: ChildStdout, mux: Arc<Mux>, output_log: Arc<Outpu
 }
 
 /// Gives the framer the next line. Returns whether more may follow.
-async fn read_line(lines: &mut Lines<BufReader<ChildStdout>>, framer: &mut Framer) -> io::Result<bool> {
+async fn read_line(lines: &mut Lines<impl AsyncBufRead + Unpin>, framer: &mut Framer) -> io::Result<bool> {
     let line = if framer.is_within_message() {
         let Ok(line) = timeout(NEXT_LINE_TIMEOUT, lines.next()).await else {
             if !lines.is_within_line() {
@@ -212,5 +212,29 @@ fn describe_exit(status: Option<ExitStatus>) -> String {
         Some((Some(code), _)) => format!("exited with status {code}"),
         Some((_, Some(signal))) => format!("was killed by signal {signal}"),
         _ => "closed its output".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Limit: Messages on one line from a server; a pause within a message that spans lines
+    #[tokio::test(start_paused = true)]
+    async fn a_message_that_spans_lines_may_pause_for_2_seconds() {
+        for (pause, is_read) in [(1999, true), (2001, false)] {
+            let (mut server, output) = tokio::io::duplex(1024);
+            tokio::spawn(async move {
+                server.write_all(b"{\"jsonrpc\": \"2.0\",\n").await.unwrap();
+                tokio::time::sleep(Duration::from_millis(pause)).await;
+                server.write_all(b" \"id\": 1, \"result\": {}}\n").await.unwrap();
+            });
+
+            let mut lines = Lines::new(BufReader::new(output), LineEnding::Lf);
+            let mut framer = Framer::default();
+            while read_line(&mut lines, &mut framer).await.unwrap() {}
+            let has_message = std::iter::from_fn(|| framer.pop()).any(|frame| matches!(frame, Frame::Message(_)));
+            assert_eq!(has_message, is_read, "after {pause} ms");
+        }
     }
 }

@@ -110,7 +110,6 @@ impl Inputs {
 
     /// Returns the setting's key, which is numbered if another setting has it.
     fn add(&mut self, label: &str, input: &Input) -> Result<String> {
-        ensure!(self.settings.len() < MAX_SETTINGS, "it has more than the limit of {MAX_SETTINGS} settings");
         let mut setting = setting_of(key_of(label), input);
         let key = setting.key.clone();
         // Without a name, two arguments are not the same one, however alike.
@@ -118,6 +117,7 @@ impl Inputs {
             return Ok(key);
         }
 
+        ensure!(self.settings.len() < MAX_SETTINGS, "it has more than the limit of {MAX_SETTINGS} settings");
         setting.key = first_free_name(&key, |key| self.settings.iter().all(|other| other.key != *key));
         self.settings.push(setting.clone());
         Ok(setting.key)

@@ -22,7 +22,7 @@ impl Server {
     /// Sends a request, answers what the server asks on the way, and follows the task that it may become. It is sent
     /// a second time only if the first certainly did not run.
     pub async fn request(self: &Arc<Self>, mut request: Request<'_>) -> Result<Reply, UpstreamError> {
-        for _ in 0..MAX_ROUNDS {
+        for rounds in 0..=MAX_ROUNDS {
             let mut connection = self.connection_for(request.caller).await?;
             let mut outcome = send(&connection, &request).await;
             if let Err(UpstreamError::NotSent(reason)) = outcome {
@@ -64,9 +64,13 @@ impl Server {
             if !needs_another_round(&reply, &connection, request.caller) {
                 return Ok(reply);
             }
-            Box::pin(supply_input(&connection, &reply.json, &mut request)).await?;
+            if rounds < MAX_ROUNDS {
+                Box::pin(supply_input(&connection, &reply.json, &mut request)).await?;
+            }
         }
-        Err(UpstreamError::Protocol(format!("it asked for more input {MAX_ROUNDS} times in one call")))
+        Err(UpstreamError::Protocol(format!(
+            "it asked for input more than the limit of {MAX_ROUNDS} times in one call"
+        )))
     }
 
     /// Waits until the server works, starting or retrying it at once if need be.

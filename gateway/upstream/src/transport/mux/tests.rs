@@ -90,6 +90,28 @@ fn an_open_server_request_passes_to_the_callers_other_call_and_is_refused_with_t
     assert_eq!(sent(&mux)[0]["id"], 7);
 }
 
+/// Limit: Messages that a server leaves unread
+#[tokio::test(start_paused = true)]
+async fn a_server_may_leave_8_mib_unread_for_30_seconds() {
+    let answer = |bytes| Ok(Json::of(&"x".repeat(bytes)));
+    // A message counts with its envelope, and 256 bytes more.
+    let overhead = Message::Response { id: Json::NULL, outcome: answer(0) }.to_line().len() + 256;
+    for (unread, milliseconds, ends) in
+        [((8 << 20) - 1, 600_000, false), (8 << 20, 29_999, false), (8 << 20, 30_001, true)]
+    {
+        let mux = mux();
+        mux.respond(Json::NULL, answer(unread - overhead));
+        let reader = mux.clone();
+        let _reading = AbortOnDropHandle::new(tokio::spawn(async move { reader.wait_until_ready().await }));
+
+        tokio::time::sleep(Duration::from_millis(milliseconds)).await;
+        mux.outgoing.try_next();
+        tokio::time::sleep(Duration::from_secs(600)).await;
+        assert_eq!(mux.has_ended(), ends, "{unread} bytes for {milliseconds} ms");
+    }
+}
+
+/// Limit: Messages that a server leaves unread
 #[tokio::test(start_paused = true)]
 async fn a_server_that_never_reads_its_answers_is_disconnected() {
     let mux = mux();
