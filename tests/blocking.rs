@@ -5,9 +5,10 @@ use std::os::unix::fs::symlink;
 
 use crate::support::*;
 
+/// Limit: A config that is a pipe, a device or a terminal
 #[test]
 fn a_config_that_links_to_a_terminal_is_refused() {
-    let world = World::with_servers(json!({"s": fixture(json!({}))}));
+    let world = World::with_servers(json!({"s": fixture(json!({}))})).capped();
     symlink("/dev/ptmx", world.path("work/.mcp.json")).unwrap();
     world.run("call s.echo").ends(0, &[".mcp.json: it is a device, not a regular file", "{}"]);
 }

@@ -303,12 +303,13 @@ fn trust_can_be_revoked() {
     world.run("call theirs.echo").ends(1, &["clotho trust"]);
 }
 
+/// Limit: A config, `.env` or other file that you write
 #[test]
 fn a_server_past_the_limit_is_not_added_and_a_file_with_too_many_can_be_repaired() {
     let servers = |count: usize| -> Value {
         (0..count).map(|number| (format!("s{number}"), json!({"command": "true", "enabled": false}))).collect()
     };
-    let world = World::with_servers(servers(1000));
+    let world = World::with_servers(servers(1000)).capped();
 
     world.run("mcp add one-more -- true").ends(2, &["limit of 1000 servers"]);
     world.ok("reload");

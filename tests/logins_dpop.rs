@@ -97,6 +97,7 @@ fn each_request_has_its_own_proof_by_the_key_of_its_login() {
     has(format!("{kinds:?}"), &["POST /old", "POST /mcp", "GET /mcp", "DELETE /mcp", "GET /sse", "POST /messages"]);
 }
 
+/// Limit: Repeats of a request that is refused for lack of a DPoP nonce
 #[test]
 fn nonces_are_kept_apart_and_a_call_that_may_have_run_is_not_repeated_for_one() {
     let wants_nonces: Intercept = |request| match (request.path.as_str(), proof(request)["nonce"].as_str()) {
@@ -105,7 +106,9 @@ fn nonces_are_kept_apart_and_a_call_that_may_have_run_is_not_repeated_for_one() 
         ("/mcp", _) if !request.header("dpop").is_empty() => Some(refusal("use_dpop_nonce", "server")),
         _ => None,
     };
-    let (remote, world) = logged_in(Script { intercept: Some(wants_nonces), is_stateless: true, ..bound() });
+    let remote = Remote::guarded(Script { intercept: Some(wants_nonces), is_stateless: true, ..bound() });
+    let world = remote.world(json!({})).capped();
+    log_in(&world, "r").ok();
     let nonces =
         |requests: Vec<Request>| json!(requests.iter().map(|sent| proof(sent)["nonce"].clone()).collect::<Vec<_>>());
 

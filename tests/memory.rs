@@ -1,10 +1,10 @@
 //! What the daemon holds in memory under loads that could make it grow without bound.
 
-use std::io::{BufRead, BufReader, Write};
-use std::os::unix::net::UnixStream;
+use std::io::BufRead;
 
 use crate::support::mcp::{Era, McpClient};
 use crate::support::model::{Model, Step};
+use crate::support::socket::{connect, send};
 use crate::support::*;
 
 /// The most that the daemon has had in memory so far, in MiB.
@@ -19,23 +19,10 @@ pub(crate) fn status_kib(pid: &Value, label: &str) -> usize {
     line.trim().trim_end_matches(" kB").parse().unwrap()
 }
 
-/// An ACP client on the socket that reads only when the test does.
-fn connect(world: &World) -> BufReader<UnixStream> {
-    let mut stream = UnixStream::connect(world.path("home/gateway.sock")).unwrap();
-    stream.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
-    let key = world.read("home/gateway.key");
-    let hello = json!({"version": "0.1.0", "protocol": "acp", "cwd": world.path("work"), "env": {}, "key": key});
-    writeln!(stream, "{hello}").unwrap();
-    BufReader::new(stream)
-}
-
-fn send(client: &mut BufReader<UnixStream>, id: u64, method: &str, params: Value) {
-    writeln!(client.get_mut(), "{}", json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params})).unwrap();
-}
-
+/// Limit: Progress and log messages waiting for one caller
 #[test]
 fn a_flood_of_progress_does_not_pile_up_for_a_client_that_is_not_reading() {
-    let world = World::with_servers(json!({"s": fixture(json!({}))}));
+    let world = World::with_servers(json!({"s": fixture(json!({}))})).capped();
     world.ok("call s.echo");
     let daemon = world.daemon_pid();
     let before = peak_memory(&daemon);
@@ -104,19 +91,4 @@ fn resuming_a_summarised_chat_costs_what_the_model_is_sent() {
     lacks(model.body(1), &["old old"]);
     let growth = peak_memory(&daemon) - before;
     assert!(growth < 10, "resuming a chat of 40 MB took {growth} MiB");
-}
-
-#[test]
-fn a_client_over_the_limit_is_told_so_and_can_stop_the_daemon() {
-    let world = World::new();
-    let mut limited = std::process::Command::new("sh");
-    limited.args(["-c", r#"ulimit -n 200 && exec "$0" daemon"#, &executable()]).env_clear().envs(&world.env);
-    let daemon = Running::of(&mut limited);
-    eventually(|| world.run("status").code, |code| *code == Some(0));
-
-    let _clients: Vec<_> = (0..250).map(|_| connect(&world)).collect();
-    world.run("tools").ends(1, &["limit of 150 clients"]);
-    assert_eq!(world.daemon_pid(), daemon.child.id());
-    world.ok("stop");
-    daemon.finish().ok();
 }

@@ -8,15 +8,15 @@ use crate::support::web::{Web, respond};
 use crate::support::*;
 
 /// A world whose confined server may reach these hosts. `None` on a machine without namespaces.
-fn world_reaching(hosts: Value) -> Option<World> {
+pub(crate) fn world_reaching(hosts: Value) -> Option<World> {
     Mode::available().contains(&Mode::Namespace).then(|| {
-        let world = World::of_plain_user();
+        let world = World::of_plain_user().capped();
         world.start_pair(Mode::Namespace, json!({"network": hosts}));
         world
     })
 }
 
-fn site() -> (Web, String) {
+pub(crate) fn site() -> (Web, String) {
     let web = Web::start(|_| respond(200, &[], "welcome"));
     let address = web.url("").replace("http://", "");
     (web, address)
@@ -191,6 +191,7 @@ fn the_command_for_a_projects_server_edits_the_projects_file() {
     assert_eq!(world.read("home/config.json"), users);
 }
 
+/// Limit: Refused hosts that are logged, for one start of a server
 #[test]
 fn a_server_cannot_put_its_own_text_or_endless_lines_in_the_log() {
     let Some(world) = world_reaching(json!(["localhost:1"])) else { return };
@@ -202,8 +203,12 @@ fn a_server_cannot_put_its_own_text_or_endless_lines_in_the_log() {
     for number in 0..66 {
         has(tunnel(&world, &format!("host-{number}.invalid:443")), &["403"]);
     }
-    let log = eventually(|| world.read("home/gateway.log"), |log| log.contains("no more refused hosts"));
-    assert_eq!(log.matches("the sandbox refused").count(), 64);
+    world.ok("mcp restart confined");
+    has(tunnel(&world, "later.invalid:443"), &["403"]);
+
+    let log = eventually(|| world.read("home/gateway.log"), |log| log.contains("refused later.invalid"));
+    has(&log, &["host-63.invalid (no more refused hosts"]);
+    assert_eq!(log.matches("the sandbox refused").count(), 65);
     assert_eq!(log.matches("the sandbox refused host-").count(), 64);
 }
 

@@ -18,7 +18,7 @@ const STALLED_CLIENTS: usize = 5;
 const PAST_TIMEOUTS: Duration = Duration::from_secs(33);
 
 fn world() -> World {
-    World::with_config(json!({"http": {"listen": 0}, "mcpServers": {"s": fixture(json!({}))}}))
+    World::with_config(json!({"http": {"listen": 0}, "mcpServers": {"s": fixture(json!({}))}})).capped()
 }
 
 fn request(method: &str, params: Value) -> String {
@@ -86,6 +86,8 @@ fn resident_memory(pid: &Value) -> u64 {
 }
 
 /// These cases are in one test so that they wait together.
+///
+/// Limit: A client that stops reading, on the socket or over HTTP
 #[test]
 fn stalled_connections_are_closed_while_quiet_and_slow_ones_stay_open() {
     let world = world();

@@ -1,9 +1,9 @@
-//! Input past a limit, given to a daemon and clients that have little memory.
+//! Input far past a limit, given to a daemon and clients that have little memory.
 
 use std::io::Write;
 
 use crate::endpoint_http::Http;
-use crate::support::mcp::{Era, McpClient, initialize_params};
+use crate::support::mcp::initialize_params;
 use crate::support::model::Model;
 use crate::support::*;
 
@@ -17,7 +17,6 @@ fn in_shell(world: &World, line: &str) -> Running {
 fn assert_daemon_survives(servers: Value, abuse: impl FnOnce(&World)) {
     let servers = merged(servers, json!({"s": fixture(json!({}))}));
     let world = World::with_config(json!({"http": {"listen": 0}, "mcpServers": servers})).capped();
-    world.write("work/tools.json", (0..20_001).map(|number| json!({"name": format!("t{number}")})).collect::<Value>());
     in_shell(&world, "clotho mcp").finish().ok();
     let daemon = world.daemon_pid();
     abuse(&world);
@@ -25,18 +24,15 @@ fn assert_daemon_survives(servers: Value, abuse: impl FnOnce(&World)) {
     assert_eq!(world.daemon_pid(), daemon);
 }
 
+/// Limit: A message from a server, or from a stdio client
 #[test]
-fn a_server_that_exceeds_an_output_limit_fails_alone() {
-    let servers = json!({
-        "endless": {"command": "cat", "args": ["/dev/zero"]},
-        "many": fixture(json!({"TOOLS": "@/work/tools.json"})),
-    });
-    assert_daemon_survives(servers, |world| {
+fn a_server_with_endless_output_fails_alone() {
+    assert_daemon_survives(json!({"endless": {"command": "cat", "args": ["/dev/zero"]}}), |world| {
         has(&world.await_state("endless", "failed")["error"], &["limit of 64 MiB"]);
-        has(&world.await_state("many", "failed")["error"], &["limit of 20000"]);
     });
 }
 
+/// Limit: A config, `.env` or other file that you write
 #[test]
 fn files_that_are_too_large_or_too_deep_are_refused() {
     assert_daemon_survives(json!({}), |world| {
@@ -44,13 +40,10 @@ fn files_that_are_too_large_or_too_deep_are_refused() {
         let step = "name: w\nsteps:\n  - id: a\n    tool: s.echo\n    arguments:\n";
         world.write("work/laughs.yaml", format!("{step}      a0: &a0 x\n{}", String::from_iter(laughs)));
         world.write("work/deep.yaml", format!("{step}      a: {}", "[".repeat(500_000)));
-        world.write("work/deep.json", r#"{"a":"#.repeat(1_000_000));
-        let servers: Value = (0..1001).map(|number| (format!("s{number}"), json!({"command": "true"}))).collect();
-        world.write("work/many.json", json!({"mcpServers": servers}));
+        world.write("work/deep.json", r#"{"a":"#.repeat(200_000));
         std::fs::File::create(world.path("work/huge")).unwrap().set_len(4 << 30).unwrap();
         for (line, code, cause) in [
             ("clotho mcp --mcp-config huge", 2, "limit of 10 MiB"),
-            ("clotho mcp --mcp-config many.json", 2, "limit of 1000 servers"),
             ("clotho mcp --mcp-config deep.json", 2, "nesting"),
             ("clotho flow huge", 2, "limit of 10 MiB"),
             ("clotho flow laughs.yaml", 2, "laughs.yaml:"),
@@ -75,7 +68,6 @@ fn scripts_and_messages_that_exceed_a_limit_are_refused() {
             (format!("echo [] |> {}json", "each ".repeat(65)), "pipe - <", 1, "nest to a limit of 64"),
             (format!("echo {:?} |> each s.echo", [0; 10_001]), "pipe - <", 1, "limit of 10000 items"),
             (r#"s.big {"bytes": 17000000} |> s.echo"#.into(), "pipe - <", 1, "limit of 16 MiB"),
-            (r#"{"bytes": 68000000}"#.into(), "call s.big - <", 1, "limit of 64 MiB"),
             (long_loop.to_string(), "flow --yolo", 1, "limit of 10000 items"),
             (long_condition.to_string(), "flow", 2, "2000 characters"),
         ] {
@@ -88,13 +80,10 @@ fn scripts_and_messages_that_exceed_a_limit_are_refused() {
         let mentions = "@s:memo://today ".repeat(21);
         in_shell(world, &format!("clotho -p '{mentions}'")).finish().ends(2, &["at most 20"]);
         assert_eq!(model.requests().len(), 0);
-
-        world.write("home/.env", format!("A=x\n{}", "A=$A$A\n".repeat(100)));
-        world.run("reload").ends(2, &["limit of 10 MiB"]);
-        world.write("home/.env", "");
     });
 }
 
+/// Limit: A message from an editor; piped input
 #[test]
 fn endless_input_is_refused() {
     assert_daemon_survives(json!({}), |world| {
@@ -107,18 +96,13 @@ fn endless_input_is_refused() {
             ("acp", 1, "limit of 128 MiB"),
             ("", 1, "limit of 64 MiB"),
         ] {
-            in_shell(world, &format!("clotho {line} < /dev/zero")).finish().ends(code, &[limit]);
+            in_shell(world, &format!("clotho {line} < /dev/zero")).finish_within(120).ends(code, &[limit]);
         }
     });
 }
 
 #[test]
 fn a_client_that_exceeds_a_limit_gets_an_error() {
-    assert_daemon_survives(json!({"waits": fixture(json!({"GATE": "@/never"}))}), |world| {
-        let mut client = McpClient::start(world, "", Era::Initialize);
-        let calls: Vec<_> = (0..=1024).map(|_| client.begin_call("waits__echo", json!({}), json!({}))).collect();
-        has(client.rpc.reply_to(calls[1024]), &["1024 requests in flight"]);
-    });
     assert_daemon_survives(json!({}), |world| {
         let http = Http::of(world);
         let address = http.url.split('/').nth(2).unwrap();
@@ -136,6 +120,7 @@ fn a_client_that_exceeds_a_limit_gets_an_error() {
     });
 }
 
+/// Limit: A config that is a pipe, a device or a terminal
 #[test]
 fn a_pipe_in_place_of_a_file_does_not_block_other_servers() {
     assert_daemon_survives(

@@ -6,3 +6,12 @@ mod dashboard_requests;
 mod dashboard_runs;
 mod dashboard_tools;
 mod input;
+mod message_sizes;
+mod registry;
+#[cfg(target_os = "linux")]
+mod sandboxes;
+mod server_output;
+mod server_requests;
+mod socket_clients;
+pub(crate) mod timeouts;
+mod user_files;

@@ -15,6 +15,7 @@ pub(crate) mod rpc;
 #[cfg(target_os = "linux")]
 pub(crate) mod sandbox;
 pub(crate) mod sloppy;
+pub(crate) mod socket;
 pub(crate) mod terminal;
 pub(crate) mod web;
 

@@ -280,7 +280,9 @@ impl Script {
             }
             "refresh_token" => self.refresh_tokens.remove(request.field("refresh_token")),
             "client_credentials" => {
-                (request.field("client_secret") == "planted-client-secret").then(|| request.field("scope").into())
+                let is_known = request.field("client_secret") == "planted-client-secret"
+                    || !request.field("client_assertion").is_empty();
+                is_known.then(|| request.field("scope").into())
             }
             _ => self.codes.remove(request.field("device_code")).map(|asked| asked.field("scope").into()),
         };

@@ -9,5 +9,7 @@ mod models;
 mod pins;
 mod release;
 mod thinking;
+#[cfg(target_os = "linux")]
+mod timeouts;
 mod vendors;
 mod vm;
