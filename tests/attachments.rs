@@ -143,20 +143,6 @@ fn a_file_that_is_missing_binary_or_huge_is_reported_and_the_message_is_sent() {
 }
 
 #[test]
-fn files_and_images_past_the_limits_are_left_out_and_the_message_is_sent() {
-    let (world, model) = world();
-    let names: Vec<_> = (1..=21).map(|number| format!("{number}.png")).collect();
-    for name in &names {
-        std::fs::write(world.path(&format!("work/{name}")), PNG).unwrap();
-    }
-
-    world.run(&format!("-p @{}", names.join(" @"))).ends(0, &["only its first 20 files", "only its first 8 images"]);
-    let body = model.body(0).to_string();
-    assert_eq!(body.matches("data:image/png").count(), 8);
-    lacks(body, &["The image 21.png"]);
-}
-
-#[test]
 fn secret_files_denied_files_and_links_out_of_the_folder_are_not_attached_unasked() {
     let (world, model) = world();
     world.write("work/.env", "A=planted-env");

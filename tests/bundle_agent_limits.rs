@@ -16,9 +16,10 @@ fn says(text: &str, reason: &str) -> Step {
     Step::Events(vec![delta(json!({"content": text})), finish(reason), json!("[DONE]")])
 }
 
+/// Limit: A bundle's agent
 #[test]
 fn turns_in_flight_are_bounded_and_a_caller_that_leaves_cancels_its_own() {
-    let world = agent_project("").setting("CLOTHO_AGENT_MAX_TURNS", "2");
+    let world = agent_project("").capped().setting("CLOTHO_AGENT_MAX_TURNS", "2");
     let (world, model) = with_model(world, [Step::Stall("Hm"), call("ledger__sleep", json!({"ms": 600_000}))]);
     let (replica, agent) = serve(&world, "");
 
@@ -40,10 +41,11 @@ fn turns_in_flight_are_bounded_and_a_caller_that_leaves_cancels_its_own() {
     assert_eq!(conversation(&model, 2), ["Think", "Hm [cut off]", "Go on"]);
 }
 
+/// Limit: A bundle's agent
 #[test]
 fn a_turn_ends_at_its_limit_of_steps_and_of_time() {
     let sleep = || call("ledger__sleep", json!({}));
-    let world = agent_project("").setting("CLOTHO_AGENT_MAX_STEPS", "2");
+    let world = agent_project("").capped().setting("CLOTHO_AGENT_MAX_STEPS", "2");
     let (world, _model) = with_model(world, [sleep(), Step::Say("Just so."), sleep(), sleep()]);
     let (_replica, agent) = serve(&world, "");
     assert_eq!(agent.invoke("Hi").0, 200);
@@ -51,7 +53,7 @@ fn a_turn_ends_at_its_limit_of_steps_and_of_time() {
     assert_eq!(status, 422);
     has(reply, &["limit of steps, 2 (CLOTHO_AGENT_MAX_STEPS)", "tool_result"]);
 
-    let world = agent_project("  runtime: {resource_limits: {max_duration_seconds: 1}}\n");
+    let world = agent_project("  runtime: {resource_limits: {max_duration_seconds: 1}}\n").capped();
     let (mut world, _model) = with_model(world, [Step::Stall("Hm"), Step::Stall("Hm")]);
     for (setting, limit) in [("", "1 s"), ("200ms", "0.2 s")] {
         world = world.setting("CLOTHO_AGENT_TIMEOUT", setting);
@@ -76,9 +78,11 @@ fn a_setting_that_is_wrong_stops_the_command() {
     }
 }
 
+/// Limit: A bundle's agent
+/// Limit: A request to that agent
 #[test]
 fn sessions_and_tasks_are_bounded_in_number_and_in_idle_time() {
-    let world = agent_project("").setting("CLOTHO_AGENT_MAX_SESSIONS", "2");
+    let world = agent_project("").capped().setting("CLOTHO_AGENT_MAX_SESSIONS", "2");
     let (world, _model) = with_model(world, [Step::Say("Yes."), Step::Stall("Hm"), Step::Stall("Hm")]);
     let (_replica, agent) = serve(&world, "");
     assert_eq!([agent.open_session("a"), agent.open_session("b"), agent.say("a", "Hi").0], [201, 201, 200]);
@@ -100,9 +104,11 @@ fn sessions_and_tasks_are_bounded_in_number_and_in_idle_time() {
     eventually(|| agent.rpc("tasks/get", task.clone())["error"]["code"].clone(), |code| *code == -32001);
 }
 
+/// Limit: A request to that agent
 #[test]
 fn a_long_session_is_summarised_and_a_message_or_a_body_past_its_limit_is_refused() {
-    let (world, model) = with_model(agent_project(""), [Step::Say("One."), Step::Say("The gist."), Step::Say("Two.")]);
+    let (world, model) =
+        with_model(agent_project("").capped(), [Step::Say("One."), Step::Say("The gist."), Step::Say("Two.")]);
     world.write("work/adapters/llm.yaml", format!("{ADAPTER}context_window: 8000"));
     let (_replica, agent) = serve(&world, "");
     agent.open_session("s");
@@ -133,6 +139,7 @@ fn a_session_keeps_no_image_between_turns() {
     lacks(model.body(2), &["image_url"]);
 }
 
+/// Limit: One turn of that agent
 #[test]
 fn a_reader_that_stops_does_not_hold_up_its_turn_whose_output_is_bounded() {
     let most = "x".repeat(2 << 20);
@@ -143,9 +150,10 @@ fn a_reader_that_stops_does_not_hold_up_its_turn_whose_output_is_bounded() {
             finish("stop"),
         ])
     };
-    let big = Step::Call(vec![("load_skill", json!({"name": "closing"})); 44]);
-    let (world, _model) = with_model(agent_project(""), [twice(""), twice("x"), big]);
-    world.write("work/skills/closing/SKILL.md", "y".repeat(49_000));
+    let result_of = |bytes: usize| ("ledger__big", json!({"bytes": bytes}));
+    let results = [Step::Call(vec![result_of(32 << 10); 64]), Step::Call(vec![result_of(1)])];
+    let (world, _model) = with_model(agent_project("").capped(), [twice(""), twice("x")].into_iter().chain(results));
+    world.write("work/manifest.yaml", world.read("work/manifest.yaml").replace("[ask,", "[big,"));
     world.write("work/adapters/llm.yaml", format!("{ADAPTER}context_window: 1000000"));
     let (replica, agent) = serve(&world, "");
 
@@ -157,7 +165,7 @@ fn a_reader_that_stops_does_not_hold_up_its_turn_whose_output_is_bounded() {
     let results = events.iter().filter(|event| event["type"] == "tool_result");
     assert_eq!(
         results.map(|event| event["result"].is_string()).collect::<Vec<_>>(),
-        [vec![true; 42], vec![false; 2]].concat()
+        [vec![true; 64], vec![false]].concat()
     );
 }
 

@@ -141,10 +141,11 @@ fn an_archive_has_only_the_needed_files_and_is_reproducible() {
     world.ok("pack");
 }
 
+/// Limit: A bundle's archive
 #[test]
 fn unpacking_writes_nothing_outside_its_folder_and_has_a_limit() {
     use EntryType::{Fifo, GNULongName, Link, Regular, Symlink};
-    let world = World::new();
+    let world = World::new().capped();
     world.write("outside/kept", "as it was");
     let outside = world.path("outside").display().to_string();
     let kept = format!("{outside}/kept");
@@ -158,7 +159,7 @@ fn unpacking_writes_nothing_outside_its_folder_and_has_a_limit() {
         (vec![(Symlink, "link", &*kept, 0), (Regular, "link", "", 0)], "has no manifest.yaml"),
         (vec![(Symlink, "manifest.yaml", &*kept, 0)], "has no manifest.yaml"),
         (vec![(Fifo, "pipe", "", 0)], "neither a file"),
-        (vec![(Regular, "huge", "", 5 << 30)], "limit of 1000000 files or 4"),
+        (vec![(Regular, "huge", "", (4 << 30) + 1)], "limit of 1000000 files or 4"),
         (vec![(GNULongName, "././@LongLink", "", 2 << 20)], "limit of 1 MiB"),
     ] {
         let file = File::create(world.path("work/a.zil")).unwrap();

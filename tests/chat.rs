@@ -193,9 +193,10 @@ fn the_tool_list_is_fixed_for_a_turn_and_follows_changes_between_turns() {
     assert_eq!([0, 3, 4].map(|request| model.tools(request).len()), [14, 14, 15]);
 }
 
+/// Limit: A turn
 #[test]
 fn a_turn_has_a_cap_on_its_steps_and_bad_arguments_do_not_end_it() {
-    let world = world(json!({}));
+    let world = world(json!({})).capped();
     let model = Model::start(&world, "openai", vec![call("s__echo", json!("{\"cut\": ")); 60]);
 
     world.run("-p go").ends(1, &["limit of steps, 50;"]);

@@ -160,9 +160,10 @@ fn cloud_run_probes_routes_that_a_replica_answers_and_google_does_not_reserve() 
     }
 }
 
+/// Limit: A deployed bundle's name
 #[test]
 fn a_name_that_the_platform_would_refuse_is_refused_first() {
-    let world = world("");
+    let world = world("").capped();
     let manifest = world.read("work/manifest.yaml");
 
     for (command, limit) in [(&*format!("{DEPLOY} --dry-run"), 49), ("deploy --target kubernetes --image i", 63)] {

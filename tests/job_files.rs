@@ -7,9 +7,10 @@ use crate::support::*;
 
 const HELLO: &str = "pipe: echo hello";
 
+/// Limit: Jobs
 #[test]
 fn a_bad_file_fails_alone_with_its_line_and_column() {
-    let world = World::new();
+    let world = World::new().capped();
     let prompt = |more: &str| format!("{RARELY}\nprompt: p\n{more}");
     let delivery = |fields: &str| prompt(&format!("delivery:\n  - {{{fields}}}"));
     let workflow = |name: &str| format!("{RARELY}\nworkflow: {name}");
@@ -77,9 +78,10 @@ fn a_bad_file_fails_alone_with_its_line_and_column() {
     lacks(world.run("status").stderr, &["key.yaml"]);
 }
 
+/// Limit: Jobs
 #[test]
 fn a_copy_does_not_displace_its_original_and_files_past_the_limit_do_not_run() {
-    let world = World::new();
+    let world = World::new().capped();
     world.write_job("b", RARELY, HELLO, "name: b");
     world.write("home/jobs/a copy.yaml", world.read("home/jobs/b.yaml"));
     let jobs = world.json("jobs --json");

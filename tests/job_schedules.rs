@@ -146,9 +146,10 @@ fn a_failure_is_shown_until_the_job_completes() {
     world.run("stop").ends(0, &["no job runs until the daemon is started again"]);
 }
 
+/// Limit: A job's run; one delivery
 #[test]
 fn a_run_ends_at_its_timeout_or_when_it_is_cancelled_and_delivers_nothing() {
-    let world = World::new();
+    let world = World::new().capped();
     let more = "allow: [bash]\ndelivery: [{type: file, path: done.txt}]";
     world.write_job("slow", RARELY, WAITING, &format!("{more}\ntimeout: 300ms"));
     world.run("jobs run slow").ends(1, &["timed out after 300ms", "`timeout`"]);

@@ -13,9 +13,10 @@ fn assert_nothing_is_installed(world: &World) {
     lacks(world.read("home/config.json") + &world.read("home/secrets.json"), &["notes", "planted"]);
 }
 
+/// Limit: What a `.mcpb` unpacks to
 #[test]
 fn an_archive_that_leaves_its_folder_or_passes_a_limit_is_refused() {
-    let world = World::new();
+    let world = World::new().capped();
     let bundle = || Zip::bundle(json!({"user_config": {"key": {"sensitive": true}}}));
     let outside = world.path("work").display().to_string();
     let deep = |zip: Zip, number| zip.with(&format!("{number}{}", "/a".repeat(100)), FILE, "");
@@ -29,7 +30,6 @@ fn an_archive_that_leaves_its_folder_or_passes_a_limit_is_refused() {
         (bundle().with("here", LINK, ".").with("here/out", LINK, ".."), "also as a file or a link"),
         (bundle().with("in", LINK, "bin").with("in/start", FILE, ""), "also as a file or a link"),
         (bundle().with("./manifest.json", FILE, "{}"), "twice"),
-        (bundle().with(&"a".repeat(1025), FILE, ""), "limit of 1024 bytes"),
         (bundle().with_size("bomb", FILE, "", 3 << 30), "limit of 2 GiB"),
         (bundle().with_size("bomb", FILE, &"0".repeat(1 << 20), 10), "cannot unpack \"bomb\""),
         ((0..1100).fold(bundle(), deep), "limit of 100000 files"),
@@ -115,9 +115,10 @@ fn a_download_that_cannot_be_checked_is_refused() {
     }
 }
 
+/// Limit: A `.mcpb` file; downloading it
 #[test]
 fn a_file_past_the_limit_is_refused() {
-    let world = World::new();
-    std::fs::File::create(world.path("work/a.mcpb")).unwrap().set_len(513 << 20).unwrap();
+    let world = World::new().capped();
+    std::fs::File::create(world.path("work/a.mcpb")).unwrap().set_len((512 << 20) + 1).unwrap();
     world.run("mcp install a.mcpb --yes").ends(2, &["limit of 512 MiB"]);
 }

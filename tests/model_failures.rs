@@ -263,21 +263,27 @@ fn a_reply_that_is_not_a_models_or_is_damaged_names_the_cause() {
     world.run("-p go").ends(1, &["an event is not valid JSON"]);
 }
 
+/// Limit: A model's answer
 #[test]
-fn an_answer_past_the_limit_is_refused_and_one_below_it_is_not() {
-    let world = world(json!({}));
-    let thinking = |mebibytes| {
-        let mut events = vec![delta(json!({"reasoning_content": "x".repeat(1 << 20)})); mebibytes];
-        events.extend([delta(json!({"content": "Whole."})), finish("stop")]);
+fn an_answer_past_the_limit_is_refused_and_one_at_it_is_not() {
+    let world = world(json!({})).capped();
+    let answer = |field: &str, mebibytes: usize, last: &str| {
+        let mut events = vec![delta(json!({field: "x".repeat(1 << 20)})); mebibytes];
+        events.extend([delta(json!({"content": last})), finish("stop")]);
         Step::Events(events)
     };
     let empty_values =
         Step::Events(vec![delta(json!({"reasoning_details": vec![json!({}); 200_000]})), finish("stop")]);
-    let steps = [thinking(7), thinking(9), Step::Reply(vec![b'x'; 17 << 20]), empty_values];
+    let steps = [
+        answer("content", 8, ""),
+        answer("content", 8, "x"),
+        answer("reasoning_content", 8, "x"),
+        Step::Reply(vec![b'x'; 17 << 20]),
+        empty_values,
+    ];
     let _model = Model::start(&world, "openai", steps);
-
-    assert_eq!(world.ok("-p go"), "Whole.");
-    for _ in 0..3 {
+    assert_eq!(world.ok("-p go").len(), 8 << 20);
+    for _ in 0..4 {
         world.run("-p go").ends(1, &["limit of 8 MiB"]);
     }
 }

@@ -146,10 +146,10 @@ fn other_warnings_about_the_setup_come_once_in_a_chat_or_a_run() {
     let _model = Model::start(&world, "openai", [refusal.clone(), Step::Say("One."), refusal]);
 
     let chat = world.pipe("one\ntwo\nthree\n", "--deny nothing --thinking low").stderr;
-    for warning in ["only the first 32 kB", "`nothing` matches no tool", "refused `thinking`"] {
+    for warning in ["only the first 32 KiB", "`nothing` matches no tool", "refused `thinking`"] {
         assert_eq!(chat.matches(warning).count(), 1, "{warning} in:\n{chat}");
     }
 
     world.write("work/w.yaml", "name: w\nagents: {a: {description: d}}\nsteps: [{id: s, agent: a}, {id: t, agent: a}]");
-    assert_eq!(world.run("flow w.yaml").stderr.matches("only the first 32 kB").count(), 1);
+    assert_eq!(world.run("flow w.yaml").stderr.matches("only the first 32 KiB").count(), 1);
 }

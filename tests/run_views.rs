@@ -212,9 +212,10 @@ fn a_failed_delivery_stays_on_its_run_after_the_job_has_run_again() {
     assert_eq!(graph(&mut client, &runs[1]["id"], "")["undelivered"], runs[1]["undelivered"]);
 }
 
+/// Limit: A writer's wait for another program's shared lock on a chat or a run
 #[test]
 fn a_resume_waits_for_a_readers_lock_and_is_refused_by_a_writers() {
-    let world = world("steps: [{id: a, tool: read, arguments: {path: missing}}]");
+    let world = world("steps: [{id: a, tool: read, arguments: {path: missing}}]").capped();
     world.run("flow w.yaml").ends(1, &["missing"]);
     let id = &last_run(&world)["id"];
     let open = || std::fs::File::open(world.path(&format!("home/runs/{}.jsonl", id.as_str().unwrap()))).unwrap();

@@ -173,9 +173,11 @@ fn python_clothos_skills_work_though_they_are_not_yaml() {
     );
 }
 
+/// Limit: Skills
+/// Limit: The list of skills, for a model
 #[test]
 fn too_many_skills_are_cut_to_fit_with_a_warning() {
-    let world = World::new();
+    let world = World::new().capped();
     for number in 0..201 {
         world.write(
             &format!("home/skills/s{number:03}/SKILL.md"),

@@ -181,6 +181,7 @@ fn the_daemon_and_a_private_gateway_export_their_last_spans_when_they_stop() {
     collector.span("execute_tool s__echo");
 }
 
+/// Limit: Spans that wait for a collector
 #[test]
 fn a_collector_that_never_answers_holds_up_no_call_and_no_stop() {
     let (_release, released) = channel::<()>();
@@ -189,15 +190,18 @@ fn a_collector_that_never_answers_holds_up_no_call_and_no_stop() {
         _ = released.lock().unwrap().recv();
         respond(200, &[], "")
     });
-    let world = world();
-    collector.attach(&world, "OTEL_BSP_MAX_QUEUE_SIZE=4\nOTEL_BSP_EXPORT_TIMEOUT=0\nOTEL_EXPORTER_OTLP_TIMEOUT=0");
+    let world = world().capped();
+    collector.attach(&world, "OTEL_BSP_EXPORT_TIMEOUT=0\nOTEL_EXPORTER_OTLP_TIMEOUT=0");
     let mut client = McpClient::start(&world, "", Era::Initialize);
     eventually(|| collector.requests().len(), |count| *count == 1);
 
-    for _ in 0..50 {
-        assert_eq!(client.call("s__echo", json!({})), "{}");
+    // Each call has two spans.
+    for (calls, lost) in [(1024, 0), (1, 2)] {
+        for _ in 0..calls {
+            assert_eq!(client.call("s__echo", json!({})), "{}");
+        }
+        await_status(&world, |status| status["lost"] == lost);
     }
-    await_status(&world, |status| status["lost"] == 100 - 4);
     let daemon = world.daemon_pid();
     world.ok("stop");
     await_gone(daemon);

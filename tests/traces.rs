@@ -111,9 +111,11 @@ fn an_unsampled_trace_is_passed_on_unrecorded_and_a_malformed_one_is_replaced() 
     lacks(json!(collector.spans()), &[TRACE]);
 }
 
+/// Limit: A `tracestate` or `baggage`, while traces are on
 #[test]
 fn a_tracestate_and_baggage_are_passed_on_only_as_one_line_within_the_limit() {
     let (world, _collector) = traced();
+    let world = world.capped();
     let mut client = McpClient::start(&world, "", Era::Initialize);
     let cases = [
         (json!("a".repeat(8192)), true),

@@ -49,17 +49,6 @@ fn a_commands_output_is_neither_lost_nor_repeated_when_a_turn_fails() {
 }
 
 #[test]
-fn the_model_gets_the_start_and_the_end_of_long_output() {
-    let (world, model) = start();
-    let mut repl = Terminal::repl(&world);
-
-    repl.enter("!seq 20000", "19999\n20000");
-    repl.enter("so?", "Done.");
-    has(model.last_message(0), &["\n1\n2\n", "bytes are left out here]", "\n20000\n"]);
-    assert!(model.last_message(0).len() < 34_000);
-}
-
-#[test]
 fn a_command_reads_the_terminal_and_gets_ctrl_c() {
     let (world, _model) = start();
     let mut repl = Terminal::repl(&world);

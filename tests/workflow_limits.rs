@@ -102,9 +102,10 @@ fn a_pipelines_error_names_a_command_that_its_reader_can_run() {
     has(reply, &["run: clotho mcp auth r"]);
 }
 
+/// Limit: A CEL expression
 #[test]
 fn an_expression_that_runs_too_long_fails_and_names_the_limit() {
-    let world = world_with_expression("LIST.all(a, LIST.all(b, LIST.all(c, c >= 0))) || true", "1h");
+    let world = world_with_expression("LIST.all(a, LIST.all(b, LIST.all(c, c >= 0))) || true", "1h").capped();
     world.spawn("flow w.yaml").finish_within(120).ends(1, &["time limit of 10 s"]);
 }
 

@@ -114,7 +114,11 @@ fn try_lock(file: File, path: &Path) -> Result<Option<File>> {
             }
         }
     }
-    bail!("cannot lock {}, since another program holds a lock on it; try again once that has ended", path.display())
+    bail!(
+        "cannot lock {} within {} s, since another program holds a lock on it; try again once that has ended",
+        path.display(),
+        READER_TIMEOUT.as_secs()
+    )
 }
 
 pub fn new_id() -> String {

@@ -67,9 +67,12 @@ impl LogFollower {
             self.line.clear();
         }
 
-        while reader.take((MAX_LINE - self.line.len()) as u64).read_until(b'\n', &mut self.line)? > 0 {
-            if self.line.pop_if(|last| *last == b'\n').is_some() || self.line.len() == MAX_LINE {
+        while reader.take((MAX_LINE + 1 - self.line.len()) as u64).read_until(b'\n', &mut self.line)? > 0 {
+            if self.line.pop_if(|last| *last == b'\n').is_some() {
                 take(std::mem::take(&mut self.line));
+            } else if self.line.len() > MAX_LINE {
+                let rest = self.line.split_off(MAX_LINE);
+                take(std::mem::replace(&mut self.line, rest));
             }
         }
         Ok(())

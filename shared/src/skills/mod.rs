@@ -55,10 +55,15 @@ impl SkillsFolder {
             }
         };
 
-        let folders: Vec<_> = entries.flatten().take(MAX_ENTRIES).map(|entry| entry.path()).collect();
-        let mut found: Vec<_> = folders.iter().filter_map(|folder| Skill::file_in(folder)).collect();
+        let mut folders = entries.flatten().map(|entry| entry.path());
+        let mut found: Vec<_> =
+            folders.by_ref().take(MAX_ENTRIES).filter_map(|folder| Skill::file_in(&folder)).collect();
+        if folders.next().is_some() {
+            warnings.push(format!("{place} has more than the limit of {MAX_ENTRIES} entries; the rest are not read"));
+        }
+
         found.sort();
-        if found.len() > MAX_PER_FOLDER || folders.len() == MAX_ENTRIES {
+        if found.len() > MAX_PER_FOLDER {
             found.truncate(MAX_PER_FOLDER);
             warnings.push(format!("{place} has more than the limit of {MAX_PER_FOLDER} skills; the rest are not used"));
         }

@@ -295,8 +295,9 @@ impl Mux {
         match owner.map(|owner| &owner.inbox.requests) {
             Some(requests) if !requests.is_full() => requests.push(request),
             Some(_) => {
-                let error = RpcError::new(RpcError::INTERNAL, "too many requests already wait for this caller");
-                self.respond(request.id, Err(error));
+                let limit = MAX_REQUEST_BYTES >> 20;
+                let message = format!("the requests that wait for this caller have reached the limit of {limit} MiB");
+                self.respond(request.id, Err(RpcError::new(RpcError::INTERNAL, message)));
             }
             None => self.respond(request.id, Err(no_caller_error())),
         }

@@ -53,11 +53,11 @@ impl Markdown {
     /// Takes the next chunk of the stream, and returns the rows that are now final.
     pub(super) fn push(&mut self, chunk: &str, width: usize) -> Vec<Line> {
         for character in chunk.chars() {
-            if character != '\n' {
-                self.line.push(character);
-            }
             if character == '\n' || self.line.len() >= MAX_LINE {
                 self.end_line(width);
+            }
+            if character != '\n' {
+                self.line.push(character);
             }
         }
         std::mem::take(&mut self.rows)

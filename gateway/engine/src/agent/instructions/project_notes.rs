@@ -13,6 +13,8 @@ const MAX_IMPORTS: usize = 20;
 
 pub(super) struct Note {
     pub(super) path: PathBuf,
+    /// The line that tells the model what the text is.
+    pub(super) heading: String,
     pub(super) text: String,
 }
 
@@ -86,7 +88,8 @@ impl Reader<'_> {
         let real = path.canonicalize().ok().filter(|real| self.seen.insert(real.clone()))?;
         match self.text_of(&path, &real) {
             Ok(text) => {
-                self.notes.push(Note { path, text });
+                let heading = format!("The project's notes, from {}:", path.display());
+                self.notes.push(Note { path, heading, text });
                 self.notes.last()
             }
             Err(warning) => {

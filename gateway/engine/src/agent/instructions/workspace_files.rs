@@ -39,7 +39,7 @@ pub(super) fn read(session: &Session, warnings: &mut Vec<String>) -> Vec<Note> {
         if !session.confines_builtins() {
             heading += &format!(" Update it with the {tool} tool {occasion}. Make small changes, and keep the rest.");
         }
-        notes.push(Note { text: format!("{heading}\n{text}"), path });
+        notes.push(Note { path, heading, text: text.into() });
     }
     notes
 }

@@ -47,7 +47,12 @@ pub(super) fn mentioned_files(session: &Session, observer: &dyn TurnObserver, ty
     let servers = session.servers();
 
     let mut files = Vec::new();
-    for mention in find_mentions(typed).take(MAX_WORDS_TRIED) {
+    for (index, mention) in find_mentions(typed).enumerate() {
+        if index == MAX_WORDS_TRIED {
+            let how = format!("searched for files only in its first {MAX_WORDS_TRIED} words with @");
+            observer.show(Update::Warning(TurnWarning::Truncated { what: "your message", how: &how }));
+            break;
+        }
         if mention.readings.iter().any(|reading| split_server(&servers, &reading.path).is_some()) {
             continue;
         }
@@ -236,8 +241,9 @@ async fn call(access: Access<'_>, tool: &str, arguments: Json) -> Result<Vec<Par
 
 /// Also returns whether anything was cut.
 fn cut(text: &str) -> (String, bool) {
+    let text = text.trim_end_matches('\n');
     if text.len() <= MAX_TEXT_BYTES {
-        return (text.trim_end_matches('\n').into(), false);
+        return (text.into(), false);
     }
     (format!("{}\n[The rest is left out.]", &text[..text.floor_char_boundary(MAX_TEXT_BYTES)]), true)
 }

@@ -1,12 +1,16 @@
 //! Rewrites a tool's schema into one that a provider accepts. One bad schema would otherwise fail
 //! every request. The catalog keeps the original, and the server still checks against that.
 
+use std::collections::HashSet;
+
 use clotho_shared::profiles::Provider;
 use serde_json::{Map, Value, json};
 
 const MAX_DEPTH: usize = 16;
 /// References can multiply a schema; past this many parts, the rest is left open.
 const MAX_PARTS: usize = 2000;
+/// A part can be large too, so the JSON that references stand for has a limit of its own.
+const MAX_INLINED_BYTES: usize = 1 << 20;
 const TYPES: [&str; 7] = ["object", "array", "string", "number", "integer", "boolean", "null"];
 const NUMBER_KEYWORDS: [&str; 9] = [
     "minimum",
@@ -28,7 +32,7 @@ pub(super) struct Adapted {
 }
 
 pub(super) fn adapt(original: &Value, provider: Provider) -> Adapted {
-    let mut rewriter = Rewriter { root: original, provider, parts: 0, open_references: Vec::new() };
+    let mut rewriter = Rewriter { root: original, provider, parts: 0, inlined_bytes: 0, open_references: Vec::new() };
     let mut root = rewriter.rewrite(original, 0);
     let mut parameters = Parameters::take_from(&mut root);
 
@@ -116,6 +120,7 @@ struct Rewriter<'a> {
     root: &'a Value,
     provider: Provider,
     parts: usize,
+    inlined_bytes: usize,
     open_references: Vec<&'a str>,
 }
 
@@ -143,8 +148,9 @@ impl<'a> Rewriter<'a> {
         }
 
         let names = kept.get("properties").and_then(Value::as_object).into_iter().flat_map(Map::keys);
-        let listed = given.get("required").and_then(Value::as_array).map(Vec::as_slice).unwrap_or_default();
-        let required: Vec<_> = names.filter(|name| listed.iter().any(|listed| listed == *name)).cloned().collect();
+        let listed = given.get("required").and_then(Value::as_array).into_iter().flatten();
+        let listed: HashSet<_> = listed.filter_map(Value::as_str).collect();
+        let required: Vec<_> = names.filter(|name| listed.contains(name.as_str())).cloned().collect();
         if !required.is_empty() {
             kept.insert("required".into(), required.into());
         }
@@ -190,6 +196,13 @@ impl<'a> Rewriter<'a> {
                 stub.insert("type".into(), kind);
             }
             return stub;
+        }
+
+        if self.inlined_bytes <= MAX_INLINED_BYTES {
+            self.inlined_bytes += target.to_string().len();
+        }
+        if self.inlined_bytes > MAX_INLINED_BYTES {
+            return Map::new();
         }
 
         self.open_references.push(reference);

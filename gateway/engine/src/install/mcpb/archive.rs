@@ -37,7 +37,7 @@ impl Archive {
         let mut buffer = vec![0; rawzip::RECOMMENDED_BUFFER_SIZE];
         let zip = ZipArchive::from_file(file, &mut buffer).ok().context("it is damaged, or is not a zip archive")?;
 
-        let (mut folders, mut files, mut links) = (BTreeSet::new(), BTreeMap::new(), BTreeMap::new());
+        let (mut folders, mut files, mut links) = (BTreeSet::from([PathBuf::new()]), BTreeMap::new(), BTreeMap::new());
         let (mut count, mut packed, mut unpacked) = (0, 0u64, 0u64);
         let mut records = zip.entries(&mut buffer);
         while let Some(record) = records.next_entry().context("it is damaged")? {
@@ -54,10 +54,9 @@ impl Archive {
                     break;
                 }
             }
-            ensure!(
-                count.max(folders.len() + files.len() + links.len()) <= MAX_ENTRIES,
-                "it has more than the limit of {MAX_ENTRIES} files and folders"
-            );
+            // The bundle's own folder is not counted, and this entry is, though a file is added only below.
+            let names = folders.len() - 1 + files.len() + links.len() + usize::from(!record.is_dir());
+            ensure!(count.max(names) <= MAX_ENTRIES, "it has more than the limit of {MAX_ENTRIES} files and folders");
             if record.is_dir() {
                 continue;
             }

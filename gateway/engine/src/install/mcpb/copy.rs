@@ -55,13 +55,13 @@ impl PrivateCopy {
             check_size(response.content_length().unwrap_or_default())?;
 
             let mut copy = run_blocking(Self::new)?;
-            while let Some(chunk) = response.chunk().await.map_err(|error| anyhow!(net::cause(&error)))? {
+            while let Some(chunk) = response.chunk().await.map_err(explain)? {
                 run_blocking(|| copy.write_all(&chunk))?;
             }
             Ok(copy)
         };
         let finished = timeout(DOWNLOAD_TIMEOUT, download).await.ok();
-        finished.with_context(|| format!("it took longer than the limit of {DOWNLOAD_TIMEOUT:?}"))?
+        finished.with_context(|| format!("it took longer than the limit of {} s", DOWNLOAD_TIMEOUT.as_secs()))?
     }
 
     pub(super) fn sha256(&self) -> String {
@@ -82,6 +82,13 @@ impl Write for PrivateCopy {
     }
 }
 
+fn explain(error: reqwest::Error) -> anyhow::Error {
+    if error.is_timeout() && !error.is_connect() {
+        return anyhow!("its host was silent for {} s", SILENCE_TIMEOUT.as_secs());
+    }
+    anyhow!(net::cause(&error))
+}
+
 fn check_size(size: u64) -> io::Result<()> {
     if size > MAX_SIZE {
         return Err(io::Error::other(format!("it is larger than the limit of {} MiB", MAX_SIZE >> 20)));
@@ -96,7 +103,7 @@ impl Reach {
             self.check(&url)?;
             let builder = self.network.builder_for(&url).await?;
             let client = builder.redirect(reqwest::redirect::Policy::none()).read_timeout(SILENCE_TIMEOUT).build()?;
-            let response = client.get(url).send().await.map_err(|error| anyhow!(net::cause(&error)))?;
+            let response = client.get(url).send().await.map_err(explain)?;
             match (net::redirect_target(&response), response.status()) {
                 (Some(next), _) => url = next,
                 (None, StatusCode::OK) => return Ok(response),

@@ -44,6 +44,8 @@ static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| {
 
 pub(super) struct Expression {
     source: String,
+    /// In characters, before any name was rewritten.
+    written_length: usize,
     /// The steps that it names.
     pub(super) steps: Vec<String>,
     /// Whether it also uses `steps` in some other way.
@@ -82,7 +84,7 @@ impl Expression {
             }
         };
         let source = STEP.replace_all(written, rewrite).into();
-        Self { source, steps, may_use_any_step }
+        Self { source, written_length: written.chars().count(), steps, may_use_any_step }
     }
 
     pub(super) fn may_use_step(&self, id: &str) -> bool {
@@ -146,7 +148,10 @@ impl Expression {
         let has_braces = self.source.trim_start().trim_start_matches('$').starts_with("{{");
         ensure!(!has_braces, "this is an expression already; drop the braces");
         ensure!(!HAS_INPUT.is_match(&self.source), "every input has a value, if only null; write `inputs.KEY != null`");
-        ensure!(self.source.len() <= MAX_LENGTH, "the expression is longer than the limit of {MAX_LENGTH} characters");
+        ensure!(
+            self.written_length <= MAX_LENGTH,
+            "the expression is longer than the limit of {MAX_LENGTH} characters"
+        );
         ensure!(
             MACRO.find_iter(&self.source).count() <= MAX_MACROS,
             "an expression has a limit of {MAX_MACROS} uses of all, exists, filter and map"
