@@ -9,7 +9,7 @@ use clotho_shared::rules::resolve_links;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::read::{read_bytes, read_text};
+use super::read::{MAX_BYTES, read_bytes, read_text};
 use super::restore::remove_created_folders;
 use super::{Builtin, FileChange, Output, Workspace, blocking};
 
@@ -85,6 +85,16 @@ impl Edit {
         if !self.replace_all && text.rfind(&old) != Some(first) {
             bail!("old_string is in {} more than once; add the text around it, or set replace_all", self.path);
         }
+
+        // A long replacement for a frequent text could take all of the daemon's memory.
+        let count = text.matches(&old).count();
+        let size = (text.len() - count * old.len()).saturating_add(count.saturating_mul(new.len()));
+        ensure!(
+            size <= MAX_BYTES,
+            "this edit would make {} larger than the limit of {} MiB; replace less, or use bash",
+            self.path,
+            MAX_BYTES >> 20
+        );
         Ok(text.replace(&old, &new))
     }
 
