@@ -40,7 +40,7 @@ pub(super) fn builtin_named(tool: &str) -> Option<(&'static str, &'static [&'sta
 }
 
 pub(super) fn conditions(tool: &str, rest: &str) -> Result<Vec<Condition>, String> {
-    if rest.len() > MAX_LENGTH {
+    if rest.strip_suffix(')').unwrap_or(rest).len() > MAX_LENGTH {
         return Err(format!("its pattern is longer than the limit of {MAX_LENGTH} bytes"));
     }
     if tool.is_empty() {
