@@ -7,10 +7,9 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
 use crate::files::{self, Stored};
-use crate::{Home, Secret, bail_usage, digest};
+use crate::{Home, Secret, bail_usage, digest, random_id};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AccessTokens {
@@ -105,8 +104,8 @@ impl AccessTokens {
         let TokenLimits { toolset, read_only, lifetime, toolflow } = limits;
         let expires = lifetime.map(Expiry::after);
 
-        let id = Uuid::new_v4().simple().to_string()[..8].to_owned();
-        let token = format!("clotho_{id}_{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
+        let id = random_id()[..8].to_owned();
+        let token = format!("clotho_{id}_{}{}", random_id(), random_id());
         let created = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
         let stored =
             AccessToken { id: id.clone(), sha256: digest(&token), toolset, read_only, toolflow, created, expires };

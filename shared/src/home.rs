@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
+use crate::config::TOOLFLOW_SECRETS_FILE;
 use crate::variables::Environment;
 use crate::{digest, files};
 
@@ -26,8 +27,12 @@ impl Home {
         {
             return Self::at(path);
         }
-        let user_folder = files::user_folder().context("cannot find your home folder; set CLOTHO_HOME")?;
-        Self::at(user_folder.join(".clotho"))
+        Self::usual().context("cannot find your home folder; set CLOTHO_HOME")
+    }
+
+    /// `~/.clotho`, whatever `CLOTHO_HOME` says.
+    pub fn usual() -> Option<Self> {
+        Self::at(files::user_folder()?.join(".clotho")).ok()
     }
 
     pub fn at(path: impl AsRef<Path>) -> Result<Self> {
@@ -35,7 +40,7 @@ impl Home {
     }
 
     pub fn is_default(&self) -> bool {
-        files::user_folder().is_some_and(|user| user.join(".clotho") == self.0)
+        Self::usual().as_ref() == Some(self)
     }
 
     pub fn path(&self) -> &Path {
@@ -56,6 +61,10 @@ impl Home {
 
     pub fn secrets(&self) -> PathBuf {
         self.0.join("secrets.json")
+    }
+
+    pub fn plugin_secrets(&self) -> PathBuf {
+        self.0.join(TOOLFLOW_SECRETS_FILE)
     }
 
     pub fn trust(&self) -> PathBuf {

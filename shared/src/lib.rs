@@ -12,6 +12,7 @@ pub mod config;
 pub mod dotenv;
 pub mod files;
 pub mod gateway_log;
+pub mod http_url;
 pub mod installed_bundle;
 pub mod jobs;
 pub mod json;
@@ -23,6 +24,7 @@ pub mod profiles;
 pub mod rpc;
 pub mod rules;
 pub mod secret_users;
+pub mod sensitive_files;
 pub mod service;
 pub mod skills;
 pub mod text;
@@ -65,6 +67,11 @@ macro_rules! bail_usage {
 /// SHA-256 in hex. It is the same in every release, so it may be stored.
 pub fn digest(bytes: impl AsRef<[u8]>) -> String {
     format!("{:x}", Sha256::digest(bytes))
+}
+
+/// 32 hex digits that nobody can guess.
+pub fn random_id() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
 }
 
 /// Each property of an object's JSON Schema: its name, its own schema, and whether it is required.

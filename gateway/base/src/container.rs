@@ -10,10 +10,10 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use clotho_shared::random_id;
 use tokio::io::AsyncWriteExt;
 use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
-use uuid::Uuid;
 
 use crate::process::{ProcessGroup, TERM_TIMEOUT, ignore_sigterm, output_of};
 
@@ -45,7 +45,7 @@ pub fn label(program: &Path, args: &[String]) -> Option<Labelled> {
         _ => return None,
     };
 
-    let label = format!("clotho.start={}", Uuid::new_v4().simple());
+    let label = format!("clotho.start={}", random_id());
     let mut run_args = args.to_vec();
     run_args.insert(args.len() - rest.len(), format!("--label={label}"));
     let guard_args = [&[SUBCOMMAND.into(), label, program.to_str()?.into()], options].concat();

@@ -10,6 +10,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::files;
 use clotho_shared::lines::{ReversedLines, end_torn_line};
+use clotho_shared::random_id;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
@@ -122,7 +123,7 @@ fn try_lock(file: File, path: &Path) -> Result<Option<File>> {
 }
 
 pub fn new_id() -> String {
-    uuid::Uuid::new_v4().simple().to_string()[..12].into()
+    random_id()[..12].into()
 }
 
 /// Returns `None` if `id` is not a valid id.

@@ -6,9 +6,9 @@ use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use clotho_shared::random_id;
 use clotho_shared::{Home, Secret, digest};
 use rustix::fs::OFlags;
-use uuid::Uuid;
 
 use crate::daemon_state::Refusal;
 
@@ -22,7 +22,7 @@ impl SocketKey {
     /// Each daemon has a new key. It must hold the home's lock, and not listen yet.
     pub(crate) fn create(home: &Home) -> Result<Self> {
         let path = home.socket_key();
-        let key = format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
+        let key = format!("{}{}", random_id(), random_id());
         let written = match overwrite(&path, &key) {
             // What is in the way may be a link, or a file that cannot be written.
             Err(_) if std::fs::remove_file(&path).is_ok() => overwrite(&path, &key),

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use url::{Host, Url};
 
 use super::Toolset;
+use crate::http_url;
 use crate::text::{did_you_mean, one_line};
 
 /// Lets clients log in through an OAuth issuer that signs its access tokens as JWTs.
@@ -106,7 +107,7 @@ impl TryFrom<String> for Identifier {
         let text = text.trim().to_owned();
         // It goes into headers, between quotes.
         let url = Url::parse(&text).ok().filter(|url| is_quotable(&text) && is_quotable(url.as_str()));
-        let url = url.filter(|url| matches!(url.scheme(), "http" | "https") && text.contains("://"));
+        let url = url.filter(|url| http_url::is_http(url) && text.contains("://"));
         let url = url.ok_or("expected a URL that starts with https://")?;
         if url.query().is_some() || url.fragment().is_some() || url.authority().contains('@') {
             return Err("this URL cannot have a query, a fragment or a user's name");

@@ -5,8 +5,8 @@ use std::path::Path;
 use serde_json::{Map, Value, json};
 
 use super::{Config, ServerEntry, replace_literals_outside_defaults};
-use crate::Secret;
 use crate::variables::{is_variable_name, secret_name};
+use crate::{Secret, http_url};
 
 /// `folder` is where the words were typed. `project` is given if the entry is for that project's own file.
 pub fn local(words: &[&str], env: Map<String, Value>, folder: &Path, project: Option<&Path>) -> Map<String, Value> {
@@ -34,7 +34,7 @@ pub fn as_assignment(word: &str) -> Option<(&str, &str)> {
 /// A URL with a variable in it cannot be checked until that is expanded.
 pub fn may_be_http_url(word: &str) -> bool {
     let has_variable = word.starts_with('$') || (word.starts_with("http") && word.contains('$'));
-    has_variable || url::Url::parse(word).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
+    has_variable || http_url::parse(word).is_some()
 }
 
 /// A server does not run in `folder`, so a path such as `./server.js` has to say where it starts. In a project's

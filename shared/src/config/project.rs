@@ -42,7 +42,7 @@ impl ProjectFile {
     /// repository, up to its root. A later one is laid over an earlier one.
     pub fn around(folder: &Path, home: &Home) -> Vec<Self> {
         let canonical = |path: PathBuf| path.canonicalize().unwrap_or(path);
-        let default_config = files::user_folder().map(|user| user.join(".clotho/config.json"));
+        let default_config = Home::usual().map(|usual| usual.config());
         let user_configs: Vec<_> = [home.config()].into_iter().chain(default_config).map(canonical).collect();
 
         let mut candidates = Vec::new();

@@ -5,12 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 
 /// Parts of a path that mark a folder which its owner cleans, and what to call that folder.
-const TEMPORARY_FOLDERS: [(&str, &str); 4] = [
-    ("/target/", "a build folder"),
-    ("/_npx/", "the cache of npx"),
-    ("/archive-v0/", "the cache of uvx"),
-    ("/Cellar/", "Homebrew's folder for one version"),
-];
+const TEMPORARY_FOLDERS: [(&str, &str); 2] =
+    [("/target/", "a build folder"), ("/Cellar/", "Homebrew's folder for one version")];
+/// The same for the programs that run a package without installing it.
+const RUNNER_CACHES: [(&str, &str); 2] = [("/_npx/", "the cache of npx"), ("/archive-v0/", "the cache of uvx")];
 
 /// A path to this executable for other programs to keep. One on PATH is preferred: a package
 /// manager keeps that link in place, while the file behind it moves with each upgrade.
@@ -24,11 +22,20 @@ pub fn stable_executable() -> Result<PathBuf> {
 
 /// What to tell the user before another program keeps this path, if it may not last.
 pub fn warning_if_temporary(executable: &Path) -> Option<String> {
-    let path = executable.to_string_lossy();
-    let (_, folder) = TEMPORARY_FOLDERS.iter().find(|(part, _)| path.contains(part))?;
+    let folder = runner_cache_of(executable).or_else(|| folder_of(executable, &TEMPORARY_FOLDERS))?;
     Some(format!(
         "this clotho is in {folder}, which may be removed; install clotho on your PATH, and run this command again"
     ))
+}
+
+/// What to call the cache of npx or uvx, if the executable is in one.
+pub fn runner_cache_of(executable: &Path) -> Option<&'static str> {
+    folder_of(executable, &RUNNER_CACHES)
+}
+
+fn folder_of(executable: &Path, known: &[(&str, &'static str)]) -> Option<&'static str> {
+    let path = executable.to_string_lossy();
+    known.iter().find(|(part, _)| path.contains(part)).map(|(_, name)| *name)
 }
 
 /// A daemon starts its helpers from its own executable, which may have been removed since the daemon started.

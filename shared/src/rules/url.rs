@@ -5,6 +5,7 @@ use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
 use super::{Match, text, wildcard};
+use crate::http_url;
 
 #[derive(Debug)]
 pub struct UrlPattern {
@@ -46,7 +47,7 @@ impl UrlPattern {
 
         let is_same_scheme = match &self.scheme {
             Some(scheme) => wildcard::matches(scheme, '*', url.scheme()),
-            None => matches!(url.scheme(), "http" | "https"),
+            None => http_url::is_http(&url),
         };
         let is_same_port = self.port.as_ref().map_or(url.port().is_none(), |port| has_port(&url, port));
         // `docs.rs*` must not allow `docs.rs.example.com`.

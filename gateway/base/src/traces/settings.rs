@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use clotho_shared::VERSION;
+use clotho_shared::http_url;
 use clotho_shared::text::one_line;
 use clotho_shared::traces::{Variable, exporter_option, grpc_asked_by, variable};
 use clotho_shared::variables::Environment;
@@ -93,7 +94,7 @@ fn refuse_unsupported(env: &Environment) -> Result<()> {
 
 /// The variable for traces is the whole URL, and the one for all signals is its base.
 fn read_url(Variable { name, value }: Variable) -> Result<Url> {
-    let url = Url::parse(value).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = http_url::parse(value);
     let mut url = url.with_context(|| format!("{name} must be a URL that starts with http:// or https://"))?;
     if !name.contains("_TRACES_") {
         url.set_path(&format!("{}/v1/traces", url.path().trim_end_matches('/')));

@@ -4,9 +4,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clotho_gateway_base::net;
 use clotho_gateway_base::timeouts::timeout;
+use clotho_shared::http_url;
 use clotho_shared::rules::{Match, ValuePattern};
 use http::HeaderMap;
-use http::header::LOCATION;
 use reqwest::redirect::Policy;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -40,17 +40,16 @@ impl Get {
         let headers: HashMap<_, _> = self.headers.into_iter().flatten().collect();
         let mut headers = HeaderMap::try_from(&headers).ok().context("a header is not valid")?;
         for _ in 0..=net::MAX_REDIRECTS {
-            ensure!(matches!(url.scheme(), "http" | "https"), "only http and https addresses are fetched");
+            ensure!(http_url::is_http(&url), "only http and https addresses are fetched");
             let client = workspace.network.builder_for(&url).await?.redirect(Policy::none()).build()?;
             let origin = url.origin().ascii_serialization();
             let sent = client.get(url.clone()).headers(headers.clone()).send().await;
             let response = sent.map_err(|error| anyhow!("cannot reach {origin}: {}", net::cause(&error)))?;
             let status = response.status();
-            let Some(location) = response.headers().get(LOCATION).filter(|_| status.is_redirection()) else {
+            let Some(next) = net::redirect_target(&response) else {
                 ensure!(status.is_success(), "GET {origin}{} failed with {status}", url.path());
                 return Ok(String::from_utf8_lossy(&net::read_body(response, MAX_BYTES).await?).into());
             };
-            let next = url.join(location.to_str()?)?;
             check_redirect(workspace, &url, &next)?;
             if next.origin() != url.origin() {
                 headers.clear();

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clotho_shared::files::expand_tilde;
+use clotho_shared::http_url;
 use clotho_shared::text::one_line;
 use clotho_shared::wire::EmbeddingProblem;
 use url::Url;
@@ -53,7 +54,7 @@ impl Source {
 
 /// People give the API's base, with or without a slash, or the whole address.
 fn endpoint_url(base: &str) -> Option<Url> {
-    let mut url = Url::parse(base.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
+    let mut url = http_url::parse(base.trim())?;
     let path = format!("{}/embeddings", url.path().trim_end_matches('/').trim_end_matches("/embeddings"));
     url.set_path(&path);
     Some(url)

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use clotho_shared::config::{TOOLFLOW_SECRETS_FILE, Toolset};
+use clotho_shared::config::Toolset;
 use clotho_shared::rules::resolve_links;
-use clotho_shared::{Home, jobs};
+use clotho_shared::{Home, sensitive_files};
 use parking_lot::Mutex;
 
 use super::Session;
@@ -55,24 +55,5 @@ impl Session {
 /// Whether a path leads to a file that decides what jobs and servers may do. This blocks.
 pub(crate) fn is_setting(home: &Home, path: &Path) -> bool {
     let Some(real) = resolve_links(path) else { return true };
-    let settings = [
-        home.job_state(),
-        home.config(),
-        home.last_permissions(),
-        home.dotenv(),
-        home.profiles(),
-        home.secrets(),
-        home.trust(),
-        home.service(),
-        home.access_tokens(),
-        home.dashboard(),
-        home.dashboard_redirect(),
-        home.logins(),
-        home.pins(),
-        home.switched_off(),
-        home.socket_key(),
-        home.path().join(TOOLFLOW_SECRETS_FILE),
-    ];
-    let places = settings.into_iter().chain(jobs::places(home));
-    places.filter_map(|place| resolve_links(&place)).any(|place| real.starts_with(place))
+    sensitive_files::settings(home).iter().filter_map(|place| resolve_links(place)).any(|place| real.starts_with(place))
 }

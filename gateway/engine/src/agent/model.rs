@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail};
 use clotho_gateway_base::net::NetworkPolicy;
 use clotho_gateway_core::Session;
+use clotho_shared::http_url;
 use clotho_shared::profiles::{Price, Profile, Profiles, Provider};
 use clotho_shared::variables::Environment;
 use clotho_shared::wire::SessionOptions;
@@ -141,7 +142,7 @@ fn normalise(provider: Provider, typed: &str) -> Result<Url> {
     let typed = typed.trim();
     let has_scheme = typed.contains("://");
     let url = Url::parse(&if has_scheme { typed.into() } else { format!("http://{typed}") }).ok();
-    let Some(mut url) = url.filter(|url| matches!(url.scheme(), "http" | "https")) else {
+    let Some(mut url) = url.filter(http_url::is_http) else {
         bail_usage!("the model's base_url must be like http://localhost:8080/v1");
     };
     let endpoints = ["/chat/completions", "/responses", "/messages", "/api/chat"];

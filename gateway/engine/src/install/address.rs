@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 use clotho_shared::bail_usage;
+use clotho_shared::http_url;
 use clotho_shared::variables::{Environment, expand};
-use url::Url;
 
 /// The error does not quote the address, since a secret may be in it.
 pub(super) fn check(written: &str, secrets: &[&Environment]) -> Result<()> {
     let lookup = |name: &str| secrets.iter().find_map(|secrets| secrets.get(name)).map(String::from);
-    if expand(written, lookup).is_ok_and(|address| parse(&address).is_none()) {
+    if expand(written, lookup).is_ok_and(|address| http_url::parse(&address).is_none()) {
         bail_usage!("nothing was changed: with these settings, its address is not like https://host/mcp");
     }
     Ok(())
@@ -16,12 +16,8 @@ pub(super) fn check(written: &str, secrets: &[&Environment]) -> Result<()> {
 
 /// Whether both have one scheme, host and port. If a setting hides those, the whole text must be the same.
 pub(super) fn has_same_origin(old: &str, new: &str) -> bool {
-    let origin = |written| Some(parse(&expand(written, |name| Some(name.into())).ok()?)?.origin());
+    let origin = |written| Some(http_url::parse(&expand(written, |name| Some(name.into())).ok()?)?.origin());
     old == new || origin(old).is_some_and(|old| Some(old) == origin(new))
-}
-
-fn parse(address: &str) -> Option<Url> {
-    Url::parse(address).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clotho_gateway_base::net::{self, NetworkPolicy};
 use clotho_shared::bail_usage;
+use clotho_shared::http_url;
 use clotho_shared::text::{one_line, quoted};
 use clotho_shared::wire::RegistryPage;
 use reqwest::StatusCode;
@@ -30,7 +31,7 @@ impl Registry {
     pub(super) fn at(address: &str, network: NetworkPolicy) -> Result<Self> {
         // It is written into entries and errors, so it may hold no credential.
         let is_plain = |url: &Url| url.username().is_empty() && url.password().is_none() && url.query().is_none();
-        let is_safe = |url: &Url| matches!(url.scheme(), "http" | "https") && !net::is_cleartext(url);
+        let is_safe = |url: &Url| http_url::is_http(url) && !net::is_cleartext(url);
         match Url::parse(address.trim()) {
             Ok(base) if is_safe(&base) && is_plain(&base) => Ok(Self { base, network }),
             _ => bail_usage!("the registry's address must be like https://registry.example.com; fix `mcp.registry`"),

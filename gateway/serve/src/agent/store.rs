@@ -25,10 +25,6 @@ pub(super) struct Store<T> {
     idle_timeout: Duration,
 }
 
-pub(super) fn new_id() -> String {
-    uuid::Uuid::new_v4().simple().to_string()
-}
-
 impl<T: Expires> Store<T> {
     pub(super) fn new(settings: &AgentSettings) -> Self {
         Self { entries: Mutex::default(), capacity: settings.max_sessions, idle_timeout: settings.idle_timeout }

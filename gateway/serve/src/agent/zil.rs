@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::response::Response;
 use clotho_shared::bundle_agent::AgentSettings;
+use clotho_shared::random_id;
 use futures::StreamExt;
 use http::StatusCode;
 use http::request::Parts;
@@ -15,7 +16,7 @@ use super::conversation::Conversation;
 use super::progress::{Log, Outcome, Piece, Results, TurnEvent};
 use super::responses::{ApiError, event_stream, json_response};
 use super::route::ZilRoute;
-use super::store::{Store, new_id};
+use super::store::Store;
 use super::turns::{RunningTurn, Turns};
 use super::{MAX_BODY, spans};
 use crate::mcp::{HttpCaller, read_body};
@@ -55,10 +56,10 @@ impl Zil {
         match route {
             ZilRoute::Invoke => {
                 let admitted = self.turns.admit(caller, Body::parse(&body)?.message()?)?;
-                Ok(self.reply(admitted.start(Arc::default(), Results::Dropped)?, &new_id()).await)
+                Ok(self.reply(admitted.start(Arc::default(), Results::Dropped)?, &random_id()).await)
             }
             ZilRoute::Open => {
-                let id = Body::parse(&body)?.session_id.filter(|id| !id.is_empty()).unwrap_or_else(new_id);
+                let id = Body::parse(&body)?.session_id.filter(|id| !id.is_empty()).unwrap_or_else(random_id);
                 self.sessions.get_or_insert(&caller.holder, &id, Conversation::default)?;
                 Ok(json_response(StatusCode::CREATED, &json!({"session_id": id, "workspace": ""})))
             }

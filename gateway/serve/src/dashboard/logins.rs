@@ -14,11 +14,11 @@ use clotho_gateway_core::{Client, GatewayState};
 use clotho_gateway_engine::ops::{Event, Frontend, Operations};
 use clotho_shared::access::Expiry;
 use clotho_shared::files::Stored;
+use clotho_shared::random_id;
 use clotho_shared::variables::Environment;
 use clotho_shared::wire::SessionOptions;
 use clotho_shared::{Secret, digest};
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
 const CODE_LIFETIME: Duration = Duration::from_secs(5 * 60);
 const LOGIN_LIFETIME: Duration = Duration::from_secs(24 * 60 * 60);
@@ -162,7 +162,7 @@ fn push_and_limit<T>(list: &mut Vec<T>, item: T) {
 }
 
 fn random_secret() -> Secret {
-    Secret::new(Uuid::new_v4().simple().to_string())
+    Secret::new(random_id())
 }
 
 /// The page asks for what it shows, so it takes no events.

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use async_trait::async_trait;
 use clotho_gateway_base::caller::{Approval, Caller, CallerId, TASK_STATUS, Verdict};
 use clotho_shared::json::Json;
+use clotho_shared::random_id;
 use clotho_shared::rpc::{LogLevel, Message, RpcError, apps, meta};
 use clotho_shared::text::one_line;
 use parking_lot::Mutex;
@@ -81,7 +82,7 @@ impl NotificationSink {
 impl McpSession {
     /// Sends a request to a client of the legacy protocol.
     pub(super) async fn ask(&self, outbox: &Outbox, method: &str, params: Json, answer: oneshot::Sender<Outcome>) {
-        let id = Json::of(&uuid::Uuid::new_v4().simple().to_string());
+        let id = Json::of(&random_id());
         {
             let mut pending = self.pending_requests.lock();
             pending.retain(|_, sender| !sender.is_closed());

@@ -11,6 +11,7 @@ use clotho_gateway_base::error::catch_panic;
 use clotho_gateway_core::GatewayState;
 use clotho_gateway_upstream::headers::{SESSION, VIA};
 use clotho_shared::bail_usage;
+use clotho_shared::random_id;
 use clotho_shared::rpc::batch::Batch;
 use clotho_shared::rpc::{Message, RpcError};
 use clotho_shared::wire::ServerState;
@@ -228,7 +229,7 @@ impl Endpoint {
 
         let is_stateless = request.is_stateless;
         let opens_session = request.method == "initialize" && !is_stateless && !self.options.is_replica;
-        let new_session_id = opens_session.then(|| uuid::Uuid::new_v4().simple().to_string());
+        let new_session_id = opens_session.then(random_id);
         let session = match session.or_else(|| self.sessions.find_by_task(&task_id_in(&request)?, identity)) {
             Some(session) => session,
             None => {

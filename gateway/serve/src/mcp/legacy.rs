@@ -1,6 +1,7 @@
 //! What a stateless server may send, and a client of the legacy protocol would refuse.
 
 use clotho_shared::json::{Json, Object};
+use clotho_shared::random_id;
 use serde_json::json;
 
 /// Such a client takes only an object as `structuredContent`, so any other value becomes text.
@@ -29,7 +30,7 @@ pub(super) fn elicitation(params: Json) -> Json {
     let lacks_id =
         |params: &Object| params.text("mode").as_deref() == Some("url") && params.text("elicitationId").is_none();
     match params.object().filter(lacks_id) {
-        Some(members) => members.with("elicitationId", Json::of(&uuid::Uuid::new_v4().to_string())).to_json(),
+        Some(members) => members.with("elicitationId", Json::of(&random_id())).to_json(),
         None => params,
     }
 }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use clotho_shared::json::{Json, Object};
+use clotho_shared::random_id;
 use clotho_shared::rpc::RpcError;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
@@ -103,7 +104,7 @@ impl SuspendedCalls {
             return Err(RpcError::new(RpcError::INTERNAL, message));
         }
 
-        let state = format!("{STATE_PREFIX}{}", uuid::Uuid::new_v4().simple());
+        let state = format!("{STATE_PREFIX}{}", random_id());
         let result = Object::default()
             .with("resultType", Json::of("input_required"))
             .with("inputRequests", Object::default().with(INPUT_KEY, question.request.clone()).to_json())

@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use clotho_gateway_base::caller::TASK_STATUS;
 use clotho_shared::json::{Json, Object};
+use clotho_shared::random_id;
 use clotho_shared::rpc::tasks::{TaskStatus, with_related_task};
 use clotho_shared::text::one_line;
 use parking_lot::Mutex;
@@ -197,8 +198,4 @@ impl Drop for Withdraw<'_> {
     fn drop(&mut self) {
         self.task.state.send_modify(|state| state.questions.retain(|question| question.key != self.key));
     }
-}
-
-fn random_id() -> String {
-    uuid::Uuid::new_v4().simple().to_string()
 }

@@ -8,8 +8,8 @@ use clotho_gateway_base::redact::Redactor;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::{AssertionAudience, OAuth};
 use clotho_shared::files;
+use clotho_shared::random_id;
 use serde_json::json;
-use uuid::Uuid;
 
 use super::key_formats;
 use super::record::{Issuer, since_epoch};
@@ -62,7 +62,7 @@ impl ClientKey {
             "iss": self.client_id,
             "sub": self.client_id,
             "aud": self.audience.as_deref().unwrap_or(endpoint),
-            "jti": Uuid::new_v4().to_string(),
+            "jti": random_id(),
             "iat": now.as_secs(),
             "exp": (now + LIFETIME).as_secs(),
         });

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clotho_gateway_base::net;
 use clotho_shared::config::OAuth;
+use clotho_shared::http_url;
 use clotho_shared::text::one_line;
 use rmcp::transport::auth::{
     AuthError, AuthorizationManager, AuthorizationMetadata, AuthorizationMetadataSource,
@@ -215,7 +216,7 @@ impl Discovered {
 /// What an issuer names gets opened in a browser or sent secrets, so it must be no less safe than
 /// the server that the user chose.
 pub(super) fn check_endpoint(endpoint: &str, server: &Url) -> Result<()> {
-    let url = Url::parse(endpoint).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    let url = http_url::parse(endpoint);
     let url = url.with_context(|| format!("the issuer names {endpoint:?}, which is not a web address"))?;
     ensure!(!net::is_cleartext(&url) || net::is_cleartext(server), "the issuer names {url}, which is not encrypted");
     ensure!(

@@ -11,6 +11,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use clotho_gateway_base::redact::Redactor;
 use clotho_shared::Secret;
+use clotho_shared::random_id;
 use http::{HeaderMap, HeaderValue, StatusCode};
 use parking_lot::Mutex;
 use reqwest::{Request, Response};
@@ -18,7 +19,6 @@ use rmcp::transport::auth::WWWAuthenticateParams;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::Position;
-use uuid::Uuid;
 
 use super::record::since_epoch;
 use super::signing_key::{KeyPair, SigningKey, base64url};
@@ -106,7 +106,7 @@ impl Prover {
     pub(crate) fn sign(&self, request: &mut Request) -> Result<()> {
         let url = request.url();
         let mut claims = json!({
-            "jti": Uuid::new_v4().to_string(),
+            "jti": random_id(),
             "htm": request.method().as_str(),
             "htu": format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPath]),
             "iat": since_epoch(SystemTime::now()).as_secs(),

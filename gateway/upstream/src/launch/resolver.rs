@@ -10,6 +10,7 @@ use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::new_entry::as_assignment;
 use clotho_shared::config::{Auth, OAuth, TokenSource, Transport};
 use clotho_shared::dotenv::Dotenv;
+use clotho_shared::http_url;
 use clotho_shared::variables::{Environment, ExpandError, as_optional, expand, is_credential_name};
 use clotho_shared::wire::UPSTREAM_OF;
 use clotho_shared::{Home, Secret, files};
@@ -131,10 +132,7 @@ impl Resolver<'_> {
 
     fn url(&self) -> Result<Url> {
         let text = self.expand(self.spec.entry.url.as_deref().unwrap_or_default())?;
-        let url = Url::parse(text.trim())
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"))
-            .context("its `url` must be like https://host/mcp")?;
+        let url = http_url::parse(text.trim()).context("its `url` must be like https://host/mcp")?;
 
         self.redactor.hide(url.password().unwrap_or_default());
         for (key, value) in url.query_pairs() {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use clotho_gateway_base::process::Reaper;
+use clotho_shared::random_id;
 use clotho_shared::variables::Environment;
 use tokio::sync::{broadcast, watch};
 use tokio_util::sync::CancellationToken;
@@ -68,7 +69,7 @@ impl UpstreamContext {
             closing: CancellationToken::new(),
             events: broadcast::Sender::new(EVENT_CAPACITY),
             broadcasts: broadcast::Sender::new(BROADCAST_CAPACITY),
-            instance: uuid::Uuid::new_v4().simple().to_string(),
+            instance: random_id(),
             changes: watch::Sender::new(()),
             generation: AtomicU64::new(0),
         }

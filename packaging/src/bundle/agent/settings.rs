@@ -8,6 +8,7 @@ use clotho_shared::bundle_agent::{
     AgentSettings, IDLE_TIMEOUT_VARIABLE, MAX_SESSIONS_VARIABLE, MAX_STEPS_VARIABLE, MAX_TURNS_VARIABLE,
     PUBLIC_URL_VARIABLE, TIMEOUT_VARIABLE,
 };
+use clotho_shared::http_url;
 use clotho_shared::text::as_seconds;
 use clotho_shared::variables::Environment;
 use url::Url;
@@ -56,7 +57,7 @@ fn setting<T>(env: &Environment, name: &str, parse: impl Fn(&str) -> Option<T>, 
 
 /// Every caller can read the card, so its URL may have no password in it.
 fn parse_url(text: &str) -> Option<Url> {
-    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
+    let url = http_url::parse(text)?;
     let is_plain = url.username().is_empty() && url.password().is_none() && url.query().or(url.fragment()).is_none();
     is_plain.then_some(url)
 }

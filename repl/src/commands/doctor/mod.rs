@@ -13,6 +13,7 @@ use clotho_shared::config::Config;
 use clotho_shared::dotenv::Dotenv;
 use clotho_shared::files::Stored;
 use clotho_shared::profiles::Profiles;
+use clotho_shared::sensitive_files;
 use clotho_shared::service::{InstalledService, RUNS_OUTSIDE, RUNS_OUTSIDE_REMEDY};
 use clotho_shared::text::{one_line, quoted};
 use clotho_shared::wire::{
@@ -109,13 +110,9 @@ impl Report {
     }
 
     fn check_file_modes(&mut self, home: &Home) {
-        let mut paths = vec![home.path().into(), home.config(), home.dotenv(), home.profiles(), home.secrets()];
-        if let Ok(logins) = std::fs::read_dir(home.logins()) {
-            paths.extend(logins.flatten().map(|file| file.path()));
-        }
-
+        let paths = [home.path().into()].into_iter().chain(sensitive_files::with_credentials(home));
         let is_open = |path: &PathBuf| path.metadata().is_ok_and(|file| file.mode() & 0o077 != 0);
-        let open: Vec<_> = paths.into_iter().filter(is_open).collect();
+        let open: Vec<_> = paths.filter(is_open).collect();
         for path in &open {
             let path = path.display().to_string();
             self.warning("files", format!("{path} is open to other users"), format!("chmod go-rwx {}", quoted(&path)));

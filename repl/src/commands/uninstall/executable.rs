@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use clotho_shared::files;
 use clotho_shared::text::quoted;
 
 /// Guesses the installer from the executable's real path.
@@ -9,8 +10,8 @@ pub(super) fn how_to_remove(executable: &Path) -> String {
     let path = executable.display().to_string();
     let name_after = |folder: &str| Some(quoted(path.split_once(folder)?.1.split('/').next()?).to_string());
 
-    let command = if path.contains("/_npx/") || path.contains("/uv/archive-") {
-        return "clotho itself runs from the cache of npx or uvx, so it is not installed.".into();
+    let command = if let Some(cache) = files::runner_cache_of(executable) {
+        return format!("clotho itself runs from {cache}, so it is not installed.");
     } else if let Some(package) = name_after("/uv/tools/") {
         format!("uv tool uninstall {package}")
     } else if let Some(package) = name_after("/pipx/venvs/") {

@@ -11,6 +11,7 @@ use clotho_gateway_base::traces::Span;
 use clotho_gateway_core::door::spans::redacted;
 use clotho_shared::bundle_agent::AgentSettings;
 use clotho_shared::json::Json;
+use clotho_shared::random_id;
 use clotho_shared::rpc::{Message, RpcError};
 use clotho_shared::text::one_line;
 use futures::StreamExt;
@@ -26,7 +27,7 @@ use self::task::Task;
 use super::conversation::Conversation;
 use super::progress::Results;
 use super::responses::{ApiError, event_stream};
-use super::store::{Expires, Store, new_id};
+use super::store::{Expires, Store};
 use super::turns::{RunningTurn, Turns};
 use super::{MAX_BODY, spans};
 use crate::mcp::{HttpCaller, read_body, rpc_response};
@@ -161,13 +162,13 @@ impl A2a {
         }
 
         let holder = caller.holder.clone();
-        let context_id = params.context_id().map_or_else(new_id, Into::into);
+        let context_id = params.context_id().map_or_else(random_id, Into::into);
         spans::set_conversation(&caller, &context_id);
         let admitted = self.turns.admit(caller, params.text()?)?;
         let context = self.contexts.get_or_insert(&holder, &context_id, Conversation::default)?;
         let turn = admitted.start(context, Results::Dropped)?;
 
-        let id = new_id();
+        let id = random_id();
         let new_task = || Task { id: id.clone(), context_id, progress: turn.progress.clone() };
         Ok((self.tasks.get_or_insert(&holder, &id, new_task)?, turn))
     }

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use clotho_shared::random_id;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt};
 use serde_json::{Value, json};
 
 use crate::agent::progress::{Outcome, Piece, Progress, TurnEvent};
-use crate::agent::store::{Expires, new_id};
+use crate::agent::store::Expires;
 
 const ARTIFACT_ID: &str = "answer";
 
@@ -77,7 +78,7 @@ impl Task {
         let message = json!({
             "kind": "message",
             "role": "agent",
-            "messageId": new_id(),
+            "messageId": random_id(),
             "taskId": self.id,
             "contextId": self.context_id,
             "parts": text_parts(text),

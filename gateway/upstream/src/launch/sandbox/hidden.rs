@@ -4,8 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use clotho_shared::config::TOOLFLOW_SECRETS_FILE;
-use clotho_shared::{Home, files, jobs};
+use clotho_shared::{Home, sensitive_files};
 
 /// Real paths, of which none is inside another. `own` is the gateway's home, if it has one.
 pub(super) fn paths(own: Option<&Home>, key_files: impl Iterator<Item = PathBuf>) -> Result<Vec<PathBuf>> {
@@ -19,7 +18,7 @@ pub(super) fn paths(own: Option<&Home>, key_files: impl Iterator<Item = PathBuf>
     }
 
     // A gateway with another home, or with none, may run beside the user's usual one.
-    let usual = files::user_folder().and_then(|folder| Home::at(folder.join(".clotho")).ok());
+    let usual = Home::usual();
     let located = Home::locate().ok();
     let homes: BTreeMap<_, _> = own.into_iter().chain(&usual).chain(&located).map(|home| (home.path(), home)).collect();
     for home in homes.into_values() {
@@ -32,27 +31,7 @@ pub(super) fn paths(own: Option<&Home>, key_files: impl Iterator<Item = PathBuf>
 
 /// A home, and those of its files that people link to elsewhere, such as to their dotfiles.
 fn private_paths(home: &Home) -> impl Iterator<Item = PathBuf> {
-    let logins = home.logins().read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    let known = [
-        home.path().into(),
-        home.config(),
-        home.dotenv(),
-        home.profiles(),
-        home.secrets(),
-        home.access_tokens(),
-        home.dashboard(),
-        home.switched_off(),
-        home.history(),
-        home.calls(),
-        home.chats(),
-        home.python_chats(),
-        home.usage(),
-        home.runs(),
-        home.job_state(),
-        home.logins(),
-        home.path().join(TOOLFLOW_SECRETS_FILE),
-    ];
-    known.into_iter().chain(logins).chain(jobs::places(home)).filter(|path| holds_data(path))
+    [home.path().into()].into_iter().chain(sensitive_files::all(home)).filter(|path| holds_data(path))
 }
 
 /// A link to `/dev/null` is a way to keep no history.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use clotho_gateway_base::timeouts::NO_TIMEOUT;
 use clotho_shared::config::Era;
 use clotho_shared::json::Json;
+use clotho_shared::random_id;
 use clotho_shared::rpc::RpcError;
 use clotho_shared::rpc::tasks::{TaskStatus, without_related_task};
 use serde_json::json;
@@ -26,7 +27,7 @@ pub(super) fn is_offered(connection: &Connection) -> bool {
 
 /// Sends a call as a task. Returns the server's answer, and the token of the task's progress.
 pub(super) async fn create(connection: &Connection, request: &Request<'_>) -> Result<(Json, Json), UpstreamError> {
-    let token = Json::of(&format!("task-{}", uuid::Uuid::new_v4().simple()));
+    let token = Json::of(&format!("task-{}", random_id()));
     let params = request.params.clone().with("task", Json::of(&json!({"ttl": MAX_LIFETIME.as_millis()})));
     let meta = request.meta.clone().with("progressToken", token.clone());
     Ok((connection.request(&Request { params, meta, ..*request }).await?, token))
