@@ -82,7 +82,7 @@ fn a_custom_app_with_device_flow_needs_only_its_id_and_obeys_slow_down() {
 
     remote.script().access_tokens.clear();
     remote.script().refresh_tokens.clear();
-    world.run("call github.whoami").ends(1, &["bad_refresh_token", "/mcp auth github"]);
+    world.run("call github.whoami").ends(1, &["bad_refresh_token", "clotho mcp auth github"]);
 }
 
 #[test]

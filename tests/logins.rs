@@ -14,8 +14,10 @@ fn a_login_is_requested_completed_stored_shown_and_revoked() {
     let remote = Remote::guarded(Script { lifetime: Some(3600), ..Script::default() });
     let world = remote.world(json!({}));
 
-    has(&world.await_state("r", "needs_auth")["error"], &["/mcp auth r"]);
-    world.run("call r.whoami").ends(1, &["/mcp auth r"]);
+    has(&world.await_state("r", "needs_auth")["error"], &["clotho mcp auth r"]);
+    world.run("call r.whoami").ends(1, &["clotho mcp auth r"]);
+    eventually(|| world.ok("logs r"), |log| log.contains("clotho mcp auth r"));
+    world.pipe("/call r.whoami", "").ends(0, &["r: it needs a login; run /mcp auth r"]);
     assert_eq!(remote.to("/register").len(), 0);
 
     log_in(&world, "r").ends(0, &["scopes: read", "it has 3 tools"]);
@@ -293,7 +295,7 @@ fn scopes_come_from_the_config_then_the_challenge_then_the_metadata() {
 fn a_tool_that_needs_another_scope_names_it_and_the_next_login_adds_it() {
     let (remote, world) = logged_in(Script::default());
 
-    world.run("call r.admin").ends(1, &["scope `admin`", "/mcp auth r"]);
+    world.run("call r.admin").ends(1, &["scope `admin`", "clotho mcp auth r"]);
     assert_eq!(world.ok("call r.whoami"), "you");
 
     world.run("mcp").ends(0, &["ready", "lacks admin"]);
@@ -321,7 +323,7 @@ fn a_server_that_refuses_only_calls_still_gets_a_real_login() {
     let remote = Remote::guarded(Script { listing_is_open: true, ..Script::default() });
     let world = remote.world(json!({}));
 
-    world.run("call r.whoami").ends(1, &["/mcp auth r"]);
+    world.run("call r.whoami").ends(1, &["clotho mcp auth r"]);
     assert_eq!(world.server("r")["state"], "needs_auth");
 
     log_in(&world, "r").ok();

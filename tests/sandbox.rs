@@ -174,8 +174,12 @@ fn files_that_the_home_links_to_stay_hidden_when_they_are_saved_again() {
         world.write("user/dotfiles/env", format!("DUMMY={TOKEN}"));
         world.write("user/dotfiles/vimrc", "set number");
         world.write("user/vault/dummy.json", TOKEN);
+        world.write("user/dotfiles/trust", r#"{"version": 1, "files": {}}"#);
         world.shell("cd ~/.clotho; ln -s ../dotfiles/env .env; mkdir mcp; ln -s ~/vault mcp/tokens");
+        world.shell("ln -s ../dotfiles/trust ~/.clotho/trust.json");
         world.start_pair(mode, json!(true));
+
+        world.assert_denied("run", "grep version ~/dotfiles/trust");
 
         world.assert_denied("run", "grep dummy ~/dotfiles/env");
         world.assert_denied("read", "@/user/vault/dummy.json");

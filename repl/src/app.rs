@@ -191,12 +191,12 @@ impl App {
 
         self.is_chat_open = false;
         let has_user = terminal::has_user();
+        let options = SessionOptions { is_repl: self.is_repl, ..self.options.clone() };
         if self.is_private {
-            return Link::open(self.start_private()?, &self.home, &self.options, has_user).await;
+            return Link::open(self.start_private()?, &self.home, &options, has_user).await;
         }
 
-        let open =
-            async || Link::open(socket::find_or_start(&self.home).await?, &self.home, &self.options, has_user).await;
+        let open = async || Link::open(socket::find_or_start(&self.home).await?, &self.home, &options, has_user).await;
         // A daemon that is stopping accepts a connection and then drops it.
         let link = match open().await {
             Ok(link) => link,

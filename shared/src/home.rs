@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use crate::config::TOOLFLOW_SECRETS_FILE;
 use crate::variables::Environment;
 use crate::{digest, files};
 
@@ -61,10 +60,6 @@ impl Home {
 
     pub fn secrets(&self) -> PathBuf {
         self.0.join("secrets.json")
-    }
-
-    pub fn plugin_secrets(&self) -> PathBuf {
-        self.0.join(TOOLFLOW_SECRETS_FILE)
     }
 
     pub fn trust(&self) -> PathBuf {

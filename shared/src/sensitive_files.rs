@@ -4,6 +4,7 @@
 
 use std::path::PathBuf;
 
+use crate::config::TOOLFLOW_SECRETS_FILE;
 use crate::{Home, jobs};
 
 /// The files that may hold a credential, which no other user should be able to read.
@@ -13,7 +14,7 @@ pub fn with_credentials(home: &Home) -> Vec<PathBuf> {
         home.dotenv(),
         home.profiles(),
         home.secrets(),
-        home.plugin_secrets(),
+        home.path().join(TOOLFLOW_SECRETS_FILE),
         home.access_tokens(),
         home.dashboard(),
         home.dashboard_redirect(),

@@ -69,7 +69,7 @@ async function callEverything() {
     await request('_clotho/resource', { server: 's', uri });
   }
   console.error(problems.join('\n'));
-  return problems.some((problem) => problem.includes('/mcp auth'));
+  return problems.some((problem) => problem.includes('clotho mcp auth'));
 }
 
 try {

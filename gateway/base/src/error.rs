@@ -73,12 +73,13 @@ pub trait Describe {
 }
 
 /// Gives a [`Describe`] type a `Display` with its remedy, so that the remedy is not lost in a chain of errors.
+/// It is worded for a shell, which every reader has.
 #[macro_export]
 macro_rules! display_with_remedy {
     ($type:ty) => {
         impl std::fmt::Display for $type {
             fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                formatter.write_str(&$crate::error::Describe::describe(self, $crate::error::CommandStyle::Repl))
+                formatter.write_str(&$crate::error::Describe::describe(self, $crate::error::CommandStyle::Shell))
             }
         }
     };

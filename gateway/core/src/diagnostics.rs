@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use clotho_gateway_base::error::Describe;
+use clotho_gateway_base::error::{CommandStyle, Describe};
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::{ServerEntry, Transport};
 use clotho_shared::rules::ONLY_IN_PERMISSIONS;
@@ -25,13 +25,13 @@ pub fn statuses(session: &Session) -> Vec<ServerStatus> {
     let status_of = |server: &SessionServer| {
         let tools = tool_counts.get(server.name.as_str()).copied().unwrap_or_default();
         let warnings = catalog.warnings.get(&server.name).cloned().unwrap_or_default();
-        status(server, tools, warnings)
+        status(server, tools, warnings, session.client.command_style)
     };
     session.servers().iter().map(status_of).collect()
 }
 
 /// `tools` and `warnings` are the catalog's part of the answer.
-fn status(server: &SessionServer, tools: usize, warnings: Vec<String>) -> ServerStatus {
+fn status(server: &SessionServer, tools: usize, warnings: Vec<String>, style: CommandStyle) -> ServerStatus {
     let has_target = |entry: &&ServerEntry| entry.command.is_some() || entry.url.is_some() || entry.plugin.is_some();
     let stdio_entry = server.entry.as_ref().filter(|entry| entry.first_transport() == Transport::Stdio);
     let mut status = ServerStatus {
@@ -53,7 +53,7 @@ fn status(server: &SessionServer, tools: usize, warnings: Vec<String>) -> Server
 
     let now = running.status();
     status.state = now.state;
-    status.error = now.error.map(|error| error.to_string());
+    status.error = now.error.map(|error| error.describe(style));
     status.pid = now.pid;
     status.protocol = now.protocol;
     status.transport = Some(now.transport);

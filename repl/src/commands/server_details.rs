@@ -32,7 +32,7 @@ pub(super) async fn show(app: &mut App, name: String, json: bool) -> Result<()> 
 fn rows(app: &App, ServerDetails { status, entry, tool_names }: &ServerDetails) -> Vec<(&'static str, String)> {
     let name = quoted(&status.name);
     let login = match &status.login {
-        Some(login) => servers::describe_login(login, &name).join(", "),
+        Some(login) => servers::describe_login(login, &name, app.command_prefix()).join(", "),
         None if status.state == ServerState::NeedsAuth => {
             format!("none; run `{}mcp auth {name}`", app.command_prefix())
         }

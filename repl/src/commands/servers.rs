@@ -108,12 +108,12 @@ pub(crate) fn detail(app: &App, server: &ServerStatus) -> String {
     }
 
     if let Some(login) = &server.login {
-        details.extend(describe_login(login, &name));
+        details.extend(describe_login(login, &name, app.command_prefix()));
     }
     details.join(", ")
 }
 
-pub(super) fn describe_login(login: &LoginStatus, server: &str) -> Vec<String> {
+pub(super) fn describe_login(login: &LoginStatus, server: &str, command_prefix: &str) -> Vec<String> {
     let scopes =
         if login.scopes.is_empty() { "logged in".into() } else { format!("scopes {}", login.scopes.join(" ")) };
     let mut details = vec![scopes, describe_expiry(login)];
@@ -121,7 +121,7 @@ pub(super) fn describe_login(login: &LoginStatus, server: &str) -> Vec<String> {
         details.push("bound to a key (DPoP)".into());
     }
     if !login.missing_scopes.is_empty() {
-        details.push(format!("lacks {}: run /mcp auth {server}", login.missing_scopes.join(" ")));
+        details.push(format!("lacks {}: run {command_prefix}mcp auth {server}", login.missing_scopes.join(" ")));
     }
     details
 }

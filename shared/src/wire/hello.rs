@@ -82,6 +82,10 @@ pub struct SessionOptions {
     #[arg(skip)]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub detach_after: Option<Duration>,
+    /// Whether its user types commands after a slash.
+    #[arg(skip)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_repl: bool,
     /// Project files whose servers the client runs by itself.
     #[arg(skip)]
     pub skipped_files: Vec<String>,

@@ -34,6 +34,7 @@ pub struct Client {
 
 impl Client {
     pub fn new(folder: PathBuf, env: Environment, options: SessionOptions) -> Self {
+        let command_style = if options.is_repl { CommandStyle::Repl } else { CommandStyle::Shell };
         Self {
             id: CallerId::unique(),
             folder,
@@ -41,7 +42,7 @@ impl Client {
             options,
             own_config: Config::default(),
             max_name_length: 64,
-            command_style: CommandStyle::Repl,
+            command_style,
             is_remote: false,
             subject: None,
             login_toolsets: None,

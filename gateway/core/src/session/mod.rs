@@ -23,6 +23,7 @@ use std::time::Duration;
 use anyhow::Result;
 use arc_swap::{ArcSwap, ArcSwapOption};
 use clotho_gateway_base::caller::Caller;
+use clotho_gateway_base::error::Describe;
 use clotho_gateway_base::redact::Redactor;
 use clotho_gateway_upstream::{Announcement, Server};
 use clotho_shared::bail_usage;
@@ -196,7 +197,7 @@ impl Session {
             caller.waiting_for(&server.name);
             _ = required.wait_until_ready().await;
             if let Some(problem) = server.problem() {
-                return Err(format!("{problem}; it is `required`"));
+                return Err(format!("{}; it is `required`", problem.describe(self.client.command_style)));
             }
         }
         Ok(())

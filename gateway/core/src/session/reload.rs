@@ -15,7 +15,7 @@ use clotho_gateway_upstream::StoredVariables;
 use clotho_gateway_upstream::auth::Secrets;
 use clotho_shared::Home;
 use clotho_shared::access::AccessTokens;
-use clotho_shared::config::CredentialStore;
+use clotho_shared::config::{CredentialStore, TOOLFLOW_SECRETS_FILE};
 use clotho_shared::dotenv::Dotenv;
 use clotho_shared::files::{Stamp, stamp};
 use clotho_shared::profiles::Profiles;
@@ -231,7 +231,7 @@ async fn stamp_home(home: &Home) -> Result<(HomeStamps, Stamp), JoinError> {
         home.profiles(),
         home.trust(),
         home.access_tokens(),
-        home.plugin_secrets(),
+        home.path().join(TOOLFLOW_SECRETS_FILE),
     ];
     let jobs = home.jobs();
     spawn_blocking(move || (paths.map(|path| stamp(&path)), stamp(&jobs))).await

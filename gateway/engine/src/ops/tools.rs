@@ -4,6 +4,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use clotho_gateway_base::error::Describe;
 use clotho_gateway_base::timeouts::timeout;
 use clotho_gateway_core::door::{self, Request};
 use clotho_gateway_core::{
@@ -61,7 +62,8 @@ impl Operations {
         let access = Access { session, grant: &PREAPPROVED, caller: &self.direct_caller("call") };
         let call = async {
             let arguments = read_arguments(access, &tool, arguments).await?;
-            let reply = door::send(access, Request::tool_named(&tool, arguments)).await?;
+            let reply = door::send(access, Request::tool_named(&tool, arguments)).await;
+            let reply = reply.map_err(|error| anyhow!(error.describe(session.client.command_style)))?;
             Ok(CallResult { json: reply.json.to_string() })
         };
         let limit = as_duration(timeout_seconds).unwrap_or(Duration::MAX);

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use agent_client_protocol_schema::v1::*;
 use async_trait::async_trait;
+use clotho_gateway_base::error::CommandStyle;
 use clotho_gateway_engine::ops::{Choice, Event, Frontend, PermissionQuestion};
 use clotho_gateway_engine::{TurnWarning, Update};
 use clotho_shared::json::Json;
@@ -20,11 +21,12 @@ const SESSION_UPDATE: &str = "session/update";
 pub(super) struct AcpFrontend {
     rpc: Arc<Connection>,
     client: OnceLock<InitializeRequest>,
+    command_style: CommandStyle,
 }
 
 impl AcpFrontend {
-    pub(super) fn new(rpc: Arc<Connection>) -> Self {
-        Self { rpc, client: OnceLock::new() }
+    pub(super) fn new(rpc: Arc<Connection>, command_style: CommandStyle) -> Self {
+        Self { rpc, client: OnceLock::new(), command_style }
     }
 
     pub(super) fn set_client(&self, client: InitializeRequest) {
@@ -137,7 +139,7 @@ impl Frontend for AcpFrontend {
                 self.update(chat, SessionUpdate::UsageUpdate(update.cost(cost.map(|cost| Cost::new(cost, "USD")))));
             }
             Event::Run(event) => self.rpc.notify(RUN_EVENT, &event),
-            Event::Gateway(event) => self.notice(NoticeKind::Event, wording::gateway_event(event)),
+            Event::Gateway(event) => self.notice(NoticeKind::Event, wording::gateway_event(event, self.command_style)),
         }
     }
 

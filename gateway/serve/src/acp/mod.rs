@@ -52,8 +52,8 @@ pub(crate) async fn serve(
     output: impl AsyncWrite + Unpin,
 ) -> Result<()> {
     let (rpc, reader) = Connection::new(input, MAX_ACP_MESSAGE as u64);
-    let frontend = Arc::new(AcpFrontend::new(rpc.clone()));
     let client = Client::new(hello.cwd, hello.env, hello.options);
+    let frontend = Arc::new(AcpFrontend::new(rpc.clone(), client.command_style));
     let operations = Operations::new(daemon.gateway.clone(), client, frontend.clone());
     let connection = Arc::new(AcpConnection { daemon, dashboard, frontend, operations, admission });
 

@@ -1,21 +1,21 @@
 //! Events, in words for a user.
 
-use clotho_gateway_base::error::Describe;
+use clotho_gateway_base::error::{CommandStyle, Describe};
 use clotho_gateway_upstream::{Event, describe_changes};
 use clotho_shared::json::Json;
 use clotho_shared::text::{one_line, quoted};
 
-pub(super) fn gateway_event(event: Event) -> String {
+pub(super) fn gateway_event(event: Event, style: CommandStyle) -> String {
     match event {
         Event::ServerLost { server, error } => {
             let cause = match error.remedy() {
-                Some(_) => error.to_string(),
+                Some(_) => error.describe(style),
                 None => format!("{} (see `clotho logs {}`)", error.summary(), quoted(&server)),
             };
             format!("lost {server}: {}", one_line(&cause, 1000))
         }
         Event::ServerBack { server, tools } => format!("{server} is back, with {tools} tools"),
-        Event::NeedsLogin { server, error } => format!("{server}: {error}"),
+        Event::NeedsLogin { server, error } => format!("{server}: {}", error.describe(style)),
         Event::ToolsChanged { server, tools, are_held } => {
             format!("{server}: {}", describe_changes(&server, &tools, are_held))
         }

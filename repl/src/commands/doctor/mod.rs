@@ -217,7 +217,7 @@ impl Report {
 
     fn check_login(&mut self, server: &str, login: &LoginStatus) {
         let name = quoted(server);
-        let description = super::servers::describe_login(login, &name).join(", ");
+        let description = super::servers::describe_login(login, &name, "clotho ").join(", ");
         if login.missing_scopes.is_empty() && (login.renews || login.expires_at.is_none()) {
             self.ok(server, description);
         } else {

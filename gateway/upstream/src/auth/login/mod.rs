@@ -133,7 +133,7 @@ impl Login {
         if is_configured && let Some(name) = &old.id {
             ensure!(
                 old.id == discovered.metadata.issuer,
-                "the server no longer uses the issuer {name}, where its `client_id` is registered; if that is right, run /mcp logout {server} first"
+                "the server no longer uses the issuer {name}, where its `client_id` is registered; if that is right, run `clotho mcp logout {server}` first"
             );
         }
         // Without a name that was checked, only its address tells one issuer from another.
@@ -142,7 +142,7 @@ impl Login {
             let now = Url::parse(&discovered.metadata.token_endpoint)?.origin().ascii_serialization();
             ensure!(
                 before == now,
-                "the server's tokens came from {before}, and would now come from {now}; if that is right, run /mcp logout {server} first"
+                "the server's tokens came from {before}, and would now come from {now}; if that is right, run `clotho mcp logout {server}` first"
             );
         }
         Ok(())
