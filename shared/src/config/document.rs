@@ -21,7 +21,8 @@ const MAX_QUOTED_VALUES: usize = 64;
 /// Keys under which people write `8080` and `true` where text is meant.
 const TEXT_KEYS: [&str; 5] = ["args", "authorize_params", "env", "headers", "listen"];
 /// Keys whose values are keywords, in whatever letter case.
-const KEYWORD_KEYS: [&str; 8] = ["private", "transport", "type", "scope", "pin", "flow", "mode", "credential_store"];
+const KEYWORD_KEYS: [&str; 10] =
+    ["assertion_audience", "era", "private", "transport", "type", "scope", "pin", "flow", "mode", "credential_store"];
 
 /// Comments and trailing commas are common, so they are allowed. The parser's other extensions hide mistakes.
 pub(super) fn syntax() -> ParseOptions {
@@ -216,11 +217,25 @@ fn first_value_past_limit(text: &str) -> Option<usize> {
     Some(scanner.token_start())
 }
 
-/// serde quotes a string of the wrong type, and in a config that string may be a secret.
+/// serde quotes a value of the wrong type, and in a config that may be a secret. It also names types as Rust does.
 fn without_value(message: &str) -> String {
-    let message = match message.rsplit_once(", expected ") {
-        Some((_, expected)) if message.starts_with("invalid type: string") => format!("expected {expected}, not text"),
-        _ => message.to_owned(),
+    let parts = message.strip_prefix("invalid type: ").and_then(|rest| rest.rsplit_once(", expected "));
+    let Some((found, expected)) = parts else { return message.into() };
+
+    let found = match found.split(' ').next() {
+        Some("string") => "text",
+        Some("integer" | "floating") => "a number",
+        Some("boolean") => "a boolean",
+        Some("sequence") => "a list",
+        Some("map") => "an object",
+        _ => found,
     };
-    message.replace("a sequence", "a list").replace("f64", "a number")
+    let expected = match expected {
+        "a sequence" => "a list",
+        "f64" => "a number",
+        "u32" => "a whole number",
+        _ if expected == "a map" || expected.starts_with("struct ") => "an object",
+        _ => expected,
+    };
+    format!("expected {expected}, not {found}")
 }

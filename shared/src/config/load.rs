@@ -175,8 +175,8 @@ impl Config {
         self.prepare_tool_shapes(document, object, &mut members);
         let is_disabled = members.get("enabled") == Some(&Value::Bool(false));
 
-        let checked = self.check_auth(document, object, &members).and_then(|()| {
-            let entry: ServerEntry = self.read_known(document, object, members)?;
+        let checked = self.read_auth(document, object, members.remove("auth")).and_then(|auth| {
+            let entry = ServerEntry { auth, ..self.read_known(document, object, members)? };
             check_server_name(property.name.as_str()).map_err(error)?;
             entry.check().map_err(error)?;
             if entry.command.is_some() {
@@ -203,16 +203,27 @@ impl Config {
     }
 
     /// serde neither locates an error nor reports an unknown key inside a tagged enum.
-    fn check_auth(&mut self, document: &Document, entry: &ast::Object, members: &Members) -> Result<(), UsageError> {
-        let (Some(object), Some(Value::Object(auth))) = (entry.get_object("auth"), members.get("auth")) else {
-            return Ok(());
+    fn read_auth(
+        &mut self,
+        document: &Document,
+        entry: &ast::Object,
+        auth: Option<Value>,
+    ) -> Result<Option<Auth>, UsageError> {
+        let Some(auth) = auth else { return Ok(None) };
+        let (Some(object), Value::Object(mut auth)) = (entry.get_object("auth"), auth) else {
+            let message = r#"`auth` must be an object, such as {"type": "oauth"}"#;
+            return Err(document.error(offset_of(entry, ["auth"]), message));
         };
-        let mut auth = auth.clone();
-        match auth.remove("type").as_ref().and_then(Value::as_str) {
-            Some("token") => self.read_known::<TokenSource>(document, object, auth).map(drop),
-            Some("oauth") => self.read_known::<OAuth>(document, object, auth).map(drop),
-            _ => Ok(()),
-        }
+
+        Ok(Some(match auth.remove("type").as_ref().and_then(Value::as_str) {
+            Some("token") => Auth::Token(self.read_known(document, object, auth)?),
+            Some("oauth") => Auth::Oauth(Box::new(self.read_known(document, object, auth)?)),
+            Some("none") => Auth::None,
+            _ => {
+                let message = r#"`auth.type` must be "token", "oauth" or "none""#;
+                return Err(document.error(offset_of(object, ["type"]), message));
+            }
+        }))
     }
 
     /// Reads a `T`, and warns of the keys that it does not have.
@@ -348,6 +359,13 @@ mod tests {
     }
 
     #[test]
+    fn a_boolean_in_quotes_and_a_keyword_in_capitals_are_read_inside_auth_too() {
+        let loose = r#"{"url": "u", "era": "Stateless", "auth": {"type": "OAuth", "dpop": "true", "assertion_audience": "Endpoint"}}"#;
+        let exact = r#"{"url": "u", "era": "stateless", "auth": {"type": "oauth", "dpop": true, "assertion_audience": "endpoint"}}"#;
+        assert_eq!(entry(loose).unwrap(), entry(exact).unwrap());
+    }
+
+    #[test]
     fn a_number_among_the_arguments_keeps_its_digits() {
         assert_eq!(entry(r#"{"command": "x", "args": [1.10, true]}"#).unwrap().args, ["1.10", "true"]);
     }
@@ -364,6 +382,19 @@ mod tests {
                 r#"{"url": "u", "auth": {"type": "token", "token_env": "sk-hunter2"}}"#,
                 "c.json:2:1: `token_env` takes the name of a variable, not a value; store the value with `clotho secret set NAME`",
             ),
+            (r#"{"url": "u", "auth": "oauth"}"#, r#"c.json:2:19: `auth` must be an object, such as {"type": "oauth"}"#),
+            (r#"{"url": "u", "auth": {"type": 5}}"#, r#"c.json:2:28: `auth.type` must be "token", "oauth" or "none""#),
+            (r#"{"url": "u", "auth": {}}"#, r#"c.json:2:27: `auth.type` must be "token", "oauth" or "none""#),
+            (
+                r#"{"url": "u", "auth": {"type": "oauth", "dpop": "maybe"}}"#,
+                "c.json:2:45: `dpop`: expected a boolean, not text",
+            ),
+            (
+                r#"{"url": "u", "auth": {"type": "oauth", "client_secret": 123456}}"#,
+                "c.json:2:45: `client_secret`: expected a string, not a number",
+            ),
+            (r#"{"command": "x", "env": true}"#, "c.json:2:23: `env`: expected an object, not text"),
+            (r#"{"command": {"run": "x"}}"#, "c.json:2:7: `command`: expected a string, not an object"),
             (r#"{"command": "x", "command": "y"}"#, "c.json:2:23: `command` is given twice; keep one"),
             (r#"{"command": "x"}, "a": {"command": "y"}"#, "c.json:2:24: two servers have this name; rename one"),
             (
