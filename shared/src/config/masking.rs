@@ -40,9 +40,32 @@ pub fn hide_secrets(entry: &mut Value) {
     if let Some(headers) = entry.get_mut("headers") {
         replace_texts(headers, &mut hide_long_words);
     }
+    if let Some(Value::String(url)) = entry.get_mut("url") {
+        *url = hide_password(url);
+    }
+    replace_texts(entry, &mut |text| URL.replace_all(text, |url: &Captures| hide_password(&url[0])).into());
+
     let hide_in_url = |url: &Captures| format!("{}{}", &url[1], hide_long_words(&url[2]));
     replace_texts(entry, &mut |text| URL.replace_all(text, hide_in_url).into());
     replace_defaults(entry, &mut |_| HIDDEN.into());
+}
+
+/// A password with a `/` or a `?` in it, or a typo in the scheme, makes a URL that no parser finds the password of.
+fn hide_password(url: &str) -> String {
+    let Some((before, host)) = url.rsplit_once('@') else { return url.into() };
+    let login = match before.split_once('/') {
+        Some((scheme, rest)) if scheme.ends_with(':') || !scheme.contains(':') => rest.trim_start_matches('/'),
+        _ => before,
+    };
+    let Some((user, password)) = login.split_once(':') else { return url.into() };
+
+    // In `host:8080/@scope` and `${HOST:-host}/@scope`, the `@` is in the path.
+    let is_port = password.split_once(['/', '?']).is_some_and(|(port, _)| port.parse::<u16>().is_ok());
+    let is_in_variable = user.rfind('{') > user.rfind('}');
+    if is_port || is_in_variable || password.starts_with("${") || user.contains(['/', '?', '[']) {
+        return url.into();
+    }
+    format!("{}${{{HIDDEN}}}@{host}", &before[..before.len() - password.len()])
 }
 
 /// Some services put the key in the URL's path, or in a header with a name of their own.
@@ -75,4 +98,41 @@ fn replace_texts(value: &mut Value, replace: &mut dyn FnMut(&str) -> String) {
 
 fn compile(pattern: &str) -> Regex {
     Regex::new(pattern).expect("the pattern is valid")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shown(key: &str, text: &str) -> Value {
+        let mut entry = json!({key: text});
+        hide_secrets(&mut entry);
+        entry[key].take()
+    }
+
+    #[test]
+    fn the_password_of_a_malformed_url_is_hidden() {
+        for start in ["https://", "https:/", "https//", ""] {
+            for password in ["hunter2", "hunter/2", "hunter?2", "hunter#2", "hunter 2"] {
+                let url = format!("{start}me:{password}@host/mcp");
+                assert_eq!(shown("url", &url), format!("{start}me:${{hidden}}@host/mcp"), "{url}");
+            }
+        }
+        assert_eq!(shown("command", "srv postgres://me:hunter/2@db/x"), "srv postgres://me:${hidden}@db/x");
+    }
+
+    #[test]
+    fn an_at_sign_in_a_path_stays() {
+        for url in [
+            "https://host/@scope/mcp",
+            "https://host:8080/@scope/mcp",
+            "https://[::1]/@scope",
+            "https://host/a:b@c",
+            "https://${env:HOST}/@scope",
+            "https://host:${PORT}/@scope",
+            "https://me:${PASSWORD}@host",
+        ] {
+            assert_eq!(shown("url", url), url);
+        }
+    }
 }
