@@ -64,6 +64,38 @@ fn each_server_has_a_cache_of_its_own_that_outlasts_a_change_of_its_sandbox() {
 }
 
 #[test]
+fn a_start_empties_the_temporary_folder_and_follows_no_link_out_of_it() {
+    for mode in modes() {
+        let world = world_with_files();
+        world.start_pair(mode, json!({"read": []}));
+
+        for leave in ["touch $TMPDIR/file; ln -s ~/notes $TMPDIR/link", "rmdir $TMPDIR; ln -s ~/notes $TMPDIR"] {
+            world.assert_allowed("run", leave);
+            world.ok("mcp restart confined");
+            assert_eq!(world.assert_allowed("run", "cd $TMPDIR && ls | wc -l"), "done: 0");
+            assert_eq!(world.read("user/notes/a/today"), "text");
+        }
+    }
+}
+
+#[test]
+fn a_start_leaves_the_temporary_files_of_a_process_that_is_running() {
+    for mode in modes() {
+        let world = world_with_files();
+        let entry = merged(prober("confined", json!({"read": []})), json!({"scope": "session"}));
+        world.configure(json!({"mcpServers": {"confined": entry}}));
+        world.start_in(mode);
+
+        let wait = "touch $TMPDIR/file; timeout 60 sh -c \"until [ -e $TMPDIR/end ]; do sleep 0.1; done\"";
+        let first = world.spawn(&format!("call confined.try action=run 'target={wait}'"));
+        eventually(|| world.attempt("confined", "run", "ls $TMPDIR"), |listed| listed == "done: file");
+
+        world.assert_allowed("run", "touch $TMPDIR/end");
+        first.finish().ends(0, &["done"]);
+    }
+}
+
+#[test]
 fn a_listed_folder_above_the_home_does_not_uncover_it() {
     for mode in modes() {
         let world = world_with_files();

@@ -14,9 +14,18 @@ const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
 /// Takes the file's exclusive lock, which lasts until the file is closed.
 pub fn lock_file(file: &File, timeout: Duration) -> io::Result<()> {
+    wait_for_lock(|| file.try_lock(), timeout)
+}
+
+/// The same for its shared lock.
+pub fn lock_file_shared(file: &File, timeout: Duration) -> io::Result<()> {
+    wait_for_lock(|| file.try_lock_shared(), timeout)
+}
+
+fn wait_for_lock(try_lock: impl Fn() -> Result<(), TryLockError>, timeout: Duration) -> io::Result<()> {
     let deadline = Instant::now() + timeout;
     loop {
-        match file.try_lock() {
+        match try_lock() {
             Err(TryLockError::WouldBlock) if Instant::now() < deadline => std::thread::sleep(POLL_INTERVAL),
             Err(TryLockError::WouldBlock) => {
                 let seconds = timeout.as_secs();

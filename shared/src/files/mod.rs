@@ -13,7 +13,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 pub use draft::{Draft, is_at, remove_stale_drafts, write_atomically};
 pub use executable::{check_own_executable, runner_cache_of, stable_executable, warning_if_temporary};
-pub use lock::{LOCK_TIMEOUT, lock_file, lock_folder_of};
+pub use lock::{LOCK_TIMEOUT, lock_file, lock_file_shared, lock_folder_of};
 pub(crate) use read::MAX_TEXT_MIB;
 pub use read::{open_regular, read_text, read_text_or_pipe};
 use serde::de::DeserializeOwned;

@@ -17,7 +17,7 @@ use http::HeaderMap;
 use url::Url;
 
 pub(crate) use self::resolver::Resolver;
-pub(crate) use self::sandbox::{Advice, Confined};
+pub(crate) use self::sandbox::{Advice, Confined, TemporaryFolder};
 pub use self::spec::ServerSpec;
 pub use self::variables::StoredVariables;
 pub(crate) use self::variables::{ClientVariables, Variables};

@@ -14,7 +14,7 @@ use tokio::process::{Child, Command};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::proxy::Proxy;
-use crate::launch::{self, CommandLine, Confined};
+use crate::launch::{self, CommandLine, Confined, TemporaryFolder};
 
 /// Dropping it kills the process.
 pub(crate) struct Process {
@@ -24,6 +24,7 @@ pub(crate) struct Process {
     /// Dropping it ends the proxy.
     pub(super) proxy: Option<DropGuard>,
     pub(super) container: Option<Guard>,
+    pub(super) temporary: Option<Arc<TemporaryFolder>>,
 }
 
 impl Process {
@@ -62,7 +63,7 @@ impl Process {
 
         let spawned = ProcessGroup::spawn(&mut command, reaper);
         let (child, group) = spawned.with_context(|| format!("cannot start {}", line.program.display()))?;
-        Ok(Self { enforcement: None, child, group, proxy: None, container: None })
+        Ok(Self { enforcement: None, child, group, proxy: None, container: None, temporary: None })
     }
 
     async fn start_confined(
@@ -73,7 +74,9 @@ impl Process {
     ) -> Result<Self> {
         let Launched { child, group, enforcement, proxy: listener } =
             launcher::launch(&confined.launcher, &confined.plan, reaper).await?;
-        let mut process = Self { enforcement: Some(enforcement), child, group, proxy: None, container: None };
+        let temporary = confined.temporary.clone();
+        let mut process =
+            Self { enforcement: Some(enforcement), child, group, proxy: None, container: None, temporary };
 
         if let Some(listener) = listener {
             let proxy = Proxy {

@@ -51,7 +51,7 @@ pub(crate) struct StdioTransport {
 
 impl StdioTransport {
     pub(crate) fn attach(process: Process, output_log: OutputLog, mux: Arc<Mux>, tasks: &TaskTracker) -> Result<Self> {
-        let Process { mut child, group, proxy, container, .. } = process;
+        let Process { mut child, group, proxy, container, temporary, .. } = process;
         let (Some(stdin), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
             bail!("the child has no pipes");
@@ -72,6 +72,7 @@ impl StdioTransport {
         tasks.spawn(async move {
             let _proxy = proxy;
             let _exited = exited.drop_guard();
+            let _temporary = temporary;
             let _close = CloseOnDrop(mux.clone());
             let writer = AbortOnDropHandle::new(tokio::spawn(write_lines(stdin, queued, mux.clone())));
             let stderr = AbortOnDropHandle::new(tokio::spawn(log_stderr(stderr, output_log.clone())));

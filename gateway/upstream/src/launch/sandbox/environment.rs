@@ -2,10 +2,8 @@
 
 use std::path::Path;
 
-use anyhow::Result;
 use clotho_gateway_base::sandbox::{Network, Plan};
 use clotho_shared::config::ServerEntry;
-use clotho_shared::files;
 use clotho_shared::variables::{Environment, is_credential_name};
 use url::Url;
 
@@ -66,7 +64,7 @@ pub(super) fn prepare_for_network(plan: &mut Plan, entry: &ServerEntry) {
     }
 }
 
-pub(super) fn move_caches(plan: &mut Plan, entry: &ServerEntry, own_folder: &Path) -> Result<()> {
+pub(super) fn move_caches(plan: &mut Plan, entry: &ServerEntry, own_folder: &Path) {
     for (name, folder) in CACHES {
         set(&mut plan.env, entry, name, &own_folder.join(folder).to_string_lossy());
     }
@@ -74,13 +72,10 @@ pub(super) fn move_caches(plan: &mut Plan, entry: &ServerEntry, own_folder: &Pat
     if !plan.allows_sockets && !plan.allows_bus {
         set(&mut plan.env, entry, "XDG_RUNTIME_DIR", &own_folder.to_string_lossy());
     }
-    move_temporary_files(&mut plan.env, entry, own_folder)
 }
 
-pub(super) fn move_temporary_files(env: &mut Environment, entry: &ServerEntry, own_folder: &Path) -> Result<()> {
-    let folder = own_folder.join("tmp");
+pub(super) fn move_temporary_files(env: &mut Environment, entry: &ServerEntry, folder: &Path) {
     set(env, entry, "TMPDIR", &folder.to_string_lossy());
-    files::create_private_folder(&folder)
 }
 
 /// The entry's own `env` wins. npm reads its variables in any letter case.

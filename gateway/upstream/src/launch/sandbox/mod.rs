@@ -6,6 +6,7 @@ mod bus;
 mod environment;
 mod hidden;
 mod installs;
+mod temporary;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -17,6 +18,7 @@ use clotho_shared::config::{self, HostPattern, Sandbox, SandboxLimits};
 use clotho_shared::{Home, digest, files, installed_bundle};
 
 pub(crate) use self::advice::Advice;
+pub(crate) use self::temporary::TemporaryFolder;
 use super::{CommandLine, Resolver, plugin};
 
 /// A child that is started through the launcher.
@@ -27,6 +29,8 @@ pub(crate) struct Confined {
     /// What the proxy lets it reach.
     pub(crate) hosts: Arc<[HostPattern]>,
     pub(crate) advice: Arc<Advice>,
+    /// It is to be held for as long as the child runs.
+    pub(crate) temporary: Option<Arc<TemporaryFolder>>,
 }
 
 impl Resolver<'_> {
@@ -60,12 +64,16 @@ impl Resolver<'_> {
             hidden_files,
             ..Plan::default()
         };
-        self.plan_files(&mut plan, &limits)?;
+        let own_folder = self.plan_files(&mut plan, &limits)?;
+        let temporary = own_folder.as_deref().map(TemporaryFolder::open).transpose()?.map(Arc::new);
+        if let Some(temporary) = &temporary {
+            environment::move_temporary_files(&mut plan.env, entry, &temporary.path);
+        }
         environment::prepare_for_network(&mut plan, entry);
 
         let hosts: Arc<[HostPattern]> = limits.network.hosts().into();
         let advice = Arc::new(Advice::new(self.spec, &plan, hosts.clone(), withheld));
-        Ok(Confined { launcher: launcher.into(), plan, hosts, advice })
+        Ok(Confined { launcher: launcher.into(), plan, hosts, advice, temporary })
     }
 
     /// A relative path starts at the user's folder or at the project, by the scope of the entry that has it.
@@ -77,7 +85,8 @@ impl Resolver<'_> {
         })
     }
 
-    fn plan_files(&self, plan: &mut Plan, limits: &SandboxLimits) -> Result<()> {
+    /// Returns the server's own folder, if its temporary files have to go there.
+    fn plan_files(&self, plan: &mut Plan, limits: &SandboxLimits) -> Result<Option<PathBuf>> {
         let entry = &self.spec.entry;
         let module = entry.plugin.as_ref().map(|module| plugin::module_path(module, self.spec));
         check_is_visible(plan, "its program", &plan.program)?;
@@ -86,32 +95,31 @@ impl Resolver<'_> {
             check_is_visible(plan, "its module", module)?;
         }
 
-        if limits.limits_files() {
-            let own_folder = self.own_folder(plan)?;
-            environment::move_caches(plan, entry, &own_folder)?;
-            let mut listed = allowed::Listed {
-                read: self.listed_paths(limits.read_paths())?,
-                write: self.listed_paths(limits.write_paths())?,
-            };
-            if self.home.is_some_and(|home| installed_bundle::is_folder(home, &plan.cwd)) {
-                // uv installs into it. A project's entry must not change the code of one of the user's servers.
-                let paths = if self.spec.is_home { &mut listed.write } else { &mut listed.read };
-                paths.push(plan.cwd.clone());
-            }
-            let mut needed = BTreeSet::from_iter(allowed::tool_paths(&self.inherited_env()));
-            needed.extend(installs::of_program(&plan.program, &plan.env));
-            if let Some(module) = &module {
-                needed.extend(installs::of_module(module));
-                plugin::start_in_system_folder(plan);
-            }
-            allowed::apply(plan, &listed, own_folder, &needed)?;
-        } else if is_above_hidden(plan, plan.env.get("TMPDIR").unwrap_or("/tmp").as_ref())
-            && let Ok(own_folder) = self.own_folder(plan)
-        {
+        if !limits.limits_files() {
             // Landlock lets nothing be added to a folder that is above a hidden one.
-            environment::move_temporary_files(&mut plan.env, entry, &own_folder)?;
+            let is_closed = is_above_hidden(plan, plan.env.get("TMPDIR").unwrap_or("/tmp").as_ref());
+            return Ok(if is_closed { self.own_folder(plan).ok() } else { None });
         }
-        Ok(())
+
+        let own_folder = self.own_folder(plan)?;
+        environment::move_caches(plan, entry, &own_folder);
+        let mut listed = allowed::Listed {
+            read: self.listed_paths(limits.read_paths())?,
+            write: self.listed_paths(limits.write_paths())?,
+        };
+        if self.home.is_some_and(|home| installed_bundle::is_folder(home, &plan.cwd)) {
+            // uv installs into it. A project's entry must not change the code of one of the user's servers.
+            let paths = if self.spec.is_home { &mut listed.write } else { &mut listed.read };
+            paths.push(plan.cwd.clone());
+        }
+        let mut needed = BTreeSet::from_iter(allowed::tool_paths(&self.inherited_env()));
+        needed.extend(installs::of_program(&plan.program, &plan.env));
+        if let Some(module) = &module {
+            needed.extend(installs::of_module(module));
+            plugin::start_in_system_folder(plan);
+        }
+        allowed::apply(plan, &listed, own_folder.clone(), &needed)?;
+        Ok(Some(own_folder))
     }
 
     fn listed_paths(&self, written: &[String]) -> Result<Vec<PathBuf>> {
