@@ -36,6 +36,15 @@ fn bash_has_a_time_limit_bounded_output_and_leaves_no_children() {
 }
 
 #[test]
+fn a_limit_of_zero_is_taken_as_not_set() {
+    let world = World::new();
+    world.write("work/a.txt", "one\ntwo\n");
+
+    assert_eq!(world.ok("call read path=a.txt offset=0 limit=0"), "one\ntwo");
+    assert_eq!(world.ok("call bash 'command=sleep 1.2; echo done' timeout=0"), "done");
+}
+
+#[test]
 fn an_interrupted_bash_call_ends_its_processes() {
     let world = World::new();
 

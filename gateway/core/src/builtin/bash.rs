@@ -46,10 +46,10 @@ impl Builtin for Bash {
             is_background || self.run_in_background != Some(true),
             "only a model in a chat can use run_in_background, and not in a pipeline; leave it out"
         );
-        let limit = match self.timeout {
-            // Models send 0 for "not set".
-            None | Some(0) if is_background => NO_TIMEOUT,
-            seconds => Duration::from_secs(seconds.unwrap_or(DEFAULT_SECONDS).clamp(1, MAX_SECONDS).into()),
+        // Models send 0 for "not set".
+        let limit = match self.timeout.filter(|seconds| *seconds > 0) {
+            None if is_background => NO_TIMEOUT,
+            seconds => Duration::from_secs(seconds.unwrap_or(DEFAULT_SECONDS).min(MAX_SECONDS).into()),
         };
 
         let (mut child, group, pipe) = self.spawn(&workspace, is_background)?;

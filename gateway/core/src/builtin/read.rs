@@ -39,7 +39,9 @@ impl Builtin for Read {
                 }
                 None => {
                     let skipped = self.offset.unwrap_or(1).saturating_sub(1);
-                    as_text(read_lines(&path, skipped, self.limit.unwrap_or(usize::MAX))?, &path).map(Output::text)
+                    // Models send 0 for "not set".
+                    let wanted = self.limit.filter(|lines| *lines > 0).unwrap_or(usize::MAX);
+                    as_text(read_lines(&path, skipped, wanted)?, &path).map(Output::text)
                 }
             }
         })
