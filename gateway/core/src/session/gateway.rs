@@ -172,7 +172,10 @@ impl GatewayState {
     }
 
     pub(super) fn register(&self, session: &Arc<Session>) {
-        self.sessions.lock().push(Arc::downgrade(session));
+        let mut sessions = self.sessions.lock();
+        // Without a home, no poll lists them, and an entry keeps its session's memory.
+        sessions.retain(|session| session.strong_count() > 0);
+        sessions.push(Arc::downgrade(session));
     }
 
     /// Makes a config the gateway's own. The pool keeps each server whose entry has not changed. This blocks.
@@ -218,5 +221,21 @@ impl GatewayState {
                 tracing::warn!(server = server.name, "{error}");
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::session::Client;
+
+    #[tokio::test]
+    async fn a_gateway_without_a_home_forgets_the_sessions_that_have_ended() {
+        let options = GatewayOptions { env: Some(Environment::default()), ..GatewayOptions::default() };
+        let gateway = GatewayState::start(Config::default(), options).await.unwrap();
+        for _ in 0..3 {
+            Session::open(&gateway, Client::remote(&gateway, Default::default())).await.unwrap();
+        }
+        assert_eq!(gateway.sessions.lock().len(), 1);
     }
 }
