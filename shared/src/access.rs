@@ -95,7 +95,7 @@ impl AccessTokens {
     }
 
     /// The ids of the tokens that are limited to a toolset.
-    pub fn limited_to(&self, toolset: &str) -> Vec<String> {
+    pub(crate) fn limited_to(&self, toolset: &str) -> Vec<String> {
         let limited = self.tokens.iter().filter(|token| token.toolset.as_deref() == Some(toolset));
         limited.map(|token| token.id.clone()).collect()
     }

@@ -170,9 +170,11 @@ fn with_enabled(path: &Path, text: &str, is_enabled: bool) -> Result<String> {
         None => insert_disabled(text),
     };
 
-    let mut expected: serde_json::Map<String, Value> = yaml::parse(path, text)?;
-    expected.insert("enabled".into(), is_enabled.into());
-    match edited.filter(|edited| yaml::parse(path, edited).is_ok_and(|read: Value| read == Value::Object(expected))) {
+    let mut expected: Value = yaml::parse(path, text)?;
+    if let Some(keys) = expected.as_object_mut() {
+        keys.insert("enabled".into(), is_enabled.into());
+    }
+    match edited.filter(|edited| yaml::parse(path, edited).is_ok_and(|read: Value| read == expected)) {
         Some(edited) => Ok(edited),
         None => {
             bail_usage!("the layout of {} cannot be kept; set `enabled: {is_enabled}` in it yourself", path.display())

@@ -19,7 +19,6 @@ pub mod json;
 pub mod json_output;
 pub mod lines;
 pub mod permissions;
-mod price;
 pub mod profiles;
 pub mod rpc;
 pub mod rules;
@@ -34,22 +33,21 @@ pub mod variables;
 pub mod wire;
 pub mod yaml;
 
+mod daemon_options;
 mod home;
 mod secret;
 mod selector;
-mod thinking;
-mod visible;
+mod values;
 
-use std::collections::HashSet;
-
+pub use daemon_options::DaemonOptions;
 pub use home::Home;
+pub use profiles::Thinking;
 pub use rules::CallPattern;
 pub use secret::Secret;
 pub use selector::{Selector, ToolIdentity};
-use serde_json::Value;
 use sha2::{Digest, Sha256};
-pub use thinking::Thinking;
-pub use visible::visible;
+pub use text::visible;
+pub use values::{properties_of, texts_in};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -72,28 +70,4 @@ pub fn digest(bytes: impl AsRef<[u8]>) -> String {
 /// 32 hex digits that nobody can guess.
 pub fn random_id() -> String {
     uuid::Uuid::new_v4().simple().to_string()
-}
-
-/// Each property of an object's JSON Schema: its name, its own schema, and whether it is required.
-pub fn properties_of(schema: &Value) -> impl Iterator<Item = (&String, &Value, bool)> {
-    let required: HashSet<_> = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
-    let properties = schema["properties"].as_object().into_iter().flatten();
-    properties.map(move |(name, property)| (name, property, required.contains(name.as_str())))
-}
-
-/// How `clotho daemon` runs.
-#[derive(Debug, Clone, clap::Args)]
-pub struct DaemonOptions {
-    /// Also serve MCP over HTTP, at /mcp on this address or loopback port
-    #[arg(long, value_name = "ADDR")]
-    pub http: Option<config::ListenAddress>,
-    /// Do not require a bearer token over HTTP; allowed only on loopback
-    #[arg(long)]
-    pub http_no_auth: bool,
-    /// A client started it, and it must outlive that client's terminal
-    #[arg(long, hide = true)]
-    pub detached: bool,
-    /// Serve only the socket on stdin, and end with it
-    #[arg(long, hide = true)]
-    pub private: bool,
 }

@@ -1,3 +1,5 @@
+//! A credential, as a type that cannot be printed by mistake.
+
 use std::fmt;
 
 use schemars::JsonSchema;

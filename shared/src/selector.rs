@@ -1,3 +1,5 @@
+//! How toolsets, rules and flags name tools.
+
 use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;

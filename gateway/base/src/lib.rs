@@ -39,7 +39,7 @@ pub mod container;
 pub mod sandbox;
 
 // The same as a profile for macOS.
-pub mod seatbelt;
+mod seatbelt;
 
 // What differs between Linux and macOS.
 pub mod platform;

@@ -79,7 +79,7 @@ impl Plan {
     }
 
     /// The paths of the bus, unless it is allowed.
-    pub fn closed_bus(&self) -> &[PathBuf] {
+    pub(crate) fn closed_bus(&self) -> &[PathBuf] {
         if self.allows_bus { &[] } else { &self.bus.paths }
     }
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::sandbox::{AllowList, Network, Plan};
 
-pub const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
+pub(crate) const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
 
 /// What programs need in order to run at all. `/System` is not taken whole, since the data volume is mounted in it.
 const SYSTEM: [&str; 17] = [
@@ -43,7 +43,7 @@ const SESSION_SERVICES: [&str; 2] = [
 const RESOLVER: &str = r#"(remote unix-socket (path-literal "/private/var/run/mDNSResponder"))"#;
 
 /// Runs the plan's program in its sandbox. The caller adds the program's arguments.
-pub fn command(plan: &Plan, proxy_port: Option<u16>) -> Result<Command> {
+pub(crate) fn command(plan: &Plan, proxy_port: Option<u16>) -> Result<Command> {
     let mut command = Command::new(SANDBOX_EXEC);
     command.arg("-p").arg(profile(plan, proxy_port)?).arg(&plan.program);
     Ok(command)

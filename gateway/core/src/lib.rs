@@ -5,12 +5,6 @@
 // A tool's description and arguments, as the config changes them.
 mod shape;
 
-// The argument that says what a call is about.
-mod main_argument;
-
-// What a tool's definition says about its server's MCP App.
-mod app_meta;
-
 // One tool, as data.
 mod tool;
 
@@ -41,14 +35,8 @@ mod local;
 // bash, read, edit and the others.
 mod builtin;
 
-// What a tool's schema says about each of its parameters.
-mod parameters;
-
-// A tool's arguments, from `key=value` words or from a client.
+// A tool's arguments, from `key=value` words, from a form or from a client.
 mod arguments;
-
-// A form for a tool's arguments.
-pub mod form;
 
 // The record of every request.
 mod call_log;
@@ -86,7 +74,7 @@ mod search_tools;
 // Prompts and resources, by their server's name.
 pub mod prompts_and_resources;
 
-pub use arguments::{check_name as check_argument_name, from_client as arguments_from_client, from_pairs};
+pub use arguments::{check_name as check_argument_name, form, from_client as arguments_from_client, from_pairs};
 pub use builtin::{HeadAndTail, Restore, run_confined};
 pub use catalog::{Catalog, INSTRUCTIONS_URI, Item};
 pub use door::{Access, CallError};

@@ -21,7 +21,7 @@ impl<'a> Rules<'a> {
 
     /// The rules as they would be with these in the user's config.
     #[must_use]
-    pub fn with_user_permissions(mut self, permissions: Permissions) -> Self {
+    pub(crate) fn with_user_permissions(mut self, permissions: Permissions) -> Self {
         self.policy.home = permissions;
         self
     }

@@ -17,7 +17,7 @@ static URL: LazyLock<Regex> = LazyLock::new(|| compile(r"(://[^\s/?]*)(\S+)"));
 static LONG_WORD: LazyLock<Regex> = LazyLock::new(|| compile(r"\$\{[^}]*\}|([[:word:]+=-]{16,})"));
 
 /// As [`replace_literals`], for an entry that has to go on working: a default cannot have a variable inside it.
-pub fn replace_literals_outside_defaults(entry: &mut Value, name_for: &mut dyn FnMut(&str, &str) -> String) {
+pub(super) fn replace_literals_outside_defaults(entry: &mut Value, name_for: &mut dyn FnMut(&str, &str) -> String) {
     let mut defaults = Vec::new();
     replace_defaults(entry, &mut |default| {
         defaults.push(default.to_owned());

@@ -4,7 +4,8 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use super::{Config, ServerEntry, replace_literals_outside_defaults};
+use super::masking::replace_literals_outside_defaults;
+use super::{Config, ServerEntry};
 use crate::variables::{is_variable_name, secret_name};
 use crate::{Secret, http_url};
 

@@ -78,7 +78,7 @@ impl Trust {
         self.files.get(file).and_then(|entries| entries.get(name)) == Some(&fingerprint(entry))
     }
 
-    pub fn covers_skill(&self, skill: &Skill) -> bool {
+    pub(crate) fn covers_skill(&self, skill: &Skill) -> bool {
         let (folder, name, digest) = skill.fingerprint();
         self.files.get(folder).and_then(|skills| skills.get(&name)) == Some(&digest)
     }

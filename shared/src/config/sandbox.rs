@@ -90,7 +90,7 @@ impl Sandbox {
     }
 
     /// Whether it may allow something that `other` does not. Paths are compared as they are written.
-    pub fn is_looser_than(&self, other: &Self) -> bool {
+    pub(crate) fn is_looser_than(&self, other: &Self) -> bool {
         match (self, other) {
             (_, Self::Off) | (Self::On, Self::On) => false,
             (Self::Off, _) | (Self::On, Self::Strict(_)) => true,
@@ -157,7 +157,7 @@ impl Network {
         if hosts.is_empty() { Self::None } else { Self::Hosts(hosts) }
     }
 
-    pub fn is_all(&self) -> bool {
+    fn is_all(&self) -> bool {
         *self == Self::All
     }
 

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use super::Config;
 use super::document::{Document, offset_of};
+use crate::texts_in;
 
 /// What other clients write about one tool under `tools`.
 const FOREIGN_KEYS: [&str; 2] = ["approval_mode", "enabled"];
@@ -31,18 +32,8 @@ impl ToolShape {
     }
 
     /// Every text in its arguments, at any depth.
-    pub(super) fn texts(&self) -> Vec<&str> {
-        let mut texts = Vec::new();
-        let mut pending: Vec<_> = self.arguments.values().collect();
-        while let Some(value) = pending.pop() {
-            match value {
-                Value::String(text) => texts.push(text.as_str()),
-                Value::Array(items) => pending.extend(items),
-                Value::Object(members) => pending.extend(members.values()),
-                _ => {}
-            }
-        }
-        texts
+    pub(super) fn texts(&self) -> impl Iterator<Item = &str> {
+        self.arguments.values().flat_map(texts_in)
     }
 }
 

@@ -7,7 +7,7 @@ pub const ONLY_IN_PERMISSIONS: &str = "only a permission can have a pattern for 
 
 impl Selector {
     /// For one that is typed now. `github(work)` may be a server's name, so it is accepted.
-    pub fn parse_without_arguments(text: &str) -> Result<Self, UsageError> {
+    pub(crate) fn parse_without_arguments(text: &str) -> Result<Self, UsageError> {
         let is_rule = |(tool, rest): &(&str, &str)| syntax::builtin_named(tool).is_some() || rest.contains('=');
         match syntax::split(text.trim()).filter(is_rule) {
             Some((tool, _)) => Err(UsageError(format!("{ONLY_IN_PERMISSIONS}; write `{tool}` here"))),

@@ -3,8 +3,9 @@
 //! They are meant to be YAML, but Python Clotho reads them line by line, and other programs forgive an unquoted colon.
 //! So each key is parsed by itself, and one that is not YAML is taken as it is written.
 
-use std::collections::HashMap;
 use std::path::Path;
+
+use serde_json::Value;
 
 use crate::yaml;
 
@@ -61,8 +62,8 @@ fn parse_value(first: &str, following: &[&str]) -> String {
     if !written.trim_start().starts_with(['"', '\'', '|', '>']) {
         return written;
     }
-    let parsed = yaml::parse::<HashMap<String, String>>(Path::new(""), &format!("key: {written}"));
-    parsed.ok().and_then(|mut entry| entry.remove("key")).unwrap_or(written)
+    let parsed = yaml::parse::<Value>(Path::new(""), &format!("key: {written}"));
+    parsed.ok().and_then(|entry| entry["key"].as_str().map(Into::into)).unwrap_or(written)
 }
 
 #[cfg(test)]

@@ -22,6 +22,7 @@ mod secrets;
 mod server_edits;
 mod server_health;
 mod servers;
+mod session_options;
 mod skills;
 mod status;
 mod tokens;
@@ -44,7 +45,7 @@ pub use daemon::*;
 pub use dashboard::*;
 pub use drafts::*;
 pub use embeddings::*;
-pub use hello::{Expose, Hello, Protocol, SessionOptions};
+pub use hello::{Hello, Protocol};
 pub use install::*;
 pub use jobs::*;
 pub use logins::*;
@@ -59,6 +60,7 @@ pub use secrets::*;
 pub use server_edits::*;
 pub use server_health::*;
 pub use servers::*;
+pub use session_options::{Expose, SessionOptions};
 pub use skills::{ListSkills, SkillInfo, SkillList};
 pub use status::{
     ContextUse, LoginStatus, PromptInfo, ResourceInfo, SandboxMode, SandboxStatus, ServerState, ServerStatus,

@@ -1,3 +1,5 @@
+//! The tool that runs a command.
+
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 

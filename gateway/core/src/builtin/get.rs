@@ -1,3 +1,5 @@
+//! The tool that fetches a page.
+
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 

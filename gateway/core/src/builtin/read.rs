@@ -1,3 +1,5 @@
+//! The tool that reads a file, and the reading that other tools share.
+
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read as _};
 use std::path::Path;

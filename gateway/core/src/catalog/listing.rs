@@ -6,8 +6,8 @@ use std::collections::HashSet;
 use clotho_shared::json::Json;
 
 use super::Catalog;
-use crate::app_meta::{self, Audience};
 use crate::tool::Tool;
+use crate::tool::app_meta::{self, Audience};
 
 const MAX_CACHED_LISTINGS: usize = 8;
 

@@ -5,8 +5,8 @@ use clotho_shared::blocking::{run_blocking, run_blocking_if_large};
 use clotho_shared::json::Json;
 use clotho_shared::text::is_terminal_control;
 
-use crate::main_argument::{MAIN_ARGUMENTS, text_under};
 use crate::session::Session;
+use crate::tool::main_argument::{MAIN_ARGUMENTS, text_under};
 use crate::tool::{Tool, meta_tools};
 
 const MAX_CHARS: usize = 200;

@@ -50,7 +50,7 @@ impl Session {
     }
 
     /// Starts on the embeddings, for a caller that is about to search.
-    pub fn prepare_search(&self) {
+    pub(crate) fn prepare_search(&self) {
         if let Some((embeddings, variables)) = self.embeddings() {
             embeddings.prepare(&self.catalog(), &variables);
         }

@@ -3,22 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use clotho_gateway_base::error::{Describe, Remedy, display_with_remedy};
 use clotho_gateway_base::net::NetworkPolicy;
-use clotho_gateway_upstream::{Lease, Pool, Server, ServerSpec, UpstreamError};
+use clotho_gateway_upstream::{Lease, Pool, Server, ServerSpec};
 use clotho_shared::ToolIdentity;
 use clotho_shared::config::{Config, Reach, Scope, ServerConfig, ServerEntry};
-use clotho_shared::text::one_line;
 use clotho_shared::wire::ServerState;
 
 use super::Client;
+use super::problem::{ServerProblem, UNTRUSTED};
 use crate::catalog::{Source, names};
 use crate::grant::Grant;
 use crate::shape::{self, Shapes};
-
-const UNTRUSTED: &str = "it is from this project; run `clotho trust` to use it";
-/// With room for a hint about the server's sandbox.
-const MAX_ERROR_LENGTH: usize = 800;
 
 #[derive(Clone)]
 pub struct SessionServer {
@@ -40,56 +35,6 @@ enum Slot {
     Untrusted,
     Invalid(String),
 }
-
-/// Why a server cannot be used.
-#[derive(Debug)]
-pub enum ServerProblem {
-    Starting { server: String },
-    Disabled { server: String },
-    Untrusted { server: String },
-    Invalid { server: String, error: String },
-    Down { server: String, error: Option<UpstreamError> },
-}
-
-impl ServerProblem {
-    pub fn server(&self) -> &str {
-        let (Self::Starting { server }
-        | Self::Disabled { server }
-        | Self::Untrusted { server }
-        | Self::Invalid { server, .. }
-        | Self::Down { server, .. }) = self;
-        server
-    }
-}
-
-impl Describe for ServerProblem {
-    fn cause(&self) -> String {
-        let unavailable =
-            |server, cause: &str| format!("{server} is unavailable: {}", one_line(cause, MAX_ERROR_LENGTH));
-        match self {
-            Self::Starting { server } => format!("{server} is still starting"),
-            Self::Disabled { server } => format!("{server} is disabled"),
-            Self::Untrusted { server } => unavailable(server, UNTRUSTED),
-            Self::Invalid { server, error } => unavailable(server, error),
-            Self::Down { server, error: Some(error) } => unavailable(server, &error.summary()),
-            Self::Down { server, error: None } => format!("{server} is unavailable"),
-        }
-    }
-
-    fn remedy(&self) -> Option<Remedy> {
-        match self {
-            Self::Disabled { server } => Some(Remedy::EnableServer { server: server.clone() }),
-            Self::Down { server, error } => {
-                error.as_ref().and_then(Describe::remedy).or_else(|| Some(Remedy::ReadLog { server: server.clone() }))
-            }
-            Self::Starting { .. } | Self::Untrusted { .. } | Self::Invalid { .. } => None,
-        }
-    }
-}
-
-display_with_remedy!(ServerProblem);
-
-impl std::error::Error for ServerProblem {}
 
 /// A config file, as the place that entries come from.
 pub(super) struct Origin<'a> {

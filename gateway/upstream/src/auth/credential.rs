@@ -87,7 +87,7 @@ impl Credential {
 
     /// The server answered 401 to `sent`. `Ok` means that there is another token to try.
     /// `may_renew` is cleared once that took a renewal, so that a request causes at most one.
-    pub async fn after_401(
+    pub(crate) async fn after_401(
         &self,
         sent: Option<Secret>,
         challenge: Option<&str>,
@@ -120,7 +120,7 @@ impl Credential {
     }
 
     /// The server answered 403. If it wants a scope, the next login asks for that too.
-    pub fn after_403(&self, challenge: Option<&str>) -> Option<AuthError> {
+    pub(crate) fn after_403(&self, challenge: Option<&str>) -> Option<AuthError> {
         let Self::Login(login) = self else { return None };
         let params = WWWAuthenticateParams::parse(challenge?, &login.settings.url);
         if !params.is_insufficient_scope() {

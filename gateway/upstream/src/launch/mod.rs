@@ -1,6 +1,7 @@
 //! From an entry as written to exactly what is run or connected to.
 
 mod container;
+mod endpoint;
 pub(crate) mod plugin;
 mod resolver;
 mod sandbox;

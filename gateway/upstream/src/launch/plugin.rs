@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use clotho_gateway_base::redact::Redactor;
 use clotho_gateway_base::sandbox::Plan;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::config::{Document, Plugin, TOOLFLOW_SECRETS_FILE};
@@ -80,23 +79,6 @@ fn secrets_path(spec: &ServerSpec, variables: &Variables) -> Option<PathBuf> {
 
     let folders = spec.workspace.as_deref().into_iter().chain([config_folder]);
     folders.map(|folder| folder.join(TOOLFLOW_SECRETS_FILE)).find(|path| path.exists())
-}
-
-pub(crate) fn hide_secrets(secrets: &Value, redactor: &Redactor) {
-    match secrets {
-        Value::String(secret) => redactor.hide(secret),
-        Value::Array(items) => {
-            for item in items {
-                hide_secrets(item, redactor);
-            }
-        }
-        Value::Object(members) => {
-            for member in members.values() {
-                hide_secrets(member, redactor);
-            }
-        }
-        _ => {}
-    }
 }
 
 fn folder_of(file: &Path) -> &Path {

@@ -117,7 +117,7 @@ impl Login {
         })
     }
 
-    pub fn current_token(&self) -> Option<Secret> {
+    pub(crate) fn current_token(&self) -> Option<Secret> {
         self.tokens().map(|tokens| tokens.access_token)
     }
 

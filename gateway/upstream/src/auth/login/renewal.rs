@@ -34,7 +34,7 @@ impl Login {
     }
 
     /// Renews each token before it expires. Returns only when the issuer ends the login.
-    pub async fn keep_fresh(self: &Arc<Self>) -> AuthError {
+    pub(crate) async fn keep_fresh(self: &Arc<Self>) -> AuthError {
         loop {
             let tokens = self.tokens().filter(|tokens| self.can_renew(Some(tokens)));
             let due = tokens.as_ref().and_then(Tokens::renew_at);

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::is_vs_code_form;
+use super::{as_boolean, is_vs_code_form};
 use crate::text;
 
 const KEYS: [&str; 6] =
@@ -67,10 +67,6 @@ fn ignored_settings(written: &Value) -> Vec<String> {
         warnings.push(format!("`sandbox.workspace_mode` is ignored: the working folder stays writable; {remedy}"));
     }
     warnings
-}
-
-fn as_boolean(value: &Value) -> Option<bool> {
-    value.as_bool().or_else(|| text::as_boolean(value.as_str()?))
 }
 
 #[cfg(test)]

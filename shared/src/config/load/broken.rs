@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Config, DefaultSandbox};
+use crate::config::{Config, DefaultSandbox};
 use crate::files;
 
 impl Config {

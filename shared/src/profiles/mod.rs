@@ -1,5 +1,8 @@
 //! `profiles.json`: the models that the user has set up.
 
+mod price;
+mod thinking;
+
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
@@ -8,10 +11,11 @@ use anyhow::Result;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
+pub use self::price::Price;
+pub use self::thinking::Thinking;
 use crate::config::Document;
-pub use crate::price::Price;
 use crate::variables::{Environment, check_names_a_variable};
-use crate::{Secret, Thinking, bail_usage, files, text};
+use crate::{Secret, bail_usage, files, text};
 
 const KEYS: &[&str] =
     &["default", "profiles", "provider", "model", "context_window", "max_output_tokens", "price", "thinking"];

@@ -1,5 +1,9 @@
 //! From a file as people write it to a [`Config`].
 
+mod broken;
+mod builtin_sandbox;
+mod sandbox;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
@@ -10,12 +14,11 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+use self::sandbox::check_spelling;
+pub use self::sandbox::is_vs_code_form;
 use super::document::{Document, offset_of};
-use super::load_sandbox::check_spelling;
 use super::plugin::PluginEntry;
-use super::{
-    Config, INSTALL_RECORD, OAuth, Sandbox, ServerConfig, ServerEntry, Settings, TokenSource, check_server_name,
-};
+use super::{Auth, Config, INSTALL_RECORD, Sandbox, ServerConfig, ServerEntry, Settings, check_server_name};
 use crate::rpc::tasks::detach_delay;
 use crate::{UsageError, files, text};
 
@@ -135,33 +138,6 @@ impl Config {
             servers.insert(name, entry.map_err(|error| error.0));
         }
         Ok(servers.into_iter().map(|(name, entry)| ServerConfig { name, entry }).collect())
-    }
-
-    /// A JSON Schema of the file, for editors.
-    pub fn schema() -> Value {
-        #[derive(JsonSchema)]
-        #[schemars(title = "clotho's config.json", rename_all = "camelCase")]
-        #[expect(dead_code, reason = "only its schema is used")]
-        struct File {
-            mcp: Option<Mcp>,
-            mcp_servers: Option<BTreeMap<String, ServerEntry>>,
-            servers: Option<BTreeMap<String, ServerEntry>>,
-            plugins: Option<Vec<PluginEntry>>,
-            #[serde(flatten)]
-            settings: Settings,
-        }
-        #[derive(JsonSchema)]
-        #[expect(dead_code, reason = "only its schema is used")]
-        struct Mcp {
-            /// The sandbox of each stdio server and plugin that has none of its own.
-            sandbox: Option<Sandbox>,
-            /// The address of the registry for `mcp search` and `mcp install`. The official MCP Registry by default.
-            registry: Option<String>,
-            /// Seconds after which an MCP client without tasks gets an id for `wait_for_result`. Off when absent.
-            detach_after: Option<f64>,
-            servers: Option<BTreeMap<String, ServerEntry>>,
-        }
-        schemars::schema_for!(File).into()
     }
 
     fn read_entry(&mut self, document: &Document, property: &ast::ObjectProp) -> Result<ServerEntry, UsageError> {
@@ -308,13 +284,16 @@ fn normalize_aliases(mut members: Members) -> Result<Members, String> {
             return Err(format!("`{alias}` and `{key}` differ; keep one"));
         }
     }
-    if let Some(disabled) = members.remove("disabled") {
-        let is_disabled = disabled.as_bool().or_else(|| text::as_boolean(disabled.as_str()?));
-        if is_disabled.ok_or("`disabled` must be true or false")? {
-            members.insert("enabled".into(), false.into());
-        }
+    if let Some(disabled) = members.remove("disabled")
+        && as_boolean(&disabled).ok_or("`disabled` must be true or false")?
+    {
+        members.insert("enabled".into(), false.into());
     }
     Ok(members)
+}
+
+fn as_boolean(value: &Value) -> Option<bool> {
+    value.as_bool().or_else(|| text::as_boolean(value.as_str()?))
 }
 
 fn read_delay(value: &Value) -> Result<Option<Duration>, &'static str> {

@@ -6,8 +6,8 @@ use clotho_shared::json::Json;
 use clotho_shared::wire::{FieldKind, FormField};
 use serde_json::{Map, Value, json};
 
-use crate::arguments::from_pairs;
-use crate::parameters::Variants;
+use super::from_pairs;
+use super::parameters::Variants;
 
 const MAX_FIELDS: usize = 200;
 /// With more, the field takes any text.

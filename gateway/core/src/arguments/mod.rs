@@ -1,12 +1,15 @@
 //! A tool's arguments, as a user types them or a client sends them.
 
+pub mod form;
+mod parameters;
+
 use anyhow::Result;
 use clotho_shared::bail_usage;
 use clotho_shared::json::{Json, Object};
 use clotho_shared::text::did_you_mean;
 use serde_json::{Map, Value};
 
-use crate::parameters::Variants;
+use self::parameters::Variants;
 
 /// How many lists a single item is put in, at most. A list's items may refer to the list.
 const MAX_WRAPPING: usize = 8;

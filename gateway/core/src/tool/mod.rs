@@ -1,5 +1,8 @@
 //! One tool, as data. It does not hold its server, so sessions with different processes can share it.
 
+pub(crate) mod app_meta;
+pub(crate) mod main_argument;
+
 use std::sync::{Arc, OnceLock};
 
 use clotho_gateway_upstream::{TaskSupport, ToolDefinition};
@@ -7,8 +10,8 @@ use clotho_shared::ToolIdentity;
 use clotho_shared::json::{Json, Object};
 use clotho_shared::wire::ToolInfo;
 
-use crate::app_meta::AppMeta;
-use crate::main_argument::MainArgument;
+use self::app_meta::AppMeta;
+use self::main_argument::MainArgument;
 use crate::shape::{FixedArguments, Shape};
 
 /// Tools that only lead to other tools, or to a call that was permitted earlier. Rules can name them, though they

@@ -1,5 +1,9 @@
 //! Small helpers for text that people read.
 
+mod visible;
+
+pub use self::visible::visible;
+
 /// Text from a server or a model, made safe for a terminal: no escape sequence, control character
 /// or change of writing direction is left. Line breaks and tabs stay.
 pub fn printable(text: &str) -> String {

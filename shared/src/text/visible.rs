@@ -1,6 +1,6 @@
 //! Text in which nothing may be hidden, because the user is asked to approve it.
 
-use crate::text::is_terminal_control;
+use super::is_terminal_control;
 
 const EMOJI_STYLE: char = '\u{fe0f}';
 
