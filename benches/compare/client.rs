@@ -72,6 +72,13 @@ impl Client {
         Ok(took)
     }
 
+    /// Whether a call with this text is denied.
+    pub(crate) fn is_denied(&mut self, text: &str) -> Result<bool> {
+        self.send("tools/call", &format!(r#""name":"{TOOL}","arguments":{{"text":"{text}"}}"#))?;
+        self.receive()?;
+        Ok(memmem::find(&self.reply, br#""isError":true"#).is_some())
+    }
+
     /// Returns how long it took, and how many of the server's tools it had.
     pub(crate) fn list(&mut self) -> Result<(Duration, usize)> {
         let started = Instant::now();

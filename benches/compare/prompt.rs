@@ -139,7 +139,7 @@ impl User {
     }
 
     /// A first run is left out. It fills the caches, and starts clotho's daemon and Codex's.
-    fn measure<const COUNT: usize>(&self, repls: &[Repl; COUNT]) -> Result<[[f64; COUNT]; 2]> {
+    fn measure(&self, repls: &[Repl]) -> Result<[Vec<f64>; 2]> {
         for repl in repls {
             self.time(repl)?;
         }

@@ -8,20 +8,21 @@ use anyhow::Result;
 pub(crate) const ROUNDS: usize = 9;
 
 /// Measures each subject in each round, by turns, and gives every figure's median for each subject.
-pub(crate) fn measure_alternately<S, const SUBJECTS: usize, const FIGURES: usize>(
-    subjects: &[S; SUBJECTS],
+pub(crate) fn measure_alternately<S, const FIGURES: usize>(
+    subjects: &[S],
     rounds: usize,
     measure: impl Fn(&S) -> Result<[f64; FIGURES]>,
-) -> Result<[[f64; SUBJECTS]; FIGURES]> {
-    let mut seen = [const { Vec::new() }; SUBJECTS];
-    for turn in 0..SUBJECTS * rounds {
+) -> Result<[Vec<f64>; FIGURES]> {
+    let count = subjects.len();
+    let mut seen = vec![Vec::new(); count];
+    for turn in 0..count * rounds {
         // Each round starts with the next subject.
-        let subject = (turn + turn / SUBJECTS) % SUBJECTS;
+        let subject = (turn + turn / count) % count;
         seen[subject].push(measure(&subjects[subject])?);
     }
 
     Ok(std::array::from_fn(|figure| {
-        seen.each_ref().map(|rounds| percentile(rounds.iter().map(|round| round[figure]).collect(), 50))
+        seen.iter().map(|rounds| percentile(rounds.iter().map(|round| round[figure]).collect(), 50)).collect()
     }))
 }
 
@@ -45,12 +46,12 @@ pub(crate) fn row(label: &str, cells: &[f64]) {
 
 /// Bars of how many times better clotho is, beside a line for the peer.
 pub(crate) fn chart(ratios: &[(&str, f64)]) -> String {
-    let left = 230.0;
+    let left = 250.0;
     let height = 30 * ratios.len() + 50;
     let mut svg = format!(
         r##"<svg xmlns="http://www.w3.org/2000/svg" width="680" height="{height}" font-family="sans-serif" font-size="13">
 <rect width="100%" height="100%" fill="#fff"/>
-<text x="10" y="22" font-weight="bold">Times better than mcp-proxy 0.6.0, in the worse protocol era (log scale)</text>
+<text x="10" y="22" font-weight="bold">Times better than mcp-proxy 0.6.0, with the worse protocol version (log scale)</text>
 "##
     );
     for (index, (label, ratio)) in ratios.iter().enumerate() {
@@ -70,7 +71,7 @@ pub(crate) fn chart(ratios: &[(&str, f64)]) -> String {
     svg + &format!("<path d=\"M{left} 34V{}\" stroke=\"#555\"/>\n</svg>\n", height - 14)
 }
 
-fn rounded(number: f64) -> String {
+pub(crate) fn rounded(number: f64) -> String {
     let decimals = if number < 1.0 {
         2
     } else if number < 20.0 {

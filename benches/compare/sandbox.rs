@@ -1,12 +1,12 @@
 //! What a sandbox adds to a server's start, and to a call.
 
-use anyhow::{Context, Result, ensure};
-use serde_json::Value;
+use anyhow::Result;
 
 use crate::client::Protocol;
-use crate::gateway::{Gateway, Program, Upstream};
+use crate::program::Program;
 use crate::report::{ROUNDS, heading, measure_alternately, row};
 use crate::speed::{latency, on_one_core, under_load};
+use crate::upstream::Upstream;
 
 /// Nothing connects to the listed host, but listing it sets up the network namespace and the proxy.
 const SANDBOXES: [&str; 3] = ["false", "true", r#"{"read": ["/usr/share"], "network": ["example.invalid"]}"#];
@@ -15,8 +15,8 @@ const RESTARTS: usize = 101;
 pub(crate) fn run(clotho: &Program) -> Result<()> {
     let start = |sandbox| clotho.start(Upstream::Sandboxed(sandbox));
     let gateways = [start(SANDBOXES[0])?, start(SANDBOXES[1])?, start(SANDBOXES[2])?];
-    let default = format!("Default ({})", mode_of(&gateways[1])?);
-    let lists = format!("Paths and hosts ({})", mode_of(&gateways[2])?);
+    let default = format!("Default ({})", gateways[1].sandbox_mode()?);
+    let lists = format!("Paths and hosts ({})", gateways[2].sandbox_mode()?);
     heading(&["A server's sandbox", "None", &default, &lists]);
 
     let [restart] = measure_alternately(&gateways, RESTARTS, |gateway| {
@@ -24,7 +24,7 @@ pub(crate) fn run(clotho: &Program) -> Result<()> {
     })?;
     drop(gateways);
     row("A whole `clotho mcp restart`, until the server is ready, ms", &restart);
-    row("Added to a start, ms", &restart.map(|time| time - restart[0]));
+    row("Added to a start, ms", &restart.iter().map(|time| time - restart[0]).collect::<Vec<_>>());
 
     let [p50, p99] = on_one_core(|| {
         measure_alternately(&SANDBOXES, ROUNDS, |sandbox| latency(&start(sandbox)?, Protocol::Stateless))
@@ -36,12 +36,4 @@ pub(crate) fn run(clotho: &Program) -> Result<()> {
         measure_alternately(&SANDBOXES, ROUNDS, |sandbox| under_load(&start(sandbox)?, Protocol::Stateless))?;
     row("Calls a second, 16 clients", &rate);
     Ok(())
-}
-
-/// A server that fell back to running unconfined would make the sandbox look free.
-fn mode_of(gateway: &Gateway) -> Result<String> {
-    let servers: Value = serde_json::from_slice(&gateway.command("mcp --json").output()?.stdout)?;
-    let mode = servers[0]["sandbox"]["mode"].as_str().context("the server has no sandbox")?;
-    ensure!(matches!(mode, "namespace" | "landlock"), "the server's sandbox is {mode}");
-    Ok(mode.into())
 }

@@ -8,13 +8,14 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 
 use crate::client::{Client, Protocol};
-use crate::gateway::{Program, Upstream};
+use crate::program::{Program, Subjects};
 use crate::report::{heading, measure_alternately, percentile, row, sample_millis};
+use crate::upstream::Upstream;
 
 /// Gives a time in milliseconds, and the memory after it.
 type Job = fn(&Program, usize) -> Result<[f64; 2]>;
 
-pub(crate) fn run(programs: &[Program; 2]) -> Result<()> {
+pub(crate) fn run(subjects: &Subjects) -> Result<()> {
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
     heading(&["Job", "ms", "at 10×", "MiB", "at 10×", "mcp-proxy at 10×, ms", "MiB"]);
@@ -27,15 +28,15 @@ pub(crate) fn run(programs: &[Program; 2]) -> Result<()> {
         ("Relay a 1 MB result", 1_000_000, result),
     ];
     for (label, size, job) in shared {
-        let [time, memory] = measure_alternately(&[size, 10 * size], 3, |size| job(&programs[0], *size))?;
-        row(label, &[time, memory, job(&programs[1], 10 * size)?].concat());
+        let [time, memory] = measure_alternately(&[size, 10 * size], 3, |size| job(subjects.clotho(), *size))?;
+        row(label, &[time, memory, job(subjects.peer(), 10 * size)?.into()].concat());
     }
 
     heading(&["Job", "ms", "at 10×", "MiB", "at 10×"]);
     let own: [(&str, usize, Job); 2] =
         [("`clotho chats` among 1,000", 1000, chats), ("`clotho calls` among 20,000", 20_000, calls)];
     for (label, size, job) in own {
-        row(label, &measure_alternately(&[size, 10 * size], 3, |size| job(&programs[0], *size))?.concat());
+        row(label, &measure_alternately(&[size, 10 * size], 3, |size| job(subjects.clotho(), *size))?.concat());
     }
     Ok(())
 }

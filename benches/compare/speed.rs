@@ -8,54 +8,72 @@ use anyhow::{Context, Result, ensure};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
 use crate::client::{Client, INITIALIZE_PARAMS, Protocol, TOOL};
-use crate::gateway::{Gateway, Program, Upstream};
-use crate::report::{ROUNDS, chart, heading, measure_alternately, percentile, row, sample_millis};
+use crate::gateway::Gateway;
+use crate::program::{Program, Subjects};
+use crate::report::{ROUNDS, chart, heading, measure_alternately, percentile, rounded, row, sample_millis};
 use crate::server;
+use crate::upstream::Upstream;
 
 const PLAIN: Upstream = Upstream::with_tools(1);
-const HEADLINES: [&str; 6] = [
+const MANY_SERVERS: Upstream = Upstream::Stdio { servers: 200, tools: 10, delay_ms: 100 };
+const ROWS: [&str; 9] = [
     "Calls a second, 16 clients",
     "CPU per call, µs",
     "p50, one client, one core, µs",
-    "Listing 2,000 tools, ms",
+    "p99, one client, one core, µs",
+    "Calls a second, HTTP upstream",
     "A 10 MB result, ms",
+    "Listing 2,000 tools, ms",
+    "Starting 200 servers, ms",
     "Idle memory, MiB",
 ];
 
-pub(crate) fn run(programs: &[Program; 2]) -> Result<()> {
+pub(crate) fn run(subjects: &Subjects) -> Result<()> {
+    check_guards_are_on(subjects.clotho())?;
     let url = server::serve_http()?;
-    let mut worst = [f64::MAX; 6];
-    for (protocol, name) in
+    let [startup] = measure_alternately(&subjects.gateways, ROUNDS, |program| {
+        Ok([program.start(MANY_SERVERS)?.startup_time.as_secs_f64() * 1e3])
+    })?;
+
+    let mut worst = [f64::MAX; ROWS.len()];
+    for (protocol, title) in
         [(Protocol::Legacy, "Clients of 2025-06-18"), (Protocol::Stateless, "Clients of 2026-07-28")]
     {
-        heading(&[name, "clotho", programs[1].name_as_peer(), "Times better"]);
-        let [rate, cpu] =
-            measure_alternately(programs, ROUNDS, |program| under_load(&program.start(PLAIN)?, protocol))?;
+        let all = subjects.with_floor();
+        let [rate, cpu] = measure_alternately(&all, ROUNDS, |program| under_load(&program.start(PLAIN)?, protocol))?;
         let [p50, p99] =
-            on_one_core(|| measure_alternately(programs, ROUNDS, |program| latency(&program.start(PLAIN)?, protocol)))?;
-        let [listing] = measure_alternately(programs, ROUNDS, |program| listing(program, protocol))?;
-        let [memory, large] =
-            measure_alternately(programs, ROUNDS, |program| memory_and_large_result(program, protocol))?;
-        let [remote] = measure_alternately(programs, ROUNDS, |program| {
-            let [rate, _] = under_load(&program.start(Upstream::Http(&url))?, protocol)?;
-            Ok([rate])
-        })?;
-        for (index, figures) in [rate, cpu, p50, listing, large, memory].into_iter().enumerate() {
-            worst[index] = worst[index].min(compare(HEADLINES[index], figures));
+            on_one_core(|| measure_alternately(&all, ROUNDS, |program| latency(&program.start(PLAIN)?, protocol)))?;
+        let [remote, _] =
+            measure_alternately(&all, ROUNDS, |program| under_load(&program.start(Upstream::Http(&url))?, protocol))?;
+        let [large] = measure_alternately(&all, ROUNDS, |program| large_result(program, protocol))?;
+        let [listing] = measure_alternately(&subjects.gateways, ROUNDS, |program| listing(program, protocol))?;
+        let [memory] = measure_alternately(&subjects.gateways, ROUNDS, |program| idle_memory(program, protocol))?;
+
+        heading(&[&[title], &all.iter().map(Program::name).collect::<Vec<_>>()[..]].concat());
+        for (index, figures) in
+            [rate, cpu, p50, p99, remote, large, listing, startup.clone(), memory].into_iter().enumerate()
+        {
+            worst[index] = worst[index].min(compare(ROWS[index], &figures));
         }
-        compare("p99, one client, one core, µs", p99);
-        compare("Calls a second, HTTP upstream with a token", remote);
     }
 
     if let Some(path) = std::env::var_os("CHART") {
-        let bars: Vec<_> = HEADLINES.into_iter().map(without_details).zip(worst).collect();
+        let bars: Vec<_> = ROWS.into_iter().map(without_unit).zip(worst).collect();
         std::fs::write(path, chart(&bars))?;
     }
-    run_clotho_only(&programs[0])
+    run_clotho_only(subjects.clotho())
 }
 
-fn without_details(label: &str) -> &str {
-    label.split_once(", ").map_or(label, |(name, _)| name)
+/// The figures are for a clotho that checks an argument of each call, and whose server is in a sandbox.
+fn check_guards_are_on(clotho: &Program) -> Result<()> {
+    let gateway = clotho.start(PLAIN)?;
+    let mut client = Client::open(&gateway, Protocol::Legacy)?;
+    ensure!(client.is_denied("forbidden text")?, "the rule on arguments does not hold");
+    gateway.sandbox_mode().map(drop)
+}
+
+fn without_unit(label: &str) -> &str {
+    [", µs", ", ms", ", MiB"].into_iter().find_map(|unit| label.strip_suffix(unit)).unwrap_or(label)
 }
 
 fn run_clotho_only(clotho: &Program) -> Result<()> {
@@ -69,10 +87,16 @@ fn run_clotho_only(clotho: &Program) -> Result<()> {
     Ok(())
 }
 
-fn compare(label: &str, [ours, theirs]: [f64; 2]) -> f64 {
-    let ratio = if label.starts_with("Calls a second") { ours / theirs } else { theirs / ours };
-    row(label, &[ours, theirs, ratio]);
-    ratio
+/// Prints each figure with how many times better it is than the peer's, which is the second. Returns that for the first.
+fn compare(label: &str, figures: &[f64]) -> f64 {
+    let peers = figures[1];
+    let ratio = |figure: f64| if label.starts_with("Calls a second") { figure / peers } else { peers / figure };
+    let cell = |(index, figure): (usize, &f64)| match index {
+        1 => rounded(*figure),
+        _ => format!("{} ({}×)", rounded(*figure), rounded(ratio(*figure))),
+    };
+    println!("| {label} | {} |", figures.iter().enumerate().map(cell).collect::<Vec<_>>().join(" | "));
+    ratio(figures[0])
 }
 
 pub(crate) fn under_load(gateway: &Gateway, protocol: Protocol) -> Result<[f64; 2]> {
@@ -86,15 +110,19 @@ pub(crate) fn under_load(gateway: &Gateway, protocol: Protocol) -> Result<[f64; 
     Ok([rate, cpu_time.as_secs_f64() * 1e6 / calls])
 }
 
-fn memory_and_large_result(program: &Program, protocol: Protocol) -> Result<[f64; 2]> {
+fn idle_memory(program: &Program, protocol: Protocol) -> Result<[f64; 1]> {
     let gateway = program.start(PLAIN)?;
     let mut client = Client::open(&gateway, protocol)?;
     client.call(0)?;
     std::thread::sleep(Duration::from_millis(500));
+    Ok([gateway.memory()?])
+}
 
-    let idle_memory = gateway.memory()?;
+fn large_result(program: &Program, protocol: Protocol) -> Result<[f64; 1]> {
+    let gateway = program.start(PLAIN)?;
+    let mut client = Client::open(&gateway, protocol)?;
     let times = sample_millis(9, || client.call(10_000_000))?;
-    Ok([idle_memory, percentile(times, 50)])
+    Ok([percentile(times, 50)])
 }
 
 pub(crate) fn latency(gateway: &Gateway, protocol: Protocol) -> Result<[f64; 2]> {
