@@ -9,7 +9,7 @@ use arc_swap::ArcSwap;
 use clotho_gateway_base::process::Reaper;
 use clotho_shared::random_id;
 use clotho_shared::variables::Environment;
-use tokio::sync::{broadcast, watch};
+use tokio::sync::{Mutex, broadcast, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -49,6 +49,7 @@ pub struct UpstreamContext {
     pub changes: watch::Sender<()>,
     /// Goes up whenever a catalog may have become stale.
     generation: AtomicU64,
+    write_turn: Arc<Mutex<()>>,
 }
 
 impl UpstreamContext {
@@ -72,6 +73,7 @@ impl UpstreamContext {
             instance: random_id(),
             changes: watch::Sender::new(()),
             generation: AtomicU64::new(0),
+            write_turn: Arc::default(),
         }
     }
 
@@ -86,6 +88,16 @@ impl UpstreamContext {
     pub fn invalidate_catalogs(&self) {
         self.generation.fetch_add(1, Ordering::Release);
         self.changes.send_replace(());
+    }
+
+    /// For a write that only the gateway's exit waits for. Such writes take turns, so that they leave the disk and the
+    /// cores to the servers that are still starting.
+    pub(super) fn write_later(&self, write: impl FnOnce() + Send + 'static) {
+        let turn = self.write_turn.clone();
+        self.tasks.spawn(async move {
+            let _turn = turn.lock().await;
+            _ = tokio::task::spawn_blocking(write).await;
+        });
     }
 
     pub(crate) fn variables(&self, spec: &ServerSpec, client: ClientVariables) -> Variables {

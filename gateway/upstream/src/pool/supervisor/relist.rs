@@ -79,7 +79,7 @@ impl Supervisor {
             && let Some(cache) = self.cache.clone()
         {
             let offer = listing.offer.clone();
-            _ = self.server.context.tasks.spawn_blocking(move || cache.save(era, offer)).await;
+            self.server.context.write_later(move || cache.save(era, offer));
         }
         self.era = Some(era);
 
