@@ -26,17 +26,45 @@ use_old_glibc() {
   touch "$toolchain/ready"
 }
 
+# Builds with counters, trains that build, and prepares the next one to use the counts.
+collect_profile() {
+  need python3 "to train a first build"
+  llvm_version=$(rustc -vV | sed -n 's/^LLVM version: \([0-9]*\).*/\1/p')
+  llvm=$target/llvm-$llvm_version
+  [ -x "$llvm/bin/llvm-profdata" ] || micromamba create -q -y -p "$llvm" -c conda-forge "llvm-tools=$llvm_version" >&2
+
+  profile=$target/profile
+  rm -rf "$profile"
+  export RUSTC_WORKSPACE_WRAPPER="$PWD/packaging/optimise/rustc.sh" PROFILE_FLAG="-Cprofile-generate=$profile"
+  forget_own_crates
+  cargo rustc --release --locked --bin clotho -- -Clinker="$CC"
+  python3 -B packaging/optimise/train.py "$target/release/clotho" >&2
+
+  "$llvm/bin/llvm-profdata" merge --output="$profile/merged.profdata" "$profile"/*.profraw
+  PROFILE_FLAG=-Cprofile-use=$profile/merged.profdata
+  forget_own_crates
+}
+
+# Cargo does not see the flags that a wrapper adds. All the others depend on these two.
+forget_own_crates() {
+  cargo clean --quiet --release --package clotho-shared --package clotho-gateway-embed
+}
+
 need cargo "to compile"
 case $(uname -sm) in
   "Linux x86_64")
-    # hot_code.py reads the link map of lld, which is Rust's own linker only on this platform.
     need valgrind "to see which functions a daemon runs"
-    need python3 "to put those functions side by side"
     use_old_glibc 2.17
-    cargo rustc --release --locked --bin clotho -- -Cstrip=none -Clinker="$PWD/packaging/link-hot-code.sh"
+    # With `full`, Rust calls its own functions through a table, which takes 3 MiB of memory to relocate. `-z now`
+    # makes the executable's RELRO full all the same.
+    export RUSTFLAGS="${RUSTFLAGS-} -Crelro-level=partial -Clink-arg=-Wl,-z,now"
+    collect_profile
+    # link.sh needs lld, which is Rust's own linker only on this platform.
+    cargo rustc --release --locked --bin clotho -- -Cstrip=none -Clinker="$PWD/packaging/optimise/link.sh"
     ;;
   Linux*)
     use_old_glibc 2.17
+    collect_profile
     cargo rustc --release --locked --bin clotho -- -Clinker="$CC"
     ;;
   *)

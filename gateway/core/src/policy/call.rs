@@ -132,8 +132,7 @@ impl<'a> Call<'a> {
     fn may_satisfy(&self, condition: &Condition) -> Match {
         let mut values = Vec::new();
         for (_, value) in self.members_named(&condition.argument) {
-            // Some servers read a list out of a string.
-            let items = value.clone().unquoted().items();
+            let items = items_of(&value);
             if items.is_some() && matches!(condition.pattern, ValuePattern::Command(_)) {
                 return Match::Unknown("the command is a list");
             }
@@ -211,6 +210,12 @@ pub(crate) fn restricting_tools(builtin: &str) -> impl Iterator<Item = &str> {
         _ => &[],
     };
     [builtin].into_iter().chain(twins.iter().copied())
+}
+
+/// The items of a list. Some servers also read one out of a string.
+fn items_of(value: &Json) -> Option<Vec<Json>> {
+    let may_be_list = value.as_str().is_none_or(|text| text.trim_start().starts_with('['));
+    may_be_list.then(|| value.clone().unquoted().items())?
 }
 
 /// A string's text, or a number or a boolean as it is written.

@@ -74,7 +74,7 @@ pub(crate) fn are_alike(a: &str, b: &str) -> bool {
         let letters = name.chars().take_while(|c| *c != '\0').filter(|c| !matches!(c, '_' | '-'));
         letters.filter_map(|c| c.to_lowercase().next()).flat_map(char::to_uppercase)
     }
-    folded(a).eq(folded(b))
+    a == b || folded(a).eq(folded(b))
 }
 
 #[cfg(test)]
