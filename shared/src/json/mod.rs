@@ -98,16 +98,30 @@ impl Json {
 
     /// Each key with its value, in order; nothing unless this is an object.
     pub fn members(&self) -> impl Iterator<Item = (Cow<'_, str>, Self)> {
+        self.quoted_members().filter_map(move |(key, value)| Some((string_contents(key)?, self.part(value))))
+    }
+
+    /// The same for a reader that looks for a few keys. Checking each one's UTF-8 again and sharing each value would
+    /// cost more than finding them.
+    pub(crate) fn member_bytes(&self) -> impl Iterator<Item = (Cow<'_, [u8]>, &[u8])> {
+        self.quoted_members().filter_map(|(key, value)| Some((string_bytes(key)?, value)))
+    }
+
+    /// `text` is one of the values within this.
+    pub(crate) fn part(&self, text: &[u8]) -> Self {
+        Self(self.0.slice_ref(text))
+    }
+
+    fn quoted_members(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
         let mut parts = split::parts(if self.is_object() { &self.0 } else { &[] });
-        let pairs = std::iter::from_fn(move || parts.next().zip(parts.next()));
-        pairs.filter_map(move |(key, value)| Some((string_contents(key)?, Self(self.0.slice_ref(value)))))
+        std::iter::from_fn(move || parts.next().zip(parts.next()))
     }
 
     /// The member of this name, or the last of several; `None` unless this is an object.
     pub fn get(&self, key: &str) -> Option<Self> {
-        let find = || self.members().filter(|(name, _)| name == key).last();
+        let find = || self.member_bytes().filter(|(name, _)| **name == *key.as_bytes()).last();
         let (_, value) = run_blocking_if_large(self.0.len(), find)?;
-        Some(value)
+        Some(self.part(value))
     }
 
     pub fn object(&self) -> Option<Object> {
@@ -115,7 +129,7 @@ impl Json {
     }
 
     pub fn items(&self) -> Option<Vec<Self>> {
-        let items = || split::parts(&self.0).map(|item| Self(self.0.slice_ref(item))).collect();
+        let items = || split::parts(&self.0).map(|item| self.part(item)).collect();
         self.0.starts_with(b"[").then(|| run_blocking_if_large(self.0.len(), items))
     }
 
@@ -156,9 +170,16 @@ impl<'de> Deserialize<'de> for Json {
 }
 
 fn string_contents(string: &[u8]) -> Option<Cow<'_, str>> {
+    match string_bytes(string)? {
+        Cow::Borrowed(plain) => str::from_utf8(plain).ok().map(Cow::Borrowed),
+        Cow::Owned(decoded) => String::from_utf8(decoded).ok().map(Cow::Owned),
+    }
+}
+
+fn string_bytes(string: &[u8]) -> Option<Cow<'_, [u8]>> {
     match string.strip_prefix(b"\"")?.strip_suffix(b"\"")? {
-        escaped if escaped.contains(&b'\\') => value::decode_string(string).map(Cow::Owned),
-        plain => std::str::from_utf8(plain).ok().map(Cow::Borrowed),
+        escaped if escaped.contains(&b'\\') => Some(value::decode_string(string)?.into_bytes().into()),
+        plain => Some(plain.into()),
     }
 }
 

@@ -12,11 +12,11 @@ pub struct Object(Vec<(Cow<'static, str>, Json)>);
 
 impl Object {
     pub(super) fn of(json: &Json) -> Self {
-        let intern = |key: Cow<str>| match COMMON_KEYS.into_iter().find(|common| *common == key) {
+        let intern = |key: &[u8]| match COMMON_KEYS.into_iter().find(|common| common.as_bytes() == key) {
             Some(common) => Cow::Borrowed(common),
-            None => Cow::Owned(key.into_owned()),
+            None => Cow::Owned(String::from_utf8_lossy(key).into_owned()),
         };
-        Self(json.members().map(|(key, value)| (intern(key), value)).collect())
+        Self(json.member_bytes().map(|(key, value)| (intern(&key), json.part(value))).collect())
     }
 
     pub fn with(mut self, key: &'static str, value: Json) -> Self {

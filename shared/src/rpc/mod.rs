@@ -138,20 +138,21 @@ impl Message {
         let mut has_version = false;
         let mut has_outcome = false;
         let mut has_other_keys = false;
-        for (key, value) in Json::parse(without_byte_order_mark(bytes)).ok()?.members() {
-            let value = (value != Json::NULL).then_some(value);
+        let message = Json::parse(without_byte_order_mark(bytes)).ok()?;
+        for (key, text) in message.member_bytes() {
+            let value = || (text != b"null").then(|| message.part(text));
             match &*key {
-                "jsonrpc" => has_version = true,
-                "method" => method = value,
-                "id" => id = value,
-                "params" => params = value,
-                "result" => {
+                b"jsonrpc" => has_version = true,
+                b"method" => method = value(),
+                b"id" => id = value(),
+                b"params" => params = value(),
+                b"result" => {
                     has_outcome = true;
-                    result = value;
+                    result = value();
                 }
-                "error" => {
+                b"error" => {
                     has_outcome = true;
-                    error = value;
+                    error = value();
                 }
                 _ => has_other_keys = true,
             }
@@ -266,17 +267,20 @@ fn without_byte_order_mark(bytes: &Bytes) -> Bytes {
 }
 
 /// A message up to the value of `key`, with room for that.
-fn opening(id: Option<&[u8]>, method: Option<&str>, key: &str, room: usize) -> Vec<u8> {
+fn opening(id: Option<&[u8]>, method: Option<&str>, key: &'static str, room: usize) -> Vec<u8> {
     let mut line = Vec::with_capacity(room + 128);
-    let mut envelope = ObjectWriter::open(&mut line);
-    envelope.key("jsonrpc").extend_from_slice(br#""2.0""#);
+    line.extend_from_slice(br#"{"jsonrpc":"2.0""#);
     if let Some(id) = id {
-        write_on_one_line(id, envelope.key("id"));
+        line.extend_from_slice(br#","id":"#);
+        write_on_one_line(id, &mut line);
     }
     if let Some(method) = method {
-        write_string(method, envelope.key("method"));
+        line.extend_from_slice(br#","method":"#);
+        write_string(method, &mut line);
     }
-    envelope.key(key);
+    for part in [",\"", key, "\":"] {
+        line.extend_from_slice(part.as_bytes());
+    }
     line
 }
 
