@@ -26,23 +26,29 @@ use_old_glibc() {
   touch "$toolchain/ready"
 }
 
-# Builds with counters, trains that build, and prepares the next one to use the counts.
+# Has the next build guided by a profile, which is collected again whenever a source is newer than it.
+use_profile() {
+  profile=$target/profile/merged.profdata
+  export RUSTC_WORKSPACE_WRAPPER="$PWD/packaging/optimise/rustc.sh"
+  if [ ! -e "$profile" ] || [ -n "$(find Cargo.* gateway packaging shared src -type f -newer "$profile")" ]; then
+    collect_profile "$target/profile"
+  fi
+  export PROFILE_FLAG="-Cprofile-use=$profile"
+}
+
+# Builds with counters, and trains that build.
 collect_profile() {
   need python3 "to train a first build"
   llvm_version=$(rustc -vV | sed -n 's/^LLVM version: \([0-9]*\).*/\1/p')
   llvm=$target/llvm-$llvm_version
   [ -x "$llvm/bin/llvm-profdata" ] || micromamba create -q -y -p "$llvm" -c conda-forge "llvm-tools=$llvm_version" >&2
 
-  profile=$target/profile
-  rm -rf "$profile"
-  export RUSTC_WORKSPACE_WRAPPER="$PWD/packaging/optimise/rustc.sh" PROFILE_FLAG="-Cprofile-generate=$profile"
+  rm -rf "$1"
   forget_own_crates
-  cargo rustc --release --locked --bin clotho -- -Clinker="$CC"
+  PROFILE_FLAG=-Cprofile-generate=$1 cargo rustc --release --locked --bin clotho -- -Clinker="$CC"
   python3 -B packaging/optimise/train.py "$target/release/clotho" >&2
-
-  "$llvm/bin/llvm-profdata" merge --output="$profile/merged.profdata" "$profile"/*.profraw
-  PROFILE_FLAG=-Cprofile-use=$profile/merged.profdata
   forget_own_crates
+  "$llvm/bin/llvm-profdata" merge --output="$1/merged.profdata" "$1"/*.profraw
 }
 
 # Cargo does not see the flags that a wrapper adds. All the others depend on these two.
@@ -58,13 +64,13 @@ case $(uname -sm) in
     # With `full`, Rust calls its own functions through a table, which takes 3 MiB of memory to relocate. `-z now`
     # makes the executable's RELRO full all the same.
     export RUSTFLAGS="${RUSTFLAGS-} -Crelro-level=partial -Clink-arg=-Wl,-z,now"
-    collect_profile
+    use_profile
     # link.sh needs lld, which is Rust's own linker only on this platform.
     cargo rustc --release --locked --bin clotho -- -Cstrip=none -Clinker="$PWD/packaging/optimise/link.sh"
     ;;
   Linux*)
     use_old_glibc 2.17
-    collect_profile
+    use_profile
     cargo rustc --release --locked --bin clotho -- -Clinker="$CC"
     ;;
   *)
