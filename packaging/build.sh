@@ -65,8 +65,8 @@ case $(uname -sm) in
     # makes the executable's RELRO full all the same.
     export RUSTFLAGS="${RUSTFLAGS-} -Crelro-level=partial -Clink-arg=-Wl,-z,now"
     use_profile
-    # link.sh needs lld, which is Rust's own linker only on this platform.
-    cargo rustc --release --locked --bin clotho -- -Cstrip=none -Clinker="$PWD/packaging/optimise/link.sh"
+    # link-hot-code.sh needs lld, which is Rust's own linker only on this platform.
+    cargo rustc --release --locked --bin clotho -- -Cstrip=none -Clinker="$PWD/packaging/optimise/link-hot-code.sh"
     ;;
   Linux*)
     use_old_glibc 2.17
