@@ -119,10 +119,11 @@ fn a_daemon_stops_although_a_question_about_one_is_open() {
     assert!(!world.path("work/ran").exists());
 }
 
+/// Limit: Background commands of a chat
 #[test]
 fn unread_output_is_cut_past_128_kib() {
     for (bytes, is_cut) in [(128 << 10, false), ((128 << 10) + 1, true)] {
-        let world = World::new();
+        let world = World::new().capped();
         let steps = [start(&format!("yes | head -c {bytes}")), call("bash_output", json!({"id": 1, "wait": 60}))];
         let model = Model::start(&world, "openai", steps);
 
@@ -149,9 +150,10 @@ fn it_needs_the_permission_that_any_command_does() {
     assert!(!world.path("work/ran").exists());
 }
 
+/// Limit: Background commands of a chat
 #[test]
 fn a_chat_has_at_most_sixteen() {
-    let world = World::new();
+    let world = World::new().capped();
     let starts = (0..17).map(|_| ("bash", json!({"command": "sleep 300", "run_in_background": true})));
     let steps = [Step::Call(starts.collect()), call("bash_stop", json!({"id": 2})), start("true")];
     let model = Model::start(&world, "openai", steps);

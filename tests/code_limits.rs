@@ -8,17 +8,25 @@ use crate::support::*;
 
 /// The ids of the daemon's interpreters that are running.
 fn interpreters(daemon: &Value) -> Vec<String> {
+    children_running(daemon, "run-code")
+}
+
+/// The ids of the daemon's processes for a hidden subcommand.
+pub(crate) fn children_running(daemon: &Value, subcommand: &str) -> Vec<String> {
     let listing = std::process::Command::new("ps").args(["-A", "-ww", "-o", "ppid=,pid=,args="]).output().unwrap();
     let listing = String::from_utf8_lossy(&listing.stdout);
-    let rows =
-        listing.lines().filter(|row| row.ends_with(" run-code")).map(|row| row.split_whitespace().collect::<Vec<_>>());
+    let rows = listing
+        .lines()
+        .filter(|row| row.contains(&format!(" {subcommand}")))
+        .map(|row| row.split_whitespace().collect::<Vec<_>>());
     let daemon = daemon.to_string();
     rows.filter(|row| row[0] == daemon).map(|row| row[1].into()).collect()
 }
 
+/// Limit: A [script](code-mode.md#permissions-and-limits)
 #[test]
 fn a_script_that_computes_without_end_fails_alone() {
-    let world = with_fixture(json!({}));
+    let world = with_fixture(json!({})).capped();
     let scripts = [
         // QuickJS may give the place of the statement before a loop, so that is on the loop's line.
         "await tools.s.set({value: 1});\nconsole.log('once'); while (true) try { for (;;) console.log('again') } catch {}",
@@ -38,7 +46,7 @@ fn a_script_that_computes_without_end_fails_alone() {
 
 #[test]
 fn each_other_limit_ends_one_call_and_the_next_one_works() {
-    let world = with_fixture(json!({}));
+    let world = with_fixture(json!({})).capped();
     let mut client = McpClient::start(&world, "--expose code", Era::Initialize);
     let bomb = "const all = []; for (;;) all.push(new ArrayBuffer(1 << 20))";
     for (script, expected) in [
@@ -69,9 +77,10 @@ fn each_other_limit_ends_one_call_and_the_next_one_works() {
     eventually(|| interpreters(&daemon), Vec::is_empty);
 }
 
+/// Limit: A script's calls at once; its logs
 #[test]
 fn eight_calls_run_side_by_side_and_cancelling_ends_them_and_the_interpreter() {
-    let world = with_fixture(json!({}));
+    let world = with_fixture(json!({})).capped();
     let many = |ms: u64| format!("return Promise.all(Array.from({{length: 20}}, () => tools.s.sleep({{ms: {ms}}})))");
     let mut client = McpClient::start(&world, "--expose code", Era::Initialize);
     let id = client.begin_call("run_code", json!({"code": many(600_000)}), json!({}));
@@ -91,19 +100,27 @@ fn eight_calls_run_side_by_side_and_cancelling_ends_them_and_the_interpreter() {
     world.run("code 'await tools.s.sleep({ms: 600000})' --timeout 1").ends(1, &["time limit of 1s"]);
 }
 
+/// Limit: A [script](code-mode.md#permissions-and-limits)
 #[test]
-fn a_client_runs_eight_scripts_at_once_and_none_outlives_the_daemon() {
-    let world = with_fixture(json!({}));
+fn a_client_runs_eight_scripts_at_once_all_run_32_and_none_outlives_the_daemon() {
+    let world = with_fixture(json!({})).capped();
     let mut client = McpClient::start(&world, "--expose code", Era::Initialize);
     for _ in 0..8 {
         client.begin_call("run_code", json!({"code": "await tools.s.sleep({ms: 600000})"}), json!({}));
     }
     world.await_journal("tools/call", 8);
-    has(run_code(&mut client, "return 1"), &["too many scripts"]);
+    has(run_code(&mut client, "return 1"), &["too many scripts", "8 for a client"]);
     assert_eq!(value(&world, "return 1"), 1);
 
+    let mut others = [(); 3].map(|()| McpClient::start(&world, "--expose code", Era::Initialize));
+    for number in 0..24 {
+        others[number % 3].begin_call("run_code", json!({"code": "await tools.s.sleep({ms: 600000})"}), json!({}));
+    }
+    world.await_journal("tools/call", 32);
+    has(run(&world, "return 1"), &["too many scripts", "32 in all"]);
+
     let daemon = world.daemon_pid();
-    let running = eventually(|| interpreters(&daemon), |running| running.len() == 8);
+    let running = eventually(|| interpreters(&daemon), |running| running.len() == 32);
     signal(&daemon, Signal::KILL);
     running.into_iter().for_each(await_gone);
 }

@@ -5,7 +5,7 @@ use crate::support::mcp::{Era, McpClient};
 use crate::support::*;
 
 fn world() -> World {
-    World::with_config(json!({"http": {"listen": 0}, "mcpServers": {"s": fixture(json!({}))}}))
+    World::with_config(json!({"http": {"listen": 0}, "mcpServers": {"s": fixture(json!({}))}})).capped()
 }
 
 fn request(id: &str, method: &str, params: Value) -> Value {
@@ -68,14 +68,23 @@ fn a_batch_holds_up_no_other_request_and_is_answered_when_the_daemon_stops() {
     assert_eq!((outcomes.len(), outcomes[0].as_str()), (2, r#""a" null"#));
 }
 
+/// Limit: Replies that `mcp serve` holds until their batches are complete
 #[test]
 fn a_reply_that_is_too_large_to_hold_comes_outside_its_batch() {
-    let large = request("a", "tools/call", json!({"name": "s__echo", "arguments": {"text": "x".repeat(16 << 20)}}));
-    let output = world().pipe(&json!([large, ping("b")]).to_string(), "mcp serve").ok();
+    let world = world();
+    let lines = |bytes: usize| {
+        let large = request("a", "tools/call", json!({"name": "s__big", "arguments": {"bytes": bytes}}));
+        // The item that is no message is refused at once, so its reply is held first.
+        world.pipe(&json!([7, large]).to_string(), "mcp serve").ok().lines().map(String::from).collect::<Vec<_>>()
+    };
+    // The closing bracket and a comma are not held, and the reply's line break is.
+    let most = (16 << 20) + 1 - lines(0)[0].len();
 
-    let (arrays, alone): (Vec<_>, Vec<_>) = output.lines().partition(|line| line.starts_with('['));
-    assert_eq!(outcomes(arrays[0]), [r#""b" null"#]);
-    assert!(alone[0].len() > 16 << 20);
+    assert_eq!(lines(most).len(), 1);
+
+    let [alone, array] = lines(most + 1).try_into().unwrap();
+    assert!(alone.starts_with('{') && alone.len() > most);
+    assert_eq!(outcomes(&array), ["null -32600"]);
 }
 
 #[test]
@@ -100,6 +109,7 @@ fn a_batch_over_http_gets_an_array_or_a_stream() {
     assert_eq!(outcomes(&stateless), [r#""a" -32600"#]);
 }
 
+/// Limit: Messages in a client's batch
 #[test]
 fn nothing_of_a_batch_that_is_too_long_is_run() {
     let world = world();
@@ -110,4 +120,8 @@ fn nothing_of_a_batch_that_is_too_long_is_run() {
     assert_eq!(status, 400);
     has(body, &["at most 100 messages"]);
     assert_eq!(world.journal("tools/call").len(), 0);
+
+    let longest: Value = (0..100).map(|number| ping(&number.to_string())).collect();
+    assert_eq!(outcomes(&world.pipe(&longest.to_string(), "mcp serve").ok()).len(), 100);
+    assert_eq!(outcomes(&post(&Http::of(&world), &longest, &[]).1).len(), 100);
 }

@@ -20,7 +20,7 @@ pub(crate) fn config(oauth: Value) -> Value {
 
 /// A running daemon, and its endpoint with a fixed token.
 pub(crate) fn endpoint(oauth: Value) -> (World, Http) {
-    let world = World::with_config(config(oauth));
+    let world = World::with_config(config(oauth)).capped();
     let http = Http::of(&world);
     (world, http)
 }

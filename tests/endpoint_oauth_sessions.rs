@@ -103,6 +103,7 @@ fn a_suspended_call_is_resumed_only_by_its_subject_with_the_same_rights() {
     has(ask(json!({"scope": "a", "jti": "refreshed"}), answer), &[r#"age\":77"#]);
 }
 
+/// Limit: HTTP sessions of one OAuth subject
 #[test]
 fn one_subject_cannot_take_every_session() {
     let issuer = Issuer::start();

@@ -9,7 +9,7 @@ use crate::support::*;
 const COMPLETE: &str = "notifications/elicitation/complete";
 
 fn two_servers() -> World {
-    World::with_servers(json!({"a": fixture(json!({"NAME": "a"})), "b": fixture(json!({"NAME": "b"}))}))
+    World::with_servers(json!({"a": fixture(json!({"NAME": "a"})), "b": fixture(json!({"NAME": "b"}))})).capped()
 }
 
 /// Makes a server give this result, and returns it as the client gets it.
@@ -103,6 +103,7 @@ fn a_link_cannot_take_the_place_of_a_resource_that_another_server_lists() {
     has(read(&mut client, template), &["says a"]);
 }
 
+/// Limit: Links, and URL elicitations, whose server a session remembers
 #[test]
 fn only_the_latest_links_are_remembered() {
     let world = two_servers();
@@ -112,6 +113,22 @@ fn only_the_latest_links_are_remembered() {
     raw(&mut client, "b", json!({"content": links}));
     has(read(&mut client, "other://0"), &["no server has that resource"]);
     has(read(&mut client, "other://1"), &["says b"]);
+}
+
+/// Limit: Links, and URL elicitations, whose server a session remembers
+#[test]
+fn only_the_latest_url_elicitations_are_remembered() {
+    let world = two_servers();
+    let mut client = McpClient::start(&world, "", Era::Initialize);
+    for number in 0..=256 {
+        client.request("tools/call", json!({"name": "a__raw", "arguments": url_required(&number.to_string())}));
+    }
+
+    for id in ["0", "1"] {
+        client.call("a__notify", completion(id));
+    }
+
+    assert_eq!(client.rpc.expect(COMPLETE)["params"]["elicitationId"], "1");
 }
 
 #[test]

@@ -19,12 +19,12 @@ pub(crate) fn value(world: &World, script: &str) -> Value {
 }
 
 #[track_caller]
-fn fails(world: &World, script: &str, needles: &[&str]) {
+pub(crate) fn fails(world: &World, script: &str, needles: &[&str]) {
     has(pipe(world, script)["error"].as_str().unwrap_or_else(|| panic!("{script} succeeded")), needles);
 }
 
-fn with_fixture(more: Value) -> World {
-    World::with_config(merged(json!({"mcpServers": {"s": fixture(json!({}))}}), more))
+pub(crate) fn with_fixture(more: Value) -> World {
+    World::with_config(merged(json!({"mcpServers": {"s": fixture(json!({}))}}), more)).capped()
 }
 
 #[test]
@@ -106,6 +106,7 @@ fn a_typo_anywhere_is_found_before_any_step_runs() {
     assert!(!world.path("work/made.json").exists());
 }
 
+/// Limit: `each`
 #[test]
 fn each_runs_eight_at_once() {
     let world = with_fixture(json!({}));

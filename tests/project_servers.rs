@@ -121,9 +121,10 @@ fn one_that_failed_shows_its_error_and_is_tried_again_by_a_command_that_waits() 
     world.run("mcp --check").ends(0, &["ready"]);
 }
 
+/// Limit: Projects' servers that no session uses
 #[test]
 fn only_the_latest_32_are_kept() {
-    let world = World::with_servers(json!({"s": {"command": "srv", "scope": "project"}}));
+    let world = World::with_servers(json!({"s": {"command": "srv", "scope": "project"}})).capped();
     let pid_in = |number: usize| {
         world.write(&format!("p{number}/file"), "");
         let info = world.run_with("call s.info", |command| command.current_dir(world.path(&format!("p{number}"))));

@@ -12,14 +12,14 @@ use crate::support::*;
 const MEANINGS: [[&str; 2]; 3] = [["forecast", "umbrella"], ["invoice", "bill"], ["melody", "song"]];
 const KEY: &str = "key-for-embeddings";
 
-fn world_with(embeddings: Value) -> World {
-    let world = World::new();
+pub(crate) fn world_with(embeddings: Value) -> World {
+    let world = World::new().capped();
     write_tools(&world, "Plays a melody. It is loud.");
     configure(&world, embeddings);
     world
 }
 
-fn configure(world: &World, embeddings: Value) {
+pub(crate) fn configure(world: &World, embeddings: Value) {
     let servers = json!({"a": fixture(json!({"TOOLS": "@/tools"}))});
     world.configure(json!({"mcpServers": servers, "search": {"embeddings": embeddings}}));
 }
@@ -37,30 +37,30 @@ fn vector_of(text: &str, length: usize) -> Vec<f32> {
     vector
 }
 
-fn inputs_of(request: &Request) -> Vec<String> {
+pub(crate) fn inputs_of(request: &Request) -> Vec<String> {
     serde_json::from_value(request.json["input"].clone()).unwrap()
 }
 
 /// The vectors come in reverse order, as the API allows.
-fn answer(request: &Request, length: usize) -> Response {
+pub(crate) fn answer(request: &Request, length: usize) -> Response {
     let item = |(index, text): (usize, &String)| json!({"index": index, "embedding": vector_of(text, length)});
     json_response(200, json!({"data": Value::from_iter(inputs_of(request).iter().enumerate().rev().map(item))}))
 }
 
-fn embedded(endpoint: &Web) -> Vec<String> {
+pub(crate) fn embedded(endpoint: &Web) -> Vec<String> {
     endpoint.requests(|_| true).iter().flat_map(inputs_of).collect()
 }
 
 #[track_caller]
-fn best(world: &World, line: &str) -> String {
+pub(crate) fn best(world: &World, line: &str) -> String {
     world.tool_names(line).first().cloned().unwrap_or_default()
 }
 
-fn cache_file(world: &World) -> std::path::PathBuf {
+pub(crate) fn cache_file(world: &World) -> std::path::PathBuf {
     fs::read_dir(world.path("home/mcp/embeddings")).unwrap().next().unwrap().unwrap().path()
 }
 
-fn search_tools(client: &mut McpClient, arguments: Value) -> Value {
+pub(crate) fn search_tools(client: &mut McpClient, arguments: Value) -> Value {
     serde_json::from_str(&client.call("search_tools", arguments)).unwrap()
 }
 
@@ -239,11 +239,11 @@ fn a_project_cannot_say_where_queries_go() {
 }
 
 /// A file of a BERT model that has no layers, so that a text's vector is the mean of its words'.
-fn model_file(name: &str) -> Option<Vec<u8>> {
+pub(crate) fn model_file(name: &str) -> Option<Vec<u8>> {
     let words: Vec<_> = ["[UNK]", "[CLS]", "[SEP]"].into_iter().chain(MEANINGS.into_iter().flatten()).collect();
     let json = match name {
         "config.json" => json!({
-            "model_type": "bert", "vocab_size": words.len(), "type_vocab_size": 1, "max_position_embeddings": 16,
+            "model_type": "bert", "vocab_size": words.len(), "type_vocab_size": 1, "max_position_embeddings": 512,
             "hidden_size": 4, "intermediate_size": 4, "num_hidden_layers": 0, "num_attention_heads": 1,
         }),
         "tokenizer.json" => {
@@ -256,10 +256,18 @@ fn model_file(name: &str) -> Option<Vec<u8>> {
     Some(json.to_string().into())
 }
 
+/// Writes that model to the folder `~/model`.
+pub(crate) fn write_model(world: &World) {
+    fs::create_dir(world.path("user/model")).unwrap();
+    for name in ["config.json", "tokenizer.json", "model.safetensors"] {
+        fs::write(world.path("user/model").join(name), model_file(name).unwrap()).unwrap();
+    }
+}
+
 fn weights_of(words: &[&str]) -> Vec<u8> {
     let tensors = [
         ("word_embeddings.weight", vec![words.len(), 4], words.iter().flat_map(|word| vector_of(word, 4)).collect()),
-        ("position_embeddings.weight", vec![16, 4], vec![0.0; 64]),
+        ("position_embeddings.weight", vec![512, 4], vec![0.0; 512 * 4]),
         ("token_type_embeddings.weight", vec![1, 4], vec![0.0; 4]),
         ("LayerNorm.weight", vec![4], vec![1.0; 4]),
         ("LayerNorm.bias", vec![4], vec![0.0; 4]),

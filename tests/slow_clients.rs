@@ -1,9 +1,8 @@
-//! MCP clients that are slow to send or to read, or that open too many connections.
+//! MCP clients that are slow to send or to read.
 
 use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::TcpStream;
 use std::os::unix::net::UnixStream;
-use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -26,10 +25,10 @@ fn request(method: &str, params: Value) -> String {
 }
 
 /// An MCP client on the socket that reads only when the test does.
-struct SocketClient(BufReader<UnixStream>);
+pub(crate) struct SocketClient(BufReader<UnixStream>);
 
 impl SocketClient {
-    fn connect(world: &World) -> Self {
+    pub(crate) fn connect(world: &World) -> Self {
         let mut stream = UnixStream::connect(world.path("home/gateway.sock")).unwrap();
         stream.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
         let key = world.read("home/gateway.key");
@@ -43,12 +42,16 @@ impl SocketClient {
         client
     }
 
-    fn send(&mut self, method: &str, params: Value) {
-        writeln!(self.0.get_mut(), "{}", request(method, params)).unwrap();
+    pub(crate) fn send(&mut self, method: &str, params: Value) {
+        self.send_line(&request(method, params));
+    }
+
+    pub(crate) fn send_line(&mut self, line: &str) {
+        writeln!(self.0.get_mut(), "{line}").unwrap();
     }
 
     /// Reads through the first line that has `needle` in it, and returns the line before that one.
-    fn read_until(&mut self, needle: &str) -> String {
+    pub(crate) fn read_until(&mut self, needle: &str) -> String {
         let lines = (&mut self.0).lines().map(Result::unwrap);
         lines.take_while(|line| !line.contains(needle)).last().unwrap_or_default()
     }
@@ -70,7 +73,7 @@ fn request_large_reply(http: &Http) -> TcpStream {
 }
 
 /// Reads what has arrived, and says whether the daemon has closed the connection.
-fn is_closed(mut stream: &TcpStream) -> bool {
+pub(crate) fn is_closed(mut stream: &TcpStream) -> bool {
     stream.set_read_timeout(Some(Duration::from_millis(200))).unwrap();
     match stream.read_to_end(&mut Vec::new()) {
         Ok(_) => true,
@@ -131,25 +134,6 @@ fn stalled_connections_are_closed_while_quiet_and_slow_ones_stay_open() {
     for stream in &stalled {
         assert!(is_closed(stream));
     }
-}
-
-#[test]
-fn http_connections_cannot_take_every_file_descriptor() {
-    let world = world();
-    let mut limited = Command::new("sh");
-    limited.args(["-c", r#"ulimit -n 200 && exec "$0" daemon"#, &executable()]).env_clear().envs(&world.env);
-    let _daemon = Running::of(&mut limited);
-    eventually(|| world.run("status").code, |code| *code == Some(0));
-    let http = Http::of(&world);
-
-    let connections: Vec<_> = (0..250).map(|_| http.connect()).collect();
-    let (status, _, body) = web::get(&http.url);
-    assert_eq!(status, 503);
-    has(body, &["limit of 25 connections"]);
-    assert_eq!(world.ok("call s.echo"), "{}");
-
-    drop(connections);
-    eventually(|| web::get(&http.url).0, |status| *status == 401);
 }
 
 #[test]

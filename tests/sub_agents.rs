@@ -68,9 +68,10 @@ fn it_cannot_hand_on_more_tools_than_it_was_given() {
     assert!(!world.path("work/a").exists());
 }
 
+/// Limit: Sub-agents
 #[test]
 fn sub_agents_go_three_deep_and_a_turn_starts_ten() {
-    let world = World::new();
+    let world = World::new().capped();
     let model = Model::start(&world, "openai", (0..4).map(|_| hand_on("deeper")));
     world.ok("-p go");
     let has_agent = [2, 3].map(|request| tool_names(&model, request).contains(&"agent".into()));

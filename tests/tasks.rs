@@ -8,7 +8,7 @@ use crate::tasks_of_servers::{outcomes, servers};
 
 const RELATED: &str = "io.modelcontextprotocol/related-task";
 
-fn legacy_client(world: &World, flags: &str) -> Rpc {
+pub(crate) fn legacy_client(world: &World, flags: &str) -> Rpc {
     let mut client = Rpc::start(world.command(&format!("mcp serve {flags}")));
     let greeting = client.request("initialize", merged(initialize_params(), json!({"protocolVersion": "2025-11-25"})));
     assert_eq!(greeting["capabilities"]["tasks"]["requests"], json!({"tools": {"call": {}}}));
@@ -16,7 +16,7 @@ fn legacy_client(world: &World, flags: &str) -> Rpc {
 }
 
 /// Returns the parameters that name the task.
-fn begin_task(client: &mut Rpc, tool: &str, arguments: Value) -> Value {
+pub(crate) fn begin_task(client: &mut Rpc, tool: &str, arguments: Value) -> Value {
     let created = client.request("tools/call", json!({"name": tool, "arguments": arguments, "task": {}}));
     assert_eq!(created["task"]["status"], "working", "{created}");
     json!({"taskId": created["task"]["taskId"]})
@@ -67,9 +67,10 @@ fn a_legacy_task_is_asked_for_permission_relays_an_extensions_question_and_is_it
     assert_eq!(outcomes(&world), ["new__confirm_delete ok", "new__failing_job error"]);
 }
 
+/// Limit: Tasks and detached calls that run
 #[test]
 fn tasks_are_limited_expire_and_are_cancelled_by_request_or_with_their_client() {
-    let world = World::with_servers(servers(json!({})));
+    let world = World::with_servers(servers(json!({}))).capped();
     let mut client = legacy_client(&world, "--detach-after 0.01");
     let brief = client.request("tools/call", json!({"name": "s__echo", "task": {"ttl": 1}}));
     let brief = json!({"taskId": brief["task"]["taskId"]});
@@ -97,12 +98,13 @@ fn tasks_are_limited_expire_and_are_cancelled_by_request_or_with_their_client() 
     assert_eq!(world.journal("tools/call").len(), 66);
 }
 
+/// Limit: Their results
 #[test]
 fn past_a_limit_a_fetched_result_goes_first_and_then_the_oldest_or_the_largest() {
-    let world = World::with_servers(servers(json!({})));
+    let world = World::with_servers(servers(json!({}))).capped();
     let mut client = legacy_client(&world, "");
     let finish = |client: &mut Rpc, bytes: usize| {
-        let task = begin_task(client, "s__big", json!({"bytes": bytes}));
+        let task = begin_task(client, "s__big", json!({"bytes": bytes - BIG_OVERHEAD}));
         while client.request("tasks/get", task.clone())["status"] == "working" {
             sleep_seconds(0.002);
         }
@@ -112,13 +114,17 @@ fn past_a_limit_a_fetched_result_goes_first_and_then_the_oldest_or_the_largest()
         eventually(|| client.request("tasks/get", task.clone()), |reply| reply["code"] == -32602);
     };
 
-    let small: Vec<_> = (0..256).map(|_| finish(&mut client, 1)).collect();
+    let small: Vec<_> = (0..256).map(|_| finish(&mut client, 100)).collect();
     client.request("tasks/result", small[9].clone());
     let large = finish(&mut client, 33 << 20);
     await_dropped(&mut client, &small[9]);
-    finish(&mut client, 1);
+    finish(&mut client, 100);
     await_dropped(&mut client, &small[0]);
-    finish(&mut client, 33 << 20);
+    // With this one they have 64 MiB, so only their number drops one.
+    finish(&mut client, (31 << 20) - 255 * 100);
+    await_dropped(&mut client, &small[1]);
+    assert_eq!(client.request("tasks/get", large.clone())["status"], "completed");
+    finish(&mut client, 101);
     await_dropped(&mut client, &large);
     assert_eq!(client.request("tasks/list", json!({}))["tasks"].as_array().unwrap().len(), 256);
 }

@@ -120,6 +120,7 @@ fn a_remote_task_is_followed_through_an_outage_and_on_the_connection_that_has_th
     assert_eq!(web.requests(|request| request.json["method"] == "tools/call").len(), 3);
 }
 
+/// Limit: Polling a server's task; an outage of its server; its questions
 #[test]
 fn a_task_that_breaks_the_rules_ends_with_its_outcome_or_a_short_error() {
     let polls = AtomicUsize::new(0);
@@ -139,18 +140,22 @@ fn a_task_that_breaks_the_rules_ends_with_its_outcome_or_a_short_error() {
             ("tasks/get", Some("nested")) => {
                 json!({"status": "completed", "result": {"resultType": "task", "taskId": "t"}})
             }
-            ("tasks/get", Some("asks")) => {
-                let key = polls.fetch_add(1, Ordering::Relaxed).to_string();
-                json!({"status": "input_required", "inputRequests": {key: {"method": "ping"}}})
-            }
+            ("tasks/get", Some("asks")) => match polls.fetch_add(1, Ordering::Relaxed) {
+                // The first call asks 1024 questions, and the second one more.
+                1024 | 2050.. => {
+                    json!({"status": "completed", "result": {"content": [{"type": "text", "text": "fine"}]}})
+                }
+                key => json!({"status": "input_required", "inputRequests": {key.to_string(): {"method": "ping"}}}),
+            },
             ("tasks/get" | "tasks/update" | "tasks/cancel", _) => json!({}),
             _ => return respond(405, &[], ""),
         };
         json_response(200, json!({"jsonrpc": "2.0", "id": request.json["id"], "result": result}))
     });
-    let world = World::with_servers(json!({"far": {"url": web.url("/mcp")}}));
+    let world = World::with_servers(json!({"far": {"url": web.url("/mcp")}})).capped();
 
     assert_eq!(world.ok("call far.job id=done"), "fine");
+    assert_eq!(world.spawn("call far.job id=asks").finish_within(120).ok(), "fine");
     for (id, cause) in [
         ("error", "it broke"),
         ("wordy", "the task failed: xxx"),
@@ -163,7 +168,7 @@ fn a_task_that_breaks_the_rules_ends_with_its_outcome_or_a_short_error() {
         assert!(outcome.stderr.len() < 2000);
     }
     eventually(|| web.requests(|request| request.json["method"] == "tasks/cancel").len(), |count| *count == 2);
-    assert_eq!(web.requests(|request| request.json["method"] == "tools/call").len(), 6);
+    assert_eq!(web.requests(|request| request.json["method"] == "tools/call").len(), 7);
 }
 
 #[test]

@@ -165,10 +165,11 @@ fn a_write_that_is_cancelled_halfway_is_finished_and_can_be_undone() {
     }
 }
 
+/// Limit: What `/undo` keeps
 #[test]
 fn a_file_over_the_limit_is_named_and_left() {
     for (size, outcome) in [(16 << 20, "Restored big."), ((16 << 20) + 1, "big: it was too large")] {
-        let world = World::new();
+        let world = World::new().capped();
         world.write("work/big", "x".repeat(size));
         let _model = Model::start(&world, "openai", [write("big", "small")]);
         world.pipe("go\n/undo\n", "--yolo").ends(0, &[outcome]);

@@ -66,9 +66,10 @@ fn a_wrong_declaration_is_reported_with_its_line() {
     }
 }
 
+/// Limit: A run's inputs
 #[test]
 fn inputs_have_a_limit() {
-    let world = world("inputs: [a, b, c, d, e]\nsteps: [{id: a, pipe: echo 1}]");
+    let world = world("inputs: [a, b, c, d, e]\nsteps: [{id: a, pipe: echo 1}]").capped();
     let quarters = ["a", "b", "c", "d"].map(|name| format!("--input {name}={}", "x".repeat(64 << 10))).join(" ");
     world.ok(&format!("flow w.yaml {quarters} --input e="));
     world.run(&format!("flow w.yaml {quarters} --input e=x")).ends(2, &["limit of 256 KiB"]);

@@ -95,6 +95,28 @@ fn a_follower_that_stops_reading_does_not_hold_up_the_run_and_misses_no_step() {
     assert_eq!(kinds(&follower.finish().ok()).matches("step_end").count(), items.len() + 3);
 }
 
+/// Limit: A model's text, tool calls and warnings waiting for one follower of a run
+#[test]
+fn a_follower_that_stops_reading_is_told_how_much_of_an_answer_it_missed() {
+    let steps = format!("steps:\n- {WAIT}\n- {{id: ask, agent: a, dependsOn: [wait]}}");
+    let world = world(&format!("agents: {{a: {{description: d}}}}\n{steps}")).capped();
+    // They are more than the connection's buffers and the follower's queue hold together.
+    let pieces = (0..120).map(|_| model_events::delta(json!({"content": "x".repeat(64 << 10)})));
+    let _model = Model::start(&world, "openai", [Step::Events(pieces.chain([model_events::finish("stop")]).collect())]);
+    let id = world.ok("flow w.yaml --detach");
+    let follower = world.spawn(&format!("runs {id} -f --json"));
+    follower.await_output("step_start");
+
+    signal(&follower.child.id().into(), Signal::STOP);
+    world.write("work/go", "");
+    eventually(|| world.json("status --json")["runs"].clone(), |runs| *runs == json!([]));
+    signal(&follower.child.id().into(), Signal::CONT);
+
+    let events = follower.finish().ok();
+    assert!(events.contains("events were read too slowly"));
+    assert_eq!(events.matches(r#""type":"step_end""#).count(), 2);
+}
+
 #[test]
 fn what_can_be_known_at_once_is_reported_by_the_command_that_detaches() {
     let world = world("steps: [{id: a, tool: s.ecko}]");
@@ -200,11 +222,12 @@ fn a_run_whose_daemon_was_killed_is_followed_to_where_it_stopped() {
     assert_eq!(paste(&world, &followed.stderr).ok(), "the answer");
 }
 
+/// Limit: Detached runs at one time
 #[test]
 fn detached_runs_have_a_limit_which_does_not_hold_for_the_foreground() {
     let world = world(
         "inputs: {wait: true}\nsteps: [{id: a, pipe: echo 1, loop: {maxIterations: 2, delay: 10m}, condition: inputs.wait}]",
-    );
+    ).capped();
     let ids: Vec<_> = (0..32).map(|_| world.ok("flow w.yaml --detach")).collect();
     world.run("flow w.yaml --detach").ends(1, &["limit of 32 detached runs"]);
     world.ok("flow w.yaml --input wait=no");

@@ -4,12 +4,16 @@ use super::*;
 
 /// A daemon with no terminal, whose wall clock is in the file `clock`. As in a suspend, its timers do not move with it.
 pub(super) fn daemon_on_a_fake_clock(world: &World, time: &str) -> Running {
+    world.write("clock", time);
+    daemon_with_faketime(world, "1")
+}
+
+/// `keeps_timers` is `1` if the file `clock` is only for the wall clock, and else `0`.
+pub(super) fn daemon_with_faketime(world: &World, keeps_timers: &str) -> Running {
     let library = run(world, "sh -c 'ls /usr/lib/*/faketime/libfaketimeMT.so.1'").ok();
     let clock = [("LD_PRELOAD", library), ("FAKETIME_TIMESTAMP_FILE", world.path("clock").display().to_string())];
-    world.write("clock", time);
-    let daemon = Running::of(
-        world.command("daemon").envs(clock).envs([("FAKETIME_NO_CACHE", "1"), ("FAKETIME_DONT_FAKE_MONOTONIC", "1")]),
-    );
+    let settings = [("FAKETIME_NO_CACHE", "1"), ("FAKETIME_DONT_FAKE_MONOTONIC", keeps_timers)];
+    let daemon = Running::of(world.command("daemon").envs(clock).envs(settings));
     eventually(|| world.run("status").code, |code| *code == Some(0));
     daemon
 }

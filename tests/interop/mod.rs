@@ -27,6 +27,7 @@ mod tasks;
 mod team;
 mod tmux;
 mod traces;
+mod waits;
 
 use std::net::{TcpListener, TcpStream};
 use std::process::Command;

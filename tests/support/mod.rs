@@ -34,6 +34,9 @@ pub(crate) use serde_json::{Value, json};
 /// Only a test that is about to fail waits this long.
 pub(crate) const WAIT_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// What a result of the fixture's tool `big` has besides its `bytes`.
+pub(crate) const BIG_OVERHEAD: usize = r#"{"content":[{"type":"text","text":""}]}"#.len();
+
 /// A user's machine: their home folder, clotho's home and a working folder.
 pub(crate) struct World {
     root: PathBuf,

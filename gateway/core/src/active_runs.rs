@@ -196,3 +196,52 @@ impl Drop for Registration {
         self.run.ended.cancel();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::{Instant, sleep};
+
+    use super::*;
+
+    fn register(runs: &ActiveRuns) -> Registration {
+        runs.register(ActiveRunInfo { id: "id".into(), workflow: "w".into(), job: None }, Owner::Daemon).unwrap()
+    }
+
+    /// Limit: A model's text, tool calls and warnings waiting for one follower of a run
+    #[test]
+    fn a_follower_loses_the_oldest_event_past_256_or_1_mib() {
+        let oldest_kept = |count: usize, bytes: usize| {
+            let registration = register(&ActiveRuns::default());
+            let follower = registration.run.follow();
+            let event = RunEvent::output(&"x".repeat(bytes));
+            for _ in 0..count {
+                registration.run.publish(0, &event);
+            }
+            follower.try_next().unwrap().number
+        };
+
+        assert_eq!([oldest_kept(256, 1), oldest_kept(257, 1)], [0, 1]);
+        // The newest event is added to those that wait, whatever its size.
+        assert_eq!([oldest_kept(5, 255 << 10), oldest_kept(5, 256 << 10)], [0, 1]);
+    }
+
+    /// Limit: Waiting for a run to record that it was stopped
+    #[tokio::test(start_paused = true)]
+    async fn a_stopped_run_is_awaited_for_10_s() {
+        for (millis, is_in_time) in [(9_990, true), (10_010, false)] {
+            let registration = register(&ActiveRuns::default());
+            let run = registration.run.clone();
+            let ending = async move {
+                sleep(Duration::from_millis(millis)).await;
+                drop(registration);
+            };
+            assert_eq!(tokio::join!(run.wait_until_stopped(), ending).0, is_in_time);
+        }
+
+        let runs = ActiveRuns::default();
+        let _never_ends = register(&runs);
+        let began = Instant::now();
+        runs.close().await;
+        assert_eq!(began.elapsed().as_secs(), 10);
+    }
+}

@@ -76,8 +76,12 @@ fn read_pooling(folder: &Path) -> Result<Pooling> {
 }
 
 fn read_json<T: DeserializeOwned>(folder: &Path, name: &str) -> Result<T> {
+    let file = open(folder, name)?;
+    let size = file.metadata().map_or(0, |file| file.len());
+    ensure!(size <= MAX_SETTINGS_BYTES, "its {name} is larger than the limit of {} MiB", MAX_SETTINGS_BYTES >> 20);
+
     let mut text = String::new();
-    let read = open(folder, name)?.take(MAX_SETTINGS_BYTES).read_to_string(&mut text);
+    let read = file.take(MAX_SETTINGS_BYTES).read_to_string(&mut text);
     read.with_context(|| format!("cannot read its {name}"))?;
     serde_json::from_str(text.trim_start_matches('\u{FEFF}')).with_context(|| format!("cannot parse its {name}"))
 }

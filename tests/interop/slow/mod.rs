@@ -3,6 +3,7 @@
 mod cargo_install;
 mod clients;
 mod endurance;
+mod gateway_limits;
 mod kubernetes;
 mod large_archives;
 mod long_calls;

@@ -164,6 +164,7 @@ fn named_arguments_match_however_a_server_may_read_them() {
     }
 }
 
+/// Limit: A path, or a list, that a rule is matched against
 #[test]
 fn a_list_past_the_limit_is_never_allowed_and_always_restricted() {
     let rules = overrides(json!({"github(a=*)": "allow", "github(b=x)": "deny"}));
@@ -208,12 +209,19 @@ fn a_folder_that_holds_the_permissions_is_not_offered_whole() {
     }
 }
 
+/// Limit: The commands of a line, times the size of the call's arguments
 #[test]
 fn a_line_too_large_to_take_apart_needs_one_rule_for_all_of_it() {
     let rules = overrides(json!({"bash(a)": "allow", "bash(b)": "allow", "bash(c)": "deny"}));
-    let line = |last: &str, length| bash(&("a;".repeat(length) + last));
-    assert_eq!(decide(&rules, "bash", &line("b", 100)), "allow");
-    assert_eq!(["a", "b", "c"].map(|last| decide(&rules, "bash", &line(last, 3000))), ["allow", "ask", "deny"]);
+    // It has 256 commands, and its arguments have this size.
+    let line = |last: &str, bytes: usize| {
+        let commands = "a;".repeat(255) + last;
+        bash(&(" ".repeat(bytes - bash(&commands).len()) + &commands))
+    };
+    let decisions = |bytes| ["a", "b", "c"].map(|last| decide(&rules, "bash", &line(last, bytes)));
+
+    assert_eq!(decisions(64 << 10), ["allow", "allow", "deny"]);
+    assert_eq!(decisions((64 << 10) + 1), ["allow", "ask", "deny"]);
 }
 
 #[test]

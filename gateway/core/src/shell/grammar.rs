@@ -16,6 +16,11 @@ static JOINED_HERE_DOCUMENT: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"( <<-? ?['"]?[A-Za-z0-9_]+['"]?) 2>&1 \|"#).expect("it is valid"));
 
 pub(super) fn parse(source: &str) -> Option<Tree> {
+    let began = Instant::now();
+    parse_timed(source, &|| began.elapsed())
+}
+
+fn parse_timed(source: &str, elapsed: &dyn Fn() -> Duration) -> Option<Tree> {
     if source.len() > MAX_BYTES || source.contains(['\0', UNKNOWN_TEXT]) {
         return None;
     }
@@ -23,9 +28,8 @@ pub(super) fn parse(source: &str) -> Option<Tree> {
 
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok()?;
-    let began = Instant::now();
     let mut stop_if_slow = |_: &ParseState| {
-        if began.elapsed() > PARSE_TIMEOUT { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        if elapsed() > PARSE_TIMEOUT { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
     let options = ParseOptions::new().progress_callback(&mut stop_if_slow);
     parser.parse_with_options(&mut |offset, _| text.get(offset..).unwrap_or_default(), None, Some(options))
@@ -45,4 +49,16 @@ fn simplify_here_documents(source: &str) -> String {
 fn as_ascii(text: &str) -> Vec<u8> {
     let is_ordinary = |byte: u8| byte.is_ascii_graphic() || matches!(byte, b' ' | b'\t' | b'\n');
     text.bytes().map(|byte| if is_ordinary(byte) { byte } else { b'.' }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Limit: A command line that a rule is matched against
+    #[test]
+    fn parsing_stops_after_1_s() {
+        let is_parsed = |millis| parse_timed(&"ls; ".repeat(1000), &|| Duration::from_millis(millis)).is_some();
+        assert_eq!([1000, 1001].map(is_parsed), [true, false]);
+    }
 }

@@ -172,15 +172,31 @@ fn a_restriction_leaves_everyday_commands_alone() {
     }
 }
 
+/// Limit: A command line that a rule is matched against
 #[test]
 fn a_line_past_a_limit_is_not_understood() {
     let nested = |depth| format!("{}ls{}", "( ".repeat(depth), " )".repeat(depth));
     let long = |bytes: usize| format!("ls {}", "a".repeat(bytes - 3));
-    assert!(allows("ls *", &nested(90)) && allows("ls *", &long(128 << 10)));
-    for line in [nested(110), nested(20_000), long((128 << 10) + 1), "ls \"$(".repeat(10_000)] {
+    let chained = |links| "ls && ".repeat(links) + "ls";
+    for line in [nested(97), chained(97), long(128 << 10)] {
+        assert!(allows("ls *", &line));
+        assert_eq!(restricts("rm *", &line), Match::No);
+    }
+    for line in [nested(98), chained(98), nested(20_000), long((128 << 10) + 1), "ls \"$(".repeat(10_000)] {
         assert!(!allows("ls *", &line));
         assert!(matches!(restricts("rm *", &line), Match::Unknown(_)));
     }
+}
+
+/// Limit: A command line that a rule is matched against
+#[test]
+fn a_deny_sees_through_three_shells_and_holds_for_a_fourth() {
+    let in_shell = |line: String, _| format!("sh -c '{}'", line.replace('\'', r"'\''"));
+    let nested = |command: &str, depth| (0..depth).fold(command.to_owned(), in_shell);
+
+    assert_eq!(restricts("rm *", &nested("ls", 3)), Match::No);
+    assert_eq!(restricts("rm *", &nested("rm x", 3)), Match::Yes);
+    assert!(matches!(restricts("rm *", &nested("ls", 4)), Match::Unknown(_)));
 }
 
 #[test]

@@ -294,7 +294,10 @@ pub(crate) async fn read_body(head: &Parts, body: Incoming, limit: usize) -> Res
         Ok(Ok(body)) => Ok(body.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(body_too_large(limit)),
         Ok(Err(_)) => Err(HttpError::new(StatusCode::BAD_REQUEST, "the request's body is incomplete or malformed")),
-        Err(_) => Err(HttpError::new(StatusCode::REQUEST_TIMEOUT, "timed out reading the request's body")),
+        Err(_) => {
+            let message = format!("the request's body did not arrive within the limit of {} s", BODY_TIMEOUT.as_secs());
+            Err(HttpError::new(StatusCode::REQUEST_TIMEOUT, message))
+        }
     }
 }
 

@@ -210,8 +210,8 @@ fn parse_query(query: &str) -> Result<SessionOptions, HttpError> {
             }
             ("toolset", name) => options.toolset = Some(name.into()),
             _ => {
-                let message =
-                    "the query may have only expose=all|search|pipeline|code, toolset=NAME and detach_after=SECONDS";
+                let message = "the query may have only expose=all|search|pipeline|code, toolset=NAME and \
+                               detach_after=SECONDS, of at most 3600";
                 return Err(HttpError::new(StatusCode::BAD_REQUEST, message));
             }
         }

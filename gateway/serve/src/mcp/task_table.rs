@@ -24,8 +24,10 @@ const MAX_RESULT_BYTES: usize = 64 << 20;
 const FETCH_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// The same limits for all sessions together.
-static ALL_RUNNING: Semaphore = Semaphore::const_new(4096);
-static ALL_RESULT_BYTES: Semaphore = Semaphore::const_new(512 << 20);
+const MAX_ALL_RUNNING: usize = 4096;
+const MAX_ALL_RESULT_BYTES: usize = 512 << 20;
+static ALL_RUNNING: Semaphore = Semaphore::const_new(MAX_ALL_RUNNING);
+static ALL_RESULT_BYTES: Semaphore = Semaphore::const_new(MAX_ALL_RESULT_BYTES);
 
 pub(super) struct TaskTable {
     /// From the oldest.
@@ -61,7 +63,9 @@ impl TaskTable {
         let of_session = self.running.clone().try_acquire_owned();
         Ok(Slot {
             _of_session: of_session.map_err(|_| refuse(&format!("a client may have {MAX_RUNNING} tasks running")))?,
-            _of_gateway: ALL_RUNNING.try_acquire().map_err(|_| refuse("the gateway runs as many tasks as it may"))?,
+            _of_gateway: ALL_RUNNING
+                .try_acquire()
+                .map_err(|_| refuse(&format!("the gateway may have {MAX_ALL_RUNNING} tasks running")))?,
         })
     }
 
@@ -158,6 +162,7 @@ async fn within_limits(work: BoxFuture<'static, Outcome>) -> Outcome {
 }
 
 fn not_kept() -> Ending {
-    let message = "the call ran to its end, but the gateway has no room left to keep its result";
+    let limit = MAX_ALL_RESULT_BYTES >> 20;
+    let message = format!("the call ran to its end, but the gateway's {limit} MiB for results have no room for it");
     Ending::Finished(Err(RpcError::new(RpcError::INTERNAL, message)))
 }

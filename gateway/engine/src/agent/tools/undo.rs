@@ -147,6 +147,7 @@ mod tests {
         log.0.lock().turns[0].files[0].path.clone()
     }
 
+    /// Limit: What `/undo` keeps
     #[test]
     fn the_oldest_turn_is_forgotten_past_twenty_turns_or_64_mib() {
         assert_eq!(oldest_turn_kept(&[1; 20]), Path::new("0"));
@@ -155,6 +156,7 @@ mod tests {
         assert_eq!(oldest_turn_kept(&[16 * MIB, 16 * MIB, 16 * MIB, 16 * MIB, 1]), Path::new("1"));
     }
 
+    /// Limit: What `/undo` keeps
     #[test]
     fn one_turn_keeps_no_copy_past_64_mib() {
         let mut turn = TurnChanges::default();

@@ -120,6 +120,7 @@ impl Caller for WatchedCaller {
 mod tests {
     use super::*;
 
+    /// Limit: Shown of a running command; of a finished edit
     #[test]
     fn live_output_is_the_whole_words_of_the_last_4_kib() {
         let watcher = TurnWatcher::new(Arc::default());
@@ -131,6 +132,7 @@ mod tests {
         assert_eq!(watcher.latest_output(), format!("{rest}yz"));
     }
 
+    /// Limit: Shown of a running command; of a finished edit
     #[test]
     fn a_change_of_more_than_1_mib_has_no_diff() {
         let has_diff = |bytes: usize| {

@@ -22,6 +22,8 @@ pub(crate) enum TokenError {
     NotAJwt,
     #[error("the token is longer than the limit of {0} KiB; have the issuer put fewer claims in it")]
     TooLong(usize),
+    #[error("the token's `sub` is longer than the limit of {MAX_SUBJECT} bytes; have the issuer give a shorter one")]
+    LongSubject,
     #[error("the token is not signed with RSA, ES256, ES384 or EdDSA; have the issuer use one of them")]
     Algorithm,
     #[error("none of the issuer's keys has signed the token; log in again")]
@@ -83,7 +85,8 @@ impl Claims {
             return Err(TokenError::OtherKind);
         }
         let subject = match &claims["sub"] {
-            Value::String(text) if (1..=MAX_SUBJECT).contains(&text.len()) => text.clone(),
+            Value::String(text) if text.len() > MAX_SUBJECT => return Err(TokenError::LongSubject),
+            Value::String(text) if !text.is_empty() => text.clone(),
             Value::Number(number) if !number.is_f64() => number.to_string(),
             _ => return Err(TokenError::Claim("sub".into())),
         };

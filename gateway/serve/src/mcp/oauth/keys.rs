@@ -145,13 +145,20 @@ mod tests {
 
     use super::*;
 
+    /// Limit: That issuer's signing keys; tokens remembered as verified
     #[test]
-    fn the_cache_of_verified_tokens_is_bounded_and_has_the_latest() {
+    fn the_cache_of_verified_tokens_starts_over_once_it_has_4096() {
         let keys = KeySet::default();
-        for token in (0..=MAX_VERIFIED).map(|number| number.to_string()) {
-            keys.remember(&token, Claims { subject: token.clone(), scopes: Vec::new(), expires: Expiry::at(0.0) });
-            assert_eq!(keys.verified(&digest(&token)).unwrap().subject, token);
-            assert!(keys.verified.lock().len() <= MAX_VERIFIED);
-        }
+        let remember = |token: usize| {
+            let claims = Claims { subject: token.to_string(), scopes: Vec::new(), expires: Expiry::at(0.0) };
+            keys.remember(&token.to_string(), claims);
+        };
+        let is_known = |token: usize| keys.verified(&digest(token.to_string())).is_some();
+
+        (0..4096).for_each(remember);
+        assert!((0..4096).all(is_known));
+
+        remember(4096);
+        assert_eq!([0, 4096].map(is_known), [false, true]);
     }
 }
