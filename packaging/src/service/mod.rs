@@ -170,7 +170,8 @@ fn run_with_retries(command: &[String], busy_codes: &[i32], timeout: Duration) -
 
         let is_busy = output.status.code().is_some_and(|code| busy_codes.contains(&code));
         if !is_busy || Instant::now() >= deadline {
-            bail!("`{}` failed: {}", command.join(" "), String::from_utf8_lossy(&output.stderr).trim());
+            let how_long = if is_busy { format!(" for {} s", timeout.as_secs()) } else { String::new() };
+            bail!("`{}` failed{how_long}: {}", command.join(" "), String::from_utf8_lossy(&output.stderr).trim());
         }
         std::thread::sleep(RETRY_INTERVAL);
     }
@@ -190,14 +191,17 @@ mod tests {
         run_with_retries(&words(["sh", "-c", &script, &tries.path().to_string_lossy()]), plan.busy_codes, timeout)
     }
 
+    /// Limit: `service install`, while launchd stops the previous agent
     #[test]
     fn launchd_is_asked_again_while_the_previous_agent_stops() {
+        assert_eq!(STOP_TIMEOUT, Duration::from_secs(45));
         bootstrap("5 37 0", STOP_TIMEOUT).unwrap();
     }
 
+    /// Limit: `service install`, while launchd stops the previous agent
     #[test]
     fn another_failure_or_the_time_out_ends_the_retries() {
         assert!(bootstrap("5 1 0", STOP_TIMEOUT).unwrap_err().to_string().ends_with("code 1"));
-        assert!(bootstrap("5 0", Duration::ZERO).unwrap_err().to_string().ends_with("code 5"));
+        assert!(bootstrap("5 0", Duration::ZERO).unwrap_err().to_string().ends_with("failed for 0 s: code 5"));
     }
 }

@@ -64,7 +64,7 @@ impl TypedLine {
         if is_pasted {
             self.pasted.add_at(self.text.len());
         }
-        if !self.is_full() {
+        if !self.is_too_long() {
             self.text.push(c);
         }
     }
@@ -73,8 +73,9 @@ impl TypedLine {
         &self.text[self.text.ceil_char_boundary(self.text.len().saturating_sub(SHOWN_BYTES))..]
     }
 
-    fn is_full(&self) -> bool {
-        self.text.len() >= MAX_LINE_BYTES
+    /// Nothing is added after the character that passed the limit.
+    fn is_too_long(&self) -> bool {
+        self.text.len() > MAX_LINE_BYTES
     }
 }
 
@@ -93,7 +94,7 @@ impl Typeahead {
             }
             Key::Enter if self.draft.is_blank() => self.draft = TypedLine::default(),
             // Past a limit, the text waits at the prompt.
-            Key::Enter if self.draft.is_full() || self.queued.len() == MAX_QUEUED => self.draft.edit(Key::NewLine),
+            Key::Enter if self.draft.is_too_long() || self.queued.len() == MAX_QUEUED => self.draft.edit(Key::NewLine),
             Key::Enter => self.queued.push_back(std::mem::take(&mut self.draft)),
             Key::Up if self.draft.is_blank() => self.draft = self.queued.pop_back().unwrap_or_default(),
             key => self.draft.edit(key),
@@ -128,7 +129,7 @@ impl Typeahead {
     /// What the screen shows of it. Empty if there is nothing.
     pub(crate) fn summary(&self) -> String {
         let mut lines: Vec<_> = self.queued.iter().map(|line| format!("{} (queued)", line.end())).collect();
-        if self.draft.is_full() {
+        if self.draft.is_too_long() {
             lines.push(format!("{} (cut at {} MiB)", self.draft.end(), MAX_LINE_BYTES >> 20));
         } else if !self.draft.text.is_empty() {
             lines.push(self.draft.end().into());
@@ -171,9 +172,23 @@ mod tests {
         assert_eq!(typeahead.draft, TypedLine { text: "one\n@".into(), pasted: Pasted::Later });
     }
 
+    /// Limit: What is typed during a turn
     #[test]
     fn lines_past_the_limit_wait_at_the_prompt() {
-        let typeahead = typed(&"a\r".repeat(MAX_QUEUED + 2));
-        assert_eq!((typeahead.queued.len(), typeahead.draft.text.as_str()), (MAX_QUEUED, "a\na\n"));
+        let typeahead = typed(&"a\r".repeat(34));
+        assert_eq!((typeahead.queued.len(), typeahead.draft.text.as_str()), (32, "a\na\n"));
+    }
+
+    /// Limit: What is typed during a turn
+    #[test]
+    fn a_line_past_the_limit_is_cut_and_is_not_queued() {
+        for (last_keys, end) in [("b", "ab (queued)"), ("bcd", "abc (cut at 8 MiB)")] {
+            let mut typeahead = Typeahead { draft: TypedLine::new("a".repeat((8 << 20) - 1)), ..Typeahead::default() };
+            for c in last_keys.chars() {
+                typeahead.press(Key::Char(c));
+            }
+            typeahead.press(Key::Enter);
+            assert!(typeahead.summary().ends_with(end), "{}", typeahead.summary());
+        }
     }
 }

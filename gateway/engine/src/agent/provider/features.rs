@@ -157,3 +157,29 @@ fn key_of(model: &Model) -> [u8; 32] {
     let api_key = model.key.as_ref().map_or("", |key| key.expose());
     Sha256::digest(format!("{} {:?} {} {api_key}", model.base_url, model.api, model.name)).into()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Limit: What models have refused
+    #[test]
+    fn one_model_is_forgotten_for_each_past_the_limit() {
+        let model = |number: usize| {
+            let profile = json!({"provider": "ollama", "model": format!("m{number}"), "base_url": "127.0.0.1:9"});
+            Model::from_profile(serde_json::from_value(profile).unwrap(), &Default::default()).unwrap()
+        };
+        let refused = Features::from([Feature::StreamOptions]);
+        let count_remembered = || (0..=256).filter(|number| recall(&model(*number)) == refused).count();
+
+        for number in 0..256 {
+            remember(&model(number), &refused);
+        }
+        assert_eq!(count_remembered(), 256);
+
+        remember(&model(256), &refused);
+        assert_eq!((count_remembered(), recall(&model(256))), (256, refused.clone()));
+    }
+}
