@@ -235,3 +235,19 @@ async fn fetch_cipher(_name: String, _may_create: bool) -> Result<XChaCha20Poly1
 async fn delete_key(_name: String) -> Result<()> {
     bail!(NO_KEYRING_SUPPORT)
 }
+
+#[cfg(test)]
+mod tests {
+    use chacha20poly1305::KeyInit;
+
+    use super::*;
+
+    #[test]
+    fn the_sealed_sample_opens_with_its_key_alone() {
+        let sample = include_bytes!("../../../../tests/samples/version-2/sealed-secrets.json");
+        let Sealed { sealed, .. } = Sealed::decode(sample, Path::new("secrets.json")).unwrap();
+        let open = |key: [u8; 32]| unseal(&XChaCha20Poly1305::new(&key.into()), &sealed);
+        assert_eq!(open([7; 32]).unwrap(), br#"{"version": 1, "secrets": {"PIN": "stored-pin"}}"#);
+        assert_eq!(open([8; 32]), None);
+    }
+}
