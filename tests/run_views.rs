@@ -233,3 +233,24 @@ fn a_resume_waits_for_a_readers_lock_and_is_refused_by_a_writers() {
     reader.unlock().unwrap();
     assert_eq!(client.reply_to(resuming)["outcome"], "detached");
 }
+
+/// A run's file that nobody has locked is shown as interrupted.
+#[test]
+fn a_runs_file_is_locked_from_the_moment_that_it_appears() {
+    let world = world("steps: [{id: a, tool: bash, arguments: {command: sleep 60}}]");
+    let mut seen = std::collections::HashSet::new();
+    for _ in 0..5 {
+        let starting = world.spawn("flow w.yaml --detach --allow bash");
+        let began = std::time::Instant::now();
+        let path = loop {
+            let mut files = clotho_shared::files::entries_of(&world.path("home/runs"));
+            if let Some(new) = files.find(|path| path.extension().is_some() && seen.insert(path.clone())) {
+                break new;
+            }
+            assert!(began.elapsed() < WAIT_TIMEOUT, "no run began");
+            std::thread::yield_now();
+        };
+        assert!(std::fs::File::open(path).unwrap().try_lock_shared().is_err());
+        starting.finish().ok();
+    }
+}

@@ -58,10 +58,8 @@ impl Journal {
     }
 
     fn create_from_lines(path: &Path, lines: &str) -> Result<Self> {
-        run_blocking(|| {
-            files::write_atomically(path, lines.as_bytes())?;
-            Self::open(path)?.with_context(|| format!("{} is in use", path.display()))
-        })
+        let file = run_blocking(|| files::Draft::create(path)?.commit_and_keep(lines.as_bytes()))?;
+        Ok(Self { path: path.into(), file: Arc::new(file) })
     }
 
     /// Returns `None` if the file already has a writer.

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use rustix::fs::OFlags;
 
 use super::{LOCK_TIMEOUT, create_private_folder, lock_file, open_regular};
 use crate::digest;
@@ -45,20 +46,37 @@ impl Draft {
     }
 
     pub fn commit(self, bytes: &[u8]) -> Result<()> {
-        self.try_commit(bytes).with_context(|| format!("cannot write {}", self.target.display()))
+        let commit = || {
+            self.replace_target(bytes)?;
+            // The lock would now be the target's, which has locks of its own.
+            self.file.unlock()?;
+            self.sync_folder()
+        };
+        commit().with_context(|| format!("cannot write {}", self.target.display()))
     }
 
-    fn try_commit(&self, bytes: &[u8]) -> io::Result<()> {
+    /// Returns the file, open for appending and still locked, so that nobody finds it without a writer.
+    pub fn commit_and_keep(self, bytes: &[u8]) -> Result<File> {
+        let commit = || {
+            self.replace_target(bytes)?;
+            self.sync_folder()?;
+            rustix::fs::fcntl_setfl(&self.file, OFlags::APPEND)?;
+            self.file.try_clone()
+        };
+        commit().with_context(|| format!("cannot write {}", self.target.display()))
+    }
+
+    fn replace_target(&self, bytes: &[u8]) -> io::Result<()> {
         self.file.write_all_at(bytes, 0)?;
         self.file.set_len(bytes.len() as u64)?;
         if let Ok(old) = self.target.metadata() {
             self.file.set_permissions(old.permissions())?;
         }
         self.file.sync_all()?;
+        std::fs::rename(&self.path, &self.target)
+    }
 
-        std::fs::rename(&self.path, &self.target)?;
-        // The lock would now be the target's, which has locks of its own.
-        self.file.unlock()?;
+    fn sync_folder(&self) -> io::Result<()> {
         File::open(self.target.parent().unwrap_or(&self.target))?.sync_all()
     }
 }
