@@ -13,7 +13,7 @@ pub(crate) fn peak_memory(pid: &Value) -> u64 {
 }
 
 /// One size from a process's `/proc` status.
-pub(crate) fn status_kib(pid: &Value, label: &str) -> usize {
+fn status_kib(pid: &Value, label: &str) -> usize {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
     let line = status.lines().find_map(|line| line.strip_prefix(label)).unwrap();
     line.trim().trim_end_matches(" kB").parse().unwrap()

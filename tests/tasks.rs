@@ -22,14 +22,14 @@ pub(crate) fn begin_task(client: &mut Rpc, tool: &str, arguments: Value) -> Valu
     json!({"taskId": created["task"]["taskId"]})
 }
 
-fn with_extension(params: Value) -> Value {
+pub(crate) fn with_extension(params: Value) -> Value {
     let capabilities = json!({"elicitation": {}, "extensions": {"io.modelcontextprotocol/tasks": {}}});
     let meta = merged(stateless_meta(), json!({"io.modelcontextprotocol/clientCapabilities": capabilities}));
     merged(params, json!({"_meta": meta}))
 }
 
 #[track_caller]
-fn await_status(client: &mut Rpc, task: &Value, status: &str) -> Value {
+pub(crate) fn await_status(client: &mut Rpc, task: &Value, status: &str) -> Value {
     eventually(|| client.request("tasks/get", task.clone()), |state| state["status"] == status)
 }
 

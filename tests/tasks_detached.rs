@@ -9,13 +9,13 @@ use crate::tasks_of_servers::{outcomes, servers};
 
 /// The arguments for `wait_for_result` that a reply names.
 #[track_caller]
-fn handle_in(reply: impl ToString) -> Value {
+pub(crate) fn handle_in(reply: impl ToString) -> Value {
     let text = reply.to_string();
     has(&text, &["Do not call", "wait_for_result"]);
     json!({"id": Regex::new("[0-9a-f]{32}").unwrap().find(&text).unwrap().as_str()})
 }
 
-fn await_result(client: &mut McpClient, handle: &Value) -> String {
+pub(crate) fn await_result(client: &mut McpClient, handle: &Value) -> String {
     eventually(|| client.call("wait_for_result", handle.clone()), |text| !text.contains("still running"))
 }
 
