@@ -81,6 +81,8 @@ pub use door::{Access, CallError};
 pub use embeddings::NotByMeaning;
 pub use grant::{ApprovalMode, Exclusion, Grant, ShowsApps};
 pub use local::{LocalTool, Output, Workspace};
+#[cfg(feature = "fuzzing")]
+pub use policy::fuzz::fuzz_rules;
 pub use search_tools::{Found, SearchTools, UnknownTool};
 pub use secret_files::is_secret_file;
 pub use session::{

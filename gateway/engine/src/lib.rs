@@ -43,3 +43,10 @@ pub use jobs::Scheduler;
 pub use pipeline::{Pipeline, definitions as pipeline_tools, run_jq};
 pub use retention::delete_expired_files;
 pub use script_calls::value_of;
+
+#[cfg(feature = "fuzzing")]
+pub use self::{
+    agent::fuzz_provider,
+    install::fuzz::{fuzz_mcpb, fuzz_server_json},
+    pipeline::fuzz::fuzz_pipeline,
+};

@@ -5,6 +5,8 @@ mod offer;
 mod question;
 mod ruling;
 
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzz;
 #[cfg(test)]
 mod tests;
 

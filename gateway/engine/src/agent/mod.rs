@@ -26,6 +26,8 @@ pub(crate) use instructions::skills::UNTRUSTED as UNTRUSTED_SKILL;
 pub(crate) use ledger::{Ledger, Spending, UsageByModel, UsageFile};
 pub(crate) use message::{read_message, typed_text};
 pub(crate) use model::{Model, Tuning};
+#[cfg(feature = "fuzzing")]
+pub use provider::fuzz::fuzz_provider;
 pub(crate) use provider::{ErrorKind as ModelErrorKind, ModelError};
 pub(crate) use reported::Reported;
 pub(crate) use saved::{SavedChat, SearchCache};

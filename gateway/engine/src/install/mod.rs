@@ -19,6 +19,9 @@ mod update;
 mod values;
 mod versions;
 
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzz;
+
 pub(crate) use self::installer::Installer;
 pub(crate) use self::pending::Pending;
 pub(crate) use self::update::Update;

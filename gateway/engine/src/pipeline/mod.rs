@@ -16,6 +16,9 @@ mod syntax;
 mod tool;
 mod verbs;
 
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzz;
+
 pub use jq::run_jq;
 pub(crate) use registry::{outline, verbs};
 pub(crate) use run::Input;

@@ -40,8 +40,16 @@ async fn ask_into(
     let mut adapter = adapters::new(model.api);
     let request = authorize(http.post(adapter.url(model)), model).json(&adapter.body(prompt));
     let response = send(request).await.map_err(|failure| ModelError::new(failure, model))?;
+    read_answer(response, &mut *adapter, draft, model).await
+}
 
-    match read_stream(response, &mut *adapter, draft).await {
+pub(super) async fn read_answer(
+    response: Response,
+    adapter: &mut dyn Adapter,
+    draft: &mut Draft<'_>,
+    model: &Model,
+) -> Result<Completion, ModelError> {
+    match read_stream(response, adapter, draft).await {
         Ok(()) => {}
         // The answer is whole, and only its token counts can be missing.
         Err(Failure::Connection(_) | Failure::Timeout) if draft.stop.is_some() => {}

@@ -9,6 +9,9 @@ mod http;
 mod meter;
 mod prompt;
 
+#[cfg(feature = "fuzzing")]
+pub(super) mod fuzz;
+
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
