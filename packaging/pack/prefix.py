@@ -47,11 +47,15 @@ def third_party_licenses(platform: Platform) -> str:
     metadata = output_of("cargo", "metadata", "--locked", "--format-version=1", only_this_platform)
 
     crates_by_text = defaultdict(list)
+    crates_by_text[usual_text("MIT", "The Rust Project Contributors")].append("The Rust standard library (MIT)")
     for crate in json.loads(metadata)["packages"]:
         name = f"{crate['name']} v{crate['version']}"
         if name in linked and crate["source"]:
-            for text in license_texts(Path(crate["manifest_path"]).parent) or ["The crate has no licence file."]:
-                crates_by_text[text].append(f"{name} ({crate['license']})")
+            authors = ", ".join(crate["authors"]) or f"The authors of {crate['name']}"
+            # The MPL asks that users are told where the source is.
+            source = f", source at {crate['repository']}" if crate["repository"] else ""
+            for text in license_texts(Path(crate["manifest_path"]).parent) or [usual_text(crate["license"], authors)]:
+                crates_by_text[text].append(f"{name} ({crate['license']}){source}")
 
     sections = ["\n".join(["=" * 80, *crates, "", text, ""]) for text, crates in crates_by_text.items()]
     return "\n".join(sections)
@@ -61,3 +65,14 @@ def license_texts(crate: Path) -> list[str]:
     names = ("LICENSE", "LICENCE", "COPYING", "NOTICE")
     files = [file for file in files_in(crate).values() if file.name.upper().startswith(names) and file.suffix != ".rs"]
     return list(dict.fromkeys(file.read_text(encoding="utf-8", errors="replace").strip() for file in files))
+
+
+def usual_text(expression: str, authors: str) -> str:
+    """For a crate that was published without its licence's file."""
+    choices = expression.replace("/", " OR ").split(" OR ")
+    if "MIT" in choices:
+        ours = (ROOT / "LICENSE").read_text(encoding="utf-8")
+        return f"Copyright (c) {authors}\n\n{ours[ours.index('Permission is hereby granted') :].strip()}"
+    if "Apache-2.0" in choices:
+        return "Licensed under the Apache License, Version 2.0, whose text is in this file."
+    sys.exit(f"error: a crate by {authors} has no file for its licence, {expression}; add its text to {__file__}")

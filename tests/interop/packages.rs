@@ -81,7 +81,10 @@ fn each_package_installs_without_rust_and_runs_the_quick_start() {
     release_step(&world, &format!("{PACKAGING}/release.sh --combine @/dist")).ok();
 
     install_and_use_each(&world);
-    has(world.read("local/share/doc/clotho/THIRD-PARTY-LICENSES"), &["\ntokio v1.", "Permission is hereby granted"]);
+    let notices = world.read("local/share/doc/clotho/THIRD-PARTY-LICENSES");
+    has(&notices, &["\ntokio v1.", "Permission is hereby granted", "END OF TERMS AND CONDITIONS"]);
+    // The first has no file for its licence, and the second's asks for its source.
+    has(&notices, &["Copyright (c) Michael Färber", "(MPL-2.0), source at https://", "The Rust standard library"]);
     let digest = shell(&world, "sha256sum @/dist/*.tar.gz | cut -c-64").ok();
     has(world.read("dist/clotho.rb"), &[&format!("sha256 \"{digest}\""), "url \"http://127.0.0.1/v1/clotho-"]);
 }
