@@ -232,6 +232,10 @@ fn read_literal(rest: &str, offset: usize) -> ReadResult {
             "{" | "[" if depth == MAX_NESTING => {
                 return Err(SyntaxError::at(token_offset, format!("nested deeper than the limit of {MAX_NESTING}")));
             }
+            // Its number would become a part of the one before it, as in `[1$n]`.
+            _ if token.starts_with('$') && plain_json.ends_with(|c| is_path_char(c) || c == '+') => {
+                return Err(SyntaxError::at(token_offset, "a selector must be a whole value; use jq to compute one"));
+            }
             "{" | "[" => depth += 1,
             "}" | "]" => depth -= 1,
             _ => {}
@@ -326,6 +330,9 @@ mod tests {
             (r#"a {"k": 1"#, "column 3: this bracket is not closed"),
             (r#"a {"k" $x}"#, "column 8: this is not JSON: expected `:`"),
             ("a\n |> b | c", "line 2, column 7: steps are joined with |>"),
+            ("a [1$n]", "column 5: a selector must be a whole value"),
+            ("a [-$n]", "column 5: a selector must be a whole value"),
+            ("a [1e+$]", "column 7: a selector must be a whole value"),
             ("a 'b'c", "column 6: expected a space"),
             (" |> ", "column 1: the pipeline is empty"),
             (&format!("a {}", "[".repeat(100_000)), "column 67: nested deeper"),
