@@ -78,10 +78,12 @@ impl UrlPattern {
             let bare = path.strip_suffix('/').unwrap_or(&path);
             [bare, &format!("{bare}/")].iter().any(|path| wildcard::matches(&pattern, '*', path))
         };
+        let is_same_path = wildcard::matches(&self.path, '*', &path_of(&url))
+            || [path_of(&url), decode(url.path())].into_iter().any(matches_path);
         Match::from(
             wildcard::matches(&self.host, '*', host_of(&url))
                 && self.port.as_ref().is_none_or(|port| has_port(&url, port))
-                && [path_of(&url), decode(url.path())].into_iter().any(matches_path),
+                && is_same_path,
         )
     }
 }
@@ -138,6 +140,7 @@ mod tests {
         }
         assert_eq!(pattern.restricts("https://example.com/admin/"), Match::Yes);
         assert_eq!(UrlPattern::parse("a.b/admin/*").unwrap().restricts("https://a.b/admin?x"), Match::Yes);
+        assert_eq!(UrlPattern::parse("a.b/x/*/y").unwrap().restricts("https://a.b/x//y"), Match::Yes);
         assert_eq!(pattern.restricts("https://example.com/administrators"), Match::No);
         assert!(matches!(pattern.restricts("example.com/admin"), Match::Unknown(_)));
     }
