@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use clotho_shared::json::{Json, string_length};
+use clotho_shared::text::{one_line, printable};
 use parking_lot::Mutex;
 
 /// Shorter values would redact ordinary words.
@@ -98,7 +99,8 @@ impl Redactor {
 
     /// Foreign text as it may appear in an error: without secrets, and on one short line.
     pub fn quote(&self, text: &str) -> String {
-        clotho_shared::text::one_line(&self.apply(text), 400)
+        // Taking out colours or the NULs of UTF-16 can join the pieces of a secret.
+        one_line(&self.apply(&printable(&self.apply(text))), 400)
     }
 }
 
@@ -158,6 +160,15 @@ mod tests {
             redactor.apply_to_json(&Json::parse(json).unwrap()).to_string(),
             r#"{"n": "9[secret]", "a": "[secret]", "[secret]": "{\"p\":\"[secret]\"}", "k": 1.10}"#
         );
+    }
+
+    #[test]
+    fn a_quote_does_not_join_the_pieces_of_a_secret() {
+        let redactor = Redactor::default();
+        redactor.hide("hunter2");
+        for text in ["h\0u\0n\0t\0e\0r\x002\0", "hun\x1b[1mter2"] {
+            assert_eq!(redactor.quote(text), "[secret]");
+        }
     }
 
     #[test]
