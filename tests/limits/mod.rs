@@ -26,6 +26,7 @@ mod pipelines;
 mod prompt;
 mod questions;
 mod registry;
+mod rows;
 mod rules;
 #[cfg(target_os = "linux")]
 mod sandboxes;
