@@ -42,3 +42,6 @@ mod tool_search;
 mod turns;
 mod user_files;
 pub(crate) mod workflows;
+
+/// Writes an input that has this size, by the measure of one limit.
+type InputOfSize<'a> = &'a dyn Fn(usize) -> String;

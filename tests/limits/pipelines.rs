@@ -1,5 +1,6 @@
 //! Pipelines, with `each` and `jq`.
 
+use super::InputOfSize;
 use super::builtins::run_slow;
 use crate::pipelines::{fails, value, with_fixture};
 use crate::support::*;
@@ -10,7 +11,7 @@ use crate::support::*;
 fn a_pipeline_runs_at_each_limit_of_its_script_and_not_past_it() {
     let world = World::new().capped();
     let nested = |depth: usize| format!("echo {}1{}", "[".repeat(depth), "]".repeat(depth));
-    let cases: [(&dyn Fn(usize) -> String, usize, &str); 5] = [
+    let cases: [(InputOfSize, usize, &str); 5] = [
         (&|bytes| "echo 1".to_owned() + &" ".repeat(bytes - 6), 1 << 20, "limit of 1 MiB"),
         (&|steps| vec!["echo 1"; steps].join(" |> "), 1000, "limit of 1000 steps"),
         (&nested, 64, "limit of 64"),

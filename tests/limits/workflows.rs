@@ -1,5 +1,6 @@
 //! Workflows. `interop/slow/gateway_limits.rs` has the runs with thousands of steps.
 
+use super::InputOfSize;
 use crate::support::model::Model;
 use crate::support::*;
 use crate::workflows::world;
@@ -36,7 +37,7 @@ fn a_workflow_is_accepted_at_each_limit_and_not_past_it() {
     for number in 0..=1000 {
         world.write(&format!("work/{number}.txt"), "");
     }
-    let cases: [(&dyn Fn(usize) -> String, usize, &str); 6] = [
+    let cases: [(InputOfSize, usize, &str); 6] = [
         (&of_size, 1 << 20, "limit of 1 MiB"),
         (&|count| workflow((0..count).map(echo)), 100, "limit of 100"),
         (&in_loop, 100, "limit of 100"),

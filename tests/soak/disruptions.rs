@@ -23,8 +23,10 @@ const DISRUPTED: [&str; 3] = ["killed", "hung", "edited"];
 const OF_WORKLOADS: [&str; 3] = ["tasks", "confined", "restarted"];
 const DISRUPTIONS: usize = 6;
 
+type Workload = fn(&Soak) -> Work;
+
 /// Each with its pause in seconds.
-const WORKLOADS: [(fn(&Soak) -> Work, f64); 11] = [
+const WORKLOADS: [(Workload, f64); 11] = [
     (workloads::failed_and_cancelled_calls, 0.2),
     (workloads::tasks, 0.5),
     (workloads::tasks_of_a_server, 0.5),
