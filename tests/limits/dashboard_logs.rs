@@ -68,7 +68,8 @@ fn a_servers_log_has_500_lines_from_the_last_4_mib() {
     let other_lines =
         |bytes: u64| "\n".repeat(bytes as usize % 1024) + &("x".repeat(1023) + "\n").repeat(bytes as usize / 1024);
 
-    // The daemon goes on writing to the file that this replaces.
+    // After this line, the daemon adds none of its own.
+    eventually(|| world.read("home/gateway.log"), |log| log.contains("serving the dashboard"));
     for (text, first_shown, count, is_partial) in [
         (String::from_iter((0..500).map(about_server)), Some("line 0."), 500, false),
         (String::from_iter((0..501).map(about_server)), Some("line 1."), 500, true),
