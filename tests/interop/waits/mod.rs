@@ -1,5 +1,6 @@
 //! Limits on time, in a daemon whose clock and timers stand still until a test moves them with libfaketime.
 
+mod dashboard;
 mod endpoint;
 mod search;
 mod tasks;
