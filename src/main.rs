@@ -6,25 +6,21 @@ use clotho_gateway::commands as gateway;
 use clotho_repl::{Cli, Command, McpCommand};
 
 fn main() -> ExitCode {
-    // The reaper lives as long as the daemon, and defining every command would be a quarter of its memory.
-    if std::env::args_os().skip(1).eq(["reap"]) {
-        gateway::reap();
-        return ExitCode::SUCCESS;
-    }
-    // Defining them would also slow the start of each sandboxed server, and of each script.
-    if std::env::args_os().skip(1).eq([gateway::RUN_CODE]) {
-        return clotho_repl::exit_code(gateway::run_code());
-    }
-    if std::env::args_os().skip(1).eq([gateway::LAUNCH_SERVER]) {
-        return clotho_repl::exit_code(gateway::launch_server());
-    }
-    if std::env::args_os().nth(1).is_some_and(|word| word == gateway::GUARD_CONTAINER) {
-        return clotho_repl::exit_code(gateway::guard_container(&std::env::args_os().skip(2).collect::<Vec<_>>()));
-    }
-    if std::env::args_os().nth(1).is_some_and(|word| word == gateway::RUN_EMBEDDINGS) {
-        return clotho_repl::exit_code(gateway::run_embeddings(&std::env::args_os().skip(2).collect::<Vec<_>>()));
-    }
-    clotho_repl::exit_code(Cli::from_arguments().and_then(run))
+    // These start without clap. Defining every command would be a quarter of the reaper's memory, and would slow the
+    // start of each sandboxed server and each script.
+    let words: Vec<_> = std::env::args_os().skip(1).collect();
+    let outcome = match words.split_first().and_then(|(name, arguments)| Some((name.to_str()?, arguments))) {
+        Some(("reap", [])) => {
+            gateway::reap();
+            Ok(())
+        }
+        Some((gateway::RUN_CODE, [])) => gateway::run_code(),
+        Some((gateway::LAUNCH_SERVER, [])) => gateway::launch_server(),
+        Some((gateway::GUARD_CONTAINER, arguments)) => gateway::guard_container(arguments),
+        Some((gateway::RUN_EMBEDDINGS, arguments)) => gateway::run_embeddings(arguments),
+        _ => Cli::from_arguments().and_then(run),
+    };
+    clotho_repl::exit_code(outcome)
 }
 
 fn run(cli: Cli) -> anyhow::Result<()> {

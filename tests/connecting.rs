@@ -15,7 +15,9 @@ fn each_client_gets_an_entry_that_import_can_read_and_print_writes_nothing() {
         let path = printed.stderr.trim().split_once(" reads ").unwrap().1;
         assert!(!std::path::Path::new(path).exists());
 
-        world.run(&format!("mcp connect {client}")).ends(0, &["+ ", "permission rules name the old tools"]);
+        let connected = world.run(&format!("mcp connect {client}"));
+        connected.ends(0, &["+ "]);
+        lacks(connected.stderr, &["permission rules"]);
         has(std::fs::read_to_string(path).unwrap(), &[&executable()]);
     }
     world.run("mcp import").ends(0, &["nothing new"]);
@@ -39,7 +41,9 @@ fn entries_that_clotho_serves_are_disabled_on_request_and_restored() {
         let world = World::new();
         world.write(file, original);
 
-        world.run(&format!("mcp connect {client} --replace")).ends(0, &["does not serve a"]);
+        world
+            .run(&format!("mcp connect {client} --replace"))
+            .ends(0, &["does not serve a", "rules name the old tools"]);
         assert_eq!(world.read(&format!("{file}.clotho-backup-1")), original);
 
         world.ok("mcp import");

@@ -397,6 +397,42 @@ fn the_files_server_refuses_a_path_that_is_not_a_string() {
 }
 
 #[test]
+fn the_files_server_answers_a_script_in_both_protocols_after_its_input_has_ended() {
+    let world = World::new();
+    world.write("work/a.txt", "one");
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {},
+    });
+    let read = |path: &str| json!({"name": "read_file", "arguments": {"path": path}});
+    let requests = [
+        ("initialize", initialize_params()),
+        ("tools/call", read("a.txt")),
+        ("tools/call", read("..")),
+        ("tools/call", json!({"name": "other"})),
+        ("prompts/list", json!({})),
+        ("server/discover", json!({"_meta": meta})),
+        ("tools/call", json!({"name": "list_directory", "_meta": meta})),
+    ];
+    let line = |(id, (method, params))| json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
+    let input: String = requests.into_iter().enumerate().map(|request| format!("{}\n", line(request))).collect();
+
+    let output = world.pipe(&format!("{input}\nnot JSON\n"), "mcp files .").ok();
+    let replies: Vec<Value> = output.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let reply = |id: Value| replies.iter().find(|reply| reply["id"] == id).unwrap();
+    let result = |id: u64| &reply(id.into())["result"];
+    let content = |text: &str| json!([{"type": "text", "text": text}]);
+
+    assert_eq!(replies.len(), 8);
+    assert_eq!(result(0)["protocolVersion"], initialize_params()["protocolVersion"]);
+    assert_eq!(*result(1), json!({"content": content("one"), "isError": false}));
+    has(result(2), &["it is outside", r#""isError":true"#]);
+    assert_eq!([3.into(), 4.into(), Value::Null].map(|id| &reply(id)["error"]["code"]), [-32602, -32601, -32700]);
+    assert_eq!(result(5)["supportedVersions"], json!(["2026-07-28"]));
+    assert_eq!(*result(6), json!({"content": content("a.txt\n"), "isError": false, "resultType": "complete"}));
+}
+
+#[test]
 fn updates_stop_once_their_server_is_denied_or_leaves_the_toolset() {
     let denied = json!({"permissions": {"tool_overrides": {"a": "deny"}}});
     let not_granted = json!({"toolsets": {"mine": {"tools": ["b"]}}});

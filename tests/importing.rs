@@ -96,6 +96,17 @@ fn export_prints_what_other_clients_read_and_no_secret() {
 }
 
 #[test]
+fn a_default_that_holds_a_secret_is_not_exported() {
+    let env = json!({"API_KEY": "${KEY:-planted}", "DB": "${DB:-x://u:hunter2@h}", "PORT": "${PORT:-80}"});
+    let world = World::with_servers(json!({"a": {"command": "srv", "args": ["--token", "${T:-abc123}"], "env": env}}));
+
+    let env = json!({"API_KEY": "${KEY}", "DB": "${DB}", "PORT": "${PORT:-80}"});
+    let expected = json!({"command": "srv", "args": ["--token", "${T}"], "env": env});
+    assert_eq!(world.json("mcp export")["mcpServers"]["a"], expected);
+    world.run("mcp export").ends(0, &["for the other client: DB, KEY, T\n"]);
+}
+
+#[test]
 fn two_secrets_under_one_label_are_exported_as_two_variables() {
     let world = World::with_servers(json!({"a": {"command": "srv", "args": ["x://u:one@h", "x://u:two@h"]}}));
     let expected = json!(["x://u:${MCP_A_PASSWORD}@h", "x://u:${MCP_A_PASSWORD_2}@h"]);

@@ -211,6 +211,7 @@ fn a_calls_timeout_is_paused_while_the_user_answers_its_form() {
         let world = one_server(json!({"HABITS": habits}), json!({"call_timeout": 1}));
         let mut terminal = Terminal::start(&world, "call s.ask");
 
+        terminal.await_text("The server s asks: ");
         terminal.answer("[Y/n]", "2");
         terminal.answer("[Y/n] 2\nAnswer it? [Y/n]", "");
         sleep_seconds(1.5);

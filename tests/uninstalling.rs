@@ -92,6 +92,15 @@ fn a_purge_revokes_logins_also_that_of_a_server_in_no_config() {
 }
 
 #[test]
+fn a_purge_says_that_a_login_which_it_cannot_revoke_is_deleted() {
+    let world = World::new();
+    world.write("home/mcp/tokens/r.json", "{}");
+
+    world.run("uninstall --purge --yes").ends(1, &["could not revoke the login to r", "end it in your account"]);
+    assert!(!world.path("home/mcp").exists());
+}
+
+#[test]
 fn one_failure_stops_no_other_step_and_loses_no_disabled_entry() {
     let world = connected();
     let good = world.read(CURSOR);

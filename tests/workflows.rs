@@ -36,9 +36,11 @@ fn resume(world: &World, flags: &str) -> Outcome {
 #[test]
 fn the_example_without_a_model_runs_and_so_does_its_error_handler() {
     let world = World::new();
+    let line = format!("flow {EXAMPLES}/workflows/inventory.yaml --mcp-config {EXAMPLES}/quickstart.json");
+    assert_eq!(world.ok(&format!("{line} --allow files")), "This folder has no Markdown files.");
+
     world.write("work/a.md", "one\ntwo\n");
     world.write("work/b.md", "one\n");
-    let line = format!("flow {EXAMPLES}/workflows/inventory.yaml --mcp-config {EXAMPLES}/quickstart.json");
     let run = world.run(&format!("{line} --allow files --verbose"));
     assert_eq!(run.ok(), "a.md: 2 lines\nb.md: 1 lines");
     has(run.stderr, &["MCP loaded 2 tool(s) from server(s) [files]", "✓ measure[1].line"]);

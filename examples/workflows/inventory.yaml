@@ -27,7 +27,7 @@ steps:
 
   - id: report
     dependsOn: [measure]
-    pipe: jq 'join("\n")'
+    pipe: jq 'if length == 0 then "This folder has no Markdown files." else join("\n") end'
 
   - id: apologise
     pipe: echo 'The folder could not be listed.'

@@ -6,6 +6,7 @@ use std::pin::pin;
 
 use anyhow::{Result, bail};
 use clotho_shared::config::{Config, ProjectFile};
+use clotho_shared::json::Json;
 use clotho_shared::wire::{MESSAGE_ADDED, Method, Protocol, SessionOptions, Stop};
 use clotho_shared::{Home, VERSION};
 use serde_json::Value;
@@ -71,10 +72,15 @@ impl App {
         self.options.mcp_config.clone().unwrap_or_else(|| self.home.config())
     }
 
+    /// The files that the working folder's project may have servers in.
+    pub(crate) fn project_files(&self) -> Result<Vec<PathBuf>> {
+        Ok(ProjectFile::around(&std::env::current_dir()?, &self.home).into_iter().map(|file| file.path).collect())
+    }
+
     /// Fails if any config file of this session is broken.
     pub(crate) fn check_config(&self) -> Result<()> {
-        for file in ProjectFile::around(&std::env::current_dir()?, &self.home) {
-            Config::load(&file.path)?;
+        for file in self.project_files()? {
+            Config::load(&file)?;
         }
         Config::load(&self.servers_file())?;
         Ok(())
@@ -95,7 +101,13 @@ impl App {
     }
 
     pub(crate) async fn request<M: Method>(&mut self, request: M) -> Result<M::Reply> {
-        let reply = self.link().await?.request(request);
+        let params = serde_json::to_value(request)?;
+        Ok(self.send(M::NAME, &params).await?.read()?)
+    }
+
+    /// It is not generic, so that the wait is compiled once for all methods.
+    pub(crate) async fn send(&mut self, method: &str, params: &Value) -> Result<Json> {
+        let reply = self.link().await?.send_raw(method, params);
         self.run_until_reply(reply).await
     }
 

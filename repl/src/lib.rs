@@ -71,5 +71,5 @@ fn report(error: &anyhow::Error) -> u8 {
     }
 
     terminal::error(&format!("{error:#}"));
-    if error.is::<UsageError>() { 2 } else { 1 }
+    if error.is::<UsageError>() { Exit::USAGE.0 } else { Exit::FAILED.0 }
 }

@@ -77,14 +77,19 @@ impl Link {
         async move { sent?.await }
     }
 
-    /// Dropping the future cancels the request.
     pub(crate) fn send<R: DeserializeOwned>(
         &self,
         method: &str,
         params: &Value,
     ) -> impl Future<Output = Result<R>> + use<R> {
+        let sent = self.send_raw(method, params);
+        async move { Ok(sent.await?.read()?) }
+    }
+
+    /// Dropping the future cancels the request.
+    pub(crate) fn send_raw(&self, method: &str, params: &Value) -> impl Future<Output = Result<Json>> + use<> {
         let sent = self.connection.request(method, Json::of(params));
-        async move { Ok(sent.await.map_err(to_error)?.read()?) }
+        async move { sent.await.map_err(to_error) }
     }
 
     pub(crate) fn cancel_turn(&self, chat: &str) {
@@ -94,7 +99,7 @@ impl Link {
     /// The daemon then ends the chat's background commands.
     pub(crate) async fn close_chat(&self, chat: &str) {
         // An older daemon does not know the request, and has none.
-        _ = self.send::<serde_json::Value>("session/close", &json!({"sessionId": chat})).await;
+        _ = self.send_raw("session/close", &json!({"sessionId": chat})).await;
     }
 
     /// The daemon's next request or notification, or `None` once it has gone. Cancel safe.

@@ -123,6 +123,14 @@ pub trait Caller: Send + Sync {
         }
     }
 
+    /// The same with the server's name, which only the door knows. A caller that shows the request overrides this one.
+    async fn answer_server(&self, server: &str, method: &str, params: Json) -> Result<Json, RpcError> {
+        match self.inner() {
+            Some(inner) => inner.answer_server(server, method, params).await,
+            None => self.answer(method, params).await,
+        }
+    }
+
     /// Is told that the call waits for these servers to start.
     fn waiting_for(&self, servers: &str) {
         if let Some(inner) = self.inner() {

@@ -38,6 +38,9 @@ mod install;
 // Everything that a user can ask for, independent of any protocol.
 pub mod ops;
 
+// From a request's name to its operation.
+pub mod requests;
+
 pub use agent::{Ending, TurnWarning, Update};
 pub use jobs::Scheduler;
 pub use pipeline::{Pipeline, definitions as pipeline_tools, run_jq};

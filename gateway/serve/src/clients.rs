@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clotho_shared::wire::{Hello, Protocol, is_same_user};
+use futures::FutureExt;
 
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::{UnixListener, UnixStream};
@@ -53,17 +54,19 @@ pub(crate) async fn accept(
         let Ok(permit) = permits.clone().try_acquire_owned() else {
             tracing::warn!("refused a client: there are {limit} already");
             let client = serve(stream, Err(Refusal::TooManyClients(limit)));
-            over_limit.push_front(AbortOnDropHandle::new(tokio::spawn(timeout(REFUSED_TIMEOUT, client))));
+            let briefly = async { _ = timeout(REFUSED_TIMEOUT, client).await };
+            over_limit.push_front(AbortOnDropHandle::new(tokio::spawn(briefly.boxed())));
             over_limit.truncate(MAX_OVER_LIMIT);
             continue;
         };
         let client = serve(stream, Ok(()));
-        tokio::spawn(async move {
+        let serving = async move {
             if let Err(error) = client.await {
                 tracing::info!("a client was cut off: {error:#}");
             }
             drop(permit);
-        });
+        };
+        tokio::spawn(serving.boxed());
     }
 }
 

@@ -13,9 +13,11 @@ use anyhow::{Context, Result, bail};
 use clotho_gateway_base::platform;
 use clotho_gateway_core::{GatewayOptions, GatewayState};
 use clotho_gateway_engine::delete_expired_files;
+use clotho_shared::blocking::spawn_blocking;
 use clotho_shared::config::Config;
 use clotho_shared::wire::HttpProblem;
 use clotho_shared::{DaemonOptions, Home, VERSION, files};
+use futures::FutureExt;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -74,8 +76,8 @@ async fn serve(home: Home, executable: &Path, options: &DaemonOptions) -> Result
         }
         platform::announce_ready();
         let home = daemon.home.clone();
-        tokio::task::spawn_blocking(move || home.remove_stale_drafts());
-        tokio::spawn(delete_expired_files(daemon.gateway.clone(), daemon.home.clone()));
+        drop(spawn_blocking(move || home.remove_stale_drafts()));
+        tokio::spawn(delete_expired_files(daemon.gateway.clone(), daemon.home.clone()).boxed());
         tokio::select! {
             biased;
             outcome = supervise_http(&daemon, options) => outcome,

@@ -6,9 +6,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
+use anyhow::Result;
 use clotho_gateway_core::GatewayState;
-use clotho_gateway_engine::Scheduler;
-use clotho_shared::wire::{Status, Stop, Stopping};
+use clotho_gateway_engine::ops::Operations;
+use clotho_gateway_engine::{Scheduler, requests};
+use clotho_shared::json::Json;
+use clotho_shared::wire::{GetStatus, Method, Status, Stop, Stopping};
 use clotho_shared::{Home, VERSION};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -52,7 +55,15 @@ impl Daemon {
         })
     }
 
-    pub(crate) fn status(&self) -> Status {
+    /// What the socket's clients and the dashboard can both ask for.
+    pub(crate) async fn answer(&self, operations: &Arc<Operations>, method: &str, params: &Json) -> Result<Json> {
+        match method {
+            GetStatus::NAME => requests::encode(self.status()),
+            _ => requests::start(operations, &self.jobs, method, params)?.await,
+        }
+    }
+
+    fn status(&self) -> Status {
         let servers = self.gateway.pool.servers();
         // Each session may have its own process of one server.
         let mut sandbox_warnings = BTreeSet::new();

@@ -14,9 +14,6 @@ mod daemon_state;
 // The key that a client of the socket must have.
 mod socket_key;
 
-// From a request's name to its operation.
-mod requests;
-
 // For MCP clients, on the socket and over HTTP.
 mod mcp;
 
@@ -38,9 +35,6 @@ mod daemon;
 // A bundle's gateway, with no socket.
 mod replica;
 
-// `clotho mcp files`, the embedded files server.
-mod files;
-
 pub use daemon::run_daemon;
-pub use files::serve_files;
+pub use mcp::serve_files;
 pub use replica::serve_replica;

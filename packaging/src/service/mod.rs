@@ -11,7 +11,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use clotho_shared::files::{self, Stored};
 use clotho_shared::service::{InstalledService, Manager, RUNS_OUTSIDE, RUNS_OUTSIDE_REMEDY, ServiceCommand};
-use clotho_shared::text::printable;
 use clotho_shared::{Home, digest};
 use serde_json::json;
 
@@ -107,13 +106,13 @@ fn install(home: &Home, spec: &Spec, plan: Plan) -> Result<()> {
 
     installed.save(&home.service())?;
     report::result(format_args!("Installed and started {}.", installed.unit.display()));
-    eprintln!(
+    report::note(format_args!(
         "It has this shell's PATH and no other variable; put those in {} or `clotho secret set`.",
         home.dotenv().display()
-    );
-    eprintln!("{}", plan.advice);
+    ));
+    report::note(plan.advice);
     if let Some(warning) = files::warning_if_temporary(&installed.executable) {
-        eprintln!("warning: {warning}");
+        report::warning(warning);
     }
     Ok(())
 }
@@ -126,7 +125,7 @@ fn uninstall(home: &Home, plan: &Plan) -> Result<()> {
     }
 
     if let Err(error) = run(&plan.deactivate) {
-        eprintln!("warning: {}", printable(&format!("{error:#}")));
+        report::warning(format_args!("{error:#}"));
     }
     files::remove_if_present(&plan.path)?;
     _ = run(&plan.prepare);

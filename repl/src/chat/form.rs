@@ -1,6 +1,7 @@
 //! A server's question to the user (MCP elicitation), as a form in the terminal.
 
 use anyhow::Result;
+use clotho_shared::wire::ASKING_SERVER;
 use serde_json::{Map, Number, Value, json};
 
 use crate::terminal::{self, Input};
@@ -19,7 +20,10 @@ impl<'a> Choice<'a> {
 
 /// Asks the user, and returns the reply for the server.
 pub(super) async fn fill(request: &Value, input: &mut Input) -> Value {
-    terminal::note(&format!("A server asks: {}", request["message"].as_str().unwrap_or_default()));
+    // An older daemon does not say which.
+    let server = request["_meta"][ASKING_SERVER].as_str();
+    let asker = server.map_or("A server".into(), |name| format!("The server {name}"));
+    terminal::note(&format!("{asker} asks: {}", request["message"].as_str().unwrap_or_default()));
 
     if let Some(url) = request["url"].as_str() {
         terminal::note(&format!("  {url}"));

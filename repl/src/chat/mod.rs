@@ -41,7 +41,7 @@ pub(crate) async fn print(app: &mut App, args: &TurnArgs) -> Result<()> {
     }
     app.chat = chat_to_resume(app, args).await?;
     if args.reporting.verbose {
-        commands::servers::print_loaded(app).await?;
+        commands::mcp::servers::print_loaded(app).await?;
         terminal::note(&format!("chat {}", open(app).await?));
     }
 
@@ -123,8 +123,8 @@ pub(crate) async fn open(app: &mut App) -> Result<String> {
             Ok(id)
         }
         None => {
-            let reply = app.link().await?.send::<NewSessionResponse>("session/new", &session_params()?);
-            let id = app.run_until_reply(reply).await?.session_id.to_string();
+            let reply: NewSessionResponse = app.send("session/new", &session_params()?).await?.read()?;
+            let id = reply.session_id.to_string();
             app.chat = Some(id.clone());
             app.is_chat_open = true;
             Ok(id)
@@ -177,7 +177,7 @@ async fn load(app: &mut App, id: &str, showing: Showing) -> Result<()> {
     let mut params = session_params()?;
     params["sessionId"] = id.into();
     params["_meta"] = json!({REPLAY_HISTORY: showing != Showing::Nothing});
-    let reply = app.link().await?.send::<Value>("session/load", &params);
+    let reply = app.link().await?.send_raw("session/load", &params);
 
     let before = std::mem::replace(&mut app.screen.showing, showing);
     let loaded = app.run_until_reply(reply).await;

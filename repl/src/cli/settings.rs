@@ -1,4 +1,4 @@
-//! The commands under `token`, `profile`, `permission` and `secret`.
+//! The commands under `profile`, `permission` and `secret`.
 
 use clap::{Args, Subcommand};
 use clotho_shared::CallPattern;
@@ -6,14 +6,6 @@ use clotho_shared::config::{Mode, Rule};
 use clotho_shared::profiles::Provider;
 
 use super::Format;
-
-#[derive(Debug, Subcommand)]
-pub enum TokenCommand {
-    /// List the tokens by their ids
-    List(Format),
-    /// Revoke a token, and end its sessions
-    Revoke { id: String },
-}
 
 #[derive(Debug, Subcommand)]
 pub enum ProfileCommand {

@@ -1,12 +1,20 @@
-//! The arguments of `token`.
+//! The arguments and the subcommands of `token`.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::Args;
+use clap::{Args, Subcommand};
 use clotho_shared::access::lifetime;
 
-use super::typed_path;
+use super::{Format, typed_path};
+
+#[derive(Debug, Subcommand)]
+pub enum TokenCommand {
+    /// List the tokens by their ids
+    List(Format),
+    /// Revoke a token, and end its sessions
+    Revoke { id: String },
+}
 
 /// What a new token may do.
 #[derive(Debug, Default, PartialEq, Args)]

@@ -133,8 +133,16 @@ pub(super) async fn reload(app: &mut App) -> Result<()> {
         }
     }
 
-    super::servers::print_warnings(&servers);
+    super::mcp::servers::print_warnings(&servers);
     terminal::print("The config is in effect.");
+    Ok(())
+}
+
+/// For an edit that takes a right away, which must hold once the command returns, whatever else is wrong with the config.
+pub(super) async fn reload_if_running(app: &App) -> Result<()> {
+    if let Some(link) = connect_if_running(app).await? {
+        _ = link.request(Reload {}).await;
+    }
     Ok(())
 }
 

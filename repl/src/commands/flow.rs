@@ -113,7 +113,7 @@ fn print_inputs(inputs: &[InputInfo]) {
 
 async fn run(app: &mut App, mut request: RunWorkflow, detach: bool, reporting: Reporting) -> Result<()> {
     if reporting.verbose {
-        super::servers::print_loaded(app).await?;
+        super::mcp::servers::print_loaded(app).await?;
     }
     request.omit_outputs = !reporting.json;
     // The daemon's time zone may be another.

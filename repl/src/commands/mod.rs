@@ -1,44 +1,30 @@
 //! One handler for each command, whether it was typed in a shell or after a slash.
 
 mod acp;
-mod add;
 pub(crate) mod background;
 mod calls;
-mod chat_history;
 pub(crate) mod chats;
 mod code;
-mod connect;
-mod convert;
 mod daemon;
 mod doctor;
-mod edit_servers;
-mod export;
 mod flow;
 mod help;
-pub(crate) mod import;
-mod install;
 pub(crate) mod job_problems;
 mod jobs;
 mod log_follower;
 mod logs;
 mod manuals;
+pub(crate) mod mcp;
 pub(crate) mod model;
-mod new_server;
 mod permissions;
-mod pins;
 mod pipe;
 mod profiles;
 mod prompts;
 mod resources;
 mod resume_hint;
 mod runs;
-mod sandbox;
 mod secret_users;
 pub(crate) mod secrets;
-mod serve;
-mod serve_batches;
-mod server_details;
-pub(crate) mod servers;
 pub(crate) mod skills;
 mod tokens;
 mod tools;
@@ -48,7 +34,6 @@ pub(crate) mod trust;
 mod ui;
 pub(crate) mod undo;
 mod uninstall;
-mod unused_bundle;
 pub(crate) mod usage;
 
 use anyhow::Result;
@@ -57,8 +42,8 @@ use clotho_shared::config::Config;
 use clotho_shared::json_output::{self, Printed};
 
 use crate::app::App;
-use crate::cli::{Command, ListArgs, McpCommand, Target};
-use crate::{Exit, chat, login, terminal};
+use crate::cli::{Command, McpCommand};
+use crate::{Exit, chat, terminal};
 
 pub(crate) async fn run(app: &mut App, command: Command) -> Result<()> {
     match command {
@@ -92,9 +77,9 @@ pub(crate) async fn interruptible<T>(app: &mut App, work: impl AsyncFnOnce(&mut 
 
 async fn dispatch(app: &mut App, command: Command) -> Result<()> {
     match command {
-        Command::Mcp { command, list } => mcp(app, command.unwrap_or(McpCommand::List(list)), list).await,
+        Command::Mcp { command, list } => mcp::run(app, command.unwrap_or(McpCommand::List(list)), list).await,
         Command::Tools { query, limit, wait, format } => {
-            import::first_run::offer(app).await?;
+            mcp::import::first_run::offer(app).await?;
             tools::list(app, &query.join(" "), limit, wait, format).await
         }
         Command::Call { tool, arguments, timeout, format } => tools::call(app, tool, arguments, timeout, format).await,
@@ -160,45 +145,6 @@ async fn dispatch(app: &mut App, command: Command) -> Result<()> {
         | Command::WriteManuals { .. }
         | Command::RunJq
         | Command::Confined => not_in_the_repl(),
-    }
-}
-
-/// `outer` holds flags that were typed before the subcommand.
-async fn mcp(app: &mut App, command: McpCommand, outer: ListArgs) -> Result<()> {
-    match command {
-        McpCommand::List(list) => {
-            let wait = list.wait || outer.wait;
-            let check = list.check || outer.check;
-            import::first_run::offer(app).await?;
-            servers::list(app, wait, check, list.format.json).await
-        }
-        McpCommand::Get { name, format } => server_details::show(app, name, format.json).await,
-        McpCommand::Search { query, format } => install::search(app, &query.join(" "), format).await,
-        McpCommand::Install(args) => install::install(app, args).await,
-        McpCommand::Update(args) => install::update(app, args).await,
-        McpCommand::Add(args) => add::add(app, &args).await,
-        McpCommand::AddJson(args) => add::add_json(app, args).await,
-        McpCommand::Remove { name, scope } => edit_servers::remove(app, &name, scope).await,
-        McpCommand::Enable { name } => edit_servers::set_enabled(app, &name, true),
-        McpCommand::Disable { name } => edit_servers::set_enabled(app, &name, false),
-        McpCommand::Sandbox(args) => sandbox::run(app, &args).await,
-        McpCommand::Restart(target) => servers::restart(app, target.name).await,
-        McpCommand::Auth { target: Target { name: Some(name), .. }, login_options } => {
-            login::log_in(app, &name, login_options).await
-        }
-        McpCommand::Auth { login_options, .. } => login::log_in_to_all(app, login_options).await,
-        McpCommand::Logout { name } => login::log_out(app, &name).await,
-        McpCommand::Import(args) => import::import(app, args).await,
-        McpCommand::Export => export::export(app),
-        McpCommand::Diff { name, format } => pins::review(app, name, false, format).await,
-        McpCommand::Approve(target) => pins::review(app, target.name, true, Default::default()).await,
-        McpCommand::Connect(args) => connect::connect(app, args).await,
-        McpCommand::Disconnect { client, yes } => connect::disconnect(app, client, yes).await,
-        McpCommand::Serve { serve_options, project, skip } if !app.is_repl => {
-            json_output::mark(Printed::Lines);
-            serve::run(app, serve_options, project, skip).await
-        }
-        McpCommand::Serve { .. } | McpCommand::Files { .. } => not_in_the_repl(),
     }
 }
 

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clotho_shared::access::{AccessTokens, ListedToken, TokenLimits};
-use clotho_shared::wire::Reload;
-use clotho_shared::{bail_usage, toolsets};
+use clotho_shared::bail_usage;
 
-use super::daemon::connect_if_running;
+use super::daemon::reload_if_running;
+use super::toolsets::check_toolset;
 use crate::app::App;
 use crate::cli::{Format, NewToken, TokenCommand};
 use crate::terminal::{self, Table};
@@ -70,15 +70,7 @@ fn cells(token: &ListedToken) -> Vec<String> {
 
 async fn revoke(app: &App, id_or_token: &str) -> Result<()> {
     AccessTokens::revoke(&app.home, id_or_token)?;
-
-    // Once this command returns, the token must not work, whatever else is wrong with the config.
-    if let Some(link) = connect_if_running(app).await? {
-        _ = link.request(Reload {}).await;
-    }
+    reload_if_running(app).await?;
     terminal::print("Revoked.");
     Ok(())
-}
-
-pub(super) fn check_toolset(app: &App, name: &str) -> Result<()> {
-    toolsets::check_exists(name, &[app.servers_file(), app.home.config()], app.command_prefix())
 }

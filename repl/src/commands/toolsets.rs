@@ -4,10 +4,9 @@ use anyhow::Result;
 use clotho_shared::Selector;
 use clotho_shared::config::Toolset;
 use clotho_shared::toolsets::{self, ListedToolset, ToolsetFile};
-use clotho_shared::wire::{PreviewToolset, Reload, ToolsetPreview};
+use clotho_shared::wire::{PreviewToolset, ToolsetPreview};
 
-use super::daemon::connect_if_running;
-use super::tokens::check_toolset;
+use super::daemon::reload_if_running;
 use crate::app::App;
 use crate::cli::{Format, ToolsetCommand};
 use crate::terminal::{self, Table};
@@ -102,11 +101,7 @@ fn add(app: &App, name: &str, selectors: Vec<Selector>, read_only: bool) -> Resu
 async fn remove(app: &App, name: &str) -> Result<()> {
     let file = file_of(app);
     let scope_warnings = file.remove(name)?;
-
-    // Once this command returns, the toolset must grant nothing, whatever else is wrong with the config.
-    if let Some(link) = connect_if_running(app).await? {
-        _ = link.request(Reload {}).await;
-    }
+    reload_if_running(app).await?;
     terminal::print(&format!("Removed the toolset {name}. A client that uses it now gets no tools."));
 
     for warning in scope_warnings {
@@ -116,6 +111,10 @@ async fn remove(app: &App, name: &str) -> Result<()> {
         terminal::warning(&warning);
     }
     Ok(())
+}
+
+pub(super) fn check_toolset(app: &App, name: &str) -> Result<()> {
+    toolsets::check_exists(name, &[app.servers_file(), app.home.config()], app.command_prefix())
 }
 
 fn file_of(app: &App) -> ToolsetFile {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use clotho_shared::config::{Config, ProjectFile, ServerEntry, Trust};
+use clotho_shared::config::{Config, ServerEntry, Trust};
 use clotho_shared::files;
 use clotho_shared::skills::{Skill, Skills, SkillsFolder};
 use clotho_shared::text::one_line;
@@ -38,8 +38,7 @@ pub(super) fn grant_all(app: &App) -> Result<()> {
 }
 
 pub(super) fn revoke_all(app: &App) -> Result<()> {
-    let files = ProjectFile::around(&std::env::current_dir()?, &app.home);
-    let servers = Trust::revoke(&app.home, files.iter().map(|file| &*file.path))?;
+    let servers = Trust::revoke(&app.home, app.project_files()?.iter().map(PathBuf::as_path))?;
     let folders = project_skills_folders(app)?;
     let skills = Trust::revoke(&app.home, folders.iter().map(|folder| &*folder.path))?;
     terminal::print(&format!("No longer trusting {}.", count(servers, skills)));
@@ -117,7 +116,7 @@ fn describe_skills(skills: &[Skill]) -> String {
 fn untrusted(app: &App, skips_broken_files: bool) -> Result<Vec<Untrusted>> {
     let trust = Trust::read(&app.home)?;
     let mut entries = Vec::new();
-    for ProjectFile { path, .. } in ProjectFile::around(&std::env::current_dir()?, &app.home) {
+    for path in app.project_files()? {
         let config = match Config::load(&path) {
             Ok(config) => config,
             Err(_) if skips_broken_files => continue,

@@ -16,6 +16,10 @@ use super::paths;
 use crate::cli::help::shown_slash_commands;
 use crate::link::Link;
 
+/// The subcommands of `mcp` that a server's name follows.
+const TAKES_SERVER: [&str; 11] =
+    ["approve", "auth", "diff", "disable", "enable", "get", "logout", "remove", "restart", "sandbox", "update"];
+
 #[derive(Default)]
 pub(super) struct Completions {
     servers: Vec<String>,
@@ -70,10 +74,8 @@ impl Completions {
                 self.tools.keys().filter(|name| name.contains('.') == word.contains('.')).cloned().collect()
             }
             ["/call", tool, ..] => self.tools.get(*tool).cloned().unwrap_or_default(),
-            ["/logs"]
-            | ["/mcp", "auth" | "logout" | "restart" | "remove" | "enable" | "disable" | "approve" | "diff"] => {
-                self.servers.clone()
-            }
+            ["/logs"] => self.servers.clone(),
+            ["/mcp", name] if TAKES_SERVER.contains(name) && !word.starts_with('-') => self.servers.clone(),
             [first, rest @ ..] => match first.strip_prefix('/').and_then(|name| root.find_subcommand(name)) {
                 Some(command) => arguments(command, rest),
                 None => self.mentions.iter().filter(|mention| mention.starts_with('@')).cloned().collect(),

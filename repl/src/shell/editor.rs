@@ -212,8 +212,16 @@ fn remember(editor: &mut Editor<EditorHelper, FileHistory>, line: &TypedLine, fi
 
 fn may_hold_secret(line: &str) -> bool {
     let command = line.trim_start_matches(['!', ' ']).trim_start_matches("clotho ").trim_start_matches('/');
-    let has_value = command.contains(['=', '\'', '"', '@']) || command.split(' ').any(is_credential_name);
-    command.starts_with("secret set") || (command.starts_with("mcp add") && has_value)
+    let command = command.to_lowercase();
+    let words: Vec<_> = command.split_whitespace().filter(|word| *word != "--json").collect();
+    match words[..] {
+        ["secret", "set", ..] => true,
+        ["mcp", "add" | "add-json", ..] => {
+            command.contains(['=', '\'', '"', '@']) || words.iter().any(|word| is_credential_name(word))
+        }
+        ["mcp", "install" | "update", ..] => command.contains('='),
+        _ => false,
+    }
 }
 
 #[cfg(test)]
@@ -222,9 +230,17 @@ mod tests {
 
     #[test]
     fn lines_that_may_hold_a_secret_stay_out_of_the_history() {
-        let private =
-            ["/secret set A b", "clotho secret set A b", "/mcp add a -- x --token b", "/mcp add a -e K=v -- x"];
+        let private = [
+            "/secret set A b",
+            "/Secret  set A b",
+            "clotho --json secret set A b",
+            "/mcp add a -- x --token b",
+            "/mcp add a -e K=v -- x",
+            r#"/mcp add-json a {"url": "x"}"#,
+            "/mcp install a/b --set KEY=v",
+            "/mcp update a --set KEY=v",
+        ];
         assert!(private.into_iter().all(may_hold_secret));
-        assert!(!["/mcp add a https://h/mcp", "what is a token?"].into_iter().any(may_hold_secret));
+        assert!(!["/mcp add a https://h/mcp", "/mcp install a/b", "what is a token?"].into_iter().any(may_hold_secret));
     }
 }

@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 
 use crate::app::App;
 use crate::commands::job_problems;
-use crate::commands::servers::{self, STARTUP_WAIT_SECONDS};
+use crate::commands::mcp::servers::{self, STARTUP_WAIT_SECONDS};
 use crate::link::Link;
 use crate::terminal;
 

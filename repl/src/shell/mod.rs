@@ -43,7 +43,7 @@ pub(crate) async fn run(app: &mut App, args: &TurnArgs) -> Result<()> {
         modes::restore_on_signals()?;
     }
 
-    commands::import::first_run::offer(app).await?;
+    commands::mcp::import::first_run::offer(app).await?;
     commands::trust::offer(app).await?;
     let servers = greeting::greet(app, is_interactive).await?;
     if let Some(id) = chat::chat_to_resume(app, args).await? {

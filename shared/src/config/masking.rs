@@ -11,6 +11,8 @@ const HIDDEN: &str = "hidden";
 
 /// `${NAME:-` and the default after it.
 static DEFAULT: LazyLock<Regex> = LazyLock::new(|| compile(r"(\$\{[[:word:]:]+:-)([^}]+)"));
+/// The same up to its closing brace, as the name and the default.
+static WITH_DEFAULT: LazyLock<Regex> = LazyLock::new(|| compile(r"\$\{([[:word:]:]+):-([^}]+)\}"));
 /// A URL's scheme and host, and all that follows them.
 static URL: LazyLock<Regex> = LazyLock::new(|| compile(r"(://[^\s/?]*)(\S+)"));
 /// A variable, or else a word that is long enough for a key.
@@ -27,6 +29,30 @@ pub(super) fn replace_literals_outside_defaults(entry: &mut Value, name_for: &mu
 
     let mut defaults = defaults.into_iter();
     replace_defaults(entry, &mut |_| defaults.next().unwrap_or_default());
+}
+
+/// As [`replace_literals`], for an entry that is shared. It also drops each default that holds a secret, and returns
+/// the names of their variables.
+pub fn withhold_secrets(entry: &mut Value, name_for: &mut dyn FnMut(&str, &str) -> String) -> Vec<String> {
+    let mut with_defaults = entry.clone();
+    replace_texts(&mut with_defaults, &mut |text| WITH_DEFAULT.replace_all(text, "$2").into());
+    let mut secrets = Vec::new();
+    replace_literals(&mut with_defaults, &mut |_, secret| {
+        secrets.push(secret.to_owned());
+        HIDDEN.into()
+    });
+
+    let mut variables = Vec::new();
+    let mut without_secret = |found: &Captures| {
+        if !secrets.iter().any(|secret| found[2].contains(secret.as_str())) {
+            return found[0].to_owned();
+        }
+        variables.push(found[1].trim_start_matches("env:").to_owned());
+        format!("${{{}}}", &found[1])
+    };
+    replace_texts(entry, &mut |text| WITH_DEFAULT.replace_all(text, &mut without_secret).into());
+    replace_literals_outside_defaults(entry, name_for);
+    variables
 }
 
 /// Puts `${hidden}` in place of each secret, and of what only may be one, since the result is not for running.

@@ -38,7 +38,7 @@ pub use http_oauth::{HttpOAuth, Identifier};
 pub use literals::replace_literals;
 pub use load::is_vs_code_form;
 pub use login_setup::LoginSetup;
-pub use masking::hide_secrets;
+pub use masking::{hide_secrets, withhold_secrets};
 pub use permissions::{LastPermissions, Mode, Permissions, Rule};
 pub use plugin::{Plugin, TOOLFLOW_FILE, TOOLFLOW_SECRETS_FILE};
 pub use project::{ProjectFile, Trust, project_folders, project_root};

@@ -61,6 +61,13 @@ impl Json {
         Self([b"{", member.as_bytes(), comma, rest].concat().into())
     }
 
+    /// This array with one more item. Nothing is parsed.
+    pub fn with_last_item(&self, item: &Self) -> Self {
+        let Some(start) = self.0.strip_suffix(b"]") else { return self.clone() };
+        let comma: &[u8] = if start.trim_ascii_end() == b"[" { b"" } else { b"," };
+        Self([start, comma, item.as_bytes(), b"]"].concat().into())
+    }
+
     pub fn read<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
         run_blocking_if_large(self.0.len(), || serde_json::from_slice(&self.0))
     }

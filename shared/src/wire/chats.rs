@@ -240,6 +240,9 @@ pub enum Origin {
 /// The key in the `_meta` of a refused permission request that has the user's sentence for the model.
 pub const REFUSAL_MESSAGE: &str = "clotho/message";
 
+/// The key in the `_meta` of an elicitation that names the server which asks.
+pub const ASKING_SERVER: &str = "clotho/server";
+
 /// Asks which model this client's turns use, after switching to `profile` if one is given.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct ChooseModel {

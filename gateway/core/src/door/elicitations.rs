@@ -41,7 +41,7 @@ impl Caller for TrackedCaller<'_> {
         if method == "elicitation/create" {
             self.track(&params);
         }
-        self.access.caller.answer(method, params).await
+        self.access.caller.answer_server(self.server.name(), method, params).await
     }
 
     fn id(&self) -> CallerId {

@@ -123,7 +123,7 @@ impl Installer {
     /// Each version of a bundle tends to have a file of its own, so a newer one updates what an older one installed.
     async fn plan_bundle(&self, file: PathBuf, request: PlanInstall) -> Result<Pending> {
         if request.placement == Some(Placement::Remote) {
-            bail_usage!("a bundle has no remote address; leave out --remote");
+            bail_usage!("a bundle has no remote address, so it can only run on this machine");
         }
         let plan = mcpb::plan_file(self, &file).await?;
         let server = request.server.unwrap_or_else(|| names::default_server_name(&plan.about.name));

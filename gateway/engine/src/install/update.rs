@@ -40,7 +40,7 @@ impl Installer {
                 let relation = if order.is_some() { "is older" } else { "is not known to be newer" };
                 let warning = format!("its source offers {offered}, which {relation}");
                 if !request.values.is_empty() {
-                    bail_usage!("{warning}, so --set cannot be applied; edit the entry instead");
+                    bail_usage!("{warning}, so the settings cannot be applied; edit the entry instead");
                 }
                 return Ok(Update::None { version: record.version, warnings: vec![warning] });
             }

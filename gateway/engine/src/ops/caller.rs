@@ -98,11 +98,11 @@ impl Caller for FrontendCaller {
         self.operations.frontend.capabilities()
     }
 
-    async fn answer(&self, method: &str, params: Json) -> Result<Json, RpcError> {
+    async fn answer_server(&self, server: &str, method: &str, params: Json) -> Result<Json, RpcError> {
         if method == "elicitation/create" {
             let conversation = self.conversation.as_ref().map(|conversation| conversation.id.as_str());
             let _one_at_a_time = self.operations.question_lock.lock().await;
-            if let Some(answer) = self.operations.frontend.elicit(conversation, params).await {
+            if let Some(answer) = self.operations.frontend.elicit(conversation, server, params).await {
                 return answer;
             }
         }

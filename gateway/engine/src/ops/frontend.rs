@@ -81,7 +81,12 @@ pub trait Frontend: Send + Sync {
     }
 
     /// Puts a server's `elicitation/create` to the user. `None` if there is no user to ask.
-    async fn elicit(&self, _conversation: Option<&str>, _params: Json) -> Option<Result<Json, RpcError>> {
+    async fn elicit(
+        &self,
+        _conversation: Option<&str>,
+        _server: &str,
+        _params: Json,
+    ) -> Option<Result<Json, RpcError>> {
         None
     }
 }

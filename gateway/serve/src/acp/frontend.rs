@@ -10,11 +10,11 @@ use clotho_gateway_engine::{TurnWarning, Update};
 use clotho_shared::json::Json;
 use clotho_shared::rpc::RpcError;
 use clotho_shared::rpc::connection::{Connection, RequestError};
-use clotho_shared::wire::{ChatModels, MESSAGE_ADDED, NOTICE, Notice, NoticeKind, RUN_EVENT};
+use clotho_shared::wire::{ASKING_SERVER, ChatModels, MESSAGE_ADDED, NOTICE, Notice, NoticeKind, RUN_EVENT};
 use serde_json::json;
 
 use super::{config_options, editor_text, permission, tool_calls, wording};
-use crate::requests::decode;
+use clotho_gateway_engine::requests::decode;
 
 const SESSION_UPDATE: &str = "session/update";
 
@@ -162,13 +162,16 @@ impl Frontend for AcpFrontend {
     }
 
     /// ACP's elicitation is MCP's, with a session added.
-    async fn elicit(&self, conversation: Option<&str>, params: Json) -> Option<Result<Json, RpcError>> {
+    async fn elicit(&self, conversation: Option<&str>, server: &str, params: Json) -> Option<Result<Json, RpcError>> {
         self.elicitation()?;
         let mut request = json!({"mode": "form", "elicitationId": "1", "sessionId": conversation.unwrap_or_default()});
         for key in ["mode", "message", "requestedSchema", "url", "elicitationId"] {
             if let Some(value) = params.get(key) {
                 request[key] = value.to_value_lossy();
             }
+        }
+        if self.is_ours() {
+            request["_meta"] = json!({ASKING_SERVER: server});
         }
         let answer = self.rpc.request("elicitation/create", Json::of(&request)).await;
         Some(answer.map_err(|error| match error {

@@ -18,18 +18,19 @@ use anyhow::{Result, anyhow};
 use clotho_gateway_base::error::catch_panic;
 use clotho_gateway_core::Client;
 use clotho_gateway_engine::ops::Operations;
+use clotho_gateway_engine::requests::{UnknownMethod, decode, encode};
 use clotho_shared::UsageError;
 use clotho_shared::json::Json;
 use clotho_shared::rpc::RpcError;
 use clotho_shared::rpc::connection::{Connection, Incoming, Reader, Responder};
 use clotho_shared::wire::{CloseDashboard, GetStatus, Hello, MAX_ACP_MESSAGE, Method, OpenDashboard, Stop};
+use futures::FutureExt;
 use tokio::io::{AsyncBufRead, AsyncWrite};
 use tokio::task::JoinSet;
 
 use self::frontend::AcpFrontend;
 use crate::daemon_state::{Daemon, Refusal};
 use crate::dashboard::Dashboard;
-use crate::requests::{self, decode, encode};
 
 const WRITE_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_REQUESTS_IN_FLIGHT: usize = 1024;
@@ -85,9 +86,9 @@ impl AcpConnection {
                     responder.respond(Err(to_rpc_error(&error))).await;
                 }
                 Some(responder) if OPENING_METHODS.contains(&method.as_str()) => {
-                    tasks.spawn(self.clone().open_and_offer_commands(method, params, responder));
+                    tasks.spawn(self.clone().open_and_offer_commands(method, params, responder).boxed());
                 }
-                Some(responder) => _ = tasks.spawn(responder.respond_with(self.answer(method, params))),
+                Some(responder) => _ = tasks.spawn(responder.respond_with(self.answer(method, params)).boxed()),
             }
         }
         Ok(())
@@ -147,14 +148,14 @@ impl AcpConnection {
             Stop::NAME => encode(self.daemon.request_stop(&decode(params)?)),
             OpenDashboard::NAME => encode(self.dashboard.open(self.operations.client(), &decode(params)?)?),
             CloseDashboard::NAME => encode(self.dashboard.close()?),
-            _ => requests::dispatch(&self.daemon, &self.operations, method, params).await,
+            _ => self.daemon.answer(&self.operations, method, params).await,
         }
     }
 }
 
 fn to_rpc_error(error: &anyhow::Error) -> RpcError {
     let code = if error.is::<UsageError>() { RpcError::INVALID_PARAMS } else { RpcError::INTERNAL };
-    match error.downcast_ref::<requests::UnknownMethod>() {
+    match error.downcast_ref::<UnknownMethod>() {
         Some(unknown) => RpcError::new(RpcError::METHOD_NOT_FOUND, unknown.to_string()),
         None => RpcError::new(code, format!("{error:#}")),
     }

@@ -13,7 +13,7 @@ use clotho_shared::{VERSION, bail_usage, files};
 use serde_json::{Map, Value, json};
 
 use super::AcpConnection;
-use crate::requests::{decode, encode};
+use clotho_gateway_engine::requests::{decode, encode};
 
 const PAGE_SIZE: usize = 100;
 

@@ -9,7 +9,7 @@ use clotho_shared::wire::{GetTurnUsage, ORIGIN, Origin};
 use serde_json::{Value, json};
 
 use super::{AcpConnection, commands};
-use crate::requests::{decode, encode};
+use clotho_gateway_engine::requests::{decode, encode};
 
 pub(super) struct QueuedPrompt {
     turn: PendingTurn,

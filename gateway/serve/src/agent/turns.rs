@@ -9,7 +9,7 @@ use clotho_gateway_base::traces::Span;
 use clotho_gateway_engine::Ending;
 use clotho_gateway_engine::ops::{AgentChat, AgentFailure, AgentTurn, BundleAgent};
 use clotho_shared::bundle_agent::{AgentSettings, MAX_STEPS_VARIABLE, MAX_TURNS_VARIABLE, TIMEOUT_VARIABLE};
-use futures::Stream;
+use futures::{FutureExt, Stream};
 use http::StatusCode;
 use parking_lot::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -162,8 +162,7 @@ impl AdmittedTurn {
         let running =
             RunningTurn { progress: progress.clone(), cancel_on_drop: cancel.drop_guard(), _slot: slot.clone() };
 
-        // The request's span stays open for as long as the turn runs, which a stream's does past its reply's head.
-        turns.tasks.spawn(Span::current().scope(async move {
+        let work = async move {
             let outcome = slot.turns.run(caller, &mut chat, message, &progress).await;
             let (input_tokens, output_tokens) = progress.read(|log| (log.input_tokens, log.output_tokens));
             tracing::info!(caller = %slot.holder, outcome = outcome.name(), input_tokens, output_tokens, "turn");
@@ -172,7 +171,9 @@ impl AdmittedTurn {
             conversation.end_turn(chat);
             drop(slot);
             progress.end(outcome);
-        }));
+        };
+        // The request's span stays open for as long as the turn runs, which a stream's does past its reply's head.
+        turns.tasks.spawn(Span::current().scope(work).boxed());
         Ok(running)
     }
 }

@@ -15,6 +15,7 @@ use clotho_shared::Secret;
 use clotho_shared::blocking::run_blocking;
 use clotho_shared::files::Stored;
 use clotho_shared::wire::{DashboardAddress, Done, OpenDashboard};
+use futures::FutureExt;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -114,7 +115,7 @@ impl Dashboard {
         let listener = bind(port).with_context(|| format!("cannot listen on 127.0.0.1:{port}"))?;
         let address = listener.local_addr()?;
 
-        let serving = AbortOnDropHandle::new(tokio::spawn(self.clone().serve(listener)));
+        let serving = AbortOnDropHandle::new(tokio::spawn(self.clone().serve(listener).boxed()));
         state.listener = Some(Listener { address, _serving: serving });
         *self.daemon.dashboard.lock() = Some(address);
         tracing::info!("serving the dashboard at http://{address}/");

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use axum::response::{IntoResponse, Response};
 use clotho_gateway_base::error::catch_panic;
+use clotho_gateway_engine::requests::{UnknownMethod, decode};
 use clotho_shared::json::Json;
 use clotho_shared::{Secret, UsageError};
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, ORIGIN};
@@ -15,7 +16,6 @@ use serde_json::json;
 
 use super::{Admission, Dashboard, assets};
 use crate::mcp::{HttpError, header_text, read_body};
-use crate::requests::{UnknownMethod, decode, dispatch};
 
 const MAX_BODY: usize = 16 << 20;
 /// A login is the only body that is read without a token.
@@ -101,7 +101,7 @@ async fn answer(dashboard: &Dashboard, name: &str, head: &Parts, body: Incoming)
 
     let reply = async {
         let params = read_json(head, body, MAX_BODY).await?;
-        let reply = catch_panic(dispatch(&dashboard.daemon, &operations, &format!("_clotho/{name}"), &params)).await;
+        let reply = catch_panic(dashboard.daemon.answer(&operations, &format!("_clotho/{name}"), &params)).await;
         reply.unwrap_or_else(|panic| Err(panic.into())).map_err(|error| to_http_error(&error))
     };
     let response = reply.await.map_or_else(HttpError::into_response, to_response);

@@ -10,6 +10,7 @@ use std::time::Duration;
 use clotho_shared::json::{Json, Object};
 use clotho_shared::random_id;
 use clotho_shared::rpc::RpcError;
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
@@ -116,12 +117,13 @@ impl SuspendedCalls {
 
     fn start_expiry_timer(&self, state: String) -> AbortOnDropHandle<()> {
         let calls = Arc::downgrade(&self.0);
-        AbortOnDropHandle::new(tokio::spawn(async move {
+        let expiry = async move {
             tokio::time::sleep(RESUME_TIMEOUT).await;
             if let Some(calls) = calls.upgrade() {
                 let expired = calls.lock().remove(&state);
                 drop(expired);
             }
-        }))
+        };
+        AbortOnDropHandle::new(tokio::spawn(expiry.boxed()))
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use clotho_gateway_base::error::catch_panic;
 use clotho_gateway_base::traces::Span;
 use clotho_shared::rpc::RpcError;
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
@@ -117,11 +118,12 @@ impl McpSession {
 
         let session = self.clone();
         let work = Box::pin(Span::current().scope(work));
-        tokio::spawn(async move {
+        let running = async move {
             removed.run_until_cancelled(session.run_and_keep(&task, work, slot)).await;
             task.end(Ending::Cancelled);
             session.tasks.remove(&task.id);
-        });
+        };
+        tokio::spawn(running.boxed());
     }
 
     async fn run_and_keep(&self, task: &Task, work: BoxFuture<'static, Outcome>, slot: Slot) {

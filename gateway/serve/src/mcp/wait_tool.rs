@@ -24,7 +24,7 @@ impl McpSession {
         if self.detach_after().is_none() || request.has_tasks_extension() || self.has_namesake() {
             return tools;
         }
-        Json::array(tools.items().iter().flatten().chain([&definition()]))
+        tools.with_last_item(&definition())
     }
 
     pub(super) fn is_wait_tool(&self, request: &Request) -> bool {

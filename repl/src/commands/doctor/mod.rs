@@ -64,7 +64,7 @@ pub(super) async fn run(app: &mut App, format: Format) -> Result<()> {
     }
 
     if is_config_broken {
-        return Err(Exit(2).into());
+        return Err(Exit::USAGE.into());
     }
 
     let has_problem = report.0.iter().any(|finding| finding.level == Level::Problem);
@@ -217,7 +217,7 @@ impl Report {
 
     fn check_login(&mut self, server: &str, login: &LoginStatus) {
         let name = quoted(server);
-        let description = super::servers::describe_login(login, &name, "clotho ").join(", ");
+        let description = super::mcp::servers::describe_login(login, &name, "clotho ").join(", ");
         if login.missing_scopes.is_empty() && (login.renews || login.expires_at.is_none()) {
             self.ok(server, description);
         } else {

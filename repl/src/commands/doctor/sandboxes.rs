@@ -8,7 +8,7 @@ use clotho_shared::wire::{SandboxMode, ServerState, ServerStatus};
 
 use super::Report;
 use crate::app::App;
-use crate::commands::sandbox::{command_for, summary};
+use crate::commands::mcp::sandbox::{command_for, summary};
 
 impl Report {
     /// A missing sandbox is only a warning, since the servers work as they always have.

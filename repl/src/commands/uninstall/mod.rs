@@ -7,13 +7,13 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use clotho_shared::config::{Config, CredentialStore};
 use clotho_shared::wire::{DeleteKeyringKey, LoggedOut, LogoutByFile};
 use clotho_shared::{Home, bail_usage};
 
-use super::connect::{self, Connection};
 use super::daemon;
+use super::mcp::connect::{self, Connection};
 use crate::app::App;
 use crate::{Exit, socket, terminal};
 
@@ -158,7 +158,8 @@ fn remove_service() -> Result<()> {
 }
 
 async fn revoke(app: &mut App, server: &str, file: &Path) -> Result<()> {
-    match app.request(LogoutByFile { file: file.into() }).await? {
+    let outcome = app.request(LogoutByFile { file: file.into() }).await;
+    match outcome.map_err(|error| anyhow!("{error:#}; it is deleted all the same, so end it in your account there"))? {
         LoggedOut::NoLogin => {}
         LoggedOut::Revoked => terminal::print(&format!("Revoked the login to {server}.")),
         // Many issuers offer no way to revoke one.

@@ -4,11 +4,11 @@ use std::io::stdin;
 use std::time::{Duration, Instant};
 
 use rustix::io::Errno;
-use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::task::JoinHandle;
 
 use super::keys::{Key, KeyParser};
 use super::modes::{self, KeyMode};
-use super::{POLL_TIMEOUT, is_readable};
+use super::{POLL_TIMEOUT, is_readable, start_poll};
 
 pub(super) struct Keyboard {
     mode: KeyMode,
@@ -41,7 +41,7 @@ impl Keyboard {
                 tokio::time::sleep(POLL_TIMEOUT).await;
                 continue;
             }
-            let poll = self.poll.get_or_insert_with(|| spawn_blocking(|| is_readable(POLL_TIMEOUT)));
+            let poll = self.poll.get_or_insert_with(start_poll);
             if tokio::time::timeout(self.parser.timeout().unwrap_or(Duration::MAX), poll).await.is_ok() {
                 self.poll = None;
             }

@@ -18,6 +18,7 @@ use clotho_shared::wire::MAX_MESSAGE;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::termios::{LocalModes, OptionalActions, QueueSelector, tcflush, tcgetattr, tcsetattr};
+use tokio::task::JoinHandle;
 
 use self::listening::Listening;
 pub(crate) use self::listening::Typing;
@@ -130,7 +131,7 @@ impl Input {
     /// Reads more into the buffer. Returns `false` at the end of the input.
     async fn fill(&mut self) -> Result<bool> {
         ensure!(self.buffer.len() <= MAX_MESSAGE, "the input is larger than the limit of {} MiB", MAX_MESSAGE >> 20);
-        while !tokio::task::spawn_blocking(|| is_readable(POLL_TIMEOUT)).await? {}
+        while !start_poll().await? {}
         let mut chunk = vec![0; 64 << 10];
         let length = match rustix::io::read(stdin(), &mut chunk[..]) {
             Ok(length) => length,
@@ -142,6 +143,11 @@ impl Input {
         self.buffer.extend(&chunk[..length]);
         Ok(length > 0)
     }
+}
+
+/// Gives whether stdin has become readable within [`POLL_TIMEOUT`].
+fn start_poll() -> JoinHandle<bool> {
+    tokio::task::spawn_blocking(|| is_readable(POLL_TIMEOUT))
 }
 
 fn is_readable(timeout: Duration) -> bool {

@@ -119,11 +119,11 @@ impl Description {
             Wanted::New(None) => "lists no package and no address".into(),
             Wanted::New(Some(Placement::Local)) => {
                 offers.retain(|offer| matches!(offer, Offer::Package(_)));
-                "has no package; leave out --local".into()
+                "has no package, so it cannot run on this machine".into()
             }
             Wanted::New(Some(Placement::Remote)) => {
                 offers.retain(|offer| matches!(offer, Offer::Remote(_)));
-                "has no remote address; leave out --remote".into()
+                "has no remote address, so it can only run on this machine".into()
             }
             Wanted::Like(installed) => {
                 offers.retain(|offer| offer.kind() == installed.kind);

@@ -1,11 +1,12 @@
 //! `chats`, and the REPL's `/chat`, `/context` and `/compact`.
 
+mod history;
+
 use anyhow::Result;
 use clotho_shared::bail_usage;
 use clotho_shared::text::quoted;
 use clotho_shared::wire::{Compact, DeleteChat, ListChats, MeasureContext, SearchChats};
 
-use super::chat_history;
 use super::usage::{self, short_id, total_cell};
 use crate::app::App;
 use crate::chat;
@@ -16,7 +17,7 @@ use crate::terminal::{self, Table};
 pub(super) async fn run(app: &mut App, command: Option<ChatsCommand>, limit: usize, outer: Format) -> Result<()> {
     match command {
         None => list(app, limit, outer).await,
-        Some(ChatsCommand::Show { id, format }) => chat_history::print(app, &id, format).await,
+        Some(ChatsCommand::Show { id, format }) => history::print(app, &id, format).await,
         Some(ChatsCommand::Search { text, limit: own_limit, format }) => {
             search(app, SearchChats { text: text.join(" "), limit: own_limit.unwrap_or(limit) }, format).await
         }

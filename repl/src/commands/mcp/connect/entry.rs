@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::ValueEnum;
-use clotho_shared::config::{Config, ProjectFile, Trust};
+use clotho_shared::config::{Config, Trust};
 use clotho_shared::files;
 use clotho_shared::variables::is_variable_name;
 use serde_json::{Value, json};
@@ -14,7 +14,7 @@ use super::NAME;
 use crate::app::App;
 use crate::cli::ConnectArgs;
 use crate::clients::{self, OtherClient};
-use crate::commands::tokens;
+use crate::commands::toolsets;
 use crate::terminal;
 
 /// The flags without which a client gets other tools.
@@ -72,7 +72,7 @@ fn arguments(app: &App, args: &ConnectArgs) -> Result<Vec<String>> {
     args.serve_options.check()?;
     let mut words = vec!["mcp".to_owned(), "serve".into()];
     if let Some(name) = &args.serve_options.toolset {
-        tokens::check_toolset(app, name)?;
+        toolsets::check_toolset(app, name)?;
         words.extend(["--toolset".into(), name.clone()]);
     }
 
@@ -122,9 +122,9 @@ fn variables_of_servers(app: &App) -> Result<BTreeSet<String>> {
     let mut entries: Vec<_> =
         Config::load(&app.home.config())?.servers.into_iter().flat_map(|server| server.entry).collect();
     let trust = Trust::read(&app.home)?;
-    for file in ProjectFile::around(&std::env::current_dir()?, &app.home) {
-        for server in Config::load(&file.path)?.servers {
-            entries.extend(server.entry.ok().filter(|entry| trust.covers(&file.path, &server.name, entry)));
+    for file in app.project_files()? {
+        for server in Config::load(&file)?.servers {
+            entries.extend(server.entry.ok().filter(|entry| trust.covers(&file, &server.name, entry)));
         }
     }
 

@@ -70,7 +70,7 @@ fn state_style(server: &ServerStatus) -> Style {
     }
 }
 
-pub(super) fn print_warnings(servers: &Servers) {
+pub(crate) fn print_warnings(servers: &Servers) {
     const MAX_PER_SERVER: usize = 5;
     for warning in &servers.warnings {
         terminal::warning(warning);
@@ -113,7 +113,7 @@ pub(crate) fn detail(app: &App, server: &ServerStatus) -> String {
     details.join(", ")
 }
 
-pub(super) fn describe_login(login: &LoginStatus, server: &str, command_prefix: &str) -> Vec<String> {
+pub(crate) fn describe_login(login: &LoginStatus, server: &str, command_prefix: &str) -> Vec<String> {
     let scopes =
         if login.scopes.is_empty() { "logged in".into() } else { format!("scopes {}", login.scopes.join(" ")) };
     let mut details = vec![scopes, describe_expiry(login)];

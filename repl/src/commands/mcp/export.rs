@@ -1,7 +1,9 @@
 //! `mcp export`.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
-use clotho_shared::config::{Config, Sandbox, ServerConfig, ServerEntry, replace_literals};
+use clotho_shared::config::{Config, Sandbox, ServerConfig, ServerEntry, withhold_secrets};
 use clotho_shared::variables::{Environment, as_optional, secret_name};
 use serde_json::{Map, Value, json};
 
@@ -11,6 +13,7 @@ use crate::terminal;
 pub(super) fn export(app: &App) -> Result<()> {
     let mut servers = Map::new();
     let mut withheld = Environment::default();
+    let mut variables = BTreeSet::new();
     let mut sandboxed = Vec::new();
     let mut with_fixed_arguments = Vec::new();
     for ServerConfig { name, entry } in Config::load(&app.servers_file())?.servers {
@@ -25,7 +28,8 @@ pub(super) fn export(app: &App) -> Result<()> {
                     with_fixed_arguments.push(name.clone());
                 }
                 let mut written = entry.to_json();
-                replace_literals(&mut written, &mut |label, value| withheld.reserve(&secret_name(&name, label), value));
+                let mut name_for = |label: &str, value: &str| withheld.reserve(&secret_name(&name, label), value);
+                variables.extend(withhold_secrets(&mut written, &mut name_for));
                 servers.insert(name, to_portable(written, &entry));
             }
         }
@@ -44,9 +48,9 @@ pub(super) fn export(app: &App) -> Result<()> {
         ));
     }
 
-    let names: Vec<_> = withheld.iter().map(|(name, _)| name).collect();
-    if !names.is_empty() {
-        terminal::note(&format!("Set these variables for the other client: {}", names.join(", ")));
+    variables.extend(withheld.iter().map(|(name, _)| name.to_owned()));
+    if !variables.is_empty() {
+        terminal::note(&format!("Set these variables for the other client: {}", Vec::from_iter(variables).join(", ")));
     }
     terminal::note("Secrets are detected by their names and prefixes, so read this before you share it.");
     Ok(())

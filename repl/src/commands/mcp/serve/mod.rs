@@ -3,6 +3,8 @@
 //! It reads no more of a message than it needs in order to outlive the daemon: which requests are
 //! open, and which ones set up the session.
 
+mod batches;
+
 use std::io::{BufRead, Read, Write};
 use std::path::PathBuf;
 
@@ -17,12 +19,15 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::mpsc;
 
-use super::serve_batches::OpenBatches;
+use self::batches::OpenBatches;
 use crate::app::App;
 use crate::cli::ServeOptions;
+use crate::commands::toolsets::check_toolset;
 
 /// The id of a request that is repeated for a new daemon. Its reply is not passed to the client.
 const REPLAYED: Json = Json::literal(r#""clotho-replayed""#);
+/// More than the daemon runs at once. It refuses the others, so there is soon room again.
+const MAX_OPEN: usize = 4096;
 /// The daemon refuses more subscriptions than this.
 const MAX_SETUP: usize = 4096;
 const MAX_LINE: usize = MAX_MESSAGE + "\n".len();
@@ -70,7 +75,7 @@ pub(super) async fn run(
         bail!("this entry runs `clotho mcp serve`, which leads back to the same clotho; remove it");
     }
     if let Some(name) = &app.options.toolset {
-        super::tokens::check_toolset(app, name)?;
+        check_toolset(app, name)?;
     }
     Bridge::default().relay(app).await
 }
@@ -101,7 +106,7 @@ impl Bridge {
                         self.fail_open_requests("the clotho daemon stopped during this request, so its outcome is unknown")?;
                     }
                 }
-                line = from_client.recv(), if !is_client_done => match line {
+                line = from_client.recv(), if !is_client_done && self.has_room() => match line {
                     Some(line) => self.send_to_daemon(line.into(), &mut from_daemon, app).await?,
                     None => is_client_done = true,
                 },
@@ -111,6 +116,10 @@ impl Bridge {
             }
         }
         Ok(())
+    }
+
+    fn has_room(&self) -> bool {
+        self.open.len() < MAX_OPEN
     }
 
     async fn connect(&mut self, app: &mut App) -> Result<BufReader<OwnedReadHalf>> {
@@ -217,11 +226,10 @@ impl Bridge {
 
     fn send_to_client(&mut self, line: &Bytes) -> Result<()> {
         if let Some(Message::Response { id, .. }) = Message::parse(line) {
-            if id == REPLAYED {
-                return Ok(());
-            }
-            if let Some(index) = self.open.iter().position(|open| open.is_equivalent(&id)) {
-                self.open.swap_remove(index);
+            match self.open.iter().position(|open| open.is_equivalent(&id)) {
+                Some(index) => _ = self.open.swap_remove(index),
+                None if id == REPLAYED => return Ok(()),
+                None => {}
             }
             if self.batches.hold(&id, line) {
                 return Ok(());
@@ -261,4 +269,24 @@ fn read_stdin() -> mpsc::Receiver<Vec<u8>> {
 
 fn write(line: &[u8]) -> Result<()> {
     Ok(std::io::stdout().lock().write_all(line)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Limit: Requests that `mcp serve` has passed on, and that have no reply yet
+    #[test]
+    fn the_client_is_not_read_while_4096_requests_are_open() {
+        let mut bridge = Bridge::default();
+        for id in 0..4096 {
+            assert!(bridge.has_room());
+            bridge.track(Message::Request { id: Json::of(&id), method: "ping".into(), params: Json::NULL });
+        }
+        assert!(!bridge.has_room());
+
+        let params = Json::literal(r#"{"requestId": 7}"#);
+        bridge.track(Message::Notification { method: "notifications/cancelled".into(), params });
+        assert!(bridge.has_room());
+    }
 }

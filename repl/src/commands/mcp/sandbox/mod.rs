@@ -14,7 +14,7 @@ use clotho_shared::{UsageError, bail_usage};
 use serde_json::json;
 
 pub(super) use self::offer::{Offer, ensure_daemon_confines, take_choice};
-pub(super) use self::wording::summary;
+pub(crate) use self::wording::summary;
 use super::edit_servers::ensure_not_in_project;
 use crate::app::App;
 use crate::cli::SandboxArgs;
@@ -27,7 +27,7 @@ struct Edited {
 }
 
 /// The command that gives a sandbox to `target` of this file.
-pub(super) fn command_for(app: &App, target: &str, file: &Path) -> String {
+pub(crate) fn command_for(app: &App, target: &str, file: &Path) -> String {
     if file == app.home.config() {
         return format!("clotho mcp sandbox {target}");
     }

@@ -7,9 +7,7 @@ mod replacement;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use clotho_shared::config::{
-    Config, Editor, ProjectFile, Sandbox, ServerEntry, Trust, check_server_name, project_root,
-};
+use clotho_shared::config::{Config, Editor, Sandbox, ServerEntry, Trust, check_server_name, project_root};
 use clotho_shared::text::quoted;
 use clotho_shared::wire::ChangeSecrets;
 use clotho_shared::{UsageError, bail_usage, files};
@@ -18,10 +16,11 @@ use self::replacement::Replaced;
 use super::convert::{ConvertedServer, Converter};
 use super::import::project_config;
 use super::sandbox::{Offer, ensure_daemon_confines, take_choice};
-use super::{new_server, secret_users, unused_bundle};
+use super::{new_server, unused_bundle};
 use crate::app::App;
 use crate::cli::{AddArgs, AddJsonArgs, AddOptions, FileScope};
 use crate::clients::{Place, TheirServer};
+use crate::commands::secret_users;
 use crate::terminal::{self, visible};
 
 /// The config file that gets the server.
@@ -73,7 +72,7 @@ impl Target {
 }
 
 fn is_project_file(app: &App, file: &Path) -> Result<bool> {
-    Ok(ProjectFile::around(&std::env::current_dir()?, &app.home).iter().any(|project| project.path == file))
+    Ok(app.project_files()?.iter().any(|path| path == file))
 }
 
 async fn save_and_start(app: &mut App, mut given: TheirServer, target: &Target, options: AddOptions) -> Result<()> {

@@ -11,8 +11,8 @@ use super::Entries;
 use crate::app::App;
 use crate::cli::ConnectArgs;
 use crate::clients::{Place, Section};
-use crate::commands::convert::{ConvertedServer, Converter};
-use crate::commands::import::project_config;
+use crate::commands::mcp::convert::{ConvertedServer, Converter};
+use crate::commands::mcp::import::project_config;
 use crate::terminal;
 
 #[derive(Default)]

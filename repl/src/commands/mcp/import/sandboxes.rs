@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::Addition;
 use crate::app::App;
-use crate::commands::sandbox::{Offer, command_for, ensure_daemon_confines};
+use crate::commands::mcp::sandbox::{Offer, command_for, ensure_daemon_confines};
 use crate::terminal::{self, visible};
 
 /// Applies the flags, and notes each server that brings less than `mcp.sandbox` asks for.

@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clotho_shared::bail_usage;
-use clotho_shared::config::{Config, Editor, ProjectFile, RemovedServer};
+use clotho_shared::config::{Config, Editor, RemovedServer};
 use clotho_shared::text::quoted;
 
-use super::{secret_users, unused_bundle};
+use super::unused_bundle;
 use crate::app::App;
 use crate::cli::FileScope;
+use crate::commands::secret_users;
 use crate::terminal;
 
 pub(super) async fn remove(app: &mut App, name: &str, scope: Option<FileScope>) -> Result<()> {
@@ -68,8 +69,7 @@ pub(super) fn ensure_not_in_project(app: &App, name: &str) -> Result<()> {
 
 /// The file whose entry of this name wins in this project.
 fn project_file_with(app: &App, name: &str) -> Result<Option<PathBuf>> {
-    let files = ProjectFile::around(&std::env::current_dir()?, &app.home);
-    Ok(files.into_iter().map(|file| file.path).rfind(|path| has_server(path, name)))
+    Ok(app.project_files()?.into_iter().rfind(|path| has_server(path, name)))
 }
 
 fn has_server(file: &Path, name: &str) -> bool {

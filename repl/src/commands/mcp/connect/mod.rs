@@ -14,7 +14,7 @@ use clotho_shared::files::{self, Stored};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-pub(super) use self::connections::{Connection, files_to_restore};
+pub(crate) use self::connections::{Connection, files_to_restore};
 use crate::app::App;
 use crate::cli::ConnectArgs;
 use crate::clients::{self, ClientFile, Contents, OtherClient, Place, Source};
@@ -54,9 +54,11 @@ pub(super) async fn connect(app: &mut App, args: ConnectArgs) -> Result<()> {
     let mut file = ClientFile::open(&path)?;
     check_room(&path, &document, section)?;
 
+    let sections = Contents::of(&Source::of_user(client, path.clone()), &document)?.sections;
+    let had_servers = sections.iter().any(|theirs| !theirs.servers.is_empty());
     let mut served = Vec::new();
     let mut unserved = Vec::new();
-    for theirs in Contents::of(&Source::of_user(client, path.clone()), &document)?.sections {
+    for theirs in sections {
         if theirs.keys == section || matches!(theirs.place, Place::Project(_)) {
             let overlap = overlap::overlap(app, &args, &theirs).await?;
             unserved.extend(overlap.unserved);
@@ -89,10 +91,12 @@ pub(super) async fn connect(app: &mut App, args: ConnectArgs) -> Result<()> {
     switched_off.save(&app.home.switched_off())?;
     save(file, &path)?;
     terminal::print(&format!("Connected {}; restart it to get the tools.", client.label()));
-    terminal::warning(&format!(
-        "{}'s own permission rules name the old tools; each is now SERVER__TOOL of the server {NAME}",
-        client.label()
-    ));
+    if had_servers {
+        terminal::warning(&format!(
+            "{}'s own permission rules name the old tools; each is now SERVER__TOOL of the server {NAME}",
+            client.label()
+        ));
+    }
     if !unserved.is_empty() {
         terminal::note(&format!("clotho does not serve {}; `clotho mcp import` imports them.", unserved.join(", ")));
     }

@@ -4,15 +4,15 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use clotho_shared::config::{ProjectFile, Sandbox};
+use clotho_shared::config::Sandbox;
 use clotho_shared::text::quoted;
 use clotho_shared::wire::{ListServers, ServerState, ServerStatus};
 
 use super::{Edited, command_for};
 use crate::app::App;
 use crate::cli::SandboxArgs;
-use crate::commands::new_server;
-use crate::commands::servers::STARTUP_WAIT_SECONDS;
+use crate::commands::mcp::new_server;
+use crate::commands::mcp::servers::STARTUP_WAIT_SECONDS;
 use crate::terminal;
 
 /// The daemon polls the files of a session that is open already.
@@ -22,8 +22,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(100);
 pub(super) async fn report(app: &mut App, args: &SandboxArgs, edited: &[Edited]) -> Result<()> {
     // A session would run a named file's servers without trust, which is too much for an edit to do.
     if let Some(file) = app.options.mcp_config.as_ref().filter(|_| !app.is_repl) {
-        let project_files = ProjectFile::around(&std::env::current_dir()?, &app.home);
-        if project_files.iter().any(|project| project.path == *file) {
+        if app.project_files()?.contains(file) {
             terminal::note("A project's entry that has changed takes effect after `clotho trust`.");
         }
         return Ok(());
