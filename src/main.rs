@@ -4,12 +4,16 @@ use std::process::ExitCode;
 
 use clotho_gateway::commands as gateway;
 use clotho_repl::{Cli, Command, McpCommand};
+use clotho_shared::DaemonOptions;
 
 fn main() -> ExitCode {
-    // These start without clap. Defining every command would be a quarter of the reaper's memory, and would slow the
-    // start of each sandboxed server and each script.
+    // These start without defining every command. That would add to the memory of the daemon and its reaper, and would
+    // slow the start of each sandboxed server and each script.
     let words: Vec<_> = std::env::args_os().skip(1).collect();
     let outcome = match words.split_first().and_then(|(name, arguments)| Some((name.to_str()?, arguments))) {
+        Some(("daemon", arguments)) if let Some(options) = DaemonOptions::from_words(arguments) => {
+            gateway::run_daemon(&options)
+        }
         Some(("reap", [])) => {
             gateway::reap();
             Ok(())

@@ -17,7 +17,7 @@ fn a_login_is_requested_completed_stored_shown_and_revoked() {
     has(&world.await_state("r", "needs_auth")["error"], &["clotho mcp auth r"]);
     world.run("call r.whoami").ends(1, &["clotho mcp auth r"]);
     eventually(|| world.ok("logs r"), |log| log.contains("clotho mcp auth r"));
-    world.pipe("/call r.whoami", "").ends(0, &["r: it needs a login; run /mcp auth r"]);
+    world.pipe("/call r.whoami", "").ends(0, &["r is unavailable: it needs a login; run /mcp auth r"]);
     assert_eq!(remote.to("/register").len(), 0);
 
     log_in(&world, "r").ends(0, &["scopes: read", "it has 3 tools"]);

@@ -86,7 +86,8 @@ fn hide_password(url: &str) -> String {
     let Some((user, password)) = login.split_once(':') else { return url.into() };
 
     // In `host:8080/@scope` and `${HOST:-host}/@scope`, the `@` is in the path.
-    let is_port = password.split_once(['/', '?']).is_some_and(|(port, _)| port.parse::<u16>().is_ok());
+    let is_port =
+        password.split_once(['/', '?']).is_some_and(|(port, _)| port.is_empty() || port.parse::<u16>().is_ok());
     let is_in_variable = user.rfind('{') > user.rfind('}');
     if is_port || is_in_variable || password.starts_with("${") || user.contains(['/', '?', '[']) {
         return url.into();

@@ -9,6 +9,7 @@ use clotho_gateway_base::timeouts::timeout;
 use clotho_shared::http_url;
 use clotho_shared::rules::{Match, ValuePattern};
 use http::HeaderMap;
+use http::header::LOCATION;
 use reqwest::redirect::Policy;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -48,10 +49,12 @@ impl Get {
             let sent = client.get(url.clone()).headers(headers.clone()).send().await;
             let response = sent.map_err(|error| anyhow!("cannot reach {origin}: {}", net::cause(&error)))?;
             let status = response.status();
-            let Some(next) = net::redirect_target(&response) else {
+            let Some(location) = response.headers().get(LOCATION).filter(|_| status.is_redirection()) else {
                 ensure!(status.is_success(), "GET {origin}{} failed with {status}", url.path());
                 return Ok(String::from_utf8_lossy(&net::read_body(response, MAX_BYTES).await?).into());
             };
+            // The response's own URL has lost the user and password.
+            let next = url.join(location.to_str()?)?;
             check_redirect(workspace, &url, &next)?;
             if next.origin() != url.origin() {
                 headers.clear();

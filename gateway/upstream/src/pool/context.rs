@@ -9,8 +9,8 @@ use arc_swap::ArcSwap;
 use clotho_gateway_base::process::Reaper;
 use clotho_shared::random_id;
 use clotho_shared::variables::Environment;
-use tokio::sync::{Mutex, Semaphore, SemaphorePermit, broadcast, watch};
-use tokio::time::{sleep, timeout};
+use tokio::sync::{Mutex, broadcast, watch};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -21,8 +21,6 @@ use crate::transport::StderrSink;
 
 const EVENT_CAPACITY: usize = 64;
 const BROADCAST_CAPACITY: usize = 256;
-/// A child whose program is on a disk that hangs delays the others by no more than this.
-const SPAWN_TURN_TIMEOUT: Duration = Duration::from_secs(1);
 const WRITE_DELAY: Duration = Duration::from_millis(500);
 
 /// How the gateway deals with every server. Only a program that embeds it changes these.
@@ -53,7 +51,6 @@ pub struct UpstreamContext {
     pub changes: watch::Sender<()>,
     /// Goes up whenever a catalog may have become stale.
     generation: AtomicU64,
-    spawn_turns: Semaphore,
     write_turn: Arc<Mutex<()>>,
 }
 
@@ -78,7 +75,6 @@ impl UpstreamContext {
             instance: random_id(),
             changes: watch::Sender::new(()),
             generation: AtomicU64::new(0),
-            spawn_turns: Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)),
             write_turn: Arc::default(),
         }
     }
@@ -94,12 +90,6 @@ impl UpstreamContext {
     pub fn invalidate_catalogs(&self) {
         self.generation.fetch_add(1, Ordering::Release);
         self.changes.send_replace(());
-    }
-
-    /// Children are spawned one for each core at a time. All at once, each would take a thread, and none would be
-    /// ready before the last.
-    pub(super) async fn turn_to_spawn(&self) -> Option<SemaphorePermit<'_>> {
-        timeout(SPAWN_TURN_TIMEOUT, self.spawn_turns.acquire()).await.ok()?.ok()
     }
 
     /// For a write that only the gateway's exit waits for. Such writes are delayed and take turns, so that they leave

@@ -137,7 +137,6 @@ async fn start_child(
 ) -> Result<StdioTransport, UpstreamError> {
     let context = &server.context;
     let executable = context.executable.as_deref();
-    let _turn = context.turn_to_spawn().await;
     let starting = Process::start(server.name(), child, executable, &context.reaper, &server.redactor);
     let process = timeout_at(deadline.at, starting).await.map_err(|_| UpstreamError::TimedOut(deadline.timeout))??;
 
