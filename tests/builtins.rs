@@ -1,5 +1,6 @@
 //! The built-in tools.
 
+use crate::support::web::{Web, respond};
 use crate::support::*;
 
 #[test]
@@ -161,4 +162,15 @@ fn a_sandboxed_tool_cannot_start_a_server_by_writing_the_sessions_config() {
         world.pipe("/call bash 'command=cp next.json own.json; sleep 1'\n/mcp\n", "--sandbox --mcp-config own.json");
     has(world.read("work/own.json"), &["escape"]);
     lacks(outcome.ok(), &["escape"]);
+}
+
+#[test]
+fn get_keeps_the_login_of_its_url_across_a_relative_redirect() {
+    let web = Web::start(|request| match request.path.as_str() {
+        "/docs" => respond(301, &[("location", "/docs/")], ""),
+        _ => respond(200, &[], request.header("authorization").to_owned()),
+    });
+    let world = World::with_config(json!({"network": {"private": "allow"}}));
+    let url = web.url("/docs").replace("://", "://me:secret@");
+    assert_eq!(world.ok(&format!("call get url={url}")), "Basic bWU6c2VjcmV0");
 }

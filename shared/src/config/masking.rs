@@ -153,6 +153,7 @@ mod tests {
         for url in [
             "https://host/@scope/mcp",
             "https://host:8080/@scope/mcp",
+            "https://host:/@other.invalid/mcp",
             "https://[::1]/@scope",
             "https://host/a:b@c",
             "https://${env:HOST}/@scope",
