@@ -19,10 +19,7 @@ pub(crate) fn run(subjects: &Subjects) -> Result<()> {
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
     heading(&["Job", "ms", "at 10×", "MiB", "at 10×", "mcp-proxy at 10×, ms", "MiB"]);
-    let shared: [(&str, usize, Job); 4] = [
-        ("Start 20 servers that take 100 ms each", 20, |program, servers| {
-            start(program, Upstream::Stdio { servers, tools: 10, delay_ms: 100 })
-        }),
+    let shared: [(&str, usize, Job); 3] = [
         ("Start, and list 1,000 tools", 1000, |program, tools| start(program, Upstream::with_tools(tools))),
         ("Open 100 sessions, and call in each", 100, sessions),
         ("Relay a 1 MB result", 1_000_000, result),
