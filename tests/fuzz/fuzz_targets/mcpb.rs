@@ -26,7 +26,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     support::block_on(clotho_gateway_engine::fuzz_mcpb(&zip, support::folder()));
 });
 
-/// A library's writer would mend the names.
+/// A zip library's writer would correct unsafe names.
 fn zip_of(entries: &[&Value]) -> Vec<u8> {
     let short = |number: usize| (number as u16).to_le_bytes();
     let long = |number: usize| (number as u32).to_le_bytes();
