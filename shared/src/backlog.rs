@@ -115,7 +115,9 @@ impl<T: ByteSize> Backlog<T> {
             match self.pop(&mut state) {
                 Some(message) => Poll::Ready(message),
                 None => {
-                    state.reader = Some(context.waker().clone());
+                    if state.reader.as_ref().is_none_or(|reader| !reader.will_wake(context.waker())) {
+                        state.reader = Some(context.waker().clone());
+                    }
                     Poll::Pending
                 }
             }

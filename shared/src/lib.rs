@@ -34,6 +34,7 @@ pub mod wire;
 pub mod yaml;
 
 mod daemon_options;
+mod glob;
 mod home;
 mod secret;
 mod selector;

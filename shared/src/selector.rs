@@ -4,11 +4,12 @@ use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
-use globset::{Glob, GlobMatcher};
+use globset::GlobBuilder;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
 use crate::UsageError;
+use crate::glob::Glob;
 
 pub(crate) const GLOB_CHARS: [char; 4] = ['*', '?', '[', '{'];
 
@@ -48,7 +49,7 @@ impl ToolIdentity {
 #[serde(try_from = "String", into = "String")]
 pub struct Selector {
     text: String,
-    glob: Option<GlobMatcher>,
+    glob: Option<Glob>,
 }
 
 impl Selector {
@@ -97,8 +98,8 @@ impl FromStr for Selector {
             return Ok(Self { text: text.into(), glob: None });
         }
 
-        let glob = Glob::new(text).map_err(|error| UsageError(error.to_string()))?;
-        Ok(Self { text: text.into(), glob: Some(glob.compile_matcher()) })
+        let glob = Glob::compile(&GlobBuilder::new(text)).map_err(UsageError)?;
+        Ok(Self { text: text.into(), glob: Some(glob) })
     }
 }
 

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,11 +14,10 @@ use clotho_gateway_base::caller::Activity;
 use clotho_gateway_base::log_file::LogFile;
 use clotho_shared::config::CallLogSettings;
 use clotho_shared::files;
-use clotho_shared::json::Json;
+use clotho_shared::json::{Json, ObjectWriter};
 use clotho_shared::lines::ReversedLines;
 use clotho_shared::wire::{CallFilter, CallOutcome, CallRecord, Calls, LogPosition};
 use parking_lot::Mutex;
-use serde::Serialize;
 
 const FLUSH_EVERY: Duration = Duration::from_millis(100);
 
@@ -60,40 +59,46 @@ pub(crate) struct Entry<'a> {
     pub(crate) result: Option<Json>,
 }
 
-/// What is read back as a [`CallRecord`].
-#[derive(Serialize)]
-struct Line<'a> {
-    version: u32,
-    time: std::fmt::Arguments<'a>,
-    caller: &'a str,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    subject: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    chat: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    run: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    method: Option<&'a str>,
-    tool: &'a str,
-    server: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    own_name: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    summary: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    command: Option<String>,
-    duration_ms: f64,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    approval_ms: Option<f64>,
-    outcome: CallOutcome,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    rule: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reason: Option<&'a str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    arguments: Option<Json>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    result: Option<Json>,
+impl Entry<'_> {
+    /// Writes what is read back as a [`CallRecord`]. A derived serialiser would take twice as long.
+    fn write_line(&self, buffer: &mut Vec<u8>) {
+        let milliseconds = |time: Duration| time.as_micros() as f64 / 1000.0;
+        let mut line = ObjectWriter::open(buffer);
+        line.value("version", &2);
+        _ = write!(line.key("time"), "\"{}\"", humantime::format_rfc3339_millis(self.began));
+
+        line.text("caller", self.caller);
+        line.optional_text("subject", self.subject);
+        match self.activity {
+            Some(Activity::Chat(id)) => line.text("chat", id),
+            Some(Activity::Run(id)) => line.text("run", id),
+            None => {}
+        }
+
+        line.optional_text("method", self.method);
+        line.text("tool", self.name);
+        line.value("server", &self.server);
+        line.optional_text("own_name", self.own_name);
+        line.optional_text("summary", self.summary.as_deref());
+        line.optional_text("command", self.command.as_deref());
+
+        line.value("duration_ms", &milliseconds(self.duration));
+        if !self.approval.is_zero() {
+            line.value("approval_ms", &milliseconds(self.approval));
+        }
+        line.value("outcome", &self.outcome);
+        line.optional_text("rule", self.rule);
+        line.optional_text("reason", self.reason);
+
+        if let Some(arguments) = &self.arguments {
+            line.value("arguments", arguments);
+        }
+        if let Some(result) = &self.result {
+            line.value("result", result);
+        }
+        line.close();
+        buffer.push(b'\n');
+    }
 }
 
 impl CallLog {
@@ -115,7 +120,7 @@ impl CallLog {
         self.file.is_some() && self.keeps_payloads.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn append(&self, entry: Entry) {
+    pub(crate) fn append(&self, entry: &Entry) {
         if entry.method.is_none() {
             self.count(entry.server.unwrap_or_default(), entry.outcome, entry.duration);
         }
@@ -126,39 +131,7 @@ impl CallLog {
             }
             return;
         };
-
-        let time = humantime::format_rfc3339_millis(entry.began);
-        let milliseconds = |time: Duration| time.as_micros() as f64 / 1000.0;
-        let (chat, run) = match entry.activity {
-            Some(Activity::Chat(id)) => (Some(id.as_str()), None),
-            Some(Activity::Run(id)) => (None, Some(id.as_str())),
-            None => (None, None),
-        };
-        let line = Line {
-            version: 2,
-            time: format_args!("{time}"),
-            caller: entry.caller,
-            subject: entry.subject,
-            chat,
-            run,
-            method: entry.method,
-            tool: entry.name,
-            server: entry.server,
-            own_name: entry.own_name,
-            summary: entry.summary,
-            command: entry.command,
-            duration_ms: milliseconds(entry.duration),
-            approval_ms: (!entry.approval.is_zero()).then(|| milliseconds(entry.approval)),
-            outcome: entry.outcome,
-            rule: entry.rule,
-            reason: entry.reason,
-            arguments: entry.arguments,
-            result: entry.result,
-        };
-        file.append(|buffer| {
-            _ = serde_json::to_writer(&mut *buffer, &line);
-            buffer.push(b'\n');
-        });
+        file.append(|buffer| entry.write_line(buffer));
     }
 
     /// This blocks.

@@ -16,6 +16,7 @@ pub use repair::replace_lone_surrogates;
 use serde::de::{Error, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
+use simdutf8::compat::from_utf8;
 pub use split::{Scanner, string_length};
 pub use write::{ObjectWriter, write_on_one_line, write_string};
 
@@ -39,9 +40,11 @@ impl Json {
 
     pub fn parse(text: impl Into<Bytes>) -> serde_json::Result<Self> {
         let bytes = text.into();
-        let check = || serde_json::from_str::<IgnoredAny>(str::from_utf8(&bytes).map_err(serde_json::Error::custom)?);
+        let check = || serde_json::from_str::<IgnoredAny>(from_utf8(&bytes).map_err(serde_json::Error::custom)?);
         run_blocking_if_large(bytes.len(), check)?;
-        Ok(Self(bytes.slice_ref(bytes.trim_ascii())))
+
+        let trimmed = bytes.trim_ascii();
+        Ok(Self(if trimmed.len() == bytes.len() { bytes } else { bytes.slice_ref(trimmed) }))
     }
 
     /// A copy that does not keep the whole of its parent in memory.
@@ -101,6 +104,11 @@ impl Json {
     /// The text of a string; `None` for any other value.
     pub fn as_str(&self) -> Option<Cow<'_, str>> {
         string_contents(&self.0)
+    }
+
+    /// Whether this is a string with that text, however it is escaped.
+    pub fn is_text(&self, text: &str) -> bool {
+        string_bytes(&self.0).is_some_and(|own| *own == *text.as_bytes())
     }
 
     /// Each key with its value, in order; nothing unless this is an object.

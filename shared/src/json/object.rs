@@ -3,27 +3,35 @@
 use std::borrow::Cow;
 
 use super::{Json, ObjectWriter};
+use crate::rpc::meta;
 
 /// The keys that every call has, which are not worth a copy each time.
-const COMMON_KEYS: [&str; 3] = ["name", "arguments", "_meta"];
+const COMMON_KEYS: [&str; 7] =
+    ["name", "arguments", "_meta", "progressToken", meta::VERSION, meta::CAPABILITIES, meta::CLIENT_INFO];
 
 #[derive(Debug, Clone, Default)]
 pub struct Object(Vec<(Cow<'static, str>, Json)>);
 
 impl Object {
     pub(super) fn of(json: &Json) -> Self {
-        let intern = |key: &[u8]| match COMMON_KEYS.into_iter().find(|common| common.as_bytes() == key) {
-            Some(common) => Cow::Borrowed(common),
+        let intern = |key: &[u8]| match COMMON_KEYS.iter().find(|common| common.as_bytes() == key) {
+            Some(common) => Cow::Borrowed(*common),
             None => Cow::Owned(String::from_utf8_lossy(key).into_owned()),
         };
-        Self(json.member_bytes().map(|(key, value)| (intern(&key), json.part(value))).collect())
+        let mut members = Vec::new();
+        for (key, value) in json.member_bytes() {
+            members.push((intern(&key), json.part(value)));
+        }
+        Self(members)
     }
 
+    #[inline]
     pub fn with(mut self, key: &'static str, value: Json) -> Self {
         self.set(key, value);
         self
     }
 
+    #[inline]
     pub fn get(&self, key: &str) -> Option<&Json> {
         self.0.iter().rfind(|(name, _)| name == key).map(|(_, value)| value)
     }
@@ -33,6 +41,7 @@ impl Object {
     }
 
     /// Replaces every member of that name: a peer may read a different one of two than we do.
+    #[inline]
     pub fn set(&mut self, key: &'static str, value: Json) {
         let mut present = self.0.iter_mut().filter(|(name, _)| name == key).peekable();
         if present.peek().is_none() {
@@ -44,8 +53,10 @@ impl Object {
         }
     }
 
+    #[inline]
     pub fn take(&mut self, key: &str) -> Option<Json> {
-        self.0.extract_if(.., |(name, _)| name == key).last().map(|(_, value)| value)
+        let first = self.0.iter().position(|(name, _)| name == key)?;
+        self.0.extract_if(first.., |(name, _)| name == key).last().map(|(_, value)| value)
     }
 
     pub fn chain(mut self, more: Self) -> Self {

@@ -1,6 +1,8 @@
 //! Finds where the parts of valid JSON begin and end. serde has checked the text once, and asking it
 //! again at each level would cost more than all else that is done for a call.
 
+const SHORT_STRING_BYTES: usize = 48;
+
 /// Reads nested JSON in one pass, where opening each level would go through its text again.
 pub struct Scanner<'a>(pub(super) &'a [u8]);
 
@@ -60,12 +62,34 @@ fn container_length(text: &[u8]) -> Option<usize> {
 pub fn string_length(text: &[u8]) -> Option<usize> {
     let mut length = 1;
     loop {
-        length += memchr::memchr2(b'"', b'\\', text.get(length..)?)?;
+        length += find_quote_or_backslash(text.get(length..)?)?;
         if text[length] == b'"' {
             return Some(length + 1);
         }
         length += 2;
     }
+}
+
+/// Most strings are so short that memchr takes longer to begin than to search, so their start is read by words.
+#[inline]
+fn find_quote_or_backslash(text: &[u8]) -> Option<usize> {
+    let (words, _) = text[..text.len().min(SHORT_STRING_BYTES)].as_chunks();
+    for (index, word) in words.iter().enumerate() {
+        let found = mark_first(b'"', *word) | mark_first(b'\\', *word);
+        if found != 0 {
+            return Some(8 * index + found.trailing_zeros() as usize / 8);
+        }
+    }
+
+    let searched = 8 * words.len();
+    Some(searched + memchr::memchr2(b'"', b'\\', &text[searched..])?)
+}
+
+/// Sets a bit in the first byte of the word that equals `byte`, and none before that.
+fn mark_first(byte: u8, word: [u8; 8]) -> u64 {
+    let repeated = |byte| u64::from_le_bytes([byte; 8]);
+    let zero_where_equal = u64::from_le_bytes(word) ^ repeated(byte);
+    zero_where_equal.wrapping_sub(repeated(1)) & !zero_where_equal & repeated(0x80)
 }
 
 fn is_separator(byte: u8) -> bool {
@@ -83,6 +107,11 @@ mod tests {
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn a_search_by_words_finds_what_one_by_bytes_does(text in r##"[a!#\[\]é\x00]{0,60}["\\!#]{0,9}"##) {
+            prop_assert_eq!(find_quote_or_backslash(text.as_bytes()), text.find(['"', '\\']));
+        }
 
         #[test]
         fn the_parts_are_those_that_serde_finds(value in any_value(), is_pretty: bool) {

@@ -1,5 +1,7 @@
 //! Writes JSON that is already text into a line.
 
+use serde::Serialize;
+
 use super::Object;
 
 /// An object that is being written at the end of a line.
@@ -15,6 +17,7 @@ impl<'a> ObjectWriter<'a> {
     }
 
     /// Begins a member, and returns where its value goes.
+    #[inline]
     pub fn key(&mut self, key: &str) -> &mut Vec<u8> {
         if !self.is_empty {
             self.line.push(b',');
@@ -23,6 +26,23 @@ impl<'a> ObjectWriter<'a> {
         write_string(key, self.line);
         self.line.push(b':');
         self.line
+    }
+
+    #[inline]
+    pub fn text(&mut self, key: &str, text: &str) {
+        write_string(text, self.key(key));
+    }
+
+    #[inline]
+    pub fn optional_text(&mut self, key: &str, text: Option<&str>) {
+        if let Some(text) = text {
+            self.text(key, text);
+        }
+    }
+
+    #[inline]
+    pub fn value(&mut self, key: &str, value: &impl Serialize) {
+        serde_json::to_writer(self.key(key), value).expect("our own types serialise");
     }
 
     pub fn extend(&mut self, members: &Object) {
@@ -36,8 +56,14 @@ impl<'a> ObjectWriter<'a> {
     }
 }
 
+#[inline]
 pub fn write_string(text: &str, line: &mut Vec<u8>) {
-    serde_json::to_writer(line, text).expect("writing to memory succeeds");
+    if text.bytes().any(|byte| matches!(byte, ..b' ' | b'"' | b'\\')) {
+        return serde_json::to_writer(line, text).expect("writing to memory succeeds");
+    }
+    line.push(b'"');
+    line.extend_from_slice(text.as_bytes());
+    line.push(b'"');
 }
 
 /// Valid JSON has line breaks only between tokens, so they can go.

@@ -263,7 +263,10 @@ impl Outgoing<'_> {
 
 /// .NET and PowerShell begin a stream with one.
 fn without_byte_order_mark(bytes: &Bytes) -> Bytes {
-    bytes.slice_ref(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes))
+    match bytes.strip_prefix("\u{feff}".as_bytes()) {
+        Some(rest) => bytes.slice_ref(rest),
+        None => bytes.clone(),
+    }
 }
 
 /// A message up to the value of `key`, with room for that.

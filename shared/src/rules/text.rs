@@ -1,21 +1,20 @@
 //! A glob for a named argument's value, such as `web-*`.
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::GlobBuilder;
+
+use crate::glob::Glob;
 
 #[derive(Debug)]
 pub struct TextPattern {
-    exact: GlobMatcher,
-    any_case: GlobMatcher,
+    exact: Glob,
+    any_case: Glob,
     number: Option<f64>,
     may_leave_folder: bool,
 }
 
 impl TextPattern {
     pub(super) fn parse(text: &str) -> Result<Self, String> {
-        let compile = |text: &str| match GlobBuilder::new(text).empty_alternates(true).build() {
-            Ok(glob) => Ok(glob.compile_matcher()),
-            Err(error) => Err(error.to_string()),
-        };
+        let compile = |text: &str| Glob::compile(GlobBuilder::new(text).empty_alternates(true));
         Ok(Self {
             exact: compile(text)?,
             any_case: compile(&text.to_lowercase())?,
@@ -33,7 +32,7 @@ impl TextPattern {
     pub fn restricts(&self, value: &str) -> bool {
         let trimmed = value.trim();
         self.exact.is_match(value)
-            || self.any_case.is_match(trimmed.to_lowercase())
+            || self.any_case.is_match(&trimmed.to_lowercase())
             || self.number.is_some_and(|number| trimmed.parse() == Ok(number))
     }
 }

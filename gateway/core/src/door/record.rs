@@ -180,6 +180,6 @@ impl Drop for Record<'_> {
             entry.arguments = Some(self.payload(&self.arguments, &redactor));
             entry.result = self.result.as_ref().map(|result| self.payload(result, &redactor));
         }
-        log.append(entry);
+        log.append(&entry);
     }
 }

@@ -177,11 +177,8 @@ impl<'a> Call<'a> {
     }
 
     /// The members that a server may take for that argument. `null` counts as left out.
-    pub(super) fn members_named(&self, argument: &str) -> Vec<(String, Json)> {
-        let find = || -> Vec<_> {
-            let named = self.arguments.members().filter(|(name, _)| are_alike(name, argument));
-            named.map(|(name, value)| (name.into_owned(), value)).collect()
-        };
+    pub(super) fn members_named(&self, argument: &str) -> Vec<(Cow<'_, str>, Json)> {
+        let find = || -> Vec<_> { self.arguments.members().filter(|(name, _)| are_alike(name, argument)).collect() };
         let mut members = run_blocking_if_large(self.arguments.as_bytes().len(), find);
         if members.iter().all(|(_, value)| *value == Json::NULL) {
             members.clear();
@@ -214,8 +211,10 @@ pub(crate) fn restricting_tools(builtin: &str) -> impl Iterator<Item = &str> {
 
 /// The items of a list. Some servers also read one out of a string.
 fn items_of(value: &Json) -> Option<Vec<Json>> {
-    let may_be_list = value.as_str().is_none_or(|text| text.trim_start().starts_with('['));
-    may_be_list.then(|| value.clone().unquoted().items())?
+    match value.as_str() {
+        Some(text) if text.trim_start().starts_with('[') => Json::parse(text.into_owned()).ok()?.items(),
+        _ => value.items(),
+    }
 }
 
 /// A string's text, or a number or a boolean as it is written.

@@ -74,7 +74,12 @@ pub(crate) fn are_alike(a: &str, b: &str) -> bool {
         let letters = name.chars().take_while(|c| *c != '\0').filter(|c| !matches!(c, '_' | '-'));
         letters.filter_map(|c| c.to_lowercase().next()).flat_map(char::to_uppercase)
     }
-    a == b || folded(a).eq(folded(b))
+    // Folding is slow, and most names differ in their first letter.
+    let first_letter = |name: &str| name.bytes().next().filter(u8::is_ascii_alphabetic);
+    match (first_letter(a), first_letter(b)) {
+        (Some(of_a), Some(of_b)) if !of_a.eq_ignore_ascii_case(&of_b) => false,
+        _ => a == b || folded(a).eq(folded(b)),
+    }
 }
 
 #[cfg(test)]

@@ -52,7 +52,7 @@ impl Zil {
         body: Incoming,
         caller: HttpCaller,
     ) -> Result<Response, ApiError> {
-        let body = read_body(head, body, MAX_BODY).await?;
+        let body = read_body(body, MAX_BODY).await?;
         match route {
             ZilRoute::Invoke => {
                 let admitted = self.turns.admit(caller, Body::parse(&body)?.message()?)?;

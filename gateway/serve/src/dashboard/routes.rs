@@ -60,7 +60,7 @@ async fn route(dashboard: &Dashboard, head: &Parts, body: Incoming) -> Result<Re
 
     let path = head.uri.path();
     match (&head.method, path.strip_prefix("/api/")) {
-        (&Method::POST, Some("login")) => log_in(dashboard, head, body).await.map(to_response),
+        (&Method::POST, Some("login")) => log_in(dashboard, body).await.map(to_response),
         (&Method::POST, Some(name)) => answer(dashboard, name, head, body).await,
         (_, Some(_)) => Err(HttpError::new(StatusCode::METHOD_NOT_ALLOWED, "send requests with POST")),
         (&Method::GET | &Method::HEAD, None) if let Some(file) = assets::get(path) => Ok(file),
@@ -83,8 +83,8 @@ fn check_host_and_origin(headers: &HeaderMap, method: &Method) -> Result<(), &'s
     }
 }
 
-async fn log_in(dashboard: &Dashboard, head: &Parts, body: Incoming) -> Result<Json, HttpError> {
-    let params = read_json(head, body, MAX_LOGIN_BODY).await?;
+async fn log_in(dashboard: &Dashboard, body: Incoming) -> Result<Json, HttpError> {
+    let params = read_json(body, MAX_LOGIN_BODY).await?;
     let LogIn { code } = decode(&params).map_err(|error| to_http_error(&error))?;
     let Some(login) = dashboard.log_in(&code) else {
         let message = "this address has been used or has expired; run `clotho ui` for a new one";
@@ -100,7 +100,7 @@ async fn answer(dashboard: &Dashboard, name: &str, head: &Parts, body: Incoming)
     };
 
     let reply = async {
-        let params = read_json(head, body, MAX_BODY).await?;
+        let params = read_json(body, MAX_BODY).await?;
         let reply = catch_panic(dashboard.daemon.answer(&operations, &format!("_clotho/{name}"), &params)).await;
         reply.unwrap_or_else(|panic| Err(panic.into())).map_err(|error| to_http_error(&error))
     };
@@ -108,8 +108,8 @@ async fn answer(dashboard: &Dashboard, name: &str, head: &Parts, body: Incoming)
     Ok(([(PROOF, proof)], response).into_response())
 }
 
-async fn read_json(head: &Parts, body: Incoming, limit: usize) -> Result<Json, HttpError> {
-    let bytes = read_body(head, body, limit).await?;
+async fn read_json(body: Incoming, limit: usize) -> Result<Json, HttpError> {
+    let bytes = read_body(body, limit).await?;
     Json::parse(bytes)
         .map_err(|error| HttpError::new(StatusCode::BAD_REQUEST, format!("the body is not JSON: {error}")))
 }

@@ -66,7 +66,7 @@ pub(super) fn parse_request(
 
 /// A proxy may have routed the request by its headers, so a body that says something else must not run.
 fn check_headers_match_body(headers: &HeaderMap, request: &mut Request, has_session: bool) -> Result<(), RpcError> {
-    let mut checked_version = request.meta.text(meta::VERSION);
+    let mut checked_version = request.meta.get(meta::VERSION).and_then(Json::as_str);
     // Some clients always send their newest version, but only `initialize` and its reply say which one is in use.
     let is_negotiated = !request.is_stateless && (has_session || request.method == "initialize");
     match header_text(headers, &headers::VERSION) {

@@ -15,7 +15,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use super::access::parse_request;
 use super::http_sessions::HttpSession;
-use super::outbox::{Outbox, new_outbox};
+use super::outbox::new_outbox;
 use super::request::Request;
 use super::responses::{self, names_type};
 
@@ -37,7 +37,7 @@ pub(super) fn run(
         match parse_request(headers, id.clone(), method, &params, !session.mcp.is_shared()).and_then(legacy_only) {
             Ok(mut request) => {
                 request.span = session.mcp.begin_span(&request, Some(headers));
-                running.push(answer(session.clone(), request, outbox.clone()));
+                running.push(session.answer(request, outbox.clone()));
             }
             Err(error) => refusals.push(Message::Response { id, outcome: Err(error) }),
         }
@@ -64,17 +64,6 @@ fn legacy_only(request: Request) -> Result<Request, RpcError> {
         return Err(RpcError::new(RpcError::INVALID_REQUEST, "the stateless protocol has no batches"));
     }
     Ok(request)
-}
-
-/// The request can be cancelled from the moment that this is called, and then has no reply.
-fn answer(session: Arc<HttpSession>, request: Request, outbox: Outbox) -> impl Future<Output = Option<Message>> {
-    let id = request.id.clone();
-    let in_flight = session.mcp.register(&id);
-    async move {
-        let work = in_flight.cancelled.run_until_cancelled(session.mcp.answer(request, outbox));
-        let outcome = session.ended.run_until_cancelled(work).await.flatten()?;
-        Some(Message::Response { id, outcome })
-    }
 }
 
 fn json_array(replies: impl Stream<Item = Message> + Send + 'static, permits: OwnedSemaphorePermit) -> Response {

@@ -1,7 +1,10 @@
 //! The routes of the endpoint over Streamable HTTP.
 
+use std::future::poll_fn;
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -17,11 +20,11 @@ use clotho_shared::rpc::{Message, RpcError};
 use clotho_shared::wire::ServerState;
 use futures::FutureExt;
 use futures::future::{BoxFuture, OptionFuture};
-use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE};
+use http::header::{CONNECTION, CONTENT_TYPE};
 use http::request::Parts;
 use http::{HeaderValue, Method, StatusCode};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -33,7 +36,7 @@ use super::extra_routes::{ExtraRoutes, HttpCaller};
 use super::http_sessions::{HttpSession, HttpSessions};
 use super::identity::Identity;
 use super::outbox::new_outbox;
-use super::responses::{self, Accepts, HttpError};
+use super::responses::{self, Accepts, HttpError, Responder};
 use super::task_methods::task_id_in;
 use super::{batches, connections, metrics};
 
@@ -101,7 +104,7 @@ impl Endpoint {
 
     async fn handle(self: Arc<Self>, request: http::Request<Incoming>) -> Response {
         let (mut head, body) = request.into_parts();
-        let mut response = match catch_panic(self.route(&head, body)).await {
+        let mut response = match catch_panic(pin!(self.route(&mut head, body))).await {
             Ok(Ok(response)) => response,
             Ok(Err(error)) => error.into_response(),
             Err(panic) => {
@@ -110,18 +113,13 @@ impl Endpoint {
             }
         };
 
-        // hyper reuses a response's header map for the next request, so it gets back the one that is large enough.
-        head.headers.clear();
-        head.headers.extend(response.headers_mut().drain());
-        *response.headers_mut() = head.headers;
-
         if self.options.is_replica && self.options.draining.is_cancelled() {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
         }
         response
     }
 
-    async fn route(&self, head: &Parts, body: Incoming) -> Result<Response, HttpError> {
+    async fn route(&self, head: &mut Parts, body: Incoming) -> Result<Response, HttpError> {
         if self.sessions.closed.is_cancelled() {
             return Err(HttpError::new(StatusCode::SERVICE_UNAVAILABLE, "the endpoint has been turned off"));
         }
@@ -163,7 +161,9 @@ impl Endpoint {
             _ => return Err(HttpError::new(StatusCode::NOT_FOUND, "the endpoint is /mcp")),
         }
         if head.method == Method::POST {
-            return self.post(head, read_body(head, body, MAX_BODY).await?, identity).await;
+            let body = read_body(body, MAX_BODY).await?;
+            yield_once().await;
+            return self.post(head, body, identity).await;
         }
         match (&head.method, self.session_of(head, identity)?) {
             (&Method::GET, Some(session)) => Ok(session.stream_notifications(identity.clone())),
@@ -206,7 +206,7 @@ impl Endpoint {
         Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4")], metrics::render(&self.gateway)).into_response())
     }
 
-    async fn post(&self, head: &Parts, body: Bytes, identity: &Identity) -> Result<Response, HttpError> {
+    async fn post(&self, head: &mut Parts, body: Bytes, identity: &Identity) -> Result<Response, HttpError> {
         let (id, method, params) = match Message::parse(&body) {
             Some(Message::Request { id, method, params }) => (id, method, params),
             Some(message) => {
@@ -243,20 +243,20 @@ impl Endpoint {
         let stream_end = (request.method == "subscriptions/listen").then(|| self.subscription_end(identity));
         let accepts = if stream_end.is_some() { Accepts::Both } else { Accepts::of(&head.headers) };
         let outbox = new_outbox();
-        let side_messages = outbox.clone();
+        let answer = session.answer(request, outbox.clone());
         let work = Box::pin(async move {
             let _permit = permit;
-            let in_flight = session.mcp.register(&id);
             tokio::select! {
                 biased;
-                outcome = session.mcp.answer(request, outbox) => Some(Message::Response { id, outcome }),
-                () = in_flight.cancelled.cancelled() => None,
-                () = session.ended.cancelled() => None,
+                reply = answer => reply,
                 Some(()) = OptionFuture::from(stream_end) => None,
             }
         });
 
-        let mut response = responses::reply(side_messages, work, is_stateless, accepts).await;
+        // hyper reuses a response's header map for the next request, so it gets back the one that is large enough.
+        let mut headers = std::mem::take(&mut head.headers);
+        headers.clear();
+        let mut response = Responder { side_messages: outbox, work, is_stateless, headers }.respond(accepts).await;
         if let Some(session_id) = new_session_id
             && let Ok(value) = HeaderValue::try_from(session_id)
         {
@@ -284,9 +284,22 @@ impl Endpoint {
     }
 }
 
-pub(crate) async fn read_body(head: &Parts, body: Incoming, limit: usize) -> Result<Bytes, HttpError> {
-    let declared_length = header_text(&head.headers, &CONTENT_LENGTH).and_then(|length| length.parse::<usize>().ok());
-    if declared_length.is_some_and(|length| length > limit) {
+/// Reading a body makes hyper wake its own task. Yielding here spends that wake-up, which would otherwise poll the whole
+/// of a call that has only just been sent. tokio's `yield_now` would add a second one.
+async fn yield_once() {
+    let mut has_yielded = false;
+    poll_fn(|context| {
+        if std::mem::replace(&mut has_yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await
+}
+
+pub(crate) async fn read_body(body: Incoming, limit: usize) -> Result<Bytes, HttpError> {
+    if body.size_hint().lower() > limit as u64 {
         return Err(body_too_large(limit));
     }
 

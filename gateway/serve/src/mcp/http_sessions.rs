@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use axum::response::Response;
 use clotho_gateway_core::GatewayState;
+use clotho_shared::rpc::Message;
 use clotho_shared::rpc::tasks::detach_delay;
 use clotho_shared::text::as_seconds;
 use clotho_shared::wire::{Expose, SessionOptions};
@@ -15,7 +16,8 @@ use parking_lot::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::identity::Identity;
-use super::outbox::new_outbox;
+use super::outbox::{Outbox, new_outbox};
+use super::request::Request;
 use super::responses::{self, HttpError};
 use super::session::{McpSession, Sharing};
 
@@ -34,11 +36,12 @@ pub(super) struct HttpSessions {
 
 pub(super) struct HttpSession {
     pub(super) mcp: Arc<McpSession>,
-    pub(super) ended: CancellationToken,
+    ended: CancellationToken,
     /// Ends the stream of notifications when the client opens another.
     notification_stream: Mutex<Option<DropGuard>>,
     opened_by: Identity,
-    last_used: Mutex<Instant>,
+    /// `None` if it has been used since the last check for expiry, so that a request reads no clock.
+    unused_since: Mutex<Option<Instant>>,
 }
 
 impl HttpSessions {
@@ -112,8 +115,8 @@ impl HttpSessions {
                 if Arc::strong_count(session) > 1 || !session.mcp.tasks.is_empty() {
                     session.mark_used();
                 }
-                !session.opened_by.keeps_session(&loaded)
-                    || session.last_used.lock().elapsed().as_secs_f64() > session_timeout
+                let unused_for = session.unused_since.lock().get_or_insert_with(Instant::now).elapsed();
+                !session.opened_by.keeps_session(&loaded) || unused_for.as_secs_f64() > session_timeout
             });
         }
     }
@@ -151,7 +154,7 @@ impl HttpSessions {
             ended: self.closed.child_token(),
             notification_stream: Mutex::default(),
             opened_by: identity.clone(),
-            last_used: Mutex::new(Instant::now()),
+            unused_since: Mutex::default(),
         };
         Ok(by_key.entry(key).or_insert_with(|| Arc::new(session)).clone())
     }
@@ -168,6 +171,17 @@ impl HttpSessions {
 }
 
 impl HttpSession {
+    /// As [`McpSession::answer`], and the session's end cancels the request too.
+    pub(super) fn answer(
+        self: &Arc<Self>,
+        request: Request,
+        outbox: Outbox,
+    ) -> impl Future<Output = Option<Message>> + use<> {
+        let answer = Box::pin(self.mcp.answer(request, outbox));
+        let session = self.clone();
+        async move { session.ended.run_until_cancelled(answer).await.flatten() }
+    }
+
     /// The answer to a GET, which does not outlast the token that it was sent with.
     pub(super) fn stream_notifications(self: Arc<Self>, identity: Identity) -> Response {
         let ended = self.ended.child_token();
@@ -186,7 +200,7 @@ impl HttpSession {
     }
 
     fn mark_used(&self) {
-        *self.last_used.lock() = Instant::now();
+        *self.unused_since.lock() = None;
     }
 }
 

@@ -63,7 +63,7 @@ impl Request {
     /// Checks what every stateless request must have in its `_meta`.
     pub(super) fn check_stateless_meta(&self) -> Result<(), RpcError> {
         let has_capabilities = self.meta.get(meta::CAPABILITIES).is_some_and(Json::is_object);
-        match self.meta.text(meta::VERSION).filter(|_| has_capabilities) {
+        match self.meta.get(meta::VERSION).and_then(Json::as_str).filter(|_| has_capabilities) {
             None => {
                 Err(RpcError::invalid_params(format!("`_meta` needs {} and {}", meta::VERSION, meta::CAPABILITIES)))
             }

@@ -19,6 +19,9 @@ use super::outbox::Outbox;
 pub(crate) const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(15);
 pub(crate) const KEEP_ALIVE_COMMENT: &[u8] = b":\n\n";
 
+/// As the specification spells it.
+const USUAL_ACCEPT: &str = "application/json, text/event-stream";
+
 /// Answers one request. It yields `None` if the request is cancelled.
 type Work = BoxFuture<'static, Option<Message>>;
 
@@ -56,6 +59,9 @@ pub(super) enum Accepts {
 
 impl Accepts {
     pub(super) fn of(headers: &HeaderMap) -> Self {
+        if headers.get(ACCEPT).is_some_and(|list| list == USUAL_ACCEPT) {
+            return Self::Both;
+        }
         let names = |kind| names_type(headers, kind);
         match (names("application/json"), names("text/event-stream")) {
             (true, false) if !names("*") => Self::OnlyJson,
@@ -69,45 +75,65 @@ pub(super) fn names_type(headers: &HeaderMap, media_type: &str) -> bool {
     headers.get_all(ACCEPT).iter().any(|list| list.to_str().is_ok_and(|list| list.contains(media_type)))
 }
 
-pub(super) async fn reply(side_messages: Outbox, work: Work, is_stateless: bool, accepts: Accepts) -> Response {
-    match accepts {
-        Accepts::Both => json_or_stream(side_messages, work, is_stateless).await,
-        Accepts::OnlyJson => Box::pin(json_unless_asked(side_messages, work, is_stateless)).await,
-        Accepts::OnlyStream => event_stream(None, side_messages, work),
-    }
+/// Turns the work for one request into its response.
+pub(super) struct Responder {
+    pub(super) side_messages: Outbox,
+    pub(super) work: Work,
+    pub(super) is_stateless: bool,
+    /// An empty map, for a JSON response to fill.
+    pub(super) headers: HeaderMap,
 }
 
-/// Leaves out progress and log messages. Only a question for the client, which it has said that it takes, needs a stream.
-async fn json_unless_asked(side_messages: Outbox, mut work: Work, is_stateless: bool) -> Response {
-    loop {
-        tokio::select! {
-            biased;
-            reply = &mut work => return match reply {
-                Some(reply) => json(status_of(&reply, is_stateless), &reply),
-                None => HttpError::new(StatusCode::OK, "the request was cancelled").into_response(),
-            },
-            message = side_messages.next() => if matches!(message, Message::Request { .. }) {
-                return event_stream(Some(message), side_messages, work);
-            },
+impl Responder {
+    pub(super) async fn respond(self, accepts: Accepts) -> Response {
+        match accepts {
+            Accepts::Both => self.json_or_stream().await,
+            Accepts::OnlyJson => Box::pin(self.json_unless_asked()).await,
+            Accepts::OnlyStream => self.stream(None),
         }
     }
-}
 
-/// Replies with plain JSON if `work` ends soon and sends nothing else first, and otherwise with an event stream.
-async fn json_or_stream(side_messages: Outbox, mut work: Work, is_stateless: bool) -> Response {
-    let first = tokio::select! {
-        biased;
-        reply = &mut work => match reply {
-            Some(reply) if side_messages.is_empty() => return json(status_of(&reply, is_stateless), &reply),
-            reply => {
-                work = std::future::ready(reply).boxed();
-                None
+    /// Leaves out progress and log messages. Only a question for the client, which it has said that it takes, needs a
+    /// stream.
+    async fn json_unless_asked(mut self) -> Response {
+        loop {
+            tokio::select! {
+                biased;
+                reply = &mut self.work => return match reply {
+                    Some(reply) => self.json(&reply),
+                    None => HttpError::new(StatusCode::OK, "the request was cancelled").into_response(),
+                },
+                message = self.side_messages.next() => if matches!(message, Message::Request { .. }) {
+                    return self.stream(Some(message));
+                },
             }
-        },
-        first = side_messages.next() => Some(first),
-        () = sleep(KEEP_ALIVE_INTERVAL) => None,
-    };
-    event_stream(first, side_messages, work)
+        }
+    }
+
+    /// Replies with plain JSON if the work ends soon and sends nothing else first, and otherwise with an event stream.
+    async fn json_or_stream(mut self) -> Response {
+        let first = tokio::select! {
+            biased;
+            reply = &mut self.work => match reply {
+                Some(reply) if self.side_messages.is_empty() => return self.json(&reply),
+                reply => {
+                    self.work = std::future::ready(reply).boxed();
+                    None
+                }
+            },
+            first = self.side_messages.next() => Some(first),
+            () = sleep(KEEP_ALIVE_INTERVAL) => None,
+        };
+        self.stream(first)
+    }
+
+    fn json(self, reply: &Message) -> Response {
+        json_with_headers(status_of(reply, self.is_stateless), self.headers, reply)
+    }
+
+    fn stream(self, first: Option<Message>) -> Response {
+        event_stream(first, self.side_messages, self.work)
+    }
 }
 
 /// Streams the side messages of `work`, and then its reply. A client that disconnects cancels it.
@@ -150,16 +176,22 @@ fn event(message: &Message) -> Vec<u8> {
 }
 
 pub(crate) fn json(status: StatusCode, message: &Message) -> Response {
-    let mut response = match message.to_pieces() {
+    json_with_headers(status, HeaderMap::new(), message)
+}
+
+fn json_with_headers(status: StatusCode, mut headers: HeaderMap, message: &Message) -> Response {
+    headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    let body = match message.to_pieces() {
         Some(pieces) => {
-            let length: usize = pieces.iter().map(|piece| piece.len()).sum();
-            let body = Body::from_stream(futures::stream::iter(pieces.map(Ok::<_, Infallible>)));
-            ([(CONTENT_LENGTH, length)], body).into_response()
+            headers.insert(CONTENT_LENGTH, pieces.iter().map(|piece| piece.len()).sum::<usize>().into());
+            Body::from_stream(futures::stream::iter(pieces.map(Ok::<_, Infallible>)))
         }
-        None => Response::new(Body::from(message.to_line())),
+        None => Body::from(message.to_line()),
     };
+
+    let mut response = Response::new(body);
     *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    *response.headers_mut() = headers;
     response
 }
 

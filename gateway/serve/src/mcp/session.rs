@@ -1,6 +1,7 @@
 //! The state of one MCP client, and the dispatch of its requests.
 
 use std::collections::HashMap;
+use std::pin::pin;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -15,11 +16,10 @@ use clotho_shared::rpc::{LogLevel, Message, RpcError, STATELESS_VERSION, apps, m
 use clotho_shared::text::one_line;
 use clotho_shared::wire::Expose;
 use clotho_shared::{VERSION, bail_usage};
-use futures::FutureExt;
+use futures::future::{AbortHandle, Abortable};
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::oneshot;
-use tokio_util::sync::CancellationToken;
 
 use super::outbox::Outbox;
 use super::request::{Request, negotiate_version, read_capabilities, read_log_level};
@@ -48,7 +48,7 @@ pub(super) struct McpSession {
     pub(super) tasks: TaskTable,
     /// `mcp.detach_after` as it was when the session began.
     pub(super) first_detach_after: Option<Duration>,
-    in_flight: Mutex<HashMap<Json, CancellationToken>>,
+    in_flight: Mutex<HashMap<Json, AbortHandle>>,
     /// The last client info and the name made from it. A stateless client repeats its info in every request.
     cached_name: Mutex<Option<(Json, Arc<str>)>>,
 }
@@ -70,10 +70,9 @@ pub(super) struct InitializeInfo {
 }
 
 /// A request that can be cancelled by its id, until this is dropped.
-pub(super) struct InFlight {
+struct InFlight {
     session: Arc<McpSession>,
     id: Json,
-    pub(super) cancelled: CancellationToken,
 }
 
 impl McpSession {
@@ -165,15 +164,6 @@ impl McpSession {
         name.clone()
     }
 
-    pub(super) fn register(self: &Arc<Self>, id: &Json) -> InFlight {
-        let cancelled = CancellationToken::new();
-        // In a shared session, two clients may use the same id.
-        if !self.is_shared() {
-            self.in_flight.lock().insert(id.clone(), cancelled.clone());
-        }
-        InFlight { session: self.clone(), id: id.clone(), cancelled }
-    }
-
     /// Cancels the calls that have outlived their requests.
     pub(super) fn end_calls(&self) {
         self.suspended.clear();
@@ -187,7 +177,7 @@ impl McpSession {
                 let Some(id) = params.object().and_then(|mut params| params.take("requestId")) else { return };
                 let request = self.in_flight.lock().remove(&id);
                 if let Some(request) = request {
-                    request.cancel();
+                    request.abort();
                 }
             }
             Message::Response { id, outcome } => {
@@ -199,14 +189,30 @@ impl McpSession {
         }
     }
 
-    /// A panic becomes this request's error, and leaves the client's other requests alone.
-    pub(super) fn answer(self: &Arc<Self>, mut request: Request, outbox: Outbox) -> impl Future<Output = Outcome> {
-        let span = std::mem::take(&mut request.span);
-        catch_panic(span.scope(self.dispatch(request, outbox))).map(move |outcome| {
+    /// The request can be cancelled from the moment that this is called, and then has no reply. A panic becomes its
+    /// error, and leaves the client's other requests alone.
+    pub(super) fn answer(
+        self: &Arc<Self>,
+        mut request: Request,
+        outbox: Outbox,
+    ) -> impl Future<Output = Option<Message>> + use<> {
+        let (cancel, cancellation) = AbortHandle::new_pair();
+        // In a shared session, two clients may use the same id.
+        if !self.is_shared() {
+            self.in_flight.lock().insert(request.id.clone(), cancel);
+        }
+        let in_flight = InFlight { session: self.clone(), id: request.id.clone() };
+
+        async move {
+            let InFlight { session, id } = &in_flight;
+            let span = std::mem::take(&mut request.span);
+            // Each wrapper would copy this large future.
+            let work = pin!(session.dispatch(request, outbox));
+            let outcome = Abortable::new(catch_panic(span.scope(work)), cancellation).await.ok()?;
             let outcome = outcome.unwrap_or_else(|panic| Err(RpcError::new(RpcError::INTERNAL, panic.to_string())));
-            self.end_span(&span, &outcome);
-            outcome
-        })
+            session.end_span(&span, &outcome);
+            Some(Message::Response { id: id.clone(), outcome })
+        }
     }
 
     async fn dispatch(self: &Arc<Self>, request: Request, outbox: Outbox) -> Outcome {

@@ -107,21 +107,14 @@ fn start_request(
         tasks.notifications.spawn(async move { session.send_legacy_notifications(&outbox).await });
     }
     request.span = session.begin_span(&request, None);
-    tasks.requests.spawn(reply(session.clone(), request, outbox.clone()));
-    Ok(())
-}
-
-/// The request can be cancelled from the moment that this is called.
-fn reply(session: Arc<McpSession>, request: Request, outbox: Outbox) -> impl Future<Output = ()> {
-    let id = request.id.clone();
-    let in_flight = session.register(&id);
-    async move {
-        let outcome = in_flight.cancelled.run_until_cancelled(session.answer(request, outbox.clone())).await;
-        drop(in_flight);
-        if let Some(outcome) = outcome {
-            outbox.send(Message::Response { id, outcome }).await;
+    let answer = session.answer(request, outbox.clone());
+    let outbox = outbox.clone();
+    tasks.requests.spawn(async move {
+        if let Some(reply) = answer.await {
+            outbox.send(reply).await;
         }
-    }
+    });
+    Ok(())
 }
 
 /// Returns only when a write fails.

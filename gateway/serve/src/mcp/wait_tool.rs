@@ -123,7 +123,7 @@ fn arguments_of(request: &Request) -> Json {
 }
 
 fn has_our_name(request: &Request) -> bool {
-    request.method == "tools/call" && request.params.get("name").and_then(Json::as_str).is_some_and(|name| name == NAME)
+    request.method == "tools/call" && request.params.get("name").is_some_and(|name| name.is_text(NAME))
 }
 
 /// `None` unless the request is a call of this tool.

@@ -68,12 +68,13 @@ pub fn first_mismatch<'a>(
 }
 
 /// The tool, prompt, resource or task that a request is about.
-fn target_name(method: &str, params: &Object) -> Option<String> {
-    params.text(match method {
+fn target_name<'a>(method: &str, params: &'a Object) -> Option<Cow<'a, str>> {
+    let key = match method {
         "resources/read" => "uri",
         "tasks/get" | "tasks/update" | "tasks/cancel" => "taskId",
         _ => "name",
-    })
+    };
+    params.get(key)?.as_str()
 }
 
 /// The mirrors that a tool's schema asks for, or why the spec says that the tool must be dropped.

@@ -72,8 +72,8 @@ impl From<ApiError> for Failure {
     }
 }
 
-async fn read_request(head: &Parts, body: Incoming) -> Result<(Json, String, Json), Failure> {
-    let body = read_body(head, body, MAX_BODY).await.map_err(|error| Failure::Http(error.into()))?;
+async fn read_request(body: Incoming) -> Result<(Json, String, Json), Failure> {
+    let body = read_body(body, MAX_BODY).await.map_err(|error| Failure::Http(error.into()))?;
     let error = match Message::parse(&body) {
         Some(Message::Request { id, method, params }) => return Ok((id, method, params)),
         None if Json::parse(body).is_err() => RpcError::new(RpcError::PARSE_ERROR, "the body is not JSON"),
@@ -93,7 +93,7 @@ impl A2a {
     }
 
     pub(super) async fn answer(&self, head: &Parts, body: Incoming, caller: HttpCaller) -> Response {
-        let (id, method, params) = match read_request(head, body).await {
+        let (id, method, params) = match read_request(body).await {
             Ok(request) => request,
             Err(failure) => return failure.into_response(Json::NULL),
         };
