@@ -9,7 +9,7 @@ use super::{Access, CallError, Denial};
 use crate::catalog::AppCall;
 use crate::grant::Exclusion;
 use crate::policy::DenyRule;
-use crate::session::{ServerProblem, SessionServer};
+use crate::session::SessionServer;
 use crate::tool::{Tool, meta_tools};
 
 const SERVER_UNAVAILABLE: &str = "server unavailable";
@@ -33,7 +33,7 @@ impl Cause {
             CallError::NoSuchTool { .. } => Self::of_unknown_tool(access, name),
             CallError::Ambiguous { .. } | CallError::AmbiguousForApps { .. } => Self::unavailable("ambiguous name"),
             CallError::Unavailable { problem, .. } => {
-                Self { server: Some(server_of(problem).into()), ..Self::unavailable(SERVER_UNAVAILABLE) }
+                Self { server: Some(problem.server().into()), ..Self::unavailable(SERVER_UNAVAILABLE) }
             }
             CallError::Held { server, .. } => {
                 Self { rule: Some("pin hold".into()), server: Some(server.clone()), ..plain }
@@ -125,15 +125,5 @@ fn rule_of_exclusion(exclusion: Exclusion, access: Access) -> String {
         Exclusion::Builtin => "built-in not granted".into(),
         Exclusion::AppOnly => "app only".into(),
         Exclusion::NotReadOnly => "read-only".into(),
-    }
-}
-
-fn server_of(problem: &ServerProblem) -> &str {
-    match problem {
-        ServerProblem::Starting { server }
-        | ServerProblem::Disabled { server }
-        | ServerProblem::Untrusted { server }
-        | ServerProblem::Invalid { server, .. }
-        | ServerProblem::Down { server, .. } => server,
     }
 }

@@ -103,7 +103,7 @@ impl AgentRoutes {
         })?;
         match route {
             Route::Card => service.card.answer(head, service.turns.agent.skills()),
-            Route::A2a => Ok(service.a2a.answer(head, body, caller).await),
+            Route::A2a => Ok(service.a2a.answer(body, caller).await),
             Route::Zil(route) => service.zil.answer(route, head, body, caller).await,
         }
     }

@@ -89,31 +89,32 @@ impl Pins {
 
     /// Pins the tools that need no approval, and then reviews the listing. This blocks.
     pub(crate) fn pin_and_review(&self, listing: Listing) -> Listing {
-        match self.pin(&listing, false) {
-            Ok(()) => self.review(listing),
-            Err(error) => self.compare(listing, Err(error)),
-        }
+        let pinned = self.pin(&listing, false);
+        self.compare(listing, pinned)
     }
 
     /// This blocks.
     pub(crate) fn approve(&self, listing: &Listing) -> Result<()> {
-        self.pin(listing, true)
+        self.pin(listing, true).map(drop)
     }
 
-    fn pin(&self, listing: &Listing, is_approved: bool) -> Result<()> {
-        if self.updated(listing, is_approved)?.is_none() {
-            return Ok(());
+    /// Returns the pins as they are stored afterwards.
+    fn pin(&self, listing: &Listing, is_approved: bool) -> Result<Pinned> {
+        if let (pinned, false) = self.updated(listing, is_approved)? {
+            return Ok(pinned);
         }
         // The draft keeps other writers of this one file out, so it is read again.
         let draft = Draft::create(&self.path)?;
-        match self.updated(listing, is_approved)? {
-            Some(pinned) => draft.commit(&pinned.encode()?),
-            None => Ok(()),
+        let (pinned, has_changed) = self.updated(listing, is_approved)?;
+        if has_changed {
+            draft.commit(&pinned.encode()?)?;
         }
+        Ok(pinned)
     }
 
-    /// The stored pins, plus the tools that need no approval, or all tools if approved. `None` if nothing is added.
-    fn updated(&self, listing: &Listing, is_approved: bool) -> Result<Option<Pinned>> {
+    /// The stored pins, plus the tools that need no approval, or all tools if approved. The flag says whether that
+    /// differs from the file.
+    fn updated(&self, listing: &Listing, is_approved: bool) -> Result<(Pinned, bool)> {
         let stored = Pinned::load(&self.path)?;
         let takes_new = stored.is_none() || !self.holds;
         let mut has_changed = stored.is_none();
@@ -124,7 +125,7 @@ impl Pins {
                 has_changed = true;
             }
         }
-        Ok(has_changed.then_some(pinned))
+        Ok((pinned, has_changed))
     }
 }
 

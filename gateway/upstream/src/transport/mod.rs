@@ -16,6 +16,7 @@ pub mod headers;
 mod lines;
 mod mux;
 mod output_log;
+mod pipe;
 mod proxy;
 mod redirects;
 mod remote;

@@ -33,7 +33,7 @@ const MAX_ADDRESSES: usize = 8;
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
 /// One of the server's connections, for as long as anything works on it.
-type Place = Arc<OwnedSemaphorePermit>;
+type Permit = Arc<OwnedSemaphorePermit>;
 type Reply = Response<Either<Incoming, Full<Bytes>>>;
 /// The status and the text that the server gets in place of a connection.
 type Refusal = (StatusCode, String);
@@ -61,19 +61,19 @@ impl Proxy {
     }
 
     async fn accept(self: Arc<Self>, listener: TcpListener) {
-        let places = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-        while let Ok(place) = places.clone().acquire_owned().await {
+        let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        while let Ok(permit) = permits.clone().acquire_owned().await {
             match listener.accept().await {
-                Ok((stream, _)) => self.spawn(self.clone().serve(stream, Arc::new(place))),
+                Ok((stream, _)) => self.spawn(self.clone().serve(stream, Arc::new(permit))),
                 Err(_) => sleep(ACCEPT_RETRY_DELAY).await,
             }
         }
     }
 
-    async fn serve(self: Arc<Self>, stream: TcpStream, place: Place) {
+    async fn serve(self: Arc<Self>, stream: TcpStream, permit: Permit) {
         _ = stream.set_nodelay(true);
         let service = service_fn(|request| {
-            let answer = self.clone().answer(request, place.clone());
+            let answer = self.clone().answer(request, permit.clone());
             async { Ok::<_, Infallible>(answer.await.unwrap_or_else(|(status, text)| own_reply(status, text))) }
         });
 
@@ -86,18 +86,18 @@ impl Proxy {
         _ = builder.preserve_header_case(true).serve_connection(TokioIo::new(stream), service).with_upgrades().await;
     }
 
-    async fn answer(self: Arc<Self>, request: Request<Incoming>, place: Place) -> Result<Reply, Refusal> {
+    async fn answer(self: Arc<Self>, request: Request<Incoming>, permit: Permit) -> Result<Reply, Refusal> {
         let Some((host, port)) = target_of(&request) else {
             let remedy = "clotho's sandbox takes CONNECT host:port, which https needs, or a full http:// URL";
             return Err((StatusCode::BAD_REQUEST, remedy.into()));
         };
-        let mut remote = self.connect(host, port, place.clone()).await?;
+        let mut remote = self.connect(host, port, permit.clone()).await?;
         if request.method() != Method::CONNECT {
             return self.forward(request, remote).await.map_err(bad_gateway);
         }
 
         self.spawn(async move {
-            let _place = place;
+            let _permit = permit;
             if let Ok(tunnel) = hyper::upgrade::on(request).await {
                 _ = tokio::io::copy_bidirectional(&mut TokioIo::new(tunnel), &mut remote).await;
             }
@@ -130,13 +130,13 @@ impl Proxy {
     }
 
     /// The addresses that were checked are the ones that it connects to, so a name cannot change its answer in between.
-    async fn connect(&self, host: &str, port: u16, place: Place) -> Result<TcpStream, Refusal> {
+    async fn connect(&self, host: &str, port: u16, permit: Permit) -> Result<TcpStream, Refusal> {
         // A name is checked before it is looked up, since a look-up can carry data out.
         if !is_listed(&self.hosts, host, port) {
             return Err(self.refuse(host, port, None));
         }
 
-        let addresses = look_up(host, port, place).await.map_err(bad_gateway)?;
+        let addresses = look_up(host, port, permit).await.map_err(bad_gateway)?;
         let (allowed, private): (Vec<_>, Vec<_>) =
             addresses.into_iter().partition(|address| may_reach(&self.hosts, host, address));
         if let ([], [address, ..]) = (allowed.as_slice(), private.as_slice()) {
@@ -187,11 +187,11 @@ fn target_of(request: &Request<Incoming>) -> Option<(&str, u16)> {
     uri.host().zip(uri.port_u16().or(Some(80))).filter(|_| uri.scheme() == Some(&Scheme::HTTP))
 }
 
-/// A look-up cannot be cancelled, so it keeps its place. Otherwise a server could occupy every thread of the daemon's.
-async fn look_up(host: &str, port: u16, place: Place) -> anyhow::Result<Vec<SocketAddr>> {
+/// A look-up cannot be cancelled, so it keeps its permit. Otherwise a server could occupy every thread of the daemon's.
+async fn look_up(host: &str, port: u16, permit: Permit) -> anyhow::Result<Vec<SocketAddr>> {
     let target = (host.trim_matches(['[', ']']).to_owned(), port);
     let lookup = tokio::task::spawn_blocking(move || {
-        let _place = place;
+        let _permit = permit;
         target.to_socket_addrs()
     });
     let too_slow = |_| anyhow::anyhow!("its name was not found within {} s", LOOKUP_TIMEOUT.as_secs());

@@ -17,7 +17,7 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWr
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
-use tokio_util::io::{ReaderStream, StreamReader};
+use tokio_util::io::StreamReader;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
@@ -26,10 +26,10 @@ use super::frames::{Frame, Framer, starts_message};
 use super::lines::{LineEnding, Lines};
 use super::mux::{CloseOnDrop, Mux};
 use super::output_log::OutputLog;
+use super::pipe::Chunks;
 use crate::error::UpstreamError;
 
 const QUEUE_CAPACITY: usize = 256;
-const PIPE_BYTES: usize = 64 << 10;
 /// How many lines that are waiting go out in one write.
 const MAX_BATCH: usize = 32;
 /// How long a child has to exit by itself once its input is closed.
@@ -155,9 +155,7 @@ async fn write_lines(mut stdin: ChildStdin, mut queued: mpsc::Receiver<QueuedLin
 }
 
 async fn read_messages(stdout: ChildStdout, mux: Arc<Mux>, output_log: Arc<OutputLog>) {
-    // A `BufReader` would fill its buffer with zeros, so that even a quiet server had all of it in memory.
-    let stdout = StreamReader::new(ReaderStream::with_capacity(stdout, PIPE_BYTES));
-    let mut lines = Lines::new(stdout, LineEnding::Lf);
+    let mut lines = Lines::new(StreamReader::new(Chunks::new(stdout)), LineEnding::Lf);
     let mut framer = Framer::default();
     let log = |text: &[u8]| output_log.record("stdout", &text[..text.len().min(MAX_LOG_LINE as usize)]);
     loop {

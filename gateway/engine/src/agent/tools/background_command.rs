@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
-use clotho_gateway_base::caller::{Activity, Approval, Caller, CallerId, Verdict};
+use clotho_gateway_base::caller::{Approval, Caller, CallerId, Unattended, Verdict};
 use clotho_gateway_base::error::catch_panic;
 use clotho_gateway_base::traces::Span;
 use clotho_gateway_base::watcher::{CallWatcher, WrittenFile};
@@ -47,9 +47,7 @@ impl Command {
             stop: upstream.closing.child_token(),
         });
         let own_caller = BackgroundCaller {
-            id: caller.id(),
-            name: caller.name().into(),
-            activity: caller.activity().cloned(),
+            identity: Unattended { id: caller.id(), name: caller.name().into(), activity: caller.activity().cloned() },
             turn_caller: Arc::downgrade(&caller),
             command: command.clone(),
         };
@@ -138,9 +136,7 @@ async fn run(session: Arc<Session>, grant: Grant, caller: BackgroundCaller, argu
 }
 
 struct BackgroundCaller {
-    id: CallerId,
-    name: String,
-    activity: Option<Activity>,
+    identity: Unattended,
     /// Weak, or the command would keep its chat open, and so never be ended.
     turn_caller: Weak<dyn Caller>,
     command: Arc<Command>,
@@ -149,15 +145,15 @@ struct BackgroundCaller {
 #[async_trait]
 impl Caller for BackgroundCaller {
     fn id(&self) -> CallerId {
-        self.id
+        self.identity.id
     }
 
     fn name(&self) -> &str {
-        &self.name
+        &self.identity.name
     }
 
-    fn activity(&self) -> Option<&Activity> {
-        self.activity.as_ref()
+    fn inner(&self) -> Option<&dyn Caller> {
+        Some(&self.identity)
     }
 
     async fn approve(&self, approval: Approval<'_>) -> Verdict {

@@ -17,7 +17,6 @@ use clotho_shared::text::one_line;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use http::StatusCode;
-use http::request::Parts;
 use hyper::body::Incoming;
 use serde_json::{Value, json};
 
@@ -92,7 +91,7 @@ impl A2a {
         self.tasks.sweep();
     }
 
-    pub(super) async fn answer(&self, head: &Parts, body: Incoming, caller: HttpCaller) -> Response {
+    pub(super) async fn answer(&self, body: Incoming, caller: HttpCaller) -> Response {
         let (id, method, params) = match read_request(body).await {
             Ok(request) => request,
             Err(failure) => return failure.into_response(Json::NULL),
