@@ -141,6 +141,23 @@ fn an_archive_has_only_the_needed_files_and_is_reproducible() {
     world.ok("pack");
 }
 
+#[test]
+fn the_projects_ignore_file_applies_inside_a_source_unless_the_sources_own_says_otherwise() {
+    let world = project("");
+    for name in ["key.pem", "dist/key.pem", "dist/public.pem", "private/a", "dist/private/a"] {
+        world.write(&format!("work/ledger/{name}"), "");
+    }
+    world.write("work/.bundleignore", ".bundleignore\n*.pem\nledger/private\nledger\n");
+    world.write("work/ledger/.bundleignore", ".bundleignore\n!dist/public.pem\n");
+
+    world.ok("pack");
+    let packed = contents(&world).join(", ").replace("tools/ledger/", "").replace('*', "");
+    assert_eq!(packed, "manifest.yaml, dist/private/a, dist/public.pem, dist/run.sh");
+
+    world.write("work/.bundleignore", "*.sh");
+    world.run("pack").ends(2, &["put the line !dist/run.sh in", "ledger/.bundleignore"]);
+}
+
 /// Limit: A bundle's archive
 #[test]
 fn unpacking_writes_nothing_outside_its_folder_and_has_a_limit() {

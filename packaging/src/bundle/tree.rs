@@ -23,6 +23,8 @@ pub(super) struct Tree {
     /// What is packed elsewhere, or must not be.
     excluded: Vec<PathBuf>,
     ignore_rules: Gitignore,
+    /// The project's, for a source in its folder. The source's own come first.
+    outer_rules: Gitignore,
 }
 
 impl Bundle {
@@ -35,7 +37,11 @@ impl Bundle {
         let mut trees = vec![Tree::new(root.clone(), PathBuf::new(), &["dist", ".venv"], &excluded)?];
         for server in &self.tools.mcp_servers {
             let Some(source) = &server.source else { continue };
-            let tree = Tree::new(canonical(&root.join(&source.value))?, server.packed_folder(), &["src"], &excluded)?;
+            let folder = canonical(&root.join(&source.value))?;
+            let mut tree = Tree::new(folder, server.packed_folder(), &["src"], &excluded)?;
+            if tree.folder.starts_with(&root) {
+                tree.outer_rules = trees[0].ignore_rules.clone();
+            }
             for folder in [tree.folder.clone(), root.join(&tree.packed_as)] {
                 if folder != root {
                     trees[0].excluded.push(folder);
@@ -50,7 +56,8 @@ impl Bundle {
 impl Tree {
     fn new(folder: PathBuf, packed_as: PathBuf, left_out: &'static [&str], excluded: &[PathBuf]) -> Result<Self> {
         let ignore_rules = read_ignore_file(&folder)?;
-        Ok(Self { ignore_rules, folder, packed_as, left_out, excluded: excluded.into() })
+        let outer_rules = Gitignore::empty();
+        Ok(Self { ignore_rules, outer_rules, folder, packed_as, left_out, excluded: excluded.into() })
     }
 
     /// Its files, folders and links in order of name, each with its name in the archive.
@@ -86,7 +93,7 @@ impl Tree {
             return false;
         }
 
-        match self.ignore_rules.matched(path, is_folder) {
+        match self.ignore_rules.matched(path, is_folder).or(self.outer_rules.matched(path, is_folder)) {
             Match::None if is_folder => !self.skips_folder_by_default(path, &name),
             Match::None => {
                 lower.strip_suffix(".env").is_none_or(|stem| EXAMPLE_ENDINGS.contains(&format!(".{stem}").as_str()))
