@@ -13,11 +13,11 @@ fn entry(world: &World, name: &str) -> Value {
 #[test]
 fn add_says_whether_the_server_started_and_exits_with_0() {
     let world = World::new();
-    world.script("broken", "echo 'DATABASE_URL is not set' >&2; exit 3");
+    world.script("broken", "echo 'Starting' >&2; echo 'DATABASE_URL is not set' >&2; exit 3");
 
     world.run("mcp add good -- srv").ends(0, &["Added good.", "good started, with 12 tools."]);
     world.run("mcp add typo -- no-such-program").ends(0, &["typo did not start", "no-such-program"]);
-    world.run("mcp add db -- broken").ends(0, &["db did not start", "DATABASE_URL is not set", "clotho logs db"]);
+    world.run("mcp add db -- broken").ends(0, &["db did not start", "3: DATABASE_URL is not set (clotho logs db)"]);
     world.pipe("/mcp add again -- srv\n", "").ends(0, &["again started"]);
 
     world.ok("stop");

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use clotho_shared::text::quoted;
+use clotho_shared::text::{one_line, quoted};
 use clotho_shared::wire::{ListServers, SandboxMode, ServerState, ServerStatus};
 
 use crate::app::App;
@@ -66,7 +66,8 @@ pub(super) fn print_start(app: &App, server: &ServerStatus) {
             terminal::warning(&format!("{name} is still starting; `{}` shows its state", command("mcp get")));
         }
         (ServerState::Failed, error) => {
-            let error = clotho_shared::text::one_line(error.as_deref().unwrap_or_default(), 1000);
+            // Further lines are the server's last output, which its log has too.
+            let error = one_line(error.as_deref().and_then(|error| error.lines().next()).unwrap_or_default(), 1000);
             terminal::warning(&format!("{name} did not start{place}: {error} ({})", command("logs")));
         }
     }
