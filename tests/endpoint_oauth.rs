@@ -180,6 +180,8 @@ fn a_broken_config_keeps_the_last_scopes_and_at_a_start_lets_no_login_in() {
 
     world.configure(config(issuer.settings(json!({"toolset": {"a": "echo"}}))));
     world.run("reload").ends(2, &["unknown field `toolset`"]);
+    world.run("status").ends(0, &["unknown field `toolset`"]);
+    has(&world.json("status --json")["config_problems"][0], &["config.json", "unknown field `toolset`"]);
     assert_eq!(tool_names(&http.with(token.clone()), &[]), ["s__ask", "s__echo"]);
 
     world.ok("stop");

@@ -78,6 +78,7 @@ impl Daemon {
             home: self.home.path().into(),
             uptime_seconds: self.started.elapsed().as_secs(),
             sessions: self.gateway.sessions().len(),
+            config_problems: self.gateway.own.load().problems.clone(),
             http: self.http.lock().map(|address| format!("http://{address}/mcp")),
             http_problem: self.gateway.http_problem(),
             dashboard: self.dashboard.lock().map(|address| format!("http://{address}/")),

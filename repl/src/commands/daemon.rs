@@ -70,6 +70,9 @@ fn print_status(status: &Status) {
         let work = run.job.as_ref().map_or_else(|| run.workflow.clone(), |job| format!("the job {job}"));
         terminal::print(&format!("It is running {work}, as the run {}", run.id));
     }
+    for problem in &status.config_problems {
+        terminal::warning(problem);
+    }
     if let Some(problem) = &status.http_problem {
         terminal::warning(&problem.to_string());
     }

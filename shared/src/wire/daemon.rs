@@ -50,6 +50,9 @@ pub struct Status {
     pub sessions: usize,
     pub servers: usize,
     pub servers_working: usize,
+    /// What is wrong with the home's files. Their last good content is in use.
+    #[serde(default)]
+    pub config_problems: Vec<String>,
     /// The URL of the MCP endpoint, if it is on.
     pub http: Option<String>,
     #[serde(default)]
