@@ -66,6 +66,9 @@ fn codexs_variables_reach_the_server_only_if_they_are_set_and_our_entry_lists_th
     has(with_profile, &[r#""PROFILE":"work""#]);
     has(world.ok("mcp connect codex --print"), &[r#"env_vars = ["OPENAI_API_KEY", "PROFILE"]"#]);
     assert_eq!(world.json("mcp export")["mcpServers"]["notes"]["env"]["PROFILE"], "${PROFILE:-}");
+
+    world.write("work/exported.json", world.ok("mcp export"));
+    world.run("mcp import exported.json").ends(0, &["nothing new to import"]);
 }
 
 #[test]

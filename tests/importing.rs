@@ -96,6 +96,17 @@ fn export_prints_what_other_clients_read_and_no_secret() {
 }
 
 #[test]
+fn export_names_the_servers_whose_restrictions_it_leaves_out() {
+    let server = json!({"command": "srv"});
+    let overrides = json!({"a.delete": "deny", "b": "allow", "c__send(to=*)": "ask", "bash(rm *)": "deny"});
+    let servers = json!({"a": server, "b": server, "c": server, "d": server});
+    let world = World::with_config(json!({"mcp": {"servers": servers}, "permissions": {"tool_overrides": overrides}}));
+    world.run("mcp export").ends(0, &["rules for a, c do not hold"]);
+
+    lacks(World::with_servers(servers).run("mcp export").stderr, &["permission"]);
+}
+
+#[test]
 fn a_default_that_holds_a_secret_is_not_exported() {
     let env = json!({"API_KEY": "${KEY:-planted}", "DB": "${DB:-x://u:hunter2@h}", "PORT": "${PORT:-80}"});
     let world = World::with_servers(json!({"a": {"command": "srv", "args": ["--token", "${T:-abc123}"], "env": env}}));

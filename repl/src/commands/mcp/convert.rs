@@ -3,6 +3,7 @@
 use anyhow::Result;
 use clotho_shared::Secret;
 use clotho_shared::config::{Editor, Sandbox, ServerEntry, new_entry};
+use clotho_shared::variables::as_optional;
 use clotho_shared::wire::NameSecrets;
 use serde_json::{Value, json};
 
@@ -93,7 +94,7 @@ impl ConvertedServer {
         self.entry.iter().chain(&self.literal).any(|theirs| {
             theirs.command == ours.command
                 && theirs.args == ours.args
-                && theirs.env == ours.env
+                && portable_env(theirs).eq(portable_env(ours))
                 && theirs.env_file == ours.env_file
                 && folder_of(theirs) == folder_of(ours)
                 && theirs.url == ours.url
@@ -103,6 +104,17 @@ impl ConvertedServer {
                 && (theirs.auth.is_none() || theirs.auth == ours.auth)
         })
     }
+}
+
+/// The nearest that other clients have to `${optional:VAR}`, if that is the text.
+pub(super) fn portable_optional(text: &str) -> Option<String> {
+    as_optional(text).map(|variable| format!("${{{variable}:-}}"))
+}
+
+/// An entry's `env` as an export has it, so that importing one's own export adds nothing.
+fn portable_env(entry: &ServerEntry) -> impl Iterator<Item = (&String, String)> {
+    let portable = |value: &str| portable_optional(value).unwrap_or_else(|| value.into());
+    entry.env.iter().map(move |(name, value)| (name, portable(value.expose())))
 }
 
 /// The name without `__`, which joins a server's name to its tools'.

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use clotho_shared::config::{Config, Sandbox, ServerConfig, ServerEntry, withhold_secrets};
-use clotho_shared::variables::{Environment, as_optional, secret_name};
+use clotho_shared::config::{Config, Permissions, Rule, Sandbox, ServerConfig, ServerEntry, withhold_secrets};
+use clotho_shared::variables::{Environment, secret_name};
 use serde_json::{Map, Value, json};
 
+use super::convert::portable_optional;
 use crate::app::App;
 use crate::terminal;
 
@@ -16,7 +17,9 @@ pub(super) fn export(app: &App) -> Result<()> {
     let mut variables = BTreeSet::new();
     let mut sandboxed = Vec::new();
     let mut with_fixed_arguments = Vec::new();
-    for ServerConfig { name, entry } in Config::load(&app.servers_file())?.servers {
+    let mut with_rules = Vec::new();
+    let config = Config::load(&app.servers_file())?;
+    for ServerConfig { name, entry } in config.servers {
         match entry {
             Err(error) => terminal::warning(&format!("{name} is left out: {error}")),
             Ok(entry) if entry.plugin.is_some() => terminal::warning(&format!("{name} is left out: it is a plugin")),
@@ -26,6 +29,9 @@ pub(super) fn export(app: &App) -> Result<()> {
                 }
                 if entry.tools.values().any(|shape| !shape.arguments.is_empty()) {
                     with_fixed_arguments.push(name.clone());
+                }
+                if is_restricted(&name, &entry, &config.settings.permissions) {
+                    with_rules.push(name.clone());
                 }
                 let mut written = entry.to_json();
                 let mut name_for = |label: &str, value: &str| withheld.reserve(&secret_name(&name, label), value);
@@ -48,12 +54,26 @@ pub(super) fn export(app: &App) -> Result<()> {
         ));
     }
 
+    if !with_rules.is_empty() {
+        let names = with_rules.join(", ");
+        terminal::warning(&format!(
+            "permission rules are not exported, so the `deny` and `ask` rules for {names} do not hold there; {remedy}"
+        ));
+    }
+
     variables.extend(withheld.iter().map(|(name, _)| name.to_owned()));
     if !variables.is_empty() {
         terminal::note(&format!("Set these variables for the other client: {}", Vec::from_iter(variables).join(", ")));
     }
     terminal::note("Secrets are detected by their names and prefixes, so read this before you share it.");
     Ok(())
+}
+
+/// Whether a rule may deny a call to one of this server's tools, or ask first.
+fn is_restricted(name: &str, entry: &ServerEntry, permissions: &Permissions) -> bool {
+    let prefix = entry.tool_prefix.as_deref().unwrap_or(name);
+    let mut restrictions = permissions.tool_overrides.iter().filter(|(_, rule)| **rule != Rule::Allow);
+    restrictions.any(|(pattern, _)| !pattern.is_for_builtin() && pattern.selector().may_match_server(name, prefix))
 }
 
 /// Renames the keys that other clients know by another name.
@@ -64,8 +84,8 @@ fn to_portable(mut written: Value, entry: &ServerEntry) -> Value {
     }
 
     for (name, value) in &entry.env {
-        if let Some(variable) = as_optional(value.expose()) {
-            written["env"][name] = format!("${{{variable}:-}}").into();
+        if let Some(portable) = portable_optional(value.expose()) {
+            written["env"][name] = portable.into();
         }
     }
 
