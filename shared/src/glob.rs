@@ -28,8 +28,15 @@ mod tests {
 
     #[test]
     fn a_glob_that_is_too_deep_to_compile_is_an_error() {
-        let text = format!("{}a{}", "{b,".repeat(300), "}".repeat(300));
-        assert!(Glob::compile(&GlobBuilder::new(&text)).unwrap_err().contains("too deeply nested"));
+        let compile = |depth: usize| {
+            let text = format!("{}a{}", "{b,c".repeat(depth), "}".repeat(depth));
+            Glob::compile(&GlobBuilder::new(&text))
+        };
+
+        assert!(compile(50).unwrap().is_match("cccb"));
+        // The first is past regex's limit, and the second past globset's.
+        assert!(compile(99).unwrap_err().contains("too deeply nested"));
+        assert!(compile(300).unwrap_err().contains("nested too deeply"));
     }
 
     proptest! {
