@@ -101,7 +101,7 @@ fn export_names_the_servers_whose_restrictions_it_leaves_out() {
     let overrides = json!({"a.delete": "deny", "b": "allow", "c__send(to=*)": "ask", "bash(rm *)": "deny"});
     let servers = json!({"a": server, "b": server, "c": server, "d": server});
     let world = World::with_config(json!({"mcp": {"servers": servers}, "permissions": {"tool_overrides": overrides}}));
-    world.run("mcp export").ends(0, &["rules for a, c do not hold"]);
+    world.run("mcp export").ends(0, &["no `deny` or `ask` rule for a, c;"]);
 
     lacks(World::with_servers(servers).run("mcp export").stderr, &["permission"]);
 }

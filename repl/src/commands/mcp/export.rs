@@ -57,7 +57,7 @@ pub(super) fn export(app: &App) -> Result<()> {
     if !with_rules.is_empty() {
         let names = with_rules.join(", ");
         terminal::warning(&format!(
-            "permission rules are not exported, so the `deny` and `ask` rules for {names} do not hold there; {remedy}"
+            "permission rules are not exported, so another client has no `deny` or `ask` rule for {names}; {remedy}"
         ));
     }
 
