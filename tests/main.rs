@@ -71,6 +71,7 @@ mod limits;
 mod logins;
 mod logins_dpop;
 mod logins_private_key;
+mod logins_refresh;
 #[cfg(target_os = "linux")]
 mod mcpb;
 mod mcpb_guards;
