@@ -65,6 +65,28 @@ fn a_chat_of_python_clothos_of_256_mib_is_searched_to_its_end() {
     world.spawn("chats search needle").finish_within(300).ends(0, &["The needle."]);
 }
 
+/// Limit: A chat of Python Clotho's
+#[test]
+#[ignore = "interop"]
+fn a_chat_of_python_clothos_of_256_mib_is_shown_to_its_end_with_one_warning() {
+    let world = World::new().capped();
+    let line = |role: &str, text: &str| format!("{}\n", json!({"role": role, "content": text}));
+    let section = |number: usize| {
+        let question = line("user", &format!("Question {number}."));
+        question + &line("assistant", &"x".repeat(1023 << 10)) + &line("compaction", "")
+    };
+    world.write("home/projects/large.jsonl", "not a turn\n");
+    let mut file = std::fs::File::options().append(true).open(world.path("home/projects/large.jsonl")).unwrap();
+    for number in 1..=255 {
+        file.write_all(section(number).as_bytes()).unwrap();
+    }
+
+    let shown = world.spawn("chats show large").finish_within(300);
+
+    assert_eq!(shown.stdout.matches("Question ").count(), 255);
+    assert_eq!(shown.stderr.matches("line 1 of").count(), 1, "{}", shown.stderr);
+}
+
 /// Limit: A jq program
 #[cfg(target_os = "linux")]
 #[test]

@@ -18,6 +18,7 @@ use clotho_shared::text::one_line;
 use clotho_shared::wire::{ChatInfo, ChatSource, ListChats};
 use clotho_shared::{Home, UsageError};
 pub(super) use python_chat::PythonChat;
+use python_chat::PythonEntries;
 pub(crate) use search::SearchCache;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -77,7 +78,7 @@ impl SavedChat {
     pub(crate) fn history(&self) -> Result<Box<dyn Iterator<Item = Result<Entry>>>> {
         Ok(match self.source {
             ChatSource::Clotho => Box::new(journal::read::<Header, Entry>(&self.path)?.1),
-            ChatSource::PythonClotho => Box::new(PythonChat::read(&self.path)?.entries.into_iter().map(Ok)),
+            ChatSource::PythonClotho => Box::new(PythonEntries::open(&self.path)?),
         })
     }
 
@@ -89,7 +90,7 @@ impl SavedChat {
         };
         match self.source {
             ChatSource::Clotho => journal::read_backwards(&self.path).ok()?.map_while(Result::ok).find_map(model_of),
-            ChatSource::PythonClotho => PythonChat::read(&self.path).ok()?.entries.into_iter().rev().find_map(model_of),
+            ChatSource::PythonClotho => self.history().ok()?.map_while(Result::ok).filter_map(model_of).last(),
         }
     }
 

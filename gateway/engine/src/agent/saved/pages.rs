@@ -7,11 +7,11 @@ use clotho_gateway_base::journal;
 use clotho_shared::Home;
 use clotho_shared::wire::{ChatCall, ChatMessage, ChatPage, ChatSource};
 
-use super::{PythonChat, SavedChat};
+use super::{PythonEntries, SavedChat};
 use crate::agent::{Entry, Part, ToolUse, text_of, typed_text};
 
 const PAGE_BYTES: u64 = 1 << 20;
-/// Each page of a chat of Python Clotho's reads the whole file, so there are few.
+/// Each page of a chat of Python Clotho's reads the file from its start, so there are few.
 const PYTHON_PAGE_BYTES: usize = 16 << 20;
 
 impl SavedChat {
@@ -49,19 +49,23 @@ impl SavedChat {
     }
 
     fn fill_from_index(&self, page: &mut ChatPage, start: usize) -> Result<()> {
-        let PythonChat { entries, warning } = PythonChat::read(&self.path)?;
-        page.problems.extend(warning);
-
+        let mut entries = PythonEntries::open(&self.path)?;
         let mut bytes = 0;
-        for (index, entry) in entries.into_iter().enumerate().skip(start) {
+        for (index, entry) in entries.by_ref().enumerate() {
+            let entry = entry?;
+            if index < start {
+                continue;
+            }
             if bytes >= PYTHON_PAGE_BYTES {
                 page.next = Some(index as u64);
-                break;
+                return Ok(());
             }
             let message = message_of(entry);
             bytes += serde_json::to_vec(&message)?.len();
             page.messages.push(message);
         }
+        // Only the last page has read every line.
+        page.problems.extend(entries.warning());
         Ok(())
     }
 }

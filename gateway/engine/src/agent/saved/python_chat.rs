@@ -1,7 +1,7 @@
 //! A chat of Python Clotho's, as entries of ours. Its file is only ever read.
 
 use std::io::{BufRead, BufReader};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clotho_gateway_base::journal;
@@ -11,7 +11,7 @@ use super::python_turn::{LINKED_IMAGE, Turn};
 use crate::agent::transcript::CANCELLED;
 use crate::agent::{Entry, Part, text_of};
 
-/// It is held in memory as a whole.
+/// To be resumed, it is held in memory as a whole.
 const MAX_FILE: u64 = 256 << 20;
 /// What Python Clotho puts in place of a message that was only images, when it repeats that after a summary.
 const IMAGE_NOTE: &str = "(image previously shared)";
@@ -23,16 +23,59 @@ pub(in crate::agent) struct PythonChat {
     pub warning: Option<String>,
 }
 
+/// Reads a chat from one compaction to the next, so that it holds little more than a model's context.
+pub(super) struct PythonEntries {
+    path: PathBuf,
+    /// `None` once the file has ended.
+    turns: Option<Turns>,
+    history: History,
+    ready: std::vec::IntoIter<Entry>,
+    unreadable: Vec<usize>,
+}
+
+/// Each line that is not blank, with its number.
+type Turns = Box<dyn Iterator<Item = Result<(usize, Option<Turn>)>>>;
+
 impl PythonChat {
     pub(in crate::agent) fn read(path: &Path) -> Result<Self> {
-        let mut history = History::default();
+        let mut reader = PythonEntries::open(path)?;
+        let entries = reader.by_ref().collect::<Result<_>>()?;
+        Ok(Self { entries, warning: reader.warning() })
+    }
+}
+
+impl PythonEntries {
+    pub(super) fn open(path: &Path) -> Result<Self> {
+        Ok(Self {
+            path: path.into(),
+            turns: Some(turns(path)?),
+            history: History::default(),
+            ready: Vec::new().into_iter(),
+            unreadable: Vec::new(),
+        })
+    }
+
+    /// Which of the lines read so far were left out, if any.
+    pub(super) fn warning(&self) -> Option<String> {
+        let path = self.path.display();
+        self.unreadable.first().map(|first| match self.unreadable.len() - 1 {
+            0 => format!("line {first} of {path} cannot be read, and is left out"),
+            more => format!("line {first} of {path} and {more} more cannot be read, and are left out"),
+        })
+    }
+
+    /// Returns the entries that no later section can change, and keeps `turns` if there is one.
+    fn read_section(&mut self, mut turns: Turns) -> Result<Vec<Entry>> {
         let mut section = Section::default();
-        let mut unreadable = Vec::new();
-        for turn in turns(path)? {
+        while let Some(turn) = turns.next() {
             match turn? {
-                (number, None) => unreadable.push(number),
+                (number, None) => self.unreadable.push(number),
                 (_, Some(Turn::System { .. })) => {}
-                (_, Some(Turn::Compaction)) => history.add(std::mem::take(&mut section)),
+                (_, Some(Turn::Compaction)) => {
+                    self.turns = Some(turns);
+                    self.history.add(section);
+                    return Ok(self.history.take_before_context());
+                }
                 (_, Some(Turn::Summary(text))) if section.summary.is_none() && section.entries.is_empty() => {
                     section.summary = Some(text);
                 }
@@ -40,14 +83,26 @@ impl PythonChat {
                 (_, Some(Turn::Entries(entries))) => section.entries.extend(entries),
             }
         }
-        history.add(section);
-        history.close_calls();
+        self.history.add(section);
+        self.history.close_calls();
+        Ok(std::mem::take(&mut self.history).entries)
+    }
+}
 
-        let warning = unreadable.first().map(|first| match unreadable.len() - 1 {
-            0 => format!("line {first} of {} cannot be read, and is left out", path.display()),
-            more => format!("line {first} of {} and {more} more cannot be read, and are left out", path.display()),
-        });
-        Ok(Self { entries: history.entries, warning })
+impl Iterator for PythonEntries {
+    type Item = Result<Entry>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            if let Some(entry) = self.ready.next() {
+                return Some(Ok(entry));
+            }
+            let turns = self.turns.take()?;
+            match self.read_section(turns) {
+                Ok(entries) => self.ready = entries.into_iter(),
+                Err(error) => return Some(Err(error)),
+            }
+        }
     }
 }
 
@@ -72,17 +127,17 @@ pub(super) fn read_header(path: &Path) -> Result<Option<Header>> {
     Ok(None)
 }
 
-/// Each line that is not blank, with its number.
-fn turns(path: &Path) -> Result<impl Iterator<Item = Result<(usize, Option<Turn>)>>> {
+fn turns(path: &Path) -> Result<Turns> {
     let file = journal::open_to_read(path)?;
     ensure!(file.metadata()?.len() <= MAX_FILE, "{} is over the limit of {} MiB", path.display(), MAX_FILE >> 20);
 
     let lines = (1..).zip(BufReader::new(file).split(b'\n'));
     let filled = lines.filter(|(_, line)| !line.as_ref().is_ok_and(|line| line.trim_ascii().is_empty()));
-    Ok(filled.map(move |(number, line)| {
+    let path = path.to_owned();
+    Ok(Box::new(filled.map(move |(number, line)| {
         let line = line.with_context(|| format!("cannot read {}", path.display()))?;
         Ok((number, Turn::parse(&line)))
-    }))
+    })))
 }
 
 /// The lines between two compactions.
@@ -119,6 +174,14 @@ impl History {
         for entry in section.entries.into_iter().skip(repeated) {
             self.push(entry);
         }
+    }
+
+    fn take_before_context(&mut self) -> Vec<Entry> {
+        let count = self.context.first().copied().unwrap_or(self.entries.len());
+        for position in &mut self.context {
+            *position -= count;
+        }
+        self.entries.drain(..count).collect()
     }
 
     /// How many entries at the start of a section are those at the end of the context.
