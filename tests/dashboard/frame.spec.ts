@@ -119,6 +119,9 @@ test('the keyboard reaches each screen and the theme, which is remembered', asyn
 
   await page.keyboard.press('Tab');
   await page.keyboard.press('Enter');
+  await page.goBack();
+  await expect(page.getByRole('heading', { level: 1 })).toContainText('Chats');
+  await expect(page.getByRole('button', { name: 'Use the light theme' })).toBeFocused();
   await page.reload();
   await expect(page.locator('html')).toHaveCSS('background-color', 'rgb(14, 15, 18)');
   await page.getByRole('button', { name: 'Use the light theme' }).click();

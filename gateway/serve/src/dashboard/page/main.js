@@ -27,7 +27,7 @@ addEventListener('hashchange', async () => {
   shownPath = path;
   scrollTo(0, 0);
   // Otherwise the focus would be lost with the link that had it.
-  if (!document.activeElement?.closest('nav')) focusMain();
+  if (!document.activeElement?.closest('nav, .sidebar')) focusMain();
 });
 
 // Another tab has logged in, perhaps from another folder, or has switched the theme.
