@@ -55,7 +55,7 @@ test('a server is added by hand and from the registry, switched off and removed'
   await follow(page, 'Servers');
   await follow(page, 'Add server');
   expect(asked).toEqual([]);
-  await page.getByRole('searchbox').fill('notes');
+  await field(page, 'Search the registry').fill('notes');
   await page.keyboard.press('Enter');
   await expect(page.getByRole('listitem')).toContainText(MARKUP);
   await press(page, 'Install…');
@@ -201,6 +201,7 @@ test('a login is refused, given and ended, and works in each of the other flows'
   await expect(row(page, 'device')).toContainText('Ready');
 
   await follow(page, 'robot');
+  await expect(heading(page)).toContainText('robot');
   await press(page, 'Log in');
   await expect(page.getByRole('dialog')).toContainText('key.pem');
   world.write('key.pem', key);
