@@ -39,7 +39,10 @@ test('a chat is followed while it goes on in a terminal, found, resumed and dele
   await expect(page.getByRole('dialog')).toContainText('in the middle of a turn');
   await page.keyboard.press('Escape');
 
-  await messages.getByRole('button', { name: /^Thinking/ }).click();
+  // Both within one frame, before the page is drawn again.
+  await messages.getByRole('button', { name: /^Thinking|Failed$/ }).evaluateAll((folds: HTMLElement[]) => {
+    for (const fold of folds) fold.click();
+  });
   await messages.getByRole('button', { name: /^read/ }).press('Enter');
   finish({ say: ANSWER });
   await turn;

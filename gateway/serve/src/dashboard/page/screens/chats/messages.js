@@ -24,7 +24,7 @@ const PREVIEW = 200;
 /** @param {Transcript} transcript */
 export function messageList({ messages, found }) {
   const search = param('q').trim();
-  const toggled = param('open').split('_').filter(Boolean);
+  const toggled = toggledFolds();
   return messages.map(({ position, message }, index) => {
     const place = { key: String(position), search, isFound: position === found, toggled };
     const speaker = speakerOf(message);
@@ -139,16 +139,27 @@ function section(title, text, place) {
  * @param {() => Child} body
  */
 function fold(heading, texts, { key, search, isFound, toggled }, body) {
-  const isToggled = toggled.includes(key);
-  const isOpen = isToggled !== (isFound && texts.some((text) => contains(text, search)));
-  const toggle = () =>
-    setParams({ open: (isToggled ? toggled.filter((other) => other !== key) : [...toggled, key]).join('_') });
+  const isOpen = toggled.includes(key) !== (isFound && texts.some((text) => contains(text, search)));
   return h(
     'div.chat-fold',
     {},
-    h('button', { type: 'button', 'aria-expanded': isOpen, onclick: toggle }, icon('right'), heading),
+    h('button', { type: 'button', 'aria-expanded': isOpen, onclick: () => toggleFold(key) }, icon('right'), heading),
     isOpen && h('div.chat-fold-body', {}, body()),
   );
+}
+
+function toggledFolds() {
+  return param('open').split('_').filter(Boolean);
+}
+
+/**
+ * It reads the address again, since another fold may have been toggled after the last drawing.
+ * @param {string} key
+ */
+function toggleFold(key) {
+  const toggled = toggledFolds();
+  const changed = toggled.includes(key) ? toggled.filter((other) => other !== key) : [...toggled, key];
+  setParams({ open: changed.join('_') });
 }
 
 /** @param {string} text */
