@@ -1,14 +1,14 @@
 //! MCP clients that are slow to send or to read.
 
-use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
+use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::os::unix::net::UnixStream;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::endpoint_http::Http;
 use crate::memory::peak_memory;
-use crate::support::mcp::{Era, McpClient, initialize_params};
+use crate::support::mcp::{Era, McpClient};
+use crate::support::raw_clients::{SocketClient, is_closed, request};
 use crate::support::*;
 
 const LARGE_REPLY: usize = 12 << 20;
@@ -18,43 +18,6 @@ const PAST_TIMEOUTS: Duration = Duration::from_secs(33);
 
 fn world() -> World {
     World::with_config(json!({"http": {"listen": 0}, "mcpServers": {"s": fixture(json!({}))}})).capped()
-}
-
-fn request(method: &str, params: Value) -> String {
-    json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string()
-}
-
-/// An MCP client on the socket that reads only when the test does.
-pub(crate) struct SocketClient(BufReader<UnixStream>);
-
-impl SocketClient {
-    pub(crate) fn connect(world: &World) -> Self {
-        let mut stream = UnixStream::connect(world.path("home/gateway.sock")).unwrap();
-        stream.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
-        let key = world.read("home/gateway.key");
-        let hello =
-            json!({"version": env!("CARGO_PKG_VERSION"), "protocol": "mcp", "cwd": world.path("work"), "key": key});
-        writeln!(stream, "{hello}").unwrap();
-
-        let mut client = Self(BufReader::new(stream));
-        client.send("initialize", initialize_params());
-        client.read_until("serverInfo");
-        client
-    }
-
-    pub(crate) fn send(&mut self, method: &str, params: Value) {
-        self.send_line(&request(method, params));
-    }
-
-    pub(crate) fn send_line(&mut self, line: &str) {
-        writeln!(self.0.get_mut(), "{line}").unwrap();
-    }
-
-    /// Reads through the first line that has `needle` in it, and returns the line before that one.
-    pub(crate) fn read_until(&mut self, needle: &str) -> String {
-        let lines = (&mut self.0).lines().map(Result::unwrap);
-        lines.take_while(|line| !line.contains(needle)).last().unwrap_or_default()
-    }
 }
 
 fn send_post(http: &Http, method: &str, params: Value) -> TcpStream {
@@ -70,15 +33,6 @@ fn request_large_reply(http: &Http) -> TcpStream {
     let stream = send_post(http, "tools/call", json!({"name": "s__big", "arguments": {"bytes": LARGE_REPLY}}));
     stream.peek(&mut [0]).unwrap();
     stream
-}
-
-/// Reads what has arrived, and says whether the daemon has closed the connection.
-pub(crate) fn is_closed(mut stream: &TcpStream) -> bool {
-    stream.set_read_timeout(Some(Duration::from_millis(200))).unwrap();
-    match stream.read_to_end(&mut Vec::new()) {
-        Ok(_) => true,
-        Err(error) => error.kind() != ErrorKind::WouldBlock,
-    }
 }
 
 /// In MiB.

@@ -1,7 +1,7 @@
 //! What the gateway holds for one MCP client.
 
-use crate::slow_clients::SocketClient;
 use crate::support::mcp::{Era, McpClient};
+use crate::support::raw_clients::SocketClient;
 use crate::support::*;
 
 fn world() -> World {

@@ -9,6 +9,7 @@ pub(crate) mod jwt;
 pub(crate) mod mcp;
 pub(crate) mod model;
 pub(crate) mod model_events;
+pub(crate) mod raw_clients;
 pub(crate) mod registry;
 pub(crate) mod remote;
 pub(crate) mod rpc;

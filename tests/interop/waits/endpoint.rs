@@ -7,9 +7,9 @@ use super::*;
 use crate::endpoint_http::Http;
 use crate::endpoint_oauth::config;
 use crate::limits::http_endpoint::{begin_post, read_reply, request, world};
-use crate::slow_clients::is_closed;
 use crate::support::jwt::{Issuer, Key, RESOURCE, now};
 use crate::support::mcp::{Era, McpClient};
+use crate::support::raw_clients::is_closed;
 use crate::support::web::Web;
 
 fn has_reply(stream: &std::net::TcpStream) -> bool {
