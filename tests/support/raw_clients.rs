@@ -1,8 +1,7 @@
 //! Clients that send and read exactly when a test says.
 
-use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
+use std::io::{BufRead, ErrorKind, Read, Write};
 use std::net::TcpStream;
-use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use super::mcp::initialize_params;
@@ -13,18 +12,15 @@ pub(crate) fn request(method: &str, params: Value) -> String {
 }
 
 /// An MCP client on the socket that reads only when the test does.
-pub(crate) struct SocketClient(BufReader<UnixStream>);
+pub(crate) struct SocketClient(socket::Client);
 
 impl SocketClient {
     pub(crate) fn connect(world: &World) -> Self {
-        let mut stream = UnixStream::connect(world.path("home/gateway.sock")).unwrap();
-        stream.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
         let key = world.read("home/gateway.key");
         let hello =
             json!({"version": env!("CARGO_PKG_VERSION"), "protocol": "mcp", "cwd": world.path("work"), "key": key});
-        writeln!(stream, "{hello}").unwrap();
 
-        let mut client = Self(BufReader::new(stream));
+        let mut client = Self(socket::connect_with_hello(world, &hello));
         client.send("initialize", initialize_params());
         client.read_until("serverInfo");
         client

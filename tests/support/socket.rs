@@ -12,9 +12,14 @@ pub(crate) fn connect(world: &World) -> Client {
 }
 
 pub(crate) fn connect_with_key(world: &World, key: Option<String>) -> Client {
+    let hello = json!({"version": "0.1.0", "protocol": "acp", "cwd": world.path("work"), "env": {}, "key": key});
+    connect_with_hello(world, &hello)
+}
+
+/// The first line also chooses the protocol.
+pub(crate) fn connect_with_hello(world: &World, hello: &Value) -> Client {
     let mut stream = UnixStream::connect(world.path("home/gateway.sock")).unwrap();
     stream.set_read_timeout(Some(WAIT_TIMEOUT)).unwrap();
-    let hello = json!({"version": "0.1.0", "protocol": "acp", "cwd": world.path("work"), "env": {}, "key": key});
     stream.write_all(format!("{hello}\n").as_bytes()).unwrap();
     BufReader::new(stream)
 }
